@@ -1,0 +1,83 @@
+"""The kinds of value that users write. YAML scalars arrive as text and get their meaning here."""
+
+import difflib
+import math
+from collections.abc import Iterable, Mapping
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+
+class Settings(BaseModel):
+    """A mapping that a user wrote."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Mistake(ValueError):
+    """What is wrong with a value and how to mend it. A check across keys names the `key`."""
+
+    def __init__(self, message: str, suggestion: str, key: str | None = None) -> None:
+        super().__init__(message)
+        self.suggestion = suggestion
+        self.key = key
+
+
+def expected(what: str, value: object, suggestion: str) -> Mistake:
+    kinds: dict[type, str] = {type(None): "nothing", list: "a list", dict: "a mapping"}
+    return Mistake(f"expected {what}, got {kinds.get(type(value), repr(value))}", suggestion)
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    names = list(choices)
+    close = difflib.get_close_matches(word.lower(), names, n=1)
+    return f"did you mean '{close[0]}'?" if close else f"choose from {', '.join(names)}"
+
+
+def parse_integer(value: object, least: int, most: int) -> int:
+    what = f"a whole number from {least} to {most}"
+    try:
+        number = int(str(value))
+    except ValueError:
+        raise expected(what, value, "write it in digits, such as 8") from None
+    if not least <= number <= most:
+        raise expected(what, number, f"the nearest allowed is {min(max(number, least), most)}")
+    return number
+
+
+def integer(least: int, most: int) -> BeforeValidator:
+    return BeforeValidator(lambda value: parse_integer(value, least, most))
+
+
+def one_of(*names: str, aliases: Mapping[str, str] | None = None) -> BeforeValidator:
+    spellings = {name: name for name in names} | dict(aliases or {})
+
+    def parse(value: object) -> str:
+        if str(value).lower() not in spellings:
+            raise expected(" or ".join(names), value, suggest(str(value), names))
+        return spellings[str(value).lower()]
+
+    return BeforeValidator(parse)
+
+
+def _parse_number(value: object) -> float:
+    try:
+        number = float(str(value))
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise expected("a finite number", value, "write it like 2, -0.5 or 1e-5")
+    return number
+
+
+def _parse_switch(value: object) -> bool:
+    if value is None or str(value).lower() in ("true", "yes", "on", "1"):
+        return True
+    if str(value).lower() in ("false", "no", "off", "0"):
+        return False
+    raise expected("true or false", value, "write true, or leave the key out")
+
+
+Number = Annotated[float, BeforeValidator(_parse_number)]
+Switch = Annotated[bool, BeforeValidator(_parse_switch)]
+"""On or off; a key with no value is on."""

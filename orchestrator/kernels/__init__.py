@@ -1,0 +1,1 @@
+"""What a kernel computes (specs, references) and how (plans). Nothing here knows LLVM."""

@@ -1,0 +1,20 @@
+"""A pointer parameter of a kernel, and where its elements lie."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Operand:
+    name: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    """In elements. What lies between the elements is padding that the kernel leaves alone."""
+    is_read: bool = True
+    is_written: bool = False
+
+    @property
+    def extent(self) -> int:
+        """Elements from the first to the last, padding included."""
+        if 0 in self.shape:
+            return 0
+        return 1 + sum((n - 1) * step for n, step in zip(self.shape, self.strides, strict=True))

@@ -1,0 +1,35 @@
+"""The kinds of kernel, and a named one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from orchestrator.kernels.gemm import Gemm
+from orchestrator.options import Options
+
+Spec = Gemm
+OPS: dict[str, type[Spec]] = {"gemm": Gemm}
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    symbol: str
+    spec: Spec
+    options: Options
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """A sweep's function from (m, n, k) to one of its kernels."""
+
+    symbol: str
+    kernels: tuple[Kernel, ...]
+
+
+def dump_spec(spec: Spec) -> dict[str, Any]:
+    return spec.model_dump(mode="json", exclude_none=True)
+
+
+def load_spec(stored: Mapping[str, Any]) -> Spec:
+    return OPS[stored["op"]].model_validate(stored)

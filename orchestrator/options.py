@@ -1,0 +1,104 @@
+"""The options that steer code generation. One that is left out is the planner's choice."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, NamedTuple, Self
+
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, WithJsonSchema
+
+from orchestrator.fields import Mistake, Settings, Switch, expected, integer, parse_integer
+
+XLA_SPELLINGS = {
+    "xla_cpu_optimize_for_size": "optimize_for_size",
+    "xla_llvm_ir_gemm_tile_size": "gemm_tile_size",
+    "xla_llvm_dot_tiling_factor": "gemv_tiling_factor",
+    "xla_force_enable_experimental_llvm_ir_gemm": "force_tiled_gemm",
+    "xla_enable_fast_math": "fast_math",
+}
+MAX_FACTOR = 64
+MAX_TILE_STEPS = 4096
+_TILE_PATTERN = r"^\s*(\d{1,9})\s*:\s*(\d{1,9})\s*:\s*(\d{1,9})\s*(\*\s*vectwidth\s*)?$"
+
+
+class TileSize(NamedTuple):
+    rows: int
+    k_steps: int
+    vectors: int
+
+    def __str__(self) -> str:
+        return f"{self.rows}:{self.k_steps}:{self.vectors}*vectwidth"
+
+
+def _parse_tile_size(value: object) -> TileSize:
+    match = re.match(_TILE_PATTERN, str(value))
+    if not match:
+        raise expected("M:K:N*vectwidth", value, "write it like 4:8:2*vectwidth")
+    tile = TileSize(*(parse_integer(part, 1, MAX_FACTOR) for part in match.groups()[:3]))
+    if tile.rows * tile.k_steps * tile.vectors > MAX_TILE_STEPS:
+        raise expected(f"M*K*N of at most {MAX_TILE_STEPS}", value, "choose a smaller tile")
+    return tile
+
+
+def _parse_width(value: object) -> int:
+    width = parse_integer(value, 1, MAX_FACTOR)
+    if width.bit_count() != 1:
+        above = 1 << width.bit_length()
+        raise expected("a power of two", width, f"try {above // 2} or {above}")
+    return width
+
+
+_Tile = Annotated[
+    TileSize | None,
+    PlainValidator(_parse_tile_size),
+    PlainSerializer(str, when_used="unless-none"),
+    WithJsonSchema({"type": "string", "pattern": _TILE_PATTERN}),
+]
+_Width = Annotated[int | None, BeforeValidator(_parse_width)]
+_Factor = Annotated[int | None, integer(1, MAX_FACTOR)]
+
+
+class Options(Settings):
+    optimize_for_size: Switch = Field(False, description="Smallest code.")
+    gemm_tile_size: _Tile = Field(
+        None, description="M:K:N*vectwidth: rows, K steps and vectors in a register tile."
+    )
+    gemv_tiling_factor: _Factor = Field(
+        None, description="Rows (row layout) or columns (col layout) in a GEMV tile."
+    )
+    force_tiled_gemm: Switch = Field(False, description="Always the plain register-tiled GEBP.")
+    max_vectorization_width: _Width = Field(None, description="Most elements in a vector.")
+    min_vectorization_width: _Width = Field(
+        None, description="Fewest elements in a vector; a smaller remainder is scalar."
+    )
+    k_tiling_factor: _Factor = Field(None, description="K steps in one loop iteration.")
+    fast_math: Switch = Field(False, description="May assume that there is no NaN or infinity.")
+    bit_exact: Switch = Field(False, description="The same result bits on every target.")
+    max_stack_bytes: Annotated[int | None, integer(0, 1 << 26)] = Field(
+        None, description="Stack that a call may use."
+    )
+
+    def given(self) -> dict[str, Any]:
+        """The options that were written, as JSON values."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
+    def overridden_by(self, other: Self) -> Self:
+        return self.model_validate(self.given() | other.given())
+
+    def mistakes(self) -> Iterator[Mistake]:
+        """The options that contradict each other."""
+        least, most = self.min_vectorization_width, self.max_vectorization_width
+        if least and most and least > most:
+            yield Mistake(
+                f"min_vectorization_width {least} contradicts max_vectorization_width {most}",
+                "the minimum may be at most the maximum",
+                "min_vectorization_width",
+            )
+        tile, factor = self.gemm_tile_size, self.k_tiling_factor
+        if tile and factor and tile.k_steps != factor:
+            yield Mistake(
+                f"k_tiling_factor {factor} contradicts the K of gemm_tile_size {tile}",
+                "make them equal, or leave k_tiling_factor out",
+                "k_tiling_factor",
+            )
+        if self.fast_math and self.bit_exact:
+            yield Mistake("fast_math contradicts bit_exact", "turn one of them off", "fast_math")

@@ -1,0 +1,23 @@
+"""One recipe, for one target, with one option set."""
+
+from dataclasses import dataclass
+
+from orchestrator.kernels.spec import Kernel, Lookup
+from orchestrator.options import Options
+from orchestrator.target.model import Target
+
+
+@dataclass(frozen=True)
+class Build:
+    recipe_name: str
+    version: str
+    target: Target
+    option_set: str
+    options: Options
+    kernels: tuple[Kernel, ...]
+    """Sweeps are expanded, and each kernel's options lie over the option set's."""
+    lookups: tuple[Lookup, ...]
+
+    @property
+    def id(self) -> str:
+        return f"{self.recipe_name}/{self.target.name}/{self.option_set}"

@@ -1,0 +1,67 @@
+"""A resolved target, and the facts about it that the planner may read."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from orchestrator.dtypes import DType
+
+
+class Architecture(StrEnum):
+    """The values are QEMU's names."""
+
+    X86_64 = "x86_64"
+    AARCH64 = "aarch64"
+    ARM = "arm"
+
+    @property
+    def pointer_bytes(self) -> int:
+        return 4 if self is Architecture.ARM else 8
+
+
+@dataclass(frozen=True)
+class VectorFacts:
+    register_bytes: int
+    """0 where there is no vector unit."""
+    register_count: int
+    widest_bytes: tuple[tuple[DType, int], ...] = ()
+    """The types whose arithmetic does not fill a register, and how much of it they do fill."""
+    scalar_register_count: int = 0
+    """Floating-point registers for scalar code, where that differs from `register_count`."""
+    has_fma: bool = False
+    has_masks: bool = False
+    """Loading or storing some lanes only costs no more than loading or storing all."""
+    has_broadcast_load: bool = False
+    """One instruction loads an element into every lane."""
+    multiplies_by_lane: bool = False
+    """A multiply-add can take one factor from any lane of any register."""
+    has_memory_operands: bool = False
+    """Arithmetic can read a vector from memory without a register for it."""
+    has_integer_multiply: bool = True
+    """False where a 32-bit vector multiply is a sequence of instructions."""
+    flushes_subnormals: bool = False
+    vectorization_factor_bytes: int = 128
+    default_stack_bytes: int = 65536
+
+    def lanes(self, dtype: DType) -> int:
+        return max(1, dict(self.widest_bytes).get(dtype, self.register_bytes) // dtype.size)
+
+    @staticmethod
+    def minimum_alignment(allocation_bytes: int) -> int:
+        return min(16, 1 << max(allocation_bytes - 1, 0).bit_length())
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    architecture: Architecture
+    triple: str
+    cpu: str
+    features: tuple[str, ...]
+    """As the user wrote them, each with its sign."""
+    enabled_features: frozenset[str]
+    """LLVM's names of all that the CPU and `features` turn on."""
+    facts: VectorFacts
+    abi: str | None = None
+    description: str = ""
+    runs_on: str | None = None
+    option_sets: tuple[str, ...] | None = None
