@@ -15,3 +15,10 @@ class UsageError(OrchError):
 
 class BuildError(OrchError):
     """One build cannot be made; the others go on."""
+
+
+def explain(error: OrchError | OSError) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        path = error.filename2 or error.filename
+        return f"{path}: {error.strerror}" if path else error.strerror
+    return str(error)

@@ -1,11 +1,40 @@
-"""A build's record, `manifest.json`: all that later commands know about the build."""
+"""A build's record, `manifest.json`: all that later commands know about the build.
 
+A manifest may come from anywhere, so whatever in it becomes a path or C code is validated here.
+"""
+
+import hashlib
+import json
+import os
+from collections import Counter
+from collections.abc import Iterable
 from enum import StrEnum
-from typing import Any, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from orchestrator.errors import UsageError
+from orchestrator.kernels.spec import OPS, load_spec
 
 FILE_NAME = "manifest.json"
+
+_IDENTIFIER = "[A-Za-z_][A-Za-z0-9_]*"
+_PATH_PART = "[A-Za-z0-9_][A-Za-z0-9_.+-]*"
+
+_Symbol = Annotated[str, Field(pattern=f"^{_IDENTIFIER}$")]
+_Name = Annotated[str, Field(pattern=f"^{_PATH_PART}$")]
+_Feature = Annotated[str, Field(pattern=f"^[+-]{_PATH_PART}$")]
+_BuildId = Annotated[str, Field(pattern=f"^{_IDENTIFIER}/{_PATH_PART}/{_PATH_PART}$")]
+_Count = Annotated[int, Field(ge=0, lt=1 << 63)]
+
+
+def _check_spec(stored: dict[str, Any]) -> dict[str, Any]:
+    if str(stored.get("op")) not in OPS:
+        raise ValueError(f"expected an op, one of {', '.join(OPS)}")
+    for mistake in load_spec(stored).mistakes():
+        raise mistake
+    return stored
 
 
 class Record(BaseModel):
@@ -25,56 +54,137 @@ class Verification(Record):
 
 
 class TargetRecord(Record):
-    name: str
-    triple: str
-    cpu: str
-    features: list[str]
-    abi: str | None = None
-    vector_register_bytes: int
-    vector_register_count: int
-    lanes: dict[str, int]
+    name: _Name
+    triple: _Name
+    cpu: _Name
+    features: list[_Feature]
+    abi: _Name | None = None
+    vector_register_bytes: _Count
+    vector_register_count: _Count
+    lanes: dict[str, _Count]
 
 
 class KernelRecord(Record):
-    name: str
-    symbol: str
-    spec: dict[str, Any]
+    name: _Name
+    symbol: _Symbol
+    spec: Annotated[dict[str, Any], AfterValidator(_check_spec)]
     options: dict[str, Any]
     """The option set's, with the kernel's own laid over them."""
     cache_key: str
     strategy: str
     tile: str
-    code_size_bytes: int
-    required_alignment: int
-    preferred_alignment: int
-    vector_registers_used: int
-    spills: int
-    inner_loop_spills: int
-    stack_bytes: int
-    undecoded_bytes: int
+    code_size_bytes: _Count
+    required_alignment: _Count
+    preferred_alignment: _Count
+    vector_registers_used: _Count
+    spills: _Count
+    inner_loop_spills: _Count
+    stack_bytes: _Count
+    undecoded_bytes: _Count
     verification: Verification
 
 
 class LookupRecord(Record):
     """A sweep's function that finds a kernel by its shape."""
 
-    symbol: str
-    kernels: list[str]
+    symbol: _Symbol
+    kernels: Annotated[list[_Name], Field(min_length=1)]
     """The names of the kernels that it finds."""
 
 
 class Manifest(Record):
     schema_version: Literal[1] = Field(default=1, alias="schema")
-    id: str
+    id: _BuildId
     version: str
     options: dict[str, Any]
     target: TargetRecord
-    code_size_bytes: int
-    constant_bytes: int
+    code_size_bytes: _Count
+    constant_bytes: _Count
     undefined_symbols: list[str]
-    files: dict[str, str]
+    files: dict[_Name, str]
     """The SHA-256 of each file beside the manifest."""
     kernels: list[KernelRecord]
     lookups: list[LookupRecord] = []
     programs: list[dict[str, Any]] = []
+    error: str | None = None
+    """Why the build itself failed. No run of its code can overturn that."""
     verification: Verification
+
+    @property
+    def recipe_name(self) -> str:
+        return self.id.partition("/")[0]
+
+    @property
+    def object_file(self) -> str:
+        return f"{self.recipe_name}.o"
+
+    @property
+    def library_file(self) -> str:
+        return f"lib{self.recipe_name}.a"
+
+    def failed(self, error: str) -> Self:
+        verdict = Verification(status=Status.FAILED, reason=error)
+        return self.model_copy(update={"error": error, "verification": verdict})
+
+    @model_validator(mode="after")
+    def _check_references(self) -> Self:
+        names = Counter(kernel.name for kernel in self.kernels)
+        for name, count in names.items():
+            if count > 1:
+                raise ValueError(f"kernel {name} is listed {count} times")
+        for lookup in self.lookups:
+            if missing := [name for name in lookup.kernels if name not in names]:
+                raise ValueError(f"{lookup.symbol} finds {missing[0]}, which is no kernel")
+        return self
+
+
+def read(folder: Path) -> Manifest:
+    path = folder / FILE_NAME
+    try:
+        return Manifest.model_validate_json(path.read_bytes())
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        problem = f"{place}: {first['msg']}" if place else first["msg"]
+        raise UsageError(
+            f"{path} is not a valid manifest ({problem}); `orch build` writes a new one"
+        ) from None
+
+
+def find_builds(root: Path) -> list[Path]:
+    """The build folders at or below `root`. Builds in the making are hidden, and left out."""
+    if not root.is_dir():
+        raise UsageError(f"{root} is not a folder; run `orch build` first, or name its output")
+    found = []
+    for folder, children, files in os.walk(root):
+        children[:] = [name for name in children if not name.startswith(".")]
+        if FILE_NAME in files:
+            found.append(Path(folder))
+            children.clear()
+    if not found:
+        raise UsageError(f"no builds in {root}; run `orch build` first, or name its output")
+    return sorted(found)
+
+
+def dump(manifest: Manifest) -> str:
+    return json.dumps(manifest.model_dump(mode="json"), indent=2) + "\n"
+
+
+def dump_builds(manifests: Iterable[Manifest]) -> str:
+    return json.dumps({"builds": [each.model_dump(mode="json") for each in manifests]}, indent=2)
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def changed_files(folder: Path, manifest: Manifest) -> list[str]:
+    """The files that are missing, or are no longer what the manifest describes."""
+    return [
+        name
+        for name, recorded in manifest.files.items()
+        if not (folder / name).is_file() or digest(folder / name) != recorded
+    ]

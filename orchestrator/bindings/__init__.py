@@ -1,0 +1,1 @@
+"""What users compile against, written from templates."""

@@ -1,0 +1,32 @@
+"""How `build` and `verify` end: progress, then the results, then the exit status."""
+
+from collections.abc import Generator
+from contextlib import closing
+
+from orchestrator.errors import OrchError
+from orchestrator.manifest import Manifest, Status, dump_builds
+from orchestrator.report.progress import progress
+from orchestrator.report.tables import print_builds
+
+
+def gather(results: Generator[tuple[int, Manifest], None, None], total: int) -> list[Manifest]:
+    """The manifests in the order in which they were asked for, whichever finished first."""
+    finished = {}
+    with progress(total) as advance, closing(results):
+        for position, manifest in results:
+            finished[position] = manifest
+            advance(f"{manifest.id}: {manifest.verification.status}")
+    return [finished[position] for position in range(total)]
+
+
+def conclude(manifests: list[Manifest], as_json: bool, require_verified: bool) -> None:
+    if as_json:
+        print(dump_builds(manifests))
+    else:
+        print_builds(manifests)
+    accepted = {Status.PASSED} if require_verified else {Status.PASSED, Status.NOT_RUN}
+    if refused := [each for each in manifests if each.verification.status not in accepted]:
+        lines = [f"  {m.id}: {m.verification.status}: {m.verification.reason}" for m in refused]
+        raise OrchError(
+            "\n".join([f"{len(refused)} of {len(manifests)} builds did not pass", *lines])
+        )

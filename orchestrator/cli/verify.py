@@ -1,0 +1,30 @@
+"""`orch verify`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli import flags
+
+
+def verify(
+    root: Annotated[
+        Path, typer.Argument(metavar="[DIR]", help="The output folder, or any folder below it.")
+    ] = Path("build"),
+    jobs: flags.Jobs = None,
+    runner: flags.RunnerFlag = flags.Runner.AUTO,
+    image: flags.Image = None,
+    require_verified: flags.RequireVerified = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Check existing builds again; no recipe is needed."""
+    from orchestrator.cli.outcome import conclude, gather
+    from orchestrator.manifest import find_builds
+    from orchestrator.pipeline.run import run_verifications
+    from orchestrator.verify.choice import RunnerChoice
+
+    folders = find_builds(root)
+    choice = RunnerChoice(runner.value, image)
+    manifests = gather(run_verifications(folders, choice, jobs), len(folders))
+    conclude(manifests, as_json, require_verified)

@@ -1,0 +1,1 @@
+"""Takes builds from a recipe to a verified folder, each in a process of its own."""
