@@ -1,0 +1,137 @@
+"""A value in a user's file, which reports its own mistakes. Reading goes on after each."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self, TypeVar
+
+from pydantic import ValidationError
+
+from orchestrator.fields import Mistake, Settings, expected, suggest
+from orchestrator.source import tree
+from orchestrator.source.problems import Problem, Problems
+
+MAX_FILE_BYTES = 1 << 20
+
+T = TypeVar("T")
+S = TypeVar("S", bound=Settings)
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    keys: tree.Keys
+    node: tree.Node
+    problems: Problems
+
+    @property
+    def line(self) -> int:
+        return self.node.line
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}:{self.line}"
+
+    @property
+    def is_empty(self) -> bool:
+        return self.node.value is None
+
+    @property
+    def is_mapping(self) -> bool:
+        return isinstance(self.node.value, dict)
+
+    @property
+    def is_list(self) -> bool:
+        return isinstance(self.node.value, list)
+
+    def child(self, key: str) -> Self:
+        """One that the user left out is empty, and stands on this entry's line."""
+        children = self.node.value if isinstance(self.node.value, dict) else {}
+        node = children.get(key) or tree.Node(None, self.line, 0)
+        return replace(self, keys=(*self.keys, key), node=node)
+
+    def mapping(self, example: str) -> dict[str, Self]:
+        if isinstance(self.node.value, dict):
+            return {key: self.child(key) for key in self.node.value}
+        if not self.is_empty:
+            self.complain(expected("a mapping", self.node.value, f"write it like {example}"))
+        return {}
+
+    def items(self) -> list[Self]:
+        """A lone value counts as a list of one."""
+        if not isinstance(self.node.value, list):
+            return [] if self.is_empty else [self]
+        return [
+            replace(self, keys=(*self.keys, index), node=node)
+            for index, node in enumerate(self.node.value)
+        ]
+
+    def complain(self, mistake: Mistake) -> None:
+        entry = self.child(mistake.key) if mistake.key else self
+        key = "".join(f"[{k}]" if isinstance(k, int) else f".{k}" for k in entry.keys)[1:]
+        self.problems.add(Problem(self.path, entry.line, key, str(mistake), mistake.suggestion))
+
+    def parse(self, rule: Callable[[object], T]) -> T | None:
+        return self.check(rule, self.node.plain())
+
+    def check(self, rule: Callable[[object], T], value: object) -> T | None:
+        """Applies `rule` to something that this entry answers for, such as its key."""
+        try:
+            return rule(value)
+        except Mistake as mistake:
+            self.complain(mistake)
+            return None
+
+    def known(self, keys: Collection[str], example: str) -> dict[str, Self]:
+        """The children with these keys. Others are mistakes, but for anchors' homes: `x-...`."""
+        children = self.mapping(example)
+        for key, child in children.items():
+            if key not in keys and (self.keys or not key.startswith("x-")):
+                child.complain(_unknown_key(key, keys))
+        return {key: child for key, child in children.items() if key in keys}
+
+    def validate(self, model: type[S], fields: Mapping[str, Self]) -> S | None:
+        try:
+            return model.model_validate({key: field.node.plain() for key, field in fields.items()})
+        except ValidationError as failure:
+            errors = failure.errors()
+        for error in errors:
+            key = str(error["loc"][0]) if error["loc"] else None
+            cause = error.get("ctx", {}).get("error")
+            if key and error["type"] == "missing":
+                meaning = model.model_fields[key].description
+                cause = Mistake("expected this key, but it is missing", f"add {key}. {meaning}")
+            elif not isinstance(cause, Mistake):
+                cause = Mistake(error["msg"], "`orch schema` describes every key")
+            (fields.get(key) or self.child(key) if key else self).complain(cause)
+        return None
+
+
+def _unknown_key(key: str, keys: Collection[str]) -> Mistake:
+    # In `{m:4}`, YAML sees one key and no value.
+    mend = "put a space after the colon" if ":" in key else suggest(key, keys)
+    return expected("a known key", key, mend)
+
+
+def read(path: Path, problems: Problems, named_by: Entry | None = None) -> Entry | None:
+    """The file's top value, or None if there is no making sense of it."""
+
+    def complain(line: int, keys: tree.Keys, mistake: Mistake) -> None:
+        Entry(path, keys, tree.Node(None, line, 0), problems).complain(mistake)
+
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            limit = f"expected a file of at most {MAX_FILE_BYTES >> 20} MiB"
+            raise tree.UnreadableError(1, limit, "list many shapes as a sweep, or split the file")
+        return Entry(path, (), tree.parse(content, complain), problems)
+    except OSError as error:
+        message = f"expected a readable file at {path}: {error.strerror}"
+        if named_by:
+            named_by.complain(Mistake(message, "a path is relative to the file that holds it"))
+        else:
+            complain(1, (), Mistake(message, "check the path and its permissions"))
+    except tree.UnreadableError as error:
+        complain(error.line, (), error.mistake)
+    return None

@@ -1,0 +1,55 @@
+"""Mistakes with their places, gathered so that a user sees them all at once."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.errors import UsageError
+
+_MAX_SHOWN_CHARACTERS = 400
+
+
+@dataclass(frozen=True)
+class Problem:
+    path: Path
+    line: int
+    key: str
+    """Such as `kernels.mm.dtype`; empty for the file as a whole."""
+    message: str
+    suggestion: str
+
+    def __str__(self) -> str:
+        place = f"{self.path}:{self.line}"
+        statement = ": ".join(_one_line(part) for part in (place, self.key, self.message) if part)
+        return f"{statement}\n    hint: {_one_line(self.suggestion)}"
+
+
+class SourceError(UsageError):
+    """Recipes or target files are wrong."""
+
+    def __init__(self, problems: tuple[Problem, ...]) -> None:
+        super().__init__(problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        count = [f"{len(self.problems)} mistakes"] if len(self.problems) > 1 else []
+        return "\n".join([*count, *map(str, self.problems)])
+
+
+class Problems:
+    def __init__(self) -> None:
+        self._found: dict[Problem, None] = {}
+
+    def add(self, problem: Problem) -> None:
+        self._found[problem] = None
+
+    def raise_if_any(self) -> None:
+        if self._found:
+            raise SourceError(tuple(sorted(self._found, key=lambda p: (p.path, p.line))))
+
+
+def _one_line(text: str) -> str:
+    """A user's text must not start a line of its own, or steer the terminal."""
+    if len(text) > _MAX_SHOWN_CHARACTERS:
+        half = _MAX_SHOWN_CHARACTERS // 2
+        text = f"{text[:half]} ... {text[-half:]}"
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -1,0 +1,30 @@
+"""64-bit ARM."""
+
+from orchestrator.fields import Mistake
+from orchestrator.target.instruction_set import InstructionSet
+from orchestrator.target.model import Architecture, VectorFacts
+
+
+def _facts(features: frozenset[str]) -> VectorFacts:
+    if "fp-armv8" not in features:
+        raise Mistake("expected a floating-point unit", "leave fp-armv8 on", "features")
+    has_neon = "neon" in features
+    return VectorFacts(
+        register_bytes=16 if has_neon else 0,
+        register_count=32,
+        has_fma=True,
+        has_broadcast_load=has_neon,
+        multiplies_by_lane=has_neon,
+    )
+
+
+AARCH64 = InstructionSet(
+    Architecture.AARCH64,
+    triple_prefix="aarch64",
+    spellings=r"aarch64|arm64",
+    default_cpu="generic",
+    cpu_flag="-mcpu",
+    abis=("aapcs",),
+    facts=_facts,
+    implies=(("neon", "fp-armv8"),),
+)

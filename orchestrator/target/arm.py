@@ -1,0 +1,63 @@
+"""32-bit ARM with a double-precision floating-point unit, and perhaps NEON."""
+
+from itertools import pairwise
+
+from orchestrator.dtypes import DType
+from orchestrator.fields import Mistake
+from orchestrator.target.instruction_set import InstructionSet
+from orchestrator.target.model import Architecture, VectorFacts
+
+_CHAINS = (
+    ("neon", "vfp3", "vfp3d16", "vfp2", "vfp2sp", "fpregs"),
+    ("fp-armv8", "vfp4", "vfp4d16", "vfp4d16sp", "vfp3d16sp", "vfp2sp"),
+    ("vfp4", "vfp3", "vfp3sp", "d32"),
+    ("vfp4", "vfp4sp", "vfp4d16sp", "fp16"),
+    ("vfp4d16", "vfp3d16", "vfp3d16sp"),
+    ("vfp2", "fp64", "fpregs64", "fpregs"),
+)
+
+
+def _facts(features: frozenset[str]) -> VectorFacts:
+    if "thumb-mode" in features:
+        raise Mistake(
+            "expected a CPU that runs ARM code; Thumb and Cortex-M are not supported yet",
+            "choose a Cortex-A CPU",
+            "cpu",
+        )
+    if "vfp2" not in features or "soft-float" in features:
+        raise Mistake(
+            "expected a double-precision floating-point unit",
+            "choose a CPU that has one, or add +neon or +vfp3d16 to features",
+            "features",
+        )
+    has_fma = "vfp4d16" in features
+    double_registers = 32 if "d32" in features else 16
+    if "neon" not in features:
+        return VectorFacts(register_bytes=0, register_count=double_registers, has_fma=has_fma)
+    return VectorFacts(
+        register_bytes=16,
+        register_count=16,
+        widest_bytes=((DType.F64, 8),),
+        scalar_register_count=double_registers,
+        has_fma=has_fma,
+        has_broadcast_load=True,
+        flushes_subnormals=True,
+    )
+
+
+def _flags(triple: str) -> tuple[str, ...]:
+    """Without `hf`, clang might take the triple to mean that there is no floating-point unit."""
+    return ("-mfloat-abi=hard" if triple.endswith("hf") else "-mfloat-abi=softfp",)
+
+
+ARM = InstructionSet(
+    Architecture.ARM,
+    triple_prefix="armv7",
+    spellings=r"arm|armhf|armv7(a|l|hl|ve)?|armv8[al]?",
+    default_cpu="generic",
+    cpu_flag="-mcpu",
+    abis=("aapcs", "aapcs-linux"),
+    facts=_facts,
+    implies=tuple(pair for chain in _CHAINS for pair in pairwise(chain)),
+    flags=_flags,
+)

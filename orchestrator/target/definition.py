@@ -1,0 +1,168 @@
+"""Targets as users write them: a name, a file or a mapping, each perhaps built on a `base`."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from orchestrator import names, resources
+from orchestrator.fields import Mistake, Settings, expected, suggest
+from orchestrator.source.entry import Entry, read
+from orchestrator.target import probe
+from orchestrator.target.model import Target
+
+MAX_BASES = 16
+MAX_FEATURES = 256
+_EXAMPLE = "{name: pi4, base: aarch64-neon, cpu: cortex-a72}"
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str) or not value.strip().isprintable() or not value.strip():
+        raise expected("one line of text", value, "write it after the colon")
+    return value.strip()
+
+
+def _words(value: object) -> tuple[str, ...]:
+    """A list, or one text with commas or spaces between the words."""
+    items = value if isinstance(value, list) else [] if value is None else [value]
+    if not all(isinstance(item, str) for item in items):
+        raise expected("a list of words", value, "write it like [one, other]")
+    return tuple(re.findall(r"[^,\s]+", ",".join(items)))
+
+
+def _features(value: object) -> tuple[str, ...]:
+    words = _words(value)
+    if len(words) > MAX_FEATURES:
+        raise expected(f"at most {MAX_FEATURES} features", len(words), "name a cpu that has them")
+    return tuple(word.lower() if word[0] in "+-" else f"+{word.lower()}" for word in words)
+
+
+def _option_sets(value: object) -> tuple[str, ...]:
+    if not (words := _words(value)):
+        raise Mistake("expected at least one option set", "leave the key out to build them all")
+    return words
+
+
+_Text = Annotated[str | None, BeforeValidator(_text)]
+_Name = Annotated[str | None, BeforeValidator(names.folder_name)]
+
+
+class Definition(Settings):
+    name: _Name = Field(None, description="Names the build's folder; default: the file's stem.")
+    description: _Text = Field(None, description="One line for tables.")
+    base: _Text = Field(None, description="A target to inherit from: its name or its file.")
+    triple: _Text = Field(None, description="Such as aarch64-linux-gnu.")
+    cpu: _Text = Field(None, description="As clang names it; default: the baseline.")
+    features: Annotated[tuple[str, ...], BeforeValidator(_features)] = Field(
+        (), description="LLVM features such as +neon or -fma; they add to the base's."
+    )
+    abi: _Text = Field(None, description="Where the triple leaves it open.")
+    option_sets: Annotated[tuple[str, ...] | None, BeforeValidator(_option_sets)] = Field(
+        None, description="Build only these option sets; default: all."
+    )
+    runs_on: _Name = Field(None, description="A GitHub runner label.")
+
+
+@dataclass(frozen=True)
+class WrittenTarget:
+    target: Target
+    places: Mapping[str, Entry]
+    """For each key, the mapping that gave its value: the target's own, or a base's."""
+
+
+def catalog_files() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(resources.TARGETS.glob("*.yaml"))}
+
+
+def read_targets(listed: Sequence[Entry]) -> list[WrittenTarget | None]:
+    """A recipe's targets, None for each that is wrong. Its mappings may be each other's bases."""
+    siblings = {
+        name: entry for entry in listed if isinstance(name := entry.child("name").node.value, str)
+    }
+    return [read_target(entry, siblings) for entry in listed]
+
+
+def read_target(entry: Entry, siblings: Mapping[str, Entry]) -> WrittenTarget | None:
+    if not (layers := _layers(entry, siblings)):
+        return None
+    own_entry, own = layers[0]
+    name = own.name or _default_name(own_entry)
+    places = {key: at for at, layer in reversed(layers) for key in layer.model_fields_set}
+    values = {key: getattr(d, key) for _, d in reversed(layers) for key in d.model_fields_set}
+    merged = own.model_copy(update=values)
+    features = [feature for _, layer in reversed(layers) for feature in layer.features]
+    if merged.triple is None:
+        base = name if name in catalog_files() else "aarch64-neon"
+        own_entry.complain(Mistake("expected a triple or a base", f"add one, such as base: {base}"))
+        return None
+    try:
+        target = probe.resolve(name or "", merged.triple, merged.cpu, features, merged.abi)
+    except probe.TargetMistakes as found:
+        for mistake in found.mistakes:
+            _blame(mistake, [at for at, _ in layers], places).complain(mistake)
+        return None
+    target = replace(
+        target,
+        description=own.description or "",
+        runs_on=merged.runs_on,
+        option_sets=merged.option_sets,
+    )
+    return WrittenTarget(target, places) if name else None
+
+
+def _blame(mistake: Mistake, entries: Sequence[Entry], places: Mapping[str, Entry]) -> Entry:
+    """The catalog is right, so a value of its own can only be wrong for the user's target."""
+    place = places.get(mistake.key or "", entries[0])
+    return entries[0] if place.path.parent == resources.TARGETS else place
+
+
+def _default_name(entry: Entry) -> str | None:
+    if not entry.keys:
+        return entry.child("name").check(names.folder_name, entry.path.stem)
+    entry.complain(Mistake("expected this key, but it is missing", "name the target", "name"))
+    return None
+
+
+def _layers(entry: Entry, siblings: Mapping[str, Entry]) -> list[tuple[Entry, Definition]]:
+    """The target's own definition, then its base's, and so on. Empty after a mistake."""
+    layers: list[tuple[Entry, Definition]] = []
+    seen: list[object] = []
+    while mapping := _follow(entry, siblings):
+        identity = (os.path.realpath(mapping.path), mapping.keys)
+        if identity in seen or len(seen) > MAX_BASES:
+            chain = " -> ".join(str(layer.base) for _, layer in layers)
+            found = "a cycle" if identity in seen else f"more than {MAX_BASES}"
+            message = f"expected bases that end in a triple, found {found}: {chain}"
+            entry.complain(Mistake(message, "give one of them a triple in place of its base"))
+            break
+        seen.append(identity)
+        fields = mapping.known(Definition.model_fields, _EXAMPLE)
+        if not (definition := mapping.validate(Definition, fields)):
+            break
+        layers.append((mapping, definition))
+        if definition.base is None:
+            return layers
+        entry = mapping.child("base")
+    return []
+
+
+def _follow(entry: Entry, siblings: Mapping[str, Entry]) -> Entry | None:
+    """The mapping that an entry is, or names."""
+    if entry.is_mapping:
+        return entry
+    if (word := entry.parse(_text)) is None:
+        return None
+    catalog = catalog_files()
+    if word in catalog:
+        return read(catalog[word], entry.problems)
+    if word in siblings:
+        return siblings[word]
+    if "/" in word or word.lower().endswith((".yaml", ".yml")):
+        return read(entry.path.parent / word, entry.problems, named_by=entry)
+    what = "a target from the catalog, a .yaml file or a mapping"
+    entry.complain(expected(what, word, suggest(word, [*catalog, *siblings])))
+    return None

@@ -1,0 +1,24 @@
+"""What orch must know of an instruction set. Each has one module that fills this in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from orchestrator.target.model import Architecture, VectorFacts
+
+
+@dataclass(frozen=True)
+class InstructionSet:
+    architecture: Architecture
+    triple_prefix: str
+    """LLVM's spelling of a triple's first part."""
+    spellings: str
+    """A pattern for that part as toolchains spell it."""
+    default_cpu: str
+    cpu_flag: str
+    abis: tuple[str, ...]
+    facts: Callable[[frozenset[str]], VectorFacts]
+    """From the enabled features. Raises a Mistake for a CPU that orch cannot serve."""
+    implies: tuple[tuple[str, str], ...] = ()
+    """Pairs of a feature and one that it needs, where facts rest on it and clang omits it."""
+    flags: Callable[[str], tuple[str, ...]] = lambda triple: ()
+    """What else clang must be told for a triple."""

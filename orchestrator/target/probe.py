@@ -1,0 +1,133 @@
+"""From a triple, a CPU and features to a target. clang knows what each CPU has."""
+
+import difflib
+import functools
+import re
+from collections.abc import Collection, Iterator, Sequence
+
+from orchestrator import toolchain
+from orchestrator.fields import Mistake, suggest
+from orchestrator.target.instruction_set import InstructionSet
+from orchestrator.target.model import Target
+from orchestrator.target.triple import INSTRUCTION_SETS, parse_triple
+
+
+class TargetMistakes(Mistake):
+    """All that is wrong with a target, each with its key. It reads as the first of them."""
+
+    def __init__(self, mistakes: Sequence[Mistake]) -> None:
+        super().__init__(str(mistakes[0]), mistakes[0].suggestion, mistakes[0].key)
+        self.mistakes = mistakes
+
+
+def resolve(
+    name: str,
+    triple: str,
+    cpu: str | None = None,
+    features: Sequence[str] = (),
+    abi: str | None = None,
+) -> Target:
+    """Each feature has its sign. Raises TargetMistakes."""
+    try:
+        instruction_set, triple = parse_triple(triple)
+    except Mistake as mistake:
+        raise TargetMistakes([mistake]) from None
+    cpu = (cpu or instruction_set.default_cpu).lower()
+    if mistakes := list(_unknown_names(instruction_set, cpu, features, abi)):
+        raise TargetMistakes(mistakes)
+    try:
+        triple, reported = _ask_clang(_flags(instruction_set, triple, cpu, features, abi))
+        enabled = _with_implied(reported, features, instruction_set.implies)
+        facts = instruction_set.facts(enabled)
+    except Mistake as mistake:
+        raise TargetMistakes([mistake]) from None
+    architecture = instruction_set.architecture
+    return Target(name, architecture, triple, cpu, tuple(features), enabled, facts, abi)
+
+
+def clang_flags(target: Target) -> list[str]:
+    instruction_set = INSTRUCTION_SETS[target.architecture]
+    return list(_flags(instruction_set, target.triple, target.cpu, target.features, target.abi))
+
+
+def _flags(
+    instruction_set: InstructionSet, triple: str, cpu: str, features: Sequence[str], abi: str | None
+) -> tuple[str, ...]:
+    return (
+        f"--target={triple}",
+        f"{instruction_set.cpu_flag}={cpu}",
+        *instruction_set.flags(triple),
+        *([f"-mabi={abi}"] if abi else []),
+        *(word for each in features for word in ("-Xclang", "-target-feature", "-Xclang", each)),
+    )
+
+
+@functools.cache
+def _ask_clang(flags: tuple[str, ...]) -> tuple[str, frozenset[str]]:
+    """The triple in LLVM's normal form, and the features that are on."""
+    arguments = (*flags, "-S", "-emit-llvm", "-o", "-", "-x", "c", "-")
+    try:
+        module = toolchain.run("clang", *arguments, source="void f(void) {}").stdout
+    except toolchain.ToolError as error:
+        reason = error.output.strip().partition("\n")[0].rpartition("error: ")[2]
+        message = f"expected a CPU and features that suit the triple: {reason}"
+        raise Mistake(message, "`orch targets` shows some that do", "cpu") from None
+    [triple] = re.findall(r'target triple = "(.*)"', module)
+    features = ",".join(re.findall(r'"target-features"="(.*?)"', module)).split(",")
+    return triple, frozenset(each[1:] for each in features if each.startswith("+"))
+
+
+def _with_implied(
+    reported: frozenset[str], written: Sequence[str], implies: Collection[tuple[str, str]]
+) -> frozenset[str]:
+    """As in LLVM, a feature brings what it needs and takes away what needs it, in order."""
+    needed_by = [(needed, feature) for feature, needed in implies]
+    related = {feature for pair in implies for feature in pair}
+    enabled = _reachable(reported, implies)
+    for sign, feature in ((each[0], each[1:]) for each in written if each[1:] in related):
+        if sign == "+":
+            enabled |= _reachable({feature}, implies)
+        else:
+            enabled -= _reachable({feature}, needed_by)
+    return enabled
+
+
+def _reachable(start: Collection[str], edges: Collection[tuple[str, str]]) -> frozenset[str]:
+    found = frozenset(start)
+    while more := {to for source, to in edges if source in found} - found:
+        found |= more
+    return found
+
+
+def _unknown_names(
+    instruction_set: InstructionSet, cpu: str, features: Sequence[str], abi: str | None
+) -> Iterator[Mistake]:
+    """LLVM aborts for an unknown CPU, and only warns of an unknown feature."""
+    known_cpus, known_features = _known_names(instruction_set.triple_prefix)
+    family = instruction_set.architecture
+    if cpu not in known_cpus:
+        mend = _nearest(cpu, known_cpus, f"name the CPU as clang's {instruction_set.cpu_flag} does")
+        yield Mistake(f"expected a known {family} CPU, got {cpu!r}", mend, "cpu")
+    for each in features:
+        if each[1:] not in known_features:
+            signed = [each[0] + feature for feature in known_features]
+            mend = _nearest(each, signed, "name the feature as LLVM's -mattr does")
+            yield Mistake(f"expected a known {family} feature, got {each!r}", mend, "features")
+    if abi and abi not in instruction_set.abis:
+        mend = suggest(abi, instruction_set.abis) if instruction_set.abis else "leave abi out"
+        yield Mistake(f"expected an ABI that {family} leaves open, got {abi!r}", mend, "abi")
+
+
+def _nearest(word: str, choices: Sequence[str], otherwise: str) -> str:
+    close = difflib.get_close_matches(word, choices, n=3)
+    return f"did you mean {' or '.join(map(repr, close))}?" if close else otherwise
+
+
+@functools.cache
+def _known_names(triple_prefix: str) -> tuple[list[str], list[str]]:
+    """The CPUs and the features that LLVM lists when asked for the feature `help`."""
+    flags = (f"--target={triple_prefix}-linux", "-Xclang", "-target-feature", "-Xclang", "+help")
+    listing = toolchain.run("clang", *flags, "-S", "-o", "-", "-x", "c", "-").stderr
+    cpus, _, features = listing.partition("Available features")
+    name = re.compile(r"^  (\S+) +- ", re.MULTILINE)
+    return name.findall(cpus), name.findall(features)

@@ -1,0 +1,35 @@
+"""x86-64, from SSE2 to AVX-512."""
+
+from orchestrator.dtypes import DType
+from orchestrator.fields import Mistake
+from orchestrator.target.instruction_set import InstructionSet
+from orchestrator.target.model import Architecture, VectorFacts
+
+
+def _facts(features: frozenset[str]) -> VectorFacts:
+    if "sse2" not in features or "soft-float" in features:
+        raise Mistake("expected SSE2, which x86-64's ABI needs", "leave it on", "features")
+    has_avx = "avx" in features
+    # Without VL, masks and the upper 16 registers serve 64-byte vectors only.
+    has_vl = "avx512vl" in features
+    return VectorFacts(
+        register_bytes=64 if "avx512f" in features else 32 if has_avx else 16,
+        register_count=32 if has_vl else 16,
+        widest_bytes=((DType.I32, 16),) if has_avx and "avx2" not in features else (),
+        has_fma=bool(features & {"fma", "fma4"}),
+        has_masks=has_vl,
+        has_broadcast_load=has_avx,
+        has_memory_operands=True,
+        has_integer_multiply="sse4.1" in features,
+    )
+
+
+X86_64 = InstructionSet(
+    Architecture.X86_64,
+    triple_prefix="x86_64",
+    spellings=r"x86_64|amd64",
+    default_cpu="x86-64",
+    cpu_flag="-march",
+    abis=(),
+    facts=_facts,
+)

@@ -1,0 +1,5 @@
+name: x86_64-avx2
+description: Intel from Haswell, AMD from Zen
+triple: x86_64-unknown-linux-gnu
+cpu: x86-64-v3
+runs_on: ubuntu-24.04

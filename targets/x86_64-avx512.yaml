@@ -1,0 +1,5 @@
+name: x86_64-avx512
+description: Xeon from Skylake, AMD from Zen 4
+triple: x86_64-unknown-linux-gnu
+cpu: x86-64-v4
+runs_on: ubuntu-24.04

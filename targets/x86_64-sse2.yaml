@@ -1,0 +1,5 @@
+name: x86_64-sse2
+description: Every 64-bit x86 CPU
+triple: x86_64-unknown-linux-gnu
+cpu: x86-64
+runs_on: ubuntu-24.04
