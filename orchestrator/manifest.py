@@ -126,6 +126,16 @@ class Manifest(Record):
         verdict = Verification(status=Status.FAILED, reason=error)
         return self.model_copy(update={"error": error, "verification": verdict})
 
+    def refuted(self, verdict: Verification) -> Self:
+        """With a verdict against the whole build, which leaves no kernel `passed`."""
+        kernels = [
+            kernel.model_copy(update={"verification": verdict})
+            if kernel.verification.status is Status.PASSED
+            else kernel
+            for kernel in self.kernels
+        ]
+        return self.model_copy(update={"kernels": kernels, "verification": verdict})
+
     @model_validator(mode="after")
     def _check_references(self) -> Self:
         names = Counter(kernel.name for kernel in self.kernels)

@@ -1,15 +1,15 @@
 """How `build` and `verify` end: progress, then the results, then the exit status."""
 
-from collections.abc import Generator
 from contextlib import closing
 
 from orchestrator.errors import OrchError
 from orchestrator.manifest import Manifest, Status, dump_builds
+from orchestrator.pipeline.run import Results
 from orchestrator.report.progress import progress
 from orchestrator.report.tables import print_builds
 
 
-def gather(results: Generator[tuple[int, Manifest], None, None], total: int) -> list[Manifest]:
+def gather(results: Results, total: int) -> list[Manifest]:
     """The manifests in the order in which they were asked for, whichever finished first."""
     finished = {}
     with progress(total) as advance, closing(results):

@@ -1,0 +1,162 @@
+"""Runs each task in a process of its own, so that an abort in LLVM ends that task alone."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from multiprocessing import forkserver
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import Any, TypeVar
+
+from orchestrator.errors import OrchError, explain
+
+_Result = TypeVar("_Result")
+
+_CLEANUP_SECONDS = 5
+"""How long a stopped worker has for removing its files and containers."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str
+
+
+@dataclass(frozen=True)
+class _Worker:
+    position: int
+    process: BaseProcess
+    log: Path
+
+
+def run_isolated(
+    tasks: Sequence[Callable[[], _Result]], jobs: int | None, preload: Sequence[str] = ()
+) -> Generator[tuple[int, _Result | Failure], None, None]:
+    """Yields each task's position and result as it ends. Closing this stops all workers."""
+    context = _context(preload)
+    limit = jobs or _usable_cpus()
+    waiting = deque(enumerate(tasks))
+    running: dict[Any, _Worker] = {}
+    with tempfile.TemporaryDirectory(prefix="orch-") as scratch:
+        try:
+            while waiting or running:
+                while waiting and len(running) < limit:
+                    position, task = waiting.popleft()
+                    log = Path(scratch, f"{position}.log")
+                    receiver, sender = context.Pipe(duplex=False)
+                    process = context.Process(target=_work, args=(task, sender, log))
+                    with _interrupts_deferred(), sender:
+                        process.start()
+                        running[receiver] = _Worker(position, process, log)
+                for receiver in wait(list(running)):
+                    result = _collect(receiver, running[receiver])
+                    yield running.pop(receiver).position, result
+        finally:
+            with _interrupts_deferred():
+                _stop([worker.process for worker in running.values()])
+
+
+def _usable_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def _context(preload: Sequence[str]) -> Any:
+    if "forkserver" not in multiprocessing.get_all_start_methods():
+        return multiprocessing.get_context("spawn")
+    forkserver.set_forkserver_preload(list(preload))
+    # The server runs as `python -c`, which would import from the user's folder first.
+    os.environ["PYTHONSAFEPATH"] = "1"
+    # The server and its workers inherit this, which leaves Ctrl-C to the main process.
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        forkserver.ensure_running()
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    return multiprocessing.get_context("forkserver")
+
+
+@contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    interrupts = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if interrupts:
+        raise KeyboardInterrupt
+
+
+def _collect(receiver: Any, worker: _Worker) -> Any:
+    try:
+        with receiver:
+            result = receiver.recv()
+    except (EOFError, OSError):
+        worker.process.join()
+        result = Failure(_last_words(worker))
+    worker.process.join()
+    _kill(worker.process)
+    return result
+
+
+def _last_words(worker: _Worker) -> str:
+    status = worker.process.exitcode or 0
+    cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+    printed = worker.log.read_text("utf-8", "replace") if worker.log.exists() else ""
+    return ": ".join([f"the worker process died ({cause})", *printed.strip().splitlines()[-1:]])
+
+
+def _stop(processes: Sequence[BaseProcess]) -> None:
+    for process in processes:
+        process.terminate()
+    deadline = time.monotonic() + _CLEANUP_SECONDS
+    for process in processes:
+        process.join(max(0, deadline - time.monotonic()))
+        _kill(process)
+        process.join()
+
+
+def _kill(process: BaseProcess) -> None:
+    """Ends the worker, and any linker or emulator that it left behind."""
+    process.kill()
+    if sys.platform != "win32" and process.pid:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def _work(task: Callable[[], object], sender: Connection, log: Path) -> None:
+    if sys.platform != "win32":
+        os.setsid()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, _unwind)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    tempfile.tempdir = str(log.parent)
+    try:
+        with log.open("wb") as file:
+            os.dup2(file.fileno(), 1)
+            os.dup2(file.fileno(), 2)
+        result = task()
+    except (OrchError, OSError) as error:
+        result = Failure(explain(error))
+    sender.send(result)
+
+
+def _unwind(number: int, _: object) -> None:
+    sys.exit(128 + number)
+
+
+def _end_with_parent() -> None:
+    """After `kill -9`, nobody else is there to stop this worker."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(_CLEANUP_SECONDS)
+        os.killpg(0, signal.SIGKILL)
