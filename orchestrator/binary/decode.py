@@ -1,0 +1,56 @@
+"""A function's bytes as lines: every byte is in an instruction, is data, or is undecoded."""
+
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import capstone
+
+from orchestrator.binary.isa.model import Effect, InstructionSet
+from orchestrator.binary.objects import Function, Run
+
+DATA = ".word"
+UNDECODED = ".byte"
+_WINDOW_BYTES = 1 << 16
+
+
+class Line(NamedTuple):
+    offset: int
+    size: int
+    mnemonic: str
+    operands: str
+    effect: Effect = Effect()
+
+
+class Decoder:
+    def __init__(self, isa: InstructionSet) -> None:
+        self._isa = isa
+        self._effect = functools.lru_cache(1 << 16)(isa.effect)
+        self._engines = {content: capstone.Cs(*mode) for content, mode in isa.modes.items()}
+
+    def lines(self, function: Function) -> list[Line]:
+        return [
+            line
+            for run in function.runs
+            for line in (self._instructions(run) if run.content in self._engines else _words(run))
+        ]
+
+    def _instructions(self, run: Run) -> Iterator[Line]:
+        """capstone stops, silently, at what it does not know: step over that and go on."""
+        engine, done = self._engines[run.content], 0
+        while done < len(run.data):
+            start, window = done, run.data[done : done + _WINDOW_BYTES]
+            for offset, size, mnemonic, operands in engine.disasm_lite(window, run.offset + done):
+                yield Line(offset, size, mnemonic, operands, self._effect(mnemonic, operands))
+                done += size
+            if done == start:
+                unknown = window[: self._isa.length(window, run.content)]
+                listed = ", ".join(f"{byte:#04x}" for byte in unknown)
+                yield Line(run.offset + done, len(unknown), UNDECODED, listed)
+                done += len(unknown)
+
+
+def _words(run: Run) -> Iterator[Line]:
+    for start in range(0, len(run.data), 4):
+        word = run.data[start : start + 4]
+        yield Line(run.offset + start, len(word), DATA, f"0x{word[::-1].hex()}")

@@ -1,0 +1,89 @@
+"""Reads a relocatable ELF object."""
+
+import io
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
+
+import lief
+from lief import ELF
+
+from orchestrator.binary.objects import Content, Function, ObjectFile, Run
+from orchestrator.errors import BuildError
+from orchestrator.target.model import Architecture
+
+_MACHINES = {
+    Architecture.X86_64: ELF.ARCH.X86_64,
+    Architecture.AARCH64: ELF.ARCH.AARCH64,
+    Architecture.ARM: ELF.ARCH.ARM,
+}
+# The mapping symbols of Arm's ELF supplements; each holds until the next.
+_MAPPING = {"$a": Content.CODE, "$x": Content.CODE, "$t": Content.THUMB, "$d": Content.DATA}
+
+
+def read_elf(code: bytes, architecture: Architecture) -> ObjectFile:
+    lief.logging.disable()
+    binary = ELF.parse(io.BytesIO(code))  # Its parts are only valid while it lives.
+    if binary is None or binary.header.machine_type != _MACHINES[architecture]:
+        raise BuildError(f"not an ELF object for {architecture}")
+    sections, symbols = list(binary.sections), list(binary.symtab_symbols)
+    if not symbols:
+        raise BuildError("the object is damaged: it has no symbols")
+    by_section = defaultdict(list)
+    for symbol in symbols:
+        by_section[symbol.shndx].append(symbol)
+    references = _references(binary)
+    text = {i: s for i, s in enumerate(sections) if s.has(ELF.Section.FLAGS.EXECINSTR)}
+    return ObjectFile(
+        functions=tuple(
+            function
+            for index, section in text.items()
+            for function in _functions(section, by_section[index], references[section.offset])
+        ),
+        code_size_bytes=sum(section.size for section in text.values()),
+        constant_bytes=sum(s.size for s in sections if str(s.name).startswith(".rodata")),
+        undefined_symbols=tuple(sorted(str(s.name) for s in by_section[0] if s.name)),
+    )
+
+
+def _references(binary: ELF.Binary) -> dict[int, list[tuple[int, str]]]:
+    """For the section at each file offset, the places that the linker fills in, and with what."""
+    references = defaultdict(list)
+    for relocation in binary.object_relocations:
+        symbol, section = relocation.symbol, relocation.section
+        if symbol is None or section is None:
+            continue
+        name = str(symbol.name or (symbol.section.name if symbol.section else ""))
+        # x86 counts from the end of the instruction, so a negative addend names no other place.
+        suffix = f"+{relocation.addend:#x}" if relocation.addend > 0 else ""
+        references[section.offset].append((relocation.address, name + suffix))
+    return references
+
+
+def _functions(
+    section: ELF.Section, symbols: list[ELF.Symbol], references: list[tuple[int, str]]
+) -> Iterator[Function]:
+    content = bytes(section.content)
+    marks = {s.value: _MAPPING[kind] for s in symbols if (kind := str(s.name)[:2]) in _MAPPING}
+    starts, references = sorted({0, *marks}), sorted(references)
+    aliases = defaultdict(list)
+    for symbol in symbols:
+        if symbol.type == ELF.Symbol.TYPE.FUNC:
+            is_thumb = marks.get(symbol.value - 1) is Content.THUMB  # Its address is odd.
+            aliases[symbol.value - is_thumb].append(symbol)
+    for start, named in sorted(aliases.items()):
+        end = start + max(symbol.size for symbol in named)
+        if end > len(content):
+            raise BuildError(f"the object is damaged: {named[0].name!s} ends outside its section")
+        first = bisect_left(starts, start + 1)
+        cuts = [start, *starts[first : bisect_left(starts, end)], end]
+        inside = slice(bisect_left(references, (start,)), bisect_left(references, (end,)))
+        yield Function(
+            symbols=tuple(str(symbol.name) for symbol in named),
+            runs=tuple(
+                Run(low - start, marks.get(starts[mark], Content.CODE), content[low:high])
+                for mark, (low, high) in enumerate(pairwise(cuts), first - 1)
+            ),
+            references={address - start: name for address, name in references[inside]},
+        )

@@ -1,0 +1,85 @@
+"""A64, under AAPCS64."""
+
+import re
+
+import capstone
+
+from orchestrator.binary.isa.model import (
+    Access,
+    Branch,
+    Effect,
+    InstructionSet,
+    Operation,
+    Transfer,
+    Update,
+    immediate,
+    named_registers,
+    split_operands,
+    value,
+)
+from orchestrator.binary.objects import Content
+
+_NAMES = {
+    **{f"{size}{n}": f"v{n}" for size in "vqdshb" for n in range(32)},
+    **{f"{size}{n}": f"x{n}" for size in "xw" for n in range(31)},
+    "sp": "sp",
+    "fp": "x29",
+    "lr": "x30",
+}
+_MEMORY = re.compile(r"(.*), \[(\w+)(?:, ([^\]]+))?\](!|, .+)?")
+_ARITHMETIC = {"add": Operation.ADD, "sub": Operation.SUBTRACT, "and": Operation.AND}
+
+
+def _effect(mnemonic: str, text: str) -> Effect:
+    registers, operands = named_registers(text, _NAMES), split_operands(text)
+    if mnemonic.startswith("ret"):
+        return Effect(branch=Branch(Transfer.RETURN))
+    if mnemonic in ("bl", "blr"):
+        return Effect(registers, branch=Branch(Transfer.CALL, immediate(text)))
+    if re.fullmatch(r"br?|b\.\w+|[ct]bn?z", mnemonic):
+        jump = Branch(Transfer.JUMP, immediate(operands[-1]), mnemonic not in ("b", "br"))
+        return Effect(registers, branch=jump)
+    if mnemonic.startswith(("ld", "st")) and (match := _MEMORY.fullmatch(text)):
+        return Effect(registers, *_load_or_store(mnemonic, match))
+    if len(operands) < 2 or operands[0] not in _NAMES or mnemonic in ("cmp", "cmn", "tst"):
+        return Effect(registers)
+    return Effect(registers, (_update(mnemonic, operands),))
+
+
+def _load_or_store(mnemonic: str, match: re.Match[str]) -> tuple[tuple[Update, ...], Access | None]:
+    moved, base = named_registers(match[1], _NAMES), _NAMES[match[2]]
+    offset, writeback = immediate(match[3] or "0"), match[4]
+    stores = mnemonic.startswith("st")
+    updates = [] if stores else [Update(register) for register in moved]
+    if writeback:
+        step = match[3] or "0" if writeback == "!" else writeback.removeprefix(", ")
+        updates.append(Update(base, Operation.ADD, base, value(step, _NAMES)))
+    if offset is None:
+        return tuple(updates), None
+    return tuple(updates), Access(base, offset, moved if stores else None, bool(writeback))
+
+
+def _update(mnemonic: str, operands: list[str]) -> Update:
+    register, *sources = operands
+    register = _NAMES[register]
+    shift = re.fullmatch(r"lsl #(\d+)", sources[-1])
+    values = [value(source, _NAMES) for source in sources]
+    if shift and isinstance(values[-2], int):
+        values[-2:] = [values[-2] << int(shift[1])]
+    if mnemonic in ("mov", "movz") and len(values) == 1:
+        return Update(register, Operation.ADD, *values)
+    if mnemonic == "movk":
+        return Update(register, Operation.INSERT, register, values[0])
+    if mnemonic in _ARITHMETIC and len(values) == 2:
+        return Update(register, _ARITHMETIC[mnemonic], *values)
+    return Update(register)
+
+
+AARCH64 = InstructionSet(
+    modes={Content.CODE: (capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)},
+    effect=_effect,
+    length=lambda code, content: 4,
+    callee_saved=frozenset({*(f"x{n}" for n in range(19, 31)), *(f"v{n}" for n in range(8, 16))}),
+    frame_pointers=frozenset({"x29"}),
+    stack_alignment=16,
+)

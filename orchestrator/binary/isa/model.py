@@ -1,0 +1,102 @@
+"""As much of an instruction's meaning as loops, spills and the stack's depth depend on."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+from orchestrator.binary.objects import Content
+
+STACK_POINTER = "sp"
+Value = str | int
+"""A register, by the name of the whole of it, or an immediate."""
+
+
+class Transfer(Enum):
+    JUMP = auto()
+    CALL = auto()
+    RETURN = auto()
+
+
+class Branch(NamedTuple):
+    transfer: Transfer
+    target: int | None = None
+    """None if it is in a register."""
+    is_conditional: bool = False
+
+
+class Operation(Enum):
+    ADD = auto()
+    SUBTRACT = auto()
+    AND = auto()
+    INSERT = auto()
+    """Sets bits of a constant that were clear, as `movk` and `movt` do."""
+    UNKNOWN = auto()
+
+
+class Update(NamedTuple):
+    register: str
+    operation: Operation = Operation.UNKNOWN
+    left: Value = 0
+    right: Value = 0
+
+
+class Access(NamedTuple):
+    """Memory at a fixed distance from a register."""
+
+    base: str
+    offset: int
+    stored: frozenset[str] | None
+    """The registers that are written there; None for a load."""
+    advances: bool = False
+    """The base moves too, as in a push or a walk through an array."""
+
+
+class Effect(NamedTuple):
+    registers: frozenset[str] = frozenset()
+    """All that it names. Vector registers are v0, v1 and so on."""
+    updates: tuple[Update, ...] = ()
+    access: Access | None = None
+    branch: Branch | None = None
+
+
+@dataclass(frozen=True)
+class InstructionSet:
+    modes: Mapping[Content, tuple[int, int]]
+    """capstone's architecture and mode."""
+    effect: Callable[[str, str], Effect]
+    """Of a mnemonic and its operands, as capstone prints them."""
+    length: Callable[[bytes, Content], int]
+    """Of an instruction that capstone does not know."""
+    callee_saved: frozenset[str]
+    frame_pointers: frozenset[str]
+    stack_alignment: int
+    return_address_bytes: int = 0
+    """What a call pushes."""
+
+
+def split_operands(text: str) -> list[str]:
+    """Splits at the commas that are outside brackets and braces."""
+    return [part.strip() for part in re.findall(r"(?:\[[^\]]*\]|\{[^}]*\}|[^,])+", text)]
+
+
+def immediate(text: str) -> int | None:
+    """Signed, although capstone prints masks such as -32 as 64 unsigned bits."""
+    if not re.fullmatch(r"#?-?(0x[0-9a-f]+|0|[1-9]\d*)", text):
+        return None
+    number = int(text.lstrip("#"), 0)
+    return number - (1 << 64) if number >= 1 << 63 else number
+
+
+def value(text: str, names: Mapping[str, str]) -> Value:
+    number = immediate(text)
+    return names.get(text, text) if number is None else number
+
+
+def named_registers(text: str, names: Mapping[str, str]) -> frozenset[str]:
+    return frozenset(names[word] for word in re.findall(r"\w+", text) if word in names)
+
+
+def move_stack(distance: int) -> Update:
+    return Update(STACK_POINTER, Operation.ADD, STACK_POINTER, distance)

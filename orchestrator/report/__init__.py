@@ -1,0 +1,1 @@
+"""What orch shows: tables, listings, progress and messages."""

@@ -1,0 +1,189 @@
+"""The tables of targets, kernels and builds."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from rich.text import Text
+
+from orchestrator.dtypes import DType
+from orchestrator.manifest import KernelRecord, Manifest, Status, TargetRecord
+from orchestrator.report.console import counted, literal, stdout
+from orchestrator.report.grid import Cell, Column, Grid, figures, words
+from orchestrator.report.verdicts import print_reasons, print_total, verdict
+
+MOST_KERNELS_LISTED = 24
+_Groups = Mapping[str, Mapping[str, Sequence[Cell]]]
+"""Under each name, the cells of each option set."""
+
+
+class _Id(NamedTuple):
+    recipe: str
+    target: str
+    option_set: str
+
+
+def _id(manifest: Manifest) -> _Id:
+    recipe, _, rest = manifest.id.partition("/")
+    target, _, option_set = rest.partition("/")
+    return _Id(recipe, target, option_set)
+
+
+def _grouped(
+    manifests: Iterable[Manifest], key: Callable[[_Id], str]
+) -> Mapping[str, list[Manifest]]:
+    groups = defaultdict(list)
+    for manifest in manifests:
+        groups[key(_id(manifest))].append(manifest)
+    return groups
+
+
+def print_builds(manifests: Sequence[Manifest], all_rows: bool = False, unbuilt: int = 0) -> None:
+    """`unbuilt` builds failed before they had a manifest, and count in the total."""
+    if manifests:
+        print_targets({m.target.model_dump_json(): m.target for m in manifests}.values())
+        for recipe, builds in _grouped(manifests, lambda id: id.recipe).items():
+            if all_rows or all(len(build.kernels) <= MOST_KERNELS_LISTED for build in builds):
+                _print_kernels(builds)
+            else:
+                _print_summary(recipe, builds)
+        _print_objects(manifests)
+        print_reasons(manifests)
+    print_total(manifests, unbuilt)
+
+
+def print_targets(targets: Iterable[TargetRecord]) -> None:
+    lanes = f"lanes {'/'.join(DType)}"
+    columns = [*words("target", "cpu"), *figures("vector bytes", "registers", lanes, "align")]
+    rows: list[list[Cell]] = [
+        [
+            target.name,
+            target.cpu,
+            target.vector_register_bytes or "-",
+            target.vector_register_count or "-",
+            "/".join(str(target.lanes.get(dtype, "-")) for dtype in DType),
+            target.vector_register_bytes or "-",
+        ]
+        for target in targets
+    ]
+    Grid("Targets", columns, rows).print()
+
+
+def _print_kernels(recipe_builds: Sequence[Manifest]) -> None:
+    columns = [
+        *words("strategy", "tile"),
+        *figures("regs", "spills", "stack", "align", "code"),
+        *words("verdict"),
+    ]
+    tables = []
+    for name, builds in _grouped(recipe_builds, lambda id: f"{id.recipe}/{id.target}").items():
+        groups: dict[str, dict[str, Sequence[Cell]]] = defaultdict(dict)
+        for build in builds:
+            for kernel in build.kernels:
+                groups[kernel.name][_id(build).option_set] = _kernel_cells(kernel, build.target)
+        title = literal(builds[0].id if len(builds) == 1 else name, "bold")
+        if runners := sorted({build.verification.runner or "" for build in builds} - {""}):
+            title = Text.assemble(title, literal(f"  runner: {', '.join(runners)}", "not bold"))
+        tables.append((title, groups))
+    _print_comparisons("kernel", columns, tables)
+
+
+def _kernel_cells(kernel: KernelRecord, target: TargetRecord) -> list[Cell]:
+    return [
+        kernel.strategy,
+        kernel.tile,
+        _registers(kernel.vector_registers_used, target),
+        _spills([kernel]),
+        kernel.stack_bytes,
+        f"{kernel.required_alignment}/{kernel.preferred_alignment}",
+        kernel.code_size_bytes,
+        verdict(kernel.verification.status),
+    ]
+
+
+def _registers(used: int, target: TargetRecord) -> str:
+    return f"{used}/{target.vector_register_count}" if target.vector_register_count else "-"
+
+
+def _spills(kernels: Sequence[KernelRecord]) -> Text:
+    most = max((kernel.spills for kernel in kernels), default=0)
+    if any(kernel.inner_loop_spills for kernel in kernels):
+        return Text(f"{most}!", "bold red")
+    return Text(str(most), "yellow" if most else "")
+
+
+def _print_summary(recipe: str, builds: Sequence[Manifest]) -> None:
+    groups: dict[str, dict[str, Sequence[Cell]]] = defaultdict(dict)
+    for build in builds:
+        kernels = build.kernels
+        sizes = sorted(kernel.code_size_bytes for kernel in kernels) or [0]
+        passed = sum(kernel.verification.status is Status.PASSED for kernel in kernels)
+        groups[_id(build).target][_id(build).option_set] = [
+            _registers(max((k.vector_registers_used for k in kernels), default=0), build.target),
+            _spills(kernels),
+            max((kernel.stack_bytes for kernel in kernels), default=0),
+            max((kernel.preferred_alignment for kernel in kernels), default=0),
+            sizes[-1],
+            sizes[len(sizes) // 2],
+            Text(f"{passed}/{len(kernels)}", verdict(build.verification.status).style),
+        ]
+    count = counted(max(len(build.kernels) for build in builds), "kernel")
+    note = f"  the maxima of {count}; `orch report --all` lists each"
+    title = Text.assemble(literal(recipe, "bold"), note)
+    columns = figures("regs", "spills", "stack", "align", "code", "median code", "passed")
+    _print_comparisons("target", columns, [(title, groups)], name_option_sets=True)
+
+
+def _print_comparisons(
+    subject: str,
+    columns: Sequence[Column],
+    tables: Sequence[tuple[Text, _Groups]],
+    name_option_sets: bool = False,
+) -> None:
+    """Option sets lie one above the other: beside their subject if all the tables have room for
+    that, else beneath it."""
+
+    def grid(title: Text, groups: _Groups, beside: bool) -> Grid:
+        rows = [(name, *row) for name, group in groups.items() for row in group.items()]
+        if not name_option_sets and len({option_set for _, option_set, _ in rows}) == 1:
+            return Grid(title, [*words(subject), *columns], [[n, *cells] for n, _, cells in rows])
+        if beside:
+            headings = words(subject, "options")
+            return Grid(title, [*headings, *columns], [[n, o, *cells] for n, o, cells in rows])
+        stacked: list[list[Cell]] = []
+        for name, group in groups.items():
+            stacked += [[literal(name, "bold")], *([f"  {o}", *row] for o, row in group.items())]
+        return Grid(title, [*words(subject), *columns], stacked)
+
+    grids = [grid(*table, beside=True) for table in tables]
+    if not all(each.fits for each in grids):
+        grids = [grid(*table, beside=False) for table in tables]
+    for each in grids:
+        each.print()
+
+
+def _print_objects(manifests: Sequence[Manifest]) -> None:
+    columns = [*words("build"), *figures("code", "constants"), *words("verdict", "runner")]
+    rows: list[list[Cell]] = [
+        [
+            manifest.id,
+            manifest.code_size_bytes,
+            manifest.constant_bytes,
+            verdict(manifest.verification.status),
+            manifest.verification.runner or "-",
+        ]
+        for manifest in manifests
+    ]
+    Grid("Builds", columns, rows).print()
+    if notes := [note for manifest in manifests for note in _notes(manifest)]:
+        stdout.print(literal("\n".join(dict.fromkeys(notes))), end="\n\n")
+
+
+def _notes(manifest: Manifest) -> Iterable[str]:
+    if any(kernel.inner_loop_spills for kernel in manifest.kernels):
+        yield "! marks spills or reloads in an innermost loop; `orch disasm` shows them."
+    if manifest.undefined_symbols:
+        yield f"{manifest.id} needs {', '.join(manifest.undefined_symbols)} at link time."
+    if undecoded := sum(bool(kernel.undecoded_bytes) for kernel in manifest.kernels):
+        kernels = counted(undecoded, "kernel")
+        yield f"{manifest.id}: undecoded bytes in {kernels}, whose figures may be too low."

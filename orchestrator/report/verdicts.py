@@ -1,0 +1,49 @@
+"""What ends a report: each failure and each reason not to run in full, then the total."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from textwrap import indent
+
+from rich.text import Text
+
+from orchestrator.manifest import Manifest, Status
+from orchestrator.report.console import counted, literal, stdout
+
+_STYLES = {Status.PASSED: "green", Status.FAILED: "bold red", Status.NOT_RUN: "yellow"}
+
+
+def verdict(status: Status) -> Text:
+    return Text(status, _STYLES[status])
+
+
+def print_reasons(manifests: Sequence[Manifest]) -> None:
+    """Builds with the same reasons share them. Failures come last, where they are seen."""
+    for status in (Status.NOT_RUN, Status.FAILED):
+        builds = defaultdict(list)
+        for manifest in manifests:
+            if manifest.verification.status is status:
+                builds[_reasons(manifest)].append(manifest.id)
+        for reasons, ids in builds.items():
+            for build_id in ids:
+                stdout.print(verdict(status), literal(build_id, "bold"))
+            stdout.print(literal(indent(reasons, "  ")), end="\n\n")
+
+
+def _reasons(manifest: Manifest) -> str:
+    """The build's own, and those of its kernels that it does not already give."""
+    overall = manifest.verification.reason or ""
+    kernels = defaultdict(list)
+    for kernel in manifest.kernels:
+        if (reason := kernel.verification.reason) and reason not in overall:
+            kernels[reason].append(kernel.name)
+    lines = [overall, *(f"{', '.join(names)}: {reason}" for reason, names in kernels.items())]
+    return "\n".join(filter(None, lines)) or "no reason was recorded"
+
+
+def print_total(manifests: Sequence[Manifest], unbuilt: int) -> None:
+    counts = Counter(manifest.verification.status for manifest in manifests)
+    counts[Status.FAILED] += unbuilt
+    kernels = counted(sum(len(manifest.kernels) for manifest in manifests), "kernel")
+    parts = [Text(f"{counts[s]} {s}", _STYLES[s]) for s in Status if counts[s]]
+    heading = f"{counted(counts.total(), 'build')}, {kernels}{':' if parts else ''}"
+    stdout.print(Text(heading, "bold"), Text(", ").join(parts))
