@@ -1,0 +1,1 @@
+"""Runs the bytes that ship, and compares what they compute with numpy."""

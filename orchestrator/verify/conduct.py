@@ -1,0 +1,79 @@
+"""What every call must do, whatever it computes: return, and keep to what is its own."""
+
+from orchestrator.target.model import Architecture
+from orchestrator.verify.protocol import CallReport, Case, Ending, Report
+
+_GUARD_BYTES = 1 << 20
+
+# In the order of each trampoline. On ARM, a d register takes two words.
+_SAVED_REGISTERS = {
+    Architecture.X86_64: ["rsp", "rbx", "rbp", "r12", "r13", "r14", "r15"],
+    Architecture.AARCH64: [
+        "sp",
+        *(f"x{n}" for n in range(19, 30)),
+        *(f"d{n}" for n in range(8, 16)),
+    ],
+    Architecture.ARM: [
+        "sp",
+        *(f"r{n}" for n in range(4, 12)),
+        *(f"d{n // 2}" for n in range(16, 32)),
+    ],
+}
+_ENDINGS = {
+    Ending.ILLEGAL_INSTRUCTION: "ran an illegal instruction",
+    Ending.TRAP: "ran into a trap",
+    Ending.BUS_ERROR: "made a misaligned access",
+    Ending.ARITHMETIC_FAULT: "raised an arithmetic fault",
+    Ending.OUT_OF_TIME: "did not return in time",
+    Ending.SKIPPED: "was skipped by the driver",
+}
+
+
+def misconduct(case: Case, report: Report, architecture: Architecture) -> str | None:
+    if report.ending is Ending.MEMORY_FAULT:
+        return _memory_fault(case, report)
+    if report.ending is not Ending.RETURNED:
+        return _ENDINGS[report.ending]
+    for buffer in report.buffers:
+        if buffer.stray_write:
+            return f"wrote {_beside_a_buffer(case, report, buffer.stray_write)}"
+    for call in report.calls:
+        if breach := _convention_breach(call, architecture):
+            return breach
+    used = report.calls[-1].stack_bytes
+    if case.stack_bytes is not None and used > case.stack_bytes:
+        return f"used {used} bytes of stack, but the manifest says {case.stack_bytes}"
+    return None
+
+
+def _convention_breach(call: CallReport, architecture: Architecture) -> str | None:
+    names = _SAVED_REGISTERS[architecture]
+    if lost := [name for bit, name in enumerate(names) if call.lost_registers >> bit & 1]:
+        return f"did not preserve {', '.join(dict.fromkeys(lost))}"
+    return "wrote to its caller's stack frame" if call.wrote_callers_frame else None
+
+
+def _memory_fault(case: Case, report: Report) -> str:
+    address = report.fault_address
+    if place := _beside_a_buffer(case, report, address):
+        return f"read or wrote {place}"
+    if 0 < (depth := report.stack_pointer - address) < _GUARD_BYTES + (case.stack_bytes or 0):
+        return f"overflowed its stack, {depth} bytes deep"
+    if address == 0:
+        # x86 gives no address with a general protection fault.
+        return "made a misaligned or invalid memory access"
+    return f"read, wrote or jumped to {address:#x}, which is not its memory"
+
+
+def _beside_a_buffer(case: Case, report: Report, address: int) -> str | None:
+    """Distances take in the whole element at `address`, so the nearest is 4 or 8 bytes."""
+    places = []
+    for buffer, placed in zip(case.buffers, report.buffers, strict=True):
+        element, size = len(buffer.fill), len(buffer.content)
+        offset = (address - placed.address) // element * element
+        if offset < 0:
+            places.append((-offset, f"before the start of {buffer.name}"))
+        elif offset >= size:
+            places.append((offset + element - size, f"past the end of {buffer.name}"))
+    distance, side = min(places, default=(_GUARD_BYTES, ""))
+    return f"{distance} bytes {side}" if distance < _GUARD_BYTES else None

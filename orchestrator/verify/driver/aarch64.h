@@ -1,0 +1,64 @@
+/* AArch64: the AAPCS64 calling convention, and Linux's system calls. */
+
+enum { REGISTER_ARGUMENTS = 8, STACK_ALIGNMENT = 16, RETURN_ADDRESS_WORDS = 0, SAVED_WORDS = 19 };
+enum {
+    SYS_OPENAT = 56, SYS_READ = 63, SYS_WRITE = 64, SYS_EXIT = 94, SYS_SETITIMER = 103,
+    SYS_SIGALTSTACK = 132, SYS_SIGACTION = 134, SYS_SIGPROCMASK = 135, SYS_MUNMAP = 215,
+    SYS_MMAP = 222, SYS_MPROTECT = 226,
+};
+
+static long system_call(long number, long a, long b, long c, long d, long e) {
+    register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b;
+    register long x2 __asm__("x2") = c, x3 __asm__("x3") = d, x4 __asm__("x4") = e;
+    register long x5 __asm__("x5") = 0;
+    __asm__ volatile("svc 0"
+                     : "+r"(x0)
+                     : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
+                     : "memory");
+    return x0;
+}
+
+__asm__(
+    ".text\n"
+    ".globl _start, __orch_trampoline\n"
+    "_start:\n"
+    "    mov x0, sp\n"
+    "    bl __orch_main\n"
+
+    /* Swaps the callee-saved registers with frame.saved: sentinels go in, and come back out. */
+    ".macro exchange\n"
+    "    adrp x9, __orch_frame\n"
+    "    add x9, x9, :lo12:__orch_frame\n"
+    "    add x11, x9, 112\n"
+    "    .irp name, x19, x20, x21, x22, x23, x24, x25, x26, x27, x28, x29\n"
+    "        ldr x10, [x11]\n"
+    "        str \\name, [x11], 8\n"
+    "        mov \\name, x10\n"
+    "    .endr\n"
+    "    .irp name, d8, d9, d10, d11, d12, d13, d14, d15\n"
+    "        ldr x10, [x11]\n"
+    "        str \\name, [x11], 8\n"
+    "        fmov \\name, x10\n"
+    "    .endr\n"
+    ".endm\n"
+
+    "__orch_trampoline:\n"
+    "    str x30, [sp, -16]!\n"
+    "    exchange\n"
+    "    mov x10, sp\n"
+    "    str x10, [x9, 24]\n"
+    "    ldp x16, x10, [x9]\n"
+    "    mov sp, x10\n"
+    "    ldp x0, x1, [x9, 48]\n"
+    "    ldp x2, x3, [x9, 64]\n"
+    "    ldp x4, x5, [x9, 80]\n"
+    "    ldp x6, x7, [x9, 96]\n"
+    "    blr x16\n"
+    "    exchange\n"
+    "    str x0, [x9, 32]\n"
+    "    mov x10, sp\n"
+    "    str x10, [x9, 16]\n"
+    "    ldr x10, [x9, 24]\n"
+    "    mov sp, x10\n"
+    "    ldr x30, [sp], 16\n"
+    "    ret\n");

@@ -1,0 +1,67 @@
+/* 32-bit ARM: the AAPCS calling convention, and Linux's system calls. */
+
+enum { REGISTER_ARGUMENTS = 4, STACK_ALIGNMENT = 8, RETURN_ADDRESS_WORDS = 0, SAVED_WORDS = 24 };
+enum {
+    SYS_READ = 3, SYS_WRITE = 4, SYS_MUNMAP = 91, SYS_SETITIMER = 104, SYS_MPROTECT = 125,
+    SYS_SIGACTION = 174, SYS_SIGPROCMASK = 175, SYS_SIGALTSTACK = 186, SYS_MMAP = 192,
+    SYS_EXIT = 248, SYS_OPENAT = 322,
+};
+
+/* In assembly, because the number goes in r7, which Thumb code keeps for its frame pointer. */
+long __orch_system_call(long a, long b, long c, long d, long e, long number);
+
+static long system_call(long number, long a, long b, long c, long d, long e) {
+    return __orch_system_call(a, b, c, d, e, number);
+}
+
+__asm__(
+    ".text\n"
+    ".irp name, _start, __orch_system_call, __orch_trampoline\n"
+    "    .globl \\name\n"
+    "    .type \\name, %function\n"
+    ".endr\n"
+    "_start:\n"
+    "    mov r0, sp\n"
+    "    bl __orch_main\n"
+
+    "__orch_system_call:\n"
+    "    push {r4, r5, r7, lr}\n"
+    "    ldr r4, [sp, #16]\n"
+    "    ldr r7, [sp, #20]\n"
+    "    mov r5, #0\n"
+    "    svc #0\n"
+    "    pop {r4, r5, r7, pc}\n"
+
+    /* Swaps the callee-saved registers with frame.saved: sentinels go in, and come back out. */
+    ".macro exchange\n"
+    "    ldr r12, =__orch_frame\n"
+    "    add r1, r12, #56\n"
+    "    .irp name, r4, r5, r6, r7, r8, r9, r10, r11\n"
+    "        ldr r2, [r1]\n"
+    "        str \\name, [r1], #4\n"
+    "        mov \\name, r2\n"
+    "    .endr\n"
+#ifdef __ARM_FP
+    "    .irp name, d8, d9, d10, d11, d12, d13, d14, d15\n"
+    "        ldm r1, {r2, r3}\n"
+    "        vstmia r1!, {\\name}\n"
+    "        vmov \\name, r2, r3\n"
+    "    .endr\n"
+#endif
+    ".endm\n"
+
+    "__orch_trampoline:\n"
+    "    push {r12, lr}\n"
+    "    exchange\n"
+    "    str sp, [r12, #12]\n"
+    "    ldr sp, [r12, #4]\n"
+    "    add r0, r12, #24\n"
+    "    ldm r0, {r0-r3}\n"
+    "    ldr r12, [r12]\n"
+    "    blx r12\n"
+    "    exchange\n"
+    "    str r0, [r12, #16]\n"
+    "    str sp, [r12, #8]\n"
+    "    ldr sp, [r12, #12]\n"
+    "    pop {r12, pc}\n"
+    ".ltorg\n");

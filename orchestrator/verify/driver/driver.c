@@ -1,0 +1,207 @@
+/* Runs cases against a library and reports what happened; the host does the judging.
+ *
+ *     driver [CASES [RESULTS]]        default: standard input and output
+ *
+ * A case is some buffers and a sequence of calls. protocol.py describes the two streams.
+ * There is no libc here, and no memcpy either: a library that needs one must fail to link.
+ */
+typedef __SIZE_TYPE__ size_t;
+typedef __UINTPTR_TYPE__ uintptr_t;
+typedef __UINT32_TYPE__ uint32_t;
+typedef __UINT64_TYPE__ Word;
+
+#if defined __x86_64__
+#include "x86_64.h"
+#elif defined __aarch64__
+#include "aarch64.h"
+#elif defined __arm__
+#include "arm.h"
+#endif
+#include "linux.h"
+
+enum { RETURNED = 0, SKIPPED = 255, MAX_BUFFERS = 1024, GUARD_BYTES = 1 << 20 };
+enum { SPARE_STACK_BYTES = 3072, CALLER_FRAME_BYTES = 256 };
+#define GREETING 0x317672646863726full /* "orchdrv1" */
+#define STACK_PAINT ((uintptr_t)0xfff5c3a5fff5c3a5ull)
+#define AT_END ((Word)-1)
+
+typedef struct { Word group, milliseconds, stack_bytes, buffers, calls, call_words; } Case;
+typedef struct { Word size, offset, fill; } Buffer;
+typedef struct { Word is_buffer, value; } Argument;
+typedef struct { Word function, count; Argument arguments[]; } Call;
+typedef struct { Word ending, calls_returned, fault_address, stack_pointer; } Report;
+typedef struct { Word address, stray_write; } BufferReport;
+typedef struct { Word result, stack_bytes, lost_registers, wrote_callers_frame; } CallReport;
+
+/* Whole pages, with nothing mapped on either side. */
+typedef struct { char *start; size_t size; } Region;
+
+/* All that the trampoline touches. It can trust no register after the call, so this is global. */
+struct {
+    uintptr_t function, stack_pointer, stack_pointer_after, own_stack_pointer, result;
+    uintptr_t unused, arguments[8], saved[SAVED_WORDS];
+} __orch_frame;
+void __orch_trampoline(void);
+
+extern const uintptr_t __orch_functions[], __orch_function_count;
+
+static size_t page_bytes;
+static Case current;
+static Report report;
+static Word abandoned_group = -1;
+static Buffer buffers[MAX_BUFFERS];
+static BufferReport buffer_reports[MAX_BUFFERS];
+static Region regions[MAX_BUFFERS], calls, call_reports, stack;
+
+static void resize(Region *region, size_t bytes) {
+    size_t size = ((bytes ? bytes : 1) + page_bytes - 1) & -page_bytes;
+    if (size == region->size) return;
+    if (region->size) unmap(region->start - GUARD_BYTES, region->size + 2 * GUARD_BYTES);
+    region->start = reserve(size + 2 * GUARD_BYTES) + GUARD_BYTES;
+    region->size = size;
+    make_usable(region->start, size);
+}
+
+static char *address_of(Word buffer) { return (char *)(uintptr_t)buffer_reports[buffer].address; }
+
+/* What shares a page with a buffer cannot be guarded, so it is filled, and looked at afterwards. */
+static void fill(char *from, char *to, Word pattern) {
+    for (Word *at = (Word *)((uintptr_t)from & -8); (char *)at < to; at++) *at = pattern;
+}
+
+static uintptr_t first_change(char *from, char *to, Word pattern) {
+    while (from < to) {
+        size_t phase = (uintptr_t)from & 7;
+        if (phase == 0 && to - from >= 8 && *(Word *)from == pattern) from += 8;
+        else if (*from == ((char *)&pattern)[phase]) from++;
+        else return (uintptr_t)from;
+    }
+    return 0;
+}
+
+static void load_buffer(Word index) {
+    Buffer *buffer = &buffers[index];
+    Region *region = &regions[index];
+    int at_end = buffer->offset == AT_END;
+    resize(region, buffer->size + (at_end ? 0 : buffer->offset));
+    char *start = region->start + (at_end ? region->size - buffer->size : buffer->offset);
+    fill(region->start, start, buffer->fill);
+    fill(start + buffer->size, region->start + region->size, buffer->fill);
+    if (!receive(start, buffer->size)) die("the cases end early\n");
+    buffer_reports[index].address = (uintptr_t)start;
+}
+
+static uintptr_t stray_write(Word index) {
+    Region *region = &regions[index];
+    Word pattern = buffers[index].fill;
+    char *start = address_of(index), *end = start + buffers[index].size;
+    uintptr_t after = first_change(end, region->start + region->size, pattern);
+    return after ? after : first_change(region->start, start, pattern);
+}
+
+static int load_case(void) {
+    if (!receive(&current, sizeof current)) return 0;
+    if (current.buffers > MAX_BUFFERS) die("a case has too many buffers\n");
+    resize(&calls, current.call_words * sizeof(Word));
+    resize(&call_reports, current.calls * sizeof(CallReport));
+    if (!receive(calls.start, current.call_words * sizeof(Word)) ||
+        !receive(buffers, current.buffers * sizeof(Buffer)))
+        die("the cases end early\n");
+    for (Word i = 0; i < current.buffers; i++) load_buffer(i);
+    report.calls_returned = report.fault_address = 0;
+    return 1;
+}
+
+static uintptr_t sentinel(int index) { return (uintptr_t)0x5e471e1d5e471e00ull + index; }
+
+static void run_call(const Call *call, CallReport *out) {
+    static unsigned turn;
+    resize(&stack, current.stack_bytes + SPARE_STACK_BYTES + call->count * sizeof(uintptr_t));
+    uintptr_t *bottom = (uintptr_t *)stack.start, *top = (uintptr_t *)(stack.start + stack.size);
+    for (uintptr_t *at = bottom; at < top; at++) *at = STACK_PAINT;
+
+    /* A function that realigns its frame uses more stack from some starting points than others. */
+    size_t stacked = call->count > REGISTER_ARGUMENTS ? call->count - REGISTER_ARGUMENTS : 0;
+    uintptr_t lowest = (uintptr_t)(top - stacked) - CALLER_FRAME_BYTES;
+    uintptr_t *entry = (uintptr_t *)((lowest & -64) - (turn++ * STACK_ALIGNMENT & 63));
+    for (size_t i = 0; i < call->count; i++) {
+        const Argument *argument = &call->arguments[i];
+        uintptr_t value =
+            argument->is_buffer ? (uintptr_t)address_of(argument->value) : argument->value;
+        if (i < REGISTER_ARGUMENTS) __orch_frame.arguments[i] = value;
+        else entry[i - REGISTER_ARGUMENTS] = value;
+    }
+    for (int i = 0; i < SAVED_WORDS; i++) __orch_frame.saved[i] = sentinel(i);
+    __orch_frame.function = __orch_functions[call->function];
+    report.stack_pointer = __orch_frame.stack_pointer = (uintptr_t)entry;
+
+    __orch_trampoline();
+
+    out->result = __orch_frame.result;
+    uintptr_t *deepest = bottom, *own = entry - RETURN_ADDRESS_WORDS;
+    while (deepest < own && *deepest == STACK_PAINT) deepest++;
+    out->stack_bytes = (char *)own - (char *)deepest;
+    uint32_t lost = __orch_frame.stack_pointer_after != (uintptr_t)entry;
+    for (int i = 0; i < SAVED_WORDS; i++)
+        if (__orch_frame.saved[i] != sentinel(i)) lost |= 2u << i;
+    out->lost_registers = lost;
+    out->wrote_callers_frame = 0;
+    for (uintptr_t *at = entry + stacked; at < top; at++)
+        if (*at != STACK_PAINT) out->wrote_callers_frame = 1;
+}
+
+static void run_case(void) {
+    const Call *call = (const Call *)calls.start;
+    set_cpu_timer(current.milliseconds);
+    for (; report.calls_returned < current.calls; report.calls_returned++) {
+        run_call(call, (CallReport *)call_reports.start + report.calls_returned);
+        call = (const Call *)&call->arguments[call->count];
+    }
+    set_cpu_timer(0);
+}
+
+static void send_report(Word ending) {
+    report.ending = ending;
+    for (Word i = 0; i < current.buffers; i++) buffer_reports[i].stray_write = stray_write(i);
+    send(&report, sizeof report);
+    send(buffer_reports, current.buffers * sizeof(BufferReport));
+    send(call_reports.start, report.calls_returned * sizeof(CallReport));
+    if (ending != RETURNED) return;
+    for (Word i = 0; i < current.buffers; i++) send(address_of(i), buffers[i].size);
+}
+
+static volatile int is_calling;
+
+static _Noreturn void serve(void) {
+    while (load_case()) {
+        int skipped = current.group == abandoned_group;
+        is_calling = 1;
+        if (!skipped) run_case();
+        is_calling = 0;
+        send_report(skipped ? SKIPPED : RETURNED);
+    }
+    leave(0);
+}
+
+/* Never returns: the remaining cases are served from here, on the signal stack. */
+static void on_signal(int number, const SignalInfo *info) {
+    set_cpu_timer(0);
+    if (!is_calling) die("the driver's own memory was damaged\n");
+    is_calling = 0;
+    report.fault_address = info->address;
+    abandoned_group = current.group;
+    send_report(number);
+    serve();
+}
+
+_Noreturn void __orch_main(uintptr_t *initial_stack) {
+    page_bytes = start_process(initial_stack);
+    catch_signals(on_signal);
+    Word word = GREETING;
+    send(&word, sizeof word);
+    for (uintptr_t i = 0; i < __orch_function_count; i++) {
+        word = __orch_functions[i];
+        send(&word, sizeof word);
+    }
+    serve();
+}

@@ -1,0 +1,43 @@
+"""Whether a build's files are the ones that its manifest describes."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from orchestrator.errors import BuildError
+from orchestrator.manifest import Manifest
+
+
+def read_library(folder: Path, manifest: Manifest) -> tuple[bytes, list[str]]:
+    """The static library, and how the files differ from the manifest.
+
+    Each file is read once, so the bytes that run are the bytes that were hashed.
+    """
+    recipe = manifest.id.partition("/")[0]
+    library, code = f"lib{recipe}.a", f"{recipe}.o"
+    contents, differences = {}, []
+    for name in dict.fromkeys([*manifest.files, library, code]):
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            raise BuildError(f"the manifest names {name!r}, which is outside the build's folder")
+        try:
+            contents[name] = (folder / name).read_bytes()
+        except OSError as error:
+            problem = f"cannot read {name}: {error.strerror}"
+            if name == library:
+                raise BuildError(problem) from error
+            differences.append(problem)
+            continue
+        if hashlib.sha256(contents[name]).hexdigest() != manifest.files.get(name):
+            differences.append(f"{name} differs from the manifest")
+    if code in contents and contents[code] not in _members(contents[library]):
+        differences.append(f"{code} is not the object in {library}")
+    return contents[library], differences
+
+
+def _members(archive: bytes) -> Iterator[bytes]:
+    """After an 8-byte signature, each has a 60-byte header and starts at an even offset."""
+    start = 8 + 60
+    while (digits := archive[start - 12 : start - 2].strip()).isdigit():
+        size = int(digits)
+        yield archive[start : start + size]
+        start += size + size % 2 + 60

@@ -1,0 +1,86 @@
+"""An operand's memory: the values that go in, and what is wrong with those that come out."""
+
+from enum import Enum
+
+import numpy as np
+
+from orchestrator.dtypes import DType
+from orchestrator.kernels.operand import Operand
+from orchestrator.kernels.reference import Array, Expectation
+
+# Signalling NaNs: reading one spoils the result, and any arithmetic on one changes its bits.
+POISON = {
+    DType.F32: (0x7FA5A5A5).to_bytes(4, "little"),
+    DType.F64: (0x7FF5A5A5A5A5A5A5).to_bytes(8, "little"),
+    DType.I32: (0x7FA5A5A5).to_bytes(4, "little"),
+}
+_SMALL_INTEGERS = np.array([-5, -4, -3, -2, -1, 1, 2, 3, 4, 5], np.int8)
+
+
+class Values(Enum):
+    INTEGERS = "small integers"
+    RANDOM = "random values"
+    NOT_FINITE = "NaN and infinity"
+
+
+def elements(memory: Array, operand: Operand) -> Array:
+    """A view of the operand's elements, without the padding."""
+    strides = [step * memory.itemsize for step in operand.strides]
+    return np.ndarray(operand.shape, memory.dtype, memory, strides=strides)
+
+
+def make_memory(
+    operand: Operand, dtype: DType, values: Values, random: np.random.Generator
+) -> Array:
+    """Padding is poison, and so is all of an operand that must not be read."""
+    memory = np.frombuffer(bytearray(POISON[dtype]) * operand.extent, dtype.numpy_name)
+    if not operand.is_read:
+        return memory
+    view = elements(memory, operand)
+    if values is not Values.RANDOM:
+        # No zeros, so that every term of every sum counts.
+        view[...] = _SMALL_INTEGERS[random.integers(len(_SMALL_INTEGERS), size=view.shape)]
+    elif dtype.is_float:
+        view[...] = random.standard_normal(view.shape)
+    else:
+        view[...] = random.integers(-(2**31), 2**31, view.shape)
+    if values is Values.NOT_FINITE:
+        # Few enough that most results stay finite, and would show a NaN that strays.
+        view.flat[random.integers(view.size)] = random.choice([np.inf, -np.inf])
+        if random.integers(2):
+            view.flat[random.integers(view.size)] = np.nan
+    return memory
+
+
+def wrong_element(operand: Operand, memory: Array, expected: Expectation) -> str | None:
+    actual = elements(memory, operand)
+    with np.errstate(all="ignore"):
+        error = np.abs(actual.astype(np.float64) - expected.value)
+        is_right = np.where(
+            np.isfinite(expected.value),
+            error <= expected.tolerance,
+            (actual == expected.value) | (np.isnan(actual) & np.isnan(expected.value)),
+        )
+    if is_right.all():
+        return None
+    first = np.unravel_index(np.argmin(is_right), is_right.shape)
+    tolerance = np.broadcast_to(expected.tolerance, actual.shape)[first]
+    within = f" within {tolerance:.2g}" if tolerance else ""
+    # A batch of one is how specs say that there is no batch.
+    index = first[1:] if len(first) == 3 and operand.shape[0] == 1 else first
+    return (
+        f"{operand.name}{''.join(f'[{i}]' for i in index)} is {actual[first]!s}, expected "
+        f"{expected.value[first].astype(actual.dtype)!s}{within}; "
+        f"{is_right.size - np.count_nonzero(is_right)} of {is_right.size} elements are wrong"
+    )
+
+
+def forbidden_change(operand: Operand, before: Array, after: Array, writes: bool) -> str | None:
+    bits = f"u{before.itemsize}"
+    changed = before.view(bits) != after.view(bits)
+    if writes:
+        elements(changed, operand)[...] = False
+    if not changed.any():
+        return None
+    what = f"the padding of {operand.name}" if writes else operand.name
+    return f"changed {what}, {np.argmax(changed)} elements from its start"

@@ -1,0 +1,134 @@
+"""The two streams between the host and driver/driver.c. Every number is 8 bytes, little-endian.
+
+cases    for each case: a header, its calls, its buffers' descriptions, their content
+results  a greeting and each function's address; then for each case: a report, one for each
+         buffer, one for each call that returned and, if all did, the buffers' content
+"""
+
+import struct
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import BinaryIO, NamedTuple
+
+GREETING = b"orchdrv1"
+_AT_END = 2**64 - 1
+_MAX_MILLISECONDS = 2**31
+
+
+@dataclass(frozen=True)
+class Buffer:
+    name: str
+    content: bytes
+    fill: bytes
+    """One element. The driver surrounds the buffer with copies of it, up to the guard pages."""
+    offset: int | None
+    """Bytes after a guard page; None puts the buffer's end flush against one."""
+
+
+class Call(NamedTuple):
+    function: int
+    arguments: tuple[str | int, ...]
+    """The name of a buffer stands for its address."""
+
+
+@dataclass(frozen=True)
+class Case:
+    buffers: tuple[Buffer, ...]
+    calls: tuple[Call, ...]
+    work: int
+    """About how many multiply-adds the calls take."""
+    stack_bytes: int | None = None
+    """What the last call may use."""
+
+
+class Ending(IntEnum):
+    """Linux's signal numbers, but for the first and the last."""
+
+    RETURNED = 0
+    ILLEGAL_INSTRUCTION = 4
+    TRAP = 5
+    BUS_ERROR = 7
+    ARITHMETIC_FAULT = 8
+    MEMORY_FAULT = 11
+    OUT_OF_TIME = 27
+    SKIPPED = 255
+
+
+class BufferReport(NamedTuple):
+    address: int
+    stray_write: int
+    """The address of a changed byte beside the buffer, or 0."""
+
+
+class CallReport(NamedTuple):
+    result: int
+    stack_bytes: int
+    lost_registers: int
+    """Bit 0 is the stack pointer; the others follow the trampoline's order."""
+    wrote_callers_frame: int
+
+
+@dataclass(frozen=True)
+class Report:
+    ending: Ending
+    fault_address: int
+    stack_pointer: int
+    buffers: tuple[BufferReport, ...]
+    calls: tuple[CallReport, ...]
+    contents: dict[str, bytes]
+
+
+class BrokenResultsError(Exception):
+    """The results end early, or make no sense."""
+
+
+def write_case(stream: BinaryIO, case: Case, group: int, seconds: float) -> None:
+    """After a fault or a hang, the driver skips the rest of that case's `group`."""
+    index = {buffer.name: position for position, buffer in enumerate(case.buffers)}
+    calls = []
+    for call in case.calls:
+        calls += [call.function, len(call.arguments)]
+        for argument in call.arguments:
+            calls += [1, index[argument]] if isinstance(argument, str) else [0, argument]
+    milliseconds = min(round(1000 * seconds), _MAX_MILLISECONDS)
+    words = [group, milliseconds, case.stack_bytes or 0, len(index), len(case.calls), len(calls)]
+    words += calls
+    for buffer in case.buffers:
+        fill = int.from_bytes((buffer.fill * 8)[:8], "little")
+        words += [len(buffer.content), _AT_END if buffer.offset is None else buffer.offset, fill]
+    stream.write(struct.pack(f"<{len(words)}Q", *words))
+    stream.writelines(buffer.content for buffer in case.buffers)
+
+
+def read_addresses(stream: BinaryIO, function_count: int) -> tuple[int, ...]:
+    if _read(stream, len(GREETING)) != GREETING:
+        raise BrokenResultsError
+    return _read_words(stream, function_count)
+
+
+def read_report(stream: BinaryIO, case: Case) -> Report:
+    ending, returned, fault_address, stack_pointer = _read_words(stream, 4)
+    has_returned = ending == Ending.RETURNED
+    if ending not in tuple(Ending) or returned > len(case.calls):
+        raise BrokenResultsError
+    if has_returned and returned != len(case.calls):
+        raise BrokenResultsError
+    return Report(
+        Ending(ending),
+        fault_address,
+        stack_pointer,
+        tuple(BufferReport(*_read_words(stream, 2)) for _ in case.buffers),
+        tuple(CallReport(*_read_words(stream, 4)) for _ in range(returned)),
+        {b.name: _read(stream, len(b.content)) for b in case.buffers if has_returned},
+    )
+
+
+def _read_words(stream: BinaryIO, count: int) -> tuple[int, ...]:
+    return struct.unpack(f"<{count}Q", _read(stream, 8 * count))
+
+
+def _read(stream: BinaryIO, size: int) -> bytes:
+    data = stream.read(size)
+    if len(data) < size:
+        raise BrokenResultsError
+    return data

@@ -1,0 +1,1 @@
+"""The ways to execute the driver, behind one Protocol."""

@@ -1,0 +1,60 @@
+"""What a CPU must have to run a target's code, and the weakest QEMU model that has it."""
+
+from orchestrator.target.model import Architecture, Target
+from orchestrator.verify.runners.base import CannotRunError
+
+# LLVM's name to QEMU's.
+_X86_FLAGS = {"sse3": "pni", "sahf": "lahf-lm", "bmi": "bmi1", "lzcnt": "abm"}
+_X86_FLAGS |= {name: name for name in ("ssse3", "sse4.1", "sse4.2", "sse4a", "popcnt", "movbe")}
+_X86_FLAGS |= {name: name for name in ("xsave", "avx", "avx2", "fma", "f16c", "bmi2", "adx")}
+_X86_NOT_EMULATED = ("avx512", "avx10", "fma4", "xop", "tbm", "egpr", "ndd", "push2pop2", "ccmp")
+_AARCH64_NOT_EMULATED = {"cssc", "sve2p1"}
+
+
+def needed_features(target: Target) -> frozenset[str]:
+    """Those that LLVM may use for arithmetic. A CPU's name also brings many that only an
+    intrinsic or an operating system uses, and that virtual machines often hide."""
+    features = target.enabled_features
+    match target.architecture:
+        case Architecture.X86_64:
+            return features & _X86_FLAGS.keys() | _not_emulated(target)
+        case Architecture.AARCH64:
+            return features & {"fp-armv8", "neon", "sve", "sve2"} | _not_emulated(target)
+        case Architecture.ARM:
+            return features & {"neon", "vfp3", "vfp4", "hwdiv-arm", "fp-armv8"}
+
+
+def qemu_cpu(target: Target) -> str:
+    """On the weakest model, an instruction that the target does not allow faults."""
+    if lacking := _not_emulated(target):
+        raise CannotRunError(f"QEMU does not emulate {name_features(lacking)}")
+    features = target.enabled_features
+    match target.architecture:
+        case Architecture.X86_64:
+            flags = (f"{q}={'on' if f in features else 'off'}" for f, q in _X86_FLAGS.items())
+            # Without `enforce`, QEMU only warns of a feature that it lacks.
+            return ",".join(["qemu64", *flags, "enforce"])
+        case Architecture.AARCH64:
+            if "sve" in features:
+                return "max"
+            if "v8.3a" in features:
+                return "max,sve=off"
+            return "cortex-a76" if "v8.1a" in features else "cortex-a53"
+        case Architecture.ARM:
+            if "fp-armv8d16" in features:
+                return "max"
+            model = "cortex-a7" if features & {"vfp4d16", "hwdiv-arm"} else "cortex-a9"
+            return model if "neon" in features else f"{model},neon=off"
+
+
+def name_features(features: frozenset[str]) -> str:
+    if "avx512f" in features:
+        return "AVX-512"
+    return "AVX" if "avx" in features else ", ".join(sorted(features))
+
+
+def _not_emulated(target: Target) -> frozenset[str]:
+    features = target.enabled_features
+    if target.architecture is Architecture.X86_64:
+        return frozenset(f for f in features if f.startswith(_X86_NOT_EMULATED))
+    return features & _AARCH64_NOT_EMULATED

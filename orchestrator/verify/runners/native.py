@@ -1,0 +1,40 @@
+"""Runs the driver directly."""
+
+import platform
+import sys
+
+from orchestrator.codegen.llvm import host_features
+from orchestrator.target.model import Target
+from orchestrator.verify.runners.base import CannotRunError, Job
+from orchestrator.verify.runners.cpus import name_features, needed_features
+from orchestrator.verify.runners.process import run_process
+
+_MACHINES = {"amd64": "x86_64", "arm64": "aarch64", "armv7l": "arm", "armv8l": "arm"}
+
+
+class NativeRunner:
+    name = "native"
+    least_work_per_second = 2e7
+
+    def check(self, target: Target) -> None:
+        if sys.platform != "linux":
+            raise CannotRunError("it needs Linux")
+        if shortfall := _cpu_shortfall(target):
+            raise CannotRunError(shortfall)
+
+    def run(self, job: Job) -> str:
+        return run_process([job.driver], job)
+
+
+def runs_natively(target: Target) -> bool:
+    """Whether this CPU can execute the target's code."""
+    return _cpu_shortfall(target) is None
+
+
+def _cpu_shortfall(target: Target) -> str | None:
+    machine = platform.machine().lower()
+    if _MACHINES.get(machine, machine) != target.architecture:
+        return f"this CPU is not {target.architecture}"
+    present = {feature for feature, is_present in host_features().items() if is_present}
+    lacking = needed_features(target) - present
+    return f"this CPU lacks {name_features(lacking)}" if lacking else None

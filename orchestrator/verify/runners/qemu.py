@@ -1,0 +1,42 @@
+"""Runs the driver under QEMU's user-mode emulator."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from orchestrator.target.model import Target
+from orchestrator.verify.runners.base import EMULATED_WORK_PER_SECOND, CannotRunError, Job
+from orchestrator.verify.runners.cpus import qemu_cpu
+from orchestrator.verify.runners.process import run_process
+
+_SECONDS_TO_ANSWER = 30
+
+
+class QemuRunner:
+    name = "qemu"
+    least_work_per_second = EMULATED_WORK_PER_SECOND
+
+    def check(self, target: Target) -> None:
+        command = _command(target)
+        try:
+            # QEMU makes its CPU before it finds that this is no program.
+            complaints = subprocess.run(
+                [*command, os.devnull], capture_output=True, timeout=_SECONDS_TO_ANSWER
+            ).stderr.decode(errors="replace")
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise CannotRunError(f"{command[0]} does not work; install qemu-user again") from error
+        if lacking := re.findall(r"TCG doesn't support requested feature: \S+\.(\S+)", complaints):
+            raise CannotRunError(f"this QEMU lacks {', '.join(lacking)}; install 7.2 or later")
+
+    def run(self, job: Job) -> str:
+        return run_process([*_command(job.target), job.driver], job)
+
+
+def _command(target: Target) -> list[str]:
+    cpu, name = qemu_cpu(target), f"qemu-{target.architecture}"
+    program = shutil.which(name) or shutil.which(f"{name}-static")
+    if not program:
+        raise CannotRunError(f"{name} is not on the PATH; install qemu-user")
+    return [str(Path(program).absolute()), "-cpu", cpu]

@@ -1,0 +1,23 @@
+"""A case for the driver, together with the means to judge its answer."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from orchestrator.verify.protocol import Case, Report
+
+
+@dataclass(frozen=True)
+class Trial:
+    description: str
+    case: Case
+    wrong_answer: Callable[[Report, Sequence[int]], str | None]
+    """Given the report of calls that all returned, and the address of each function."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What gets a verdict: a kernel or a lookup function."""
+
+    symbol: str
+    trials: Callable[[], Iterator[Trial]]
+    """Gives the same trials each time, so that only one need be in memory."""
