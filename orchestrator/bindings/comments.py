@@ -17,13 +17,16 @@ def describe_kernel(spec: Spec) -> list[str]:
     for at_one, at_two in zip(one.operands(), two.operands(), strict=True):
         lines.append(f"  {at_one.name}: {_access(at_one)}; {_layout(at_one, at_two)}")
     if spec.runtime_key:
-        lines.append(f"  count: the value of {spec.runtime_key}; 0 does nothing")
+        limit = f", at most {most}" if (most := spec.max_count) else ""
+        lines.append(f"  count: the value of {spec.runtime_key}{limit}; 0 does nothing")
     return lines
 
 
 def _access(operand: Operand) -> str:
     if operand.is_written:
         return "read and written" if operand.is_read else "written"
+    if operand.may_be_result:
+        return "read, and may be the output itself"
     return "read" if operand.is_read else "not read"
 
 

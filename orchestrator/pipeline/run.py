@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from orchestrator import manifest
+from orchestrator.errors import UsageError
 from orchestrator.manifest import Manifest, Status, Verification
 from orchestrator.pipeline import tasks
 from orchestrator.pipeline.folder import publish, staging_for, store_manifest
@@ -52,7 +53,7 @@ def _fail_build(build: Build, out: Path, reason: str) -> Manifest:
 
 def _fail_verification(stored: Manifest, folder: Path, reason: str) -> Manifest:
     record = stored.refuted(Verification(status=Status.FAILED, reason=reason))
-    with suppress(OSError), staging_for(folder) as staging:
+    with suppress(OSError, UsageError), staging_for(folder) as staging:
         if manifest.read(folder) == stored:
             store_manifest(record, staging, folder)
     return record
