@@ -20,5 +20,9 @@ def print_error(message: object) -> None:
     stderr.print(Text.assemble(("error: ", "bold red"), literal(str(message), console=stderr)))
 
 
+def print_warning(message: str) -> None:
+    stderr.print(Text.assemble(("warning: ", "yellow"), literal(message, console=stderr)))
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,7 +1,7 @@
 """Lays a table out so that nothing in it is ever cut short."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from rich import box
 from rich.table import Table
@@ -15,15 +15,15 @@ _NARROWEST_NAME = 16
 
 class Column(NamedTuple):
     heading: str
-    is_figure: bool = False
+    justify: Literal["left", "right"]
 
 
 def words(*headings: str) -> list[Column]:
-    return [Column(heading) for heading in headings]
+    return [Column(heading, "left") for heading in headings]
 
 
 def figures(*headings: str) -> list[Column]:
-    return [Column(heading, is_figure=True) for heading in headings]
+    return [Column(heading, "right") for heading in headings]
 
 
 class Grid:
@@ -53,15 +53,13 @@ class Grid:
         widths = [min(names, max(names + self._spare(gap), _NARROWEST_NAME)), *others]
         table = Table(
             box=box.SIMPLE_HEAD,
-            safe_box=False,
             show_edge=False,
             padding=(0, gap - 1, 0, 0),
             pad_edge=False,
             border_style="dim",
         )
         for column, width in zip(self._columns, widths, strict=True):
-            justify = "right" if column.is_figure else "left"
-            table.add_column(column.heading, justify=justify, width=width, overflow="fold")  # type: ignore[arg-type]
+            table.add_column(column.heading, justify=column.justify, width=width, overflow="fold")
         for row in self._rows:
             table.add_row(*row)
         # In a window that is too narrow even so, rich would drop digits. Let the lines run over.

@@ -1,4 +1,4 @@
-"""The tables of targets, kernels and builds."""
+"""The report of some builds: their targets, their kernels, then their verdicts."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from orchestrator.dtypes import DType
 from orchestrator.manifest import KernelRecord, Manifest, Status, TargetRecord
 from orchestrator.report.console import counted, literal, stdout
 from orchestrator.report.grid import Cell, Column, Grid, figures, words
+from orchestrator.report.targets import print_targets
 from orchestrator.report.verdicts import print_reasons, print_total, verdict
 
 MOST_KERNELS_LISTED = 24
@@ -38,35 +38,17 @@ def _grouped(
     return groups
 
 
-def print_builds(manifests: Sequence[Manifest], all_rows: bool = False, unbuilt: int = 0) -> None:
-    """`unbuilt` builds failed before they had a manifest, and count in the total."""
-    if manifests:
-        print_targets({m.target.model_dump_json(): m.target for m in manifests}.values())
-        for recipe, builds in _grouped(manifests, lambda id: id.recipe).items():
-            if all_rows or all(len(build.kernels) <= MOST_KERNELS_LISTED for build in builds):
-                _print_kernels(builds)
-            else:
-                _print_summary(recipe, builds)
-        _print_objects(manifests)
-        print_reasons(manifests)
-    print_total(manifests, unbuilt)
-
-
-def print_targets(targets: Iterable[TargetRecord]) -> None:
-    lanes = f"lanes {'/'.join(DType)}"
-    columns = [*words("target", "cpu"), *figures("vector bytes", "registers", lanes, "align")]
-    rows: list[list[Cell]] = [
-        [
-            target.name,
-            target.cpu,
-            target.vector_register_bytes or "-",
-            target.vector_register_count or "-",
-            "/".join(str(target.lanes.get(dtype, "-")) for dtype in DType),
-            target.vector_register_bytes or "-",
-        ]
-        for target in targets
-    ]
-    Grid("Targets", columns, rows).print()
+def print_builds(manifests: Sequence[Manifest], all_rows: bool = False) -> None:
+    print_targets(manifest.target for manifest in manifests)
+    compiled = [manifest for manifest in manifests if manifest.kernels]
+    for recipe, builds in _grouped(compiled, lambda id: id.recipe).items():
+        if all_rows or all(len(build.kernels) <= MOST_KERNELS_LISTED for build in builds):
+            _print_kernels(builds)
+        else:
+            _print_summary(recipe, builds)
+    _print_objects(manifests)
+    print_reasons(manifests)
+    print_total(manifests)
 
 
 def _print_kernels(recipe_builds: Sequence[Manifest]) -> None:
@@ -106,7 +88,7 @@ def _registers(used: int, target: TargetRecord) -> str:
 
 
 def _spills(kernels: Sequence[KernelRecord]) -> Text:
-    most = max((kernel.spills for kernel in kernels), default=0)
+    most = max(kernel.spills for kernel in kernels)
     if any(kernel.inner_loop_spills for kernel in kernels):
         return Text(f"{most}!", "bold red")
     return Text(str(most), "yellow" if most else "")
@@ -116,13 +98,13 @@ def _print_summary(recipe: str, builds: Sequence[Manifest]) -> None:
     groups: dict[str, dict[str, Sequence[Cell]]] = defaultdict(dict)
     for build in builds:
         kernels = build.kernels
-        sizes = sorted(kernel.code_size_bytes for kernel in kernels) or [0]
+        sizes = sorted(kernel.code_size_bytes for kernel in kernels)
         passed = sum(kernel.verification.status is Status.PASSED for kernel in kernels)
         groups[_id(build).target][_id(build).option_set] = [
-            _registers(max((k.vector_registers_used for k in kernels), default=0), build.target),
+            _registers(max(k.vector_registers_used for k in kernels), build.target),
             _spills(kernels),
-            max((kernel.stack_bytes for kernel in kernels), default=0),
-            max((kernel.preferred_alignment for kernel in kernels), default=0),
+            max(kernel.stack_bytes for kernel in kernels),
+            max(kernel.preferred_alignment for kernel in kernels),
             sizes[-1],
             sizes[len(sizes) // 2],
             Text(f"{passed}/{len(kernels)}", verdict(build.verification.status).style),
@@ -167,8 +149,8 @@ def _print_objects(manifests: Sequence[Manifest]) -> None:
     rows: list[list[Cell]] = [
         [
             manifest.id,
-            manifest.code_size_bytes,
-            manifest.constant_bytes,
+            manifest.code_size_bytes if manifest.files else "-",
+            manifest.constant_bytes if manifest.files else "-",
             verdict(manifest.verification.status),
             manifest.verification.runner or "-",
         ]

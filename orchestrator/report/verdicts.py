@@ -40,10 +40,9 @@ def _reasons(manifest: Manifest) -> str:
     return "\n".join(filter(None, lines)) or "no reason was recorded"
 
 
-def print_total(manifests: Sequence[Manifest], unbuilt: int) -> None:
+def print_total(manifests: Sequence[Manifest]) -> None:
     counts = Counter(manifest.verification.status for manifest in manifests)
-    counts[Status.FAILED] += unbuilt
     kernels = counted(sum(len(manifest.kernels) for manifest in manifests), "kernel")
     parts = [Text(f"{counts[s]} {s}", _STYLES[s]) for s in Status if counts[s]]
-    heading = f"{counted(counts.total(), 'build')}, {kernels}{':' if parts else ''}"
+    heading = f"{counted(counts.total(), 'build')}, {kernels}:"
     stdout.print(Text(heading, "bold"), Text(", ").join(parts))

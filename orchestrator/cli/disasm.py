@@ -1,0 +1,98 @@
+"""`orch disasm`"""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator.errors import BuildError, UsageError
+
+if TYPE_CHECKING:
+    from orchestrator.binary.inspect import Inspector
+    from orchestrator.manifest import Manifest
+
+_MOST_NAMED = 12
+
+
+def disasm(
+    root: Annotated[
+        Path,
+        typer.Argument(
+            metavar="BUILD_DIR", help="One build, such as build/demo/x86_64-avx2/speed."
+        ),
+    ],
+    kernel: Annotated[
+        str | None,
+        typer.Argument(metavar="[KERNEL]", help="A kernel's name or a symbol; default: all."),
+    ] = None,
+) -> None:
+    """Show a build's code, with loops and spills marked."""
+    from orchestrator import manifest
+    from orchestrator.binary.listing import annotate
+    from orchestrator.report.disassembly import print_function
+
+    folder = _only_build(root)
+    build = manifest.read(folder)
+    inspector = _open_object(folder, build)
+    symbols = [function.symbols[0] for function in inspector.file.functions]
+    if kernel is not None:
+        symbols = [_symbol(kernel, build, inspector.functions)]
+    records = {record.symbol: record for record in build.kernels}
+    for symbol in symbols:
+        function = inspector.functions[symbol]
+        print_function(
+            list(dict.fromkeys([symbol, *function.symbols])),
+            records.get(symbol),
+            build.target,
+            inspector.facts(function),
+            annotate(inspector.analyse(function)),
+        )
+
+
+def _only_build(root: Path) -> Path:
+    from orchestrator.manifest import find_builds
+
+    if root.is_file():
+        raise UsageError(f"{root} is a file; name the build's folder, such as {root.parent}")
+    folders = find_builds(root)
+    if len(folders) > 1:
+        listed = _some([str(folder) for folder in folders], "\n  ")
+        raise UsageError(f"{root} holds {len(folders)} builds; name one of them:\n  {listed}")
+    return folders[0]
+
+
+def _open_object(folder: Path, build: "Manifest") -> "Inspector":
+    from orchestrator.binary.inspect import Inspector
+    from orchestrator.fields import Mistake
+    from orchestrator.manifest import changed_files
+    from orchestrator.report.console import print_warning
+    from orchestrator.target.triple import parse_triple
+
+    if build.error and build.object_file not in build.files:
+        raise BuildError(f"{build.id} has no object: {build.error}")
+    path = folder / build.object_file
+    try:
+        inspector = Inspector(path.read_bytes(), parse_triple(build.target.triple)[0].architecture)
+    except (BuildError, Mistake) as error:
+        raise UsageError(f"{path}: {error}; `orch build` writes a new one") from None
+    if build.object_file in changed_files(folder, build):
+        print_warning(f"{path} has changed since the build; this is its code as it is now")
+    return inspector
+
+
+def _symbol(wanted: str, build: "Manifest", symbols: Collection[str]) -> str:
+    from difflib import get_close_matches
+
+    names = {symbol.removeprefix(f"{build.recipe_name}_"): symbol for symbol in symbols}
+    if (symbol := names.get(wanted, wanted)) in symbols:
+        return symbol
+    spellings = {name.lower(): name for name in (*symbols, *names)}
+    close = get_close_matches(wanted.lower(), spellings, n=1)
+    hint = f"did you mean '{spellings[close[0]]}'?" if close else f"it has {_some([*names], ', ')}"
+    raise UsageError(f"{build.id} has no kernel {wanted!r}; {hint}")
+
+
+def _some(names: list[str], separator: str) -> str:
+    rest = len(names) - _MOST_NAMED
+    return separator.join(names[:_MOST_NAMED] + [f"and {rest} more"] * (rest > 0))

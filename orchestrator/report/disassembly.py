@@ -1,0 +1,62 @@
+"""Prints a function's figures and its annotated code."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.text import Text
+
+from orchestrator.binary.inspect import FunctionFacts
+from orchestrator.binary.listing import Entry, Label
+from orchestrator.manifest import KernelRecord, TargetRecord
+from orchestrator.report.console import counted, literal, stdout
+
+
+def print_function(
+    symbols: Sequence[str],
+    kernel: KernelRecord | None,
+    target: TargetRecord,
+    facts: FunctionFacts,
+    entries: Iterable[Entry],
+) -> None:
+    """The function goes by the first of its symbols."""
+    heading = [f"shares its code with {', '.join(symbols[1:])}"] if symbols[1:] else []
+    if kernel:
+        heading.append(f"{kernel.strategy}, tile {kernel.tile}")
+    heading += _figures(facts, target)
+    lines = [
+        literal(f"{symbols[0]}:", "bold"),
+        *(literal(f"; {line}", "dim") for line in heading),
+    ]
+    for entry in entries:
+        if entry.label:
+            lines.append(_label(entry.label))
+        lines.append(_instruction(entry))
+    stdout.print(Text("\n").join(lines), end="\n\n")
+
+
+def _figures(facts: FunctionFacts, target: TargetRecord) -> list[str]:
+    undecoded = f" ({facts.undecoded_bytes} undecoded)" if facts.undecoded_bytes else ""
+    return [
+        f"{facts.code_size_bytes} bytes of code{undecoded}, {facts.stack_bytes} of stack, "
+        f"{facts.vector_registers_used}/{target.vector_register_count} vector registers",
+        f"{counted(facts.spills, 'spill')}; "
+        f"{facts.inner_loop_spills} spills and reloads in innermost loops",
+    ]
+
+
+def _label(label: Label) -> Text:
+    text = Text.assemble((f"{label.name}:", "cyan"))
+    if loop := label.loop:
+        text.append(f"  ; depth {loop.depth}{', innermost' if loop.is_innermost else ''}", "dim")
+    return text
+
+
+def _instruction(entry: Entry) -> Text:
+    code = f"{entry.mnemonic:<7} {entry.operands}".rstrip()
+    text = Text.assemble((f"{entry.offset:6x}  {'| ' * entry.depth}", "dim"), literal(code))
+    if entry.reference and entry.reference not in entry.operands:
+        text.append(literal(f"  ; {entry.reference}", "green"))
+    if entry.traffic:
+        text.append(f"  ; {entry.traffic}", "yellow")
+    if entry.is_undecoded:
+        text.append("  ; undecoded", "red")
+    return text

@@ -1,0 +1,41 @@
+"""The table of targets' vector facts."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from orchestrator.dtypes import DType
+from orchestrator.manifest import TargetRecord
+from orchestrator.report.grid import Cell, Grid, figures, words
+from orchestrator.target.model import Target
+
+_COLUMNS = [
+    *words("target", "cpu"),
+    *figures("vector bytes", "registers", f"lanes {'/'.join(DType)}", "align"),
+]
+
+
+def print_targets(targets: Iterable[TargetRecord]) -> None:
+    rows = [
+        _row(t.name, t.cpu, t.vector_register_bytes, t.vector_register_count, t.lanes)
+        for t in targets
+    ]
+    Grid("Targets", _COLUMNS, list(dict.fromkeys(rows))).print()
+
+
+def print_catalog(targets: Sequence[Target]) -> None:
+    rows = []
+    for target in targets:
+        facts = target.facts
+        lanes = {dtype.value: facts.lanes(dtype) for dtype in DType}
+        rows.append(
+            _row(target.name, target.cpu, facts.register_bytes, facts.register_count, lanes)
+        )
+    Grid("Targets", _COLUMNS, rows).print()
+    Grid("Triples", words("target", "triple"), [(t.name, t.triple) for t in targets]).print()
+
+
+def _row(
+    name: str, cpu: str, vector_bytes: int, registers: int, lanes: Mapping[str, int]
+) -> tuple[Cell, ...]:
+    """Operands are fastest when they are aligned to a whole vector."""
+    each_type = "/".join(str(lanes.get(dtype, "-")) for dtype in DType)
+    return (name, cpu, vector_bytes or "-", registers or "-", each_type, vector_bytes or "-")
