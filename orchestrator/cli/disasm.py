@@ -18,9 +18,7 @@ _MOST_NAMED = 12
 def disasm(
     root: Annotated[
         Path,
-        typer.Argument(
-            metavar="BUILD_DIR", help="One build, such as build/demo/x86_64-avx2/speed."
-        ),
+        typer.Argument(metavar="BUILD_DIR", help="A folder like build/demo/x86_64-avx2/speed."),
     ],
     kernel: Annotated[
         str | None,
