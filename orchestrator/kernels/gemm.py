@@ -1,31 +1,45 @@
-"""The `gemm` kernel: c = alpha * a * b + beta * c."""
+"""The `gemm` kernel: c = activation(alpha * a * b + beta * c + bias)."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from orchestrator.dtypes import DType
-from orchestrator.fields import Mistake, Number, Settings, Switch, integer, one_of
+from orchestrator.fields import Mistake, Number, Switch, expected, integer, one_of, parse_integer
+from orchestrator.kernels.base import (
+    MAX_DIMENSION,
+    MAX_OPERAND_BYTES,
+    BaseSpec,
+    Dimension,
+    Element,
+    Layout,
+)
 from orchestrator.kernels.operand import Operand
 
-MAX_DIMENSION = 1 << 20
-MAX_OPERAND_BYTES = 1 << 30
 
-Element = Annotated[
-    DType, one_of(*DType, aliases={n: t for t in DType for n in (t.numpy_name, t.c_name)})
+def _parse_count(value: object) -> int | str:
+    if str(value).lower() == "runtime":
+        return "runtime"
+    if str(value).isalpha():
+        raise expected("a whole number or runtime", value, "write it like 8, or runtime")
+    return parse_integer(value, 1, MAX_DIMENSION)
+
+
+_Count = Annotated[int | Literal["runtime"], BeforeValidator(_parse_count)]
+_Activation = Annotated[
+    Literal["relu", "tanh", "sigmoid", "gelu"] | None, one_of("relu", "tanh", "sigmoid", "gelu")
 ]
-Layout = Annotated[Literal["row", "col"], one_of("row", "col")]
-Dimension = Annotated[int, integer(1, MAX_DIMENSION)]
 _Leading = Annotated[int | None, integer(1, MAX_OPERAND_BYTES)]
 _Stride = Annotated[int | None, integer(0, MAX_OPERAND_BYTES)]
 
 
-class Gemm(Settings):
+class Gemm(BaseSpec):
     op: Annotated[Literal["gemm"], one_of("gemm")] = "gemm"
     dtype: Element = Field(DType.F32, description="The element type; i32 wraps.")
-    m: Dimension = Field(description="Rows of the result.")
-    n: Dimension = Field(description="Columns of the result.")
+    m: _Count = Field(description="Rows of the result, or runtime.")
+    n: _Count = Field(description="Columns of the result, or runtime.")
     k: Dimension = Field(description="Terms in each sum.")
     layout: Layout = Field("row", description="Row-major or column-major.")
     trans_a: Switch = Field(False, description="a is stored transposed.")
@@ -35,28 +49,89 @@ class Gemm(Settings):
     ldc: _Leading = Field(None, description="Leading dimension of c; default: tight.")
     alpha: Number = Field(1.0, description="Scales the product; with 0, a and b are not read.")
     beta: Number = Field(0.0, description="Scales the old c; with 0, c is not read.")
-    batch: Dimension = Field(1, description="Products in one call.")
+    batch: _Count = Field(1, description="Products in one call, or runtime.")
     stride_a: _Stride = Field(None, description="Elements between batches of a; 0 shares it.")
     stride_b: _Stride = Field(None, description="Elements between batches of b; 0 shares it.")
     stride_c: _Stride = Field(None, description="Elements between batches of c.")
+    bias: Switch = Field(False, description="Adds a vector of n elements to every row.")
+    activation: _Activation = Field(None, description="Applied last; i32 has relu only.")
+    packed_b: Switch = Field(False, description="b is a buffer that the pack function filled.")
 
     def operands(self) -> tuple[Operand, ...]:
-        """The pointer parameters in order, each indexed [batch, row, column]."""
+        """The matrices are indexed [batch, row, column]. A run-time count is taken as 1."""
         multiplies = self.alpha != 0
         return (
             Operand("a", *self._geometry("a"), is_read=multiplies),
             Operand("b", *self._geometry("b"), is_read=multiplies),
+            *[Operand("bias", (self.size("n"),), (1,))] * self.bias,
             Operand("c", *self._geometry("c"), is_read=self.beta != 0, is_written=True),
         )
+
+    @property
+    def shape_key(self) -> tuple[int, ...]:
+        return (self.size("m"), self.size("n"), self.k)
+
+    def size(self, key: str) -> int:
+        value = getattr(self, key)
+        return value if isinstance(value, int) else 1
+
+    @property
+    def runtime_key(self) -> str | None:
+        return next(iter(self._runtime_keys()), None)
+
+    @property
+    def max_count(self) -> int | None:
+        counts = range(1, MAX_DIMENSION + 1)
+        most = bisect_left(counts, True, key=lambda n: any(self.with_count(n)._layout_mistakes()))
+        return most if self.runtime_key and most < MAX_DIMENSION else None
+
+    @property
+    def packed_b_bytes(self) -> int | None:
+        copies = 1 if self.stride_b == 0 else self.size("batch")
+        return copies * self.k * self.size("n") * self.dtype.size if self.packed_b else None
 
     def formula(self) -> str:
         product = "a * b" if self.alpha == 1 else f"{self.alpha:g} * a * b"
         old = {0.0: "", 1.0: " + c"}.get(self.beta, f" + {self.beta:g} * c")
-        return f"c = {product}{old}"
+        total = product + old + " + bias" * self.bias
+        return f"c = {self.activation}({total})" if self.activation else f"c = {total}"
 
     def mistakes(self) -> Iterator[Mistake]:
-        """What is wrong between keys that are each valid."""
-        yield from self._scale_mistakes()
+        yield from self._type_mistakes()
+        yield from self._runtime_mistakes()
+        yield from self._layout_mistakes()
+        yield from super().mistakes()
+
+    def _runtime_keys(self) -> list[str]:
+        return [key for key in ("m", "n", "batch") if getattr(self, key) == "runtime"]
+
+    def _runtime_mistakes(self) -> Iterator[Mistake]:
+        keys = self._runtime_keys()
+        if len(keys) > 1:
+            yield Mistake(
+                f"expected one runtime size, got {' and '.join(keys)}",
+                f"give {keys[-1]} a number",
+                keys[-1],
+            )
+        if self.packed_b and "n" in keys:
+            yield Mistake("packed_b needs a fixed n", "give n a number", "n")
+        if self.packed_b and "batch" in keys and self.stride_b != 0:
+            yield Mistake(
+                "packed_b with a runtime batch needs one b for all products",
+                "add stride_b: 0",
+                "batch",
+            )
+        if "batch" in keys and self.with_count(2)._results_overlap():
+            yield self._overlap_mistake()
+
+    def _overlap_mistake(self) -> Mistake:
+        return Mistake(
+            f"expected results that do not overlap, but they do {self.stride_c} elements apart",
+            "leave stride_c out to put them one after another",
+            "stride_c",
+        )
+
+    def _layout_mistakes(self) -> Iterator[Mistake]:
         for name in "abc":
             leading, (_, length) = getattr(self, f"ld{name}"), self._stored_shape(name)
             if leading is not None and leading < length:
@@ -68,19 +143,13 @@ class Gemm(Settings):
                     f"ld{name}",
                 )
         if self._results_overlap():
-            yield Mistake(
-                f"expected results that do not overlap, but they do {self.stride_c} elements apart",
-                "leave stride_c out to put them one after another",
-                "stride_c",
-            )
-        for operand in self.operands():
-            if (size := operand.extent * self.dtype.size) > MAX_OPERAND_BYTES:
-                yield Mistake(
-                    f"expected at most {MAX_OPERAND_BYTES} bytes in {operand.name}, got {size}",
-                    "split the product into several calls",
-                )
+            yield self._overlap_mistake()
 
-    def _scale_mistakes(self) -> Iterator[Mistake]:
+    def _type_mistakes(self) -> Iterator[Mistake]:
+        if self.dtype is DType.I32 and self.activation not in (None, "relu"):
+            yield Mistake(
+                f"expected relu for i32, got {self.activation}", "use dtype f32", "activation"
+            )
         for key, value in (("alpha", self.alpha), ("beta", self.beta)):
             if self.dtype is DType.I32 and not (value.is_integer() and -(2**31) <= value < 2**31):
                 yield Mistake(
@@ -92,7 +161,8 @@ class Gemm(Settings):
                 )
 
     def _shape(self, name: str) -> tuple[int, int]:
-        return {"a": (self.m, self.k), "b": (self.k, self.n), "c": (self.m, self.n)}[name]
+        m, n, k = self.shape_key
+        return {"a": (m, k), "b": (k, n), "c": (m, n)}[name]
 
     def _rows_are_contiguous(self, name: str) -> bool:
         return (self.layout == "row") != {"a": self.trans_a, "b": self.trans_b, "c": False}[name]
@@ -108,7 +178,7 @@ class Gemm(Settings):
         stride = getattr(self, f"stride_{name}")
         strides = (leading, 1) if self._rows_are_contiguous(name) else (1, leading)
         return (
-            (self.batch, *self._shape(name)),
+            (self.size("batch"), *self._shape(name)),
             (lines * leading if stride is None else stride, *strides),
         )
 
@@ -118,7 +188,7 @@ class Gemm(Settings):
         leading = self.ldc or length
         if self.stride_c is None:
             return False
-        for apart in range(1, self.batch):
+        for apart in range(1, self.size("batch")):
             line, column = divmod(apart * self.stride_c, leading)
             if line >= lines:
                 return False

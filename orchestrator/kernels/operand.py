@@ -11,6 +11,8 @@ class Operand:
     """In elements. What lies between the elements is padding that the kernel leaves alone."""
     is_read: bool = True
     is_written: bool = False
+    may_be_result: bool = False
+    """The caller may pass the result's own pointer."""
 
     @property
     def extent(self) -> int:

@@ -1,15 +1,21 @@
 """What numpy says that a kernel computes, and how far from it a right answer may lie."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator.dtypes import DType
+from orchestrator.kernels.gemm import Gemm
 from orchestrator.kernels.spec import Spec
 
 Array = NDArray[Any]
+
+ACTIVATION_ERROR = 4
+"""In units of eps: relative to the result for tanh and sigmoid, and to the argument for gelu."""
+_GELU_STEEPEST_SLOPE = 1.13
 
 
 class Expectation(NamedTuple):
@@ -20,10 +26,46 @@ class Expectation(NamedTuple):
 
 def expect(spec: Spec, inputs: Mapping[str, Array]) -> Expectation:
     """The output, given each operand's content before the call, shaped as in `operands()`."""
-    with np.errstate(all="ignore"):
+    terms: list[tuple[float, tuple[Array, ...]]]
+    if isinstance(spec, Gemm):
         terms = [(spec.alpha, (inputs["a"], inputs["b"])), (spec.beta, (inputs["c"],))]
-        terms = [(scale, factors) for scale, factors in terms if scale != 0]
-        return _sum_of_products(spec.dtype, terms, spec.k, inputs["c"].shape)
+    else:
+        terms = [(1.0, (inputs["a"], inputs["x"]))]
+    terms += [(1.0, (inputs[name],)) for name in ("bias", "addend") if name in inputs]
+    terms = [(scale, factors) for scale, factors in terms if scale != 0]
+    with np.errstate(all="ignore"):
+        total = _sum_of_products(spec.dtype, terms, spec.k, spec.operands()[-1].shape)
+        if isinstance(spec, Gemm) and spec.activation:
+            return activate(spec.activation, spec.dtype, total)
+        return total
+
+
+def activate(name: str, dtype: DType, before: Expectation) -> Expectation:
+    """Carries the tolerance through an activation, and adds the activation's own stated error."""
+    x, slack = before
+    if name == "relu":
+        return Expectation(np.maximum(x, 0), slack)
+    function = _SMOOTH[name]
+    value, limits = function(x), np.finfo(dtype.numpy_name)
+    if name == "gelu":
+        carried, scale = _GELU_STEEPEST_SLOPE * slack, np.abs(x)
+    else:
+        carried = np.maximum(function(x + slack) - value, value - function(x - slack))
+        scale = np.abs(value)
+    own = ACTIVATION_ERROR * float(limits.eps) * scale + float(limits.tiny)
+    return Expectation(value, np.where(np.isfinite(x), carried + own, float(limits.tiny)))
+
+
+def _gelu(x: Array) -> Array:
+    below = np.vectorize(math.erfc, otypes=[np.float64])(-x / math.sqrt(2)) / 2
+    return np.where(below == 0, 0.0, x * below)
+
+
+_SMOOTH: dict[str, Callable[[Array], Array]] = {
+    "tanh": np.tanh,
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "gelu": _gelu,
+}
 
 
 def _sum_of_products(
@@ -49,5 +91,5 @@ def _sum_of_products(
     exact = whole & (magnitude <= 1 / limits.eps)
     # One rounding for each term of the sum and for each of the epilogue's steps, in the kernel
     # and again in the float64 reference; eps is two roundings.
-    bound = (depth + 3) * float(limits.eps) * magnitude + float(limits.tiny)
+    bound = (depth + 4) * float(limits.eps) * magnitude + float(limits.tiny)
     return Expectation(value, np.where(exact | ~np.isfinite(value), 0.0, bound))

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.kernels.gemm import Gemm
+from orchestrator.kernels.gemv import Gemv
 from orchestrator.options import Options
 
-Spec = Gemm
-OPS: dict[str, type[Spec]] = {"gemm": Gemm}
+Spec = Gemm | Gemv
+OPS: dict[str, type[Spec]] = {"gemm": Gemm, "gemv": Gemv}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""From plans to LLVM IR to an object."""

@@ -1,0 +1,101 @@
+"""Loops and addresses."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from llvmlite import ir
+
+from orchestrator.codegen.llvm import POINTER
+from orchestrator.kernels.product import RUNTIME
+
+
+class Flow:
+    """Control flow in one function.
+
+    A loop carries a list of values. The body sees them in the list and replaces them there with
+    those for the next iteration; after the loop the list holds the last ones.
+    """
+
+    def __init__(self, function: ir.Function, index: ir.IntType, count: ir.Value | None) -> None:
+        self.builder = ir.IRBuilder(function.append_basic_block("entry"))
+        self.index = index
+        self._count = count
+
+    def number(self, value: int) -> ir.Value:
+        """A size or an offset, which may hold multiples of the run-time count."""
+        multiple, constant = divmod(value, RUNTIME)
+        if not multiple:
+            return self.index(constant)
+        scaled = self.builder.mul(self._count, self.index(multiple))
+        return self.builder.add(scaled, self.index(constant)) if constant else scaled
+
+    def advance(self, pointer: ir.Value, element: ir.Type, elements: int) -> ir.Value:
+        constant = elements % RUNTIME
+        for part in (elements - constant, constant):
+            if part:
+                pointer = self.builder.gep(pointer, [self.number(part)], source_etype=element)
+        return pointer
+
+    def opaque(self, pointer: ir.Value) -> ir.Value:
+        """The same pointer in a register of its own, with its origin hidden from LLVM."""
+        return self.builder.asm(ir.FunctionType(POINTER, [POINTER]), "", "=r,0", [pointer], False)
+
+    def stack_buffer(self, size: int, alignment: int) -> ir.Value:
+        slot = self.builder.alloca(ir.ArrayType(ir.IntType(8), size))
+        slot.align = alignment
+        slot.type = POINTER
+        return self.opaque(slot)
+
+    @contextmanager
+    def repeat(self, count: int, carried: list[ir.Value]) -> Iterator[None]:
+        if count == 1:
+            yield
+            return
+        counter = [self.index(count)]
+        with self.until(counter, carried):
+            yield
+            counter[0] = self.builder.sub(counter[0], self.index(1))
+
+    @contextmanager
+    def until(self, left: list[ir.Value], carried: list[ir.Value]) -> Iterator[None]:
+        """Runs at least once, and until the body has brought `left[0]` to zero."""
+        head, phis = self._open(left, carried)
+        yield
+        self._close(phis, [*left, *carried])
+        done = self.builder.append_basic_block("done")
+        self.builder.cbranch(self.builder.icmp_unsigned("!=", left[0], self.index(0)), head, done)
+        self.builder.position_at_end(done)
+
+    @contextmanager
+    def while_fits(
+        self, size: int, left: list[ir.Value], carried: list[ir.Value]
+    ) -> Iterator[None]:
+        """Takes `size` from `left[0]` for as long as there is that much."""
+        head, phis = self._open(left, carried)
+        body, done = (self.builder.append_basic_block(name) for name in ("body", "done"))
+        self.builder.cbranch(
+            self.builder.icmp_unsigned(">=", left[0], self.index(size)), body, done
+        )
+        self.builder.position_at_end(body)
+        yield
+        self._close(phis, [self.builder.sub(left[0], self.index(size)), *carried])
+        self.builder.branch(head)
+        self.builder.position_at_end(done)
+        left[0], carried[:] = phis[0], phis[1:]
+
+    def _open(
+        self, left: list[ir.Value], carried: list[ir.Value]
+    ) -> tuple[ir.Block, list[ir.PhiInstr]]:
+        before, head = self.builder.block, self.builder.append_basic_block("loop")
+        self.builder.branch(head)
+        self.builder.position_at_end(head)
+        phis = []
+        for value in (*left, *carried):
+            phis.append(self.builder.phi(value.type))
+            phis[-1].add_incoming(value, before)
+        left[0], carried[:] = phis[0], phis[1:]
+        return head, phis
+
+    def _close(self, phis: list[ir.PhiInstr], values: list[ir.Value]) -> None:
+        for phi, value in zip(phis, values, strict=True):
+            phi.add_incoming(value, self.builder.block)

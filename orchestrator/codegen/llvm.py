@@ -1,0 +1,100 @@
+"""All that talks to LLVM itself, and the ways around llvmlite's gaps."""
+
+import functools
+from collections.abc import Iterable
+
+from llvmlite import binding, ir
+
+from orchestrator.target.model import Target
+
+POINTER = ir.PointerType()
+
+
+@functools.cache
+def _initialize() -> None:
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    # The emitters advance their pointers as they want them advanced. Loop strength reduction
+    # would trade that for index registers, and run out of them.
+    binding.set_option("orch", "-disable-lsr")
+
+
+def host_features() -> dict[str, bool]:
+    """What this CPU has and the operating system has enabled."""
+    return dict(binding.get_host_cpu_features())
+
+
+def _machine(target: Target) -> binding.TargetMachine:
+    _initialize()
+    return binding.Target.from_triple(target.triple).create_target_machine(
+        cpu=target.cpu,
+        features=_features(target),
+        opt=3,
+        reloc="pic",
+        codemodel="small",
+        abiname=target.abi or "",
+    )
+
+
+def _features(target: Target) -> str:
+    enabled = [f"+{name}" for name in sorted(target.enabled_features)]
+    return ",".join([*enabled, *target.features])
+
+
+def new_module(target: Target) -> ir.Module:
+    module = ir.Module(name="orch")
+    module.triple = target.triple
+    module.data_layout = str(_machine(target).target_data)
+    return module
+
+
+def emit_object(source: str, target: Target) -> bytes:
+    """No IR pass runs first: the emitters have placed each load with the registers in mind, and
+    the optimiser would hoist and merge loads until they spill."""
+    module = binding.parse_assembly(source)
+    module.verify()
+    return bytes(_machine(target).emit_object(module))
+
+
+class _Attributes(ir.FunctionAttributes):  # type: ignore[misc]
+    """llvmlite's own set refuses string attributes."""
+
+    def add(self, name: str) -> None:
+        set.add(self, name)
+
+    def _to_list(self, _: ir.Type) -> list[str]:
+        return sorted(self)
+
+
+def new_function(
+    module: ir.Module, symbol: str, signature: ir.FunctionType, attributes: Iterable[str]
+) -> ir.Function:
+    """A section of its own lets the linker drop the function when nothing calls it."""
+    function = ir.Function(module, signature, symbol)
+    function.section = f".text.{symbol}"
+    function.linkage = "dso_local"
+    function.attributes = _Attributes()
+    for attribute in ("nounwind", "noredzone", '"no-builtins"', *attributes):
+        function.attributes.add(attribute)
+    return function
+
+
+class Alias(ir.GlobalValue):  # type: ignore[misc]
+    """A second name for a function. llvmlite has no class for it."""
+
+    def __init__(self, symbol: str, function: ir.Function) -> None:
+        super().__init__(function.module, function.type, name=symbol)
+        self.function = function
+        function.module.add_global(self)
+
+    def descr(self, lines: list[str]) -> None:
+        lines.append(f"dso_local alias {self.function.ftype}, ptr {self.function.get_reference()}")
+
+
+def intrinsic(
+    module: ir.Module, name: str, result: ir.Type, parameters: Iterable[ir.Type]
+) -> ir.Function:
+    """`declare_intrinsic` cannot name the vector forms, so `name` is the full name."""
+    return module.globals.get(name) or ir.Function(
+        module, ir.FunctionType(result, list(parameters)), name
+    )

@@ -1,0 +1,133 @@
+"""Moves vectors to and from memory, given the offset of each lane.
+
+Only the elements that a tile uses are ever touched: no padding, and nothing past either end.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from llvmlite import ir
+
+from orchestrator.codegen.vectors import Vectors, width_of
+from orchestrator.kernels.product import Matrix
+from orchestrator.kernels.tiles import Lanes, power_of_two_above, power_of_two_below
+
+Offsets = tuple[int | None, ...]
+
+
+def offsets_of(matrix: Matrix, lanes: Lanes) -> Offsets:
+    return tuple(None if point is None else matrix.offset(point) for point in lanes)
+
+
+def _used(vectors: Iterable[Offsets]) -> set[int]:
+    return {offset for offsets in vectors for offset in offsets if offset is not None}
+
+
+def _runs(offsets: Offsets) -> Iterator[tuple[int, int, int]]:
+    """The first lane, first offset and length of each stretch that is contiguous in memory."""
+    lane = 0
+    while lane < len(offsets):
+        start, length = offsets[lane], 1
+        if start is not None:
+            while offsets[lane + length : lane + length + 1] == (start + length,):
+                length += 1
+            yield lane, start, length
+        lane += length
+
+
+class Reader:
+    """Loads the vectors of one stretch of straight-line code, each of them once."""
+
+    def __init__(
+        self,
+        vectors: Vectors,
+        pointer: ir.Value,
+        wanted: Iterable[Offsets],
+        by_lane: int = 0,
+        zero_idle_lanes: bool = False,
+    ) -> None:
+        """With `by_lane`, single elements come from loads of up to that many."""
+        self._vectors = vectors
+        self._pointer = pointer
+        self._readable = _used(wanted)
+        self._by_lane = by_lane
+        self._zero_idle_lanes = zero_idle_lanes
+        self._made: dict[Offsets, ir.Value] = {}
+        self._windows: dict[tuple[int, int], ir.Value] = {}
+        self._window_holding: dict[int, tuple[int, int]] = {}
+
+    def load(self, offsets: Offsets) -> ir.Value:
+        if offsets not in self._made:
+            self._made[offsets] = self._make(offsets)
+        return self._made[offsets]
+
+    def _make(self, offsets: Offsets) -> ir.Value:
+        width, runs = len(offsets), list(_runs(offsets))
+        _, start, length = runs[0]
+        must_zero = self._zero_idle_lanes and None in offsets
+        if len(_used([offsets])) == 1 and not must_zero:
+            first, size = self._choose_window([start], self._by_lane or 1, widest=True)
+            return self._vectors.shuffle(self._window(first, size), None, [start - first] * width)
+        if len(runs) == 1:
+            if self._can_read(start, width) and not must_zero:
+                return self._window(start, width)
+            if self._vectors.facts.has_masks:
+                return self._vectors.load_first(length, self._pointer, start, width)
+        return self._gather(offsets, self._vectors.constant(0, width) if must_zero else None)
+
+    def _gather(self, offsets: Offsets, result: ir.Value | None) -> ir.Value:
+        width, missing = len(offsets), sorted(_used([offsets]))
+        while missing:
+            start, size = self._choose_window(missing, width, widest=False)
+            taken = {offset for offset in missing if offset < start + size}
+            picks = [o - start if o is not None and o in taken else None for o in offsets]
+            placed = self._vectors.shuffle(self._window(start, size), None, picks)
+            blend = [lane if pick is None else width + lane for lane, pick in enumerate(picks)]
+            result = placed if result is None else self._vectors.shuffle(result, placed, blend)
+            missing = missing[len(taken) :]
+        return result
+
+    def _choose_window(self, missing: list[int], width: int, widest: bool) -> tuple[int, int]:
+        """The load that holds the first missing element and most of the others."""
+
+        def holds(window: tuple[int, int]) -> int:
+            return sum(offset < sum(window) for offset in missing)
+
+        first = missing[0]
+        sizes = [1 << power for power in range(width.bit_length())]
+        windows = [self._window_holding[first]] if first in self._window_holding else []
+        for size in reversed(sizes) if widest else sizes:
+            starts = [first] if widest else range(first, first - size, -1)
+            readable = (start for start in starts if self._can_read(start, size))
+            if (start := next(readable, None)) is not None:
+                windows.append((start, size))
+        return max(windows, key=holds)
+
+    def _can_read(self, start: int, size: int) -> bool:
+        return self._readable.issuperset(range(start, start + size))
+
+    def _window(self, start: int, size: int) -> ir.Value:
+        if (start, size) not in self._windows:
+            self._windows[start, size] = self._vectors.load(self._pointer, start, size)
+            self._window_holding |= dict.fromkeys(range(start, start + size), (start, size))
+        return self._windows[start, size]
+
+
+def store_all(
+    vectors: Vectors, pointer: ir.Value, results: Sequence[tuple[Offsets, ir.Value]]
+) -> None:
+    """Stores in the order of addresses, so that a ragged vector can be stored whole wherever a
+    later store mends what its idle lanes spoil."""
+    runs = [(run, value) for offsets, value in results for run in _runs(offsets)]
+    runs.sort(key=lambda item: item[0][1])
+    pending = _used(offsets for offsets, _ in results)
+    for (lane, start, length), value in runs:
+        whole = power_of_two_above(length)
+        if lane + whole <= width_of(value) and pending.issuperset(range(start, start + whole)):
+            length = whole
+        elif length != whole and lane == 0 and vectors.facts.has_masks:
+            vectors.store_first(length, value, pointer, start)
+            continue
+        while length:
+            size = power_of_two_below(length)
+            vectors.store(vectors.shuffle(value, None, range(lane, lane + size)), pointer, start)
+            lane, start, length = lane + size, start + size, length - size

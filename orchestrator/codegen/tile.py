@@ -1,0 +1,86 @@
+"""The loop along K for one register tile, of any kind."""
+
+from functools import reduce
+
+from llvmlite import ir
+
+from orchestrator.codegen.cursor import Cursor, moved
+from orchestrator.codegen.memory import Reader, offsets_of
+from orchestrator.codegen.vectors import Vectors, width_of
+from orchestrator.kernels.product import Axis, Product
+from orchestrator.kernels.tiles import OuterTile, Tile, power_of_two_above
+
+
+def load_b(vectors: Vectors, at: Cursor, product: Product, tile: Tile) -> Reader:
+    """Loads all of a tile's B ahead of the loop over rows."""
+    b = product.b.within_tile(tile.columns)
+    wanted = [offsets_of(b, lanes) for step in tile.steps(product.k) for lanes in step]
+    reader = Reader(vectors, at[product.b], wanted, zero_idle_lanes=tile.k_lanes > 1)
+    for offsets in wanted:
+        reader.load(offsets)
+    return reader
+
+
+def multiply(
+    vectors: Vectors, at: Cursor, product: Product, tile: Tile, kept_b: Reader | None
+) -> list[ir.Value]:
+    """The sums over K, one vector for each of `tile.results()`."""
+    if product.k == 0:
+        return [vectors.constant(0, len(lanes)) for lanes in tile.results()]
+    a, b = product.a, product.b.within_tile(tile.columns)
+    at = {a: at[product.a], b: at[product.b]}
+    first_step = next(tile.steps(1))
+    sums: list[ir.Value | None] = [None] * (len(first_step) * tile.k_split)
+    by_lane = vectors.facts.multiplies_by_lane and isinstance(tile, OuterTile)
+
+    def add_terms(depth: int) -> None:
+        steps = [
+            [(offsets_of(a, lanes), offsets_of(b, lanes)) for lanes in step]
+            for step in tile.steps(depth)
+        ]
+        wanted_a, wanted_b = zip(*(pair for step in steps for pair in step), strict=True)
+        lanes, zeros = vectors.facts.lanes(vectors.dtype) if by_lane else 0, tile.k_lanes > 1
+        from_a = Reader(vectors, at[a], wanted_a, lanes, zeros)
+        from_b = kept_b or Reader(vectors, at[b], wanted_b, zero_idle_lanes=zeros)
+        for number, step in enumerate(steps):
+            for slot, (of_a, of_b) in enumerate(step, number % tile.k_split * len(step)):
+                sums[slot] = vectors.multiply_add(from_b.load(of_b), from_a.load(of_a), sums[slot])
+
+    depth = tile.k_steps * tile.k_lanes
+    iterations, remainder = divmod(product.k, depth)
+    if iterations > 1:
+        zeros = [vectors.constant(0, len(lanes)) for lanes in first_step] * tile.k_split
+        carried = [at[a], at[b], *zeros]
+        with vectors.flow.repeat(iterations, carried):
+            at, sums[:] = {a: carried[0], b: carried[1]}, carried[2:]
+            add_terms(depth)
+            at = moved(vectors, at, Axis.K, depth)
+            carried[:] = [at[a], at[b], *sums]
+    else:
+        remainder = product.k
+    if remainder:
+        add_terms(remainder)
+
+    count = len(first_step)
+    totals = [
+        reduce(vectors.add, [each for each in sums[slot::count] if each is not None])
+        for slot in range(count)
+    ]
+    if tile.k_lanes == 1:
+        return totals
+    return [sum_lanes(vectors, totals[i : i + tile.width]) for i in range(0, count, tile.width)]
+
+
+def sum_lanes(vectors: Vectors, values: list[ir.Value]) -> ir.Value:
+    """A vector whose lane i is the sum of all lanes of `values[i]`: a transposition that adds as
+    it goes, so that each round halves the work."""
+    lanes, distance = power_of_two_above(len(values)), 1
+    while len(values) > 1:
+        pairs = zip(values[::2], [*values[1::2], values[-1]], strict=False)
+        values = [vectors.add(*vectors.butterfly(x, y, distance)) for x, y in pairs]
+        distance *= 2
+    total = values[0]
+    while (half := width_of(total) // 2) >= lanes:
+        halves = (vectors.shuffle(total, None, range(i, i + half)) for i in (0, half))
+        total = vectors.add(*halves)
+    return total

@@ -1,0 +1,140 @@
+"""Arithmetic and shuffles on vectors of one element type. A vector of one lane is a scalar."""
+
+from collections.abc import Sequence
+
+from llvmlite import ir
+
+from orchestrator.codegen.flow import Flow
+from orchestrator.codegen.llvm import POINTER, intrinsic
+from orchestrator.dtypes import DType
+from orchestrator.target.model import VectorFacts
+
+_ELEMENTS = {DType.F32: ir.FloatType(), DType.F64: ir.DoubleType(), DType.I32: ir.IntType(32)}
+_LANE = ir.IntType(32)
+
+
+def width_of(value: ir.Value) -> int:
+    return int(value.type.count) if isinstance(value.type, ir.VectorType) else 1
+
+
+def vector_of(element: ir.Type, width: int) -> ir.Type:
+    return element if width == 1 else ir.VectorType(element, width)
+
+
+class Vectors:
+    def __init__(
+        self, flow: Flow, dtype: DType, facts: VectorFacts, fuses: bool, fast_math: bool
+    ) -> None:
+        self.flow = flow
+        self.builder = flow.builder
+        self.dtype = dtype
+        self.facts = facts
+        self.element = _ELEMENTS[dtype]
+        self.flags = ("fast",) if fast_math and dtype.is_float else ()
+        # Without the instruction, llvm.fma is a call into libm.
+        self._fuses = fuses and facts.has_fma and dtype.is_float
+
+    def strict(self) -> "Vectors":
+        """The same, without fast-math flags."""
+        return Vectors(self.flow, self.dtype, self.facts, self._fuses, fast_math=False)
+
+    def constant(self, value: float, width: int) -> ir.Value:
+        scalar = self.element(float(value) if self.dtype.is_float else int(value))
+        if width == 1:
+            return scalar
+        return ir.Constant(vector_of(self.element, width), [scalar] * width if value else None)
+
+    def undefined(self, width: int) -> ir.Value:
+        return ir.Constant(vector_of(self.element, width), ir.Undefined)
+
+    def add(self, x: ir.Value, y: ir.Value) -> ir.Value:
+        operation = self.builder.fadd if self.dtype.is_float else self.builder.add
+        return operation(x, y, flags=self.flags)
+
+    def multiply(self, x: ir.Value, y: ir.Value) -> ir.Value:
+        operation = self.builder.fmul if self.dtype.is_float else self.builder.mul
+        return operation(x, y, flags=self.flags)
+
+    def multiply_add(self, x: ir.Value, y: ir.Value, total: ir.Value | None) -> ir.Value:
+        if total is None:
+            return self.multiply(x, y)
+        if self._fuses:
+            return self.call("fma", x, y, total)
+        return self.add(total, self.multiply(x, y))
+
+    def call(self, name: str, *arguments: ir.Value) -> ir.Value:
+        """An intrinsic whose arguments and result all have one type."""
+        kind = arguments[0].type
+        full_name = f"llvm.{name}.{self._suffix(width_of(arguments[0]))}"
+        function = intrinsic(self.builder.module, full_name, kind, [kind] * len(arguments))
+        return self.builder.call(function, arguments, fastmath=self.flags)
+
+    def shuffle(self, x: ir.Value, y: ir.Value | None, lanes: Sequence[int | None]) -> ir.Value:
+        """Picks from the lanes of `x`, then `y`; None is a lane whose value does not matter."""
+        if len(lanes) == width_of(x) and all(n in (None, i) for i, n in enumerate(lanes)):
+            return x
+        if width_of(x) == 1:
+            x = self.builder.insert_element(self.undefined(len(lanes)), x, _LANE(0))
+        elif len(lanes) == 1:
+            return self.builder.extract_element(x, _LANE(lanes[0]))
+        mask = [_LANE(ir.Undefined if lane is None else lane) for lane in lanes]
+        other = self.undefined(width_of(x)) if y is None else y
+        return self.builder.shuffle_vector(x, other, ir.VectorType(_LANE, len(mask))(mask))
+
+    def butterfly(self, x: ir.Value, y: ir.Value, distance: int) -> tuple[ir.Value, ir.Value]:
+        """Swaps every other group of `distance` lanes between two vectors: one round of a
+        transposition. At distance 1, `x0 x1 x2 x3` and `y0 y1 y2 y3` give `x0 y0 x2 y2` and
+        `x1 y1 x3 y3`."""
+        low, high = self.butterfly_lanes(width_of(x), distance)
+        return self.shuffle(x, y, low), self.shuffle(x, y, high)
+
+    @staticmethod
+    def butterfly_lanes(width: int, distance: int) -> tuple[list[int], list[int]]:
+        low = [width + lane - distance if lane & distance else lane for lane in range(width)]
+        return low, [lane + distance for lane in low]
+
+    def load(self, pointer: ir.Value, offset: int, width: int) -> ir.Value:
+        kind = vector_of(self.element, width)
+        return self.builder.load(self.address(pointer, offset), align=self.dtype.size, typ=kind)
+
+    def store(self, value: ir.Value, pointer: ir.Value, offset: int) -> None:
+        self.builder.store(value, self.address(pointer, offset), align=self.dtype.size)
+
+    def load_first(self, active: int, pointer: ir.Value, offset: int, width: int) -> ir.Value:
+        """Loads the first `active` lanes under a mask; the others are zero."""
+        zero = self.constant(0, width)
+        arguments = [self.address(pointer, offset), self._mask(active, width), zero]
+        return self._masked("load", width, zero.type, arguments)
+
+    def store_first(self, active: int, value: ir.Value, pointer: ir.Value, offset: int) -> None:
+        arguments = [value, self.address(pointer, offset), self._mask(active, width_of(value))]
+        self._masked("store", width_of(value), ir.VoidType(), arguments)
+
+    def prefetch(self, pointer: ir.Value, offset: int) -> None:
+        function = intrinsic(
+            self.builder.module, "llvm.prefetch.p0", ir.VoidType(), [POINTER, _LANE, _LANE, _LANE]
+        )
+        for_reading, nearest_cache, data = _LANE(0), _LANE(3), _LANE(1)
+        self.builder.call(
+            function, [self.address(pointer, offset), for_reading, nearest_cache, data]
+        )
+
+    def address(self, pointer: ir.Value, offset: int) -> ir.Value:
+        return self.flow.advance(pointer, self.element, offset)
+
+    def _masked(
+        self, access: str, width: int, result: ir.Type, arguments: list[ir.Value]
+    ) -> ir.Value:
+        name = f"llvm.masked.{access}.{self._suffix(width)}.p0"
+        function = intrinsic(self.builder.module, name, result, [a.type for a in arguments])
+        pointer = [argument.type for argument in arguments].index(POINTER)
+        call = self.builder.call(function, arguments, arg_attrs={pointer: ()})
+        call.arg_attributes[pointer].align = self.dtype.size
+        return call
+
+    def _mask(self, active: int, width: int) -> ir.Value:
+        bit = ir.IntType(1)
+        return ir.VectorType(bit, width)([bit(lane < active) for lane in range(width)])
+
+    def _suffix(self, width: int) -> str:
+        return str(self.dtype) if width == 1 else f"v{width}{self.dtype}"

@@ -1,0 +1,61 @@
+"""What every kind of kernel offers, and the keys that they share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Annotated, Literal, Self
+
+from orchestrator.dtypes import DType
+from orchestrator.fields import Mistake, Settings, integer, one_of
+from orchestrator.kernels.operand import Operand
+
+MAX_DIMENSION = 1 << 20
+MAX_OPERAND_BYTES = 1 << 30
+
+Element = Annotated[
+    DType, one_of(*DType, aliases={n: t for t in DType for n in (t.numpy_name, t.c_name)})
+]
+Layout = Annotated[Literal["row", "col"], one_of("row", "col")]
+Dimension = Annotated[int, integer(1, MAX_DIMENSION)]
+
+
+class BaseSpec(Settings, ABC):
+    dtype: Element
+
+    @abstractmethod
+    def operands(self) -> tuple[Operand, ...]:
+        """The pointer parameters in order; the last is the result."""
+
+    @abstractmethod
+    def formula(self) -> str: ...
+
+    @property
+    def shape_key(self) -> tuple[int, ...]:
+        """What a sweep's lookup function is asked for."""
+        return ()
+
+    @property
+    def runtime_key(self) -> str | None:
+        """The key whose value is the last parameter, `count`."""
+        return None
+
+    @property
+    def max_count(self) -> int | None:
+        """The largest count that the given leading dimensions and strides have room for."""
+        return None
+
+    @property
+    def packed_b_bytes(self) -> int | None:
+        return None
+
+    def with_count(self, count: int) -> Self:
+        """The fixed kernel that a call with this count amounts to."""
+        return self.model_copy(update={self.runtime_key: count}) if self.runtime_key else self
+
+    def mistakes(self) -> Iterator[Mistake]:
+        """What is wrong between keys that are each valid."""
+        for operand in self.operands():
+            if (size := operand.extent * self.dtype.size) > MAX_OPERAND_BYTES:
+                yield Mistake(
+                    f"expected at most {MAX_OPERAND_BYTES} bytes in {operand.name}, got {size}",
+                    "split the work into several calls",
+                )

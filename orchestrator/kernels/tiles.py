@@ -1,0 +1,156 @@
+"""Register tiles: which multiply-adds each lane of each accumulator does.
+
+The emitter and the cost model read the same description, so a new way to fill the lanes is one
+class here.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from orchestrator.kernels.product import Point
+
+Lanes = tuple[Point | None, ...]
+"""What each lane of one vector holds; None for an idle lane."""
+
+
+class Chunk(NamedTuple):
+    """A vector of `width` lanes whose first `active` hold the elements from `start` on."""
+
+    start: int
+    width: int
+    active: int
+
+    def positions(self) -> Iterator[int | None]:
+        return (self.start + lane if lane < self.active else None for lane in range(self.width))
+
+
+def power_of_two_above(count: int) -> int:
+    return 1 << (count - 1).bit_length()
+
+
+def power_of_two_below(count: int) -> int:
+    return 1 << (count.bit_length() - 1)
+
+
+def cover(length: int, width: int, min_width: int | None, overlap: bool) -> tuple[Chunk, ...]:
+    """Whole vectors, then the remainder.
+
+    With a `min_width` the remainder takes halved widths down to it, and then scalars. Without, it
+    takes one vector: moved back over its neighbour if it may `overlap`, else with idle lanes.
+    """
+    done = length - length % width
+    chunks = [Chunk(start, width, width) for start in range(0, done, width)]
+    while rest := length - done:
+        if min_width:
+            size = power_of_two_below(rest) if rest >= min_width else 1
+            chunks.append(Chunk(done, size, size))
+        elif overlap and chunks:
+            size = max(2, power_of_two_above(rest))
+            chunks.append(Chunk(length - size, size, size))
+        else:
+            chunks.append(Chunk(done, power_of_two_above(rest), rest))
+        done = chunks[-1].start + chunks[-1].active
+    return tuple(chunks)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tile(ABC):
+    rows: int
+    columns: int
+    width: int
+    """Lanes in the widest vector."""
+    k_steps: int = 1
+    """Steps along K in one loop iteration."""
+    k_split: int = 1
+    """Sets of accumulators that take the steps in turn, so that more of them are in flight."""
+    keeps_b: bool = False
+    """All of the tile's B stays in registers from one tile of rows to the next."""
+
+    @property
+    def k_lanes(self) -> int:
+        """Terms of one sum that a step takes."""
+        return 1
+
+    @abstractmethod
+    def results(self) -> list[Lanes]:
+        """The vectors of C that the tile computes."""
+
+    def steps(self, depth: int) -> Iterator[list[Lanes]]:
+        """For each step through `depth` terms, the multiply-add of each accumulator."""
+        results = self.results()
+        for k in range(depth):
+            yield [tuple(cell and (cell[0], cell[1], k) for cell in lanes) for lanes in results]
+
+
+@dataclass(frozen=True, kw_only=True)
+class OuterTile(Tile):
+    """GEBP: an element of A in every lane, times a vector from a row of B.
+
+          chunks of B's row k
+          [ b b b b ][ b b b b ]
+    [a] > [ c c c c ][ c c c c ]
+    [a] > [ c c c c ][ c c c c ]
+    """
+
+    chunks: tuple[Chunk, ...]
+    by_columns: bool = False
+    """Hold the elements of A and pass B's vectors by, instead of the reverse."""
+
+    def results(self) -> list[Lanes]:
+        places = [(row, chunk) for row in range(self.rows) for chunk in self.chunks]
+        if self.by_columns:
+            places.sort(key=lambda place: place[1])
+        return [
+            tuple(None if column is None else (row, column, 0) for column in chunk.positions())
+            for row, chunk in places
+        ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FlatTile(Tile):
+    """Rows narrower than a vector: each vector runs on through several rows of C.
+
+    [ a0 a0 a0 a1 a1 a1 a2 a2 ] * [ b0 b1 b2 b0 b1 b2 b0 b1 ]
+    """
+
+    filled: int
+    """Lanes in use in each vector."""
+
+    def results(self) -> list[Lanes]:
+        cells = [(row, column, 0) for row in range(self.rows) for column in range(self.columns)]
+        return _grouped(cells, self.filled)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DotTile(Tile):
+    """One accumulator for each element of C, with its lanes along K and summed at the end.
+
+    [ a0 a1 a2 a3 ] * [ b0 b1 b2 b3 ]
+    """
+
+    min_width: int | None = None
+
+    @property
+    def k_lanes(self) -> int:
+        return self.width
+
+    def results(self) -> list[Lanes]:
+        return _grouped(self._cells(), self.width)
+
+    def steps(self, depth: int) -> Iterator[list[Lanes]]:
+        for chunk in cover(depth, self.width, self.min_width, overlap=False):
+            terms = list(chunk._replace(width=self.width).positions())
+            yield [
+                tuple(None if k is None else (row, column, k) for k in terms)
+                for row, column, _ in self._cells()
+            ]
+
+    def _cells(self) -> list[Point]:
+        return [(row, column, 0) for row in range(self.rows) for column in range(self.columns)]
+
+
+def _grouped(cells: list[Point], size: int) -> list[Lanes]:
+    groups = [cells[start : start + size] for start in range(0, len(cells), size)]
+    return [(*group, *[None] * (power_of_two_above(len(group)) - len(group))) for group in groups]

@@ -1,0 +1,124 @@
+"""Covers C with tiles of one kind, as cheaply as the cost model knows how."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from math import ceil, inf
+from typing import NamedTuple
+
+from orchestrator.kernels import cost
+from orchestrator.kernels.plan import Band, Span, Strip, spans
+from orchestrator.kernels.product import Product
+from orchestrator.kernels.tiles import OuterTile, Tile, power_of_two_below
+from orchestrator.target.model import VectorFacts
+
+UNROLLED_MULTIPLY_ADDS = 160
+"""A tile with no more than this has no loop along K."""
+LOOP_MULTIPLY_ADDS = 48
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What the target and the options leave open."""
+
+    facts: VectorFacts
+    width: int
+    stack_bytes: int
+    min_width: int | None = None
+    rows: int | None = None
+    k_steps: int | None = None
+    vectors: int | None = None
+    plain: bool = False
+    """Only the register-tiled GEBP will do."""
+    keeps_axes: bool = False
+    """M and N may not change places."""
+    keeps_order: bool = False
+    """Each sum takes its terms one by one, from first to last."""
+
+
+class Priced(NamedTuple):
+    cycles: float
+    strip: Strip
+
+
+def repeats(found: list[Span]) -> Iterator[float]:
+    """How often each span runs. Of a run-time length, each remainder runs now and then."""
+    for position, span in enumerate(found):
+        yield span.count or (0.3 if position else cost.TYPICAL_COUNT / span.size)
+
+
+def best_strip(
+    product: Product, columns: Span, row: Tile, rules: Rules, unit: int = 1, resident: bool = False
+) -> Priced:
+    """The best bands for one strip. `row` is the kind of tile; heights are multiples of `unit`.
+    A `resident` B stays in the cache whatever its size."""
+    options = [
+        _price_bands(product, columns, tiles, rules, unit)
+        for tiles in _tiles_by_height(product, row, rules)
+    ]
+    cycles, strip = min(options, key=lambda priced: priced.cycles)
+    if not resident:
+        bands = sum(repeats([band.rows for band in strip.bands]))
+        cycles += bands * cost.miss_cycles(product, row)
+    return Priced(cycles, strip)
+
+
+_Tiles = dict[int, tuple[float, Tile]]
+
+
+def _tiles_by_height(product: Product, row: Tile, rules: Rules) -> Iterator[_Tiles]:
+    """The best tile of each height that fits: first loading B as it goes, then keeping it."""
+    for keeps_b in (False, True):
+        tiles: _Tiles = {}
+        for rows in range(1, min(product.m, rules.rows or 64) + 1):
+            shaped = list(_variants(product, replace(row, rows=rows, keeps_b=keeps_b), rules))
+            fitting = [tile for tile in shaped if cost.fits(tile, product, rules.facts)]
+            if not fitting and not keeps_b and (rows == 1 or rules.rows):
+                fitting = shaped[:1]
+            if not fitting:
+                break
+            priced = [(cost.tile_cycles(tile, product, rules.facts), tile) for tile in fitting]
+            tiles[rows] = min(priced, key=lambda item: item[0])
+        if tiles and (not keeps_b or len(tiles) < product.m):
+            yield tiles
+
+
+def _variants(product: Product, tile: Tile, rules: Rules) -> Iterator[Tile]:
+    steps = ceil(product.k / tile.k_lanes)
+    accumulators = cost.accumulators(tile)
+    if isinstance(tile, OuterTile):
+        holds_a = 1 < tile.rows < len(tile.chunks) and not tile.keeps_b
+        tile = replace(tile, by_columns=holds_a)
+    for split in (1,) if rules.keeps_order or accumulators >= 8 else (1, 2, 4, 8):
+        k_steps = rules.k_steps or _unrolling(steps, accumulators, split, rules)
+        if split <= min(k_steps, max(steps // 2, 1)) and (k_steps >= steps or not tile.keeps_b):
+            yield replace(tile, k_steps=max(1, min(k_steps, steps)), k_split=split)
+
+
+def _unrolling(steps: int, accumulators: int, split: int, rules: Rules) -> int:
+    if steps * accumulators <= UNROLLED_MULTIPLY_ADDS and steps <= 32:
+        return max(steps, 1)
+    least = 4 if rules.facts.multiplies_by_lane else 2
+    return max(least, split, min(8, power_of_two_below(ceil(LOOP_MULTIPLY_ADDS / accumulators))))
+
+
+def _price_bands(product: Product, columns: Span, tiles: _Tiles, rules: Rules, unit: int) -> Priced:
+    tallest = max(tiles)
+    if rules.rows:
+        choices = [spans(product.m, tallest, even=False)]
+        tallest = tallest if tallest == min(rules.rows, product.m) else 0
+    else:
+        heights = [*range(unit, tallest + 1, unit), *[product.m] * (product.m <= tallest)]
+        evens = (True, False) if unit == 1 else (False,)
+        choices = [spans(product.m, height, even) for height in heights or [1] for even in evens]
+
+    def price(found: list[Span]) -> float:
+        cycles = sum(n * tiles[s.size][0] for s, n in zip(found, repeats(found), strict=True))
+        # Each further shape of tile is more code to fetch.
+        return cycles + 0.5 * len(found)
+
+    best = min(choices, key=price)
+    bands = tuple(Band(span, tiles[span.size][1]) for span in best)
+    cycles = price(best) if tallest else inf
+    if bands[0].tile.keeps_b:
+        cycles += cost.kept_b_cycles(bands[0].tile, product, rules.facts)
+    return Priced(cycles, Strip(columns, 1, bands))
