@@ -1,7 +1,7 @@
 """All that talks to LLVM itself, and the ways around llvmlite's gaps."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from llvmlite import binding, ir
 
@@ -89,6 +89,26 @@ class Alias(ir.GlobalValue):  # type: ignore[misc]
 
     def descr(self, lines: list[str]) -> None:
         lines.append(f"dso_local alias {self.function.ftype}, ptr {self.function.get_reference()}")
+
+
+class _Shuffle(ir.Instruction):  # type: ignore[misc]
+    def __init__(self, block: ir.Block, x: ir.Value, y: ir.Value, lanes: Sequence[int | None]):
+        super().__init__(block, ir.VectorType(x.type.element, len(lanes)), "shufflevector", [x, y])
+        self.lanes = lanes
+
+    def descr(self, lines: list[str]) -> None:
+        x, y = (f"{value.type} {value.get_reference()}" for value in self.operands)
+        mask = ", ".join(f"i32 {'poison' if lane is None else lane}" for lane in self.lanes)
+        lines.append(f"shufflevector {x}, {y}, <{len(self.lanes)} x i32> <{mask}>\n")
+
+
+def shuffle(
+    builder: ir.IRBuilder, x: ir.Value, y: ir.Value, lanes: Sequence[int | None]
+) -> ir.Value:
+    """llvmlite's own shuffle cannot leave a lane open."""
+    instruction = _Shuffle(builder.block, x, y, lanes)
+    builder._insert(instruction)
+    return instruction
 
 
 def intrinsic(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from llvmlite import ir
 
 from orchestrator.codegen.flow import Flow
-from orchestrator.codegen.llvm import POINTER, intrinsic
+from orchestrator.codegen.llvm import POINTER, intrinsic, shuffle
 from orchestrator.dtypes import DType
 from orchestrator.target.model import VectorFacts
 
@@ -77,9 +77,8 @@ class Vectors:
             x = self.builder.insert_element(self.undefined(len(lanes)), x, _LANE(0))
         elif len(lanes) == 1:
             return self.builder.extract_element(x, _LANE(lanes[0]))
-        mask = [_LANE(ir.Undefined if lane is None else lane) for lane in lanes]
         other = self.undefined(width_of(x)) if y is None else y
-        return self.builder.shuffle_vector(x, other, ir.VectorType(_LANE, len(mask))(mask))
+        return shuffle(self.builder, x, other, lanes)
 
     def butterfly(self, x: ir.Value, y: ir.Value, distance: int) -> tuple[ir.Value, ir.Value]:
         """Swaps every other group of `distance` lanes between two vectors: one round of a
