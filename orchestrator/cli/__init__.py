@@ -8,17 +8,16 @@ from typing import Annotated
 import typer
 
 from orchestrator import __version__
-from orchestrator.cli import (
-    build,
-    check,
-    disasm,
-    doctor,
-    init,
-    report,
-    schema,
-    targets,
-    verify,
-)
+from orchestrator.cli.bench import bench
+from orchestrator.cli.build import build
+from orchestrator.cli.check import check
+from orchestrator.cli.disasm import disasm
+from orchestrator.cli.doctor import doctor
+from orchestrator.cli.init import init
+from orchestrator.cli.report import report
+from orchestrator.cli.schema import schema
+from orchestrator.cli.targets import targets
+from orchestrator.cli.verify import verify
 from orchestrator.errors import OrchError, explain
 
 _INTERRUPTED = 130
@@ -30,17 +29,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    init.init,
-    check.check,
-    build.build,
-    verify.verify,
-    report.report,
-    disasm.disasm,
-    targets.targets,
-    doctor.doctor,
-    schema.schema,
-):
+for command in (init, check, build, verify, report, disasm, bench, targets, doctor, schema):
     app.command()(command)
 
 

@@ -10,27 +10,11 @@ from orchestrator.errors import UsageError
 
 
 def build(
-    recipes: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="[RECIPE]...", help="Default: recipes/*.yaml and *.yml."),
-    ] = None,
-    all_targets: Annotated[
-        bool, typer.Option("--all-targets", help="Every target that a recipe lists.")
-    ] = False,
-    targets: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--target", metavar="GLOB", help="The recipe's targets that match, else the catalog's."
-        ),
-    ] = None,
-    option_sets: Annotated[
-        list[str] | None,
-        typer.Option("--option-set", metavar="GLOB", help="Only the option sets that match."),
-    ] = None,
-    only: Annotated[
-        list[str] | None,
-        typer.Option("--only", metavar="BUILD_ID", help="Only this recipe/target/option set."),
-    ] = None,
+    recipes: flags.Recipes = None,
+    all_targets: flags.AllTargets = False,
+    targets: flags.Targets = None,
+    option_sets: flags.OptionSets = None,
+    only: flags.Only = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where builds go.")] = Path("build"),
     jobs: flags.Jobs = None,
     no_verify: Annotated[bool, typer.Option("--no-verify", help="Do not run the code.")] = False,

@@ -1,6 +1,7 @@
 """The flags that several commands share."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,6 +15,27 @@ class Runner(StrEnum):
     DOCKER = "docker"
 
 
+Recipes = Annotated[
+    list[Path] | None,
+    typer.Argument(metavar="[RECIPE]...", help="Default: recipes/*.yaml and *.yml."),
+]
+AllTargets = Annotated[
+    bool, typer.Option("--all-targets", help="Every target that a recipe lists.")
+]
+Targets = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--target", metavar="GLOB", help="The recipe's targets that match, else the catalog's."
+    ),
+]
+OptionSets = Annotated[
+    list[str] | None,
+    typer.Option("--option-set", metavar="GLOB", help="Only the option sets that match."),
+]
+Only = Annotated[
+    list[str] | None,
+    typer.Option("--only", metavar="BUILD_ID", help="Only this recipe/target/option set."),
+]
 RunnerFlag = Annotated[
     Runner, typer.Option("--runner", case_sensitive=False, help="What executes the code.")
 ]
