@@ -32,7 +32,8 @@ _WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORE
 def identifier(value: object) -> str:
     """A name that C and C++ accept. Like the other rules, raises a Mistake otherwise."""
     what = "a C identifier (letters, digits and _, with no digit first)"
-    name = _matching(value, IDENTIFIER_PATTERN, what, to_identifier(str(value)))
+    mended = re.sub(r"^(?=\d|$)", "my_", re.sub(r"[^A-Za-z0-9_]", "_", str(value)))
+    name = _matching(value, IDENTIFIER_PATTERN, what, mended)
     if name in KEYWORDS:
         raise expected("a name that is no C or C++ keyword", name, f"try 'my_{name}'")
     return name
@@ -41,11 +42,6 @@ def identifier(value: object) -> str:
 def is_taken_by_c(symbol: str) -> bool:
     """Whether the language, or a standard header that ours includes, has this name."""
     return symbol in KEYWORDS or _STANDARD_NAMES.fullmatch(symbol) is not None
-
-
-def to_identifier(text: str) -> str:
-    name = re.sub(r"[^A-Za-z0-9_]", "_", text)
-    return name if re.match(r"[A-Za-z_]", name) else f"k{name}"
 
 
 def folder_name(value: object) -> str:

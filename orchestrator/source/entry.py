@@ -40,10 +40,6 @@ class Entry:
     def is_mapping(self) -> bool:
         return isinstance(self.node.value, dict)
 
-    @property
-    def is_list(self) -> bool:
-        return isinstance(self.node.value, list)
-
     def child(self, key: str) -> Self:
         """One that the user left out is empty, and stands on this entry's line."""
         children = self.node.value if isinstance(self.node.value, dict) else {}
@@ -70,6 +66,11 @@ class Entry:
         entry = self.child(mistake.key) if mistake.key else self
         key = "".join(f"[{k}]" if isinstance(k, int) else f".{k}" for k in entry.keys)[1:]
         self.problems.add(Problem(self.path, entry.line, key, str(mistake), mistake.suggestion))
+
+    def is_within(self, count: int, limit: int, things: str) -> bool:
+        if count > limit:
+            self.complain(expected(f"at most {limit} {things}", count, "split the recipe"))
+        return count <= limit
 
     def parse(self, rule: Callable[[object], T]) -> T | None:
         return self.check(rule, self.node.plain())

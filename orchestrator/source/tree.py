@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import cast
 
 import yaml
 
 from orchestrator.fields import Mistake, suggest
 
 MAX_DEPTH = 32
-MAX_EXPANDED_SIZE = 8 << 20
+MAX_EXPANDED_SIZE = 4 << 20
 _VALUE_OVERHEAD = 16
 _NULLS = ("", "~", "null", "Null", "NULL")
 
@@ -53,8 +54,8 @@ def parse(content: bytes, complain: Complain) -> Node:
         raise UnreadableError(
             line,
             f"expected valid YAML: {error.problem}{context}",
-            "indent with spaces, never tabs; close each bracket; quote text that starts with * "
-            "or holds ': '",
+            "indent with spaces, not tabs; close each bracket; put a space after each key's colon; "
+            "quote text that starts with * or holds ': '",
         ) from None
     except yaml.reader.ReaderError as error:
         raise UnreadableError(
@@ -70,7 +71,7 @@ def _line(event: yaml.Event) -> int:
 
 class _Composer:
     def __init__(self, content: bytes, complain: Complain) -> None:
-        self._events = yaml.parse(content, yaml.BaseLoader)
+        self._events = yaml.parse(content, yaml.CBaseLoader)
         self._complain = complain
         self._anchors: dict[str, Node] = {}
 
@@ -112,9 +113,11 @@ class _Composer:
 
     def _list(self, line: int, keys: Keys) -> Node:
         items: list[Node] = []
+        size = _VALUE_OVERHEAD
         while isinstance(event := next(self._events), yaml.NodeEvent):
             items.append(self._node(event, (*keys, len(items))))
-        size = _VALUE_OVERHEAD + sum(item.size for item in items)
+            size += items[-1].size
+            _check_limits(items[-1].line, size=size)
         return Node(items, line, size, 1 + max((item.depth for item in items), default=0))
 
     def _mapping(self, line: int, keys: Keys) -> Node:
@@ -122,7 +125,8 @@ class _Composer:
         size, depth = _VALUE_OVERHEAD, 0
         while isinstance(event := next(self._events), yaml.NodeEvent):
             key = self._key(event, keys)
-            node = replace(self._node(next(self._events), (*keys, key)), line=_line(event))
+            value = cast(yaml.NodeEvent, next(self._events))
+            node = replace(self._node(value, (*keys, key)), line=_line(event))
             size, depth = size + len(key) + node.size, max(depth, node.depth)
             _check_limits(node.line, size=size)
             if key in own:

@@ -21,7 +21,7 @@ def load(name: str) -> Target:
         raise UsageError(f"the catalog has no target {name!r}; {suggest(name, files)}")
     problems = Problems()
     entry = read(files[name], problems)
-    written = entry and read_target(entry, {})
+    target = read_target(entry, {}).target if entry else None
     problems.raise_if_any()
-    assert written
-    return written.target
+    assert target
+    return target

@@ -31,7 +31,7 @@ def _words(value: object) -> tuple[str, ...]:
     items = value if isinstance(value, list) else [] if value is None else [value]
     if not all(isinstance(item, str) for item in items):
         raise expected("a list of words", value, "write it like [one, other]")
-    return tuple(re.findall(r"[^,\s]+", ",".join(items)))
+    return tuple(re.findall(r"[^,\s]+", ",".join(map(str, items))))
 
 
 def _features(value: object) -> tuple[str, ...]:
@@ -69,58 +69,69 @@ class Definition(Settings):
 
 @dataclass(frozen=True)
 class WrittenTarget:
-    target: Target
-    places: Mapping[str, Entry]
-    """For each key, the mapping that gave its value: the target's own, or a base's."""
+    """As much as could be read, so that a recipe can check it even beside a mistake."""
+
+    name: str | None = None
+    option_sets: tuple[str, ...] = ()
+    option_sets_entry: Entry | None = None
+    target: Target | None = None
 
 
 def catalog_files() -> dict[str, Path]:
     return {path.stem: path for path in sorted(resources.TARGETS.glob("*.yaml"))}
 
 
-def read_targets(listed: Sequence[Entry]) -> list[WrittenTarget | None]:
-    """A recipe's targets, None for each that is wrong. Its mappings may be each other's bases."""
+def read_targets(listed: Sequence[Entry]) -> list[WrittenTarget]:
+    """A recipe's targets. Its mappings may be each other's bases."""
     siblings = {
         name: entry for entry in listed if isinstance(name := entry.child("name").node.value, str)
     }
     return [read_target(entry, siblings) for entry in listed]
 
 
-def read_target(entry: Entry, siblings: Mapping[str, Entry]) -> WrittenTarget | None:
+def read_target(entry: Entry, siblings: Mapping[str, Entry]) -> WrittenTarget:
     if not (layers := _layers(entry, siblings)):
-        return None
+        return WrittenTarget()
     own_entry, own = layers[0]
-    name = own.name or _default_name(own_entry)
     places = {key: at for at, layer in reversed(layers) for key in layer.model_fields_set}
     values = {key: getattr(d, key) for _, d in reversed(layers) for key in d.model_fields_set}
+    values |= {
+        "name": own.name or _default_name(own_entry),
+        "description": own.description,
+        "features": tuple(each for _, layer in reversed(layers) for each in layer.features),
+    }
     merged = own.model_copy(update=values)
-    features = [feature for _, layer in reversed(layers) for feature in layer.features]
-    if merged.triple is None:
-        base = name if name in catalog_files() else "aarch64-neon"
-        own_entry.complain(Mistake("expected a triple or a base", f"add one, such as base: {base}"))
-        return None
+    target = None
     try:
-        target = probe.resolve(name or "", merged.triple, merged.cpu, features, merged.abi)
+        target = _resolve(merged)
     except probe.TargetMistakes as found:
         for mistake in found.mistakes:
-            _blame(mistake, [at for at, _ in layers], places).complain(mistake)
-        return None
-    target = replace(
+            place = places.get(mistake.key or "", own_entry)
+            # A value from the catalog can only be wrong for what the user has built on it.
+            (own_entry if place.path.parent == resources.TARGETS else place).complain(mistake)
+    option_sets_entry = places.get("option_sets", own_entry).child("option_sets")
+    return WrittenTarget(merged.name, merged.option_sets or (), option_sets_entry, target)
+
+
+def _resolve(merged: Definition) -> Target:
+    if merged.triple is None:
+        base = merged.name if merged.name in catalog_files() else "aarch64-neon"
+        mistake = Mistake("expected a triple or a base", f"add one, such as base: {base}")
+        raise probe.TargetMistakes([mistake])
+    target = probe.resolve(
+        merged.name or "", merged.triple, merged.cpu, merged.features, merged.abi
+    )
+    return replace(
         target,
-        description=own.description or "",
+        description=merged.description or "",
         runs_on=merged.runs_on,
         option_sets=merged.option_sets,
     )
-    return WrittenTarget(target, places) if name else None
-
-
-def _blame(mistake: Mistake, entries: Sequence[Entry], places: Mapping[str, Entry]) -> Entry:
-    """The catalog is right, so a value of its own can only be wrong for the user's target."""
-    place = places.get(mistake.key or "", entries[0])
-    return entries[0] if place.path.parent == resources.TARGETS else place
 
 
 def _default_name(entry: Entry) -> str | None:
+    if "name" in entry.mapping(_EXAMPLE):
+        return None
     if not entry.keys:
         return entry.child("name").check(names.folder_name, entry.path.stem)
     entry.complain(Mistake("expected this key, but it is missing", "name the target", "name"))
@@ -141,7 +152,9 @@ def _layers(entry: Entry, siblings: Mapping[str, Entry]) -> list[tuple[Entry, De
             break
         seen.append(identity)
         fields = mapping.known(Definition.model_fields, _EXAMPLE)
-        if not (definition := mapping.validate(Definition, fields)):
+        valid = {key: at for key, at in fields.items() if mapping.validate(Definition, {key: at})}
+        definition = mapping.validate(Definition, valid)
+        if not definition or (fields.keys() - valid) & {"base", "triple"}:
             break
         layers.append((mapping, definition))
         if definition.base is None:
@@ -162,7 +175,9 @@ def _follow(entry: Entry, siblings: Mapping[str, Entry]) -> Entry | None:
     if word in siblings:
         return siblings[word]
     if "/" in word or word.lower().endswith((".yaml", ".yml")):
-        return read(entry.path.parent / word, entry.problems, named_by=entry)
+        # File names are UTF-8 on disk, whatever the locale says.
+        path = entry.path.parent / os.fsdecode(word.encode())
+        return read(path, entry.problems, named_by=entry)
     what = "a target from the catalog, a .yaml file or a mapping"
     entry.complain(expected(what, word, suggest(word, [*catalog, *siblings])))
     return None

@@ -1,0 +1,21 @@
+"""`orch init`"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def init(
+    project: Annotated[
+        Path, typer.Argument(metavar="[DIR]", help="Where the recipes/ folder goes.")
+    ] = Path(),
+) -> None:
+    """Write starter recipes; files that exist are kept."""
+    from orchestrator.recipe.starter import write_starters
+
+    for path, is_new in write_starters(project):
+        print(f"wrote {path}" if is_new else f"kept {path}, which exists", file=sys.stderr)
+    where = "" if project == Path() else f" in {project}"
+    print(f"Next{where}: orch build --all-targets", file=sys.stderr)

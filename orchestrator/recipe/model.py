@@ -1,0 +1,55 @@
+"""A recipe once it is known to be right."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.kernels.spec import Kernel, Lookup, Spec
+from orchestrator.options import Options
+from orchestrator.recipe.build import Build
+from orchestrator.target.model import Target
+
+
+@dataclass(frozen=True)
+class KernelGroup:
+    """One entry under `kernels`: a kernel, or all those of a sweep."""
+
+    name: str
+    specs: Mapping[str, Spec]
+    """By kernel name."""
+    options: Options
+    is_sweep: bool
+
+
+@dataclass(frozen=True)
+class Recipe:
+    path: Path
+    name: str
+    version: str
+    targets: tuple[Target, ...]
+    option_sets: Mapping[str, Options]
+    groups: tuple[KernelGroup, ...]
+
+    @property
+    def kernel_count(self) -> int:
+        return sum(len(group.specs) for group in self.groups)
+
+    def option_sets_for(self, target: Target) -> list[str]:
+        return [name for name in self.option_sets if name in (target.option_sets or [name])]
+
+    def build(self, target: Target, option_set: str) -> Build:
+        shared = self.option_sets[option_set]
+        kernels: list[Kernel] = []
+        lookups: list[Lookup] = []
+        for group in self.groups:
+            options = shared.overridden_by(group.options)
+            members = tuple(
+                Kernel(name, f"{self.name}_{name}", spec, options)
+                for name, spec in group.specs.items()
+            )
+            kernels += members
+            if group.is_sweep:
+                lookups.append(Lookup(f"{self.name}_{group.name}_find", members))
+        return Build(
+            self.name, self.version, target, option_set, shared, tuple(kernels), tuple(lookups)
+        )

@@ -1,0 +1,60 @@
+"""Options as users write them, under either spelling."""
+
+from collections.abc import Mapping
+
+from orchestrator import names
+from orchestrator.fields import Mistake
+from orchestrator.options import XLA_SPELLINGS, Options
+from orchestrator.recipe.collisions import Namespace
+from orchestrator.source.entry import Entry
+
+MAX_OPTION_SETS = 256
+_NO_OPTIONS = Options.model_validate({})
+_SPELLINGS = {name: name for name in Options.model_fields} | XLA_SPELLINGS
+
+
+def read_option_sets(entry: Entry | None) -> dict[str, Options]:
+    if entry is None:
+        return {"default": _NO_OPTIONS}
+    written = entry.mapping("{speed: {}, size: {optimize_for_size: true}}")
+    if not entry.node.value:
+        entry.complain(Mistake("expected at least one option set", "leave the key out for one"))
+    if not entry.is_within(len(written), MAX_OPTION_SETS, "option sets"):
+        return dict.fromkeys(written, _NO_OPTIONS)
+    folders = Namespace()
+    for name, child in written.items():
+        if child.check(names.folder_name, name):
+            folders.claim(name, f"option set {name}", child)
+    return {name: read_options(child) for name, child in written.items()}
+
+
+def read_options(entry: Entry) -> Options:
+    """Those that are valid, so that they can be checked against others all the same."""
+    options = _NO_OPTIONS
+    spelled: dict[str, Entry] = {}
+    for spelling, field in entry.known(_SPELLINGS, "{optimize_for_size: true}").items():
+        name = _SPELLINGS[spelling]
+        if (option := entry.validate(Options, {name: field})) is None:
+            continue
+        if name in spelled and getattr(option, name) != getattr(options, name):
+            other = f"{spelled[name].keys[-1]} on line {spelled[name].line}"
+            message = f"expected the same value as {other}, which is the same option"
+            field.complain(Mistake(message, "keep one of the two spellings"))
+        else:
+            spelled[name] = field
+            options = options.overridden_by(option)
+    for mistake in options.mistakes():
+        spelled.get(mistake.key or "", entry).complain(Mistake(str(mistake), mistake.suggestion))
+    return options
+
+
+def read_kernel_options(entry: Entry, option_sets: Mapping[str, Options]) -> Options:
+    """A kernel's own options, which must also make sense when laid over each set's."""
+    own = read_options(entry)
+    for name, shared in option_sets.items() if own.model_fields_set else ():
+        reported = {str(mistake) for options in (own, shared) for mistake in options.mistakes()}
+        for mistake in shared.overridden_by(own).mistakes():
+            if str(mistake) not in reported:
+                message = f"with option set {name}, {mistake}"
+                entry.complain(Mistake(message, f"{mistake.suggestion}, here or in the set"))
+    return own

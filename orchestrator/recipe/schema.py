@@ -1,0 +1,136 @@
+"""The recipe's JSON Schema, for editors. It describes values as written: `F32`, `"8"`, `on`."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from orchestrator import names
+from orchestrator.dtypes import DType
+from orchestrator.fields import Settings
+from orchestrator.kernels.spec import OPS, Spec
+from orchestrator.options import XLA_SPELLINGS, Options
+from orchestrator.recipe.kernels import can_sweep
+from orchestrator.recipe.sweep import SWEPT_KEYS
+from orchestrator.target import catalog
+from orchestrator.target.definition import Definition
+
+Schema = dict[str, Any]
+
+_ALIASES = {dtype.value: [dtype.numpy_name, dtype.c_name] for dtype in DType}
+_OPTIONS = {"$ref": "#/$defs/options"}
+
+
+def recipe_schema() -> Schema:
+    target = {"anyOf": [{"enum": catalog.names()}, {"type": "string"}, _target()]}
+    properties: Schema = {
+        "name": {"description": "The prefix of every symbol; default: the file's stem."}
+        | {"type": "string", "pattern": names.IDENTIFIER_PATTERN},
+        "version": {"description": "Kept as text; default: 0.0.0."}
+        | {"type": ["string", "number"], "pattern": names.VERSION_PATTERN},
+        "targets": {"description": "Catalog names, target files or mappings."}
+        | _one_or_list({"$ref": "#/$defs/target"}),
+        "option_sets": {"description": "Each gives one build for each target."}
+        | _named(names.FOLDER_PATTERN, _OPTIONS),
+        "kernels": {"description": "Each gives the function <recipe>_<kernel>."}
+        | _named(names.IDENTIFIER_PATTERN, {"anyOf": [_kernel(model) for model in OPS.values()]}),
+    }
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "orch recipe",
+        **_mapping(properties),
+        "patternProperties": {"^x-": {"description": "Ignored; a home for anchors."}},
+        "required": ["kernels"],
+        "$defs": {"options": _options(), "target": target},
+    }
+
+
+def _options() -> Schema:
+    properties = _properties(Options)
+    properties |= {spelling: properties[name] for spelling, name in XLA_SPELLINGS.items()}
+    return _mapping(properties) | {"type": ["object", "null"]}
+
+
+def _target() -> Schema:
+    properties = _properties(Definition)
+    for key in ("features", "option_sets"):
+        words = {"type": ["array", "string"], "items": {"type": ["string", "number"]}}
+        properties[key] = {"description": properties[key]["description"], **words}
+    return _mapping(properties) | {
+        "required": ["name"],
+        "anyOf": [{"required": ["triple"]}, {"required": ["base"]}],
+    }
+
+
+def _kernel(model: type[Spec]) -> Schema:
+    properties = _properties(model) | {"options": _OPTIONS}
+    required = ["op", *(key for key, field in model.model_fields.items() if field.is_required())]
+    if not can_sweep(model):
+        return _mapping(properties) | {"required": required}
+    grid = _mapping({key: _one_or_list(properties[key]) for key in SWEPT_KEYS})
+    sweep = {"description": "Every combination of sizes, or a list of shapes."} | _one_or_list(grid)
+    return _mapping(properties | {"sweep": sweep}) | {
+        "required": [key for key in required if key not in SWEPT_KEYS],
+        "anyOf": [{"required": ["sweep"]}, {"required": list(SWEPT_KEYS)}],
+    }
+
+
+def _properties(model: type[Settings]) -> dict[str, Schema]:
+    properties = {}
+    for key, field in model.model_fields.items():
+        annotation: Any = Annotated[field.annotation, field]
+        adapter: TypeAdapter[object] = TypeAdapter(annotation)
+        meant = adapter.json_schema()
+        forms = [form for each in meant.get("anyOf", [meant]) for form in _written(each, adapter)]
+        properties[key] = {"description": field.description or key, "anyOf": forms}
+    return properties
+
+
+def _written(meant: Schema, adapter: TypeAdapter[object]) -> list[Schema]:
+    """The ways to write a value whose meaning has this schema."""
+    if words := meant.get("enum") or ([meant["const"]] if "const" in meant else []):
+        aliases = [alias for word in words for alias in _ALIASES.get(word, [])]
+        return [{"enum": words}, _in_any_case(*words, *aliases)]
+    match meant.get("type"):
+        case "null":
+            return []
+        case "boolean":
+            spelled = _in_any_case("true", "false", "yes", "no", "on", "off", "1", "0")
+            return [{"type": ["boolean", "null"]}, {"enum": [0, 1]}, spelled]
+        case "integer":
+            least = 0 if _accepts(adapter, "0") else 1
+            return [{"type": ["integer", "string"], "minimum": least, "pattern": r"^\+?[\d_]+$"}]
+        case "number":
+            return [{"type": ["number", "string"], "pattern": r"^[-+]?[\d_.]+([eE][-+]?\d+)?$"}]
+    return [{key: meant[key] for key in ("type", "pattern", "items") if key in meant}]
+
+
+def _accepts(adapter: TypeAdapter[object], text: str) -> bool:
+    try:
+        adapter.validate_python(text)
+    except ValidationError:
+        return False
+    return True
+
+
+def _in_any_case(*words: str) -> Schema:
+    """JSON Schema's patterns have no flag for it."""
+    choices = re.sub("[a-z]", lambda c: f"[{c[0]}{c[0].upper()}]", "|".join(words))
+    return {"type": "string", "pattern": f"^({choices})$"}
+
+
+def _mapping(properties: dict[str, Schema]) -> Schema:
+    return {"type": "object", "properties": properties, "additionalProperties": False}
+
+
+def _named(pattern: str, value: Schema) -> Schema:
+    return {
+        "type": "object",
+        "minProperties": 1,
+        "propertyNames": {"pattern": pattern},
+        "additionalProperties": value,
+    }
+
+
+def _one_or_list(item: Schema) -> Schema:
+    return {"anyOf": [item, {"type": "array", "minItems": 1, "items": item}]}

@@ -1,0 +1,99 @@
+"""Which builds a command line asks for."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from orchestrator.errors import UsageError
+from orchestrator.fields import suggest
+from orchestrator.recipe.build import Build
+from orchestrator.recipe.model import Recipe
+from orchestrator.target import catalog
+from orchestrator.target.model import Target
+
+
+@dataclass(frozen=True)
+class Selection:
+    """With no targets and no ids, the targets that this machine runs natively."""
+
+    all_targets: bool = False
+    targets: tuple[str, ...] = ()
+    """Globs, as are the option sets."""
+    option_sets: tuple[str, ...] = ()
+    only: tuple[str, ...] = ()
+    """Build ids."""
+
+
+class _Candidate(NamedTuple):
+    recipe: Recipe
+    target: Target
+    option_set: str
+
+    @property
+    def id(self) -> str:
+        return f"{self.recipe.name}/{self.target.name}/{self.option_set}"
+
+
+def select(
+    recipes: Sequence[Recipe], selection: Selection, runs_natively: Callable[[Target], bool]
+) -> list[Build]:
+    """Each glob and id must select something, so that a typo never passes for success."""
+    if selection.all_targets and selection.targets:
+        raise UsageError("give --all-targets or --target, not both")
+    listed = [target.name for recipe in recipes for target in recipe.targets]
+    _require("--target", selection.targets, [*listed, *catalog.names()], "target")
+    chosen = [
+        _Candidate(recipe, target, option_set)
+        for recipe in recipes
+        for target in _targets(recipe, selection, runs_natively)
+        for option_set in recipe.option_sets_for(target)
+    ]
+    if not chosen:
+        raise UsageError(
+            f"this machine runs none of {', '.join(dict.fromkeys(listed))} natively; "
+            "choose with --target, or give --all-targets"
+        )
+    if globs := selection.option_sets:
+        sets = [each.option_set for each in chosen]
+        _require("--option-set", globs, sets, "option set of the chosen targets")
+        chosen = [each for each in chosen if _matches(each.option_set, globs)]
+    if selection.only:
+        _require("--only", selection.only, [each.id for each in chosen], "build")
+        chosen = [each for each in chosen if _matches(each.id, selection.only)]
+    return [each.recipe.build(each.target, each.option_set) for each in chosen]
+
+
+def _targets(
+    recipe: Recipe, selection: Selection, runs_natively: Callable[[Target], bool]
+) -> list[Target]:
+    own = {target.name: target for target in recipe.targets}
+    if selection.all_targets:
+        return list(own.values())
+    if selection.targets:
+        names = [name for glob in selection.targets for name in _own_else_catalog(own, glob)]
+    elif selection.only:
+        globs = [glob for each in selection.only for glob in each.split("/")[1:2]]
+        names = [*own, *(name for glob in globs for name in _own_else_catalog(own, glob))]
+    else:
+        return [target for target in own.values() if runs_natively(target)]
+    return [own.get(name) or catalog.load(name) for name in dict.fromkeys(names)]
+
+
+def _own_else_catalog(own: Iterable[str], glob: str) -> list[str]:
+    matching = [name for name in own if fnmatchcase(name, glob)]
+    return matching or [name for name in catalog.names() if fnmatchcase(name, glob)]
+
+
+def _matches(name: str, globs: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, glob) for glob in globs)
+
+
+def _require(flag: str, globs: Iterable[str], names: Sequence[str], kind: str) -> None:
+    unmatched = [
+        f"{flag} {glob!r} matches no {kind}; {suggest(glob, dict.fromkeys(names))}"
+        for glob in globs
+        if not any(fnmatchcase(name, glob) for name in names)
+    ]
+    if unmatched:
+        raise UsageError("\n".join(unmatched))

@@ -1,0 +1,37 @@
+"""The recipes that a new project starts from."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from orchestrator import resources
+from orchestrator.errors import UsageError
+from orchestrator.recipe.load import DEFAULT_FOLDER, SUFFIXES
+
+
+def write_starters(project: Path) -> Iterator[tuple[Path, bool]]:
+    """Each starter's path, and whether it was written: what is there already stays."""
+    folder = project / DEFAULT_FOLDER
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError):
+        raise UsageError(f"cannot make the folder {folder}: a file is in the way") from None
+    for starter in sorted(resources.RECIPES.glob("*.yaml")):
+        path = folder / starter.name
+        # Under the other suffix, it would be a second recipe of the same name.
+        present = [twin for twin in map(path.with_suffix, SUFFIXES) if twin.exists()]
+        yield (present[0], False) if present else (path, _create(path, starter.read_bytes()))
+
+
+def _create(path: Path, content: bytes) -> bool:
+    try:
+        file = path.open("xb")
+    except FileExistsError:
+        return False
+    try:
+        with file:
+            file.write(content)
+    except BaseException:
+        # The next run would keep half a recipe as the user's own.
+        path.unlink()
+        raise
+    return True
