@@ -1,0 +1,1 @@
+"""Measures orch's kernels against other libraries: `python -m benchmarks --help`."""

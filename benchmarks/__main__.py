@@ -1,0 +1,102 @@
+"""Measures orch's kernels, and prints Markdown tables."""
+
+import argparse
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks import conda, speed
+from benchmarks.commands import run
+from benchmarks.count import print_count
+from benchmarks.features import print_features
+from benchmarks.machine import INSTRUCTION_SETS, InstructionSet, describe_cpu
+from benchmarks.scaling import print_scaling
+from benchmarks.shapes import LARGE, SMALL, Shape, shape
+from benchmarks.size import print_sizes
+from orchestrator.errors import OrchError
+from orchestrator.target import catalog
+from orchestrator.verify.runners.native import runs_natively
+
+SHAPE_SETS = {"small": SMALL, "large": LARGE}
+SECTIONS = (*SHAPE_SETS, "size", "features", "count", "scaling")
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)}; default: all")
+    add("--shape", action="append", type=shape, metavar="f32:MxNxK", help="compare this shape")
+    add("--isa", action="append", choices=INSTRUCTION_SETS, help="default: all")
+    add("--plot", type=Path, metavar="FILE", help="draw the ratios to the fastest peer, as SVG")
+    arguments = parser.parse_intermixed_args()
+    if unknown := [name for name in arguments.sections if name not in SECTIONS]:
+        parser.error(f"no section {unknown[0]!r}; choose from {', '.join(SECTIONS)}")
+    if not arguments.sections and not arguments.shape:
+        arguments.sections = SECTIONS
+    arguments.sets = {
+        f"{name.title()} set": shapes
+        for name, shapes in SHAPE_SETS.items()
+        if name in arguments.sections
+    }
+    if arguments.shape:
+        arguments.sets["Chosen shapes"] = tuple(dict.fromkeys(arguments.shape))
+    if arguments.plot and not arguments.sets:
+        parser.error("--plot needs small, large or --shape")
+    if arguments.plot and not arguments.plot.parent.is_dir():
+        parser.error(f"--plot: there is no folder {arguments.plot.parent}")
+    return arguments
+
+
+def print_speeds(
+    sets: Mapping[str, Sequence[Shape]], isas: Sequence[InstructionSet], scratch: Path
+) -> dict[str, list[speed.Result]]:
+    versions = conda.versions(conda.prefix())
+    packages = ", ".join(f"{name} {versions[name]}" for name in conda.PEERS)
+    print(f"Peers: {packages}, gcc {run('gcc', '-dumpfullversion').strip()}.\n", flush=True)
+    by_isa: dict[str, list[speed.Result]] = {isa.title: [] for isa in isas}
+    for title, shapes in sets.items():
+        for isa in isas:
+            results = speed.compare(shapes, isa, scratch)
+            speed.print_results(f"{title}, {isa.title}", results)
+            by_isa[isa.title] += results
+    return by_isa
+
+
+def run_sections(arguments: argparse.Namespace, scratch: Path) -> None:
+    isas = [INSTRUCTION_SETS[name] for name in dict.fromkeys(arguments.isa or INSTRUCTION_SETS)]
+    native = [isa for isa in isas if runs_natively(catalog.load(isa.target))]
+    print(f"CPU: {describe_cpu()}, one thread.\n")
+    for isa in isas:
+        if isa not in native:
+            print(f"This CPU lacks {isa.title}, so nothing is timed with it.\n")
+    if arguments.sets and native:
+        results = print_speeds(arguments.sets, native, scratch)
+        if arguments.plot:
+            from benchmarks.plot import write_plot
+
+            write_plot(arguments.plot, results)
+    if "size" in arguments.sections:
+        print_sizes(isas, scratch)
+    if "features" in arguments.sections and native:
+        print_features(native, scratch)
+    if "count" in arguments.sections:
+        print_count(scratch)
+    if "scaling" in arguments.sections:
+        print_scaling(scratch)
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    try:
+        with TemporaryDirectory(prefix="orch-benchmarks-") as scratch:
+            # No build may be answered from an earlier run's cache.
+            os.environ["ORCH_CACHE_DIR"] = str(Path(scratch, "cache"))
+            run_sections(arguments, Path(scratch))
+    except OrchError as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()

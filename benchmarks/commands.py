@@ -1,0 +1,52 @@
+"""Running other programs, orch among them."""
+
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import mkdtemp
+
+import yaml
+
+from orchestrator import manifest
+from orchestrator.errors import OrchError
+from orchestrator.manifest import KernelRecord, Manifest
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def run(*command: str | Path, source: str = "") -> str:
+    try:
+        finished = subprocess.run(command, input=source, capture_output=True, encoding="utf-8")
+    except FileNotFoundError as error:
+        raise OrchError(f"the benchmarks need {command[0]}, which is not installed") from error
+    if finished.returncode != 0:
+        raise OrchError(f"{command[0]} failed:\n{finished.stdout}{finished.stderr}")
+    return finished.stdout
+
+
+@dataclass(frozen=True)
+class Built:
+    folder: Path
+    manifest: Manifest
+
+    @property
+    def archive(self) -> Path:
+        return self.folder / self.manifest.library_file
+
+    def kernel(self, name: str) -> KernelRecord:
+        return next(kernel for kernel in self.manifest.kernels if kernel.name == name)
+
+
+def build(scratch: Path, target: str, *flags: str, **recipe: Mapping[str, object]) -> Built:
+    """Writes a recipe with one option set and builds it, as a user would."""
+    folder = Path(mkdtemp(dir=scratch))
+    path = folder / "bench.yaml"
+    path.write_text(yaml.safe_dump({"targets": [target], **recipe}), "utf-8")
+    orch = (sys.executable, "-m", "orchestrator")
+    run(*orch, "build", path, "--all-targets", "--no-verify", "--out", folder / "out", *flags)
+    (built,) = manifest.find_builds(folder / "out")
+    return Built(built, manifest.read(built))

@@ -1,0 +1,20 @@
+"""Output that can be pasted into the docs."""
+
+from collections.abc import Iterable, Sequence
+
+
+def print_table(
+    title: str, header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1
+) -> None:
+    """The columns after the first `text_columns` hold figures, and are aligned right."""
+    cells = [[str(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
+    rule = ["-" * (width - 1) + "-:"[index >= text_columns] for index, width in enumerate(widths)]
+    print(f"### {title}\n")
+    for row in (cells[0], rule, *cells[1:]):
+        padded = (
+            cell.ljust(width) if index < text_columns else cell.rjust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        print(f"| {' | '.join(padded)} |")
+    print(flush=True)

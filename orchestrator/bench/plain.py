@@ -1,0 +1,83 @@
+"""A product as the plain C loops that one would write without orch."""
+
+from collections.abc import Iterator
+
+from orchestrator.kernels.lowering import lower
+from orchestrator.kernels.product import Matrix, Product
+from orchestrator.kernels.spec import Spec
+
+# Beyond this many multiply-adds, the loop order that strides through memory has no chance,
+# and would take seconds to show it.
+_WORTH_BOTH_ORDERS = 1 << 22
+
+_ACTIVATIONS = {
+    "relu": "x < 0 ? 0 : x",
+    "tanh": "__builtin_tanh{f}(x)",
+    "sigmoid": "1 / (1 + __builtin_exp{f}(-x))",
+    "gelu": "x / 2 * (1 + __builtin_erf{f}(x * 0.7071067811865476{f}))",
+}
+
+
+def plain_functions(name: str, spec: Spec) -> dict[str, str]:
+    """C source by symbol, for each loop order that may be the fastest. Sizes must be fixed."""
+    product = lower(spec)
+    orders = {"ikj": _add_rows, "ijk": _dot_products}
+    if product.m * product.n * product.k > _WORTH_BOTH_ORDERS:
+        del orders["ijk" if product.b.n == 1 else "ikj"]
+    element = {"f32": "float", "f64": "double", "i32": "int"}[spec.dtype]
+    parameters = ", ".join(
+        f"{'' if operand.is_written else 'const '}{element} *restrict {operand.name}"
+        for operand in spec.operands()
+    )
+    return {
+        f"{name}_{order}": "\n".join(
+            [
+                f"void {name}_{order}({parameters}) {{",
+                f"typedef {element} T;",
+                f"{_loop('p', product.batch)} {_loop('i', product.m)} {{",
+                *row(product),
+                "}}\n",
+            ]
+        )
+        for order, row in orders.items()
+    }
+
+
+def _add_rows(product: Product) -> Iterator[str]:
+    columns, c = _loop("j", product.n), _element(product.c)
+    term = f"{_scaled(product.alpha, _element(product.a))} * {_element(product.b)}"
+    yield f"{columns} {c} = {' + '.join(_addends(product)) or 0};"
+    yield f"{_loop('k', product.k)} {columns} {c} += {term};"
+    if product.activation:
+        yield f"{columns} {{ T x = {c}; {c} = {_activated(product)}; }}"
+
+
+def _dot_products(product: Product) -> Iterator[str]:
+    yield f"{_loop('j', product.n)} {{ T sum = 0;"
+    yield f"{_loop('k', product.k)} sum += {_element(product.a)} * {_element(product.b)};"
+    yield f"T x = {' + '.join([_scaled(product.alpha, 'sum'), *_addends(product)])};"
+    yield f"{_element(product.c)} = {_activated(product)}; }}"
+
+
+def _loop(index: str, count: int) -> str:
+    return f"for (long {index} = 0; {index} < {count}; {index}++)"
+
+
+def _element(matrix: Matrix) -> str:
+    strides = {"p": matrix.batch, "i": matrix.m, "j": matrix.n, "k": matrix.k}
+    offset = " + ".join(f"{index} * {stride}" for index, stride in strides.items() if stride)
+    return f"{matrix.parameter}[{offset or 0}]"
+
+
+def _scaled(scale: float, value: str) -> str:
+    return value if scale == 1 else f"(T){scale!r} * {value}"
+
+
+def _addends(product: Product) -> list[str]:
+    return [_scaled(addend.scale, _element(addend.matrix)) for addend in product.addends]
+
+
+def _activated(product: Product) -> str:
+    if product.activation is None:
+        return "x"
+    return _ACTIVATIONS[product.activation].format(f="f" if product.dtype.size == 4 else "")
