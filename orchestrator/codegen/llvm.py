@@ -17,6 +17,10 @@ def _initialize() -> None:
     # The emitters advance their pointers as they want them advanced. Loop strength reduction
     # would trade that for index registers, and run out of them.
     binding.set_option("orch", "-disable-lsr")
+    # They also order each step so that it fits the registers, and LLVM's schedulers would mix
+    # the steps until they do not. Scheduling after register allocation stays on.
+    binding.set_option("orch", "-pre-RA-sched=source")
+    binding.set_option("orch", "-enable-misched=false")
 
 
 def host_features() -> dict[str, bool]:

@@ -53,7 +53,7 @@ def best_strip(
     A `resident` B stays in the cache whatever its size."""
     options = [
         _price_bands(product, columns, tiles, rules, unit)
-        for tiles in _tiles_by_height(product, row, rules)
+        for tiles in _tiles_by_height(product, row, rules, may_keep_b=row.columns == columns.size)
     ]
     cycles, strip = min(options, key=lambda priced: priced.cycles)
     if not resident:
@@ -65,9 +65,9 @@ def best_strip(
 _Tiles = dict[int, tuple[float, Tile]]
 
 
-def _tiles_by_height(product: Product, row: Tile, rules: Rules) -> Iterator[_Tiles]:
+def _tiles_by_height(product: Product, row: Tile, rules: Rules, may_keep_b: bool) -> Iterator[_Tiles]:
     """The best tile of each height that fits: first loading B as it goes, then keeping it."""
-    for keeps_b in (False, True):
+    for keeps_b in (False, True) if may_keep_b else (False,):
         tiles: _Tiles = {}
         for rows in range(1, min(product.m, rules.rows or 64) + 1):
             shaped = list(_variants(product, replace(row, rows=rows, keeps_b=keeps_b), rules))
