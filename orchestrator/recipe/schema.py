@@ -81,6 +81,8 @@ def _properties(model: type[Settings]) -> dict[str, Schema]:
         annotation: Any = Annotated[field.annotation, field]
         adapter: TypeAdapter[object] = TypeAdapter(annotation)
         meant = adapter.json_schema()
+        # An enum class comes as a reference to the one definition.
+        meant = next(iter(meant.get("$defs", {}).values()), meant)
         forms = [form for each in meant.get("anyOf", [meant]) for form in _written(each, adapter)]
         properties[key] = {"description": field.description or key, "anyOf": forms}
     return properties

@@ -1,0 +1,120 @@
+import pytest
+
+from orchestrator import toolchain
+from orchestrator.dtypes import DType
+from orchestrator.errors import UsageError
+from orchestrator.target import catalog
+from orchestrator.target.probe import TargetMistakes, clang_flags, resolve
+
+X86, AARCH64, ARM = "x86_64-linux-gnu", "aarch64-linux-gnu", "arm-linux-gnueabihf"
+
+
+def summary(target):
+    """Lanes of f32, f64 and i32, registers, and whether it has FMA."""
+    return (*map(target.facts.lanes, DType), target.facts.register_count, target.facts.has_fma)
+
+
+def test_the_catalog():
+    assert {name: summary(catalog.load(name)) for name in catalog.names()} == {
+        "x86_64-sse2": (4, 2, 4, 16, False),
+        "x86_64-avx2": (8, 4, 8, 16, True),
+        "x86_64-avx512": (16, 8, 16, 32, True),
+        "aarch64-neon": (4, 2, 4, 32, True),
+        "armv7-neon": (4, 1, 4, 16, False),
+    }
+    assert all(catalog.load(name).name == name for name in catalog.names())
+    with pytest.raises(UsageError, match="did you mean 'armv7-neon'"):
+        catalog.load("arm7-neon")
+
+
+@pytest.mark.parametrize(
+    ("fact", "names"),
+    [
+        ("has_masks", {"x86_64-avx512"}),
+        ("multiplies_by_lane", {"aarch64-neon"}),
+        ("flushes_subnormals", {"armv7-neon"}),
+        ("has_memory_operands", {"x86_64-sse2", "x86_64-avx2", "x86_64-avx512"}),
+        ("has_integer_multiply", set(catalog.names()) - {"x86_64-sse2"}),
+        ("has_broadcast_load", set(catalog.names()) - {"x86_64-sse2"}),
+    ],
+)
+def test_which_targets_have_a_fact(fact, names):
+    assert {name for name in catalog.names() if getattr(catalog.load(name).facts, fact)} == names
+
+
+def test_minimum_alignment():
+    alignment = catalog.load("x86_64-avx2").facts.minimum_alignment
+    assert [alignment(size) for size in (0, 1, 3, 8, 9, 1000)] == [1, 1, 4, 8, 16, 16]
+
+
+@pytest.mark.parametrize(
+    ("triple", "cpu", "features", "wanted"),
+    [
+        (X86, "sandybridge", [], (8, 4, 4, 16, False)),
+        (X86, "ZNVER4", [], (16, 8, 16, 32, True)),
+        (X86, None, ["+avx512vl"], (16, 8, 16, 32, True)),
+        (X86, "x86-64-v4", ["-avx"], (4, 2, 4, 16, False)),
+        (AARCH64, "cortex-a72", ["-neon"], (1, 1, 1, 32, True)),
+        (ARM, "cortex-a7", [], (4, 1, 4, 16, True)),
+        (ARM, "cortex-a53", [], (4, 1, 4, 16, True)),
+        (ARM, "cortex-a9", ["+vfp4"], (4, 1, 4, 16, True)),
+        (ARM, "cortex-a7", ["-d32"], (1, 1, 1, 16, True)),
+        (ARM, "cortex-r5", ["+neon"], (4, 1, 4, 16, False)),
+    ],
+)
+def test_facts_follow_the_cpu_and_features(triple, cpu, features, wanted):
+    assert summary(resolve("x86_64-sse2", triple, cpu, features)) == wanted
+
+
+@pytest.mark.parametrize(
+    ("spelled", "normal"),
+    [
+        ("x86_64-pc-linux-gnu", "x86_64-unknown-linux-gnu"),
+        ("amd64-linux-musl", "x86_64-unknown-linux-musl"),
+        ("x86_64-redhat-linux", "x86_64-unknown-linux"),
+        ("ARM64-linux-gnu", "aarch64-unknown-linux-gnu"),
+        ("aarch64-none-elf", "aarch64-unknown-none-elf"),
+        ("arm-none-linux-gnueabihf", "armv7-unknown-linux-gnueabihf"),
+        ("armv7l-linux-gnueabi", "armv7-unknown-linux-gnueabi"),
+    ],
+)
+def test_triples_as_toolchains_spell_them(spelled, normal):
+    assert resolve("mine", spelled).triple == normal
+
+
+@pytest.mark.parametrize(
+    ("arguments", "key", "words"),
+    [
+        (("riscv64-linux-gnu",), "triple", "architecture"),
+        (("aarch64_be-linux-gnu",), "triple", "architecture"),
+        (("arm64-apple-macos13",), "triple", "Mach-O"),
+        (("x86_64-w64-mingw32",), "triple", "COFF"),
+        (("x86_64-lnux-gnu",), "triple", "did you mean 'linux'"),
+        (("arm-linux-gnueabhif",), "triple", "did you mean 'gnueabihf'"),
+        (("x86_64-linux-gnux32",), "triple", "environment"),
+        (("x86_64",), "triple", "a triple"),
+        ((X86, "haswel"), "cpu", "did you mean 'haswell'"),
+        ((X86, "native"), "cpu", "known x86_64 CPU"),
+        ((X86, "pentium4"), "cpu", "suit the triple"),
+        ((X86, None, ["+avx512"]), "features", "'+avx512f'"),
+        ((X86, None, ["-sse2"]), "features", "SSE2"),
+        ((X86, None, [], "ms"), "abi", "leave abi out"),
+        ((AARCH64, None, ["+avx2"]), "features", "known aarch64 feature"),
+        ((AARCH64, None, ["-fp-armv8"]), "features", "floating-point unit"),
+        ((ARM, "cortex-m4"), "cpu", "Cortex-M"),
+        ((ARM, None, ["-fp64"]), "features", "double-precision"),
+    ],
+)
+def test_mistakes(arguments, key, words):
+    with pytest.raises(TargetMistakes) as caught:
+        resolve("mine", *arguments)
+    [mistake] = caught.value.mistakes
+    assert mistake.key == key
+    assert words in f"{mistake} {mistake.suggestion}"
+
+
+def test_clang_flags_carry_the_features():
+    flags = clang_flags(resolve("mine", X86, "haswell", ["-fma"]))
+    macros = toolchain.run("clang", *flags, "-dM", "-E", "-x", "c", "-").stdout.split()
+    assert "__AVX2__" in macros
+    assert "__FMA__" not in macros
