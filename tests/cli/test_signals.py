@@ -1,0 +1,72 @@
+"""Runs that are stopped, and runs that meet each other."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from orchestrator import manifest
+from tests.support import ORCH
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes in /proc")
+
+BUILD = "build/demo/aarch64-neon/default"
+QUICK = "m: 4, n: 4, k: 4"
+SLOW = "m: 1500, n: 1500, k: 1500"
+
+
+def start(root, recipe, shape):
+    (root / recipe).write_text(f"name: demo\nkernels:\n  mm: {{op: gemm, {shape}}}\n")
+    return subprocess.Popen(
+        [*ORCH, "build", recipe, "--target", "aarch64-neon"],
+        cwd=root,
+        env=os.environ | {"TMPDIR": str(root)},
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+    )
+
+
+def processes_of(root):
+    """Whatever a run starts works in its folder, or in a temporary one below that."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if (process / "cwd").readlink().is_relative_to(root):
+                found.append(process.name)
+    return found
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_a_stopped_run_leaves_no_process_and_no_build(tmp_path, number, status):
+    run = start(tmp_path, "slow.yaml", SLOW)
+    wait_until(lambda: any(tmp_path.glob("build/*/*/.*staging/manifest.json")))
+    assert len(processes_of(tmp_path)) > 1
+    os.killpg(run.pid, number)
+    _, messages = run.communicate()
+    assert run.returncode == status
+    assert b"Traceback" not in messages
+    wait_until(lambda: not processes_of(tmp_path))
+    assert not (tmp_path / BUILD).exists()
+
+
+def test_two_runs_in_one_folder_leave_one_whole_build(tmp_path):
+    runs = [start(tmp_path, "a.yaml", QUICK), start(tmp_path, "b.yaml", f"{QUICK}, beta: 1")]
+    for run in runs:
+        _, messages = run.communicate()
+        assert run.returncode == 0, messages
+    stored = manifest.read(tmp_path / BUILD)
+    assert stored.verification.status == "passed"
+    assert manifest.changed_files(tmp_path / BUILD, stored) == []
