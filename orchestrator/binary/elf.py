@@ -70,8 +70,8 @@ def _functions(
     aliases = defaultdict(list)
     for symbol in symbols:
         if symbol.type == ELF.Symbol.TYPE.FUNC:
-            is_thumb = marks.get(symbol.value - 1) is Content.THUMB  # Its address is odd.
-            aliases[symbol.value - is_thumb].append(symbol)
+            # On Arm, which alone has marks, the lowest bit only says that the code is Thumb.
+            aliases[symbol.value & ~1 if marks else symbol.value].append(symbol)
     for start, named in sorted(aliases.items()):
         end = start + max(symbol.size for symbol in named)
         if end > len(content):

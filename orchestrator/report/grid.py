@@ -11,6 +11,8 @@ from orchestrator.report.console import literal, stdout
 
 Cell = Text | str | int
 _NARROWEST_NAME = 16
+# rich's own stand-in adds bars between the columns.
+_ASCII_RULE = box.Box(str(box.SIMPLE_HEAD).replace("─", "-"), ascii=True)
 
 
 class Column(NamedTuple):
@@ -52,7 +54,7 @@ class Grid:
         names, *others = self._widths
         widths = [min(names, max(names + self._spare(gap), _NARROWEST_NAME)), *others]
         table = Table(
-            box=box.SIMPLE_HEAD,
+            box=_ASCII_RULE if stdout.options.ascii_only else box.SIMPLE_HEAD,
             show_edge=False,
             padding=(0, gap - 1, 0, 0),
             pad_edge=False,

@@ -13,6 +13,7 @@ from orchestrator.report.targets import print_targets
 from orchestrator.report.verdicts import print_reasons, print_total, verdict
 
 MOST_KERNELS_LISTED = 24
+_LEGEND = "regs: vector registers used/available. align: required/fastest. Sizes in bytes."
 _Groups = Mapping[str, Mapping[str, Sequence[Cell]]]
 """Under each name, the cells of each option set."""
 
@@ -46,6 +47,8 @@ def print_builds(manifests: Sequence[Manifest], all_rows: bool = False) -> None:
             _print_kernels(builds)
         else:
             _print_summary(recipe, builds)
+    if compiled:
+        stdout.print(_LEGEND, style="dim", end="\n\n")
     _print_objects(manifests)
     print_reasons(manifests)
     print_total(manifests)
@@ -77,7 +80,7 @@ def _kernel_cells(kernel: KernelRecord, target: TargetRecord) -> list[Cell]:
         _registers(kernel.vector_registers_used, target),
         _spills([kernel]),
         kernel.stack_bytes,
-        f"{kernel.required_alignment}/{kernel.preferred_alignment}",
+        _alignment([kernel]),
         kernel.code_size_bytes,
         verdict(kernel.verification.status),
     ]
@@ -85,6 +88,11 @@ def _kernel_cells(kernel: KernelRecord, target: TargetRecord) -> list[Cell]:
 
 def _registers(used: int, target: TargetRecord) -> str:
     return f"{used}/{target.vector_register_count}" if target.vector_register_count else "-"
+
+
+def _alignment(kernels: Sequence[KernelRecord]) -> str:
+    required = max(kernel.required_alignment for kernel in kernels)
+    return f"{required}/{max(kernel.preferred_alignment for kernel in kernels)}"
 
 
 def _spills(kernels: Sequence[KernelRecord]) -> Text:
@@ -104,7 +112,7 @@ def _print_summary(recipe: str, builds: Sequence[Manifest]) -> None:
             _registers(max(k.vector_registers_used for k in kernels), build.target),
             _spills(kernels),
             max(kernel.stack_bytes for kernel in kernels),
-            max(kernel.preferred_alignment for kernel in kernels),
+            _alignment(kernels),
             sizes[-1],
             sizes[len(sizes) // 2],
             Text(f"{passed}/{len(kernels)}", verdict(build.verification.status).style),

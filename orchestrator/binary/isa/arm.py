@@ -92,7 +92,7 @@ def _memory(name: str, text: str) -> tuple[tuple[Update, ...], Access | None] | 
 
 
 def _arithmetic(name: str, operands: list[str]) -> tuple[Update, ...]:
-    if len(operands) < 2 or operands[0] not in _NAMES or name in ("cmp", "cmn", "tst", "teq"):
+    if len(operands) < 2 or operands[0] not in _NAMES or name in ("cmp", "cmn", "tst"):
         return ()
     register = _NAMES[operands[0]]
     match name.removesuffix("w").removesuffix("s"), [value(o, _NAMES) for o in operands[1:]]:

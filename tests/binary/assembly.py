@@ -1,0 +1,29 @@
+"""Objects from assembly text, whose figures can be counted by eye."""
+
+from orchestrator import toolchain
+from orchestrator.binary.inspect import inspect_object
+from orchestrator.target.model import Architecture
+
+DIALECTS = {
+    "x86": (Architecture.X86_64, "x86_64-linux-gnu", ".intel_syntax noprefix"),
+    "a64": (Architecture.AARCH64, "aarch64-linux-gnu", ""),
+    "a32": (Architecture.ARM, "armv7-linux-gnueabihf", ".fpu neon-vfpv4\n.arm"),
+    "t32": (Architecture.ARM, "armv7-linux-gnueabihf", ".fpu neon-vfpv4\n.thumb"),
+}
+
+
+def function(name, body):
+    """`body` has a semicolon between instructions."""
+    lines = [f".globl {name}", f".type {name}, %function", f"{name}:", *body.split(";")]
+    return "\n".join([*lines, f".size {name}, . - {name}", ""])
+
+
+def assemble(folder, dialect, source):
+    architecture, triple, preamble = DIALECTS[dialect]
+    arguments = (f"--target={triple}", "-c", "-x", "assembler", "-o", folder / "f.o", "-")
+    toolchain.run("clang", *arguments, source=f"{preamble}\n{source}")
+    return (folder / "f.o").read_bytes(), architecture
+
+
+def facts_of(folder, dialect, body):
+    return inspect_object(*assemble(folder, dialect, function("f", body))).functions["f"]

@@ -1,0 +1,92 @@
+"""Stack depth, spills and loops."""
+
+import pytest
+
+from orchestrator.binary.inspect import inspect_object
+from orchestrator.errors import BuildError
+from tests.binary.assembly import assemble, facts_of, function
+
+
+@pytest.mark.parametrize(
+    ("dialect", "body", "expected"),
+    [
+        ("x86", "ret", 0),
+        ("x86", "push rbx; sub rsp, 40; add rsp, 40; pop rbx; ret", 48),
+        ("x86", "add rsp, -128; sub rsp, -128; ret", 128),
+        ("x86", "push 3; pop rax; push 4; pop rcx; ret", 8),
+        ("x86", "mov [rsp - 24], rdi; ret", 24),
+        ("x86", "mov eax, 70000; sub rsp, rax; add rsp, 70000; ret", 70000),
+        ("x86", "push rbp; mov rbp, rsp; and rsp, -64; sub rsp, 128; leave; ret", 8 + 48 + 128),
+        ("x86", "push rbp; mov rbp, rsp; push rbx; and rsp, -32; leave; ret", 16 + 8 + 16),
+        ("x86", "je 1f; push rbx; pop rbx; ret; 1: sub rsp, 24; add rsp, 24; ret", 24),
+        ("x86", "push rbx; jmp rax; sub rsp, 16; add rsp, 16; pop rbx; ret", 24),
+        ("a64", "stp x29, x30, [sp, #-32]!; sub sp, sp, #2, lsl #12; ret", 32 + 8192),
+        ("a64", "str d8, [sp, #-16]!; ldr d8, [sp], #16; sub sp, sp, #16; ret", 16),
+        ("a64", "sub x9, sp, #96; and sp, x9, #-64; ret", 96 + 48),
+        ("a64", "mov x8, #16; movk x8, #2, lsl #16; sub sp, sp, x8; ret", 0x20010),
+        ("a32", "push {r4, r5, lr}; vpush {d8-d11}; sub sp, sp, #20; bx lr", 12 + 32 + 20),
+        ("a32", "str lr, [sp, #-4]!; ldr pc, [sp], #4", 4),
+        ("a32", "push {lr}; bic sp, sp, #31; bx lr", 4 + 4 + 24),
+        ("a32", "movw r12, #8; movt r12, #1; sub sp, sp, r12; bx lr", 0x10008),
+        ("a32", "push {r4, lr}; popeq {r4, pc}; sub sp, sp, #8; bx lr", 16),
+        ("t32", "push {r7, lr}; sub sp, #8; subw sp, sp, #1000; sub.w sp, sp, #4096; bx lr", 5112),
+        ("t32", "push {r4, lr}; mov r4, sp; bfc r4, #0, #4; mov sp, r4; bx lr", 16),
+        ("t32", "push {r4, lr}; it eq; popeq {r4, pc}; sub sp, #8; bx lr", 16),
+    ],
+)
+def test_stack_is_the_worst_case(tmp_path, dialect, body, expected):
+    assert facts_of(tmp_path, dialect, body).stack_bytes == expected
+
+
+@pytest.mark.parametrize(
+    ("dialect", "caller", "callee", "expected"),
+    [
+        ("x86", "push rbx; call g; pop rbx; ret", "sub rsp, 40; add rsp, 40; ret", 8 + 8 + 40),
+        ("x86", "push rbx; pop rbx; jmp g", "sub rsp, 40; add rsp, 40; ret", 40),
+        ("a64", "str x30, [sp, #-16]!; bl g; ret", "sub sp, sp, #32; ret", 48),
+        ("t32", "push {r4, lr}; bl g; pop {r4, pc}", "sub sp, #32; add sp, #32; bx lr", 40),
+    ],
+)
+def test_stack_includes_callees(tmp_path, dialect, caller, callee, expected):
+    source = function("f", caller) + function("g", callee)
+    facts = inspect_object(*assemble(tmp_path, dialect, source))
+    assert facts.functions["f"].stack_bytes == expected
+
+
+@pytest.mark.parametrize("body", ["sub rsp, rdi; ret", "1: push rax; jne 1b; ret", "call f; ret"])
+def test_a_stack_without_a_bound_gets_no_figure(tmp_path, body):
+    with pytest.raises(BuildError, match="stack that f uses has no bound"):
+        facts_of(tmp_path, "x86", body)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "body", "spills", "inner"),
+    [
+        # Saves and restores; the same register, once it holds something else, is spilled.
+        ("x86", "push rbx; push rax; pop rax; pop rbx; ret", 0, 0),
+        ("x86", "push rbx; push rax; mov rbx, rdi; mov [rsp], rbx; ret", 1, 0),
+        ("a64", "sub sp, sp, #48; stp d9, d8, [sp, #16]; stp x20, x19, [sp, #32]; ret", 0, 0),
+        ("a64", "sub sp, sp, #32; str d8, [sp, #16]; movi v8.4s, #0; str q8, [sp]; ret", 1, 0),
+        ("a32", "sub r12, sp, #16; mov sp, r12; vst1.64 {d8, d9}, [r12]; bx lr", 0, 0),
+        # The frame pointer reaches slots; the same register as a plain pointer does not.
+        ("x86", "push rbp; mov rbp, rsp; push rax; 1: mov [rbp - 8], rdi; jne 1b; ret", 1, 1),
+        ("x86", "push rbp; mov rbp, rdi; 1: movups [rbp - 16], xmm0; jne 1b; ret", 0, 0),
+        ("a64", "stp x29, x30, [sp, #-16]!; mov x29, sp; 1: stur q0, [x29, #-16]; b 1b", 1, 1),
+        # A buffer on the stack, and an argument.
+        ("x86", "push rbp; sub rsp, 64; mov rbp, rsp; 1: movups [rbp], xmm0; jne 1b; ret", 0, 0),
+        ("x86", "sub rsp, 64; 1: movups [rsp + rax], xmm0; jne 1b; ret", 0, 0),
+        ("a64", "sub sp, sp, #64; mov x8, sp; 1: str q0, [x8]; add x8, x8, #16; b 1b", 0, 0),
+        ("a32", "push {r4, lr}; 1: ldr r4, [sp, #8]; bne 1b; pop {r4, pc}", 0, 0),
+        # NEON's stores take no offset, so the address goes through a scratch register.
+        ("a32", "push {lr}; sub sp, #36; 1: add lr, sp, #16; vstmia lr, {d16, d17}; b 1b", 1, 1),
+        # Only the reload is in the innermost loop.
+        ("x86", "push rax; 1: mov [rsp], rdi; 2: add rax, [rsp]; jne 2b; jb 1b; ret", 1, 1),
+        # A backward jump that closes no cycle.
+        ("x86", "push rax; jmp 2f; 1: mov [rsp], rdi; pop rax; ret; 2: jmp 1b", 1, 0),
+        # A loop that is entered in its middle.
+        ("x86", "push rax; jmp 2f; 1: mov [rsp], rdi; 2: dec rax; jne 1b; ret", 1, 1),
+    ],
+)
+def test_spills(tmp_path, dialect, body, spills, inner):
+    facts = facts_of(tmp_path, dialect, body)
+    assert (facts.spills, facts.inner_loop_spills) == (spills, inner)
