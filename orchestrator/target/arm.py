@@ -53,7 +53,8 @@ def _flags(triple: str) -> tuple[str, ...]:
 ARM = InstructionSet(
     Architecture.ARM,
     triple_prefix="armv7",
-    spellings=r"arm|armhf|armv7(a|l|hl|ve)?|armv8[al]?",
+    spellings=r"arm|armhf|armv7(l|hl)",
+    versions=r"armv[6-9](\.\d)?(a|r|l|k|kz|s|t2|ve)?",
     default_cpu="generic",
     cpu_flag="-mcpu",
     abis=("aapcs", "aapcs-linux"),

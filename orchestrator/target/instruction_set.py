@@ -18,6 +18,8 @@ class InstructionSet:
     abis: tuple[str, ...]
     facts: Callable[[frozenset[str]], VectorFacts]
     """From the enabled features. Raises a Mistake for a CPU that orch cannot serve."""
+    versions: str | None = None
+    """A pattern for first parts that say more than `triple_prefix`, and so stay as they are."""
     implies: tuple[tuple[str, str], ...] = ()
     """Pairs of a feature and one that it needs, where facts rest on it and clang omits it."""
     flags: Callable[[str], tuple[str, ...]] = lambda triple: ()

@@ -27,20 +27,22 @@ def parse_triple(text: str) -> tuple[InstructionSet, str]:
     if not re.fullmatch(r"[\w.]+(-[\w.]+){1,3}", text, re.ASCII):
         raise _mistake(f"a triple, got {text!r}", "write it like aarch64-linux-gnu")
     first, *rest = text.lower().replace("x86-64", "x86_64").split("-")
-    instruction_set = _instruction_set(first)
+    instruction_set, prefix = _instruction_set(first)
     for object_format, words in _OTHER_FORMATS.items():
         if words.intersection(map(_without_version, rest)):
             raise _mistake(
                 f"a system with ELF objects; {text} needs {object_format}, not supported yet",
                 f"choose a triple such as {first}-linux-gnu",
             )
-    return instruction_set, "-".join([instruction_set.triple_prefix, *_platform(rest)])
+    return instruction_set, "-".join([prefix, *_platform(rest)])
 
 
-def _instruction_set(word: str) -> InstructionSet:
+def _instruction_set(word: str) -> tuple[InstructionSet, str]:
     for each in INSTRUCTION_SETS.values():
         if re.fullmatch(each.spellings, word):
-            return each
+            return each, each.triple_prefix
+        if each.versions and re.fullmatch(each.versions, word):
+            return each, word
     known = ", ".join(each.triple_prefix for each in INSTRUCTION_SETS.values())
     raise _mistake(f"an architecture that orch supports, got {word!r}", f"choose from {known}")
 

@@ -113,6 +113,16 @@ def test_mistakes(arguments, key, words):
     assert words in f"{mistake} {mistake.suggestion}"
 
 
+@pytest.mark.parametrize("cpu", [None, "arm1176jzf-s", "cortex-r5", "cortex-a15", "cortex-a55"])
+def test_a_resolved_triple_resolves_to_itself(cpu):
+    target = resolve("mine", ARM, cpu)
+    assert resolve("mine", target.triple, target.cpu) == target
+
+
+def test_an_arm_triple_keeps_its_version():
+    assert summary(resolve("mine", "armv6-linux-gnueabihf")) == (1, 1, 1, 16, False)
+
+
 def test_clang_flags_carry_the_features():
     flags = clang_flags(resolve("mine", X86, "haswell", ["-fma"]))
     macros = toolchain.run("clang", *flags, "-dM", "-E", "-x", "c", "-").stdout.split()
