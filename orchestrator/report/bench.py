@@ -36,14 +36,16 @@ def _print_table(title: str, option_sets: Mapping[str, Sequence[KernelTiming]]) 
                     f"{timing.speedup:.2f}x",
                 ]
             )
-    kernels = next(iter(option_sets.values()))
+    kernels = sorted(next(iter(option_sets.values())), key=lambda timing: timing.peak_gflops)
     peaks = {timing.spec["dtype"]: timing.peak_gflops for timing in kernels}
     peak = ", ".join(f"{dtype} {gflops:.0f}" for dtype, gflops in sorted(peaks.items()))
     columns = [
         *words("kernel", "options", "strategy", "tile"),
         *figures("ns", "GFLOP/s", "of peak", "vs C"),
     ]
-    Grid(Text.assemble(literal(title, "bold"), f"  peak GFLOP/s: {peak}"), columns, rows).print()
+    Grid(
+        Text.assemble(literal(title, "bold"), f"  peak GFLOP/s, at most: {peak}"), columns, rows
+    ).print()
     if any(timing.count for timing in kernels):
         stdout.print("(N) is the run-time size that was timed; --count sets it.", end="\n\n")
 

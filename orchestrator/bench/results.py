@@ -1,0 +1,36 @@
+"""What `orch bench` measured. These are also the keys of its JSON."""
+
+from typing import Any
+
+from orchestrator.manifest import Record
+
+
+class KernelTiming(Record):
+    name: str
+    symbol: str
+    spec: dict[str, Any]
+    count: int | None
+    """The run-time size that it was called with, if it takes one."""
+    strategy: str
+    tile: str
+    ns_per_call: float
+    gflops: float
+    peak_gflops: float
+    share_of_peak: float
+    plain_c_ns_per_call: float
+    speedup: float
+
+
+class BuildTiming(Record):
+    id: str
+    kernels: list[KernelTiming]
+
+
+class LeftOut(Record):
+    id: str
+    reason: str
+
+
+class Timings(Record):
+    builds: list[BuildTiming]
+    left_out: list[LeftOut]
