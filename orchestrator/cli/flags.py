@@ -17,7 +17,7 @@ class Runner(StrEnum):
 
 Recipes = Annotated[
     list[Path] | None,
-    typer.Argument(metavar="[RECIPE]...", help="Default: recipes/*.yaml and *.yml."),
+    typer.Argument(metavar="RECIPE", help="Default: recipes/*.yaml and *.yml."),
 ]
 AllTargets = Annotated[
     bool, typer.Option("--all-targets", help="Every target that a recipe lists.")

@@ -10,7 +10,7 @@ from orchestrator.cli import flags
 
 def verify(
     root: Annotated[
-        Path, typer.Argument(metavar="[DIR]", help="The output folder, or any folder below it.")
+        Path, typer.Argument(metavar="DIR", help="The output folder, or any folder below it.")
     ] = Path("build"),
     jobs: flags.Jobs = None,
     runner: flags.RunnerFlag = flags.Runner.AUTO,

@@ -71,7 +71,7 @@ def _usable_cpus() -> int:
 def _context(preload: Sequence[str]) -> Any:
     if "forkserver" not in multiprocessing.get_all_start_methods():
         return multiprocessing.get_context("spawn")
-    forkserver.set_forkserver_preload(list(preload))
+    forkserver.set_forkserver_preload([*preload, "orchestrator.pipeline.quick_exit"])
     # The server runs as `python -c`, which would import from the user's folder first.
     os.environ["PYTHONSAFEPATH"] = "1"
     # The server and its workers inherit this, which leaves Ctrl-C to the main process.

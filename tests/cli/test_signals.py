@@ -49,7 +49,9 @@ def wait_until(condition):
         time.sleep(0.05)
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+@pytest.mark.parametrize(
+    ("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
+)
 def test_a_stopped_run_leaves_no_process_and_no_build(tmp_path, number, status):
     run = start(tmp_path, "slow.yaml", SLOW)
     wait_until(lambda: any(tmp_path.glob("build/*/*/.*staging/manifest.json")))
