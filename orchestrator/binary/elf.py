@@ -55,6 +55,7 @@ def _references(binary: ELF.Binary) -> dict[int, list[tuple[int, str]]]:
         if symbol is None or section is None:
             continue
         name = str(symbol.name or (symbol.section.name if symbol.section else ""))
+        name = name.removeprefix(".text.")  # A function may be reached through its own section.
         # x86 counts from the end of the instruction, so a negative addend names no other place.
         suffix = f"+{relocation.addend:#x}" if relocation.addend > 0 else ""
         references[section.offset].append((relocation.address, name + suffix))

@@ -53,6 +53,12 @@ def test_stack_includes_callees(tmp_path, dialect, caller, callee, expected):
     assert facts.functions["f"].stack_bytes == expected
 
 
+def test_stack_includes_a_callee_that_is_not_global(tmp_path):
+    callee = function("g", "sub rsp, 40; add rsp, 40; ret").replace(".globl", ".local")
+    source = function("f", "call g; ret") + '.section .text.g, "ax"\n' + callee
+    assert inspect_object(*assemble(tmp_path, "x86", source)).functions["f"].stack_bytes == 48
+
+
 @pytest.mark.parametrize("body", ["sub rsp, rdi; ret", "1: push rax; jne 1b; ret", "call f; ret"])
 def test_a_stack_without_a_bound_gets_no_figure(tmp_path, body):
     with pytest.raises(BuildError, match="stack that f uses has no bound"):
