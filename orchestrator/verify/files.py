@@ -13,8 +13,7 @@ def read_library(folder: Path, manifest: Manifest) -> tuple[bytes, list[str]]:
 
     Each file is read once, so the bytes that run are the bytes that were hashed.
     """
-    recipe = manifest.id.partition("/")[0]
-    library, code = f"lib{recipe}.a", f"{recipe}.o"
+    library, code = manifest.library_file, manifest.object_file
     contents, differences = {}, []
     for name in dict.fromkeys([*manifest.files, library, code]):
         if Path(name).is_absolute() or ".." in Path(name).parts:

@@ -37,4 +37,6 @@ def _cpu_shortfall(target: Target) -> str | None:
         return f"this CPU is not {target.architecture}"
     present = {feature for feature, is_present in host_features().items() if is_present}
     lacking = needed_features(target) - present
-    return f"this CPU lacks {name_features(lacking)}" if lacking else None
+    if lacking:
+        return f"this CPU lacks {name_features(lacking)}, so run `orch verify` on one that has it"
+    return None

@@ -1,11 +1,30 @@
 """The runners, in the order in which `auto` tries them."""
 
+from orchestrator.target.model import Target
 from orchestrator.verify.choice import AUTO, RunnerChoice
-from orchestrator.verify.runners.base import Runner
+from orchestrator.verify.runners.base import CannotRunError, Runner
+from orchestrator.verify.runners.container import DockerRunner
+from orchestrator.verify.runners.embedded import EmbeddedRunner
 from orchestrator.verify.runners.native import NativeRunner
 from orchestrator.verify.runners.qemu import QemuRunner
 
 
 def candidates(choice: RunnerChoice) -> list[Runner]:
-    runners: list[Runner] = [NativeRunner(), QemuRunner()]
-    return [runner for runner in runners if choice.runner in (AUTO, runner.name)]
+    every: list[Runner] = [
+        NativeRunner(),
+        QemuRunner(),
+        EmbeddedRunner(),
+        DockerRunner(choice.image),
+    ]
+    return [runner for runner in every if choice.runner in (AUTO, runner.name)]
+
+
+def obstacles(target: Target) -> dict[str, str]:
+    """Why not, for each runner that cannot execute the target's code here."""
+    found = {}
+    for runner in candidates(RunnerChoice()):
+        try:
+            runner.check(target)
+        except CannotRunError as error:
+            found[runner.name] = str(error)
+    return found

@@ -1,0 +1,85 @@
+"""The docker runner's image: QEMU, and nothing that a build provides."""
+
+import hashlib
+import io
+import json
+import shutil
+import tarfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from docker import DockerClient
+from docker.errors import BuildError, ImageNotFound
+
+from orchestrator.target.model import Architecture
+from orchestrator.verify.runners.base import CannotRunError
+
+DOCKERFILE = Path(__file__).with_name("Dockerfile")
+_ELF_MACHINES = {"amd64": 62, "arm64": 183, "arm": 40}
+
+
+def provide_image(client: DockerClient, architecture: Architecture) -> str:
+    """The tag follows the content, so an image is made once and is never out of date."""
+    name, engine = f"qemu-{architecture}", client.version()["Arch"]
+    qemu = _static_qemu(name, engine)
+    content = qemu or DOCKERFILE.read_bytes()
+    tag = f"orch-qemu:{hashlib.sha256(content).hexdigest()[:16]}"
+    if has_image(client, tag):
+        return tag
+    if qemu:
+        client.images.load(_image_archive(tag, engine, {f"usr/bin/{name}": qemu}))
+        return tag
+    try:
+        client.images.build(fileobj=io.BytesIO(content), tag=tag, forcerm=True)
+    except BuildError as error:
+        raise CannotRunError(
+            f"cannot build the image ({str(error).strip()}); "
+            "install qemu-user-static, or name an image with --image"
+        ) from error
+    return tag
+
+
+def has_image(client: DockerClient, name: str) -> bool:
+    try:
+        client.images.get(name)
+    except ImageNotFound:
+        return False
+    return True
+
+
+def _static_qemu(name: str, engine: str) -> bytes | None:
+    """The host's, unless the engine is on another kind of machine."""
+    if not (path := shutil.which(f"{name}-static")):
+        return None
+    program = Path(path).read_bytes()
+    machine = int.from_bytes(program[18:20], "little")
+    return program if machine == _ELF_MACHINES.get(engine) else None
+
+
+def _image_archive(tag: str, engine: str, files: Mapping[str, bytes]) -> bytes:
+    """As `docker save` writes it. It holds no time, so builds that race make the same image."""
+    layer = _tar(files)
+    configuration = {
+        "architecture": engine,
+        "os": "linux",
+        "config": {"Env": ["PATH=/usr/bin"]},
+        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
+    }
+    index = [{"Config": "config.json", "RepoTags": [tag], "Layers": ["layer.tar"]}]
+    return _tar(
+        {
+            "manifest.json": json.dumps(index).encode(),
+            "config.json": json.dumps(configuration).encode(),
+            "layer.tar": layer,
+        }
+    )
+
+
+def _tar(files: Mapping[str, bytes]) -> bytes:
+    stream = io.BytesIO()
+    with tarfile.open(fileobj=stream, mode="w") as archive:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size, member.mode = len(content), 0o555
+            archive.addfile(member, io.BytesIO(content))
+    return stream.getvalue()

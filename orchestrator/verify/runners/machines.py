@@ -1,0 +1,74 @@
+"""Each architecture as unicorn and Linux name its parts."""
+
+from dataclasses import dataclass, field
+
+import unicorn
+from unicorn import arm64_const as a64
+from unicorn import arm_const as a32
+from unicorn import x86_const as x86
+
+CALLS = ("read", "write", "mmap", "mprotect", "munmap", "sigaction", "sigaltstack", "setitimer")
+
+
+@dataclass(frozen=True)
+class Machine:
+    kind: tuple[int, int]
+    models: dict[str, int]
+    word: str
+    stack_pointer: int
+    call_number: int
+    result: int
+    arguments: tuple[int, ...]
+    call_numbers: tuple[int, ...]
+    """In the order of CALLS."""
+    exit_number: int
+    first_values: dict[int, int] = field(default_factory=dict)
+
+
+MACHINES = {
+    "x86_64": Machine(
+        (unicorn.UC_ARCH_X86, unicorn.UC_MODE_64),
+        {"qemu64": x86.UC_CPU_X86_QEMU64, "nehalem": x86.UC_CPU_X86_NEHALEM},
+        word="Q",
+        stack_pointer=x86.UC_X86_REG_RSP,
+        call_number=x86.UC_X86_REG_RAX,
+        result=x86.UC_X86_REG_RAX,
+        arguments=(x86.UC_X86_REG_RDI, x86.UC_X86_REG_RSI, x86.UC_X86_REG_RDX),
+        call_numbers=(0, 1, 9, 10, 11, 13, 131, 38),
+        exit_number=231,
+        # SSE is off until the operating system says that it saves those registers.
+        first_values={x86.UC_X86_REG_CR4: 0x620},
+    ),
+    "aarch64": Machine(
+        (unicorn.UC_ARCH_ARM64, unicorn.UC_MODE_ARM),
+        {
+            "cortex-a53": a64.UC_CPU_ARM64_A53,
+            "cortex-a76": a64.UC_CPU_ARM64_MAX,
+            "max": a64.UC_CPU_ARM64_MAX,
+        },
+        word="Q",
+        stack_pointer=a64.UC_ARM64_REG_SP,
+        call_number=a64.UC_ARM64_REG_X8,
+        result=a64.UC_ARM64_REG_X0,
+        arguments=(a64.UC_ARM64_REG_X0, a64.UC_ARM64_REG_X1, a64.UC_ARM64_REG_X2),
+        call_numbers=(63, 64, 222, 226, 215, 134, 132, 103),
+        exit_number=94,
+    ),
+    "arm": Machine(
+        (unicorn.UC_ARCH_ARM, unicorn.UC_MODE_ARM),
+        {
+            "cortex-a9": a32.UC_CPU_ARM_CORTEX_A9,
+            "cortex-a7": a32.UC_CPU_ARM_CORTEX_A7,
+            "max": a32.UC_CPU_ARM_MAX,
+        },
+        word="I",
+        stack_pointer=a32.UC_ARM_REG_SP,
+        call_number=a32.UC_ARM_REG_R7,
+        result=a32.UC_ARM_REG_R0,
+        arguments=(a32.UC_ARM_REG_R0, a32.UC_ARM_REG_R1, a32.UC_ARM_REG_R2),
+        call_numbers=(3, 4, 192, 125, 91, 174, 186, 104),
+        exit_number=248,
+        # The floating-point unit is off after a reset.
+        first_values={a32.UC_ARM_REG_C1_C0_2: 0xF << 20, a32.UC_ARM_REG_FPEXC: 1 << 30},
+    ),
+}

@@ -1,0 +1,91 @@
+"""Keeps tests away from the user's cache and Docker engine, and says what a test needs.
+
+@pytest.mark.needs("qemu-aarch64")       programs on the PATH
+needs("aarch64-linux-gnu-gcc")           the same, as a fixture
+needs_cpu("x86_64-avx512")               a CPU that runs this target
+docker_engine                            the engine that ORCH_TEST_DOCKER_HOST names
+"""
+
+import os
+import shutil
+
+import pytest
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "needs(*programs): skips without them, or fails in CI")
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("needs"):
+        _require(*mark.args)
+
+
+def _missing(reason):
+    if os.environ.get("CI"):
+        pytest.fail(f"{reason}, and CI may not skip a test for that", pytrace=False)
+    pytest.skip(reason)
+
+
+def _require(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            _missing(f"{program} is not installed")
+
+
+@pytest.fixture(scope="session")
+def needs():
+    return _require
+
+
+@pytest.fixture(scope="session")
+def needs_cpu():
+    """The one skip that CI allows."""
+    from orchestrator.target import catalog
+    from orchestrator.verify.runners.native import runs_natively
+
+    def require(target_name):
+        if not runs_natively(catalog.load(target_name)):
+            pytest.skip(f"this CPU cannot run {target_name}")
+
+    return require
+
+
+def _isolate(patch, folder):
+    patch.setenv("DOCKER_HOST", f"unix://{folder}/no-engine.sock")
+    patch.setenv("ORCH_CACHE_DIR", str(folder / "cache"))
+    for name in ("DOCKER_CONTEXT", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH"):
+        patch.delenv(name, raising=False)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated_session(tmp_path_factory):
+    """For fixtures that outlive a test."""
+    with pytest.MonkeyPatch.context() as patch:
+        _isolate(patch, tmp_path_factory.mktemp("session"))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _isolated_test(monkeypatch, tmp_path_factory):
+    _isolate(monkeypatch, tmp_path_factory.mktemp("test"))
+
+
+@pytest.fixture(scope="session")
+def _docker_client():
+    import docker
+
+    if not (host := os.environ.get("ORCH_TEST_DOCKER_HOST")):
+        _missing("ORCH_TEST_DOCKER_HOST names no Docker engine")
+    # With these the image is made offline, and no test pulls from a registry.
+    _require("qemu-x86_64-static", "qemu-aarch64-static", "qemu-arm-static")
+    client = docker.DockerClient(host)
+    yield client
+    client.close()
+
+
+@pytest.fixture
+def docker_engine(_docker_client, _isolated_test, monkeypatch):
+    """A client for the tests' engine, which DOCKER_HOST names during this test."""
+    monkeypatch.setenv("DOCKER_HOST", os.environ["ORCH_TEST_DOCKER_HOST"])
+    return _docker_client
