@@ -1,5 +1,6 @@
 """Running other programs, orch among them."""
 
+import shlex
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -24,7 +25,7 @@ def run(*command: str | Path, source: str = "") -> str:
     except FileNotFoundError as error:
         raise OrchError(f"the benchmarks need {command[0]}, which is not installed") from error
     if finished.returncode != 0:
-        raise OrchError(f"{command[0]} failed:\n{finished.stdout}{finished.stderr}")
+        raise OrchError(f"{shlex.join(map(str, command))} failed:\n{finished.stderr}")
     return finished.stdout
 
 
