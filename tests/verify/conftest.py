@@ -1,0 +1,18 @@
+import pytest
+
+from orchestrator.target import catalog
+
+
+@pytest.fixture
+def use_runner(request, needs, needs_cpu):
+    """Skips unless this machine has what the runner needs for the target."""
+
+    def use(runner, target):
+        if runner == "native":
+            needs_cpu(target)
+        elif runner == "qemu":
+            needs(f"qemu-{catalog.load(target).architecture}")
+        elif runner == "docker":
+            request.getfixturevalue("docker_engine")
+
+    return use

@@ -1,0 +1,124 @@
+"""The docker runner, against a real engine."""
+
+import os
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from docker.models.containers import Container
+
+from orchestrator import manifest as manifests
+from orchestrator.target.model import Architecture
+from orchestrator.verify import session
+from orchestrator.verify.runners import image
+from tests.support import ORCH, build_library
+from tests.verify import tamper
+from tests.verify.tamper import verify
+
+SMALL = {"mm": {"m": 3, "n": 5, "k": 4}}
+
+
+@pytest.fixture
+def started(docker_engine, monkeypatch):
+    """The containers that orch starts. None may be left afterwards."""
+    containers, start = [], Container.start
+    monkeypatch.setattr(Container, "start", lambda self: (containers.append(self), start(self)))
+    yield containers
+    assert not {container.id for container in containers} & existing(docker_engine)
+
+
+def existing(client, **filters):
+    return {each["Id"] for each in client.api.containers(all=True, filters=filters)}
+
+
+def make_image(client, name, files):
+    client.images.load(image._image_archive(name, client.version()["Arch"], files))
+    return name
+
+
+@pytest.mark.parametrize("target", ["x86_64-avx2", "armv7-neon"])
+def test_the_container_is_confined_and_removed(tmp_path, started, target):
+    verdict = verify(*build_library(tmp_path, target, SMALL), "docker").verification
+    assert (verdict.status, verdict.runner) == ("passed", "docker")
+    [container] = started
+    limits = container.attrs["HostConfig"]
+    assert (limits["NetworkMode"], limits["CapDrop"]) == ("none", ["ALL"])
+    assert limits["SecurityOpt"] == ["no-new-privileges"]
+    assert {"cpu", "core"} == {limit["Name"] for limit in limits["Ulimits"]}
+    assert 0 < limits["Memory"] < 2**30
+    assert 0 < limits["PidsLimit"] < 100
+    assert container.attrs["Config"]["User"] == "65534:65534"
+    assert not container.attrs["Mounts"]
+
+
+def test_the_deadline_removes_a_container_that_runs_on(tmp_path, started, monkeypatch):
+    folder, manifest = build_library(tmp_path, "aarch64-neon", SMALL)
+    manifest = tamper.overwrite(folder, manifest, {"mm": tamper.JUMP_TO_SELF})
+    monkeypatch.setattr(session, "_SECONDS_FOR_ANY_CASE", 600)
+    monkeypatch.setattr(session, "_BUSY_MACHINE_FACTOR", 0)
+    monkeypatch.setattr(session, "_SECONDS_TO_START", 1)
+    verdict = verify(folder, manifest, "docker").verification
+    assert verdict.status != "passed"
+    assert started
+
+
+def test_the_container_ends_by_itself_if_orch_is_killed(tmp_path, docker_engine):
+    qemu = Path(shutil.which("qemu-aarch64-static")).read_bytes()
+    name = make_image(
+        docker_engine, "orch-test:killed", {"usr/bin/qemu-aarch64": qemu, "mark": b""}
+    )
+    specs = {f"k{k}": {"m": 3, "n": 5, "k": k} for k in (2, 3)}
+    folder, manifest = build_library(tmp_path, "aarch64-neon", specs)
+    manifest = tamper.overwrite(folder, manifest, dict.fromkeys(specs, tamper.JUMP_TO_SELF))
+    (folder / manifests.FILE_NAME).write_text(manifest.model_dump_json())
+
+    def wait_until(condition):
+        deadline = time.monotonic() + 60
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+
+    command = [*ORCH, "verify", folder, "--runner", "docker", "--image", name]
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(command, env=environment, start_new_session=True) as orch:
+        try:
+            wait_until(lambda: existing(docker_engine, ancestor=name, status="running"))
+        finally:
+            os.killpg(orch.pid, 9)
+    wait_until(lambda: not existing(docker_engine, ancestor=name))
+
+
+def test_an_image_of_the_users(tmp_path, docker_engine, started):
+    build = build_library(tmp_path, "aarch64-neon", SMALL)
+    files = {"usr/bin/qemu-aarch64-static": Path(shutil.which("qemu-aarch64-static")).read_bytes()}
+    good = make_image(docker_engine, "orch-test:static", files)
+    empty = make_image(docker_engine, "orch-test:empty", {"note": b"no emulator"})
+
+    assert verify(*build, "docker", good).verification.status == "passed"
+    assert started[-1].attrs["Config"]["Image"] == good
+    for name, words in [(empty, "neither qemu-aarch64 nor"), ("orch-test:absent", "pull or build")]:
+        verdict = verify(*build, "docker", name).verification
+        assert verdict.status == "not_run"
+        assert words in verdict.reason
+
+
+@pytest.mark.parametrize(("step", "words"), [("USER 65534", None), ("RUN absent", "--image")])
+def test_without_a_static_qemu_the_dockerfile_is_built(
+    tmp_path, docker_engine, monkeypatch, step, words
+):
+    # The shipped file needs a registry, so this one starts from an image that is already here.
+    base = image.provide_image(docker_engine, Architecture.AARCH64)
+    (tmp_path / "Dockerfile").write_text(f"FROM {base}\n{step}\n")
+    monkeypatch.setattr(image, "DOCKERFILE", tmp_path / "Dockerfile")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    verdict = verify(*build_library(tmp_path, "aarch64-neon", SMALL), "docker").verification
+    assert verdict.status == ("not_run" if words else "passed")
+    assert words is None or words in verdict.reason
+
+
+def test_without_an_engine_nothing_is_run(tmp_path):
+    verdict = verify(*build_library(tmp_path, "aarch64-neon", SMALL), "docker").verification
+    assert verdict.status == "not_run"
+    assert "DOCKER_HOST" in verdict.reason

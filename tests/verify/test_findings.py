@@ -1,0 +1,161 @@
+"""C kernels, each with one fault that shipped BLAS kernels have had, and what is said of it."""
+
+import pytest
+
+from tests.support import build_library
+from tests.verify.tamper import reasons, substitute, verify
+
+SPEC = {"m": 2, "n": 3, "k": 4, "ldc": 5}
+PRELUDE = """
+typedef __SIZE_TYPE__ size_t;
+#define AT(p, i) (((volatile float *)(p))[i])
+#define USE_STACK(n) char room[n]; room[0] = 1; __asm__ volatile("" :: "r"(room) : "memory")
+#define KERNEL(name) void demo_##name(const float *a, const float *b, float *c)
+static inline __attribute__((always_inline))
+void product(const float *a, const float *b, float *c, size_t m) {
+    for (size_t i = 0; i < m; i++)
+        for (int j = 0; j < 3; j++) {
+            float sum = 0;
+            for (int p = 0; p < 4; p++) sum += a[4 * i + p] * b[3 * p + j];
+            c[5 * i + j] = sum;
+        }
+}
+"""
+RIGHT = "product(a, b, c, 2);"
+FAULTS = {
+    "reads_past": (f"{RIGHT} AT(b, 12);", "read or wrote 4 bytes past the end of b"),
+    "reads_before": (f"{RIGHT} AT(a, -2);", "read or wrote 8 bytes before the start of a"),
+    "writes_beside": (f"{RIGHT} AT(c, -1) = 0;", "wrote 4 bytes before the start of c"),
+    "adds_to_padding": (f"{RIGHT} AT(c, 3) += 1;", "changed the padding of c, 3 elements"),
+    "changes_input": (f"{RIGHT} AT(a, 1) = 0;", "changed a, 1 elements"),
+    "reads_old_c": (f"float old = c[6]; {RIGHT} c[6] += 0 * old;", "c[1][1] is nan"),
+    "one_bit_off": (f"{RIGHT} *(int *)&AT(c, 7) ^= 1;", "c[1][2] is "),
+    "imprecise": (f"{RIGHT} if (c[0] != (int)c[0]) c[0] *= 1.001f;", "random values"),
+    "hides_nan": (
+        f"{RIGHT} for (int i = 0; i < 8; i++) if (i % 5 < 3 && c[i] - c[i] != 0) c[i] = 0;",
+        "NaN and infinity",
+    ),
+    "needs_alignment": (f"if ((size_t)a & 15) return; {RIGHT}", "offset by one element"),
+    "much_stack": (f"USE_STACK(900); {RIGHT}", "the manifest says 256"),
+    "all_stack": (f"USE_STACK(99999); {RIGHT}", "overflowed its stack"),
+}
+PLACES = [
+    ("native", "x86_64-sse2"),
+    ("qemu", "aarch64-neon"),
+    ("qemu", "armv7-neon"),
+    ("embedded", "x86_64-sse2"),
+    ("embedded", "aarch64-neon"),
+    ("embedded", "armv7-neon"),
+]
+LOSES_REGISTERS = {
+    "x86_64-sse2": ("xor %ebx, %ebx; xor %r15d, %r15d; ret", "rbx, r15"),
+    "aarch64-neon": ("mov x19, 0; mov x29, 0; movi d15, 0; ret", "x19, x29, d15"),
+    "armv7-neon": ("mov r4, #0; vmov s17, r4; vmov s30, r4; bx lr", "r4, d8, d15"),
+}
+WRITES_ABOVE_ITS_FRAME = {
+    "x86_64-sse2": "mov %rdi, 8(%rsp); ret",
+    "aarch64-neon": "str x0, [sp]; ret",
+    "armv7-neon": "str r0, [sp]; bx lr",
+}
+
+
+def check(tmp_path, specs, source, runner="embedded", target="aarch64-neon", **keys):
+    folder, manifest = build_library(tmp_path, target, specs, **keys)
+    return verify(folder, substitute(folder, manifest, PRELUDE + source), runner)
+
+
+@pytest.mark.parametrize(("runner", "target"), PLACES)
+def test_each_fault_is_named(tmp_path, use_runner, runner, target):
+    use_runner(runner, target)
+    clobber, registers = LOSES_REGISTERS[target]
+    assembly = {
+        "clobbers": (clobber, f"did not preserve {registers} ("),
+        "climbs": (WRITES_ABOVE_ITS_FRAME[target], "wrote to its caller's stack frame"),
+    }
+    source = f"KERNEL(sound) {{ {RIGHT} }}\n"
+    source += "".join(f"KERNEL({name}) {{ {body} }}\n" for name, (body, _) in FAULTS.items())
+    for name, (body, _) in assembly.items():
+        source += f'__attribute__((naked)) KERNEL({name}) {{ __asm__("{body}"); }}\n'
+    specs = dict.fromkeys([*FAULTS, *assembly, "sound"], SPEC)
+
+    found = reasons(check(tmp_path, specs, source, runner, target))
+
+    assert found.pop("sound") is None
+    for name, (_, words) in (FAULTS | assembly).items():
+        assert words in (found[name] or "passed"), name
+
+
+def test_fast_math_is_not_given_nan(tmp_path):
+    source = f"KERNEL(mm) {{ {FAULTS['hides_nan'][0]} }}"
+    result = check(tmp_path, {"mm": SPEC}, source, options={"fast_math": True})
+    assert result.verification.status == "passed"
+
+
+def test_run_time_counts_cover_zero_and_every_remainder(tmp_path):
+    counts = {"sound": "m", "zero": "m ? m : 1", "remainder": "m - (m % 14 == 13)"}
+    source = "".join(
+        f"void demo_{name}(float *a, float *b, float *c, size_t m) {{ product(a, b, c, {rows}); }}"
+        for name, rows in counts.items()
+    )
+    found = reasons(check(tmp_path, dict.fromkeys(counts, SPEC | {"m": "runtime"}), source))
+    assert found["sound"] is None
+    assert found["zero"].startswith("changed c, 0 elements from its start (m = 0,")
+    assert found["remainder"].startswith("c[12][0] is nan")
+
+
+@pytest.mark.parametrize(("extra", "reason"), [(0, None), (1, "past the end of packed b")])
+def test_packed_b_goes_through_its_pack_function(tmp_path, extra, reason):
+    source = f"""
+    void demo_mm_pack_b(float *b, float *packed) {{
+        for (int i = 0; i < 12 + {extra}; i++) AT(packed, i) = -b[i % 12];
+    }}
+    void demo_mm(float *a, float *b, float *bias, float *c, size_t m) {{
+        product(a, b, c, m);
+        for (size_t i = 0; i < m; i++)
+            for (int j = 0; j < 3; j++) c[5 * i + j] = bias[j] - c[5 * i + j];
+    }}"""
+    specs = {"mm": SPEC | {"packed_b": True, "bias": True, "m": "runtime"}}
+    # On 32-bit ARM the fifth argument goes on the stack.
+    verdict = check(tmp_path, specs, source, target="armv7-neon").verification
+    assert reason in verdict.reason if reason else verdict.status == "passed"
+
+
+def test_the_addend_may_be_the_result(tmp_path):
+    source = """
+    void demo_mv(float *a, float *x, float *addend, float *y) {
+        AT(y, 0) = a[0] * x[0];
+        AT(y, 0) += AT(addend, 0);
+    }"""
+    specs = {"mv": {"op": "gemv", "m": 1, "k": 1, "addend": True}}
+    assert "addend in y" in check(tmp_path, specs, source).verification.reason
+
+
+@pytest.mark.parametrize(
+    ("answer", "reason"),
+    [
+        ("m == 2 && n == 3 && k == 4 ? demo_mm : 0", None),
+        ("0", "demo_all_find: found no kernel for (2, 3, 4)"),
+        ("(void *)demo_all_find", "demo_all_find: found the wrong kernel for (2, 3, 4)"),
+        ("(int)m == 2 && n == 3 && k == 4 ? demo_mm : 0", "for (4294967298, 3, 4), expected NULL"),
+    ],
+)
+def test_a_lookup_finds_its_kernels_and_nothing_else(tmp_path, answer, reason):
+    source = f"KERNEL(mm) {{ {RIGHT} }}"
+    source += f"void *demo_all_find(size_t m, size_t n, size_t k) {{ return {answer}; }}"
+    verdict = check(tmp_path, {"mm": SPEC}, source, sweeps={"all": ["mm"]}).verification
+    assert reason in verdict.reason if reason else verdict.status == "passed"
+
+
+def test_a_kernel_that_ends_the_driver_fails_and_the_next_is_not_run(tmp_path):
+    source = 'KERNEL(quits) { __asm__("mov x0, 0; mov x8, 94; svc 0"); }'
+    source += f"KERNEL(next) {{ {RIGHT} }}"
+    result = check(tmp_path, {"quits": SPEC, "next": SPEC}, source)
+    assert [kernel.verification.status for kernel in result.kernels] == ["failed", "not_run"]
+    assert result.verification.reason == "demo_quits: the driver stopped: exit status 0"
+
+
+def test_a_library_that_needs_libc_fails(tmp_path):
+    source = "void *memset(void *, int, size_t); KERNEL(mm) { memset(c, 0, 999); }"
+    verdict = check(tmp_path, {"mm": SPEC}, source).verification
+    assert verdict.status == "failed"
+    assert "undefined symbol: memset" in verdict.reason
