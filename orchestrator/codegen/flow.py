@@ -40,6 +40,16 @@ class Flow:
         """The same pointer in a register of its own, with its origin hidden from LLVM."""
         return self.builder.asm(ir.FunctionType(POINTER, [POINTER]), "", "=r,0", [pointer], False)
 
+    def barrier(self) -> None:
+        """No instruction, but LLVM moves no load across it."""
+        self.builder.fence("acq_rel", "singlethread")
+
+    def keep_alive(self, value: ir.Value) -> None:
+        """No instruction, but the value's register stays taken up to here."""
+        module, signature = self.builder.module, ir.FunctionType(ir.VoidType(), [], var_arg=True)
+        name = "llvm.fake.use"
+        self.builder.call(module.globals.get(name) or ir.Function(module, signature, name), [value])
+
     def stack_buffer(self, size: int, alignment: int) -> ir.Value:
         slot = self.builder.alloca(ir.ArrayType(ir.IntType(8), size))
         slot.align = alignment

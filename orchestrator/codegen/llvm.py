@@ -21,6 +21,7 @@ def _initialize() -> None:
     # the steps until they do not. Scheduling after register allocation stays on.
     binding.set_option("orch", "-pre-RA-sched=source")
     binding.set_option("orch", "-enable-misched=false")
+    binding.set_option("orch", "-x86-machine-combiner=false")
 
 
 def host_features() -> dict[str, bool]:

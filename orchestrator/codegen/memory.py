@@ -107,6 +107,10 @@ class Reader:
 
     def _window(self, start: int, size: int) -> ir.Value:
         if (start, size) not in self._windows:
+            if not self._vectors.facts.multiplies_by_lane:
+                # LLVM would gather neighbouring loads, and spill what they displace. Where lanes
+                # multiply it does not, and pairs them instead.
+                self._vectors.flow.barrier()
             self._windows[start, size] = self._vectors.load(self._pointer, start, size)
             self._window_holding |= dict.fromkeys(range(start, start + size), (start, size))
         return self._windows[start, size]

@@ -44,7 +44,7 @@ def multiply(
         from_b = kept_b or Reader(vectors, at[b], wanted_b, zero_idle_lanes=zeros)
         for number, step in enumerate(steps):
             for slot, (of_a, of_b) in enumerate(step, number % tile.k_split * len(step)):
-                sums[slot] = vectors.multiply_add(from_b.load(of_b), from_a.load(of_a), sums[slot])
+                sums[slot] = vectors.accumulate(from_b.load(of_b), from_a.load(of_a), sums[slot])
 
     depth = tile.k_steps * tile.k_lanes
     iterations, remainder = divmod(product.k, depth)

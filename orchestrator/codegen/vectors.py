@@ -62,6 +62,19 @@ class Vectors:
             return self.call("fma", x, y, total)
         return self.add(total, self.multiply(x, y))
 
+    def accumulate(self, x: ir.Value, y: ir.Value, total: ir.Value | None) -> ir.Value:
+        """A multiply-add whose result stays in the register of `total`.
+
+        An x86 instruction overwrites one of its operands, and LLVM prefers the newest. Sums then
+        wander through the registers, and spill on their way back at the end of a loop.
+        """
+        if total is None or not self.facts.has_memory_operands or self.facts.has_masks:
+            return self.multiply_add(x, y, total)
+        newest = y if self._fuses else self.multiply(x, y)
+        result = self.call("fma", x, y, total) if self._fuses else self.add(total, newest)
+        self.flow.keep_alive(newest)
+        return result
+
     def call(self, name: str, *arguments: ir.Value) -> ir.Value:
         """An intrinsic whose arguments and result all have one type."""
         kind = arguments[0].type

@@ -99,9 +99,11 @@ class OuterTile(Tile):
     """Hold the elements of A and pass B's vectors by, instead of the reverse."""
 
     def results(self) -> list[Lanes]:
-        places = [(row, chunk) for row in range(self.rows) for chunk in self.chunks]
+        # The widest vector uses a broadcast last, or LLVM would move an accumulator into it.
+        chunks = sorted(self.chunks, key=lambda chunk: chunk.width)
+        places = [(row, chunk) for row in range(self.rows) for chunk in chunks]
         if self.by_columns:
-            places.sort(key=lambda place: place[1])
+            places.sort(key=lambda place: chunks.index(place[1]))
         return [
             tuple(None if column is None else (row, column, 0) for column in chunk.positions())
             for row, chunk in places

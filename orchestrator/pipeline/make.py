@@ -7,10 +7,11 @@ from pathlib import Path
 from orchestrator import manifest, toolchain
 from orchestrator.binary.inspect import FunctionFacts, ObjectFacts, inspect_object
 from orchestrator.bindings.header import render_header
-from orchestrator.codegen.compile import Compiled, compile_library
+from orchestrator.codegen.compile import Compiled, compile_plans
 from orchestrator.kernels.plan import Plan
 from orchestrator.kernels.spec import Kernel, dump_spec
 from orchestrator.manifest import KernelRecord, LookupRecord, Manifest
+from orchestrator.pipeline.fitting import plan_all, refit
 from orchestrator.pipeline.records import UNVERIFIED, blank_manifest
 from orchestrator.recipe.build import Build
 
@@ -20,8 +21,10 @@ _SOFT_FLOAT_HELPER = re.compile(r"__aeabi_[df](add|r?sub|mul|div|cmp[a-z]+)")
 
 def make_build(build: Build, folder: Path) -> Manifest:
     """Fills `folder` with a build that nothing has run yet."""
-    compiled = compile_library(build.kernels, build.lookups, build.target)
-    facts = inspect_object(compiled.object_code, build.target.architecture)
+    plans = plan_all(build.kernels, build.target)
+    compiled, facts = _compile(build, plans)
+    if better := refit(build.kernels, plans, facts, build.target):
+        compiled, facts = _compile(build, plans | better)
     blank = blank_manifest(build)
     names = _write_files(build, compiled, blank, folder)
     made = blank.model_copy(
@@ -44,6 +47,11 @@ def make_build(build: Build, folder: Path) -> Manifest:
         made = made.failed(broken[0] + (f" (and {len(broken) - 1} more)" if broken[1:] else ""))
     (folder / manifest.FILE_NAME).write_bytes(manifest.dump(made).encode())
     return made
+
+
+def _compile(build: Build, plans: dict[str, Plan]) -> tuple[Compiled, ObjectFacts]:
+    compiled = compile_plans(plans, build.lookups, build.target)
+    return compiled, inspect_object(compiled.object_code, build.target.architecture)
 
 
 def _write_files(build: Build, compiled: Compiled, named: Manifest, folder: Path) -> list[str]:

@@ -41,6 +41,7 @@ def _facts(features: frozenset[str]) -> VectorFacts:
         scalar_register_count=double_registers,
         has_fma=has_fma,
         has_broadcast_load=True,
+        multiplies_by_lane=True,
         flushes_subnormals=True,
     )
 
