@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from orchestrator.kernels.spec import Kernel, Lookup
 from orchestrator.options import Options
+from orchestrator.program.model import Program
 from orchestrator.target.model import Target
 
 
@@ -17,6 +18,7 @@ class Build:
     kernels: tuple[Kernel, ...]
     """Sweeps are expanded, and each kernel's options lie over the option set's."""
     lookups: tuple[Lookup, ...]
+    programs: tuple[Program, ...] = ()
 
     @property
     def id(self) -> str:

@@ -1,0 +1,1 @@
+"""Whole fixed-shape computations: their graphs, their ops, and how they are compiled."""

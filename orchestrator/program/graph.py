@@ -1,0 +1,78 @@
+"""A computation as its author wrote it, once every shape is known to fit."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from orchestrator.dtypes import DType
+from orchestrator.fields import Settings
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """Row-major and tight. The shape () is one number."""
+
+    dtype: DType
+    shape: Shape
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def bytes(self) -> int:
+        return self.count * self.dtype.size
+
+    def __str__(self) -> str:
+        return f"{self.dtype}{list(self.shape)}"
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    """Also the name of its result."""
+    op: str
+    args: tuple[str | float, ...]
+    """Names of tensors, or numbers."""
+    attributes: Settings
+    """An instance of `OPS[op]`."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(arg for arg in self.args if isinstance(arg, str))
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """All of its tensors have one dtype. Names are any text."""
+
+    inputs: Mapping[str, Tensor]
+    constants: Mapping[str, "NDArray[Any]"]
+    """C-contiguous, in this machine's byte order, and of the graph's dtype."""
+    steps: tuple[Step, ...]
+    """Each after those that it uses."""
+    outputs: tuple[str, ...]
+    """Distinct names of steps, inputs or constants."""
+    tensors: Mapping[str, Tensor]
+    """Of every input, constant and step."""
+
+    @property
+    def dtype(self) -> DType:
+        return self.tensors[self.outputs[0]].dtype
+
+    def tensor_of(self, arg: str | float) -> Tensor:
+        return self.tensors[arg] if isinstance(arg, str) else Tensor(self.dtype, ())
+
+    def live_steps(self) -> list[Step]:
+        """Those that an output depends on, in order."""
+        needed = set(self.outputs)
+        for step in reversed(self.steps):
+            if step.name in needed:
+                needed.update(step.names)
+        return [step for step in self.steps if step.name in needed]

@@ -1,0 +1,65 @@
+"""A named graph, and how C and C++ see it."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from orchestrator import names
+from orchestrator.options import Options
+from orchestrator.program.graph import Graph, Tensor
+
+_OTHER_PARAMETERS = ("scratch", "counters")
+
+
+@dataclass(frozen=True)
+class Port:
+    name: str
+    """As the user or the model wrote it."""
+    identifier: str
+    """A C name that no other parameter of the function has."""
+    tensor: Tensor
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    symbol: str
+    graph: Graph
+    options: Options
+    cpp_class: str | None = None
+    """As written, and valid. None leaves the choice to the bindings."""
+    gen_name_to_index: bool = False
+    gen_program_shape: bool = False
+    gen_hlo_profile_printer_data: bool = False
+
+    @property
+    def arguments(self) -> tuple[Port, ...]:
+        return self._ports[: len(self.graph.inputs)]
+
+    @property
+    def results(self) -> tuple[Port, ...]:
+        return self._ports[len(self.graph.inputs) :]
+
+    @cached_property
+    def _ports(self) -> tuple[Port, ...]:
+        written = [*self.graph.inputs, *self.graph.outputs]
+        return tuple(
+            Port(name, identifier, self.graph.tensors[name])
+            for name, identifier in zip(written, _identifiers(written), strict=True)
+        )
+
+
+def _identifiers(written: list[str]) -> Iterable[str]:
+    """A name that is already valid is kept, unless an earlier port has it."""
+    taken = set(_OTHER_PARAMETERS)
+    for name in written:
+        stem = re.sub(r"[^A-Za-z0-9]+", "_", name)[: names.MAX_NAME_LENGTH]
+        if not stem[:1].isalpha() or names.is_taken_by_c(stem):
+            stem = f"t_{stem.lstrip('_')}"
+        identifier, number = stem, 1
+        while identifier in taken or (identifier != name and identifier in written):
+            number += 1
+            identifier = f"{stem.rstrip('_')}_{number}"
+        taken.add(identifier)
+        yield identifier
