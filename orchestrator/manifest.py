@@ -14,16 +14,19 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from orchestrator.dtypes import DType
 from orchestrator.errors import UsageError
 from orchestrator.kernels.spec import OPS, load_spec
 
 FILE_NAME = "manifest.json"
+REFERENCE_FOLDER = "reference"
 
 _IDENTIFIER = "[A-Za-z_][A-Za-z0-9_]*"
 _PATH_PART = "[A-Za-z0-9_][A-Za-z0-9_.+-]*"
 
 _Symbol = Annotated[str, Field(pattern=f"^{_IDENTIFIER}$")]
 _Name = Annotated[str, Field(pattern=f"^{_PATH_PART}$")]
+_File = Annotated[str, Field(pattern=f"^({REFERENCE_FOLDER}/)?{_PATH_PART}$")]
 _Feature = Annotated[str, Field(pattern=f"^[+-]{_PATH_PART}$")]
 _BuildId = Annotated[str, Field(pattern=f"^{_IDENTIFIER}/{_PATH_PART}/{_PATH_PART}$")]
 _Count = Annotated[int, Field(ge=0, lt=1 << 63)]
@@ -92,6 +95,44 @@ class LookupRecord(Record):
     """The names of the kernels that it finds."""
 
 
+class PortRecord(Record):
+    """An argument or a result of a program."""
+
+    name: str
+    """As the user or the model wrote it: any text."""
+    dtype: DType
+    shape: list[_Count]
+    size_bytes: _Count
+    required_alignment: _Count
+
+
+class CounterRecord(Record):
+    name: str
+    flops: _Count
+
+
+class ProgramRecord(Record):
+    name: _Name
+    symbol: _Symbol
+    cpp_class: str
+    options: dict[str, Any]
+    arguments: list[PortRecord]
+    results: list[PortRecord]
+    scratch_bytes: _Count
+    scratch_alignment: _Count
+    counters: list[CounterRecord] | None = None
+    """None unless the function takes `counters`."""
+    constant_bytes: _Count
+    code_size_bytes: _Count
+    """Like the other figures, this covers the functions that the program calls."""
+    vector_registers_used: _Count
+    spills: _Count
+    inner_loop_spills: _Count
+    stack_bytes: _Count
+    undecoded_bytes: _Count
+    verification: Verification
+
+
 class Manifest(Record):
     schema_version: Literal[1] = Field(default=1, alias="schema")
     id: _BuildId
@@ -101,11 +142,11 @@ class Manifest(Record):
     code_size_bytes: _Count
     constant_bytes: _Count
     undefined_symbols: list[str]
-    files: dict[_Name, str]
-    """The SHA-256 of each file beside the manifest."""
+    files: dict[_File, str]
+    """The SHA-256 of each file, by its path from the manifest."""
     kernels: list[KernelRecord]
     lookups: list[LookupRecord] = []
-    programs: list[dict[str, Any]] = []
+    programs: list[ProgramRecord] = []
     error: str | None = None
     """Why the build itself failed. No run of its code can overturn that."""
     verification: Verification
@@ -122,26 +163,39 @@ class Manifest(Record):
     def library_file(self) -> str:
         return f"lib{self.recipe_name}.a"
 
+    @property
+    def metadata_file(self) -> str:
+        return f"{self.recipe_name}_metadata.o"
+
+    @property
+    def functions(self) -> list[KernelRecord | ProgramRecord]:
+        """All that has figures and a verdict of its own."""
+        return [*self.kernels, *self.programs]
+
     def failed(self, error: str) -> Self:
         verdict = Verification(status=Status.FAILED, reason=error)
         return self.model_copy(update={"error": error, "verification": verdict})
 
     def refuted(self, verdict: Verification) -> Self:
-        """With a verdict against the whole build, which leaves no kernel `passed`."""
-        kernels = [
-            kernel.model_copy(update={"verification": verdict})
-            if kernel.verification.status is Status.PASSED
-            else kernel
-            for kernel in self.kernels
-        ]
-        return self.model_copy(update={"kernels": kernels, "verification": verdict})
+        """With a verdict against the whole build, which leaves no kernel or program `passed`."""
+        update = {"verification": verdict}
+        parts = {
+            key: [
+                each.model_copy(update=update)
+                if each.verification.status is Status.PASSED
+                else each
+                for each in getattr(self, key)
+            ]
+            for key in ("kernels", "programs")
+        }
+        return self.model_copy(update=update | parts)
 
     @model_validator(mode="after")
     def _check_references(self) -> Self:
-        names = Counter(kernel.name for kernel in self.kernels)
-        for name, count in names.items():
+        for name, count in Counter(each.name for each in self.functions).items():
             if count > 1:
-                raise ValueError(f"kernel {name} is listed {count} times")
+                raise ValueError(f"{name} is listed {count} times")
+        names = {kernel.name for kernel in self.kernels}
         for lookup in self.lookups:
             if missing := [name for name in lookup.kernels if name not in names]:
                 raise ValueError(f"{lookup.symbol} finds {missing[0]}, which is no kernel")

@@ -2,7 +2,7 @@
 
 import re
 
-from orchestrator.fields import expected
+from orchestrator.fields import Mistake, expected
 
 MAX_NAME_LENGTH = 100
 IDENTIFIER_PATTERN = r"^[A-Za-z_][A-Za-z0-9_]*$"
@@ -25,6 +25,14 @@ KEYWORDS = frozenset(_KEYWORDS.split())
 _STANDARD_NAMES = re.compile(
     r"(size|ssize|ptrdiff|max_align|nullptr|wint|u?int(_least|_fast)?(\d+|ptr|max))_t"
     r"|(U?INT(_LEAST|_FAST)?(\d+|PTR|MAX)|SIZE|PTRDIFF|WCHAR|WINT|SIG_ATOMIC)_(MIN|MAX|WIDTH|C)"
+    r"|NULL|offsetof"
+)
+# C++ lets no member share its class's name. Private members and the types all start with orch_.
+_CLASS_MEMBERS = re.compile(
+    r"(set_)?(arg|result)(\d+(_.*)?|_.*)|orch_.*|AllocMode|Run|error_msg|kNum(Args|Results)"
+    r"|num_(args|results)|ArgSize|HasNameIndices|Lookup(Arg|Result)Index|ProgramShape"
+    r"|hlo_profiling_enabled|profile_counters|hlo_profile_printer_data|set_clock|PrintProfile"
+    r"|ResetProfile"
 )
 _WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
@@ -42,6 +50,45 @@ def identifier(value: object) -> str:
 def is_taken_by_c(symbol: str) -> bool:
     """Whether the language, or a standard header that ours includes, has this name."""
     return symbol in KEYWORDS or _STANDARD_NAMES.fullmatch(symbol) is not None
+
+
+def cpp_class(value: object) -> str:
+    """`[::][namespace::]...Class`, returned without the leading `::`."""
+    example = "write it like robot::Policy"
+    if not isinstance(value, str):
+        raise expected("a C++ class name", value, example)
+    if len(value) > 4 * MAX_NAME_LENGTH:
+        raise expected(f"at most {4 * MAX_NAME_LENGTH} characters", len(value), "shorten it")
+    parts = value.removeprefix("::").split("::")
+    for number, part in enumerate(parts, 1):
+        role = "the class name" if number == len(parts) else f"namespace {number}"
+        if fault := _cpp_fault(part, is_outermost=number == 1, is_class=number == len(parts)):
+            shown = f" ({part!r})" if part else ""
+            raise Mistake(f"in cpp_class {value!r}, {role}{shown} {fault}", example)
+    return "::".join(parts)
+
+
+def _cpp_fault(part: str, is_outermost: bool, is_class: bool) -> str | None:
+    if not part:
+        return "is empty"
+    if not re.match("[A-Za-z_]", part):
+        return f"starts with {part[0]!r}, which is neither a letter from A to Z nor _"
+    if bad := re.search("[^A-Za-z0-9_]", part):
+        return f"holds the character {bad[0]!r}; only letters from A to Z, digits and _ are allowed"
+    if part in KEYWORDS:
+        return "is a C or C++ keyword"
+    if is_taken_by_c(part) or (is_outermost and part in ("std", "main")):
+        return "is a name that C or C++ already has"
+    if is_class and _CLASS_MEMBERS.fullmatch(part):
+        return "is kept for a member of the class"
+    return None
+
+
+def default_cpp_class(symbol: str) -> str:
+    """`demo_policy` gives `DemoPolicy`. A namespace named after the recipe would be neater, but
+    clashes with the C library for recipes such as `signal`."""
+    name = re.sub(r"(?:^|_)([a-z])", lambda match: match[1].upper(), symbol)
+    return f"{name}Program" if name == symbol or _CLASS_MEMBERS.fullmatch(name) else name
 
 
 def folder_name(value: object) -> str:
