@@ -1,17 +1,9 @@
 """`orch check`"""
 
-from pathlib import Path
-from typing import Annotated
-
-import typer
+from orchestrator.cli import flags
 
 
-def check(
-    recipes: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="[RECIPE]...", help="Default: recipes/*.yaml and *.yml."),
-    ] = None,
-) -> None:
+def check(recipes: flags.Recipes = None) -> None:
     """Validate recipes; nothing is built or written."""
     from orchestrator.recipe.load import find_recipes, load_recipes
 

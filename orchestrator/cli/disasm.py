@@ -22,7 +22,7 @@ def disasm(
     ],
     kernel: Annotated[
         str | None,
-        typer.Argument(metavar="[KERNEL]", help="A kernel's name or a symbol; default: all."),
+        typer.Argument(metavar="KERNEL", help="A kernel, a program or a symbol; default: all."),
     ] = None,
 ) -> None:
     """Show a build's code, with loops and spills marked."""

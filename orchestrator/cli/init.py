@@ -9,7 +9,7 @@ import typer
 
 def init(
     project: Annotated[
-        Path, typer.Argument(metavar="[DIR]", help="Where the recipes/ folder goes.")
+        Path, typer.Argument(metavar="DIR", help="Where the recipes/ folder goes.")
     ] = Path(),
 ) -> None:
     """Write starter recipes; files that exist are kept."""

@@ -14,7 +14,7 @@ class Format(StrEnum):
 
 def report(
     root: Annotated[
-        Path, typer.Argument(metavar="[DIR]", help="The output folder, or any folder below it.")
+        Path, typer.Argument(metavar="DIR", help="The output folder, or any folder below it.")
     ] = Path("build"),
     form: Annotated[
         Format, typer.Option("--format", case_sensitive=False, help="json prints the manifests.")
