@@ -1,7 +1,11 @@
 """What happens to each element, in the few primitives that the code generator knows."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from enum import Enum, auto
+from typing import TypeVar
+
+_Node = TypeVar("_Node")
 
 
 class Primitive(Enum):
@@ -13,11 +17,18 @@ class Primitive(Enum):
     DIVIDE = auto()
     MULTIPLY_ADD = auto()
     """x * y + z, with one rounding or two."""
+    NEGATE = auto()
     ABS = auto()
+    SQRT = auto()
     IF_LESS = auto()
     """z if x < y else w; a NaN is never less."""
+    IF_NAN = auto()
+    """y if x is NaN else z."""
     SHIFT_LEFT = auto()
     """Of the bits, by `number` places."""
+    SHIFT_RIGHT = auto()
+    OR = auto()
+    """Of the bits."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +54,18 @@ class Formula:
     def __rtruediv__(self, other: "Term") -> "Formula":
         return apply(Primitive.DIVIDE, other, self)
 
+    def __rsub__(self, other: "Term") -> "Formula":
+        return apply(Primitive.SUBTRACT, other, self)
+
+    def __neg__(self) -> "Formula":
+        return apply(Primitive.NEGATE, self)
+
+    def __or__(self, other: "Term") -> "Formula":
+        return apply(Primitive.OR, self, other)
+
+    def __rshift__(self, places: int) -> "Formula":
+        return Formula(Primitive.SHIFT_RIGHT, (self,), places)
+
     def __abs__(self) -> "Formula":
         return apply(Primitive.ABS, self)
 
@@ -57,11 +80,20 @@ def argument(position: int) -> Formula:
     return Formula(Primitive.ARGUMENT, number=position)
 
 
+def constant(number: float) -> Formula:
+    return Formula(Primitive.CONSTANT, number=number)
+
+
 def apply(primitive: Primitive, *terms: Term) -> Formula:
-    return Formula(
-        primitive,
-        tuple(t if isinstance(t, Formula) else Formula(Primitive.CONSTANT, (), t) for t in terms),
-    )
+    return Formula(primitive, tuple(t if isinstance(t, Formula) else constant(t) for t in terms))
+
+
+def sqrt(x: Term) -> Formula:
+    return apply(Primitive.SQRT, x)
+
+
+def if_nan(x: Term, then: Term, otherwise: Term) -> Formula:
+    return apply(Primitive.IF_NAN, x, then, otherwise)
 
 
 def multiply_add(x: Term, y: Term, z: Term) -> Formula:
@@ -79,3 +111,42 @@ def at_least(x: Formula, bound: Term) -> Formula:
 
 def at_most(x: Formula, bound: Term) -> Formula:
     return if_less(bound, x, bound, x)
+
+
+def maximum(x: Formula, y: Formula) -> Formula:
+    """A NaN in either passes."""
+    return if_nan(y, y, at_least(x, y))
+
+
+def minimum(x: Formula, y: Formula) -> Formula:
+    return if_nan(y, y, at_most(x, y))
+
+
+def in_order(
+    roots: Iterable[_Node], operands: Callable[[_Node], Iterable[_Node]]
+) -> Iterator[_Node]:
+    """Each node of a graph once, after its operands. A graph may be deeper than Python's stack."""
+    seen: set[_Node] = set()
+    path: list[tuple[_Node | None, Iterator[_Node]]] = [(None, iter(roots))]
+    while path:
+        node = next((each for each in path[-1][1] if each not in seen), None)
+        if node is not None:
+            seen.add(node)
+            path.append((node, iter(operands(node))))
+        elif (finished := path.pop()[0]) is not None:
+            yield finished
+
+
+def nodes(formula: Formula) -> Iterator[Formula]:
+    return in_order([formula], lambda node: node.operands)
+
+
+def substitute(formula: Formula, arguments: Sequence[Formula]) -> Formula:
+    """The formula with `arguments[i]` in place of `argument(i)`."""
+    made: dict[Formula, Formula] = {}
+    for node in nodes(formula):
+        if node.primitive is Primitive.ARGUMENT:
+            made[node] = arguments[int(node.number)]
+        else:
+            made[node] = replace(node, operands=tuple(made[each] for each in node.operands))
+    return made[formula]

@@ -1,21 +1,24 @@
-"""The activations as formulas: no branches, no tables and no libm."""
+"""The activations, exp and log as formulas: no branches, no tables and no libm."""
 
+import math
 from collections.abc import Callable
 from decimal import Decimal
 from typing import NamedTuple
 
 from orchestrator.dtypes import DType
-from orchestrator.kernels.formula import Formula, at_least, at_most, if_less, multiply_add
+from orchestrator.kernels.formula import Formula, at_least, at_most, if_less, if_nan, multiply_add
 from orchestrator.kernels.polynomials import PI, approximate
 
 _LN2 = Decimal(2).ln()
 _HALF_LN2 = 0.3466
+_LARGEST_S_SQUARED = 0.02944
 
 
 class _Precision(NamedTuple):
     fraction_bits: int
     exponent_bias: int
     exp_degree: int
+    log_degree: int
     tanh_saturates: float
     tail_degree: int
     tail_ends: float
@@ -23,8 +26,8 @@ class _Precision(NamedTuple):
 
 
 _PRECISIONS = {
-    DType.F32: _Precision(23, 127, 4, 9.5, 7, 6.0),
-    DType.F64: _Precision(52, 1023, 10, 19.5, 19, 8.75),
+    DType.F32: _Precision(23, 127, 4, 2, 9.5, 7, 6.0),
+    DType.F64: _Precision(52, 1023, 10, 6, 19.5, 19, 8.75),
 }
 
 
@@ -59,19 +62,73 @@ ACTIVATIONS: dict[str, Callable[[Formula, DType], Formula]] = {
 }
 
 
+def exp(x: Formula, dtype: DType) -> Formula:
+    """The power of two comes in two factors, so that the last product overflows, or rounds to a
+    subnormal number, just where e^x does."""
+    precision, ln2 = _PRECISIONS[dtype], float(_LN2)
+    bias, bits = precision.exponent_bias, precision.fraction_bits
+    x = at_most(at_least(x, -(bias + bits + 2) * ln2), (bias + 2) * ln2)
+    shifted, rest = _reduce_exp(x, dtype)
+    half = multiply_add(x, float(1 / _LN2 / 2), _shifter(dtype))
+    first, second = half << bits, (shifted - half + _shifter(dtype)) << bits
+    return multiply_add(first, rest, first) * second
+
+
+def log(x: Formula, dtype: DType) -> Formula:
+    """With x = 2^exponent * (1 + f) and s = f / (2 + f), log(1 + f) is 2 atanh(s)."""
+    precision = _PRECISIONS[dtype]
+    bias, bits = precision.exponent_bias, precision.fraction_bits
+    tiny = 2.0 ** (1 - bias)
+    normal = if_less(x, tiny, x * 2.0**bits, x)
+    field = ((normal >> bits) | 2.0**bits) - 2.0**bits
+    exponent = field - if_less(x, tiny, bias + bits, bias)
+    # Shifting out and back clears the sign and the exponent field.
+    above = 8 * dtype.size - bits
+    mantissa = ((normal << above) >> above) | 1.0
+    f = if_less(math.sqrt(2), mantissa, mantissa * 0.5, mantissa) - 1
+    exponent = if_less(math.sqrt(2), mantissa, exponent + 1, exponent)
+    s = f / (f + 2)
+    z = s * s
+    curve = approximate(_log_curve, z, 0, _LARGEST_S_SQUARED, precision.log_degree)
+    leading, trailing = _split_ln2(dtype)
+    small = multiply_add(s, multiply_add(z, curve, -f), exponent * trailing)
+    finite = multiply_add(exponent, leading, f + small)
+    not_positive = if_less(x, 0, math.nan, if_nan(x, x, -math.inf))
+    return if_less(0, x, if_less(x, math.inf, finite, x), not_positive)
+
+
+def _log_curve(z: Decimal) -> Decimal:
+    s = z.sqrt()
+    return (((1 + s) / (1 - s)).ln() / s - 2) / z
+
+
+def _shifter(dtype: DType) -> float:
+    """Adding this rounds to a whole number, and leaves its biased value in the lowest bits."""
+    precision = _PRECISIONS[dtype]
+    return 1.5 * 2.0**precision.fraction_bits + precision.exponent_bias
+
+
+def _split_ln2(dtype: DType) -> tuple[float, float]:
+    """The leading part has so few bits that its product with an exponent is exact."""
+    scale = 2 ** (_PRECISIONS[dtype].fraction_bits // 2)
+    leading = Decimal(round(_LN2 * scale)) / scale
+    return float(leading), float(_LN2 - leading)
+
+
 def _split_exp(x: Formula, dtype: DType) -> tuple[Formula, Formula]:
     """e^x as power * (1 + rest), for an x whose power of two has an exponent field."""
-    precision = _PRECISIONS[dtype]
-    # Adding this rounds to a whole number, and leaves its biased value in the lowest bits.
-    shifter = 1.5 * 2**precision.fraction_bits + precision.exponent_bias
-    shifted = multiply_add(x, float(1 / _LN2), shifter)
-    exponent = shifted - shifter
-    # The leading part has so few bits that its product with the exponent is exact.
-    scale = 2 ** (precision.fraction_bits // 2)
-    leading = Decimal(round(_LN2 * scale)) / scale
-    r = multiply_add(exponent, float(leading - _LN2), multiply_add(exponent, float(-leading), x))
-    curve = approximate(_exp_curve, r, -_HALF_LN2, _HALF_LN2, precision.exp_degree)
-    return shifted << precision.fraction_bits, multiply_add(r * r, curve, r)
+    shifted, rest = _reduce_exp(x, dtype)
+    return shifted << _PRECISIONS[dtype].fraction_bits, rest
+
+
+def _reduce_exp(x: Formula, dtype: DType) -> tuple[Formula, Formula]:
+    """e^x as 2^exponent * (1 + rest); the exponent comes with the shifter added."""
+    shifted = multiply_add(x, float(1 / _LN2), _shifter(dtype))
+    exponent = shifted - _shifter(dtype)
+    leading, trailing = _split_ln2(dtype)
+    r = multiply_add(exponent, -trailing, multiply_add(exponent, -leading, x))
+    curve = approximate(_exp_curve, r, -_HALF_LN2, _HALF_LN2, _PRECISIONS[dtype].exp_degree)
+    return shifted, multiply_add(r * r, curve, r)
 
 
 def _exp_curve(r: Decimal) -> Decimal:

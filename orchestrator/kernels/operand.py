@@ -1,6 +1,7 @@
 """A pointer parameter of a kernel, and where its elements lie."""
 
 from dataclasses import dataclass
+from math import prod
 
 
 @dataclass(frozen=True)
@@ -20,3 +21,8 @@ class Operand:
         if 0 in self.shape:
             return 0
         return 1 + sum((n - 1) * step for n, step in zip(self.shape, self.strides, strict=True))
+
+
+def tight_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Row-major, without padding."""
+    return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
