@@ -8,7 +8,7 @@ from orchestrator.codegen.cursor import Cursor, moved
 from orchestrator.codegen.memory import Reader, offsets_of
 from orchestrator.codegen.vectors import Vectors, width_of
 from orchestrator.kernels.product import Axis, Product
-from orchestrator.kernels.tiles import OuterTile, Tile, power_of_two_above
+from orchestrator.kernels.tiles import DotTile, OuterTile, Tile, power_of_two_above
 
 
 def load_b(vectors: Vectors, at: Cursor, product: Product, tile: Tile) -> Reader:
@@ -66,9 +66,29 @@ def multiply(
         reduce(vectors.add, [each for each in sums[slot::count] if each is not None])
         for slot in range(count)
     ]
-    if tile.k_lanes == 1:
+    if not isinstance(tile, DotTile):
         return totals
-    return [sum_lanes(vectors, totals[i : i + tile.width]) for i in range(0, count, tile.width)]
+    used = [len(cells) for cells in tile.accumulator_cells()]
+    return [
+        _sum_terms(vectors, totals[i : i + tile.terms], used[i : i + tile.terms], tile.terms)
+        for i in range(0, count, tile.terms)
+    ]
+
+
+def _sum_terms(vectors: Vectors, values: list[ir.Value], used: list[int], terms: int) -> ir.Value:
+    """Sums each group of `terms` lanes, and lines up the first `used` sums of each value."""
+    if terms == width_of(values[0]):
+        return sum_lanes(vectors, values)
+    for power in range(terms.bit_length() - 1):
+        values = _add_butterflies(vectors, values, 1 << power)
+    lanes = [group * terms + index for index, count in enumerate(used) for group in range(count)]
+    idle = power_of_two_above(len(lanes)) - len(lanes)
+    return vectors.shuffle(values[0], None, [*lanes, *[None] * idle])
+
+
+def _add_butterflies(vectors: Vectors, values: list[ir.Value], distance: int) -> list[ir.Value]:
+    pairs = zip(values[::2], [*values[1::2], values[-1]], strict=False)
+    return [vectors.add(*vectors.butterfly(x, y, distance)) for x, y in pairs]
 
 
 def sum_lanes(vectors: Vectors, values: list[ir.Value]) -> ir.Value:
@@ -76,8 +96,7 @@ def sum_lanes(vectors: Vectors, values: list[ir.Value]) -> ir.Value:
     it goes, so that each round halves the work."""
     lanes, distance = power_of_two_above(len(values)), 1
     while len(values) > 1:
-        pairs = zip(values[::2], [*values[1::2], values[-1]], strict=False)
-        values = [vectors.add(*vectors.butterfly(x, y, distance)) for x, y in pairs]
+        values = _add_butterflies(vectors, values, distance)
         distance *= 2
     total = values[0]
     while (half := width_of(total) // 2) >= lanes:

@@ -13,6 +13,8 @@ from orchestrator.kernels.tiles import Chunk, DotTile, FlatTile, OuterTile, Tile
 from orchestrator.target.model import VectorFacts
 
 MULTIPLY_ADDS_PER_CYCLE = 2
+VECTOR_OPERATIONS_PER_CYCLE = 2.7
+SHUFFLES_PER_CYCLE = 1.5
 LOADS_PER_CYCLE = 2
 STORES_PER_CYCLE = 1
 INSTRUCTIONS_PER_CYCLE = 5
@@ -21,6 +23,8 @@ REORDER_WINDOW = 128
 """Instructions across which the core overlaps one tile's chains with the next one's."""
 TILE_OVERHEAD = 1.0
 FIRST_LEVEL_BYTES = 32 * 1024
+SECOND_LEVEL_BYTES = 384 * 1024
+"""The share of it that one strip of B can count on."""
 LINE_BYTES = 64
 PAGE_BYTES = 4096
 INTEGER_REGISTERS = 6
@@ -61,8 +65,9 @@ class Work:
     def cycles(self) -> float:
         """The busiest unit sets the pace, but no schedule hides the others' work entirely."""
         busiest = max(
-            (self.arithmetic + self.shuffles) / MULTIPLY_ADDS_PER_CYCLE,
-            self.shuffles,
+            self.arithmetic / MULTIPLY_ADDS_PER_CYCLE,
+            (self.arithmetic + self.shuffles) / VECTOR_OPERATIONS_PER_CYCLE,
+            self.shuffles / SHUFFLES_PER_CYCLE,
             self.loads / LOADS_PER_CYCLE,
             self.stores / STORES_PER_CYCLE,
             self.instructions / INSTRUCTIONS_PER_CYCLE,
@@ -110,7 +115,10 @@ def miss_cycles(product: Product, tile: Tile) -> float:
     if product.k * occupied <= FIRST_LEVEL_BYTES:
         return 0
     lines = product.k * row_bytes / LINE_BYTES
-    return lines * 0.2 if stride <= row_bytes else (lines + product.k) * 0.6
+    if stride <= row_bytes:
+        return lines * 0.05
+    crowded = product.k * max(row_bytes, gcd(stride, 16 * PAGE_BYTES)) > SECOND_LEVEL_BYTES
+    return (lines + product.k) * (0.6 if crowded else 0.05)
 
 
 def packing_cycles(product: Product, columns: int, depth: int, width: int) -> float:
@@ -132,14 +140,18 @@ def _has_scalars(tile: Tile) -> bool:
 def accumulators(tile: Tile) -> int:
     if isinstance(tile, OuterTile):
         return tile.rows * len(tile.chunks)
-    return ceil(tile.rows * tile.columns / (tile.filled if isinstance(tile, FlatTile) else 1))
+    if isinstance(tile, FlatTile):
+        return ceil(tile.rows * tile.columns / tile.filled)
+    return tile.rows * _b_vectors(tile)
 
 
 def _b_vectors(tile: Tile) -> int:
     """The different vectors of B in one step."""
     if isinstance(tile, FlatTile):
         return min(accumulators(tile), tile.columns // gcd(tile.columns, tile.filled))
-    return len(tile.chunks) if isinstance(tile, OuterTile) else tile.columns
+    if isinstance(tile, OuterTile):
+        return len(tile.chunks)
+    return ceil(tile.columns * tile.k_lanes / tile.width)
 
 
 def _registers(tile: Tile, product: Product, facts: VectorFacts) -> int:
@@ -166,7 +178,7 @@ def _gathers_b(tile: Tile, product: Product) -> bool:
     if isinstance(tile, OuterTile):
         last = tile.chunks[-1]
         return last.active < last.width or (tile.columns > 1 and not _is_contiguous(product.b))
-    return isinstance(tile, DotTile) and product.k % tile.width != 0
+    return isinstance(tile, DotTile) and (product.k % tile.terms != 0 or tile.terms < tile.width)
 
 
 def _is_contiguous(matrix: Matrix) -> bool:
@@ -177,7 +189,9 @@ def _step_work(tile: Tile, product: Product, facts: VectorFacts) -> Work:
     work = Work(arithmetic=accumulators(tile))
     if isinstance(tile, FlatTile):
         windows = _flat_windows(tile, product)
-        each = Work(loads=1 + windows / product.k, shuffles=1.5 * windows - 0.5)
+        # Where every vector starts with a row, all of them share one pattern for each step.
+        patterns = min(1, _b_vectors(tile) / accumulators(tile))
+        each = Work(loads=patterns + windows / product.k, shuffles=1.5 * windows - 0.5)
         work += each * accumulators(tile)
     elif isinstance(tile, DotTile) or tile.width == 1 or facts.has_broadcast_load:
         work += Work(loads=tile.rows)
@@ -205,9 +219,22 @@ def _b_work(tile: Tile, product: Product, facts: VectorFacts) -> Work:
     if isinstance(tile, OuterTile):
         packed = product.b.in_panels or product.b.k == tile.columns
         return _row_work(tile, product.b, packed, facts)
-    shuffles = _b_vectors(tile) if isinstance(tile, FlatTile) else 0
-    pieces = 1 if isinstance(tile, DotTile) or _is_contiguous(product.b) else tile.columns
-    return Work(loads=_b_vectors(tile) * pieces, shuffles=shuffles * pieces)
+    if isinstance(tile, DotTile):
+        pieces = _dot_pieces(tile, product.b.within_tile(tile.columns))
+        shuffles = 0 if pieces == 1 and tile.terms == tile.width else 1.5 * pieces - 0.5
+        return Work(loads=pieces, shuffles=shuffles) * _b_vectors(tile)
+    pieces = 1 if _is_contiguous(product.b) else tile.columns
+    return Work(loads=pieces, shuffles=pieces) * _b_vectors(tile)
+
+
+def _dot_pieces(tile: DotTile, b: Matrix) -> int:
+    """The loads from which one vector of B is put together."""
+    columns = min(tile.columns, tile.columns_per_vector)
+    if b.k == 1:
+        return columns
+    if b.n == 1 and b.k == tile.columns == tile.columns_per_vector:
+        return 1
+    return tile.terms * (columns.bit_count() if b.n == 1 else columns)
 
 
 def _row_work(tile: OuterTile, matrix: Matrix, rows_adjoin: bool, facts: VectorFacts) -> Work:
@@ -236,9 +263,9 @@ def _epilogue_work(tile: Tile, product: Product, facts: VectorFacts) -> Work:
             pieces = tile.rows * tile.columns
         access = Work(loads=pieces, shuffles=max(0, pieces - vectors))
     if isinstance(tile, DotTile):
-        folds = sums + tile.width.bit_length()
-        work += Work(arithmetic=folds, shuffles=1.5 * folds)
-        if product.k % tile.width and not facts.has_masks:
-            work += Work(loads=1, shuffles=1) * (tile.rows + tile.columns)
+        folds = sum(ceil(sums / (2 << power)) for power in range(tile.terms.bit_length() - 1))
+        work += Work(arithmetic=folds, shuffles=2 * folds + vectors * (tile.terms < tile.width))
+        if product.k % tile.terms and not (facts.has_masks and tile.terms == tile.width):
+            work += Work(shuffles=1) * (tile.rows + _b_vectors(tile))
     work += (access + Work(arithmetic=vectors)) * len(product.addends)
     return work + Work(stores=access.loads, shuffles=access.shuffles)

@@ -29,7 +29,8 @@ def outer_products(product: Product, rules: Rules) -> Iterator[Candidate]:
 
     @cache
     def strips(columns: Span) -> list[Priced]:
-        return [best_strip(product, columns, row, rules) for row in outer_rows(columns.size, rules)]
+        rows = [*outer_rows(columns.size, rules), *_interleaved_rows(product, columns.size, rules)]
+        return [best_strip(product, columns, row, rules) for row in rows]
 
     most = min(ceil(product.n / rules.width), MAX_TILE_VECTORS)
     for count in [vectors] if vectors else range(1, most + 1):
@@ -61,7 +62,9 @@ def dot_products(product: Product, rules: Rules) -> Iterator[Candidate]:
         return
 
     def strip(columns: Span) -> Priced:
-        row = DotTile(rows=1, columns=columns.size, width=width, min_width=rules.min_width)
+        row = DotTile(
+            rows=1, columns=columns.size, width=width, terms=width, min_width=rules.min_width
+        )
         return best_strip(product, columns, row, rules)
 
     for columns in (1, 2, 4):
@@ -109,6 +112,18 @@ def outer_rows(columns: int, rules: Rules) -> list[OuterTile]:
     ]
 
 
+def _interleaved_rows(product: Product, columns: int, rules: Rules) -> Iterator[DotTile]:
+    """The ways to fill, with further terms, the lanes that too few columns leave idle."""
+    if rules.keeps_order or rules.min_width or not rules.facts.has_broadcast_load:
+        return
+    if product.a.k != 1 or product.m < 2 or rules.facts.multiplies_by_lane:
+        return
+    for terms in (2, 4):
+        vectors = ceil(columns * terms / rules.width)
+        if vectors < terms <= min(rules.width, product.k // 2):
+            yield DotTile(rows=1, columns=columns, width=rules.width, terms=terms)
+
+
 def _fits_one_row(product: Product, vectors: int, rules: Rules) -> bool:
     return cost.fits(outer_rows(vectors * rules.width, rules)[0], product, rules.facts)
 
@@ -116,6 +131,10 @@ def _fits_one_row(product: Product, vectors: int, rules: Rules) -> bool:
 def _column_spans(n: int, vectors: int, rules: Rules, exact: bool) -> Iterator[list[Span]]:
     yield spans(n, vectors * rules.width, even=False)
     if n != RUNTIME and not exact:
+        whole, rest = divmod(n, rules.width)
+        if whole and rest:
+            main = spans(whole, vectors, even=True)
+            yield [*(Span(span.size * rules.width, span.count) for span in main), Span(rest, 1)]
         *wide, last = spans(ceil(n / rules.width), vectors, even=True)
         found = [Span(span.size * rules.width, span.count) for span in (*wide, last)]
         if short := -n % rules.width:

@@ -127,30 +127,52 @@ class FlatTile(Tile):
 
 @dataclass(frozen=True, kw_only=True)
 class DotTile(Tile):
-    """One accumulator for each element of C, with its lanes along K and summed at the end.
+    """Several lanes for each element of C, which run along K and are summed at the end.
 
-    [ a0 a1 a2 a3 ] * [ b0 b1 b2 b3 ]
+    With all lanes for one element, this is a dot product. With fewer, a few columns that would
+    leave a vector half empty fill it, and A still comes from a plain broadcast:
+
+    [ a0 a1 a0 a1 ] * [ b00 b10 b01 b11 ]
     """
 
+    terms: int
+    """Lanes for each element."""
     min_width: int | None = None
 
     @property
     def k_lanes(self) -> int:
-        return self.width
+        return self.terms
+
+    @property
+    def columns_per_vector(self) -> int:
+        return self.width // self.terms
+
+    def accumulator_cells(self) -> list[list[Point]]:
+        """The elements of C in each accumulator."""
+        size = self.columns_per_vector
+        return [
+            [(row, column, 0) for column in range(first, min(first + size, self.columns))]
+            for row in range(self.rows)
+            for first in range(0, self.columns, size)
+        ]
 
     def results(self) -> list[Lanes]:
-        return _grouped(self._cells(), self.width)
+        cells = self.accumulator_cells()
+        merged = (cells[first : first + self.terms] for first in range(0, len(cells), self.terms))
+        return [
+            _grouped([cell for each in group for cell in each], self.width)[0] for group in merged
+        ]
 
     def steps(self, depth: int) -> Iterator[list[Lanes]]:
-        for chunk in cover(depth, self.width, self.min_width, overlap=False):
-            terms = list(chunk._replace(width=self.width).positions())
+        """Where the columns run out, the last one repeats."""
+        size = self.columns_per_vector
+        filled = [(cells + cells[-1:] * size)[:size] for cells in self.accumulator_cells()]
+        for chunk in cover(depth, self.terms, self.min_width, overlap=False):
+            terms = list(chunk._replace(width=self.terms).positions())
             yield [
-                tuple(None if k is None else (row, column, k) for k in terms)
-                for row, column, _ in self._cells()
+                tuple(None if k is None else (row, n, k) for row, n, _ in cells for k in terms)
+                for cells in filled
             ]
-
-    def _cells(self) -> list[Point]:
-        return [(row, column, 0) for row in range(self.rows) for column in range(self.columns)]
 
 
 def _grouped(cells: list[Point], size: int) -> list[Lanes]:

@@ -14,6 +14,8 @@ from orchestrator.target.model import VectorFacts
 UNROLLED_MULTIPLY_ADDS = 160
 """A tile with no more than this has no loop along K."""
 LOOP_MULTIPLY_ADDS = 48
+PREFETCHED_STRIDE_BYTES = 1024
+"""A load that moves further than this in each iteration is not followed by the prefetcher."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,9 @@ def best_strip(
 _Tiles = dict[int, tuple[float, Tile]]
 
 
-def _tiles_by_height(product: Product, row: Tile, rules: Rules, may_keep_b: bool) -> Iterator[_Tiles]:
+def _tiles_by_height(
+    product: Product, row: Tile, rules: Rules, may_keep_b: bool
+) -> Iterator[_Tiles]:
     """The best tile of each height that fits: first loading B as it goes, then keeping it."""
     for keeps_b in (False, True) if may_keep_b else (False,):
         tiles: _Tiles = {}
@@ -89,16 +93,21 @@ def _variants(product: Product, tile: Tile, rules: Rules) -> Iterator[Tile]:
         holds_a = 1 < tile.rows < len(tile.chunks) and not tile.keeps_b
         tile = replace(tile, by_columns=holds_a)
     for split in (1,) if rules.keeps_order or accumulators >= 8 else (1, 2, 4, 8):
-        k_steps = rules.k_steps or _unrolling(steps, accumulators, split, rules)
+        k_steps = rules.k_steps or _unrolling(product, tile, split, rules)
         if split <= min(k_steps, max(steps // 2, 1)) and (k_steps >= steps or not tile.keeps_b):
             yield replace(tile, k_steps=max(1, min(k_steps, steps)), k_split=split)
 
 
-def _unrolling(steps: int, accumulators: int, split: int, rules: Rules) -> int:
+def _unrolling(product: Product, tile: Tile, split: int, rules: Rules) -> int:
+    steps, accumulators = ceil(product.k / tile.k_lanes), cost.accumulators(tile)
     if steps * accumulators <= UNROLLED_MULTIPLY_ADDS and steps <= 32:
         return max(steps, 1)
     least = 4 if rules.facts.multiplies_by_lane else 2
-    return max(least, split, min(8, power_of_two_below(ceil(LOOP_MULTIPLY_ADDS / accumulators))))
+    most = min(8, ceil(LOOP_MULTIPLY_ADDS / accumulators))
+    if cost.miss_cycles(product, tile):
+        step_bytes = product.b.within_tile(tile.columns).k * product.dtype.size
+        most = min(most, max(1, PREFETCHED_STRIDE_BYTES // max(step_bytes, 1)))
+    return max(least, split, power_of_two_below(most))
 
 
 def _price_bands(product: Product, columns: Span, tiles: _Tiles, rules: Rules, unit: int) -> Priced:
