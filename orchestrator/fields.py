@@ -60,6 +60,11 @@ def one_of(*names: str, aliases: Mapping[str, str] | None = None) -> BeforeValid
     return BeforeValidator(parse)
 
 
+def listed(value: object) -> object:
+    """A lone value counts as a list of one."""
+    return value if value is None or isinstance(value, list | tuple | dict) else [value]
+
+
 def _parse_number(value: object) -> float:
     try:
         number = float(str(value))

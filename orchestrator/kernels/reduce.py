@@ -7,16 +7,11 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from orchestrator.dtypes import DType
-from orchestrator.fields import Mistake, integer, one_of
+from orchestrator.fields import Mistake, integer, listed, one_of
 from orchestrator.kernels.base import BaseSpec, Dimension, Element
 from orchestrator.kernels.operand import Operand, tight_strides
 
 MAX_RANK = 8
-
-
-def _listed(value: object) -> object:
-    return value if value is None or isinstance(value, list | tuple | dict) else [value]
-
 
 _Axis = Annotated[int, integer(-MAX_RANK, MAX_RANK - 1)]
 _Function = Annotated[Literal["sum", "prod", "min", "max"], one_of("sum", "prod", "min", "max")]
@@ -25,10 +20,10 @@ _Function = Annotated[Literal["sum", "prod", "min", "max"], one_of("sum", "prod"
 class Reduce(BaseSpec):
     op: Annotated[Literal["reduce"], one_of("reduce")] = "reduce"
     dtype: Element = Field(DType.F32, description="The element type; i32 wraps.")
-    shape: Annotated[tuple[Dimension, ...], BeforeValidator(_listed)] = Field(
+    shape: Annotated[tuple[Dimension, ...], BeforeValidator(listed)] = Field(
         description="The dimensions of x, which is row-major."
     )
-    axes: Annotated[tuple[_Axis, ...] | None, BeforeValidator(_listed)] = Field(
+    axes: Annotated[tuple[_Axis, ...] | None, BeforeValidator(listed)] = Field(
         None, description="The axes to reduce; -1 is the last. Default: all."
     )
     fn: _Function = Field(description="sum, prod, min or max; NaN spreads.")

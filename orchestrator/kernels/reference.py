@@ -45,7 +45,7 @@ def activate(name: str, dtype: DType, before: Expectation) -> Expectation:
     x, slack = before
     if name == "relu":
         return Expectation(np.maximum(x, 0), slack)
-    function = _SMOOTH[name]
+    function = SMOOTH[name]
     value, limits = function(x), np.finfo(dtype.numpy_name)
     if name == "gelu":
         carried, scale = _GELU_STEEPEST_SLOPE * slack, np.abs(x)
@@ -61,7 +61,7 @@ def _gelu(x: Array) -> Array:
     return np.where(below == 0, 0.0, x * below)
 
 
-_SMOOTH: dict[str, Callable[[Array], Array]] = {
+SMOOTH: dict[str, Callable[[Array], Array]] = {
     "tanh": np.tanh,
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "gelu": _gelu,

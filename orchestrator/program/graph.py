@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.dtypes import DType
-from orchestrator.fields import Settings
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+    from orchestrator.program.ops.base import Op
 
 Shape = tuple[int, ...]
 
@@ -37,11 +38,10 @@ class Tensor:
 class Step:
     name: str
     """Also the name of its result."""
-    op: str
+    op: "Op"
+    """With its attributes."""
     args: tuple[str | float, ...]
     """Names of tensors, or numbers."""
-    attributes: Settings
-    """An instance of `OPS[op]`."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -68,6 +68,9 @@ class Graph:
 
     def tensor_of(self, arg: str | float) -> Tensor:
         return self.tensors[arg] if isinstance(arg, str) else Tensor(self.dtype, ())
+
+    def flops(self, step: Step) -> int:
+        return step.op.flops([self.tensor_of(arg).shape for arg in step.args])
 
     def live_steps(self) -> list[Step]:
         """Those that an output depends on, in order."""

@@ -1,0 +1,127 @@
+"""Ops that numpy has as ufuncs."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from orchestrator.dtypes import DType
+from orchestrator.kernels import formula, functions
+from orchestrator.kernels.formula import Formula
+from orchestrator.kernels.reference import ACTIVATION_ERROR, Array
+from orchestrator.program.ops.base import Op
+from orchestrator.program.ops.elementwise import Elementwise
+
+
+class _Ufunc(Elementwise):
+    ufunc: ClassVar[np.ufunc]
+
+    def evaluate(self, args: Sequence[Array]) -> Array:
+        return np.asarray(self.ufunc(*args))
+
+
+class Add(_Ufunc):
+    name = "add"
+    ufunc = np.add
+    arity = (2, 2)
+    error = 0.5
+
+    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
+        return terms[0] + terms[1]
+
+
+class Sub(_Ufunc):
+    name = "sub"
+    ufunc = np.subtract
+    arity = (2, 2)
+    error = 0.5
+
+    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
+        return terms[0] - terms[1]
+
+
+class Mul(_Ufunc):
+    name = "mul"
+    ufunc = np.multiply
+    arity = (2, 2)
+    error = 0.5
+
+    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
+        return terms[0] * terms[1]
+
+
+class Div(_Ufunc):
+    name = "div"
+    ufunc = np.divide
+    arity = (2, 2)
+    error = 1
+
+    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
+        return terms[0] / terms[1]
+
+    def divisor(self, args: Sequence[Array]) -> Array:
+        return args[1]
+
+
+class Min(_Ufunc):
+    name = "min"
+    ufunc = np.minimum
+    arity = (2, 2)
+
+    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
+        return formula.minimum(*terms)
+
+
+class Max(_Ufunc):
+    name = "max"
+    ufunc = np.maximum
+    arity = (2, 2)
+
+    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
+        return formula.maximum(*terms)
+
+
+class Neg(_Ufunc):
+    name = "neg"
+    ufunc = np.negative
+
+    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
+        return -terms[0]
+
+
+class Abs(_Ufunc):
+    name = "abs"
+    ufunc = np.absolute
+
+    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
+        return abs(terms[0])
+
+
+class Sqrt(_Ufunc):
+    name = "sqrt"
+    ufunc = np.sqrt
+    error = 0.5
+
+    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
+        return formula.sqrt(terms[0])
+
+
+class Exp(_Ufunc):
+    name = "exp"
+    ufunc = np.exp
+    error = ACTIVATION_ERROR
+
+    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
+        return functions.exp(terms[0], dtype)
+
+
+class Log(_Ufunc):
+    name = "log"
+    ufunc = np.log
+    error = ACTIVATION_ERROR
+
+    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
+        return functions.log(terms[0], dtype)
+
+
+OPS: list[type[Op]] = [Add, Sub, Mul, Div, Min, Max, Neg, Abs, Sqrt, Exp, Log]

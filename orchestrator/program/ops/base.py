@@ -1,0 +1,95 @@
+"""What every op offers, and the attributes that several share."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import BeforeValidator
+
+from orchestrator.fields import Mistake, Settings, integer, listed
+from orchestrator.kernels.reduce import MAX_RANK
+from orchestrator.kernels.reference import Array
+from orchestrator.program.primitives import Shape, Value
+
+Axis = Annotated[int, integer(-MAX_RANK, MAX_RANK - 1)]
+Axes = Annotated[tuple[Axis, ...] | None, BeforeValidator(listed)]
+
+
+class Op(Settings, ABC):
+    """Its fields are a step's attributes."""
+
+    name: ClassVar[str]
+    arity: ClassVar[tuple[int, int]] = (1, 1)
+    """The fewest and the most args."""
+
+    @abstractmethod
+    def result_shape(self, shapes: Sequence[Shape]) -> Shape:
+        """Raises a Mistake if the shapes and the attributes do not fit together."""
+
+    @abstractmethod
+    def evaluate(self, args: Sequence[Array]) -> Array:
+        """What numpy says, given float64 arrays."""
+
+    @abstractmethod
+    def lower(self, args: Sequence[Value]) -> Value: ...
+
+    def rounding(self, args: Sequence[Array], result: Array) -> Array | None:
+        """How far from `result` right code may land given these very args, in units of eps.
+
+        None if it only moves or picks values.
+        """
+        return None
+
+    def extremes(self, args: Sequence[Array]) -> Array | None:
+        """The largest number on the way to each result, where that may be far above it."""
+        return None
+
+    def divisor(self, args: Sequence[Array]) -> Array | None:
+        """What must stay clear of zero for the result to mean anything."""
+        return None
+
+    def flops(self, shapes: Sequence[Shape]) -> int:
+        """A function such as tanh counts as one."""
+        return 0
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def broadcast(shapes: Sequence[Shape], what: str = "shapes") -> Shape:
+    rank = max(map(len, shapes))
+    result = []
+    for sizes in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True):
+        if len(stretched := sorted(set(sizes) - {1})) > 1:
+            raise Mistake(
+                f"expected {what} that broadcast, but {stretched[0]} meets {stretched[1]}",
+                "counted from the last axis, sizes must be equal or 1",
+            )
+        result.append(max(sizes))
+    return tuple(result)
+
+
+def resolve_axes(axes: Sequence[int], shape: Shape, key: str) -> tuple[int, ...]:
+    """In the order given, with none negative."""
+    rank = len(shape)
+    for axis in axes:
+        if not -rank <= axis < rank:
+            mend = f"use {-rank} to {rank - 1}" if rank else "reshape it to [1] first"
+            raise Mistake(f"expected an axis of {list(shape)}, got {axis}", mend, key)
+    resolved = tuple(axis % rank for axis in axes)
+    if len(set(resolved)) < len(resolved):
+        raise Mistake(f"expected each axis once, got {list(axes)}", "remove the repeat", key)
+    return resolved
+
+
+def sum_rounding(total: Array, magnitude: Array, terms: int) -> Array:
+    """For a sum in any order, where `magnitude` is the sum of the terms' absolute values.
+
+    Roundings of either sign grow as the root of their number. Equal terms round the same way
+    each time, which only adds up as far as the terms have one sign.
+    """
+    size = np.abs(total)
+    one_sided = np.where(magnitude > 0, size / magnitude, 0)
+    return np.asarray((1 + math.sqrt(terms) / 6) * magnitude + terms / 12 * one_sided * size)

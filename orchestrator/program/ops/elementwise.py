@@ -1,0 +1,37 @@
+"""Ops that treat each element by itself, after numpy's broadcasting."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from orchestrator.dtypes import DType
+from orchestrator.kernels import formula
+from orchestrator.kernels.formula import Formula
+from orchestrator.kernels.reference import Array
+from orchestrator.program import primitives
+from orchestrator.program.ops.base import Op, broadcast
+from orchestrator.program.primitives import Shape, Value
+
+
+class Elementwise(Op):
+    error: ClassVar[float] = 0
+    """Relative to the result, in units of eps."""
+
+    @abstractmethod
+    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula: ...
+
+    def result_shape(self, shapes: Sequence[Shape]) -> Shape:
+        return broadcast(shapes)
+
+    def rounding(self, args: Sequence[Array], result: Array) -> Array | None:
+        return self.error * np.abs(result) if self.error else None
+
+    def lower(self, args: Sequence[Value]) -> Value:
+        terms = [formula.argument(position) for position in range(len(args))]
+        return primitives.elementwise(self.expression(terms, args[0].dtype), *args)
+
+    def flops(self, shapes: Sequence[Shape]) -> int:
+        return math.prod(self.result_shape(shapes))

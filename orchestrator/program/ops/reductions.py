@@ -1,0 +1,186 @@
+"""Ops that combine the elements along some axes."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from orchestrator.fields import Mistake, Number, Switch, one_of
+from orchestrator.kernels import functions
+from orchestrator.kernels.formula import argument, multiply_add, sqrt
+from orchestrator.kernels.reference import ACTIVATION_ERROR, Array
+from orchestrator.program import primitives
+from orchestrator.program.ops.base import Axes, Axis, Op, broadcast, resolve_axes, sum_rounding
+from orchestrator.program.primitives import Shape, Value, elementwise
+
+_X, _Y, _Z = map(argument, range(3))
+FUNCTIONS = ("sum", "prod", "min", "max", "mean")
+
+
+class Reduce(Op):
+    """numpy's sum, prod, min, max or mean."""
+
+    name = "reduce"
+    fn: Annotated[Literal["sum", "prod", "min", "max", "mean"], one_of(*FUNCTIONS)] = Field(
+        description="sum, prod, min, max or mean."
+    )
+    axes: Axes = Field(None, description="The axes to reduce; -1 is the last. Default: all.")
+    axis: Axes = Field(None, description="The same as axes.")
+    keepdims: Switch = Field(False, description="Keep the reduced axes, with length 1.")
+
+    def _axes(self, shape: Shape) -> tuple[int, ...]:
+        if self.axis is None:
+            every = range(len(shape))
+            return resolve_axes(every if self.axes is None else self.axes, shape, "axes")
+        if self.axes is not None:
+            raise Mistake("expected axis or axes, but both are given", "remove one", "axis")
+        return resolve_axes(self.axis, shape, "axis")
+
+    def result_shape(self, shapes: Sequence[Shape]) -> Shape:
+        (shape,) = shapes
+        axes = self._axes(shape)
+        if self.keepdims:
+            return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+        return tuple(size for axis, size in enumerate(shape) if axis not in axes)
+
+    def _apply(self, fn: str, x: Array) -> Array:
+        return np.asarray(getattr(np, fn)(x, axis=self._axes(x.shape), keepdims=self.keepdims))
+
+    def evaluate(self, args: Sequence[Array]) -> Array:
+        return self._apply(self.fn, args[0])
+
+    def rounding(self, args: Sequence[Array], result: Array) -> Array | None:
+        size, terms = np.abs(args[0]), args[0].size // result.size
+        if self.fn in ("min", "max"):
+            return None
+        if self.fn != "prod":
+            count = terms if self.fn == "mean" else 1
+            return sum_rounding(result * count, self._apply("sum", size), terms) / count
+        return np.asarray((1 + terms / 4) * np.abs(result))
+
+    def extremes(self, args: Sequence[Array]) -> Array | None:
+        size = np.abs(args[0])
+        if self.fn != "prod":
+            return None if self.fn in ("min", "max") else self._apply("sum", _finite(size))
+        # Some order takes all the large factors first, and another all the small ones.
+        size = np.where(np.isfinite(size) & (size > 0), size, 1)
+        large, small = (self._apply("prod", np.maximum(each, 1)) for each in (size, 1 / size))
+        # With factors of one kind only, every order ends alike.
+        return np.where((large > 1) & (small > 1), 8 * np.maximum(large, small), large)
+
+    def lower(self, args: Sequence[Value]) -> Value:
+        (x,) = args
+        axes = self._axes(x.shape)
+        reduced = _mean(x, axes) if self.fn == "mean" else primitives.reduce(self.fn, x, axes)
+        return primitives.reshape(reduced, self.result_shape([x.shape]))
+
+    def flops(self, shapes: Sequence[Shape]) -> int:
+        return math.prod(shapes[0])
+
+
+class Softmax(Op):
+    """exp(x) over its sum along an axis. The maximum is taken off first, so nothing overflows."""
+
+    name = "softmax"
+    axis: Axis = Field(-1, description="The axis that sums to 1.")
+
+    def result_shape(self, shapes: Sequence[Shape]) -> Shape:
+        resolve_axes([self.axis], shapes[0], "axis")
+        return shapes[0]
+
+    def _shifted(self, x: Array) -> Array:
+        return np.asarray(x - x.max(self.axis, keepdims=True))
+
+    def evaluate(self, args: Sequence[Array]) -> Array:
+        powers = np.exp(self._shifted(args[0]))
+        return np.asarray(powers / powers.sum(self.axis, keepdims=True))
+
+    def rounding(self, args: Sequence[Array], result: Array) -> Array:
+        one = np.ones(())
+        shared = 2 * ACTIVATION_ERROR + sum_rounding(one, one, result.shape[self.axis])
+        return np.asarray(result * (shared - _finite(self._shifted(args[0]))))
+
+    def lower(self, args: Sequence[Value]) -> Value:
+        (x,) = args
+        axes = resolve_axes([self.axis], x.shape, "axis")
+        largest = primitives.reduce("max", x, axes)
+        powers = elementwise(functions.exp(_X - _Y, x.dtype), x, largest)
+        share = elementwise(1 / _X, primitives.reduce("sum", powers, axes))
+        return elementwise(_X * _Y, powers, share)
+
+    def flops(self, shapes: Sequence[Shape]) -> int:
+        return 5 * math.prod(shapes[0])
+
+
+class LayerNorm(Op):
+    """(x - mean) / sqrt(variance + epsilon) * scale + bias. The args are x, scale and bias, of
+    which the last one or two may be left out."""
+
+    name = "layer_norm"
+    arity = (1, 3)
+    axis: Axis = Field(-1, description="The first of the normalised axes; all after it are too.")
+    epsilon: Number = Field(1e-5, description="Added to the variance.")
+
+    def _axes(self, shape: Shape) -> tuple[int, ...]:
+        return tuple(range(*resolve_axes([self.axis], shape, "axis"), len(shape)))
+
+    def result_shape(self, shapes: Sequence[Shape]) -> Shape:
+        self._axes(shapes[0])
+        if self.epsilon < 0:
+            message = f"expected a number that is not negative, got {self.epsilon}"
+            raise Mistake(message, "the default is 1e-5", "epsilon")
+        if broadcast(shapes) != shapes[0]:
+            message = "expected a scale and a bias that broadcast to the shape of x"
+            raise Mistake(message, "the order is x, scale, bias")
+        return shapes[0]
+
+    def _average(self, x: Array) -> Array:
+        return np.asarray(x.mean(self._axes(x.shape), keepdims=True))
+
+    def divisor(self, args: Sequence[Array]) -> Array:
+        centred = args[0] - self._average(args[0])
+        return np.asarray(np.sqrt(self._average(centred * centred) + self.epsilon))
+
+    def evaluate(self, args: Sequence[Array]) -> Array:
+        x, scale, bias = (*args, *(1.0, 0.0)[len(args) - 1 :])
+        return np.asarray((x - self._average(args[0])) / self.divisor(args) * scale + bias)
+
+    def rounding(self, args: Sequence[Array], result: Array) -> Array:
+        x, one = args[0], np.ones(())
+        mean = self._average(x)
+        terms = x.size // mean.size
+        of_mean = sum_rounding(mean, self._average(np.abs(x)), terms)
+        of_rest = (3 + sum_rounding(one, one, terms)) * np.abs(x - mean)
+        scale = np.abs(args[1]) if args[1:] else 1
+        return np.asarray((of_mean + of_rest) / self.divisor(args) * scale + np.abs(result))
+
+    def extremes(self, args: Sequence[Array]) -> Array:
+        x = _finite(args[0])
+        return np.asarray((x * x).sum(self._axes(x.shape), keepdims=True))
+
+    def lower(self, args: Sequence[Value]) -> Value:
+        x, *weights = args
+        axes = self._axes(x.shape)
+        centred = elementwise(_X - _Y, x, _mean(x, axes))
+        variance = _mean(elementwise(_X * _X, centred), axes)
+        normal = elementwise(_X * _Y, centred, elementwise(1 / sqrt(_X + self.epsilon), variance))
+        if not weights:
+            return normal
+        return elementwise(multiply_add(_X, _Y, _Z) if weights[1:] else _X * _Y, normal, *weights)
+
+    def flops(self, shapes: Sequence[Shape]) -> int:
+        return (4 + len(shapes)) * math.prod(shapes[0])
+
+
+def _mean(x: Value, axes: Sequence[int]) -> Value:
+    count = math.prod(x.shape[axis] for axis in axes)
+    return elementwise(_X / count, primitives.reduce("sum", x, axes))
+
+
+def _finite(x: Array) -> Array:
+    return np.where(np.isfinite(x), x, 0)
+
+
+OPS: list[type[Op]] = [Softmax, LayerNorm, Reduce]
