@@ -42,9 +42,13 @@ def multiply(
         lanes, zeros = vectors.facts.lanes(vectors.dtype) if by_lane else 0, tile.k_lanes > 1
         from_a = Reader(vectors, at[a], wanted_a, lanes, zeros)
         from_b = kept_b or Reader(vectors, at[b], wanted_b, zero_idle_lanes=zeros)
-        for number, step in enumerate(steps):
-            for slot, (of_a, of_b) in enumerate(step, number % tile.k_split * len(step)):
-                sums[slot] = vectors.accumulate(from_b.load(of_b), from_a.load(of_a), sums[slot])
+        order = [(number, slot) for number in range(len(steps)) for slot in range(len(first_step))]
+        if tile.finishes_each_sum:
+            order.sort(key=lambda place: place[1])
+        for number, slot in order:
+            of_a, of_b = steps[number][slot]
+            slot += number % tile.k_split * len(first_step)
+            sums[slot] = vectors.accumulate(from_b.load(of_b), from_a.load(of_a), sums[slot])
 
     depth = tile.k_steps * tile.k_lanes
     iterations, remainder = divmod(product.k, depth)

@@ -98,7 +98,17 @@ def tile_cycles(tile: Tile, product: Product, facts: VectorFacts) -> float:
     # A long loop leaves the epilogue nothing to overlap with.
     serial = 0.5 * exposed * epilogue.cycles
     slower, faster = max(whole.cycles, chain), min(whole.cycles, chain)
-    return slower + 0.1 * faster + serial + TILE_OVERHEAD
+    return slower + 0.1 * faster + serial + TILE_OVERHEAD + _stream_cycles(tile, product)
+
+
+def _stream_cycles(tile: Tile, product: Product) -> float:
+    """What is read once, from beyond the first-level cache, comes fastest in few streams."""
+    size, rows = product.dtype.size, typical(product.m) * typical(product.n)
+    if tile.k_lanes == 1 or 1 not in (product.m, product.n) or tile.finishes_each_sum:
+        return 0
+    streams = accumulators(tile)
+    lines = streams * product.k * size / LINE_BYTES
+    return 0.05 * max(0, streams - 8) * lines if rows * product.k * size > FIRST_LEVEL_BYTES else 0
 
 
 def kept_b_cycles(tile: Tile, product: Product, facts: VectorFacts) -> float:
@@ -117,8 +127,8 @@ def miss_cycles(product: Product, tile: Tile) -> float:
     lines = product.k * row_bytes / LINE_BYTES
     if stride <= row_bytes:
         return lines * 0.05
-    crowded = product.k * max(row_bytes, gcd(stride, 16 * PAGE_BYTES)) > SECOND_LEVEL_BYTES
-    return (lines + product.k) * (0.6 if crowded else 0.05)
+    crowding = product.k * occupied / SECOND_LEVEL_BYTES - 1
+    return (lines + product.k) * (0.05 + 0.2 * min(max(crowding, 0), 3))
 
 
 def packing_cycles(product: Product, columns: int, depth: int, width: int) -> float:
@@ -130,6 +140,8 @@ def packing_cycles(product: Product, columns: int, depth: int, width: int) -> fl
 def pass_cycles(product: Product, columns: int, depth: int) -> float:
     """Bringing a strip's A and C in from beyond the first-level cache."""
     rows = typical(product.m)
+    if rows * product.k * product.dtype.size <= FIRST_LEVEL_BYTES:
+        return 0
     return rows * (depth + 2 * columns) * product.dtype.size / LINE_BYTES * 0.5
 
 
@@ -191,6 +203,8 @@ def _step_work(tile: Tile, product: Product, facts: VectorFacts) -> Work:
         windows = _flat_windows(tile, product)
         # Where every vector starts with a row, all of them share one pattern for each step.
         patterns = min(1, _b_vectors(tile) / accumulators(tile))
+        if product.a.m == tile.columns and 16 % (tile.columns * product.dtype.size) == 0:
+            patterns = 0  # A shuffle within 16 bytes has its pattern in the instruction.
         each = Work(loads=patterns + windows / product.k, shuffles=1.5 * windows - 0.5)
         work += each * accumulators(tile)
     elif isinstance(tile, DotTile) or tile.width == 1 or facts.has_broadcast_load:
@@ -246,7 +260,7 @@ def _row_work(tile: OuterTile, matrix: Matrix, rows_adjoin: bool, facts: VectorF
         return 1 if rows_adjoin or facts.has_masks else chunk.active.bit_count()
 
     loads = sum(pieces(chunk) for chunk in tile.chunks)
-    return Work(loads=loads, shuffles=loads - len(tile.chunks))
+    return Work(loads=loads, shuffles=1.5 * (loads - len(tile.chunks)))
 
 
 def _epilogue_work(tile: Tile, product: Product, facts: VectorFacts) -> Work:
@@ -264,7 +278,7 @@ def _epilogue_work(tile: Tile, product: Product, facts: VectorFacts) -> Work:
         access = Work(loads=pieces, shuffles=max(0, pieces - vectors))
     if isinstance(tile, DotTile):
         folds = sum(ceil(sums / (2 << power)) for power in range(tile.terms.bit_length() - 1))
-        work += Work(arithmetic=folds, shuffles=2 * folds + vectors * (tile.terms < tile.width))
+        work += Work(arithmetic=folds, shuffles=2.5 * folds + vectors * (tile.terms < tile.width))
         if product.k % tile.terms and not (facts.has_masks and tile.terms == tile.width):
             work += Work(shuffles=1) * (tile.rows + _b_vectors(tile))
     work += (access + Work(arithmetic=vectors)) * len(product.addends)

@@ -92,7 +92,8 @@ class Gemm(BaseSpec):
 
     def formula(self) -> str:
         product = "a * b" if self.alpha == 1 else f"{self.alpha:g} * a * b"
-        old = {0.0: "", 1.0: " + c"}.get(self.beta, f" + {self.beta:g} * c")
+        scaled = "c" if abs(self.beta) == 1 else f"{abs(self.beta):g} * c"
+        old = f" {'-' if self.beta < 0 else '+'} {scaled}" if self.beta else ""
         total = product + old + " + bias" * self.bias
         return f"c = {self.activation}({total})" if self.activation else f"c = {total}"
 

@@ -73,6 +73,11 @@ class Tile(ABC):
         """Terms of one sum that a step takes."""
         return 1
 
+    @property
+    def finishes_each_sum(self) -> bool:
+        """One accumulator takes all its steps before the next, so A is read in a single stream."""
+        return self.keeps_b and self.k_lanes == self.width > 1 and self.columns == 1
+
     @abstractmethod
     def results(self) -> list[Lanes]:
         """The vectors of C that the tile computes."""

@@ -61,6 +61,7 @@ def best_strip(
     if not resident:
         bands = sum(repeats([band.rows for band in strip.bands]))
         cycles += bands * cost.miss_cycles(product, row)
+        cycles += cost.pass_cycles(product, columns.size, product.k)
     return Priced(cycles, strip)
 
 

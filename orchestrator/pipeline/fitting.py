@@ -8,28 +8,38 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from orchestrator.binary.inspect import ObjectFacts, inspect_object
-from orchestrator.codegen.compile import compile_plans
-from orchestrator.kernels.plan import Plan
-from orchestrator.kernels.planner import plan_kernel
+from orchestrator.codegen.compile import Compiled, Plans, compile_plans, plan_all
 from orchestrator.kernels.spec import Kernel
+from orchestrator.program.schedule import schedule
+from orchestrator.recipe.build import Build
 from orchestrator.target.model import Target
 
-_SHARES_OF_THE_REGISTERS = (0.9, 0.8, 0.65, 0.5, 0.35, 0.2)
+_RETREATS = ((0.9, None), (0.8, None), (0.8, 4), (0.6, 2), (0.5, 1), (0.3, 1))
+"""A share of the registers, and K steps: an unrolled loop may also have too many addresses."""
 
 
-def plan_all(kernels: Sequence[Kernel], target: Target) -> dict[str, Plan]:
-    return {k.symbol: plan_kernel(k.spec, k.options, target.facts) for k in kernels}
+def compile_build(build: Build) -> tuple[Compiled, ObjectFacts]:
+    target, schedules = build.target, [schedule(program) for program in build.programs]
+    kernels = [*build.kernels, *(kernel for each in schedules for kernel in each.kernels)]
+
+    def measure(plans: Plans) -> tuple[Compiled, ObjectFacts]:
+        compiled = compile_plans(plans, build.lookups, target, schedules)
+        return compiled, inspect_object(compiled.object_code, target.architecture)
+
+    plans = plan_all(kernels, target)
+    compiled, facts = measure(plans)
+    better = refit(kernels, plans, facts, target)
+    return measure(plans | better) if better else (compiled, facts)
 
 
-def refit(
-    kernels: Sequence[Kernel], plans: dict[str, Plan], measured: ObjectFacts, target: Target
-) -> dict[str, Plan]:
+def refit(kernels: Sequence[Kernel], plans: Plans, measured: ObjectFacts, target: Target) -> Plans:
     """Better plans, for the kernels that need and have one."""
     better = {}
     spilling = [k for k in kernels if measured.functions[k.symbol].inner_loop_spills]
     tried = {k.symbol: {plans[k.symbol]} for k in spilling}
-    for share in _SHARES_OF_THE_REGISTERS:
-        retried = plan_all(spilling, _with_fewer_registers(target, share))
+    for share, k_steps in _RETREATS:
+        shorter = [_with_k_steps(kernel, k_steps) for kernel in spilling]
+        retried = plan_all(shorter, _with_fewer_registers(target, share))
         fresh = {symbol: plan for symbol, plan in retried.items() if plan not in tried[symbol]}
         if not fresh:
             continue
@@ -41,6 +51,11 @@ def refit(
                 better[symbol] = plan
         spilling = [k for k in spilling if k.symbol not in better]
     return better
+
+
+def _with_k_steps(kernel: Kernel, k_steps: int | None) -> Kernel:
+    steps = kernel.options.k_tiling_factor or k_steps
+    return replace(kernel, options=kernel.options.model_copy(update={"k_tiling_factor": steps}))
 
 
 def _with_fewer_registers(target: Target, share: float) -> Target:

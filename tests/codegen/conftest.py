@@ -1,0 +1,18 @@
+import pytest
+
+from orchestrator.target import catalog
+
+TARGETS = ["x86_64-sse2", "x86_64-avx2", "x86_64-avx512", "aarch64-neon", "armv7-neon"]
+
+
+@pytest.fixture(params=TARGETS)
+def target(request):
+    """One target for each kind of vector unit."""
+    return catalog.load(request.param)
+
+
+@pytest.fixture
+def runnable_target(target, needs_cpu):
+    if target.architecture == "x86_64":
+        needs_cpu(target.name)
+    return target

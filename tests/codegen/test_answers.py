@@ -1,0 +1,70 @@
+"""Kernels of every kind are built and really run, between guard pages and against numpy."""
+
+import random
+from dataclasses import replace
+
+from orchestrator.kernels.planner import plan_kernel
+from orchestrator.kernels.spec import Kernel, load_spec
+from orchestrator.options import Options
+from orchestrator.pipeline.make import make_build
+from orchestrator.verify.choice import RunnerChoice
+from orchestrator.verify.verifier import verify_folder
+from tests.codegen.random_kernels import random_options, random_spec
+from tests.support import describe_build
+
+
+def gemm(**keys):
+    return load_spec({"op": "gemm", **keys})
+
+
+def run(folder, target, cases):
+    kernels = tuple(
+        Kernel(f"k{number}", f"demo_k{number}", spec, options)
+        for number, (spec, options) in enumerate(cases)
+    )
+    made = make_build(replace(describe_build(target.name, {}), kernels=kernels), folder)
+    verified = verify_folder(folder, made, RunnerChoice())
+    wrong = [
+        (kernel.spec, kernel.options, kernel.verification.reason)
+        for kernel in verified.kernels
+        if kernel.verification.status != "passed"
+    ]
+    assert wrong == []
+    assert verified.verification.status == "passed"
+    assert verified.undefined_symbols == []
+    return verified
+
+
+def test_random_shapes_flags_and_options(tmp_path, runnable_target):
+    source = random.Random(f"kernels for {runnable_target.name}")
+    cases = [(random_spec(source), random_options(source)) for _ in range(40)]
+    run(tmp_path, runnable_target, cases)
+
+
+def test_both_sides_of_the_tile_s_edges(tmp_path, runnable_target):
+    tile = plan_kernel(gemm(m=96, n=96, k=96), Options(), runnable_target.facts).main_tile
+    heights, widths = ({1, size - 1, size, size + 1} - {0} for size in (tile.rows, tile.columns))
+    cases = [(gemm(m=m, n=n, k=37), Options()) for m in sorted(heights) for n in sorted(widths)]
+    verified = run(tmp_path, runnable_target, [*cases, (gemm(m=3, n=5, k=4099), Options())])
+    assert [kernel.inner_loop_spills for kernel in verified.kernels] == [0] * (len(cases) + 1)
+
+
+def test_blocked_kernels_keep_within_their_stack(tmp_path, runnable_target):
+    shape = {"m": 67, "n": 75, "k": 330}
+    small_stack = Options(max_stack_bytes=16384)
+    cases = [
+        (gemm(**shape, trans_b=True), Options()),
+        (gemm(**shape, trans_b=True, beta=-2, alpha=3, bias=True, activation="relu"), small_stack),
+        (gemm(**shape, trans_b=True, dtype="i32", batch=2), small_stack),
+        (gemm(**shape | {"m": "runtime"}, trans_b=True, activation="tanh"), small_stack),
+        (gemm(**shape | {"k": 1500}, packed_b=True, ldb=1024), Options()),
+    ]
+    plans = [plan_kernel(spec, options, runnable_target.facts) for spec, options in cases]
+    assert any(plan.packs_b and plan.k_block < plan.product.k for plan in plans)
+    for kernel in run(tmp_path, runnable_target, cases).kernels:
+        assert kernel.stack_bytes <= kernel.options.get("max_stack_bytes", 65536)
+
+
+def test_no_stack_at_all_still_leaves_a_plan(tmp_path, runnable_target):
+    cases = [(gemm(m=40, n=40, k=40, trans_b=True), Options(max_stack_bytes=256))]
+    assert run(tmp_path, runnable_target, cases).kernels[0].strategy != "blocked"

@@ -1,0 +1,66 @@
+import pytest
+
+from orchestrator.kernels.planner import plan_kernel
+from orchestrator.kernels.spec import load_spec
+from orchestrator.options import Options
+from orchestrator.target import catalog
+
+
+def plan(target_name, keys, **options):
+    spec = load_spec({"op": "gemm", **keys})
+    return plan_kernel(spec, Options(**options), catalog.load(target_name).facts)
+
+
+SHAPES = {
+    "gebp": {"m": 48, "n": 48, "k": 48},
+    "narrow": {"m": 80, "n": 3, "k": 3},
+    "dot": {"m": 96, "n": 1, "k": 96},
+    "split-k": {"m": 1, "n": 8, "k": 96},
+    "blocked": {"m": 512, "n": 1024, "k": 1024},
+}
+
+
+@pytest.mark.parametrize("target_name", ["x86_64-avx2", "x86_64-avx512"])
+@pytest.mark.parametrize("strategy", SHAPES)
+def test_each_strategy_has_its_shapes(target_name, strategy):
+    assert plan(target_name, SHAPES[strategy]).strategy == strategy
+
+
+@pytest.mark.parametrize("strategy", SHAPES)
+def test_force_tiled_gemm_keeps_to_gebp(strategy):
+    assert plan("x86_64-avx2", SHAPES[strategy], force_tiled_gemm=True).strategy == "gebp"
+
+
+@pytest.mark.parametrize("small", [False, True])
+def test_a_given_tile_binds_the_planner(small):
+    options = {"gemm_tile_size": "5:3:2*vectwidth", "optimize_for_size": small}
+    assert plan("x86_64-avx2", SHAPES["gebp"], **options).tile == "5x16 k3"
+    assert plan("aarch64-neon", SHAPES["gebp"], **options).tile == "5x8 k3"
+
+
+@pytest.mark.parametrize("small", [False, True])
+def test_the_gemv_factor_is_rows_or_columns_by_layout(small):
+    keys, options = {"op": "gemv", "m": 64, "k": 64}, {"optimize_for_size": small}
+    assert plan("x86_64-avx2", keys, gemv_tiling_factor=3, **options).main_tile.rows == 3
+    by_columns = plan("x86_64-avx2", keys | {"layout": "col"}, gemv_tiling_factor=3, **options)
+    assert by_columns.main_tile.k_steps == 3
+
+
+def test_the_gemv_factor_leaves_gemm_alone():
+    keys = SHAPES["dot"]
+    assert plan("x86_64-avx2", keys, gemv_tiling_factor=3) == plan("x86_64-avx2", keys)
+
+
+def test_the_block_of_b_fits_the_stack():
+    for limit in (20_000, 65_536):
+        assert (
+            0 < plan("x86_64-avx2", SHAPES["blocked"], max_stack_bytes=limit).buffer_bytes < limit
+        )
+
+
+def test_the_key_tells_apart_whatever_changes_the_code():
+    base = SHAPES["gebp"]
+    changes = [{}, {"alpha": 2}, {"beta": 1}, {"lda": 50}, {"bias": True}, {"activation": "relu"}]
+    plans = [plan("x86_64-avx2", base | change) for change in changes]
+    plans += [plan("x86_64-avx2", base, fast_math=True), plan("x86_64-avx2", base, bit_exact=True)]
+    assert len({each.cache_key for each in plans}) == len(plans)
