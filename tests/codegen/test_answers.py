@@ -65,6 +65,11 @@ def test_blocked_kernels_keep_within_their_stack(tmp_path, runnable_target):
         assert kernel.stack_bytes <= kernel.options.get("max_stack_bytes", 65536)
 
 
-def test_no_stack_at_all_still_leaves_a_plan(tmp_path, runnable_target):
+def test_a_frame_need_not_be_whole_words(tmp_path, runnable_target):
+    options = Options(gemm_tile_size="11:9:1", max_vectorization_width=4)
+    run(tmp_path, runnable_target, [(gemm(dtype="i32", m=16, n=17, k=2, trans_b=True), options)])
+
+
+def test_a_tiny_stack_still_leaves_a_plan(tmp_path, runnable_target):
     cases = [(gemm(m=40, n=40, k=40, trans_b=True), Options(max_stack_bytes=256))]
     assert run(tmp_path, runnable_target, cases).kernels[0].strategy != "blocked"
