@@ -104,11 +104,14 @@ class PortRecord(Record):
     shape: list[_Count]
     size_bytes: _Count
     required_alignment: _Count
+    preferred_alignment: _Count
 
 
 class CounterRecord(Record):
     name: str
     flops: _Count
+    counted_in: _Count | None
+    """The counter that has this step's ticks; None if the step needs no code."""
 
 
 class ProgramRecord(Record):
@@ -166,6 +169,10 @@ class Manifest(Record):
     @property
     def metadata_file(self) -> str:
         return f"{self.recipe_name}_metadata.o"
+
+    @property
+    def weights_file(self) -> str:
+        return f"{self.recipe_name}_weights.o"
 
     @property
     def functions(self) -> list[KernelRecord | ProgramRecord]:

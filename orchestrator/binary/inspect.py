@@ -11,7 +11,7 @@ from orchestrator.binary.flow import Blocks, Loop, find_blocks, find_loops, refe
 from orchestrator.binary.frame import Frame, Traffic, trace_frame
 from orchestrator.binary.isa import INSTRUCTION_SETS
 from orchestrator.binary.isa.model import Transfer
-from orchestrator.binary.objects import Function
+from orchestrator.binary.objects import Function, ObjectFile
 from orchestrator.errors import BuildError
 from orchestrator.target.model import Architecture
 
@@ -37,6 +37,19 @@ class ObjectFacts:
     undefined_symbols: list[str]
     functions: dict[str, FunctionFacts]
     """By symbol; aliases have the same facts."""
+    file: ObjectFile
+
+    def with_callees(self, symbol: str) -> FunctionFacts:
+        """Of a function and all that it reaches, each counted once."""
+        parts = [self.functions[each.symbols[0]] for each in self.file.reached_from(symbol)]
+        return FunctionFacts(
+            code_size_bytes=sum(part.code_size_bytes for part in parts),
+            vector_registers_used=max(part.vector_registers_used for part in parts),
+            spills=sum(part.spills for part in parts),
+            inner_loop_spills=sum(part.inner_loop_spills for part in parts),
+            stack_bytes=self.functions[symbol].stack_bytes,
+            undecoded_bytes=sum(part.undecoded_bytes for part in parts),
+        )
 
 
 class Analysis(NamedTuple):
@@ -54,6 +67,7 @@ def inspect_object(code: bytes, architecture: Architecture) -> ObjectFacts:
         inspector.file.constant_bytes,
         list(inspector.file.undefined_symbols),
         {symbol: inspector.facts(function) for symbol, function in inspector.functions.items()},
+        inspector.file,
     )
 
 
@@ -62,7 +76,7 @@ class Inspector:
 
     def __init__(self, code: bytes, architecture: Architecture) -> None:
         self.file = read_elf(code, architecture)
-        self.functions = {symbol: f for f in self.file.functions for symbol in f.symbols}
+        self.functions = self.file.by_symbol
         self._isa = INSTRUCTION_SETS[architecture]
         self._decoder = Decoder(self._isa)
         self._facts: dict[Function, FunctionFacts | None] = {}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 from typing import NamedTuple
 
 
@@ -38,3 +39,18 @@ class ObjectFile:
     code_size_bytes: int
     constant_bytes: int
     undefined_symbols: tuple[str, ...]
+
+    @cached_property
+    def by_symbol(self) -> dict[str, Function]:
+        return {symbol: function for function in self.functions for symbol in function.symbols}
+
+    def reached_from(self, symbol: str) -> list[Function]:
+        """The function itself, then those that it calls, directly or not."""
+        reached = [self.by_symbol[symbol]]
+        seen = set(reached)
+        for function in reached:
+            for callee in map(self.by_symbol.get, function.references.values()):
+                if callee and callee not in seen:
+                    seen.add(callee)
+                    reached.append(callee)
+        return reached

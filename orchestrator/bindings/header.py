@@ -1,38 +1,44 @@
-"""The C header. It knows no target, so one option set's header is the same for all."""
+"""The headers, and the source of the metadata object. They know no target, so one option set's
+are the same for all."""
 
-import re
 from collections.abc import Sequence
 
 import jinja2
 
+from orchestrator.bindings.c_text import c_string, kernel_parameters
 from orchestrator.bindings.comments import describe_kernel
-from orchestrator.kernels.spec import Kernel, Lookup, Spec
+from orchestrator.bindings.interface import Interface
+from orchestrator.kernels.spec import Kernel, Lookup
 
 
 def render_header(
-    recipe_name: str, version: str, kernels: Sequence[Kernel], lookups: Sequence[Lookup]
+    recipe_name: str,
+    version: str,
+    kernels: Sequence[Kernel],
+    lookups: Sequence[Lookup],
+    interfaces: Sequence[Interface] = (),
 ) -> str:
+    return _template("header.h.j2").render(
+        name=recipe_name, version=version, kernels=kernels, lookups=lookups, interfaces=interfaces
+    )
+
+
+def render_cpp_header(recipe_name: str, interfaces: Sequence[Interface]) -> str:
+    return _template("header.hpp.j2").render(name=recipe_name, interfaces=interfaces)
+
+
+def render_metadata(recipe_name: str, interfaces: Sequence[Interface]) -> str:
+    return _template("metadata.c.j2").render(name=recipe_name, interfaces=interfaces)
+
+
+def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("orchestrator.bindings"),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(c_string=_c_string, describe=describe_kernel, parameters=_parameters)
-    return environment.get_template("header.h.j2").render(
-        name=recipe_name, version=version, kernels=kernels, lookups=lookups
+    environment.filters.update(
+        c_string=c_string, describe=describe_kernel, parameters=kernel_parameters
     )
-
-
-def _parameters(spec: Spec) -> str:
-    pointers = [
-        f"{'' if operand.is_written else 'const '}{spec.dtype.c_name} *{operand.name}"
-        for operand in spec.operands()
-    ]
-    return ", ".join([*pointers, "size_t count"] if spec.runtime_key else pointers)
-
-
-def _c_string(text: str) -> str:
-    """Octal escapes keep out quotes, line ends and trigraphs, and never swallow what follows."""
-    escaped = re.sub(rb"[^\w .+-]", lambda match: b"\\%03o" % match[0][0], text.encode())
-    return f'"{escaped.decode()}"'
+    return environment.get_template(name)

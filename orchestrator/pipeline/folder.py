@@ -9,7 +9,7 @@ from filelock import FileLock
 
 from orchestrator import manifest
 from orchestrator.errors import UsageError
-from orchestrator.manifest import FILE_NAME, Manifest
+from orchestrator.manifest import FILE_NAME, REFERENCE_FOLDER, Manifest
 
 
 @contextmanager
@@ -33,6 +33,7 @@ def publish(record: Manifest, staging: Path, folder: Path) -> None:
     withdraw(folder)
     folder.mkdir(exist_ok=True)
     for name in record.files:
+        (folder / name).parent.mkdir(exist_ok=True)
         (staging / name).replace(folder / name)
     store_manifest(record, staging, folder)
 
@@ -51,3 +52,6 @@ def withdraw(folder: Path) -> None:
     (folder / FILE_NAME).unlink(missing_ok=True)
     for name in own:
         (folder / name).unlink(missing_ok=True)
+    if any(Path(name).parent.name == REFERENCE_FOLDER for name in own):
+        with suppress(OSError):  # It stays if the user has put something in it.
+            (folder / REFERENCE_FOLDER).rmdir()

@@ -4,15 +4,18 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from orchestrator import manifest, toolchain
-from orchestrator.binary.inspect import FunctionFacts, ObjectFacts, inspect_object
-from orchestrator.bindings.header import render_header
-from orchestrator.codegen.compile import Compiled, compile_plans
-from orchestrator.kernels.plan import Plan
-from orchestrator.kernels.spec import Kernel, dump_spec
-from orchestrator.manifest import KernelRecord, LookupRecord, Manifest
-from orchestrator.pipeline.fitting import plan_all, refit
-from orchestrator.pipeline.records import UNVERIFIED, blank_manifest
+from orchestrator import manifest
+from orchestrator.binary.elf import read_elf
+from orchestrator.bindings.header import render_cpp_header, render_header, render_metadata
+from orchestrator.bindings.interface import Interface
+from orchestrator.codegen.compile import Compiled
+from orchestrator.manifest import LookupRecord, Manifest
+from orchestrator.pipeline.figures import kernel_record, program_record
+from orchestrator.pipeline.fitting import compile_build
+from orchestrator.pipeline.library import write_archive, write_metadata, write_weights
+from orchestrator.pipeline.records import blank_manifest
+from orchestrator.program.model import Program
+from orchestrator.program.profile import clock_symbol
 from orchestrator.recipe.build import Build
 
 # ARM's run-time ABI names these; LLVM calls them only where the CPU lacks the instruction.
@@ -21,87 +24,87 @@ _SOFT_FLOAT_HELPER = re.compile(r"__aeabi_[df](add|r?sub|mul|div|cmp[a-z]+)")
 
 def make_build(build: Build, folder: Path) -> Manifest:
     """Fills `folder` with a build that nothing has run yet."""
-    plans = plan_all(build.kernels, build.target)
-    compiled, facts = _compile(build, plans)
-    if better := refit(build.kernels, plans, facts, build.target):
-        compiled, facts = _compile(build, plans | better)
+    compiled, facts = compile_build(build)
+    interfaces = [_interface(program, compiled) for program in build.programs]
     blank = blank_manifest(build)
-    names = _write_files(build, compiled, blank, folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    names = [
+        *_write_texts(build, compiled, interfaces, folder),
+        *_write_library(build, compiled, interfaces, blank, folder),
+    ]
+    constant_bytes = facts.constant_bytes + sum(blob.size for blob in compiled.blobs.values())
+    if interfaces:
+        metadata = (folder / blank.metadata_file).read_bytes()
+        constant_bytes += read_elf(metadata, build.target.architecture).constant_bytes
     made = blank.model_copy(
         update={
             "code_size_bytes": facts.code_size_bytes,
-            "constant_bytes": facts.constant_bytes,
-            "undefined_symbols": list(facts.undefined_symbols),
+            "constant_bytes": constant_bytes,
+            "undefined_symbols": [s for s in facts.undefined_symbols if s not in compiled.blobs],
             "files": {name: manifest.digest(folder / name) for name in sorted(names)},
-            "kernels": [
-                _record(kernel, compiled.plans[kernel.symbol], facts.functions[kernel.symbol])
-                for kernel in build.kernels
-            ],
+            "kernels": [kernel_record(kernel, compiled, facts) for kernel in build.kernels],
             "lookups": [
                 LookupRecord(symbol=each.symbol, kernels=[kernel.name for kernel in each.kernels])
                 for each in build.lookups
             ],
+            "programs": [
+                program_record(each, compiled, facts, build.target) for each in interfaces
+            ],
         }
     )
-    if broken := list(_broken_promises(build, facts)):
+    if broken := list(_broken_promises(build, made)):
         made = made.failed(broken[0] + (f" (and {len(broken) - 1} more)" if broken[1:] else ""))
     (folder / manifest.FILE_NAME).write_bytes(manifest.dump(made).encode())
     return made
 
 
-def _compile(build: Build, plans: dict[str, Plan]) -> tuple[Compiled, ObjectFacts]:
-    compiled = compile_plans(plans, build.lookups, build.target)
-    return compiled, inspect_object(compiled.object_code, build.target.architecture)
+def _interface(program: Program, compiled: Compiled) -> Interface:
+    facts = compiled.programs[program.symbol]
+    return Interface(program, facts.scratch_bytes, facts.scratch_alignment, facts.counters)
 
 
-def _write_files(build: Build, compiled: Compiled, named: Manifest, folder: Path) -> list[str]:
-    header = render_header(build.recipe_name, build.version, build.kernels, build.lookups)
-    contents = {
-        named.object_file: compiled.object_code,
-        f"{build.recipe_name}.h": header.encode(),
-        f"{build.recipe_name}.ll": compiled.ir.encode(),
+def _write_texts(
+    build: Build, compiled: Compiled, interfaces: list[Interface], folder: Path
+) -> list[str]:
+    name = build.recipe_name
+    texts = {
+        f"{name}.h": render_header(name, build.version, build.kernels, build.lookups, interfaces),
+        f"{name}.ll": compiled.ir,
     }
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, content in contents.items():
-        (folder / name).write_bytes(content)
-    # D leaves out times and owners. The format would otherwise follow the host.
-    toolchain.run(
-        "ar", "--format=gnu", "rcsD", named.library_file, named.object_file, folder=folder
-    )
-    return [*contents, named.library_file]
+    if interfaces:
+        texts[f"{name}.hpp"] = render_cpp_header(name, interfaces)
+    for file, text in texts.items():
+        (folder / file).write_bytes(text.encode())
+    return list(texts)
 
 
-def _record(kernel: Kernel, plan: Plan, facts: FunctionFacts) -> KernelRecord:
-    return KernelRecord(
-        name=kernel.name,
-        symbol=kernel.symbol,
-        spec=dump_spec(kernel.spec),
-        options=kernel.options.given(),
-        cache_key=plan.cache_key,
-        strategy=plan.strategy,
-        tile=plan.tile,
-        code_size_bytes=facts.code_size_bytes,
-        required_alignment=kernel.spec.dtype.size,
-        preferred_alignment=plan.preferred_alignment,
-        vector_registers_used=facts.vector_registers_used,
-        spills=facts.spills,
-        inner_loop_spills=facts.inner_loop_spills,
-        stack_bytes=facts.stack_bytes,
-        undecoded_bytes=facts.undecoded_bytes,
-        verification=UNVERIFIED,
-    )
+def _write_library(
+    build: Build, compiled: Compiled, interfaces: list[Interface], named: Manifest, folder: Path
+) -> list[str]:
+    """Each member also stays beside the library, for those who link objects."""
+    members = [named.object_file]
+    (folder / named.object_file).write_bytes(compiled.object_code)
+    if interfaces:
+        members += [named.weights_file, named.metadata_file]
+        write_weights(compiled.blobs, build.target, folder / named.weights_file)
+        source = render_metadata(build.recipe_name, interfaces)
+        write_metadata(source, build.target, folder / named.metadata_file)
+    write_archive(members, folder / named.library_file)
+    return [*members, named.library_file]
 
 
-def _broken_promises(build: Build, facts: ObjectFacts) -> Iterator[str]:
-    for kernel in build.kernels:
-        used, limit = facts.functions[kernel.symbol].stack_bytes, kernel.options.max_stack_bytes
-        if limit is None:
-            limit = build.target.facts.default_stack_bytes
-        if used > limit:
-            yield (
-                f"kernel {kernel.name} uses {used} bytes of stack, but max_stack_bytes is {limit}; "
-                "raise it, or choose a smaller tile"
-            )
-    for symbol in facts.undefined_symbols:
-        if not _SOFT_FLOAT_HELPER.fullmatch(symbol):
+def _broken_promises(build: Build, made: Manifest) -> Iterator[str]:
+    for noun, records in (("kernel", made.kernels), ("program", made.programs)):
+        for each in records:
+            limit = each.options.get("max_stack_bytes")
+            if limit is None:
+                limit = build.target.facts.default_stack_bytes
+            if each.stack_bytes > limit:
+                yield (
+                    f"{noun} {each.name} uses {each.stack_bytes} bytes of stack, but "
+                    f"max_stack_bytes is {limit}; raise it, or choose a smaller tile"
+                )
+    clocks = {clock_symbol(each.symbol) for each in made.programs if each.counters is not None}
+    for symbol in made.undefined_symbols:
+        if symbol not in clocks and not _SOFT_FLOAT_HELPER.fullmatch(symbol):
             yield f"the object depends on {symbol}, which {build.target.name} should not need"

@@ -5,7 +5,7 @@ import pytest
 
 from orchestrator import manifest
 from orchestrator.binary.inspect import inspect_object
-from orchestrator.pipeline import make
+from orchestrator.pipeline import fitting
 from orchestrator.pipeline.tasks import build_into, verify_again
 from orchestrator.verify.choice import RunnerChoice
 from tests.support import build_library, describe_build
@@ -44,6 +44,6 @@ def test_only_missing_arithmetic_may_be_undefined(tmp_path, monkeypatch, symbol,
     def inspect_with_symbol(*arguments):
         return dataclasses.replace(inspect_object(*arguments), undefined_symbols=[symbol])
 
-    monkeypatch.setattr(make, "inspect_object", inspect_with_symbol)
+    monkeypatch.setattr(fitting, "inspect_object", inspect_with_symbol)
     _, made = build_library(tmp_path, "armv7-neon", SPECS)
     assert (made.verification.status, made.undefined_symbols) == (status, [symbol])

@@ -1,0 +1,33 @@
+"""Users' text, and declarations made from it, as C spells them."""
+
+import re
+
+from orchestrator.kernels.spec import Spec
+from orchestrator.program.model import Port
+
+# Compilers and standard headers define such names, and a macro would rewrite a parameter.
+_MAY_BE_A_MACRO = re.compile(
+    r"[A-Z].*|linux|unix|i386|errno|stdin|stdout|stderr|complex|imaginary|noreturn|near|far|small"
+)
+
+
+def c_string(text: str) -> str:
+    """Also safe in a comment. Octal escapes keep out quotes, stars, line ends and trigraphs, and
+    never swallow what follows."""
+    escaped = re.sub(rb"[^\w .:/+-]", lambda match: b"\\%03o" % match[0][0], text.encode())
+    return f'"{escaped.decode()}"'
+
+
+def kernel_parameters(spec: Spec) -> str:
+    pointers = [
+        f"{'' if operand.is_written else 'const '}{spec.dtype.c_name} *{operand.name}"
+        for operand in spec.operands()
+    ]
+    return ", ".join([*pointers, "size_t count"] if spec.runtime_key else pointers)
+
+
+def pointer_to(port: Port) -> str:
+    name = port.identifier
+    if _MAY_BE_A_MACRO.fullmatch(name):
+        name = f" /* {name} */"
+    return f"{port.tensor.dtype.c_name} *{name}"

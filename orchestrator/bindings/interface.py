@@ -1,0 +1,111 @@
+"""What the headers say about a compiled program. Nothing in it depends on the target."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from orchestrator import names
+from orchestrator.bindings.c_text import pointer_to
+from orchestrator.program.model import Port, Program
+from orchestrator.program.profile import Counter, clock_symbol
+
+_CACHE_LINE_BYTES = 64
+
+
+class Buffer(NamedTuple):
+    """An argument or a result, as the class holds it."""
+
+    role: str
+    """`arg` or `result`."""
+    position: int
+    port: Port
+    offset: int
+
+    @property
+    def stems(self) -> tuple[str, str]:
+        """How the names of its members begin."""
+        return f"{self.role}{self.position}", f"{self.role}_{self.port.identifier}"
+
+    @property
+    def indices(self) -> str:
+        return ", ".join(f"size_t i{axis}" for axis in range(len(self.port.tensor.shape)))
+
+    @property
+    def flat_index(self) -> str:
+        terms, stride = [], 1
+        for axis, size in reversed(list(enumerate(self.port.tensor.shape))):
+            terms.append(f"i{axis}" if stride == 1 else f"i{axis} * {stride}")
+            stride *= size
+        return " + ".join(reversed(terms)) or "0"
+
+
+@dataclass(frozen=True)
+class Interface:
+    program: Program
+    scratch_bytes: int
+    scratch_alignment: int
+    counters: Sequence[Counter] | None
+
+    alignment = _CACHE_LINE_BYTES
+    """Of the class's storage. No scratch needs more."""
+
+    @property
+    def cpp_class(self) -> str:
+        written = self.program.cpp_class or names.default_cpp_class(self.program.symbol)
+        return written.removeprefix("::")
+
+    @property
+    def clock(self) -> str:
+        return clock_symbol(self.program.symbol)
+
+    @property
+    def parameters(self) -> list[str]:
+        return [
+            *(f"const {pointer_to(port)}" for port in self.program.arguments),
+            *map(pointer_to, self.program.results),
+            "void *scratch",
+            *([] if self.counters is None else ["uint64_t *counters"]),
+        ]
+
+    @cached_property
+    def buffers(self) -> list[Buffer]:
+        return list(self._lay_out())
+
+    def _lay_out(self) -> Iterator[Buffer]:
+        """After the scratch, so that no vector of a buffer lies across two cache lines."""
+        end = self.scratch_bytes
+        for role, ports in (("arg", self.program.arguments), ("result", self.program.results)):
+            for position, port in enumerate(ports):
+                alignment = min(_CACHE_LINE_BYTES, 1 << (port.tensor.bytes - 1).bit_length())
+                offset = end + -end % alignment
+                end = offset + port.tensor.bytes
+                yield Buffer(role, position, port, offset)
+
+    @property
+    def storage_bytes(self) -> int:
+        return self.buffers[-1].offset + self.buffers[-1].port.tensor.bytes
+
+    @cached_property
+    def taken_members(self) -> set[str]:
+        """An input called `data` cannot have an `arg_data(i)` for its elements."""
+        stems = [buffer.stems[1] for buffer in self.buffers]
+        suffixed = {f"{stem}_{suffix}" for stem in stems for suffix in ("data", "size", "count")}
+        return suffixed | {"arg_data", "arg_size", "result_data", "result_size"}
+
+    @property
+    def highest_rank(self) -> int:
+        return max(len(buffer.port.tensor.shape) for buffer in self.buffers)
+
+    @property
+    def port_name_bytes(self) -> int:
+        return _room_for([buffer.port.name for buffer in self.buffers])
+
+    @property
+    def counter_name_bytes(self) -> int:
+        return _room_for([counter.name for counter in self.counters or ()])
+
+
+def _room_for(texts: Sequence[str]) -> int:
+    """Whole words, so that the structs have no padding."""
+    return max((len(text.encode()) for text in texts), default=0) // 8 * 8 + 8

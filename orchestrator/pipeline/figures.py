@@ -1,0 +1,62 @@
+"""What the manifest records of each compiled kernel and program."""
+
+from dataclasses import asdict
+
+from orchestrator.binary.inspect import ObjectFacts
+from orchestrator.bindings.interface import Interface
+from orchestrator.codegen.compile import Compiled
+from orchestrator.kernels.spec import Kernel, dump_spec
+from orchestrator.manifest import CounterRecord, KernelRecord, PortRecord, ProgramRecord
+from orchestrator.pipeline.records import UNVERIFIED
+from orchestrator.program.model import Port
+from orchestrator.target.model import Target
+
+
+def kernel_record(kernel: Kernel, compiled: Compiled, facts: ObjectFacts) -> KernelRecord:
+    plan = compiled.plans[kernel.symbol]
+    return KernelRecord(
+        name=kernel.name,
+        symbol=kernel.symbol,
+        spec=dump_spec(kernel.spec),
+        options=kernel.options.given(),
+        cache_key=plan.cache_key,
+        strategy=plan.strategy,
+        tile=plan.tile,
+        required_alignment=kernel.spec.dtype.size,
+        preferred_alignment=plan.preferred_alignment,
+        verification=UNVERIFIED,
+        **asdict(facts.functions[kernel.symbol]),
+    )
+
+
+def program_record(
+    interface: Interface, compiled: Compiled, facts: ObjectFacts, target: Target
+) -> ProgramRecord:
+    program, counters = interface.program, interface.counters
+    return ProgramRecord(
+        name=program.name,
+        symbol=program.symbol,
+        cpp_class=interface.cpp_class,
+        options=program.options.given(),
+        arguments=[_port_record(port, target) for port in program.arguments],
+        results=[_port_record(port, target) for port in program.results],
+        scratch_bytes=interface.scratch_bytes,
+        scratch_alignment=interface.scratch_alignment,
+        counters=None if counters is None else [CounterRecord(**c._asdict()) for c in counters],
+        constant_bytes=sum(compiled.programs[program.symbol].constants.values()),
+        verification=UNVERIFIED,
+        **asdict(facts.with_callees(program.symbol)),
+    )
+
+
+def _port_record(port: Port, target: Target) -> PortRecord:
+    dtype = port.tensor.dtype
+    widest_lanes = min(target.facts.lanes(dtype), 1 << (port.tensor.count - 1).bit_length())
+    return PortRecord(
+        name=port.name,
+        dtype=dtype,
+        shape=list(port.tensor.shape),
+        size_bytes=port.tensor.bytes,
+        required_alignment=dtype.size,
+        preferred_alignment=widest_lanes * dtype.size,
+    )
