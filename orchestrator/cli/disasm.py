@@ -36,6 +36,8 @@ def disasm(
     symbols = [function.symbols[0] for function in inspector.file.functions]
     if kernel is not None:
         symbols = [_symbol(kernel, build, inspector.functions)]
+        if any(program.symbol == symbols[0] for program in build.programs):
+            symbols += [each.symbols[0] for each in inspector.file.reached_from(symbols[0])[1:]]
     records = {record.symbol: record for record in build.kernels}
     for symbol in symbols:
         function = inspector.functions[symbol]
@@ -88,7 +90,8 @@ def _symbol(wanted: str, build: "Manifest", symbols: Collection[str]) -> str:
     spellings = {name.lower(): name for name in (*symbols, *names)}
     close = get_close_matches(wanted.lower(), spellings, n=1)
     hint = f"did you mean '{spellings[close[0]]}'?" if close else f"it has {_some([*names], ', ')}"
-    raise UsageError(f"{build.id} has no kernel {wanted!r}; {hint}")
+    kind = "kernel or program" if build.programs else "kernel"
+    raise UsageError(f"{build.id} has no {kind} {wanted!r}; {hint}")
 
 
 def _some(names: list[str], separator: str) -> str:

@@ -1,4 +1,4 @@
-"""The report of some builds: their targets, their kernels, then their verdicts."""
+"""The report of some builds: their targets, their kernels and programs, then their verdicts."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from orchestrator.manifest import KernelRecord, Manifest, Status, TargetRecord
+from orchestrator.manifest import KernelRecord, Manifest, ProgramRecord, Status, TargetRecord
+from orchestrator.report.buffers import print_buffers
 from orchestrator.report.console import counted, literal, stdout
 from orchestrator.report.grid import Cell, Column, Grid, figures, words
 from orchestrator.report.targets import print_targets
@@ -41,12 +42,14 @@ def _grouped(
 
 def print_builds(manifests: Sequence[Manifest], all_rows: bool = False) -> None:
     print_targets(manifest.target for manifest in manifests)
-    compiled = [manifest for manifest in manifests if manifest.kernels]
+    compiled = [manifest for manifest in manifests if manifest.functions]
     for recipe, builds in _grouped(compiled, lambda id: id.recipe).items():
+        with_kernels = [build for build in builds if build.kernels]
         if all_rows or all(len(build.kernels) <= MOST_KERNELS_LISTED for build in builds):
-            _print_kernels(builds)
+            _print_kernels(with_kernels)
         else:
-            _print_summary(recipe, builds)
+            _print_summary(recipe, with_kernels)
+        _print_programs([build for build in builds if build.programs])
     if compiled:
         stdout.print(_LEGEND, style="dim", end="\n\n")
     _print_objects(manifests)
@@ -60,17 +63,39 @@ def _print_kernels(recipe_builds: Sequence[Manifest]) -> None:
         *figures("regs", "spills", "stack", "align", "code"),
         *words("verdict"),
     ]
-    tables = []
+    tables = _by_target(
+        recipe_builds, lambda build: {k.name: _kernel_cells(k, build.target) for k in build.kernels}
+    )
+    _print_comparisons("kernel", columns, tables)
+
+
+def _print_programs(recipe_builds: Sequence[Manifest]) -> None:
+    columns = [
+        *figures("regs", "spills", "stack", "scratch", "constants", "code"),
+        *words("verdict"),
+    ]
+    tables = _by_target(
+        recipe_builds,
+        lambda build: {p.name: _program_cells(p, build.target) for p in build.programs},
+    )
+    _print_comparisons("program", columns, tables)
+    print_buffers(recipe_builds)
+
+
+def _by_target(
+    recipe_builds: Sequence[Manifest], rows: Callable[[Manifest], Mapping[str, Sequence[Cell]]]
+) -> list[tuple[Text, _Groups]]:
+    tables: list[tuple[Text, _Groups]] = []
     for name, builds in _grouped(recipe_builds, lambda id: f"{id.recipe}/{id.target}").items():
         groups: dict[str, dict[str, Sequence[Cell]]] = defaultdict(dict)
         for build in builds:
-            for kernel in build.kernels:
-                groups[kernel.name][_id(build).option_set] = _kernel_cells(kernel, build.target)
+            for subject, cells in rows(build).items():
+                groups[subject][_id(build).option_set] = cells
         title = literal(builds[0].id if len(builds) == 1 else name, "bold")
         if runners := sorted({build.verification.runner or "" for build in builds} - {""}):
             title = Text.assemble(title, literal(f"  runner: {', '.join(runners)}", "not bold"))
         tables.append((title, groups))
-    _print_comparisons("kernel", columns, tables)
+    return tables
 
 
 def _kernel_cells(kernel: KernelRecord, target: TargetRecord) -> list[Cell]:
@@ -86,6 +111,18 @@ def _kernel_cells(kernel: KernelRecord, target: TargetRecord) -> list[Cell]:
     ]
 
 
+def _program_cells(program: ProgramRecord, target: TargetRecord) -> list[Cell]:
+    return [
+        _registers(program.vector_registers_used, target),
+        _spills([program]),
+        program.stack_bytes,
+        program.scratch_bytes,
+        program.constant_bytes,
+        program.code_size_bytes,
+        verdict(program.verification.status),
+    ]
+
+
 def _registers(used: int, target: TargetRecord) -> str:
     return f"{used}/{target.vector_register_count}" if target.vector_register_count else "-"
 
@@ -95,9 +132,9 @@ def _alignment(kernels: Sequence[KernelRecord]) -> str:
     return f"{required}/{max(kernel.preferred_alignment for kernel in kernels)}"
 
 
-def _spills(kernels: Sequence[KernelRecord]) -> Text:
-    most = max(kernel.spills for kernel in kernels)
-    if any(kernel.inner_loop_spills for kernel in kernels):
+def _spills(functions: Sequence[KernelRecord | ProgramRecord]) -> Text:
+    most = max(each.spills for each in functions)
+    if any(each.inner_loop_spills for each in functions):
         return Text(f"{most}!", "bold red")
     return Text(str(most), "yellow" if most else "")
 
@@ -170,10 +207,11 @@ def _print_objects(manifests: Sequence[Manifest]) -> None:
 
 
 def _notes(manifest: Manifest) -> Iterable[str]:
-    if any(kernel.inner_loop_spills for kernel in manifest.kernels):
+    if any(each.inner_loop_spills for each in manifest.functions):
         yield "! marks spills or reloads in an innermost loop; `orch disasm` shows them."
     if manifest.undefined_symbols:
         yield f"{manifest.id} needs {', '.join(manifest.undefined_symbols)} at link time."
-    if undecoded := sum(bool(kernel.undecoded_bytes) for kernel in manifest.kernels):
-        kernels = counted(undecoded, "kernel")
-        yield f"{manifest.id}: undecoded bytes in {kernels}, whose figures may be too low."
+    for noun, records in (("kernel", manifest.kernels), ("program", manifest.programs)):
+        if undecoded := sum(bool(each.undecoded_bytes) for each in records):
+            some = counted(undecoded, noun)
+            yield f"{manifest.id}: undecoded bytes in {some}, whose figures may be too low."

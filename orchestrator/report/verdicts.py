@@ -30,13 +30,13 @@ def print_reasons(manifests: Sequence[Manifest]) -> None:
 
 
 def _reasons(manifest: Manifest) -> str:
-    """The build's own, and those of its kernels that it does not already give."""
+    """The build's own, and those of its kernels and programs that it does not already give."""
     overall = manifest.verification.reason or ""
-    kernels = defaultdict(list)
-    for kernel in manifest.kernels:
-        if (reason := kernel.verification.reason) and reason not in overall:
-            kernels[reason].append(kernel.name)
-    lines = [overall, *(f"{', '.join(names)}: {reason}" for reason, names in kernels.items())]
+    sharing = defaultdict(list)
+    for each in manifest.functions:
+        if (reason := each.verification.reason) and reason not in overall:
+            sharing[reason].append(each.name)
+    lines = [overall, *(f"{', '.join(names)}: {reason}" for reason, names in sharing.items())]
     return "\n".join(filter(None, lines)) or "no reason was recorded"
 
 
