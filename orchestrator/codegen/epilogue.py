@@ -6,7 +6,7 @@ from orchestrator.codegen.cursor import Cursor
 from orchestrator.codegen.formula import evaluate
 from orchestrator.codegen.memory import Reader, offsets_of, store_all
 from orchestrator.codegen.vectors import Vectors, width_of
-from orchestrator.kernels.cost import LINE_BYTES
+from orchestrator.kernels.caches import LINE_BYTES
 from orchestrator.kernels.formula import argument
 from orchestrator.kernels.functions import ACTIVATIONS
 from orchestrator.kernels.product import Product

@@ -16,7 +16,7 @@ from orchestrator.codegen.epilogue import finish, prefetch_result
 from orchestrator.codegen.packing import emit_packing
 from orchestrator.codegen.tile import load_b, multiply
 from orchestrator.codegen.vectors import Vectors
-from orchestrator.kernels.cost import LINE_BYTES
+from orchestrator.kernels.caches import LINE_BYTES
 from orchestrator.kernels.plan import Packing, Plan, Span, Strip
 from orchestrator.kernels.product import RUNTIME, Axis, Matrix, Product
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from math import ceil
 
-from orchestrator.kernels import cost
+from orchestrator.kernels import caches, cost
 from orchestrator.kernels.plan import Span, spans
-from orchestrator.kernels.product import Matrix, Product
+from orchestrator.kernels.product import Matrix, Product, typical
 from orchestrator.kernels.strategies import Candidate, joined, outer_rows
 from orchestrator.kernels.tiling import Priced, Rules, best_strip
 
@@ -33,8 +33,8 @@ def blocked(product: Product, rules: Rules) -> Iterator[Candidate]:
 def _may_gain(product: Product, rules: Rules) -> bool:
     if product.m < 4 or product.k < 2 or product.n < 2 or rules.width == 1:
         return False
-    b_bytes = product.k * cost.typical(product.n) * product.dtype.size
-    return b_bytes > cost.FIRST_LEVEL_BYTES / 2 or (product.b.n != 1 and not product.b.in_panels)
+    b_bytes = product.k * typical(product.n) * product.dtype.size
+    return b_bytes > caches.FIRST_LEVEL_BYTES / 2 or (product.b.n != 1 and not product.b.in_panels)
 
 
 def _stack_for_b(rules: Rules) -> int:
@@ -60,7 +60,7 @@ def _candidate(product: Product, rules: Rules, panel: int, panels: int, depth: i
     def strip(columns: Span, count: int) -> Priced:
         row = outer_rows(columns.size // count, rules)[0]
         cycles, found = best_strip(block, columns, row, rules, resident=True)
-        cycles = cycles * count + cost.pass_cycles(product, columns.size, depth)
+        cycles = cycles * count + caches.pass_cycles(product, columns.size, depth)
         if packs:
             cycles += cost.packing_cycles(product, columns.size, depth, rules.width)
         return Priced(cycles * passes, found._replace(panels=count))

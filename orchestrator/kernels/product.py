@@ -11,6 +11,12 @@ RUNTIME = 1 << 96
 
 It is so large that in any size, stride or offset, `divmod` tells its multiple from the constant.
 """
+TYPICAL_COUNT = 64
+"""What the planner takes a run-time count to be."""
+
+
+def typical(size: int) -> int:
+    return TYPICAL_COUNT if size == RUNTIME else size
 
 
 class Axis(IntEnum):
@@ -34,6 +40,10 @@ class Matrix(NamedTuple):
     batch: int = 0
     in_panels: bool = False
     """Each tile's columns lie together, row after row; `n` then only leads from tile to tile."""
+
+    @property
+    def runs_along_n(self) -> bool:
+        return self.n == 1 or self.in_panels
 
     def stride(self, axis: Axis) -> int:
         return (self.m, self.n, self.k, self.batch)[axis]

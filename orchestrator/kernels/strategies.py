@@ -6,7 +6,7 @@ from functools import cache
 from math import ceil, gcd
 from typing import NamedTuple
 
-from orchestrator.kernels import cost
+from orchestrator.kernels import registers
 from orchestrator.kernels.plan import Band, Span, Strip, spans
 from orchestrator.kernels.product import RUNTIME, Product
 from orchestrator.kernels.tiles import DotTile, FlatTile, OuterTile, cover, power_of_two_below
@@ -125,7 +125,7 @@ def _interleaved_rows(product: Product, columns: int, rules: Rules) -> Iterator[
 
 
 def _fits_one_row(product: Product, vectors: int, rules: Rules) -> bool:
-    return cost.fits(outer_rows(vectors * rules.width, rules)[0], product, rules.facts)
+    return registers.fits(outer_rows(vectors * rules.width, rules)[0], product, rules.facts)
 
 
 def _column_spans(n: int, vectors: int, rules: Rules, exact: bool) -> Iterator[list[Span]]:

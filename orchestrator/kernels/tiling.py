@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from math import ceil, inf
 from typing import NamedTuple
 
-from orchestrator.kernels import cost
+from orchestrator.kernels import caches, cost, registers
 from orchestrator.kernels.plan import Band, Span, Strip, spans
-from orchestrator.kernels.product import Product
+from orchestrator.kernels.product import TYPICAL_COUNT, Product
 from orchestrator.kernels.tiles import OuterTile, Tile, power_of_two_below
 from orchestrator.target.model import VectorFacts
 
@@ -45,7 +45,7 @@ class Priced(NamedTuple):
 def repeats(found: list[Span]) -> Iterator[float]:
     """How often each span runs. Of a run-time length, each remainder runs now and then."""
     for position, span in enumerate(found):
-        yield span.count or (0.3 if position else cost.TYPICAL_COUNT / span.size)
+        yield span.count or (0.3 if position else TYPICAL_COUNT / span.size)
 
 
 def best_strip(
@@ -60,8 +60,8 @@ def best_strip(
     cycles, strip = min(options, key=lambda priced: priced.cycles)
     if not resident:
         bands = sum(repeats([band.rows for band in strip.bands]))
-        cycles += bands * cost.miss_cycles(product, row)
-        cycles += cost.pass_cycles(product, columns.size, product.k)
+        cycles += bands * caches.miss_cycles(product, row)
+        cycles += caches.pass_cycles(product, columns.size, product.k)
     return Priced(cycles, strip)
 
 
@@ -76,7 +76,7 @@ def _tiles_by_height(
         tiles: _Tiles = {}
         for rows in range(1, min(product.m, rules.rows or 64) + 1):
             shaped = list(_variants(product, replace(row, rows=rows, keeps_b=keeps_b), rules))
-            fitting = [tile for tile in shaped if cost.fits(tile, product, rules.facts)]
+            fitting = [tile for tile in shaped if registers.fits(tile, product, rules.facts)]
             if not fitting and not keeps_b and (rows == 1 or rules.rows):
                 fitting = shaped[:1]
             if not fitting:
@@ -89,7 +89,7 @@ def _tiles_by_height(
 
 def _variants(product: Product, tile: Tile, rules: Rules) -> Iterator[Tile]:
     steps = ceil(product.k / tile.k_lanes)
-    accumulators = cost.accumulators(tile)
+    accumulators = registers.accumulators(tile)
     if isinstance(tile, OuterTile):
         holds_a = 1 < tile.rows < len(tile.chunks) and not tile.keeps_b
         tile = replace(tile, by_columns=holds_a)
@@ -100,12 +100,12 @@ def _variants(product: Product, tile: Tile, rules: Rules) -> Iterator[Tile]:
 
 
 def _unrolling(product: Product, tile: Tile, split: int, rules: Rules) -> int:
-    steps, accumulators = ceil(product.k / tile.k_lanes), cost.accumulators(tile)
+    steps, accumulators = ceil(product.k / tile.k_lanes), registers.accumulators(tile)
     if steps * accumulators <= UNROLLED_MULTIPLY_ADDS and steps <= 32:
         return max(steps, 1)
     least = 4 if rules.facts.multiplies_by_lane else 2
     most = min(8, ceil(LOOP_MULTIPLY_ADDS / accumulators))
-    if cost.miss_cycles(product, tile):
+    if caches.miss_cycles(product, tile):
         step_bytes = product.b.within_tile(tile.columns).k * product.dtype.size
         most = min(most, max(1, PREFETCHED_STRIDE_BYTES // max(step_bytes, 1)))
     return max(least, split, power_of_two_below(most))
