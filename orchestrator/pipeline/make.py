@@ -16,6 +16,7 @@ from orchestrator.pipeline.library import write_archive, write_metadata, write_w
 from orchestrator.pipeline.records import blank_manifest
 from orchestrator.program.model import Program
 from orchestrator.program.profile import clock_symbol
+from orchestrator.program.stored import write_reference
 from orchestrator.recipe.build import Build
 
 # ARM's run-time ABI names these; LLVM calls them only where the CPU lacks the instruction.
@@ -31,6 +32,7 @@ def make_build(build: Build, folder: Path) -> Manifest:
     names = [
         *_write_texts(build, compiled, interfaces, folder),
         *_write_library(build, compiled, interfaces, blank, folder),
+        *(name for p in build.programs for name in write_reference(p.name, p.graph, folder)),
     ]
     constant_bytes = facts.constant_bytes + sum(blob.size for blob in compiled.blobs.values())
     if interfaces:
