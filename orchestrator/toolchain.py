@@ -7,6 +7,9 @@ import ziglang
 
 from orchestrator.errors import BuildError
 
+FREESTANDING_HEADERS = Path(ziglang.__file__).with_name("lib") / "include"
+"""stdint.h and its kind, which `zig clang` does not find by itself."""
+
 
 class ToolError(BuildError):
     def __init__(self, tool: str, output: str) -> None:

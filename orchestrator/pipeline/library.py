@@ -37,7 +37,8 @@ def write_weights(weights: Mapping[str, Blob], target: Target, path: Path) -> No
 
 def write_metadata(source: str, target: Target, path: Path) -> None:
     """The header that `source` includes must lie beside `path`."""
-    _compile(source, "c", _DATA_FLAGS, target, path.parent, path.name)
+    flags = (*_DATA_FLAGS, "-nostdinc", f"-isystem{toolchain.FREESTANDING_HEADERS}")
+    _compile(source, "c", flags, target, path.parent, path.name)
 
 
 def write_archive(members: Sequence[str], path: Path) -> None:
