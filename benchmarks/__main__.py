@@ -12,6 +12,7 @@ from benchmarks.commands import run
 from benchmarks.count import print_count
 from benchmarks.features import print_features
 from benchmarks.machine import INSTRUCTION_SETS, InstructionSet, describe_cpu
+from benchmarks.networks import print_networks
 from benchmarks.scaling import print_scaling
 from benchmarks.shapes import LARGE, SMALL, Shape, shape
 from benchmarks.size import print_sizes
@@ -20,7 +21,7 @@ from orchestrator.target import catalog
 from orchestrator.verify.runners.native import runs_natively
 
 SHAPE_SETS = {"small": SMALL, "large": LARGE}
-SECTIONS = (*SHAPE_SETS, "size", "features", "count", "scaling")
+SECTIONS = (*SHAPE_SETS, "networks", "size", "features", "count", "scaling")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -77,6 +78,8 @@ def run_sections(arguments: argparse.Namespace, scratch: Path) -> None:
             from benchmarks.plot import write_plot
 
             write_plot(arguments.plot, results)
+    if "networks" in arguments.sections and native:
+        print_networks(native, scratch)
     if "size" in arguments.sections:
         print_sizes(isas, scratch)
     if "features" in arguments.sections and native:

@@ -1,18 +1,22 @@
-"""Times the kernels of finished builds against each other and against plain C."""
+"""Times finished builds against each other, and their kernels against plain C."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from orchestrator.bench.native import Library, compile_library, link_library
 from orchestrator.bench.plain import plain_functions
-from orchestrator.bench.results import BuildTiming, KernelTiming
+from orchestrator.bench.programs import ProgramWorkload
+from orchestrator.bench.results import BuildTiming, KernelTiming, ProgramTiming
 from orchestrator.bench.timer import Timer
 from orchestrator.bench.workload import Workload
 from orchestrator.errors import UsageError
 from orchestrator.kernels.lowering import lower
+from orchestrator.kernels.reduce import Reduce
 from orchestrator.kernels.spec import Kernel, Spec
 from orchestrator.manifest import KernelRecord, Manifest
+from orchestrator.program.model import Program
 from orchestrator.recipe.build import Build
 
 Made = tuple[Build, Manifest]
@@ -27,18 +31,29 @@ def check_count(builds: Sequence[Build], count: int) -> None:
 def time_builds(
     made: Sequence[Made], root: Path, count: int, advance: Callable[[str], None]
 ) -> list[BuildTiming]:
-    """The builds lie under `root` and have passed natively. `advance` hears of each kernel."""
+    """The builds lie under `root` and have passed natively. `advance` hears of each timing."""
     rivals: dict[Path, list[Made]] = defaultdict(list)
     for build, manifest in made:
         rivals[(root / build.id).parent].append((build, manifest))
-    timings: dict[str, list[KernelTiming]] = {build.id: [] for build, _ in made}
+    timings = {build.id: BuildTiming(id=build.id, kernels=[], programs=[]) for build, _ in made}
     for folder, option_sets in rivals.items():
-        contest = _Contest(option_sets, folder, count)
-        for kernel in option_sets[0][0].kernels:
+        contest, (first, _) = _Contest(option_sets, folder, count), option_sets[0]
+        for kernel in first.kernels:
             for build_id, timing in contest.time(kernel).items():
-                timings[build_id].append(timing)
+                timings[build_id].kernels.append(timing)
                 advance(f"{build_id}: {kernel.name}")
-    return [BuildTiming(id=build_id, kernels=kernels) for build_id, kernels in timings.items()]
+        for program in first.programs:
+            for build_id, whole in contest.time_program(program).items():
+                timings[build_id].programs.append(whole)
+                advance(f"{build_id}: {program.name}")
+    return list(timings.values())
+
+
+def _flops(spec: Spec) -> int:
+    if isinstance(spec, Reduce):
+        return math.prod(spec.shape)
+    product = lower(spec)
+    return 2 * product.m * product.n * product.k * product.batch
 
 
 def _count(spec: Spec, wanted: int) -> int:
@@ -55,6 +70,8 @@ class _Contest:
     def __init__(self, option_sets: Sequence[Made], folder: Path, count: int) -> None:
         first, _ = option_sets[0]
         self._count = count
+        self._option_sets = option_sets
+        self._folder = folder
         self._timer = Timer(first.target, folder)
         self._plain_functions = {
             kernel.name: plain_functions(f"plain_{kernel.name}", _fixed(kernel.spec, count))
@@ -86,12 +103,36 @@ class _Contest:
         plain_time = min(times[symbol] for symbol in plain)
         return {each: self._timing(each, kernel, times[each], plain_time, peak) for each in ours}
 
+    def time_program(self, program: Program) -> dict[str, ProgramTiming]:
+        """By build id."""
+        workloads, calls = [], {}
+        for build, manifest in self._option_sets:
+            workloads += [ProgramWorkload(r) for r in manifest.programs if r.name == program.name]
+            library, folder = self._libraries[build.id], self._folder / build.option_set
+            calls[build.id] = workloads[-1].call(library, build.target, folder)
+        graph = program.graph
+        times, peak = self._timer.race_with_peak(calls, graph.dtype)
+        flops = sum(
+            step.op.flops([graph.tensor_of(arg).shape for arg in step.args])
+            for step in graph.live_steps()
+        )
+        return {
+            build_id: ProgramTiming(
+                name=program.name,
+                symbol=program.symbol,
+                ns_per_call=time,
+                gflops=flops / time,
+                peak_gflops=peak,
+                share_of_peak=flops / time / peak,
+            )
+            for build_id, time in times.items()
+        }
+
     def _timing(
         self, build_id: str, kernel: Kernel, time: float, plain: float, peak: float
     ) -> KernelTiming:
         record, spec = self._records[build_id, kernel.name], kernel.spec
-        product = lower(_fixed(spec, self._count))
-        gflops = 2 * product.m * product.n * product.k * product.batch / time
+        gflops = _flops(_fixed(spec, self._count)) / time
         return KernelTiming(
             name=kernel.name,
             symbol=kernel.symbol,

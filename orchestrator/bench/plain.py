@@ -1,9 +1,11 @@
-"""A product as the plain C loops that one would write without orch."""
+"""A kernel as the plain C loops that one would write without orch."""
 
 from collections.abc import Iterator
 
 from orchestrator.kernels.lowering import lower
+from orchestrator.kernels.nest import lower_reduce
 from orchestrator.kernels.product import Matrix, Product
+from orchestrator.kernels.reduce import Reduce
 from orchestrator.kernels.spec import Spec
 
 # Beyond this many multiply-adds, the loop order that strides through memory has no chance,
@@ -20,27 +22,44 @@ _ACTIVATIONS = {
 
 def plain_functions(name: str, spec: Spec) -> dict[str, str]:
     """C source by symbol, for each loop order that may be the fastest. Sizes must be fixed."""
-    product = lower(spec)
-    orders = {"ikj": _add_rows, "ijk": _dot_products}
-    if product.m * product.n * product.k > _WORTH_BOTH_ORDERS:
-        del orders["ijk" if product.b.n == 1 else "ikj"]
     element = {"f32": "float", "f64": "double", "i32": "int"}[spec.dtype]
     parameters = ", ".join(
         f"{'' if operand.is_written else 'const '}{element} *restrict {operand.name}"
         for operand in spec.operands()
     )
+    bodies = {"loops": _reduce(spec)} if isinstance(spec, Reduce) else _orders(lower(spec))
     return {
         f"{name}_{order}": "\n".join(
-            [
-                f"void {name}_{order}({parameters}) {{",
-                f"typedef {element} T;",
-                f"{_loop('p', product.batch)} {_loop('i', product.m)} {{",
-                *row(product),
-                "}}\n",
-            ]
+            [f"void {name}_{order}({parameters}) {{", f"typedef {element} T;", *body, "}\n"]
         )
-        for order, row in orders.items()
+        for order, body in bodies.items()
     }
+
+
+def _reduce(spec: Reduce) -> list[str]:
+    loops, results = lower_reduce(spec).loops, spec.operands()[-1].extent
+    x, y = (" + ".join(f"i{i} * {o.strides[p]}" for i, o in enumerate(loops)) for p in (0, 1))
+    limit = "__builtin_inf()" if spec.dtype.is_float else "2147483647"
+    lowest = f"-{limit}" if spec.dtype.is_float else f"-{limit} - 1"
+    identity, combined = {
+        "sum": ("0", "a + b"),
+        "prod": ("1", "a * b"),
+        "min": (limit, "b < a || b != b ? b : a"),
+        "max": (lowest, "b > a || b != b ? b : a"),
+    }[spec.fn]
+    return [
+        f"{_loop('i', results)} y[i] = {identity};",
+        *(_loop(f"i{i}", loop.size) for i, loop in enumerate(loops)),
+        f"{{ T a = y[{y}], b = x[{x}]; y[{y}] = {combined}; }}",
+    ]
+
+
+def _orders(product: Product) -> dict[str, list[str]]:
+    orders = {"ikj": _add_rows, "ijk": _dot_products}
+    if product.m * product.n * product.k > _WORTH_BOTH_ORDERS:
+        del orders["ijk" if product.b.n == 1 else "ikj"]
+    rows = f"{_loop('p', product.batch)} {_loop('i', product.m)} {{"
+    return {order: [rows, *row(product), "}"] for order, row in orders.items()}
 
 
 def _add_rows(product: Product) -> Iterator[str]:

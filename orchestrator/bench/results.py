@@ -21,9 +21,19 @@ class KernelTiming(Record):
     speedup: float
 
 
+class ProgramTiming(Record):
+    name: str
+    symbol: str
+    ns_per_call: float
+    gflops: float
+    peak_gflops: float
+    share_of_peak: float
+
+
 class BuildTiming(Record):
     id: str
     kernels: list[KernelTiming]
+    programs: list[ProgramTiming]
 
 
 class LeftOut(Record):

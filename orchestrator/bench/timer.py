@@ -17,7 +17,8 @@ ROUND_NANOSECONDS = 400_000
 _CALIBRATION_ROUNDS = 2
 _PATIENCE_SECONDS = 30
 _PEAK_STEPS = 4096
-_Arguments = ctypes.c_size_t * 5
+MOST_ARGUMENTS = 5
+_Arguments = ctypes.c_size_t * MOST_ARGUMENTS
 
 Name = TypeVar("Name")
 

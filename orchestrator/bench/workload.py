@@ -8,6 +8,7 @@ from orchestrator.bench.native import Call, Library
 from orchestrator.bench.timer import Timer
 from orchestrator.errors import BuildError
 from orchestrator.kernels.operand import Operand
+from orchestrator.kernels.reduce import Reduce
 from orchestrator.kernels.reference import Array, expect
 from orchestrator.kernels.spec import Spec
 
@@ -40,6 +41,9 @@ class Workload:
         bound = 1 if spec.dtype.is_float else 100
         for buffer in self._buffers.values():
             buffer[:] = random.uniform(-bound, bound, buffer.size)
+            if isinstance(spec, Reduce) and spec.fn == "prod":
+                # A long product would otherwise end among the slow subnormal numbers.
+                buffer[:] = np.copysign(1, buffer)
         self._output = next(operand for operand in self._operands if operand.is_written)
         self._old_output = self._buffers[self._output.name].copy()
         self._expected = expect(spec, {each.name: self._elements(each) for each in self._operands})

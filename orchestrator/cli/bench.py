@@ -24,16 +24,16 @@ def bench(
     jobs: flags.Jobs = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")] = False,
 ) -> None:
-    """Time each kernel natively, against the CPU's peak and plain C loops.
+    """Time each kernel and program natively, against the CPU's peak and plain C loops.
 
     Targets that this machine cannot run are left out: an emulator is never timed.
     """
     from orchestrator.bench.measure import check_count, time_builds
     from orchestrator.bench.results import LeftOut, Timings
     from orchestrator.cli.outcome import gather
+    from orchestrator.cli.recipes import read_recipes
     from orchestrator.manifest import Status
     from orchestrator.pipeline.run import run_builds
-    from orchestrator.recipe.load import find_recipes, load_recipes
     from orchestrator.recipe.selection import Selection, select
     from orchestrator.report.bench import print_timings
     from orchestrator.report.progress import progress
@@ -44,7 +44,7 @@ def bench(
         all_targets, tuple(targets or ()), tuple(option_sets or ()), tuple(only or ())
     )
     # Foreign targets are selected too, so that the user hears why they are not timed.
-    selected = select(load_recipes(find_recipes(recipes or [])), selection, lambda _: True)
+    selected = select(read_recipes(recipes), selection, lambda _: True)
     builds = [build for build in selected if runs_natively(build.target)]
     foreign = [build for build in selected if not runs_natively(build.target)]
     if not builds:
@@ -59,7 +59,7 @@ def bench(
         results = run_builds(builds, Path(root), RunnerChoice("native"), jobs)
         made = list(zip(builds, gather(results, len(builds)), strict=True))
         passed = [(build, m) for build, m in made if m.verification.status is Status.PASSED]
-        with progress(sum(len(build.kernels) for build, _ in passed)) as advance:
+        with progress(sum(len(manifest.functions) for _, manifest in passed)) as advance:
             timed = time_builds(passed, Path(root), count, advance)
     timings = Timings(builds=timed, left_out=[LeftOut(id=b.id, reason=_FOREIGN) for b in foreign])
     if as_json:

@@ -29,8 +29,8 @@ def build(
     --target, --option-set and --only can be repeated.
     """
     from orchestrator.cli.outcome import conclude, gather
+    from orchestrator.cli.recipes import read_recipes
     from orchestrator.pipeline.run import run_builds
-    from orchestrator.recipe.load import find_recipes, load_recipes
     from orchestrator.recipe.selection import Selection, select
     from orchestrator.verify.choice import RunnerChoice
     from orchestrator.verify.runners.native import runs_natively
@@ -38,7 +38,7 @@ def build(
     selection = Selection(
         all_targets, tuple(targets or ()), tuple(option_sets or ()), tuple(only or ())
     )
-    builds = select(load_recipes(find_recipes(recipes or [])), selection, runs_natively)
+    builds = select(read_recipes(recipes), selection, runs_natively)
     if out.exists() and not out.is_dir():
         raise UsageError(f"--out {out} is a file; name a folder")
     out.mkdir(parents=True, exist_ok=True)

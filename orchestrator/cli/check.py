@@ -5,10 +5,11 @@ from orchestrator.cli import flags
 
 def check(recipes: flags.Recipes = None) -> None:
     """Validate recipes; nothing is built or written."""
-    from orchestrator.recipe.load import find_recipes, load_recipes
+    from orchestrator.cli.recipes import read_recipes
 
-    for recipe in load_recipes(find_recipes(recipes or [])):
+    for recipe in read_recipes(recipes):
         builds = sum(len(recipe.option_sets_for(target)) for target in recipe.targets)
-        counts = {"kernel": recipe.kernel_count, "target": len(recipe.targets), "build": builds}
-        summary = ", ".join(f"{n} {noun}{'s' * (n != 1)}" for noun, n in counts.items())
+        counts = {"kernel": recipe.kernel_count, "program": len(recipe.programs)}
+        counts |= {"target": len(recipe.targets), "build": builds}
+        summary = ", ".join(f"{n} {noun}{'s' * (n != 1)}" for noun, n in counts.items() if n)
         print(f"{recipe.name} {recipe.version}: ok, {summary}")

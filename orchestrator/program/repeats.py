@@ -27,7 +27,9 @@ def find_repeats(calls: Sequence[Call]) -> Iterator[Turns]:
 
 
 def _kind(call: Call) -> Hashable:
-    places = (p if isinstance(p.buffer, Parameter) else type(p.buffer) for p in call.places)
+    places = (
+        p if isinstance(p.buffer, Parameter) else type(p.buffer).__name__ for p in call.places
+    )
     return call.work, call.loops, *places
 
 

@@ -5,18 +5,24 @@ from collections.abc import Mapping, Sequence
 
 from rich.text import Text
 
-from orchestrator.bench.results import KernelTiming, LeftOut, Timings
+from orchestrator.bench.results import BuildTiming, KernelTiming, LeftOut, ProgramTiming, Timings
 from orchestrator.report.console import literal, stderr, stdout
 from orchestrator.report.grid import Cell, Grid, figures, words
 
+_Timing = KernelTiming | ProgramTiming
+
 
 def print_timings(timings: Timings) -> None:
-    tables: dict[str, dict[str, list[KernelTiming]]] = defaultdict(dict)
+    tables: dict[str, dict[str, BuildTiming]] = defaultdict(dict)
     for build in timings.builds:
         title, _, option_set = build.id.rpartition("/")
-        tables[title][option_set] = build.kernels
+        tables[title][option_set] = build
     for title, option_sets in tables.items():
-        _print_table(title, option_sets)
+        first = next(iter(option_sets.values()))
+        if first.kernels:
+            _print_table(title, {name: build.kernels for name, build in option_sets.items()})
+        if first.programs:
+            _print_programs(title, {name: build.programs for name, build in option_sets.items()})
     _print_left_out(timings.left_out)
 
 
@@ -24,15 +30,12 @@ def _print_table(title: str, option_sets: Mapping[str, Sequence[KernelTiming]]) 
     """A kernel's option sets lie one above the other, and the fastest is bold."""
     rows: list[list[Cell]] = []
     for rivals in zip(*option_sets.values(), strict=True):
-        fastest = min(timing.ns_per_call for timing in rivals) if len(rivals) > 1 else None
         for option_set, timing in zip(option_sets, rivals, strict=True):
-            time = timing.ns_per_call
             rows.append(
                 [
                     f"{timing.name} ({timing.count})" if timing.count else timing.name,
                     *(option_set, timing.strategy, timing.tile),
-                    Text(f"{time:.{1 if time < 1000 else 0}f}", "bold" if time == fastest else ""),
-                    *(f"{timing.gflops:.1f}", f"{timing.share_of_peak:.0%}"),
+                    *_speed(timing, rivals),
                     f"{timing.speedup:.2f}x",
                 ]
             )
@@ -48,6 +51,23 @@ def _print_table(title: str, option_sets: Mapping[str, Sequence[KernelTiming]]) 
     ).print()
     if any(timing.count for timing in kernels):
         stdout.print("(N) is the run-time size that was timed; --count sets it.", end="\n\n")
+
+
+def _print_programs(title: str, option_sets: Mapping[str, Sequence[ProgramTiming]]) -> None:
+    rows: list[list[Cell]] = [
+        [timing.name, option_set, *_speed(timing, rivals)]
+        for rivals in zip(*option_sets.values(), strict=True)
+        for option_set, timing in zip(option_sets, rivals, strict=True)
+    ]
+    columns = [*words("program", "options"), *figures("ns", "GFLOP/s", "of peak")]
+    Grid(literal(title, "bold"), columns, rows).print()
+
+
+def _speed(timing: _Timing, rivals: Sequence[_Timing]) -> list[Cell]:
+    time = timing.ns_per_call
+    wins = len(rivals) > 1 and time == min(rival.ns_per_call for rival in rivals)
+    shown = Text(f"{time:.{1 if time < 1000 else 0}f}", "bold" if wins else "")
+    return [shown, f"{timing.gflops:.1f}", f"{timing.share_of_peak:.0%}"]
 
 
 def _print_left_out(left_out: Sequence[LeftOut]) -> None:

@@ -24,5 +24,9 @@ def print_warning(message: str) -> None:
     stderr.print(Text.assemble(("warning: ", "yellow"), literal(message, console=stderr)))
 
 
+def print_note(message: str) -> None:
+    stderr.print(Text.assemble(("note: ", "cyan"), literal(message, console=stderr)))
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"

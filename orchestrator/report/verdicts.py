@@ -42,7 +42,11 @@ def _reasons(manifest: Manifest) -> str:
 
 def print_total(manifests: Sequence[Manifest]) -> None:
     counts = Counter(manifest.verification.status for manifest in manifests)
-    kernels = counted(sum(len(manifest.kernels) for manifest in manifests), "kernel")
+    totals = {
+        "build": len(manifests),
+        "kernel": sum(len(manifest.kernels) for manifest in manifests),
+        "program": sum(len(manifest.programs) for manifest in manifests),
+    }
     parts = [Text(f"{counts[s]} {s}", _STYLES[s]) for s in Status if counts[s]]
-    heading = f"{counted(counts.total(), 'build')}, {kernels}:"
+    heading = ", ".join(counted(total, noun) for noun, total in totals.items() if total) + ":"
     stdout.print(Text(heading, "bold"), Text(", ").join(parts))

@@ -105,8 +105,7 @@ def test_the_c_header_declares_a_program(folders, tmp_path, needs, compiler):
         void (*full)(const float *, const float *, float *, float *, void *, uint64_t *) = one_full;
         char scratch[ONE_FULL_SCRATCH_BYTES], aligned[64 % ONE_FULL_SCRATCH_ALIGN ? -1 : 1];
         char counted[ONE_FULL_NUM_COUNTERS == 5 ? 1 : -1];
-        int main(void) { return one_full_program_shape.num_args; }
-    """)
+        int main(void) { return one_full_program_shape.num_args; }\n""")
     compile_with(compiler, ["-std=c99"], tmp_path / "main.c", folders, tmp_path / "main")
     declaration = "one_full(const float *x, const float *shift, float *y, float *z, void *scratch, "
     assert declaration in (folders[0] / "one.h").read_text()

@@ -24,7 +24,8 @@ def test_the_report_shows_programs_and_their_buffers(built):
     )
     alignment = f"{net.scratch_alignment}/{net.scratch_alignment}"
     assert ["scratch", "scratch", "-", str(net.scratch_bytes), alignment] in rows
-    assert not any(row[:1] == ["kernel"] for row in rows)
+    assert "kernel" not in printed
+    assert printed.endswith("1 build, 2 programs: 1 not_run\n")
 
 
 def test_disasm_shows_a_program_with_all_that_it_calls(built):

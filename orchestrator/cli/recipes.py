@@ -1,0 +1,15 @@
+"""Recipes, as every command that takes them reads them."""
+
+from pathlib import Path
+
+from orchestrator.recipe.load import find_recipes, load_recipes
+from orchestrator.recipe.model import Recipe
+from orchestrator.report.console import print_note
+
+
+def read_recipes(paths: list[Path] | None) -> list[Recipe]:
+    recipes = load_recipes(find_recipes(paths or []))
+    for recipe in recipes:
+        for note in recipe.notes:
+            print_note(note)
+    return recipes
