@@ -28,13 +28,16 @@ class Body:
         attributes = [f'"prefer-vector-width"="{bits}"', f'"min-legal-vector-width"="{bits}"']
         if small:
             attributes += ["optsize", "minsize"]
+        else:
+            # Speed then does not depend on where the linker puts the function in a cache line.
+            attributes.append("align 64")
         signature = ir.FunctionType(ir.VoidType(), types)
         self._function = llvm.new_function(module, symbol, signature, attributes)
         names = [*pointers, *["count"] * takes_count]
         self.arguments = dict(zip(names, self._function.args, strict=True))
         for name, argument in self.arguments.items():
             argument.name = name
-        self.flow = Flow(self._function, index, self.arguments.get("count"))
+        self.flow = Flow(self._function, index, self.arguments["count"] if takes_count else None)
 
     def close(self) -> ir.Function:
         self.flow.builder.ret_void()

@@ -1,6 +1,6 @@
-"""A build's kernels as one object."""
+"""A build's kernels and programs as one object."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from llvmlite import ir
@@ -9,52 +9,113 @@ from orchestrator.codegen import llvm
 from orchestrator.codegen.body import Body, index_type
 from orchestrator.codegen.gemm import emit_product
 from orchestrator.codegen.lookup import emit_lookup
+from orchestrator.codegen.nest import emit_nest
 from orchestrator.codegen.packing import emit_packing
+from orchestrator.codegen.program import ProgramEmitter
 from orchestrator.codegen.vectors import Vectors
+from orchestrator.kernels.nest import Nest, NestPlan, lower_reduce, plan_nest
 from orchestrator.kernels.plan import Plan
 from orchestrator.kernels.planner import plan_kernel
+from orchestrator.kernels.reduce import Reduce
 from orchestrator.kernels.spec import Kernel, Lookup
+from orchestrator.program.profile import Counter
+from orchestrator.program.schedule import Schedule
+from orchestrator.program.weights import Blob
 from orchestrator.target.model import Target
+
+Plans = dict[str, Plan | NestPlan]
+"""By symbol."""
+
+
+@dataclass(frozen=True)
+class ProgramFacts:
+    scratch_bytes: int
+    scratch_alignment: int
+    constants: Mapping[str, int]
+    """The bytes of each of the weights that it uses, by symbol."""
+    counters: tuple[Counter, ...] | None
 
 
 @dataclass(frozen=True)
 class Compiled:
     ir: str
     object_code: bytes
-    plans: dict[str, Plan]
-    """By symbol."""
+    plans: Plans
+    programs: dict[str, ProgramFacts]
+    blobs: dict[str, Blob]
+    """The weights, by the hidden symbols that the object leaves undefined. Align each to 64."""
 
 
-def compile_library(
-    kernels: Sequence[Kernel], lookups: Sequence[Lookup], target: Target
+def plan_all(kernels: Sequence[Kernel], target: Target) -> Plans:
+    return {
+        each.symbol: plan_nest(lower_reduce(each.spec), each.options, target.facts)
+        if isinstance(each.spec, Reduce)
+        else plan_kernel(each.spec, each.options, target.facts)
+        for each in kernels
+    }
+
+
+def compile_plans(
+    plans: Plans, lookups: Sequence[Lookup], target: Target, schedules: Sequence[Schedule] = ()
 ) -> Compiled:
-    plans = {k.symbol: plan_kernel(k.spec, k.options, target.facts) for k in kernels}
-    return compile_plans(plans, lookups, target)
-
-
-def compile_plans(plans: dict[str, Plan], lookups: Sequence[Lookup], target: Target) -> Compiled:
+    """`plans` has the build's kernels, and after them those of the schedules."""
     module = llvm.new_module(target)
-    first_symbols: dict[Plan, str] = {}
-    for symbol, plan in plans.items():
-        first = first_symbols.setdefault(plan, symbol)
-        emitters = {"": emit_kernel} | ({"_pack_b": _emit_pack_function} if plan.packing else {})
-        for suffix, emit in emitters.items():
-            if first == symbol:
-                emit(module, symbol + suffix, plan, target)
-            else:
-                llvm.Alias(symbol + suffix, module.get_global(first + suffix))
+    plans = plans | {
+        symbol: plan_nest(work, each.program.options, target.facts)
+        for each in schedules
+        for work, symbol in each.symbols.items()
+        if isinstance(work, Nest)
+    }
+    internal = {symbol for each in schedules for symbol in each.symbols.values()}
+    callees = _emit_functions(module, plans, internal, target)
     for lookup in lookups:
         by_shape = {k.spec.shape_key: module.get_global(k.symbol) for k in lookup.kernels}
         emit_lookup(module, lookup.symbol, index_type(target), by_shape)
-    source = str(module)
-    return Compiled(source, llvm.emit_object(source, target), plans)
+    programs, blobs = {}, dict[Blob, str]()
+    for each in schedules:
+        emitter = ProgramEmitter(module, each, target, callees, blobs)
+        emitter.emit()
+        size, alignment, _ = each.scratch
+        programs[each.program.symbol] = ProgramFacts(
+            size, alignment, emitter.constants, each.counters
+        )
+    source, weights = str(module), {symbol: blob for blob, symbol in blobs.items()}
+    return Compiled(source, llvm.emit_object(source, target), plans, programs, weights)
 
 
-def emit_kernel(module: ir.Module, symbol: str, plan: Plan, target: Target) -> ir.Function:
+def _emit_functions(
+    module: ir.Module, plans: Plans, internal: set[str], target: Target
+) -> dict[str, tuple[Plan | NestPlan, ir.Function]]:
+    """One function for each different plan; further symbols are its aliases."""
+    first_symbols: dict[Plan | NestPlan, str] = {}
+    for symbol, plan in plans.items():
+        first = first_symbols.setdefault(plan, symbol)
+        if first == symbol:
+            emit_kernel(module, symbol, plan, target)
+        else:
+            llvm.Alias(symbol, module.get_global(first))
+        if symbol in internal:
+            module.get_global(symbol).linkage = "internal"
+        elif isinstance(plan, Plan) and plan.packing:
+            if first == symbol:
+                _emit_pack_function(module, f"{symbol}_pack_b", plan, target)
+            else:
+                llvm.Alias(f"{symbol}_pack_b", module.get_global(f"{first}_pack_b"))
+    return {symbol: (p, module.get_global(first_symbols[p])) for symbol, p in plans.items()}
+
+
+def emit_kernel(
+    module: ir.Module, symbol: str, plan: Plan | NestPlan, target: Target
+) -> ir.Function:
     style = plan.style
-    body = Body(module, symbol, target, plan.parameters, plan.takes_count, style.small)
-    vectors = Vectors(body.flow, plan.product.dtype, target.facts, style.fuses, style.fast_math)
-    emit_product(vectors, {m: body.arguments[m.parameter] for m in plan.product.matrices}, plan)
+    dtype = plan.product.dtype if isinstance(plan, Plan) else plan.nest.dtype
+    takes_count = isinstance(plan, Plan) and plan.takes_count
+    body = Body(module, symbol, target, plan.parameters, takes_count, style.small)
+    vectors = Vectors(body.flow, dtype, target.facts, style.fuses, style.fast_math)
+    if isinstance(plan, Plan):
+        emit_product(vectors, {m: body.arguments[m.parameter] for m in plan.product.matrices}, plan)
+    else:
+        emit_nest(vectors, list(body.arguments.values()), plan)
     return body.close()
 
 

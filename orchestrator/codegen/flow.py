@@ -9,6 +9,12 @@ from orchestrator.codegen.llvm import POINTER
 from orchestrator.kernels.product import RUNTIME
 
 
+def _split(value: int) -> tuple[int, int]:
+    """Into a multiple of the run-time count and a constant, which may be negative."""
+    multiple = (value + RUNTIME // 2) // RUNTIME
+    return multiple, value - multiple * RUNTIME
+
+
 class Flow:
     """Control flow in one function.
 
@@ -23,14 +29,14 @@ class Flow:
 
     def number(self, value: int) -> ir.Value:
         """A size or an offset, which may hold multiples of the run-time count."""
-        multiple, constant = divmod(value, RUNTIME)
+        multiple, constant = _split(value)
         if not multiple:
             return self.index(constant)
         scaled = self.builder.mul(self._count, self.index(multiple))
         return self.builder.add(scaled, self.index(constant)) if constant else scaled
 
     def advance(self, pointer: ir.Value, element: ir.Type, elements: int) -> ir.Value:
-        constant = elements % RUNTIME
+        _, constant = _split(elements)
         for part in (elements - constant, constant):
             if part:
                 pointer = self.builder.gep(pointer, [self.number(part)], source_etype=element)

@@ -84,16 +84,55 @@ def new_function(
     return function
 
 
+class HiddenData(ir.GlobalValue):  # type: ignore[misc]
+    """Read-only data in another member of the library, reached without a global offset table.
+    llvmlite's own variables have no visibility."""
+
+    def __init__(self, module: ir.Module, symbol: str) -> None:
+        super().__init__(module, POINTER, name=symbol)
+        module.add_global(self)
+
+    def descr(self, lines: list[str]) -> None:
+        lines.append("external hidden constant [0 x i8]")
+
+
+class OffsetTable(ir.GlobalValue):  # type: ignore[misc]
+    """32-bit entries: a number, or how far some data lies from the table. The linker works that
+    out, so nothing is relocated when the code is loaded."""
+
+    def __init__(
+        self, module: ir.Module, symbol: str, index: ir.IntType, entries: Sequence[int | HiddenData]
+    ) -> None:
+        super().__init__(module, POINTER, name=symbol)
+        self._index, self._entries = index, entries
+        module.add_global(self)
+
+    def descr(self, lines: list[str]) -> None:
+        entries = ", ".join(f"i32 {self._text(entry)}" for entry in self._entries)
+        kind, section = f"[{len(self._entries)} x i32]", f".rodata.{self.name}"
+        lines.append(f'internal constant {kind} [{entries}], section "{section}", align 4')
+
+    def _text(self, entry: int | HiddenData) -> str:
+        if isinstance(entry, int):
+            return str(entry)
+        index = self._index
+        ends = (f"{index} ptrtoint (ptr {end.get_reference()} to {index})" for end in (entry, self))
+        distance = f"sub ({', '.join(ends)})"
+        return distance if index.width == 32 else f"trunc ({index} {distance} to i32)"
+
+
 class Alias(ir.GlobalValue):  # type: ignore[misc]
     """A second name for a function. llvmlite has no class for it."""
 
     def __init__(self, symbol: str, function: ir.Function) -> None:
         super().__init__(function.module, function.type, name=symbol)
         self.function = function
+        self.linkage = "dso_local"
         function.module.add_global(self)
 
     def descr(self, lines: list[str]) -> None:
-        lines.append(f"dso_local alias {self.function.ftype}, ptr {self.function.get_reference()}")
+        aliasee = f"{self.function.ftype}, ptr {self.function.get_reference()}"
+        lines.append(f"{self.linkage} alias {aliasee}")
 
 
 class _Shuffle(ir.Instruction):  # type: ignore[misc]

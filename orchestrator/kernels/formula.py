@@ -1,5 +1,6 @@
 """What happens to each element, in the few primitives that the code generator knows."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -150,3 +151,15 @@ def substitute(formula: Formula, arguments: Sequence[Formula]) -> Formula:
         else:
             made[node] = replace(node, operands=tuple(made[each] for each in node.operands))
     return made[formula]
+
+
+def cost(formula: Formula) -> int:
+    """Its operations."""
+    return sum(bool(node.operands) for node in nodes(formula))
+
+
+def digest(formula: Formula) -> str:
+    """The same for formulas that were written alike."""
+    places = {node: place for place, node in enumerate(nodes(formula))}
+    listing = [(n.primitive.name, float(n.number), *map(places.get, n.operands)) for n in places]
+    return hashlib.sha256(repr(listing).encode()).hexdigest()

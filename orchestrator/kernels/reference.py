@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from orchestrator.dtypes import DType
 from orchestrator.kernels.gemm import Gemm
+from orchestrator.kernels.reduce import Reduce
 from orchestrator.kernels.spec import Spec
 
 Array = NDArray[Any]
@@ -26,6 +27,9 @@ class Expectation(NamedTuple):
 
 def expect(spec: Spec, inputs: Mapping[str, Array]) -> Expectation:
     """The output, given each operand's content before the call, shaped as in `operands()`."""
+    if isinstance(spec, Reduce):
+        with np.errstate(all="ignore"):
+            return _reduction(spec, inputs["x"])
     terms: list[tuple[float, tuple[Array, ...]]]
     if isinstance(spec, Gemm):
         terms = [(spec.alpha, (inputs["a"], inputs["b"])), (spec.beta, (inputs["c"],))]
@@ -66,6 +70,23 @@ SMOOTH: dict[str, Callable[[Array], Array]] = {
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "gelu": _gelu,
 }
+
+
+def _reduction(spec: Reduce, x: Array) -> Expectation:
+    """A product must stay in the normal range, whatever the order of its factors."""
+    shape = spec.operands()[-1].shape
+
+    def over_axes(terms: Array) -> Array:
+        return np.asarray(getattr(np, spec.fn)(terms, spec.reduced_axes)).reshape(shape)
+
+    if spec.dtype is DType.I32:
+        return Expectation(over_axes(x.astype(np.int64)).astype(np.int32), np.zeros(shape))
+    wide, limits = x.astype(np.float64), np.finfo(spec.dtype.numpy_name)
+    value, magnitude = over_axes(wide), over_axes(np.abs(wide))
+    exact = (wide == np.round(wide)).all() & (magnitude <= 1 / limits.eps)
+    exact |= ~np.isfinite(value) | (spec.fn in ("min", "max"))
+    bound = spec.terms * float(limits.eps) * magnitude + float(limits.tiny)
+    return Expectation(value, np.where(exact, 0.0, bound))
 
 
 def _sum_of_products(

@@ -6,10 +6,11 @@ from typing import Any
 
 from orchestrator.kernels.gemm import Gemm
 from orchestrator.kernels.gemv import Gemv
+from orchestrator.kernels.reduce import Reduce
 from orchestrator.options import Options
 
-Spec = Gemm | Gemv
-OPS: dict[str, type[Spec]] = {"gemm": Gemm, "gemv": Gemv}
+Spec = Gemm | Gemv | Reduce
+OPS: dict[str, type[Spec]] = {"gemm": Gemm, "gemv": Gemv, "reduce": Reduce}
 
 
 @dataclass(frozen=True)

@@ -107,6 +107,10 @@ def reduce(fn: str, value: Value, axes: Sequence[int]) -> Value:
 
 def matmul(a: Value, b: Value) -> Value:
     """Both have two axes or more; those before the last two broadcast."""
+    if len(a.shape) == len(b.shape) == 2 and b.shape[1] == 1 < a.shape[0]:
+        # As a row, the result can take a bias, and the matrix is the operand that gets packed.
+        row = matmul(reshape(b, b.shape[::-1]), transpose(a, (1, 0)))
+        return reshape(row, row.shape[::-1])
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     return Matmul(a.dtype, (*batch, a.shape[-2], b.shape[-1]), (a, b))
 

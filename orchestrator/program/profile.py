@@ -9,9 +9,6 @@ steps that need no code: views, constant steps and steps that no output depends 
 A tick is one of `rdtsc` on x86-64 and of `cntvct_el0` on AArch64. User code may read no counter on
 32-bit ARM. There the object calls `uint64_t <program's symbol>_clock(void)`, which the user
 defines, so that a missing clock is an error when linking. The header declares it on every target.
-
-The seam: `pipeline.fitting.compile_build(build)` gives a `Compiled` and the object's facts, and
-`Compiled.programs[symbol].counters` holds the `Counter`s.
 """
 
 from typing import NamedTuple

@@ -1,0 +1,89 @@
+"""Computes at build time what depends on constants alone."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orchestrator.kernels.formula import Formula, Primitive, nodes
+from orchestrator.program import primitives
+from orchestrator.program.primitives import Value
+
+Array = NDArray[Any]
+
+_REDUCTIONS: dict[str, Callable[..., Array]] = {
+    "sum": np.sum,
+    "prod": np.prod,
+    "min": np.min,
+    "max": np.max,
+}
+_OPERATIONS: dict[Primitive, Callable[..., Any]] = {
+    Primitive.ADD: np.add,
+    Primitive.SUBTRACT: np.subtract,
+    Primitive.MULTIPLY: np.multiply,
+    Primitive.DIVIDE: np.divide,
+    Primitive.MULTIPLY_ADD: lambda x, y, z: x * y + z,
+    Primitive.NEGATE: np.negative,
+    Primitive.ABS: np.abs,
+    Primitive.SQRT: np.sqrt,
+    Primitive.IF_LESS: lambda x, y, then, otherwise: np.where(x < y, then, otherwise),
+    Primitive.IF_NAN: lambda x, then, otherwise: np.where(np.isnan(x), then, otherwise),
+}
+
+
+def fold(value: Value, arrays: Sequence[Array]) -> Array:
+    """`value`, given its operands. Views stay views, so that weights are not copied."""
+    x = arrays[0]
+    with np.errstate(all="ignore"):
+        match value:
+            case primitives.Elementwise():
+                return _in_pieces(value.formula, arrays)
+            case primitives.Reduction():
+                wide = _REDUCTIONS[value.fn](x.astype(np.float64), value.axes, keepdims=True)
+                return wide.astype(x.dtype)
+            case primitives.Matmul():
+                return np.asarray(np.matmul(x, arrays[1], dtype=np.float64), x.dtype)
+            case primitives.Transpose():
+                return x.transpose(value.axes)
+            case primitives.Slice():
+                ranges = (slice(start, None, step) for start, step, _ in value.ranges)
+                return np.asarray(x[tuple(ranges)][tuple(map(slice, value.shape))])
+            case primitives.Concat():
+                return np.concatenate(arrays, value.axis)
+            case _:
+                return x.reshape(value.shape)
+
+
+def _in_pieces(formula: Formula, arrays: Sequence[Array]) -> Array:
+    """Each of a formula's many nodes would otherwise take as much memory as the weights."""
+    result = np.empty(np.broadcast_shapes(*(array.shape for array in arrays)), arrays[0].dtype)
+    access: list[Any] = [*[["readonly"]] * len(arrays), ["writeonly"]]
+    with np.nditer([*arrays, result], ["external_loop", "buffered"], access) as pieces:
+        for *arguments, piece in pieces:
+            piece[...] = _evaluate(formula, arguments)
+    return result
+
+
+def _evaluate(formula: Formula, arguments: Sequence[Array]) -> Array:
+    dtype = arguments[0].dtype
+    values: dict[Formula, Array] = {}
+    for node in nodes(formula):
+        operands = [values[each] for each in node.operands]
+        if node.primitive is Primitive.ARGUMENT:
+            values[node] = arguments[int(node.number)]
+        elif node.primitive is Primitive.CONSTANT:
+            values[node] = np.array([node.number], dtype)
+        elif node.primitive in _OPERATIONS:
+            values[node] = _OPERATIONS[node.primitive](*operands)
+        else:
+            bits = [each.view(f"u{dtype.itemsize}") for each in operands]
+            values[node] = _on_bits(node, bits).view(dtype)
+    return values[formula]
+
+
+def _on_bits(node: Formula, bits: list[Array]) -> Array:
+    if node.primitive is Primitive.OR:
+        return bits[0] | bits[1]
+    places = int(node.number)
+    return bits[0] << places if node.primitive is Primitive.SHIFT_LEFT else bits[0] >> places

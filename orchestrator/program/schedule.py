@@ -1,0 +1,75 @@
+"""A program as a list of calls. It is the same for every target."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from orchestrator.kernels.gemm import Gemm
+from orchestrator.kernels.nest import Nest
+from orchestrator.kernels.spec import Kernel
+from orchestrator.program.calls import Call
+from orchestrator.program.fusion import Group, fuse
+from orchestrator.program.graph import Graph
+from orchestrator.program.lowering import Lowered, lower_graph
+from orchestrator.program.model import Program
+from orchestrator.program.placement import place
+from orchestrator.program.primitives import Value
+from orchestrator.program.profile import Counter
+from orchestrator.program.scratch import Scratch, lay_out
+
+_OWN_FRAME_BYTES = 256
+"""What the program's function keeps on the stack while a kernel runs."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    program: Program
+    calls: list[Call]
+    symbols: dict[Gemm | Nest, str]
+    """Of the internal functions. No name in a recipe has a dot."""
+    scratch: Scratch
+    counters: tuple[Counter, ...] | None
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        """The matrix products, to be planned like any others."""
+        options, stack = self.program.options, self.program.options.max_stack_bytes
+        if stack is not None:
+            left = max(0, stack - _OWN_FRAME_BYTES)
+            options = options.model_copy(update={"max_stack_bytes": left})
+        return [
+            Kernel(self.program.name, symbol, work, options)
+            for work, symbol in self.symbols.items()
+            if isinstance(work, Gemm)
+        ]
+
+
+def schedule(program: Program) -> Schedule:
+    lowered = lower_graph(program.graph)
+    groups = fuse(lowered.values, lowered.outputs)
+    calls = place(lowered, groups)
+    symbols = {
+        work: f"{program.symbol}.{'gemm' if isinstance(work, Gemm) else work.fn or 'map'}{number}"
+        for number, work in enumerate(dict.fromkeys(call.work for call in calls))
+    }
+    counters = None
+    if program.gen_hlo_profile_printer_data:
+        counters = _counters(program.graph, lowered, groups, calls)
+    return Schedule(program, calls, symbols, lay_out(calls), counters)
+
+
+def _counters(
+    graph: Graph, lowered: Lowered, groups: Mapping[Value, Group], calls: list[Call]
+) -> tuple[Counter, ...]:
+    steps = lowered.steps
+    counted_in = {steps[v]: steps[groups[v].lead] for v in lowered.values if v in groups}
+    flops = [0] * len(graph.steps)
+    computed = set(counted_in)
+    counted_in |= {call.step: call.step for call in calls if call.step is not None}
+    for index in computed:
+        step = graph.steps[index]
+        shapes = [graph.tensor_of(arg).shape for arg in step.args]
+        flops[counted_in[index]] += step.op.flops(shapes)
+    return tuple(
+        Counter(step.name, flops[index], counted_in.get(index))
+        for index, step in enumerate(graph.steps)
+    )

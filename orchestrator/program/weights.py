@@ -1,0 +1,47 @@
+"""A program's read-only data, laid out only when its bytes are asked for."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from orchestrator.kernels.plan import Packing
+
+
+@dataclass(frozen=True)
+class Blob:
+    """Two with the same elements in the same order are equal."""
+
+    digest: bytes
+    array: NDArray[Any] = field(compare=False, repr=False)
+    packing: Packing | None = None
+
+    @classmethod
+    def of(cls, array: NDArray[Any]) -> "Blob":
+        return cls(hashlib.sha256(np.ascontiguousarray(array).data).digest(), array)
+
+    @property
+    def size(self) -> int:
+        return self.array.nbytes
+
+    def content(self) -> memoryview:
+        """Every target is little-endian."""
+        laid = _pack(self.array, self.packing) if self.packing else self.array
+        return np.ascontiguousarray(laid, laid.dtype.newbyteorder("<")).reshape(-1).data.cast("B")
+
+
+def _pack(array: NDArray[Any], packing: Packing) -> NDArray[Any]:
+    """What the plan's pack function would make of `array`."""
+    matrices, target = array.reshape(packing.batch, packing.k, -1), packing.target
+    packed, column = np.empty(array.size, array.dtype), 0
+    for span in packing.panels:
+        count, panel = span.count or 0, target.within_tile(span.size)
+        shape = (packing.batch, packing.k, count, span.size)
+        steps = (target.batch, panel.k, span.size * target.n, panel.n)
+        places = as_strided(packed[column * target.n :], shape, [s * array.itemsize for s in steps])
+        places[...] = matrices[:, :, column : column + count * span.size].reshape(shape)
+        column += count * span.size
+    return packed
