@@ -65,11 +65,16 @@ def listed(value: object) -> object:
     return value if value is None or isinstance(value, list | tuple | dict) else [value]
 
 
-def _parse_number(value: object) -> float:
+def is_number(value: object) -> bool:
     try:
-        number = float(str(value))
+        float(str(value))
     except ValueError:
-        number = math.nan
+        return False
+    return True
+
+
+def parse_number(value: object) -> float:
+    number = float(str(value)) if is_number(value) else math.nan
     if not math.isfinite(number):
         raise expected("a finite number", value, "write it like 2, -0.5 or 1e-5")
     return number
@@ -83,6 +88,6 @@ def _parse_switch(value: object) -> bool:
     raise expected("true or false", value, "write true, or leave the key out")
 
 
-Number = Annotated[float, BeforeValidator(_parse_number)]
+Number = Annotated[float, BeforeValidator(parse_number)]
 Switch = Annotated[bool, BeforeValidator(_parse_switch)]
 """On or off; a key with no value is on."""

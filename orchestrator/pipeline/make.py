@@ -6,6 +6,7 @@ from pathlib import Path
 
 from orchestrator import manifest
 from orchestrator.binary.elf import read_elf
+from orchestrator.bindings.cmake import cmake_package
 from orchestrator.bindings.header import render_cpp_header, render_header, render_metadata
 from orchestrator.bindings.interface import Interface
 from orchestrator.codegen.compile import Compiled
@@ -14,6 +15,7 @@ from orchestrator.pipeline.figures import kernel_record, program_record
 from orchestrator.pipeline.fitting import compile_build
 from orchestrator.pipeline.library import write_archive, write_metadata, write_weights
 from orchestrator.pipeline.records import blank_manifest
+from orchestrator.pipeline.tools import tool_versions
 from orchestrator.program.model import Program
 from orchestrator.program.profile import clock_symbol
 from orchestrator.program.stored import write_reference
@@ -30,7 +32,7 @@ def make_build(build: Build, folder: Path) -> Manifest:
     blank = blank_manifest(build)
     folder.mkdir(parents=True, exist_ok=True)
     names = [
-        *_write_texts(build, compiled, interfaces, folder),
+        *_write_texts(build, compiled, interfaces, blank, folder),
         *_write_library(build, compiled, interfaces, blank, folder),
         *(name for p in build.programs for name in write_reference(p.name, p.graph, folder)),
     ]
@@ -44,6 +46,7 @@ def make_build(build: Build, folder: Path) -> Manifest:
             "constant_bytes": constant_bytes,
             "undefined_symbols": [s for s in facts.undefined_symbols if s not in compiled.blobs],
             "files": {name: manifest.digest(folder / name) for name in sorted(names)},
+            "tools": tool_versions(),
             "kernels": [kernel_record(kernel, compiled, facts) for kernel in build.kernels],
             "lookups": [
                 LookupRecord(symbol=each.symbol, kernels=[kernel.name for kernel in each.kernels])
@@ -66,12 +69,13 @@ def _interface(program: Program, compiled: Compiled) -> Interface:
 
 
 def _write_texts(
-    build: Build, compiled: Compiled, interfaces: list[Interface], folder: Path
+    build: Build, compiled: Compiled, interfaces: list[Interface], named: Manifest, folder: Path
 ) -> list[str]:
     name = build.recipe_name
     texts = {
         f"{name}.h": render_header(name, build.version, build.kernels, build.lookups, interfaces),
         f"{name}.ll": compiled.ir,
+        **cmake_package(named),
     }
     if interfaces:
         texts[f"{name}.hpp"] = render_cpp_header(name, interfaces)

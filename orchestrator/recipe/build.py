@@ -19,6 +19,8 @@ class Build:
     """Sweeps are expanded, and each kernel's options lie over the option set's."""
     lookups: tuple[Lookup, ...]
     programs: tuple[Program, ...] = ()
+    recipe_builds: tuple[str, ...] = ()
+    """The ids of all that the recipe lists. No file but the manifest depends on them."""
 
     @property
     def id(self) -> str:

@@ -1,9 +1,18 @@
 """Names that would collide as folders, symbols or macros."""
 
+from itertools import accumulate
+
 from orchestrator import names
 from orchestrator.fields import Mistake
+from orchestrator.program.model import Program
 from orchestrator.recipe.model import KernelGroup
 from orchestrator.source.entry import Entry
+
+# Claimed whatever the `gen_` keys say, so that turning one on never forces a renaming.
+_PROGRAM_SUFFIXES = (
+    *("scratch_bytes", "scratch_align", "num_counters", "clock", "counter", "tensor"),
+    *("shape_info", "program_shape", "profile_info", "profile_printer_data"),
+)
 
 
 class Namespace:
@@ -11,6 +20,8 @@ class Namespace:
 
     def __init__(self) -> None:
         self._owners: dict[str, tuple[str, str, Entry]] = {}
+        self._scopes: dict[str, tuple[str, Entry]] = {}
+        self._classes: dict[str, tuple[str, Entry]] = {}
 
     def claim(self, name: str, owner: str, entry: Entry) -> bool:
         if name.lower() not in self._owners:
@@ -23,6 +34,28 @@ class Namespace:
         message = f"expected a name of its own for {owner}, but {clash} {other_owner}"
         entry.complain(Mistake(f"{message} ({other.place})", "rename one of them"))
         return False
+
+    def claim_class(self, name: str, owner: str, entry: Entry) -> None:
+        """C++ minds case, and lets any number of classes share a namespace."""
+        scopes = list(accumulate(name.split("::")[:-1], "{}::{}".format))
+        rivals = [(name, self._scopes), *((each, self._classes) for each in (name, *scopes))]
+        for taken, owners in rivals:
+            if taken in owners:
+                other_owner, other = owners[taken]
+                clash = f"{taken} also names {other_owner} ({other.place})"
+                message = f"expected a name of its own for {owner}, but {clash}"
+                entry.complain(Mistake(message, "choose another cpp_class"))
+                return
+        self._classes[name] = (owner, entry)
+        self._scopes |= dict.fromkeys(scopes, (f"a namespace of {owner}", entry))
+
+    def check_classes(self) -> None:
+        """Once all is claimed: a class or a namespace may not be named as a C function is."""
+        for name, (owner, entry) in (self._scopes | self._classes).items():
+            symbol, other_owner, _ = self._owners.get(name.lower(), (None, None, None))
+            if symbol == name:
+                message = f"expected a name of its own for {owner}, but {name} also names"
+                entry.complain(Mistake(f"{message} {other_owner}", "choose another cpp_class"))
 
 
 def claim_recipe(symbols: Namespace, recipe: str, entry: Entry) -> None:
@@ -42,9 +75,22 @@ def claim_group(symbols: Namespace, recipe: str, group: KernelGroup, entry: Entr
         # Also without packed_b, so that turning it on never forces another kernel's renaming.
         wanted[f"{recipe}_{name}_pack_b"] = f"the pack function of {name}"
         wanted[f"{recipe}_{name}_packed_b_bytes".upper()] = f"the buffer size of {name}"
+    _claim_all(symbols, recipe, prefix, wanted, entry)
+
+
+def claim_program(symbols: Namespace, recipe: str, program: Program, entry: Entry) -> None:
+    owner = f"program {program.name}"
+    wanted = {program.symbol: owner}
+    wanted |= {f"{program.symbol}_{each}": f"a part of {owner}" for each in _PROGRAM_SUFFIXES}
+    if _claim_all(symbols, recipe, program.symbol, wanted, entry):
+        name = program.cpp_class or names.default_cpp_class(program.symbol)
+        symbols.claim_class(name, f"the class of {owner}", entry.child("cpp_class"))
+
+
+def _claim_all(
+    symbols: Namespace, recipe: str, prefix: str, wanted: dict[str, str], entry: Entry
+) -> bool:
     if names.is_taken_by_c(prefix) or prefix == f"{recipe.upper()}_VERSION":
         message = f"expected a name of its own, but C, C++ or the header already has {prefix}"
-        entry.complain(Mistake(message, "rename the kernel or the recipe"))
-    for symbol, owner in wanted.items():
-        if not symbols.claim(symbol, owner, entry):
-            return
+        entry.complain(Mistake(message, "rename it or the recipe"))
+    return all(symbols.claim(symbol, owner, entry) for symbol, owner in wanted.items())

@@ -7,7 +7,7 @@ from orchestrator.fields import Mistake, expected, suggest
 from orchestrator.kernels.spec import OPS, Spec
 from orchestrator.options import Options
 from orchestrator.recipe.model import KernelGroup
-from orchestrator.recipe.option_sets import read_kernel_options
+from orchestrator.recipe.option_sets import read_own_options
 from orchestrator.recipe.sweep import SWEPT_KEYS, Sweep
 from orchestrator.source.entry import Entry
 
@@ -24,8 +24,6 @@ def read_kernels(
 ) -> Iterator[tuple[Entry, KernelGroup]]:
     """Every entry with a valid name, even if nothing else of it is: names may collide too."""
     written = entry.mapping(f"mm: {_EXAMPLE}")
-    if not entry.node.value:
-        entry.complain(Mistake("expected at least one kernel", f"add kernels: {{mm: {_EXAMPLE}}}"))
     sweeps = {
         name: Sweep(child.child("sweep"), child)
         for name, child in written.items()
@@ -36,7 +34,7 @@ def read_kernels(
         return
     for name, child in written.items():
         specs = _read_specs(name, child, sweeps.get(name))
-        options = read_kernel_options(child.child("options"), option_sets)
+        options = read_own_options(child.child("options"), option_sets)
         if child.check(names.identifier, name):
             yield child, KernelGroup(name, specs, options, is_sweep=name in sweeps)
 

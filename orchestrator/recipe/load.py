@@ -8,17 +8,18 @@ from pathlib import Path
 from orchestrator import names
 from orchestrator.errors import UsageError
 from orchestrator.fields import Mistake
-from orchestrator.recipe.collisions import Namespace, claim_group, claim_recipe
+from orchestrator.recipe.collisions import Namespace, claim_group, claim_program, claim_recipe
 from orchestrator.recipe.kernels import read_kernels
 from orchestrator.recipe.model import Recipe
 from orchestrator.recipe.option_sets import read_option_sets
+from orchestrator.recipe.programs import read_programs
 from orchestrator.recipe.targets import read_recipe_targets
 from orchestrator.source.entry import Entry, read
 from orchestrator.source.problems import Problems
 
 DEFAULT_FOLDER = Path("recipes")
 SUFFIXES = (".yaml", ".yml")
-_KEYS = ("name", "version", "targets", "option_sets", "kernels")
+_KEYS = ("name", "version", "targets", "option_sets", "kernels", "programs")
 _EXAMPLE = "kernels: {mm: {op: gemm, m: 4, n: 4, k: 4}}"
 
 
@@ -48,13 +49,14 @@ def load_recipes(paths: Sequence[Path]) -> list[Recipe]:
     folders, symbols = Namespace(), Namespace()
     tops = [top for path in paths if (top := read(path, problems)) and _is_recipe(top)]
     recipes = [_read_recipe(top, folders, symbols) for top in tops]
+    symbols.check_classes()
     problems.raise_if_any()
     return recipes
 
 
 def _is_recipe(top: Entry) -> bool:
     keys = top.mapping(_EXAMPLE).keys()
-    if "kernels" not in keys and keys & {"triple", "base"}:
+    if not keys & {"kernels", "programs"} and keys & {"triple", "base"}:
         mend = "move it to a subfolder, such as boards/, and list it under a recipe's targets"
         top.complain(Mistake("expected a recipe, got a target file", mend))
         return False
@@ -76,7 +78,15 @@ def _read_recipe(top: Entry, folders: Namespace, symbols: Namespace) -> Recipe:
     for entry, group in read_kernels(top.child("kernels"), option_sets):
         claim_group(symbols, name, group, entry)
         groups.append(group)
-    return Recipe(top.path, name, version or "0.0.0", targets, option_sets, tuple(groups))
+    programs = []
+    for entry, program in read_programs(top.child("programs"), name, option_sets):
+        claim_program(symbols, name, program, entry)
+        programs.append(program)
+    if not top.child("kernels").node.value and not top.child("programs").node.value:
+        message = "expected at least one kernel or program"
+        top.complain(Mistake(message, f"add {_EXAMPLE}", "kernels"))
+    contents = (tuple(groups), tuple(programs), top.problems.notes_on(top.path))
+    return Recipe(top.path, name, version or "0.0.0", targets, option_sets, *contents)
 
 
 def _name_from_stem(top: Entry) -> str | None:

@@ -1,11 +1,12 @@
 """A recipe once it is known to be right."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orchestrator.kernels.spec import Kernel, Lookup, Spec
 from orchestrator.options import Options
+from orchestrator.program.model import Program
 from orchestrator.recipe.build import Build
 from orchestrator.target.model import Target
 
@@ -29,6 +30,9 @@ class Recipe:
     targets: tuple[Target, ...]
     option_sets: Mapping[str, Options]
     groups: tuple[KernelGroup, ...]
+    programs: tuple[Program, ...]
+    """Each with only its own options."""
+    notes: tuple[str, ...]
 
     @property
     def kernel_count(self) -> int:
@@ -50,6 +54,6 @@ class Recipe:
             kernels += members
             if group.is_sweep:
                 lookups.append(Lookup(f"{self.name}_{group.name}_find", members))
-        return Build(
-            self.name, self.version, target, option_set, shared, tuple(kernels), tuple(lookups)
-        )
+        programs = (replace(p, options=shared.overridden_by(p.options)) for p in self.programs)
+        contents = (tuple(kernels), tuple(lookups), tuple(programs))
+        return Build(self.name, self.version, target, option_set, shared, *contents)

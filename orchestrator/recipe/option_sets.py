@@ -48,8 +48,8 @@ def read_options(entry: Entry) -> Options:
     return options
 
 
-def read_kernel_options(entry: Entry, option_sets: Mapping[str, Options]) -> Options:
-    """A kernel's own options, which must also make sense when laid over each set's."""
+def read_own_options(entry: Entry, option_sets: Mapping[str, Options]) -> Options:
+    """A kernel's or a program's, which must also make sense when laid over each set's."""
     own = read_options(entry)
     for name, shared in option_sets.items() if own.model_fields_set else ():
         reported = {str(mistake) for options in (own, shared) for mistake in options.mistakes()}

@@ -10,7 +10,10 @@ from orchestrator.dtypes import DType
 from orchestrator.fields import Settings
 from orchestrator.kernels.spec import OPS, Spec
 from orchestrator.options import XLA_SPELLINGS, Options
+from orchestrator.program import ops
+from orchestrator.program.ops.base import Op
 from orchestrator.recipe.kernels import can_sweep
+from orchestrator.recipe.programs import Bindings, Input
 from orchestrator.recipe.sweep import SWEPT_KEYS
 from orchestrator.target import catalog
 from orchestrator.target.definition import Definition
@@ -34,13 +37,15 @@ def recipe_schema() -> Schema:
         | _named(names.FOLDER_PATTERN, _OPTIONS),
         "kernels": {"description": "Each gives the function <recipe>_<kernel>."}
         | _named(names.IDENTIFIER_PATTERN, {"anyOf": [_kernel(model) for model in OPS.values()]}),
+        "programs": {"description": "Each gives the function <recipe>_<program>, and a C++ class."}
+        | _named(names.IDENTIFIER_PATTERN, _program()),
     }
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "orch recipe",
         **_mapping(properties),
         "patternProperties": {"^x-": {"description": "Ignored; a home for anchors."}},
-        "required": ["kernels"],
+        "anyOf": [{"required": ["kernels"]}, {"required": ["programs"]}],
         "$defs": {"options": _options(), "target": target},
     }
 
@@ -75,6 +80,32 @@ def _kernel(model: type[Spec]) -> Schema:
     }
 
 
+def _program() -> Schema:
+    def section(description: str, value: Schema) -> Schema:
+        return {"description": description} | _named(names.IDENTIFIER_PATTERN, value)
+
+    tensor = _mapping(_properties(Input)) | {"required": ["shape"]}
+    constant = {"type": ["string", "number", "array"]}
+    step = {"anyOf": [_step(op) for op in ops.OPS.values()]}
+    optional = {"type": ["object", "null"], "minProperties": 0}
+    properties = {
+        "inputs": section("The function's first parameters, in order.", tensor),
+        "constants": section("Paths of .npy files, or numbers.", constant) | optional,
+        "steps": section("Each names its result; any order will do.", step) | optional,
+        "outputs": {"description": "The results, in order."} | _one_or_list({"type": "string"}),
+        "options": _OPTIONS,
+    }
+    return _mapping(properties | _properties(Bindings)) | {"required": ["inputs", "outputs"]}
+
+
+def _step(op: type[Op]) -> Schema:
+    name = {"anyOf": [{"enum": [op.name]}, _in_any_case(op.name)]}
+    args = {"description": "Names or numbers."} | _one_or_list({"type": ["string", "number"]})
+    required = [key for key, field in op.model_fields.items() if field.is_required()]
+    properties = {"op": name, "args": args} | _properties(op)
+    return _mapping(properties) | {"required": ["op", "args", *required]}
+
+
 def _properties(model: type[Settings]) -> dict[str, Schema]:
     properties = {}
     for key, field in model.model_fields.items():
@@ -99,6 +130,11 @@ def _written(meant: Schema, adapter: TypeAdapter[object]) -> list[Schema]:
         case "boolean":
             spelled = _in_any_case("true", "false", "yes", "no", "on", "off", "1", "0")
             return [{"type": ["boolean", "null"]}, {"enum": [0, 1]}, spelled]
+        case "array" if meant["items"].get("type") == "integer":
+            whole = {"type": ["integer", "string"], "pattern": r"^[-+]?[\d_]+$"}
+            return [whole, {"type": "array", "items": whole}]
+        case "integer" if _accepts(adapter, "-1"):
+            return [{"type": ["integer", "string"], "pattern": r"^[-+]?[\d_]+$"}]
         case "integer":
             least = 0 if _accepts(adapter, "0") else 1
             return [{"type": ["integer", "string"], "minimum": least, "pattern": r"^\+?[\d_]+$"}]

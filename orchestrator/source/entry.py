@@ -67,6 +67,9 @@ class Entry:
         key = "".join(f"[{k}]" if isinstance(k, int) else f".{k}" for k in entry.keys)[1:]
         self.problems.add(Problem(self.path, entry.line, key, str(mistake), mistake.suggestion))
 
+    def note(self, text: str) -> None:
+        self.problems.add_note(self.path, f"{self.place}: {text}")
+
     def is_within(self, count: int, limit: int, things: str) -> bool:
         if count > limit:
             self.complain(expected(f"at most {limit} {things}", count, "split the recipe"))

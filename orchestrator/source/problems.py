@@ -38,9 +38,17 @@ class SourceError(UsageError):
 class Problems:
     def __init__(self) -> None:
         self._found: dict[Problem, None] = {}
+        self._notes: dict[Path, list[str]] = {}
 
     def add(self, problem: Problem) -> None:
         self._found[problem] = None
+
+    def add_note(self, path: Path, text: str) -> None:
+        """What is no mistake, but worth knowing."""
+        self._notes.setdefault(path, []).append(_one_line(text))
+
+    def notes_on(self, path: Path) -> tuple[str, ...]:
+        return tuple(self._notes.get(path, ()))
 
     def raise_if_any(self) -> None:
         if self._found:

@@ -124,7 +124,8 @@ class LayerNorm(Op):
     epsilon: Number = Field(1e-5, description="Added to the variance.")
 
     def _axes(self, shape: Shape) -> tuple[int, ...]:
-        return tuple(range(*resolve_axes([self.axis], shape, "axis"), len(shape)))
+        (first,) = resolve_axes([self.axis], shape, "axis")
+        return tuple(range(first, len(shape)))
 
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
         self._axes(shapes[0])
@@ -144,8 +145,8 @@ class LayerNorm(Op):
         return np.asarray(np.sqrt(self._average(centred * centred) + self.epsilon))
 
     def evaluate(self, args: Sequence[Array]) -> Array:
-        x, scale, bias = (*args, *(1.0, 0.0)[len(args) - 1 :])
-        return np.asarray((x - self._average(args[0])) / self.divisor(args) * scale + bias)
+        normal = (args[0] - self._average(args[0])) / self.divisor(args)
+        return np.asarray(normal * (args[1] if args[1:] else 1) + (args[2] if args[2:] else 0))
 
     def rounding(self, args: Sequence[Array], result: Array) -> Array:
         x, one = args[0], np.ones(())

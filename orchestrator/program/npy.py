@@ -1,0 +1,79 @@
+"""Arrays from .npy files that anyone may have written. Nothing is ever unpickled."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+from orchestrator.fields import Mistake
+from orchestrator.kernels.reference import Array
+
+_SAVE = "write one array of numbers with numpy.save"
+_OTHER_FORMATS = {
+    b"PK": "a zip archive, such as .npz and PyTorch's files",
+    b"\x80": "a pickle, which orch never loads",
+    b"version https://git-lfs": "a Git LFS pointer; run git lfs pull",
+}
+
+
+@dataclass(frozen=True)
+class ArrayFile:
+    """One whose header is sound, and which is as long as its header says."""
+
+    path: Path
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    is_column_major: bool
+    offset: int
+
+    def read(self) -> Array:
+        flat = np.fromfile(self.path, self.dtype, math.prod(self.shape), offset=self.offset)
+        return flat.reshape(self.shape, order="F" if self.is_column_major else "C")
+
+
+def open_array(path: Path) -> ArrayFile:
+    """Reads only the header. Raises a Mistake."""
+    try:
+        if path.exists() and not path.is_file():
+            raise Mistake(f"expected a .npy file, but {path} is no file", _SAVE)
+        with path.open("rb") as file:
+            found = _read_header(path, file)
+        present = path.stat().st_size - found.offset
+    except OSError as error:
+        message = f"expected a readable file at {path}: {error.strerror}"
+        raise Mistake(message, "a path is relative to the recipe") from None
+    if found.dtype.kind not in "fiub":
+        what = "pickled objects, which orch never loads" if found.dtype.hasobject else found.dtype
+        raise Mistake(f"expected real numbers in {path}, got {what}", _SAVE)
+    if present != (needed := math.prod(found.shape) * found.dtype.itemsize):
+        fault = "is truncated" if present < needed else "holds more than one array"
+        raise Mistake(
+            f"expected {needed} bytes for {found.dtype.name}{list(found.shape)}, "
+            f"but {path} has {present}: it {fault}",
+            "save or copy it again",
+        )
+    return found
+
+
+def _read_header(path: Path, file: BinaryIO) -> ArrayFile:
+    start = file.read(64)
+    file.seek(0)
+    for signature, what in _OTHER_FORMATS.items():
+        if start.startswith(signature):
+            raise Mistake(f"expected a .npy file, but {path} is {what}", _SAVE)
+    try:
+        # numpy advises saving a file from Python 2 again, and reads it all the same.
+        with warnings.catch_warnings(action="ignore"):
+            if npy_format.read_magic(file) == (1, 0):
+                shape, is_column_major, dtype = npy_format.read_array_header_1_0(file)
+            else:
+                shape, is_column_major, dtype = npy_format.read_array_header_2_0(file)
+    except (ValueError, TypeError, SyntaxError, TokenError):
+        message = f"expected a .npy file, but {path} is truncated, damaged or something else"
+        raise Mistake(message, _SAVE) from None
+    return ArrayFile(path, shape, dtype, is_column_major, file.tell())

@@ -1,0 +1,134 @@
+"""A recipe's `programs`."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from orchestrator import names
+from orchestrator.dtypes import DType
+from orchestrator.fields import Mistake, Settings, Switch, expected, integer, listed
+from orchestrator.kernels.base import MAX_OPERAND_BYTES, Element
+from orchestrator.options import Options
+from orchestrator.program.graph import Graph, Tensor
+from orchestrator.program.inference import MAX_PORTS, MAX_STEPS, check_size
+from orchestrator.program.model import Program
+from orchestrator.recipe import steps
+from orchestrator.recipe.constants import read_constants
+from orchestrator.recipe.option_sets import read_own_options
+from orchestrator.source.entry import Entry
+
+MAX_PROGRAMS = 256
+_INPUT = "{dtype: f32, shape: [1, 12]}"
+_EXAMPLE = f"{{inputs: {{x: {_INPUT}}}, steps: {{y: {steps.EXAMPLE}}}, outputs: [y]}}"
+_GRAPH_KEYS = ("inputs", "constants", "steps", "outputs")
+
+_Size = Annotated[int, integer(1, MAX_OPERAND_BYTES)]
+
+
+class Input(Settings):
+    dtype: Element = Field(DType.F32, description="f32 or f64, and the same for all inputs.")
+    shape: Annotated[tuple[_Size, ...], BeforeValidator(listed)] = Field(
+        description="The dimensions, such as [1, 12]; [] is one number."
+    )
+
+
+class Bindings(Settings):
+    cpp_class: Annotated[str | None, BeforeValidator(names.cpp_class)] = Field(
+        None, description="The C++ class, as [namespace::]...Class."
+    )
+    gen_name_to_index: Switch = Field(False, description="Look arguments and results up by name.")
+    gen_program_shape: Switch = Field(False, description="Names, types and shapes at run time.")
+    gen_hlo_profile_printer_data: Switch = Field(False, description="Count each step's time.")
+
+
+def read_programs(
+    entry: Entry, recipe: str, option_sets: Mapping[str, Options]
+) -> Iterator[tuple[Entry, Program]]:
+    """Each with only its own options. One with mistakes means nothing, but its names count."""
+    written = entry.mapping(f"net: {_EXAMPLE}")
+    if not entry.is_within(len(written), MAX_PROGRAMS, "programs"):
+        return
+    for name, child in written.items():
+        if not child.is_mapping:
+            child.complain(expected("a mapping", child.node.value, f"write it like {_EXAMPLE}"))
+            continue
+        known = child.known([*_GRAPH_KEYS, *Bindings.model_fields, "options"], _EXAMPLE)
+        given = {key: known[key] for key in Bindings.model_fields if key in known}
+        bindings = dict(child.validate(Bindings, given) or ())
+        options = read_own_options(child.child("options"), option_sets)
+        graph = _read_graph(child)
+        if child.check(names.identifier, name):
+            yield child, Program(name, f"{recipe}_{name}", graph, options, **bindings)
+
+
+def _read_graph(entry: Entry) -> Graph:
+    inputs = entry.child("inputs").mapping(f"x: {_INPUT}")
+    constants = entry.child("constants").mapping("w: weights/w.npy")
+    written_steps = entry.child("steps").mapping(f"y: {steps.EXAMPLE}")
+    if not entry.child("inputs").node.value:
+        entry.complain(Mistake("expected at least one input", f"add x: {_INPUT}", "inputs"))
+    ports = len(inputs) + len(entry.child("outputs").items())
+    if not (
+        entry.child("steps").is_within(len(written_steps), MAX_STEPS, "steps")
+        and entry.is_within(ports, MAX_PORTS, "inputs and outputs")
+    ):
+        return Graph({}, {}, (), (), {})
+    declared = _declare(inputs, constants, written_steps)
+    dtype, arguments = _read_inputs(inputs)
+    arrays = read_constants(constants, dtype)
+    tensors = arguments | {name: Tensor(dtype, array.shape) for name, array in arrays.items()}
+    distinct = {name: step for name, step in written_steps.items() if declared[name] is step}
+    ordered = steps.read_steps(distinct, declared, tensors, dtype)
+    outputs = _read_outputs(entry.child("outputs"), declared)
+    return Graph(arguments, arrays, ordered, outputs, tensors)
+
+
+def _declare(*sections: Mapping[str, Entry]) -> dict[str, Entry]:
+    declared: dict[str, Entry] = {}
+    for section in sections:
+        for name, entry in section.items():
+            entry.check(names.identifier, name)
+            if (first := declared.setdefault(name, entry)) is not entry:
+                place = f"{first.keys[-2]}, on line {first.line}"
+                message = f"expected a name of its own, but {name} is also in {place}"
+                entry.complain(Mistake(message, "rename one of them"))
+    return declared
+
+
+def _read_inputs(written: Mapping[str, Entry]) -> tuple[DType, dict[str, Tensor]]:
+    """The first input's dtype is the program's."""
+    dtype, tensors = None, {}
+    for name, entry in written.items():
+        if not entry.is_mapping:
+            entry.complain(expected("a mapping", entry.node.value, f"write it like {_INPUT}"))
+            continue
+        if (found := entry.validate(Input, entry.known(Input.model_fields, _INPUT))) is None:
+            continue
+        if not found.dtype.is_float:
+            message = f"expected f32 or f64, got {found.dtype}"
+            entry.complain(Mistake(message, "only kernels compute with integers", "dtype"))
+            continue
+        dtype = dtype or found.dtype
+        if found.dtype is not dtype:
+            message = f"expected {dtype} like the first input, got {found.dtype}"
+            entry.complain(Mistake(message, "a program computes in one dtype", "dtype"))
+        try:
+            tensors[name] = check_size(Tensor(dtype, found.shape))
+        except Mistake as mistake:
+            entry.child("shape").complain(mistake)
+    return dtype or DType.F32, tensors
+
+
+def _read_outputs(entry: Entry, declared: Mapping[str, Entry]) -> tuple[str, ...]:
+    if not entry.items():
+        entry.complain(Mistake("expected at least one output", "write it like outputs: [y]"))
+    outputs: list[str] = []
+    for item in entry.items():
+        name = item.parse(partial(steps.parse_name, declared))
+        if name in outputs:
+            item.complain(Mistake(f"expected each output once, found {name} again", "remove one"))
+        elif name:
+            outputs.append(name)
+    return tuple(outputs)
