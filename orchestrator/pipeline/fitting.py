@@ -1,4 +1,4 @@
-"""Holds the planner to its promise that an inner loop does not spill.
+"""Holds the planner to its promise that an inner loop does not spill, and to the stack's limit.
 
 The cost model counts registers, but LLVM allocates them. Where the object shows that it needed
 more, the kernel is planned again as if the target had fewer.
@@ -35,7 +35,7 @@ def compile_build(build: Build) -> tuple[Compiled, ObjectFacts]:
 def refit(kernels: Sequence[Kernel], plans: Plans, measured: ObjectFacts, target: Target) -> Plans:
     """Better plans, for the kernels that need and have one."""
     better = {}
-    spilling = [k for k in kernels if measured.functions[k.symbol].inner_loop_spills]
+    spilling = [k for k in kernels if _falls_short(k, measured, target)]
     tried = {k.symbol: {plans[k.symbol]} for k in spilling}
     for share, k_steps in _RETREATS:
         shorter = [_with_k_steps(kernel, k_steps) for kernel in spilling]
@@ -44,13 +44,19 @@ def refit(kernels: Sequence[Kernel], plans: Plans, measured: ObjectFacts, target
         if not fresh:
             continue
         code = compile_plans(fresh, (), target).object_code
-        functions = inspect_object(code, target.architecture).functions
-        for symbol, plan in fresh.items():
-            tried[symbol].add(plan)
-            if not functions[symbol].inner_loop_spills:
-                better[symbol] = plan
+        measured = inspect_object(code, target.architecture)
+        for kernel in (k for k in spilling if k.symbol in fresh):
+            tried[kernel.symbol].add(fresh[kernel.symbol])
+            if not _falls_short(kernel, measured, target):
+                better[kernel.symbol] = fresh[kernel.symbol]
         spilling = [k for k in spilling if k.symbol not in better]
     return better
+
+
+def _falls_short(kernel: Kernel, measured: ObjectFacts, target: Target) -> bool:
+    facts, limit = measured.functions[kernel.symbol], kernel.options.max_stack_bytes
+    limit = target.facts.default_stack_bytes if limit is None else limit
+    return facts.inner_loop_spills > 0 or facts.stack_bytes > limit
 
 
 def _with_k_steps(kernel: Kernel, k_steps: int | None) -> Kernel:

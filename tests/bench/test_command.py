@@ -72,3 +72,23 @@ def test_a_count_that_needs_too_much_memory_is_refused(bench):
     finished = bench("--count", 10**9)
     assert finished.returncode == 2
     assert "too large for demo_block" in finished.stderr
+
+
+def test_reductions_and_programs_are_timed(bench):
+    recipe = """
+    targets: [x86_64-sse2]
+    kernels:
+      top: {op: reduce, shape: [6, 50], axes: [1], fn: max}
+    programs:
+      mix:
+        inputs: {a: &row {dtype: f32, shape: [10]}, b: *row, c: *row, d: *row}
+        steps:
+          x: {op: add, args: [a, b]}
+          y: {op: mul, args: [c, d]}
+        outputs: [x, y]
+    """
+    finished = bench("--json", recipe=recipe)
+    assert finished.returncode == 0, finished.stderr
+    (build,) = json.loads(finished.stdout)["builds"]
+    timings = [*build["kernels"], *build["programs"]]
+    assert [each["gflops"] * each["ns_per_call"] for each in timings] == pytest.approx([300, 20])

@@ -130,3 +130,11 @@ def test_each_architecture_reads_a_clock_that_user_code_may_read(tmp_path):
     (tmp_path / "demo.o").write_bytes(compile_programs("aarch64-neon", program)[0].object_code)
     listing = subprocess.check_output(["aarch64-linux-gnu-objdump", "-d", tmp_path / "demo.o"])
     assert listing.count(b"cntvct_el0") == 2
+
+
+def test_the_stack_limit_holds_for_the_whole_call():
+    sketch = Sketch("f64")
+    program = sketch.program(
+        *attention(sketch), options={"max_stack_bytes": 1024, "bit_exact": True}
+    )
+    assert compile_programs("aarch64-neon", program)[1].functions["demo_f"].stack_bytes <= 1024
