@@ -150,6 +150,10 @@ class Manifest(Record):
     kernels: list[KernelRecord]
     lookups: list[LookupRecord] = []
     programs: list[ProgramRecord] = []
+    tools: dict[str, str] = {}
+    """The versions of what made the files."""
+    recipe_builds: list[str] = []
+    """The ids of all that the recipe listed then, by which a left-over build is told."""
     error: str | None = None
     """Why the build itself failed. No run of its code can overturn that."""
     verification: Verification

@@ -18,20 +18,20 @@ def render_header(
     lookups: Sequence[Lookup],
     interfaces: Sequence[Interface] = (),
 ) -> str:
-    return _template("header.h.j2").render(
+    return template("header.h.j2").render(
         name=recipe_name, version=version, kernels=kernels, lookups=lookups, interfaces=interfaces
     )
 
 
 def render_cpp_header(recipe_name: str, interfaces: Sequence[Interface]) -> str:
-    return _template("header.hpp.j2").render(name=recipe_name, interfaces=interfaces)
+    return template("header.hpp.j2").render(name=recipe_name, interfaces=interfaces)
 
 
 def render_metadata(recipe_name: str, interfaces: Sequence[Interface]) -> str:
-    return _template("metadata.c.j2").render(name=recipe_name, interfaces=interfaces)
+    return template("metadata.c.j2").render(name=recipe_name, interfaces=interfaces)
 
 
-def _template(name: str) -> jinja2.Template:
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("orchestrator.bindings"),
         undefined=jinja2.StrictUndefined,

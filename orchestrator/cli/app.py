@@ -11,6 +11,8 @@ from orchestrator.cli.check import check
 from orchestrator.cli.disasm import disasm
 from orchestrator.cli.doctor import doctor
 from orchestrator.cli.init import init
+from orchestrator.cli.matrix import matrix
+from orchestrator.cli.package import package
 from orchestrator.cli.report import report
 from orchestrator.cli.schema import schema
 from orchestrator.cli.targets import targets
@@ -23,7 +25,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (init, check, build, verify, report, disasm, bench, targets, doctor, schema):
+for command in (
+    *(init, check, build, verify, report, disasm, bench),
+    *(matrix, package, targets, doctor, schema),
+):
     app.command()(command)
 
 

@@ -7,6 +7,8 @@ from llvmlite import binding, ir
 
 from orchestrator.target.model import Target
 
+LLVM_VERSION = ".".join(map(str, binding.llvm_version_info))
+
 POINTER = ir.PointerType()
 
 

@@ -28,5 +28,6 @@ def blank_manifest(build: Build) -> Manifest:
         undefined_symbols=[],
         files={},
         kernels=[],
+        recipe_builds=list(build.recipe_builds),
         verification=UNVERIFIED,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from orchestrator.kernels.spec import Kernel, Lookup, Spec
@@ -38,6 +39,11 @@ class Recipe:
     def kernel_count(self) -> int:
         return sum(len(group.specs) for group in self.groups)
 
+    @cached_property
+    def build_ids(self) -> tuple[str, ...]:
+        pairs = ((each.name, name) for each in self.targets for name in self.option_sets_for(each))
+        return tuple(f"{self.name}/{target}/{option_set}" for target, option_set in pairs)
+
     def option_sets_for(self, target: Target) -> list[str]:
         return [name for name in self.option_sets if name in (target.option_sets or [name])]
 
@@ -56,4 +62,4 @@ class Recipe:
                 lookups.append(Lookup(f"{self.name}_{group.name}_find", members))
         programs = (replace(p, options=shared.overridden_by(p.options)) for p in self.programs)
         contents = (tuple(kernels), tuple(lookups), tuple(programs))
-        return Build(self.name, self.version, target, option_set, shared, *contents)
+        return Build(self.name, self.version, target, option_set, shared, *contents, self.build_ids)

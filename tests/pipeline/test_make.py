@@ -17,9 +17,10 @@ def test_manifest_describes_the_files(tmp_path):
     folder, made = build_library(tmp_path, "aarch64-neon", SPECS)
     assert manifest.read(folder) == made
     assert made.verification.status == "not_run"
+    cmake_package = ("demoConfig.cmake", "demoConfigVersion.cmake")
     assert made.files == {
         name: hashlib.sha256((folder / name).read_bytes()).hexdigest()
-        for name in ("demo.h", "demo.ll", "demo.o", "libdemo.a")
+        for name in ("demo.h", "demo.ll", "demo.o", "libdemo.a", *cmake_package)
     }
     assert (folder / "demo.o").read_bytes() in (folder / "libdemo.a").read_bytes()
 

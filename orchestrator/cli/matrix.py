@@ -1,0 +1,46 @@
+"""`orch matrix`"""
+
+import json
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli import flags
+
+_GITHUB_JOB_LIMIT = 256
+
+
+def matrix(
+    recipes: flags.Recipes = None,
+    all_targets: flags.AllTargets = False,
+    targets: flags.Targets = None,
+    option_sets: flags.OptionSets = None,
+    only: flags.Only = None,
+    runs_on: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[GLOB=]LABEL",
+            help="The runner label for the targets that match, or for all; the last one wins.",
+        ),
+    ] = None,
+    max_jobs: Annotated[
+        int,
+        typer.Option(min=1, max=_GITHUB_JOB_LIMIT, metavar="N", help="Group targets to fit."),
+    ] = _GITHUB_JOB_LIMIT,
+) -> None:
+    """Print a GitHub Actions matrix, with a job for each target.
+
+    Unless you choose targets, it covers every build. Each row has a name, runs_on, and args
+    for `orch build` in this same folder.
+    """
+    from orchestrator.recipe.load import find_recipes, load_recipes
+    from orchestrator.recipe.selection import Selection, select
+    from orchestrator.release.matrix import plan_rows
+
+    selection = Selection(
+        all_targets, tuple(targets or ()), tuple(option_sets or ()), tuple(only or ())
+    )
+    loaded = load_recipes(find_recipes(recipes or []))
+    builds = select(loaded, selection, runs_natively=lambda _: True)
+    paths = {recipe.name: recipe.path for recipe in loaded}
+    print(json.dumps({"include": plan_rows(builds, paths, runs_on or [], max_jobs)}))

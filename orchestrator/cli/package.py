@@ -1,0 +1,47 @@
+"""`orch package`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def package(
+    roots: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="DIR", help="Folders of builds, from any machine. Default: build."),
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where archives go.")] = Path("dist"),
+    allow_unverified: Annotated[
+        list[str] | None,
+        typer.Option(metavar="GLOB", help="Ship the builds with these ids even if not run."),
+    ] = None,
+    recipe_paths: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--recipe", metavar="FILE", help="Require just its builds; also a folder of recipes."
+        ),
+    ] = None,
+) -> None:
+    """Make an archive of each build, SHA256SUMS and release.json.
+
+    --allow-unverified and --recipe can be repeated.
+    """
+    from orchestrator.manifest import Status
+    from orchestrator.recipe.load import find_recipes, load_recipes
+    from orchestrator.release.admission import admit
+    from orchestrator.release.folder import write_release
+    from orchestrator.release.index import CHECKSUM_FILE, INDEX_FILE
+    from orchestrator.report.console import print_warning
+
+    recipes = load_recipes(find_recipes(recipe_paths)) if recipe_paths else []
+    builds = admit(roots or [Path("build")], allow_unverified or [], recipes)
+    index = write_release(builds, out)
+    given = {recipe.name for recipe in recipes}
+    for build in (each.manifest for each in builds):
+        if given and build.recipe_name not in given:
+            print_warning(f"{build.id} is packaged, but is from none of the recipes given")
+        if build.verification.status is Status.NOT_RUN:
+            print_warning(f"{build.id} is packaged, but was not run: {build.verification.reason}")
+    for name in [*(each.archive for each in index.builds), CHECKSUM_FILE, INDEX_FILE]:
+        print(out / name)

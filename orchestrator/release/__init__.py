@@ -1,0 +1,1 @@
+"""From recipes to CI jobs, and from builds to archives."""

@@ -1,0 +1,97 @@
+"""Which builds make up a release, or every reason why they cannot."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from orchestrator import manifest, names
+from orchestrator.errors import OrchError, UsageError
+from orchestrator.fields import Mistake
+from orchestrator.manifest import FILE_NAME, Manifest, Status
+from orchestrator.recipe.model import Recipe
+from orchestrator.release.contents import Found, archive_name, describe
+from orchestrator.release.currency import mismatches
+
+
+def admit(
+    roots: Sequence[Path], allow_unverified: Sequence[str], recipes: Sequence[Recipe]
+) -> list[Found]:
+    """One copy of each build at or below `roots`, in the order of their ids."""
+    found = [_read(folder) for root in roots for folder in manifest.find_builds(root)]
+    copies = _grouped(found, lambda build: build.id)
+    chosen = [min(same, key=_preference) for same in copies]
+    builds = [each.manifest for each in chosen]
+    problems = [
+        *(problem for each in found for problem in _defects(each)),
+        *(problem for same in copies for problem in _conflicts(same)),
+        *_unverified(builds, allow_unverified),
+        *_name_clashes(chosen),
+        *mismatches(builds, recipes),
+    ]
+    if problems:
+        raise OrchError("\n  ".join(["nothing was packaged:", *dict.fromkeys(problems)]))
+    return chosen
+
+
+def _read(folder: Path) -> Found:
+    build = manifest.read(folder)
+    try:
+        names.version(build.version)
+    except Mistake as mistake:
+        raise UsageError(
+            f"{folder / FILE_NAME} is not a valid manifest ({mistake}); "
+            "`orch build` writes a new one"
+        ) from None
+    return Found(folder, build)
+
+
+def _grouped(found: Iterable[Found], key: Callable[[Manifest], str]) -> list[list[Found]]:
+    groups = defaultdict(list)
+    for each in found:
+        groups[key(each.manifest)].append(each)
+    return [groups[name] for name in sorted(groups)]
+
+
+def _preference(copy: Found) -> tuple[bool, str]:
+    """A pass holds for the same bytes anywhere. The order of the folders decides nothing."""
+    return copy.manifest.verification.status is not Status.PASSED, manifest.dump(copy.manifest)
+
+
+def _defects(found: Found) -> Iterator[str]:
+    build, place = found.manifest, f"{found.manifest.id} in {found.folder}"
+    verdicts = [build.verification, *(each.verification for each in build.functions)]
+    failures = [each.reason for each in verdicts if each.status is Status.FAILED]
+    if build.error or failures:
+        yield f"{place} failed: {build.error or failures[0]}"
+        return
+    unlisted = {build.library_file, f"{build.recipe_name}.h"} - build.files.keys()
+    if changed := [*manifest.changed_files(found.folder, build), *sorted(unlisted)]:
+        yield f"{place}: missing or changed since the build: {', '.join(changed)}; build it again"
+
+
+def _conflicts(copies: Sequence[Found]) -> Iterator[str]:
+    first, *others = copies
+    for other in others:
+        ours, theirs = first.manifest, other.manifest
+        if ours.files != theirs.files or describe(ours) != describe(theirs):
+            yield f"{ours.id} differs between {first.folder} and {other.folder}; leave one out"
+
+
+def _unverified(builds: Iterable[Manifest], allowed: Sequence[str]) -> Iterator[str]:
+    for build in builds:
+        is_allowed = any(fnmatchcase(build.id, glob) for glob in allowed)
+        if build.verification.status is Status.NOT_RUN and not is_allowed:
+            yield (
+                f"{build.id} is not_run ({build.verification.reason}); verify it, "
+                f"or ship it as it is with --allow-unverified {build.id}"
+            )
+
+
+def _name_clashes(chosen: Iterable[Found]) -> Iterator[str]:
+    """Target a-b with option set c, and target a with b-c; or names that differ only in case."""
+    for same in _grouped(chosen, lambda build: archive_name(build).lower()):
+        if same[1:]:
+            ids = " and ".join(each.manifest.id for each in same)
+            name = archive_name(same[0].manifest)
+            yield f"{ids} would share the archive {name}; rename a target or an option set"

@@ -1,0 +1,97 @@
+"""Writes a release so that, whenever its folder holds `release.json`, the release is whole."""
+
+import hashlib
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import ValidationError
+
+from orchestrator import __version__
+from orchestrator.errors import UsageError
+from orchestrator.manifest import digest
+from orchestrator.release.archive import write_archive
+from orchestrator.release.contents import Found, archive_files, archive_name, archive_stem
+from orchestrator.release.index import CHECKSUM_FILE, INDEX_FILE, Entry, Index
+
+_JOURNAL = ".orch-journal"
+"""While files are being swapped, the checksums of all that orch may have put in the folder."""
+
+
+def write_release(builds: Sequence[Found], out: Path) -> Index:
+    """Replaces the release in `out`, and touches no other file there."""
+    if out.exists() and not out.is_dir():
+        raise UsageError(f"--out {out} is a file; name a folder")
+    with _staging_in(out) as staging:
+        entries = [_stage_archive(each, staging) for each in builds]
+        index = Index(packaged_by=f"orch {__version__}", builds=entries)
+        (staging / CHECKSUM_FILE).write_bytes(index.checksums())
+        (staging / INDEX_FILE).write_bytes(f"{index.model_dump_json(indent=2)}\n".encode())
+        _swap([*(each.archive for each in entries), CHECKSUM_FILE, INDEX_FILE], staging, out)
+    return index
+
+
+@contextmanager
+def _staging_in(out: Path) -> Iterator[Path]:
+    """Inside `out`, which may be a mount, or lie in a folder that is not ours to write."""
+    staging, lock = out / ".orch-staging", out / ".orch-lock"
+    out.mkdir(parents=True, exist_ok=True)
+    with FileLock(lock):
+        shutil.rmtree(staging, ignore_errors=True)
+        try:
+            staging.mkdir()
+            yield staging
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+            with suppress(OSError):  # Windows removes no open file.
+                lock.unlink()
+
+
+def _stage_archive(found: Found, staging: Path) -> Entry:
+    build = found.manifest
+    path = staging / archive_name(build)
+    write_archive(path, archive_stem(build), archive_files(found))
+    return Entry(
+        id=build.id,
+        version=build.version,
+        archive=path.name,
+        sha256=digest(path),
+        verification=build.verification,
+        tools=build.tools,
+    )
+
+
+def _swap(names: Sequence[str], staging: Path, out: Path) -> None:
+    claims = _earlier_claims(out) | {(digest(staging / name), name) for name in names}
+    claimed = {name for _, name in claims}
+    present = {path.name: path for path in out.iterdir() if path.name in claimed}
+    own = {n for n, path in present.items() if path.is_file() and (digest(path), n) in claims}
+    if foreign := [name for name in names if name in present and name not in own]:
+        raise UsageError(
+            f"nothing was packaged: {out} has {', '.join(foreign)}, which orch did not write or "
+            "which has changed since; move that away, or choose another --out"
+        )
+    lines = [f"{checksum}  {name}\n" for checksum, name in claims if name in own or name in names]
+    (staging / _JOURNAL).write_text("".join(lines), "utf-8")
+    (staging / _JOURNAL).replace(out / _JOURNAL)
+    for name in sorted(own, key=lambda name: (name != INDEX_FILE, name != CHECKSUM_FILE)):
+        (out / name).unlink()
+    for name in names:
+        (staging / name).replace(out / name)
+    (out / _JOURNAL).unlink()
+
+
+def _earlier_claims(out: Path) -> set[tuple[str, str]]:
+    """The checksum and name of each file of the last release, or of a run that was killed."""
+    claims = set()
+    with suppress(FileNotFoundError):
+        lines = (out / _JOURNAL).read_text("utf-8", "replace").splitlines()
+        claims |= {line.partition("  ")[::2] for line in lines}
+    with suppress(FileNotFoundError, ValidationError):
+        old = Index.model_validate_json((out / INDEX_FILE).read_bytes())
+        claims |= {(each.sha256, each.archive) for each in old.builds}
+        claims.add((hashlib.sha256(old.checksums()).hexdigest(), CHECKSUM_FILE))
+        claims.add((digest(out / INDEX_FILE), INDEX_FILE))
+    return claims

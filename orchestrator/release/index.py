@@ -1,0 +1,29 @@
+"""`release.json`, and the checksums that follow from it."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from orchestrator.manifest import Record, Verification
+
+INDEX_FILE = "release.json"
+CHECKSUM_FILE = "SHA256SUMS"
+
+
+class Entry(Record):
+    id: str
+    version: str
+    archive: str
+    sha256: str
+    verification: Verification
+    tools: dict[str, str]
+    """The versions that made the build, whichever packaged it."""
+
+
+class Index(Record):
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    packaged_by: str
+    builds: list[Entry]
+
+    def checksums(self) -> bytes:
+        return "".join(f"{each.sha256}  {each.archive}\n" for each in self.builds).encode()

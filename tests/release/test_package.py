@@ -1,0 +1,194 @@
+import errno
+import hashlib
+import json
+import shutil
+import tarfile
+import zipfile
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+
+from orchestrator import manifest
+from orchestrator.errors import OrchError, UsageError
+from orchestrator.recipe.load import load_recipes
+from orchestrator.release.admission import admit
+from orchestrator.release.folder import write_release
+from tests.release.project import ARM, RECIPE, contents, edit_manifest, succeed
+from tests.support import run_orch
+
+STEM = "demo-1.2.0-aarch64-neon-speed"
+FILES = [
+    "include/demo.h",
+    "include/demo.hpp",
+    "lib/cmake/demo/demoConfig.cmake",
+    "lib/cmake/demo/demoConfigVersion.cmake",
+    "lib/libdemo.a",
+    "lib/pkgconfig/demo.pc",
+    "share/demo/kernels.json",
+]
+NOT_RUN = {"status": "not_run", "reason": "no such CPU"}
+BUILD, DIST = Path("build"), Path("dist")
+
+
+@pytest.fixture(autouse=True)
+def _in_the_project(project, monkeypatch):
+    monkeypatch.chdir(project)
+
+
+def release(*roots, allow=()):
+    return write_release(admit(roots or [BUILD], allow, []), DIST)
+
+
+def refusal(*roots, recipe=None):
+    with pytest.raises(OrchError) as caught:
+        admit(roots or [BUILD], [], load_recipes([recipe]) if recipe else [])
+    return str(caught.value)
+
+
+def test_what_a_release_holds(released):
+    dist = released / DIST
+    with tarfile.open(dist / f"{STEM}.tar.gz") as archive:
+        assert [m.name for m in archive if m.isfile()] == [f"{STEM}/{name}" for name in FILES]
+        library = archive.extractfile(f"{STEM}/lib/libdemo.a").read()
+        description = archive.extractfile(f"{STEM}/share/demo/kernels.json").read()
+    assert library == (BUILD / ARM / "libdemo.a").read_bytes()
+    assert json.loads(description)["kernels"][0]["symbol"] == "demo_mm"
+    assert b"passed" not in description
+    sums = {n: hashlib.sha256(data).hexdigest() for n, data in contents(dist, "*.gz").items()}
+    assert len(sums) == 4
+    assert set(contents(dist)) == {*sums, "SHA256SUMS", "release.json"}
+    assert (dist / "SHA256SUMS").read_text() == "".join(f"{sums[n]}  {n}\n" for n in sorted(sums))
+    builds = json.loads((dist / "release.json").read_text())["builds"]
+    assert {each["archive"]: each["sha256"] for each in builds} == sums
+    assert {each["verification"]["status"] for each in builds} == {"passed"}
+    assert builds[0]["tools"]["ziglang"] == version("ziglang")
+
+
+def test_tool_versions_are_those_of_the_build():
+    edit_manifest(BUILD / ARM, tools={"llvm": "1.0"})
+    assert {each.id: each.tools for each in release().builds}[ARM] == {"llvm": "1.0"}
+
+
+def test_windows_gets_a_zip():
+    target = manifest.read(BUILD / ARM).target.model_dump()
+    edit_manifest(BUILD / ARM, target=target | {"triple": "aarch64-pc-windows-msvc"})
+    release(BUILD / ARM)
+    with zipfile.ZipFile(DIST / f"{STEM}.zip") as archive:
+        assert archive.namelist() == [f"{STEM}/{name}" for name in FILES]
+        assert {member.date_time for member in archive.infolist()} == {(1980, 1, 1, 0, 0, 0)}
+
+
+def test_a_refusal_gives_every_reason_and_writes_nothing():
+    (BUILD / ARM / "libdemo.a").write_bytes(b"other")
+    edit_manifest(BUILD / "demo/x86_64-sse2/size", verification={"status": "failed", "reason": "x"})
+    edit_manifest(BUILD / "demo/x86_64-sse2/speed", verification=NOT_RUN)
+    shutil.rmtree(BUILD / "demo/aarch64-neon/size")
+    finished = run_orch("package", "--recipe", "my recipes", "--allow-unverified", "*/size")
+    assert (finished.returncode, finished.stdout, DIST.exists()) == (1, "", False)
+    assert "changed since the build: libdemo.a" in finished.stderr
+    assert "x86_64-sse2/size failed: x" in finished.stderr
+    assert "--allow-unverified demo/x86_64-sse2/speed" in finished.stderr
+    assert "demo/aarch64-neon/size is missing" in finished.stderr
+
+
+def test_an_allowed_build_ships_openly_in_the_same_archive(released):
+    edit_manifest(BUILD / ARM, verification=NOT_RUN)
+    finished = succeed("package", "--allow-unverified", "*/aarch64-*/*")
+    assert f"{ARM} is packaged, but was not run: no such CPU" in finished.stderr
+    builds = json.loads((DIST / "release.json").read_text())["builds"]
+    assert [each["id"] for each in builds if each["verification"]["status"] == "not_run"] == [ARM]
+    assert contents(DIST, "*.gz") == contents(released / DIST, "*.gz")
+
+
+def test_duplicates_merge_only_when_they_agree():
+    copy = shutil.copytree(BUILD / ARM, Path("copy"))
+    edit_manifest(copy, verification=NOT_RUN)
+    assert release(copy, BUILD) == release(BUILD, copy) == release(BUILD)
+    edit_manifest(copy, verification={"status": "failed", "reason": "wrong there"})
+    assert "wrong there" in refusal(BUILD, copy)
+    (copy / "demo.h").write_text("other")
+    files = manifest.read(copy).files | {"demo.h": manifest.digest(copy / "demo.h")}
+    edit_manifest(copy, verification=NOT_RUN, files=files)
+    assert f"{ARM} differs between" in refusal(BUILD, copy)
+
+
+def test_a_library_that_the_manifest_does_not_hash_is_refused():
+    edit_manifest(BUILD / ARM, files={})
+    assert "demo.h, libdemo.a" in refusal()
+
+
+def test_two_builds_never_share_an_archive():
+    edit_manifest(BUILD / "demo/aarch64-neon/size", id="demo/aarch64/neon-Speed")
+    assert "would share the archive" in refusal()
+
+
+@pytest.mark.parametrize("text", ["../../1", '1")\nmessage("', "${HOME}", "1\n", ""])
+def test_a_version_stays_a_version(text):
+    edit_manifest(BUILD / ARM, version=text)
+    assert "is not a valid manifest (expected a version" in refusal()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (", aarch64-neon]", "]", f"{ARM} is not a build of"),
+        ("1.2.0", "1.3.0", "in its version"),
+        ("k: 2", "k: 3", "in its kernels"),
+        ("twice:", "again:", "in its programs"),
+        ("speed: {}", "speed: {fast_math: true}", "in its options"),
+        ("aarch64-neon", "{name: aarch64-neon, base: aarch64-neon, cpu: cortex-a72}", "its target"),
+    ],
+)
+def test_builds_must_be_those_of_the_recipe(old, new, message):
+    recipe = Path("demo.yaml")
+    recipe.write_text(RECIPE.replace(old, new))
+    assert message in refusal(recipe=recipe)
+
+
+def test_a_left_over_build_is_noticed_without_the_recipe():
+    Path("demo.yaml").write_text(RECIPE.replace(", aarch64-neon]", "]"))
+    succeed("build", "demo.yaml", "--only", "demo/x86_64-sse2/size")
+    assert f"the recipe had no {ARM} when demo/x86_64-sse2/size was built" in refusal()
+    edit_manifest(BUILD / ARM, version="1.1.0")
+    assert f"{ARM} is 1.1.0" in refusal()
+
+
+def test_only_its_own_files_are_replaced():
+    release()
+    (DIST / "notes.txt").write_text("mine")
+    (DIST / "demo-1.2.0-x86_64-sse2-size.tar.gz").write_text("mine too")
+    before = contents(DIST)
+    with pytest.raises(UsageError, match=r"sse2-size\.tar\.gz, which orch did not write"):
+        release()
+    assert contents(DIST) == before
+    release(BUILD / ARM)
+    mine = {"notes.txt", "demo-1.2.0-x86_64-sse2-size.tar.gz"}
+    assert set(contents(DIST)) == {*mine, f"{STEM}.tar.gz", "SHA256SUMS", "release.json"}
+
+
+@pytest.mark.parametrize("name", ["release.json", "SHA256SUMS"])
+def test_another_tools_index_is_kept(name):
+    DIST.mkdir()
+    (DIST / name).write_text("{}")
+    with pytest.raises(UsageError, match=name):
+        release()
+    assert contents(DIST) == {name: b"{}"}
+
+
+@pytest.mark.parametrize("failing", [f"{STEM}.tar.gz", "SHA256SUMS", "release.json"])
+def test_a_release_cut_short_has_no_index_and_is_repaired(failing, monkeypatch):
+    release(BUILD / "demo/x86_64-sse2")
+    replace = Path.replace
+
+    def fail(source, destination):
+        if source.name == failing:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return replace(source, destination)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(Path, "replace", fail)
+        release()
+    assert not (DIST / "release.json").exists()
+    release(BUILD / ARM)
+    assert set(contents(DIST)) == {f"{STEM}.tar.gz", "SHA256SUMS", "release.json"}
