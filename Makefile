@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: all test lint bench
+.PHONY: all test lint lint-workflows bench
 
 all: $(VENV)/.installed
 	$(BIN)/orch build --all-targets
@@ -15,6 +15,10 @@ lint: $(VENV)/.installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+lint-workflows: $(VENV)/.installed-lint
+	$(BIN)/zizmor --offline --strict-collection --quiet .github
+	.ci/actionlint $(VENV)/actionlint
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -8,12 +8,42 @@ on:
 permissions:
   contents: read
 
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+
 jobs:
   test:
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ["3.11", "3.12", "3.13"]
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: ${{ matrix.python }}
       - run: .ci/run
+
+  # With no QEMU on the host, orch builds its image from the Dockerfile. QEMU has no AVX-512.
+  docker:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - run: >-
+          orch build --runner docker --require-verified
+          --target x86_64-sse2 --target x86_64-avx2 --target aarch64-neon --target armv7-neon
+
+  recipes:
+    uses: ./.github/workflows/build.yml
+    with:
+      allow-unverified: "*/x86_64-avx512/*"
+      cache: true

@@ -1,0 +1,212 @@
+# Builds, verifies and packages the calling repository's recipes. See docs/releasing.md.
+#
+# Text from inputs and recipes reaches a step only through `env`, and orch only as arguments.
+name: Build recipes
+
+on:
+  workflow_call:
+    inputs:
+      recipes:
+        description: Recipe files or folders, one on each line.
+        type: string
+        default: recipes
+      runs-on:
+        description: Runner labels in place of the targets' own, one [TARGET_GLOB=]LABEL on each line.
+        type: string
+        default: ""
+      allow-unverified:
+        description: Globs of the build ids that may be packaged without having run, one on each line.
+        type: string
+        default: ""
+      cache:
+        description: Reuse builds and verdicts of earlier runs. Leave it off for a release.
+        type: boolean
+        default: false
+      name:
+        description: The prefix of the artifacts' names. Two calls in one run need different ones.
+        type: string
+        default: orch
+    outputs:
+      artifact:
+        description: The artifact that holds the archives, SHA256SUMS and release.json.
+        value: ${{ inputs.name }}.dist
+
+permissions:
+  contents: read
+
+defaults:
+  run:
+    shell: python
+
+env:
+  RECIPES: ${{ inputs.recipes }}
+  ORCH_CACHE_DIR: orch.work/cache
+
+jobs:
+  plan:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    outputs:
+      matrix: ${{ steps.plan.outputs.matrix }}
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      # The very commit of orch that the caller's `uses` names.
+      - uses: actions/checkout@v7
+        with:
+          repository: ${{ job.workflow_repository }}
+          ref: ${{ job.workflow_sha }}
+          path: orch.work/source
+          persist-credentials: false
+      - uses: ./orch.work/source/.github/actions/setup
+      - name: Plan
+        id: plan
+        env:
+          RUNS_ON: ${{ inputs.runs-on }}
+        run: |
+          import os, subprocess, sys
+          recipes = [line for line in os.environ["RECIPES"].splitlines() if line]
+          labels = [f"--runs-on={line}" for line in os.environ["RUNS_ON"].splitlines() if line]
+          plan = subprocess.run(["orch", "matrix", *labels, "--", *recipes], stdout=subprocess.PIPE)
+          if plan.returncode:
+              sys.exit(plan.returncode)
+          with open(os.environ["GITHUB_OUTPUT"], "ab") as output:
+              output.write(b"matrix=" + plan.stdout)
+
+  build:
+    name: ${{ matrix.name }}
+    needs: plan
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
+    runs-on: ${{ matrix.runs_on }}
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/checkout@v7
+        with:
+          repository: ${{ job.workflow_repository }}
+          ref: ${{ job.workflow_sha }}
+          path: orch.work/source
+          persist-credentials: false
+      - uses: ./orch.work/source/.github/actions/setup
+      - name: Install QEMU
+        if: runner.os == 'Linux' && runner.environment == 'github-hosted'
+        shell: bash
+        run: |
+          sudo apt-get update --quiet
+          sudo apt-get install --quiet --yes --no-install-recommends qemu-user
+      - uses: actions/cache@v5
+        if: inputs.cache
+        with:
+          path: orch.work/cache
+          key: ${{ inputs.name }}/${{ matrix.name }}/${{ github.sha }}
+          restore-keys: ${{ inputs.name }}/${{ matrix.name }}/
+      # No --require-verified: a runner may lack AVX-512, and `package` judges what was not run.
+      - name: Build and verify
+        id: build
+        env:
+          ARGS: ${{ toJSON(matrix.args) }}
+        run: |
+          import json, os, subprocess, sys
+          arguments = json.loads(os.environ["ARGS"])
+          sys.exit(subprocess.call(["orch", "build", "--out=orch.work/build", *arguments]))
+      - uses: actions/upload-artifact@v7
+        if: ${{ !cancelled() }}
+        with:
+          name: ${{ inputs.name }}.build.${{ matrix.name }}
+          path: orch.work/build
+          if-no-files-found: error
+          retention-days: 7
+          overwrite: true
+
+  baseline:
+    if: github.event_name == 'pull_request'
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    outputs:
+      built: ${{ steps.baseline.outcome == 'success' }}
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          ref: ${{ github.event.pull_request.base.sha }}
+          persist-credentials: false
+      - uses: actions/checkout@v7
+        with:
+          repository: ${{ job.workflow_repository }}
+          ref: ${{ job.workflow_sha }}
+          path: orch.work/source
+          persist-credentials: false
+      - uses: ./orch.work/source/.github/actions/setup
+      # The base may have no recipes yet, or the very fault that the pull request mends.
+      - name: Build the base branch
+        id: baseline
+        continue-on-error: true
+        run: |
+          import os, subprocess, sys
+          recipes = [line for line in os.environ["RECIPES"].splitlines() if line]
+          flags = ["--all-targets", "--no-verify", "--out=orch.work/baseline"]
+          sys.exit(subprocess.call(["orch", "build", *flags, "--", *recipes]))
+      - uses: actions/upload-artifact@v7
+        if: steps.baseline.outcome == 'success'
+        with:
+          name: ${{ inputs.name }}.baseline
+          path: orch.work/baseline
+          retention-days: 7
+          overwrite: true
+
+  # Also after a failed build, which the summary then shows and `orch package` refuses.
+  package:
+    needs: [plan, build, baseline]
+    if: ${{ !cancelled() && needs.plan.result == 'success' }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/checkout@v7
+        with:
+          repository: ${{ job.workflow_repository }}
+          ref: ${{ job.workflow_sha }}
+          path: orch.work/source
+          persist-credentials: false
+      - uses: ./orch.work/source/.github/actions/setup
+      - uses: actions/download-artifact@v8
+        with:
+          pattern: ${{ inputs.name }}.build.*
+          path: orch.work/build
+          merge-multiple: true
+      - uses: actions/download-artifact@v8
+        if: needs.baseline.outputs.built == 'true'
+        with:
+          name: ${{ inputs.name }}.baseline
+          path: orch.work/baseline
+      - name: Summarise
+        id: summary
+        run: |
+          import os, subprocess, sys
+          command = ["orch", "report", "orch.work/build", "--format=markdown"]
+          if os.path.isdir("orch.work/baseline"):
+              command.append("--baseline=orch.work/baseline")
+          with open(os.environ["GITHUB_STEP_SUMMARY"], "ab") as summary:
+              sys.exit(subprocess.call(command, stdout=summary))
+      - name: Package
+        id: package
+        env:
+          ALLOW_UNVERIFIED: ${{ inputs.allow-unverified }}
+        run: |
+          import os, subprocess, sys
+          command = ["orch", "package", "orch.work/build", "--out=orch.work/dist"]
+          for flag, name in (("--recipe", "RECIPES"), ("--allow-unverified", "ALLOW_UNVERIFIED")):
+              command += [f"{flag}={line}" for line in os.environ[name].splitlines() if line]
+          sys.exit(subprocess.call(command))
+      - uses: actions/upload-artifact@v7
+        with:
+          name: ${{ inputs.name }}.dist
+          path: orch.work/dist
+          if-no-files-found: error
+          overwrite: true

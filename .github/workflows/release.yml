@@ -1,0 +1,56 @@
+name: Release
+
+on:
+  push:
+    tags: ["v*"]
+
+permissions: {}
+
+jobs:
+  build:
+    permissions:
+      contents: read
+    uses: ./.github/workflows/build.yml
+    with:
+      # Only some hosted runners have AVX-512. The notes name each build that was not run.
+      allow-unverified: "*/x86_64-avx512/*"
+
+  publish:
+    needs: build
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    permissions:
+      contents: write # to create the release
+      id-token: write # to sign the attestations
+      attestations: write # to store them
+    steps:
+      - uses: actions/download-artifact@v8
+        with:
+          name: ${{ needs.build.outputs.artifact }}
+          path: dist
+      - name: Check the archives
+        id: check
+        run: cd dist && sha256sum --check --strict SHA256SUMS
+      - name: Write the notes
+        id: notes
+        shell: python
+        run: |
+          import json, pathlib
+          lines = ["| archive | verification | runner |", "|---|---|---|"]
+          for build in json.loads(pathlib.Path("dist/release.json").read_bytes())["builds"]:
+              status, runner = build["verification"]["status"], build["verification"]["runner"]
+              lines.append(f"| `{build['archive']}` | {status} | {runner or 'none'} |")
+          pathlib.Path("notes.md").write_text("\n".join(lines) + "\n")
+      - uses: actions/attest@v4
+        with:
+          subject-checksums: dist/SHA256SUMS
+      - uses: actions/attest@v4
+        with:
+          subject-path: |
+            dist/SHA256SUMS
+            dist/release.json
+      - name: Publish
+        env:
+          GH_TOKEN: ${{ github.token }}
+          GH_REPO: ${{ github.repository }}
+        run: gh release create --verify-tag --notes-file notes.md -- "$GITHUB_REF_NAME" dist/*
