@@ -88,7 +88,7 @@ def _program() -> Schema:
     constant = {"type": ["string", "number", "array"]}
     step = {"anyOf": [_step(op) for op in ops.OPS.values()]}
     optional = {"type": ["object", "null"], "minProperties": 0}
-    properties = {
+    properties: dict[str, Schema] = {
         "inputs": section("The function's first parameters, in order.", tensor),
         "constants": section("Paths of .npy files, or numbers.", constant) | optional,
         "steps": section("Each names its result; any order will do.", step) | optional,
@@ -99,8 +99,10 @@ def _program() -> Schema:
 
 
 def _step(op: type[Op]) -> Schema:
-    name = {"anyOf": [{"enum": [op.name]}, _in_any_case(op.name)]}
-    args = {"description": "Names or numbers."} | _one_or_list({"type": ["string", "number"]})
+    name: Schema = {"anyOf": [{"enum": [op.name]}, _in_any_case(op.name)]}
+    args: Schema = {"description": "Names or numbers."} | _one_or_list(
+        {"type": ["string", "number"]}
+    )
     required = [key for key, field in op.model_fields.items() if field.is_required()]
     properties = {"op": name, "args": args} | _properties(op)
     return _mapping(properties) | {"required": ["op", "args", *required]}

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from orchestrator.errors import BuildError
-from orchestrator.manifest import Manifest
+from orchestrator.manifest import REFERENCE_FOLDER, Manifest
+
+_REFERENCE = f"{REFERENCE_FOLDER}/"
 
 
-def read_library(folder: Path, manifest: Manifest) -> tuple[bytes, list[str]]:
-    """The static library, and how the files differ from the manifest.
+def read_files(folder: Path, manifest: Manifest) -> tuple[dict[str, bytes], list[str]]:
+    """The static library and the programs' references, and how the files differ from the manifest.
 
     Each file is read once, so the bytes that run are the bytes that were hashed.
     """
@@ -28,15 +30,17 @@ def read_library(folder: Path, manifest: Manifest) -> tuple[bytes, list[str]]:
             continue
         if hashlib.sha256(contents[name]).hexdigest() != manifest.files.get(name):
             differences.append(f"{name} differs from the manifest")
-    if code in contents and contents[code] not in _members(contents[library]):
-        differences.append(f"{code} is not the object in {library}")
-    return contents[library], differences
+    for name in (code, manifest.weights_file, manifest.metadata_file):
+        if name in contents and memoryview(contents[name]) not in _members(contents[library]):
+            differences.append(f"{name} is not the object in {library}")
+    needed = (name for name in contents if name == library or name.startswith(_REFERENCE))
+    return {name: contents[name] for name in needed}, differences
 
 
-def _members(archive: bytes) -> Iterator[bytes]:
+def _members(archive: bytes) -> Iterator[memoryview]:
     """After an 8-byte signature, each has a 60-byte header and starts at an even offset."""
     start = 8 + 60
     while (digits := archive[start - 12 : start - 2].strip()).isdigit():
         size = int(digits)
-        yield archive[start : start + size]
+        yield memoryview(archive)[start : start + size]
         start += size + size % 2 + 60

@@ -3,16 +3,18 @@
 import math
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from enum import Enum
 
 import numpy as np
 
+from orchestrator.kernels.gemm import Gemm
+from orchestrator.kernels.reduce import Reduce
 from orchestrator.kernels.reference import Array, expect
 from orchestrator.kernels.spec import Spec
 from orchestrator.manifest import KernelRecord
 from orchestrator.verify import operands
-from orchestrator.verify.operands import POISON, Values
+from orchestrator.verify.operands import POISON, Placement, Values
 from orchestrator.verify.protocol import Buffer, Call, Case, Report
+from orchestrator.verify.reduce_inputs import extra_rounds, reduce_input
 from orchestrator.verify.trial import Trial
 
 _PACKED = "packed b"
@@ -20,12 +22,6 @@ _LARGE_WORK = 1 << 24
 _DENSE_COUNTS = {"m": 66, "n": 130, "batch": 5}
 """Twice the widest tile that a planner picks, and a little more."""
 _SPARSE_COUNTS = (2, 3, 7, 16, 31, 65, 127, 261)
-
-
-class Placement(Enum):
-    END = "ending at a guard page"
-    START = "starting at a guard page"
-    OFFSET = "offset by one element"
 
 
 _ROUNDS = (
@@ -45,12 +41,14 @@ def kernel_trials(
 ) -> Iterator[Trial]:
     random = np.random.default_rng(zlib.crc32(kernel.symbol.encode()))
     spreads = spec.dtype.is_float and not kernel.options.get("fast_math")
-    for count, values, placement in _schedule(spec, spreads):
+    for turn, (count, values, placement) in enumerate(_schedule(spec, spreads)):
         bound = spec if count is None else spec.with_count(max(count, 1))
         memories = {
             operand.name: operands.make_memory(operand, spec.dtype, values, random)
             for operand in bound.operands()
         }
+        if isinstance(spec, Reduce):
+            memories["x"] = reduce_input(spec, memories["x"], values, turn, random)
         pointers = {operand.name: operand.name for operand in bound.operands()}
         description = f"{values.value}, {placement.value}"
         for operand in bound.operands():
@@ -73,6 +71,8 @@ def _schedule(spec: Spec, spreads: bool) -> Iterator[tuple[int | None, Values, P
         # Remainders are where a kernel runs off an end, so each count meets both guard pages.
         for values, placement in _ROUNDS if count in (None, 1, counts[-1]) else _ROUNDS[:2]:
             yield count, values, placement
+    if isinstance(spec, Reduce):
+        yield from [(None, Values.RANDOM, Placement.END)] * extra_rounds(spec, _LARGE_WORK)
     if spreads and _work(spec) <= _LARGE_WORK:
         yield counts[len(counts) // 2], Values.NOT_FINITE, Placement.END
 
@@ -93,6 +93,8 @@ def _counts(spec: Spec) -> Sequence[int | None]:
 def _work(spec: Spec) -> int:
     """Each result is a sum along the first operand's last axis; and all memory is moved once."""
     every = spec.operands()
+    if isinstance(spec, Reduce):
+        return 2 * every[0].extent
     results = sum(math.prod(operand.shape) for operand in every if operand.is_written)
     return results * every[0].shape[-1] + sum(operand.extent for operand in every)
 
@@ -111,7 +113,7 @@ def _buffers(spec: Spec, memories: Mapping[str, Array], placement: Placement) ->
     contents = {name: memory.tobytes() for name, memory in memories.items()}
     if spec.packed_b_bytes:
         contents[_PACKED] = poison * (spec.packed_b_bytes // len(poison))
-    offset = {Placement.END: None, Placement.START: 0, Placement.OFFSET: len(poison)}[placement]
+    offset = placement.offset(len(poison))
     return tuple(Buffer(name, content, poison, offset) for name, content in contents.items())
 
 
@@ -129,5 +131,7 @@ class _Judge:
             after = np.frombuffer(report.contents[operand.name], spec.dtype.numpy_name)
             writes = operand.is_written and not self._does_nothing
             if writes:
-                yield operands.wrong_element(operand, after, expect(spec, inputs))
+                # A batch of one is how a gemm says that there is no batch.
+                hides_batch = isinstance(spec, Gemm) and operand.shape[:-2] == (1,)
+                yield operands.wrong_element(operand, after, expect(spec, inputs), hides_batch)
             yield operands.forbidden_change(operand, before[operand.name], after, writes)

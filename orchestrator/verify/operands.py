@@ -23,6 +23,16 @@ class Values(Enum):
     NOT_FINITE = "NaN and infinity"
 
 
+class Placement(Enum):
+    END = "ending at a guard page"
+    START = "starting at a guard page"
+    OFFSET = "offset by one element"
+
+    def offset(self, alignment: int) -> int | None:
+        """As a `Buffer` has it."""
+        return {Placement.END: None, Placement.START: 0, Placement.OFFSET: alignment}[self]
+
+
 def elements(memory: Array, operand: Operand) -> Array:
     """A view of the operand's elements, without the padding."""
     strides = [step * memory.itemsize for step in operand.strides]
@@ -52,7 +62,9 @@ def make_memory(
     return memory
 
 
-def wrong_element(operand: Operand, memory: Array, expected: Expectation) -> str | None:
+def wrong_element(
+    operand: Operand, memory: Array, expected: Expectation, hides_batch: bool = False
+) -> str | None:
     actual = elements(memory, operand)
     with np.errstate(all="ignore"):
         error = np.abs(actual.astype(np.float64) - expected.value)
@@ -61,13 +73,13 @@ def wrong_element(operand: Operand, memory: Array, expected: Expectation) -> str
             error <= expected.tolerance,
             (actual == expected.value) | (np.isnan(actual) & np.isnan(expected.value)),
         )
+    is_right |= np.isposinf(expected.tolerance)
     if is_right.all():
         return None
     first = np.unravel_index(np.argmin(is_right), is_right.shape)
     tolerance = np.broadcast_to(expected.tolerance, actual.shape)[first]
     within = f" within {tolerance:.2g}" if tolerance else ""
-    # A batch of one is how specs say that there is no batch.
-    index = first[1:] if len(first) == 3 and operand.shape[0] == 1 else first
+    index = first[1:] if hides_batch else first
     return (
         f"{operand.name}{''.join(f'[{i}]' for i in index)} is {actual[first]!s}, expected "
         f"{expected.value[first].astype(actual.dtype)!s}{within}; "

@@ -29,7 +29,7 @@ def run_subjects(
         except protocol.BrokenResultsError:
             raise CannotRunError(f"the driver did not start: {last_words}") from None
         unreached = Verification(
-            status=Status.NOT_RUN, reason="the driver stopped at an earlier kernel"
+            status=Status.NOT_RUN, reason="the driver stopped at an earlier function"
         )
         verdicts = dict.fromkeys((subject.symbol for subject in subjects), unreached)
         for subject in subjects:
@@ -39,6 +39,8 @@ def run_subjects(
                 verdicts[subject.symbol] = _verdict(runner, f"the driver stopped: {last_words}")
                 break
             verdicts[subject.symbol] = _verdict(runner, finding)
+            if subject.gap and not finding:
+                verdicts[subject.symbol] = Verification(status=Status.NOT_RUN, reason=subject.gap)
     return verdicts
 
 

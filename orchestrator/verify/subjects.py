@@ -1,21 +1,27 @@
 """All that a build's manifest says can be called."""
 
 import re
+from collections.abc import Mapping
 from functools import partial
 
 from orchestrator.errors import BuildError
 from orchestrator.kernels.spec import Spec, load_spec
 from orchestrator.manifest import KernelRecord, Manifest
+from orchestrator.program.stored import load_reference
 from orchestrator.verify.kernel_trials import kernel_symbols, kernel_trials
 from orchestrator.verify.lookup_trials import lookup_trials
+from orchestrator.verify.program_trials import program_subject
 from orchestrator.verify.trial import Subject
 
 
-def list_subjects(manifest: Manifest, pointer_bytes: int) -> tuple[list[str], list[Subject]]:
+def list_subjects(
+    manifest: Manifest, files: Mapping[str, bytes], pointer_bytes: int
+) -> tuple[list[str], list[Subject]]:
     """The symbols of the functions, in the order in which calls number them, and the subjects."""
     kernels = {kernel.name: (kernel, _spec(kernel)) for kernel in manifest.kernels}
     symbols = [name for k, spec in kernels.values() for name in kernel_symbols(k.symbol, spec)]
     symbols += [lookup.symbol for lookup in manifest.lookups]
+    symbols += [program.symbol for program in manifest.programs]
     for symbol in symbols:
         if not re.fullmatch(r"[A-Za-z_]\w*", symbol, re.ASCII):
             raise BuildError(f"the manifest's symbol {symbol!r} is not a C identifier")
@@ -32,6 +38,9 @@ def list_subjects(manifest: Manifest, pointer_bytes: int) -> tuple[list[str], li
         by_shape = {spec.shape_key: functions[kernel.symbol] for kernel, spec in members}
         trials = partial(lookup_trials, functions[lookup.symbol], by_shape, pointer_bytes)
         subjects.append(Subject(lookup.symbol, trials))
+    for program in manifest.programs:
+        graph = load_reference(program.name, files)
+        subjects.append(program_subject(program, graph, functions[program.symbol]))
     return symbols, subjects
 
 

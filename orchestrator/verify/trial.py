@@ -16,8 +16,10 @@ class Trial:
 
 @dataclass(frozen=True)
 class Subject:
-    """What gets a verdict: a kernel or a lookup function."""
+    """What gets a verdict: a kernel, a program or a lookup function."""
 
     symbol: str
     trials: Callable[[], Iterator[Trial]]
     """Gives the same trials each time, so that only one need be in memory."""
+    gap: str | None = None
+    """What the trials cannot show. With one, passing them all does not earn `passed`."""

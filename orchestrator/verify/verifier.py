@@ -6,11 +6,12 @@ from pathlib import Path
 
 from orchestrator.errors import BuildError, OrchError
 from orchestrator.manifest import Manifest, Status, Verification
+from orchestrator.program.profile import clock_symbol
 from orchestrator.target import probe
 from orchestrator.target.model import Target
 from orchestrator.toolchain import ToolError
 from orchestrator.verify.choice import RunnerChoice
-from orchestrator.verify.files import read_library
+from orchestrator.verify.files import read_files
 from orchestrator.verify.link import link_driver
 from orchestrator.verify.runners.base import CannotRunError
 from orchestrator.verify.runners.registry import candidates
@@ -23,8 +24,8 @@ def verify_folder(folder: Path, manifest: Manifest, choice: RunnerChoice) -> Man
     differences: list[str] = []
     verdicts: dict[str, Verification] = {}
     try:
-        library, differences = read_library(folder, manifest)
-        verdicts = _run_library(library, manifest, choice)
+        files, differences = read_files(folder, manifest)
+        verdicts = _run_library(files, manifest, choice)
         overall = _summary(verdicts)
     except CannotRunError as error:
         overall = Verification(status=Status.NOT_RUN, reason=str(error))
@@ -34,26 +35,29 @@ def verify_folder(folder: Path, manifest: Manifest, choice: RunnerChoice) -> Man
         overall = _failed_for(differences, overall)
         # Whatever ran, it was not what the manifest describes.
         verdicts = {s: v for s, v in verdicts.items() if v.status is not Status.PASSED}
-    kernels = [
-        kernel.model_copy(update={"verification": verdicts.get(kernel.symbol, overall)})
-        for kernel in manifest.kernels
-    ]
-    return manifest.model_copy(update={"kernels": kernels, "verification": overall})
+    judged = {
+        key: [
+            each.model_copy(update={"verification": verdicts.get(each.symbol, overall)})
+            for each in records
+        ]
+        for key, records in (("kernels", manifest.kernels), ("programs", manifest.programs))
+    }
+    return manifest.model_copy(update={**judged, "verification": overall})
 
 
 def _run_library(
-    library: bytes, manifest: Manifest, choice: RunnerChoice
+    files: Mapping[str, bytes], manifest: Manifest, choice: RunnerChoice
 ) -> dict[str, Verification]:
     record = manifest.target
     target = probe.resolve(
         record.name, record.triple, record.cpu, tuple(record.features), record.abi
     )
-    symbols, subjects = list_subjects(manifest, target.architecture.pointer_bytes)
+    symbols, subjects = list_subjects(manifest, files, target.architecture.pointer_bytes)
     obstacles = []
     try:
         with tempfile.TemporaryDirectory(prefix="orch-verify-") as scratch:
             driver = Path(scratch, "driver")
-            _link(library, symbols, target, driver, manifest.undefined_symbols)
+            _link(files[manifest.library_file], symbols, target, driver, manifest)
             for runner in candidates(choice):
                 try:
                     runner.check(target)
@@ -66,10 +70,12 @@ def _run_library(
 
 
 def _link(
-    library: bytes, symbols: Sequence[str], target: Target, driver: Path, helpers: Sequence[str]
+    library: bytes, symbols: Sequence[str], target: Target, driver: Path, manifest: Manifest
 ) -> None:
+    clocks = [clock_symbol(each.symbol) for each in manifest.programs if each.counters is not None]
+    helpers = [symbol for symbol in manifest.undefined_symbols if symbol not in clocks]
     try:
-        link_driver(library, symbols, target, driver)
+        link_driver(library, symbols, clocks, target, driver)
     except ToolError as error:
         if any(f"undefined symbol: {helper}\n" in error.output for helper in helpers):
             needed = ", ".join(helpers)
@@ -82,6 +88,9 @@ def _link(
 def _summary(verdicts: Mapping[str, Verification]) -> Verification:
     failed = [symbol for symbol, verdict in verdicts.items() if verdict.status is Status.FAILED]
     if not failed:
+        for symbol, verdict in verdicts.items():
+            if verdict.status is Status.NOT_RUN:
+                return verdict.model_copy(update={"reason": f"{symbol}: {verdict.reason}"})
         nothing = Verification(status=Status.NOT_RUN, reason="the manifest lists no kernels")
         return next(iter(verdicts.values()), nothing)
     first = verdicts[failed[0]]

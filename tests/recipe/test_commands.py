@@ -45,7 +45,7 @@ def test_accented_paths_in_an_ascii_locale(write):
 
 
 def test_schema_prints_json():
-    assert json.loads(run_orch("schema").stdout)["required"] == ["kernels"]
+    assert json.loads(run_orch("schema").stdout)["title"] == "orch recipe"
 
 
 def test_the_shipped_recipes_list_every_target():

@@ -1,0 +1,139 @@
+"""What numpy says that a graph computes, and how far from it right code may land.
+
+Worst-case error bounds multiply from layer to layer until any answer fits. So the error is
+measured: beside the float64 evaluation run two more, which push every step's result in opposite
+directions by a few times what that step may round by. How far their outputs move is how far
+rounding can move them, whatever lies on the way: cancellation, a kink, or a value used twice.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from orchestrator.kernels.reference import Array, Expectation
+from orchestrator.program.graph import Graph, Step
+from orchestrator.program.ops.base import Op
+
+_RANDOM_PASSES = 12
+_PUSH = 2
+"""A step's result is pushed by this many times its op's `rounding`, times a normal variate."""
+_MARGIN = 2
+"""The tolerance is this many times the furthest that an output moved."""
+
+_Direction = Callable[[Array], Array]
+
+
+class _Estimate(NamedTuple):
+    value: Array
+    pushed: Array
+    pulled: Array
+    unknown: Array | None = None
+    """Where right code may give anything; None if nowhere."""
+
+
+def expectations(
+    graph: Graph, inputs: Mapping[str, Array], fast_math: bool = False
+) -> Iterator[dict[str, Expectation]]:
+    """For each output, ever wider; the last is the true one. So an answer that fits one is
+    right, and most fit the first. The tolerance is infinite where nothing can be said."""
+    random = np.random.default_rng(0)
+    # The first pass is for errors that all lean one way, as those of equal values do.
+    directions: list[_Direction] = [partial(np.copysign, 1)]
+    directions += [lambda value: random.standard_normal(value.shape)] * _RANDOM_PASSES
+    widest: dict[str, Array] = {}
+    for direction in directions:
+        with np.errstate(all="ignore"):
+            outputs = _Pass(graph, fast_math, direction).run(inputs)
+            for name, estimate in outputs.items():
+                widest[name] = np.maximum(widest.get(name, 0), _tolerance(estimate))
+        yield {name: Expectation(outputs[name].value, widest[name]) for name in outputs}
+
+
+def _tolerance(estimate: _Estimate) -> Array:
+    value, pushed, pulled, unknown = estimate
+    moved = np.maximum(np.abs(pushed - value), np.abs(pulled - value))
+    tolerance = np.where(np.isfinite(value), _MARGIN * moved, 0)
+    return tolerance if unknown is None else np.where(unknown, np.inf, tolerance)
+
+
+class _Pass:
+    def __init__(self, graph: Graph, fast_math: bool, direction: _Direction) -> None:
+        self._graph, self._fast_math, self._direction = graph, fast_math, direction
+        limits = np.finfo(graph.dtype.numpy_name)
+        self._eps, self._tiny, self._max = map(float, (limits.eps, limits.tiny, limits.max))
+
+    def run(self, inputs: Mapping[str, Array]) -> dict[str, _Estimate]:
+        graph, steps = self._graph, self._graph.live_steps()
+        given = {**graph.constants, **inputs}
+        last_use = {name: step for step in steps for name in step.names}
+        results: dict[str, _Estimate] = {}
+
+        def fetch(arg: str | float) -> _Estimate:
+            if not isinstance(arg, str):
+                return self._exact(np.array(arg, graph.dtype.numpy_name))
+            return results[arg] if arg in results else self._exact(given[arg])
+
+        for step in steps:
+            results[step.name] = self._apply(step, [fetch(arg) for arg in step.args])
+            for name in step.names:
+                if last_use[name] is step and name not in graph.outputs:
+                    results.pop(name, None)
+        return {name: fetch(name) for name in graph.outputs}
+
+    def _exact(self, array: Array) -> _Estimate:
+        wide = array.astype(np.float64, copy=False)
+        return _Estimate(wide, wide, wide, _if_any(~np.isfinite(wide)) if self._fast_math else None)
+
+    def _apply(self, step: Step, args: Sequence[_Estimate]) -> _Estimate:
+        op = step.op
+        runs = [[arg.value for arg in args], [a.pushed for a in args], [a.pulled for a in args]]
+        value, pushed, pulled = map(op.evaluate, runs)
+        if (rounding := op.rounding(runs[0], value)) is not None:
+            # Some CPUs flush each subnormal number on the way to zero.
+            flushed = self._tiny * self._graph.flops(step) / value.size
+            error = np.where(np.isfinite(value) & (rounding > 0), self._eps * rounding + flushed, 0)
+            push = _PUSH * error * self._direction(value)
+            pushed, pulled = np.asarray(pushed + push), np.asarray(pulled - push)
+        result = _Estimate(value, pushed, pulled)
+        unknown = np.zeros(value.shape, bool)
+        for where in self._doubts(op, args, runs, result):
+            unknown |= where
+        return result._replace(unknown=_if_any(unknown))
+
+    def _doubts(
+        self, op: Op, args: Sequence[_Estimate], runs: Sequence[list[Array]], result: _Estimate
+    ) -> Iterator[Array]:
+        """Where the last bit of a rounding can decide between a number, an infinity and NaN."""
+        value, pushed, pulled, _ = result
+        if any(arg.unknown is not None for arg in args):
+            yield _reach(op, args, [arg.unknown for arg in args])
+        if (extremes := op.extremes(runs[0])) is not None:
+            yield extremes > self._max
+        exact, *moved = (op.divisor(run) for run in runs)
+        if exact is not None:
+            yield from (np.abs(each - exact) > np.abs(exact) / 2 for each in moved)
+            yield np.abs(exact) < self._tiny
+        if all((np.abs(each) <= self._max).all() for each in (value, pushed, pulled)):
+            return
+        for each in (value, pushed, pulled):
+            is_same = (each == value) | (np.isnan(each) & np.isnan(value))
+            yield np.where(np.isfinite(value), ~(np.abs(each) <= self._max), ~is_same)
+        # An infinity that was handed on is certain; a new one may be an overflow.
+        yield np.isinf(value) & ~_reach(op, args, [np.isinf(arg.value) for arg in args])
+        if self._fast_math:
+            yield ~np.isfinite(value)
+
+
+def _reach(op: Op, args: Sequence[_Estimate], marks: Sequence[Array | None]) -> Array:
+    """The results that depend on a marked element. Every op hands a NaN on."""
+    traced = [
+        np.ones(arg.value.shape) if mark is None else np.where(mark, np.nan, 1)
+        for arg, mark in zip(args, marks, strict=True)
+    ]
+    return np.asarray(np.isnan(op.evaluate(traced)))
+
+
+def _if_any(marks: Array) -> Array | None:
+    return marks if marks.any() else None
