@@ -45,7 +45,8 @@ def _staging_in(out: Path) -> Iterator[Path]:
             yield staging
         finally:
             shutil.rmtree(staging, ignore_errors=True)
-            with suppress(OSError):  # Windows removes no open file.
+            # A waiting FileLock sees that its file is gone. Windows removes no open file.
+            with suppress(OSError):
                 lock.unlink()
 
 
