@@ -43,9 +43,9 @@ def expectations(
     directions: list[_Direction] = [partial(np.copysign, 1)]
     directions += [lambda value: random.standard_normal(value.shape)] * _RANDOM_PASSES
     widest: dict[str, Array] = {}
-    for direction in directions:
+    for number, direction in enumerate(directions):
         with np.errstate(all="ignore"):
-            outputs = _Pass(graph, fast_math, direction).run(inputs)
+            outputs = _Pass(graph, fast_math, direction, stops_at_zero=number % 2 == 0).run(inputs)
             for name, estimate in outputs.items():
                 widest[name] = np.maximum(widest.get(name, 0), _tolerance(estimate))
         yield {name: Expectation(outputs[name].value, widest[name]) for name in outputs}
@@ -59,8 +59,11 @@ def _tolerance(estimate: _Estimate) -> Array:
 
 
 class _Pass:
-    def __init__(self, graph: Graph, fast_math: bool, direction: _Direction) -> None:
+    def __init__(
+        self, graph: Graph, fast_math: bool, direction: _Direction, stops_at_zero: bool
+    ) -> None:
         self._graph, self._fast_math, self._direction = graph, fast_math, direction
+        self._stops_at_zero = stops_at_zero
         limits = np.finfo(graph.dtype.numpy_name)
         self._eps, self._tiny, self._max = map(float, (limits.eps, limits.tiny, limits.max))
 
@@ -91,16 +94,24 @@ class _Pass:
         runs = [[arg.value for arg in args], [a.pushed for a in args], [a.pulled for a in args]]
         value, pushed, pulled = map(op.evaluate, runs)
         if (rounding := op.rounding(runs[0], value)) is not None:
-            # Some CPUs flush each subnormal number on the way to zero.
-            flushed = self._tiny * self._graph.flops(step) / value.size
-            error = np.where(np.isfinite(value) & (rounding > 0), self._eps * rounding + flushed, 0)
-            push = _PUSH * error * self._direction(value)
+            push = _PUSH * self._error(step, value, rounding) * self._direction(value)
             pushed, pulled = np.asarray(pushed + push), np.asarray(pulled - push)
+            if self._stops_at_zero:
+                # What may have either sign may also be exactly zero, which no push would hit.
+                is_unsure = np.isfinite(value) & (np.sign(pushed) == -np.sign(pulled))
+                pulled = np.where(is_unsure, 0, pulled)
         result = _Estimate(value, pushed, pulled)
         unknown = np.zeros(value.shape, bool)
         for where in self._doubts(op, args, runs, result):
             unknown |= where
         return result._replace(unknown=_if_any(unknown))
+
+    def _error(self, step: Step, value: Array, rounding: Array) -> Array:
+        # Some CPUs flush each subnormal number on the way to zero.
+        flushed = self._tiny * self._graph.flops(step) / value.size
+        # A sum's rounding is no less than its terms, which may overflow though they cancel.
+        error = np.where(rounding > self._max, np.inf, self._eps * rounding + flushed)
+        return np.where(np.isfinite(value) & (rounding > 0), error, 0)
 
     def _doubts(
         self, op: Op, args: Sequence[_Estimate], runs: Sequence[list[Array]], result: _Estimate
@@ -111,7 +122,7 @@ class _Pass:
             yield _reach(op, args, [arg.unknown for arg in args])
         if (extremes := op.extremes(runs[0])) is not None:
             yield extremes > self._max
-        exact, *moved = (op.divisor(run) for run in runs)
+        exact, *moved = (op.pole(run) for run in runs)
         if exact is not None:
             yield from (np.abs(each - exact) > np.abs(exact) / 2 for each in moved)
             yield np.abs(exact) < self._tiny

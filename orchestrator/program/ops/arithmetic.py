@@ -59,7 +59,7 @@ class Div(_Ufunc):
     def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
         return terms[0] / terms[1]
 
-    def divisor(self, args: Sequence[Array]) -> Array:
+    def pole(self, args: Sequence[Array]) -> Array:
         return args[1]
 
 
@@ -122,6 +122,9 @@ class Log(_Ufunc):
 
     def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
         return functions.log(terms[0], dtype)
+
+    def pole(self, args: Sequence[Array]) -> Array:
+        return args[0]
 
 
 OPS: list[type[Op]] = [Add, Sub, Mul, Div, Min, Max, Neg, Abs, Sqrt, Exp, Log]

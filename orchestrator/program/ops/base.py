@@ -46,7 +46,7 @@ class Op(Settings, ABC):
         """The largest number on the way to each result, where that may be far above it."""
         return None
 
-    def divisor(self, args: Sequence[Array]) -> Array | None:
+    def pole(self, args: Sequence[Array]) -> Array | None:
         """What must stay clear of zero for the result to mean anything."""
         return None
 

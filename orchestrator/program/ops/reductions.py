@@ -65,7 +65,8 @@ class Reduce(Op):
         if self.fn != "prod":
             return None if self.fn in ("min", "max") else self._apply("sum", _finite(size))
         # Some order takes all the large factors first, and another all the small ones.
-        size = np.where(np.isfinite(size) & (size > 0), size, 1)
+        # Any large and any small number will do for infinity and zero, which spoil each other.
+        size = np.where(size == 0, 0.5, np.nan_to_num(size, nan=1, posinf=2))
         large, small = (self._apply("prod", np.maximum(each, 1)) for each in (size, 1 / size))
         # With factors of one kind only, every order ends alike.
         return np.where((large > 1) & (small > 1), 8 * np.maximum(large, small), large)
@@ -140,12 +141,12 @@ class LayerNorm(Op):
     def _average(self, x: Array) -> Array:
         return np.asarray(x.mean(self._axes(x.shape), keepdims=True))
 
-    def divisor(self, args: Sequence[Array]) -> Array:
+    def pole(self, args: Sequence[Array]) -> Array:
         centred = args[0] - self._average(args[0])
         return np.asarray(np.sqrt(self._average(centred * centred) + self.epsilon))
 
     def evaluate(self, args: Sequence[Array]) -> Array:
-        normal = (args[0] - self._average(args[0])) / self.divisor(args)
+        normal = (args[0] - self._average(args[0])) / self.pole(args)
         return np.asarray(normal * (args[1] if args[1:] else 1) + (args[2] if args[2:] else 0))
 
     def rounding(self, args: Sequence[Array], result: Array) -> Array:
@@ -155,7 +156,7 @@ class LayerNorm(Op):
         of_mean = sum_rounding(mean, self._average(np.abs(x)), terms)
         of_rest = (3 + sum_rounding(one, one, terms)) * np.abs(x - mean)
         scale = np.abs(args[1]) if args[1:] else 1
-        return np.asarray((of_mean + of_rest) / self.divisor(args) * scale + np.abs(result))
+        return np.asarray((of_mean + of_rest) / self.pole(args) * scale + np.abs(result))
 
     def extremes(self, args: Sequence[Array]) -> Array:
         x = _finite(args[0])

@@ -1,0 +1,45 @@
+"""The references, against values that are known apart from them."""
+
+import math
+
+import numpy as np
+import pytest
+
+from orchestrator.program.ops import OPS
+
+X = [[1, 2, 3], [4, 5, 6]]
+NAN = math.nan
+
+
+@pytest.mark.parametrize(
+    ("op", "keys", "args", "result"),
+    [
+        ("matmul", {}, [[1, 2], X], [9, 12, 15]),
+        ("matmul", {}, [X, [1, 0, -1]], [-2, -2]),
+        ("matmul", {}, [[1, 2], [3, 4]], 11),
+        ("min", {}, [[1, NAN, 3], [2, 2, NAN]], [1, NAN, NAN]),
+        ("max", {}, [[1, NAN, 3], 2], [2, NAN, 3]),
+        ("leaky_relu", {}, [[-100, 3]], [-1, 3]),
+        ("clip", {"max": "2"}, [[-9, 3]], [-9, 2]),
+        ("clip", {}, [[-9, 1, 9], 0, 6], [0, 1, 6]),
+        ("gelu", {}, [[1, -math.inf]], [0.841344746, 0]),
+        ("gelu", {"approximate": "tanh"}, [[1, -math.inf]], [0.841191991, 0]),
+        ("softmax", {}, [[[1000, 1000 + math.log(3), -math.inf]]], [[0.25, 0.75, 0]]),
+        ("softmax", {"axis": 0}, [[[1, 7], [1, 7]]], [[0.5, 0.5], [0.5, 0.5]]),
+        ("layer_norm", {"epsilon": 3}, [[[1, 3]], [2, 4], 10], [[9, 12]]),
+        ("layer_norm", {"axis": 0, "epsilon": 0}, [[[0, 0], [2, 2]]], [[-1, -1], [1, 1]]),
+        ("reduce", {"fn": "sum"}, [X], 21),
+        ("reduce", {"fn": "mean", "axis": -1, "keepdims": None}, [X], [[2], [5]]),
+        ("reduce", {"fn": "prod", "axes": [0]}, [X], [4, 10, 18]),
+        ("reshape", {"shape": [-1, 2]}, [X], [[1, 2], [3, 4], [5, 6]]),
+        ("transpose", {}, [X], [[1, 4], [2, 5], [3, 6]]),
+        ("concat", {}, [X, [[7, 8, 9]]], [*X, [7, 8, 9]]),
+        ("slice", {"starts": [1, -2], "ends": [99, 99]}, [X], [[5, 6]]),
+        ("slice", {"axes": 1, "steps": -2}, [X], [[3, 1], [6, 4]]),
+    ],
+)
+def test_known_values(op, keys, args, result):
+    step, arrays = OPS[op].model_validate(keys), [np.array(arg, float) for arg in args]
+    assert step.result_shape([array.shape for array in arrays]) == np.shape(result)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(step.evaluate(arrays), np.array(result, float), strict=True)
