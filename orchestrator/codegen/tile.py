@@ -32,6 +32,7 @@ def multiply(
     first_step = next(tile.steps(1))
     sums: list[ir.Value | None] = [None] * (len(first_step) * tile.k_split)
     by_lane = vectors.facts.multiplies_by_lane and isinstance(tile, OuterTile)
+    lane_loads = min(tile.width, vectors.facts.lanes(vectors.dtype)) if by_lane else 0
 
     def add_terms(depth: int) -> None:
         steps = [
@@ -39,8 +40,8 @@ def multiply(
             for step in tile.steps(depth)
         ]
         wanted_a, wanted_b = zip(*(pair for step in steps for pair in step), strict=True)
-        lanes, zeros = vectors.facts.lanes(vectors.dtype) if by_lane else 0, tile.k_lanes > 1
-        from_a = Reader(vectors, at[a], wanted_a, lanes, zeros)
+        zeros = tile.k_lanes > 1
+        from_a = Reader(vectors, at[a], wanted_a, lane_loads, zeros)
         from_b = kept_b or Reader(vectors, at[b], wanted_b, zero_idle_lanes=zeros)
         order = [(number, slot) for number in range(len(steps)) for slot in range(len(first_step))]
         if tile.finishes_each_sum:
@@ -53,7 +54,7 @@ def multiply(
     depth = tile.k_steps * tile.k_lanes
     iterations, remainder = divmod(product.k, depth)
     if iterations > 1:
-        zeros = [vectors.constant(0, len(lanes)) for lanes in first_step] * tile.k_split
+        zeros = [vectors.empty_sum(len(lanes)) for lanes in first_step] * tile.k_split
         carried = [at[a], at[b], *zeros]
         with vectors.flow.repeat(iterations, carried):
             at, sums[:] = {a: carried[0], b: carried[1]}, carried[2:]

@@ -30,6 +30,7 @@ class Vectors:
         self.dtype = dtype
         self.facts = facts
         self.element = _ELEMENTS[dtype]
+        self._is_exact = not fuses
         self.flags = ("fast",) if fast_math and dtype.is_float else ()
         # Without the instruction, llvm.fma is a call into libm.
         self._fuses = fuses and facts.has_fma and dtype.is_float
@@ -43,6 +44,13 @@ class Vectors:
         if width == 1:
             return scalar
         return ir.Constant(vector_of(self.element, width), [scalar] * width if value else None)
+
+    def empty_sum(self, width: int) -> ir.Value:
+        """Only -0 leaves a first term of -0 as it is, but +0 costs no instruction."""
+        if not (self._is_exact and self.dtype.is_float):
+            return self.constant(0, width)
+        zero = self.element(-0.0)
+        return zero if width == 1 else ir.VectorType(self.element, width)([zero] * width)
 
     def undefined(self, width: int) -> ir.Value:
         return ir.Constant(vector_of(self.element, width), ir.Undefined)

@@ -111,7 +111,7 @@ def _step_work(tile: Tile, product: Product, facts: VectorFacts) -> Work:
 def _lane_loads(tile: Tile, product: Product) -> int:
     """The elements of A that one load brings."""
     along = tile.k_steps if product.a.k == 1 else tile.rows
-    return min(along, 16 // product.dtype.size) if 1 in (product.a.k, product.a.m) else 1
+    return min(along, tile.width) if 1 in (product.a.k, product.a.m) else 1
 
 
 def _b_work(tile: Tile, product: Product, facts: VectorFacts) -> Work:

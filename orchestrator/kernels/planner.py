@@ -27,7 +27,11 @@ def priced_plans(
 ) -> Iterator[tuple[float, Plan]]:
     """Every plan that the options allow, with its cycles by the cost model."""
     product, parameters = lower(spec), tuple(operand.name for operand in spec.operands())
-    rules = _rules(spec, options, facts)
+    rules = _rules(product, options, facts)
+    if isinstance(spec, Gemm) and (options.gemm_tile_size or options.force_tiled_gemm):
+        rules = _plain(rules, options)
+    elif options.gemv_tiling_factor and 1 in (product.m, product.n):
+        product, rules = _as_gemv(product, rules, options.gemv_tiling_factor)
     for cycles, tiled, strips, k_block, packs_b in _candidates(spec, product, options, rules):
         plan = Plan(parameters, tiled, strips, Style.of(options), k_block, packs_b)
         if spec.packed_b_bytes:
@@ -43,26 +47,36 @@ def vector_width(dtype: DType, options: Options, facts: VectorFacts) -> int:
     return max(width, options.min_vectorization_width or width)
 
 
-def _rules(spec: Gemm | Gemv, options: Options, facts: VectorFacts) -> Rules:
-    stack, width = options.max_stack_bytes, vector_width(spec.dtype, options, facts)
-    rules = Rules(
+def stack_limit(options: Options, facts: VectorFacts) -> int:
+    given = options.max_stack_bytes
+    return facts.default_stack_bytes if given is None else given
+
+
+def _rules(product: Product, options: Options, facts: VectorFacts) -> Rules:
+    width, least = vector_width(product.dtype, options, facts), options.min_vectorization_width
+    return Rules(
         facts,
         width,
-        stack_bytes=facts.default_stack_bytes if stack is None else stack,
-        min_width=options.min_vectorization_width and min(width, options.min_vectorization_width),
+        stack_limit(options, facts),
+        min_width=least and min(width, least),
         k_steps=options.k_tiling_factor,
         keeps_order=options.bit_exact,
     )
-    if isinstance(spec, Gemv):
-        factor = options.gemv_tiling_factor
-        if factor and spec.layout == "col":
-            return replace(rules, k_steps=factor * (rules.k_steps or 1), keeps_axes=True)
-        return replace(rules, rows=factor, keeps_axes=bool(factor))
+
+
+def _plain(rules: Rules, options: Options) -> Rules:
     if tile := options.gemm_tile_size:
         rules = replace(rules, rows=tile.rows, k_steps=tile.k_steps, vectors=tile.vectors)
-    if tile or options.force_tiled_gemm:
-        return replace(rules, keeps_order=True, keeps_axes=True, plain=True)
-    return rules
+    return replace(rules, keeps_order=True, keeps_axes=True, plain=True)
+
+
+def _as_gemv(product: Product, rules: Rules, factor: int) -> tuple[Product, Rules]:
+    """A tile has `factor` of the matrix's contiguous lines, be they rows or columns."""
+    tall = product if product.n == 1 else product.transposed()
+    rules = replace(rules, keeps_axes=True)
+    if tall.a.k == 1:
+        return tall, replace(rules, rows=factor)
+    return tall.transposed(), replace(rules, k_steps=factor * (rules.k_steps or 1))
 
 
 def _candidates(

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from orchestrator.binary.inspect import ObjectFacts, inspect_object
 from orchestrator.codegen.compile import Compiled, Plans, compile_plans, plan_all
+from orchestrator.kernels.planner import stack_limit
 from orchestrator.kernels.spec import Kernel
 from orchestrator.program.schedule import schedule
 from orchestrator.recipe.build import Build
@@ -54,8 +55,7 @@ def refit(kernels: Sequence[Kernel], plans: Plans, measured: ObjectFacts, target
 
 
 def _falls_short(kernel: Kernel, measured: ObjectFacts, target: Target) -> bool:
-    facts, limit = measured.functions[kernel.symbol], kernel.options.max_stack_bytes
-    limit = target.facts.default_stack_bytes if limit is None else limit
+    facts, limit = measured.functions[kernel.symbol], stack_limit(kernel.options, target.facts)
     return facts.inner_loop_spills > 0 or facts.stack_bytes > limit
 
 

@@ -48,6 +48,10 @@ def test_below_the_minimum_width_the_remainder_is_scalar():
     assert {"v8f32", "f32"} == set(re.findall(r"llvm\.fma\.(\w+)", scalar))
 
 
+def test_a_width_of_one_leaves_no_vector(target):
+    assert "x float>" not in compiled(target, max_vectorization_width=1).ir
+
+
 def test_fast_math_sets_the_flags(target):
     assert " fast " in compiled(target, fast_math=True).ir
     assert " fast " not in compiled(target).ir

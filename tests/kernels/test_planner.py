@@ -46,9 +46,10 @@ def test_the_gemv_factor_is_rows_or_columns_by_layout(small):
     assert by_columns.main_tile.k_steps == 3
 
 
-def test_the_gemv_factor_leaves_gemm_alone():
-    keys = SHAPES["dot"]
+def test_the_gemv_factor_applies_to_products_with_a_vector_only():
+    keys = SHAPES["gebp"]
     assert plan("x86_64-avx2", keys, gemv_tiling_factor=3) == plan("x86_64-avx2", keys)
+    assert plan("x86_64-avx2", SHAPES["dot"], gemv_tiling_factor=3).main_tile.rows == 3
 
 
 def test_the_block_of_b_fits_the_stack():
