@@ -13,7 +13,8 @@ from orchestrator.options import Options
 from orchestrator.pipeline.make import make_build
 from orchestrator.recipe.build import Build
 from orchestrator.recipe.load import load_recipes
-from orchestrator.recipe.selection import Selection, select
+from orchestrator.recipe.request import Selection
+from orchestrator.recipe.selection import select
 from orchestrator.target import catalog
 
 ORCH = [sys.executable, "-m", "orchestrator"]

@@ -27,7 +27,8 @@ def main() -> None:
         # Python flushes once more as it exits, and would complain of a closed pipe or a full disk.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if not isinstance(error, BrokenPipeError):
-            from orchestrator.report.console import print_error
+            from orchestrator.report.console import annotate, print_error
 
             print_error(explain(error))
+            annotate(error)
         sys.exit(error.exit_status if isinstance(error, OrchError) else 1)

@@ -7,6 +7,7 @@ import typer
 from orchestrator import __version__
 from orchestrator.cli.bench import bench
 from orchestrator.cli.build import build
+from orchestrator.cli.cache import cache
 from orchestrator.cli.check import check
 from orchestrator.cli.disasm import disasm
 from orchestrator.cli.doctor import doctor
@@ -30,6 +31,7 @@ for command in (
     *(matrix, package, targets, doctor, schema),
 ):
     app.command()(command)
+app.add_typer(cache, name="cache")
 
 
 def _print_version(wanted: bool) -> None:

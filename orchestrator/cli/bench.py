@@ -34,7 +34,8 @@ def bench(
     from orchestrator.cli.recipes import read_recipes
     from orchestrator.manifest import Status
     from orchestrator.pipeline.run import run_builds
-    from orchestrator.recipe.selection import Selection, select
+    from orchestrator.recipe.request import Selection
+    from orchestrator.recipe.selection import select
     from orchestrator.report.bench import print_timings
     from orchestrator.report.progress import progress
     from orchestrator.verify.choice import RunnerChoice

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli import flags
-from orchestrator.errors import UsageError
 
 
 def build(
@@ -18,6 +17,9 @@ def build(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where builds go.")] = Path("build"),
     jobs: flags.Jobs = None,
     no_verify: Annotated[bool, typer.Option("--no-verify", help="Do not run the code.")] = False,
+    no_cache: Annotated[
+        bool, typer.Option("--no-cache", help="Neither read nor write the cache.")
+    ] = False,
     runner: flags.RunnerFlag = flags.Runner.AUTO,
     image: flags.Image = None,
     require_verified: flags.RequireVerified = False,
@@ -28,20 +30,17 @@ def build(
     Unless you choose targets, it builds those that this machine runs natively.
     --target, --option-set and --only can be repeated.
     """
-    from orchestrator.cli.outcome import conclude, gather
-    from orchestrator.cli.recipes import read_recipes
-    from orchestrator.pipeline.run import run_builds
-    from orchestrator.recipe.selection import Selection, select
+    from orchestrator.cli.building import from_cache_alone, from_recipes
+    from orchestrator.cli.outcome import conclude
+    from orchestrator.pipeline.cache.store import Store, cache_folder, cache_limit_bytes
+    from orchestrator.recipe.request import Selection, find_recipes
     from orchestrator.verify.choice import RunnerChoice
-    from orchestrator.verify.runners.native import runs_natively
 
     selection = Selection(
         all_targets, tuple(targets or ()), tuple(option_sets or ()), tuple(only or ())
     )
-    builds = select(read_recipes(recipes), selection, runs_natively)
-    if out.exists() and not out.is_dir():
-        raise UsageError(f"--out {out} is a file; name a folder")
-    out.mkdir(parents=True, exist_ok=True)
     choice = None if no_verify else RunnerChoice(runner.value, image)
-    manifests = gather(run_builds(builds, out, choice, jobs), len(builds))
+    request = (find_recipes(recipes or []), selection, out, choice)
+    store = None if no_cache else Store(cache_folder(), cache_limit_bytes())
+    manifests = (store and from_cache_alone(*request, store)) or from_recipes(*request, jobs, store)
     conclude(manifests, as_json, require_verified)

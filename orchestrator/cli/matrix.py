@@ -33,8 +33,9 @@ def matrix(
     Unless you choose targets, it covers every build. Each row has a name, runs_on, and args
     for `orch build` in this same folder.
     """
-    from orchestrator.recipe.load import find_recipes, load_recipes
-    from orchestrator.recipe.selection import Selection, select
+    from orchestrator.recipe.load import load_recipes
+    from orchestrator.recipe.request import Selection, find_recipes
+    from orchestrator.recipe.selection import select
     from orchestrator.release.matrix import plan_rows
 
     selection = Selection(

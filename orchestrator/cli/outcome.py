@@ -1,16 +1,21 @@
 """How `build` and `verify` end: progress, then the results, then the exit status."""
 
 from contextlib import closing
+from typing import TYPE_CHECKING
 
 from orchestrator.errors import OrchError
 from orchestrator.manifest import Manifest, Status, dump_builds
-from orchestrator.pipeline.run import Results
-from orchestrator.report.progress import progress
+from orchestrator.report.actions import defused_json
 from orchestrator.report.tables import print_builds
 
+if TYPE_CHECKING:
+    from orchestrator.pipeline.run import Results
 
-def gather(results: Results, total: int) -> list[Manifest]:
+
+def gather(results: "Results", total: int) -> list[Manifest]:
     """The manifests in the order in which they were asked for, whichever finished first."""
+    from orchestrator.report.progress import progress
+
     finished = {}
     with progress(total) as advance, closing(results):
         for position, manifest in results:
@@ -21,7 +26,7 @@ def gather(results: Results, total: int) -> list[Manifest]:
 
 def conclude(manifests: list[Manifest], as_json: bool, require_verified: bool) -> None:
     if as_json:
-        print(dump_builds(manifests))
+        print(defused_json(dump_builds(manifests)))
     else:
         print_builds(manifests)
     accepted = {Status.PASSED} if require_verified else {Status.PASSED, Status.NOT_RUN}

@@ -28,7 +28,8 @@ def package(
     --allow-unverified and --recipe can be repeated.
     """
     from orchestrator.manifest import Status
-    from orchestrator.recipe.load import find_recipes, load_recipes
+    from orchestrator.recipe.load import load_recipes
+    from orchestrator.recipe.request import find_recipes
     from orchestrator.release.admission import admit
     from orchestrator.release.folder import write_release
     from orchestrator.release.index import CHECKSUM_FILE, INDEX_FILE

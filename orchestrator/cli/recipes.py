@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from orchestrator.recipe.load import find_recipes, load_recipes
+from orchestrator.recipe.load import load_recipes
 from orchestrator.recipe.model import Recipe
+from orchestrator.recipe.request import find_recipes
 from orchestrator.report.console import print_note
 
 

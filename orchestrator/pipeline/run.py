@@ -9,8 +9,11 @@ from orchestrator import manifest
 from orchestrator.errors import UsageError
 from orchestrator.manifest import Manifest, Status, Verification
 from orchestrator.pipeline import tasks
+from orchestrator.pipeline.cache.store import Store
 from orchestrator.pipeline.folder import publish, staging_for, store_manifest
+from orchestrator.pipeline.order import Order
 from orchestrator.pipeline.records import blank_manifest
+from orchestrator.pipeline.reuse import reuse
 from orchestrator.pipeline.workers import Failure, run_isolated
 from orchestrator.recipe.build import Build
 from orchestrator.verify.choice import RunnerChoice
@@ -20,16 +23,32 @@ Results = Generator[tuple[int, Manifest], None, None]
 
 
 def run_builds(
-    builds: Sequence[Build], out: Path, choice: RunnerChoice | None, jobs: int | None
+    builds: Sequence[Build],
+    out: Path,
+    choice: RunnerChoice | None,
+    jobs: int | None,
+    store: Store | None = None,
+    orders: Sequence[Order] = (),
 ) -> Results:
-    """With no `choice`, nothing is verified."""
-    work = [partial(tasks.build_into, build, out / build.id, choice) for build in builds]
-    preload = [tasks.__name__, tasks.COMPILER, *([tasks.VERIFIER] if choice else [])]
+    """With no `choice`, nothing is verified. `orders` are the builds', if already known."""
+    orders = orders or [Order.of(build) for build in builds]
+    work, positions = [], []
+    for position, (build, order) in enumerate(zip(builds, orders, strict=True)):
+        if store and (record := reuse(order, out, choice, store)):
+            yield position, record
+        else:
+            work.append(partial(tasks.build_into, build, out / build.id, choice, order, store))
+            positions.append(position)
+    if not work:
+        return
+    preload = [tasks.__name__, *([tasks.VERIFIER] if choice else [])]
+    if not store or not all(store.read_record(orders[each].key) for each in positions):
+        preload.append(tasks.COMPILER)
     with closing(run_isolated(work, jobs, preload)) as results:
-        for position, result in results:
+        for index, result in results:
             if isinstance(result, Failure):
-                result = _fail_build(builds[position], out, result.reason)
-            yield position, result
+                result = _fail_build(builds[positions[index]], out, result.reason)
+            yield positions[index], result
 
 
 def run_verifications(folders: Sequence[Path], choice: RunnerChoice, jobs: int | None) -> Results:

@@ -1,10 +1,14 @@
 """What a worker does with one build. Only workers import the compiler and the verifier."""
 
+import shutil
 from pathlib import Path
 
 from orchestrator import manifest
 from orchestrator.manifest import Manifest, Status
+from orchestrator.pipeline.cache.builds import Slot
+from orchestrator.pipeline.cache.store import Store
 from orchestrator.pipeline.folder import publish, staging_for, store_manifest
+from orchestrator.pipeline.order import Order
 from orchestrator.recipe.build import Build
 from orchestrator.verify.choice import RunnerChoice
 
@@ -12,14 +16,36 @@ COMPILER = "orchestrator.pipeline.make"
 VERIFIER = "orchestrator.verify.verifier"
 
 
-def build_into(build: Build, folder: Path, choice: RunnerChoice | None) -> Manifest:
-    from orchestrator.pipeline.make import make_build
-
+def build_into(
+    build: Build,
+    folder: Path,
+    choice: RunnerChoice | None,
+    order: Order | None = None,
+    store: Store | None = None,
+) -> Manifest:
+    order = order or Order.of(build)
+    slot = Slot(store, order.key, order.architecture) if store else None
     with staging_for(folder) as staging:
-        record = make_build(build, staging)
+        record = _compile(build, staging, slot)
         if choice:
             record = _verify(staging, record, choice)
+            if slot:
+                slot.keep_verdict(record, choice)
+        record = order.finish(record)
         publish(record, staging, folder)
+    return record
+
+
+def _compile(build: Build, staging: Path, slot: Slot | None) -> Manifest:
+    if slot and (record := slot.compiled()) and slot.restore(record, staging):
+        return record
+    from orchestrator.pipeline.make import make_build
+
+    # What a failed restore left: `ar` would add to a library that exists.
+    shutil.rmtree(staging)
+    record = make_build(build, staging)
+    if slot:
+        slot.keep_compiled(record, staging)
     return record
 
 

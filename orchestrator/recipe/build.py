@@ -21,6 +21,8 @@ class Build:
     programs: tuple[Program, ...] = ()
     recipe_builds: tuple[str, ...] = ()
     """The ids of all that the recipe lists. No file but the manifest depends on them."""
+    budget: tuple[tuple[str, int], ...] = ()
+    """Each figure that has a limit, with the limit."""
 
     @property
     def id(self) -> str:

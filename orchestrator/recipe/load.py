@@ -1,13 +1,13 @@
 """From files to recipes, or to all of their mistakes at once."""
 
-import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from orchestrator import names
-from orchestrator.errors import UsageError
 from orchestrator.fields import Mistake
+from orchestrator.recipe.budgets import read_budgets
 from orchestrator.recipe.collisions import Namespace, claim_group, claim_program, claim_recipe
 from orchestrator.recipe.kernels import read_kernels
 from orchestrator.recipe.model import Recipe
@@ -17,30 +17,8 @@ from orchestrator.recipe.targets import read_recipe_targets
 from orchestrator.source.entry import Entry, read
 from orchestrator.source.problems import Problems
 
-DEFAULT_FOLDER = Path("recipes")
-SUFFIXES = (".yaml", ".yml")
-_KEYS = ("name", "version", "targets", "option_sets", "kernels", "programs")
+_KEYS = ("name", "version", "targets", "option_sets", "kernels", "programs", "budgets")
 _EXAMPLE = "kernels: {mm: {op: gemm, m: 4, n: 4, k: 4}}"
-
-
-def find_recipes(paths: Sequence[Path]) -> list[Path]:
-    """The files named, and those in the folders named; by default, those in `recipes/`."""
-    if missing := [str(path) for path in paths if not path.exists()]:
-        raise UsageError(f"no such recipe: {', '.join(missing)}")
-    found = [] if paths else _recipes_in(DEFAULT_FOLDER)
-    for path in paths:
-        found += _recipes_in(path) if path.is_dir() else [path]
-    return list({os.path.realpath(path): path for path in found}.values())
-
-
-def _recipes_in(folder: Path) -> list[Path]:
-    # Names with a dot first are editors' locks and the like.
-    found = sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in SUFFIXES)
-    if not found:
-        raise UsageError(
-            f"no recipes (*.yaml, *.yml) in {folder.absolute()}; name one, or run `orch init`"
-        )
-    return found
 
 
 def load_recipes(paths: Sequence[Path]) -> list[Recipe]:
@@ -85,8 +63,10 @@ def _read_recipe(top: Entry, folders: Namespace, symbols: Namespace) -> Recipe:
     if not top.child("kernels").node.value and not top.child("programs").node.value:
         message = "expected at least one kernel or program"
         top.complain(Mistake(message, f"add {_EXAMPLE}", "kernels"))
-    contents = (tuple(groups), tuple(programs), top.problems.notes_on(top.path))
-    return Recipe(top.path, name, version or "0.0.0", targets, option_sets, *contents)
+    contents = (targets, option_sets, tuple(groups), tuple(programs))
+    recipe = Recipe(top.path, name, version or "0.0.0", *contents)
+    budgets = read_budgets(top.child("budgets"), recipe.build_ids)
+    return replace(recipe, budgets=budgets, notes=top.problems.notes_on(top.path))
 
 
 def _name_from_stem(top: Entry) -> str | None:

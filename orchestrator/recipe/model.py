@@ -8,6 +8,7 @@ from pathlib import Path
 from orchestrator.kernels.spec import Kernel, Lookup, Spec
 from orchestrator.options import Options
 from orchestrator.program.model import Program
+from orchestrator.recipe.budgets import Budget, tightest
 from orchestrator.recipe.build import Build
 from orchestrator.target.model import Target
 
@@ -33,7 +34,8 @@ class Recipe:
     groups: tuple[KernelGroup, ...]
     programs: tuple[Program, ...]
     """Each with only its own options."""
-    notes: tuple[str, ...]
+    budgets: tuple[Budget, ...] = ()
+    notes: tuple[str, ...] = ()
 
     @property
     def kernel_count(self) -> int:
@@ -62,4 +64,5 @@ class Recipe:
                 lookups.append(Lookup(f"{self.name}_{group.name}_find", members))
         programs = (replace(p, options=shared.overridden_by(p.options)) for p in self.programs)
         contents = (tuple(kernels), tuple(lookups), tuple(programs))
-        return Build(self.name, self.version, target, option_set, shared, *contents, self.build_ids)
+        build = Build(self.name, self.version, target, option_set, shared, *contents)
+        return replace(build, recipe_builds=self.build_ids, budget=tightest(self.budgets, build.id))

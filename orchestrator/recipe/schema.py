@@ -12,6 +12,7 @@ from orchestrator.kernels.spec import OPS, Spec
 from orchestrator.options import XLA_SPELLINGS, Options
 from orchestrator.program import ops
 from orchestrator.program.ops.base import Op
+from orchestrator.recipe.budgets import LIMITS, Budget
 from orchestrator.recipe.kernels import can_sweep
 from orchestrator.recipe.programs import Bindings, Input
 from orchestrator.recipe.sweep import SWEPT_KEYS
@@ -39,6 +40,7 @@ def recipe_schema() -> Schema:
         | _named(names.IDENTIFIER_PATTERN, {"anyOf": [_kernel(model) for model in OPS.values()]}),
         "programs": {"description": "Each gives the function <recipe>_<program>, and a C++ class."}
         | _named(names.IDENTIFIER_PATTERN, _program()),
+        "budgets": {"description": "A build over one of these limits fails."} | _budgets(),
     }
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -65,6 +67,14 @@ def _target() -> Schema:
         "required": ["name"],
         "anyOf": [{"required": ["triple"]}, {"required": ["base"]}],
     }
+
+
+def _budgets() -> Schema:
+    properties = _properties(Budget)
+    globs = _one_or_list({"type": "string"})
+    properties["builds"] = {"description": properties["builds"]["description"], **globs}
+    budget = _mapping(properties) | {"anyOf": [{"required": [key]} for key in LIMITS]}
+    return {"anyOf": [budget, {"type": ["array", "null"], "items": budget}]}
 
 
 def _kernel(model: type[Spec]) -> Schema:

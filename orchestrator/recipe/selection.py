@@ -1,7 +1,6 @@
 """Which builds a command line asks for."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -9,20 +8,9 @@ from orchestrator.errors import UsageError
 from orchestrator.fields import suggest
 from orchestrator.recipe.build import Build
 from orchestrator.recipe.model import Recipe
+from orchestrator.recipe.request import Selection
 from orchestrator.target import catalog
 from orchestrator.target.model import Target
-
-
-@dataclass(frozen=True)
-class Selection:
-    """With no targets and no ids, the targets that this machine runs natively."""
-
-    all_targets: bool = False
-    targets: tuple[str, ...] = ()
-    """Globs, as are the option sets."""
-    option_sets: tuple[str, ...] = ()
-    only: tuple[str, ...] = ()
-    """Build ids."""
 
 
 class _Candidate(NamedTuple):

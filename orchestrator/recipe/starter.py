@@ -5,7 +5,7 @@ from pathlib import Path
 
 from orchestrator import resources
 from orchestrator.errors import UsageError
-from orchestrator.recipe.load import DEFAULT_FOLDER, SUFFIXES
+from orchestrator.recipe.request import DEFAULT_FOLDER, SUFFIXES
 
 
 def write_starters(project: Path) -> Iterator[tuple[Path, bool]]:

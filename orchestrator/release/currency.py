@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from orchestrator.kernels.spec import dump_spec
 from orchestrator.manifest import Manifest
+from orchestrator.pipeline.budgets import overruns
 from orchestrator.recipe.build import Build
 from orchestrator.recipe.model import Recipe
 
@@ -30,6 +31,8 @@ def _against_recipe(builds: Sequence[Manifest], recipe: Recipe) -> Iterator[str]
                 yield f"{wanted.id} is missing, and {recipe.path} lists it"
             elif changed := _differences(made, wanted):
                 yield f"{made.id} differs from {recipe.path} in its {changed}; build it again"
+            else:
+                yield from (f"{made.id}: {over}" for over in overruns(made, dict(wanted.budget)))
     for build_id in present:
         yield f"{build_id} is not a build of {recipe.path}; delete its folder, or list it there"
 

@@ -1,9 +1,13 @@
 """The two streams: data goes to stdout, progress and messages to stderr."""
 
 import re
+import sys
 
 from rich.console import Console
 from rich.text import Text
+
+from orchestrator.report.actions import annotation, defused, is_under_actions
+from orchestrator.source.problems import SourceError
 
 stdout = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 stderr = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
@@ -13,11 +17,18 @@ def literal(text: str, style: str = "", console: Console = stdout) -> Text:
     """Text that shows as itself: control characters, and what the locale lacks, are escaped."""
     visible = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda m: ascii(m[0])[1:-1], text)
     encoding = console.encoding
-    return Text(visible.encode(encoding, "backslashreplace").decode(encoding), style)
+    return Text(defused(visible).encode(encoding, "backslashreplace").decode(encoding), style)
 
 
 def print_error(message: object) -> None:
     stderr.print(Text.assemble(("error: ", "bold red"), literal(str(message), console=stderr)))
+
+
+def annotate(error: Exception) -> None:
+    """Actions reads stderr too, and stdout may be on its way to a parser."""
+    if is_under_actions() and isinstance(error, SourceError):
+        for problem in error.problems:
+            print(annotation(problem), file=sys.stderr)
 
 
 def print_warning(message: str) -> None:

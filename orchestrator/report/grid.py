@@ -7,6 +7,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from orchestrator.report.actions import defused
 from orchestrator.report.console import literal, stdout
 
 Cell = Text | str | int
@@ -70,5 +71,6 @@ class Grid:
         for segments in stdout.render_lines(table, options, pad=False):
             line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
             line.rstrip()
-            stdout.print(line)
+            # Folding may have brought a name's `::` to the start of a line.
+            stdout.print(line if defused(line.plain) == line.plain else literal(line.plain))
         stdout.print()

@@ -11,7 +11,7 @@ from orchestrator.report.buffers import print_buffers
 from orchestrator.report.console import counted, literal, stdout
 from orchestrator.report.grid import Cell, Column, Grid, figures, words
 from orchestrator.report.targets import print_targets
-from orchestrator.report.verdicts import print_reasons, print_total, verdict
+from orchestrator.report.verdicts import print_reasons, total, verdict
 
 MOST_KERNELS_LISTED = 24
 _LEGEND = "regs: vector registers used/available. align: required/fastest. Sizes in bytes."
@@ -54,7 +54,7 @@ def print_builds(manifests: Sequence[Manifest], all_rows: bool = False) -> None:
         stdout.print(_LEGEND, style="dim", end="\n\n")
     _print_objects(manifests)
     print_reasons(manifests)
-    print_total(manifests)
+    stdout.print(total(manifests))
 
 
 def _print_kernels(recipe_builds: Sequence[Manifest]) -> None:
@@ -102,9 +102,9 @@ def _kernel_cells(kernel: KernelRecord, target: TargetRecord) -> list[Cell]:
     return [
         kernel.strategy,
         kernel.tile,
-        _registers(kernel.vector_registers_used, target),
+        registers(kernel.vector_registers_used, target),
         _spills([kernel]),
-        kernel.stack_bytes,
+        figure([kernel.stack_bytes]),
         _alignment([kernel]),
         kernel.code_size_bytes,
         verdict(kernel.verification.status),
@@ -113,9 +113,9 @@ def _kernel_cells(kernel: KernelRecord, target: TargetRecord) -> list[Cell]:
 
 def _program_cells(program: ProgramRecord, target: TargetRecord) -> list[Cell]:
     return [
-        _registers(program.vector_registers_used, target),
+        registers(program.vector_registers_used, target),
         _spills([program]),
-        program.stack_bytes,
+        figure([program.stack_bytes]),
         program.scratch_bytes,
         program.constant_bytes,
         program.code_size_bytes,
@@ -123,8 +123,19 @@ def _program_cells(program: ProgramRecord, target: TargetRecord) -> list[Cell]:
     ]
 
 
-def _registers(used: int, target: TargetRecord) -> str:
-    return f"{used}/{target.vector_register_count}" if target.vector_register_count else "-"
+def _most(values: Iterable[int | None]) -> int | None:
+    return max((value for value in values if value is not None), default=None)
+
+
+def figure(values: Iterable[int | None]) -> str:
+    """The largest. A figure that a target does not have is absent, not 0."""
+    most = _most(values)
+    return "-" if most is None else str(most)
+
+
+def registers(used: int | None, target: TargetRecord) -> str:
+    available = target.vector_register_count
+    return f"{used}/{available}" if available and used is not None else "-"
 
 
 def _alignment(kernels: Sequence[KernelRecord]) -> str:
@@ -133,10 +144,10 @@ def _alignment(kernels: Sequence[KernelRecord]) -> str:
 
 
 def _spills(functions: Sequence[KernelRecord | ProgramRecord]) -> Text:
-    most = max(each.spills for each in functions)
+    most = figure(each.spills for each in functions)
     if any(each.inner_loop_spills for each in functions):
         return Text(f"{most}!", "bold red")
-    return Text(str(most), "yellow" if most else "")
+    return Text(most, "" if most in ("0", "-") else "yellow")
 
 
 def _print_summary(recipe: str, builds: Sequence[Manifest]) -> None:
@@ -146,9 +157,9 @@ def _print_summary(recipe: str, builds: Sequence[Manifest]) -> None:
         sizes = sorted(kernel.code_size_bytes for kernel in kernels)
         passed = sum(kernel.verification.status is Status.PASSED for kernel in kernels)
         groups[_id(build).target][_id(build).option_set] = [
-            _registers(max(k.vector_registers_used for k in kernels), build.target),
+            registers(_most(k.vector_registers_used for k in kernels), build.target),
             _spills(kernels),
-            max(kernel.stack_bytes for kernel in kernels),
+            figure(kernel.stack_bytes for kernel in kernels),
             _alignment(kernels),
             sizes[-1],
             sizes[len(sizes) // 2],
@@ -202,11 +213,11 @@ def _print_objects(manifests: Sequence[Manifest]) -> None:
         for manifest in manifests
     ]
     Grid("Builds", columns, rows).print()
-    if notes := [note for manifest in manifests for note in _notes(manifest)]:
-        stdout.print(literal("\n".join(dict.fromkeys(notes))), end="\n\n")
+    if remarks := [note for manifest in manifests for note in notes(manifest)]:
+        stdout.print(literal("\n".join(dict.fromkeys(remarks))), end="\n\n")
 
 
-def _notes(manifest: Manifest) -> Iterable[str]:
+def notes(manifest: Manifest) -> Iterable[str]:
     if any(each.inner_loop_spills for each in manifest.functions):
         yield "! marks spills or reloads in an innermost loop; `orch disasm` shows them."
     if manifest.undefined_symbols:

@@ -22,14 +22,14 @@ def print_reasons(manifests: Sequence[Manifest]) -> None:
         builds = defaultdict(list)
         for manifest in manifests:
             if manifest.verification.status is status:
-                builds[_reasons(manifest)].append(manifest.id)
-        for reasons, ids in builds.items():
+                builds[reasons(manifest)].append(manifest.id)
+        for text, ids in builds.items():
             for build_id in ids:
                 stdout.print(verdict(status), literal(build_id, "bold"))
-            stdout.print(literal(indent(reasons, "  ")), end="\n\n")
+            stdout.print(literal(indent(text, "  ")), end="\n\n")
 
 
-def _reasons(manifest: Manifest) -> str:
+def reasons(manifest: Manifest) -> str:
     """The build's own, and those of its kernels and programs that it does not already give."""
     overall = manifest.verification.reason or ""
     sharing = defaultdict(list)
@@ -40,7 +40,7 @@ def _reasons(manifest: Manifest) -> str:
     return "\n".join(filter(None, lines)) or "no reason was recorded"
 
 
-def print_total(manifests: Sequence[Manifest]) -> None:
+def total(manifests: Sequence[Manifest]) -> Text:
     counts = Counter(manifest.verification.status for manifest in manifests)
     totals = {
         "build": len(manifests),
@@ -48,5 +48,5 @@ def print_total(manifests: Sequence[Manifest]) -> None:
         "program": sum(len(manifest.programs) for manifest in manifests),
     }
     parts = [Text(f"{counts[s]} {s}", _STYLES[s]) for s in Status if counts[s]]
-    heading = ", ".join(counted(total, noun) for noun, total in totals.items() if total) + ":"
-    stdout.print(Text(heading, "bold"), Text(", ").join(parts))
+    heading = ", ".join(counted(n, noun) for noun, n in totals.items() if n) + ":"
+    return Text.assemble((heading, "bold"), " ", Text(", ").join(parts))

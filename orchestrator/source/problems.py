@@ -17,10 +17,14 @@ class Problem:
     message: str
     suggestion: str
 
-    def __str__(self) -> str:
-        place = f"{self.path}:{self.line}"
-        statement = ": ".join(_one_line(part) for part in (place, self.key, self.message) if part)
+    @property
+    def explanation(self) -> str:
+        statement = ": ".join(_one_line(part) for part in (self.key, self.message) if part)
         return f"{statement}\n    hint: {_one_line(self.suggestion)}"
+
+    def __str__(self) -> str:
+        place = _one_line(f"{self.path}:{self.line}")
+        return f"{place}: {self.explanation}"
 
 
 class SourceError(UsageError):

@@ -3,7 +3,8 @@
 import json
 
 from orchestrator import resources
-from orchestrator.recipe.load import find_recipes, load_recipes
+from orchestrator.recipe.load import load_recipes
+from orchestrator.recipe.request import find_recipes
 from orchestrator.target import catalog
 from tests.support import run_orch
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator.errors import UsageError
-from orchestrator.recipe.load import find_recipes
+from orchestrator.recipe.request import find_recipes
 
 KERNELS = "kernels: {mm: {op: gemm, m: 4, n: 5, k: 6}}\n"
 DOCS = Path(__file__).parents[2] / "docs"

@@ -1,7 +1,8 @@
 import pytest
 
 from orchestrator.errors import UsageError
-from orchestrator.recipe.selection import Selection, select
+from orchestrator.recipe.request import Selection
+from orchestrator.recipe.selection import select
 
 
 @pytest.fixture

@@ -5,7 +5,8 @@ import pytest
 
 from orchestrator.errors import UsageError
 from orchestrator.recipe.load import load_recipes
-from orchestrator.recipe.selection import Selection, select
+from orchestrator.recipe.request import Selection
+from orchestrator.recipe.selection import select
 from orchestrator.release.matrix import plan_rows
 from tests.release.project import succeed
 from tests.support import describe_build, run_orch

@@ -1,0 +1,1 @@
+"""What earlier runs made and found. Losing any part of it costs only time."""

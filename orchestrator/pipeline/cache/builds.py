@@ -1,0 +1,50 @@
+"""Compiled builds and their verdicts, in the cache."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.manifest import Manifest, Status
+from orchestrator.pipeline.cache.keys import fingerprint
+from orchestrator.pipeline.cache.store import Store
+from orchestrator.verify.choice import RunnerChoice
+from orchestrator.verify.identity import runner_identity
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Where one build is kept."""
+
+    store: Store
+    key: str
+    architecture: str
+
+    def compiled(self) -> Manifest | None:
+        stored = self.store.read_record(self.key)
+        return Manifest.model_validate(stored) if stored else None
+
+    def passed(self, choice: RunnerChoice) -> Manifest | None:
+        """Only if `choice` would come to the very runner that passed it."""
+        if not (stored := self.store.read_record(fingerprint(self.key, choice))):
+            return None
+        record = Manifest.model_validate(stored["manifest"])
+        return record if stored["runner"] == self._runner(record, choice) else None
+
+    def restore(self, record: Manifest, folder: Path) -> bool:
+        """Whether `folder` now has the very bytes that `record` describes."""
+        for name in record.files:
+            (folder / name).parent.mkdir(exist_ok=True)
+        return all(self.store.copy_out(sha, folder / name) for name, sha in record.files.items())
+
+    def keep_compiled(self, record: Manifest, folder: Path) -> None:
+        if not record.error:
+            for name, digest in record.files.items():
+                self.store.copy_in(digest, folder / name)
+            self.store.write_record(self.key, record.model_dump(mode="json"))
+
+    def keep_verdict(self, record: Manifest, choice: RunnerChoice) -> None:
+        if record.verification.status is Status.PASSED and (runner := self._runner(record, choice)):
+            verdict = {"runner": runner, "manifest": record.model_dump(mode="json")}
+            self.store.write_record(fingerprint(self.key, choice), verdict)
+
+    def _runner(self, record: Manifest, choice: RunnerChoice) -> str | None:
+        return runner_identity(record.verification.runner or "", self.architecture, choice)

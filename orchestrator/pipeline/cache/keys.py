@@ -1,0 +1,69 @@
+"""Digests of values and of orch itself. No field is listed by hand, so none can be forgotten."""
+
+import dataclasses
+import functools
+import hashlib
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+import orchestrator
+from orchestrator import resources
+
+
+def fingerprint(*values: object) -> str:
+    digest = hashlib.sha256()
+    for part in _parts(values):
+        digest.update(part)
+    return digest.hexdigest()
+
+
+def _parts(value: Any) -> Iterator[bytes | memoryview]:
+    """Each value gives its type and marks its end, so unequal ones never read alike."""
+    yield f"{type(value).__qualname__}(".encode()
+    if value is None or isinstance(value, str | bytes | int | float | Enum | Path):
+        yield ascii(value).encode()
+    elif isinstance(value, tuple | list):
+        for each in value:
+            yield from _parts(each)
+    elif isinstance(value, Mapping):
+        yield from _parts(list(value.items()))
+    elif isinstance(value, set | frozenset):
+        yield "".join(sorted(map(fingerprint, value))).encode()
+    elif isinstance(value, BaseModel):
+        fields = [getattr(value, name) for name in type(value).model_fields]
+        yield from _parts((fields, value.model_fields_set))
+    elif dataclasses.is_dataclass(value):
+        yield from _parts([getattr(value, field.name) for field in dataclasses.fields(value)])
+    else:
+        # An array. Anything else raises a TypeError, and so cannot pass for unchanged.
+        view = memoryview(value)
+        yield f"{view.format}{view.shape}".encode()
+        yield view if view.c_contiguous else view.tobytes()
+    yield b")"
+
+
+@functools.cache
+def own_code() -> str:
+    """orch's modules, templates, driver and catalog, and the Python that runs them."""
+    contents = []
+    for root in (Path(orchestrator.__file__).parent, resources.TARGETS):
+        for folder, children, names in os.walk(root):
+            children[:] = sorted(set(children) - {"__pycache__"})
+            contents += [
+                (name, hashlib.sha256(Path(folder, name).read_bytes()).hexdigest())
+                for name in sorted(names)
+                if not name.startswith(".")
+            ]
+    return fingerprint(contents, sys.version_info[:2])
+
+
+@functools.cache
+def installed_packages() -> list[str]:
+    """Such as `numpy-2.1.0.dist-info`. Asking importlib for each version takes far longer."""
+    return sorted(info.name for folder in sys.path for info in Path(folder).glob("*.dist-info"))

@@ -1,0 +1,67 @@
+"""A recipe's `budgets`."""
+
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from orchestrator.fields import Mistake, Settings, expected, integer, listed, suggest
+from orchestrator.source.entry import Entry
+
+MAX_BUDGETS = 256
+_EXAMPLE = '{builds: "*/x86_64-avx2/*", code_size_bytes: 4096}'
+
+
+def _parse_globs(value: object) -> object:
+    globs = listed(value)
+    if not isinstance(globs, list) or not globs or not all(isinstance(g, str) for g in globs):
+        raise expected("a glob over build ids, or a list of them", value, f"as in {_EXAMPLE}")
+    return globs
+
+
+_Bytes = Annotated[int | None, integer(0, (1 << 63) - 1)]
+
+
+class Budget(Settings):
+    builds: Annotated[tuple[str, ...], BeforeValidator(_parse_globs)] = Field(
+        ("*",), description="Globs over recipe/target/option set; default: every build."
+    )
+    code_size_bytes: _Bytes = Field(None, description="The library's code.")
+    constant_bytes: _Bytes = Field(None, description="The library's read-only data.")
+    stack_bytes: _Bytes = Field(None, description="The stack of each kernel and program.")
+    scratch_bytes: _Bytes = Field(None, description="The scratch of each program.")
+
+    @property
+    def limits(self) -> dict[str, int]:
+        return self.model_dump(exclude={"builds"}, exclude_none=True)
+
+
+LIMITS = tuple(key for key in Budget.model_fields if key != "builds")
+
+
+def read_budgets(entry: Entry, build_ids: Sequence[str]) -> tuple[Budget, ...]:
+    if not entry.is_within(len(entry.items()), MAX_BUDGETS, "budgets"):
+        return ()
+    budgets = []
+    for item in entry.items():
+        if not (budget := item.validate(Budget, item.known(Budget.model_fields, _EXAMPLE))):
+            continue
+        if item.is_empty or (item.is_mapping and item.mapping(_EXAMPLE).keys() <= {"builds"}):
+            item.complain(Mistake("expected at least one limit", f"add {' or '.join(LIMITS)}"))
+        # No mistake, because --target can add a build that the recipe does not list.
+        for glob in budget.builds:
+            if not any(fnmatchcase(each, glob) for each in build_ids):
+                mend = suggest(glob, build_ids)
+                item.note(f"the budget for {glob!r} matches none of the recipe's builds; {mend}")
+        budgets.append(budget)
+    return tuple(budgets)
+
+
+def tightest(budgets: Iterable[Budget], build_id: str) -> tuple[tuple[str, int], ...]:
+    limits: dict[str, int] = {}
+    for budget in budgets:
+        if any(fnmatchcase(build_id, glob) for glob in budget.builds):
+            for key, limit in budget.limits.items():
+                limits[key] = min(limit, limits.get(key, limit))
+    return tuple(limits.items())

@@ -1,0 +1,43 @@
+"""What a command line asks for, before any recipe is read."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.errors import UsageError
+
+DEFAULT_FOLDER = Path("recipes")
+SUFFIXES = (".yaml", ".yml")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """With no targets and no ids, the targets that this machine runs natively."""
+
+    all_targets: bool = False
+    targets: tuple[str, ...] = ()
+    """Globs, as are the option sets."""
+    option_sets: tuple[str, ...] = ()
+    only: tuple[str, ...] = ()
+    """Build ids."""
+
+
+def find_recipes(paths: Sequence[Path]) -> list[Path]:
+    """The files named, and those in the folders named; by default, those in `recipes/`."""
+    if missing := [str(path) for path in paths if not path.exists()]:
+        raise UsageError(f"no such recipe: {', '.join(missing)}")
+    found = [] if paths else _recipes_in(DEFAULT_FOLDER)
+    for path in paths:
+        found += _recipes_in(path) if path.is_dir() else [path]
+    return list({os.path.realpath(path): path for path in found}.values())
+
+
+def _recipes_in(folder: Path) -> list[Path]:
+    # Names with a dot first are editors' locks and the like.
+    found = sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in SUFFIXES)
+    if not found:
+        raise UsageError(
+            f"no recipes (*.yaml, *.yml) in {folder.absolute()}; name one, or run `orch init`"
+        )
+    return found

@@ -1,0 +1,35 @@
+"""GitHub Actions reads commands from a step's output: orch writes its own, and no one else's."""
+
+import os
+import re
+from pathlib import Path
+
+from orchestrator.source.problems import Problem
+
+_IN_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
+_IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
+
+
+def is_under_actions() -> bool:
+    return os.environ.get("GITHUB_ACTIONS") == "true"
+
+
+def defused(text: str) -> str:
+    """A command is `::` first on a line or, in the older form, `##[` anywhere."""
+    if not is_under_actions():
+        return text
+    return re.sub(r"(?m)^([^\S\n]*)::", r"\1\\x3a:", text).replace("##[", r"##\x5b")
+
+
+def defused_json(text: str) -> str:
+    """The same value, for `#` can only be within a string."""
+    return text.replace("##[", r"##\u005b")
+
+
+def annotation(problem: Problem) -> str:
+    path = Path(os.path.realpath(problem.path))
+    workspace = os.path.realpath(os.environ.get("GITHUB_WORKSPACE", ""))
+    shown = path.relative_to(workspace) if path.is_relative_to(workspace) else problem.path
+    file = shown.as_posix().translate(_IN_PROPERTY)
+    message = defused(problem.explanation).translate(_IN_MESSAGE)
+    return f"::error file={file},line={problem.line}::{message}"

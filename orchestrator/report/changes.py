@@ -1,0 +1,110 @@
+"""What grew and what shrank since a baseline."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from orchestrator.manifest import Manifest
+from orchestrator.report.console import counted, stdout
+from orchestrator.report.grid import Cell, Grid, figures, words
+
+_KEYS = {
+    "code": "code_size_bytes",
+    "regs": "vector_registers_used",
+    "spills": "spills",
+    "stack": "stack_bytes",
+    "constants": "constant_bytes",
+    "scratch": "scratch_bytes",
+}
+HEADINGS = tuple(_KEYS)
+WHOLE = "(library)"
+
+
+@dataclass(frozen=True)
+class Shift:
+    before: int | None
+    after: int | None
+
+    @property
+    def growth(self) -> int:
+        return 0 if self.before is None or self.after is None else self.after - self.before
+
+    def __str__(self) -> str:
+        """The figure as it is now; of what is gone, as it was."""
+        known = self.before if self.after is None else self.after
+        if known is None:
+            return "-"
+        return f"{known} ({self.growth:+})" if self.growth else str(known)
+
+
+@dataclass(frozen=True)
+class Change:
+    build: str
+    subject: str
+    """A kernel's or a program's name, or WHOLE."""
+    kind: str
+    shifts: tuple[Shift, ...]
+    """One for each of HEADINGS."""
+
+
+def compare(baseline: Sequence[Manifest], current: Sequence[Manifest]) -> list[Change]:
+    old, new = ({build.id: build for build in builds} for builds in (baseline, current))
+    return [
+        change
+        for name in sorted(old.keys() | new.keys())
+        for change in _compare_builds(name, old.get(name), new.get(name))
+    ]
+
+
+def _compare_builds(name: str, old: Manifest | None, new: Manifest | None) -> Iterator[Change]:
+    # One that did not compile has zeros for figures, which are no saving.
+    if new and not new.files:
+        yield Change(name, WHOLE, "not built", _shifts(None, None))
+    elif not (old and old.files and new):
+        yield from _compare(name, WHOLE, old if not new else None, new)
+    else:
+        before, after = ({each.name: each for each in build.functions} for build in (old, new))
+        yield from _compare(name, WHOLE, old, new)
+        for subject in after | before:
+            yield from _compare(name, subject, before.get(subject), after.get(subject))
+
+
+def _compare(build: str, subject: str, old: object, new: object) -> Iterator[Change]:
+    shifts = _shifts(old, new)
+    directions = {shift.growth > 0 for shift in shifts if shift.growth}
+    if old is None or new is None:
+        yield Change(build, subject, "added" if old is None else "removed", shifts)
+    elif directions:
+        kind = "mixed" if len(directions) > 1 else "grew" if True in directions else "shrank"
+        yield Change(build, subject, kind, shifts)
+
+
+def _shifts(old: object, new: object) -> tuple[Shift, ...]:
+    return tuple(Shift(getattr(old, key, None), getattr(new, key, None)) for key in _KEYS.values())
+
+
+def summarize(changes: Sequence[Change]) -> str:
+    if not changes:
+        return "No changes from the baseline."
+    return f"{counted(len({change.build for change in changes}), 'build')} changed."
+
+
+def print_changes(changes: Sequence[Change]) -> None:
+    by_build: dict[str, list[Change]] = {}
+    for change in changes:
+        by_build.setdefault(change.build, []).append(change)
+    stdout.print()
+    for build, own in by_build.items():
+        shown = [i for i in range(len(HEADINGS)) if any(str(c.shifts[i]) != "-" for c in own)]
+        columns = [*words("name", "change"), *figures(*(HEADINGS[i] for i in shown))]
+        rows: list[list[Cell]] = [
+            [change.subject, change.kind, *(_cell(change.shifts[i]) for i in shown)]
+            for change in own
+        ]
+        Grid(f"{build} against the baseline", columns, rows).print()
+    stdout.print(summarize(changes), style="bold")
+
+
+def _cell(shift: Shift) -> Text:
+    return Text(str(shift), "red" if shift.growth > 0 else "green" if shift.growth else "")
