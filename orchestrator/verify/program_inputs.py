@@ -11,16 +11,17 @@ from orchestrator.kernels.reference import Array
 from orchestrator.program.graph import Graph, Shape
 from orchestrator.program.reference import expectations
 
-_FEWEST_DRAWS, _MOST_DRAWS = 4, 32
-_MOST_ATTEMPTS = 96
-_WORK_FOR_ALL_DRAWS = 1 << 27
-_WORK_OF_A_STEP = 1 << 13
+_FEWEST_DRAWS, _MOST_DRAWS = 4, 48
+_MOST_ATTEMPTS = 128
+_WORK_FOR_ALL_DRAWS = 1 << 29
+_WORK_OF_A_STEP = 1 << 17
 """What numpy's call overhead is worth."""
+_WIDE = "normal * 4"
 
 # Each scale wakes other relu units and saturates other tanh units; log and sqrt need one sign.
 _DISTRIBUTIONS: dict[str, Callable[[np.random.Generator, Shape], Array]] = {
     "normal": lambda random, shape: random.normal(0, 1, shape),
-    "normal * 4": lambda random, shape: random.normal(0, 4, shape),
+    _WIDE: lambda random, shape: random.normal(0, 4, shape),
     "0 to 1": lambda random, shape: random.uniform(0, 1, shape),
     "normal / 8": lambda random, shape: random.normal(0, 1 / 8, shape),
     "normal * 32": lambda random, shape: random.normal(0, 32, shape),
@@ -43,12 +44,14 @@ class Draw:
     """Takes the place of one element."""
 
     def _distributions(self) -> list[str]:
-        """First the same for all inputs; then mixed, as log(x - y) needs."""
+        """First each in turn. Then wide ones, which wake the most units, alternate with another
+        for each input, as log(x - y) needs."""
         names, count = list(_DISTRIBUTIONS), len(self.graph.inputs)
-        picks = [self.number % len(names)] * count
-        if self.number >= len(names):
-            others = np.random.default_rng(self.number).integers(len(names), size=count - 1)
-            picks[1:] = others.tolist()
+        if self.number < len(names):
+            return [names[self.number]] * count
+        if self.number % 2:
+            return [_WIDE] * count
+        picks = np.random.default_rng(self.number).integers(len(names), size=count)
         return [names[pick] for pick in picks]
 
     def inputs(self) -> dict[str, Array]:

@@ -1,0 +1,65 @@
+"""How small an error in one weight the verifier notices: `python -m benchmarks.weights`.
+
+The inputs and the tolerances are the verifier's. numpy stands in for the changed program.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from orchestrator.dtypes import DType
+from orchestrator.program.graph import Graph, Step, Tensor
+from orchestrator.program.ops import OPS
+from orchestrator.program.reference import expectations
+from orchestrator.verify.program_inputs import choose_inputs
+
+LAYERS, WIDTH, SAMPLES = 9, 640, 200
+FACTORS = (0.0, 1.1, 1.01)
+
+
+def network(random):
+    constants, steps, last = {}, [], "x"
+    for i in range(LAYERS):
+        constants[f"w{i}"] = random.normal(0, (2 / WIDTH) ** 0.5, (WIDTH, WIDTH)).astype("f4")
+        constants[f"b{i}"] = random.normal(0, 0.1, WIDTH).astype("f4")
+        for op, *others in (("matmul", f"w{i}"), ("add", f"b{i}"), ("relu",)):
+            steps.append(Step(f"{op}{i}", OPS[op](), (last, *others)))
+            last = steps[-1].name
+    row = Tensor(DType.F32, (1, WIDTH))
+    tensors = {name: Tensor(DType.F32, array.shape) for name, array in constants.items()}
+    tensors |= dict.fromkeys(["x", *(step.name for step in steps)], row)
+    return Graph({"x": row}, constants, tuple(steps), (last,), tensors)
+
+
+def evaluate(graph, rows):
+    values = {"x": rows, **graph.constants}
+    for step in graph.steps:
+        values[step.name] = step.op.evaluate([values[name] for name in step.names])
+    return values[graph.outputs[0]]
+
+
+def main():
+    random = np.random.default_rng(0)
+    graph = network(random)
+    # With fast_math there are no draws with NaN or infinity, which show no weight.
+    inputs = [draw.inputs() for draw in choose_inputs(graph, "net", fast_math=True).draws]
+    final = [list(expectations(graph, each))[-1][graph.outputs[0]] for each in inputs]
+    value, tolerance = (np.concatenate(each) for each in zip(*final, strict=True))
+    rows = np.concatenate([each["x"] for each in inputs])
+    right = evaluate(graph, rows)
+    for factor in FACTORS:
+        affects = caught = 0
+        for _ in range(SAMPLES):
+            name = f"w{random.integers(LAYERS)}"
+            changed = graph.constants[name].copy()
+            changed.flat[random.integers(changed.size)] *= factor
+            wrong = evaluate(replace(graph, constants=graph.constants | {name: changed}), rows)
+            affects += (wrong != right).any()
+            caught += (np.abs(wrong - value) > tolerance).any()
+        print(f"weight times {factor}: of {SAMPLES}, {affects} change an output, {caught} caught")
+    share = np.abs(right - value)[tolerance > 0] / tolerance[tolerance > 0]
+    print(f"{len(inputs)} inputs; numpy's float32 uses at most {share.max():.1%} of the tolerance")
+
+
+if __name__ == "__main__":
+    main()
