@@ -17,6 +17,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from orchestrator.dtypes import DType
 from orchestrator.errors import UsageError
 from orchestrator.kernels.spec import OPS, load_spec
+from orchestrator.target.model import ObjectFormat
 
 FILE_NAME = "manifest.json"
 REFERENCE_FOLDER = "reference"
@@ -65,6 +66,10 @@ class TargetRecord(Record):
     vector_register_bytes: _Count
     vector_register_count: _Count
     lanes: dict[str, _Count]
+
+    @property
+    def object_format(self) -> ObjectFormat:
+        return ObjectFormat.of(self.triple)
 
 
 class KernelRecord(Record):
@@ -164,19 +169,24 @@ class Manifest(Record):
 
     @property
     def object_file(self) -> str:
-        return f"{self.recipe_name}.o"
+        return self._member("")
 
     @property
     def library_file(self) -> str:
-        return f"lib{self.recipe_name}.a"
+        name = self.recipe_name
+        return f"{name}.lib" if self.target.object_format is ObjectFormat.COFF else f"lib{name}.a"
 
     @property
     def metadata_file(self) -> str:
-        return f"{self.recipe_name}_metadata.o"
+        return self._member("_metadata")
 
     @property
     def weights_file(self) -> str:
-        return f"{self.recipe_name}_weights.o"
+        return self._member("_weights")
+
+    def _member(self, role: str) -> str:
+        suffix = "obj" if self.target.object_format is ObjectFormat.COFF else "o"
+        return f"{self.recipe_name}{role}.{suffix}"
 
     @property
     def functions(self) -> list[KernelRecord | ProgramRecord]:

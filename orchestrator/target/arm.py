@@ -1,5 +1,6 @@
-"""32-bit ARM with a double-precision floating-point unit, and perhaps NEON."""
+"""32-bit ARM with a floating-point unit: Cortex-A and R, perhaps with NEON, and Cortex-M."""
 
+import re
 from itertools import pairwise
 
 from orchestrator.dtypes import DType
@@ -19,11 +20,7 @@ _CHAINS = (
 
 def _facts(features: frozenset[str]) -> VectorFacts:
     if "thumb-mode" in features:
-        raise Mistake(
-            "expected a CPU that runs ARM code; Thumb and Cortex-M are not supported yet",
-            "choose a Cortex-A CPU",
-            "cpu",
-        )
+        return _cortex_m_facts(features)
     if "vfp2" not in features or "soft-float" in features:
         raise Mistake(
             "expected a double-precision floating-point unit",
@@ -46,6 +43,24 @@ def _facts(features: frozenset[str]) -> VectorFacts:
     )
 
 
+def _cortex_m_facts(features: frozenset[str]) -> VectorFacts:
+    if not any(re.fullmatch(r"armv[\d.e]+s?-m.*", feature) for feature in features):
+        raise Mistake("expected Thumb code on Cortex-M only", "leave thumb-mode out", "features")
+    if "vfp2sp" not in features or "soft-float" in features:
+        raise Mistake(
+            "expected a Cortex-M with a floating-point unit",
+            "choose a CPU such as cortex-m4, cortex-m7 or cortex-m33",
+            "cpu",
+        )
+    return VectorFacts(
+        register_bytes=0,
+        register_count=32,
+        scalar_register_bytes=4,
+        emulated_types=() if "fp64" in features else (DType.F64,),
+        has_fma="vfp4d16sp" in features,
+    )
+
+
 def _flags(triple: str) -> tuple[str, ...]:
     """Without `hf`, clang might take the triple to mean that there is no floating-point unit."""
     return ("-mfloat-abi=hard" if triple.endswith("hf") else "-mfloat-abi=softfp",)
@@ -55,8 +70,9 @@ ARM = InstructionSet(
     Architecture.ARM,
     triple_prefix="armv7",
     spellings=r"arm|armhf|armv7(l|hl)",
-    versions=r"armv[6-9](\.\d)?(a|r|l|k|kz|s|t2|ve)?",
+    versions=r"armv[6-9](\.\d)?(a|r|l|k|kz|s|t2|ve)?|(arm|thumb)v(6m|7e?m|8(\.1)?m\.(main|base))",
     default_cpu="generic",
+    default_cpus=((r"\w+v7em-", "cortex-m4"), (r"\w+v8m\.main-", "cortex-m33")),
     cpu_flag="-mcpu",
     abis=("aapcs", "aapcs-linux"),
     facts=_facts,

@@ -20,6 +20,8 @@ class InstructionSet:
     """From the enabled features. Raises a Mistake for a CPU that orch cannot serve."""
     versions: str | None = None
     """A pattern for first parts that say more than `triple_prefix`, and so stay as they are."""
+    default_cpus: tuple[tuple[str, str], ...] = ()
+    """Patterns for the triples that promise more than `default_cpu` has, each with its CPU."""
     implies: tuple[tuple[str, str], ...] = ()
     """Pairs of a feature and one that it needs, where facts rest on it and clang omits it."""
     flags: Callable[[str], tuple[str, ...]] = lambda triple: ()

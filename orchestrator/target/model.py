@@ -7,15 +7,32 @@ from orchestrator.dtypes import DType
 
 
 class Architecture(StrEnum):
-    """The values are QEMU's names."""
+    """The values are QEMU's names, where it has one."""
 
     X86_64 = "x86_64"
     AARCH64 = "aarch64"
     ARM = "arm"
+    WASM32 = "wasm32"
 
     @property
     def pointer_bytes(self) -> int:
-        return 4 if self is Architecture.ARM else 8
+        return 4 if self in (Architecture.ARM, Architecture.WASM32) else 8
+
+
+class ObjectFormat(StrEnum):
+    ELF = "ELF"
+    MACHO = "Mach-O"
+    COFF = "COFF"
+    WASM = "wasm"
+
+    @staticmethod
+    def of(triple: str) -> "ObjectFormat":
+        """Of a triple in LLVM's normal form."""
+        if triple.startswith("wasm"):
+            return ObjectFormat.WASM
+        if "-apple-" in triple:
+            return ObjectFormat.MACHO
+        return ObjectFormat.COFF if "-windows" in triple else ObjectFormat.ELF
 
 
 @dataclass(frozen=True)
@@ -27,6 +44,12 @@ class VectorFacts:
     """The types whose arithmetic does not fill a register, and how much of it they do fill."""
     scalar_register_count: int = 0
     """Floating-point registers for scalar code, where that differs from `register_count`."""
+    scalar_register_bytes: int = 8
+    """Where it is 4, an f64 takes two registers."""
+    emulated_types: tuple[DType, ...] = ()
+    """Those whose every operation is a call into the compiler's library."""
+    names_registers: bool = True
+    """False for a virtual machine, where `register_count` is a guess at the CPU beneath it."""
     has_fma: bool = False
     has_masks: bool = False
     """Loading or storing some lanes only costs no more than loading or storing all."""
@@ -44,6 +67,9 @@ class VectorFacts:
 
     def lanes(self, dtype: DType) -> int:
         return max(1, dict(self.widest_bytes).get(dtype, self.register_bytes) // dtype.size)
+
+    def fuses(self, dtype: DType) -> bool:
+        return self.has_fma and dtype.is_float and dtype not in self.emulated_types
 
     @staticmethod
     def minimum_alignment(allocation_bytes: int) -> int:
@@ -65,3 +91,16 @@ class Target:
     description: str = ""
     runs_on: str | None = None
     option_sets: tuple[str, ...] | None = None
+
+    @property
+    def object_format(self) -> ObjectFormat:
+        return ObjectFormat.of(self.triple)
+
+    @property
+    def is_bare_metal(self) -> bool:
+        return self.triple.split("-")[2] == "none"
+
+    @property
+    def is_thumb(self) -> bool:
+        """Cortex-M: clang chooses Thumb only for a CPU that runs nothing else."""
+        return self.triple.startswith("thumb")

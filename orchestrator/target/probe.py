@@ -4,12 +4,15 @@ import difflib
 import functools
 import re
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 from orchestrator import toolchain
 from orchestrator.fields import Mistake, suggest
 from orchestrator.target.instruction_set import InstructionSet
 from orchestrator.target.model import Target
 from orchestrator.target.triple import INSTRUCTION_SETS, parse_triple
+
+_BARE_METAL_STACK_BYTES = 1024
 
 
 class TargetMistakes(Mistake):
@@ -32,7 +35,7 @@ def resolve(
         instruction_set, triple = parse_triple(triple)
     except Mistake as mistake:
         raise TargetMistakes([mistake]) from None
-    cpu = (cpu or instruction_set.default_cpu).lower()
+    cpu = (cpu or _default_cpu(instruction_set, triple)).lower()
     if mistakes := list(_unknown_names(instruction_set, cpu, features, abi)):
         raise TargetMistakes(mistakes)
     try:
@@ -42,7 +45,15 @@ def resolve(
     except Mistake as mistake:
         raise TargetMistakes([mistake]) from None
     architecture = instruction_set.architecture
-    return Target(name, architecture, triple, cpu, tuple(features), enabled, facts, abi)
+    target = Target(name, architecture, triple, cpu, tuple(features), enabled, facts, abi)
+    if target.is_bare_metal:
+        return replace(target, facts=replace(facts, default_stack_bytes=_BARE_METAL_STACK_BYTES))
+    return target
+
+
+def _default_cpu(instruction_set: InstructionSet, triple: str) -> str:
+    fitting = (cpu for pattern, cpu in instruction_set.default_cpus if re.match(pattern, triple))
+    return next(fitting, instruction_set.default_cpu)
 
 
 def clang_flags(target: Target) -> list[str]:
@@ -73,6 +84,7 @@ def _ask_clang(flags: tuple[str, ...]) -> tuple[str, frozenset[str]]:
         message = f"expected a CPU and features that suit the triple: {reason}"
         raise Mistake(message, "`orch targets` shows some that do", "cpu") from None
     [triple] = re.findall(r'target triple = "(.*)"', module)
+    triple = re.sub(r"(?<=-msvc).*", "", triple)  # The version of a compiler that plays no part.
     features = ",".join(re.findall(r'"target-features"="(.*?)"', module)).split(",")
     return triple, frozenset(each[1:] for each in features if each.startswith("+"))
 
@@ -126,8 +138,9 @@ def _nearest(word: str, choices: Sequence[str], otherwise: str) -> str:
 @functools.cache
 def _known_names(triple_prefix: str) -> tuple[list[str], list[str]]:
     """The CPUs and the features that LLVM lists when asked for the feature `help`."""
-    flags = (f"--target={triple_prefix}-linux", "-Xclang", "-target-feature", "-Xclang", "+help")
-    listing = toolchain.run("clang", *flags, "-S", "-o", "-", "-x", "c", "-").stderr
+    # The assembler, because for wasm the compiler refuses the word before LLVM sees it.
+    flags = ("-triple", triple_prefix, "-target-feature", "+help", "-filetype", "null")
+    listing = toolchain.run("-cc1as", *flags).stderr
     cpus, _, features = listing.partition("Available features")
     name = re.compile(r"^  (\S+) +- ", re.MULTILINE)
     return name.findall(cpus), name.findall(features)

@@ -1,40 +1,30 @@
 """Triples as toolchains spell them. LLVM takes a misspelt part for `unknown`, so we check each."""
 
 import re
+from collections.abc import Collection
 
 from orchestrator.fields import Mistake, suggest
 from orchestrator.target.aarch64 import AARCH64
 from orchestrator.target.arm import ARM
 from orchestrator.target.instruction_set import InstructionSet
+from orchestrator.target.model import Architecture
+from orchestrator.target.systems import BARE_ENVIRONMENTS, SYSTEMS, System, without_version
+from orchestrator.target.wasm import WASM32
 from orchestrator.target.x86 import X86_64
 
-INSTRUCTION_SETS = {each.architecture: each for each in (X86_64, AARCH64, ARM)}
+INSTRUCTION_SETS = {each.architecture: each for each in (X86_64, AARCH64, ARM, WASM32)}
 
-_ELF_SYSTEMS = ("linux", "freebsd", "netbsd", "openbsd", "none")
-_OTHER_FORMATS = {
-    "Mach-O": {"apple", "darwin", "macos", "macosx", "ios", "tvos", "watchos", "macho"},
-    "COFF": {"windows", "win", "mingw", "msvc", "cygwin", "uefi", "coff"},
-}
-_BARE_ENVIRONMENTS = ("elf", "eabi", "eabihf")
-_ENVIRONMENTS = (
-    *("gnu", "gnueabi", "gnueabihf", "musl", "musleabi", "musleabihf", "android", "androideabi"),
-    *_BARE_ENVIRONMENTS,
-)
+_VENDORS = {"unknown", "none", "pc"}
 
 
 def parse_triple(text: str) -> tuple[InstructionSet, str]:
     """The instruction set, and the triple as architecture-vendor-system[-environment]."""
     if not re.fullmatch(r"[\w.]+(-[\w.]+){1,3}", text, re.ASCII):
         raise _mistake(f"a triple, got {text!r}", "write it like aarch64-linux-gnu")
-    first, *rest = text.lower().replace("x86-64", "x86_64").split("-")
+    spelled = text.lower().replace("x86-64", "x86_64")
+    first, *rest = re.sub(r"-mingw(32|64)?$", "-windows-gnu", spelled).split("-")
     instruction_set, prefix = _instruction_set(first)
-    for object_format, words in _OTHER_FORMATS.items():
-        if words.intersection(map(_without_version, rest)):
-            raise _mistake(
-                f"a system with ELF objects; {text} needs {object_format}, not supported yet",
-                f"choose a triple such as {first}-linux-gnu",
-            )
-    return instruction_set, "-".join([prefix, *_platform(rest)])
+    return instruction_set, "-".join([prefix, *_platform(rest, instruction_set.architecture)])
 
 
 def _instruction_set(word: str) -> tuple[InstructionSet, str]:
@@ -47,29 +37,41 @@ def _instruction_set(word: str) -> tuple[InstructionSet, str]:
     raise _mistake(f"an architecture that orch supports, got {word!r}", f"choose from {known}")
 
 
-def _platform(parts: list[str]) -> list[str]:
+def _platform(parts: list[str], architecture: Architecture) -> list[str]:
+    systems = {name: each for name, each in SYSTEMS.items() if architecture in each.architectures}
     # The last match, because `none` is also a vendor: arm-none-linux-gnueabihf.
-    systems = [index for index, part in enumerate(parts) if _without_version(part) in _ELF_SYSTEMS]
-    if not systems and parts[-1:] and parts[-1] in _BARE_ENVIRONMENTS and _is_vendor(parts[:-1]):
-        return ["unknown", "none", parts[-1]]
-    if not systems:
-        word = parts[-2] if len(parts) > 1 else "".join(parts)
-        raise _mistake(f"a known system, got {word!r}", suggest(word, _ELF_SYSTEMS))
-    vendor, (system, *environment) = parts[: systems[-1]], parts[systems[-1] :]
-    word = "-".join(environment)
-    if environment and _without_version(word) not in _ENVIRONMENTS:
-        raise _mistake(f"a known environment, got {word!r}", suggest(word, _ENVIRONMENTS))
-    if not _is_vendor(vendor) and system == "none":
-        raise _mistake(f"a known system, got {vendor[-1]!r}", suggest(vendor[-1], _ELF_SYSTEMS))
-    return ["unknown", system, *environment]
+    found = [index for index, part in enumerate(parts) if without_version(part) in systems]
+    if not found:
+        if "none" in systems and parts[-1] in BARE_ENVIRONMENTS and set(parts[:-1]) <= _VENDORS:
+            return ["unknown", "none", parts[-1]]
+        raise _unknown_system(parts, architecture, systems)
+    vendor, (name, *environment) = parts[: found[-1]], parts[found[-1] :]
+    if name in _VENDORS and not _VENDORS.issuperset(vendor):
+        raise _unknown_system(vendor, architecture, systems)
+    system = systems[without_version(name)]
+    return [system.vendor, _versioned(name, system), *_environment("-".join(environment), system)]
 
 
-def _is_vendor(parts: list[str]) -> bool:
-    return set(parts) <= {"unknown", "none", "pc"}
+def _versioned(name: str, system: System) -> str:
+    if not re.fullmatch(r"[a-z]+(\d{1,3}(\.\d{1,2}){0,2})?", name):
+        raise _mistake(f"a system and its version, got {name!r}", "write it like macos11.0")
+    return (system.unversioned or name) if name == without_version(name) else name
 
 
-def _without_version(part: str) -> str:
-    return part.rstrip("0123456789.")
+def _environment(word: str, system: System) -> list[str]:
+    if word and without_version(word) not in system.environments:
+        mend = suggest(word, system.environments) if system.environments else "leave it out"
+        raise _mistake(f"a known environment, got {word!r}", mend)
+    return [word] if word else []
+
+
+def _unknown_system(
+    parts: list[str], architecture: Architecture, known: Collection[str]
+) -> Mistake:
+    others = {*_VENDORS, *(word for s in SYSTEMS.values() for word in (s.vendor, *s.environments))}
+    word = next((part for part in parts[::-1] if without_version(part) not in others), parts[-1])
+    what = f"a known system for {architecture}, got {word!r}"
+    return _mistake(what, suggest(without_version(word), known))
 
 
 def _mistake(what: str, suggestion: str) -> Mistake:

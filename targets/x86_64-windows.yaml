@@ -1,0 +1,5 @@
+name: x86_64-windows
+description: Windows with AVX2, for MSVC and clang-cl
+triple: x86_64-pc-windows-msvc
+cpu: x86-64-v3
+runs_on: ubuntu-24.04
