@@ -55,6 +55,8 @@ class Verification(Record):
     status: Status
     runner: str | None = None
     reason: str | None = None
+    note: str | None = None
+    """How the code was run, where that was not as on the target's own system."""
 
 
 class TargetRecord(Record):
@@ -64,7 +66,8 @@ class TargetRecord(Record):
     features: list[_Feature]
     abi: _Name | None = None
     vector_register_bytes: _Count
-    vector_register_count: _Count
+    vector_register_count: _Count | None
+    """None where code names no registers. Each function's registers and spills are None there."""
     lanes: dict[str, _Count]
 
     @property
@@ -84,9 +87,9 @@ class KernelRecord(Record):
     code_size_bytes: _Count
     required_alignment: _Count
     preferred_alignment: _Count
-    vector_registers_used: _Count
-    spills: _Count
-    inner_loop_spills: _Count
+    vector_registers_used: _Count | None
+    spills: _Count | None
+    inner_loop_spills: _Count | None
     stack_bytes: _Count
     undecoded_bytes: _Count
     verification: Verification
@@ -133,9 +136,9 @@ class ProgramRecord(Record):
     constant_bytes: _Count
     code_size_bytes: _Count
     """Like the other figures, this covers the functions that the program calls."""
-    vector_registers_used: _Count
-    spills: _Count
-    inner_loop_spills: _Count
+    vector_registers_used: _Count | None
+    spills: _Count | None
+    inner_loop_spills: _Count | None
     stack_bytes: _Count
     undecoded_bytes: _Count
     verification: Verification

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from orchestrator.binary.decode import DATA, Line
-from orchestrator.binary.isa.model import Transfer
+from orchestrator.binary.isa.model import DATA, Line, Transfer
 
 
 class Block(NamedTuple):

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from orchestrator.binary.decode import Line
 from orchestrator.binary.flow import Blocks
 from orchestrator.binary.isa.model import (
     STACK_POINTER,
     Access,
     InstructionSet,
+    Line,
     Operation,
     Update,
     Value,
@@ -80,6 +80,7 @@ class _Tracer:
         self._isa = isa
         self._saves: set[int] = set()
         self._lowest_save = 0
+        self._before_realignment: set[tuple[str, int | _Address]] = set()
 
     def enter_block(self, state: _State) -> _State:
         """Only the stack and frame pointers outlive a block. A slot that is out of an offset's
@@ -87,7 +88,11 @@ class _Tracer:
         kept = {STACK_POINTER: state.values[STACK_POINTER]}
         for register in self._isa.frame_pointers:
             address = state.values.get(register)
-            if isinstance(address, _Address) and address.offset >= self._lowest_save:
+            if isinstance(address, _Address) and (
+                address.offset >= self._lowest_save
+                # On Windows the frame pointer lies below the saves.
+                or (register, address) in self._before_realignment
+            ):
                 kept[register] = address
         return _State(kept, set(state.unsaved))
 
@@ -103,6 +108,8 @@ class _Tracer:
                     self.frame.is_bounded = False
                     continue
                 self.frame.depth = max(self.frame.depth, -result.offset)
+                if update.operation is Operation.AND:
+                    self._before_realignment.update(state.values.items())
             if result is None:
                 state.values.pop(update.register, None)
             else:
@@ -134,7 +141,7 @@ class _Tracer:
             case Operation.ADD, _Address(offset), int(distance):
                 return _Address(offset + distance)
             case Operation.SUBTRACT, _Address(offset), int(distance):
-                return _Address(offset - distance)
+                return _Address(offset - (distance << update.shift))
             case Operation.AND, _Address(offset), int(mask) if mask < 0:
                 return _Address(self._realign(offset, -mask))
             case Operation.ADD, int(left), int(right):

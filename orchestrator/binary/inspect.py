@@ -1,28 +1,30 @@
 """The figures of an object and of each function in it, from its bytes alone."""
 
 import functools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from orchestrator.binary.decode import UNDECODED, Decoder, Line
-from orchestrator.binary.elf import read_elf
 from orchestrator.binary.flow import Blocks, Loop, find_blocks, find_loops, reference_in
+from orchestrator.binary.formats import read_object
 from orchestrator.binary.frame import Frame, Traffic, trace_frame
-from orchestrator.binary.isa import INSTRUCTION_SETS
-from orchestrator.binary.isa.model import Transfer
+from orchestrator.binary.isa import instruction_set
+from orchestrator.binary.isa.model import UNDECODED, Effect, Line, Transfer
 from orchestrator.binary.objects import Function, ObjectFile
 from orchestrator.errors import BuildError
-from orchestrator.target.model import Architecture
+
+_STACK_PROBES = ("__chkstk", "___chkstk_ms")
+"""They touch each page of a frame that is about to be made, and change no register."""
 
 
 @dataclass(frozen=True)
 class FunctionFacts:
     code_size_bytes: int
-    vector_registers_used: int
-    spills: int
+    vector_registers_used: int | None
+    """None, like the spills, where the instruction set has no registers."""
+    spills: int | None
     """Stores of registers to stack slots, other than the saves that the ABI demands."""
-    inner_loop_spills: int
+    inner_loop_spills: int | None
     """Spills and reloads in loops that hold no other loop."""
     stack_bytes: int
     """The most that a call takes below the stack pointer at its entry, with the functions of
@@ -44,12 +46,17 @@ class ObjectFacts:
         parts = [self.functions[each.symbols[0]] for each in self.file.reached_from(symbol)]
         return FunctionFacts(
             code_size_bytes=sum(part.code_size_bytes for part in parts),
-            vector_registers_used=max(part.vector_registers_used for part in parts),
-            spills=sum(part.spills for part in parts),
-            inner_loop_spills=sum(part.inner_loop_spills for part in parts),
+            vector_registers_used=_of_all(max, (part.vector_registers_used for part in parts)),
+            spills=_of_all(sum, (part.spills for part in parts)),
+            inner_loop_spills=_of_all(sum, (part.inner_loop_spills for part in parts)),
             stack_bytes=self.functions[symbol].stack_bytes,
             undecoded_bytes=sum(part.undecoded_bytes for part in parts),
         )
+
+
+def _of_all(combine: Callable[[list[int]], int], figures: Iterable[int | None]) -> int | None:
+    known = [figure for figure in figures if figure is not None]
+    return combine(known) if known else None
 
 
 class Analysis(NamedTuple):
@@ -60,10 +67,13 @@ class Analysis(NamedTuple):
     frame: Frame
 
 
-def inspect_object(code: bytes, architecture: Architecture) -> ObjectFacts:
-    inspector = Inspector(code, architecture)
+def inspect_object(code: bytes, triple: str) -> ObjectFacts:
+    inspector = Inspector(code, triple)
+    padding = sum(
+        each.size - inspector.facts(each).code_size_bytes for each in inspector.file.functions
+    )
     return ObjectFacts(
-        inspector.file.code_size_bytes,
+        inspector.file.code_size_bytes - padding,
         inspector.file.constant_bytes,
         list(inspector.file.undefined_symbols),
         {symbol: inspector.facts(function) for symbol, function in inspector.functions.items()},
@@ -74,16 +84,24 @@ def inspect_object(code: bytes, architecture: Architecture) -> ObjectFacts:
 class Inspector:
     """Analyses an object's functions as they are asked for."""
 
-    def __init__(self, code: bytes, architecture: Architecture) -> None:
-        self.file = read_elf(code, architecture)
+    def __init__(self, code: bytes, triple: str) -> None:
+        self.file = read_object(code, triple)
         self.functions = self.file.by_symbol
-        self._isa = INSTRUCTION_SETS[architecture]
-        self._decoder = Decoder(self._isa)
+        self._isa = instruction_set(triple)
         self._facts: dict[Function, FunctionFacts | None] = {}
         self.analyse = functools.lru_cache(1)(self._analyse)
 
     def _analyse(self, function: Function) -> Analysis:
-        lines = self._decoder.lines(function)
+        lines = self._isa.lines(function)
+        while lines and lines[-1].mnemonic == "nop":  # It aligns the next function.
+            lines.pop()
+        if probes := {
+            at: name for at, name in function.references.items() if name in _STACK_PROBES
+        }:
+            lines = [
+                line._replace(effect=Effect()) if reference_in(line, probes) else line
+                for line in lines
+            ]
         blocks = find_blocks(lines, function.references)
         return Analysis(function, lines, blocks, find_loops(blocks), trace_frame(blocks, self._isa))
 
@@ -96,19 +114,22 @@ class Inspector:
         return facts
 
     def _measure(self, analysis: Analysis) -> FunctionFacts | None:
-        function, lines, blocks, loops, frame = analysis
+        _, lines, blocks, loops, frame = analysis
         if not frame.is_bounded:
             return None
         registers = set[str]().union(*(line.effect.registers for line in lines))
         inner = (blocks[block] for loop in loops if loop.is_innermost for block in loop.blocks)
-        return FunctionFacts(
-            code_size_bytes=function.size,
+        facts = FunctionFacts(
+            code_size_bytes=sum(line.size for line in lines),
             vector_registers_used=sum(register.startswith("v") for register in registers),
             spills=list(frame.traffic.values()).count(Traffic.SPILL),
             inner_loop_spills=sum(line.offset in frame.traffic for b in inner for line in b.lines),
             stack_bytes=max([frame.depth, *self._call_depths(analysis)]),
             undecoded_bytes=sum(line.size for line in lines if line.mnemonic == UNDECODED),
         )
+        if self._isa.has_registers:
+            return facts
+        return replace(facts, vector_registers_used=None, spills=None, inner_loop_spills=None)
 
     def _call_depths(self, analysis: Analysis) -> Iterator[int]:
         for block in analysis.blocks.values():

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from orchestrator.binary.decode import UNDECODED, Line
 from orchestrator.binary.flow import Loop, reference_in
 from orchestrator.binary.frame import Traffic
 from orchestrator.binary.inspect import Analysis
+from orchestrator.binary.isa.model import UNDECODED, Line
 
 
 class Label(NamedTuple):

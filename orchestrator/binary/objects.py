@@ -1,9 +1,15 @@
 """An object file, whatever its format."""
 
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
+
+from orchestrator.errors import BuildError
 
 
 class Content(Enum):
@@ -54,3 +60,33 @@ class ObjectFile:
                     seen.add(callee)
                     reached.append(callee)
         return reached
+
+
+References = Sequence[tuple[int, str]]
+"""The places in a section that the linker fills in, in order, and with what."""
+
+
+def function_between(
+    section: bytes, start: int, end: int, symbols: Sequence[str], references: References
+) -> Function:
+    """One that is all code."""
+    runs = (Run(0, Content.CODE, section[start:end]),)
+    return Function(tuple(symbols), runs, references_between(references, start, end))
+
+
+def references_between(references: References, start: int, end: int) -> dict[int, str]:
+    inside = slice(bisect_left(references, (start,)), bisect_left(references, (end,)))
+    return {address - start: name for address, name in references[inside]}
+
+
+def cut_at_symbols(
+    section: bytes, symbols: Iterable[tuple[int, str]], references: Iterable[tuple[int, str]]
+) -> Iterator[Function]:
+    """Where symbols have no sizes, a function runs up to the next, with any padding."""
+    aliases, ordered = defaultdict(list), sorted(references)
+    for start, name in symbols:
+        if not 0 <= start < len(section):
+            raise BuildError(f"the object is damaged: {name} starts outside its section")
+        aliases[start].append(name)
+    for start, end in pairwise([*sorted(aliases), len(section)]):
+        yield function_between(section, start, end, aliases[start], ordered)

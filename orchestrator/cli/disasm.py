@@ -67,13 +67,12 @@ def _open_object(folder: Path, build: "Manifest") -> "Inspector":
     from orchestrator.fields import Mistake
     from orchestrator.manifest import changed_files
     from orchestrator.report.console import print_warning
-    from orchestrator.target.triple import parse_triple
 
     if build.error and build.object_file not in build.files:
         raise BuildError(f"{build.id} has no object: {build.error}")
     path = folder / build.object_file
     try:
-        inspector = Inspector(path.read_bytes(), parse_triple(build.target.triple)[0].architecture)
+        inspector = Inspector(path.read_bytes(), build.target.triple)
     except (BuildError, Mistake) as error:
         raise UsageError(f"{path}: {error}; `orch build` writes a new one") from None
     if build.object_file in changed_files(folder, build):

@@ -37,7 +37,8 @@ class Body:
         self.arguments = dict(zip(names, self._function.args, strict=True))
         for name, argument in self.arguments.items():
             argument.name = name
-        self.flow = Flow(self._function, index, self.arguments["count"] if takes_count else None)
+        count = self.arguments["count"] if takes_count else None
+        self.flow = Flow(self._function, index, count, target.facts)
 
     def close(self) -> ir.Function:
         self.flow.builder.ret_void()

@@ -10,7 +10,7 @@ TICKS = ir.IntType(64)
 
 
 def read_clock(builder: ir.IRBuilder, target: Target, program_symbol: str) -> ir.Value:
-    """On 32-bit ARM, LLVM's intrinsic reads a register that traps in user code."""
-    own = target.architecture is not Architecture.ARM
+    """LLVM's intrinsic traps in user code on ARMv7, and is 0 on Cortex-M and wasm."""
+    own = target.architecture in (Architecture.X86_64, Architecture.AARCH64)
     name = "llvm.readcyclecounter" if own else clock_symbol(program_symbol)
     return builder.call(llvm.intrinsic(builder.module, name, TICKS, []), [])

@@ -20,7 +20,7 @@ from orchestrator.kernels.reduce import Reduce
 from orchestrator.kernels.spec import Kernel, Lookup
 from orchestrator.program.profile import Counter
 from orchestrator.program.schedule import Schedule
-from orchestrator.program.weights import Blob
+from orchestrator.program.weights import Blob, OffsetTable
 from orchestrator.target.model import Target
 
 Plans = dict[str, Plan | NestPlan]
@@ -42,8 +42,8 @@ class Compiled:
     object_code: bytes
     plans: Plans
     programs: dict[str, ProgramFacts]
-    blobs: dict[str, Blob]
-    """The weights, by the hidden symbols that the object leaves undefined. Align each to 64."""
+    blobs: dict[str, Blob | OffsetTable]
+    """The weights and their tables, by the hidden symbols that the object may leave undefined."""
 
 
 def plan_all(kernels: Sequence[Kernel], target: Target) -> Plans:
@@ -71,16 +71,17 @@ def compile_plans(
     for lookup in lookups:
         by_shape = {k.spec.shape_key: module.get_global(k.symbol) for k in lookup.kernels}
         emit_lookup(module, lookup.symbol, index_type(target), by_shape)
-    programs, blobs = {}, dict[Blob, str]()
+    programs, blobs, tables = {}, dict[Blob, str](), dict[str, OffsetTable]()
     for each in schedules:
         emitter = ProgramEmitter(module, each, target, callees, blobs)
         emitter.emit()
+        tables |= emitter.tables
         size, alignment, _ = each.scratch
         programs[each.program.symbol] = ProgramFacts(
             size, alignment, emitter.constants, each.counters
         )
     source, weights = str(module), {symbol: blob for blob, symbol in blobs.items()}
-    return Compiled(source, llvm.emit_object(source, target), plans, programs, weights)
+    return Compiled(source, llvm.emit_object(source, target), plans, programs, weights | tables)
 
 
 def _emit_functions(

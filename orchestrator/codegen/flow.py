@@ -7,6 +7,7 @@ from llvmlite import ir
 
 from orchestrator.codegen.llvm import POINTER
 from orchestrator.kernels.product import RUNTIME
+from orchestrator.target.model import VectorFacts
 
 
 def _split(value: int) -> tuple[int, int]:
@@ -22,10 +23,13 @@ class Flow:
     those for the next iteration; after the loop the list holds the last ones.
     """
 
-    def __init__(self, function: ir.Function, index: ir.IntType, count: ir.Value | None) -> None:
+    def __init__(
+        self, function: ir.Function, index: ir.IntType, count: ir.Value | None, facts: VectorFacts
+    ) -> None:
         self.builder = ir.IRBuilder(function.append_basic_block("entry"))
         self.index = index
         self._count = count
+        self._is_virtual = not facts.names_registers
 
     def number(self, value: int) -> ir.Value:
         """A size or an offset, which may hold multiples of the run-time count."""
@@ -39,16 +43,24 @@ class Flow:
         _, constant = _split(elements)
         for part in (elements - constant, constant):
             if part:
-                pointer = self.builder.gep(pointer, [self.number(part)], source_etype=element)
+                # A wasm load's own offset does not wrap, so LLVM uses it only with this promise.
+                inbounds = self._is_virtual and part == elements
+                pointer = self.builder.gep(
+                    pointer, [self.number(part)], inbounds, source_etype=element
+                )
         return pointer
 
     def opaque(self, pointer: ir.Value) -> ir.Value:
         """The same pointer in a register of its own, with its origin hidden from LLVM."""
+        if self._is_virtual:
+            return pointer
         return self.builder.asm(ir.FunctionType(POINTER, [POINTER]), "", "=r,0", [pointer], False)
 
     def barrier(self) -> None:
         """No instruction, but LLVM moves no load across it."""
-        self.builder.fence("acq_rel", "singlethread")
+        # A fence would mark a wasm object as unfit for linking with shared memory.
+        if not self._is_virtual:
+            self.builder.fence("acq_rel", "singlethread")
 
     def keep_alive(self, value: ir.Value) -> None:
         """No instruction, but the value's register stays taken up to here."""

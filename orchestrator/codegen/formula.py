@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from llvmlite import ir
 
+from orchestrator.codegen.square_root import square_root
 from orchestrator.codegen.vectors import Vectors, vector_of, width_of
 from orchestrator.kernels.formula import Formula, Primitive, nodes
 
@@ -39,6 +40,8 @@ def _emit(vectors: Vectors, node: Formula, operands: list[ir.Value]) -> ir.Value
             return builder.fneg(x)
         case Primitive.ABS:
             return vectors.call("fabs", x)
+        case Primitive.SQRT if vectors.dtype in vectors.facts.emulated_types:
+            return vectors.by_lane(square_root(builder.module, vectors.facts), x)
         case Primitive.SQRT:
             return vectors.call("sqrt", x)
         case Primitive.IF_LESS:

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from llvmlite import binding, ir
 
-from orchestrator.target.model import Target
+from orchestrator.codegen.formats import format_of
+from orchestrator.target.model import ObjectFormat, Target
 
 LLVM_VERSION = ".".join(map(str, binding.llvm_version_info))
 
@@ -33,11 +34,13 @@ def host_features() -> dict[str, bool]:
 
 def _machine(target: Target) -> binding.TargetMachine:
     _initialize()
+    # To LLVM, static code for Windows may assume that the image lies in the lowest 2 GiB.
+    is_relative = target.is_position_independent or target.object_format is ObjectFormat.COFF
     return binding.Target.from_triple(target.triple).create_target_machine(
         cpu=target.cpu,
         features=_features(target),
         opt=3,
-        reloc="pic",
+        reloc="pic" if is_relative else "static",
         codemodel="small",
         abiname=target.abi or "",
     )
@@ -60,7 +63,7 @@ def emit_object(source: str, target: Target) -> bytes:
     the optimiser would hoist and merge loads until they spill."""
     module = binding.parse_assembly(source)
     module.verify()
-    return bytes(_machine(target).emit_object(module))
+    return format_of(target.triple).finish(bytes(_machine(target).emit_object(module)))
 
 
 class _Attributes(ir.FunctionAttributes):  # type: ignore[misc]
@@ -73,15 +76,26 @@ class _Attributes(ir.FunctionAttributes):  # type: ignore[misc]
         return sorted(self)
 
 
+class _Function(ir.Function):  # type: ignore[misc]
+    """One that a linker drops when nothing calls it. llvmlite has no comdats."""
+
+    def descr_prototype(self, lines: list[str]) -> None:
+        object_format = format_of(self.module.triple)
+        if object_format.code_section:
+            self.section = object_format.code_section + self.name
+        super().descr_prototype(lines)
+        if object_format.needs_comdat:
+            lines[-1] = f'$"{self.name}" = comdat nodeduplicate\n{lines[-1].rstrip()} comdat\n'
+
+
 def new_function(
     module: ir.Module, symbol: str, signature: ir.FunctionType, attributes: Iterable[str]
 ) -> ir.Function:
-    """A section of its own lets the linker drop the function when nothing calls it."""
-    function = ir.Function(module, signature, symbol)
-    function.section = f".text.{symbol}"
+    function = _Function(module, signature, symbol)
     function.linkage = "dso_local"
     function.attributes = _Attributes()
-    for attribute in ("nounwind", "noredzone", '"no-builtins"', *attributes):
+    required = format_of(module.triple).attributes
+    for attribute in ("nounwind", "noredzone", '"no-builtins"', *required, *attributes):
         function.attributes.add(attribute)
     return function
 
@@ -96,31 +110,6 @@ class HiddenData(ir.GlobalValue):  # type: ignore[misc]
 
     def descr(self, lines: list[str]) -> None:
         lines.append("external hidden constant [0 x i8]")
-
-
-class OffsetTable(ir.GlobalValue):  # type: ignore[misc]
-    """32-bit entries: a number, or how far some data lies from the table. The linker works that
-    out, so nothing is relocated when the code is loaded."""
-
-    def __init__(
-        self, module: ir.Module, symbol: str, index: ir.IntType, entries: Sequence[int | HiddenData]
-    ) -> None:
-        super().__init__(module, POINTER, name=symbol)
-        self._index, self._entries = index, entries
-        module.add_global(self)
-
-    def descr(self, lines: list[str]) -> None:
-        entries = ", ".join(f"i32 {self._text(entry)}" for entry in self._entries)
-        kind, section = f"[{len(self._entries)} x i32]", f".rodata.{self.name}"
-        lines.append(f'internal constant {kind} [{entries}], section "{section}", align 4')
-
-    def _text(self, entry: int | HiddenData) -> str:
-        if isinstance(entry, int):
-            return str(entry)
-        index = self._index
-        ends = (f"{index} ptrtoint (ptr {end.get_reference()} to {index})" for end in (entry, self))
-        distance = f"sub ({', '.join(ends)})"
-        return distance if index.width == 32 else f"trunc ({index} {distance} to i32)"
 
 
 class Alias(ir.GlobalValue):  # type: ignore[misc]

@@ -16,7 +16,7 @@ from orchestrator.program.calls import Call, Place
 from orchestrator.program.repeats import Turns, find_repeats
 from orchestrator.program.schedule import Schedule
 from orchestrator.program.views import Parameter, Temporary
-from orchestrator.program.weights import Blob
+from orchestrator.program.weights import Blob, OffsetTable
 from orchestrator.target.model import Target
 
 _BYTE = ir.IntType(8)
@@ -49,6 +49,7 @@ class ProgramEmitter:
         self._blobs = blobs
         self.constants: dict[str, int] = {}
         """The size of each blob that it uses, by symbol."""
+        self.tables: dict[str, OffsetTable] = {}
 
     def emit(self) -> None:
         if self._schedule.counters is not None or self._schedule.scratch.size > _LARGEST_ENTRY:
@@ -86,9 +87,11 @@ class ProgramEmitter:
     def _loop(self, turns: Turns) -> None:
         places = [place for turn in turns for call in turn for place in self._places(call)]
         entries = [self._entry(p) for p in places if not isinstance(p.buffer, Parameter)]
-        module = self._builder.module
-        symbol = f"{self._schedule.program.symbol}.table{len(module.globals)}"
-        table = llvm.OffsetTable(module, symbol, self._flow.index, entries)
+        symbol = f"{self._schedule.program.symbol}.table{len(self.tables)}"
+        self.tables[symbol] = OffsetTable(
+            tuple(e if isinstance(e, int) else e.name for e in entries)
+        )
+        table = llvm.HiddenData(self._builder.module, symbol)
         cursor = [table]
 
         def next_address(place: Place) -> ir.Value:

@@ -33,7 +33,7 @@ class Vectors:
         self._is_exact = not fuses
         self.flags = ("fast",) if fast_math and dtype.is_float else ()
         # Without the instruction, llvm.fma is a call into libm.
-        self._fuses = fuses and facts.has_fma and dtype.is_float
+        self._fuses = fuses and facts.fuses(dtype)
 
     def strict(self) -> "Vectors":
         """The same, without fast-math flags."""
@@ -89,6 +89,14 @@ class Vectors:
         full_name = f"llvm.{name}.{self._suffix(width_of(arguments[0]))}"
         function = intrinsic(self.builder.module, full_name, kind, [kind] * len(arguments))
         return self.builder.call(function, arguments, fastmath=self.flags)
+
+    def by_lane(self, function: ir.Function, x: ir.Value) -> ir.Value:
+        if width_of(x) == 1:
+            return self.builder.call(function, [x])
+        for lane in map(_LANE, range(width_of(x))):
+            result = self.builder.call(function, [self.builder.extract_element(x, lane)])
+            x = self.builder.insert_element(x, result, lane)
+        return x
 
     def shuffle(self, x: ir.Value, y: ir.Value | None, lanes: Sequence[int | None]) -> ir.Value:
         """Picks from the lanes of `x`, then `y`; None is a lane whose value does not matter."""

@@ -66,7 +66,7 @@ class Work:
 def tile_cycles(tile: Tile, product: Product, facts: VectorFacts) -> float:
     steps = ceil(product.k / tile.k_lanes)
     step = _step_work(tile, product, facts)
-    if not (facts.has_fma and product.dtype.is_float):
+    if not facts.fuses(product.dtype):
         step += Work(arithmetic=step.arithmetic / 2)
     loop, epilogue = step * steps, _epilogue_work(tile, product, facts)
     whole = loop + epilogue

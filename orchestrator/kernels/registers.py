@@ -13,10 +13,13 @@ INTEGER_REGISTERS = 6
 
 def fits(tile: Tile, product: Product, facts: VectorFacts) -> bool:
     """Whether the tile can do without spills."""
+    if product.dtype in facts.emulated_types:
+        return accumulators(tile) * tile.k_split == 1  # Each call takes the registers back.
     lanes = facts.lanes(product.dtype)
     available = facts.register_count
     if tile.width == 1:
         available = facts.scalar_register_count or available
+        available //= ceil(product.dtype.size / facts.scalar_register_bytes)
     if product.dtype is DType.I32 and _has_scalars(tile):
         available = INTEGER_REGISTERS
     return _registers(tile, product, facts) * ceil(tile.width / lanes) <= available
@@ -61,7 +64,7 @@ def _registers(tile: Tile, product: Product, facts: VectorFacts) -> int:
         operands = tile.rows + 1
     else:
         operands = (held_b if tile.rows > 1 or tile.keeps_b else 1) + 1
-    if not (facts.has_fma and product.dtype.is_float):
+    if not facts.fuses(product.dtype):
         operands += 1
     if product.dtype is DType.I32 and not facts.has_integer_multiply:
         operands += of_b + 3

@@ -100,6 +100,8 @@ def _variants(product: Product, tile: Tile, rules: Rules) -> Iterator[Tile]:
 
 
 def _unrolling(product: Product, tile: Tile, split: int, rules: Rules) -> int:
+    if product.dtype in rules.facts.emulated_types:
+        return 1  # Beside the calls, the loop costs nothing.
     steps, accumulators = ceil(product.k / tile.k_lanes), registers.accumulators(tile)
     if steps * accumulators <= UNROLLED_MULTIPLY_ADDS and steps <= 32:
         return max(steps, 1)

@@ -25,7 +25,7 @@ def compile_build(build: Build) -> tuple[Compiled, ObjectFacts]:
 
     def measure(plans: Plans) -> tuple[Compiled, ObjectFacts]:
         compiled = compile_plans(plans, build.lookups, target, schedules)
-        return compiled, inspect_object(compiled.object_code, target.architecture)
+        return compiled, inspect_object(compiled.object_code, target.triple)
 
     plans = plan_all(kernels, target)
     compiled, facts = measure(plans)
@@ -45,7 +45,7 @@ def refit(kernels: Sequence[Kernel], plans: Plans, measured: ObjectFacts, target
         if not fresh:
             continue
         code = compile_plans(fresh, (), target).object_code
-        measured = inspect_object(code, target.architecture)
+        measured = inspect_object(code, target.triple)
         for kernel in (k for k in spilling if k.symbol in fresh):
             tried[kernel.symbol].add(fresh[kernel.symbol])
             if not _falls_short(kernel, measured, target):
@@ -56,7 +56,7 @@ def refit(kernels: Sequence[Kernel], plans: Plans, measured: ObjectFacts, target
 
 def _falls_short(kernel: Kernel, measured: ObjectFacts, target: Target) -> bool:
     facts, limit = measured.functions[kernel.symbol], stack_limit(kernel.options, target.facts)
-    return facts.inner_loop_spills > 0 or facts.stack_bytes > limit
+    return bool(facts.inner_loop_spills) or facts.stack_bytes > limit
 
 
 def _with_k_steps(kernel: Kernel, k_steps: int | None) -> Kernel:

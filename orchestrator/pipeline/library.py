@@ -5,45 +5,52 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from orchestrator import toolchain
-from orchestrator.program.weights import Blob
-from orchestrator.target.model import Target
+from orchestrator.codegen.formats import format_of
+from orchestrator.program.weights import Blob, OffsetTable
+from orchestrator.target.model import Architecture, Target
 from orchestrator.target.probe import clang_flags
 
-_WEIGHT = """\
-.section .rodata.{symbol},"a",%progbits
-.globl {symbol}
-.hidden {symbol}
-.type {symbol},%object
-.balign 64
-{symbol}:
-.incbin "{file}"
-.size {symbol}, . - {symbol}
-"""
-_NO_EXECUTABLE_STACK = '.section .note.GNU-stack,"",%progbits\n'
-_DATA_FLAGS = ("-std=c99", "-ffreestanding", "-fPIC", "-fdata-sections", "-fno-ident")
+_DATA_FLAGS = ("-std=c99", "-ffreestanding", "-fdata-sections", "-fno-ident")
 
 
-def write_weights(weights: Mapping[str, Blob], target: Target, path: Path) -> None:
+def write_weights(weights: Mapping[str, Blob | OffsetTable], target: Target, path: Path) -> None:
     """The assembler copies the bytes; as IR they would take many times their size in memory.
-    Each has a section of its own, so that a linker drops it with the programs that use it."""
+    A linker drops each with the programs that use it."""
+    object_format = format_of(target.triple)
+    prefix = object_format.symbol_prefix
     with TemporaryDirectory(dir=path.parent) as folder:
         parts = []
         for number, (symbol, blob) in enumerate(weights.items()):
-            Path(folder, f"{number}.bin").write_bytes(blob.content())
-            parts.append(_WEIGHT.format(symbol=symbol, file=f"{number}.bin"))
-        source = "".join([*parts, _NO_EXECUTABLE_STACK])
+            if isinstance(blob, OffsetTable):
+                content = "\n".join(
+                    f".long {entry}"
+                    if isinstance(entry, int)
+                    else f".long {prefix}{entry} - {prefix}{symbol}"
+                    for entry in blob.entries
+                )
+            else:
+                Path(folder, f"{number}.bin").write_bytes(blob.content())
+                content = f'.incbin "{number}.bin"'
+            parts.append(object_format.weight.format(symbol=prefix + symbol, content=content))
+        source = "".join([*parts, object_format.assembly_end])
         _compile(source, "assembler", (), target, Path(folder), f"../{path.name}")
 
 
 def write_metadata(source: str, target: Target, path: Path) -> None:
     """The header that `source` includes must lie beside `path`."""
-    flags = (*_DATA_FLAGS, "-nostdinc", f"-isystem{toolchain.FREESTANDING_HEADERS}")
+    flags = [*_DATA_FLAGS, "-nostdinc", f"-isystem{toolchain.FREESTANDING_HEADERS}"]
+    if target.is_position_independent:
+        flags.append("-fPIC")
+    if target.is_bare_metal and target.architecture is Architecture.ARM:
+        flags.append("-fshort-enums")  # It has no enums, but GNU ld compares the setting.
     _compile(source, "c", flags, target, path.parent, path.name)
+    path.write_bytes(format_of(target.triple).finish(path.read_bytes()))
 
 
-def write_archive(members: Sequence[str], path: Path) -> None:
+def write_archive(members: Sequence[str], target: Target, path: Path) -> None:
     # D leaves out times and owners. The format would otherwise follow the host.
-    toolchain.run("ar", "--format=gnu", "rcsD", path.name, *members, folder=path.parent)
+    kind = format_of(target.triple).archive
+    toolchain.run("ar", f"--format={kind}", "rcsD", path.name, *members, folder=path.parent)
 
 
 def _compile(

@@ -1,11 +1,10 @@
 """Compiles one build, measures its object, and writes its files."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from orchestrator import manifest
-from orchestrator.binary.elf import read_elf
+from orchestrator.binary.formats import read_object
 from orchestrator.bindings.cmake import cmake_package
 from orchestrator.bindings.header import render_cpp_header, render_header, render_metadata
 from orchestrator.bindings.interface import Interface
@@ -20,9 +19,7 @@ from orchestrator.program.model import Program
 from orchestrator.program.profile import clock_symbol
 from orchestrator.program.stored import write_reference
 from orchestrator.recipe.build import Build
-
-# ARM's run-time ABI names these; LLVM calls them only where the CPU lacks the instruction.
-_SOFT_FLOAT_HELPER = re.compile(r"__aeabi_[df](add|r?sub|mul|div|cmp[a-z]+)")
+from orchestrator.target.helpers import abi_helpers
 
 
 def make_build(build: Build, folder: Path) -> Manifest:
@@ -39,7 +36,7 @@ def make_build(build: Build, folder: Path) -> Manifest:
     constant_bytes = facts.constant_bytes + sum(blob.size for blob in compiled.blobs.values())
     if interfaces:
         metadata = (folder / blank.metadata_file).read_bytes()
-        constant_bytes += read_elf(metadata, build.target.architecture).constant_bytes
+        constant_bytes += read_object(metadata, build.target.triple).constant_bytes
     made = blank.model_copy(
         update={
             "code_size_bytes": facts.code_size_bytes,
@@ -95,7 +92,7 @@ def _write_library(
         write_weights(compiled.blobs, build.target, folder / named.weights_file)
         source = render_metadata(build.recipe_name, interfaces)
         write_metadata(source, build.target, folder / named.metadata_file)
-    write_archive(members, folder / named.library_file)
+    write_archive(members, build.target, folder / named.library_file)
     return [*members, named.library_file]
 
 
@@ -112,5 +109,5 @@ def _broken_promises(build: Build, made: Manifest) -> Iterator[str]:
                 )
     clocks = {clock_symbol(each.symbol) for each in made.programs if each.counters is not None}
     for symbol in made.undefined_symbols:
-        if symbol not in clocks and not _SOFT_FLOAT_HELPER.fullmatch(symbol):
+        if symbol not in clocks and symbol not in abi_helpers(build.target):
             yield f"the object depends on {symbol}, which {build.target.name} should not need"

@@ -20,7 +20,9 @@ def blank_manifest(build: Build) -> Manifest:
             features=list(target.features),
             abi=target.abi,
             vector_register_bytes=target.facts.register_bytes,
-            vector_register_count=target.facts.register_count,
+            vector_register_count=target.facts.register_count
+            if target.facts.names_registers
+            else None,
             lanes={dtype.value: target.facts.lanes(dtype) for dtype in DType},
         ),
         code_size_bytes=0,

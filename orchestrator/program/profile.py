@@ -7,8 +7,8 @@ That counter also has their FLOPs. The counters of the others stay as they are, 
 steps that need no code: views, constant steps and steps that no output depends on.
 
 A tick is one of `rdtsc` on x86-64 and of `cntvct_el0` on AArch64. User code may read no counter on
-32-bit ARM. There the object calls `uint64_t <program's symbol>_clock(void)`, which the user
-defines, so that a missing clock is an error when linking. The header declares it on every target.
+32-bit ARM and wasm. There the object calls `uint64_t <program's symbol>_clock(void)`, which the
+user defines, so that a missing clock is an error when linking. Every target's header declares it.
 """
 
 from typing import NamedTuple

@@ -45,3 +45,16 @@ def _pack(array: NDArray[Any], packing: Packing) -> NDArray[Any]:
         places[...] = matrices[:, :, column : column + count * span.size].reshape(shape)
         column += count * span.size
     return packed
+
+
+@dataclass(frozen=True)
+class OffsetTable:
+    """32-bit entries: a number, or how far the data of some symbol lies from the table. The linker
+    works that out, so nothing is relocated when the code is loaded. The table ships beside the
+    weights, because on x86-64 Mach-O LLVM takes such a distance only within one object."""
+
+    entries: tuple[int | str, ...]
+
+    @property
+    def size(self) -> int:
+        return 4 * len(self.entries)

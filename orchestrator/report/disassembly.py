@@ -35,9 +35,12 @@ def print_function(
 
 def _figures(facts: FunctionFacts, target: TargetRecord) -> list[str]:
     undecoded = f" ({facts.undecoded_bytes} undecoded)" if facts.undecoded_bytes else ""
+    sizes = f"{facts.code_size_bytes} bytes of code{undecoded}, {facts.stack_bytes} of stack"
+    if facts.spills is None:
+        return [f"{sizes} in linear memory"]
+    kind = "vector" if target.vector_register_bytes else "floating-point"
     return [
-        f"{facts.code_size_bytes} bytes of code{undecoded}, {facts.stack_bytes} of stack, "
-        f"{facts.vector_registers_used}/{target.vector_register_count} vector registers",
+        f"{sizes}, {facts.vector_registers_used}/{target.vector_register_count} {kind} registers",
         f"{counted(facts.spills, 'spill')}; "
         f"{facts.inner_loop_spills} spills and reloads in innermost loops",
     ]

@@ -26,15 +26,14 @@ def print_catalog(targets: Sequence[Target]) -> None:
     for target in targets:
         facts = target.facts
         lanes = {dtype.value: facts.lanes(dtype) for dtype in DType}
-        rows.append(
-            _row(target.name, target.cpu, facts.register_bytes, facts.register_count, lanes)
-        )
+        registers = facts.register_count if facts.names_registers else None
+        rows.append(_row(target.name, target.cpu, facts.register_bytes, registers, lanes))
     Grid("Targets", _COLUMNS, rows).print()
     Grid("Triples", words("target", "triple"), [(t.name, t.triple) for t in targets]).print()
 
 
 def _row(
-    name: str, cpu: str, vector_bytes: int, registers: int, lanes: Mapping[str, int]
+    name: str, cpu: str, vector_bytes: int, registers: int | None, lanes: Mapping[str, int]
 ) -> tuple[Cell, ...]:
     """Operands are fastest when they are aligned to a whole vector."""
     each_type = "/".join(str(lanes.get(dtype, "-")) for dtype in DType)

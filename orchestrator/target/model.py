@@ -101,6 +101,13 @@ class Target:
         return self.triple.split("-")[2] == "none"
 
     @property
+    def is_position_independent(self) -> bool:
+        """Firmware and wasm modules are linked at fixed addresses, and Windows relocates code."""
+        if self.is_bare_metal:
+            return self.architecture is not Architecture.ARM
+        return self.object_format in (ObjectFormat.ELF, ObjectFormat.MACHO)
+
+    @property
     def is_thumb(self) -> bool:
         """Cortex-M: clang chooses Thumb only for a CPU that runs nothing else."""
         return self.triple.startswith("thumb")

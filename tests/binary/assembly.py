@@ -2,13 +2,12 @@
 
 from orchestrator import toolchain
 from orchestrator.binary.inspect import inspect_object
-from orchestrator.target.model import Architecture
 
 DIALECTS = {
-    "x86": (Architecture.X86_64, "x86_64-linux-gnu", ".intel_syntax noprefix"),
-    "a64": (Architecture.AARCH64, "aarch64-linux-gnu", ""),
-    "a32": (Architecture.ARM, "armv7-linux-gnueabihf", ".fpu neon-vfpv4\n.arm"),
-    "t32": (Architecture.ARM, "armv7-linux-gnueabihf", ".fpu neon-vfpv4\n.thumb"),
+    "x86": ("x86_64-linux-gnu", ".intel_syntax noprefix"),
+    "a64": ("aarch64-linux-gnu", ""),
+    "a32": ("armv7-linux-gnueabihf", ".fpu neon-vfpv4\n.arm"),
+    "t32": ("armv7-linux-gnueabihf", ".fpu neon-vfpv4\n.thumb"),
 }
 
 
@@ -19,10 +18,10 @@ def function(name, body):
 
 
 def assemble(folder, dialect, source):
-    architecture, triple, preamble = DIALECTS[dialect]
+    triple, preamble = DIALECTS[dialect]
     arguments = (f"--target={triple}", "-c", "-x", "assembler", "-o", folder / "f.o", "-")
     toolchain.run("clang", *arguments, source=f"{preamble}\n{source}")
-    return (folder / "f.o").read_bytes(), architecture
+    return (folder / "f.o").read_bytes(), triple
 
 
 def facts_of(folder, dialect, body):

@@ -7,7 +7,6 @@ import pytest
 from orchestrator.binary.inspect import Inspector, inspect_object
 from orchestrator.binary.listing import annotate
 from orchestrator.errors import BuildError
-from orchestrator.target.model import Architecture
 from tests.binary.assembly import DIALECTS, assemble, facts_of, function
 
 
@@ -101,7 +100,7 @@ def test_a_listing_names_loops_and_references(tmp_path):
 def test_what_is_not_this_targets_object_is_refused(tmp_path):
     code, _ = assemble(tmp_path, "a64", function("f", "ret"))
     with pytest.raises(BuildError, match="not an ELF object for x86_64"):
-        inspect_object(code, Architecture.X86_64)
+        inspect_object(code, "x86_64-linux-gnu")
     for damaged in (b"", b"text", code[:100]):
         with pytest.raises(BuildError):
-            inspect_object(damaged, Architecture.AARCH64)
+            inspect_object(damaged, "aarch64-linux-gnu")

@@ -1,12 +1,22 @@
 """The instruction sets, each of which says what its instructions do in the terms of `model`."""
 
 from orchestrator.binary.isa.aarch64 import AARCH64
-from orchestrator.binary.isa.arm import ARM
-from orchestrator.binary.isa.x86_64 import X86_64
-from orchestrator.target.model import Architecture
+from orchestrator.binary.isa.arm import ARM, CORTEX_M
+from orchestrator.binary.isa.model import InstructionSet
+from orchestrator.binary.isa.wasm import WASM32
+from orchestrator.binary.isa.x86_64 import X86_64, X86_64_WINDOWS
+from orchestrator.target.model import Architecture, ObjectFormat
+from orchestrator.target.triple import parse_triple
 
-INSTRUCTION_SETS = {
-    Architecture.X86_64: X86_64,
-    Architecture.AARCH64: AARCH64,
-    Architecture.ARM: ARM,
-}
+
+def instruction_set(triple: str) -> InstructionSet:
+    """With the calling convention of the triple's platform."""
+    match parse_triple(triple)[0].architecture:
+        case Architecture.X86_64:
+            return X86_64_WINDOWS if ObjectFormat.of(triple) is ObjectFormat.COFF else X86_64
+        case Architecture.AARCH64:
+            return AARCH64
+        case Architecture.ARM:
+            return CORTEX_M if triple.startswith("thumb") else ARM
+        case Architecture.WASM32:
+            return WASM32

@@ -4,6 +4,7 @@ import re
 
 import capstone
 
+from orchestrator.binary.isa.decode import Decoder
 from orchestrator.binary.isa.model import (
     Access,
     Branch,
@@ -67,18 +68,21 @@ def _update(mnemonic: str, operands: list[str]) -> Update:
     if shift and isinstance(values[-2], int):
         values[-2:] = [values[-2] << int(shift[1])]
     if mnemonic in ("mov", "movz") and len(values) == 1:
-        return Update(register, Operation.ADD, *values)
+        return Update(register, Operation.ADD, values[0])
+    if mnemonic == "sub" and shift and len(values) == 3:
+        # Windows counts a probed frame in units of 16 bytes.
+        return Update(register, Operation.SUBTRACT, values[0], values[1], int(shift[1]))
     if mnemonic == "movk":
         return Update(register, Operation.INSERT, register, values[0])
     if mnemonic in _ARITHMETIC and len(values) == 2:
-        return Update(register, _ARITHMETIC[mnemonic], *values)
+        return Update(register, _ARITHMETIC[mnemonic], values[0], values[1])
     return Update(register)
 
 
+_MODES = {Content.CODE: (capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)}
+
 AARCH64 = InstructionSet(
-    modes={Content.CODE: (capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)},
-    effect=_effect,
-    length=lambda code, content: 4,
+    lines=Decoder(_MODES, _effect, length=lambda code, content: 4).lines,
     callee_saved=frozenset({*(f"x{n}" for n in range(19, 31)), *(f"v{n}" for n in range(8, 16))}),
     frame_pointers=frozenset({"x29"}),
     stack_alignment=16,

@@ -1,9 +1,15 @@
-"""A32 and Thumb-2, under AAPCS. The s and d registers count as the q registers that hold them."""
+"""A32 and Thumb-2, under AAPCS.
+
+The s and d registers count as the q registers that hold them. Cortex-M has no q registers, and
+there each s register counts.
+"""
 
 import re
+from dataclasses import replace
 
 import capstone
 
+from orchestrator.binary.isa.decode import Decoder
 from orchestrator.binary.isa.model import (
     STACK_POINTER,
     Access,
@@ -116,14 +122,34 @@ def _length(code: bytes, content: Content) -> int:
     return 2 if is_narrow else 4
 
 
+def _cortex_m_effect(mnemonic: str, text: str) -> Effect:
+    effect = _effect(mnemonic, text)
+    singles = {
+        f"v{single}"
+        for size, n in re.findall(r"\b([sd])(\d+)\b", text)
+        for single in ([n] if size == "s" else [2 * int(n), 2 * int(n) + 1])
+    }
+    access = effect.access
+    if access and access.stored and singles:
+        access = access._replace(stored=frozenset(singles))
+    core = frozenset(name for name in effect.registers if not name.startswith("v"))
+    return effect._replace(registers=core | singles, access=access)
+
+
+_MODES = {
+    Content.CODE: (capstone.CS_ARCH_ARM, capstone.CS_MODE_ARM | capstone.CS_MODE_V8),
+    Content.THUMB: (capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_V8),
+}
+_SAVED_CORE = frozenset({*(f"r{n}" for n in range(4, 12)), "lr"})
+
 ARM = InstructionSet(
-    modes={
-        Content.CODE: (capstone.CS_ARCH_ARM, capstone.CS_MODE_ARM | capstone.CS_MODE_V8),
-        Content.THUMB: (capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_V8),
-    },
-    effect=_effect,
-    length=_length,
-    callee_saved=frozenset({*(f"r{n}" for n in range(4, 12)), "lr", "v4", "v5", "v6", "v7"}),
+    lines=Decoder(_MODES, _effect, _length).lines,
+    callee_saved=_SAVED_CORE | {"v4", "v5", "v6", "v7"},
     frame_pointers=frozenset({"r7", "r11"}),
     stack_alignment=8,
+)
+CORTEX_M = replace(
+    ARM,
+    lines=Decoder(_MODES, _cortex_m_effect, _length).lines,
+    callee_saved=_SAVED_CORE | {f"v{n}" for n in range(16, 32)},
 )

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from orchestrator.binary.objects import Content
+from orchestrator.binary.objects import Function
 
+DATA = ".word"
+UNDECODED = ".byte"
 STACK_POINTER = "sp"
 Value = str | int
 """A register, by the name of the whole of it, or an immediate."""
@@ -40,6 +42,8 @@ class Update(NamedTuple):
     operation: Operation = Operation.UNKNOWN
     left: Value = 0
     right: Value = 0
+    shift: int = 0
+    """How far `right` is shifted left when it is subtracted."""
 
 
 class Access(NamedTuple):
@@ -61,19 +65,23 @@ class Effect(NamedTuple):
     branch: Branch | None = None
 
 
+class Line(NamedTuple):
+    offset: int
+    size: int
+    mnemonic: str
+    operands: str
+    effect: Effect = Effect()
+
+
 @dataclass(frozen=True)
 class InstructionSet:
-    modes: Mapping[Content, tuple[int, int]]
-    """capstone's architecture and mode."""
-    effect: Callable[[str, str], Effect]
-    """Of a mnemonic and its operands, as capstone prints them."""
-    length: Callable[[bytes, Content], int]
-    """Of an instruction that capstone does not know."""
+    lines: Callable[[Function], list[Line]]
     callee_saved: frozenset[str]
     frame_pointers: frozenset[str]
     stack_alignment: int
     return_address_bytes: int = 0
     """What a call pushes."""
+    has_registers: bool = True
 
 
 def split_operands(text: str) -> list[str]:

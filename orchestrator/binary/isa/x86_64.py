@@ -1,9 +1,11 @@
-"""x86-64 in Intel syntax, under the System V ABI."""
+"""x86-64 in Intel syntax, under the System V ABI or Microsoft's."""
 
 import re
+from dataclasses import replace
 
 import capstone
 
+from orchestrator.binary.isa.decode import Decoder
 from orchestrator.binary.isa.model import (
     STACK_POINTER,
     Access,
@@ -96,11 +98,14 @@ def _length(code: bytes, _: Content) -> int:
 
 
 X86_64 = InstructionSet(
-    modes={Content.CODE: (capstone.CS_ARCH_X86, capstone.CS_MODE_64)},
-    effect=_effect,
-    length=_length,
+    lines=Decoder(
+        {Content.CODE: (capstone.CS_ARCH_X86, capstone.CS_MODE_64)}, _effect, _length
+    ).lines,
     callee_saved=frozenset({"bx", "bp", "r12", "r13", "r14", "r15"}),
     frame_pointers=frozenset({"bp"}),
     stack_alignment=16,
     return_address_bytes=8,
+)
+X86_64_WINDOWS = replace(
+    X86_64, callee_saved=X86_64.callee_saved | {"si", "di", *(f"v{n}" for n in range(6, 16))}
 )

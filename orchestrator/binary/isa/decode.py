@@ -1,32 +1,28 @@
 """A function's bytes as lines: every byte is in an instruction, is data, or is undecoded."""
 
 import functools
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
 
 import capstone
 
-from orchestrator.binary.isa.model import Effect, InstructionSet
-from orchestrator.binary.objects import Function, Run
+from orchestrator.binary.isa.model import DATA, UNDECODED, Effect, Line
+from orchestrator.binary.objects import Content, Function, Run
 
-DATA = ".word"
-UNDECODED = ".byte"
 _WINDOW_BYTES = 1 << 16
 
 
-class Line(NamedTuple):
-    offset: int
-    size: int
-    mnemonic: str
-    operands: str
-    effect: Effect = Effect()
-
-
 class Decoder:
-    def __init__(self, isa: InstructionSet) -> None:
-        self._isa = isa
-        self._effect = functools.lru_cache(1 << 16)(isa.effect)
-        self._engines = {content: capstone.Cs(*mode) for content, mode in isa.modes.items()}
+    def __init__(
+        self,
+        modes: Mapping[Content, tuple[int, int]],
+        effect: Callable[[str, str], Effect],
+        length: Callable[[bytes, Content], int],
+    ) -> None:
+        """`modes` has capstone's architecture and mode, `effect` takes a mnemonic and operands as
+        capstone prints them, and `length` measures an instruction that capstone does not know."""
+        self._length = length
+        self._effect = functools.lru_cache(1 << 16)(effect)
+        self._engines = {content: capstone.Cs(*mode) for content, mode in modes.items()}
 
     def lines(self, function: Function) -> list[Line]:
         return [
@@ -44,7 +40,7 @@ class Decoder:
                 yield Line(offset, size, mnemonic, operands, self._effect(mnemonic, operands))
                 done += size
             if done == start:
-                unknown = window[: self._isa.length(window, run.content)]
+                unknown = window[: self._length(window, run.content)]
                 listed = ", ".join(f"{byte:#04x}" for byte in unknown)
                 yield Line(run.offset + done, len(unknown), UNDECODED, listed)
                 done += len(unknown)

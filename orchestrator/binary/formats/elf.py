@@ -6,10 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
-import lief
 from lief import ELF
 
-from orchestrator.binary.objects import Content, Function, ObjectFile, Run
+from orchestrator.binary.objects import Content, Function, ObjectFile, Run, references_between
 from orchestrator.errors import BuildError
 from orchestrator.target.model import Architecture
 
@@ -23,7 +22,6 @@ _MAPPING = {"$a": Content.CODE, "$x": Content.CODE, "$t": Content.THUMB, "$d": C
 
 
 def read_elf(code: bytes, architecture: Architecture) -> ObjectFile:
-    lief.logging.disable()
     binary = ELF.parse(io.BytesIO(code))  # Its parts are only valid while it lives.
     if binary is None or binary.header.machine_type != _MACHINES[architecture]:
         raise BuildError(f"not an ELF object for {architecture}")
@@ -79,12 +77,11 @@ def _functions(
             raise BuildError(f"the object is damaged: {named[0].name!s} ends outside its section")
         first = bisect_left(starts, start + 1)
         cuts = [start, *starts[first : bisect_left(starts, end)], end]
-        inside = slice(bisect_left(references, (start,)), bisect_left(references, (end,)))
         yield Function(
             symbols=tuple(str(symbol.name) for symbol in named),
             runs=tuple(
                 Run(low - start, marks.get(starts[mark], Content.CODE), content[low:high])
                 for mark, (low, high) in enumerate(pairwise(cuts), first - 1)
             ),
-            references={address - start: name for address, name in references[inside]},
+            references=references_between(references, start, end),
         )

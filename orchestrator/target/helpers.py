@@ -1,0 +1,32 @@
+"""What a target's ABI makes an object ask of the user's toolchain."""
+
+from orchestrator.dtypes import DType
+from orchestrator.target.model import Architecture, ObjectFormat, Target
+
+_DOUBLE_ARITHMETIC = frozenset(
+    f"__aeabi_d{operation}"
+    for operation in (
+        "add",
+        "sub",
+        "mul",
+        "div",
+        "cmpeq",
+        "cmplt",
+        "cmple",
+        "cmpge",
+        "cmpgt",
+        "cmpun",
+    )
+)
+
+
+def abi_helpers(target: Target) -> frozenset[str]:
+    """The only symbols that an object may leave undefined, a profile's clock aside."""
+    if target.object_format is ObjectFormat.WASM:
+        return frozenset({"__stack_pointer"})  # The linker itself defines it.
+    if target.object_format is ObjectFormat.COFF:
+        if target.triple.endswith("-msvc"):
+            return frozenset({"_fltused", "__chkstk"})
+        is_x86 = target.architecture is Architecture.X86_64
+        return frozenset({"___chkstk_ms" if is_x86 else "__chkstk"})
+    return _DOUBLE_ARITHMETIC if DType.F64 in target.facts.emulated_types else frozenset()
