@@ -22,6 +22,7 @@ def build(
     ] = False,
     runner: flags.RunnerFlag = flags.Runner.AUTO,
     image: flags.Image = None,
+    run_with: flags.RunWith = None,
     require_verified: flags.RequireVerified = False,
     as_json: flags.Json = False,
 ) -> None:
@@ -34,12 +35,12 @@ def build(
     from orchestrator.cli.outcome import conclude
     from orchestrator.pipeline.cache.store import Store, cache_folder, cache_limit_bytes
     from orchestrator.recipe.request import Selection, find_recipes
-    from orchestrator.verify.choice import RunnerChoice
+    from orchestrator.verify.choice import choose_runner
 
     selection = Selection(
         all_targets, tuple(targets or ()), tuple(option_sets or ()), tuple(only or ())
     )
-    choice = None if no_verify else RunnerChoice(runner.value, image)
+    choice = None if no_verify else choose_runner(runner.value, image, run_with)
     request = (find_recipes(recipes or []), selection, out, choice)
     store = None if no_cache else Store(cache_folder(), cache_limit_bytes())
     manifests = (store and from_cache_alone(*request, store)) or from_recipes(*request, jobs, store)

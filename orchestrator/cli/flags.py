@@ -43,6 +43,14 @@ Image = Annotated[
     str | None,
     typer.Option("--image", metavar="NAME", help="The image for the docker runner."),
 ]
+RunWith = Annotated[
+    str | None,
+    typer.Option(
+        "--run-with",
+        metavar="COMMAND",
+        help="Run the test driver through this, such as 'sde64 --'.",
+    ),
+]
 RequireVerified = Annotated[
     bool, typer.Option("--require-verified", help="Fail if a build was not run.")
 ]

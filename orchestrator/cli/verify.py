@@ -15,6 +15,7 @@ def verify(
     jobs: flags.Jobs = None,
     runner: flags.RunnerFlag = flags.Runner.AUTO,
     image: flags.Image = None,
+    run_with: flags.RunWith = None,
     require_verified: flags.RequireVerified = False,
     as_json: flags.Json = False,
 ) -> None:
@@ -22,9 +23,9 @@ def verify(
     from orchestrator.cli.outcome import conclude, gather
     from orchestrator.manifest import find_builds
     from orchestrator.pipeline.run import run_verifications
-    from orchestrator.verify.choice import RunnerChoice
+    from orchestrator.verify.choice import choose_runner
 
     folders = find_builds(root)
-    choice = RunnerChoice(runner.value, image)
+    choice = choose_runner(runner.value, image, run_with)
     manifests = gather(run_verifications(folders, choice, jobs), len(folders))
     conclude(manifests, as_json, require_verified)

@@ -1,6 +1,10 @@
 """Which runner the user asked for."""
 
+import shlex
+import shutil
 from dataclasses import dataclass
+
+from orchestrator.errors import UsageError
 
 AUTO = "auto"
 
@@ -10,3 +14,25 @@ class RunnerChoice:
     runner: str = AUTO
     image: str | None = None
     """For the docker runner, in place of the image that orch makes."""
+    command: tuple[str, ...] = ()
+    """What runs the driver, in place of any runner."""
+
+
+def choose_runner(runner: str, image: str | None, run_with: str | None) -> RunnerChoice:
+    """From the flags. `run_with` is split as a shell would split it, but no shell sees it."""
+    if run_with is None:
+        return RunnerChoice(runner, image)
+    if runner != AUTO or image:
+        raise UsageError("--run-with takes the place of --runner and --image; leave those out")
+    try:
+        command = shlex.split(run_with)
+    except ValueError as error:
+        raise UsageError(f"cannot split --run-with into words: {str(error).lower()}") from None
+    if not command:
+        raise UsageError("--run-with is empty; give a command, such as 'sde64 --'")
+    if not shutil.which(command[0]):
+        raise UsageError(
+            f"--run-with: {command[0]!r} is not a program on the PATH, nor the path of an "
+            "executable file; no shell runs the command, so put pipes and variables in a script"
+        )
+    return RunnerChoice(command=tuple(command))

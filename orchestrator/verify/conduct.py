@@ -1,24 +1,10 @@
 """What every call must do, whatever it computes: return, and keep to what is its own."""
 
-from orchestrator.target.model import Architecture
+from orchestrator.verify.conventions import Convention
 from orchestrator.verify.protocol import CallReport, Case, Ending, Report
 
 _GUARD_BYTES = 1 << 20
 
-# In the order of each trampoline. On ARM, a d register takes two words.
-_SAVED_REGISTERS = {
-    Architecture.X86_64: ["rsp", "rbx", "rbp", "r12", "r13", "r14", "r15"],
-    Architecture.AARCH64: [
-        "sp",
-        *(f"x{n}" for n in range(19, 30)),
-        *(f"d{n}" for n in range(8, 16)),
-    ],
-    Architecture.ARM: [
-        "sp",
-        *(f"r{n}" for n in range(4, 12)),
-        *(f"d{n // 2}" for n in range(16, 32)),
-    ],
-}
 _ENDINGS = {
     Ending.ILLEGAL_INSTRUCTION: "ran an illegal instruction",
     Ending.TRAP: "ran into a trap",
@@ -29,7 +15,7 @@ _ENDINGS = {
 }
 
 
-def misconduct(case: Case, report: Report, architecture: Architecture) -> str | None:
+def misconduct(case: Case, report: Report, convention: Convention) -> str | None:
     if report.ending is Ending.MEMORY_FAULT:
         return _memory_fault(case, report)
     if report.ending is not Ending.RETURNED:
@@ -38,7 +24,7 @@ def misconduct(case: Case, report: Report, architecture: Architecture) -> str | 
         if buffer.stray_write:
             return f"wrote {_beside_a_buffer(case, report, buffer.stray_write)}"
     for call in report.calls:
-        if breach := _convention_breach(call, architecture):
+        if breach := _convention_breach(call, convention):
             return breach
     used = report.calls[-1].stack_bytes
     if case.stack_bytes is not None and used > case.stack_bytes:
@@ -46,8 +32,8 @@ def misconduct(case: Case, report: Report, architecture: Architecture) -> str | 
     return None
 
 
-def _convention_breach(call: CallReport, architecture: Architecture) -> str | None:
-    names = _SAVED_REGISTERS[architecture]
+def _convention_breach(call: CallReport, convention: Convention) -> str | None:
+    names = convention.saved_words
     if lost := [name for bit, name in enumerate(names) if call.lost_registers >> bit & 1]:
         return f"did not preserve {', '.join(dict.fromkeys(lost))}"
     return "wrote to its caller's stack frame" if call.wrote_callers_frame else None

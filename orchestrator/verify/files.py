@@ -1,6 +1,7 @@
 """Whether a build's files are the ones that its manifest describes."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -31,10 +32,18 @@ def read_files(folder: Path, manifest: Manifest) -> tuple[dict[str, bytes], list
         if hashlib.sha256(contents[name]).hexdigest() != manifest.files.get(name):
             differences.append(f"{name} differs from the manifest")
     for name in (code, manifest.weights_file, manifest.metadata_file):
-        if name in contents and memoryview(contents[name]) not in _members(contents[library]):
+        if name in contents and not _holds(contents[library], contents[name]):
             differences.append(f"{name} is not the object in {library}")
     needed = (name for name in contents if name == library or name.startswith(_REFERENCE))
     return {name: contents[name] for name in needed}, differences
+
+
+def _holds(archive: bytes, code: bytes) -> bool:
+    """Apple's archives count the newlines that pad a member to 8 bytes as part of it."""
+    return any(
+        member[: len(code)] == code and member[len(code) :] in (b"", b"\n" * (-len(code) % 8))
+        for member in _members(archive)
+    )
 
 
 def _members(archive: bytes) -> Iterator[memoryview]:
@@ -42,5 +51,7 @@ def _members(archive: bytes) -> Iterator[memoryview]:
     start = 8 + 60
     while (digits := archive[start - 12 : start - 2].strip()).isdigit():
         size = int(digits)
-        yield memoryview(archive)[start : start + size]
+        # In Apple's archives the header gives the name's length, and the name leads the member.
+        name = re.match(rb"#1/(\d+)", archive[start - 60 : start - 44])
+        yield memoryview(archive)[start + (int(name[1]) if name else 0) : start + size]
         start += size + size % 2 + 60

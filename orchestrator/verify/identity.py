@@ -25,7 +25,7 @@ _CPU_FACTS = r"(?m)^(?:vendor_id|model|flags|Features|CPU (?:implementer|part|va
 def runner_identity(runner: str, architecture: str, choice: RunnerChoice) -> str | None:
     """None where it cannot be known, as for a user's own command. The embedded runner's is the
     versions of Python packages, which are the caller's to compare."""
-    if runner not in ("native", "qemu", "embedded", "docker"):
+    if choice.command:
         return None
     try:
         qemu = None if runner == "native" else _qemu(architecture)

@@ -1,8 +1,9 @@
 """The two streams between the host and driver/driver.c. Every number is 8 bytes, little-endian.
 
 cases    for each case: a header, its calls, its buffers' descriptions, their content
-results  a greeting and each function's address; then for each case: a report, one for each
-         buffer, one for each call that returned and, if all did, the buffers' content
+results  a greeting, the driver's token and each function's address; then for each case: a
+         report, one for each buffer, one for each call that returned and, if all did, the
+         buffers' content
 """
 
 import struct
@@ -10,7 +11,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import BinaryIO, NamedTuple
 
-GREETING = b"orchdrv1"
+GREETING = b"orchdrv2"
+_MAX_BANNER_BYTES = 1 << 16
 _AT_END = 2**64 - 1
 _MAX_MILLISECONDS = 2**31
 
@@ -100,10 +102,14 @@ def write_case(stream: BinaryIO, case: Case, group: int, seconds: float) -> None
     stream.writelines(buffer.content for buffer in case.buffers)
 
 
-def read_addresses(stream: BinaryIO, function_count: int) -> tuple[int, ...]:
-    if _read(stream, len(GREETING)) != GREETING:
+def read_greeting(stream: BinaryIO, function_count: int) -> tuple[int, tuple[int, ...]]:
+    """The token and the addresses. A user's command may have printed something first."""
+    start = stream.read(_MAX_BANNER_BYTES).find(GREETING)
+    if start < 0:
         raise BrokenResultsError
-    return _read_words(stream, function_count)
+    stream.seek(start + len(GREETING))
+    [token] = _read_words(stream, 1)
+    return token, _read_words(stream, function_count)
 
 
 def read_report(stream: BinaryIO, case: Case) -> Report:

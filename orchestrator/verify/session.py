@@ -8,6 +8,9 @@ from orchestrator.manifest import Status, Verification
 from orchestrator.target.model import Target
 from orchestrator.verify import protocol
 from orchestrator.verify.conduct import misconduct
+from orchestrator.verify.conventions import convention_of
+from orchestrator.verify.link import describe_link
+from orchestrator.verify.link.parts import Driver
 from orchestrator.verify.runners.base import CannotRunError, Job, Runner
 from orchestrator.verify.trial import Subject
 
@@ -15,30 +18,39 @@ _SECONDS_FOR_ANY_CASE = 1.0
 _SECONDS_TO_START = 60.0
 _BUSY_MACHINE_FACTOR = 4
 """The driver's timers count CPU time; the deadline is on the clock."""
+_SOFT_FLOAT_FACTOR = 16
 
 
 def run_subjects(
-    runner: Runner, target: Target, driver: Path, function_count: int, subjects: Sequence[Subject]
+    runner: Runner, driver: Driver, subjects: Sequence[Subject]
 ) -> dict[str, Verification]:
     """Verdicts by symbol."""
-    job = _write_job(runner, target, driver, subjects)
+    note = "; ".join(filter(None, (describe_link(driver), runner.note))) or None
+
+    def verdict(finding: str | None) -> Verification:
+        status = Status.FAILED if finding else Status.PASSED
+        return Verification(status=status, runner=runner.name, reason=finding, note=note)
+
+    job = _write_job(runner, driver.target, driver.path, subjects)
     last_words = runner.run(job)
     with job.results.open("rb") as results:
         try:
-            addresses = protocol.read_addresses(results, function_count)
+            token, addresses = protocol.read_greeting(results, len(driver.symbols))
         except protocol.BrokenResultsError:
             raise CannotRunError(f"the driver did not start: {last_words}") from None
+        if token != driver.token:
+            raise CannotRunError("the results are from another driver, perhaps an earlier copy")
         unreached = Verification(
             status=Status.NOT_RUN, reason="the driver stopped at an earlier function"
         )
         verdicts = dict.fromkeys((subject.symbol for subject in subjects), unreached)
         for subject in subjects:
             try:
-                finding = _first_finding(subject, results, addresses, target)
+                finding = _first_finding(subject, results, addresses, driver.target)
             except protocol.BrokenResultsError:
-                verdicts[subject.symbol] = _verdict(runner, f"the driver stopped: {last_words}")
+                verdicts[subject.symbol] = verdict(f"the driver stopped: {last_words}")
                 break
-            verdicts[subject.symbol] = _verdict(runner, finding)
+            verdicts[subject.symbol] = verdict(finding)
             if subject.gap and not finding:
                 verdicts[subject.symbol] = Verification(status=Status.NOT_RUN, reason=subject.gap)
     return verdicts
@@ -46,12 +58,13 @@ def run_subjects(
 
 def _write_job(runner: Runner, target: Target, driver: Path, subjects: Sequence[Subject]) -> Job:
     cases, seconds, largest = driver.with_name("cases"), 0.0, 0
+    rate = runner.least_work_per_second / (_SOFT_FLOAT_FACTOR if target.facts.emulated_types else 1)
     with cases.open("wb") as stream:
         for group, subject in enumerate(subjects):
             # The first hang ends a subject, so only one case can use up its flat allowance.
             seconds += _SECONDS_FOR_ANY_CASE
             for trial in subject.trials():
-                working = trial.case.work / runner.least_work_per_second
+                working = trial.case.work / rate
                 protocol.write_case(stream, trial.case, group, _SECONDS_FOR_ANY_CASE + working)
                 seconds += working
                 largest = max(largest, sum(len(buffer.content) for buffer in trial.case.buffers))
@@ -66,12 +79,7 @@ def _first_finding(
     for trial in subject.trials():
         report = protocol.read_report(results, trial.case)
         if first is None:
-            finding = misconduct(trial.case, report, target.architecture)
+            finding = misconduct(trial.case, report, convention_of(target))
             if finding := finding or trial.wrong_answer(report, addresses):
                 first = f"{finding} ({trial.description})"
     return first
-
-
-def _verdict(runner: Runner, finding: str | None) -> Verification:
-    status = Status.FAILED if finding else Status.PASSED
-    return Verification(status=status, runner=runner.name, reason=finding)

@@ -1,7 +1,7 @@
 """All that a build's manifest says can be called."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 
 from orchestrator.errors import BuildError
@@ -22,9 +22,7 @@ def list_subjects(
     symbols = [name for k, spec in kernels.values() for name in kernel_symbols(k.symbol, spec)]
     symbols += [lookup.symbol for lookup in manifest.lookups]
     symbols += [program.symbol for program in manifest.programs]
-    for symbol in symbols:
-        if not re.fullmatch(r"[A-Za-z_]\w*", symbol, re.ASCII):
-            raise BuildError(f"the manifest's symbol {symbol!r} is not a C identifier")
+    require_identifiers(symbols)
     functions = {symbol: index for index, symbol in enumerate(symbols)}
 
     subjects = [
@@ -42,6 +40,13 @@ def list_subjects(
         graph = load_reference(program.name, files)
         subjects.append(program_subject(program, graph, functions[program.symbol]))
     return symbols, subjects
+
+
+def require_identifiers(symbols: Iterable[str]) -> None:
+    """They become part of the driver's source."""
+    for symbol in symbols:
+        if not re.fullmatch(r"[A-Za-z_]\w*", symbol, re.ASCII):
+            raise BuildError(f"the manifest's symbol {symbol!r} is not a C identifier")
 
 
 def _spec(kernel: KernelRecord) -> Spec:

@@ -4,19 +4,18 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from orchestrator.errors import BuildError, OrchError
+from orchestrator.errors import OrchError
 from orchestrator.manifest import Manifest, Status, Verification
 from orchestrator.program.profile import clock_symbol
 from orchestrator.target import probe
-from orchestrator.target.model import Target
-from orchestrator.toolchain import ToolError
 from orchestrator.verify.choice import RunnerChoice
 from orchestrator.verify.files import read_files
 from orchestrator.verify.link import link_driver
+from orchestrator.verify.link.parts import Driver
 from orchestrator.verify.runners.base import CannotRunError
 from orchestrator.verify.runners.registry import candidates
 from orchestrator.verify.session import run_subjects
-from orchestrator.verify.subjects import list_subjects
+from orchestrator.verify.subjects import list_subjects, require_identifiers
 
 
 def verify_folder(folder: Path, manifest: Manifest, choice: RunnerChoice) -> Manifest:
@@ -53,36 +52,23 @@ def _run_library(
         record.name, record.triple, record.cpu, tuple(record.features), record.abi
     )
     symbols, subjects = list_subjects(manifest, files, target.architecture.pointer_bytes)
+    clocks = [clock_symbol(each.symbol) for each in manifest.programs if each.counters is not None]
+    helpers = [symbol for symbol in manifest.undefined_symbols if symbol not in clocks]
+    require_identifiers(helpers)
     obstacles = []
     try:
         with tempfile.TemporaryDirectory(prefix="orch-verify-") as scratch:
-            driver = Path(scratch, "driver")
-            _link(files[manifest.library_file], symbols, target, driver, manifest)
+            driver = Driver(target, Path(scratch, "driver"), symbols, clocks, helpers)
+            link_driver(driver, files[manifest.library_file])
             for runner in candidates(choice):
                 try:
                     runner.check(target)
-                    return run_subjects(runner, target, driver, len(symbols), subjects)
+                    return run_subjects(runner, driver, subjects)
                 except CannotRunError as error:
                     obstacles.append(f"{runner.name}: {error}")
     except OSError as error:
         obstacles.append(f"cannot work in the temporary folder: {error.strerror}")
     raise CannotRunError("; ".join(obstacles))
-
-
-def _link(
-    library: bytes, symbols: Sequence[str], target: Target, driver: Path, manifest: Manifest
-) -> None:
-    clocks = [clock_symbol(each.symbol) for each in manifest.programs if each.counters is not None]
-    helpers = [symbol for symbol in manifest.undefined_symbols if symbol not in clocks]
-    try:
-        link_driver(library, symbols, clocks, target, driver)
-    except ToolError as error:
-        if any(f"undefined symbol: {helper}\n" in error.output for helper in helpers):
-            needed = ", ".join(helpers)
-            raise CannotRunError(f"the library needs {needed}, which the driver lacks") from error
-        lines = error.output.splitlines()
-        cause = next((line for line in lines if "error:" in line), error.output.strip())
-        raise BuildError(f"the library does not link: {cause}") from error
 
 
 def _summary(verdicts: Mapping[str, Verification]) -> Verification:

@@ -1,6 +1,11 @@
 /* AArch64: the AAPCS64 calling convention, and Linux's system calls. */
 
-enum { REGISTER_ARGUMENTS = 8, STACK_ALIGNMENT = 16, RETURN_ADDRESS_WORDS = 0, SAVED_WORDS = 19 };
+enum { REGISTER_ARGUMENTS = 8, STACK_ALIGNMENT = 16, RETURN_ADDRESS_WORDS = 0, SHADOW_WORDS = 0 };
+#ifdef RESERVED_X18
+enum { SAVED_WORDS = 20 };
+#else
+enum { SAVED_WORDS = 19 };
+#endif
 enum {
     SYS_OPENAT = 56, SYS_READ = 63, SYS_WRITE = 64, SYS_EXIT = 94, SYS_SETITIMER = 103,
     SYS_SIGALTSTACK = 132, SYS_SIGACTION = 134, SYS_SIGPROCMASK = 135, SYS_MUNMAP = 215,
@@ -40,6 +45,11 @@ __asm__(
     "        str \\name, [x11], 8\n"
     "        fmov \\name, x10\n"
     "    .endr\n"
+#ifdef RESERVED_X18
+    "    ldr x10, [x11]\n"
+    "    str x18, [x11]\n"
+    "    mov x18, x10\n"
+#endif
     ".endm\n"
 
     "__orch_trampoline:\n"

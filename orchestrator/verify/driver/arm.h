@@ -1,6 +1,7 @@
-/* 32-bit ARM: the AAPCS calling convention, and Linux's system calls. */
+/* 32-bit ARM and Thumb-2: the AAPCS calling convention, and Linux's system calls. */
 
 enum { REGISTER_ARGUMENTS = 4, STACK_ALIGNMENT = 8, RETURN_ADDRESS_WORDS = 0, SAVED_WORDS = 24 };
+enum { SHADOW_WORDS = 0 };
 enum {
     SYS_READ = 3, SYS_WRITE = 4, SYS_MUNMAP = 91, SYS_SETITIMER = 104, SYS_MPROTECT = 125,
     SYS_SIGACTION = 174, SYS_SIGPROCMASK = 175, SYS_SIGALTSTACK = 186, SYS_MMAP = 192,

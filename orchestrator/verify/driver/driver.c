@@ -16,12 +16,14 @@ typedef __UINT64_TYPE__ Word;
 #include "aarch64.h"
 #elif defined __arm__
 #include "arm.h"
+#elif defined __wasm32__
+#include "wasm32.h"
 #endif
 #include "linux.h"
 
 enum { RETURNED = 0, SKIPPED = 255, MAX_BUFFERS = 1024, GUARD_BYTES = 1 << 20 };
 enum { SPARE_STACK_BYTES = 3072, CALLER_FRAME_BYTES = 256 };
-#define GREETING 0x317672646863726full /* "orchdrv1" */
+#define GREETING 0x327672646863726full /* "orchdrv2"; TOKEN follows it */
 #define STACK_PAINT ((uintptr_t)0xfff5c3a5fff5c3a5ull)
 #define AT_END ((Word)-1)
 
@@ -39,11 +41,11 @@ typedef struct { char *start; size_t size; } Region;
 /* All that the trampoline touches. It can trust no register after the call, so this is global. */
 struct {
     uintptr_t function, stack_pointer, stack_pointer_after, own_stack_pointer, result;
-    uintptr_t unused, arguments[8], saved[SAVED_WORDS];
+    uintptr_t argument_count, arguments[8], saved[SAVED_WORDS];
 } __orch_frame;
 void __orch_trampoline(void);
 
-extern const uintptr_t __orch_functions[], __orch_function_count;
+extern const uintptr_t __orch_functions[]; /* ends with 0 */
 
 static size_t page_bytes;
 static Case current;
@@ -121,7 +123,8 @@ static void run_call(const Call *call, CallReport *out) {
     for (uintptr_t *at = bottom; at < top; at++) *at = STACK_PAINT;
 
     /* A function that realigns its frame uses more stack from some starting points than others. */
-    size_t stacked = call->count > REGISTER_ARGUMENTS ? call->count - REGISTER_ARGUMENTS : 0;
+    size_t stacked = SHADOW_WORDS;
+    if (call->count > REGISTER_ARGUMENTS) stacked += call->count - REGISTER_ARGUMENTS;
     uintptr_t lowest = (uintptr_t)(top - stacked) - CALLER_FRAME_BYTES;
     uintptr_t *entry = (uintptr_t *)((lowest & -64) - (turn++ * STACK_ALIGNMENT & 63));
     for (size_t i = 0; i < call->count; i++) {
@@ -129,9 +132,10 @@ static void run_call(const Call *call, CallReport *out) {
         uintptr_t value =
             argument->is_buffer ? (uintptr_t)address_of(argument->value) : argument->value;
         if (i < REGISTER_ARGUMENTS) __orch_frame.arguments[i] = value;
-        else entry[i - REGISTER_ARGUMENTS] = value;
+        else entry[SHADOW_WORDS + i - REGISTER_ARGUMENTS] = value;
     }
     for (int i = 0; i < SAVED_WORDS; i++) __orch_frame.saved[i] = sentinel(i);
+    __orch_frame.argument_count = call->count;
     __orch_frame.function = __orch_functions[call->function];
     report.stack_pointer = __orch_frame.stack_pointer = (uintptr_t)entry;
 
@@ -199,10 +203,10 @@ static void on_signal(int number, const SignalInfo *info) {
 _Noreturn void __orch_main(uintptr_t *initial_stack) {
     page_bytes = start_process(initial_stack);
     catch_signals(on_signal);
-    Word word = GREETING;
-    send(&word, sizeof word);
-    for (uintptr_t i = 0; i < __orch_function_count; i++) {
-        word = __orch_functions[i];
+    static const Word greeting[] = {GREETING, TOKEN};
+    send(greeting, sizeof greeting);
+    for (const uintptr_t *function = __orch_functions; *function; function++) {
+        Word word = *function;
         send(&word, sizeof word);
     }
     serve();

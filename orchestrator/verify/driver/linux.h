@@ -1,4 +1,4 @@
-/* What the driver needs of Linux. runners/emulator.py answers the same system calls. */
+/* What the driver needs of Linux. runners/linux.py answers the same system calls. */
 
 typedef struct { int number, error, code; uintptr_t address; } SignalInfo;
 

@@ -1,6 +1,16 @@
-/* x86-64: the System V calling convention, and Linux's system calls. */
+/* x86-64: the System V or the Windows calling convention, and Linux's system calls. */
 
-enum { REGISTER_ARGUMENTS = 6, STACK_ALIGNMENT = 16, RETURN_ADDRESS_WORDS = 1, SAVED_WORDS = 6 };
+/* The shadow words lie above the return address, and are the callee's to write. */
+#ifdef WINDOWS_CONVENTION
+enum { REGISTER_ARGUMENTS = 4, SHADOW_WORDS = 4, SAVED_WORDS = 28 };
+#define ARGUMENT_REGISTERS "rcx, rdx, r8, r9"
+#define SAVED_REGISTERS "rbx, rbp, r12, r13, r14, r15, rsi, rdi"
+#else
+enum { REGISTER_ARGUMENTS = 6, SHADOW_WORDS = 0, SAVED_WORDS = 6 };
+#define ARGUMENT_REGISTERS "rdi, rsi, rdx, rcx, r8, r9"
+#define SAVED_REGISTERS "rbx, rbp, r12, r13, r14, r15"
+#endif
+enum { STACK_ALIGNMENT = 16, RETURN_ADDRESS_WORDS = 1 };
 enum {
     SYS_READ = 0, SYS_WRITE = 1, SYS_MMAP = 9, SYS_MPROTECT = 10, SYS_MUNMAP = 11,
     SYS_SIGACTION = 13, SYS_SIGPROCMASK = 14, SYS_SETITIMER = 38, SYS_SIGALTSTACK = 131,
@@ -26,10 +36,18 @@ __asm__(
     /* Swaps the callee-saved registers with frame.saved: sentinels go in, and come back out. */
     ".macro exchange\n"
     "    .set slot, 112\n"
-    "    .irp name, rbx, rbp, r12, r13, r14, r15\n"
+    "    .irp name, " SAVED_REGISTERS "\n"
     "        xchg %\\name, __orch_frame+slot(%rip)\n"
     "        .set slot, slot + 8\n"
     "    .endr\n"
+#ifdef WINDOWS_CONVENTION
+    "    .irp number, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n"
+    "        movups __orch_frame+slot(%rip), %xmm0\n"
+    "        movups %xmm\\number, __orch_frame+slot(%rip)\n"
+    "        movaps %xmm0, %xmm\\number\n"
+    "        .set slot, slot + 16\n"
+    "    .endr\n"
+#endif
     ".endm\n"
 
     "__orch_trampoline:\n"
@@ -37,12 +55,11 @@ __asm__(
     "    lea __orch_frame(%rip), %rax\n"
     "    mov %rsp, 24(%rax)\n"
     "    mov 8(%rax), %rsp\n"
-    "    mov 48(%rax), %rdi\n"
-    "    mov 56(%rax), %rsi\n"
-    "    mov 64(%rax), %rdx\n"
-    "    mov 72(%rax), %rcx\n"
-    "    mov 80(%rax), %r8\n"
-    "    mov 88(%rax), %r9\n"
+    "    .set slot, 48\n"
+    "    .irp name, " ARGUMENT_REGISTERS "\n"
+    "        mov slot(%rax), %\\name\n"
+    "        .set slot, slot + 8\n"
+    "    .endr\n"
     "    call *(%rax)\n"
     "    mov %rax, __orch_frame+32(%rip)\n"
     "    mov %rsp, __orch_frame+16(%rip)\n"

@@ -8,6 +8,7 @@ from orchestrator.errors import OrchError
 from orchestrator.target.model import Target
 
 EMULATED_WORK_PER_SECOND = 1e6
+INVALID_MODULE = "the library is not valid WebAssembly for its target"
 
 
 class CannotRunError(OrchError):
@@ -29,6 +30,10 @@ class Runner(Protocol):
     name: str
     least_work_per_second: float
     """Multiply-adds; far below the truth, for it only tells slow code from a hang."""
+
+    @property
+    def note(self) -> str | None:
+        """For the manifest, where the name does not say what ran the code."""
 
     def check(self, target: Target) -> None:
         """Raises CannotRunError unless this runner can execute the target's code here."""

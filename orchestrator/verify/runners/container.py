@@ -11,6 +11,7 @@ from orchestrator.verify.runners.cpus import qemu_cpu
 class DockerRunner:
     image: str | None
     name: str = "docker"
+    note: None = None
     least_work_per_second: float = EMULATED_WORK_PER_SECOND
 
     def check(self, target: Target) -> None:

@@ -22,6 +22,8 @@ def needed_features(target: Target) -> frozenset[str]:
             return features & {"fp-armv8", "neon", "sve", "sve2"} | _not_emulated(target)
         case Architecture.ARM:
             return features & {"neon", "vfp3", "vfp4", "hwdiv-arm", "fp-armv8"}
+        case Architecture.WASM32:
+            return frozenset()
 
 
 def qemu_cpu(target: Target) -> str:
@@ -40,6 +42,10 @@ def qemu_cpu(target: Target) -> str:
             if "v8.3a" in features:
                 return "max,sve=off"
             return "cortex-a76" if "v8.1a" in features else "cortex-a53"
+        case Architecture.WASM32:
+            raise CannotRunError("QEMU does not run WebAssembly")
+        case Architecture.ARM if target.is_thumb:
+            raise CannotRunError("QEMU's user mode does not run Cortex-M")
         case Architecture.ARM:
             if "fp-armv8d16" in features:
                 return "max"

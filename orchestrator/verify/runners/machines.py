@@ -1,13 +1,11 @@
 """Each architecture as unicorn and Linux name its parts."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import unicorn
 from unicorn import arm64_const as a64
 from unicorn import arm_const as a32
 from unicorn import x86_const as x86
-
-CALLS = ("read", "write", "mmap", "mprotect", "munmap", "sigaction", "sigaltstack", "setitimer")
 
 
 @dataclass(frozen=True)
@@ -20,8 +18,7 @@ class Machine:
     result: int
     arguments: tuple[int, ...]
     call_numbers: tuple[int, ...]
-    """In the order of CALLS."""
-    exit_number: int
+    """In the order of linux.CALLS."""
     first_values: dict[int, int] = field(default_factory=dict)
 
 
@@ -34,8 +31,7 @@ MACHINES = {
         call_number=x86.UC_X86_REG_RAX,
         result=x86.UC_X86_REG_RAX,
         arguments=(x86.UC_X86_REG_RDI, x86.UC_X86_REG_RSI, x86.UC_X86_REG_RDX),
-        call_numbers=(0, 1, 9, 10, 11, 13, 131, 38),
-        exit_number=231,
+        call_numbers=(0, 1, 9, 10, 11, 13, 131, 38, 231),
         # SSE is off until the operating system says that it saves those registers.
         first_values={x86.UC_X86_REG_CR4: 0x620},
     ),
@@ -51,8 +47,7 @@ MACHINES = {
         call_number=a64.UC_ARM64_REG_X8,
         result=a64.UC_ARM64_REG_X0,
         arguments=(a64.UC_ARM64_REG_X0, a64.UC_ARM64_REG_X1, a64.UC_ARM64_REG_X2),
-        call_numbers=(63, 64, 222, 226, 215, 134, 132, 103),
-        exit_number=94,
+        call_numbers=(63, 64, 222, 226, 215, 134, 132, 103, 94),
     ),
     "arm": Machine(
         (unicorn.UC_ARCH_ARM, unicorn.UC_MODE_ARM),
@@ -66,9 +61,19 @@ MACHINES = {
         call_number=a32.UC_ARM_REG_R7,
         result=a32.UC_ARM_REG_R0,
         arguments=(a32.UC_ARM_REG_R0, a32.UC_ARM_REG_R1, a32.UC_ARM_REG_R2),
-        call_numbers=(3, 4, 192, 125, 91, 174, 186, 104),
-        exit_number=248,
+        call_numbers=(3, 4, 192, 125, 91, 174, 186, 104, 248),
         # The floating-point unit is off after a reset.
         first_values={a32.UC_ARM_REG_C1_C0_2: 0xF << 20, a32.UC_ARM_REG_FPEXC: 1 << 30},
     ),
 }
+# Not UC_MODE_MCLASS, with which unicorn takes a Cortex-M33 whatever model is asked for.
+MACHINES["thumb"] = replace(
+    MACHINES["arm"],
+    kind=(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB),
+    models={
+        "cortex-m4": a32.UC_CPU_ARM_CORTEX_M4,
+        "cortex-m7": a32.UC_CPU_ARM_CORTEX_M7,
+        "cortex-m33": a32.UC_CPU_ARM_CORTEX_M33,
+    },
+    first_values={},
+)

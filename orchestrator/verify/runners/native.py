@@ -4,16 +4,18 @@ import platform
 import sys
 
 from orchestrator.codegen.llvm import host_features
-from orchestrator.target.model import Target
+from orchestrator.target.model import ObjectFormat, Target
 from orchestrator.verify.runners.base import CannotRunError, Job
 from orchestrator.verify.runners.cpus import name_features, needed_features
 from orchestrator.verify.runners.process import run_process
 
 _MACHINES = {"amd64": "x86_64", "arm64": "aarch64", "armv7l": "arm", "armv8l": "arm"}
+_FORMATS = {"darwin": ObjectFormat.MACHO, "win32": ObjectFormat.COFF}
 
 
 class NativeRunner:
     name = "native"
+    note = None
     least_work_per_second = 2e7
 
     def check(self, target: Target) -> None:
@@ -27,14 +29,19 @@ class NativeRunner:
 
 
 def runs_natively(target: Target) -> bool:
-    """Whether this CPU can execute the target's code."""
-    return _cpu_shortfall(target) is None
+    """Whether this machine's programs can link the target's code, and its CPU execute it."""
+    # ELF counts everywhere, so that the default targets select something on any system.
+    is_own_format = target.object_format in (ObjectFormat.ELF, _FORMATS.get(sys.platform))
+    is_mobile = "android" in target.triple or "-ios" in target.triple
+    return is_own_format and not is_mobile and _cpu_shortfall(target) is None
 
 
 def _cpu_shortfall(target: Target) -> str | None:
     machine = platform.machine().lower()
     if _MACHINES.get(machine, machine) != target.architecture:
         return f"this CPU is not {target.architecture}"
+    if target.is_thumb:
+        return "this CPU is not a Cortex-M"
     present = {feature for feature, is_present in host_features().items() if is_present}
     lacking = needed_features(target) - present
     if lacking:

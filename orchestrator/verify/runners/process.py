@@ -1,30 +1,49 @@
 """Runs the driver as a child process."""
 
+import contextlib
+import os
+import signal
 import subprocess
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.verify.runners.base import CannotRunError, Job
 
 
-def run_process(command: Sequence[str | Path], job: Job) -> str:
-    with job.cases.open("rb") as cases, job.results.open("wb") as results:
+def run_process(command: Sequence[str | Path], job: Job, folder: Path | None = None) -> str:
+    """By default in the driver's folder, where a core dump is cleaned up."""
+    # Not a pipe, which whatever the command leaves behind would keep open.
+    log = job.results.with_name("errors")
+    with job.cases.open("rb") as cases, job.results.open("wb") as out, log.open("wb") as errors:
         try:
-            finished = subprocess.run(
+            process = subprocess.Popen(
                 command,
                 stdin=cases,
-                stdout=results,
-                stderr=subprocess.PIPE,
-                cwd=job.driver.parent,  # where a core dump is cleaned up
-                timeout=job.deadline_seconds,
+                stdout=out,
+                stderr=errors,
+                cwd=folder or job.driver.parent,
+                process_group=None if sys.platform == "win32" else 0,
             )
-        except subprocess.TimeoutExpired:
-            return out_of_time(job)
         except OSError as error:
-            raise CannotRunError(f"cannot start {command[0]}: {error.strerror}") from error
-    status = finished.returncode
+            name = Path(command[0]).name
+            raise CannotRunError(f"cannot start {name}: {error.strerror}") from error
+    try:
+        status = process.wait(job.deadline_seconds)
+    except subprocess.TimeoutExpired:
+        return out_of_time(job)
+    finally:
+        _end_group(process)
     ending = f"killed by signal {-status}" if status < 0 else f"exit status {status}"
-    return last_line(finished.stderr) or ending
+    return last_line(log.read_bytes()) or ending
+
+
+def _end_group(process: subprocess.Popen[bytes]) -> None:
+    if sys.platform != "win32":
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+    process.kill()
+    process.wait()
 
 
 def out_of_time(job: Job) -> str:

@@ -16,6 +16,7 @@ _SECONDS_TO_ANSWER = 30
 
 class QemuRunner:
     name = "qemu"
+    note = None
     least_work_per_second = EMULATED_WORK_PER_SECOND
 
     def check(self, target: Target) -> None:

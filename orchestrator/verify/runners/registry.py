@@ -3,6 +3,7 @@
 from orchestrator.target.model import Target
 from orchestrator.verify.choice import AUTO, RunnerChoice
 from orchestrator.verify.runners.base import CannotRunError, Runner
+from orchestrator.verify.runners.command import CommandRunner
 from orchestrator.verify.runners.container import DockerRunner
 from orchestrator.verify.runners.embedded import EmbeddedRunner
 from orchestrator.verify.runners.native import NativeRunner
@@ -10,6 +11,8 @@ from orchestrator.verify.runners.qemu import QemuRunner
 
 
 def candidates(choice: RunnerChoice) -> list[Runner]:
+    if choice.command:
+        return [CommandRunner(choice.command)]
     every: list[Runner] = [
         NativeRunner(),
         QemuRunner(),

@@ -1,0 +1,53 @@
+"""The calling conventions that the driver's trampolines follow.
+
+Every argument is a pointer or a size_t. Apple's packing of smaller ones on the stack therefore
+changes nothing, and macOS on x86-64 is System V.
+"""
+
+from dataclasses import dataclass
+
+from orchestrator.target.model import Architecture, ObjectFormat, Target
+
+
+@dataclass(frozen=True)
+class Convention:
+    name: str
+    saved_words: tuple[str, ...]
+    """The register of each word that a call must preserve, in the trampoline's order."""
+    flags: tuple[str, ...] = ()
+    """What chooses this convention in the driver's header for the architecture."""
+
+
+def _each(prefix: str, first: int, last: int, words: int = 1) -> tuple[str, ...]:
+    return tuple(f"{prefix}{n}" for n in range(first, last + 1) for _ in range(words))
+
+
+_SYSTEM_V = Convention("System V", ("rsp", "rbx", "rbp", *_each("r", 12, 15)))
+_WINDOWS = Convention(
+    "Windows x64",
+    (*_SYSTEM_V.saved_words, "rsi", "rdi", *_each("xmm", 6, 15, words=2)),
+    ("-DWINDOWS_CONVENTION",),
+)
+_AAPCS64 = Convention("AAPCS64", ("sp", *_each("x", 19, 29), *_each("d", 8, 15)))
+_RESERVED_X18 = Convention(
+    "AAPCS64 with x18 reserved", (*_AAPCS64.saved_words, "x18"), ("-DRESERVED_X18",)
+)
+_AAPCS = Convention("AAPCS", ("sp", *_each("r", 4, 11), *_each("d", 8, 15, words=2)))
+_WASM = Convention("WebAssembly's C ABI", ("__stack_pointer",))
+
+
+def convention_of(target: Target) -> Convention:
+    match target.architecture:
+        case Architecture.X86_64:
+            return _WINDOWS if target.object_format is ObjectFormat.COFF else _SYSTEM_V
+        case Architecture.AARCH64:
+            is_reserved = (
+                target.object_format is not ObjectFormat.ELF
+                or "android" in target.triple
+                or "reserve-x18" in target.enabled_features
+            )
+            return _RESERVED_X18 if is_reserved else _AAPCS64
+        case Architecture.ARM:
+            return _AAPCS
+        case Architecture.WASM32:
+            return _WASM

@@ -1,0 +1,30 @@
+"""Carries code that is already linked into the driver, at a fixed address."""
+
+from collections.abc import Sequence
+
+from orchestrator.binary.image import Image, Segment
+from orchestrator.verify.link.parts import FUNCTION_TABLE, Driver, compile_driver
+
+ADDRESS = 0x100_0000
+
+
+def embed(driver: Driver, segments: Sequence[Segment], target_flags: Sequence[str]) -> list[str]:
+    """The arguments for ld.lld that give each segment its address, and pages with its rights."""
+    source, arguments = "", ["image.o"]
+    for number, segment in enumerate(segments):
+        name = f"image{number}"
+        (driver.folder / name).write_bytes(segment.content)
+        rights = "a" + "w" * segment.is_writable + "x" * segment.is_executable
+        source += f'.section .{name},"{rights}",%progbits\n.incbin "{name}"\n'
+        arguments.append(f"--section-start=.{name}={segment.address:#x}")
+    flags = (*target_flags, "-c", "-x", "assembler")
+    driver.run_tool("clang", *flags, "-", "-o", "image.o", source=source)
+    return arguments
+
+
+def link_around(driver: Driver, image: Image) -> None:
+    """A Linux program around another system's library, which exports the function table."""
+    flags = [f"--target={driver.target.architecture}-linux-gnu"]
+    inputs = (compile_driver(driver, flags), *embed(driver, image.segments, flags))
+    table = f"--defsym={FUNCTION_TABLE}={image.exported:#x}"
+    driver.run_tool("ld.lld", "-static", table, "-o", driver.path.name, *inputs)

@@ -1,0 +1,66 @@
+"""What goes into a driver, whatever the library's format."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from orchestrator import toolchain
+from orchestrator.target.model import ObjectFormat, Target
+from orchestrator.target.probe import clang_flags
+from orchestrator.verify.conventions import convention_of
+
+LIBRARY = "library.a"
+FUNCTION_TABLE = "__orch_functions"
+
+_SOURCE = Path(__file__).parents[1] / "driver" / "driver.c"
+_C_FLAGS = ("-O1", "-ffreestanding", "-fno-stack-protector", "-fno-strict-aliasing")
+_CLOCK = "__UINT64_TYPE__ {name}(void) {{ static __UINT64_TYPE__ ticks; return ++ticks; }}\n"
+
+
+@dataclass(frozen=True)
+class Driver:
+    target: Target
+    path: Path
+    symbols: Sequence[str]
+    """Calls number the functions in this order."""
+    clocks: Sequence[str]
+    """The functions that a user of profiled programs would define."""
+    helpers: Sequence[str]
+    """What else the manifest says that the library needs."""
+    token: int = field(default_factory=lambda: secrets.randbits(64))
+    """In its greeting. It tells this driver from one that an earlier run left on a board."""
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    def run_tool(self, tool: str, *arguments: str | Path, source: str = "") -> None:
+        toolchain.run(tool, *arguments, folder=self.folder, source=source)
+
+    def run_zig(self, command: str, *arguments: str | Path) -> None:
+        """Zig's own commands would otherwise leave a cache in the user's home."""
+        self.run_tool(command, *arguments, "--cache-dir", "zig", "--global-cache-dir", "zig")
+
+
+def compile_driver(driver: Driver, target_flags: Sequence[str]) -> str:
+    flags = (*convention_of(driver.target).flags, f"-DTOKEN={driver.token}ull", "-fno-pic")
+    driver.run_tool("clang", *target_flags, *_C_FLAGS, *flags, "-c", _SOURCE, "-o", "driver.o")
+    return "driver.o"
+
+
+def compile_functions(driver: Driver, more_source: str = "") -> str:
+    """The table of the library's functions, and the clocks, in the library's own format."""
+    prefix = "_" if driver.target.object_format is ObjectFormat.MACHO else ""
+    entries = "".join(f"f{i}, " for i in range(len(driver.symbols)))
+    source = "".join(
+        [
+            *(f'void f{i}(void) __asm__("{prefix}{s}");\n' for i, s in enumerate(driver.symbols)),
+            f"void (*const {FUNCTION_TABLE}[])(void) = {{{entries}0}};\n",
+            *(_CLOCK.format(name=name) for name in driver.clocks),
+            more_source,
+        ]
+    )
+    flags = (*clang_flags(driver.target), *_C_FLAGS)
+    driver.run_tool("clang", *flags, "-c", "-x", "c", "-", "-o", "functions.o", source=source)
+    return "functions.o"

@@ -1,0 +1,64 @@
+"""The arithmetic that a Cortex-M lacks, from the compiler-rt in the ziglang wheel.
+
+It is linked apart from the library, which so gets the helpers that its manifest lists and no
+memcpy. It runs on a stack of its own, because `stack_bytes` cannot cover the user's helpers.
+"""
+
+from orchestrator import toolchain
+from orchestrator.binary.image import Segment
+from orchestrator.target.probe import clang_flags
+from orchestrator.verify.link.embedding import ADDRESS, embed
+from orchestrator.verify.link.parts import Driver
+
+_SOURCE = toolchain.FREESTANDING_HEADERS.with_name("compiler_rt.zig")
+_SCRIPT = f"""
+SECTIONS {{
+    .text {ADDRESS:#x} : {{ KEEP(*(.entries)) *(.text* .rodata*) }}
+    /DISCARD/ : {{ *(.ARM.exidx* .ARM.extab*) }}
+}}
+"""
+_STACK = ".bss\n.balign 8\n.space 4096\ntop: .space 8\n.text\n"
+_ENTRY = """
+.globl {name}
+.type {name}, %function
+{name}:
+    ldr r12, =top
+    str sp, [r12]
+    str lr, [r12, #4]
+    mov sp, r12
+    ldr r12, ={slot:#x}
+    ldr r12, [r12]
+    blx r12
+    ldr lr, [sp, #4]
+    ldr sp, [sp]
+    bx lr
+.ltorg
+"""
+
+
+def provide_helpers(driver: Driver) -> list[str]:
+    """More arguments for ld.lld."""
+    entries = (_ENTRY.format(name=h, slot=ADDRESS + 4 * i) for i, h in enumerate(driver.helpers))
+    _assemble(driver, _STACK + "".join(entries), "helpers.o")
+    runtime = Segment(ADDRESS, _link_runtime(driver), is_executable=True)
+    return ["helpers.o", *embed(driver, [runtime], clang_flags(driver.target))]
+
+
+def _link_runtime(driver: Driver) -> bytearray:
+    """It starts with the address of each helper."""
+    abi = "eabihf" if driver.target.triple.endswith("hf") else "eabi"
+    driver.run_zig(
+        "build-obj",
+        *(_SOURCE, "-target", f"thumb-freestanding-{abi}", "-mcpu=cortex_m4+vfp2sp"),
+        *("-OReleaseSmall", "-femit-bin=runtime.o"),
+    )
+    _assemble(driver, f'.section .entries,"a"\n.word {", ".join(driver.helpers)}\n', "entries.o")
+    (driver.folder / "runtime.ld").write_text(_SCRIPT, encoding="ascii")
+    flags = ("--gc-sections", "--oformat=binary", "--entry=0", "--script=runtime.ld")
+    driver.run_tool("ld.lld", *flags, "-o", "runtime", "entries.o", "runtime.o")
+    return bytearray((driver.folder / "runtime").read_bytes())
+
+
+def _assemble(driver: Driver, source: str, output: str) -> None:
+    flags = (*clang_flags(driver.target), "-c", "-x", "assembler")
+    driver.run_tool("clang", *flags, "-", "-o", output, source=source)

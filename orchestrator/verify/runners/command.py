@@ -1,0 +1,31 @@
+"""Runs the driver through a command of the user's."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.target.model import Architecture, Target
+from orchestrator.verify.runners.base import EMULATED_WORK_PER_SECOND, CannotRunError, Job
+from orchestrator.verify.runners.process import run_process
+
+
+@dataclass
+class CommandRunner:
+    command: tuple[str, ...]
+    name: str = "run-with"
+    least_work_per_second: float = EMULATED_WORK_PER_SECOND / 4
+
+    @property
+    def note(self) -> str:
+        """Without its folder and its arguments, which may be private."""
+        return f"run through {Path(self.command[0]).name}"
+
+    def check(self, target: Target) -> None:
+        if target.architecture is Architecture.WASM32:
+            raise CannotRunError("WebAssembly has no Linux driver; leave --run-with out")
+
+    def run(self, job: Job) -> str:
+        # In the user's folder, which the command's relative paths start from.
+        said = run_process([*self.command, job.driver], job, folder=Path())
+        for path in (self.command[0], job.driver):
+            said = said.replace(str(path), Path(path).name)
+        return said
