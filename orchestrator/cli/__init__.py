@@ -1,5 +1,7 @@
 """Arguments in, exit status out."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -9,6 +11,9 @@ from orchestrator.errors import OrchError, explain
 
 
 def main() -> None:
+    # Most objects come from imports and never die; searching them slows a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

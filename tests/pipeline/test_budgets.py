@@ -1,0 +1,73 @@
+import json
+
+import pytest
+
+from orchestrator.pipeline.budgets import hold_to_budget
+from orchestrator.recipe.load import load_recipes
+from orchestrator.source.problems import SourceError
+from tests.support import build_programs, dense_layers, run_orch
+
+RECIPE = "targets: [x86_64-sse2, aarch64-neon]\nkernels: {mm: {op: gemm, m: 4, n: 4, k: 4}}\n"
+
+
+def write(folder, budgets):
+    (folder / "demo.yaml").write_text(f"{RECIPE}budgets: {budgets}\n")
+    return folder / "demo.yaml"
+
+
+def test_each_figure_may_reach_its_budget_but_not_pass_it(tmp_path):
+    _, made = build_programs(tmp_path, "x86_64-sse2", {"net": dense_layers([64, 64, 64])})
+    [program] = made.programs
+    figures = {"code_size_bytes": made.code_size_bytes, "constant_bytes": made.constant_bytes}
+    figures |= {"stack_bytes": program.stack_bytes, "scratch_bytes": program.scratch_bytes}
+    assert hold_to_budget(made, figures) == made
+    for key, size in figures.items():
+        error = hold_to_budget(made, figures | {key: size - 3}).error
+        assert error.startswith(key)
+        assert error.endswith(f"is {size}, which is 3 over the budget of {size - 3}")
+
+
+def test_the_tightest_matching_budget_holds(tmp_path):
+    budgets = '[{code_size_bytes: 9}, {builds: "*/x86*/*", code_size_bytes: "7", stack_bytes: 0}]'
+    [recipe] = load_recipes([write(tmp_path, budgets)])
+    assert [dict(recipe.build(target, "default").budget) for target in recipe.targets] == [
+        {"code_size_bytes": 7, "stack_bytes": 0},
+        {"code_size_bytes": 9},
+    ]
+    assert recipe.notes == ()
+
+
+def test_a_budget_for_no_build_is_pointed_out(tmp_path):
+    [recipe] = load_recipes([write(tmp_path, "{builds: aarch64-neon, stack_bytes: 1}")])
+    assert "matches none of the recipe's builds; did you mean 'demo/aarch64" in recipe.notes[0]
+
+
+@pytest.mark.parametrize(
+    "budget",
+    [
+        *("4096", "~", "{}", "{builds: '*'}", "{code_size: 1}", "{builds: [], stack_bytes: 1}"),
+        *("{stack_bytes: -1}", "{stack_bytes: 4K}", "{stack_bytes: }"),
+    ],
+)
+def test_a_bad_budget_is_one_mistake(tmp_path, budget):
+    with pytest.raises(SourceError) as caught:
+        load_recipes([write(tmp_path, f"[{budget}]")])
+    [problem] = caught.value.problems
+    assert problem.key.startswith("budgets[0]")
+
+
+def test_no_later_command_lets_a_build_over_its_budget_pass(tmp_path):
+    def orch(*arguments):
+        return run_orch(*arguments, cwd=tmp_path)
+
+    build = ("build", "demo.yaml", "--all-targets", "--json")
+    write(tmp_path, "[]")
+    assert orch(*build).returncode == 0
+    write(tmp_path, '{builds: "*/aarch64*/*", code_size_bytes: 1}')
+    assert "over the budget" in orch("package", "--recipe", "demo.yaml").stderr
+    for run in (orch(*build), orch(*build), orch("verify"), orch("package")):
+        assert run.returncode == 1
+        assert "over the budget of 1" in run.stderr
+    write(tmp_path, "{code_size_bytes: 4096}")
+    builds = json.loads(orch(*build).stdout)["builds"]
+    assert [each["verification"]["status"] for each in builds] == ["passed", "passed"]
