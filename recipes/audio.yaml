@@ -2,7 +2,17 @@
 name: audio
 version: 1.0.0
 
-targets: [x86_64-sse2, x86_64-avx2, aarch64-neon, armv7-neon]
+targets:
+  - x86_64-sse2
+  - x86_64-avx2
+  - aarch64-neon
+  - armv7-neon
+  - aarch64-macos
+  - x86_64-macos
+  - x86_64-windows
+  - aarch64-ios
+  - aarch64-android
+  - wasm32-simd128
 
 kernels:
   # stereo[2][64] = gains[2][6] * surround[6][64]

@@ -8,6 +8,8 @@ import lief
 
 from orchestrator.errors import BuildError
 
+lief.disable_leak_warning()  # What still lives at exit is not collected, and is no leak.
+
 _MACHO_WRITE, _MACHO_EXECUTE = 2, 4
 _PE_DISCARDABLE, _PE_EXECUTE, _PE_WRITE = 1 << 25, 1 << 29, 1 << 31
 _POINTER_BYTES = 8

@@ -103,6 +103,9 @@ def _unrolling(product: Product, tile: Tile, split: int, rules: Rules) -> int:
     if product.dtype in rules.facts.emulated_types:
         return 1  # Beside the calls, the loop costs nothing.
     steps, accumulators = ceil(product.k / tile.k_lanes), registers.accumulators(tile)
+    if not rules.facts.names_registers:
+        # The engine orders an iteration itself, with its loads first, and spills a long one.
+        return max(steps, 1) if steps * accumulators <= 2 * rules.facts.register_count else split
     if steps * accumulators <= UNROLLED_MULTIPLY_ADDS and steps <= 32:
         return max(steps, 1)
     least = 4 if rules.facts.multiplies_by_lane else 2

@@ -5,10 +5,11 @@ import re
 import pytest
 from llvmlite import binding
 
-from orchestrator.target import catalog
 from tests.support import build_library
 
 SPEC = {"m": 24, "n": 128, "k": 16}
+TARGETS = ["x86_64-sse2", "x86_64-avx2", "x86_64-avx512", "aarch64-neon", "armv7-neon"]
+TARGETS += ["x86_64-macos", "x86_64-windows", "aarch64-macos", "cortex-m4"]
 
 
 @pytest.fixture
@@ -22,7 +23,7 @@ def remarks(capfd):
     ask("no-such-pass")
 
 
-@pytest.mark.parametrize("target", catalog.names())
+@pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize(("tile", "fits"), [("2:1:1", True), ("12:2:4", False)])
 def test_stack_and_spills_agree_with_llvm(tmp_path, remarks, target, tile, fits):
     _, manifest = build_library(tmp_path, target, {"mm": SPEC}, {"gemm_tile_size": tile})
@@ -34,11 +35,20 @@ def test_stack_and_spills_agree_with_llvm(tmp_path, remarks, target, tile, fits)
 
     assert kernel.undecoded_bytes == 0
     assert (spills == 0) == (kernel.inner_loop_spills == 0) == fits
-    # LLVM leaves out what realignment may skip.
-    assert stack <= kernel.stack_bytes < stack + manifest.target.vector_register_bytes
+    # LLVM leaves out what realignment may skip, and rounds a realigned frame up afterwards.
+    assert (
+        0 <= kernel.stack_bytes - stack <= max(0, 2 * (manifest.target.vector_register_bytes - 8))
+    )
     if target.startswith("x86"):
         assert kernel.spills == spills
     else:
         # Later passes pair stores, and may spill one register to address a far slot.
         assert spills / 2 <= kernel.spills <= spills + (not fits)
     assert (kernel.vector_registers_used == manifest.target.vector_register_count) != fits
+
+
+def test_the_wasm_stack_agrees_with_llvm(tmp_path, remarks):
+    spec = {"m": 96, "n": 96, "k": 300, "trans_b": True}
+    (kernel,) = build_library(tmp_path, "wasm32-simd128", {"mm": spec})[1].kernels
+    stack = int(re.search(r"(\d+) stack bytes", remarks())[1])
+    assert 0 < stack <= kernel.stack_bytes < stack + 64

@@ -40,11 +40,20 @@ def test_too_much_stack_fails_the_build_for_good(tmp_path):
     assert verify_again(tmp_path / "out", RunnerChoice()) == made
 
 
-@pytest.mark.parametrize(("symbol", "status"), [("memset", "failed"), ("__aeabi_dmul", "not_run")])
-def test_only_missing_arithmetic_may_be_undefined(tmp_path, monkeypatch, symbol, status):
+@pytest.mark.parametrize(
+    ("target", "symbol", "status"),
+    [
+        ("cortex-m4", "memset", "failed"),
+        ("cortex-m4", "__aeabi_fmul", "failed"),
+        ("cortex-m4", "__aeabi_dmul", "not_run"),
+        ("armv7-neon", "__aeabi_dmul", "failed"),
+        ("x86_64-avx2", "__chkstk", "failed"),
+    ],
+)
+def test_only_missing_arithmetic_may_be_undefined(tmp_path, monkeypatch, target, symbol, status):
     def inspect_with_symbol(*arguments):
         return dataclasses.replace(inspect_object(*arguments), undefined_symbols=[symbol])
 
     monkeypatch.setattr(fitting, "inspect_object", inspect_with_symbol)
-    _, made = build_library(tmp_path, "armv7-neon", SPECS)
+    _, made = build_library(tmp_path, target, SPECS)
     assert (made.verification.status, made.undefined_symbols) == (status, [symbol])

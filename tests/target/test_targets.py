@@ -21,6 +21,13 @@ def test_the_catalog():
         "x86_64-avx512": (16, 8, 16, 32, True),
         "aarch64-neon": (4, 2, 4, 32, True),
         "armv7-neon": (4, 1, 4, 16, False),
+        "x86_64-macos": (8, 4, 8, 16, True),
+        "x86_64-windows": (8, 4, 8, 16, True),
+        "aarch64-macos": (4, 2, 4, 32, True),
+        "aarch64-ios": (4, 2, 4, 32, True),
+        "aarch64-android": (4, 2, 4, 32, True),
+        "cortex-m4": (1, 1, 1, 32, True),
+        "wasm32-simd128": (4, 2, 4, 14, False),
     }
     assert all(catalog.load(name).name == name for name in catalog.names())
     with pytest.raises(UsageError, match="did you mean 'armv7-neon'"):
@@ -31,11 +38,16 @@ def test_the_catalog():
     ("fact", "names"),
     [
         ("has_masks", {"x86_64-avx512"}),
-        ("multiplies_by_lane", {"aarch64-neon"}),
+        (
+            "multiplies_by_lane",
+            {name for name in catalog.names() if name.startswith(("aarch64", "arm"))},
+        ),
         ("flushes_subnormals", {"armv7-neon"}),
-        ("has_memory_operands", {"x86_64-sse2", "x86_64-avx2", "x86_64-avx512"}),
+        ("has_memory_operands", {name for name in catalog.names() if "x86_64" in name}),
         ("has_integer_multiply", set(catalog.names()) - {"x86_64-sse2"}),
-        ("has_broadcast_load", set(catalog.names()) - {"x86_64-sse2"}),
+        ("has_broadcast_load", set(catalog.names()) - {"x86_64-sse2", "cortex-m4"}),
+        ("emulated_types", {"cortex-m4"}),
+        ("names_registers", set(catalog.names()) - {"wasm32-simd128"}),
     ],
 )
 def test_which_targets_have_a_fact(fact, names):
@@ -76,10 +88,29 @@ def test_facts_follow_the_cpu_and_features(triple, cpu, features, wanted):
         ("aarch64-none-elf", "aarch64-unknown-none-elf"),
         ("arm-none-linux-gnueabihf", "armv7-unknown-linux-gnueabihf"),
         ("armv7l-linux-gnueabi", "armv7-unknown-linux-gnueabi"),
+        ("arm64-apple-macos13", "arm64-apple-macosx13.0.0"),
+        ("x86_64-apple-darwin", "x86_64-apple-macosx10.14.0"),
+        ("aarch64-apple-ios14.2-simulator", "arm64-apple-ios14.2.0-simulator"),
+        ("x86_64-pc-windows-msvc", "x86_64-pc-windows-msvc"),
+        ("x86_64-w64-mingw32", "x86_64-pc-windows-gnu"),
+        ("aarch64-linux-android21", "aarch64-unknown-linux-android21"),
+        ("thumbv7em-none-eabihf", "thumbv7em-unknown-none-eabihf"),
+        ("wasm32-wasip1", "wasm32-unknown-wasip1"),
     ],
 )
 def test_triples_as_toolchains_spell_them(spelled, normal):
-    assert resolve("mine", spelled).triple == normal
+    assert resolve("mine", spelled).triple == resolve("mine", normal).triple == normal
+
+
+@pytest.mark.parametrize(("cpu", "fuses_f64"), [("cortex-m4", False), ("cortex-m7", True)])
+def test_a_cortex_m_is_told_by_its_cpu(cpu, fuses_f64):
+    target = resolve("mine", "arm-none-eabi", cpu)
+    assert (target.is_thumb, target.is_bare_metal, target.facts.default_stack_bytes) == (
+        True,
+        True,
+        1024,
+    )
+    assert [target.facts.fuses(dtype) for dtype in DType] == [True, fuses_f64, False]
 
 
 @pytest.mark.parametrize(
@@ -87,8 +118,13 @@ def test_triples_as_toolchains_spell_them(spelled, normal):
     [
         (("riscv64-linux-gnu",), "triple", "architecture"),
         (("aarch64_be-linux-gnu",), "triple", "architecture"),
-        (("arm64-apple-macos13",), "triple", "Mach-O"),
-        (("x86_64-w64-mingw32",), "triple", "COFF"),
+        (("wasm64-unknown-unknown",), "triple", "architecture"),
+        (("arm64-apple-macso13",), "triple", "did you mean 'macos'"),
+        (("arm64-apple-macos13.",), "triple", "version"),
+        (("x86_64-pc-windows-mscv",), "triple", "did you mean 'msvc'"),
+        (("armv7-apple-ios",), "triple", "system for arm"),
+        (("wasm32-linux",), "triple", "system for wasm32"),
+        (("wasm32-wasi", None, ["+simd"]), "features", "'+simd128'"),
         (("x86_64-lnux-gnu",), "triple", "did you mean 'linux'"),
         (("arm-linux-gnueabhif",), "triple", "did you mean 'gnueabihf'"),
         (("x86_64-linux-gnux32",), "triple", "environment"),
@@ -101,7 +137,7 @@ def test_triples_as_toolchains_spell_them(spelled, normal):
         ((X86, None, [], "ms"), "abi", "leave abi out"),
         ((AARCH64, None, ["+avx2"]), "features", "known aarch64 feature"),
         ((AARCH64, None, ["-fp-armv8"]), "features", "floating-point unit"),
-        ((ARM, "cortex-m4"), "cpu", "Cortex-M"),
+        ((ARM, "cortex-m3"), "cpu", "floating-point unit"),
         ((ARM, None, ["-fp64"]), "features", "double-precision"),
     ],
 )

@@ -10,6 +10,8 @@ from orchestrator.binary.objects import ObjectFile
 from orchestrator.target.model import ObjectFormat
 from orchestrator.target.triple import parse_triple
 
+lief.disable_leak_warning()  # What still lives at exit is not collected, and is no leak.
+
 _READERS = {
     ObjectFormat.ELF: read_elf,
     ObjectFormat.MACHO: read_macho,

@@ -1,7 +1,9 @@
 """Reads a relocatable Mach-O object. Symbols go by their C names, without the underscore."""
 
 import io
+import struct
 from collections import defaultdict
+from collections.abc import Iterator
 
 from lief import MachO
 
@@ -14,6 +16,9 @@ _MACHINES = {
     Architecture.AARCH64: MachO.Header.CPU_TYPE.ARM64,
 }
 _CONSTANTS = ("__const", "__literal", "__cstring")
+_RELOCATION = struct.Struct("<II")
+_NUMBER, _NAMES_SYMBOL, _TYPE_SHIFT = (1 << 24) - 1, 1 << 27, 28
+_ARM64_ADDEND = 10
 
 
 def read_macho(code: bytes, architecture: Architecture) -> ObjectFile:
@@ -21,6 +26,13 @@ def read_macho(code: bytes, architecture: Architecture) -> ObjectFile:
     binary = slices.at(0) if slices else None
     if binary is None or binary.header.cpu_type != _MACHINES[architecture]:
         raise BuildError(f"not a Mach-O object for {architecture}")
+    try:
+        return _read(code, binary)
+    except (struct.error, IndexError):
+        raise BuildError("the object is damaged: its tables do not fit together") from None
+
+
+def _read(code: bytes, binary: MachO.Binary) -> ObjectFile:
     sections, symbols = list(binary.sections), list(binary.symbols)
     if not symbols:
         raise BuildError("the object is damaged: it has no symbols")
@@ -37,7 +49,7 @@ def read_macho(code: bytes, architecture: Architecture) -> ObjectFile:
             for function in cut_at_symbols(
                 bytes(section.content),
                 [(address - section.virtual_address, name) for address, name in by_section[number]],
-                _references(section),
+                _references(code, section, [str(symbol.name) for symbol in symbols]),
             )
         ),
         code_size_bytes=sum(section.size for section in text.values()),
@@ -46,10 +58,12 @@ def read_macho(code: bytes, architecture: Architecture) -> ObjectFile:
     )
 
 
-def _references(section: MachO.Section) -> list[tuple[int, str]]:
-    """lief gives the places as offsets in the file."""
-    return [
-        (relocation.address - section.offset, str(target.name).removeprefix("_"))
-        for relocation in section.relocations
-        if (target := relocation.symbol if relocation.has_symbol else relocation.section)
-    ]
+def _references(code: bytes, section: MachO.Section, names: list[str]) -> Iterator[tuple[int, str]]:
+    """From the file itself, since lief gives some relocations a section in place of their symbol."""
+    start = section.relocation_offset
+    table = code[start : start + section.numberof_relocations * _RELOCATION.size]
+    for offset, word in _RELOCATION.iter_unpack(table):
+        if word & _NAMES_SYMBOL:
+            yield offset, names[word & _NUMBER].removeprefix("_")
+        elif word >> _TYPE_SHIFT != _ARM64_ADDEND:
+            yield offset, "constant"
