@@ -9,7 +9,8 @@ def use_runner(request, needs, needs_cpu):
 
     def use(runner, target):
         if runner == "native":
-            needs_cpu(target)
+            # The other systems' targets have the CPU of this one.
+            needs_cpu("x86_64-avx2" if target in ("x86_64-macos", "x86_64-windows") else target)
         elif runner == "qemu":
             needs(f"qemu-{catalog.load(target).architecture}")
         elif runner == "docker":

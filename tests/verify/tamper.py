@@ -39,14 +39,15 @@ def overwrite(folder, manifest, instructions):
 def substitute(folder, manifest, source, stack_bytes=256):
     """Puts C code in the object's place."""
     flags = probe.clang_flags(catalog.load(manifest.target.name))
-    arguments = ("-O1", "-ffreestanding", "-mno-red-zone", "-c", "-x", "c", "-", "-o", "demo.o")
-    toolchain.run("clang", *flags, *arguments, folder=folder, source=source)
+    flags += ["-O1", "-ffreestanding", "-mno-red-zone", "-fno-stack-protector"]
+    arguments = ("-c", "-x", "c", "-", "-o")
+    toolchain.run("clang", *flags, *arguments, manifest.object_file, folder=folder, source=source)
     kernels = [k.model_copy(update={"stack_bytes": stack_bytes}) for k in manifest.kernels]
     return reseal(folder, manifest.model_copy(update={"kernels": kernels}))
 
 
 def reseal(folder, manifest):
-    toolchain.run("ar", "rcsD", "libdemo.a", "demo.o", folder=folder)
+    toolchain.run("ar", "rcsD", manifest.library_file, manifest.object_file, folder=folder)
     return rehash(folder, manifest)
 
 

@@ -46,16 +46,36 @@ PLACES = [
     ("embedded", "x86_64-sse2"),
     ("embedded", "aarch64-neon"),
     ("embedded", "armv7-neon"),
+    ("embedded", "cortex-m4"),
+    ("embedded", "wasm32-simd128"),
+    ("embedded", "aarch64-ios"),
+    ("qemu", "aarch64-android"),
+    ("native", "x86_64-macos"),
+    ("native", "x86_64-windows"),
 ]
+SETS_X18 = ("mov x18, 0\\n mov x19, 0\\n ret", "x19, x18")
 LOSES_REGISTERS = {
     "x86_64-sse2": ("xor %ebx, %ebx; xor %r15d, %r15d; ret", "rbx, r15"),
     "aarch64-neon": ("mov x19, 0; mov x29, 0; movi d15, 0; ret", "x19, x29, d15"),
     "armv7-neon": ("mov r4, #0; vmov s17, r4; vmov s30, r4; bx lr", "r4, d8, d15"),
+    "cortex-m4": ("mov r4, #0; vmov s17, r4; vmov s30, r4; bx lr", "r4, d8, d15"),
+    "aarch64-ios": SETS_X18,
+    "aarch64-android": SETS_X18,
+    "x86_64-macos": ("xor %ebx, %ebx; xor %esi, %esi; xorps %xmm6, %xmm6; ret", "rbx"),
+    "x86_64-windows": (
+        "xor %esi, %esi; xor %edi, %edi; xorps %xmm6, %xmm6; movq %xmm15, %xmm15; ret",
+        "rsi, rdi, xmm6, xmm15",
+    ),
 }
 WRITES_ABOVE_ITS_FRAME = {
     "x86_64-sse2": "mov %rdi, 8(%rsp); ret",
     "aarch64-neon": "str x0, [sp]; ret",
     "armv7-neon": "str r0, [sp]; bx lr",
+    "cortex-m4": "str r0, [sp]; bx lr",
+    "aarch64-ios": "str x0, [sp]\\n ret",
+    "aarch64-android": "str x0, [sp]; ret",
+    "x86_64-macos": "mov %rdi, 8(%rsp); ret",
+    "x86_64-windows": "mov %rdi, 40(%rsp); ret",  # the first word beyond its shadow space
 }
 
 
@@ -67,11 +87,11 @@ def check(tmp_path, specs, source, runner="embedded", target="aarch64-neon", **k
 @pytest.mark.parametrize(("runner", "target"), PLACES)
 def test_each_fault_is_named(tmp_path, use_runner, runner, target):
     use_runner(runner, target)
-    clobber, registers = LOSES_REGISTERS[target]
-    assembly = {
-        "clobbers": (clobber, f"did not preserve {registers} ("),
-        "climbs": (WRITES_ABOVE_ITS_FRAME[target], "wrote to its caller's stack frame"),
-    }
+    assembly = {}
+    if target in LOSES_REGISTERS:
+        clobber, registers = LOSES_REGISTERS[target]
+        assembly["clobbers"] = (clobber, f"did not preserve {registers} (")
+        assembly["climbs"] = (WRITES_ABOVE_ITS_FRAME[target], "wrote to its caller's stack frame")
     source = f"KERNEL(sound) {{ {RIGHT} }}\n"
     source += "".join(f"KERNEL({name}) {{ {body} }}\n" for name, (body, _) in FAULTS.items())
     for name, (body, _) in assembly.items():
@@ -154,8 +174,12 @@ def test_a_kernel_that_ends_the_driver_fails_and_the_next_is_not_run(tmp_path):
     assert result.verification.reason == "demo_quits: the driver stopped: exit status 0"
 
 
-def test_a_library_that_needs_libc_fails(tmp_path):
+@pytest.mark.parametrize(
+    "target", ["aarch64-neon", "aarch64-macos", "x86_64-windows", "wasm32-simd128", "cortex-m4"]
+)
+def test_a_library_that_needs_libc_fails(tmp_path, target):
+    """With f64, a Cortex-M gets helpers from a run-time library that has memset too."""
     source = "void *memset(void *, int, size_t); KERNEL(mm) { memset(c, 0, 999); }"
-    verdict = check(tmp_path, {"mm": SPEC}, source).verification
+    verdict = check(tmp_path, {"mm": SPEC | {"dtype": "f64"}}, source, target=target).verification
     assert verdict.status == "failed"
     assert "undefined symbol: memset" in verdict.reason

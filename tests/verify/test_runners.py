@@ -154,5 +154,6 @@ def test_doctor_says_what_verifies_each_target_and_what_to_install(tmp_path):
     rows = {words[0]: words[1:] for line in finished.stdout.splitlines() if (words := line.split())}
     assert set(catalog.names()) <= rows.keys()
     assert rows["armv7-neon"][1:4] == ["no", "yes", "no"]
+    assert rows["cortex-m4"] == rows["wasm32-simd128"] == ["no", "no", "yes", "no", "embedded"]
     assert "install qemu-user" in finished.stdout
     assert "start Docker" in finished.stdout

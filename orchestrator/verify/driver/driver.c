@@ -203,7 +203,9 @@ static void on_signal(int number, const SignalInfo *info) {
 _Noreturn void __orch_main(uintptr_t *initial_stack) {
     page_bytes = start_process(initial_stack);
     catch_signals(on_signal);
-    static const Word greeting[] = {GREETING, TOKEN};
+    /* Kept inverted, so that a copy of this file is not taken for its output. */
+    static const volatile Word inverse[] = {~GREETING, ~TOKEN};
+    Word greeting[] = {~inverse[0], ~inverse[1]};
     send(greeting, sizeof greeting);
     for (const uintptr_t *function = __orch_functions; *function; function++) {
         Word word = *function;
