@@ -59,7 +59,7 @@ def _read(code: bytes, binary: MachO.Binary) -> ObjectFile:
 
 
 def _references(code: bytes, section: MachO.Section, names: list[str]) -> Iterator[tuple[int, str]]:
-    """From the file itself, since lief gives some relocations a section in place of their symbol."""
+    """From the file itself: lief gives some relocations a section in place of their symbol."""
     start = section.relocation_offset
     table = code[start : start + section.numberof_relocations * _RELOCATION.size]
     for offset, word in _RELOCATION.iter_unpack(table):
