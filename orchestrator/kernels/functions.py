@@ -1,4 +1,4 @@
-"""The activations, exp and log as formulas: no branches, no tables and no libm."""
+"""The activations, erf, exp and log as formulas: no branches, no tables and no libm."""
 
 import math
 from collections.abc import Callable
@@ -23,11 +23,13 @@ class _Precision(NamedTuple):
     tail_degree: int
     tail_ends: float
     """From here on, the normal distribution's tail is lost in rounding."""
+    erf_degree: int
+    softplus_degree: int
 
 
 _PRECISIONS = {
-    DType.F32: _Precision(23, 127, 4, 2, 9.5, 7, 6.0),
-    DType.F64: _Precision(52, 1023, 10, 6, 19.5, 19, 8.75),
+    DType.F32: _Precision(23, 127, 4, 2, 9.5, 7, 6.0, 6, 4),
+    DType.F64: _Precision(52, 1023, 10, 6, 19.5, 19, 8.75, 12, 10),
 }
 
 
@@ -60,6 +62,30 @@ def gelu(x: Formula, dtype: DType) -> Formula:
 ACTIVATIONS: dict[str, Callable[[Formula, DType], Formula]] = {
     function.__name__: function for function in (relu, tanh, sigmoid, gelu)
 }
+
+
+def elu(x: Formula, alpha: float, dtype: DType) -> Formula:
+    limit = 2 * _PRECISIONS[dtype].tanh_saturates
+    power, rest = _split_exp(at_most(at_least(x, -limit), 0), dtype)
+    return if_less(x, 0, multiply_add(power, rest, power - 1) * alpha, x)
+
+
+def softplus(x: Formula, dtype: DType) -> Formula:
+    """max(x, 0) + log(1 + f) with f = e^-|x|, whose logarithm is found as in `log`."""
+    f = exp(-abs(x), dtype)
+    s = f / (f + 2)
+    z = s * s
+    curve = approximate(_log_curve, z, 0, 1 / 9, _PRECISIONS[dtype].softplus_degree)
+    return at_least(x, 0) + multiply_add(s, multiply_add(z, curve, -f), f)
+
+
+def erf(x: Formula, dtype: DType) -> Formula:
+    """Near zero, taking the tail from 1 would cancel."""
+    precision = _PRECISIONS[dtype]
+    near = x * approximate(_erf_curve, x * x, 0, 1, precision.erf_degree)
+    tail = _normal_tail(at_most(abs(x) * math.sqrt(2), precision.tail_ends), dtype)
+    far = multiply_add(tail, -2, 1)
+    return if_less(1, abs(x), if_less(x, 0, -far, far), near)
 
 
 def exp(x: Formula, dtype: DType) -> Formula:
@@ -95,6 +121,11 @@ def log(x: Formula, dtype: DType) -> Formula:
     finite = multiply_add(exponent, leading, f + small)
     not_positive = if_less(x, 0, math.nan, if_nan(x, x, -math.inf))
     return if_less(0, x, if_less(x, math.inf, finite, x), not_positive)
+
+
+def _erf_curve(z: Decimal) -> Decimal:
+    """erf(x) / x, where z is x^2."""
+    return 2 / PI.sqrt() * sum((-z) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(50))
 
 
 def _log_curve(z: Decimal) -> Decimal:

@@ -61,6 +61,8 @@ class Graph:
     """Distinct names of steps, inputs or constants."""
     tensors: Mapping[str, Tensor]
     """Of every input, constant and step."""
+    onnx_model: bytes | None = None
+    """The model that it was imported from, with its external data inside."""
 
     @property
     def dtype(self) -> DType:

@@ -34,15 +34,16 @@ class _StoredGraph(_Stored):
     """In the weights file they follow each other in this order, row-major and little-endian."""
     steps: list[_StoredStep]
     outputs: list[str]
+    is_from_onnx: bool = False
 
 
-def reference_files(program_name: str) -> tuple[str, str]:
-    """The graph's and the weights', as the manifest names them."""
+def reference_files(program_name: str) -> tuple[str, str, str]:
+    """The graph's, the weights' and the ONNX model's, as the manifest names them."""
     stem = f"{REFERENCE_FOLDER}/{program_name}"
-    return f"{stem}.graph.json", f"{stem}.weights.bin"
+    return f"{stem}.graph.json", f"{stem}.weights.bin", f"{stem}.onnx"
 
 
-def write_reference(program_name: str, graph: Graph, folder: Path) -> tuple[str, str]:
+def write_reference(program_name: str, graph: Graph, folder: Path) -> tuple[str, ...]:
     stored = _StoredGraph(
         dtype=graph.dtype,
         inputs={name: tensor.shape for name, tensor in graph.inputs.items()},
@@ -57,31 +58,39 @@ def write_reference(program_name: str, graph: Graph, folder: Path) -> tuple[str,
             for step in graph.steps
         ],
         outputs=list(graph.outputs),
+        is_from_onnx=graph.onnx_model is not None,
     )
-    graph_file, weights_file = reference_files(program_name)
+    graph_file, weights_file, model_file = reference_files(program_name)
     (folder / REFERENCE_FOLDER).mkdir(exist_ok=True)
     (folder / graph_file).write_bytes(f"{json.dumps(stored.model_dump(mode='json'))}\n".encode())
     with (folder / weights_file).open("wb") as file:
         for array in graph.constants.values():
             file.write(array.astype(_little_endian(graph.dtype), copy=False).data)
-    return graph_file, weights_file
+    if graph.onnx_model is None:
+        return graph_file, weights_file
+    (folder / model_file).write_bytes(graph.onnx_model)
+    return graph_file, weights_file, model_file
 
 
 def load_reference(program_name: str, contents: Mapping[str, bytes]) -> Graph:
     """From the files' contents, which anyone may have written. The weights are not copied."""
-    graph_file, weights_file = reference_files(program_name)
-    for name in (graph_file, weights_file):
+    graph_file, weights_file, model_file = reference_files(program_name)
+
+    def content(name: str) -> bytes:
         if name not in contents:
             raise BuildError(f"program {program_name} cannot be checked without {name}")
+        return contents[name]
+
     try:
-        stored = _StoredGraph.model_validate_json(contents[graph_file])
-        return _rebuild(stored, contents[weights_file])
+        stored = _StoredGraph.model_validate_json(content(graph_file))
+        model = content(model_file) if stored.is_from_onnx else None
+        return _rebuild(stored, content(weights_file), model)
     except (KeyError, ValueError) as error:
         cause = str(error).partition("\n")[0]
         raise BuildError(f"{graph_file} is no graph that this orch knows: {cause}") from None
 
 
-def _rebuild(stored: _StoredGraph, weights: bytes) -> Graph:
+def _rebuild(stored: _StoredGraph, weights: bytes, onnx_model: bytes | None) -> Graph:
     dtype, ports = stored.dtype, len(stored.inputs) + len(stored.outputs)
     if not dtype.is_float or len(stored.steps) > MAX_STEPS or ports > MAX_PORTS:
         raise ValueError("it is beyond what a recipe allows")
@@ -104,7 +113,7 @@ def _rebuild(stored: _StoredGraph, weights: bytes) -> Graph:
     if not stored.outputs or not tensors.keys() >= set(stored.outputs):
         raise ValueError("it lacks an output")
     inputs = {name: tensors[name] for name in stored.inputs}
-    return Graph(inputs, constants, steps, tuple(stored.outputs), tensors)
+    return Graph(inputs, constants, steps, tuple(stored.outputs), tensors, onnx_model)
 
 
 def _little_endian(dtype: DType) -> str:

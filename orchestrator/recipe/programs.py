@@ -1,6 +1,6 @@
 """A recipe's `programs`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from typing import Annotated
 
@@ -16,6 +16,7 @@ from orchestrator.program.inference import MAX_PORTS, MAX_STEPS, check_size
 from orchestrator.program.model import Program
 from orchestrator.recipe import steps
 from orchestrator.recipe.constants import read_constants
+from orchestrator.recipe.onnx import read_onnx
 from orchestrator.recipe.option_sets import read_own_options
 from orchestrator.source.entry import Entry
 
@@ -23,6 +24,8 @@ MAX_PROGRAMS = 256
 _INPUT = "{dtype: f32, shape: [1, 12]}"
 _EXAMPLE = f"{{inputs: {{x: {_INPUT}}}, steps: {{y: {steps.EXAMPLE}}}, outputs: [y]}}"
 _GRAPH_KEYS = ("inputs", "constants", "steps", "outputs")
+_MODEL_KEYS = ("onnx", "dims")
+_NO_GRAPH = Graph({}, {}, (), (), {})
 
 _Size = Annotated[int, integer(1, MAX_OPERAND_BYTES)]
 
@@ -54,16 +57,28 @@ def read_programs(
         if not child.is_mapping:
             child.complain(expected("a mapping", child.node.value, f"write it like {_EXAMPLE}"))
             continue
-        known = child.known([*_GRAPH_KEYS, *Bindings.model_fields, "options"], _EXAMPLE)
+        known = child.known(
+            [*_GRAPH_KEYS, *_MODEL_KEYS, *Bindings.model_fields, "options"], _EXAMPLE
+        )
         given = {key: known[key] for key in Bindings.model_fields if key in known}
         bindings = dict(child.validate(Bindings, given) or ())
         options = read_own_options(child.child("options"), option_sets)
-        graph = _read_graph(child)
+        graph = _read_model(child, known) if "onnx" in known else _read_graph(child)
         if child.check(names.identifier, name):
             yield child, Program(name, f"{recipe}_{name}", graph, options, **bindings)
 
 
+def _read_model(entry: Entry, keys: Collection[str]) -> Graph:
+    for key in _GRAPH_KEYS:
+        if key in keys:
+            message = f"expected either onnx or {key}, but both are given"
+            entry.complain(Mistake(message, f"remove {key}: the model has its own", key))
+    return read_onnx(entry) or _NO_GRAPH
+
+
 def _read_graph(entry: Entry) -> Graph:
+    if not entry.child("dims").is_empty:
+        entry.complain(Mistake("expected dims only beside onnx", "add onnx: net.onnx", "dims"))
     inputs = entry.child("inputs").mapping(f"x: {_INPUT}")
     constants = entry.child("constants").mapping("w: weights/w.npy")
     written_steps = entry.child("steps").mapping(f"y: {steps.EXAMPLE}")
@@ -74,7 +89,7 @@ def _read_graph(entry: Entry) -> Graph:
         entry.child("steps").is_within(len(written_steps), MAX_STEPS, "steps")
         and entry.is_within(ports, MAX_PORTS, "inputs and outputs")
     ):
-        return Graph({}, {}, (), (), {})
+        return _NO_GRAPH
     declared = _declare(inputs, constants, written_steps)
     dtype, arguments = _read_inputs(inputs)
     arrays = read_constants(constants, dtype)

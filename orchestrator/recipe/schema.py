@@ -103,9 +103,16 @@ def _program() -> Schema:
         "constants": section("Paths of .npy files, or numbers.", constant) | optional,
         "steps": section("Each names its result; any order will do.", step) | optional,
         "outputs": {"description": "The results, in order."} | _one_or_list({"type": "string"}),
+        "onnx": {"description": "An ONNX model's path, in place of the above.", "type": "string"},
+        "dims": {
+            "description": "Values for the model's symbolic dimensions.",
+            "type": ["object", "null"],
+            "additionalProperties": {"type": ["integer", "string"], "minimum": 1},
+        },
         "options": _OPTIONS,
     }
-    return _mapping(properties | _properties(Bindings)) | {"required": ["inputs", "outputs"]}
+    sources = [{"required": ["inputs", "outputs"]}, {"required": ["onnx"]}]
+    return _mapping(properties | _properties(Bindings)) | {"oneOf": sources}
 
 
 def _step(op: type[Op]) -> Schema:

@@ -100,7 +100,10 @@ class _Writer:
         axis = self.pick(range(-rank, rank)) if rank else None
         order = self.random.permutation(rank).tolist()
         match op:
-            case "softmax" | "layer_norm" | "concat":
+            case "take":
+                indices = self.random.integers(-shape[axis], shape[axis], self.pick(SIZES)).tolist()
+                return {"indices": indices, **self.pick([{}, {"axis": axis}, {"axis": axis}])}
+            case "softmax" | "log_softmax" | "layer_norm" | "concat":
                 return {"axis": axis}
             case "reduce":
                 fn = self.pick(["sum", "prod", "min", "max", "mean"])
@@ -118,7 +121,7 @@ class _Writer:
                 return self.pick([{}, {"min": -0.3}, {"max": 0.7}, {"min": 0, "max": 6}])
             case "gelu":
                 return self.pick([{}, {"approximate": "tanh"}])
-            case "leaky_relu":
+            case "leaky_relu" | "elu":
                 return self.pick([{}, {"alpha": 1.5}])
         return {}
 

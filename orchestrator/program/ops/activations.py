@@ -34,6 +34,34 @@ class LeakyRelu(Elementwise):
         return formula.if_less(x, 0, x * self.alpha, x)
 
 
+class Elu(Elementwise):
+    """x, or alpha * (exp(x) - 1) where x is negative."""
+
+    name = "elu"
+    error = ACTIVATION_ERROR
+    alpha: Number = Field(1.0, description="Far below zero, the result is -alpha.")
+
+    def evaluate(self, args: Sequence[Array]) -> Array:
+        (x,) = args
+        return np.where(x < 0, self.alpha * np.expm1(x), x)
+
+    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
+        return functions.elu(terms[0], self.alpha, dtype)
+
+
+class Softplus(Elementwise):
+    """log(1 + exp(x)), without overflow."""
+
+    name = "softplus"
+    error = ACTIVATION_ERROR
+
+    def evaluate(self, args: Sequence[Array]) -> Array:
+        return np.asarray(np.logaddexp(0, args[0]))
+
+    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
+        return functions.softplus(terms[0], dtype)
+
+
 class Clip(Elementwise):
     """numpy.clip. The bounds are the keys min and max, or a second and a third arg."""
 
@@ -131,4 +159,4 @@ class Gelu(_Activation):
         return primitives.elementwise(formula.if_less(x, -40, 0, x * share), *args)
 
 
-OPS: list[type[Op]] = [Relu, LeakyRelu, Clip, Tanh, Sigmoid, Gelu]
+OPS: list[type[Op]] = [Relu, LeakyRelu, Elu, Clip, Tanh, Sigmoid, Softplus, Gelu]

@@ -1,5 +1,6 @@
-"""Ops that numpy has as ufuncs."""
+"""Ops that numpy has as ufuncs, and erf."""
 
+import math
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -106,6 +107,18 @@ class Sqrt(_Ufunc):
         return formula.sqrt(terms[0])
 
 
+class Reciprocal(_Ufunc):
+    name = "reciprocal"
+    ufunc = np.reciprocal
+    error = 1
+
+    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
+        return 1 / terms[0]
+
+    def pole(self, args: Sequence[Array]) -> Array:
+        return args[0]
+
+
 class Exp(_Ufunc):
     name = "exp"
     ufunc = np.exp
@@ -127,4 +140,15 @@ class Log(_Ufunc):
         return args[0]
 
 
-OPS: list[type[Op]] = [Add, Sub, Mul, Div, Min, Max, Neg, Abs, Sqrt, Exp, Log]
+class Erf(Elementwise):
+    name = "erf"
+    error = ACTIVATION_ERROR
+
+    def evaluate(self, args: Sequence[Array]) -> Array:
+        return np.asarray(np.vectorize(math.erf, otypes=[np.float64])(args[0]))
+
+    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
+        return functions.erf(terms[0], dtype)
+
+
+OPS: list[type[Op]] = [Add, Sub, Mul, Div, Min, Max, Neg, Abs, Sqrt, Reciprocal, Exp, Log, Erf]

@@ -12,7 +12,7 @@ from orchestrator.kernels.base import MAX_OPERAND_BYTES
 from orchestrator.kernels.reference import Array
 from orchestrator.program import primitives
 from orchestrator.program.ops.base import Axes, Axis, Op, resolve_axes
-from orchestrator.program.primitives import Shape, Value
+from orchestrator.program.primitives import Range, Shape, Value
 
 MAX_CONCATENATED = 1024
 
@@ -134,4 +134,51 @@ class Slice(Op):
         return primitives.slice(args[0], [(r[0], r.step if r[1:] else 1, len(r)) for r in ranges])
 
 
-OPS: list[type[Op]] = [Reshape, Transpose, Concat, Slice]
+class Take(Op):
+    """numpy.take, with indices that are known at build time."""
+
+    name = "take"
+    indices: Annotated[tuple[_Index, ...], BeforeValidator(listed)] = Field(
+        description="The positions to take, in order; -1 is the last."
+    )
+    axis: Axis | None = Field(None, description="The axis to take along. Default: x flattened.")
+
+    def _source(self, shape: Shape) -> tuple[Shape, int]:
+        if self.axis is None:
+            return (math.prod(shape),), 0
+        return shape, resolve_axes([self.axis], shape, "axis")[0]
+
+    def _runs(self, size: int) -> list[Range]:
+        """Indices that are evenly spaced make one slice."""
+        runs: list[Range] = []
+        for index in (each % size for each in self.indices):
+            start, step, length = runs[-1] if runs else (index, 1, 0)
+            step = index - start if length == 1 else step
+            if length and step and index == start + step * length:
+                runs[-1] = Range(start, step, length + 1)
+            else:
+                runs.append(Range(index, 1, 1))
+        return runs
+
+    def result_shape(self, shapes: Sequence[Shape]) -> Shape:
+        shape, axis = self._source(shapes[0])
+        size = shape[axis]
+        if outside := [index for index in self.indices if not -size <= index < size]:
+            message = f"expected indices from {-size} to {size - 1}, got {outside[0]}"
+            raise Mistake(message, "the first is 0", "indices")
+        if (count := len(self._runs(size))) > MAX_CONCATENATED:
+            message = f"expected at most {MAX_CONCATENATED} runs of evenly spaced indices"
+            raise Mistake(f"{message}, got {count}", "take them in several steps", "indices")
+        return (*shape[:axis], len(self.indices), *shape[axis + 1 :])
+
+    def evaluate(self, args: Sequence[Array]) -> Array:
+        return np.asarray(np.take(args[0], self.indices, self.axis))
+
+    def lower(self, args: Sequence[Value]) -> Value:
+        shape, axis = self._source(args[0].shape)
+        x, whole = primitives.reshape(args[0], shape), [Range(0, 1, size) for size in shape]
+        cuts = ([*whole[:axis], run, *whole[axis + 1 :]] for run in self._runs(shape[axis]))
+        return primitives.concat([primitives.slice(x, cut) for cut in cuts], axis)
+
+
+OPS: list[type[Op]] = [Reshape, Transpose, Concat, Slice, Take]

@@ -115,6 +115,29 @@ class Softmax(Op):
         return 5 * math.prod(shapes[0])
 
 
+class LogSoftmax(Softmax):
+    """The logarithm of softmax, which stays finite where softmax rounds to 0."""
+
+    name = "log_softmax"
+
+    def evaluate(self, args: Sequence[Array]) -> Array:
+        shifted = self._shifted(args[0])
+        return np.asarray(shifted - np.log(np.exp(shifted).sum(self.axis, keepdims=True)))
+
+    def rounding(self, args: Sequence[Array], result: Array) -> Array:
+        one = np.ones(())
+        of_sum = ACTIVATION_ERROR + sum_rounding(one, one, result.shape[self.axis])
+        return np.asarray(of_sum + ACTIVATION_ERROR * np.abs(result))
+
+    def lower(self, args: Sequence[Value]) -> Value:
+        (x,) = args
+        axes = resolve_axes([self.axis], x.shape, "axis")
+        largest = primitives.reduce("max", x, axes)
+        powers = elementwise(functions.exp(_X - _Y, x.dtype), x, largest)
+        logarithm = elementwise(functions.log(_X, x.dtype), primitives.reduce("sum", powers, axes))
+        return elementwise(_X - _Y - _Z, x, largest, logarithm)
+
+
 class LayerNorm(Op):
     """(x - mean) / sqrt(variance + epsilon) * scale + bias. The args are x, scale and bias, of
     which the last one or two may be left out."""
@@ -185,4 +208,4 @@ def _finite(x: Array) -> Array:
     return np.where(np.isfinite(x), x, 0)
 
 
-OPS: list[type[Op]] = [Softmax, LayerNorm, Reduce]
+OPS: list[type[Op]] = [Softmax, LogSoftmax, LayerNorm, Reduce]

@@ -1,0 +1,9 @@
+"""ONNX models as graphs. Each module here imports the `onnx` package, which is an extra."""
+
+from importlib.util import find_spec
+
+INSTALL = "run pip install 'orch[onnx]'"
+
+
+def is_installed() -> bool:
+    return find_spec("onnx") is not None

@@ -1,0 +1,147 @@
+"""From a model to the graph that `steps` would make."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import onnx
+from pydantic import ValidationError
+
+from orchestrator.fields import Mistake, expected
+from orchestrator.kernels.reference import Array
+from orchestrator.program.graph import Graph, Tensor
+from orchestrator.program.inference import MAX_CONSTANT_BYTES, MAX_STEPS, check_size
+from orchestrator.program.onnx import nodes, ports
+from orchestrator.program.onnx.builder import Builder, Node
+from orchestrator.program.onnx.evaluation import Evaluator
+from orchestrator.program.onnx.file import check_model
+from orchestrator.program.onnx.gelu import with_whole_gelus
+from orchestrator.program.onnx.inference import Result, attributes_of, infer_results
+from orchestrator.program.onnx.translations import FOLDED, TRANSLATIONS
+
+FOLDING_BYTES = 64 << 20
+"""What all folded values may take together, beyond a few copies of the model."""
+_COPIES = 4
+
+
+def import_model(model: onnx.ModelProto, dims: Mapping[str, int]) -> Graph:
+    """Raises a Mistake, or a group of them."""
+    live = nodes.live_nodes(model.graph)
+    varying = nodes.varying_names(model.graph, live)
+    if mistakes := [*_op_mistakes(live, varying), *ports.port_mistakes(model.graph, dims)]:
+        raise ExceptionGroup("the model is refused", mistakes)
+    content = model.SerializeToString(deterministic=True)
+    check_model(model)
+    walk = _Walk(model, dims, live, FOLDING_BYTES + _COPIES * len(content))
+    for node in live:
+        try:
+            walk.add(node, nodes.varies(node, varying))
+        except Mistake as mistake:
+            place = f"{nodes.label(node)} ({node.op_type})"
+            raise Mistake(f"in {place}, {mistake}", mistake.suggestion) from None
+    outputs = tuple(dict.fromkeys(output.name for output in model.graph.output))
+    graph = with_whole_gelus(walk.builder.finish(outputs))
+    if (total := sum(array.nbytes for array in graph.constants.values())) > MAX_CONSTANT_BYTES:
+        raise expected(f"at most {MAX_CONSTANT_BYTES} bytes of constants", total, "split the model")
+    return replace(graph, onnx_model=content)
+
+
+def _op_mistakes(live: Sequence[onnx.NodeProto], varying: Collection[str]) -> Iterator[Mistake]:
+    refused, compiled = defaultdict(list), 0
+    for node in live:
+        compiled += (varies := nodes.varies(node, varying))
+        if nodes.op_name(node) not in (TRANSLATIONS if varies else FOLDED):
+            refused[nodes.op_name(node)].append(node)
+    if refused:
+        found = "; ".join(
+            f"{ascii(op)[1:-1]} × {len(all_)}, {'first ' * bool(all_[1:])}at {nodes.label(all_[0])}"
+            for op, all_ in sorted(refused.items())
+        )
+        mend = "orch compiles dense networks; docs/onnx.md lists their ops"
+        yield Mistake(f"expected only supported ops, got {found}", mend)
+    if compiled > MAX_STEPS:
+        yield expected(f"at most {MAX_STEPS} steps", compiled, "split the model")
+
+
+class _Walk:
+    def __init__(
+        self,
+        model: onnx.ModelProto,
+        dims: Mapping[str, int],
+        live: Sequence[onnx.NodeProto],
+        folding_bytes: int,
+    ) -> None:
+        graph = model.graph
+        self._opset, self._folding_bytes, self._folded = (
+            nodes.opset_of(model) or 0,
+            folding_bytes,
+            0,
+        )
+        self._needed = {name for node in live for name in node.input if name}
+        self._needed |= {output.name for output in graph.output}
+        names = self._needed.union(*(node.output for node in live), (i.name for i in graph.input))
+        self.builder = Builder(ports.dtype_of(graph), ports.input_tensors(graph, dims), names)
+        for tensor in graph.initializer:
+            if tensor.name in self._needed:
+                self.builder.known[tensor.name] = _array(tensor)
+
+    def add(self, node: onnx.NodeProto, varies: bool) -> None:
+        args = {name: self._value(name) for name in node.input if name}
+        results = infer_results(node, self._opset, args)
+        if varies:
+            self._translate(node, {n: each for n, each in results.items() if n in self._needed})
+        else:
+            self._fold(node, args, results)
+
+    def _value(self, name: str) -> Array:
+        """For one that varies, a stand-in of its shape and type, which takes no memory."""
+        if name in self.builder.known:
+            return self.builder.known[name]
+        tensor = self.builder.tensors[name]
+        return np.broadcast_to(np.ones((), tensor.dtype.numpy_name), tensor.shape)
+
+    def _fold(
+        self, node: onnx.NodeProto, args: Mapping[str, Array], results: Mapping[str, Result]
+    ) -> None:
+        self._folded += sum(result.bytes for result in results.values())
+        if self._folded > self._folding_bytes:
+            what = f"at most {self._folding_bytes} bytes of constants computed at build time"
+            raise expected(what, self._folded, "make so large a tensor an input of the model")
+        try:
+            self.builder.known |= Evaluator(node, self._opset).in_own_types(args)
+        except Exception as error:  # The evaluator lets whatever numpy raises through.
+            message = f"expected constants that fit, but onnx says: {nodes.first_line(error)}"
+            raise Mistake(message, "check the values in dims") from None
+
+    def _translate(self, node: onnx.NodeProto, results: Mapping[str, Result]) -> None:
+        dtype = self.builder.dtype
+        for name, (element_type, shape) in results.items():
+            if ports.DTYPES.get(element_type) is not dtype:
+                found = f"{name!r} is {nodes.type_name(element_type)}"
+                mend = "only what is constant may have another type"
+                raise Mistake(f"expected {dtype.numpy_name} throughout, but {found}", mend)
+            check_size(Tensor(dtype, shape))
+        outputs = [name if name in results else "" for name in node.output]
+        shapes = {name: result.shape for name, result in results.items()}
+        view = Node(
+            self.builder, list(node.input), outputs, attributes_of(node, self._opset), shapes
+        )
+        try:
+            TRANSLATIONS[node.op_type](view)
+        except ValidationError as failure:
+            error = failure.errors()[0]
+            message = f"{error['loc'][0]}: {error.get('ctx', {}).get('error', error['msg'])}"
+            raise Mistake(message, "export the model again") from None
+        for name, shape in shapes.items():
+            if (made := self.builder.tensors[name].shape) != shape:
+                message = f"expected the shape {list(shape)} for {name!r}, got {list(made)}"
+                raise Mistake(message, "check the shapes of its inputs")
+
+
+def _array(tensor: onnx.TensorProto) -> Array:
+    try:
+        return onnx.numpy_helper.to_array(tensor)
+    except (KeyError, TypeError, ValueError) as error:
+        message = f"expected the data of {tensor.name!r} to fit its type and shape"
+        raise Mistake(f"{message}: {nodes.first_line(error)}", "export the model again") from None

@@ -1,0 +1,53 @@
+"""Raising to a power."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from orchestrator.dtypes import DType
+from orchestrator.kernels import powers
+from orchestrator.kernels.formula import Formula, argument
+from orchestrator.kernels.reference import ACTIVATION_ERROR, Array
+from orchestrator.program import primitives
+from orchestrator.program.ops.base import Op
+from orchestrator.program.ops.elementwise import Elementwise
+from orchestrator.program.primitives import Constant, Value
+
+
+class Pow(Elementwise):
+    """numpy.power."""
+
+    name = "pow"
+    arity = (2, 2)
+
+    def evaluate(self, args: Sequence[Array]) -> Array:
+        x, y = args
+        # Depending on how its args lie in memory, numpy takes a square root, and gives NaN.
+        return np.where(np.isneginf(x) & (y == 0.5), np.inf, np.power(x, y))
+
+    def rounding(self, args: Sequence[Array], result: Array) -> Array:
+        x, y = args
+        # The logarithm's relative error becomes an absolute one in the exponent.
+        spread = np.nan_to_num(np.abs(y * np.log(np.abs(x))), posinf=0)
+        products = np.minimum(np.abs(y), powers.MOST_FACTORS)
+        return np.asarray((ACTIVATION_ERROR * (1 + spread) + products) * np.abs(result))
+
+    def pole(self, args: Sequence[Array]) -> Array:
+        """A negative x has a power only if y is whole."""
+        x, y = args
+        fraction = y - np.round(y)
+        return np.where(fraction == 0, np.where(y < 0, x, 1), np.where(x < 0, x * fraction, x))
+
+    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
+        return powers.power(terms[0], terms[1], dtype)
+
+    def lower(self, args: Sequence[Value]) -> Value:
+        x, y = args
+        if not isinstance(y, Constant) or y.array.size > 1:
+            return super().lower(args)
+        formula = powers.fixed_power(argument(0), y.array.item(), x.dtype)
+        shape = self.result_shape([x.shape, y.shape])
+        return primitives.reshape(primitives.elementwise(formula, x), shape)
+
+
+OPS: list[type[Op]] = [Pow]
