@@ -50,7 +50,7 @@ PLACES = [
     ("embedded", "wasm32-simd128"),
     ("embedded", "aarch64-ios"),
     ("qemu", "aarch64-android"),
-    ("native", "x86_64-macos"),
+    ("qemu", "x86_64-macos"),
     ("native", "x86_64-windows"),
 ]
 SETS_X18 = ("mov x18, 0\\n mov x19, 0\\n ret", "x19, x18")
@@ -103,6 +103,18 @@ def test_each_fault_is_named(tmp_path, use_runner, runner, target):
     assert found.pop("sound") is None
     for name, (_, words) in (FAULTS | assembly).items():
         assert words in (found[name] or "passed"), name
+
+
+def test_qemus_wide_load_for_a_scalar_fma_is_not_held_against_a_kernel(tmp_path, use_runner):
+    use_runner("qemu", "x86_64-avx2")
+    fma = '__asm__("vfmadd231ss %1, %2, %0" : "+x"(c[0]) : "m"(b[{}]), "x"(0.f));'
+    bodies = {"then_reads": fma.format(11) + "AT(b, 12);", "overruns": fma.format(12)}
+    bodies["sound"] = fma.format(11)
+    source = "".join(f"KERNEL({name}) {{ {RIGHT} {body} }}" for name, body in bodies.items())
+    found = reasons(check(tmp_path, dict.fromkeys(bodies, SPEC), source, "qemu", "x86_64-avx2"))
+    assert "4 bytes past the end of b" in found["then_reads"]
+    assert found["overruns"].startswith("c[0][0] is nan")
+    assert found["sound"] is None
 
 
 def test_fast_math_is_not_given_nan(tmp_path):

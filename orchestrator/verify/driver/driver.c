@@ -20,6 +20,7 @@ typedef __UINT64_TYPE__ Word;
 #include "wasm32.h"
 #endif
 #include "linux.h"
+#include "qemu_fma.h"
 
 enum { RETURNED = 0, SKIPPED = 255, MAX_BUFFERS = 1024, GUARD_BYTES = 1 << 20 };
 enum { SPARE_STACK_BYTES = 3072, CALLER_FRAME_BYTES = 256 };
@@ -189,15 +190,22 @@ static _Noreturn void serve(void) {
     leave(0);
 }
 
-/* Never returns: the remaining cases are served from here, on the signal stack. */
-static void on_signal(int number, const SignalInfo *info) {
+/* The remaining cases are served on the signal stack, below the room for the next signal. */
+static __attribute__((noinline)) _Noreturn void serve_after_signal(void) {
+    char room[SIGNAL_STACK_BYTES / 2];
+    __asm__ volatile("" : : "r"(room));
+    serve();
+}
+
+static void on_signal(int number, const SignalInfo *info, uintptr_t *context) {
+    if (step_over_wide_load(number, info->address, context)) return;
     set_cpu_timer(0);
     if (!is_calling) die("the driver's own memory was damaged\n");
     is_calling = 0;
     report.fault_address = info->address;
     abandoned_group = current.group;
     send_report(number);
-    serve();
+    serve_after_signal();
 }
 
 _Noreturn void __orch_main(uintptr_t *initial_stack) {

@@ -2,6 +2,8 @@
 
 typedef struct { int number, error, code; uintptr_t address; } SignalInfo;
 
+enum { SIGNAL_STACK_BYTES = 1 << 18 };
+
 static long input = 0, output = 1;
 
 static _Noreturn void leave(int status) {
@@ -56,14 +58,17 @@ static void set_cpu_timer(uint32_t milliseconds) {
     system_call(SYS_SETITIMER, ITIMER_PROF, (long)timer, 0, 0, 0);
 }
 
-static void catch_signals(void (*handler)(int, const SignalInfo *)) {
+static void catch_signals(void (*handler)(int, const SignalInfo *, uintptr_t *)) {
     enum { ILL = 4, TRAP = 5, BUS = 7, FPE = 8, SEGV = 11, PROF = 27, UNBLOCK = 1 };
     enum { SIGINFO = 4, RESTORER = 0x04000000, ONSTACK = 0x08000000, NODEFER = 0x40000000 };
     static const char numbers[] = {ILL, TRAP, BUS, FPE, SEGV, PROF};
-    static _Alignas(16) char room[1 << 18];
+    static _Alignas(16) char room[SIGNAL_STACK_BYTES];
     static uintptr_t signal_stack[3] = {(uintptr_t)room, 0, sizeof room}, action[5];
     static uint32_t caught[2];
-    action[0] = action[2] = (uintptr_t)handler; /* x86 insists on a restorer; it is never used */
+    action[0] = (uintptr_t)handler;
+#ifdef __x86_64__ /* elsewhere the handler never returns */
+    action[2] = (uintptr_t)__orch_return_from_signal;
+#endif
     action[1] = SIGINFO | RESTORER | ONSTACK | NODEFER;
     system_call(SYS_SIGALTSTACK, (long)signal_stack, 0, 0, 0, 0);
     for (size_t i = 0; i < sizeof numbers; i++) {

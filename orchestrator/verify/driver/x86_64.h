@@ -26,12 +26,18 @@ static long system_call(long number, long a, long b, long c, long d, long e) {
     return number;
 }
 
+void __orch_return_from_signal(void);
+
 __asm__(
     ".text\n"
-    ".globl _start, __orch_trampoline\n"
+    ".globl _start, __orch_return_from_signal, __orch_trampoline\n"
     "_start:\n"
     "    mov %rsp, %rdi\n"
     "    call __orch_main\n"
+
+    "__orch_return_from_signal:\n"
+    "    mov $15, %eax\n"
+    "    syscall\n"
 
     /* Swaps the callee-saved registers with frame.saved: sentinels go in, and come back out. */
     ".macro exchange\n"

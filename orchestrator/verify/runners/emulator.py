@@ -75,7 +75,7 @@ class Process(Linux):
         info = self._signal_frame(address)
         return_address_bytes = 8 if self._machine.kind[0] == unicorn.UC_ARCH_X86 else 0
         self._cpu.reg_write(self._machine.stack_pointer, info - return_address_bytes)
-        for register, value in zip(self._machine.arguments, (number, info), strict=False):
+        for register, value in zip(self._machine.arguments, (number, info, 0), strict=True):
             self._cpu.reg_write(register, value)
         return self._handler
 

@@ -67,7 +67,7 @@ class Process(Linux):
                     top = self._signal_frame(int(found[1], 16) & _WORD_MASK if found else 0)
                     self._state.set_epoch_deadline(_NEVER)
                     function = self._function(self._handler)
-                    arguments = [_ENDINGS.get(trap.trap_code, Ending.TRAP), top]
+                    arguments = [_ENDINGS.get(trap.trap_code, Ending.TRAP), top, 0]
         return self._status or 0
 
     def _function(self, pointer: int) -> Any:
