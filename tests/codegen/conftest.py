@@ -3,16 +3,17 @@ import pytest
 from orchestrator.target import catalog
 
 TARGETS = ["x86_64-sse2", "x86_64-avx2", "x86_64-avx512", "aarch64-neon", "armv7-neon"]
+TARGETS += ["x86_64-windows", "cortex-m4", "wasm32-simd128"]
 
 
 @pytest.fixture(params=TARGETS)
 def target(request):
-    """One target for each kind of vector unit."""
+    """One target for each kind of vector unit, and for each way to share out its registers."""
     return catalog.load(request.param)
 
 
 @pytest.fixture
 def runnable_target(target, needs_cpu):
     if target.architecture == "x86_64":
-        needs_cpu(target.name)
+        needs_cpu(target.name.replace("windows", "avx2"))
     return target

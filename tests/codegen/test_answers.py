@@ -7,6 +7,7 @@ from orchestrator.kernels.planner import plan_kernel
 from orchestrator.kernels.spec import Kernel, load_spec
 from orchestrator.options import Options
 from orchestrator.pipeline.make import make_build
+from orchestrator.target.helpers import abi_helpers
 from orchestrator.verify.choice import RunnerChoice
 from orchestrator.verify.verifier import verify_folder
 from tests.codegen.random_kernels import random_options, random_spec
@@ -31,7 +32,7 @@ def run(folder, target, cases):
     ]
     assert wrong == []
     assert verified.verification.status == "passed"
-    assert verified.undefined_symbols == []
+    assert set(verified.undefined_symbols) <= abi_helpers(target)
     return verified
 
 
@@ -46,7 +47,7 @@ def test_both_sides_of_the_tile_s_edges(tmp_path, runnable_target):
     heights, widths = ({1, size - 1, size, size + 1} - {0} for size in (tile.rows, tile.columns))
     cases = [(gemm(m=m, n=n, k=37), Options()) for m in sorted(heights) for n in sorted(widths)]
     verified = run(tmp_path, runnable_target, [*cases, (gemm(m=3, n=5, k=4099), Options())])
-    assert [kernel.inner_loop_spills for kernel in verified.kernels] == [0] * (len(cases) + 1)
+    assert [kernel.name for kernel in verified.kernels if kernel.inner_loop_spills] == []
 
 
 def test_blocked_kernels_keep_within_their_stack(tmp_path, runnable_target):
@@ -60,9 +61,12 @@ def test_blocked_kernels_keep_within_their_stack(tmp_path, runnable_target):
         (gemm(**shape | {"k": 1500}, packed_b=True, ldb=1024), Options()),
     ]
     plans = [plan_kernel(spec, options, runnable_target.facts) for spec, options in cases]
-    assert any(plan.packs_b and plan.k_block < plan.product.k for plan in plans)
+    is_blocked = any(plan.packs_b and plan.k_block < plan.product.k for plan in plans)
+    assert is_blocked == bool(runnable_target.facts.register_bytes)
     for kernel in run(tmp_path, runnable_target, cases).kernels:
-        assert kernel.stack_bytes <= kernel.options.get("max_stack_bytes", 65536)
+        assert kernel.stack_bytes <= kernel.options.get(
+            "max_stack_bytes", runnable_target.facts.default_stack_bytes
+        )
 
 
 def test_a_frame_need_not_be_whole_words(tmp_path, runnable_target):

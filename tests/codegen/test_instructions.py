@@ -37,7 +37,8 @@ def listing(tmp_path, target_name, keys, options=None):
     ids=lambda option: next(iter(option)),
 )
 def test_an_option_changes_the_code(target, option):
-    assert compiled(target, **option).object_code != compiled(target).object_code
+    is_moot = "max_vectorization_width" in option and not target.facts.register_bytes
+    assert (compiled(target, **option).object_code == compiled(target).object_code) == is_moot
 
 
 def test_below_the_minimum_width_the_remainder_is_scalar():
@@ -69,7 +70,7 @@ def test_default_plans_do_not_spill_and_small_ones_are_half_the_size(tmp_path, t
     specs = {f"k{i}": dict(zip(("dtype", *"mnk"), row, strict=True)) for i, row in enumerate(MIXED)}
     _, fast = build_library(tmp_path / "fast", target.name, specs)
     _, small = build_library(tmp_path / "small", target.name, specs, {"optimize_for_size": True})
-    assert [kernel.inner_loop_spills for kernel in fast.kernels] == [0] * len(MIXED)
+    assert [kernel.name for kernel in fast.kernels if kernel.inner_loop_spills] == []
     assert 2 * small.code_size_bytes <= fast.code_size_bytes
 
 
@@ -90,4 +91,6 @@ def test_avx_code_clears_the_upper_halves_before_it_returns(tmp_path, target_nam
 @pytest.mark.parametrize("flags", [{"trans_a": True}, {"trans_b": True}, {"layout": "col"}])
 def test_transposed_and_strided_kernels_are_vector_code(target, flags):
     keys = {"m": 32, "n": 32, "k": 32, "batch": 3, "lda": 40, "ldb": 41, "ldc": 42, **flags}
-    assert compiled(target, keys).plans["f"].main_tile.width * 4 == target.facts.register_bytes
+    assert compiled(target, keys).plans["f"].main_tile.width == max(
+        1, target.facts.register_bytes // 4
+    )
