@@ -8,4 +8,4 @@ runs:
       with:
         python-version: "3.12"
     - shell: bash
-      run: python -m pip install --quiet "$GITHUB_ACTION_PATH/../../.."
+      run: python -m pip install --quiet "$GITHUB_ACTION_PATH/../../..[wasm]"
