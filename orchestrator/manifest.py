@@ -7,7 +7,7 @@ import hashlib
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -16,6 +16,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from orchestrator.dtypes import DType
 from orchestrator.errors import UsageError
+from orchestrator.kernels.base import MAX_DIMENSION
 from orchestrator.kernels.spec import OPS, load_spec
 from orchestrator.target.model import ObjectFormat
 
@@ -57,6 +58,8 @@ class Verification(Record):
     reason: str | None = None
     note: str | None = None
     """How the code was run, where that was not as on the target's own system."""
+    output_digest: str | None = None
+    """With `bit_exact`, the SHA-256 of the outputs for inputs that all targets are given."""
 
 
 class TargetRecord(Record):
@@ -84,6 +87,10 @@ class KernelRecord(Record):
     cache_key: str
     strategy: str
     tile: str
+    count_span: Annotated[int, Field(ge=1, le=MAX_DIMENSION)] | None = None
+    """How much of a run-time count one turn of the main loop takes."""
+    passes: Annotated[int, Field(ge=1, le=MAX_DIMENSION)] = 1
+    """In how many parts each sum is added to the result."""
     code_size_bytes: _Count
     required_alignment: _Count
     preferred_alignment: _Count
@@ -200,19 +207,21 @@ class Manifest(Record):
         verdict = Verification(status=Status.FAILED, reason=error)
         return self.model_copy(update={"error": error, "verification": verdict})
 
-    def refuted(self, verdict: Verification) -> Self:
-        """With a verdict against the whole build, which leaves no kernel or program `passed`."""
-        update = {"verification": verdict}
+    def judged(self, overall: Verification, by_symbol: Mapping[str, Verification]) -> Self:
+        """A kernel or a program with no verdict of its own gets the build's."""
         parts = {
             key: [
-                each.model_copy(update=update)
-                if each.verification.status is Status.PASSED
-                else each
+                each.model_copy(update={"verification": by_symbol.get(each.symbol, overall)})
                 for each in getattr(self, key)
             ]
             for key in ("kernels", "programs")
         }
-        return self.model_copy(update=update | parts)
+        return self.model_copy(update={**parts, "verification": overall})
+
+    def refuted(self, verdict: Verification) -> Self:
+        """With a verdict against the whole build, which leaves no kernel or program `passed`."""
+        kept = (each for each in self.functions if each.verification.status is not Status.PASSED)
+        return self.judged(verdict, {each.symbol: each.verification for each in kept})
 
     @model_validator(mode="after")
     def _check_references(self) -> Self:
@@ -269,10 +278,17 @@ def digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def changed_files(folder: Path, manifest: Manifest) -> list[str]:
-    """The files that are missing, or are no longer what the manifest describes."""
-    return [
-        name
-        for name, recorded in manifest.files.items()
-        if not (folder / name).is_file() or digest(folder / name) != recorded
-    ]
+def changed_files(
+    folder: Path, manifest: Manifest, in_memory: Mapping[str, bytes] | None = None
+) -> list[str]:
+    """The files that are missing, or are no longer what the manifest describes.
+
+    Of those that the caller has read, the very bytes `in_memory` are judged.
+    """
+
+    def found(name: str) -> str | None:
+        if in_memory and name in in_memory:
+            return hashlib.sha256(in_memory[name]).hexdigest()
+        return digest(folder / name) if (folder / name).is_file() else None
+
+    return [name for name, recorded in manifest.files.items() if found(name) != recorded]

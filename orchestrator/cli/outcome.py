@@ -3,6 +3,7 @@
 from contextlib import closing
 from typing import TYPE_CHECKING
 
+from orchestrator.agreement import disagreements
 from orchestrator.errors import OrchError
 from orchestrator.manifest import Manifest, Status, dump_builds
 from orchestrator.report.actions import defused_json
@@ -30,8 +31,9 @@ def conclude(manifests: list[Manifest], as_json: bool, require_verified: bool) -
     else:
         print_builds(manifests)
     accepted = {Status.PASSED} if require_verified else {Status.PASSED, Status.NOT_RUN}
+    problems = []
     if refused := [each for each in manifests if each.verification.status not in accepted]:
-        lines = [f"  {m.id}: {m.verification.status}: {m.verification.reason}" for m in refused]
-        raise OrchError(
-            "\n".join([f"{len(refused)} of {len(manifests)} builds did not pass", *lines])
-        )
+        problems += [f"{len(refused)} of {len(manifests)} builds did not pass"]
+        problems += [f"  {m.id}: {m.verification.status}: {m.verification.reason}" for m in refused]
+    if problems := [*problems, *disagreements(manifests)]:
+        raise OrchError("\n".join(problems))

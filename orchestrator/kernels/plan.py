@@ -95,6 +95,19 @@ class Plan:
         return RUNTIME in (self.product.m, self.product.n, self.product.batch)
 
     @property
+    def count_span(self) -> int | None:
+        """How much of the count one turn of the main loop takes."""
+        if self.product.m == RUNTIME:
+            return max(band.rows.size for strip in self.strips for band in strip.bands)
+        if self.product.n == RUNTIME:
+            return max(strip.columns.size for strip in self.strips)
+        return 1 if self.takes_count else None
+
+    @property
+    def pass_count(self) -> int:
+        return ceil(self.product.k / self.k_block) if self.k_block else 1
+
+    @property
     def buffer_bytes(self) -> int:
         columns = max(strip.columns.size for strip in self.strips)
         return (self.k_block or 0) * columns * self.product.dtype.size

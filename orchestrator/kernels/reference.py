@@ -25,8 +25,16 @@ class Expectation(NamedTuple):
     """For each element; 0 where every order of summation gives exactly `value`."""
 
 
-def expect(spec: Spec, inputs: Mapping[str, Array]) -> Expectation:
-    """The output, given each operand's content before the call, shaped as in `operands()`."""
+def exact_limit(dtype: DType) -> float:
+    """Every whole number up to this one is a number of the float type."""
+    return 2 / float(np.finfo(dtype.numpy_name).eps)
+
+
+def expect(spec: Spec, inputs: Mapping[str, Array], passes: int = 1) -> Expectation:
+    """The output, given each operand's content before the call, shaped as in `operands()`.
+
+    The kernel may scale its sums and add them to the result in so many `passes`.
+    """
     if isinstance(spec, Reduce):
         with np.errstate(all="ignore"):
             return _reduction(spec, inputs["x"])
@@ -38,7 +46,7 @@ def expect(spec: Spec, inputs: Mapping[str, Array]) -> Expectation:
     terms += [(1.0, (inputs[name],)) for name in ("bias", "addend") if name in inputs]
     terms = [(scale, factors) for scale, factors in terms if scale != 0]
     with np.errstate(all="ignore"):
-        total = _sum_of_products(spec.dtype, terms, spec.k, spec.operands()[-1].shape)
+        total = _sum_of_products(spec.dtype, terms, passes, spec.operands()[-1].shape)
         if isinstance(spec, Gemm) and spec.activation:
             return activate(spec.activation, spec.dtype, total)
         return total
@@ -48,7 +56,7 @@ def activate(name: str, dtype: DType, before: Expectation) -> Expectation:
     """Carries the tolerance through an activation, and adds the activation's own stated error."""
     x, slack = before
     if name == "relu":
-        return Expectation(np.maximum(x, 0), slack)
+        return Expectation(np.where(x < 0, 0, x), slack)
     function = SMOOTH[name]
     value, limits = function(x), np.finfo(dtype.numpy_name)
     if name == "gelu":
@@ -57,7 +65,8 @@ def activate(name: str, dtype: DType, before: Expectation) -> Expectation:
         carried = np.maximum(function(x + slack) - value, value - function(x - slack))
         scale = np.abs(value)
     own = ACTIVATION_ERROR * float(limits.eps) * scale + float(limits.tiny)
-    return Expectation(value, np.where(np.isfinite(x), carried + own, float(limits.tiny)))
+    tolerance = np.where(np.isfinite(x), carried + own, float(limits.tiny))
+    return Expectation(value, np.where(np.isposinf(slack), np.inf, tolerance))
 
 
 def _gelu(x: Array) -> Array:
@@ -83,14 +92,14 @@ def _reduction(spec: Reduce, x: Array) -> Expectation:
         return Expectation(over_axes(x.astype(np.int64)).astype(np.int32), np.zeros(shape))
     wide, limits = x.astype(np.float64), np.finfo(spec.dtype.numpy_name)
     value, magnitude = over_axes(wide), over_axes(np.abs(wide))
-    exact = (wide == np.round(wide)).all() & (magnitude <= 1 / limits.eps)
+    exact = (wide == np.round(wide)).all() & (magnitude <= exact_limit(spec.dtype))
     exact |= ~np.isfinite(value) | (spec.fn in ("min", "max"))
     bound = spec.terms * float(limits.eps) * magnitude + float(limits.tiny)
     return Expectation(value, np.where(exact, 0.0, bound))
 
 
 def _sum_of_products(
-    dtype: DType, terms: list[tuple[float, tuple[Array, ...]]], depth: int, shape: tuple[int, ...]
+    dtype: DType, terms: list[tuple[float, tuple[Array, ...]]], passes: int, shape: tuple[int, ...]
 ) -> Expectation:
     def product(factors: list[Array]) -> Array:
         return factors[0] @ factors[1] if len(factors) == 2 else factors[0]
@@ -101,16 +110,34 @@ def _sum_of_products(
             wrapped += int(scale) * product([factor.astype(np.int64) for factor in factors])
         return Expectation(wrapped.astype(np.int32), np.zeros(shape))
 
-    value, magnitude, whole = np.zeros(shape), np.zeros(shape), True
+    limits, limit = np.finfo(dtype.numpy_name), exact_limit(dtype)
+    value, magnitude, rounded = np.zeros(shape), np.zeros(shape), np.zeros(shape)
+    grain, depth = 1.0, np.zeros(shape)
     for written_scale, factors in terms:
         scale = float(np.dtype(dtype.numpy_name).type(written_scale))
         wide = [factor.astype(np.float64) for factor in factors]
-        value += scale * product(wide)
-        magnitude += abs(scale) * product([np.abs(factor) for factor in wide])
-        whole = whole and scale.is_integer() and all((f == np.round(f)).all() for f in wide)
-    limits = np.finfo(dtype.numpy_name)
-    exact = whole & (magnitude <= 1 / limits.eps)
-    # One rounding for each term of the sum and for each of the epilogue's steps, in the kernel
-    # and again in the float64 reference; eps is two roundings.
-    bound = (depth + 4) * float(limits.eps) * magnitude + float(limits.tiny)
-    return Expectation(value, np.where(exact | ~np.isfinite(value), 0.0, bound))
+        total, size = product(wide), product([np.abs(factor) for factor in wide])
+        own_grain = math.prod(map(_grain, wide))
+        is_exact = size <= own_grain * limit
+        value += scale * total
+        magnitude += abs(scale) * size
+        rounded += abs(scale) * np.where(is_exact & (passes == 1), np.abs(total), size)
+        grain = min(grain, own_grain * math.ldexp(1, 1 - scale.as_integer_ratio()[1].bit_length()))
+        if wide[1:]:
+            nonzero = np.count_nonzero(wide[0], axis=-1, keepdims=wide[1].ndim > 1)
+            depth = np.where(is_exact, np.minimum(nonzero, passes), nonzero)
+    exact = (magnitude <= grain * limit) & (grain >= limits.tiny)
+    # One rounding for each term of an inexact sum, or else each pass, and for each of the
+    # epilogue's steps, in the kernel and again in the float64 reference; eps is two roundings.
+    bound = (depth + 4) * (float(limits.eps) * rounded + float(limits.tiny))
+    tolerance = np.where(exact | ~np.isfinite(value), 0.0, bound)
+    may_overflow = np.nan_to_num(magnitude, posinf=0) > limits.max
+    return Expectation(value, np.where(may_overflow, np.inf, tolerance))
+
+
+def _grain(array: Array) -> float:
+    """A power of two of which all elements are multiples; 0 unless one is easily found."""
+    smallest = np.abs(array).min(where=np.isfinite(array) & (array != 0), initial=1)
+    grain = math.ldexp(1, math.frexp(smallest)[1] - 1)
+    multiples = array / grain
+    return 0.0 if (np.abs(multiples - np.round(multiples)) > 0).any() else grain

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from orchestrator.binary.inspect import ObjectFacts
 from orchestrator.bindings.interface import Interface
 from orchestrator.codegen.compile import Compiled
+from orchestrator.kernels.plan import Plan
 from orchestrator.kernels.spec import Kernel, dump_spec
 from orchestrator.manifest import CounterRecord, KernelRecord, PortRecord, ProgramRecord
 from orchestrator.pipeline.records import UNVERIFIED
@@ -22,6 +23,8 @@ def kernel_record(kernel: Kernel, compiled: Compiled, facts: ObjectFacts) -> Ker
         cache_key=plan.cache_key,
         strategy=plan.strategy,
         tile=plan.tile,
+        count_span=plan.count_span if isinstance(plan, Plan) else None,
+        passes=plan.pass_count if isinstance(plan, Plan) else 1,
         required_alignment=kernel.spec.dtype.size,
         preferred_alignment=plan.preferred_alignment,
         verification=UNVERIFIED,

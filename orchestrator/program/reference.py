@@ -15,8 +15,9 @@ import numpy as np
 from orchestrator.kernels.reference import Array, Expectation
 from orchestrator.program.graph import Graph, Step
 from orchestrator.program.ops.base import Op
+from orchestrator.program.patterns import patternless_products, patternless_rounding
 
-_RANDOM_PASSES = 12
+_RANDOM_PASSES = 16
 _PUSH = 2
 """A step's result is pushed by this many times its op's `rounding`, times a normal variate."""
 _MARGIN = 2
@@ -93,7 +94,7 @@ class _Pass:
         op = step.op
         runs = [[arg.value for arg in args], [a.pushed for a in args], [a.pulled for a in args]]
         value, pushed, pulled = map(op.evaluate, runs)
-        if (rounding := op.rounding(runs[0], value)) is not None:
+        if (rounding := self._rounding(step, runs[0], value)) is not None:
             push = _PUSH * self._error(step, value, rounding) * self._direction(value)
             pushed, pulled = np.asarray(pushed + push), np.asarray(pulled - push)
             if self._stops_at_zero:
@@ -105,6 +106,11 @@ class _Pass:
         for where in self._doubts(op, args, runs, result):
             unknown |= where
         return result._replace(unknown=_if_any(unknown))
+
+    def _rounding(self, step: Step, args: Sequence[Array], value: Array) -> Array | None:
+        if step.name in patternless_products(self._graph):
+            return patternless_rounding(args[0], args[1], value, self._max)
+        return step.op.rounding(args, value)
 
     def _error(self, step: Step, value: Array, rounding: Array) -> Array:
         # Some CPUs flush each subnormal number on the way to zero.

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from orchestrator import manifest, names
+from orchestrator.agreement import disagreements
 from orchestrator.errors import OrchError, UsageError
 from orchestrator.fields import Mistake
 from orchestrator.manifest import FILE_NAME, Manifest, Status
@@ -27,6 +28,7 @@ def admit(
         *(problem for same in copies for problem in _conflicts(same)),
         *_unverified(builds, allow_unverified),
         *_name_clashes(chosen),
+        *disagreements(each.manifest for each in found),
         *mismatches(builds, recipes),
     ]
     if problems:

@@ -1,12 +1,11 @@
 """Whether a build's files are the ones that its manifest describes."""
 
-import hashlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from orchestrator.errors import BuildError
-from orchestrator.manifest import REFERENCE_FOLDER, Manifest
+from orchestrator.manifest import REFERENCE_FOLDER, Manifest, changed_files
 
 _REFERENCE = f"{REFERENCE_FOLDER}/"
 
@@ -28,9 +27,9 @@ def read_files(folder: Path, manifest: Manifest) -> tuple[dict[str, bytes], list
             if name == library:
                 raise BuildError(problem) from error
             differences.append(problem)
-            continue
-        if hashlib.sha256(contents[name]).hexdigest() != manifest.files.get(name):
-            differences.append(f"{name} differs from the manifest")
+    readable = manifest.model_copy(update={"files": {n: manifest.files.get(n) for n in contents}})
+    changed = changed_files(folder, readable, contents)
+    differences += [f"{name} differs from the manifest" for name in changed]
     for name in (code, manifest.weights_file, manifest.metadata_file):
         if name in contents and not _holds(contents[library], contents[name]):
             differences.append(f"{name} is not the object in {library}")

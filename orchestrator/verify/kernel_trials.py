@@ -1,34 +1,63 @@
 """The calls that put one kernel to the test."""
 
-import math
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import cycle
+from typing import NamedTuple
 
 import numpy as np
 
 from orchestrator.kernels.gemm import Gemm
+from orchestrator.kernels.operand import Operand
+from orchestrator.kernels.ordered import expect_in_order
 from orchestrator.kernels.reduce import Reduce
 from orchestrator.kernels.reference import Array, expect
 from orchestrator.kernels.spec import Spec
 from orchestrator.manifest import KernelRecord
 from orchestrator.verify import operands
+from orchestrator.verify.kernel_counts import LARGE_WORK, counts_for, portable_count, work_of
+from orchestrator.verify.kernel_inputs import FEW_TERMS, adapt_inputs, is_smooth
 from orchestrator.verify.operands import POISON, Placement, Values
+from orchestrator.verify.portable import (
+    SUBNORMAL_SLOWDOWN,
+    Portable,
+    canonical_bytes,
+    portable_values,
+)
 from orchestrator.verify.protocol import Buffer, Call, Case, Report
 from orchestrator.verify.reduce_inputs import extra_rounds, reduce_input
 from orchestrator.verify.trial import Trial
 
 _PACKED = "packed b"
-_LARGE_WORK = 1 << 24
-_DENSE_COUNTS = {"m": 66, "n": 130, "batch": 5}
-"""Twice the widest tile that a planner picks, and a little more."""
-_SPARSE_COUNTS = (2, 3, 7, 16, 31, 65, 127, 261)
-
-
 _ROUNDS = (
     (Values.INTEGERS, Placement.END),
     (Values.RANDOM, Placement.START),
     (Values.INTEGERS, Placement.OFFSET),
 )
+_WIDE_ROUNDS = 8
+_PORTABLE_ROUNDS = (
+    # Operands take the kinds in turn. A large kernel gets the first three rounds only.
+    (Portable.SIGNED,),
+    (Portable.SPRINKLED,),
+    (Portable.MINUS_ZERO, Portable.POSITIVE, Portable.MINUS_ZERO, Portable.MINUS_ZERO),
+    (Portable.SMALL, Portable.SIGNED),
+    (Portable.SUBNORMAL, Portable.SIGNED, Portable.SUBNORMAL, Portable.SUBNORMAL),
+    (Portable.NEARLY_SUBNORMAL, Portable.NEARLY_SUBNORMAL, Portable.ZEROS, Portable.SUBNORMAL),
+    (Portable.ZEROS,),
+    (Portable.WIDE,),
+    (Portable.NEAR_ONE,),
+    (Portable.NOT_FINITE,),
+)
+
+
+class _Round(NamedTuple):
+    size: int | None
+    """The run-time count."""
+    placement: Placement
+    values: str
+    memories: dict[str, Array]
+    is_portable: bool = False
 
 
 def kernel_symbols(symbol: str, spec: Spec) -> list[str]:
@@ -39,64 +68,84 @@ def kernel_symbols(symbol: str, spec: Spec) -> list[str]:
 def kernel_trials(
     kernel: KernelRecord, spec: Spec, functions: Mapping[str, int]
 ) -> Iterator[Trial]:
+    make = partial(_trial, kernel, spec, functions)
+    yield from map(make, _seeded_rounds(kernel, spec))
+    if kernel.options.get("bit_exact"):
+        yield from map(make, _portable_rounds(spec))
+
+
+def _seeded_rounds(kernel: KernelRecord, spec: Spec) -> Iterator[_Round]:
     random = np.random.default_rng(zlib.crc32(kernel.symbol.encode()))
-    spreads = spec.dtype.is_float and not kernel.options.get("fast_math")
-    for turn, (count, values, placement) in enumerate(_schedule(spec, spreads)):
-        bound = spec if count is None else spec.with_count(max(count, 1))
-        memories = {
-            operand.name: operands.make_memory(operand, spec.dtype, values, random)
-            for operand in bound.operands()
-        }
-        if isinstance(spec, Reduce):
-            memories["x"] = reduce_input(spec, memories["x"], values, turn, random)
-        pointers = {operand.name: operand.name for operand in bound.operands()}
-        description = f"{values.value}, {placement.value}"
-        for operand in bound.operands():
-            if operand.may_be_result and placement is Placement.OFFSET:
-                result = pointers[operand.name] = bound.operands()[-1].name
-                memories[result] = memories[operand.name]
-                description += f", {operand.name} in {result}"
-        calls = _calls(kernel.symbol, spec, [*pointers.values()], count, functions)
-        case = Case(_buffers(spec, memories, placement), calls, _work(bound), kernel.stack_bytes)
-        yield Trial(
-            description if count is None else f"{spec.runtime_key} = {count}, {description}",
-            case,
-            _Judge(bound, memories, does_nothing=count == 0),
-        )
+    for turn, (count, values, placement) in enumerate(_schedule(kernel, spec)):
+        bound = spec.with_count(count or 1)
+        memories, inputs = _poisoned(bound)
+        for view in inputs.values():
+            operands.fill(view, values, random)
+        if isinstance(bound, Reduce):
+            memories["x"] = reduce_input(bound, memories["x"], values, turn, random)
+        else:
+            adapt_inputs(bound, inputs, values, random)
+        yield _Round(count, placement, values.value, memories)
 
 
-def _schedule(spec: Spec, spreads: bool) -> Iterator[tuple[int | None, Values, Placement]]:
-    counts = _counts(spec)
+def _schedule(kernel: KernelRecord, spec: Spec) -> Iterator[tuple[int | None, Values, Placement]]:
+    counts = counts_for(spec, kernel.count_span or 1)
     for count in counts:
         # Remainders are where a kernel runs off an end, so each count meets both guard pages.
         for values, placement in _ROUNDS if count in (None, 1, counts[-1]) else _ROUNDS[:2]:
             yield count, values, placement
+        if isinstance(spec, Gemm) and spec.activation == "relu":
+            yield count, Values.POSITIVE, Placement.END
+    cheap = [count for count in counts if work_of(spec.with_count(count or 1)) <= LARGE_WORK]
     if isinstance(spec, Reduce):
-        yield from [(None, Values.RANDOM, Placement.END)] * extra_rounds(spec, _LARGE_WORK)
-    if spreads and _work(spec) <= _LARGE_WORK:
-        yield counts[len(counts) // 2], Values.NOT_FINITE, Placement.END
+        yield from [(None, Values.RANDOM, Placement.END)] * extra_rounds(spec, LARGE_WORK)
+    elif spec.dtype.is_float:
+        if spec.k > 2 * FEW_TERMS:
+            yield counts[-1], Values.SPARSE, Placement.START
+        if cheap and is_smooth(spec):
+            rounds = min(LARGE_WORK // work_of(spec.with_count(cheap[-1] or 1)), _WIDE_ROUNDS)
+            yield from [(cheap[-1], Values.WIDE, Placement.END)] * rounds
+    if cheap and spec.dtype.is_float and not kernel.options.get("fast_math"):
+        yield cheap[len(cheap) // 2], Values.NOT_FINITE, Placement.END
 
 
-def _counts(spec: Spec) -> Sequence[int | None]:
-    """Every count up to two tiles while that is cheap, and a few beyond."""
-    if spec.runtime_key is None:
-        return [None]
-    unit = _work(spec.with_count(2)) - _work(spec.with_count(1))
-    affordable = math.isqrt(_LARGE_WORK // max(unit, 1))
-    dense = range(2, min(_DENSE_COUNTS[spec.runtime_key], affordable) + 1)
-    sparse = (count for count in _SPARSE_COUNTS if count <= 3 or count * unit <= 2 * _LARGE_WORK)
-    # A leading dimension or a stride in the recipe can put a limit on the count.
-    allowed = (n for n in {*dense, *sparse} if not any(spec.with_count(n).mistakes()))
-    return [0, 1, *sorted(allowed)]
+def _portable_rounds(spec: Spec) -> Iterator[_Round]:
+    count = portable_count(spec)
+    bound = spec.with_count(count or 1)
+    is_large = work_of(bound) > LARGE_WORK or not spec.dtype.is_float
+    for number, kinds in enumerate(_PORTABLE_ROUNDS[:3] if is_large else _PORTABLE_ROUNDS):
+        memories, inputs = _poisoned(bound)
+        for (name, view), kind in zip(inputs.items(), cycle(kinds)):
+            view[...] = portable_values(kind, spec.dtype, view.shape, f"{number} {name}")
+        yield _Round(count, Placement.END, f"bit_exact values {number}", memories, True)
 
 
-def _work(spec: Spec) -> int:
-    """Each result is a sum along the first operand's last axis; and all memory is moved once."""
-    every = spec.operands()
-    if isinstance(spec, Reduce):
-        return 2 * every[0].extent
-    results = sum(math.prod(operand.shape) for operand in every if operand.is_written)
-    return results * every[0].shape[-1] + sum(operand.extent for operand in every)
+def _poisoned(spec: Spec) -> tuple[dict[str, Array], dict[str, Array]]:
+    """Each operand's memory, and the elements of those that are read."""
+    memories = {each.name: operands.poisoned(each, spec.dtype) for each in spec.operands()}
+    read = (each for each in spec.operands() if each.is_read)
+    return memories, {each.name: operands.elements(memories[each.name], each) for each in read}
+
+
+def _trial(kernel: KernelRecord, spec: Spec, functions: Mapping[str, int], given: _Round) -> Trial:
+    count, placement, values, memories, is_portable = given
+    bound = spec.with_count(count or 1)
+    pointers = {operand.name: operand.name for operand in bound.operands()}
+    description = f"{values}, {placement.value}"
+    for operand in bound.operands():
+        if operand.may_be_result and placement is Placement.OFFSET:
+            result = pointers[operand.name] = bound.operands()[-1].name
+            memories[result] = memories[operand.name]
+            description += f", {operand.name} in {result}"
+    calls = _calls(kernel.symbol, spec, [*pointers.values()], count, functions)
+    work = work_of(bound) * (SUBNORMAL_SLOWDOWN if is_portable else 1)
+    judge = _Judge(kernel, bound, memories, does_nothing=count == 0)
+    return Trial(
+        description if count is None else f"{spec.runtime_key} = {count}, {description}",
+        Case(_buffers(spec, memories, placement), calls, work, kernel.stack_bytes),
+        judge,
+        judge.output_bytes if is_portable else None,
+    )
 
 
 def _calls(
@@ -118,20 +167,37 @@ def _buffers(spec: Spec, memories: Mapping[str, Array], placement: Placement) ->
 
 
 class _Judge:
-    def __init__(self, spec: Spec, before: Mapping[str, Array], does_nothing: bool) -> None:
-        self._spec, self._before, self._does_nothing = spec, before, does_nothing
+    def __init__(
+        self, kernel: KernelRecord, spec: Spec, before: Mapping[str, Array], does_nothing: bool
+    ) -> None:
+        self._kernel, self._spec = kernel, spec
+        self._before, self._does_nothing = before, does_nothing
 
     def __call__(self, report: Report, _: Sequence[int]) -> str | None:
         return next(filter(None, self._findings(report)), None)
 
+    def output_bytes(self, report: Report) -> bytes:
+        result = self._spec.operands()[-1]
+        return canonical_bytes(operands.elements(self._after(report, result), result))
+
+    def _after(self, report: Report, operand: Operand) -> Array:
+        return np.frombuffer(report.contents[operand.name], self._spec.dtype.numpy_name)
+
     def _findings(self, report: Report) -> Iterator[str | None]:
-        spec, before = self._spec, self._before
-        inputs = {o.name: operands.elements(before[o.name], o) for o in spec.operands()}
-        for operand in spec.operands():
-            after = np.frombuffer(report.contents[operand.name], spec.dtype.numpy_name)
+        for operand in self._spec.operands():
+            after = self._after(report, operand)
             writes = operand.is_written and not self._does_nothing
             if writes:
-                # A batch of one is how a gemm says that there is no batch.
-                hides_batch = isinstance(spec, Gemm) and operand.shape[:-2] == (1,)
-                yield operands.wrong_element(operand, after, expect(spec, inputs), hides_batch)
-            yield operands.forbidden_change(operand, before[operand.name], after, writes)
+                yield self._wrong_element(operand, after)
+            yield operands.forbidden_change(operand, self._before[operand.name], after, writes)
+
+    def _wrong_element(self, operand: Operand, after: Array) -> str | None:
+        spec = self._spec
+        inputs = {o.name: operands.elements(self._before[o.name], o) for o in spec.operands()}
+        if self._kernel.options.get("bit_exact"):
+            expected, signed_zeros = expect_in_order(spec, inputs)
+        else:
+            expected, signed_zeros = expect(spec, inputs, self._kernel.passes), False
+        # A batch of one is how a gemm says that there is no batch.
+        hides_batch = isinstance(spec, Gemm) and operand.shape[:-2] == (1,)
+        return operands.wrong_element(operand, after, expected, hides_batch, signed_zeros)

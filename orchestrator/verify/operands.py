@@ -14,12 +14,16 @@ POISON = {
     DType.F64: (0x7FF5A5A5A5A5A5A5).to_bytes(8, "little"),
     DType.I32: (0x7FA5A5A5).to_bytes(4, "little"),
 }
-_SMALL_INTEGERS = np.array([-5, -4, -3, -2, -1, 1, 2, 3, 4, 5], np.int8)
+LARGEST_INTEGER = 5
+_SMALL_INTEGERS = np.array([n for n in range(-LARGEST_INTEGER, LARGEST_INTEGER + 1) if n], np.int8)
 
 
 class Values(Enum):
     INTEGERS = "small integers"
+    POSITIVE = "positive terms"
     RANDOM = "random values"
+    SPARSE = "a few random terms"
+    WIDE = "random values of many scales"
     NOT_FINITE = "NaN and infinity"
 
 
@@ -39,18 +43,16 @@ def elements(memory: Array, operand: Operand) -> Array:
     return np.ndarray(operand.shape, memory.dtype, memory, strides=strides)
 
 
-def make_memory(
-    operand: Operand, dtype: DType, values: Values, random: np.random.Generator
-) -> Array:
-    """Padding is poison, and so is all of an operand that must not be read."""
-    memory = np.frombuffer(bytearray(POISON[dtype]) * operand.extent, dtype.numpy_name)
-    if not operand.is_read:
-        return memory
-    view = elements(memory, operand)
-    if values is not Values.RANDOM:
+def poisoned(operand: Operand, dtype: DType) -> Array:
+    """Padding stays poison, and so does all of an operand that must not be read."""
+    return np.frombuffer(bytearray(POISON[dtype]) * operand.extent, dtype.numpy_name)
+
+
+def fill(view: Array, values: Values, random: np.random.Generator) -> None:
+    if values in (Values.INTEGERS, Values.POSITIVE, Values.NOT_FINITE):
         # No zeros, so that every term of every sum counts.
         view[...] = _SMALL_INTEGERS[random.integers(len(_SMALL_INTEGERS), size=view.shape)]
-    elif dtype.is_float:
+    elif view.dtype.kind == "f":
         view[...] = random.standard_normal(view.shape)
     else:
         view[...] = random.integers(-(2**31), 2**31, view.shape)
@@ -59,11 +61,14 @@ def make_memory(
         view.flat[random.integers(view.size)] = random.choice([np.inf, -np.inf])
         if random.integers(2):
             view.flat[random.integers(view.size)] = np.nan
-    return memory
 
 
 def wrong_element(
-    operand: Operand, memory: Array, expected: Expectation, hides_batch: bool = False
+    operand: Operand,
+    memory: Array,
+    expected: Expectation,
+    hides_batch: bool = False,
+    signed_zeros: bool = False,
 ) -> str | None:
     actual = elements(memory, operand)
     with np.errstate(all="ignore"):
@@ -73,6 +78,8 @@ def wrong_element(
             error <= expected.tolerance,
             (actual == expected.value) | (np.isnan(actual) & np.isnan(expected.value)),
         )
+    if signed_zeros:
+        is_right &= (actual != 0) | (np.signbit(actual) == np.signbit(expected.value))
     is_right |= np.isposinf(expected.tolerance)
     if is_right.all():
         return None

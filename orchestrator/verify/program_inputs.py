@@ -1,8 +1,9 @@
 """Inputs that make a program show what it computes."""
 
 import zlib
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +11,19 @@ import numpy as np
 from orchestrator.kernels.reference import Array
 from orchestrator.program.graph import Graph, Shape
 from orchestrator.program.reference import expectations
+from orchestrator.verify.portable import Portable, portable_values
+from orchestrator.verify.waking import Waker
 
-_FEWEST_DRAWS, _MOST_DRAWS = 4, 48
-_MOST_ATTEMPTS = 128
-_WORK_FOR_ALL_DRAWS = 1 << 29
+_FEWEST_DRAWS, _MOST_DRAWS = 4, 96
+_ENOUGH_DRAWS = 48
+"""Unless units are left to wake."""
+_MOST_ATTEMPTS = 160
+_WORK_FOR_ALL_DRAWS = 3 << 29
 _WORK_OF_A_STEP = 1 << 17
 """What numpy's call overhead is worth."""
 _WIDE = "normal * 4"
+_LOOSEST = 0.01
+"""An element is checked only where its tolerance is at most this share of its size."""
 
 # Each scale wakes other relu units and saturates other tanh units; log and sqrt need one sign.
 _DISTRIBUTIONS: dict[str, Callable[[np.random.Generator, Shape], Array]] = {
@@ -42,6 +49,8 @@ class Draw:
     number: int
     planted: float | None = None
     """Takes the place of one element."""
+    steered: Mapping[str, Array] | None = None
+    """What became of the drawn inputs on the way to waking more units."""
 
     def _distributions(self) -> list[str]:
         """First each in turn. Then wide ones, which wake the most units, alternate with another
@@ -60,6 +69,8 @@ class Draw:
             _DISTRIBUTIONS[kind](random, tensor.shape).astype(tensor.dtype.numpy_name)
             for kind, tensor in zip(self._distributions(), self.graph.inputs.values(), strict=True)
         ]
+        if self.steered:
+            arrays = [array.copy() for array in self.steered.values()]
         if self.planted is not None:
             chosen = arrays[random.integers(len(arrays))]
             chosen.flat[random.integers(chosen.size)] = self.planted
@@ -67,13 +78,41 @@ class Draw:
 
     def __str__(self) -> str:
         planted = "" if self.planted is None else f", with one {self.planted}"
-        return f"inputs {self.number}: {', '.join(dict.fromkeys(self._distributions()))}{planted}"
+        kinds = "steered" if self.steered else ", ".join(dict.fromkeys(self._distributions()))
+        return f"inputs {self.number}: {kinds}{planted}"
+
+
+@dataclass(frozen=True)
+class PortableDraw:
+    """Inputs for the digest of a `bit_exact` program."""
+
+    graph: Graph
+    kinds: tuple[Portable, Portable]
+    """Of the first input, and of the others."""
+
+    def inputs(self) -> dict[str, Array]:
+        return {
+            name: portable_values(
+                self.kinds[number > 0], each.dtype, each.shape, f"{self} {number}"
+            )
+            for number, (name, each) in enumerate(self.graph.inputs.items())
+        }
+
+    def __str__(self) -> str:
+        return f"bit_exact inputs: {', then '.join(dict.fromkeys(k.value for k in self.kinds))}"
+
+
+def portable_draws(graph: Graph) -> list[PortableDraw]:
+    kinds = [(kind, kind) for kind in Portable]
+    if len(graph.inputs) > 1:
+        kinds += [(Portable.MINUS_ZERO, Portable.POSITIVE), (Portable.SUBNORMAL, Portable.SIGNED)]
+    return [PortableDraw(graph, each) for each in kinds]
 
 
 class Choice(NamedTuple):
     draws: list[Draw]
-    unchecked: list[str]
-    """The outputs of which no draw makes a single element a definite number."""
+    unchecked: dict[str, int]
+    """For each output that has any, how many of its elements no draw makes definite."""
 
 
 def work_of(graph: Graph) -> int:
@@ -88,21 +127,47 @@ def choose_inputs(graph: Graph, symbol: str, fast_math: bool) -> Choice:
     attempts = min(max(4 * wanted, 2 * len(_DISTRIBUTIONS)), _MOST_ATTEMPTS)
     seen = {name: np.zeros(graph.tensors[name].shape, bool) for name in graph.outputs}
     draws: list[Draw] = []
-    for draw in (Draw(graph, seed, number) for number in range(attempts)):
-        definite = dict(_definite_elements(draw, fast_math))
-        shows_more = any((definite[name] & ~seen[name]).any() for name in seen)
-        if shows_more or (len(draws) < wanted and any(each.any() for each in definite.values())):
-            draws.append(draw)
+    waker = Waker(graph)
+    for number in range(attempts):
+        draw = Draw(graph, seed, number)
+        if waker.has_sleepers and number >= len(_DISTRIBUTIONS) and number % 4:
+            draw = replace(draw, steered=waker.steer(draw.inputs()))
+        if all(each.all() for each in seen.values()):
+            is_useful = bool(draw.steered) or _gives_numbers(draw, fast_math)
+        else:
+            definite = dict(_definite_elements(draw, fast_math))
+            shows_more = any((definite[name] & ~seen[name]).any() for name in seen)
+            shows_any = any(each.any() for each in definite.values())
+            is_useful = shows_more or (shows_any and len(draws) < wanted)
             seen = {name: seen[name] | definite[name] for name in seen}
-        if len(draws) >= wanted and all(each.all() for each in seen.values()):
+        if is_useful:
+            draws.append(draw)
+            if waker.has_sleepers:
+                waker.note(draw.inputs())
+        enough = wanted if waker.has_sleepers else min(wanted, _ENOUGH_DRAWS)
+        if len(draws) >= enough and all(each.all() for each in seen.values()):
             break
     draws = draws or [Draw(graph, seed, 0)]
     if not fast_math:
         for position, planted in enumerate((np.nan, np.inf, -np.inf)):
-            draws.append(Draw(graph, seed, draws[position].number, planted))
-    return Choice(draws, [name for name in seen if not seen[name].any()])
+            draws.append(replace(draws[position], planted=planted))
+    return Choice(
+        draws, {name: int((~each).sum()) for name, each in seen.items() if not each.all()}
+    )
+
+
+def _gives_numbers(draw: Draw, fast_math: bool) -> bool:
+    outputs = next(expectations(draw.graph, draw.inputs(), fast_math)).values()
+    return any((np.isfinite(value) & np.isfinite(tolerance)).any() for value, tolerance in outputs)
 
 
 def _definite_elements(draw: Draw, fast_math: bool) -> Iterator[tuple[str, Array]]:
-    for name, expected in next(expectations(draw.graph, draw.inputs(), fast_math)).items():
-        yield name, np.isfinite(expected.value) & np.isfinite(expected.tolerance)
+    """An element that is small beside the others need only be precise beside them."""
+    # Pushes that all lean one way can cancel, as in a difference; so take the next estimate too.
+    _, outputs = islice(expectations(draw.graph, draw.inputs(), fast_math), 2)
+    for name, (value, tolerance) in outputs.items():
+        size, is_number = np.abs(value), np.isfinite(value) & np.isfinite(tolerance)
+        typical = np.median(size[is_number]) if is_number.any() else 0
+        is_close = is_number & (tolerance <= _LOOSEST * np.maximum(size, typical))
+        # An infinity among numbers, such as a mask's, is a result like any other.
+        yield name, is_close | (np.isinf(value) & (tolerance == 0) & is_close.any())

@@ -13,8 +13,16 @@ from orchestrator.manifest import PortRecord, ProgramRecord
 from orchestrator.program.graph import Graph, Tensor
 from orchestrator.program.reference import expectations
 from orchestrator.verify import operands
+from orchestrator.verify.counter_trials import COUNTERS, counter_trial
 from orchestrator.verify.operands import POISON, Placement
-from orchestrator.verify.program_inputs import Draw, choose_inputs, work_of
+from orchestrator.verify.portable import SUBNORMAL_SLOWDOWN, canonical_bytes
+from orchestrator.verify.program_inputs import (
+    Draw,
+    PortableDraw,
+    choose_inputs,
+    portable_draws,
+    work_of,
+)
 from orchestrator.verify.protocol import Buffer, Call, Case, Report
 from orchestrator.verify.trial import Subject, Trial
 
@@ -28,9 +36,10 @@ def program_subject(program: ProgramRecord, graph: Graph, function: int) -> Subj
     draws, unchecked = choose_inputs(graph, program.symbol, fast_math)
     gap = None
     if unchecked:
+        name, count = next(iter(unchecked.items()))
         gap = (
-            f"output {unchecked[0]} was NaN, infinite or at the mercy of rounding for all inputs "
-            "that were tried, so its numbers are unchecked"
+            f"output {name} was NaN, infinite or at the mercy of rounding for all inputs that were "
+            f"tried, so {count} of its {graph.tensors[name].count} numbers are unchecked"
         )
     trials = partial(_trials, program, graph, function, draws, fast_math)
     return Subject(program.symbol, trials, gap)
@@ -54,15 +63,27 @@ def _trials(
     program: ProgramRecord, graph: Graph, function: int, draws: Sequence[Draw], fast_math: bool
 ) -> Iterator[Trial]:
     work = work_of(graph)
-    for draw, placement in zip(draws, cycle(Placement)):
-        inputs = draw.inputs()
+    shared = portable_draws(graph) if program.options.get("bit_exact") else []
+    every: list[Draw | PortableDraw] = [*draws, *shared]
+    for draw, placement in zip(every, cycle(Placement)):
+        inputs, is_shared = draw.inputs(), isinstance(draw, PortableDraw)
         buffers = tuple(_buffers(program, graph, inputs, placement))
         call = Call(function, tuple(buffer.name for buffer in buffers))
+        allowed = work * (SUBNORMAL_SLOWDOWN if is_shared else 1)
+        case = Case(buffers, (call,), allowed, program.stack_bytes)
         yield Trial(
             f"{draw}, {placement.value}",
-            Case(buffers, (call,), work, program.stack_bytes),
+            case,
             partial(_wrong_answer, graph, inputs, fast_math),
+            partial(_output_bytes, graph) if is_shared else None,
         )
+        if program.counters and draw is draws[0]:
+            yield counter_trial(program.counters, case)
+
+
+def _output_bytes(graph: Graph, report: Report) -> bytes:
+    contents = (report.contents[f"output {name}"] for name in graph.outputs)
+    return b"".join(canonical_bytes(np.frombuffer(c, graph.dtype.numpy_name)) for c in contents)
 
 
 def _buffers(
@@ -81,7 +102,7 @@ def _buffers(
     if program.counters is not None:
         word = np.dtype(np.uint64).itemsize
         fill = (poison * 2)[:word]
-        yield Buffer("counters", bytes(word * len(program.counters)), fill, placement.offset(word))
+        yield Buffer(COUNTERS, bytes(word * len(program.counters)), fill, placement.offset(word))
 
 
 def _wrong_answer(

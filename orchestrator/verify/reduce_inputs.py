@@ -3,8 +3,8 @@
 import numpy as np
 
 from orchestrator.kernels.reduce import Reduce
-from orchestrator.kernels.reference import Array
-from orchestrator.verify.operands import Values
+from orchestrator.kernels.reference import Array, exact_limit
+from orchestrator.verify.operands import LARGEST_INTEGER, Values
 
 _MOST_EXTRA_ROUNDS = 256
 _LARGE_FACTORS = 10
@@ -24,7 +24,7 @@ def reduce_input(
 ) -> Array:
     """`usual` is what any kernel would get for these `values`."""
     if spec.fn == "sum":
-        return usual
+        return usual if values is Values.RANDOM else _summable(spec, usual, random)
     axes = spec.reduced_axes
     last = range(-len(axes), 0)
     moved = np.moveaxis(usual.reshape(spec.shape), axes, last)
@@ -37,6 +37,17 @@ def reduce_input(
         # All on one side of zero, so that a stray zero wins.
         rows += 8 if spec.fn == "min" else -8
     return np.moveaxis(rows.reshape(moved.shape), last, axes).flatten()
+
+
+def _summable(spec: Reduce, integers: Array, random: np.random.Generator) -> Array:
+    """Small enough, and if need be few enough, that every partial sum is exact."""
+    if not spec.dtype.is_float or spec.terms * LARGEST_INTEGER <= exact_limit(spec.dtype):
+        return integers
+    signs = np.where(np.isfinite(integers), np.sign(integers), integers)
+    if spec.terms > exact_limit(spec.dtype):
+        kept_share = 0.9 * exact_limit(spec.dtype) / spec.terms
+        signs[random.random(signs.shape, np.float32) > kept_share] = 0
+    return signs
 
 
 def _factors(rows: Array, values: Values, random: np.random.Generator) -> Array:

@@ -1,5 +1,6 @@
 """One run of the driver over all of a build's subjects."""
 
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -27,9 +28,11 @@ def run_subjects(
     """Verdicts by symbol."""
     note = "; ".join(filter(None, (describe_link(driver), runner.note))) or None
 
-    def verdict(finding: str | None) -> Verification:
+    def verdict(finding: str | None, digest: str | None = None) -> Verification:
         status = Status.FAILED if finding else Status.PASSED
-        return Verification(status=status, runner=runner.name, reason=finding, note=note)
+        return Verification(
+            status=status, runner=runner.name, reason=finding, note=note, output_digest=digest
+        )
 
     job = _write_job(runner, driver.target, driver.path, subjects)
     last_words = runner.run(job)
@@ -46,13 +49,15 @@ def run_subjects(
         verdicts = dict.fromkeys((subject.symbol for subject in subjects), unreached)
         for subject in subjects:
             try:
-                finding = _first_finding(subject, results, addresses, driver.target)
+                finding, digest = _judge(subject, results, addresses, driver.target)
             except protocol.BrokenResultsError:
                 verdicts[subject.symbol] = verdict(f"the driver stopped: {last_words}")
                 break
-            verdicts[subject.symbol] = verdict(finding)
+            verdicts[subject.symbol] = verdict(finding, digest)
             if subject.gap and not finding:
-                verdicts[subject.symbol] = Verification(status=Status.NOT_RUN, reason=subject.gap)
+                verdicts[subject.symbol] = Verification(
+                    status=Status.NOT_RUN, reason=subject.gap, output_digest=digest
+                )
     return verdicts
 
 
@@ -72,14 +77,17 @@ def _write_job(runner: Runner, target: Target, driver: Path, subjects: Sequence[
     return Job(target, driver, cases, driver.with_name("results"), deadline, largest)
 
 
-def _first_finding(
+def _judge(
     subject: Subject, results: BinaryIO, addresses: Sequence[int], target: Target
-) -> str | None:
-    first = None
+) -> tuple[str | None, str | None]:
+    """The first finding; or, with none, the digest of the outputs that all targets share."""
+    first, shared = None, []
     for trial in subject.trials():
         report = protocol.read_report(results, trial.case)
         if first is None:
             finding = misconduct(trial.case, report, convention_of(target))
             if finding := finding or trial.wrong_answer(report, addresses):
                 first = f"{finding} ({trial.description})"
-    return first
+            elif trial.output_bytes:
+                shared.append(hashlib.sha256(trial.output_bytes(report)).digest())
+    return first, hashlib.sha256(b"".join(shared)).hexdigest() if shared and not first else None

@@ -12,6 +12,8 @@ class Trial:
     case: Case
     wrong_answer: Callable[[Report, Sequence[int]], str | None]
     """Given the report of calls that all returned, and the address of each function."""
+    output_bytes: Callable[[Report], bytes] | None = None
+    """What the answer adds to the digest. Only a trial that is the same for all targets has it."""
 
 
 @dataclass(frozen=True)

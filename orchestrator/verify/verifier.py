@@ -25,23 +25,16 @@ def verify_folder(folder: Path, manifest: Manifest, choice: RunnerChoice) -> Man
     try:
         files, differences = read_files(folder, manifest)
         verdicts = _run_library(files, manifest, choice)
-        overall = _summary(verdicts)
+        overall = _summary(verdicts).model_copy(update={"output_digest": None})
     except CannotRunError as error:
         overall = Verification(status=Status.NOT_RUN, reason=str(error))
     except OrchError as error:
         overall = Verification(status=Status.FAILED, reason=str(error))
-    if differences:
-        overall = _failed_for(differences, overall)
-        # Whatever ran, it was not what the manifest describes.
-        verdicts = {s: v for s, v in verdicts.items() if v.status is not Status.PASSED}
-    judged = {
-        key: [
-            each.model_copy(update={"verification": verdicts.get(each.symbol, overall)})
-            for each in records
-        ]
-        for key, records in (("kernels", manifest.kernels), ("programs", manifest.programs))
-    }
-    return manifest.model_copy(update={**judged, "verification": overall})
+    if not differences:
+        return manifest.judged(overall, verdicts)
+    # Whatever ran, it was not what the manifest describes.
+    refutation = _failed_for(differences, overall)
+    return manifest.judged(refutation, verdicts).refuted(refutation)
 
 
 def _run_library(

@@ -102,7 +102,10 @@ HARD = {
 @pytest.mark.parametrize("options", [{}, {"optimize_for_size": True}])
 def test_badly_conditioned_programs_pass(tmp_path, options):
     result = verify(*build_programs(tmp_path, HOST, HARD, option_sets={"set": options}))
-    assert {each.name: each.verification.reason for each in result.programs} == dict.fromkeys(HARD)
+    reasons = {each.name: each.verification.reason for each in result.programs}
+    # All that this one gives is rounding noise, so it does not fail, but shows nothing either.
+    assert "50 of its 50 numbers are unchecked" in reasons.pop("on_the_kink")
+    assert set(reasons.values()) == {None}
 
 
 def test_a_program_that_only_gives_nan_has_not_been_checked(tmp_path):

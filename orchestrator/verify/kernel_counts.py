@@ -1,0 +1,57 @@
+"""The counts with which a kernel that has a run-time size is called."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterable
+
+from orchestrator.kernels.reduce import Reduce
+from orchestrator.kernels.spec import Spec
+
+LARGE_WORK = 1 << 24
+_DENSE_COUNTS = {"m": 66, "n": 130, "batch": 5}
+_SPARSE_COUNTS = (2, 3, 7, 16, 31, 65, 127, 261)
+_PORTABLE_COUNT = 67
+
+
+def work_of(spec: Spec) -> int:
+    """Each result is a sum along the first operand's last axis; and all memory is moved once."""
+    every = spec.operands()
+    if isinstance(spec, Reduce):
+        return 2 * every[0].extent
+    results = sum(math.prod(operand.shape) for operand in every if operand.is_written)
+    return results * every[0].shape[-1] + sum(operand.extent for operand in every)
+
+
+def counts_for(spec: Spec, span: int) -> list[int | None]:
+    """Those that run all of the code, whatever they cost, and many more while that is cheap."""
+    if spec.runtime_key is None:
+        return [None]
+    unit = _work_of_one(spec)
+    dense = range(2, min(_DENSE_COUNTS[spec.runtime_key], math.isqrt(LARGE_WORK // unit)) + 1)
+    sparse = (count for count in _SPARSE_COUNTS if count <= 3 or count * unit <= 2 * LARGE_WORK)
+    return [0, *_allowed(spec, (1, *dense, *sparse, *_covering(span)))]
+
+
+def portable_count(spec: Spec) -> int | None:
+    """One that depends on no plan."""
+    if spec.runtime_key is None:
+        return None
+    return _allowed(spec, [min(max(LARGE_WORK // _work_of_one(spec), 2), _PORTABLE_COUNT)])[0]
+
+
+def _covering(span: int) -> list[int]:
+    """What main tiles leave is done in powers of two. Each piece runs last, and before others."""
+    powers = [1 << power for power in range((span - 1).bit_length())]
+    return [*powers, max(powers, default=1) - 1 or 1, span, 3 * span - 1]
+
+
+def _work_of_one(spec: Spec) -> int:
+    return max(work_of(spec.with_count(2)) - work_of(spec.with_count(1)), 1)
+
+
+def _allowed(spec: Spec, counts: Iterable[int]) -> list[int]:
+    """A leading dimension or a stride in the recipe can put a limit on the count."""
+    wanted = set(counts)
+    possible = range(1, max(wanted) + 1)
+    most = bisect_left(possible, True, key=lambda count: any(spec.with_count(count).mistakes()))
+    return sorted({min(count, most) for count in wanted})

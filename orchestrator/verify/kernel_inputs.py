@@ -1,0 +1,67 @@
+"""Inputs with which each term of a matrix kernel shows in its result."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from orchestrator.kernels.gemm import Gemm
+from orchestrator.kernels.gemv import Gemv
+from orchestrator.kernels.reference import Array, exact_limit
+from orchestrator.verify.operands import LARGEST_INTEGER, Values
+
+FEW_TERMS = 32
+_TYPICAL_INTEGER = 3.3
+"""The root of the small integers' mean square."""
+_LARGEST_EXPONENT = 60
+
+
+def adapt_inputs(
+    spec: Gemm | Gemv, inputs: Mapping[str, Array], values: Values, random: np.random.Generator
+) -> None:
+    """Changes in place what any kernel would get. `inputs` has only operands that are read."""
+    a, terms, scales = inputs.get("a"), spec.k, _scales(spec, inputs)
+    if values is Values.POSITIVE:
+        for name, each in inputs.items():
+            each[...] = np.abs(each) * (-1 if scales.get(name, 1) < 0 else 1)
+    if not spec.dtype.is_float:
+        return
+    if a is not None and values is Values.SPARSE:
+        thin_out(a, random.integers(spec.k, size=(*a.shape[:-1], FEW_TERMS)))
+        terms = FEW_TERMS
+    elif a is not None and terms * LARGEST_INTEGER**2 > exact_limit(spec.dtype):
+        # K is at most 2^20, so sums of these are exact.
+        a[...] = np.where(np.isfinite(a) & (values is not Values.RANDOM), np.sign(a), a)
+    if values is Values.WIDE:
+        for name in scales:
+            # Each row at a scale of its own, from where tanh is linear to far beyond saturation.
+            rows = (*inputs[name].shape[:-1], 1)
+            inputs[name][...] *= 2.0 ** random.integers(-12, 8, rows)
+    elif values is not Values.RANDOM and is_smooth(spec):
+        for name, scale in scales.items():
+            size = _TYPICAL_INTEGER * math.sqrt(terms) if name == "a" else 1
+            size *= 1 if values is Values.SPARSE else _TYPICAL_INTEGER
+            inputs[name][...] *= _power_of_two_near(1 / (size * abs(scale)))
+
+
+def is_smooth(spec: Gemm | Gemv) -> bool:
+    """Such a kernel's results show their sums only while those are near 1."""
+    return isinstance(spec, Gemm) and spec.activation not in (None, "relu")
+
+
+def thin_out(a: Array, kept: Array) -> None:
+    """Leaves in each row only the elements at these indices."""
+    survivors = np.take_along_axis(a, kept, -1)
+    a[...] = 0
+    np.put_along_axis(a, kept, survivors, -1)
+
+
+def _scales(spec: Gemm | Gemv, inputs: Mapping[str, Array]) -> dict[str, float]:
+    """One operand of each term of the formula, and what the kernel multiplies the term by."""
+    every = {"a": spec.alpha, "c": spec.beta, "bias": 1.0} if isinstance(spec, Gemm) else {"a": 1.0}
+    return {name: scale for name, scale in every.items() if name in inputs}
+
+
+def _power_of_two_near(number: float) -> float:
+    exponent = np.clip(np.round(np.log2(number)), -_LARGEST_EXPONENT, _LARGEST_EXPONENT)
+    return float(2.0**exponent)

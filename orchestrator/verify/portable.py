@@ -1,0 +1,87 @@
+"""Inputs that are the same on every host, and the form in which `bit_exact` outputs are hashed.
+
+numpy's distributions may change between versions and call the host's libm. These values are made
+from a hash by exact operations alone.
+"""
+
+import hashlib
+import math
+from enum import Enum
+
+import numpy as np
+
+from orchestrator.dtypes import DType
+from orchestrator.kernels.reference import Array
+
+SUBNORMAL_SLOWDOWN = 8
+"""Beyond the slowest that a runner is otherwise allowed to be."""
+
+
+class Portable(Enum):
+    """Every number has a full significand, so that each rounding and their order shows."""
+
+    SIGNED = "signed"
+    POSITIVE = "positive"
+    SMALL = "small"
+    WIDE = "of many scales"
+    MINUS_ZERO = "-0"
+    ZEROS = "zeros of both signs"
+    SUBNORMAL = "subnormal"
+    NEARLY_SUBNORMAL = "with subnormal products"
+    SPRINKLED = "with some zeros and subnormals"
+    NOT_FINITE = "with some NaN and infinity"
+    NEAR_ONE = "near 1"
+
+
+def portable_words(seed: str, shape: tuple[int, ...]) -> Array:
+    stream = hashlib.shake_128(seed.encode()).digest(8 * math.prod(shape))
+    return np.frombuffer(stream, "<u8").reshape(shape)
+
+
+def portable_values(kind: Portable, dtype: DType, shape: tuple[int, ...], seed: str) -> Array:
+    words = portable_words(seed, (math.prod(shape),))
+    values = _floats(kind, dtype, words) if dtype.is_float else words
+    return values.astype(dtype.numpy_name).reshape(shape)
+
+
+def _floats(kind: Portable, dtype: DType, words: Array) -> Array:
+    limits = np.finfo(dtype.numpy_name)
+    fraction = (words >> 12).astype(np.float64) / 2**52
+    sign, dice = np.where(words & 1, -1.0, 1.0), (words >> 1 & 0x7FF).astype(np.int32)
+
+    def scaled(least: int, span: int) -> Array:
+        return np.asarray(np.ldexp(sign * (1 + fraction), least + dice % span))
+
+    match kind:
+        case Portable.SIGNED:
+            return scaled(-3, 4)
+        case Portable.POSITIVE:
+            return np.abs(scaled(-3, 4))
+        case Portable.SMALL:
+            return scaled(-8, 4)
+        case Portable.WIDE:
+            return scaled(-12, 20)
+        case Portable.MINUS_ZERO:
+            return np.full(words.shape, -0.0)
+        case Portable.ZEROS:
+            return sign * 0
+        case Portable.SUBNORMAL:
+            return scaled(limits.minexp - 4, 4)
+        case Portable.NEARLY_SUBNORMAL:
+            return scaled(limits.minexp // 2 - 4, 4)
+        case Portable.NEAR_ONE:
+            return sign * (1 + (fraction - 0.5) / 1024)
+        case Portable.SPRINKLED:
+            rare = [dice < 256, dice < 512], [sign * 0, scaled(limits.minexp - 4, 4)]
+            return np.select(*rare, scaled(-3, 4))
+        case Portable.NOT_FINITE:
+            values = scaled(-3, 4)
+            values[words[:3] % len(words)] = [np.inf, np.nan, -np.inf][: len(words)]
+            return values
+
+
+def canonical_bytes(output: Array) -> bytes:
+    """CPUs differ in the sign and the payload of a NaN, and in nothing else."""
+    if output.dtype.kind == "f":
+        output = np.where(np.isnan(output), output.dtype.type(np.nan), output)
+    return output.tobytes()
