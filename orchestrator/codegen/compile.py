@@ -19,7 +19,7 @@ from orchestrator.kernels.planner import plan_kernel
 from orchestrator.kernels.reduce import Reduce
 from orchestrator.kernels.spec import Kernel, Lookup
 from orchestrator.program.profile import Counter
-from orchestrator.program.schedule import Schedule
+from orchestrator.program.schedule import Internal, Schedule
 from orchestrator.program.weights import Blob, OffsetTable
 from orchestrator.target.model import Target
 
@@ -46,13 +46,15 @@ class Compiled:
     """The weights and their tables, by the hidden symbols that the object may leave undefined."""
 
 
-def plan_all(kernels: Sequence[Kernel], target: Target) -> Plans:
-    return {
-        each.symbol: plan_nest(lower_reduce(each.spec), each.options, target.facts)
-        if isinstance(each.spec, Reduce)
-        else plan_kernel(each.spec, each.options, target.facts)
-        for each in kernels
-    }
+def plan_all(kernels: Sequence[Kernel | Internal], target: Target) -> Plans:
+    return {each.symbol: _plan(each, target) for each in kernels}
+
+
+def _plan(kernel: Kernel | Internal, target: Target) -> Plan | NestPlan:
+    spec = lower_reduce(kernel.spec) if isinstance(kernel.spec, Reduce) else kernel.spec
+    if isinstance(spec, Nest):
+        return plan_nest(spec, kernel.options, target.facts)
+    return plan_kernel(spec, kernel.options, target.facts)
 
 
 def compile_plans(
@@ -60,12 +62,6 @@ def compile_plans(
 ) -> Compiled:
     """`plans` has the build's kernels, and after them those of the schedules."""
     module = llvm.new_module(target)
-    plans = plans | {
-        symbol: plan_nest(work, each.program.options, target.facts)
-        for each in schedules
-        for work, symbol in each.symbols.items()
-        if isinstance(work, Nest)
-    }
     internal = {symbol for each in schedules for symbol in each.symbols.values()}
     callees = _emit_functions(module, plans, internal, target)
     for lookup in lookups:

@@ -3,12 +3,13 @@
 from llvmlite import ir
 
 from orchestrator.codegen.cursor import Cursor
-from orchestrator.codegen.formula import evaluate
+from orchestrator.codegen.formula import evaluate_all
 from orchestrator.codegen.memory import Reader, offsets_of, store_all
 from orchestrator.codegen.vectors import Vectors, width_of
 from orchestrator.kernels.caches import LINE_BYTES
 from orchestrator.kernels.formula import argument
 from orchestrator.kernels.functions import ACTIVATIONS
+from orchestrator.kernels.nest import side_by_side
 from orchestrator.kernels.product import Product
 from orchestrator.kernels.tiles import Tile
 
@@ -29,7 +30,9 @@ def finish(
         ]
     if product.activation:
         formula = ACTIVATIONS[product.activation](argument(0), product.dtype)
-        values = [evaluate(vectors, formula, [value]) for value in values]
+        spare = 0 if tile.keeps_b else vectors.facts.register_count - len(values)
+        together = side_by_side(formula, spare)
+        values = evaluate_all(vectors, formula, ([value] for value in values), together)
     places = [offsets_of(product.c, lanes) for lanes in results]
     store_all(vectors, at[product.c], list(zip(places, values, strict=True)))
 

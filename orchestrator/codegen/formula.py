@@ -1,26 +1,53 @@
 """Turns a formula into vector code."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from llvmlite import ir
 
+from orchestrator.codegen.constants import Constants
 from orchestrator.codegen.square_root import square_root
 from orchestrator.codegen.vectors import Vectors, vector_of, width_of
 from orchestrator.kernels.formula import Formula, Primitive, nodes
 
 
 def evaluate(vectors: Vectors, formula: Formula, arguments: Sequence[ir.Value]) -> ir.Value:
-    """No fast-math flag is set: formulas round on purpose, and LLVM would cancel that."""
-    vectors, width = vectors.strict(), width_of(arguments[0])
-    values: dict[Formula, ir.Value] = {}
-    for node in nodes(formula):
+    return evaluate_all(vectors, formula, [arguments], together=1)[0]
+
+
+def evaluate_all(
+    vectors: Vectors, formula: Formula, arguments: Iterable[Sequence[ir.Value]], together: int
+) -> list[ir.Value]:
+    """One value for each set of arguments. A formula is one long chain, so `together` of them
+    take each step side by side.
+
+    No fast-math flag is set: formulas round on purpose, and LLVM would cancel that.
+    """
+    results, pending = [], iter(arguments)
+    while group := list(islice(pending, together)):
+        results += _side_by_side(vectors.strict(), formula, group)
+    return results
+
+
+def _side_by_side(
+    vectors: Vectors, formula: Formula, group: Sequence[Sequence[ir.Value]]
+) -> list[ir.Value]:
+    constants, made = Constants(vectors, formula), dict[tuple[Formula, int], ir.Value]()
+
+    def value(node: Formula, member: int, user: Formula) -> ir.Value:
         if node.primitive is Primitive.ARGUMENT:
-            values[node] = arguments[int(node.number)]
-        elif node.primitive is Primitive.CONSTANT:
-            values[node] = vectors.constant(node.number, width)
-        else:
-            values[node] = _emit(vectors, node, [values[each] for each in node.operands])
-    return values[formula]
+            return group[member][int(node.number)]
+        if node.primitive is Primitive.CONSTANT:
+            return constants.get(user, node.number, width_of(group[member][0]))
+        return made[node, member]
+
+    members = range(len(group))
+    for step in (node for node in nodes(formula) if node.operands):
+        constants.next_step()
+        for member in members:
+            operands = [value(each, member, step) for each in step.operands]
+            made[step, member] = _emit(vectors, step, operands)
+    return [value(formula, member, formula) for member in members]
 
 
 def _emit(vectors: Vectors, node: Formula, operands: list[ir.Value]) -> ir.Value:

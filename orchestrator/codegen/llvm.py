@@ -112,6 +112,23 @@ class HiddenData(ir.GlobalValue):  # type: ignore[misc]
         lines.append("external hidden constant [0 x i8]")
 
 
+class Bytes(ir.GlobalVariable):  # type: ignore[misc]
+    """Read-only data that a linker drops with the last function that uses it."""
+
+    def __init__(self, module: ir.Module, symbol: str, content: bytes, alignment: int) -> None:
+        kind = ir.ArrayType(ir.IntType(8), len(content))
+        super().__init__(module, kind, symbol)
+        self.type, self.linkage, self.global_constant = POINTER, "internal", True
+        self.initializer, self.align = kind(bytearray(content)), alignment
+        if prefix := format_of(module.triple).data_section:
+            self.section = prefix + symbol
+
+    def descr(self, lines: list[str]) -> None:
+        super().descr(lines)
+        if format_of(self.parent.triple).needs_comdat:
+            lines[-1] = f', comdat\n$"{self.name}" = comdat nodeduplicate\n'
+
+
 class Alias(ir.GlobalValue):  # type: ignore[misc]
     """A second name for a function. llvmlite has no class for it."""
 

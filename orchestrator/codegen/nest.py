@@ -14,8 +14,9 @@ from functools import reduce
 from llvmlite import ir
 
 from orchestrator.codegen.cursor import walk
-from orchestrator.codegen.formula import evaluate
+from orchestrator.codegen.formula import evaluate, evaluate_all
 from orchestrator.codegen.memory import Offsets, Reader, store_all
+from orchestrator.codegen.tile import combine_lanes
 from orchestrator.codegen.vectors import Vectors, width_of
 from orchestrator.kernels.formula import argument, at_least, at_most, maximum, minimum
 from orchestrator.kernels.nest import Loop, NestPlan
@@ -49,14 +50,22 @@ def through(vectors: Vectors, at: Pointers, loops: Sequence[Loop]) -> Iterator[P
 
 
 def emit_nest(vectors: Vectors, start: Pointers, plan: NestPlan) -> None:
-    loops = list(plan.nest.loops)
-    across = Loop(1, (0,) * len(start)) if plan.across is None else loops.pop(plan.across)
-    emitter = _Emitter(vectors, plan, across, [loop for loop in loops if loop.reduces])
-    for at in through(vectors, start, [loop for loop in loops if not loop.reduces]):
+    loops, chosen = plan.nest.loops, (plan.across, plan.down)
+    across, down = (Loop(1, (0,) * len(start)) if i is None else loops[i] for i in chosen)
+    others = [loop for index, loop in enumerate(loops) if index not in chosen]
+    emitter = _Emitter(vectors, plan, across, [loop for loop in others if loop.reduces])
+    for at in through(vectors, start, [loop for loop in others if not loop.reduces]):
         if plan.is_horizontal:
-            emitter.one_result(at)
+            emitter.column_of_results(at, down)
+        elif plan.down is not None:
+            emitter.transposed_blocks(at, down)
         else:
             emitter.row_of_results(at)
+
+
+def _overlapping(length: int, piece: int) -> list[Span]:
+    """No result is also an input, so the last piece may repeat part of the one before."""
+    return [Span(piece, math.ceil(length / piece), -length % piece)]
 
 
 class _Emitter:
@@ -71,15 +80,36 @@ class _Emitter:
         plan, length, piece = self._plan, self._across.size, self._piece
         pieces = spans(length, piece, even=False)
         if plan.style.small and not plan.min_width:
-            # No result is also an input, so the last piece may repeat part of the one before.
-            pieces = [Span(piece, math.ceil(length / piece), -length % piece)]
+            pieces = _overlapping(length, piece)
         for at, size in along(self._vectors, start, self._across, pieces):
             chunks = cover(size, plan.width, plan.min_width, overlap=True)
             values = self._totals(at, chunks) if self._reduced else self._terms(at, chunks)
             places = [_offsets(chunk, self._across.strides[-1]) for chunk in chunks]
             store_all(self._vectors, at[-1], list(zip(places, values, strict=True)))
 
-    def one_result(self, start: Pointers) -> None:
+    def transposed_blocks(self, start: Pointers, down: Loop) -> None:
+        vectors, across, side = self._vectors, self._across, self._plan.width
+        for top, _ in along(vectors, start, down, _overlapping(down.size, side)):
+            for at, _ in along(vectors, top, across, _overlapping(across.size, side)):
+                *inputs, result = zip(at, across.strides, down.strides, strict=True)
+                rows = [_rows_of_block(vectors, *each, side) for each in inputs]
+                values = evaluate_all(vectors, self._plan.nest.formula, zip(*rows, strict=True), 1)
+                for row, value in enumerate(values):
+                    vectors.store(value, result[0], row * result[2])
+
+    def column_of_results(self, start: Pointers, down: Loop) -> None:
+        vectors = self._vectors
+        for at, rows in along(vectors, start, down, spans(down.size, self._plan.rows, even=False)):
+            totals = (self._lane_totals(_moved(vectors, at, down, row)) for row in range(rows))
+            if rows == 1:
+                vectors.store(self._fold(next(totals)), at[-1], 0)
+            else:
+                results = combine_lanes(vectors, list(map(self._as_one, totals)), self._combine)
+                places = _offsets(Chunk(0, width_of(results), rows), 1)
+                store_all(vectors, at[-1], [(places, results)])
+
+    def _lane_totals(self, start: Pointers) -> list[ir.Value]:
+        """Vectors whose lanes together hold the terms of one result."""
         plan, (turns, rest) = self._plan, divmod(self._across.size, self._piece)
         whole = cover(self._piece if turns else 0, plan.width, None, overlap=False)
         remainder = cover(rest, plan.width, plan.min_width or 1, overlap=False)
@@ -90,7 +120,7 @@ class _Emitter:
                 totals[: len(whole)] = map(self._combine, totals, self._terms(at, whole))
             terms = self._terms(_moved(self._vectors, row, step, turns), remainder)
             totals[len(whole) :] = map(self._combine, totals[len(whole) :], terms)
-        self._vectors.store(self._fold(totals), start[-1], 0)
+        return totals
 
     def _totals(self, start: Pointers, chunks: Sequence[Chunk]) -> list[ir.Value]:
         """One vector of results for each chunk."""
@@ -125,8 +155,8 @@ class _Emitter:
             map(Reader(self._vectors, pointer, offsets).load, offsets)
             for pointer, offsets in zip(at, wanted, strict=False)
         ]
-        formula = self._plan.nest.formula
-        return [evaluate(self._vectors, formula, each) for each in zip(*loads, strict=True)]
+        arguments = zip(*loads, strict=True)
+        return evaluate_all(self._vectors, self._plan.nest.formula, arguments, self._plan.together)
 
     def _carrying(
         self, start: Pointers, loops: Sequence[Loop], totals: list[ir.Value]
@@ -159,14 +189,42 @@ class _Emitter:
             lanes = (range(width), range(width, 2 * width))
             halves = [self._vectors.shuffle(each, None, half) for each in level for half in lanes]
 
+    def _as_one(self, totals: list[ir.Value]) -> ir.Value:
+        """One whole vector. Narrower totals are filled up with the identity."""
+        width = self._plan.width
+        (identity,) = self._identities([Chunk(0, width, width)])
+
+        def widened(total: ir.Value) -> ir.Value:
+            used, idle = range(width_of(total)), range(width + width_of(total), 2 * width)
+            whole = self._vectors.shuffle(total, None, [*used, *[None] * len(idle)])
+            return self._vectors.shuffle(whole, identity, [*used, *idle])
+
+        return reduce(self._combine, map(widened, totals))
+
     def _identities(self, chunks: Sequence[Chunk]) -> list[ir.Value]:
         low, high = (-math.inf, math.inf) if self._vectors.dtype.is_float else (-(2**31), 2**31 - 1)
-        identity = {"sum": 0, "prod": 1, "min": high, "max": low}[self._plan.nest.fn or ""]
+        if self._plan.nest.fn == "sum":
+            return [self._vectors.empty_sum(chunk.width) for chunk in chunks]
+        identity = {"prod": 1, "min": high, "max": low}[self._plan.nest.fn or ""]
         return [self._vectors.constant(identity, chunk.width) for chunk in chunks]
 
     def _combine(self, total: ir.Value, term: ir.Value) -> ir.Value:
         formulas = _WITHOUT_NAN if self._plan.style.fast_math else _COMBINE
         return evaluate(self._vectors, formulas[self._plan.nest.fn or ""], [total, term])
+
+
+def _rows_of_block(
+    vectors: Vectors, pointer: ir.Value, across: int, down: int, side: int
+) -> Iterator[ir.Value]:
+    if abs(across) <= 1:
+        wanted = [_offsets(Chunk(0, side, side), across, row * down) for row in range(side)]
+        return map(Reader(vectors, pointer, wanted).load, wanted)
+    values = [vectors.load(pointer, column * across, side) for column in range(side)]
+    for distance in (1 << power for power in range(side.bit_length() - 1)):
+        for low in (index for index in range(side) if not index & distance):
+            high = low + distance
+            values[low], values[high] = vectors.butterfly(values[low], values[high], distance)
+    return iter(values)
 
 
 def _offsets(chunk: Chunk, stride: int, first: int = 0) -> Offsets:

@@ -1,5 +1,6 @@
 """The loop along K for one register tile, of any kind."""
 
+from collections.abc import Callable
 from functools import reduce
 
 from llvmlite import ir
@@ -9,6 +10,8 @@ from orchestrator.codegen.memory import Reader, offsets_of
 from orchestrator.codegen.vectors import Vectors, width_of
 from orchestrator.kernels.product import Axis, Product
 from orchestrator.kernels.tiles import DotTile, OuterTile, Tile, power_of_two_above
+
+_Add = Callable[[ir.Value, ir.Value], ir.Value]
 
 
 def load_b(vectors: Vectors, at: Cursor, product: Product, tile: Tile) -> Reader:
@@ -83,28 +86,30 @@ def multiply(
 def _sum_terms(vectors: Vectors, values: list[ir.Value], used: list[int], terms: int) -> ir.Value:
     """Sums each group of `terms` lanes, and lines up the first `used` sums of each value."""
     if terms == width_of(values[0]):
-        return sum_lanes(vectors, values)
+        return combine_lanes(vectors, values, vectors.add)
     for power in range(terms.bit_length() - 1):
-        values = _add_butterflies(vectors, values, 1 << power)
+        values = _add_butterflies(vectors, values, 1 << power, vectors.add)
     lanes = [group * terms + index for index, count in enumerate(used) for group in range(count)]
     idle = power_of_two_above(len(lanes)) - len(lanes)
     return vectors.shuffle(values[0], None, [*lanes, *[None] * idle])
 
 
-def _add_butterflies(vectors: Vectors, values: list[ir.Value], distance: int) -> list[ir.Value]:
+def _add_butterflies(
+    vectors: Vectors, values: list[ir.Value], distance: int, add: _Add
+) -> list[ir.Value]:
     pairs = zip(values[::2], [*values[1::2], values[-1]], strict=False)
-    return [vectors.add(*vectors.butterfly(x, y, distance)) for x, y in pairs]
+    return [add(*vectors.butterfly(x, y, distance)) for x, y in pairs]
 
 
-def sum_lanes(vectors: Vectors, values: list[ir.Value]) -> ir.Value:
+def combine_lanes(vectors: Vectors, values: list[ir.Value], add: _Add) -> ir.Value:
     """A vector whose lane i is the sum of all lanes of `values[i]`: a transposition that adds as
     it goes, so that each round halves the work."""
     lanes, distance = power_of_two_above(len(values)), 1
     while len(values) > 1:
-        values = _add_butterflies(vectors, values, distance)
+        values = _add_butterflies(vectors, values, distance, add)
         distance *= 2
     total = values[0]
     while (half := width_of(total) // 2) >= lanes:
         halves = (vectors.shuffle(total, None, range(i, i + half)) for i in (0, half))
-        total = vectors.add(*halves)
+        total = add(*halves)
     return total

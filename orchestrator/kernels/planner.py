@@ -43,8 +43,7 @@ def vector_width(dtype: DType, options: Options, facts: VectorFacts) -> int:
     if options.bit_exact and facts.flushes_subnormals and dtype.is_float:
         return 1
     width = facts.lanes(dtype)
-    width = min(width, options.max_vectorization_width or width)
-    return max(width, options.min_vectorization_width or width)
+    return min(width, options.max_vectorization_width or width)
 
 
 def stack_limit(options: Options, facts: VectorFacts) -> int:

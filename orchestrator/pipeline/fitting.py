@@ -11,9 +11,11 @@ from orchestrator.binary.inspect import ObjectFacts, inspect_object
 from orchestrator.codegen.compile import Compiled, Plans, compile_plans, plan_all
 from orchestrator.kernels.planner import stack_limit
 from orchestrator.kernels.spec import Kernel
-from orchestrator.program.schedule import schedule
+from orchestrator.program.schedule import Internal, schedule
 from orchestrator.recipe.build import Build
 from orchestrator.target.model import Target
+
+_Function = Kernel | Internal
 
 _RETREATS = ((0.9, None), (0.8, None), (0.8, 4), (0.6, 2), (0.5, 1), (0.3, 1))
 """A share of the registers, and K steps: an unrolled loop may also have too many addresses."""
@@ -21,7 +23,8 @@ _RETREATS = ((0.9, None), (0.8, None), (0.8, 4), (0.6, 2), (0.5, 1), (0.3, 1))
 
 def compile_build(build: Build) -> tuple[Compiled, ObjectFacts]:
     target, schedules = build.target, [schedule(program) for program in build.programs]
-    kernels = [*build.kernels, *(kernel for each in schedules for kernel in each.kernels)]
+    internal = [kernel for each in schedules for kernel in each.kernels(target.facts)]
+    kernels: list[_Function] = [*build.kernels, *internal]
 
     def measure(plans: Plans) -> tuple[Compiled, ObjectFacts]:
         compiled = compile_plans(plans, build.lookups, target, schedules)
@@ -33,7 +36,9 @@ def compile_build(build: Build) -> tuple[Compiled, ObjectFacts]:
     return measure(plans | better) if better else (compiled, facts)
 
 
-def refit(kernels: Sequence[Kernel], plans: Plans, measured: ObjectFacts, target: Target) -> Plans:
+def refit(
+    kernels: Sequence[_Function], plans: Plans, measured: ObjectFacts, target: Target
+) -> Plans:
     """Better plans, for the kernels that need and have one."""
     better = {}
     spilling = [k for k in kernels if _falls_short(k, measured, target)]
@@ -54,12 +59,12 @@ def refit(kernels: Sequence[Kernel], plans: Plans, measured: ObjectFacts, target
     return better
 
 
-def _falls_short(kernel: Kernel, measured: ObjectFacts, target: Target) -> bool:
+def _falls_short(kernel: _Function, measured: ObjectFacts, target: Target) -> bool:
     facts, limit = measured.functions[kernel.symbol], stack_limit(kernel.options, target.facts)
     return bool(facts.inner_loop_spills) or facts.stack_bytes > limit
 
 
-def _with_k_steps(kernel: Kernel, k_steps: int | None) -> Kernel:
+def _with_k_steps(kernel: _Function, k_steps: int | None) -> _Function:
     steps = kernel.options.k_tiling_factor or k_steps
     return replace(kernel, options=kernel.options.model_copy(update={"k_tiling_factor": steps}))
 

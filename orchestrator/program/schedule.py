@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from orchestrator.kernels.gemm import Gemm
 from orchestrator.kernels.nest import Nest
-from orchestrator.kernels.spec import Kernel
+from orchestrator.kernels.planner import stack_limit
+from orchestrator.options import Options
 from orchestrator.program.calls import Call
 from orchestrator.program.fusion import Group, fuse
 from orchestrator.program.graph import Graph
@@ -15,9 +16,19 @@ from orchestrator.program.placement import place
 from orchestrator.program.primitives import Value
 from orchestrator.program.profile import Counter
 from orchestrator.program.scratch import Scratch, lay_out
+from orchestrator.target.model import VectorFacts
 
 _OWN_FRAME_BYTES = 256
 """What the program's function keeps on the stack while a kernel runs."""
+
+
+@dataclass(frozen=True)
+class Internal:
+    """A function that only its program calls. It is planned like any kernel."""
+
+    symbol: str
+    spec: Gemm | Nest
+    options: Options
 
 
 @dataclass(frozen=True)
@@ -29,18 +40,10 @@ class Schedule:
     scratch: Scratch
     counters: tuple[Counter, ...] | None
 
-    @property
-    def kernels(self) -> list[Kernel]:
-        """The matrix products, to be planned like any others."""
-        options, stack = self.program.options, self.program.options.max_stack_bytes
-        if stack is not None:
-            left = max(0, stack - _OWN_FRAME_BYTES)
-            options = options.model_copy(update={"max_stack_bytes": left})
-        return [
-            Kernel(self.program.name, symbol, work, options)
-            for work, symbol in self.symbols.items()
-            if isinstance(work, Gemm)
-        ]
+    def kernels(self, facts: VectorFacts) -> list[Internal]:
+        left = max(0, stack_limit(self.program.options, facts) - _OWN_FRAME_BYTES)
+        options = self.program.options.model_copy(update={"max_stack_bytes": left})
+        return [Internal(symbol, work, options) for work, symbol in self.symbols.items()]
 
 
 def schedule(program: Program) -> Schedule:

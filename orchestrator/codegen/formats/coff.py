@@ -34,6 +34,7 @@ COFF = Format(
     archive="coff",
     weight=_WEIGHT,
     code_section=".text$",
+    data_section=".rdata$",
     needs_comdat=True,
     # Windows must be able to unwind every function that touches the stack.
     attributes=("uwtable",),

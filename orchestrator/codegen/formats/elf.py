@@ -19,4 +19,5 @@ ELF = Format(
     weight=_WEIGHT,
     assembly_end=_NO_EXECUTABLE_STACK,
     code_section=".text.",
+    data_section=".rodata.",
 )
