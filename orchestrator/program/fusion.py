@@ -1,7 +1,7 @@
 """Which primitives run as one: a product with its epilogue, or a loop over several formulas."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 
@@ -13,8 +13,9 @@ from orchestrator.program.primitives import Elementwise, Matmul, Reduction, Resh
 _MOST_INPUTS = 5
 """Of one loop: each takes a register for every level of it."""
 _MOST_OPERATIONS = 256
+_CHEAP = (Primitive.ADD, Primitive.SUBTRACT, Primitive.MULTIPLY)
 
-_Users = Mapping[Value, set[Value | None]]
+_Users = Mapping[Value, Collection[Value | None]]
 """None stands for the caller."""
 
 
@@ -45,6 +46,18 @@ class FusedLoop:
     def lead(self) -> Value:
         return self.members[-1]
 
+    def has_room_for(self, value: Elementwise) -> bool:
+        return (
+            prod(value.shape) == prod(self.shape)
+            and len(self.inputs.union(value.operands)) - 1 <= _MOST_INPUTS
+            and self.operations + _operations(value) <= _MOST_OPERATIONS
+        )
+
+    def prepend(self, value: Elementwise | Reduction) -> None:
+        self.members.insert(0, value)
+        self.inputs = self.inputs.union(value.operands) - {value}
+        self.operations += _operations(value)
+
     @property
     def shape(self) -> Shape:
         last = self.members[-1]
@@ -69,39 +82,45 @@ Group = FusedProduct | FusedLoop
 
 def fuse(values: Sequence[Value], outputs: Sequence[Value]) -> dict[Value, Group]:
     """The group of each value that is computed. `values` has each after its operands."""
-    users: dict[Value, set[Value | None]] = defaultdict(set, {each: {None} for each in outputs})
-    for value in values:
-        for operand in value.operands:
-            users[operand].add(value)
+    # Dictionaries are sets that keep their order, and so the build stays reproducible.
+    users = defaultdict[Value, dict[Value | None, None]](dict)
+    for user in (*values, None):
+        for operand in user.operands if user else outputs:
+            users[operand][user] = None
     groups: dict[Value, Group] = {}
     for value in values:
         if isinstance(value, Matmul):
             product = _with_epilogue(value, users, groups)
             groups |= dict.fromkeys(product.members, product)
+    computed_in: dict[Value | None, list[FusedLoop]] = {}
     for value in reversed(values):
         if isinstance(value, Elementwise | Reduction) and value not in groups:
-            wanted_by = {groups.get(user) if user else None for user in users[value]}
-            groups[value] = _join_loop(value, wanted_by)
+            computed_in[value] = _loops_to_join(value, users[value], computed_in) or [FusedLoop()]
+            for loop in computed_in[value]:
+                loop.prepend(value)
+            groups[value] = computed_in[value][0]
     return groups
 
 
-def _join_loop(value: Elementwise | Reduction, wanted_by: set[Group | None]) -> FusedLoop:
-    """A value is computed where it is used, unless it would then be computed more than once."""
-    operations = max(1, cost(value.formula)) if isinstance(value, Elementwise) else 1
-    loop, *others = wanted_by
-    if not (
-        isinstance(value, Elementwise)
-        and isinstance(loop, FusedLoop)
-        and not others
-        and prod(value.shape) == prod(loop.shape)
-        and len(loop.inputs.union(value.operands)) - 1 <= _MOST_INPUTS
-        and loop.operations + operations <= _MOST_OPERATIONS
-    ):
-        loop = FusedLoop()
-    loop.members.insert(0, value)
-    loop.inputs = loop.inputs.union(value.operands) - {value}
-    loop.operations += operations
-    return loop
+def _loops_to_join(
+    value: Value, users: Collection[Value | None], loops_of: Mapping[Value | None, list[FusedLoop]]
+) -> list[FusedLoop]:
+    """A value is computed where it is used: in one loop, or in two if that beats storing it."""
+    if not isinstance(value, Elementwise) or any(user not in loops_of for user in users):
+        return []
+    loops = list(dict.fromkeys(loop for user in users for loop in loops_of[user]))
+    most = 2 if len(users) > 1 and _is_cheaper_than_storing(value) else 1
+    return loops if len(loops) <= most and all(each.has_room_for(value) for each in loops) else []
+
+
+def _is_cheaper_than_storing(value: Elementwise) -> bool:
+    """One quick operation, on no more memory than its result would take."""
+    whole = [each for each in value.operands if prod(each.shape) == prod(value.shape)]
+    return value.formula.primitive in _CHEAP and cost(value.formula) == 1 and len(whole) <= 1
+
+
+def _operations(value: Elementwise | Reduction) -> int:
+    return max(1, cost(value.formula)) if isinstance(value, Elementwise) else 1
 
 
 def _with_epilogue(matmul: Matmul, users: _Users, taken: Mapping[Value, Group]) -> FusedProduct:

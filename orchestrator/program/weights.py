@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from orchestrator.kernels.plan import Packing
@@ -41,7 +40,8 @@ def _pack(array: NDArray[Any], packing: Packing) -> NDArray[Any]:
         count, panel = span.count or 0, target.within_tile(span.size)
         shape = (packing.batch, packing.k, count, span.size)
         steps = (target.batch, panel.k, span.size * target.n, panel.n)
-        places = as_strided(packed[column * target.n :], shape, [s * array.itemsize for s in steps])
+        start, *strides = (each * array.itemsize for each in (column * target.n, *steps))
+        places: NDArray[Any] = np.ndarray(shape, array.dtype, packed, start, strides)
         places[...] = matrices[:, :, column : column + count * span.size].reshape(shape)
         column += count * span.size
     return packed

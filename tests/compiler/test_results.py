@@ -60,7 +60,30 @@ def reductions(s):
     ]
 
 
-@pytest.mark.parametrize("write", [attention, products, layouts, residual_layers, reductions])
+def transposes(s):
+    x, cube = s.input(19, 37), s.input(3, 17, 5)
+    return [
+        s.transpose(x),
+        s.transpose(s.input(16, 32)),
+        s.tanh(s.add(s.mul(s.transpose(x), s.input(37, 1)), s.input(37, 19))),
+        s.sub(s.transpose(cube, axes=[2, 0, 1]), s.constant(17)),
+        s.add(s.transpose(x), s.transpose(s.input(19, 37))),
+        s.transpose(s.slice(x, axes=[0], steps=[-2])),
+    ]
+
+
+def short_rows(s):
+    shapes = [(2, 5), (11, 7), (3, 6, 10), (19, 16), (9, 43)]
+    return [
+        *(s.reduce(s.input(*n), fn=fn, axes=[-1]) for n in shapes for fn in ("max", "prod")),
+        s.reduce(s.exp(s.input(4, 7, 13)), fn="sum", axes=[0, 2]),
+        s.softmax(s.input(13, 10)),
+    ]
+
+
+@pytest.mark.parametrize(
+    "write", [attention, products, layouts, residual_layers, reductions, transposes, short_rows]
+)
 @pytest.mark.parametrize(
     ("target", "dtype", "options"),
     [

@@ -55,6 +55,49 @@ def test_concatenated_values_are_computed_in_place():
     assert (len(plan.calls), plan.scratch.size) == (2, 0)
 
 
+def test_layer_norm_stores_no_copy_of_its_input():
+    s = Sketch()
+    y = s.layer_norm(s.input(64, 256), s.constant(256), s.constant(256))
+    assert s.schedule(y).scratch.size <= 3 * 64 * 4
+
+
+def test_small_temporaries_leave_no_gaps_between_large_ones():
+    s = Sketch()
+    x = s.layer_norm(s.dense(s.input(16, 16), 16))
+    y = s.layer_norm(s.add(x, s.dense(s.dense(x, 64), 16)))
+    assert s.schedule(y).scratch.size == 16 * (16 + 64 + 16) * 4
+
+
+@pytest.mark.parametrize("target", ["x86_64-avx2", *TARGETS])
+@pytest.mark.parametrize("dtype", ["f32", "f64"])
+def test_long_formulas_do_not_spill(target, dtype):
+    s = Sketch(dtype)
+    x = s.input(37, 50)
+    outputs = [
+        s.log(s.gelu(s.tanh(x))),
+        s.gelu(s.transpose(x)),
+        *(s.reduce(s.gelu(x), fn="sum", axes=[axis]) for axis in (0, 1)),
+    ]
+    keys = {"dtype": dtype, "m": 2, "n": "runtime", "k": 1, "bias": True, "activation": "gelu"}
+    kernel = Kernel("mm", "demo_mm", load_spec({"op": "gemm", **keys}), Options())
+    _, facts = compile_programs(target, s.program(*outputs), kernels=(kernel,))
+    assert [name for name, each in facts.functions.items() if each.inner_loop_spills] == []
+
+
+def test_a_minimum_width_beyond_the_registers_means_whole_registers():
+    specs = [
+        {"op": "gemm", "m": 21, "n": 37, "k": 30},
+        {"op": "reduce", "shape": [99], "fn": "sum"},
+    ]
+    kernels = [
+        Kernel(f"k{i}", f"k{i}", load_spec(keys), Options(min_vectorization_width=64))
+        for i, keys in enumerate(specs)
+    ]
+    compiled, facts = compile_programs("x86_64-avx2", kernels=kernels)
+    assert [plan.preferred_alignment for plan in compiled.plans.values()] == [32, 32]
+    assert not any(each.inner_loop_spills for each in facts.functions.values())
+
+
 def test_temporaries_reuse_scratch():
     sketch, y = layers(10)
     assert sketch.schedule(y).scratch[:2] == (2 * 32 * 4, 64)
