@@ -11,11 +11,15 @@ def init(
     project: Annotated[
         Path, typer.Argument(metavar="DIR", help="Where the recipes/ folder goes.")
     ] = Path(),
+    model: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="MODEL", help="Write one recipe, for this ONNX file."),
+    ] = None,
 ) -> None:
     """Write starter recipes; files that exist are kept."""
     from orchestrator.recipe.starter import write_starters
 
-    for path, is_new in write_starters(project):
+    for path, is_new in write_starters(project, model):
         print(f"wrote {path}" if is_new else f"kept {path}, which exists", file=sys.stderr)
     where = "" if project == Path() else f" in {project}"
     print(f"Next{where}: orch build --all-targets", file=sys.stderr)

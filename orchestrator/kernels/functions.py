@@ -123,6 +123,12 @@ def log(x: Formula, dtype: DType) -> Formula:
     return if_less(0, x, if_less(x, math.inf, finite, x), not_positive)
 
 
+def log1p(x: Formula, dtype: DType) -> Formula:
+    """For a finite x from 0 up. The second term is what rounding the sum has lost."""
+    total = x + 1
+    return log(total, dtype) + (x - (total - 1)) / total
+
+
 def _erf_curve(z: Decimal) -> Decimal:
     """erf(x) / x, where z is x^2."""
     return 2 / PI.sqrt() * sum((-z) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(50))

@@ -144,9 +144,10 @@ class _Pass:
 
 
 def _reach(op: Op, args: Sequence[_Estimate], marks: Sequence[Array | None]) -> Array:
-    """The results that depend on a marked element. Every op hands a NaN on."""
+    """The results that depend on a marked element. Every op hands a NaN on, but 1 to any
+    power is 1."""
     traced = [
-        np.ones(arg.value.shape) if mark is None else np.where(mark, np.nan, 1)
+        np.full(arg.value.shape, 0.5) if mark is None else np.where(mark, np.nan, 0.5)
         for arg, mark in zip(args, marks, strict=True)
     ]
     return np.asarray(np.isnan(op.evaluate(traced)))

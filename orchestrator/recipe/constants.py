@@ -1,5 +1,6 @@
 """A program's `constants`: .npy files, or numbers written in place."""
 
+import re
 from collections.abc import Mapping
 from functools import partial
 
@@ -36,7 +37,7 @@ def read_constants(written: Mapping[str, Entry], dtype: DType) -> dict[str, Arra
 
 def _find(entry: Entry, dtype: DType, value: object) -> ArrayFile | Array:
     source: ArrayFile | Array
-    if isinstance(value, list) or is_number(value):
+    if isinstance(value, list) or is_number(value) or _infinity(value):
         source = _in_place(value)
     elif isinstance(value, str) and value.isprintable():
         source = open_array(entry.path.parent / value)
@@ -48,12 +49,18 @@ def _find(entry: Entry, dtype: DType, value: object) -> ArrayFile | Array:
 
 def _in_place(value: object) -> Array:
     if not isinstance(value, list):
-        return np.array(parse_number(value))
+        return np.array(_infinity(value) or parse_number(value))
     rows = [_in_place(each) for each in value]
     if len(shapes := list(dict.fromkeys(row.shape for row in rows))) > 1:
         message = f"expected rows of one shape, got {list(shapes[0])} and {list(shapes[1])}"
         raise Mistake(message, "make them equally long")
     return np.array(rows)
+
+
+def _infinity(value: object) -> float | None:
+    """As YAML or Python spells it. A mask for softmax holds -.inf."""
+    found = re.fullmatch(r"([-+]?)\.?inf", str(value), re.IGNORECASE)
+    return float(f"{found[1]}inf") if found else None
 
 
 def _convert(source: ArrayFile | Array, dtype: DType, entry: Entry) -> Array:

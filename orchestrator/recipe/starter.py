@@ -8,18 +8,30 @@ from orchestrator.errors import UsageError
 from orchestrator.recipe.request import DEFAULT_FOLDER, SUFFIXES
 
 
-def write_starters(project: Path) -> Iterator[tuple[Path, bool]]:
+def write_starters(project: Path, model: Path | None = None) -> Iterator[tuple[Path, bool]]:
     """Each starter's path, and whether it was written: what is there already stays."""
     folder = project / DEFAULT_FOLDER
+    starters = _for_model(model, folder) if model else _examples()
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except (FileExistsError, NotADirectoryError):
         raise UsageError(f"cannot make the folder {folder}: a file is in the way") from None
-    for starter in sorted(resources.RECIPES.glob("*.yaml")):
-        path = folder / starter.name
+    for name, content in starters.items():
+        path = folder / name
         # Under the other suffix, it would be a second recipe of the same name.
         present = [twin for twin in map(path.with_suffix, SUFFIXES) if twin.exists()]
-        yield (present[0], False) if present else (path, _create(path, starter.read_bytes()))
+        yield (present[0], False) if present else (path, _create(path, content))
+
+
+def _examples() -> dict[str, bytes]:
+    return {each.name: each.read_bytes() for each in sorted(resources.RECIPES.glob("*.yaml"))}
+
+
+def _for_model(model: Path, folder: Path) -> dict[str, bytes]:
+    from orchestrator.recipe.model_starter import recipe_for
+
+    name, text = recipe_for(model, folder)
+    return {f"{name}.yaml": text.encode()}
 
 
 def _create(path: Path, content: bytes) -> bool:

@@ -1,5 +1,6 @@
 """A program's `steps`, which may be written in any order."""
 
+import re
 from collections.abc import Collection, Mapping
 from functools import partial
 
@@ -16,6 +17,21 @@ from orchestrator.source.entry import Entry
 EXAMPLE = "{op: add, args: [x, 1]}"
 _MOST_NAMES_TO_SUGGEST_FROM = 200
 """Comparing each of thousands of wrong names with thousands of right ones would take minutes."""
+# What numpy, ONNX and PyTorch call the ops and the keys that have another name here.
+_OTHER_OP_NAMES = {
+    "maximum": "max", "fmax": "max", "minimum": "min", "fmin": "min", "subtract": "sub",
+    "multiply": "mul", "divide": "div", "true_divide": "div", "negative": "neg", "absolute": "abs",
+    "fabs": "abs", "power": "pow", "dot": "matmul", "gemm": "matmul", "concatenate": "concat",
+    "cat": "concat", "hstack": "concat", "vstack": "concat", "permute": "transpose",
+    "swapaxes": "transpose", "moveaxis": "transpose", "flatten": "reshape", "ravel": "reshape",
+    "squeeze": "reshape", "unsqueeze": "reshape", "expand_dims": "reshape", "view": "reshape",
+    "clamp": "clip", "gather": "take", "split": "slice", "layernormalization": "layer_norm",
+}  # fmt: skip
+_OTHER_KEY_NAMES = {
+    "stop": ("ends",), "stops": ("ends",), "begin": ("starts",), "strides": ("steps",),
+    "perm": ("axes",), "dim": ("axis", "axes"), "dims": ("axes",), "newshape": ("shape",),
+    "a_min": ("min",), "a_max": ("max",), "eps": ("epsilon",), "negative_slope": ("alpha",),
+}  # fmt: skip
 
 
 def read_steps(
@@ -50,7 +66,7 @@ def _read_step(name: str, entry: Entry, names: Collection[str]) -> Step | None:
     parsed = [item.parse(partial(_parse_arg, names)) for item in entry.child("args").items()]
     if (model := entry.child("op").parse(_parse_op)) is None:
         return None
-    known = entry.known(["op", "args", *model.model_fields], EXAMPLE)
+    known = _known_keys(entry, ["op", "args", *model.model_fields])
     op = entry.validate(model, {key: known[key] for key in model.model_fields if key in known})
     try:
         check_arity(model, len(parsed))
@@ -63,11 +79,27 @@ def _read_step(name: str, entry: Entry, names: Collection[str]) -> Step | None:
     return Step(name, op, args) if op is not None and is_whole else None
 
 
+def _known_keys(entry: Entry, keys: list[str]) -> dict[str, Entry]:
+    misnamed = {
+        other: key for other, ours in _OTHER_KEY_NAMES.items() for key in ours if key in keys
+    }
+    written = entry.mapping(EXAMPLE)
+    for other in filter(misnamed.__contains__, written):
+        mend = f"did you mean '{misnamed[other]}'?"
+        written[other].complain(expected("a known key", other, mend))
+    known = entry.known([*keys, *filter(written.__contains__, misnamed)], EXAMPLE)
+    return {key: child for key, child in known.items() if key in keys}
+
+
 def _parse_op(value: object) -> type[Op]:
     word = str(value).lower()
     if word in OPS:
         return OPS[word]
-    mend = f"write op: reduce, fn: {word}" if word in FUNCTIONS else suggest(word, OPS)
+    # Also numpy's amax, and ONNX's ReduceMax.
+    fn = re.sub("^(a|reduce_?)", "", word)
+    mend = suggest(_OTHER_OP_NAMES.get(word, word), OPS)
+    if fn in FUNCTIONS:
+        mend = f"write op: reduce, fn: {fn}"
     raise expected("a known op", value, mend)
 
 

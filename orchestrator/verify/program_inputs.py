@@ -148,7 +148,7 @@ def choose_inputs(graph: Graph, symbol: str, fast_math: bool) -> Choice:
         if len(draws) >= enough and all(each.all() for each in seen.values()):
             break
     draws = draws or [Draw(graph, seed, 0)]
-    if not fast_math:
+    if graph.inputs and not fast_math:
         for position, planted in enumerate((np.nan, np.inf, -np.inf)):
             draws.append(replace(draws[position], planted=planted))
     return Choice(

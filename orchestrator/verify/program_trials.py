@@ -11,7 +11,6 @@ from orchestrator.kernels.operand import Operand, tight_strides
 from orchestrator.kernels.reference import Array, Expectation
 from orchestrator.manifest import PortRecord, ProgramRecord
 from orchestrator.program.graph import Graph, Tensor
-from orchestrator.program.reference import expectations
 from orchestrator.verify import operands
 from orchestrator.verify.counter_trials import COUNTERS, counter_trial
 from orchestrator.verify.operands import POISON, Placement
@@ -23,6 +22,7 @@ from orchestrator.verify.program_inputs import (
     portable_draws,
     work_of,
 )
+from orchestrator.verify.program_oracle import Oracle, oracle_of
 from orchestrator.verify.protocol import Buffer, Call, Case, Report
 from orchestrator.verify.trial import Subject, Trial
 
@@ -34,14 +34,14 @@ def program_subject(program: ProgramRecord, graph: Graph, function: int) -> Subj
     _check_record(program, graph)
     fast_math = bool(program.options.get("fast_math"))
     draws, unchecked = choose_inputs(graph, program.symbol, fast_math)
-    gap = None
+    oracle, gap = oracle_of(graph, fast_math)
     if unchecked:
         name, count = next(iter(unchecked.items()))
         gap = (
             f"output {name} was NaN, infinite or at the mercy of rounding for all inputs that were "
             f"tried, so {count} of its {graph.tensors[name].count} numbers are unchecked"
         )
-    trials = partial(_trials, program, graph, function, draws, fast_math)
+    trials = partial(_trials, program, graph, function, draws, oracle)
     return Subject(program.symbol, trials, gap)
 
 
@@ -60,7 +60,7 @@ def _check_record(program: ProgramRecord, graph: Graph) -> None:
 
 
 def _trials(
-    program: ProgramRecord, graph: Graph, function: int, draws: Sequence[Draw], fast_math: bool
+    program: ProgramRecord, graph: Graph, function: int, draws: Sequence[Draw], oracle: Oracle
 ) -> Iterator[Trial]:
     work = work_of(graph)
     shared = portable_draws(graph) if program.options.get("bit_exact") else []
@@ -74,7 +74,7 @@ def _trials(
         yield Trial(
             f"{draw}, {placement.value}",
             case,
-            partial(_wrong_answer, graph, inputs, fast_math),
+            partial(_wrong_answer, graph, inputs, oracle),
             partial(_output_bytes, graph) if is_shared else None,
         )
         if program.counters and draw is draws[0]:
@@ -106,7 +106,7 @@ def _buffers(
 
 
 def _wrong_answer(
-    graph: Graph, inputs: Mapping[str, Array], fast_math: bool, report: Report, _: Sequence[int]
+    graph: Graph, inputs: Mapping[str, Array], oracle: Oracle, report: Report, _: Sequence[int]
 ) -> str | None:
     def content(buffer: str) -> Array:
         return np.frombuffer(report.contents[buffer], graph.dtype.numpy_name)
@@ -124,7 +124,7 @@ def _wrong_answer(
             yield operands.wrong_element(operand, content(f"output {name}"), expected)
 
     finding = None
-    for outputs in expectations(graph, inputs, fast_math):
+    for outputs in oracle(inputs):
         if not (finding := next(filter(None, findings(outputs)), None)):
             break
     return finding

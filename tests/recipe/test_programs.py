@@ -47,6 +47,13 @@ def test_steps_come_in_any_order_and_anything_may_be_an_output(load):
     Draft202012Validator(recipe_schema()).validate(yaml.safe_load(text))
 
 
+def test_constants_may_be_infinite(load):
+    text = recipe("y: {op: add, args: [x, m]}", constants="{m: [0, -.inf, .Inf], n: -inf}")
+    (program,) = load(text).programs
+    constants = {name: array.tolist() for name, array in program.graph.constants.items()}
+    assert constants == {"m": [0, -np.inf, np.inf], "n": -np.inf}
+
+
 def test_a_programs_options_lie_over_the_sets(load):
     text = recipe("y: {op: neg, args: x}", more="options: {fast_math: false}")
     loaded = load(text + "option_sets: {s: {fast_math: true, optimize_for_size: true}}")
@@ -66,6 +73,11 @@ def test_a_programs_options_lie_over_the_sets(load):
         ("{op: add, args: [x, 1e60]}", "a number that f32 can hold"),
         ("{op: add, args: [x, y]}", "y needs y"),
         ("{op: sigmod, args: [x]}", "did you mean 'sigmoid'"),
+        ("{op: maximum, args: [x, 0]}", "did you mean 'max'"),
+        ("{op: amax, args: [x]}", "op: reduce, fn: max"),
+        ("{op: slice, args: [x], stop: [1]}", "did you mean 'ends'"),
+        ("{op: transpose, args: [x], perm: [1, 0]}", "did you mean 'axes'"),
+        ("{op: take, args: [x], indices: [0, 3], axis: 1}", "from -3 to 2, got 3"),
         ("{op: mean, args: [x]}", "op: reduce, fn: mean"),
         ("{args: [x]}", "expected a known op, got nothing"),
         ("relu", "expected a mapping"),

@@ -1,5 +1,6 @@
 """A model from a file that anyone may have written, with its external data inside it."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def read_model(path: Path) -> onnx.ModelProto:
         model = _parse(path, path.read_bytes())
     except OSError as error:
         message = f"expected a readable file at {path}: {error.strerror}"
-        raise Mistake(message, "a path is relative to the recipe") from None
+        raise Mistake(message, "check the path; in a recipe, it starts from the recipe") from None
     _check_opset(opset_of(model))
     if len(model.graph.node) > MAX_NODES:
         raise expected(f"at most {MAX_NODES} nodes", len(model.graph.node), "split the model")
@@ -105,7 +106,7 @@ def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
 
 def _load_external_data(model: onnx.ModelProto, path: Path) -> None:
     """Nothing is read until all of it is known to fit."""
-    folder, total = path.parent.resolve(), path.stat().st_size
+    folder, total = path.parent, path.stat().st_size
     external = list(filter(external_data_helper.uses_external_data, _tensors(model)))
     try:
         _check_bytes(total + sum(_external_bytes(tensor, folder) for tensor in external))
@@ -120,14 +121,16 @@ def _load_external_data(model: onnx.ModelProto, path: Path) -> None:
 
 def _external_bytes(tensor: onnx.TensorProto, folder: Path) -> int:
     info = external_data_helper.ExternalDataInfo(tensor)
-    file, wanted = (folder / info.location).resolve(), f"the data of {tensor.name!r}"
-    if not file.is_relative_to(folder):
+    file, wanted = folder / info.location, f"the data of {tensor.name!r}"
+    if not file.resolve().is_relative_to(folder.resolve()):
         message = f"expected {wanted} in the model's folder, but {info.location!r} is outside it"
         raise Mistake(message, "save the model and its data into one folder, without links")
     if not file.is_file():
         message = f"expected {wanted} in {info.location!r}, but there is no such file"
         raise Mistake(message, "copy it into the model's folder")
-    start, present = info.offset or 0, file.stat().st_size
+    # The cache learns what a build depends on from the files that Python opens; onnx uses C++.
+    with file.open("rb") as data:
+        start, present = info.offset or 0, data.seek(0, os.SEEK_END)
     if present < (end := start + (info.length or 0)):
         message = (
             f"expected {end} bytes in {info.location!r}, but it has {present}: it is truncated"

@@ -10,13 +10,13 @@ from pydantic import ValidationError
 
 from orchestrator.fields import Mistake, expected
 from orchestrator.kernels.reference import Array
-from orchestrator.program.graph import Graph, Tensor
+from orchestrator.program.graph import Graph, Shape, Tensor
 from orchestrator.program.inference import MAX_CONSTANT_BYTES, MAX_STEPS, check_size
 from orchestrator.program.onnx import nodes, ports
 from orchestrator.program.onnx.builder import Builder, Node
+from orchestrator.program.onnx.composites import with_composites
 from orchestrator.program.onnx.evaluation import Evaluator
 from orchestrator.program.onnx.file import check_model
-from orchestrator.program.onnx.gelu import with_whole_gelus
 from orchestrator.program.onnx.inference import Result, attributes_of, infer_results
 from orchestrator.program.onnx.translations import FOLDED, TRANSLATIONS
 
@@ -41,7 +41,7 @@ def import_model(model: onnx.ModelProto, dims: Mapping[str, int]) -> Graph:
             place = f"{nodes.label(node)} ({node.op_type})"
             raise Mistake(f"in {place}, {mistake}", mistake.suggestion) from None
     outputs = tuple(dict.fromkeys(output.name for output in model.graph.output))
-    graph = with_whole_gelus(walk.builder.finish(outputs))
+    graph = with_composites(walk.builder.finish(outputs))
     if (total := sum(array.nbytes for array in graph.constants.values())) > MAX_CONSTANT_BYTES:
         raise expected(f"at most {MAX_CONSTANT_BYTES} bytes of constants", total, "split the model")
     return replace(graph, onnx_model=content)
@@ -115,15 +115,22 @@ class _Walk:
             raise Mistake(message, "check the values in dims") from None
 
     def _translate(self, node: onnx.NodeProto, results: Mapping[str, Result]) -> None:
-        dtype = self.builder.dtype
+        dtype, shapes = self.builder.dtype, {}
         for name, (element_type, shape) in results.items():
             if ports.DTYPES.get(element_type) is not dtype:
                 found = f"{name!r} is {nodes.type_name(element_type)}"
                 mend = "only what is constant may have another type"
                 raise Mistake(f"expected {dtype.numpy_name} throughout, but {found}", mend)
-            check_size(Tensor(dtype, shape))
-        outputs = [name if name in results else "" for name in node.output]
-        shapes = {name: result.shape for name, result in results.items()}
+            if 0 in shape:
+                # Such as the rest of a Split, which a Concat drops again.
+                self.builder.known[name] = np.empty(shape, dtype.numpy_name)
+            else:
+                shapes[name] = check_size(Tensor(dtype, shape)).shape
+        if shapes:
+            self._add_steps(node, shapes)
+
+    def _add_steps(self, node: onnx.NodeProto, shapes: Mapping[str, Shape]) -> None:
+        outputs = [name if name in shapes else "" for name in node.output]
         view = Node(
             self.builder, list(node.input), outputs, attributes_of(node, self._opset), shapes
         )

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from orchestrator.fields import Mistake, Number, Switch, one_of
 from orchestrator.kernels import functions
-from orchestrator.kernels.formula import argument, multiply_add, sqrt
+from orchestrator.kernels.formula import argument, if_less, multiply_add, sqrt
 from orchestrator.kernels.reference import ACTIVATION_ERROR, Array
 from orchestrator.program import primitives
 from orchestrator.program.ops.base import Axes, Axis, Op, broadcast, resolve_axes, sum_rounding
@@ -116,25 +116,31 @@ class Softmax(Op):
 
 
 class LogSoftmax(Softmax):
-    """The logarithm of softmax, which stays finite where softmax rounds to 0."""
+    """The logarithm of softmax, also where softmax rounds to 0 or to 1."""
 
     name = "log_softmax"
 
     def evaluate(self, args: Sequence[Array]) -> Array:
         shifted = self._shifted(args[0])
-        return np.asarray(shifted - np.log(np.exp(shifted).sum(self.axis, keepdims=True)))
+        is_below = shifted < 0
+        below = np.where(is_below, np.exp(shifted), 0).sum(self.axis, keepdims=True)
+        ties = (~is_below).sum(self.axis, keepdims=True) - 1
+        return np.asarray(shifted - np.log1p(below + ties))
 
     def rounding(self, args: Sequence[Array], result: Array) -> Array:
-        one = np.ones(())
-        of_sum = ACTIVATION_ERROR + sum_rounding(one, one, result.shape[self.axis])
+        one, terms = np.ones(()), result.shape[self.axis]
+        of_sum = ACTIVATION_ERROR + sum_rounding(one, one, terms) if terms > 1 else 0
         return np.asarray(of_sum + ACTIVATION_ERROR * np.abs(result))
 
     def lower(self, args: Sequence[Value]) -> Value:
         (x,) = args
         axes = resolve_axes([self.axis], x.shape, "axis")
         largest = primitives.reduce("max", x, axes)
-        powers = elementwise(functions.exp(_X - _Y, x.dtype), x, largest)
-        logarithm = elementwise(functions.log(_X, x.dtype), primitives.reduce("sum", powers, axes))
+        # The largest's own power, 1, would round the small ones away.
+        powers = elementwise(if_less(_X, _Y, functions.exp(_X - _Y, x.dtype), 0), x, largest)
+        ones = elementwise(if_less(_X, _Y, 0, 1), x, largest)
+        sums = (primitives.reduce("sum", each, axes) for each in (powers, ones))
+        logarithm = elementwise(functions.log1p(_X + (_Y - 1), x.dtype), *sums)
         return elementwise(_X - _Y - _Z, x, largest, logarithm)
 
 

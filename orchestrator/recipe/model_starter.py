@@ -1,0 +1,55 @@
+"""The recipe for an ONNX model."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from orchestrator import names
+from orchestrator.errors import UsageError
+from orchestrator.fields import Mistake
+from orchestrator.recipe.onnx import parse_path
+
+_RECIPE = """\
+name: {name}
+version: 0.1.0
+targets: [x86_64-avx2, aarch64-neon]  # `orch targets` lists more
+programs:
+  model:  # the C function {name}_model, and a C++ class
+    onnx: {path}
+{dims}    gen_name_to_index: true  # LookupArgIndex and LookupResultIndex take the model's own names
+"""
+
+
+def recipe_for(model: Path, folder: Path) -> tuple[str, str]:
+    """The name and the text of a recipe in `folder`. Raises a UsageError unless it would work."""
+    try:
+        dims = _try_import(parse_path(Path(), str(model)))
+    except* Mistake as group:
+        mistakes = (each for each in group.exceptions if isinstance(each, Mistake))
+        lines = (f"{model}: {each}\n    hint: {each.suggestion}" for each in mistakes)
+        raise UsageError("\n".join(lines)) from None
+    path = Path(os.path.relpath(model.parent.resolve() / model.name, folder.resolve())).as_posix()
+    quoted = path if re.fullmatch(r"[\w./-]+", path) else json.dumps(path, ensure_ascii=False)
+    name = _name(model.stem)
+    return name, _RECIPE.format(name=name, path=quoted, dims=dims)
+
+
+def _try_import(path: Path) -> str:
+    """The recipe's line of `dims`, if it needs one."""
+    from orchestrator.program.onnx.file import read_model
+    from orchestrator.program.onnx.importer import import_model
+    from orchestrator.program.onnx.ports import dims_example, symbolic_dimensions
+
+    model = read_model(path)
+    symbols = symbolic_dimensions(model.graph)
+    import_model(model, dict.fromkeys(symbols, 1))
+    return f"    {dims_example(symbols)}  # the sizes that you call it with\n" if symbols else ""
+
+
+def _name(stem: str) -> str:
+    name = "_".join(re.findall("[A-Za-z0-9]+", stem))[: names.MAX_NAME_LENGTH // 2].rstrip("_")
+    try:
+        return names.recipe_name(name)
+    except Mistake:
+        return f"net_{name}".rstrip("_")
