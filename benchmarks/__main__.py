@@ -13,6 +13,7 @@ from benchmarks.count import print_count
 from benchmarks.features import print_features
 from benchmarks.machine import INSTRUCTION_SETS, InstructionSet, describe_cpu
 from benchmarks.networks import print_networks
+from benchmarks.onnx_runtime import print_onnx
 from benchmarks.scaling import print_scaling
 from benchmarks.shapes import LARGE, SMALL, Shape, shape
 from benchmarks.size import print_sizes
@@ -21,7 +22,7 @@ from orchestrator.target import catalog
 from orchestrator.verify.runners.native import runs_natively
 
 SHAPE_SETS = {"small": SMALL, "large": LARGE}
-SECTIONS = (*SHAPE_SETS, "networks", "size", "features", "count", "scaling")
+SECTIONS = (*SHAPE_SETS, "networks", "onnx", "size", "features", "count", "scaling")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -80,6 +81,9 @@ def run_sections(arguments: argparse.Namespace, scratch: Path) -> None:
             write_plot(arguments.plot, results)
     if "networks" in arguments.sections and native:
         print_networks(native, scratch)
+    if "onnx" in arguments.sections and native:
+        widest = max(native, key=lambda isa: catalog.load(isa.target).facts.register_bytes)
+        print_onnx(widest, scratch)
     if "size" in arguments.sections:
         print_sizes(isas, scratch)
     if "features" in arguments.sections and native:

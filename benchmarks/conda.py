@@ -19,7 +19,7 @@ from orchestrator.errors import OrchError
 ROOT = Path(__file__).parent.parent
 CACHE = ROOT / ".bench"
 PEERS = {"libxsmm": "2", "openblas": "0.3.34", "libblasfeo": "0.1", "eigen": "5"}
-_PACKAGES = {**PEERS, "sysroot_linux-64": "2.39"}
+_PACKAGES = {**PEERS, "onnxruntime-cpp": "1.24.*=*cpu*", "sysroot_linux-64": "2.39"}
 _LIBXSMM_GLIBC = (2, 38)
 
 Result = TypeVar("Result")

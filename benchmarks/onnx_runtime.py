@@ -1,0 +1,92 @@
+"""ONNX files, against ONNX Runtime called through its C API."""
+
+import ctypes
+import os
+from functools import partial
+from pathlib import Path
+from tempfile import mkdtemp
+
+import numpy as np
+
+from benchmarks import conda
+from benchmarks.commands import Built, build, run
+from benchmarks.machine import InstructionSet
+from benchmarks.markdown import print_table
+from benchmarks.peers import compile_peer
+from orchestrator.bench.native import Library, link_library
+from orchestrator.bench.programs import ProgramWorkload
+from orchestrator.bench.timer import Timer
+from orchestrator.errors import OrchError
+from orchestrator.kernels.reference import Array
+from orchestrator.target import catalog
+
+
+def print_onnx(isa: InstructionSet, scratch: Path) -> None:
+    # The process that times the models imports this module, and needs no onnx.
+    from onnx.reference import ReferenceEvaluator
+
+    from benchmarks.onnx_models import dense_network, encoder_layer
+
+    models = {
+        "12-64-64-4 tanh": dense_network(12, 64, 64, 4),
+        "encoder layer": encoder_layer(tokens=32, width=128, heads=4, hidden=512),
+    }
+    runtime_bytes, times, sizes = _stripped_runtime_bytes(scratch), [], []
+    for title, model in models.items():
+        path = Path(mkdtemp(dir=scratch), "model.onnx")
+        path.write_bytes(model.SerializeToString())
+        built = build(scratch, isa.target, programs={"net": {"onnx": str(path)}})
+        x, _ = ProgramWorkload(built.manifest.programs[0]).tensors
+        (expected,) = ReferenceEvaluator(model).run(None, {"x": x})
+        ours, theirs = conda.call_with_peers(isa, partial(_race, path, built, expected, isa))
+        times.append([title, f"{ours:,.0f}", f"{theirs:,.0f}", f"{theirs / ours:.2f}"])
+        code, data = built.manifest.code_size_bytes, built.manifest.constant_bytes
+        figures = code, data, runtime_bytes, path.stat().st_size
+        sizes.append([title, *(f"{each:,}" for each in figures)])
+    version = conda.versions(conda.prefix())["onnxruntime-cpp"]
+    print(f"orch uses {isa.title}; ONNX Runtime {version} always uses the widest that the CPU has.")
+    print("The encoder layer has 32 tokens, width 128, 4 heads and 512 hidden units.\n")
+    header = ["model", "orch", "ONNX Runtime", "× ONNX Runtime"]
+    print_table("ONNX models, f32, batch 1: ns a call", header, times)
+    header = ["model", "orch: code", "constants", "ONNX Runtime: stripped library", "model file"]
+    print_table("ONNX models: bytes added to an application", header, sizes)
+
+
+def _stripped_runtime_bytes(scratch: Path) -> int:
+    stripped = scratch / "libonnxruntime.so"
+    run("strip", "-o", stripped, conda.prefix() / "lib" / stripped.name)
+    return stripped.stat().st_size
+
+
+def _race(model: Path, built: Built, expected: Array, isa: InstructionSet) -> tuple[float, float]:
+    """Our nanoseconds, and ONNX Runtime's, on the same buffers."""
+    record, folder, target = built.manifest.programs[0], model.parent, catalog.load(isa.target)
+    workload, ours = ProgramWorkload(record), link_library(built.archive, folder / "orch.so")
+    source = Path(__file__).with_suffix(".c").read_text("utf-8")
+    theirs = Library(compile_peer("ONNX Runtime's caller", source, isa, "c", ["onnxruntime"]))
+    _ask(theirs, "open_model", os.fsencode(model))
+    ports = (*record.arguments, *record.results)
+    for is_output, (port, tensor) in enumerate(zip(ports, workload.tensors, strict=True)):
+        data = ctypes.c_void_p(tensor.ctypes.data), ctypes.c_size_t(tensor.nbytes)
+        shape = tensor.ctypes.shape_as(ctypes.c_int64), ctypes.c_size_t(tensor.ndim)
+        _ask(theirs, "bind_tensor", is_output, port.name.encode(), *data, *shape)
+    _ask(theirs, "run_model")
+    calls = {
+        "orch": workload.call(Library(ours), target, folder),
+        "ONNX Runtime": theirs.call("run_model"),
+    }
+    timer, y = Timer(target, folder), workload.tensors[-1]
+    for name, call in calls.items():
+        y[...] = np.nan
+        timer.run(call)
+        if not np.allclose(y, expected, rtol=0, atol=1e-5 * np.abs(expected).max()):
+            raise OrchError(f"{name} disagrees with ONNX's reference evaluator")
+    times = timer.race(calls)
+    return times["orch"], times["ONNX Runtime"]
+
+
+def _ask(library: Library, symbol: str, *arguments: object) -> None:
+    function = library.functions[symbol]
+    function.restype = ctypes.c_char_p
+    if message := function(*arguments):
+        raise OrchError(f"ONNX Runtime: {message.decode()}")
