@@ -11,13 +11,20 @@ from orchestrator.kernels.reference import Array, exact_limit
 from orchestrator.verify.operands import LARGEST_INTEGER, Values
 
 FEW_TERMS = 32
+NOT_FINITE = (np.nan, np.inf, -np.inf)
+WIDE_EXPONENTS = (-12, -6, -3, *[-2, -1, 0, 1, 2] * 5, 3, 4, 6, 10)
+"""From where an activation is linear to far beyond saturation; most where it bends."""
 _TYPICAL_INTEGER = 3.3
 """The root of the small integers' mean square."""
 _LARGEST_EXPONENT = 60
 
 
 def adapt_inputs(
-    spec: Gemm | Gemv, inputs: Mapping[str, Array], values: Values, random: np.random.Generator
+    spec: Gemm | Gemv,
+    inputs: Mapping[str, Array],
+    values: Values,
+    turn: int,
+    random: np.random.Generator,
 ) -> None:
     """Changes in place what any kernel would get. `inputs` has only operands that are read."""
     a, terms, scales = inputs.get("a"), spec.k, _scales(spec, inputs)
@@ -32,16 +39,14 @@ def adapt_inputs(
     elif a is not None and terms * LARGEST_INTEGER**2 > exact_limit(spec.dtype):
         # K is at most 2^20, so sums of these are exact.
         a[...] = np.where(np.isfinite(a) & (values is not Values.RANDOM), np.sign(a), a)
-    if values is Values.WIDE:
-        for name in scales:
-            # Each row at a scale of its own, from where tanh is linear to far beyond saturation.
-            rows = (*inputs[name].shape[:-1], 1)
-            inputs[name][...] *= 2.0 ** random.integers(-12, 8, rows)
-    elif values is not Values.RANDOM and is_smooth(spec):
+    if a is not None and values is Values.NO_FINITE_RESULT:
+        a[..., 0] = NOT_FINITE[turn % len(NOT_FINITE)]
+    if values is not Values.RANDOM and is_smooth(spec):
+        wanted = 2.0 ** WIDE_EXPONENTS[turn % len(WIDE_EXPONENTS)] if values is Values.WIDE else 1
         for name, scale in scales.items():
             size = _TYPICAL_INTEGER * math.sqrt(terms) if name == "a" else 1
             size *= 1 if values is Values.SPARSE else _TYPICAL_INTEGER
-            inputs[name][...] *= _power_of_two_near(1 / (size * abs(scale)))
+            inputs[name][...] *= _power_of_two_near(wanted / (size * abs(scale)))
 
 
 def is_smooth(spec: Gemm | Gemv) -> bool:

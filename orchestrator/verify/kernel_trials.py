@@ -17,7 +17,13 @@ from orchestrator.kernels.spec import Spec
 from orchestrator.manifest import KernelRecord
 from orchestrator.verify import operands
 from orchestrator.verify.kernel_counts import LARGE_WORK, counts_for, portable_count, work_of
-from orchestrator.verify.kernel_inputs import FEW_TERMS, adapt_inputs, is_smooth
+from orchestrator.verify.kernel_inputs import (
+    FEW_TERMS,
+    NOT_FINITE,
+    WIDE_EXPONENTS,
+    adapt_inputs,
+    is_smooth,
+)
 from orchestrator.verify.operands import POISON, Placement, Values
 from orchestrator.verify.portable import (
     SUBNORMAL_SLOWDOWN,
@@ -35,7 +41,6 @@ _ROUNDS = (
     (Values.RANDOM, Placement.START),
     (Values.INTEGERS, Placement.OFFSET),
 )
-_WIDE_ROUNDS = 8
 _PORTABLE_ROUNDS = (
     # Operands take the kinds in turn. A large kernel gets the first three rounds only.
     (Portable.SIGNED,),
@@ -84,7 +89,7 @@ def _seeded_rounds(kernel: KernelRecord, spec: Spec) -> Iterator[_Round]:
         if isinstance(bound, Reduce):
             memories["x"] = reduce_input(bound, memories["x"], values, turn, random)
         else:
-            adapt_inputs(bound, inputs, values, random)
+            adapt_inputs(bound, inputs, values, turn, random)
         yield _Round(count, placement, values.value, memories)
 
 
@@ -103,10 +108,18 @@ def _schedule(kernel: KernelRecord, spec: Spec) -> Iterator[tuple[int | None, Va
         if spec.k > 2 * FEW_TERMS:
             yield counts[-1], Values.SPARSE, Placement.START
         if cheap and is_smooth(spec):
-            rounds = min(LARGE_WORK // work_of(spec.with_count(cheap[-1] or 1)), _WIDE_ROUNDS)
+            rounds = min(
+                LARGE_WORK // work_of(spec.with_count(cheap[-1] or 1)), len(WIDE_EXPONENTS)
+            )
             yield from [(cheap[-1], Values.WIDE, Placement.END)] * rounds
     if cheap and spec.dtype.is_float and not kernel.options.get("fast_math"):
         yield cheap[len(cheap) // 2], Values.NOT_FINITE, Placement.END
+        # Comparisons are what can lose a NaN, and each lane has its own.
+        rounds = len(NOT_FINITE) if isinstance(spec, Gemm) and spec.activation else 0
+        rounds = (
+            min(extra_rounds(spec, LARGE_WORK), spec.terms) if isinstance(spec, Reduce) else rounds
+        )
+        yield from [(cheap[-1], Values.NO_FINITE_RESULT, Placement.END)] * rounds
 
 
 def _portable_rounds(spec: Spec) -> Iterator[_Round]:

@@ -23,8 +23,9 @@ class Values(Enum):
     POSITIVE = "positive terms"
     RANDOM = "random values"
     SPARSE = "a few random terms"
-    WIDE = "random values of many scales"
+    WIDE = "small integers at another scale"
     NOT_FINITE = "NaN and infinity"
+    NO_FINITE_RESULT = "NaN or infinity in every result"
 
 
 class Placement(Enum):
@@ -49,7 +50,7 @@ def poisoned(operand: Operand, dtype: DType) -> Array:
 
 
 def fill(view: Array, values: Values, random: np.random.Generator) -> None:
-    if values in (Values.INTEGERS, Values.POSITIVE, Values.NOT_FINITE):
+    if values not in (Values.RANDOM, Values.SPARSE):
         # No zeros, so that every term of every sum counts.
         view[...] = _SMALL_INTEGERS[random.integers(len(_SMALL_INTEGERS), size=view.shape)]
     elif view.dtype.kind == "f":

@@ -7,16 +7,18 @@ from orchestrator.kernels.reference import Array, exact_limit
 from orchestrator.verify.operands import LARGEST_INTEGER, Values
 
 _MOST_EXTRA_ROUNDS = 256
+_TURNS_OF_A_TERM = 8
+"""A faulty comparison may still pick the winner by chance."""
 _LARGE_FACTORS = 10
 """So few integers other than 1 and -1 that every partial product is exact."""
 
 
 def extra_rounds(spec: Reduce, affordable_elements: int) -> int:
-    """A minimum shows only one of its terms, so each gets a turn while that is cheap."""
+    """A minimum shows only one of its terms, so each gets turns while that is cheap."""
     if spec.fn not in ("min", "max"):
         return 0
     affordable = affordable_elements // (4 * spec.operands()[0].extent)
-    return min(spec.terms, _MOST_EXTRA_ROUNDS, affordable)
+    return min(_TURNS_OF_A_TERM * spec.terms, _MOST_EXTRA_ROUNDS, affordable)
 
 
 def reduce_input(
@@ -32,6 +34,9 @@ def reduce_input(
     if spec.fn == "prod":
         rows = _factors(rows, values, random)
     elif values is Values.RANDOM:
+        _take_turns(rows, spec.fn, turn)
+    elif values is Values.NO_FINITE_RESULT:
+        rows[:, 0] = np.nan
         _take_turns(rows, spec.fn, turn)
     elif values is Values.INTEGERS:
         # All on one side of zero, so that a stray zero wins.
@@ -63,7 +68,10 @@ def _factors(rows: Array, values: Values, random: np.random.Generator) -> Array:
 
 
 def _take_turns(rows: Array, fn: str, turn: int) -> None:
-    """Moves each row's winner to the place whose turn it is: the ends first, then inwards."""
+    """Moves each row's winner to the place whose turn it is: the ends first, then inwards.
+
+    A NaN is the winner.
+    """
     every, terms = np.arange(len(rows)), rows.shape[1]
     rank = (turn + every) % terms
     places = np.where(rank % 2, terms - 1 - rank // 2, rank // 2)

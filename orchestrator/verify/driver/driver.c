@@ -45,6 +45,8 @@ struct {
     uintptr_t argument_count, arguments[8], saved[SAVED_WORDS];
 } __orch_frame;
 void __orch_trampoline(void);
+/* For the vector registers that a function may use without saving: zeros would hide a stale sum. */
+uint32_t __orch_noise[4 * 24];
 
 extern const uintptr_t __orch_functions[]; /* ends with 0 */
 
@@ -136,6 +138,9 @@ static void run_call(const Call *call, CallReport *out) {
         else entry[SHADOW_WORDS + i - REGISTER_ARGUMENTS] = value;
     }
     for (int i = 0; i < SAVED_WORDS; i++) __orch_frame.saved[i] = sentinel(i);
+    static uint32_t noise;
+    for (size_t i = 0; i < sizeof __orch_noise / sizeof noise; i++)
+        __orch_noise[i] = noise = noise * 1664525 + 1013904223;
     __orch_frame.argument_count = call->count;
     __orch_frame.function = __orch_functions[call->function];
     report.stack_pointer = __orch_frame.stack_pointer = (uintptr_t)entry;

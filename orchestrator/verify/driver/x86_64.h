@@ -5,10 +5,12 @@
 enum { REGISTER_ARGUMENTS = 4, SHADOW_WORDS = 4, SAVED_WORDS = 28 };
 #define ARGUMENT_REGISTERS "rcx, rdx, r8, r9"
 #define SAVED_REGISTERS "rbx, rbp, r12, r13, r14, r15, rsi, rdi"
+#define FREE_VECTORS "0, 1, 2, 3, 4, 5"
 #else
 enum { REGISTER_ARGUMENTS = 6, SHADOW_WORDS = 0, SAVED_WORDS = 6 };
 #define ARGUMENT_REGISTERS "rdi, rsi, rdx, rcx, r8, r9"
 #define SAVED_REGISTERS "rbx, rbp, r12, r13, r14, r15"
+#define FREE_VECTORS "0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15"
 #endif
 enum { STACK_ALIGNMENT = 16, RETURN_ADDRESS_WORDS = 1 };
 enum {
@@ -58,6 +60,9 @@ __asm__(
 
     "__orch_trampoline:\n"
     "    exchange\n"
+    "    .irp number, " FREE_VECTORS "\n"
+    "        movups __orch_noise+16*\\number(%rip), %xmm\\number\n"
+    "    .endr\n"
     "    lea __orch_frame(%rip), %rax\n"
     "    mov %rsp, 24(%rax)\n"
     "    mov 8(%rax), %rsp\n"

@@ -4,6 +4,8 @@ It is linked apart from the library, which so gets the helpers that its manifest
 memcpy. It runs on a stack of its own, because `stack_bytes` cannot cover the user's helpers.
 """
 
+from pathlib import Path
+
 from orchestrator import toolchain
 from orchestrator.binary.image import Segment
 from orchestrator.target.probe import clang_flags
@@ -11,6 +13,7 @@ from orchestrator.verify.link.embedding import ADDRESS, embed
 from orchestrator.verify.link.parts import Driver
 
 _SOURCE = toolchain.FREESTANDING_HEADERS.with_name("compiler_rt.zig")
+_DIVIDE = Path(__file__).parents[1] / "driver" / "divide.c"
 _SCRIPT = f"""
 SECTIONS {{
     .text {ADDRESS:#x} : {{ KEEP(*(.entries)) *(.text* .rodata*) }}
@@ -53,9 +56,10 @@ def _link_runtime(driver: Driver) -> bytearray:
         *("-OReleaseSmall", "-femit-bin=runtime.o"),
     )
     _assemble(driver, f'.section .entries,"a"\n.word {", ".join(driver.helpers)}\n', "entries.o")
+    driver.run_tool("clang", *clang_flags(driver.target), "-O2", "-c", _DIVIDE, "-o", "divide.o")
     (driver.folder / "runtime.ld").write_text(_SCRIPT, encoding="ascii")
     flags = ("--gc-sections", "--oformat=binary", "--entry=0", "--script=runtime.ld")
-    driver.run_tool("ld.lld", *flags, "-o", "runtime", "entries.o", "runtime.o")
+    driver.run_tool("ld.lld", *flags, "-o", "runtime", "entries.o", "divide.o", "runtime.o")
     return bytearray((driver.folder / "runtime").read_bytes())
 
 

@@ -1,0 +1,112 @@
+"""Runs one function in unicorn and watches each access. It shares no code with the verifier."""
+
+import lief
+import numpy as np
+import unicorn
+from unicorn import arm64_const, x86_const
+
+PAGE = 4096
+STACK, STACK_BYTES, RETURN_ADDRESS = 0x7000_0000, 1 << 17, 0x6000_0000
+BUFFERS, BUFFER_BYTES = 0x1_0000_0000, 1 << 20
+
+
+def _registers(module, prefix, names):
+    return [getattr(module, f"{prefix}_{name}") for name in names]
+
+
+class X86:
+    engine = (unicorn.UC_ARCH_X86, unicorn.UC_MODE_64)
+    arguments = _registers(x86_const, "UC_X86_REG", ["RDI", "RSI", "RDX", "RCX", "R8", "R9"])
+    others = _registers(x86_const, "UC_X86_REG", ["RAX", "R10", "R11"])
+    saved = _registers(x86_const, "UC_X86_REG", ["RBX", "RBP", "R12", "R13", "R14", "R15"])
+    vectors = _registers(x86_const, "UC_X86_REG", [f"XMM{i}" for i in range(16)])
+    counter = x86_const.UC_X86_REG_RIP
+
+    @staticmethod
+    def enter(cpu, top):
+        cpu.mem_write(top - 8, RETURN_ADDRESS.to_bytes(8, "little"))
+        cpu.reg_write(x86_const.UC_X86_REG_RSP, top - 8)
+        return 8
+
+
+class AArch64:
+    engine = (unicorn.UC_ARCH_ARM64, unicorn.UC_MODE_ARM)
+    arguments = _registers(arm64_const, "UC_ARM64_REG", [f"X{i}" for i in range(8)])
+    others = _registers(arm64_const, "UC_ARM64_REG", [f"X{i}" for i in range(8, 19)])
+    saved = _registers(arm64_const, "UC_ARM64_REG", [f"X{i}" for i in range(19, 30)])
+    vectors = _registers(arm64_const, "UC_ARM64_REG", [f"Q{i}" for i in range(32)])
+    counter = arm64_const.UC_ARM64_REG_PC
+
+    @staticmethod
+    def enter(cpu, top):
+        cpu.reg_write(arm64_const.UC_ARM64_REG_LR, RETURN_ADDRESS)
+        cpu.reg_write(arm64_const.UC_ARM64_REG_SP, top)
+        return 0
+
+
+class MisbehavedError(Exception):
+    """It touched memory that is not its own, or did not return."""
+
+
+class UnknownInstructionError(Exception):
+    """unicorn refuses some that a real CPU runs, so it cannot judge these."""
+
+
+class Watched:
+    """A function of a linked program, with `patch` at an offset from its start."""
+
+    def __init__(self, machine, program, symbol, stack_bytes, patch=(0, b"")):
+        self._machine, self._stack_bytes = machine, stack_bytes
+        self._cpu = cpu = unicorn.Uc(*machine.engine)
+        loaded = [each for each in program.segments if each.type == lief.ELF.Segment.TYPE.LOAD]
+        low = loaded[0].virtual_address & -PAGE
+        high = loaded[-1].virtual_address + loaded[-1].virtual_size
+        cpu.mem_map(low, (high - low + PAGE) & -PAGE, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
+        for each in loaded:
+            cpu.mem_write(each.virtual_address, bytes(each.content))
+        self._start = program.get_symbol(symbol).value
+        cpu.mem_write(self._start + patch[0], patch[1])
+        data = [each for each in program.sections if each.name == ".rodata"]
+        self._constants = [(each.virtual_address, b"\1" * each.size) for each in data]
+        cpu.mem_map(STACK, STACK_BYTES)
+        cpu.mem_map(RETURN_ADDRESS, PAGE)
+        cpu.mem_map(BUFFERS, 8 * BUFFER_BYTES)
+        cpu.hook_add(unicorn.UC_HOOK_MEM_READ | unicorn.UC_HOOK_MEM_WRITE, self._check)
+
+    def call(self, buffers, counts, seed):
+        """The last buffer afterwards. Each is an array and, for each element, 0 if it is not the
+        function's, 1 if it may be read and 2 if it may be written too."""
+        cpu, machine, random = self._cpu, self._machine, np.random.default_rng(seed)
+        for register in (*machine.arguments, *machine.others, *machine.saved):
+            cpu.reg_write(register, int.from_bytes(random.bytes(8)))
+        for register in machine.vectors:
+            cpu.reg_write(register, int.from_bytes(random.bytes(16)))
+        cpu.mem_write(STACK, random.bytes(STACK_BYTES))
+        top = STACK + STACK_BYTES - PAGE
+        frame = self._stack_bytes + machine.enter(cpu, top)
+        self._rights = [*self._constants, (top - frame, b"\2" * frame)]
+        addresses = [BUFFERS + i * BUFFER_BYTES + PAGE for i in range(len(buffers))]
+        for address, (array, rights) in zip(addresses, buffers, strict=True):
+            cpu.mem_write(address, array.tobytes())
+            self._rights.append((address, np.repeat(rights.astype("u1"), array.itemsize).tobytes()))
+        for register, value in zip(machine.arguments, [*addresses, *counts], strict=False):
+            cpu.reg_write(register, value)
+        self._has_strayed = False
+        try:
+            cpu.emu_start(self._start, RETURN_ADDRESS, count=500_000)
+        except unicorn.UcError as error:
+            is_unknown = error.errno == unicorn.UC_ERR_INSN_INVALID
+            raise (UnknownInstructionError if is_unknown else MisbehavedError) from error
+        if self._has_strayed or cpu.reg_read(machine.counter) != RETURN_ADDRESS:
+            raise MisbehavedError
+        result = buffers[-1][0]
+        return np.frombuffer(cpu.mem_read(addresses[-1], result.nbytes), result.dtype)
+
+    def _check(self, cpu, access, address, size, *_):
+        needed = 2 if access == unicorn.UC_MEM_WRITE else 1
+        for start, rights in self._rights:
+            offset = address - start
+            if 0 <= offset <= len(rights) - size and min(rights[offset : offset + size]) >= needed:
+                return
+        self._has_strayed = True
+        cpu.emu_stop()
