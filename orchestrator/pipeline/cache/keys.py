@@ -26,7 +26,7 @@ def fingerprint(*values: object) -> str:
 def _parts(value: Any) -> Iterator[bytes | memoryview]:
     """Each value gives its type and marks its end, so unequal ones never read alike."""
     yield f"{type(value).__qualname__}(".encode()
-    if value is None or isinstance(value, str | bytes | int | float | Enum | Path):
+    if value is None or isinstance(value, str | int | float | Enum | Path):
         yield ascii(value).encode()
     elif isinstance(value, tuple | list):
         for each in value:
@@ -41,7 +41,7 @@ def _parts(value: Any) -> Iterator[bytes | memoryview]:
     elif dataclasses.is_dataclass(value):
         yield from _parts([getattr(value, field.name) for field in dataclasses.fields(value)])
     else:
-        # An array. Anything else raises a TypeError, and so cannot pass for unchanged.
+        # Bytes or an array. Anything else raises a TypeError, and so cannot pass for unchanged.
         view = memoryview(value)
         yield f"{view.format}{view.shape}".encode()
         yield view if view.c_contiguous else view.tobytes()
