@@ -10,7 +10,7 @@ def disagreements(builds: Iterable[Manifest]) -> Iterator[str]:
     """One message for each function whose digests differ within a recipe and an option set."""
     targets: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     definitions = defaultdict(set)
-    for build in builds:
+    for build in (variant for each in builds for variant in each.by_variant()):
         recipe, target, option_set = build.id.split("/")
         for each in build.functions:
             if digest := each.verification.output_digest:

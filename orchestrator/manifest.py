@@ -151,6 +151,15 @@ class ProgramRecord(Record):
     verification: Verification
 
 
+class VariantRecord(TargetRecord):
+    """The code for one CPU, of a target that chooses at run time. Symbols are the public ones."""
+
+    code_size_bytes: _Count
+    kernels: list[KernelRecord]
+    programs: list[ProgramRecord]
+    verification: Verification
+
+
 class Manifest(Record):
     schema_version: Literal[1] = Field(default=1, alias="schema")
     id: _BuildId
@@ -165,6 +174,8 @@ class Manifest(Record):
     kernels: list[KernelRecord]
     lookups: list[LookupRecord] = []
     programs: list[ProgramRecord] = []
+    variants: list[VariantRecord] = []
+    """Best first. With them, `target` has the last one's CPU and the first one's vectors."""
     tools: dict[str, str] = {}
     """The versions of what made the files."""
     recipe_builds: list[str] = []
@@ -203,6 +214,28 @@ class Manifest(Record):
         """All that has figures and a verdict of its own."""
         return [*self.kernels, *self.programs]
 
+    def by_variant(self) -> list[Self]:
+        """Each variant as if it were a build; or this build, if it has none."""
+        recipe, target, option_set = self.id.split("/")
+        own = ("code_size_bytes", "kernels", "programs", "verification")
+        return [
+            self.model_copy(
+                update={key: getattr(each, key) for key in own}
+                | {"id": f"{recipe}/{target}:{each.name}/{option_set}"}
+                | {"target": each, "variants": []}
+            )
+            for each in self.variants
+        ] or [self]
+
+    def with_variants(self, builds: Iterable[Self]) -> Self:
+        """Takes back the verdicts of what `by_variant` gave."""
+        own = ("kernels", "programs", "verification")
+        variants = [
+            variant.model_copy(update={key: getattr(build, key) for key in own})
+            for variant, build in zip(self.variants, builds, strict=False)
+        ]
+        return self.model_copy(update={"variants": variants})
+
     def failed(self, error: str) -> Self:
         verdict = Verification(status=Status.FAILED, reason=error)
         return self.model_copy(update={"error": error, "verification": verdict})
@@ -221,7 +254,8 @@ class Manifest(Record):
     def refuted(self, verdict: Verification) -> Self:
         """With a verdict against the whole build, which leaves no kernel or program `passed`."""
         kept = (each for each in self.functions if each.verification.status is not Status.PASSED)
-        return self.judged(verdict, {each.symbol: each.verification for each in kept})
+        own = self.judged(verdict, {each.symbol: each.verification for each in kept})
+        return own.with_variants(each.refuted(verdict) for each in self.by_variant())
 
     @model_validator(mode="after")
     def _check_references(self) -> Self:
@@ -232,6 +266,10 @@ class Manifest(Record):
         for lookup in self.lookups:
             if missing := [name for name in lookup.kernels if name not in names]:
                 raise ValueError(f"{lookup.symbol} finds {missing[0]}, which is no kernel")
+        wanted = [each.symbol for each in self.functions]
+        for variant in self.variants:
+            if [k.symbol for k in variant.kernels] + [p.symbol for p in variant.programs] != wanted:
+                raise ValueError(f"variant {variant.name} has other functions than its build")
         return self
 
 

@@ -5,6 +5,7 @@ version: 1.0.0
 targets:
   - x86_64-sse2
   - x86_64-avx2
+  - x86_64-auto # one library for every Linux PC; it chooses its code at the first call
   - aarch64-neon
   - armv7-neon
   - aarch64-macos

@@ -45,5 +45,7 @@ jobs:
   recipes:
     uses: ./.github/workflows/build.yml
     with:
-      allow-unverified: "*/x86_64-avx512/*"
+      allow-unverified: |
+        */x86_64-avx512/*
+        */x86_64-auto/*
       cache: true

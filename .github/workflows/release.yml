@@ -13,7 +13,9 @@ jobs:
     uses: ./.github/workflows/build.yml
     with:
       # Only some hosted runners have AVX-512. The notes name each build that was not run.
-      allow-unverified: "*/x86_64-avx512/*"
+      allow-unverified: |
+        */x86_64-avx512/*
+        */x86_64-auto/*
 
   publish:
     needs: build

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.bench.native import Library, compile_library, link_library
@@ -15,9 +16,10 @@ from orchestrator.errors import UsageError
 from orchestrator.kernels.lowering import lower
 from orchestrator.kernels.reduce import Reduce
 from orchestrator.kernels.spec import Kernel, Spec
-from orchestrator.manifest import KernelRecord, Manifest
+from orchestrator.manifest import KernelRecord, Manifest, Status
 from orchestrator.program.model import Program
 from orchestrator.recipe.build import Build
+from orchestrator.verify.runners.native import native_variant
 
 Made = tuple[Build, Manifest]
 
@@ -26,6 +28,18 @@ def check_count(builds: Sequence[Build], count: int) -> None:
     for kernel in (kernel for build in builds for kernel in build.kernels):
         for mistake in _fixed(kernel.spec, count).mistakes():
             raise UsageError(f"--count {count} is too large for {kernel.symbol}: {mistake}")
+
+
+def as_run_here(build: Build, manifest: Manifest) -> Made:
+    """Of a build with variants, the one that this CPU gets sets the peak and the plain C's flags.
+    It is timed through the public functions, and need not wait for variants that cannot run."""
+    variants = build.target.variants
+    if not variants or manifest.verification.status is Status.FAILED:
+        return build, manifest
+    chosen = native_variant(variants)
+    part = manifest.by_variant()[variants.index(chosen)]
+    target = replace(chosen, name=build.target.name)
+    return replace(build, target=target), part.model_copy(update={"id": manifest.id})
 
 
 def time_builds(

@@ -28,7 +28,7 @@ def bench(
 
     Targets that this machine cannot run are left out: an emulator is never timed.
     """
-    from orchestrator.bench.measure import check_count, time_builds
+    from orchestrator.bench.measure import as_run_here, check_count, time_builds
     from orchestrator.bench.results import LeftOut, Timings
     from orchestrator.cli.outcome import gather
     from orchestrator.cli.recipes import read_recipes
@@ -58,7 +58,7 @@ def bench(
     with TemporaryDirectory(prefix="orch-bench-") as root:
         # The timer loads code into this process, so a fault or a hang must show before that.
         results = run_builds(builds, Path(root), RunnerChoice("native"), jobs)
-        made = list(zip(builds, gather(results, len(builds)), strict=True))
+        made = list(map(as_run_here, builds, gather(results, len(builds))))
         passed = [(build, m) for build, m in made if m.verification.status is Status.PASSED]
         with progress(sum(len(manifest.functions) for _, manifest in passed)) as advance:
             timed = time_builds(passed, Path(root), count, advance)

@@ -1,6 +1,6 @@
 """`orch disasm`"""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +10,7 @@ from orchestrator.errors import BuildError, UsageError
 
 if TYPE_CHECKING:
     from orchestrator.binary.inspect import Inspector
-    from orchestrator.manifest import Manifest
+    from orchestrator.manifest import KernelRecord, Manifest, ProgramRecord, TargetRecord
 
 _MOST_NAMED = 12
 
@@ -29,25 +29,51 @@ def disasm(
     from orchestrator import manifest
     from orchestrator.binary.listing import annotate
     from orchestrator.report.disassembly import print_function
+    from orchestrator.target.variants import variant_symbol
 
     folder = _only_build(root)
     build = manifest.read(folder)
     inspector = _open_object(folder, build)
     symbols = [function.symbols[0] for function in inspector.file.functions]
     if kernel is not None:
-        symbols = [_symbol(kernel, build, inspector.functions)]
-        if any(program.symbol == symbols[0] for program in build.programs):
-            symbols += [each.symbols[0] for each in inspector.file.reached_from(symbols[0])[1:]]
-    records = {record.symbol: record for record in build.kernels}
+        symbol = _symbol(kernel, build, inspector.functions)
+        symbols = [symbol, *_behind(symbol, build, inspector)]
+    records = {record.symbol: record for record in build.kernels if not build.variants}
+    targets: dict[str, TargetRecord] = {}
+    for variant in build.variants:
+        records |= {variant_symbol(k.symbol, variant.name): k for k in variant.kernels}
+        targets[variant_symbol("", variant.name)[1:]] = variant
     for symbol in symbols:
         function = inspector.functions[symbol]
         print_function(
             list(dict.fromkeys([symbol, *function.symbols])),
             records.get(symbol),
-            build.target,
+            targets.get(_variant_part(symbol), build.target),
             inspector.facts(function),
             annotate(inspector.analyse(function)),
         )
+
+
+def _behind(symbol: str, build: "Manifest", inspector: "Inspector") -> Iterator[str]:
+    """Each variant's code for a public function, and the functions that a program calls."""
+    from orchestrator.target.variants import variant_symbol
+
+    stem = symbol.removesuffix("_pack_b") if symbol not in _symbols(build.functions) else symbol
+    bodies = [variant_symbol(stem, each.name) + symbol[len(stem) :] for each in build.variants]
+    for body in filter(inspector.functions.__contains__, bodies or [symbol]):
+        if body != symbol:
+            yield body
+        if symbol in _symbols(build.programs):
+            yield from (each.symbols[0] for each in inspector.file.reached_from(body)[1:])
+
+
+def _symbols(records: Iterable["KernelRecord | ProgramRecord"]) -> set[str]:
+    return {each.symbol for each in records}
+
+
+def _variant_part(symbol: str) -> str:
+    """Of `demo_mm.x86_64_avx2_pack_b` or `demo_net.x86_64_avx2.gemm0`."""
+    return symbol.partition(".")[2].partition(".")[0].removesuffix("_pack_b")
 
 
 def _only_build(root: Path) -> Path:

@@ -7,6 +7,8 @@ from llvmlite import ir
 
 from orchestrator.codegen import llvm
 from orchestrator.codegen.body import Body, index_type
+from orchestrator.codegen.chooser import emit_chooser
+from orchestrator.codegen.dispatch import emit_entry, emit_name
 from orchestrator.codegen.gemm import emit_product
 from orchestrator.codegen.lookup import emit_lookup
 from orchestrator.codegen.nest import emit_nest
@@ -17,11 +19,13 @@ from orchestrator.kernels.nest import Nest, NestPlan, lower_reduce, plan_nest
 from orchestrator.kernels.plan import Plan
 from orchestrator.kernels.planner import plan_kernel
 from orchestrator.kernels.reduce import Reduce
-from orchestrator.kernels.spec import Kernel, Lookup
+from orchestrator.kernels.spec import Kernel
 from orchestrator.program.profile import Counter
 from orchestrator.program.schedule import Internal, Schedule
 from orchestrator.program.weights import Blob, OffsetTable
+from orchestrator.recipe.build import Build
 from orchestrator.target.model import Target
+from orchestrator.target.variants import variant_symbol
 
 Plans = dict[str, Plan | NestPlan]
 """By symbol."""
@@ -46,6 +50,16 @@ class Compiled:
     """The weights and their tables, by the hidden symbols that the object may leave undefined."""
 
 
+@dataclass(frozen=True)
+class Part:
+    """The code for one CPU: all of a build, or one of its variants."""
+
+    target: Target
+    plans: Plans
+    """The build's kernels, and after them those of the schedules."""
+    schedules: Sequence[Schedule] = ()
+
+
 def plan_all(kernels: Sequence[Kernel | Internal], target: Target) -> Plans:
     return {each.symbol: _plan(each, target) for each in kernels}
 
@@ -57,27 +71,61 @@ def _plan(kernel: Kernel | Internal, target: Target) -> Plan | NestPlan:
     return plan_kernel(spec, kernel.options, target.facts)
 
 
-def compile_plans(
-    plans: Plans, lookups: Sequence[Lookup], target: Target, schedules: Sequence[Schedule] = ()
-) -> Compiled:
-    """`plans` has the build's kernels, and after them those of the schedules."""
+def compile_kernels(plans: Plans, target: Target) -> bytes:
+    """An object that is only measured."""
     module = llvm.new_module(target)
-    internal = {symbol for each in schedules for symbol in each.symbols.values()}
-    callees = _emit_functions(module, plans, internal, target)
-    for lookup in lookups:
+    _emit_functions(module, plans, set(), target)
+    return llvm.emit_object(str(module), target)
+
+
+def compile_parts(build: Build, parts: Sequence[Part]) -> Compiled:
+    target, module = build.target, llvm.new_module(build.target)
+    programs, blobs, tables = {}, dict[Blob, str](), dict[str, OffsetTable]()
+    for part in parts:
+        earlier = len(module.globals)
+        internal = {symbol for each in part.schedules for symbol in each.symbols.values()}
+        callees = _emit_functions(module, part.plans, internal, part.target)
+        for each in part.schedules:
+            emitter = ProgramEmitter(module, each, part.target, callees, blobs)
+            emitter.emit()
+            tables |= emitter.tables
+            size, alignment, _ = each.scratch
+            programs[each.program.symbol] = ProgramFacts(
+                size, alignment, emitter.constants, each.counters
+            )
+        if target.variants:
+            _confine(list(module.globals.values())[earlier:], part.target)
+    chooser = _emit_entries(module, build) if target.variants else None
+    for lookup in build.lookups:
         by_shape = {k.spec.shape_key: module.get_global(k.symbol) for k in lookup.kernels}
         emit_lookup(module, lookup.symbol, index_type(target), by_shape)
-    programs, blobs, tables = {}, dict[Blob, str](), dict[str, OffsetTable]()
-    for each in schedules:
-        emitter = ProgramEmitter(module, each, target, callees, blobs)
-        emitter.emit()
-        tables |= emitter.tables
-        size, alignment, _ = each.scratch
-        programs[each.program.symbol] = ProgramFacts(
-            size, alignment, emitter.constants, each.counters
-        )
+    emit_name(module, build.recipe_name, target, chooser)
     source, weights = str(module), {symbol: blob for blob, symbol in blobs.items()}
+    plans = {symbol: plan for part in parts for symbol, plan in part.plans.items()}
     return Compiled(source, llvm.emit_object(source, target), plans, programs, weights | tables)
+
+
+def _confine(values: Sequence[ir.GlobalValue], variant: Target) -> None:
+    """A variant's functions have their own CPU, and only this object can call them."""
+    for each in values:
+        if isinstance(each, llvm.Alias):
+            each.linkage = "internal"
+        elif isinstance(each, ir.Function) and not each.is_declaration:
+            each.linkage = "internal"
+            each.attributes.update(llvm.cpu_attributes(variant))
+
+
+def _emit_entries(module: ir.Module, build: Build) -> ir.Function:
+    """Returns the chooser."""
+    variants = build.target.variants
+    chooser = emit_chooser(module, build.recipe_name, variants)
+    entries = [(each.symbol, "") for each in build.kernels]
+    entries += [(each.symbol, "_pack_b") for each in build.kernels if each.spec.packed_b_bytes]
+    entries += [(each.symbol, "") for each in build.programs]
+    for symbol, suffix in entries:
+        functions = [module.get_global(variant_symbol(symbol, v.name) + suffix) for v in variants]
+        emit_entry(symbol + suffix, functions, chooser, build.target)
+    return chooser
 
 
 def _emit_functions(

@@ -51,6 +51,11 @@ def _features(target: Target) -> str:
     return ",".join([*enabled, *target.features])
 
 
+def cpu_attributes(target: Target) -> list[str]:
+    """For a function whose CPU is not its module's."""
+    return [f'"target-cpu"="{target.cpu}"', f'"target-features"="{_features(target)}"']
+
+
 def new_module(target: Target) -> ir.Module:
     module = ir.Module(name="orch")
     module.triple = target.triple
@@ -79,6 +84,9 @@ class _Attributes(ir.FunctionAttributes):  # type: ignore[misc]
 class _Function(ir.Function):  # type: ignore[misc]
     """One that a linker drops when nothing calls it. llvmlite has no comdats."""
 
+    machine_code = b""
+    """Runs before the body."""
+
     def descr_prototype(self, lines: list[str]) -> None:
         object_format = format_of(self.module.triple)
         if object_format.code_section:
@@ -86,6 +94,9 @@ class _Function(ir.Function):  # type: ignore[misc]
         super().descr_prototype(lines)
         if object_format.needs_comdat:
             lines[-1] = f'$"{self.name}" = comdat nodeduplicate\n{lines[-1].rstrip()} comdat\n'
+        if code := self.machine_code:
+            prologue = ir.ArrayType(ir.IntType(8), len(code))(bytearray(code))
+            lines[-1] = f"{lines[-1].rstrip()} prologue {prologue}\n"
 
 
 def new_function(
@@ -129,6 +140,23 @@ class Bytes(ir.GlobalVariable):  # type: ignore[misc]
             lines[-1] = f', comdat\n$"{self.name}" = comdat nodeduplicate\n'
 
 
+class Variable(ir.GlobalValue):  # type: ignore[misc]
+    """A word of writable data, `internal` or `hidden`, that a linker drops if nothing uses it."""
+
+    def __init__(self, module: ir.Module, symbol: str, initial: ir.Value, scope: str) -> None:
+        super().__init__(module, POINTER, name=symbol)
+        self._definition = f"{scope} global {initial.type} {initial.get_reference()}"
+        module.add_global(self)
+
+    def descr(self, lines: list[str]) -> None:
+        object_format = format_of(self.parent.triple)
+        lines.append(self._definition)
+        if prefix := object_format.variable_section:
+            lines.append(f', section "{prefix}{self.name}"')
+        if object_format.needs_comdat:
+            lines.append(f', comdat\n$"{self.name}" = comdat nodeduplicate\n')
+
+
 class Alias(ir.GlobalValue):  # type: ignore[misc]
     """A second name for a function. llvmlite has no class for it."""
 
@@ -161,6 +189,25 @@ def shuffle(
     instruction = _Shuffle(builder.block, x, y, lanes)
     builder._insert(instruction)
     return instruction
+
+
+def address_of(value: ir.GlobalValue) -> ir.Value:
+    """llvmlite gives each function a pointer type of its own."""
+    return ir.FormattedConstant(POINTER, value.get_reference())
+
+
+def store_relaxed(builder: ir.IRBuilder, value: ir.Value, variable: Variable, size: int) -> None:
+    """llvmlite's own atomic store refuses an opaque pointer."""
+    builder._insert(ir.StoreAtomicInstr(builder.block, value, variable, "monotonic", size))
+
+
+def jump(builder: ir.IRBuilder, address: ir.Value) -> None:
+    """Ends a function by handing its arguments on. llvmlite calls only what has a function type."""
+    function = builder.function
+    callee = ir.FormattedConstant(function.type, address.get_reference())
+    callee.function_type = function.ftype
+    builder.call(callee, function.args, tail="musttail")
+    builder.ret_void()
 
 
 def intrinsic(

@@ -1,7 +1,6 @@
 """A program's own function: the calls of its schedule, one after the other."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from llvmlite import ir
 
@@ -111,7 +110,7 @@ class ProgramEmitter:
         plan, _ = self._callees[self._schedule.symbols[call.work]]
         places = list(call.places)
         if isinstance(plan, Plan) and isinstance(b := places[1].buffer, Blob):
-            places[1] = places[1]._replace(buffer=replace(b, packing=plan.packing))
+            places[1] = places[1]._replace(buffer=b.packed(plan.packing))
         return places
 
     def _address(self, place: Place) -> ir.Value:

@@ -1,20 +1,49 @@
 """What the manifest records of each compiled kernel and program."""
 
 from dataclasses import asdict
+from typing import NamedTuple
 
 from orchestrator.binary.inspect import ObjectFacts
 from orchestrator.bindings.interface import Interface
-from orchestrator.codegen.compile import Compiled
+from orchestrator.codegen.compile import Compiled, ProgramFacts
 from orchestrator.kernels.plan import Plan
 from orchestrator.kernels.spec import Kernel, dump_spec
 from orchestrator.manifest import CounterRecord, KernelRecord, PortRecord, ProgramRecord
 from orchestrator.pipeline.records import UNVERIFIED
-from orchestrator.program.model import Port
+from orchestrator.program.model import Port, Program
+from orchestrator.recipe.build import Build
 from orchestrator.target.model import Target
 
 
-def kernel_record(kernel: Kernel, compiled: Compiled, facts: ObjectFacts) -> KernelRecord:
-    plan = compiled.plans[kernel.symbol]
+class Functions(NamedTuple):
+    kernels: list[KernelRecord]
+    programs: list[ProgramRecord]
+
+
+def function_records(
+    build: Build, code: Build, compiled: Compiled, facts: ObjectFacts
+) -> Functions:
+    """With the names of `build` and the figures of `code`: that build, or one of its variants."""
+    return Functions(
+        [
+            _kernel_record(kernel, own.symbol, compiled, facts)
+            for kernel, own in zip(build.kernels, code.kernels, strict=True)
+        ],
+        [
+            _program_record(program, own.symbol, compiled, facts, code.target)
+            for program, own in zip(build.programs, code.programs, strict=True)
+        ],
+    )
+
+
+def interface_of(program: Program, facts: ProgramFacts) -> Interface:
+    return Interface(program, facts.scratch_bytes, facts.scratch_alignment, facts.counters)
+
+
+def _kernel_record(
+    kernel: Kernel, symbol: str, compiled: Compiled, facts: ObjectFacts
+) -> KernelRecord:
+    plan = compiled.plans[symbol]
     return KernelRecord(
         name=kernel.name,
         symbol=kernel.symbol,
@@ -28,14 +57,15 @@ def kernel_record(kernel: Kernel, compiled: Compiled, facts: ObjectFacts) -> Ker
         required_alignment=kernel.spec.dtype.size,
         preferred_alignment=plan.preferred_alignment,
         verification=UNVERIFIED,
-        **asdict(facts.functions[kernel.symbol]),
+        **asdict(facts.functions[symbol]),
     )
 
 
-def program_record(
-    interface: Interface, compiled: Compiled, facts: ObjectFacts, target: Target
+def _program_record(
+    program: Program, symbol: str, compiled: Compiled, facts: ObjectFacts, target: Target
 ) -> ProgramRecord:
-    program, counters = interface.program, interface.counters
+    interface = interface_of(program, compiled.programs[symbol])
+    counters = interface.counters
     return ProgramRecord(
         name=program.name,
         symbol=program.symbol,
@@ -46,9 +76,9 @@ def program_record(
         scratch_bytes=interface.scratch_bytes,
         scratch_alignment=interface.scratch_alignment,
         counters=None if counters is None else [CounterRecord(**c._asdict()) for c in counters],
-        constant_bytes=sum(compiled.programs[program.symbol].constants.values()),
+        constant_bytes=sum(compiled.programs[symbol].constants.values()),
         verification=UNVERIFIED,
-        **asdict(facts.with_callees(program.symbol)),
+        **asdict(facts.with_callees(symbol)),
     )
 
 

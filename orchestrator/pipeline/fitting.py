@@ -8,7 +8,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from orchestrator.binary.inspect import ObjectFacts, inspect_object
-from orchestrator.codegen.compile import Compiled, Plans, compile_plans, plan_all
+from orchestrator.codegen.compile import (
+    Compiled,
+    Part,
+    Plans,
+    compile_kernels,
+    compile_parts,
+    plan_all,
+)
 from orchestrator.kernels.planner import stack_limit
 from orchestrator.kernels.spec import Kernel
 from orchestrator.program.schedule import Internal, schedule
@@ -22,18 +29,25 @@ _RETREATS = ((0.9, None), (0.8, None), (0.8, 4), (0.6, 2), (0.5, 1), (0.3, 1))
 
 
 def compile_build(build: Build) -> tuple[Compiled, ObjectFacts]:
+    def measure(parts: Sequence[Part]) -> tuple[Compiled, ObjectFacts]:
+        compiled = compile_parts(build, parts)
+        return compiled, inspect_object(compiled.object_code, build.target.triple)
+
+    planned = list(map(_plan, [*map(build.for_variant, build.target.variants)] or [build]))
+    compiled, facts = measure([part for part, _ in planned])
+    refitted = [
+        replace(part, plans=part.plans | refit(kernels, part.plans, facts, part.target))
+        for part, kernels in planned
+    ]
+    is_same = all(part.plans.items() <= compiled.plans.items() for part in refitted)
+    return (compiled, facts) if is_same else measure(refitted)
+
+
+def _plan(build: Build) -> tuple[Part, list[_Function]]:
     target, schedules = build.target, [schedule(program) for program in build.programs]
     internal = [kernel for each in schedules for kernel in each.kernels(target.facts)]
     kernels: list[_Function] = [*build.kernels, *internal]
-
-    def measure(plans: Plans) -> tuple[Compiled, ObjectFacts]:
-        compiled = compile_plans(plans, build.lookups, target, schedules)
-        return compiled, inspect_object(compiled.object_code, target.triple)
-
-    plans = plan_all(kernels, target)
-    compiled, facts = measure(plans)
-    better = refit(kernels, plans, facts, target)
-    return measure(plans | better) if better else (compiled, facts)
+    return Part(target, plan_all(kernels, target), schedules), kernels
 
 
 def refit(
@@ -49,8 +63,7 @@ def refit(
         fresh = {symbol: plan for symbol, plan in retried.items() if plan not in tried[symbol]}
         if not fresh:
             continue
-        code = compile_plans(fresh, (), target).object_code
-        measured = inspect_object(code, target.triple)
+        measured = inspect_object(compile_kernels(fresh, target), target.triple)
         for kernel in (k for k in spilling if k.symbol in fresh):
             tried[kernel.symbol].add(fresh[kernel.symbol])
             if not _falls_short(kernel, measured, target):

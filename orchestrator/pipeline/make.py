@@ -10,12 +10,12 @@ from orchestrator.bindings.header import render_cpp_header, render_header, rende
 from orchestrator.bindings.interface import Interface
 from orchestrator.codegen.compile import Compiled
 from orchestrator.manifest import LookupRecord, Manifest
-from orchestrator.pipeline.figures import kernel_record, program_record
+from orchestrator.pipeline.figures import function_records, interface_of
 from orchestrator.pipeline.fitting import compile_build
 from orchestrator.pipeline.library import write_archive, write_metadata, write_weights
 from orchestrator.pipeline.records import blank_manifest
 from orchestrator.pipeline.tools import tool_versions
-from orchestrator.program.model import Program
+from orchestrator.pipeline.variants import combine_variants, variant_records
 from orchestrator.program.profile import clock_symbol
 from orchestrator.program.stored import write_reference
 from orchestrator.recipe.build import Build
@@ -25,7 +25,13 @@ from orchestrator.target.helpers import abi_helpers
 def make_build(build: Build, folder: Path) -> Manifest:
     """Fills `folder` with a build that nothing has run yet."""
     compiled, facts = compile_build(build)
-    interfaces = [_interface(program, compiled) for program in build.programs]
+    # A program's buffers and counters are the same on every CPU, so any variant's will do.
+    interfaces = list(map(interface_of, build.programs, compiled.programs.values()))
+    variants = variant_records(build, compiled, facts)
+    if variants:
+        kernels, programs = combine_variants(build, variants, compiled)
+    else:
+        kernels, programs = function_records(build, build, compiled, facts)
     blank = blank_manifest(build)
     folder.mkdir(parents=True, exist_ok=True)
     names = [
@@ -44,25 +50,19 @@ def make_build(build: Build, folder: Path) -> Manifest:
             "undefined_symbols": [s for s in facts.undefined_symbols if s not in compiled.blobs],
             "files": {name: manifest.digest(folder / name) for name in sorted(names)},
             "tools": tool_versions(),
-            "kernels": [kernel_record(kernel, compiled, facts) for kernel in build.kernels],
+            "kernels": kernels,
             "lookups": [
                 LookupRecord(symbol=each.symbol, kernels=[kernel.name for kernel in each.kernels])
                 for each in build.lookups
             ],
-            "programs": [
-                program_record(each, compiled, facts, build.target) for each in interfaces
-            ],
+            "programs": programs,
+            "variants": variants,
         }
     )
     if broken := list(_broken_promises(build, made)):
         made = made.failed(broken[0] + (f" (and {len(broken) - 1} more)" if broken[1:] else ""))
     (folder / manifest.FILE_NAME).write_bytes(manifest.dump(made).encode())
     return made
-
-
-def _interface(program: Program, compiled: Compiled) -> Interface:
-    facts = compiled.programs[program.symbol]
-    return Interface(program, facts.scratch_bytes, facts.scratch_alignment, facts.counters)
 
 
 def _write_texts(

@@ -3,28 +3,31 @@
 from orchestrator.dtypes import DType
 from orchestrator.manifest import Manifest, Status, TargetRecord, Verification
 from orchestrator.recipe.build import Build
+from orchestrator.target.model import Target
 
 UNVERIFIED = Verification(status=Status.NOT_RUN, reason="not verified yet; run `orch verify`")
 
 
+def target_record(target: Target) -> TargetRecord:
+    facts = target.best_facts
+    return TargetRecord(
+        name=target.name,
+        triple=target.triple,
+        cpu=target.cpu,
+        features=list(target.features),
+        abi=target.abi,
+        vector_register_bytes=facts.register_bytes,
+        vector_register_count=facts.register_count if facts.names_registers else None,
+        lanes={dtype.value: facts.lanes(dtype) for dtype in DType},
+    )
+
+
 def blank_manifest(build: Build) -> Manifest:
-    target = build.target
     return Manifest(
         id=build.id,
         version=build.version,
         options=build.options.given(),
-        target=TargetRecord(
-            name=target.name,
-            triple=target.triple,
-            cpu=target.cpu,
-            features=list(target.features),
-            abi=target.abi,
-            vector_register_bytes=target.facts.register_bytes,
-            vector_register_count=target.facts.register_count
-            if target.facts.names_registers
-            else None,
-            lanes={dtype.value: target.facts.lanes(dtype) for dtype in DType},
-        ),
+        target=target_record(build.target),
         code_size_bytes=0,
         constant_bytes=0,
         undefined_symbols=[],

@@ -1,7 +1,7 @@
 """A program's read-only data, laid out only when its bytes are asked for."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,17 @@ class Blob:
 
     digest: bytes
     array: NDArray[Any] = field(compare=False, repr=False)
-    packing: Packing | None = None
+    packing: Packing | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, array: NDArray[Any]) -> "Blob":
         return cls(hashlib.sha256(np.ascontiguousarray(array).data).digest(), array)
+
+    def packed(self, packing: Packing | None) -> "Blob":
+        """Plans that differ may well lay it out alike, and then share it."""
+        if packing is None:
+            return self
+        return replace(self, digest=Blob.of(_pack(self.array, packing)).digest, packing=packing)
 
     @property
     def size(self) -> int:

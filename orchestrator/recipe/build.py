@@ -1,11 +1,12 @@
 """One recipe, for one target, with one option set."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orchestrator.kernels.spec import Kernel, Lookup
 from orchestrator.options import Options
 from orchestrator.program.model import Program
 from orchestrator.target.model import Target
+from orchestrator.target.variants import variant_symbol
 
 
 @dataclass(frozen=True)
@@ -27,3 +28,10 @@ class Build:
     @property
     def id(self) -> str:
         return f"{self.recipe_name}/{self.target.name}/{self.option_set}"
+
+    def for_variant(self, variant: Target) -> "Build":
+        """What one variant holds, under its own symbols."""
+        name = variant.name
+        kernels = tuple(replace(k, symbol=variant_symbol(k.symbol, name)) for k in self.kernels)
+        programs = tuple(replace(p, symbol=variant_symbol(p.symbol, name)) for p in self.programs)
+        return replace(self, target=variant, kernels=kernels, lookups=(), programs=programs)

@@ -7,6 +7,7 @@ from orchestrator.fields import Mistake
 from orchestrator.program.model import Program
 from orchestrator.recipe.model import KernelGroup
 from orchestrator.source.entry import Entry
+from orchestrator.target.variants import name_symbol
 
 # Claimed whatever the `gen_` keys say, so that turning one on never forces a renaming.
 _PROGRAM_SUFFIXES = (
@@ -59,7 +60,7 @@ class Namespace:
 
 
 def claim_recipe(symbols: Namespace, recipe: str, entry: Entry) -> None:
-    symbols.claim(f"{recipe}_variant", "the function that tells the CPU variant", entry)
+    symbols.claim(name_symbol(recipe), "the function that tells the CPU variant", entry)
 
 
 def claim_group(symbols: Namespace, recipe: str, group: KernelGroup, entry: Entry) -> None:

@@ -63,6 +63,8 @@ def _target() -> Schema:
     for key in ("features", "option_sets"):
         words = {"type": ["array", "string"], "items": {"type": ["string", "number"]}}
         properties[key] = {"description": properties[key]["description"], **words}
+    variants = {"type": "array", "items": {"$ref": "#/$defs/target"}, "minItems": 2}
+    properties["variants"] = {"description": properties["variants"]["description"], **variants}
     return _mapping(properties) | {
         "required": ["name"],
         "anyOf": [{"required": ["triple"]}, {"required": ["base"]}],

@@ -10,7 +10,7 @@ from orchestrator.errors import OrchError
 from orchestrator.manifest import Manifest
 
 _BUILD_FACTS = {
-    *("id", "version", "options", "target", "kernels", "lookups", "programs"),
+    *("id", "version", "options", "target", "kernels", "lookups", "programs", "variants"),
     *("code_size_bytes", "constant_bytes", "undefined_symbols"),
 }
 

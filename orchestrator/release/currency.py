@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from orchestrator.kernels.spec import dump_spec
-from orchestrator.manifest import Manifest
+from orchestrator.manifest import Manifest, TargetRecord
 from orchestrator.pipeline.budgets import overruns
 from orchestrator.recipe.build import Build
 from orchestrator.recipe.model import Recipe
+from orchestrator.target.model import Target
 
 _MEND = "build the recipe again, and delete the folders of builds that it no longer has"
 
@@ -38,11 +39,10 @@ def _against_recipe(builds: Sequence[Manifest], recipe: Recipe) -> Iterator[str]
 
 
 def _differences(made: Manifest, wanted: Build) -> str:
-    ours, theirs = made.target, wanted.target
     agreements = {
         "version": made.version == wanted.version,
-        "target": (ours.triple, ours.cpu, tuple(ours.features), ours.abi)
-        == (theirs.triple, theirs.cpu, theirs.features, theirs.abi),
+        "target": list(map(_identity, [made.target, *made.variants]))
+        == list(map(_identity, [wanted.target, *wanted.target.variants])),
         "options": made.options == wanted.options.given(),
         "kernels": {each.name: (each.spec, each.options) for each in made.kernels}
         == {each.name: (dump_spec(each.spec), each.options.given()) for each in wanted.kernels},
@@ -50,6 +50,10 @@ def _differences(made: Manifest, wanted: Build) -> str:
         == {each.name: each.options.given() for each in wanted.programs},
     }
     return " and ".join(part for part, agrees in agreements.items() if not agrees)
+
+
+def _identity(target: TargetRecord | Target) -> tuple[object, ...]:
+    return target.name, target.triple, target.cpu, tuple(target.features), target.abi
 
 
 def _against_each_other(builds: Sequence[Manifest]) -> Iterator[str]:

@@ -68,7 +68,8 @@ def _builds(manifests: Sequence[Manifest]) -> Iterator[str]:
     for build in manifests:
         sizes = (build.code_size_bytes, build.constant_bytes) if build.files else ("-", "-")
         verdict = build.verification
-        names = (build.id, build.version, build.target.cpu)
+        cpus = ", ".join(part.target.cpu for part in build.by_variant())
+        names = (build.id, build.version, cpus)
         yield _row(*names, verdict.status, verdict.runner or "-", *sizes)
 
 
@@ -84,7 +85,7 @@ def _changes(changed: Sequence[changes.Change] | None) -> Iterator[str]:
 
 
 def _functions(manifests: Sequence[Manifest]) -> Iterator[str]:
-    for build in manifests:
+    for build in (part for each in manifests for part in each.by_variant()):
         if not build.functions:
             continue
         figures = ["regs", "spills", "stack", "code", *(["scratch"] if build.programs else [])]

@@ -6,7 +6,14 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from orchestrator.manifest import KernelRecord, Manifest, ProgramRecord, Status, TargetRecord
+from orchestrator.manifest import (
+    KernelRecord,
+    Manifest,
+    ProgramRecord,
+    Status,
+    TargetRecord,
+    Verification,
+)
 from orchestrator.report.buffers import print_buffers
 from orchestrator.report.console import counted, literal, stdout
 from orchestrator.report.grid import Cell, Column, Grid, figures, words
@@ -41,8 +48,9 @@ def _grouped(
 
 
 def print_builds(manifests: Sequence[Manifest], all_rows: bool = False) -> None:
-    print_targets(manifest.target for manifest in manifests)
-    compiled = [manifest for manifest in manifests if manifest.functions]
+    parts = [part for manifest in manifests for part in manifest.by_variant()]
+    print_targets(part.target for part in parts)
+    compiled = [part for part in parts if part.functions]
     for recipe, builds in _grouped(compiled, lambda id: id.recipe).items():
         with_kernels = [build for build in builds if build.kernels]
         if all_rows or all(len(build.kernels) <= MOST_KERNELS_LISTED for build in builds):
@@ -202,19 +210,23 @@ def _print_comparisons(
 
 def _print_objects(manifests: Sequence[Manifest]) -> None:
     columns = [*words("build"), *figures("code", "constants"), *words("verdict", "runner")]
-    rows: list[list[Cell]] = [
-        [
-            manifest.id,
-            manifest.code_size_bytes if manifest.files else "-",
-            manifest.constant_bytes if manifest.files else "-",
-            verdict(manifest.verification.status),
-            manifest.verification.runner or "-",
+    rows: list[list[Cell]] = []
+    for manifest in manifests:
+        sizes = (
+            (manifest.code_size_bytes, manifest.constant_bytes) if manifest.files else ("-", "-")
+        )
+        rows.append([manifest.id, *sizes, *_outcome(manifest.verification)])
+        rows += [
+            [f"  {each.name}", each.code_size_bytes, "-", *_outcome(each.verification)]
+            for each in manifest.variants
         ]
-        for manifest in manifests
-    ]
     Grid("Builds", columns, rows).print()
     if remarks := [note for manifest in manifests for note in notes(manifest)]:
         stdout.print(literal("\n".join(dict.fromkeys(remarks))), end="\n\n")
+
+
+def _outcome(verification: Verification) -> list[Cell]:
+    return [verdict(verification.status), verification.runner or "-"]
 
 
 def notes(manifest: Manifest) -> Iterable[str]:

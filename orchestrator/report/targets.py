@@ -24,12 +24,15 @@ def print_targets(targets: Iterable[TargetRecord]) -> None:
 def print_catalog(targets: Sequence[Target]) -> None:
     rows = []
     for target in targets:
-        facts = target.facts
+        facts = target.best_facts
         lanes = {dtype.value: facts.lanes(dtype) for dtype in DType}
         registers = facts.register_count if facts.names_registers else None
-        rows.append(_row(target.name, target.cpu, facts.register_bytes, registers, lanes))
+        cpu = "variants" if target.variants else target.cpu
+        rows.append(_row(target.name, cpu, facts.register_bytes, registers, lanes))
     Grid("Targets", _COLUMNS, rows).print()
     Grid("Triples", words("target", "triple"), [(t.name, t.triple) for t in targets]).print()
+    variants = [(t.name, ", ".join(v.name for v in t.variants)) for t in targets if t.variants]
+    Grid("Variants", words("target", "chooses the first that the CPU runs"), variants).print()
 
 
 def _row(

@@ -14,6 +14,7 @@ from orchestrator.fields import Mistake, Settings, expected, suggest
 from orchestrator.source.entry import Entry, read
 from orchestrator.target import probe
 from orchestrator.target.model import Target
+from orchestrator.target.variants import MAX_VARIANTS, with_variants
 
 MAX_BASES = 16
 MAX_FEATURES = 256
@@ -47,6 +48,13 @@ def _option_sets(value: object) -> tuple[str, ...]:
     return words
 
 
+def _variants(value: object) -> tuple[object, ...]:
+    if not isinstance(value, list) or not 2 <= len(value) <= MAX_VARIANTS:
+        mend = "write it like [x86_64-avx2, x86_64-sse2]"
+        raise Mistake(f"expected a list of 2 to {MAX_VARIANTS} targets", mend)
+    return tuple(value)
+
+
 _Text = Annotated[str | None, BeforeValidator(_text)]
 _Name = Annotated[str | None, BeforeValidator(names.folder_name)]
 
@@ -65,6 +73,12 @@ class Definition(Settings):
         None, description="Build only these option sets; default: all."
     )
     runs_on: _Name = Field(None, description="A GitHub runner label.")
+    variants: Annotated[tuple[object, ...], BeforeValidator(_variants)] = Field(
+        (), description="In place of cpu: the targets whose CPUs to choose among at run time."
+    )
+
+
+_Layers = list[tuple[Entry, Definition]]
 
 
 @dataclass(frozen=True)
@@ -95,15 +109,18 @@ def read_target(entry: Entry, siblings: Mapping[str, Entry]) -> WrittenTarget:
     own_entry, own = layers[0]
     places = {key: at for at, layer in reversed(layers) for key in layer.model_fields_set}
     values = {key: getattr(d, key) for _, d in reversed(layers) for key in d.model_fields_set}
+    dispatching = _down_to_variants(layers)
     values |= {
         "name": own.name or _default_name(own_entry),
         "description": own.description,
-        "features": tuple(each for _, layer in reversed(layers) for each in layer.features),
+        "features": tuple(f for _, d in reversed(dispatching or layers) for f in d.features),
+        **({"cpu": None} if dispatching else {}),
     }
     merged = own.model_copy(update=values)
     target = None
     try:
-        target = _resolve(merged)
+        lenders = _read_variants(*dispatching[-1], siblings) if dispatching else []
+        target = None if lenders is None else _resolve(merged, lenders)
     except probe.TargetMistakes as found:
         for mistake in found.mistakes:
             place = places.get(mistake.key or "", own_entry)
@@ -113,7 +130,33 @@ def read_target(entry: Entry, siblings: Mapping[str, Entry]) -> WrittenTarget:
     return WrittenTarget(merged.name, merged.option_sets or (), option_sets_entry, target)
 
 
-def _resolve(merged: Definition) -> Target:
+def _down_to_variants(layers: _Layers) -> _Layers:
+    """Empty for a target without any. Variants replace a base's CPU and features, and a CPU
+    replaces a base's variants."""
+    for depth, (_, layer) in enumerate(layers):
+        if layer.variants or layer.cpu:
+            return layers[: depth + 1] if layer.variants else []
+    return []
+
+
+def _read_variants(
+    entry: Entry, definition: Definition, siblings: Mapping[str, Entry]
+) -> list[Target] | None:
+    """None after a mistake."""
+    if definition.cpu:
+        entry.complain(Mistake("expected cpu or variants, got both", "remove one", "cpu"))
+        return None
+    found = []
+    for item in entry.child("variants").items():
+        if _down_to_variants(_layers(item, siblings)):
+            message = "expected a variant with one CPU, but it has variants itself"
+            item.complain(Mistake(message, "list those here in its place"))
+        elif target := read_target(item, siblings).target:
+            found.append(target)
+    return found if len(found) == len(definition.variants) else None
+
+
+def _resolve(merged: Definition, lenders: Sequence[Target]) -> Target:
     if merged.triple is None:
         base = merged.name if merged.name in catalog_files() else "aarch64-neon"
         mistake = Mistake("expected a triple or a base", f"add one, such as base: {base}")
@@ -122,7 +165,7 @@ def _resolve(merged: Definition) -> Target:
         merged.name or "", merged.triple, merged.cpu, merged.features, merged.abi
     )
     return replace(
-        target,
+        with_variants(target, lenders) if lenders else target,
         description=merged.description or "",
         runs_on=merged.runs_on,
         option_sets=merged.option_sets,
@@ -138,9 +181,9 @@ def _default_name(entry: Entry) -> str | None:
     return None
 
 
-def _layers(entry: Entry, siblings: Mapping[str, Entry]) -> list[tuple[Entry, Definition]]:
+def _layers(entry: Entry, siblings: Mapping[str, Entry]) -> _Layers:
     """The target's own definition, then its base's, and so on. Empty after a mistake."""
-    layers: list[tuple[Entry, Definition]] = []
+    layers: _Layers = []
     seen: list[object] = []
     while mapping := _follow(entry, siblings):
         identity = (os.path.realpath(mapping.path), mapping.keys)
@@ -154,7 +197,7 @@ def _layers(entry: Entry, siblings: Mapping[str, Entry]) -> list[tuple[Entry, De
         fields = mapping.known(Definition.model_fields, _EXAMPLE)
         valid = {key: at for key, at in fields.items() if mapping.validate(Definition, {key: at})}
         definition = mapping.validate(Definition, valid)
-        if not definition or (fields.keys() - valid) & {"base", "triple"}:
+        if not definition or (fields.keys() - valid) & {"base", "triple", "variants"}:
             break
         layers.append((mapping, definition))
         if definition.base is None:

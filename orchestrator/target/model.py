@@ -91,6 +91,12 @@ class Target:
     description: str = ""
     runs_on: str | None = None
     option_sets: tuple[str, ...] | None = None
+    variants: tuple["Target", ...] = ()
+    """Best first. The CPU, features and facts above are then the last one's, which all have."""
+
+    @property
+    def best_facts(self) -> VectorFacts:
+        return self.variants[0].facts if self.variants else self.facts
 
     @property
     def object_format(self) -> ObjectFormat:

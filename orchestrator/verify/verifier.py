@@ -2,48 +2,96 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.errors import OrchError
-from orchestrator.manifest import Manifest, Status, Verification
+from orchestrator.errors import BuildError, OrchError
+from orchestrator.manifest import Manifest, Status, TargetRecord, Verification
 from orchestrator.program.profile import clock_symbol
 from orchestrator.target import probe
+from orchestrator.target.cpuid import tested_features
+from orchestrator.target.model import Target
 from orchestrator.verify.choice import RunnerChoice
 from orchestrator.verify.files import read_files
 from orchestrator.verify.link import link_driver
 from orchestrator.verify.link.parts import Driver
 from orchestrator.verify.runners.base import CannotRunError
+from orchestrator.verify.runners.native import NativeRunner, native_variant
 from orchestrator.verify.runners.registry import candidates
 from orchestrator.verify.session import run_subjects
 from orchestrator.verify.subjects import list_subjects, require_identifiers
+from orchestrator.verify.variants import Question, judge_whole
 
 
 def verify_folder(folder: Path, manifest: Manifest, choice: RunnerChoice) -> Manifest:
     """The manifest with new verdicts. Nothing is written in `folder`."""
-    differences: list[str] = []
-    verdicts: dict[str, Verification] = {}
     try:
         files, differences = read_files(folder, manifest)
-        verdicts = _run_library(files, manifest, choice)
+    except OrchError as error:
+        return _failed_outright(manifest, error)
+    judged = (_judge_variants if manifest.variants else _judge)(files, manifest, choice)
+    if not differences:
+        return judged
+    # Whatever ran, it was not what the manifest describes.
+    refutation = _failed_for(differences, judged.verification)
+    ran = (each for each in judged.functions if each.verification != judged.verification)
+    return judged.judged(refutation, {e.symbol: e.verification for e in ran}).refuted(refutation)
+
+
+def _judge(
+    files: Mapping[str, bytes],
+    manifest: Manifest,
+    choice: RunnerChoice,
+    question: Question | None = None,
+) -> Manifest:
+    verdicts: dict[str, Verification] = {}
+    try:
+        verdicts = _run_library(files, manifest, choice, question)
         overall = _summary(verdicts).model_copy(update={"output_digest": None})
     except CannotRunError as error:
         overall = Verification(status=Status.NOT_RUN, reason=str(error))
     except OrchError as error:
         overall = Verification(status=Status.FAILED, reason=str(error))
-    if not differences:
-        return manifest.judged(overall, verdicts)
-    # Whatever ran, it was not what the manifest describes.
-    refutation = _failed_for(differences, overall)
-    return manifest.judged(refutation, verdicts).refuted(refutation)
+    return manifest.judged(overall, verdicts)
+
+
+def _judge_variants(
+    files: Mapping[str, bytes], manifest: Manifest, choice: RunnerChoice
+) -> Manifest:
+    try:
+        targets = {each.name: _resolve(each) for each in manifest.variants}
+    except BuildError as error:
+        return _failed_outright(manifest, error)
+    question = Question(manifest.recipe_name, list(targets))
+    free = _judge(files, manifest, choice, question)
+    chosen = targets.get(question.answer or "")
+    best = native_variant(list(targets.values()))
+    if free.verification.runner == NativeRunner.name and chosen and chosen is not best:
+        reason = f"it chose {chosen.name} on a CPU that calls for {best.name}"
+        wrong = {"status": Status.FAILED, "reason": reason}
+        free = free.refuted(free.verification.model_copy(update=wrong))
+    variants = []
+    for build, (name, target) in zip(manifest.by_variant(), targets.items(), strict=False):
+        # Only the library's own choice tells what the CPU behind a user's command has.
+        if choice.command and chosen and not tested_features(target) <= tested_features(chosen):
+            reason = f"the CPU behind --run-with gets {chosen.name}, and may lack this variant"
+            variants.append(build.judged(Verification(status=Status.NOT_RUN, reason=reason), {}))
+        else:
+            variants.append(_judge(files, build, choice, replace(question, imposed=name)))
+    return judge_whole(free, variants)
+
+
+def _resolve(record: TargetRecord) -> Target:
+    try:
+        return probe.resolve(record.name, record.triple, record.cpu, record.features, record.abi)
+    except probe.TargetMistakes as error:
+        raise BuildError(f"this orch does not know the manifest's target: {error}") from None
 
 
 def _run_library(
-    files: Mapping[str, bytes], manifest: Manifest, choice: RunnerChoice
+    files: Mapping[str, bytes], manifest: Manifest, choice: RunnerChoice, question: Question | None
 ) -> dict[str, Verification]:
-    record = manifest.target
-    target = probe.resolve(
-        record.name, record.triple, record.cpu, tuple(record.features), record.abi
-    )
+    target = _resolve(manifest.target)
     symbols, subjects = list_subjects(manifest, files, target.architecture.pointer_bytes)
     clocks = [clock_symbol(each.symbol) for each in manifest.programs if each.counters is not None]
     helpers = [symbol for symbol in manifest.undefined_symbols if symbol not in clocks]
@@ -52,6 +100,8 @@ def _run_library(
     try:
         with tempfile.TemporaryDirectory(prefix="orch-verify-") as scratch:
             driver = Driver(target, Path(scratch, "driver"), symbols, clocks, helpers)
+            if question:
+                driver, subjects = question.extend(driver, subjects)
             link_driver(driver, files[manifest.library_file])
             for runner in candidates(choice):
                 try:
@@ -75,6 +125,11 @@ def _summary(verdicts: Mapping[str, Verification]) -> Verification:
     first = verdicts[failed[0]]
     others = f"; {len(failed) - 1} more failed" if failed[1:] else ""
     return first.model_copy(update={"reason": f"{failed[0]}: {first.reason}{others}"})
+
+
+def _failed_outright(manifest: Manifest, error: OrchError) -> Manifest:
+    failure = Verification(status=Status.FAILED, reason=str(error))
+    return manifest.judged(failure, {}).refuted(failure)
 
 
 def _failed_for(differences: Sequence[str], run: Verification) -> Verification:

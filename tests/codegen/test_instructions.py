@@ -4,10 +4,11 @@ import re
 
 import pytest
 
-from orchestrator.codegen.compile import compile_plans
+from orchestrator.codegen.compile import Part, compile_parts
 from orchestrator.kernels.planner import plan_kernel
 from orchestrator.kernels.spec import load_spec
 from orchestrator.options import Options
+from orchestrator.recipe.build import Build
 from orchestrator.target import catalog
 from tests.support import build_library, run_orch
 
@@ -18,7 +19,8 @@ MIXED += [("f32", 1, 160, 40), ("f32", 70, 1, 128), ("f32", 23, 29, 17), ("i32",
 
 def compiled(target, keys=SQUARE, **options):
     plan = plan_kernel(load_spec({"op": "gemm", **keys}), Options(**options), target.facts)
-    return compile_plans({"f": plan}, (), target)
+    build = Build("demo", "1.0.0", target, "default", Options(), (), ())
+    return compile_parts(build, [Part(target, {"f": plan})])
 
 
 def listing(tmp_path, target_name, keys, options=None):

@@ -73,7 +73,7 @@ def test_two_recipes_give_right_answers_in_one_program(
 def test_only_the_recipes_own_symbols_are_global(libraries):
     listing = libraries.tool("nm", "--extern-only", "--format=posix", libraries.one)
     symbols = dict(line.split()[:2] for line in listing.splitlines()[1:])
-    assert symbols == {f"one_{name}": "T" for name in [*ONE, "sq_find"]}
+    assert symbols == {f"one_{name}": "T" for name in [*ONE, "sq_find", "variant"]}
 
 
 def test_links_as_pie_with_no_executable_stack(libraries, tmp_path):

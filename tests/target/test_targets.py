@@ -16,6 +16,7 @@ def summary(target):
 
 def test_the_catalog():
     assert {name: summary(catalog.load(name)) for name in catalog.names()} == {
+        "x86_64-auto": (4, 2, 4, 16, False),
         "x86_64-sse2": (4, 2, 4, 16, False),
         "x86_64-avx2": (8, 4, 8, 16, True),
         "x86_64-avx512": (16, 8, 16, 32, True),
@@ -44,8 +45,8 @@ def test_the_catalog():
         ),
         ("flushes_subnormals", {"armv7-neon"}),
         ("has_memory_operands", {name for name in catalog.names() if "x86_64" in name}),
-        ("has_integer_multiply", set(catalog.names()) - {"x86_64-sse2"}),
-        ("has_broadcast_load", set(catalog.names()) - {"x86_64-sse2", "cortex-m4"}),
+        ("has_integer_multiply", set(catalog.names()) - {"x86_64-sse2", "x86_64-auto"}),
+        ("has_broadcast_load", set(catalog.names()) - {"x86_64-sse2", "x86_64-auto", "cortex-m4"}),
         ("emulated_types", {"cortex-m4"}),
         ("names_registers", set(catalog.names()) - {"wasm32-simd128"}),
     ],

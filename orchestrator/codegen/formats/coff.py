@@ -35,6 +35,7 @@ COFF = Format(
     weight=_WEIGHT,
     code_section=".text$",
     data_section=".rdata$",
+    variable_section=".data$",
     needs_comdat=True,
     # Windows must be able to unwind every function that touches the stack.
     attributes=("uwtable",),

@@ -20,4 +20,5 @@ ELF = Format(
     assembly_end=_NO_EXECUTABLE_STACK,
     code_section=".text.",
     data_section=".rodata.",
+    variable_section=".data.",
 )

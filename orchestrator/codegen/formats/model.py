@@ -19,6 +19,7 @@ class Format:
     code_section: str = ""
     """The prefix of a function's own section, if it needs one."""
     data_section: str = ""
+    variable_section: str = ""
     needs_comdat: bool = False
     """A section of its own is not enough for the linker to drop it."""
     attributes: tuple[str, ...] = ()

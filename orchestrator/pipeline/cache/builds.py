@@ -47,4 +47,7 @@ class Slot:
             self.store.write_record(fingerprint(self.key, choice), verdict)
 
     def _runner(self, record: Manifest, choice: RunnerChoice) -> str | None:
-        return runner_identity(record.verification.runner or "", self.architecture, choice)
+        """Variants may each have had another."""
+        names = {each.verification.runner or "" for each in (record, *record.by_variant())}
+        found = [runner_identity(name, self.architecture, choice) for name in sorted(names)]
+        return "".join(filter(None, found)) if all(found) else None

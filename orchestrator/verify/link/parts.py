@@ -28,6 +28,8 @@ class Driver:
     """The functions that a user of profiled programs would define."""
     helpers: Sequence[str]
     """What else the manifest says that the library needs."""
+    more_source: str = ""
+    """C that is linked beside the library, and may define some of `symbols`."""
     token: int = field(default_factory=lambda: secrets.randbits(64))
     """In its greeting. It tells this driver from one that an earlier run left on a board."""
 
@@ -58,6 +60,7 @@ def compile_functions(driver: Driver, more_source: str = "") -> str:
             *(f'void f{i}(void) __asm__("{prefix}{s}");\n' for i, s in enumerate(driver.symbols)),
             f"void (*const {FUNCTION_TABLE}[])(void) = {{{entries}0}};\n",
             *(_CLOCK.format(name=name) for name in driver.clocks),
+            driver.more_source,
             more_source,
         ]
     )

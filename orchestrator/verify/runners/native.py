@@ -2,8 +2,10 @@
 
 import platform
 import sys
+from collections.abc import Sequence
 
 from orchestrator.codegen.llvm import host_features
+from orchestrator.target.cpuid import tested_features
 from orchestrator.target.model import ObjectFormat, Target
 from orchestrator.verify.runners.base import CannotRunError, Job
 from orchestrator.verify.runners.cpus import name_features, needed_features
@@ -36,14 +38,22 @@ def runs_natively(target: Target) -> bool:
     return is_own_format and not is_mobile and _cpu_shortfall(target) is None
 
 
+def native_variant(variants: Sequence[Target]) -> Target:
+    """The one that a library should choose on this machine."""
+    return next((v for v in variants if tested_features(v) <= _present()), variants[-1])
+
+
+def _present() -> set[str]:
+    return {feature for feature, is_present in host_features().items() if is_present}
+
+
 def _cpu_shortfall(target: Target) -> str | None:
     machine = platform.machine().lower()
     if _MACHINES.get(machine, machine) != target.architecture:
         return f"this CPU is not {target.architecture}"
     if target.is_thumb:
         return "this CPU is not a Cortex-M"
-    present = {feature for feature, is_present in host_features().items() if is_present}
-    lacking = needed_features(target) - present
+    lacking = needed_features(target) - _present()
     if lacking:
         return f"this CPU lacks {name_features(lacking)}, so run `orch verify` on one that has it"
     return None

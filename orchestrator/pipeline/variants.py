@@ -1,0 +1,73 @@
+"""The records of a build with variants: each variant's own, and the worst of them."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from orchestrator.binary.inspect import ObjectFacts
+from orchestrator.codegen.compile import Compiled
+from orchestrator.codegen.dispatch import first_call_symbol
+from orchestrator.manifest import KernelRecord, ProgramRecord, VariantRecord
+from orchestrator.pipeline.figures import Functions, function_records
+from orchestrator.pipeline.records import UNVERIFIED, target_record
+from orchestrator.recipe.build import Build
+from orchestrator.target.model import Target
+from orchestrator.target.variants import variant_symbol
+
+_Record = TypeVar("_Record", KernelRecord, ProgramRecord)
+
+_SUMS = ("code_size_bytes", "undecoded_bytes")
+_MAXIMA = (
+    *("vector_registers_used", "spills", "inner_loop_spills", "stack_bytes"),
+    *("preferred_alignment", "passes"),
+)
+
+
+def variant_records(build: Build, compiled: Compiled, facts: ObjectFacts) -> list[VariantRecord]:
+    return [_variant_record(build, each, compiled, facts) for each in build.target.variants]
+
+
+def combine_variants(
+    build: Build, variants: Sequence[VariantRecord], compiled: Compiled
+) -> Functions:
+    kernels = [_combined(same) for same in zip(*(v.kernels for v in variants), strict=True)]
+    programs = []
+    for program, *same in zip(build.programs, *(v.programs for v in variants), strict=True):
+        each = (compiled.programs[variant_symbol(program.symbol, v.name)] for v in variants)
+        weights = {symbol: size for one in each for symbol, size in one.constants.items()}
+        programs.append(_combined(same, constant_bytes=sum(weights.values())))
+    return Functions(kernels, programs)
+
+
+def _variant_record(
+    build: Build, variant: Target, compiled: Compiled, facts: ObjectFacts
+) -> VariantRecord:
+    own = build.for_variant(variant)
+    kernels, programs = function_records(build, own, compiled, facts)
+    symbols = [each.symbol for each in own.programs]
+    symbols += [kernel.symbol + end for kernel in own.kernels for end in ("", "_pack_b")]
+    code = {f for s in symbols if s in facts.functions for f in facts.file.reached_from(s)}
+    return VariantRecord(
+        **dict(target_record(variant)),
+        code_size_bytes=sum(facts.functions[each.symbols[0]].code_size_bytes for each in code),
+        kernels=[_with_first_call(each, facts) for each in kernels],
+        programs=[_with_first_call(each, facts) for each in programs],
+        verification=UNVERIFIED,
+    )
+
+
+def _with_first_call(record: _Record, facts: ObjectFacts) -> _Record:
+    """Choosing needs some stack, and gives it back before the variant's code starts."""
+    choosing = facts.functions[first_call_symbol(record.symbol)].stack_bytes
+    return record.model_copy(update={"stack_bytes": max(record.stack_bytes, choosing)})
+
+
+def _combined(records: Sequence[_Record], **known: Any) -> _Record:
+    """Sizes add up, and of other figures the largest holds. The plan is the best variant's."""
+    best = records[0]
+    figures = {
+        key: combine(getattr(each, key) for each in records)
+        for keys, combine in ((_SUMS, sum), (_MAXIMA, max))
+        for key in keys
+        if hasattr(best, key)
+    }
+    return best.model_copy(update=figures | known)

@@ -1,0 +1,75 @@
+"""Targets that hold code for several CPUs, and choose among them at run time."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+
+from orchestrator.fields import Mistake
+from orchestrator.target import cpuid, probe
+from orchestrator.target.model import Architecture, Target
+
+MAX_VARIANTS = 8
+
+
+def with_variants(target: Target, lenders: Sequence[Target]) -> Target:
+    """Each lender gives a variant its name, CPU and features; `target` gives all the triple and
+    its own features. Raises TargetMistakes."""
+    if target.architecture is not Architecture.X86_64:
+        what = f"variants on x86_64 only, but this target is {target.architecture}"
+        raise _mistake(what, "list each CPU as a target of its own")
+    variants = sorted((_lend(each, target) for each in lenders), key=_rank, reverse=True)
+    for one, other in combinations(variants, 2):
+        _tell_apart(one, other)
+    weakest = variants[-1]
+    for each in variants:
+        if extra := cpuid.tested_features(weakest) - cpuid.tested_features(each):
+            what = f"a variant to fall back on, but the weakest, {weakest.name}, needs"
+            raise _mistake(f"{what} {min(extra)}, which {each.name} does not", "add x86_64-sse2")
+    return replace(weakest, name=target.name, variants=tuple(variants))
+
+
+def variant_symbol(symbol: str, variant_name: str) -> str:
+    """Of one variant's code for a kernel or a program. It is local to the object."""
+    return symbol + "." + re.sub(r"\W", "_", variant_name)
+
+
+def name_symbol(recipe_name: str) -> str:
+    return f"{recipe_name}_variant"
+
+
+def choice_symbol(recipe_name: str) -> str:
+    """A hidden `int`: the chosen variant's number, from 1 for the best; 0 before any call."""
+    return f"{name_symbol(recipe_name)}.chosen"
+
+
+def _lend(lender: Target, target: Target) -> Target:
+    if lender.architecture is not target.architecture:
+        what = f"variants for {target.architecture}, but {lender.name} is {lender.architecture}"
+        raise _mistake(what, "list it as a target of its own")
+    features = (*lender.features, *target.features)
+    variant = probe.resolve(lender.name, target.triple, lender.cpu, features, target.abi)
+    if untestable := cpuid.untestable_features(variant):
+        what = f"features that orch can test for at run time, but {lender.name} has"
+        without = ", ".join(f"-{each}" for each in untestable)
+        raise _mistake(f"{what} {', '.join(untestable)}", f"give it features: [{without}]")
+    return variant
+
+
+def _rank(variant: Target) -> tuple[int, int, bool, int, str]:
+    """One that needs all that another does, and more, ranks higher."""
+    facts, needs = variant.facts, len(cpuid.tested_features(variant))
+    return facts.register_bytes, facts.register_count, facts.has_fma, needs, variant.name
+
+
+def _tell_apart(one: Target, other: Target) -> None:
+    both = f"{one.name} and {other.name}"
+    if variant_symbol("", one.name) == variant_symbol("", other.name):
+        raise _mistake(f"variants with names of their own, got {both}", "remove or rename one")
+    if cpuid.tested_features(one) == cpuid.tested_features(other):
+        what = f"variants that differ in their instructions, but {both} need the same"
+        raise _mistake(what, "remove one, since only one would ever be chosen")
+
+
+def _mistake(what: str, suggestion: str) -> probe.TargetMistakes:
+    return probe.TargetMistakes([Mistake(f"expected {what}", suggestion, "variants")])

@@ -1,0 +1,75 @@
+"""`variants` in recipes."""
+
+import pytest
+
+from orchestrator.errors import UsageError
+from orchestrator.recipe.load import load_recipes
+from orchestrator.target import catalog, cpuid
+
+LINUX = "name: t, triple: x86_64-linux-gnu"
+
+
+@pytest.fixture
+def load(tmp_path):
+    def read(*targets):
+        path = tmp_path / "demo.yaml"
+        listed = ", ".join(f"{{{each}}}" for each in targets)
+        path.write_text(f"targets: [{listed}]\nkernels: {{mm: {{op: gemm, m: 1, n: 1, k: 1}}}}")
+        return load_recipes([path])[0].targets[0]
+
+    return read
+
+
+def test_the_order_of_listing_is_ignored(load):
+    target = load(f"{LINUX}, variants: [x86_64-sse2, x86_64-avx512, x86_64-avx2]")
+    assert target.variants == catalog.load("x86_64-auto").variants
+    assert [each.cpu for each in target.variants] == ["x86-64-v4", "x86-64-v3", "x86-64"]
+
+
+def test_a_variant_lends_its_cpu_and_takes_the_triple(load, tmp_path):
+    (tmp_path / "old.yaml").write_text("base: x86_64-sse2\ncpu: nehalem")
+    target = load(
+        "name: win, base: x86_64-windows, variants: [old.yaml, zen, x86_64-macos], features: -fma",
+        "name: zen, base: x86_64-avx512, cpu: znver4",
+    )
+    assert [each.name for each in target.variants] == ["zen", "x86_64-macos", "old"]
+    assert {each.triple for each in target.variants} == {"x86_64-pc-windows-msvc"}
+    assert not target.variants[1].facts.has_fma
+    assert target.cpu == "nehalem"
+
+
+def test_variants_are_inherited_unless_a_cpu_replaces_them(load):
+    assert len(load("name: t, base: x86_64-auto, triple: x86_64-apple-macos").variants) == 3
+    assert load("name: t, base: x86_64-auto, cpu: haswell").variants == ()
+
+
+def test_only_macos_may_leave_the_avx512_state_off(load):
+    mac = load("name: t, base: x86_64-auto, triple: x86_64-apple-macos")
+    assert list(map(cpuid.xcr0_mask, catalog.load("x86_64-auto").variants)) == [0xE6, 6, 0]
+    assert list(map(cpuid.xcr0_mask, mac.variants)) == [6, 6, 0]
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("variants: [x86_64-sse2, aarch64-neon]", "aarch64-neon is aarch64"),
+        ("variants: [x86_64-sse2, x86_64-auto]", "has variants itself"),
+        ("variants: [x86_64-sse2, t]", "has variants itself"),
+        ("variants: [x86_64-sse2, x86_64-avx3]", "did you mean 'x86_64-avx2'"),
+        ("variants: [x86_64-sse2, x86_64-sse2]", "names of their own"),
+        ("variants: [x86_64-avx2, x86_64-macos]", "need the same"),
+        ("variants: []", "a list of 2 to 8"),
+        ("variants: x86_64-sse2", "a list of 2 to 8"),
+        ("variants: [x86_64-sse2, x86_64-avx2], cpu: haswell", "cpu or variants"),
+        ("variants: [x86_64-avx2, {name: a, base: x86_64-sse2, cpu: amdfam10}]", "fall back on"),
+        ("variants: [x86_64-sse2, {name: a, base: x86_64-avx2, features: egpr}]", r"\[-egpr\]"),
+    ],
+)
+def test_mistakes(load, keys, message):
+    with pytest.raises(UsageError, match=message):
+        load(f"{LINUX}, {keys}")
+
+
+def test_other_architectures_are_refused(load):
+    with pytest.raises(UsageError, match="variants on x86_64 only"):
+        load("name: t, base: aarch64-neon, variants: [aarch64-neon, aarch64-macos]")
