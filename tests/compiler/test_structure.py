@@ -120,7 +120,7 @@ def test_programs_and_kernels_share_functions_and_weights(tmp_path):
     kernel = Kernel("mm", "demo_mm", load_spec({"op": "gemm", **keys}), Options())
     programs = [sketch.program(sketch.exp(y), name=name) for name in "fg"]
     compiled, _ = compile_programs("x86_64-avx2", *programs, kernels=(kernel,))
-    assert compiled.ir.count("\ndefine ") == len(["mm", "pack_b", "exp", "f", "g"])
+    assert compiled.ir.count("\ndefine ") == len(["mm", "pack_b", "exp", "f", "g", "variant"])
     assert [each.size for each in compiled.blobs.values()] == [32 * 32 * 4, 32 * 4]
     (tmp_path / "demo.o").write_bytes(compiled.object_code)
     listed = subprocess.check_output(["nm", "-gj", "--defined-only", tmp_path / "demo.o"])

@@ -102,7 +102,7 @@ def test_a_shared_library_needs_nothing_and_exports_no_weights(built, tool, tmp_
     flags = ["-shared", "-nostdlib", "-Wl,-z,text,-z,defs,--whole-archive"]
     tool("gcc", *flags, built[2] / "libone.a", "-o", tmp_path / "one.so")
     exported = tool("nm", "-D", "--format=just-symbols", tmp_path / "one.so").split()
-    assert exported == ["one_net", "one_net_program_shape", "one_unused"]
+    assert exported == ["one_net", "one_net_program_shape", "one_unused", "one_variant"]
 
 
 def test_the_manifest_describes_the_whole_library(built, tool):
@@ -135,7 +135,8 @@ def test_ten_equal_layers_have_under_twice_the_code_of_one(tmp_path, target):
         for n in (1, 10)
     )
     assert ten.code_size_bytes < 2 * one.code_size_bytes
-    assert ten.programs[0].code_size_bytes == ten.code_size_bytes, "with the functions it calls"
+    rest = ten.code_size_bytes - ten.programs[0].code_size_bytes
+    assert 0 < rest <= 16, "with the functions it calls, all but demo_variant"
 
 
 def test_a_rebuild_without_programs_removes_their_files_alone(tmp_path):

@@ -71,11 +71,15 @@ def test_tool_versions_are_those_of_the_build():
 
 
 def test_windows_gets_a_zip():
-    target = manifest.read(BUILD / ARM).target.model_dump()
-    edit_manifest(BUILD / ARM, target=target | {"triple": "aarch64-pc-windows-msvc"})
+    build = manifest.read(BUILD / ARM)
+    target = build.target.model_dump() | {"triple": "aarch64-pc-windows-msvc"}
+    shutil.copy(BUILD / ARM / "libdemo.a", BUILD / ARM / "demo.lib")
+    files = build.files | {"demo.lib": build.files["libdemo.a"]}
+    edit_manifest(BUILD / ARM, target=target, files=files)
     release(BUILD / ARM)
     with zipfile.ZipFile(DIST / f"{STEM}.zip") as archive:
-        assert archive.namelist() == [f"{STEM}/{name}" for name in FILES]
+        names = sorted(name.replace("libdemo.a", "demo.lib") for name in FILES)
+        assert archive.namelist() == [f"{STEM}/{name}" for name in names]
         assert {member.date_time for member in archive.infolist()} == {(1980, 1, 1, 0, 0, 0)}
 
 

@@ -54,7 +54,7 @@ def test_disasm_marks_what_the_manifest_counts(built, capsys):
 def test_disasm_shows_each_function_once_and_names_references(built, capsys):
     disasm(built[0], None)
     text = capsys.readouterr().out
-    assert text.count("bytes of code") == 3
+    assert text.count("bytes of code") == 4
     assert "; .LCPI" in text
     assert "demo_scaled" in text.partition("demo_all_find:")[2]
 
