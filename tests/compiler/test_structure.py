@@ -124,7 +124,7 @@ def test_programs_and_kernels_share_functions_and_weights(tmp_path):
     assert [each.size for each in compiled.blobs.values()] == [32 * 32 * 4, 32 * 4]
     (tmp_path / "demo.o").write_bytes(compiled.object_code)
     listed = subprocess.check_output(["nm", "-gj", "--defined-only", tmp_path / "demo.o"])
-    assert listed.split() == [b"demo_f", b"demo_g", b"demo_mm", b"demo_mm_pack_b"]
+    assert listed.split() == [b"demo_f", b"demo_g", b"demo_mm", b"demo_mm_pack_b", b"demo_variant"]
 
 
 @pytest.mark.parametrize("target", TARGETS)

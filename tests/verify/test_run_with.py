@@ -36,6 +36,7 @@ def test_a_script_that_copies_the_driver_passes_from_the_command_line(tmp_path, 
     finished = run_orch("verify", "--json", "--run-with", "'./on board.sh' $copy;", cwd=tmp_path)
     assert finished.returncode == 0, finished.stderr
     assert json.loads(finished.stdout)["builds"][0]["verification"] == {
+        "output_digest": None,
         "status": "passed",
         "runner": "run-with",
         "reason": None,
