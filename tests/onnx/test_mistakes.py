@@ -160,4 +160,4 @@ def test_folding_is_refused_before_it_takes_gigabytes(tmp_path, body):
 def test_a_missing_extra(tmp_path, monkeypatch):
     save(parse(RELU), tmp_path)
     monkeypatch.setitem(sys.modules, "onnx", None)
-    assert "pip install 'orch[onnx]'" in refusal(tmp_path)
+    assert "pip install onnx" in refusal(tmp_path)

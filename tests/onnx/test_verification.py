@@ -69,4 +69,4 @@ def test_without_the_extra_it_does_not_pass(tmp_path, monkeypatch):
     built = build_models(tmp_path, TARGET, {"net": model()})
     monkeypatch.setitem(sys.modules, "onnx", None)
     verdict = verify(*built).verification
-    assert verdict.status == "not_run" and "pip install 'orch[onnx]'" in verdict.reason
+    assert verdict.status == "not_run" and "pip install onnx" in verdict.reason

@@ -160,7 +160,7 @@ def test_without_wasmtime_it_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setattr(embedded, "find_spec", lambda _: None)
     verdict = verify(*build_library(tmp_path, "wasm32-simd128", {"mm": SPEC})).verification
     assert verdict.status == "not_run"
-    assert "pip install 'orch[wasm]'" in verdict.reason
+    assert "pip install wasmtime" in verdict.reason
 
 
 def test_another_systems_target_is_not_this_machines(monkeypatch):

@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-INSTALL = "run pip install 'orch[onnx]'"
+INSTALL = "add the extra orch[onnx], or run pip install onnx"
 
 
 def is_installed() -> bool:

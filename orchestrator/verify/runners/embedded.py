@@ -29,7 +29,7 @@ class EmbeddedRunner:
         if target.architecture is not Architecture.WASM32:
             _unicorn_cpu(target)
         elif not find_spec("wasmtime"):
-            raise CannotRunError("wasmtime is not installed; pip install 'orch[wasm]'")
+            raise CannotRunError("the extra orch[wasm] is missing; pip install wasmtime")
 
     def run(self, job: Job) -> str:
         target = job.target
