@@ -11,6 +11,12 @@ from orchestrator.target.model import Architecture, Target
 from orchestrator.target.probe import clang_flags
 
 _DATA_FLAGS = ("-std=c99", "-ffreestanding", "-fdata-sections", "-fno-ident")
+# GNU ld warns when objects disagree on the size of wchar_t or of enums. 0 says that none is used.
+_NO_WCHAR_OR_ENUMS = r"""
+__asm__(".eabi_attribute Tag_ABI_PCS_wchar_t, 0\n.eabi_attribute Tag_ABI_enum_size, 0");
+"""
+# For Windows, clang otherwise writes the time of day into the object.
+_NO_TIMESTAMP = "-mno-incremental-linker-compatible"
 
 
 def write_weights(weights: Mapping[str, Blob | OffsetTable], target: Target, path: Path) -> None:
@@ -41,8 +47,8 @@ def write_metadata(source: str, target: Target, path: Path) -> None:
     flags = [*_DATA_FLAGS, "-nostdinc", f"-isystem{toolchain.FREESTANDING_HEADERS}"]
     if target.is_position_independent:
         flags.append("-fPIC")
-    if target.is_bare_metal and target.architecture is Architecture.ARM:
-        flags.append("-fshort-enums")  # It has no enums, but GNU ld compares the setting.
+    if target.architecture is Architecture.ARM:
+        source += _NO_WCHAR_OR_ENUMS
     _compile(source, "c", flags, target, path.parent, path.name)
     path.write_bytes(format_of(target.triple).finish(path.read_bytes()))
 
@@ -57,5 +63,5 @@ def _compile(
     source: str, language: str, flags: Sequence[str], target: Target, folder: Path, output: str
 ) -> None:
     """From standard input, so that the object holds no file's name."""
-    arguments = (*clang_flags(target), *flags, "-c", "-x", language, "-", "-o", output)
-    toolchain.run("clang", *arguments, folder=folder, source=source)
+    arguments = (*flags, _NO_TIMESTAMP, "-c", "-x", language, "-", "-o", output)
+    toolchain.run("clang", *clang_flags(target), *arguments, folder=folder, source=source)

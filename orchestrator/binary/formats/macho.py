@@ -34,7 +34,8 @@ def read_macho(code: bytes, architecture: Architecture) -> ObjectFile:
 
 def _read(code: bytes, binary: MachO.Binary) -> ObjectFile:
     sections, symbols = list(binary.sections), list(binary.symbols)
-    if not symbols:
+    is_empty = bool(sections) and not any(section.size for section in sections)
+    if not symbols and not is_empty:
         raise BuildError("the object is damaged: it has no symbols")
     by_section = defaultdict(list)
     for symbol in symbols:
