@@ -62,6 +62,9 @@ class Verification(Record):
     """With `bit_exact`, the SHA-256 of the outputs for inputs that all targets are given."""
 
 
+UNVERIFIED = Verification(status=Status.NOT_RUN, reason="not verified yet; run `orch verify`")
+
+
 class TargetRecord(Record):
     name: _Name
     triple: _Name
@@ -238,7 +241,16 @@ class Manifest(Record):
 
     def failed(self, error: str) -> Self:
         verdict = Verification(status=Status.FAILED, reason=error)
-        return self.model_copy(update={"error": error, "verification": verdict})
+        return self._given_up(verdict).model_copy(update={"error": error, "verification": verdict})
+
+    def _given_up(self, verdict: Verification) -> Self:
+        """What was waiting for `orch verify` now waits in vain, and says why."""
+        unrun = verdict.model_copy(update={"status": Status.NOT_RUN})
+        kept = {e.symbol: e.verification for e in self.functions if e.verification != UNVERIFIED}
+        own = self.judged(unrun, kept)
+        if self.verification != UNVERIFIED:
+            own = own.model_copy(update={"verification": self.verification})
+        return own.with_variants(e._given_up(verdict) for e in self.by_variant() if self.variants)
 
     def judged(self, overall: Verification, by_symbol: Mapping[str, Verification]) -> Self:
         """A kernel or a program with no verdict of its own gets the build's."""
@@ -276,13 +288,15 @@ class Manifest(Record):
 def read(folder: Path) -> Manifest:
     path = folder / FILE_NAME
     try:
+        if path.exists() and not path.is_file():  # Reading a pipe or a device may never end.
+            raise UsageError(f"cannot read {path}: it is not a regular file")
         return Manifest.model_validate_json(path.read_bytes())
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
-        problem = f"{place}: {first['msg']}" if place else first["msg"]
+        problem = ": ".join(filter(None, [place, first["msg"].removeprefix("Value error, ")]))
         raise UsageError(
             f"{path} is not a valid manifest ({problem}); `orch build` writes a new one"
         ) from None

@@ -1,7 +1,5 @@
 """`orch bench`"""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -34,6 +32,7 @@ def bench(
     from orchestrator.cli.recipes import read_recipes
     from orchestrator.manifest import Status
     from orchestrator.pipeline.run import run_builds
+    from orchestrator.pipeline.scratch import scratch_folder
     from orchestrator.recipe.request import Selection
     from orchestrator.recipe.selection import select
     from orchestrator.report.bench import print_timings
@@ -55,13 +54,13 @@ def bench(
             "means nothing; name another target with --target (`orch doctor` shows which run here)"
         )
     check_count(builds, count)
-    with TemporaryDirectory(prefix="orch-bench-") as root:
+    with scratch_folder() as root:
         # The timer loads code into this process, so a fault or a hang must show before that.
-        results = run_builds(builds, Path(root), RunnerChoice("native"), jobs)
+        results = run_builds(builds, root, RunnerChoice("native"), jobs)
         made = list(map(as_run_here, builds, gather(results, len(builds))))
         passed = [(build, m) for build, m in made if m.verification.status is Status.PASSED]
         with progress(sum(len(manifest.functions) for _, manifest in passed)) as advance:
-            timed = time_builds(passed, Path(root), count, advance)
+            timed = time_builds(passed, root, count, advance)
     timings = Timings(builds=timed, left_out=[LeftOut(id=b.id, reason=_FOREIGN) for b in foreign])
     if as_json:
         print(timings.model_dump_json(indent=2, ensure_ascii=True))

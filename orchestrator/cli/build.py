@@ -31,7 +31,7 @@ def build(
     Unless you choose targets, it builds those that this machine runs natively.
     --target, --option-set and --only can be repeated.
     """
-    from orchestrator.cli.building import from_cache_alone, from_recipes
+    from orchestrator.cli.building import from_cache_alone, from_recipes, point_out_leftovers
     from orchestrator.cli.outcome import conclude
     from orchestrator.pipeline.cache.store import Store, cache_folder, cache_limit_bytes
     from orchestrator.recipe.request import Selection, find_recipes
@@ -44,4 +44,5 @@ def build(
     request = (find_recipes(recipes or []), selection, out, choice)
     store = None if no_cache else Store(cache_folder(), cache_limit_bytes())
     manifests = (store and from_cache_alone(*request, store)) or from_recipes(*request, jobs, store)
+    point_out_leftovers(out, manifests)
     conclude(manifests, as_json, require_verified)

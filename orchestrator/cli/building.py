@@ -1,8 +1,10 @@
 """From `orch build`'s arguments to manifests, by the shortest way that the cache allows."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from orchestrator import manifest
 from orchestrator.cli.outcome import gather
 from orchestrator.errors import UsageError
 from orchestrator.manifest import Manifest
@@ -11,7 +13,7 @@ from orchestrator.pipeline.cache.store import Store
 from orchestrator.pipeline.order import Order
 from orchestrator.pipeline.reuse import reuse
 from orchestrator.recipe.request import Selection
-from orchestrator.report.console import counted, print_note
+from orchestrator.report.console import counted, print_note, print_warning
 from orchestrator.verify.choice import RunnerChoice
 
 
@@ -55,7 +57,19 @@ def from_recipes(
         notes = [note for recipe in recipes for note in recipe.notes]
         selections.remember(store, selections.selection_key(paths, wanted), inputs, orders, notes)
     try:
-        return gather(run_builds(builds, out, choice, jobs, store, orders), len(builds))
+        return gather(run_builds(builds, out, choice, jobs, store, orders, print_note), len(builds))
     finally:
         if store:
             store.trim()
+
+
+def point_out_leftovers(out: Path, manifests: Sequence[Manifest]) -> None:
+    """Builds that a recipe once listed. Those of a --target that it never listed are not meant."""
+    listed = {each.recipe_name: each.recipe_builds for each in manifests}
+    current = {each.id for each in manifests}.union(*listed.values())
+    for recipe in listed:
+        for path in sorted(out.glob(f"{recipe}/[!.]*/[!.]*/{manifest.FILE_NAME}")):
+            if (build_id := path.parent.relative_to(out).as_posix()) not in current:
+                with suppress(UsageError):
+                    if build_id in manifest.read(path.parent).recipe_builds:
+                        print_warning(f"the recipe no longer has {build_id}; remove {path.parent}")

@@ -1,5 +1,9 @@
 """`orch doctor`."""
 
+import textwrap
+from collections import defaultdict
+from functools import partial
+
 
 def doctor() -> None:
     """Show what can verify each target on this machine, and what to install."""
@@ -20,7 +24,14 @@ def doctor() -> None:
         auto = ", ".join(dict.fromkeys(filter(None, used))) if all(used) else "nothing"
         rows.append([target.name, *able, auto])
     Grid("What can verify each target here", words("target", *runners, "auto uses"), rows).print()
+    wrap = partial(
+        textwrap.fill, width=stdout.width, subsequent_indent="    ", break_on_hyphens=False
+    )
     for runner in runners:
-        reasons = (each[runner] for each in found.values() if runner in each)
-        for reason in dict.fromkeys(reasons):
-            stdout.print(literal(f"{runner}: {reason}"))
+        sharing = defaultdict(list)
+        for name, reasons in found.items():
+            if runner in reasons:
+                sharing[reasons[runner]].append(name)
+        for reason, names in sharing.items():
+            stdout.print(literal(wrap(f"{runner}: {reason}")))
+            stdout.print(literal(wrap(f"  for {', '.join(names)}"), "dim"))

@@ -1,5 +1,6 @@
 """How `build` and `verify` end: progress, then the results, then the exit status."""
 
+import sys
 from contextlib import closing
 from typing import TYPE_CHECKING
 
@@ -34,6 +35,10 @@ def conclude(manifests: list[Manifest], as_json: bool, require_verified: bool) -
     problems = []
     if refused := [each for each in manifests if each.verification.status not in accepted]:
         problems += [f"{len(refused)} of {len(manifests)} builds did not pass"]
-        problems += [f"  {m.id}: {m.verification.status}: {m.verification.reason}" for m in refused]
+        # On a terminal, the reasons stand just above.
+        if as_json or not (sys.stdout.isatty() and sys.stderr.isatty()):
+            problems += [
+                f"  {m.id}: {m.verification.status}: {m.verification.reason}" for m in refused
+            ]
     if problems := [*problems, *disagreements(manifests)]:
         raise OrchError("\n".join(problems))

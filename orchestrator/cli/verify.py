@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli import flags
+from orchestrator.errors import OrchError, UsageError
 
 
 def verify(
@@ -21,11 +22,26 @@ def verify(
 ) -> None:
     """Check existing builds again; no recipe is needed."""
     from orchestrator.cli.outcome import conclude, gather
-    from orchestrator.manifest import find_builds
+    from orchestrator.manifest import find_builds, read
     from orchestrator.pipeline.run import run_verifications
+    from orchestrator.report.console import print_error, print_note
     from orchestrator.verify.choice import choose_runner
 
     folders = find_builds(root)
     choice = choose_runner(runner.value, image, run_with)
-    manifests = gather(run_verifications(folders, choice, jobs), len(folders))
-    conclude(manifests, as_json, require_verified)
+    builds, broken = {}, []
+    for folder in folders:
+        try:
+            builds[folder] = read(folder)
+        except UsageError as error:
+            broken.append(str(error))
+    try:
+        if builds:
+            manifests = gather(run_verifications(builds, choice, jobs, print_note), len(builds))
+            conclude(manifests, as_json, require_verified)
+    except OrchError as error:
+        if not broken:
+            raise
+        print_error(error)
+    if broken:
+        raise UsageError("\n".join(broken))

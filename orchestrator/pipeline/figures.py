@@ -8,8 +8,7 @@ from orchestrator.bindings.interface import Interface
 from orchestrator.codegen.compile import Compiled, ProgramFacts
 from orchestrator.kernels.plan import Plan
 from orchestrator.kernels.spec import Kernel, dump_spec
-from orchestrator.manifest import CounterRecord, KernelRecord, PortRecord, ProgramRecord
-from orchestrator.pipeline.records import UNVERIFIED
+from orchestrator.manifest import UNVERIFIED, CounterRecord, KernelRecord, PortRecord, ProgramRecord
 from orchestrator.program.model import Port, Program
 from orchestrator.recipe.build import Build
 from orchestrator.target.model import Target

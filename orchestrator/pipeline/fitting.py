@@ -57,6 +57,7 @@ def refit(
     better = {}
     spilling = [k for k in kernels if _falls_short(k, measured, target)]
     tried = {k.symbol: {plans[k.symbol]} for k in spilling}
+    least = {k.symbol: measured.functions[k.symbol].stack_bytes for k in spilling}
     for share, k_steps in _RETREATS:
         shorter = [_with_k_steps(kernel, k_steps) for kernel in spilling]
         retried = plan_all(shorter, _with_fewer_registers(target, share))
@@ -64,11 +65,15 @@ def refit(
         if not fresh:
             continue
         measured = inspect_object(compile_kernels(fresh, target), target.triple)
-        for kernel in (k for k in spilling if k.symbol in fresh):
+        for kernel in [k for k in spilling if k.symbol in fresh]:
             tried[kernel.symbol].add(fresh[kernel.symbol])
+            stack = measured.functions[kernel.symbol].stack_bytes
+            is_over = least[kernel.symbol] > stack_limit(kernel.options, target.facts)
             if not _falls_short(kernel, measured, target):
                 better[kernel.symbol] = fresh[kernel.symbol]
-        spilling = [k for k in spilling if k.symbol not in better]
+                spilling.remove(kernel)
+            elif is_over and stack < least[kernel.symbol]:
+                better[kernel.symbol], least[kernel.symbol] = fresh[kernel.symbol], stack
     return better
 
 

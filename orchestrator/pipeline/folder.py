@@ -1,12 +1,13 @@
 """Changes a build's folder so that, whenever it holds a manifest, the manifest is true."""
 
+import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from orchestrator import manifest
-from orchestrator.errors import UsageError
+from orchestrator.errors import BuildError, UsageError
 from orchestrator.manifest import FILE_NAME, REFERENCE_FOLDER, Manifest
 
 
@@ -16,9 +17,9 @@ def staging_for(folder: Path) -> Iterator[Path]:
     from filelock import FileLock
 
     folder = folder.resolve()
-    staging = folder.with_name(f".{folder.name}.orch-staging")
+    staging = _beside(folder, "staging")
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_name(f".{folder.name}.orch-lock")):
+    with FileLock(_beside(folder, "lock")):
         # With the lock held, anything here is what a killed run left.
         shutil.rmtree(staging, ignore_errors=True)
         staging.mkdir()
@@ -26,6 +27,11 @@ def staging_for(folder: Path) -> Iterator[Path]:
             yield staging
         finally:
             shutil.rmtree(staging, ignore_errors=True)
+
+
+def is_staged(folder: Path) -> bool:
+    """Whether another run is at work on `folder`, or was killed there."""
+    return _beside(folder, "staging").exists()
 
 
 def holds(folder: Path, record: Manifest) -> bool:
@@ -40,12 +46,17 @@ def publish(record: Manifest, staging: Path, folder: Path) -> None:
     if holds(folder, record):
         return
     outdated = manifest.changed_files(folder, record)
-    _withdraw(folder, keep=set(record.files) - set(outdated))
+    claimed = _claimed(folder)
+    _refuse_strangers(folder, [name for name in (*outdated, FILE_NAME) if name not in claimed])
+    # Before the manifest goes, so that a run that is cut off leaves word of what is orch's.
+    _claim(folder, claimed | {*record.files, FILE_NAME}, staging)
+    withdraw(folder, keep=set(record.files) - set(outdated))
     folder.mkdir(exist_ok=True)
     for name in outdated:
         (folder / name).parent.mkdir(exist_ok=True)
         (staging / name).replace(folder / name)
     store_manifest(record, staging, folder)
+    _claim(folder, {*record.files, FILE_NAME}, staging)
 
 
 def store_manifest(record: Manifest, staging: Path, folder: Path) -> None:
@@ -53,15 +64,50 @@ def store_manifest(record: Manifest, staging: Path, folder: Path) -> None:
     (staging / FILE_NAME).replace(folder / FILE_NAME)
 
 
-def _withdraw(folder: Path, keep: set[str]) -> None:
+def withdraw(folder: Path, keep: Set[str] = frozenset()) -> None:
     """Removes the manifest, then the files whose hashes prove that orch wrote them."""
     own: set[str] = set()
     with suppress(UsageError):
         old = manifest.read(folder)
         own = set(old.files) - set(manifest.changed_files(folder, old)) - keep
-    (folder / FILE_NAME).unlink(missing_ok=True)
+    if FILE_NAME in _claimed(folder):
+        (folder / FILE_NAME).unlink(missing_ok=True)
+    own = {name for name in own if not _is_behind_link(folder, name)}
     for name in own:
         (folder / name).unlink(missing_ok=True)
     if any(Path(name).parent.name == REFERENCE_FOLDER for name in own):
         with suppress(OSError):  # It stays if the user has put something in it.
             (folder / REFERENCE_FOLDER).rmdir()
+
+
+def _beside(folder: Path, role: str) -> Path:
+    folder = folder.resolve()
+    return folder.with_name(f".{folder.name}.orch-{role}")
+
+
+def _claimed(folder: Path) -> set[str]:
+    """The names that orch may write over: a damaged build must be repaired."""
+    names: set[str] = set()
+    with suppress(FileNotFoundError):
+        names.update(_beside(folder, "files").read_text("ascii", "ignore").split())
+    with suppress(UsageError):
+        names.update([*manifest.read(folder).files, FILE_NAME])
+    return {name for name in names if folder.exists() and not _is_behind_link(folder, name)}
+
+
+def _claim(folder: Path, names: set[str], staging: Path) -> None:
+    (staging / ".files").write_bytes("".join(f"{name}\n" for name in sorted(names)).encode())
+    (staging / ".files").replace(_beside(folder, "files"))
+
+
+def _refuse_strangers(folder: Path, unclaimed: Iterable[str]) -> None:
+    for name in unclaimed:
+        path = (folder / name).parent if _is_behind_link(folder, name) else folder / name
+        if os.path.lexists(path):
+            raise BuildError(
+                f"{path} is in the way, and orch did not write it; move it, or name another --out"
+            )
+
+
+def _is_behind_link(folder: Path, name: str) -> bool:
+    return "/" in name and (folder / name).parent.is_symlink()

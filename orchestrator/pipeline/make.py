@@ -21,6 +21,8 @@ from orchestrator.program.stored import write_reference
 from orchestrator.recipe.build import Build
 from orchestrator.target.helpers import abi_helpers
 
+_TILE_OPTIONS = ("gemm_tile_size", "gemv_tiling_factor", "k_tiling_factor")
+
 
 def make_build(build: Build, folder: Path) -> Manifest:
     """Fills `folder` with a build that nothing has run yet."""
@@ -103,9 +105,11 @@ def _broken_promises(build: Build, made: Manifest) -> Iterator[str]:
             if limit is None:
                 limit = build.target.facts.default_stack_bytes
             if each.stack_bytes > limit:
+                given = [key for key in _TILE_OPTIONS if each.options.get(key)]
                 yield (
-                    f"{noun} {each.name} uses {each.stack_bytes} bytes of stack, but "
-                    f"max_stack_bytes is {limit}; raise it, or choose a smaller tile"
+                    f"{noun} {each.name} uses {each.stack_bytes} bytes of stack, the least that "
+                    f"the planner reached, but max_stack_bytes is {limit}; raise it"
+                    + (f", or leave out {' and '.join(given)}" if given else "")
                 )
     clocks = {clock_symbol(each.symbol) for each in made.programs if each.counters is not None}
     for symbol in made.undefined_symbols:

@@ -1,11 +1,9 @@
 """A build's manifest before anything is compiled."""
 
 from orchestrator.dtypes import DType
-from orchestrator.manifest import Manifest, Status, TargetRecord, Verification
+from orchestrator.manifest import UNVERIFIED, Manifest, TargetRecord
 from orchestrator.recipe.build import Build
 from orchestrator.target.model import Target
-
-UNVERIFIED = Verification(status=Status.NOT_RUN, reason="not verified yet; run `orch verify`")
 
 
 def target_record(target: Target) -> TargetRecord:

@@ -1,25 +1,27 @@
 """Runs many builds or verifications at once. Each ends in a manifest, whatever befalls it."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
 from orchestrator import manifest
-from orchestrator.errors import UsageError
+from orchestrator.errors import BuildError, UsageError
 from orchestrator.manifest import Manifest, Status, Verification
 from orchestrator.pipeline import tasks
 from orchestrator.pipeline.cache.store import Store
-from orchestrator.pipeline.folder import publish, staging_for, store_manifest
+from orchestrator.pipeline.folder import publish, staging_for, store_manifest, withdraw
 from orchestrator.pipeline.order import Order
 from orchestrator.pipeline.records import blank_manifest
 from orchestrator.pipeline.reuse import reuse
-from orchestrator.pipeline.workers import Failure, run_isolated
+from orchestrator.pipeline.workers import Failure, OnWait, run_isolated
 from orchestrator.recipe.build import Build
 from orchestrator.verify.choice import RunnerChoice
 
 Results = Generator[tuple[int, Manifest], None, None]
 """Each manifest as it is finished, with the position of its build."""
+Tell = Callable[[str], None]
+"""Takes a line on a build that is taking long."""
 
 
 def run_builds(
@@ -29,6 +31,7 @@ def run_builds(
     jobs: int | None,
     store: Store | None = None,
     orders: Sequence[Order] = (),
+    tell: Tell | None = None,
 ) -> Results:
     """With no `choice`, nothing is verified. `orders` are the builds', if already known."""
     orders = orders or [Order.of(build) for build in builds]
@@ -44,29 +47,41 @@ def run_builds(
     preload = [tasks.__name__, *([tasks.VERIFIER] if choice else [])]
     if not store or not all(store.read_record(orders[each].key) for each in positions):
         preload.append(tasks.COMPILER)
-    with closing(run_isolated(work, jobs, preload)) as results:
+    on_wait = _naming([builds[each].id for each in positions], tell)
+    with closing(run_isolated(work, jobs, preload, on_wait)) as results:
         for index, result in results:
             if isinstance(result, Failure):
                 result = _fail_build(builds[positions[index]], out, result.reason)
             yield positions[index], result
 
 
-def run_verifications(folders: Sequence[Path], choice: RunnerChoice, jobs: int | None) -> Results:
-    # Reading all first refuses a broken manifest before any verdict changes.
-    stored = [manifest.read(folder) for folder in folders]
+def run_verifications(
+    builds: Mapping[Path, Manifest], choice: RunnerChoice, jobs: int | None, tell: Tell
+) -> Results:
+    folders, stored = list(builds), list(builds.values())
+    on_wait = _naming([each.id for each in stored], tell)
     work = [partial(tasks.verify_again, folder, choice) for folder in folders]
-    with closing(run_isolated(work, jobs, [tasks.__name__, tasks.VERIFIER])) as results:
+    with closing(run_isolated(work, jobs, [tasks.__name__, tasks.VERIFIER], on_wait)) as results:
         for position, result in results:
             if isinstance(result, Failure):
                 result = _fail_verification(stored[position], folders[position], result.reason)
             yield position, result
 
 
+def _naming(ids: Sequence[str], tell: Tell | None) -> OnWait | None:
+    return (lambda index, news: tell(f"{ids[index]}: {news}")) if tell else None
+
+
 def _fail_build(build: Build, out: Path, reason: str) -> Manifest:
     record = blank_manifest(build).failed(reason)
-    # The disk may be the very reason, which the user still hears of.
-    with suppress(OSError), staging_for(out / build.id) as staging:
-        publish(record, staging, out / build.id)
+    folder = out / build.id
+    try:
+        with staging_for(folder) as staging:
+            publish(record, staging, folder)
+    except (OSError, BuildError):
+        # The folder may be the very reason. Removing needs no room, and leaves no old `passed`.
+        with suppress(OSError):
+            withdraw(folder)
     return record
 
 

@@ -1,5 +1,6 @@
 """Runs each task in a process of its own, so that an abort in LLVM ends that task alone."""
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -8,9 +9,9 @@ import tempfile
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from multiprocessing import forkserver
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -18,11 +19,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from orchestrator.errors import OrchError, explain
+from orchestrator.pipeline.scratch import scratch_folder
 
 _Result = TypeVar("_Result")
 
 _CLEANUP_SECONDS = 5
 """How long a stopped worker has for removing its files and containers."""
+_QUIET_SECONDS = 10
+
+OnWait = Callable[[int, str], None]
+"""Takes the position of a task that is taking long, and the last line that it logged."""
 
 
 @dataclass(frozen=True)
@@ -35,33 +41,53 @@ class _Worker:
     position: int
     process: BaseProcess
     log: Path
+    started: float = field(default_factory=time.monotonic)
 
 
 def run_isolated(
-    tasks: Sequence[Callable[[], _Result]], jobs: int | None, preload: Sequence[str] = ()
+    tasks: Sequence[Callable[[], _Result]],
+    jobs: int | None,
+    preload: Sequence[str] = (),
+    on_wait: OnWait | None = None,
 ) -> Generator[tuple[int, _Result | Failure], None, None]:
     """Yields each task's position and result as it ends. Closing this stops all workers."""
     context = _context(preload)
     limit = jobs or _usable_cpus()
     waiting = deque(enumerate(tasks))
     running: dict[Any, _Worker] = {}
-    with tempfile.TemporaryDirectory(prefix="orch-") as scratch:
+    next_news = time.monotonic() + _QUIET_SECONDS
+    with scratch_folder() as scratch:
         try:
             while waiting or running:
                 while waiting and len(running) < limit:
                     position, task = waiting.popleft()
-                    log = Path(scratch, f"{position}.log")
+                    log = scratch / f"{position}.log"
                     receiver, sender = context.Pipe(duplex=False)
                     process = context.Process(target=_work, args=(task, sender, log))
                     with _interrupts_deferred(), sender:
                         process.start()
                         running[receiver] = _Worker(position, process, log)
-                for receiver in wait(list(running)):
+                for receiver in wait(list(running), max(0, next_news - time.monotonic())):
                     result = _collect(receiver, running[receiver])
                     yield running.pop(receiver).position, result
+                if time.monotonic() >= next_news:
+                    next_news = time.monotonic() + _QUIET_SECONDS
+                    if on_wait:
+                        _report_slow(running.values(), on_wait)
         finally:
             with _interrupts_deferred():
                 _stop([worker.process for worker in running.values()])
+
+
+def _report_slow(workers: Iterable[_Worker], on_wait: OnWait) -> None:
+    for worker in workers:
+        if (seconds := time.monotonic() - worker.started) >= _QUIET_SECONDS / 2:
+            doing = _last_line(worker.log.with_suffix(".news")) or ["starting"]
+            on_wait(worker.position, f"{doing[0]} ({seconds:.0f} s so far)")
+
+
+def _last_line(log: Path) -> list[str]:
+    return log.read_text("utf-8", "replace").strip().splitlines()[-1:] if log.exists() else []
 
 
 def _usable_cpus() -> int:
@@ -110,8 +136,7 @@ def _collect(receiver: Any, worker: _Worker) -> Any:
 def _last_words(worker: _Worker) -> str:
     status = worker.process.exitcode or 0
     cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-    printed = worker.log.read_text("utf-8", "replace") if worker.log.exists() else ""
-    return ": ".join([f"the worker process died ({cause})", *printed.strip().splitlines()[-1:]])
+    return ": ".join([f"the worker process died ({cause})", *_last_line(worker.log)])
 
 
 def _stop(processes: Sequence[BaseProcess]) -> None:
@@ -143,6 +168,9 @@ def _work(task: Callable[[], object], sender: Connection, log: Path) -> None:
         with log.open("wb") as file:
             os.dup2(file.fileno(), 1)
             os.dup2(file.fileno(), 2)
+        news = logging.getLogger("orchestrator")
+        news.setLevel(logging.INFO)
+        news.addHandler(logging.FileHandler(log.with_suffix(".news"), encoding="utf-8"))
         result = task()
     except (OrchError, OSError) as error:
         result = Failure(explain(error))
@@ -157,6 +185,12 @@ def _end_with_parent() -> None:
     """After `kill -9`, nobody else is there to stop this worker."""
     if parent := multiprocessing.parent_process():
         parent.join()
-        os.kill(os.getpid(), signal.SIGTERM)
-        time.sleep(_CLEANUP_SECONDS)
-        os.killpg(0, signal.SIGKILL)
+        if sys.platform == "win32":
+            # There `os.kill` would end it with no cleaning up, and it has no process group.
+            signal.raise_signal(signal.SIGTERM)
+            time.sleep(_CLEANUP_SECONDS)
+            os._exit(1)
+        else:
+            os.kill(os.getpid(), signal.SIGTERM)
+            time.sleep(_CLEANUP_SECONDS)
+            os.killpg(0, signal.SIGKILL)

@@ -129,6 +129,11 @@ def read_report(stream: BinaryIO, case: Case) -> Report:
     )
 
 
+def report_bytes(case: Case) -> int:
+    """What `read_report` reads if all calls returned."""
+    return 32 + sum(16 + len(buffer.content) for buffer in case.buffers) + 32 * len(case.calls)
+
+
 def _read_words(stream: BinaryIO, count: int) -> tuple[int, ...]:
     return struct.unpack(f"<{count}Q", _read(stream, 8 * count))
 

@@ -12,7 +12,9 @@ from orchestrator.verify.conduct import misconduct
 from orchestrator.verify.conventions import convention_of
 from orchestrator.verify.link import describe_link
 from orchestrator.verify.link.parts import Driver
+from orchestrator.verify.progress import Step, following
 from orchestrator.verify.runners.base import CannotRunError, Job, Runner
+from orchestrator.verify.runners.command import RUN_WITH
 from orchestrator.verify.trial import Subject
 
 _SECONDS_FOR_ANY_CASE = 1.0
@@ -20,6 +22,8 @@ _SECONDS_TO_START = 60.0
 _BUSY_MACHINE_FACTOR = 4
 """The driver's timers count CPU time; the deadline is on the clock."""
 _SOFT_FLOAT_FACTOR = 16
+_DAMAGED = "own memory was damaged"
+"""Among the driver's last words, if a kernel wrote over it."""
 
 
 def run_subjects(
@@ -34,8 +38,9 @@ def run_subjects(
             status=status, runner=runner.name, reason=finding, note=note, output_digest=digest
         )
 
-    job = _write_job(runner, driver.target, driver.path, subjects)
-    last_words = runner.run(job)
+    job, steps = _write_job(runner, driver.target, driver.path, subjects)
+    with following(job, runner.name, steps):
+        last_words = runner.run(job)
     with job.results.open("rb") as results:
         try:
             token, addresses = protocol.read_greeting(results, len(driver.symbols))
@@ -50,8 +55,16 @@ def run_subjects(
         for subject in subjects:
             try:
                 finding, digest = _judge(subject, results, addresses, driver.target)
-            except protocol.BrokenResultsError:
-                verdicts[subject.symbol] = verdict(f"the driver stopped: {last_words}")
+            except protocol.BrokenResultsError as error:
+                # With the first finding, if there was one. Else a user's command is the suspect.
+                if error.args or runner.name != RUN_WITH or _DAMAGED in last_words:
+                    verdicts[subject.symbol] = verdict(
+                        str(error) or f"the driver stopped: {last_words}"
+                    )
+                else:
+                    ending = f"{job.results.stat().st_size} bytes; {last_words}"
+                    reason = f"the command's output was cut short or altered ({ending})"
+                    verdicts[subject.symbol] = Verification(status=Status.NOT_RUN, reason=reason)
                 break
             verdicts[subject.symbol] = verdict(finding, digest)
             if subject.gap and not finding:
@@ -61,7 +74,10 @@ def run_subjects(
     return verdicts
 
 
-def _write_job(runner: Runner, target: Target, driver: Path, subjects: Sequence[Subject]) -> Job:
+def _write_job(
+    runner: Runner, target: Target, driver: Path, subjects: Sequence[Subject]
+) -> tuple[Job, list[Step]]:
+    steps = []
     cases, seconds, largest = driver.with_name("cases"), 0.0, 0
     rate = runner.least_work_per_second / (_SOFT_FLOAT_FACTOR if target.facts.emulated_types else 1)
     with cases.open("wb") as stream:
@@ -72,9 +88,10 @@ def _write_job(runner: Runner, target: Target, driver: Path, subjects: Sequence[
                 working = trial.case.work / rate
                 protocol.write_case(stream, trial.case, group, _SECONDS_FOR_ANY_CASE + working)
                 seconds += working
+                steps.append(Step(subject.symbol, protocol.report_bytes(trial.case)))
                 largest = max(largest, sum(len(buffer.content) for buffer in trial.case.buffers))
     deadline = _SECONDS_TO_START + _BUSY_MACHINE_FACTOR * seconds
-    return Job(target, driver, cases, driver.with_name("results"), deadline, largest)
+    return Job(target, driver, cases, driver.with_name("results"), deadline, largest), steps
 
 
 def _judge(
@@ -83,7 +100,10 @@ def _judge(
     """The first finding; or, with none, the digest of the outputs that all targets share."""
     first, shared = None, []
     for trial in subject.trials():
-        report = protocol.read_report(results, trial.case)
+        try:
+            report = protocol.read_report(results, trial.case)
+        except protocol.BrokenResultsError:
+            raise protocol.BrokenResultsError(*filter(None, [first])) from None
         if first is None:
             finding = misconduct(trial.case, report, convention_of(target))
             if finding := finding or trial.wrong_answer(report, addresses):

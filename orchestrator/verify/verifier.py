@@ -1,7 +1,11 @@
 """From a build's folder to its verdicts."""
 
+import errno
+import os
+import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,15 +16,18 @@ from orchestrator.target import probe
 from orchestrator.target.cpuid import tested_features
 from orchestrator.target.model import Target
 from orchestrator.verify.choice import RunnerChoice
+from orchestrator.verify.cpu_query import require_features
 from orchestrator.verify.files import read_files
 from orchestrator.verify.link import link_driver
 from orchestrator.verify.link.parts import Driver
-from orchestrator.verify.runners.base import CannotRunError
+from orchestrator.verify.runners.base import CannotRunError, UnavailableError
 from orchestrator.verify.runners.native import NativeRunner, native_variant
 from orchestrator.verify.runners.registry import candidates
 from orchestrator.verify.session import run_subjects
 from orchestrator.verify.subjects import list_subjects, require_identifiers
 from orchestrator.verify.variants import Question, judge_whole
+
+_NEARLY_FULL_BYTES = 1 << 16
 
 
 def verify_folder(folder: Path, manifest: Manifest, choice: RunnerChoice) -> Manifest:
@@ -36,6 +43,21 @@ def verify_folder(folder: Path, manifest: Manifest, choice: RunnerChoice) -> Man
     refutation = _failed_for(differences, judged.verification)
     ran = (each for each in judged.functions if each.verification != judged.verification)
     return judged.judged(refutation, {e.symbol: e.verification for e in ran}).refuted(refutation)
+
+
+def is_beyond_runners(manifest: Manifest, choice: RunnerChoice) -> bool:
+    """Whether its verdict says no more than that each runner lacks what the target needs."""
+    obstacles = []
+    for runner in candidates(choice):
+        try:
+            runner.check(_resolve(manifest.target))
+        except UnavailableError:
+            return False
+        except CannotRunError as error:
+            obstacles.append(f"{runner.name}: {error}")
+        else:
+            return False
+    return manifest.verification.reason == "; ".join(obstacles)
 
 
 def _judge(
@@ -98,20 +120,43 @@ def _run_library(
     require_identifiers(helpers)
     obstacles = []
     try:
-        with tempfile.TemporaryDirectory(prefix="orch-verify-") as scratch:
-            driver = Driver(target, Path(scratch, "driver"), symbols, clocks, helpers)
+        with _scratch() as scratch:
+            driver = Driver(target, scratch / "driver", symbols, clocks, helpers)
             if question:
                 driver, subjects = question.extend(driver, subjects)
             link_driver(driver, files[manifest.library_file])
             for runner in candidates(choice):
                 try:
                     runner.check(target)
-                    return run_subjects(runner, driver, subjects)
+                    verdicts = run_subjects(runner, driver, subjects)
+                    if _summary(verdicts).status is not Status.PASSED:
+                        _require_room(scratch)
+                        if choice.command:
+                            require_features(runner, target, scratch)
+                    return verdicts
                 except CannotRunError as error:
+                    _require_room(scratch)
                     obstacles.append(f"{runner.name}: {error}")
     except OSError as error:
         obstacles.append(f"cannot work in the temporary folder: {error.strerror}")
     raise CannotRunError("; ".join(obstacles))
+
+
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="orch-verify-") as name:
+        try:
+            yield Path(name)
+        except BuildError as error:
+            _require_room(Path(name), said=str(error))
+            raise
+
+
+def _require_room(scratch: Path, said: str = "") -> None:
+    """A full disk breaks the linker and cuts results short, through no fault of the build's."""
+    no_space = os.strerror(errno.ENOSPC)
+    if no_space in said or shutil.disk_usage(scratch).free < _NEARLY_FULL_BYTES:
+        raise OSError(errno.ENOSPC, no_space)
 
 
 def _summary(verdicts: Mapping[str, Verification]) -> Verification:

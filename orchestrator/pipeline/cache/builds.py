@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.manifest import Manifest, Status
+from orchestrator.manifest import Manifest
 from orchestrator.pipeline.cache.keys import fingerprint
 from orchestrator.pipeline.cache.store import Store
 from orchestrator.verify.choice import RunnerChoice
@@ -22,8 +22,8 @@ class Slot:
         stored = self.store.read_record(self.key)
         return Manifest.model_validate(stored) if stored else None
 
-    def passed(self, choice: RunnerChoice) -> Manifest | None:
-        """Only if `choice` would come to the very runner that passed it."""
+    def judged(self, choice: RunnerChoice) -> Manifest | None:
+        """Only if `choice` would come to the very runner that passed it, or again to none."""
         if not (stored := self.store.read_record(fingerprint(self.key, choice))):
             return None
         record = Manifest.model_validate(stored["manifest"])
@@ -42,7 +42,7 @@ class Slot:
             self.store.write_record(self.key, record.model_dump(mode="json"))
 
     def keep_verdict(self, record: Manifest, choice: RunnerChoice) -> None:
-        if record.verification.status is Status.PASSED and (runner := self._runner(record, choice)):
+        if runner := self._runner(record, choice):
             verdict = {"runner": runner, "manifest": record.model_dump(mode="json")}
             self.store.write_record(fingerprint(self.key, choice), verdict)
 

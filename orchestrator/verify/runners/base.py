@@ -15,6 +15,10 @@ class CannotRunError(OrchError):
     """No fault of the build's. The message says what is missing, and how to get it."""
 
 
+class UnavailableError(CannotRunError):
+    """The runner may do better the next time, with nothing new installed."""
+
+
 @dataclass(frozen=True)
 class Job:
     target: Target

@@ -7,11 +7,13 @@ from orchestrator.target.model import Architecture, Target
 from orchestrator.verify.runners.base import EMULATED_WORK_PER_SECOND, CannotRunError, Job
 from orchestrator.verify.runners.process import run_process
 
+RUN_WITH = "run-with"
+
 
 @dataclass
 class CommandRunner:
     command: tuple[str, ...]
-    name: str = "run-with"
+    name: str = RUN_WITH
     least_work_per_second: float = EMULATED_WORK_PER_SECOND / 4
 
     @property

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import secrets
 import tarfile
 import threading
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from docker.errors import APIError, DockerException
 from docker.models.containers import Container
 from docker.types import Ulimit
 
-from orchestrator.verify.runners.base import CannotRunError, Job
+from orchestrator.verify.runners.base import Job, UnavailableError
 from orchestrator.verify.runners.cpus import qemu_cpu
 from orchestrator.verify.runners.image import has_image, provide_image
 from orchestrator.verify.runners.process import last_line, out_of_time
@@ -22,12 +23,14 @@ LABEL = "orch.verification"
 _NOBODY = "65534:65534"
 _QEMU_BYTES = 512 << 20
 _MAX_PROCESSES = 16
+_ABANDONED_SECONDS = 600
+"""Far longer than it takes to copy the files into a new container."""
 
 
 def check(image: str | None) -> None:
     with _engine() as client:
         if image and not has_image(client, image):
-            raise CannotRunError(f"the engine has no image {image!r}; pull or build it first")
+            raise UnavailableError(f"the engine has no image {image!r}; pull or build it first")
 
 
 def run(job: Job, image: str | None) -> str:
@@ -44,7 +47,7 @@ def run(job: Job, image: str | None) -> str:
                 except APIError as error:
                     if "executable file not found" not in str(error):
                         raise
-    raise CannotRunError(f"the image {image!r} has neither {qemu} nor {qemu}-static on its PATH")
+    raise UnavailableError(f"the image {image!r} has neither {qemu} nor {qemu}-static on its PATH")
 
 
 @contextlib.contextmanager
@@ -52,15 +55,17 @@ def _engine() -> Iterator[docker.DockerClient]:
     try:
         client = docker.from_env()
     except DockerException as error:
-        raise CannotRunError(
+        raise UnavailableError(
             "no engine answers; install and start Docker, or set DOCKER_HOST to one you may use"
         ) from error
     try:
         yield client
     except APIError as error:
-        raise CannotRunError(f"the engine refused: {error.explanation}") from error
+        raise UnavailableError(f"the engine refused: {error.explanation}") from error
     except (DockerException, OSError) as error:
-        raise CannotRunError(f"the engine stopped answering: {error}") from error
+        raise UnavailableError(
+            "the engine stopped answering; start it again, then run `orch verify`"
+        ) from error
     finally:
         client.close()
 
@@ -81,12 +86,39 @@ def _pack(job: Job) -> Path:
 
 @contextlib.contextmanager
 def _container(client: docker.DockerClient, image: str, qemu: str, job: Job) -> Iterator[Container]:
+    # Named beforehand, so that it is found even if Ctrl-C comes before the engine's answer.
+    name = f"orch-{secrets.token_hex(8)}"
+    try:
+        container = _create(client, name, image, qemu, job)
+        _remove_abandoned(client, name)
+        yield container
+    finally:
+        # The engine answers with an error if it is already removing the container, or has.
+        with contextlib.suppress(APIError):
+            client.api.remove_container(name, force=True, v=True)
+        with contextlib.suppress(APIError):
+            client.api.wait(name, condition="removed", timeout=client.api.timeout)
+
+
+def _remove_abandoned(client: docker.DockerClient, newest: str) -> None:
+    """A container whose run was killed before it started never ends, and so is never removed."""
+    waiting = client.api.containers(all=True, filters={"label": LABEL, "status": "created"})
+    # By the engine's clock, which need not agree with this machine's.
+    now = next((each["Created"] for each in waiting if f"/{newest}" in each["Names"]), 0)
+    for each in waiting:
+        if now - each["Created"] > _ABANDONED_SECONDS:
+            with contextlib.suppress(APIError):
+                client.api.remove_container(each["Id"], v=True)
+
+
+def _create(client: docker.DockerClient, name: str, image: str, qemu: str, job: Job) -> Container:
     """If orch is killed, the driver still ends, by its timers or at the CPU limit, and the
     engine then removes the container."""
     memory, seconds = _QEMU_BYTES + 2 * job.case_bytes, math.ceil(job.deadline_seconds)
-    container = client.containers.create(
+    return client.containers.create(
         image,
         ["-cpu", qemu_cpu(job.target), "/orch-driver", "/orch-cases"],
+        name=name,
         entrypoint=[qemu],
         labels=[LABEL],
         user=_NOBODY,
@@ -103,14 +135,6 @@ def _container(client: docker.DockerClient, image: str, qemu: str, job: Job) -> 
         log_config=docker.types.LogConfig(type="none"),
         auto_remove=True,
     )
-    try:
-        yield container
-    finally:
-        # The engine answers with an error if it is already removing the container, or has.
-        with contextlib.suppress(APIError):
-            container.remove(force=True, v=True)
-        with contextlib.suppress(APIError):
-            container.wait(condition="removed", timeout=client.api.timeout)
 
 
 def _start_and_follow(client: docker.DockerClient, container: Container, job: Job) -> str:

@@ -7,7 +7,12 @@ import subprocess
 from pathlib import Path
 
 from orchestrator.target.model import Target
-from orchestrator.verify.runners.base import EMULATED_WORK_PER_SECOND, CannotRunError, Job
+from orchestrator.verify.runners.base import (
+    EMULATED_WORK_PER_SECOND,
+    CannotRunError,
+    Job,
+    UnavailableError,
+)
 from orchestrator.verify.runners.cpus import qemu_cpu
 from orchestrator.verify.runners.process import run_process
 
@@ -27,7 +32,9 @@ class QemuRunner:
                 [*command, os.devnull], capture_output=True, timeout=_SECONDS_TO_ANSWER
             ).stderr.decode(errors="replace")
         except (OSError, subprocess.TimeoutExpired) as error:
-            raise CannotRunError(f"{command[0]} does not work; install qemu-user again") from error
+            raise UnavailableError(
+                f"{command[0]} does not work; install qemu-user again"
+            ) from error
         if lacking := re.findall(r"TCG doesn't support requested feature: \S+\.(\S+)", complaints):
             raise CannotRunError(f"this QEMU lacks {', '.join(lacking)}; install 7.2 or later")
 

@@ -1,0 +1,35 @@
+"""Temporary folders, which a later run removes if `kill -9` kept this one from it."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+_PREFIX, _LOCK, _MARK = "orch-", ".orch-lock", ".orch-scratch"
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    _sweep()
+    with (
+        tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True) as name,
+        FileLock(Path(name, _LOCK)),
+    ):
+        # Marked only once it is locked, so a marked folder with a free lock has no owner.
+        Path(name, _MARK).touch()
+        yield Path(name)
+
+
+def _sweep() -> None:
+    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        with suppress(OSError):  # A lock that is held is one, too.
+            is_own = sys.platform == "win32" or folder.lstat().st_uid == os.getuid()
+            if is_own and not folder.is_symlink() and (folder / _MARK).exists():
+                with FileLock(folder / _LOCK, blocking=False):
+                    pass
+                shutil.rmtree(folder)
