@@ -11,11 +11,15 @@ on:
         type: string
         default: recipes
       runs-on:
-        description: Runner labels in place of the targets' own, one [TARGET_GLOB=]LABEL on each line.
+        description: Runner labels in place of the targets' own, one [TARGET_GLOB=]LABELS on each line.
         type: string
         default: ""
       allow-unverified:
         description: Globs of the build ids that may be packaged without having run, one on each line.
+        type: string
+        default: ""
+      constraints:
+        description: A pip constraints file in your repository, to pin the tools that decide the bytes.
         type: string
         default: ""
       cache:
@@ -48,6 +52,8 @@ jobs:
     timeout-minutes: 10
     outputs:
       matrix: ${{ steps.plan.outputs.matrix }}
+      # Every other job installs just these, whatever is published in the meantime.
+      versions: ${{ steps.setup.outputs.versions }}
     steps:
       - uses: actions/checkout@v7
         with:
@@ -60,6 +66,9 @@ jobs:
           path: orch.work/source
           persist-credentials: false
       - uses: ./orch.work/source/.github/actions/setup
+        id: setup
+        with:
+          constraints: ${{ inputs.constraints }}
       - name: Plan
         id: plan
         env:
@@ -93,6 +102,8 @@ jobs:
           path: orch.work/source
           persist-credentials: false
       - uses: ./orch.work/source/.github/actions/setup
+        with:
+          versions: ${{ needs.plan.outputs.versions }}
       - name: Install QEMU
         if: runner.os == 'Linux' && runner.environment == 'github-hosted'
         shell: bash
@@ -124,11 +135,12 @@ jobs:
           overwrite: true
 
   baseline:
+    needs: plan
     if: github.event_name == 'pull_request'
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     outputs:
-      built: ${{ steps.baseline.outcome == 'success' }}
+      built: ${{ steps.upload.outputs.artifact-id != '' }}
     steps:
       - uses: actions/checkout@v7
         with:
@@ -141,9 +153,10 @@ jobs:
           path: orch.work/source
           persist-credentials: false
       - uses: ./orch.work/source/.github/actions/setup
+        with:
+          versions: ${{ needs.plan.outputs.versions }}
       # The base may have no recipes yet, or the very fault that the pull request mends.
       - name: Build the base branch
-        id: baseline
         continue-on-error: true
         run: |
           import os, subprocess, sys
@@ -151,20 +164,30 @@ jobs:
           flags = ["--all-targets", "--no-verify", "--out=orch.work/baseline"]
           sys.exit(subprocess.call(["orch", "build", *flags, "--", *recipes]))
       - uses: actions/upload-artifact@v7
-        if: steps.baseline.outcome == 'success'
+        id: upload
         with:
           name: ${{ inputs.name }}.baseline
-          path: orch.work/baseline
+          path: orch.work/baseline/**/manifest.json
+          if-no-files-found: ignore
           retention-days: 7
           overwrite: true
 
-  # Also after a failed build, which the summary then shows and `orch package` refuses.
+  # GitHub counts a required check that was skipped as passed, so this one always runs.
+  # After a failed build it goes on: the summary shows that build, and `orch package` refuses it.
   package:
     needs: [plan, build, baseline]
-    if: ${{ !cancelled() && needs.plan.result == 'success' }}
+    if: always()
     runs-on: ubuntu-24.04
     timeout-minutes: 20
     steps:
+      - name: Require a plan
+        id: planned
+        env:
+          PLAN: ${{ needs.plan.result }}
+        run: |
+          import os, sys
+          if os.environ["PLAN"] != "success":
+              sys.exit("Nothing was built. The job `plan` says why.")
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
@@ -175,6 +198,8 @@ jobs:
           path: orch.work/source
           persist-credentials: false
       - uses: ./orch.work/source/.github/actions/setup
+        with:
+          versions: ${{ needs.plan.outputs.versions }}
       - uses: actions/download-artifact@v8
         with:
           pattern: ${{ inputs.name }}.build.*

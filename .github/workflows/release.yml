@@ -12,6 +12,7 @@ jobs:
       contents: read
     uses: ./.github/workflows/build.yml
     with:
+      constraints: .github/constraints.txt
       # Only some hosted runners have AVX-512. The notes name each build that was not run.
       allow-unverified: |
         */x86_64-avx512/*
@@ -37,11 +38,12 @@ jobs:
         id: notes
         shell: python
         run: |
-          import json, pathlib
+          import json, pathlib, re
           lines = ["| archive | verification | runner |", "|---|---|---|"]
           for build in json.loads(pathlib.Path("dist/release.json").read_bytes())["builds"]:
               status, runner = build["verification"]["status"], build["verification"]["runner"]
-              lines.append(f"| `{build['archive']}` | {status} | {runner or 'none'} |")
+              runner = re.sub("[^A-Za-z0-9 -]", lambda m: f"&#{ord(m[0])};", runner or "none")
+              lines.append(f"| `{build['archive']}` | {status} | {runner} |")
           pathlib.Path("notes.md").write_text("\n".join(lines) + "\n")
       - uses: actions/attest@v4
         with:

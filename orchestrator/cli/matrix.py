@@ -20,7 +20,7 @@ def matrix(
         list[str] | None,
         typer.Option(
             metavar="[GLOB=]LABEL",
-            help="The runner label for the targets that match, or for all; the last one wins.",
+            help="The runner's labels, with commas, for the targets that match; the last wins.",
         ),
     ] = None,
     max_jobs: Annotated[
@@ -37,6 +37,7 @@ def matrix(
     from orchestrator.recipe.request import Selection, find_recipes
     from orchestrator.recipe.selection import select
     from orchestrator.release.matrix import plan_rows
+    from orchestrator.report.actions import defused_json
 
     selection = Selection(
         all_targets, tuple(targets or ()), tuple(option_sets or ()), tuple(only or ())
@@ -44,4 +45,4 @@ def matrix(
     loaded = load_recipes(find_recipes(recipes or []))
     builds = select(loaded, selection, runs_natively=lambda _: True)
     paths = {recipe.name: recipe.path for recipe in loaded}
-    print(json.dumps({"include": plan_rows(builds, paths, runs_on or [], max_jobs)}))
+    print(defused_json(json.dumps({"include": plan_rows(builds, paths, runs_on or [], max_jobs)})))

@@ -27,22 +27,21 @@ def package(
 
     --allow-unverified and --recipe can be repeated.
     """
-    from orchestrator.manifest import Status
     from orchestrator.recipe.load import load_recipes
     from orchestrator.recipe.request import find_recipes
     from orchestrator.release.admission import admit
+    from orchestrator.release.cautions import cautions, idle_globs
     from orchestrator.release.folder import write_release
     from orchestrator.release.index import CHECKSUM_FILE, INDEX_FILE
-    from orchestrator.report.console import print_warning
+    from orchestrator.report.console import print_note, print_warning
 
     recipes = load_recipes(find_recipes(recipe_paths)) if recipe_paths else []
     builds = admit(roots or [Path("build")], allow_unverified or [], recipes)
     index = write_release(builds, out)
-    given = {recipe.name for recipe in recipes}
-    for build in (each.manifest for each in builds):
-        if given and build.recipe_name not in given:
-            print_warning(f"{build.id} is packaged, but is from none of the recipes given")
-        if build.verification.status is Status.NOT_RUN:
-            print_warning(f"{build.id} is packaged, but was not run: {build.verification.reason}")
+    manifests = [each.manifest for each in builds]
+    for caution in cautions(manifests, recipes):
+        print_warning(caution)
+    for note in idle_globs(manifests, allow_unverified or []):
+        print_note(note)
     for name in [*(each.archive for each in index.builds), CHECKSUM_FILE, INDEX_FILE]:
         print(out / name)

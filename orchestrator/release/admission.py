@@ -11,6 +11,7 @@ from orchestrator.errors import OrchError, UsageError
 from orchestrator.fields import Mistake
 from orchestrator.manifest import FILE_NAME, Manifest, Status
 from orchestrator.recipe.model import Recipe
+from orchestrator.release.cautions import idle_globs
 from orchestrator.release.contents import Found, archive_name, describe
 from orchestrator.release.currency import mismatches
 
@@ -32,6 +33,7 @@ def admit(
         *mismatches(builds, recipes),
     ]
     if problems:
+        problems += idle_globs(builds, allow_unverified)
         raise OrchError("\n  ".join(["nothing was packaged:", *dict.fromkeys(problems)]))
     return chosen
 

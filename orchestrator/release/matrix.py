@@ -15,44 +15,50 @@ from orchestrator.recipe.build import Build
 
 DEFAULT_LABEL = "ubuntu-24.04"
 
+_Labels = tuple[str, ...]
+
 
 class Row(TypedDict):
     name: str
-    runs_on: str
+    runs_on: str | list[str]
+    """A runner must have every label of a list."""
     args: list[str]
 
 
 def plan_rows(
     builds: Sequence[Build], paths: Mapping[str, Path], overrides: Sequence[str], max_jobs: int
 ) -> list[Row]:
-    """`paths` has each recipe's file by its name; an override is `[TARGET_GLOB=]LABEL`."""
+    """`paths` has each recipe's file by its name; an override is `[TARGET_GLOB=]LABELS`."""
     rules = [_parse_override(text, builds) for text in overrides]
-    by_label: dict[str, dict[str, list[Build]]] = defaultdict(lambda: defaultdict(list))
+    by_label: dict[_Labels, dict[str, list[Build]]] = defaultdict(lambda: defaultdict(list))
     for build in builds:
         target = build.target
-        forced = [label for glob, label in rules if fnmatchcase(target.name, glob)]
-        label = forced[-1] if forced else target.runs_on or DEFAULT_LABEL
-        by_label[label][target.name].append(build)
+        forced = [labels for glob, labels in rules if fnmatchcase(target.name, glob)]
+        labels = forced[-1] if forced else (target.runs_on or DEFAULT_LABEL,)
+        by_label[labels][target.name].append(build)
     size = _targets_per_row([len(targets) for targets in by_label.values()], max_jobs)
     rows: list[Row] = []
     taken: set[str] = set()
-    for label, by_target in by_label.items():
+    for labels, by_target in by_label.items():
+        runs_on = list(labels) if labels[1:] else labels[0]
         targets = list(by_target)
         for start in range(0, len(targets), size):
             group = targets[start : start + size]
             members = [build for target in group for build in by_target[target]]
-            rows.append(Row(name=_name(group, taken), runs_on=label, args=_args(members, paths)))
+            rows.append(Row(name=_name(group, taken), runs_on=runs_on, args=_args(members, paths)))
     return rows
 
 
-def _parse_override(text: str, builds: Sequence[Build]) -> tuple[str, str]:
-    glob, _, label = (part.strip() for part in text.rpartition("="))
-    if not label:
+def _parse_override(text: str, builds: Sequence[Build]) -> tuple[str, _Labels]:
+    glob, _, listed = (part.strip() for part in text.rpartition("="))
+    # A workflow would write the list as [self-hosted, linux].
+    labels = tuple(filter(None, (each.strip(" \t'\"") for each in listed.strip("[]").split(","))))
+    if not labels:
         raise UsageError(f"--runs-on {text!r} names no label; write LABEL or TARGET_GLOB=LABEL")
     targets = dict.fromkeys(build.target.name for build in builds)
     if glob and not any(fnmatchcase(target, glob) for target in targets):
         raise UsageError(f"--runs-on {text!r} matches no chosen target; {suggest(glob, targets)}")
-    return glob or "*", label
+    return glob or "*", labels
 
 
 def _targets_per_row(targets_by_label: Sequence[int], max_jobs: int) -> int:

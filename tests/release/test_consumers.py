@@ -98,3 +98,29 @@ def test_versions(released, tmp_path, version, pointer_bytes, accepted, refused)
     (tmp_path / "CMakeLists.txt").write_text("\n".join(lines))
     answers = [line[-1] for line in run("cmake", ".", cwd=tmp_path).split() if "found=" in line]
     assert answers == ["1"] * len(accepted) + ["0"] * len(refused)
+
+
+@pytest.mark.needs("cmake", "make")
+@pytest.mark.parametrize(
+    ("triple", "suited"),
+    [
+        ("aarch64-unknown-linux-gnu", ["Linux", "Android", "Generic"]),
+        ("arm64-apple-macosx11.0.0", ["Darwin", "Generic"]),
+        ("x86_64-pc-windows-msvc", ["Windows", "Generic"]),
+    ],
+)
+def test_a_build_for_another_system_is_passed_over(released, tmp_path, triple, suited):
+    build = manifest.read(released / "build" / ARM)
+    target = build.target.model_copy(update={"triple": triple})
+    for name, text in cmake_package(build.model_copy(update={"target": target})).items():
+        (tmp_path / name).write_text(text)
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.13)
+        project(app NONE)
+        foreach(CMAKE_SYSTEM_NAME Linux Android Darwin Windows Emscripten Generic)
+          find_package(demo QUIET PATHS "{tmp_path}" NO_DEFAULT_PATH)
+          message(STATUS "${{CMAKE_SYSTEM_NAME}}=${{demo_FOUND}}")
+        endforeach()
+    """)
+    words = run("cmake", ".", cwd=tmp_path).split()
+    assert [word.removesuffix("=1") for word in words if word.endswith("=1")] == suited

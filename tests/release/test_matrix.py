@@ -62,6 +62,12 @@ def test_selection_and_overrides(recipes):
     }
 
 
+@pytest.mark.parametrize("text", ["self-hosted,linux", "x86*=[self-hosted, 'linux']"])
+def test_several_labels_are_a_list(text):
+    (row,) = plan_rows([describe_build("x86_64-sse2", {})], {"demo": Path("d.yaml")}, [text], 9)
+    assert row["runs_on"] == ["self-hosted", "linux"]
+
+
 def test_an_empty_selection_is_an_error(recipes):
     finished = run_orch("matrix", *recipes, "--target", "z80")
     assert (finished.returncode, finished.stdout) == (2, "")

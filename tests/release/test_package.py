@@ -11,11 +11,15 @@ import pytest
 
 from orchestrator import manifest
 from orchestrator.errors import OrchError, UsageError
+from orchestrator.pipeline.make import make_build
 from orchestrator.recipe.load import load_recipes
+from orchestrator.recipe.request import Selection
+from orchestrator.recipe.selection import select
 from orchestrator.release.admission import admit
+from orchestrator.release.contents import archive_files
 from orchestrator.release.folder import write_release
 from tests.release.project import ARM, RECIPE, contents, edit_manifest, succeed
-from tests.support import run_orch
+from tests.support import dense_layers, run_orch, write_programs
 
 STEM = "demo-1.2.0-aarch64-neon-speed"
 FILES = [
@@ -140,6 +144,8 @@ def test_a_version_stays_a_version(text):
         ("1.2.0", "1.3.0", "in its version"),
         ("k: 2", "k: 3", "in its kernels"),
         ("twice:", "again:", "in its programs"),
+        ("op: add", "op: mul", "in its programs"),
+        ("shape: [4]", "shape: [5]", "in its programs"),
         ("speed: {}", "speed: {fast_math: true}", "in its options"),
         ("aarch64-neon", "{name: aarch64-neon, base: aarch64-neon, cpu: cortex-a72}", "its target"),
     ],
@@ -156,6 +162,44 @@ def test_a_left_over_build_is_noticed_without_the_recipe():
     assert f"the recipe had no {ARM} when demo/x86_64-sse2/size was built" in refusal()
     edit_manifest(BUILD / ARM, version="1.1.0")
     assert f"{ARM} is 1.1.0" in refusal()
+
+
+def test_other_weights_are_refused_and_no_reference_ships(tmp_path):
+    def recipe(seed):
+        programs = {"net": dense_layers([2, 2], seed=seed)}
+        return write_programs(tmp_path, programs, targets=["x86_64-sse2", "aarch64-neon"])
+
+    out = tmp_path / "out"
+    for seed, target in enumerate(["aarch64-neon", "x86_64-sse2"]):
+        (loaded,) = load_recipes([recipe(seed)])
+        (build,) = select([loaded], Selection(targets=(target,)), lambda _: True)
+        make_build(build, out / target)
+    assert "have different programs or weights" in refusal(out)
+    stale = [line for line in refusal(out, recipe=recipe(1)).splitlines() if "programs" in line]
+    assert [line.split()[0] for line in stale] == ["demo/aarch64-neon/default"]
+    (found,) = admit([out / "x86_64-sse2"], ["*"], [])
+    assert (found.folder / "reference").is_dir()
+    assert sorted(archive_files(found)) == FILES
+
+
+@pytest.mark.parametrize("recipe", [None, Path("my recipes/demo.yaml")])
+def test_an_option_set_has_one_header(recipe):
+    (BUILD / ARM / "demo.hpp").write_text("class Other;")
+    files = manifest.read(BUILD / ARM).files
+    edit_manifest(
+        BUILD / ARM, files=files | {"demo.hpp": manifest.digest(BUILD / ARM / "demo.hpp")}
+    )
+    assert f"{ARM} and demo/x86_64-sse2/speed have different headers" in refusal(recipe=recipe)
+
+
+def test_absent_builds_idle_globs_and_mixed_tools_are_mentioned():
+    (BUILD / ARM / "manifest.json").unlink()
+    edit_manifest(BUILD / "demo/x86_64-sse2/size", tools={"numpy": "1.0"})
+    said = succeed("package", "--allow-unverified", "typo*", "--allow-unverified", "*").stderr
+    absent, tools, glob = said.splitlines()
+    assert f"{ARM} is not packaged" in absent
+    assert "different versions of numpy: 1.0, " in tools
+    assert "'typo*' matches no build" in glob
 
 
 def test_only_its_own_files_are_replaced():

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -13,11 +14,16 @@ import yaml
 from tests.release.project import contents
 
 WORKFLOWS = Path(__file__).parents[2] / ".github/workflows"
+SETUP = "../actions/setup/action.yml"
+
+
+def jobs(workflow):
+    document = yaml.safe_load((WORKFLOWS / workflow).read_bytes())
+    return document.get("jobs") or {"action": document["runs"]}
 
 
 def steps(workflow):
-    jobs = yaml.safe_load((WORKFLOWS / workflow).read_bytes())["jobs"]
-    return [step for job in jobs.values() for step in job.get("steps", [])]
+    return [step for job in jobs(workflow).values() for step in job.get("steps", [])]
 
 
 def replay(workflow, step_id, folder, shell=sys.executable, **variables):
@@ -54,6 +60,53 @@ def test_rows_built_apart_give_the_archives_of_one_run(released, checkout, tmp_p
     assert (gathering / "notes.md").read_text().count(".tar.gz` | passed | embedded |") == 4
 
 
-@pytest.mark.parametrize("workflow", sorted(path.name for path in WORKFLOWS.iterdir()))
+@pytest.mark.parametrize("workflow", [SETUP, *sorted(path.name for path in WORKFLOWS.iterdir())])
 def test_no_script_holds_an_expression(workflow):
     assert [step["run"] for step in steps(workflow) if "${{" in step.get("run", "")] == []
+
+
+def test_the_required_check_fails_without_a_plan(tmp_path):
+    package = jobs("build.yml")["package"]
+    assert (package["if"], package["steps"][0]["id"]) == ("always()", "planned")
+    replay("build.yml", "planned", tmp_path, PLAN="success")
+    with pytest.raises(subprocess.CalledProcessError):
+        replay("build.yml", "planned", tmp_path, PLAN="failure")
+
+
+def test_the_baseline_is_uploaded_however_its_build_ended():
+    *_, build, upload = jobs("build.yml")["baseline"]["steps"]
+    assert build["continue-on-error"]
+    assert "if" not in upload
+
+
+def test_every_job_installs_the_versions_that_the_plan_did(tmp_path):
+    output = tmp_path / "output"
+    replay(SETUP, "record", tmp_path, GITHUB_OUTPUT=str(output))
+    (line,) = output.read_text().splitlines()
+    versions = line.removeprefix("versions=")
+    assert f"ziglang=={version('ziglang')}" in versions.split()
+
+    # In place of pip, a module that lists the constraints which it is given.
+    (tmp_path / "pip.py").write_text(
+        "import sys\n"
+        "files = [a.partition('=')[2] for a in sys.argv if a.startswith('--constraint=')]\n"
+        "open('given', 'w').write(' '.join(open(file).read() for file in files))"
+    )
+    (tmp_path / "my pins.txt").write_text("numpy<9")
+    places = {"RUNNER_TEMP": str(tmp_path), "GITHUB_ACTION_PATH": str((WORKFLOWS / SETUP).parent)}
+    replay(SETUP, "install", tmp_path, VERSIONS=versions, CONSTRAINTS="my pins.txt", **places)
+    assert (tmp_path / "given").read_text().split() == [*versions.split(), "numpy<9"]
+
+    setups = [
+        step["with"] for step in steps("build.yml") if step.get("uses", "").endswith("/setup")
+    ]
+    assert setups[1:] == [{"versions": "${{ needs.plan.outputs.versions }}"}] * 3
+
+
+def test_a_runners_name_stays_text_in_the_notes(tmp_path):
+    build = {"archive": "a.zip", "verification": {"status": "passed", "runner": "[a](b)|\n# c"}}
+    (tmp_path / "dist").mkdir()
+    (tmp_path / "dist/release.json").write_text(json.dumps({"builds": [build]}))
+    replay("release.yml", "notes", tmp_path)
+    row = (tmp_path / "notes.md").read_text().splitlines()[-1]
+    assert row == "| `a.zip` | passed | &#91;a&#93;&#40;b&#41;&#124;&#10;&#35; c |"

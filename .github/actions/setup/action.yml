@@ -1,11 +1,43 @@
 name: Set up orch
 description: Installs the orch that this action came with.
 
+inputs:
+  constraints:
+    description: A pip constraints file.
+    default: ""
+  versions:
+    description: Another job's output `versions`, to install just what that job did.
+    default: ""
+
+outputs:
+  versions:
+    description: NAME==VERSION for each installed package, with spaces between them.
+    value: ${{ steps.record.outputs.versions }}
+
 runs:
   using: composite
   steps:
     - uses: actions/setup-python@v6
       with:
         python-version: "3.12"
-    - shell: bash
-      run: python -m pip install --quiet "$GITHUB_ACTION_PATH/../../..[wasm]"
+    - id: install
+      shell: python
+      env:
+        CONSTRAINTS: ${{ inputs.constraints }}
+        VERSIONS: ${{ inputs.versions }}
+      run: |
+        import os, pathlib, subprocess, sys
+        pins = pathlib.Path(os.environ["RUNNER_TEMP"], "orch-versions.txt")
+        pins.write_text("\n".join(os.environ["VERSIONS"].split()))
+        flags = [f"--constraint={file}" for file in (pins, os.environ["CONSTRAINTS"]) if file]
+        source = pathlib.Path(os.environ["GITHUB_ACTION_PATH"], "../../..").resolve()
+        pip = [sys.executable, "-m", "pip"]
+        sys.exit(subprocess.call([*pip, "install", "--quiet", *flags, f"{source}[onnx,wasm]"]))
+    - id: record
+      shell: python
+      run: |
+        import importlib.metadata, os
+        installed = importlib.metadata.distributions()
+        pins = {f"{each.name}=={each.version}" for each in installed if each.name != "orch"}
+        with open(os.environ["GITHUB_OUTPUT"], "a") as output:
+            print("versions=" + " ".join(sorted(pins)), file=output)
