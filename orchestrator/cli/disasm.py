@@ -22,13 +22,14 @@ def disasm(
     ],
     kernel: Annotated[
         str | None,
-        typer.Argument(metavar="KERNEL", help="A kernel, a program or a symbol; default: all."),
+        typer.Argument(metavar="KERNEL", help="A kernel, sweep, program or symbol; default: all."),
     ] = None,
 ) -> None:
     """Show a build's code, with loops and spills marked."""
     from orchestrator import manifest
     from orchestrator.binary.listing import annotate
     from orchestrator.report.disassembly import print_function
+    from orchestrator.report.steps import steps_served
     from orchestrator.target.variants import variant_symbol
 
     folder = _only_build(root)
@@ -36,8 +37,12 @@ def disasm(
     inspector = _open_object(folder, build)
     symbols = [function.symbols[0] for function in inspector.file.functions]
     if kernel is not None:
-        symbol = _symbol(kernel, build, inspector.functions)
-        symbols = [symbol, *_behind(symbol, build, inspector)]
+        named = _sweep(kernel, build) or [_symbol(kernel, build, inspector.functions)]
+        named = [symbol for symbol in named if symbol in inspector.functions]
+        symbols = [
+            each for symbol in named for each in (symbol, *_behind(symbol, build, inspector))
+        ]
+    served = steps_served(folder, build)
     records = {record.symbol: record for record in build.kernels if not build.variants}
     targets: dict[str, TargetRecord] = {}
     for variant in build.variants:
@@ -48,10 +53,20 @@ def disasm(
         print_function(
             list(dict.fromkeys([symbol, *function.symbols])),
             records.get(symbol),
+            list(dict.fromkeys(step for each in function.symbols for step in served.get(each, ()))),
             targets.get(_variant_part(symbol), build.target),
             inspector.facts(function),
             annotate(inspector.analyse(function)),
         )
+
+
+def _sweep(name: str, build: "Manifest") -> list[str]:
+    """The symbols of its kernels, if `name` is a sweep's."""
+    symbols = {kernel.name: kernel.symbol for kernel in build.kernels}
+    for lookup in build.lookups:
+        if lookup.symbol in (f"{name}_find", f"{build.recipe_name}_{name}_find"):
+            return [symbols[kernel] for kernel in lookup.kernels]
+    return []
 
 
 def _behind(symbol: str, build: "Manifest", inspector: "Inspector") -> Iterator[str]:

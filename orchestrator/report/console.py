@@ -12,10 +12,17 @@ from orchestrator.source.problems import SourceError
 stdout = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 stderr = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
 
+# With those that end a line in Unicode, or turn the direction of the text after them.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def _visible(text: str) -> str:
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
 
 def literal(text: str, style: str = "", console: Console = stdout) -> Text:
     """Text that shows as itself: control characters, and what the locale lacks, are escaped."""
-    visible = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda m: ascii(m[0])[1:-1], text)
+    visible = _visible(text)
     encoding = console.encoding
     return Text(defused(visible).encode(encoding, "backslashreplace").decode(encoding), style)
 
@@ -28,7 +35,7 @@ def annotate(error: Exception) -> None:
     """Actions reads stderr too, and stdout may be on its way to a parser."""
     if is_under_actions() and isinstance(error, SourceError):
         for problem in error.problems:
-            print(annotation(problem), file=sys.stderr)
+            print(_visible(annotation(problem)), file=sys.stderr)
 
 
 def print_warning(message: str) -> None:

@@ -13,6 +13,7 @@ from orchestrator.report.console import counted, literal, stdout
 def print_function(
     symbols: Sequence[str],
     kernel: KernelRecord | None,
+    steps: Sequence[str],
     target: TargetRecord,
     facts: FunctionFacts,
     entries: Iterable[Entry],
@@ -21,6 +22,8 @@ def print_function(
     heading = [f"shares its code with {', '.join(symbols[1:])}"] if symbols[1:] else []
     if kernel:
         heading.append(f"{kernel.strategy}, tile {kernel.tile}")
+    if steps:
+        heading.append(f"serves the step{'s' if steps[1:] else ''} {', '.join(map(repr, steps))}")
     heading += _figures(facts, target)
     lines = [
         literal(f"{symbols[0]}:", "bold"),

@@ -3,17 +3,12 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from rich import box
-from rich.table import Table
 from rich.text import Text
 
-from orchestrator.report.actions import defused
 from orchestrator.report.console import literal, stdout
 
 Cell = Text | str | int
 _NARROWEST_NAME = 16
-# rich's own stand-in adds bars between the columns.
-_ASCII_RULE = box.Box(str(box.SIMPLE_HEAD).replace("─", "-"), ascii=True)
 
 
 class Column(NamedTuple):
@@ -30,14 +25,14 @@ def figures(*headings: str) -> list[Column]:
 
 
 class Grid:
-    """The first column holds names, and is the only one that may continue on another line."""
+    """The first column holds names. One that is too long for it gets a line of its own."""
 
     def __init__(
         self, title: Text | str, columns: Sequence[Column], rows: Sequence[Sequence[Cell]]
     ) -> None:
         self._title = title if isinstance(title, Text) else literal(title, "bold")
         self._columns = columns
-        self._rows = [[c if isinstance(c, Text) else literal(str(c)) for c in row] for row in rows]
+        self._rows = [list(map(_cell, row)) for row in rows]
         self._widths = [
             max([len(column.heading), *(row[i].cell_len for row in self._rows if i < len(row))])
             for i, column in enumerate(columns)
@@ -51,26 +46,34 @@ class Grid:
         return self._spare(gap=1) >= 0
 
     def print(self) -> None:
+        """In a window that is too narrow even so, the lines run over."""
         gap = 2 if self._spare(gap=2) >= 0 else 1
         names, *others = self._widths
         widths = [min(names, max(names + self._spare(gap), _NARROWEST_NAME)), *others]
-        table = Table(
-            box=_ASCII_RULE if stdout.options.ascii_only else box.SIMPLE_HEAD,
-            show_edge=False,
-            padding=(0, gap - 1, 0, 0),
-            pad_edge=False,
-            border_style="dim",
-        )
-        for column, width in zip(self._columns, widths, strict=True):
-            table.add_column(column.heading, justify=column.justify, width=width, overflow="fold")
-        for row in self._rows:
-            table.add_row(*row)
-        # In a window that is too narrow even so, rich would drop digits. Let the lines run over.
-        options = stdout.options.update(width=sum(widths) + gap * (len(widths) - 1))
-        stdout.print(self._title)
-        for segments in stdout.render_lines(table, options, pad=False):
-            line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
-            line.rstrip()
-            # Folding may have brought a name's `::` to the start of a line.
-            stdout.print(line if defused(line.plain) == line.plain else literal(line.plain))
-        stdout.print()
+        rule = ("-" if stdout.options.ascii_only else "─") * (sum(widths) + gap * len(others))
+        headings = [Text(column.heading, "bold") for column in self._columns]
+        lines = [self._title, self._line(headings, widths, gap), Text(rule, "dim")]
+        for name, *cells in self._rows:
+            if name.cell_len > widths[0] and cells:
+                lines += [name, self._line([Text(), *cells], widths, gap)]
+            else:
+                lines.append(self._line([name, *cells], widths, gap))
+        stdout.print(Text("\n").join(lines), end="\n\n")
+
+    def _line(self, cells: Sequence[Text], widths: Sequence[int], gap: int) -> Text:
+        padded = []
+        for cell, column, width in zip(cells, self._columns, widths, strict=False):
+            room = " " * (width - cell.cell_len)
+            padded.append(
+                Text.assemble(*((cell, room) if column.justify == "left" else (room, cell)))
+            )
+        line = Text(" " * gap).join(padded)
+        line.rstrip()
+        return line
+
+
+def _cell(cell: Cell) -> Text:
+    """On one line, so that no name can pass for a row."""
+    if isinstance(cell, Text):
+        return cell
+    return literal(str(cell).replace("\n", r"\n").replace("\t", r"\t"))

@@ -59,6 +59,12 @@ def test_disasm_shows_each_function_once_and_names_references(built, capsys):
     assert "demo_scaled" in text.partition("demo_all_find:")[2]
 
 
+def test_disasm_shows_a_sweeps_kernels(built, capsys):
+    disasm(built[0], "all")
+    headings = [line for line in capsys.readouterr().out.splitlines() if line.startswith("demo_")]
+    assert headings == ["demo_product:", "demo_scaled:"]
+
+
 def test_disasm_suggests_a_kernel(built):
     with pytest.raises(UsageError, match="no kernel 'prodcut'; did you mean 'product'"):
         disasm(built[0], "prodcut")

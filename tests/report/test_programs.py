@@ -34,6 +34,10 @@ def test_disasm_shows_a_program_with_all_that_it_calls(built):
     sizes = [int(size) for size in re.findall(r"; (\d+) bytes of code", printed)]
     assert printed.startswith("demo_net:")
     assert len(sizes) > 1
+    assert re.findall("; serves (.*)", printed) == [
+        "the steps 'p0', 's0', 'h0'",
+        "the steps 'p1', 's1', 'y'",
+    ]
     assert sum(sizes) == made.programs[0].code_size_bytes < made.code_size_bytes
     assert (
         "no kernel or program 'nett'; did you mean 'net'?"

@@ -60,8 +60,20 @@ def test_long_names_fit_80_columns(make, show, encoding):
     text = show(make("xla_default", names), make("size", names), encoding=encoding)
     assert max(map(len, text.splitlines())) <= 80
     assert names[0] in rows(text)
-    assert text.count("j") == 70
+    assert names[1] in rows(text)
     assert not any(line.endswith(" ") for line in text.splitlines())
+
+
+def test_a_long_name_is_never_broken(make, show):
+    name = "kalman_covariance_update_with_joseph_form_12x12"
+    lines = rows(show(make(names=[name, "mm"])))
+    assert lines[lines.index(name) + 2] == f"mm {lines[lines.index(name) + 1]}"
+
+
+def test_a_cell_is_one_line_of_plain_text(make, show, monkeypatch):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    text = show(make(names=["::a"], tile="[red]\n\x1b[2J\u202e"), width=200)
+    assert r"\x3a:a gebp [red]\n\x1b[2J\u202e 16/16" in " ".join(text.split())
 
 
 def test_a_narrow_window_loses_no_digit(make, show):
