@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from orchestrator.recipe.build import Build
 
 # They write, measure or run a build's files, but are not among the manifest's tools.
-_PACKAGES = ("capstone", "jinja2", "lief", "pydantic", "unicorn", "wasmtime")
+_PACKAGES = ("capstone", "jinja2", "lief", "onnx", "pydantic", "unicorn", "wasmtime")
 
 
 @dataclass(frozen=True)

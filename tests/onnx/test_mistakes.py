@@ -161,3 +161,22 @@ def test_a_missing_extra(tmp_path, monkeypatch):
     save(parse(RELU), tmp_path)
     monkeypatch.setitem(sys.modules, "onnx", None)
     assert "pip install onnx" in refusal(tmp_path)
+
+
+def test_an_output_that_is_listed_twice_is_refused(tmp_path):
+    model = parse("(float[2] x) => (float[2] y, float[2] y) {y = Relu(x)}")
+    assert "expected each output once, got 'y' again" in refusal(tmp_path, model)
+
+
+def test_dims_cannot_set_what_the_inputs_decide(tmp_path):
+    model = parse("(float[2] x) => (float[n] y) {y = Relu(x)}")
+    assert "expected 2 for 'n'" in refusal(tmp_path, model, dims={"n": 5})
+
+
+def test_a_backward_slice_from_before_the_start_takes_the_first_element(tmp_path):
+    bounds = {"s": [-100], "e": [-(2**63)], "a": [0], "t": [-1]}
+    text = "(float[4] x) => (float[1] y) {y = Slice(x, s, e, a, t)}"
+    save(parse(text, **{name: np.int64(each) for name, each in bounds.items()}), tmp_path)
+    (recipe,) = load(tmp_path)
+    (program,) = recipe.build(recipe.targets[0], "default").programs
+    assert program.graph.tensors["y"].shape == (1,)

@@ -40,8 +40,9 @@ def import_model(model: onnx.ModelProto, dims: Mapping[str, int]) -> Graph:
         except Mistake as mistake:
             place = f"{nodes.label(node)} ({node.op_type})"
             raise Mistake(f"in {place}, {mistake}", mistake.suggestion) from None
-    outputs = tuple(dict.fromkeys(output.name for output in model.graph.output))
+    outputs = tuple(output.name for output in model.graph.output)
     graph = with_composites(walk.builder.finish(outputs))
+    ports.check_output_dims(model.graph, dims, graph.tensors)
     if (total := sum(array.nbytes for array in graph.constants.values())) > MAX_CONSTANT_BYTES:
         raise expected(f"at most {MAX_CONSTANT_BYTES} bytes of constants", total, "split the model")
     return replace(graph, onnx_model=content)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 import onnx
@@ -32,6 +33,9 @@ def port_mistakes(graph: onnx.GraphProto, dims: Mapping[str, int]) -> Iterator[M
         yield expected(f"at most {MAX_PORTS} inputs and outputs", count, "join some of them")
         return
     yield from _type_mistakes(graph)
+    for name, count in Counter(port.name for port in graph.output).items():
+        if count > 1:
+            yield Mistake(f"expected each output once, got {name!r} again", "export it once")
     needed = symbolic_dimensions(graph)
     if unset := [name for name in needed if name not in dims]:
         message = f"expected a value for the symbolic dimension{'s' * bool(unset[1:])}"
@@ -41,6 +45,19 @@ def port_mistakes(graph: onnx.GraphProto, dims: Mapping[str, int]) -> Iterator[M
         if name not in needed and name not in of_outputs:
             mend = suggest(name, needed) if needed else "remove it: all input shapes are fixed"
             yield Mistake(f"expected a symbolic dimension of the model, got {name!r}", mend, "dims")
+
+
+def check_output_dims(
+    graph: onnx.GraphProto, dims: Mapping[str, int], tensors: Mapping[str, Tensor]
+) -> None:
+    """The inputs decide the outputs' sizes, so `dims` can only confirm those. Sizes that the
+    model itself declares are ignored: exporters often leave the example's batch there."""
+    of_inputs = symbolic_dimensions(graph)
+    for port in graph.output:
+        for name, size in zip(_sizes(port), tensors[port.name].shape, strict=False):
+            if isinstance(name, str) and name not in of_inputs and dims.get(name, size) != size:
+                message = f"expected {size} for {name!r}, as the inputs make it, got {dims[name]}"
+                raise Mistake(message, "leave it out of dims", "dims")
 
 
 def dtype_of(graph: onnx.GraphProto) -> DType:

@@ -125,6 +125,10 @@ def _split(node: Node) -> None:
 
 def _slice(node: Node) -> None:
     starts, ends, axes, steps = map(node.integers, range(1, 5))
+    shape = node.shape(node.input(0))
+    sizes = (shape[axis] for axis in resolve_axes(axes or range(len(starts or ())), shape, "axes"))
+    # Going backwards from before the first element, ONNX takes that element and Python none.
+    starts = [max(start, -size) for start, size in zip(starts or (), sizes, strict=False)]
     node.result("slice", node.input(0), starts=starts, ends=ends, axes=axes, steps=steps)
 
 
