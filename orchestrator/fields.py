@@ -3,9 +3,13 @@
 import difflib
 import math
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+_MOST_CHOICES = 200
+"""Comparing each wrong name with thousands of right ones would take minutes."""
 
 
 class Settings(BaseModel):
@@ -28,9 +32,20 @@ def expected(what: str, value: object, suggestion: str) -> Mistake:
     return Mistake(f"expected {what}, got {kinds.get(type(value), repr(value))}", suggestion)
 
 
+def closest(word: str, choices: Iterable[str], count: int = 1) -> list[str]:
+    """The likeliest first: swapped letters, then similar words, then `x86_64-avx2` for `avx2`."""
+    word, names = word.lower(), list(choices)
+    swapped = [name for name in names if len(name) == len(word) and sorted(name) == sorted(word)]
+    similar = difflib.get_close_matches(word, names, n=count)
+    longer = [name for name in names if word in name.split("-")]
+    return list(dict.fromkeys([*swapped, *similar, *longer]))[:count]
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
-    names = list(choices)
-    close = difflib.get_close_matches(word.lower(), names, n=1)
+    names = list(islice(choices, _MOST_CHOICES + 1))
+    if not 0 < len(names) <= _MOST_CHOICES:
+        return "check its spelling"
+    close = closest(word, names)
     return f"did you mean '{close[0]}'?" if close else f"choose from {', '.join(names)}"
 
 

@@ -1,6 +1,7 @@
 """The rules for names that become C symbols, folders and file names."""
 
 import re
+import unicodedata
 
 from orchestrator.fields import Mistake, expected
 
@@ -34,13 +35,21 @@ _CLASS_MEMBERS = re.compile(
     r"|hlo_profiling_enabled|profile_counters|hlo_profile_printer_data|set_clock|PrintProfile"
     r"|ResetProfile"
 )
+# Standard C's, and those that common C and C++ libraries include from them or users beside them.
+_HEADERS = """
+    alloca assert complex ctype dirent dlfcn endian errno fcntl features fenv float immintrin
+    intrin inttypes iso646 limits locale malloc math memory pthread sched semaphore setjmp signal
+    stdalign stdarg stdatomic stdbit stdbool stdckdint stddef stdint stdio stdlib stdnoreturn
+    string strings syscall tgmath threads time uchar unistd wchar wctype windows arm_neon
+"""
 _WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
 
 def identifier(value: object) -> str:
     """A name that C and C++ accept. Like the other rules, raises a Mistake otherwise."""
-    what = "a C identifier (letters, digits and _, with no digit first)"
-    mended = re.sub(r"^(?=\d|$)", "my_", re.sub(r"[^A-Za-z0-9_]", "_", str(value)))
+    what = "a C identifier (letters from A to Z, digits and _, with no digit first)"
+    words = re.findall("[A-Za-z0-9_]+", _without_accents(value))
+    mended = re.sub(r"^(?=\d)", "my_", "_".join(words)) or "mine"
     name = _matching(value, IDENTIFIER_PATTERN, what, mended)
     if name in KEYWORDS:
         raise expected("a name that is no C or C++ keyword", name, f"try 'my_{name}'")
@@ -86,14 +95,14 @@ def _cpp_fault(part: str, is_outermost: bool, is_class: bool) -> str | None:
 
 def default_cpp_class(symbol: str) -> str:
     """`demo_policy` gives `DemoPolicy`. A namespace named after the recipe would be neater, but
-    clashes with the C library for recipes such as `signal`."""
+    clashes with the C library for recipes such as `index`."""
     name = re.sub(r"(?:^|_)([a-z])", lambda match: match[1].upper(), symbol)
     return f"{name}Program" if name == symbol or _CLASS_MEMBERS.fullmatch(name) else name
 
 
 def folder_name(value: object) -> str:
     """A name that is one folder on every system, and one plain word to a shell or a glob."""
-    mended = re.sub(r"[^A-Za-z0-9_.+-]+", "-", str(value)).strip(".+-") or "mine"
+    mended = re.sub(r"[^A-Za-z0-9_.+-]+", "-", _without_accents(value)).strip(".+-") or "mine"
     what = "a folder name (letters, digits and _, with . + or - between them)"
     name = _matching(value, FOLDER_PATTERN, what, mended)
     if _WINDOWS_DEVICES.fullmatch(name):
@@ -102,12 +111,21 @@ def folder_name(value: object) -> str:
 
 
 def recipe_name(value: object) -> str:
-    return folder_name(identifier(value))
+    name = folder_name(identifier(value))
+    if name.lower() in _HEADERS.split():
+        what = f"a name whose header does not hide the system's <{name.lower()}.h>"
+        raise expected(what, name, f"try 'my_{name}'")
+    return name
 
 
 def version(value: object) -> str:
     what = "a version (letters and digits, with . + - or _ between them)"
     return _matching(value, VERSION_PATTERN, what, "1.2.0")
+
+
+def _without_accents(value: object) -> str:
+    letters = unicodedata.normalize("NFKD", str(value)[:MAX_NAME_LENGTH])
+    return "".join(each for each in letters if not unicodedata.combining(each))
 
 
 def _matching(value: object, pattern: str, what: str, example: str) -> str:

@@ -82,7 +82,7 @@ class Options(Settings):
         return self.model_dump(mode="json", exclude_unset=True)
 
     def overridden_by(self, other: Self) -> Self:
-        return self.model_validate(self.given() | other.given())
+        return self.model_copy(update={key: getattr(other, key) for key in other.model_fields_set})
 
     def mistakes(self) -> Iterator[Mistake]:
         """The options that contradict each other."""

@@ -10,7 +10,7 @@ _WIDTH = 92
 
 def describe_kernel(spec: Spec) -> list[str]:
     keys = spec.model_dump(mode="json", exclude_defaults=True, exclude={"op", "dtype"})
-    settings = ", ".join(f"{key}={str(value).lower()}" for key, value in keys.items())
+    settings = ", ".join(f"{key}={_as_written(value)}" for key, value in keys.items())
     lines = [spec.formula(), "", *textwrap.wrap(f"{spec.op} in {spec.dtype}: {settings}", _WIDTH)]
     # Two counts show which sizes follow the count.
     one, two = (spec.with_count(1), spec.with_count(2)) if spec.runtime_key else (spec, spec)
@@ -20,6 +20,10 @@ def describe_kernel(spec: Spec) -> list[str]:
         limit = f", at most {most}" if (most := spec.max_count) else ""
         lines.append(f"  count: the value of {spec.runtime_key}{limit}; 0 does nothing")
     return lines
+
+
+def _as_written(value: object) -> str:
+    return str(value).lower().removesuffix(".0")
 
 
 def _access(operand: Operand) -> str:

@@ -4,8 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 
+from pydantic import BeforeValidator
+
 from orchestrator.dtypes import DType
-from orchestrator.fields import Mistake, Settings, integer, one_of
+from orchestrator.fields import Mistake, Settings, expected, one_of, parse_integer
 from orchestrator.kernels.operand import Operand
 
 MAX_DIMENSION = 1 << 20
@@ -15,7 +17,15 @@ Element = Annotated[
     DType, one_of(*DType, aliases={n: t for t in DType for n in (t.numpy_name, t.c_name)})
 ]
 Layout = Annotated[Literal["row", "col"], one_of("row", "col")]
-Dimension = Annotated[int, integer(1, MAX_DIMENSION)]
+
+
+def _parse_dimension(value: object) -> int:
+    if str(value).lower() == "runtime":
+        raise expected("a fixed size", value, "only a gemm's m, n or batch may be runtime")
+    return parse_integer(value, 1, MAX_DIMENSION)
+
+
+Dimension = Annotated[int, BeforeValidator(_parse_dimension)]
 
 
 class BaseSpec(Settings, ABC):
@@ -53,7 +63,8 @@ class BaseSpec(Settings, ABC):
 
     def mistakes(self) -> Iterator[Mistake]:
         """What is wrong between keys that are each valid."""
-        for operand in self.operands():
+        # With a count of 1, the strides that a run-time count multiplies would not show.
+        for operand in self.with_count(2).operands():
             if (size := operand.extent * self.dtype.size) > MAX_OPERAND_BYTES:
                 yield Mistake(
                     f"expected at most {MAX_OPERAND_BYTES} bytes in {operand.name}, got {size}",

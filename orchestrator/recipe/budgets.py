@@ -41,7 +41,8 @@ LIMITS = tuple(key for key in Budget.model_fields if key != "builds")
 
 
 def read_budgets(entry: Entry, build_ids: Sequence[str]) -> tuple[Budget, ...]:
-    if not entry.is_within(len(entry.items()), MAX_BUDGETS, "budgets"):
+    count = sum(len(item.child("builds").items()) or 1 for item in entry.items())
+    if not entry.is_within(count, MAX_BUDGETS, "budgets, counting each glob"):
         return ()
     budgets = []
     for item in entry.items():

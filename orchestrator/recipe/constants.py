@@ -40,7 +40,7 @@ def _find(entry: Entry, dtype: DType, value: object) -> ArrayFile | Array:
     if isinstance(value, list) or is_number(value) or _infinity(value):
         source = _in_place(value)
     elif isinstance(value, str) and value.isprintable():
-        source = open_array(entry.path.parent / value)
+        source = open_array(entry.file(value))
     else:
         raise expected("a .npy file or numbers", value, "write it like w.npy or [[1, 2], [3, 4]]")
     check_size(Tensor(dtype, source.shape))

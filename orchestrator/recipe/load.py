@@ -7,6 +7,7 @@ from pathlib import Path
 
 from orchestrator import names
 from orchestrator.fields import Mistake
+from orchestrator.recipe import address_space
 from orchestrator.recipe.budgets import read_budgets
 from orchestrator.recipe.collisions import Namespace, claim_group, claim_program, claim_recipe
 from orchestrator.recipe.kernels import read_kernels
@@ -28,6 +29,11 @@ def load_recipes(paths: Sequence[Path]) -> list[Recipe]:
     tops = [top for path in paths if (top := read(path, problems)) and _is_recipe(top)]
     recipes = [_read_recipe(top, folders, symbols) for top in tops]
     symbols.check_classes()
+    problems.raise_if_any()
+    # Only a graph without mistakes can be laid out in memory.
+    for top, recipe in zip(tops, recipes, strict=True):
+        for name, mistake in address_space.mistakes(recipe.programs, recipe.targets):
+            top.child("programs").child(name).complain(mistake)
     problems.raise_if_any()
     return recipes
 
@@ -53,7 +59,8 @@ def _read_recipe(top: Entry, folders: Namespace, symbols: Namespace) -> Recipe:
     option_sets = read_option_sets(fields.get("option_sets"))
     targets = read_recipe_targets(fields.get("targets"), option_sets)
     groups = []
-    for entry, group in read_kernels(top.child("kernels"), option_sets):
+    builds = max(len(targets), 1) * len(option_sets)
+    for entry, group in read_kernels(top.child("kernels"), option_sets, builds):
         claim_group(symbols, name, group, entry)
         groups.append(group)
     programs = []

@@ -8,7 +8,7 @@ from pathlib import Path
 from orchestrator import names
 from orchestrator.errors import UsageError
 from orchestrator.fields import Mistake
-from orchestrator.recipe.onnx import parse_path
+from orchestrator.recipe.onnx import require_onnx
 
 _RECIPE = """\
 name: {name}
@@ -24,12 +24,15 @@ programs:
 def recipe_for(model: Path, folder: Path) -> tuple[str, str]:
     """The name and the text of a recipe in `folder`. Raises a UsageError unless it would work."""
     try:
-        dims = _try_import(parse_path(Path(), str(model)))
+        require_onnx()
+        dims = _try_import(model)
     except* Mistake as group:
         mistakes = (each for each in group.exceptions if isinstance(each, Mistake))
         lines = (f"{model}: {each}\n    hint: {each.suggestion}" for each in mistakes)
         raise UsageError("\n".join(lines)) from None
     path = Path(os.path.relpath(model.parent.resolve() / model.name, folder.resolve())).as_posix()
+    if not (path := os.fsencode(path).decode(errors="surrogateescape")).isprintable():
+        raise UsageError(f"a recipe cannot hold the path {path!r}; rename it")
     quoted = path if re.fullmatch(r"[\w./-]+", path) else json.dumps(path, ensure_ascii=False)
     name = _name(model.stem)
     return name, _RECIPE.format(name=name, path=quoted, dims=dims)

@@ -15,7 +15,7 @@ def read_onnx(entry: Entry) -> Graph | None:
     size = partial(parse_integer, least=1, most=MAX_OPERAND_BYTES)
     written = entry.child("dims").mapping("{batch: 1}")
     dims = {name: value for name, child in written.items() if (value := child.parse(size))}
-    path = entry.child("onnx").parse(partial(parse_path, entry.path.parent))
+    path = entry.child("onnx").parse(partial(_parse_path, entry))
     if path is None or len(dims) < len(written):
         return None
     from orchestrator.program.onnx.file import read_model
@@ -30,9 +30,13 @@ def read_onnx(entry: Entry) -> Graph | None:
     return None
 
 
-def parse_path(folder: Path, value: object) -> Path:
+def _parse_path(entry: Entry, value: object) -> Path:
     if not isinstance(value, str) or not value.isprintable():
         raise expected("the path of a model", value, "write it like onnx: net.onnx")
+    require_onnx()
+    return entry.file(value)
+
+
+def require_onnx() -> None:
     if not onnx.is_installed():
         raise Mistake("expected the onnx package, but it is not installed", onnx.INSTALL)
-    return folder / value

@@ -20,7 +20,7 @@ def read_option_sets(entry: Entry | None) -> dict[str, Options]:
     if not entry.node.value:
         entry.complain(Mistake("expected at least one option set", "leave the key out for one"))
     if not entry.is_within(len(written), MAX_OPTION_SETS, "option sets"):
-        return dict.fromkeys(written, _NO_OPTIONS)
+        return {}
     folders = Namespace()
     for name, child in written.items():
         if child.check(names.folder_name, name):
@@ -52,9 +52,8 @@ def read_own_options(entry: Entry, option_sets: Mapping[str, Options]) -> Option
     """A kernel's or a program's, which must also make sense when laid over each set's."""
     own = read_options(entry)
     for name, shared in option_sets.items() if own.model_fields_set else ():
-        reported = {str(mistake) for options in (own, shared) for mistake in options.mistakes()}
         for mistake in shared.overridden_by(own).mistakes():
-            if str(mistake) not in reported:
+            if str(mistake) not in map(str, [*own.mistakes(), *shared.mistakes()]):
                 message = f"with option set {name}, {mistake}"
                 entry.complain(Mistake(message, f"{mistake.suggestion}, here or in the set"))
     return own

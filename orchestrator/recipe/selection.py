@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from orchestrator.errors import UsageError
 from orchestrator.fields import suggest
+from orchestrator.recipe import address_space
 from orchestrator.recipe.build import Build
 from orchestrator.recipe.model import Recipe
 from orchestrator.recipe.request import Selection
@@ -49,7 +50,16 @@ def select(
     if selection.only:
         _require("--only", selection.only, [each.id for each in chosen], "build")
         chosen = [each for each in chosen if _matches(each.id, selection.only)]
+    for recipe in recipes:
+        _check_added_targets(recipe, [each.target for each in chosen if each.recipe is recipe])
     return [each.recipe.build(each.target, each.option_set) for each in chosen]
+
+
+def _check_added_targets(recipe: Recipe, targets: Iterable[Target]) -> None:
+    own = {target.name for target in recipe.targets}
+    added = [target for target in targets if target.name not in own]
+    for name, mistake in address_space.mistakes(recipe.programs, added):
+        raise UsageError(f"{recipe.name}: programs.{name}: {mistake}; {mistake.suggestion}")
 
 
 def _targets(

@@ -15,8 +15,6 @@ from orchestrator.program.ops.reductions import FUNCTIONS
 from orchestrator.source.entry import Entry
 
 EXAMPLE = "{op: add, args: [x, 1]}"
-_MOST_NAMES_TO_SUGGEST_FROM = 200
-"""Comparing each of thousands of wrong names with thousands of right ones would take minutes."""
 # What numpy, ONNX and PyTorch call the ops and the keys that have another name here.
 _OTHER_OP_NAMES = {
     "maximum": "max", "fmax": "max", "minimum": "min", "fmin": "min", "subtract": "sub",
@@ -53,10 +51,7 @@ def read_steps(
 def parse_name(names: Collection[str], value: object) -> str:
     if isinstance(value, str) and value in names:
         return value
-    mend = "check its spelling"
-    if 0 < len(names) <= _MOST_NAMES_TO_SUGGEST_FROM:
-        mend = suggest(str(value), names)
-    raise expected("the name of an input, a constant or a step", value, mend)
+    raise expected("the name of an input, a constant or a step", value, suggest(str(value), names))
 
 
 def _read_step(name: str, entry: Entry, names: Collection[str]) -> Step | None:
@@ -80,15 +75,13 @@ def _read_step(name: str, entry: Entry, names: Collection[str]) -> Step | None:
 
 
 def _known_keys(entry: Entry, keys: list[str]) -> dict[str, Entry]:
-    misnamed = {
-        other: key for other, ours in _OTHER_KEY_NAMES.items() for key in ours if key in keys
+    hints = {
+        other: f"did you mean '{key}'?"
+        for other, ours in _OTHER_KEY_NAMES.items()
+        for key in ours
+        if key in keys
     }
-    written = entry.mapping(EXAMPLE)
-    for other in filter(misnamed.__contains__, written):
-        mend = f"did you mean '{misnamed[other]}'?"
-        written[other].complain(expected("a known key", other, mend))
-    known = entry.known([*keys, *filter(written.__contains__, misnamed)], EXAMPLE)
-    return {key: child for key, child in known.items() if key in keys}
+    return entry.known(keys, EXAMPLE, hints)
 
 
 def _parse_op(value: object) -> type[Op]:

@@ -11,6 +11,7 @@ from orchestrator.target.model import Target
 
 DEFAULT_TARGETS = ("x86_64-avx2", "aarch64-neon")
 MAX_TARGETS = 256
+MAX_BUILDS = 1024
 
 
 def read_recipe_targets(entry: Entry | None, option_sets: Collection[str]) -> tuple[Target, ...]:
@@ -20,7 +21,10 @@ def read_recipe_targets(entry: Entry | None, option_sets: Collection[str]) -> tu
     if not listed:
         default = " and ".join(DEFAULT_TARGETS)
         entry.complain(Mistake("expected at least one target", f"leave the key out for {default}"))
-    if not entry.is_within(len(listed), MAX_TARGETS, "targets"):
+    if not (
+        entry.is_within(len(listed), MAX_TARGETS, "targets")
+        and entry.is_within(len(listed) * len(option_sets), MAX_BUILDS, "targets x option sets")
+    ):
         return ()
     folders = Namespace()
     written = read_targets(listed)

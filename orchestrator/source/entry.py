@@ -1,5 +1,6 @@
 """A value in a user's file, which reports its own mistakes. Reading goes on after each."""
 
+import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Self, TypeVar
 
 from pydantic import ValidationError
 
-from orchestrator.fields import Mistake, Settings, expected, suggest
+from orchestrator.fields import Mistake, Settings, closest, expected, suggest
 from orchestrator.source import tree
 from orchestrator.source.problems import Problem, Problems
 
@@ -86,15 +87,27 @@ class Entry:
             self.complain(mistake)
             return None
 
-    def known(self, keys: Collection[str], example: str) -> dict[str, Self]:
-        """The children with these keys. Others are mistakes, but for anchors' homes: `x-...`."""
+    def file(self, written: str) -> Path:
+        """A path that this file holds, perhaps with the backslashes of Windows."""
+        # File names are UTF-8 on disk, whatever the locale says.
+        return self.path.parent / os.fsdecode(written.replace("\\", "/").encode())
+
+    def known(
+        self, keys: Collection[str], example: str, hints: Mapping[str, str] | None = None
+    ) -> dict[str, Self]:
+        """The children with these keys. Others are mistakes, but for anchors' homes: `x-...`.
+        `hints` are for wrong keys that are no misspellings."""
         children = self.mapping(example)
         for key, child in children.items():
             if key not in keys and (self.keys or not key.startswith("x-")):
-                child.complain(_unknown_key(key, keys))
+                mend = (hints or {}).get(key) or _mend_key(key, keys)
+                child.complain(expected("a known key", key, mend))
         return {key: child for key, child in children.items() if key in keys}
 
-    def validate(self, model: type[S], fields: Mapping[str, Self]) -> S | None:
+    def validate(
+        self, model: type[S], fields: Mapping[str, Self], is_guess: bool = False
+    ) -> S | None:
+        """Where the model is only a guess, no key is reported as missing."""
         try:
             return model.model_validate({key: field.node.plain() for key, field in fields.items()})
         except ValidationError as failure:
@@ -103,6 +116,8 @@ class Entry:
             key = str(error["loc"][0]) if error["loc"] else None
             cause = error.get("ctx", {}).get("error")
             if key and error["type"] == "missing":
+                if is_guess or self._has_misspelt(key, model.model_fields):
+                    continue
                 meaning = model.model_fields[key].description
                 cause = Mistake("expected this key, but it is missing", f"add {key}. {meaning}")
             elif not isinstance(cause, Mistake):
@@ -110,11 +125,15 @@ class Entry:
             (fields.get(key) or self.child(key) if key else self).complain(cause)
         return None
 
+    def _has_misspelt(self, key: str, keys: Collection[str]) -> bool:
+        written = self.node.value if isinstance(self.node.value, dict) else {}
+        others = (each.partition(":")[0] for each in written if each not in keys)
+        return any(closest(other, keys) == [key] for other in others)
 
-def _unknown_key(key: str, keys: Collection[str]) -> Mistake:
+
+def _mend_key(key: str, keys: Collection[str]) -> str:
     # In `{m:4}`, YAML sees one key and no value.
-    mend = "put a space after the colon" if ":" in key else suggest(key, keys)
-    return expected("a known key", key, mend)
+    return "put a space after the colon" if ":" in key else suggest(key, keys)
 
 
 def read(path: Path, problems: Problems, named_by: Entry | None = None) -> Entry | None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from orchestrator.errors import UsageError
 
+MAX_PROBLEMS = 100
 _MAX_SHOWN_CHARACTERS = 400
 
 
@@ -35,8 +36,9 @@ class SourceError(UsageError):
         self.problems = problems
 
     def __str__(self) -> str:
-        count = [f"{len(self.problems)} mistakes"] if len(self.problems) > 1 else []
-        return "\n".join([*count, *map(str, self.problems)])
+        count = len(self.problems)
+        heading = f"{count} mistakes" if count < MAX_PROBLEMS else f"stopped at {count} mistakes"
+        return "\n".join([*[heading] * (count > 1), *map(str, self.problems)])
 
 
 class Problems:
@@ -45,7 +47,10 @@ class Problems:
         self._notes: dict[Path, list[str]] = {}
 
     def add(self, problem: Problem) -> None:
+        """Raises at the limit: nobody reads more, and each hint takes a while to find."""
         self._found[problem] = None
+        if len(self._found) >= MAX_PROBLEMS:
+            self.raise_if_any()
 
     def add_note(self, path: Path, text: str) -> None:
         """What is no mistake, but worth knowing."""

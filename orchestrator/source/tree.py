@@ -55,7 +55,8 @@ def parse(content: bytes, complain: Complain) -> Node:
             line,
             f"expected valid YAML: {error.problem}{context}",
             "indent with spaces, not tabs; close each bracket; put a space after each key's colon; "
-            "quote text that starts with * or holds ': '",
+            "quote text that starts with * or holds ': '; "
+            "in pasted text, remove ``` lines and retype no-break spaces",
         ) from None
     except yaml.reader.ReaderError as error:
         raise UnreadableError(

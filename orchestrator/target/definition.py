@@ -27,6 +27,13 @@ def _text(value: object) -> str:
     return value.strip()
 
 
+def _description(value: object) -> str:
+    """Folded into one line, and without the characters that only steer its display."""
+    if not isinstance(value, str | None):
+        raise expected("text", value, "put it in quotes")
+    return "".join(filter(str.isprintable, " ".join((value or "").split())))
+
+
 def _words(value: object) -> tuple[str, ...]:
     """A list, or one text with commas or spaces between the words."""
     items = value if isinstance(value, list) else [] if value is None else [value]
@@ -61,7 +68,9 @@ _Name = Annotated[str | None, BeforeValidator(names.folder_name)]
 
 class Definition(Settings):
     name: _Name = Field(None, description="Names the build's folder; default: the file's stem.")
-    description: _Text = Field(None, description="One line for tables.")
+    description: Annotated[str | None, BeforeValidator(_description)] = Field(
+        None, description="One line for tables."
+    )
     base: _Text = Field(None, description="A target to inherit from: its name or its file.")
     triple: _Text = Field(None, description="Such as aarch64-linux-gnu.")
     cpu: _Text = Field(None, description="As clang names it; default: the baseline.")
@@ -218,9 +227,7 @@ def _follow(entry: Entry, siblings: Mapping[str, Entry]) -> Entry | None:
     if word in siblings:
         return siblings[word]
     if "/" in word or word.lower().endswith((".yaml", ".yml")):
-        # File names are UTF-8 on disk, whatever the locale says.
-        path = entry.path.parent / os.fsdecode(word.encode())
-        return read(path, entry.problems, named_by=entry)
+        return read(entry.file(word), entry.problems, named_by=entry)
     what = "a target from the catalog, a .yaml file or a mapping"
     entry.complain(expected(what, word, suggest(word, [*catalog, *siblings])))
     return None

@@ -1,13 +1,12 @@
 """From a triple, a CPU and features to a target. clang knows what each CPU has."""
 
-import difflib
 import functools
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from orchestrator import toolchain
-from orchestrator.fields import Mistake, suggest
+from orchestrator.fields import Mistake, closest, suggest
 from orchestrator.target.instruction_set import InstructionSet
 from orchestrator.target.model import Target
 from orchestrator.target.triple import INSTRUCTION_SETS, parse_triple
@@ -131,7 +130,7 @@ def _unknown_names(
 
 
 def _nearest(word: str, choices: Sequence[str], otherwise: str) -> str:
-    close = difflib.get_close_matches(word, choices, n=3)
+    close = closest(word, choices, count=3)
     return f"did you mean {' or '.join(map(repr, close))}?" if close else otherwise
 
 

@@ -77,3 +77,9 @@ def test_the_examples_in_the_docs_load(load, page):
     assert examples
     for example in examples:
         assert load(example if "kernels:" in example else example + KERNELS).kernel_count
+
+
+def test_a_target_file_as_windows_and_word_processors_leave_it(write, load):
+    write("base: aarch64-neon\ndescription: |\n  My\u00a0board,\n  rev. B\n", "boards/mine.yaml")
+    recipe = load("targets: boards\\mine.yaml\nkernels: {mm: {op: gemm, m: 4, n: 4, k: 4}}")
+    assert [(t.name, t.description) for t in recipe.targets] == [("mine", "My board, rev. B")]

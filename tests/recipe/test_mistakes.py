@@ -45,8 +45,7 @@ def test_all_mistakes_at_once(problems):
         (9, "targets[1].option_sets"): "did you mean 'speed'?",
         (11, "option_sets.speed.k_tiling_factor"): "the nearest allowed is 1",
         (11, "option_sets.speed.fast_math"): "turn one of them off",
-        (13, "kernels.mm.k"): "add k. Terms in each sum.",
-        (14, "kernels.mm.op"): "did you mean 'gemv'?",
+        (14, "kernels.mm.op"): "did you mean 'gemm'?",
         (15, "kernels.mm.dtype"): "did you mean 'f32'?",
         (16, "kernels.mm.m"): "the nearest allowed is 1",
     }

@@ -1,0 +1,27 @@
+"""Whether programs fit in the memory that a 32-bit target can address."""
+
+from collections.abc import Iterable, Iterator
+
+from orchestrator.fields import Mistake
+from orchestrator.program.model import Program
+from orchestrator.program.schedule import schedule
+from orchestrator.target.model import Target
+
+MAX_32_BIT_BYTES = (1 << 31) - 1
+"""Offsets are signed, and C allows no larger object, such as the class that holds the buffers."""
+
+
+def mistakes(
+    programs: Iterable[Program], targets: Iterable[Target]
+) -> Iterator[tuple[str, Mistake]]:
+    """Each with its program's name."""
+    narrow = dict.fromkeys(each.name for each in targets if each.architecture.pointer_bytes == 4)
+    for program in programs if narrow else ():
+        ports = sum(port.tensor.bytes for port in (*program.arguments, *program.results))
+        scratch = schedule(program).scratch.size
+        if ports + scratch > MAX_32_BIT_BYTES:
+            message = (
+                f"expected less than 2 GiB of buffers for the 32-bit {' and '.join(narrow)}, "
+                f"got {ports} bytes of inputs and outputs and {scratch} of scratch"
+            )
+            yield program.name, Mistake(message, "make the tensors smaller, or split the program")
