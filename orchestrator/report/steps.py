@@ -13,7 +13,7 @@ from orchestrator.target.variants import variant_symbol
 
 def steps_served(folder: Path, build: Manifest) -> dict[str, list[str]]:
     """By symbol. Nothing is said of a program whose stored graph is not the one that was built."""
-    changed, served = set(changed_files(folder, build)), {}
+    changed, served = set(changed_files(folder, build)), dict[str, list[str]]()
     for program in build.programs:
         files = [name for name in reference_files(program.name) if name in build.files]
         if not files or changed.intersection(files):
@@ -27,10 +27,8 @@ def steps_served(folder: Path, build: Manifest) -> dict[str, list[str]]:
 
 def _by_ending(record: ProgramRecord, contents: dict[str, bytes]) -> dict[str, list[str]]:
     """A schedule depends on the graph alone, and its counters tell which steps run as one."""
-    graph = load_reference(record.name, contents)
-    planned = schedule(
-        Program(record.name, "", graph, Options(), gen_hlo_profile_printer_data=True)
-    )
+    graph, options = load_reference(record.name, contents), Options.model_validate({})
+    planned = schedule(Program(record.name, "", graph, options, gen_hlo_profile_printer_data=True))
     endings = defaultdict(set)
     for call in planned.calls:
         endings[call.step].add(planned.symbols[call.work])
