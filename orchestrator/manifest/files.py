@@ -1,0 +1,75 @@
+"""Finds, reads and writes manifests, and holds a folder's files to one."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from orchestrator.errors import UsageError
+from orchestrator.manifest.schema import Manifest
+
+FILE_NAME = "manifest.json"
+
+
+def read(folder: Path) -> Manifest:
+    path = folder / FILE_NAME
+    try:
+        if path.exists() and not path.is_file():  # Reading a pipe or a device may never end.
+            raise UsageError(f"cannot read {path}: it is not a regular file")
+        return Manifest.model_validate_json(path.read_bytes())
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        problem = ": ".join(filter(None, [place, first["msg"].removeprefix("Value error, ")]))
+        raise UsageError(
+            f"{path} is not a valid manifest ({problem}); `orch build` writes a new one"
+        ) from None
+
+
+def find_builds(root: Path) -> list[Path]:
+    """The build folders at or below `root`. Builds in the making are hidden, and left out."""
+    if not root.is_dir():
+        raise UsageError(f"{root} is not a folder; run `orch build` first, or name its output")
+    found = []
+    for folder, children, files in os.walk(root):
+        children[:] = [name for name in children if not name.startswith(".")]
+        if FILE_NAME in files:
+            found.append(Path(folder))
+            children.clear()
+    if not found:
+        raise UsageError(f"no builds in {root}; run `orch build` first, or name its output")
+    return sorted(found)
+
+
+def dump(manifest: Manifest) -> str:
+    return json.dumps(manifest.model_dump(mode="json"), indent=2) + "\n"
+
+
+def dump_builds(manifests: Iterable[Manifest]) -> str:
+    return json.dumps({"builds": [each.model_dump(mode="json") for each in manifests]}, indent=2)
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def changed_files(
+    folder: Path, manifest: Manifest, in_memory: Mapping[str, bytes] | None = None
+) -> list[str]:
+    """The files that are missing, or are no longer what the manifest describes.
+
+    Of those that the caller has read, the very bytes `in_memory` are judged.
+    """
+
+    def found(name: str) -> str | None:
+        if in_memory and name in in_memory:
+            return hashlib.sha256(in_memory[name]).hexdigest()
+        return digest(folder / name) if (folder / name).is_file() else None
+
+    return [name for name, recorded in manifest.files.items() if found(name) != recorded]
