@@ -96,8 +96,10 @@ def _claimed(folder: Path) -> set[str]:
 
 
 def _claim(folder: Path, names: set[str], staging: Path) -> None:
-    (staging / ".files").write_bytes("".join(f"{name}\n" for name in sorted(names)).encode())
-    (staging / ".files").replace(_beside(folder, "files"))
+    path, content = _beside(folder, "files"), "".join(f"{n}\n" for n in sorted(names)).encode()
+    if not path.is_file() or path.read_bytes() != content:
+        (staging / path.name).write_bytes(content)
+        (staging / path.name).replace(path)
 
 
 def _refuse_strangers(folder: Path, unclaimed: Iterable[str]) -> None:

@@ -1,7 +1,6 @@
 """Asks the x86 CPU behind a user's command what it has, which only code that runs there can."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -50,9 +49,9 @@ def require_features(runner: Runner, target: Target, folder: Path) -> None:
     subject = Subject(_SYMBOL, lambda: iter([Trial("CPUID", case, take_answer)]))
     oldest = probe.resolve("oldest", "x86_64-unknown-linux-gnu", "x86-64", [], None)
     driver = Driver(oldest, folder / "driver", [_SYMBOL], [], [], _SOURCE)
+    folder.mkdir()
     link_driver(driver, _EMPTY_LIBRARY)
-    with suppress(CannotRunError):
-        run_subjects(runner, driver, [subject])
+    run_subjects(runner, driver, [subject])
     if lacking:
         raise CannotRunError(
             f"the CPU behind the command lacks {name_features(frozenset(lacking))}"

@@ -128,11 +128,11 @@ def _run_library(
             for runner in candidates(choice):
                 try:
                     runner.check(target)
+                    if choice.command:
+                        require_features(runner, target, scratch / "cpu")
                     verdicts = run_subjects(runner, driver, subjects)
                     if _summary(verdicts).status is not Status.PASSED:
                         _require_room(scratch)
-                        if choice.command:
-                            require_features(runner, target, scratch)
                     return verdicts
                 except CannotRunError as error:
                     _require_room(scratch)

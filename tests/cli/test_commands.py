@@ -143,3 +143,17 @@ def test_starting_imports_nothing_heavy(flag, shown):
     assert shown in finished.stdout
     assert "typer" in imported
     assert not imported & {"pydantic", "numpy", "rich", "lief", "llvmlite", "docker", "yaml"}
+
+
+def test_a_broken_manifest_does_not_stop_the_other_builds(project):
+    (project / BUILD / "manifest.json").write_text("{")
+    finished = run_orch("verify", "--json", cwd=project)
+    assert (finished.returncode, statuses(finished)) == (2, ["passed"])
+    assert f"{BUILD}/manifest.json is not a valid manifest" in finished.stderr
+
+
+def test_a_build_that_the_recipe_dropped_is_pointed_out(project):
+    (project / "recipes/demo.yaml").write_text(RECIPE.replace(", armv7-neon", ""))
+    finished = run_orch("build", "--all-targets", "--no-verify", cwd=project)
+    assert finished.stderr.count("no longer has") == 1
+    assert "no longer has demo/armv7-neon/default" in finished.stderr

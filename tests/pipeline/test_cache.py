@@ -132,7 +132,15 @@ def test_a_verdict_gives_way_to_a_better_runner(tmp_path, store, monkeypatch, re
     assert reuse(order, tmp_path, RunnerChoice(), store) is None
 
 
-def test_only_a_pass_is_kept(tmp_path, store):
+def test_that_no_runner_has_the_instructions_is_kept(tmp_path, store):
+    qemu = RunnerChoice("qemu")
+    order, made = make(describe_build("x86_64-avx512", SPECS), tmp_path, store, qemu)
+    assert made.verification.status == "not_run"
+    assert reuse(order, tmp_path, qemu, store) == made
+    assert reuse(order, tmp_path, RunnerChoice(), store) is None
+
+
+def test_that_no_engine_answered_is_not_kept(tmp_path, store):
     docker = RunnerChoice("docker")
     order, made = make(describe_build(TARGET, SPECS), tmp_path, store, docker)
     assert made.verification.status == "not_run"

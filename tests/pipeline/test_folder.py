@@ -1,10 +1,15 @@
 import errno
+import shutil
+import tempfile
 from itertools import count
 from pathlib import Path
 
 import pytest
 
 from orchestrator import manifest
+from orchestrator.errors import BuildError
+from orchestrator.pipeline.folder import holds
+from orchestrator.pipeline.scratch import scratch_folder
 from orchestrator.pipeline.tasks import build_into
 from tests.support import describe_build
 
@@ -50,3 +55,31 @@ def test_a_build_cut_off_at_any_move_never_looks_whole(tmp_path, monkeypatch, fa
     assert not (folder / "manifest.json").exists()
     build_into(build(2), folder, None)
     assert manifest.changed_files(folder, manifest.read(folder)) == []
+
+
+@pytest.mark.parametrize("name", ["demo.h", "manifest.json"])
+def test_a_users_file_of_the_same_name_is_not_overwritten(tmp_path, name):
+    folder = tmp_path / "default"
+    folder.mkdir()
+    (folder / name).write_text("mine")
+    with pytest.raises(BuildError, match=f"{name} is in the way"):
+        build_into(build(1), folder, None)
+    assert {path.name: path.read_text() for path in folder.iterdir()} == {name: "mine"}
+
+
+def test_orchs_own_files_are_repaired_even_with_a_damaged_manifest(tmp_path):
+    folder = tmp_path / "default"
+    made = build_into(build(1), folder, None)
+    for name in ("demo.h", "manifest.json"):
+        (folder / name).write_text("damaged")
+    build_into(build(1), folder, None)
+    assert holds(folder, made)
+
+
+def test_only_temporary_folders_without_an_owner_are_swept(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    (tmp_path / "orch-mine").mkdir()
+    with scratch_folder() as in_use:
+        shutil.copytree(in_use, tmp_path / "orch-killed")
+        with scratch_folder() as own:
+            assert set(tmp_path.iterdir()) == {in_use, own, tmp_path / "orch-mine"}

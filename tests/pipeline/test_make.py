@@ -36,7 +36,9 @@ def test_too_much_stack_fails_the_build_for_good(tmp_path):
     made = build_into(build, tmp_path / "out", RunnerChoice())
     used = made.kernels[0].stack_bytes
     assert made.verification.status == "failed"
-    assert f"mm uses {used} bytes of stack, but max_stack_bytes is 16" in made.verification.reason
+    assert f"mm uses {used} bytes of stack, the least" in made.verification.reason
+    assert made.verification.reason.endswith("is 16; raise it, or leave out gemm_tile_size")
+    assert made.kernels[0].verification.reason == made.error
     assert verify_again(tmp_path / "out", RunnerChoice()) == made
 
 

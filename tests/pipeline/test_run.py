@@ -5,6 +5,7 @@ import time
 from functools import partial
 
 from orchestrator import manifest
+from orchestrator.pipeline import workers
 from orchestrator.pipeline.run import run_builds
 from orchestrator.pipeline.workers import Failure, run_isolated
 from tests.support import describe_build
@@ -54,3 +55,11 @@ def test_a_worker_that_aborts_leaves_the_others(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # for a core dump
     results = dict(run_isolated([os.abort, partial(int, "7")], 1))
     assert results == {0: Failure("the worker process died (Aborted)"), 1: 7}
+
+
+def test_a_long_task_is_reported_while_it_runs(monkeypatch):
+    monkeypatch.setattr(workers, "_QUIET_SECONDS", 0.05)
+    news = []
+    list(run_isolated([partial(time.sleep, 0.3)], 1, on_wait=lambda *each: news.append(each)))
+    assert news[0][0] == 0
+    assert "s so far" in news[0][1]

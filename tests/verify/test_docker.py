@@ -4,15 +4,17 @@ import os
 import shutil
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
 from docker.models.containers import Container
+from requests.adapters import HTTPAdapter
 
 from orchestrator import manifest as manifests
 from orchestrator.target.model import Architecture
 from orchestrator.verify import session
-from orchestrator.verify.runners import image
+from orchestrator.verify.runners import engine, image
 from tests.support import ORCH, build_library
 from tests.verify import tamper
 from tests.verify.tamper import verify
@@ -122,3 +124,45 @@ def test_without_an_engine_nothing_is_run(tmp_path):
     verdict = verify(*build_library(tmp_path, "aarch64-neon", SMALL), "docker").verification
     assert verdict.status == "not_run"
     assert "DOCKER_HOST" in verdict.reason
+
+
+def test_a_container_that_a_killed_run_never_started_is_removed(
+    tmp_path, docker_engine, monkeypatch
+):
+    name = image.provide_image(docker_engine, Architecture.AARCH64)
+    create = partial(docker_engine.containers.create, name, ["qemu-aarch64"], network_mode="none")
+    abandoned, users = create(labels=[engine.LABEL]), create()
+    build = build_library(tmp_path, "aarch64-neon", SMALL)
+    verify(*build, "docker")
+    assert abandoned.id in existing(docker_engine)
+    monkeypatch.setattr(engine, "_ABANDONED_SECONDS", 0)
+    time.sleep(1)  # The engine counts whole seconds.
+    assert verify(*build, "docker").verification.status == "passed"
+    assert abandoned.id not in existing(docker_engine)
+    users.remove()
+
+
+def test_an_engine_that_is_lost_in_mid_run_gives_no_verdict(tmp_path, docker_engine, monkeypatch):
+    """The engine is shared, so only the link to its socket goes, and the container is killed."""
+    if not (host := os.environ["DOCKER_HOST"]).startswith("unix://"):
+        pytest.skip("the engine has no socket to link to")
+    link, start, send = tmp_path / "s", Container.start, HTTPAdapter.send
+    link.symlink_to(host.removeprefix("unix://"))
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{link}")
+
+    def send_afresh(adapter, *arguments, **keywords):
+        adapter.close()
+        return send(adapter, *arguments, **keywords)
+
+    def start_and_vanish(container):
+        start(container)
+        container.kill()
+        link.unlink()
+        monkeypatch.setattr(HTTPAdapter, "send", send_afresh)
+
+    monkeypatch.setattr(Container, "start", start_and_vanish)
+    folder, manifest = build_library(tmp_path, "aarch64-neon", SMALL)
+    manifest = tamper.overwrite(folder, manifest, {"mm": tamper.JUMP_TO_SELF})
+    verdict = verify(folder, manifest, "docker").verification
+    assert verdict.status == "not_run"
+    assert "stopped answering" in verdict.reason

@@ -97,3 +97,25 @@ def test_nothing_outlives_the_command(tmp_path, monkeypatch, build, then, reason
 def test_a_bad_command_is_wrong_usage(runner, command, words):
     with pytest.raises(UsageError, match=words):
         choose_runner(runner, None, command)
+
+
+def test_output_that_is_cut_short_does_not_blame_the_kernel(build):
+    verdict = run_with(build, script('qemu-aarch64 "$1" | head -c 300'))
+    assert verdict.status == "not_run"
+    assert "output was cut short" in verdict.reason
+
+
+@pytest.mark.needs("qemu-x86_64")
+def test_a_cpu_that_lacks_the_features_is_told_from_a_wrong_kernel(tmp_path):
+    folder, manifest = build_library(tmp_path, "x86_64-avx2", {"mm": {"m": 3, "n": 8, "k": 4}})
+    verdict = run_with((folder, manifest), "qemu-x86_64 -cpu Nehalem")
+    assert verdict.status == "not_run"
+    assert verdict.reason == "run-with: the CPU behind the command lacks AVX"
+    manifest = tamper.overwrite(folder, manifest, {"mm": tamper.RETURN})
+    assert run_with((folder, manifest), "qemu-x86_64 -cpu max").status == "failed"
+
+
+def test_a_slow_run_logs_the_case_that_it_is_at(build, caplog):
+    caplog.set_level("INFO", "orchestrator")
+    assert run_with(build, script('sleep 1.5; qemu-aarch64 "$1"')).status == "passed"
+    assert "run-with is at demo_mm, case 1 of" in caplog.text
