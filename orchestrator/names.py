@@ -48,7 +48,7 @@ _WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORE
 def identifier(value: object) -> str:
     """A name that C and C++ accept. Like the other rules, raises a Mistake otherwise."""
     what = "a C identifier (letters from A to Z, digits and _, with no digit first)"
-    words = re.findall("[A-Za-z0-9_]+", _without_accents(value))
+    words = re.findall("[A-Za-z0-9_]+", without_accents(value))
     mended = re.sub(r"^(?=\d)", "my_", "_".join(words)) or "mine"
     name = _matching(value, IDENTIFIER_PATTERN, what, mended)
     if name in KEYWORDS:
@@ -102,7 +102,7 @@ def default_cpp_class(symbol: str) -> str:
 
 def folder_name(value: object) -> str:
     """A name that is one folder on every system, and one plain word to a shell or a glob."""
-    mended = re.sub(r"[^A-Za-z0-9_.+-]+", "-", _without_accents(value)).strip(".+-") or "mine"
+    mended = re.sub(r"[^A-Za-z0-9_.+-]+", "-", without_accents(value)).strip(".+-") or "mine"
     what = "a folder name (letters, digits and _, with . + or - between them)"
     name = _matching(value, FOLDER_PATTERN, what, mended)
     if _WINDOWS_DEVICES.fullmatch(name):
@@ -123,7 +123,7 @@ def version(value: object) -> str:
     return _matching(value, VERSION_PATTERN, what, "1.2.0")
 
 
-def _without_accents(value: object) -> str:
+def without_accents(value: object) -> str:
     letters = unicodedata.normalize("NFKD", str(value)[:MAX_NAME_LENGTH])
     return "".join(each for each in letters if not unicodedata.combining(each))
 

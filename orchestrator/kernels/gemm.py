@@ -100,8 +100,8 @@ class Gemm(BaseSpec):
     def mistakes(self) -> Iterator[Mistake]:
         yield from self._type_mistakes()
         yield from self._runtime_mistakes()
-        yield from self._layout_mistakes()
-        yield from super().mistakes()
+        # The search for overlapping results is quick only for operands of a permitted size.
+        yield from list(super().mistakes()) or self._layout_mistakes()
 
     def _runtime_keys(self) -> list[str]:
         return [key for key in ("m", "n", "batch") if getattr(self, key) == "runtime"]
@@ -189,10 +189,15 @@ class Gemm(BaseSpec):
         leading = self.ldc or length
         if self.stride_c is None:
             return False
-        for apart in range(1, self.size("batch")):
+        apart = 1
+        while apart < self.size("batch"):
             line, column = divmod(apart * self.stride_c, leading)
             if line >= lines:
                 return False
             if column < length or (line + 1 < lines and leading - column < length):
                 return True
+            if line + 1 == lines:
+                return False
+            # The first result that reaches into the next line.
+            apart = ((line + 1) * leading - length) // self.stride_c + 1
         return False

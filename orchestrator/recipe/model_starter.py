@@ -51,7 +51,9 @@ def _try_import(path: Path) -> str:
 
 
 def _name(stem: str) -> str:
-    name = "_".join(re.findall("[A-Za-z0-9]+", stem))[: names.MAX_NAME_LENGTH // 2].rstrip("_")
+    name = "_".join(re.findall("[A-Za-z0-9]+", names.without_accents(stem)))[
+        : names.MAX_NAME_LENGTH // 2
+    ].rstrip("_")
     try:
         return names.recipe_name(name)
     except Mistake:

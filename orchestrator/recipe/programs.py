@@ -1,6 +1,6 @@
 """A recipe's `programs`."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Annotated
 
@@ -11,8 +11,8 @@ from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake, Settings, Switch, expected, integer, listed
 from orchestrator.kernels.base import MAX_OPERAND_BYTES, Element
 from orchestrator.options import Options
-from orchestrator.program.graph import Graph, Tensor
-from orchestrator.program.inference import MAX_PORTS, MAX_STEPS, check_size
+from orchestrator.program.graph import Graph, Step, Tensor
+from orchestrator.program.inference import MAX_CONSTANT_BYTES, MAX_PORTS, MAX_STEPS, check_size
 from orchestrator.program.model import Program
 from orchestrator.recipe import steps
 from orchestrator.recipe.constants import read_constants
@@ -96,8 +96,23 @@ def _read_graph(entry: Entry) -> Graph:
     tensors = arguments | {name: Tensor(dtype, array.shape) for name, array in arrays.items()}
     distinct = {name: step for name, step in written_steps.items() if declared[name] is step}
     ordered = steps.read_steps(distinct, declared, tensors, dtype)
+    _check_folded(entry.child("steps"), ordered, set(arrays), tensors)
     outputs = _read_outputs(entry.child("outputs"), declared)
     return Graph(arguments, arrays, ordered, outputs, tensors)
+
+
+def _check_folded(
+    entry: Entry, ordered: Sequence[Step], constant: set[str], tensors: Mapping[str, Tensor]
+) -> None:
+    """Steps of constants alone are computed while building, and broadcasting can make them huge."""
+    total = 0
+    for step in ordered:
+        if step.name in tensors and constant.issuperset(step.names):
+            constant.add(step.name)
+            total += tensors[step.name].bytes
+    if total > MAX_CONSTANT_BYTES:
+        what = f"at most {MAX_CONSTANT_BYTES} bytes computed from constants alone"
+        entry.complain(expected(what, total, "compute them beforehand, and save the last as .npy"))
 
 
 def _declare(*sections: Mapping[str, Entry]) -> dict[str, Entry]:

@@ -41,8 +41,14 @@ def builds(targets, option_sets):
         (MM.replace("k: 4", "k: 4, batch: runtime, stride_a: 1000000000"), "bytes in a"),
         (MM.replace("m: 4", "m: runtime, ldc: 1000000000"), "bytes in c"),
         (WIDE + "targets: armv7-neon", "2 GiB of buffers for the 32-bit armv7-neon"),
+        (
+            WIDE.replace(
+                "    steps:", f"    constants: {{u: {[[1]] * 16000}, v: {[1] * 16000}}}\n    steps:"
+            ).replace("matmul, args: [a, b]", "add, args: [u, v]"),
+            "computed from constants alone",
+        ),
     ],
-    ids=["builds", "built kernels", "globs", "stride", "leading dimension", "scratch"],
+    ids=["builds", "built kernels", "globs", "stride", "leading dimension", "scratch", "folding"],
 )
 def test_refused(problems, recipe, words):
     [found] = problems(recipe)

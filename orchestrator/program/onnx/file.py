@@ -109,31 +109,35 @@ def _load_external_data(model: onnx.ModelProto, path: Path) -> None:
     folder, total = path.parent, path.stat().st_size
     external = list(filter(external_data_helper.uses_external_data, _tensors(model)))
     try:
-        _check_bytes(total + sum(_external_bytes(tensor, folder) for tensor in external))
-        for tensor in external:
-            external_data_helper.load_external_data_for_tensor(tensor, str(folder))
+        places = [_locate(tensor, folder) for tensor in external]
+        _check_bytes(total + sum(length for _, _, length in places))
+        for tensor, (file, start, length) in zip(external, places, strict=True):
+            with file.open("rb") as data:
+                data.seek(start)
+                tensor.raw_data = data.read(length)
+            tensor.ClearField("data_location")
+            tensor.ClearField("external_data")
     except Mistake:
         raise
-    except (OSError, RuntimeError, ValidationError, ValueError) as error:
-        message = f"expected readable external data, but onnx says: {first_line(error)}"
+    except (OSError, RuntimeError, ValueError) as error:
+        message = f"expected readable external data: {first_line(error)}"
         raise Mistake(message, "copy the data file again, as a plain file") from None
 
 
-def _external_bytes(tensor: onnx.TensorProto, folder: Path) -> int:
+def _locate(tensor: onnx.TensorProto, folder: Path) -> tuple[Path, int, int]:
+    """The file, the offset and the length of a tensor's data."""
     info = external_data_helper.ExternalDataInfo(tensor)
-    file, wanted = folder / info.location, f"the data of {tensor.name!r}"
+    file, wanted = folder / os.fsdecode(info.location.encode()), f"the data of {tensor.name!r}"
     if not file.resolve().is_relative_to(folder.resolve()):
         message = f"expected {wanted} in the model's folder, but {info.location!r} is outside it"
         raise Mistake(message, "save the model and its data into one folder, without links")
     if not file.is_file():
         message = f"expected {wanted} in {info.location!r}, but there is no such file"
         raise Mistake(message, "copy it into the model's folder")
-    # The cache learns what a build depends on from the files that Python opens; onnx uses C++.
-    with file.open("rb") as data:
-        start, present = info.offset or 0, data.seek(0, os.SEEK_END)
+    start, present = info.offset or 0, file.stat().st_size
     if present < (end := start + (info.length or 0)):
         message = (
             f"expected {end} bytes in {info.location!r}, but it has {present}: it is truncated"
         )
         raise Mistake(message, "copy or export it again")
-    return present - start if info.length is None else info.length
+    return file, start, present - start if info.length is None else info.length
