@@ -106,7 +106,7 @@ def compile_parts(build: Build, parts: Sequence[Part]) -> Compiled:
 
 
 def _confine(values: Sequence[ir.GlobalValue], variant: Target) -> None:
-    """A variant's functions have their own CPU, and only this object can call them."""
+    """A variant's functions have their own CPU, and are not for users to call."""
     for each in values:
         if isinstance(each, llvm.Alias):
             each.linkage = "internal"
@@ -124,6 +124,8 @@ def _emit_entries(module: ir.Module, build: Build) -> ir.Function:
     entries += [(each.symbol, "") for each in build.programs]
     for symbol, suffix in entries:
         functions = [module.get_global(variant_symbol(symbol, v.name) + suffix) for v in variants]
+        for each in functions:
+            each.linkage = "hidden"  # The verifier's driver must see which of them ran.
         emit_entry(symbol + suffix, functions, chooser, build.target)
     return chooser
 

@@ -12,7 +12,7 @@ from llvmlite import ir
 
 from orchestrator.codegen import llvm
 from orchestrator.target.model import ObjectFormat, Target
-from orchestrator.target.variants import name_symbol
+from orchestrator.target.variants import name_symbol, pointer_symbol
 
 
 def first_call_symbol(symbol: str) -> str:
@@ -30,7 +30,7 @@ def emit_entry(
     entry = llvm.new_function(module, symbol, signature, [])
     first = llvm.new_function(module, first_call_symbol(symbol), signature, ["optsize"])
     first.linkage = "internal"
-    pointer = llvm.Variable(module, f"{symbol}.entry.pointer", first, "internal")
+    pointer = llvm.Variable(module, pointer_symbol(symbol), first, "hidden")
 
     builder = ir.IRBuilder(entry.append_basic_block("entry"))
     llvm.jump(builder, builder.load_atomic(pointer, "monotonic", 8, typ=llvm.POINTER))

@@ -30,8 +30,13 @@ def with_variants(target: Target, lenders: Sequence[Target]) -> Target:
 
 
 def variant_symbol(symbol: str, variant_name: str) -> str:
-    """Of one variant's code for a kernel or a program. It is local to the object."""
+    """Of one variant's code for a kernel or a program. It is hidden."""
     return symbol + "." + re.sub(r"\W", "_", variant_name)
+
+
+def pointer_symbol(symbol: str) -> str:
+    """The hidden pointer through which a public function jumps to one variant's code."""
+    return f"{symbol}.entry.pointer"
 
 
 def name_symbol(recipe_name: str) -> str:

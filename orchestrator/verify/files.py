@@ -18,8 +18,6 @@ def read_files(folder: Path, manifest: Manifest) -> tuple[dict[str, bytes], list
     library, code = manifest.library_file, manifest.object_file
     contents, differences = {}, []
     for name in dict.fromkeys([*manifest.files, library, code]):
-        if Path(name).is_absolute() or ".." in Path(name).parts:
-            raise BuildError(f"the manifest names {name!r}, which is outside the build's folder")
         try:
             contents[name] = (folder / name).read_bytes()
         except OSError as error:

@@ -25,3 +25,5 @@ class Subject:
     """Gives the same trials each time, so that only one need be in memory."""
     gap: str | None = None
     """What the trials cannot show. With one, passing them all does not earn `passed`."""
+    entries: Sequence[str] = ()
+    """The functions that the trials call, of which each variant has its own."""

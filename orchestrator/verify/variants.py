@@ -2,7 +2,7 @@
 
 It runs once as a user's program would, to see that it chooses well and that the arguments of a
 first call arrive. Then each variant gets all its trials, on a runner that has its instructions,
-with the driver setting the choice beforehand.
+with the driver setting the choice beforehand, and looking afterwards whose code ran.
 """
 
 from collections import defaultdict
@@ -11,14 +11,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
+from orchestrator.codegen.formats import format_of
 from orchestrator.manifest import Manifest, Status, Verification
-from orchestrator.target.model import ObjectFormat
-from orchestrator.target.variants import choice_symbol, name_symbol
+from orchestrator.target.variants import choice_symbol, name_symbol, pointer_symbol, variant_symbol
 from orchestrator.verify.link.parts import Driver
 from orchestrator.verify.protocol import Buffer, Call, Case, Report
 from orchestrator.verify.trial import Subject, Trial
 
 _ASK = "__orch_ask_variant"
+_JUMPS = "__orch_jumps_to_variant"
 _SOURCE = """
 extern int choice __asm__("{prefix}{choice}");
 const char *name(void) __asm__("{prefix}{name}");
@@ -26,6 +27,16 @@ void {ask}(__SIZE_TYPE__ number, char *copy, __SIZE_TYPE__ size) {{
     if (number) choice = number;
     for (const char *at = name(); *at && size--;) *copy++ = *at++;
 }}
+"""
+_JUMPS_SOURCE = """
+__SIZE_TYPE__ {jumps}(__SIZE_TYPE__ entry) {{
+{tests}    return 0;
+}}
+"""
+_JUMP_TEST = """
+    extern void (*pointer{number})(void) __asm__("{pointer}");
+    extern void code{number}(void) __asm__("{code}") __attribute__((visibility("hidden")));
+    if (entry == {number}) return pointer{number} == code{number};
 """
 
 
@@ -41,8 +52,9 @@ class Question:
     answer: str | None = None
 
     def extend(self, driver: Driver, subjects: Sequence[Subject]) -> tuple[Driver, list[Subject]]:
+        prefix = format_of(driver.target.triple).symbol_prefix
         source = _SOURCE.format(
-            prefix="_" if driver.target.object_format is ObjectFormat.MACHO else "",
+            prefix=prefix,
             choice=choice_symbol(self.recipe_name),
             name=name_symbol(self.recipe_name),
             ask=_ASK,
@@ -50,6 +62,7 @@ class Question:
         asking = Subject(name_symbol(self.recipe_name), partial(self._trials, len(driver.symbols)))
         driver = replace(driver, symbols=[*driver.symbols, _ASK], more_source=source)
         if self.imposed:
+            driver, subjects = _following_jumps(driver, subjects, self.imposed)
             return driver, [asking, *subjects]
         # Asked last, so that it is a kernel's call that makes the choice.
         return driver, [*(replace(s, trials=_first_of(s)) for s in subjects), asking]
@@ -70,6 +83,35 @@ class Question:
         yield Trial("asked for its variant", case, wrong_answer)
 
 
+def _following_jumps(
+    driver: Driver, subjects: Sequence[Subject], variant: str
+) -> tuple[Driver, list[Subject]]:
+    """Right answers do not tell whose code ran, on a CPU that can run every variant."""
+    prefix, numbers = format_of(driver.target.triple).symbol_prefix, list(driver.symbols)
+    tests = "".join(
+        _JUMP_TEST.format(
+            number=numbers.index(entry),
+            pointer=prefix + pointer_symbol(entry),
+            code=prefix + variant_symbol(each.symbol, variant) + entry.removeprefix(each.symbol),
+        )
+        for each in subjects
+        for entry in each.entries
+    )
+
+    def trials(subject: Subject) -> Iterator[Trial]:
+        def wrong_answer(report: Report, _: Sequence[int]) -> str | None:
+            is_right = all(call.result for call in report.calls)
+            return None if is_right else f"ran other code than that of {variant}"
+
+        yield from subject.trials()
+        if calls := tuple(Call(len(numbers), (numbers.index(e),)) for e in subject.entries):
+            yield Trial("with that variant chosen", Case((), calls, work=0), wrong_answer)
+
+    source = driver.more_source + _JUMPS_SOURCE.format(jumps=_JUMPS, tests=tests)
+    followed = [replace(each, trials=partial(trials, each)) for each in subjects]
+    return replace(driver, symbols=[*numbers, _JUMPS], more_source=source), followed
+
+
 def judge_whole(free: Manifest, variants: Sequence[Manifest]) -> Manifest:
     """`free` has the verdicts of the run in which the library chose."""
     labels, runs = [*(each.target.name for each in variants), "dispatch"], [*variants, free]
@@ -78,12 +120,24 @@ def judge_whole(free: Manifest, variants: Sequence[Manifest]) -> Manifest:
         for same in zip(*(run.functions for run in runs), strict=True)
     }
     overall = _worst(labels, [run.verification for run in runs])
+    failures = [(s, each) for s, each in by_symbol.items() if each.status is Status.FAILED]
+    if failures and overall.status is not Status.FAILED:
+        symbol, verdict = failures[0]
+        overall = verdict.model_copy(update={"reason": f"{symbol}: {verdict.reason}"})
     return free.judged(overall, by_symbol).with_variants(variants)
 
 
 def _worst(labels: Sequence[str], verdicts: Sequence[Verification]) -> Verification:
     """The last verdict is that of the free run, which has too few trials for a digest."""
     *variants, free = verdicts
+    by_digest = defaultdict(list)
+    for label, verdict in zip(labels, variants, strict=False):
+        if verdict.output_digest:
+            by_digest[verdict.output_digest].append(label)
+    if len(by_digest) > 1 and all(each.status is not Status.FAILED for each in verdicts):
+        sides = " than on ".join(", ".join(each) for each in by_digest.values())
+        reason = f"is bit_exact, but gives other bits on {sides}"
+        return Verification(status=Status.FAILED, runner=free.runner, reason=reason)
     for status in (Status.FAILED, Status.NOT_RUN):
         sharing = defaultdict(list)
         for label, verdict in zip(labels, verdicts, strict=True):
@@ -93,8 +147,7 @@ def _worst(labels: Sequence[str], verdicts: Sequence[Verification]) -> Verificat
             reason = "; ".join(f"{', '.join(names)}: {text}" for text, names in sharing.items())
             first = next(each for each in verdicts if each.status is status)
             return first.model_copy(update={"reason": reason, "output_digest": None})
-    digest, *others = {each.output_digest for each in variants}
-    return free.model_copy(update={"output_digest": None if others else digest})
+    return free.model_copy(update={"output_digest": next(iter(by_digest), None)})
 
 
 def _first_of(subject: Subject) -> Callable[[], Iterator[Trial]]:

@@ -7,7 +7,9 @@ import lief
 import pytest
 
 from orchestrator.agreement import disagreements
+from orchestrator.codegen import dispatch
 from orchestrator.verify.choice import RunnerChoice
+from orchestrator.verify.variants import judge_whole
 from orchestrator.verify.verifier import verify_folder
 from tests.dispatch.conftest import TARGETS, WIDE
 from tests.support import build_library, build_programs, run_orch
@@ -58,6 +60,9 @@ def test_every_variant_runs_in_every_format(built, target, needs_cpu):
     )
     [message] = disagreements([judged])
     assert message.endswith(f"than on {target}:x86_64-sse2")
+    whole = judge_whole(judged, judged.by_variant())
+    assert whole.verification.status == whole.kernels[2].verification.status == "failed"
+    assert whole.verification.reason.startswith(f"{whole.kernels[2].symbol}: is bit_exact, but")
 
 
 @pytest.mark.parametrize("target", ["x86_64-auto", "win"])
@@ -94,6 +99,21 @@ def test_a_chooser_that_always_falls_back_fails(small, needs_cpu):
     judged = verify(small[0], overwrite(*small, "demo_variant.cpuid", zeros))
     assert judged.verification.status == "failed"
     assert judged.verification.reason.startswith("dispatch: it chose x86_64-sse2 on a CPU that")
+
+
+def test_entries_that_ignore_the_choice_fail(tmp_path, monkeypatch, needs_cpu):
+    needs_cpu("x86_64-avx2")
+    pick = dispatch._pick
+
+    def never_the_last(builder, chooser, addresses):
+        is_code = addresses[0].name.startswith("demo_mm")
+        return pick(builder, chooser, addresses[:-1] if is_code else addresses)
+
+    monkeypatch.setattr(dispatch, "_pick", never_the_last)
+    built = build_library(tmp_path, "x86_64-auto", {"mm": {"m": 1, "n": 4, "k": 2}})
+    judged = verify(*built, "native")
+    assert statuses(judged)[1:] == ["passed", "failed"]
+    assert "demo_mm: ran other code than that of x86_64-sse2" in judged.verification.reason
 
 
 def test_a_changed_file_leaves_no_variant_passed(small):

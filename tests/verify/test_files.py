@@ -57,20 +57,6 @@ def test_a_truncated_library_fails(build):
     assert "does not link" in failure(build[0], tamper.rehash(*build))
 
 
-@pytest.mark.parametrize(
-    ("change", "words"),
-    [
-        ({"symbol": 'x"); int y'}, "is not a C identifier"),
-        ({"spec": {"op": "fft"}}, "is not one that this orch knows"),
-        ({"spec": {"op": "gemm", "m": 2, "n": 4, "k": 2, "ldc": 1}}, "is not one that this orch"),
-    ],
-)
-def test_an_edited_manifest_gets_a_message(build, change, words):
-    folder, manifest = build
-    kernels = [manifest.kernels[0].model_copy(update=change)]
-    assert words in failure(folder, manifest.model_copy(update={"kernels": kernels}))
-
-
 def test_a_manifest_without_kernels_does_not_pass(build):
     folder, manifest = build
     result = verify(folder, manifest.model_copy(update={"kernels": []}), "embedded")

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from orchestrator import toolchain
-from orchestrator.target.model import ObjectFormat, Target
+from orchestrator.codegen.formats import format_of
+from orchestrator.target.model import Target
 from orchestrator.target.probe import clang_flags
 from orchestrator.verify.conventions import convention_of
 
@@ -53,7 +54,7 @@ def compile_driver(driver: Driver, target_flags: Sequence[str]) -> str:
 
 def compile_functions(driver: Driver, more_source: str = "") -> str:
     """The table of the library's functions, and the clocks, in the library's own format."""
-    prefix = "_" if driver.target.object_format is ObjectFormat.MACHO else ""
+    prefix = format_of(driver.target.triple).symbol_prefix
     entries = "".join(f"f{i}, " for i in range(len(driver.symbols)))
     source = "".join(
         [
