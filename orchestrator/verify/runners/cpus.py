@@ -1,13 +1,13 @@
 """What a CPU must have to run a target's code, and the weakest QEMU model that has it."""
 
+from orchestrator.target import cpuid
 from orchestrator.target.model import Architecture, Target
 from orchestrator.verify.runners.base import CannotRunError
 
-# LLVM's name to QEMU's.
+# LLVM's name to QEMU's, for the features in `cpuid` that QEMU emulates.
 _X86_FLAGS = {"sse3": "pni", "sahf": "lahf-lm", "bmi": "bmi1", "lzcnt": "abm"}
 _X86_FLAGS |= {name: name for name in ("ssse3", "sse4.1", "sse4.2", "sse4a", "popcnt", "movbe")}
-_X86_FLAGS |= {name: name for name in ("xsave", "avx", "avx2", "fma", "f16c", "bmi2", "adx")}
-_X86_NOT_EMULATED = ("avx512", "avx10", "fma4", "xop", "tbm", "egpr", "ndd", "push2pop2", "ccmp")
+_X86_FLAGS |= {name: name for name in ("avx", "avx2", "fma", "f16c", "bmi2", "adx")}
 _AARCH64_NOT_EMULATED = {"cssc", "sve2p1"}
 
 
@@ -17,7 +17,7 @@ def needed_features(target: Target) -> frozenset[str]:
     features = target.enabled_features
     match target.architecture:
         case Architecture.X86_64:
-            return features & _X86_FLAGS.keys() | _not_emulated(target)
+            return cpuid.tested_features(target).union(cpuid.untestable_features(target))
         case Architecture.AARCH64:
             return features & {"fp-armv8", "neon", "sve", "sve2"} | _not_emulated(target)
         case Architecture.ARM:
@@ -34,8 +34,9 @@ def qemu_cpu(target: Target) -> str:
     match target.architecture:
         case Architecture.X86_64:
             flags = (f"{q}={'on' if f in features else 'off'}" for f, q in _X86_FLAGS.items())
+            saves_state = f"xsave={'on' if cpuid.xcr0_mask(target) else 'off'}"
             # Without `enforce`, QEMU only warns of a feature that it lacks.
-            return ",".join(["qemu64", *flags, "enforce"])
+            return ",".join(["qemu64", *flags, saves_state, "enforce"])
         case Architecture.AARCH64:
             if "sve" in features:
                 return "max"
@@ -62,5 +63,5 @@ def name_features(features: frozenset[str]) -> str:
 def _not_emulated(target: Target) -> frozenset[str]:
     features = target.enabled_features
     if target.architecture is Architecture.X86_64:
-        return frozenset(f for f in features if f.startswith(_X86_NOT_EMULATED))
+        return needed_features(target).difference(_X86_FLAGS)
     return features & _AARCH64_NOT_EMULATED
