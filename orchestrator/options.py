@@ -17,6 +17,8 @@ XLA_SPELLINGS = {
 }
 MAX_FACTOR = 64
 MAX_TILE_STEPS = 4096
+MAX_TILE_SUMS = 256
+"""Eight times the most registers that a CPU has. Each sum gets its own copy of an activation."""
 _TILE_PATTERN = r"^\s*(\d{1,9})\s*:\s*(\d{1,9})\s*:\s*(\d{1,9})\s*(\*\s*vectwidth\s*)?$"
 
 
@@ -36,6 +38,8 @@ def _parse_tile_size(value: object) -> TileSize:
     tile = TileSize(*(parse_integer(part, 1, MAX_FACTOR) for part in match.groups()[:3]))
     if tile.rows * tile.k_steps * tile.vectors > MAX_TILE_STEPS:
         raise expected(f"M*K*N of at most {MAX_TILE_STEPS}", value, "choose a smaller tile")
+    if tile.rows * tile.vectors > MAX_TILE_SUMS:
+        raise expected(f"M*N of at most {MAX_TILE_SUMS}", value, "choose a smaller tile")
     return tile
 
 

@@ -39,7 +39,7 @@ def _layout(one: Operand, two: Operand) -> str:
     steps = list(map(_linear, one.strides, two.strides))
     if len(sizes) == 3 and sizes[0] == "1":
         del sizes[0], steps[0]
-    indices = {1: "i", 2: "ij", 3: "pij"}[len(sizes)]
+    indices = "pij" if len(sizes) == 3 else "ijklmnop"[: len(sizes)]
     terms = [
         index if step == "1" else f"{index} * {step}"
         for index, step in zip(indices, steps, strict=True)

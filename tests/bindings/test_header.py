@@ -2,7 +2,9 @@ import subprocess
 
 import pytest
 
+from orchestrator.bindings.comments import describe_kernel
 from orchestrator.bindings.header import render_header
+from orchestrator.kernels.spec import load_spec
 from tests.support import describe_build
 
 SPECS = {
@@ -79,3 +81,15 @@ def test_version_stays_text(tmp_path, needs):
 )
 def test_header_documents_operands(line):
     assert line in header()
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        ({"op": "reduce", "fn": "sum", "shape": [2, 3, 4, 5]}, "[i * 60 + j * 20 + k * 5 + l]"),
+        ({"op": "reduce", "fn": "sum", "shape": [2] * 8}, "(i, j, k, l, m, n, o, p)"),
+        ({"op": "gemm", "dtype": "i32", "m": 2, "n": 2, "k": 2, "alpha": -1}, "alpha=-1\n"),
+    ],
+)
+def test_comments(spec, words):
+    assert words in "\n".join(describe_kernel(load_spec(spec)))

@@ -40,6 +40,7 @@ def builds(targets, option_sets):
         (MM + f"budgets: {{stack_bytes: 0, builds: {SIZES * 3}}}", "each glob, got 300"),
         (MM.replace("k: 4", "k: 4, batch: runtime, stride_a: 1000000000"), "bytes in a"),
         (MM.replace("m: 4", "m: runtime, ldc: 1000000000"), "bytes in c"),
+        (MM + "option_sets: {big: {gemm_tile_size: '64:1:64'}}", "M*N of at most 256"),
         (WIDE + "targets: armv7-neon", "2 GiB of buffers for the 32-bit armv7-neon"),
         (
             WIDE.replace(
@@ -48,7 +49,16 @@ def builds(targets, option_sets):
             "computed from constants alone",
         ),
     ],
-    ids=["builds", "built kernels", "globs", "stride", "leading dimension", "scratch", "folding"],
+    ids=[
+        "builds",
+        "built kernels",
+        "globs",
+        "stride",
+        "leading dimension",
+        "tile",
+        "scratch",
+        "folding",
+    ],
 )
 def test_refused(problems, recipe, words):
     [found] = problems(recipe)
