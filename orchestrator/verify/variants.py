@@ -1,6 +1,6 @@
 """Verifies a library with variants, always through its public functions.
 
-It runs once as a user's program would, to see that it chooses well and that the arguments of a
+It runs as a user's program would, to see that it chooses well and that the arguments of a
 first call arrive. Then each variant gets all its trials, on a runner that has its instructions,
 with the driver setting the choice beforehand, and looking afterwards whose code ran.
 """

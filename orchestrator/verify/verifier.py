@@ -16,12 +16,12 @@ from orchestrator.target import probe
 from orchestrator.target.cpuid import tested_features
 from orchestrator.target.model import Target
 from orchestrator.verify.choice import RunnerChoice
+from orchestrator.verify.choosing import judge_choice, other_cpus
 from orchestrator.verify.cpu_query import require_features
 from orchestrator.verify.files import read_files
 from orchestrator.verify.link import link_driver
 from orchestrator.verify.link.parts import Driver
 from orchestrator.verify.runners.base import CannotRunError, UnavailableError
-from orchestrator.verify.runners.native import NativeRunner, native_variant
 from orchestrator.verify.runners.registry import candidates
 from orchestrator.verify.session import run_subjects
 from orchestrator.verify.subjects import list_subjects, require_identifiers
@@ -85,13 +85,8 @@ def _judge_variants(
     except BuildError as error:
         return _failed_outright(manifest, error)
     question = Question(manifest.recipe_name, list(targets))
-    free = _judge(files, manifest, choice, question)
+    free = _judge_free(files, manifest, choice, question, list(targets.values()))
     chosen = targets.get(question.answer or "")
-    best = native_variant(list(targets.values()))
-    if free.verification.runner == NativeRunner.name and chosen and chosen is not best:
-        reason = f"it chose {chosen.name} on a CPU that calls for {best.name}"
-        wrong = {"status": Status.FAILED, "reason": reason}
-        free = free.refuted(free.verification.model_copy(update=wrong))
     variants = []
     for build, (name, target) in zip(manifest.by_variant(), targets.items(), strict=False):
         # Only the library's own choice tells what the CPU behind a user's command has.
@@ -101,6 +96,26 @@ def _judge_variants(
         else:
             variants.append(_judge(files, build, choice, replace(question, imposed=name)))
     return judge_whole(free, variants)
+
+
+def _judge_free(
+    files: Mapping[str, bytes],
+    manifest: Manifest,
+    choice: RunnerChoice,
+    question: Question,
+    targets: Sequence[Target],
+) -> Manifest:
+    """The library chooses, on the runner's own CPU and then on each variant's weakest."""
+    free = _judge(files, manifest, choice, question)
+    free = judge_choice(free, targets[-1], question.answer, targets)
+    if free.verification.status is Status.FAILED:
+        return free
+    for target, emulator in other_cpus(free.verification.runner, choice, targets):
+        again, build = replace(question, answer=None), manifest.by_variant()[targets.index(target)]
+        run = judge_choice(_judge(files, build, emulator, again), target, again.answer, targets)
+        if run.verification.status is Status.FAILED:
+            return free.judged(run.verification, {e.symbol: e.verification for e in run.functions})
+    return free
 
 
 def _resolve(record: TargetRecord) -> Target:

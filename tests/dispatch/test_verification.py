@@ -5,9 +5,10 @@ import shutil
 
 import lief
 import pytest
+from llvmlite import ir
 
 from orchestrator.agreement import disagreements
-from orchestrator.codegen import dispatch
+from orchestrator.codegen import chooser, dispatch
 from orchestrator.verify.choice import RunnerChoice
 from orchestrator.verify.variants import judge_whole
 from orchestrator.verify.verifier import verify_folder
@@ -89,16 +90,30 @@ def test_one_corrupt_variant_fails_the_build(small):
     judged = verify(small[0], overwrite(*small, "demo_mm.x86_64_avx2", ILLEGAL), "qemu")
     assert statuses(judged) == ["not_run", "failed", "passed"]
     assert judged.verification.status == "failed"
-    assert judged.verification.reason.startswith("x86_64-avx2: demo_mm: ran an illegal")
+    assert judged.verification.reason.startswith("x86_64-avx2, dispatch: demo_mm: ran an illegal")
     assert [each.verification.status for each in judged.kernels] == ["failed", "not_run"]
 
 
-def test_a_chooser_that_always_falls_back_fails(small, needs_cpu):
+@pytest.mark.needs("qemu-x86_64")
+@pytest.mark.parametrize("runner", ["native", "qemu"])
+def test_a_chooser_that_always_falls_back_fails(small, needs_cpu, runner):
     needs_cpu("x86_64-avx2")
     zeros = bytes.fromhex("0f57c0 410f1100 c3")  # xorps xmm0, xmm0; movups [r8], xmm0; ret
-    judged = verify(small[0], overwrite(*small, "demo_variant.cpuid", zeros))
+    judged = verify(small[0], overwrite(*small, "demo_variant.cpuid", zeros), runner)
     assert judged.verification.status == "failed"
     assert judged.verification.reason.startswith("dispatch: it chose x86_64-sse2 on a CPU that")
+
+
+@pytest.mark.needs("qemu-x86_64")
+@pytest.mark.parametrize("runner", ["auto", "embedded"])
+def test_a_chooser_that_asks_too_little_fails(tmp_path, monkeypatch, runner):
+    monkeypatch.setattr(chooser._Cpu, "runs", lambda *_: ir.IntType(1)(1))
+    two = {"name": "two", "base": "x86_64-sse2"}
+    two["variants"] = ["x86_64-sse2", {"name": "new", "base": "x86_64-sse2", "cpu": "nehalem"}]
+    built = build_programs(tmp_path, "two", {"wide": WIDE}, targets=[two])
+    verdict = verify(*built, runner).verification
+    assert verdict.status == "failed"
+    assert verdict.reason == "dispatch: it chose new on a CPU that calls for x86_64-sse2"
 
 
 def test_entries_that_ignore_the_choice_fail(tmp_path, monkeypatch, needs_cpu):

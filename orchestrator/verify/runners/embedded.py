@@ -42,6 +42,11 @@ class EmbeddedRunner:
         return last_words
 
 
+def unicorn_x86_features(target: Target) -> frozenset[str]:
+    """What CPUID shows there, of the features that a variant may need."""
+    return frozenset(_X86_AFTER_SSE2 if _unicorn_cpu(target) == "nehalem" else {"sse3", "sahf"})
+
+
 def _unicorn_cpu(target: Target) -> str:
     needed = needed_features(target)
     if lacking := needed - _EMULATED:
