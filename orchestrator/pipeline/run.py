@@ -9,7 +9,8 @@ from orchestrator import manifest
 from orchestrator.errors import BuildError, UsageError
 from orchestrator.manifest import Manifest, Status, Verification
 from orchestrator.pipeline import tasks
-from orchestrator.pipeline.cache.store import Store
+from orchestrator.pipeline.cache.builds import note_failure
+from orchestrator.pipeline.cache.store import Store, cache_folder
 from orchestrator.pipeline.folder import publish, staging_for, store_manifest, withdraw
 from orchestrator.pipeline.order import Order
 from orchestrator.pipeline.records import blank_manifest
@@ -65,6 +66,7 @@ def run_verifications(
         for position, result in results:
             if isinstance(result, Failure):
                 result = _fail_verification(stored[position], folders[position], result.reason)
+            note_failure(Store(cache_folder()), result)
             yield position, result
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from orchestrator import manifest
 from orchestrator.manifest import Manifest, Status
-from orchestrator.pipeline.cache.builds import Slot
+from orchestrator.pipeline.cache.builds import Slot, note_failure
 from orchestrator.pipeline.cache.store import Store
 from orchestrator.pipeline.folder import publish, staging_for, store_manifest
 from orchestrator.pipeline.order import Order
@@ -35,6 +35,8 @@ def build_into(
         record = _compile(build, staging, slot)
         if choice:
             record = _verify(staging, record, choice)
+            if store:
+                note_failure(store, record)
             if slot and _is_lasting(record, choice):
                 slot.keep_verdict(record, choice)
         record = order.finish(record)

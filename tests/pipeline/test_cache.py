@@ -67,6 +67,18 @@ def test_the_key_follows_orchs_own_files(tmp_path, monkeypatch):
     assert len(digests) == 2
 
 
+def test_a_failure_outranks_a_kept_pass_until_the_code_has_run_again(tmp_path, store, monkeypatch):
+    build, choice = describe_build(TARGET, SPECS), RunnerChoice("embedded")
+    order, passed = make(build, tmp_path, store, choice)
+    assert reuse(order, tmp_path, choice, store) == passed
+    (tmp_path / build.id / "demo.h").write_text("")
+    monkeypatch.setenv("ORCH_CACHE_DIR", str(store.folder))
+    assert run_orch("verify", tmp_path / build.id).returncode == 1
+    assert reuse(order, tmp_path, choice, store) is None
+    make(build, tmp_path, store, choice)
+    assert reuse(order, tmp_path, choice, store) == passed
+
+
 def test_a_rebuild_touches_only_what_changed(tmp_path):
     build = describe_build(TARGET, SPECS)
     make(build, tmp_path, None)

@@ -1,13 +1,25 @@
 """Compiled builds and their verdicts, in the cache."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.manifest import Manifest
+from orchestrator.manifest import Manifest, Status
 from orchestrator.pipeline.cache.keys import fingerprint
 from orchestrator.pipeline.cache.store import Store
 from orchestrator.verify.choice import RunnerChoice
 from orchestrator.verify.identity import runner_identity
+
+
+def note_failure(store: Store, record: Manifest) -> None:
+    """If it failed, ends the verdicts kept for this library, whichever runner gave them."""
+    if record.verification.status is Status.FAILED and record.files:
+        store.write_record(_failure_key(record), os.urandom(16).hex())
+
+
+def _failure_key(record: Manifest) -> str:
+    """By the bytes, since `orch verify` has no recipe from which to find a slot."""
+    return fingerprint("failed", record.files.get(record.library_file))
 
 
 @dataclass(frozen=True)
@@ -27,6 +39,8 @@ class Slot:
         if not (stored := self.store.read_record(fingerprint(self.key, choice))):
             return None
         record = Manifest.model_validate(stored["manifest"])
+        if stored["last_failure"] != self.store.read_record(_failure_key(record)):
+            return None
         return record if stored["runner"] == self._runner(record, choice) else None
 
     def restore(self, record: Manifest, folder: Path) -> bool:
@@ -44,6 +58,7 @@ class Slot:
     def keep_verdict(self, record: Manifest, choice: RunnerChoice) -> None:
         if runner := self._runner(record, choice):
             verdict = {"runner": runner, "manifest": record.model_dump(mode="json")}
+            verdict["last_failure"] = self.store.read_record(_failure_key(record))
             self.store.write_record(fingerprint(self.key, choice), verdict)
 
     def _runner(self, record: Manifest, choice: RunnerChoice) -> str | None:
