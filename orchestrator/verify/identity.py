@@ -9,13 +9,13 @@ import json
 import os
 import platform
 import re
-import shutil
 import subprocess
 from contextlib import closing
 from pathlib import Path
 
 from orchestrator.errors import OrchError
 from orchestrator.verify.choice import RunnerChoice
+from orchestrator.verify.runners.programs import find_qemu
 
 _SECONDS_TO_ANSWER = 30
 _CPU_FACTS = r"(?m)^(?:vendor_id|model|flags|Features|CPU (?:implementer|part|variant)|isa)\b.*"
@@ -45,8 +45,7 @@ def cpu_identity() -> list[str]:
 
 
 def _qemu(architecture: str) -> list[object]:
-    name = f"qemu-{architecture}"
-    if not (program := shutil.which(name) or shutil.which(f"{name}-static")):
+    if not (program := find_qemu(architecture)):
         return []
     answer = subprocess.run(
         [program, "--version"],
@@ -64,10 +63,10 @@ def _image(architecture: str, name: str | None) -> str | None:
     import docker
 
     from orchestrator.target.model import Architecture
-    from orchestrator.verify.runners.image import provide_image
+    from orchestrator.verify.runners.image import image_tag
 
     try:
         with closing(docker.from_env()) as client:
-            return client.images.get(name or provide_image(client, Architecture(architecture))).id
+            return client.images.get(name or image_tag(client, Architecture(architecture))).id
     except docker.errors.DockerException as error:
         raise OrchError(str(error)) from error

@@ -18,19 +18,21 @@ DOCKERFILE = Path(__file__).with_name("Dockerfile")
 _ELF_MACHINES = {"amd64": 62, "arm64": 183, "arm": 40}
 
 
+def image_tag(client: DockerClient, architecture: Architecture) -> str:
+    """It follows the content, so an image is made once and is never out of date."""
+    content = _static_qemu(f"qemu-{architecture}", client.version()["Arch"])
+    return f"orch-qemu:{hashlib.sha256(content or DOCKERFILE.read_bytes()).hexdigest()[:16]}"
+
+
 def provide_image(client: DockerClient, architecture: Architecture) -> str:
-    """The tag follows the content, so an image is made once and is never out of date."""
-    name, engine = f"qemu-{architecture}", client.version()["Arch"]
-    qemu = _static_qemu(name, engine)
-    content = qemu or DOCKERFILE.read_bytes()
-    tag = f"orch-qemu:{hashlib.sha256(content).hexdigest()[:16]}"
-    if has_image(client, tag):
+    if has_image(client, tag := image_tag(client, architecture)):
         return tag
-    if qemu:
+    name, engine = f"qemu-{architecture}", client.version()["Arch"]
+    if qemu := _static_qemu(name, engine):
         client.images.load(_image_archive(tag, engine, {f"usr/bin/{name}": qemu}))
         return tag
     try:
-        client.images.build(fileobj=io.BytesIO(content), tag=tag, forcerm=True)
+        client.images.build(fileobj=io.BytesIO(DOCKERFILE.read_bytes()), tag=tag, forcerm=True)
     except BuildError as error:
         raise CannotRunError(
             f"cannot build the image ({str(error).strip()}); "

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from orchestrator.verify.runners.base import (
 )
 from orchestrator.verify.runners.cpus import qemu_cpu
 from orchestrator.verify.runners.process import run_process
+from orchestrator.verify.runners.programs import find_qemu
 
 _SECONDS_TO_ANSWER = 30
 
@@ -44,7 +44,7 @@ class QemuRunner:
 
 def _command(target: Target) -> list[str]:
     cpu, name = qemu_cpu(target), f"qemu-{target.architecture}"
-    program = shutil.which(name) or shutil.which(f"{name}-static")
+    program = find_qemu(target.architecture)
     if not program:
         raise CannotRunError(f"{name} is not on the PATH; install qemu-user")
     return [str(Path(program).absolute()), "-cpu", cpu]
