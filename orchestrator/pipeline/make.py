@@ -9,6 +9,7 @@ from orchestrator.bindings.cmake import cmake_package
 from orchestrator.bindings.header import render_cpp_header, render_header, render_metadata
 from orchestrator.bindings.interface import Interface
 from orchestrator.codegen.compile import Compiled
+from orchestrator.errors import BuildError
 from orchestrator.manifest import LookupRecord, Manifest
 from orchestrator.pipeline.figures import function_records, interface_of
 from orchestrator.pipeline.fitting import compile_build
@@ -16,10 +17,12 @@ from orchestrator.pipeline.library import write_archive, write_metadata, write_w
 from orchestrator.pipeline.records import blank_manifest
 from orchestrator.pipeline.tools import tool_versions
 from orchestrator.pipeline.variants import combine_variants, variant_records
+from orchestrator.program.model import Program
 from orchestrator.program.profile import clock_symbol
 from orchestrator.program.stored import write_reference
 from orchestrator.recipe.build import Build
 from orchestrator.target.helpers import abi_helpers
+from orchestrator.target.variants import variant_symbol
 
 _TILE_OPTIONS = ("gemm_tile_size", "gemv_tiling_factor", "k_tiling_factor")
 
@@ -27,8 +30,7 @@ _TILE_OPTIONS = ("gemm_tile_size", "gemv_tiling_factor", "k_tiling_factor")
 def make_build(build: Build, folder: Path) -> Manifest:
     """Fills `folder` with a build that nothing has run yet."""
     compiled, facts = compile_build(build)
-    # A program's buffers and counters are the same on every CPU, so any variant's will do.
-    interfaces = list(map(interface_of, build.programs, compiled.programs.values()))
+    interfaces = [_interface(build, each, compiled) for each in build.programs]
     variants = variant_records(build, compiled, facts)
     if variants:
         kernels, programs = combine_variants(build, variants, compiled)
@@ -65,6 +67,20 @@ def make_build(build: Build, folder: Path) -> Manifest:
         made = made.failed(broken[0] + (f" (and {len(broken) - 1} more)" if broken[1:] else ""))
     (folder / manifest.FILE_NAME).write_bytes(manifest.dump(made).encode())
     return made
+
+
+def _interface(build: Build, program: Program, compiled: Compiled) -> Interface:
+    """One header serves all variants, so a caller's buffers must suit each of them."""
+    symbols = [variant_symbol(program.symbol, each.name) for each in build.target.variants]
+    first, *others = (
+        interface_of(program, compiled.programs[symbol]) for symbol in symbols or [program.symbol]
+    )
+    if any(each != first for each in others):
+        raise BuildError(
+            f"the variants of program {program.name} differ in their scratch or counters, which "
+            "is a fault in orch; list each CPU as a target of its own"
+        )
+    return first
 
 
 def _write_texts(
