@@ -21,7 +21,7 @@ def judge_choice(
 ) -> Manifest:
     """`run` was on its runner's CPU for `target`, where the library named `answer`."""
     best = _best(run.verification.runner, target, variants)
-    if not best or answer == best.name or answer not in (each.name for each in variants):
+    if not best or answer == best.name or answer not in [each.name for each in variants]:
         return run
     reason = f"it chose {answer} on a CPU that calls for {best.name}"
     wrong = {"status": Status.FAILED, "reason": reason}
