@@ -34,19 +34,29 @@ def test_init_writes_a_recipe_whose_builds_follow_the_external_data(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("stem", "name"), [("my net: #2 é", "my_net_2"), ("3d", "net_3d"), ("模型", "net")]
+    ("stem", "name"), [("my net: #2 é", "my_net_2_e"), ("3d", "net_3d"), ("模型", "net")]
 )
 def test_any_name_of_a_file_or_a_dimension_gives_a_working_recipe(tmp_path, stem, name):
     model = dense()
     model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "2*s0: {é}\n"
-    ((path, _),) = write_starters(tmp_path / "project", save(model, tmp_path, stem))
+    ((path, _, caution),) = write_starters(tmp_path / "project", save(model, tmp_path, stem))
     (recipe,) = load_recipes([path])
-    assert recipe.name == name
+    assert (recipe.name, caution) == (name, None)
     jsonschema.validate(yaml.safe_load(path.read_bytes()), recipe_schema())
+
+
+def test_init_names_the_dims_to_set_where_1_does_not_do(tmp_path):
+    save(parse("(float[1,K] x) => (float[1,4] y) {y = MatMul(x, w)}", w=weights(3, 4)), tmp_path)
+    done = run_orch("init", "--from", "net.onnx", cwd=tmp_path)
+    assert done.returncode == 0 and "set 'K' in dims" in done.stderr
+    path = tmp_path / "recipes/net.yaml"
+    path.write_text(path.read_text().replace("{K: 1}", "{K: 3}"))
+    assert [recipe.name for recipe in load_recipes([path])] == ["net"]
 
 
 def test_init_writes_nothing_for_a_model_that_is_refused(tmp_path):
     save(parse("(float[2] x) => (float[2] y) {y = Sin(x)}"), tmp_path)
     done = run_orch("init", "--from", "net.onnx", cwd=tmp_path)
     assert done.returncode == 2 and "Sin × 1" in done.stderr and "Traceback" not in done.stderr
+    assert "supported only on constants" in done.stderr
     assert not (tmp_path / "recipes").exists()
