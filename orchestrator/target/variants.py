@@ -19,6 +19,8 @@ def with_variants(target: Target, lenders: Sequence[Target]) -> Target:
         what = f"variants on x86_64 only, but this target is {target.architecture}"
         raise _mistake(what, "list each CPU as a target of its own")
     variants = sorted((_lend(each, target) for each in lenders), key=_rank, reverse=True)
+    if target.features:
+        _check_shared_features(target, lenders)
     for one, other in combinations(variants, 2):
         _tell_apart(one, other)
     weakest = variants[-1]
@@ -59,6 +61,20 @@ def _lend(lender: Target, target: Target) -> Target:
         without = ", ".join(f"-{each}" for each in untestable)
         raise _mistake(f"{what} {', '.join(untestable)}", f"give it features: [{without}]")
     return variant
+
+
+def _check_shared_features(target: Target, lenders: Sequence[Target]) -> None:
+    """The weakest variant runs untested, so it must need no more than its own definition says."""
+    weakest = min(lenders, key=_rank)
+    plain = probe.resolve(weakest.name, target.triple, weakest.cpu, weakest.features, target.abi)
+    if added := cpuid.tested_features(_lend(weakest, target)) - cpuid.tested_features(plain):
+        message = (
+            f"expected features that add nothing to the weakest variant, {weakest.name}, "
+            f"but it would need {', '.join(sorted(added))}"
+        )
+        example = f"{{name: mine, base: x86_64-sse2, features: [{', '.join(target.features)}]}}"
+        mend = f"put them in a variant, such as {example}"
+        raise probe.TargetMistakes([Mistake(message, mend, "features")])
 
 
 def _rank(variant: Target) -> tuple[int, int, bool, int, str]:

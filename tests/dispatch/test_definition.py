@@ -43,6 +43,10 @@ def test_variants_are_inherited_unless_a_cpu_replaces_them(load):
     assert load("name: t, base: x86_64-auto, cpu: haswell").variants == ()
 
 
+def test_features_that_the_weakest_variant_has_anyway_are_accepted(load):
+    assert load(f"{LINUX}, variants: [x86_64-avx2, x86_64-avx512], features: +fma").facts.has_fma
+
+
 def test_only_macos_may_leave_the_avx512_state_off(load):
     mac = load("name: t, base: x86_64-auto, triple: x86_64-apple-macos")
     assert list(map(cpuid.xcr0_mask, catalog.load("x86_64-auto").variants)) == [0xE6, 6, 0]
@@ -58,6 +62,8 @@ def test_only_macos_may_leave_the_avx512_state_off(load):
         ("variants: [x86_64-sse2, x86_64-avx3]", "did you mean 'x86_64-avx2'"),
         ("variants: [x86_64-sse2, x86_64-sse2]", "names of their own"),
         ("variants: [x86_64-avx2, x86_64-macos]", "need the same"),
+        ("variants: [x86_64-sse2, x86_64-avx2], features: +avx2", "put them in a variant"),
+        ("base: x86_64-auto, features: +fma", "weakest variant, x86_64-sse2, but it would need"),
         ("variants: []", "a list of 2 to 8"),
         ("variants: x86_64-sse2", "a list of 2 to 8"),
         ("variants: [x86_64-sse2, x86_64-avx2], cpu: haswell", "cpu or variants"),
