@@ -2,9 +2,21 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+
+def one_of(choices: type[StrEnum]) -> dict[str, Any]:
+    """An option's keywords. Typer's own refusal would start with pydantic's "Value error,"."""
+
+    def parse(word: str) -> StrEnum:
+        try:
+            return choices(word.lower())
+        except ValueError:
+            raise typer.BadParameter(f"{word!r} is not one of {', '.join(choices)}") from None
+
+    return {"parser": parse, "metavar": f"[{'|'.join(choices)}]"}
 
 
 class Runner(StrEnum):
@@ -37,7 +49,7 @@ Only = Annotated[
     typer.Option("--only", metavar="BUILD_ID", help="Only this recipe/target/option set."),
 ]
 RunnerFlag = Annotated[
-    Runner, typer.Option("--runner", case_sensitive=False, help="What executes the code.")
+    Runner, typer.Option("--runner", help="What executes the code.", **one_of(Runner))
 ]
 Image = Annotated[
     str | None,

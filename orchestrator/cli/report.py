@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from orchestrator.cli.flags import one_of
 from orchestrator.errors import UsageError
 
 
@@ -20,7 +21,7 @@ def report(
         Path, typer.Argument(metavar="DIR", help="The output folder, or any folder below it.")
     ] = Path("build"),
     form: Annotated[
-        Format, typer.Option("--format", case_sensitive=False, help="json prints the manifests.")
+        Format, typer.Option("--format", help="json prints the manifests.", **one_of(Format))
     ] = Format.TABLE,
     baseline: Annotated[
         Path | None,
