@@ -21,11 +21,12 @@ programs:
 """
 
 
-def recipe_for(model: Path, folder: Path) -> tuple[str, str]:
-    """The name and the text of a recipe in `folder`. Raises a UsageError unless it would work."""
+def recipe_for(model: Path, folder: Path) -> tuple[str, str, str | None]:
+    """The name and the text of a recipe in `folder`, and what must be set in it before it works.
+    Raises a UsageError for a model that is refused whatever its sizes."""
     try:
         require_onnx()
-        dims = _try_import(model)
+        dims, caution = _try_import(model)
     except* Mistake as group:
         mistakes = (each for each in group.exceptions if isinstance(each, Mistake))
         lines = (f"{model}: {each}\n    hint: {each.suggestion}" for each in mistakes)
@@ -35,19 +36,27 @@ def recipe_for(model: Path, folder: Path) -> tuple[str, str]:
         raise UsageError(f"a recipe cannot hold the path {path!r}; rename it")
     quoted = path if re.fullmatch(r"[\w./-]+", path) else json.dumps(path, ensure_ascii=False)
     name = _name(model.stem)
-    return name, _RECIPE.format(name=name, path=quoted, dims=dims)
+    return name, _RECIPE.format(name=name, path=quoted, dims=dims), caution
 
 
-def _try_import(path: Path) -> str:
-    """The recipe's line of `dims`, if it needs one."""
-    from orchestrator.program.onnx.file import read_model
+def _try_import(path: Path) -> tuple[str, str | None]:
+    """The recipe's line of `dims`, if it needs one, and a caution if sizes of 1 do not do."""
+    from orchestrator.program.onnx.file import check_model, read_model
     from orchestrator.program.onnx.importer import import_model
     from orchestrator.program.onnx.ports import dims_example, symbolic_dimensions
 
     model = read_model(path)
     symbols = symbolic_dimensions(model.graph)
-    import_model(model, dict.fromkeys(symbols, 1))
-    return f"    {dims_example(symbols)}  # the sizes that you call it with\n" if symbols else ""
+    line = f"    {dims_example(symbols)}  # the sizes that you call it with\n" if symbols else ""
+    try:
+        import_model(model, dict.fromkeys(symbols, 1))
+    except Mistake as mistake:  # What is wrong with ops and ports comes as a group.
+        if not symbols:
+            raise
+        check_model(model)
+        unset = ", ".join(map(repr, symbols))
+        return line, f"set {unset} in dims before you build; at size 1 it is refused: {mistake}"
+    return line, None
 
 
 def _name(stem: str) -> str:

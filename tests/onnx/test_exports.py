@@ -77,7 +77,36 @@ def test_only_a_true_gelu_is_put_together(tmp_path, scaled, product, is_gelu):
     assert ([step.op.name for step in graph.steps] == ["gelu"]) == is_gelu
 
 
+GUARDED = "s = Softplus(x) c = Greater(x, limit) y = Where(c, x, s)"
+
+
+@pytest.mark.parametrize(
+    ("kind", "limit", "body"),
+    [
+        ("float", np.float32(5), GUARDED),
+        ("double", np.float64(20), GUARDED),
+        ("float", np.float32([[20]]), GUARDED),
+        ("float", np.float32(20), GUARDED.replace("Greater(x", "Greater(z")),
+        ("float", np.float32(20), GUARDED.replace("Softplus(x", "Softplus(z")),
+        ("float", np.float32(20), GUARDED.replace("x, s)", "s, x)")),
+    ],
+)
+def test_a_where_that_changes_softplus_is_not_dropped(tmp_path, kind, limit, body):
+    model = parse(f"({kind}[4] x, {kind}[4] z) => ({kind}[4] y) {{{body}}}", limit=limit)
+    with pytest.raises(ExceptionGroup) as refused:
+        graph_of(model, tmp_path)
+    assert "Where × 1" in str(refused.value.exceptions[0])
+
+
 def shapes_of_models():
+    yield "pytorch_softplus", parse(
+        f"(float[3,13] x) => (float[3,13] y) {{{GUARDED}}}", limit=np.float32(20)
+    )  # fmt: skip
+    yield "pytorch_normalize", parse(
+        """(float[3,13] x) => (float[3,13] y) {
+            n = ReduceL2(x, axes) c = Clip(n, least) e = Expand(c, shape) y = Div(x, e)}""",
+        axes=[1], least=np.float32(1e-12), shape=[3, 13],
+    )  # fmt: skip
     w, b, positive = weights(3, 4), weights(4), np.abs(weights(4)) + 0.1
     yield "scikit_learn", parse(
         """(float[1,3] X) => (float[?,1] variable) {
@@ -103,7 +132,7 @@ def shapes_of_models():
     yield (
         "outputs_that_are_not_computed",
         parse(
-            "(float[4] x) => (float[4] x, float[4] b, float[4] y, float[4] y) {y = Identity(x)}",
+            "(float[4] x) => (float[4] x, float[4] b, float[4] y) {y = Identity(x)}",
             b=b,
         ),
     )

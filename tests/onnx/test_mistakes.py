@@ -37,7 +37,8 @@ def test_one_error_lists_every_unsupported_op_beside_the_other_mistakes(tmp_path
         [first] a = Sin(x) [second] b = Sin(a) c = com.acme.Magic(b) k = Cos(w) y = PRelu(c, k)}"""
     message = refusal(tmp_path, parse(text, w=weights(2)))
     assert (
-        "got PRelu × 1, at the node that gives 'y'; Sin × 2, first at node 'first'; "
+        "got PRelu × 1, at the node that gives 'y'; Sin × 2, first at node 'first' "
+        "(supported only on constants, and here it depends on the model's inputs); "
         "com.acme.Magic × 1, at the node that gives 'c'\n"
     ) in message
     assert "add dims: {batch: 1, x.1: 1}" in message
@@ -113,7 +114,7 @@ def test_a_file_cut_or_damaged_anywhere_gives_no_traceback(tmp_path):
     [
         ("../outside.bin", "is outside it"),
         ("{outside}", "is outside it"),
-        ("link.bin", "is outside it"),
+        ("link.bin", "'link.bin' is a link"),
         ("absent.bin", "there is no such file"),
         ("short.bin", "expected 48 bytes in 'short.bin', but it has 47: it is truncated"),
     ],

@@ -22,6 +22,7 @@ OPS = """
     Elu Clip Sigmoid Tanh Softplus Gelu Softmax LogSoftmax LayerNormalization BatchNormalization
     ReduceSum ReduceMean ReduceMax ReduceMin Reshape Flatten Squeeze Unsqueeze Transpose Concat
     Split Slice Gather Identity Dropout Constant Cast CastLike Shape Size Expand ConstantOfShape
+    ReduceL2
 """
 FLOATS = {onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE}
 

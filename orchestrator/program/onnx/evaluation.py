@@ -14,7 +14,7 @@ from orchestrator.kernels.reference import Array
 # In float32, their last bits would depend on the host's numpy.
 _INEXACT = """
     BatchNormalization Cos CumSum Elu Erf Exp Gelu Gemm LayerNormalization Log LogSoftmax MatMul
-    Pow ReduceMean ReduceProd ReduceSum Sigmoid Sin Softmax Softplus Tanh
+    Pow ReduceL2 ReduceMean ReduceProd ReduceSum Sigmoid Sin Softmax Softplus Tanh
 """
 _erf = np.vectorize(math.erf, otypes=[np.float64])
 

@@ -129,7 +129,8 @@ def _locate(tensor: onnx.TensorProto, folder: Path) -> tuple[Path, int, int]:
     info = external_data_helper.ExternalDataInfo(tensor)
     file, wanted = folder / os.fsdecode(info.location.encode()), f"the data of {tensor.name!r}"
     if not file.resolve().is_relative_to(folder.resolve()):
-        message = f"expected {wanted} in the model's folder, but {info.location!r} is outside it"
+        found = "is a link that leads out of it" if file.is_symlink() else "is outside it"
+        message = f"expected {wanted} in the model's folder, but {info.location!r} {found}"
         raise Mistake(message, "save the model and its data into one folder, without links")
     if not file.is_file():
         message = f"expected {wanted} in {info.location!r}, but there is no such file"

@@ -17,17 +17,19 @@ from orchestrator.program.onnx.builder import Builder, Node
 from orchestrator.program.onnx.composites import with_composites
 from orchestrator.program.onnx.evaluation import Evaluator
 from orchestrator.program.onnx.file import check_model
+from orchestrator.program.onnx.guards import unguarded_nodes
 from orchestrator.program.onnx.inference import Result, attributes_of, infer_results
 from orchestrator.program.onnx.translations import FOLDED, TRANSLATIONS
 
 FOLDING_BYTES = 64 << 20
 """What all folded values may take together, beyond a few copies of the model."""
 _COPIES = 4
+_ONLY_ON_CONSTANTS = " (supported only on constants, and here it depends on the model's inputs)"
 
 
 def import_model(model: onnx.ModelProto, dims: Mapping[str, int]) -> Graph:
     """Raises a Mistake, or a group of them."""
-    live = nodes.live_nodes(model.graph)
+    live = unguarded_nodes(model.graph)
     varying = nodes.varying_names(model.graph, live)
     if mistakes := [*_op_mistakes(live, varying), *ports.port_mistakes(model.graph, dims)]:
         raise ExceptionGroup("the model is refused", mistakes)
@@ -57,6 +59,7 @@ def _op_mistakes(live: Sequence[onnx.NodeProto], varying: Collection[str]) -> It
     if refused:
         found = "; ".join(
             f"{ascii(op)[1:-1]} × {len(all_)}, {'first ' * bool(all_[1:])}at {nodes.label(all_[0])}"
+            + _ONLY_ON_CONSTANTS * (op in FOLDED)
             for op, all_ in sorted(refused.items())
         )
         mend = "orch compiles dense networks; docs/onnx.md lists their ops"
@@ -85,7 +88,7 @@ class _Walk:
         self.builder = Builder(ports.dtype_of(graph), ports.input_tensors(graph, dims), names)
         for tensor in graph.initializer:
             if tensor.name in self._needed:
-                self.builder.known[tensor.name] = _array(tensor)
+                self.builder.known[tensor.name] = nodes.array_of(tensor)
 
     def add(self, node: onnx.NodeProto, varies: bool) -> None:
         args = {name: self._value(name) for name in node.input if name}
@@ -145,11 +148,3 @@ class _Walk:
             if (made := self.builder.tensors[name].shape) != shape:
                 message = f"expected the shape {list(shape)} for {name!r}, got {list(made)}"
                 raise Mistake(message, "check the shapes of its inputs")
-
-
-def _array(tensor: onnx.TensorProto) -> Array:
-    try:
-        return onnx.numpy_helper.to_array(tensor)
-    except (KeyError, TypeError, ValueError) as error:
-        message = f"expected the data of {tensor.name!r} to fit its type and shape"
-        raise Mistake(f"{message}: {nodes.first_line(error)}", "export the model again") from None

@@ -1,8 +1,11 @@
 """What can be said of a model's nodes without knowing their ops one by one."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 import onnx
+
+from orchestrator.fields import Mistake
+from orchestrator.kernels.reference import Array
 
 STANDARD_DOMAINS = ("", "ai.onnx")
 # How many of its inputs an op takes values from. Of the others it only asks the shape or type.
@@ -27,10 +30,12 @@ def label(node: onnx.NodeProto) -> str:
     )
 
 
-def live_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+def live_nodes(
+    nodes: Sequence[onnx.NodeProto], outputs: Iterable[onnx.ValueInfoProto]
+) -> list[onnx.NodeProto]:
     """Those that an output depends on, in order."""
-    needed, live = {output.name for output in graph.output}, []
-    for node in reversed(graph.node):
+    needed, live = {output.name for output in outputs}, []
+    for node in reversed(nodes):
         if needed.intersection(node.output):
             needed.update(filter(None, node.input))
             live.append(node)
@@ -54,6 +59,14 @@ def varying_names(graph: onnx.GraphProto, nodes: Iterable[onnx.NodeProto]) -> se
         if varies(node, varying):
             varying.update(filter(None, node.output))
     return varying
+
+
+def array_of(tensor: onnx.TensorProto) -> Array:
+    try:
+        return onnx.numpy_helper.to_array(tensor)
+    except (KeyError, TypeError, ValueError) as error:
+        message = f"expected the data of {tensor.name!r} to fit its type and shape"
+        raise Mistake(f"{message}: {first_line(error)}", "export the model again") from None
 
 
 def type_name(element_type: int) -> str:

@@ -21,7 +21,7 @@ class Original:
             graph, opset = model.graph, nodes.opset_of(model) or 0
             if any(map(onnx.external_data_helper.uses_external_data, graph.initializer)):
                 raise ValueError("its weights are in another file")
-            live = nodes.live_nodes(graph)
+            live = nodes.live_nodes(graph.node, graph.output)
             self._nodes = [(node, Evaluator(node, opset)) for node in live]
             self._constants = {t.name: onnx.numpy_helper.to_array(t) for t in graph.initializer}
         self._varying = nodes.varying_names(graph, live)

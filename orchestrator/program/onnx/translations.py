@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
@@ -83,12 +84,20 @@ def _batch_normalization(node: Node) -> None:
 
 
 def _reduce(fn: str, node: Node) -> None:
+    node.result("reduce", node.input(0), fn=fn, **_reduced_axes(node))
+
+
+def _reduce_l2(node: Node) -> None:
+    squares = node.step("mul", node.input(0), node.input(0))
+    node.result("sqrt", node.step("reduce", squares, fn="sum", **_reduced_axes(node)))
+
+
+def _reduced_axes(node: Node) -> dict[str, Any]:
     # An attribute before opset 18, and an input since.
     axes = node.attributes.get("axes") or node.integers(1)
     if not axes and not node.attributes.get("noop_with_empty_axes"):
         axes = list(range(len(node.shape(node.input(0)))))
-    keepdims = bool(node.attributes["keepdims"])
-    node.result("reduce", node.input(0), fn=fn, axes=axes or [], keepdims=keepdims)
+    return {"axes": axes or [], "keepdims": bool(node.attributes["keepdims"])}
 
 
 def _reshape(node: Node) -> None:
@@ -182,6 +191,7 @@ TRANSLATIONS: dict[str, Callable[[Node], None]] = {
     "ReduceMean": partial(_reduce, "mean"),
     "ReduceMax": partial(_reduce, "max"),
     "ReduceMin": partial(_reduce, "min"),
+    "ReduceL2": _reduce_l2,
     "Reshape": _reshape,
     "Flatten": _reshape,
     "Squeeze": _reshape,
