@@ -42,4 +42,5 @@ class Body:
 
     def close(self) -> ir.Function:
         self.flow.builder.ret_void()
+        llvm.seal(self._function)
         return self._function

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from llvmlite import binding, ir
 
@@ -97,6 +98,20 @@ class _Function(ir.Function):  # type: ignore[misc]
         if code := self.machine_code:
             prologue = ir.ArrayType(ir.IntType(8), len(code))(bytearray(code))
             lines[-1] = f"{lines[-1].rstrip()} prologue {prologue}\n"
+
+
+class _Text(NamedTuple):
+    text: str
+
+    def descr(self, lines: list[str]) -> None:
+        lines.append(self.text)
+
+
+def seal(function: ir.Function) -> None:
+    """Keeps only the text of a finished body: its objects take many times the memory."""
+    lines: list[str] = []
+    function.descr_body(lines)
+    function.blocks, function.scope = [_Text("".join(lines))], None
 
 
 def new_function(
