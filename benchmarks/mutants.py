@@ -162,7 +162,7 @@ def study(target, rounds, seed, folder):
             yield f"{record.name} {text}", effect, verdict.status == "failed"
 
 
-def main(rounds=50, seed=0):
+def main(rounds=100, seed=0):
     missed = 0
     for target in TARGETS:
         made, caught = Counter(), Counter()

@@ -11,6 +11,8 @@ from orchestrator.kernels.reference import Array, exact_limit
 from orchestrator.verify.operands import LARGEST_INTEGER, Values
 
 FEW_TERMS = 32
+END_TERMS = 32
+"""So many at the two ends of a sum take turns to be infinite."""
 NOT_FINITE = (np.nan, np.inf, -np.inf)
 WIDE_EXPONENTS = (-12, -6, -3, *[-2, -1, 0, 1, 2] * 5, 3, 4, 6, 10)
 """From where an activation is linear to far beyond saturation; most where it bends."""
@@ -41,7 +43,14 @@ def adapt_inputs(
         a[...] = np.where(np.isfinite(a) & (values is not Values.RANDOM), np.sign(a), a)
     if a is not None and values is Values.NO_FINITE_RESULT:
         a[..., 0] = NOT_FINITE[turn % len(NOT_FINITE)]
-    if values is not Values.RANDOM and is_smooth(spec):
+    if a is not None and values is Values.INFINITE_TERM:
+        # An idle lane that multiplies a stray element by zero shows only when that is infinite.
+        b = inputs["b"].swapaxes(-1, -2) if isinstance(spec, Gemm) else inputs["x"]
+        places = min(spec.k, END_TERMS)
+        (a, b)[turn % 2][..., turn // 2 % places - places // 2] = np.inf
+    if a is not None and values is Values.SCALED:
+        a *= 2.0 ** (turn % 4)
+    elif values is not Values.RANDOM and is_smooth(spec):
         wanted = 2.0 ** WIDE_EXPONENTS[turn % len(WIDE_EXPONENTS)] if values is Values.WIDE else 1
         for name, scale in scales.items():
             size = _TYPICAL_INTEGER * math.sqrt(terms) if name == "a" else 1

@@ -18,6 +18,7 @@ from orchestrator.manifest import KernelRecord
 from orchestrator.verify import operands
 from orchestrator.verify.kernel_counts import LARGE_WORK, counts_for, portable_count, work_of
 from orchestrator.verify.kernel_inputs import (
+    END_TERMS,
     FEW_TERMS,
     NOT_FINITE,
     WIDE_EXPONENTS,
@@ -41,6 +42,8 @@ _ROUNDS = (
     (Values.RANDOM, Placement.START),
     (Values.INTEGERS, Placement.OFFSET),
 )
+_SCALED_ROUNDS, _SMALL_WORK = 32, 1 << 20
+"""For faults that only some bit patterns show."""
 _PORTABLE_ROUNDS = (
     # Operands take the kinds in turn. A large kernel gets the first three rounds only.
     (Portable.SIGNED,),
@@ -101,25 +104,30 @@ def _schedule(kernel: KernelRecord, spec: Spec) -> Iterator[tuple[int | None, Va
             yield count, values, placement
         if isinstance(spec, Gemm) and spec.activation == "relu":
             yield count, Values.POSITIVE, Placement.END
-    cheap = [count for count in counts if work_of(spec.with_count(count or 1)) <= LARGE_WORK]
+    if not isinstance(spec, Reduce) and spec.dtype.is_float and spec.k > 2 * FEW_TERMS:
+        yield counts[-1], Values.SPARSE, Placement.START
+    if cheap := [count for count in counts if work_of(spec.with_count(count or 1)) <= LARGE_WORK]:
+        has_nan = spec.dtype.is_float and not kernel.options.get("fast_math")
+        for values, rounds in _further_rounds(spec.with_count(cheap[-1] or 1), has_nan):
+            yield from [(cheap[-1], values, Placement.END)] * rounds
+
+
+def _further_rounds(spec: Spec, has_nan: bool) -> Iterator[tuple[Values, int]]:
+    """How many calls with which values a kernel can afford that is not large."""
+    yield Values.NOT_FINITE, has_nan
     if isinstance(spec, Reduce):
-        yield from [(None, Values.RANDOM, Placement.END)] * extra_rounds(spec, LARGE_WORK)
+        rounds = extra_rounds(spec, LARGE_WORK)
+        yield Values.RANDOM, rounds
+        yield Values.NO_FINITE_RESULT, has_nan * min(rounds, spec.terms)
     elif spec.dtype.is_float:
-        if spec.k > 2 * FEW_TERMS:
-            yield counts[-1], Values.SPARSE, Placement.START
-        if cheap and is_smooth(spec):
-            rounds = min(
-                LARGE_WORK // work_of(spec.with_count(cheap[-1] or 1)), len(WIDE_EXPONENTS)
-            )
-            yield from [(cheap[-1], Values.WIDE, Placement.END)] * rounds
-    if cheap and spec.dtype.is_float and not kernel.options.get("fast_math"):
-        yield cheap[len(cheap) // 2], Values.NOT_FINITE, Placement.END
-        # Comparisons are what can lose a NaN, and each lane has its own.
-        rounds = len(NOT_FINITE) if isinstance(spec, Gemm) and spec.activation else 0
-        rounds = (
-            min(extra_rounds(spec, LARGE_WORK), spec.terms) if isinstance(spec, Reduce) else rounds
-        )
-        yield from [(cheap[-1], Values.NO_FINITE_RESULT, Placement.END)] * rounds
+        if_small = _SMALL_WORK // work_of(spec)
+        yield Values.SCALED, min(if_small, _SCALED_ROUNDS)
+        yield Values.INFINITE_TERM, has_nan * min(if_small, 2 * spec.k, 2 * END_TERMS)
+        if is_smooth(spec):
+            yield Values.WIDE, min(LARGE_WORK // work_of(spec), len(WIDE_EXPONENTS))
+        if isinstance(spec, Gemm) and spec.activation:
+            # Comparisons are what can lose a NaN, and each lane has its own.
+            yield Values.NO_FINITE_RESULT, has_nan * len(NOT_FINITE)
 
 
 def _portable_rounds(spec: Spec) -> Iterator[_Round]:

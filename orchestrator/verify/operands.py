@@ -23,8 +23,10 @@ class Values(Enum):
     POSITIVE = "positive terms"
     RANDOM = "random values"
     SPARSE = "a few random terms"
+    SCALED = "random values at another scale"
     WIDE = "small integers at another scale"
     NOT_FINITE = "NaN and infinity"
+    INFINITE_TERM = "one infinite term in each sum"
     NO_FINITE_RESULT = "NaN or infinity in every result"
 
 
@@ -50,7 +52,7 @@ def poisoned(operand: Operand, dtype: DType) -> Array:
 
 
 def fill(view: Array, values: Values, random: np.random.Generator) -> None:
-    if values not in (Values.RANDOM, Values.SPARSE):
+    if values not in (Values.RANDOM, Values.SPARSE, Values.SCALED):
         # No zeros, so that every term of every sum counts.
         view[...] = _SMALL_INTEGERS[random.integers(len(_SMALL_INTEGERS), size=view.shape)]
     elif view.dtype.kind == "f":

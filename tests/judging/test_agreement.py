@@ -8,6 +8,7 @@ import pytest
 from orchestrator import manifest
 from orchestrator.agreement import disagreements
 from orchestrator.dtypes import DType
+from orchestrator.pipeline.cache.store import Store, cache_folder, cache_limit_bytes
 from orchestrator.program.ops import OPS
 from orchestrator.verify.portable import Portable, canonical_bytes, portable_values
 from tests.support import build_library, build_programs, run_orch
@@ -171,6 +172,24 @@ def test_the_commands_refuse_digests_that_differ(tmp_path):
         assert done.returncode == 1
         words = f"program p is bit_exact, but gives other bits on aarch64-neon than on {FIRST}"
         assert words in " ".join(done.stderr.split())
+
+
+def test_a_build_refuses_digests_that_differ(tmp_path):
+    recipe = {"targets": [FIRST, "aarch64-neon"], "option_sets": {"exact": EXACT}}
+    (tmp_path / "demo.yaml").write_text(
+        json.dumps(recipe | {"kernels": {"mm": {"op": "gemm"} | SHAPE}})
+    )
+    command = ("build", "demo.yaml", "--all-targets")
+    assert run_orch(*command, cwd=tmp_path).returncode == 0
+    # As if the cache had been filled by a compiler that got one target wrong.
+    store = Store(cache_folder(), cache_limit_bytes())
+    for key in (path.stem for path in cache_folder().glob("*.orch-record")):
+        if (record := store.read_record(key)) and FIRST in record.get("manifest", {}).get("id", ""):
+            record["manifest"]["kernels"][0]["verification"]["output_digest"] = "0" * 64
+            store.write_record(key, record)
+    done = run_orch(*command, cwd=tmp_path)
+    assert done.returncode == 1
+    assert "kernel mm is bit_exact, but gives other bits" in " ".join(done.stderr.split())
 
 
 def test_a_stale_build_is_named_as_the_cause(tmp_path):

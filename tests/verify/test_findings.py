@@ -109,7 +109,8 @@ def test_qemus_wide_load_for_a_scalar_fma_is_not_held_against_a_kernel(tmp_path,
     use_runner("qemu", "x86_64-avx2")
     fma = '__asm__("vfmadd231ss %1, %2, %0" : "+x"(c[0]) : "m"(b[{}]), "x"(0.f));'
     bodies = {"then_reads": fma.format(11) + "AT(b, 12);", "overruns": fma.format(12)}
-    bodies["sound"] = fma.format(11)
+    # Its result is dropped, since zero times an infinite b[11] would spoil c.
+    bodies["sound"] = f"float old = c[0]; {fma.format(11)} AT(c, 0) = c[0]; AT(c, 0) = old;"
     source = "".join(f"KERNEL({name}) {{ {RIGHT} {body} }}" for name, body in bodies.items())
     found = reasons(check(tmp_path, dict.fromkeys(bodies, SPEC), source, "qemu", "x86_64-avx2"))
     assert "4 bytes past the end of b" in found["then_reads"]

@@ -45,8 +45,9 @@ struct {
     uintptr_t argument_count, arguments[8], saved[SAVED_WORDS];
 } __orch_frame;
 void __orch_trampoline(void);
-/* For the vector registers that a function may use without saving: zeros would hide a stale sum. */
-uint32_t __orch_noise[4 * 24];
+/* What the other registers hold at a call. Zeros, or any fixed values, would hide a wrong read. */
+enum { NOISE_WORDS = 64 };
+Word __orch_noise[NOISE_WORDS];
 
 extern const uintptr_t __orch_functions[]; /* ends with 0 */
 
@@ -117,7 +118,12 @@ static int load_case(void) {
     return 1;
 }
 
-static uintptr_t sentinel(int index) { return (uintptr_t)0x5e471e1d5e471e00ull + index; }
+static void stir_noise(void) {
+    static Word x = 0x5e471e1d5e471e1dull;
+    for (int i = 0; i < NOISE_WORDS; i++) x ^= x << 13, x ^= x >> 7, __orch_noise[i] = x ^= x << 17;
+}
+
+static uintptr_t sentinel(int index) { return __orch_noise[NOISE_WORDS - 1] + index; }
 
 static void run_call(const Call *call, CallReport *out) {
     static unsigned turn;
@@ -130,6 +136,8 @@ static void run_call(const Call *call, CallReport *out) {
     if (call->count > REGISTER_ARGUMENTS) stacked += call->count - REGISTER_ARGUMENTS;
     uintptr_t lowest = (uintptr_t)(top - stacked) - CALLER_FRAME_BYTES;
     uintptr_t *entry = (uintptr_t *)((lowest & -64) - (turn++ * STACK_ALIGNMENT & 63));
+    stir_noise();
+    for (int i = 0; i < REGISTER_ARGUMENTS; i++) __orch_frame.arguments[i] = __orch_noise[55 + i];
     for (size_t i = 0; i < call->count; i++) {
         const Argument *argument = &call->arguments[i];
         uintptr_t value =
@@ -138,9 +146,6 @@ static void run_call(const Call *call, CallReport *out) {
         else entry[SHADOW_WORDS + i - REGISTER_ARGUMENTS] = value;
     }
     for (int i = 0; i < SAVED_WORDS; i++) __orch_frame.saved[i] = sentinel(i);
-    static uint32_t noise;
-    for (size_t i = 0; i < sizeof __orch_noise / sizeof noise; i++)
-        __orch_noise[i] = noise = noise * 1664525 + 1013904223;
     __orch_frame.argument_count = call->count;
     __orch_frame.function = __orch_functions[call->function];
     report.stack_pointer = __orch_frame.stack_pointer = (uintptr_t)entry;

@@ -63,6 +63,8 @@ __asm__(
     "    .irp number, " FREE_VECTORS "\n"
     "        movups __orch_noise+16*\\number(%rip), %xmm\\number\n"
     "    .endr\n"
+    "    mov __orch_noise+256(%rip), %r10\n"
+    "    mov __orch_noise+264(%rip), %r11\n"
     "    lea __orch_frame(%rip), %rax\n"
     "    mov %rsp, 24(%rax)\n"
     "    mov 8(%rax), %rsp\n"

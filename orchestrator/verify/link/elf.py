@@ -11,7 +11,9 @@ def link(driver: Driver) -> None:
         from orchestrator.verify.link.soft_float import provide_helpers
 
         inputs += provide_helpers(driver)
-    driver.run_tool("ld.lld", "-static", "-o", driver.path.name, *inputs)
+    # Otherwise one page of the file is mapped twice, and a stray read finds the right constant.
+    apart = ("-z", "separate-loadable-segments")
+    driver.run_tool("ld.lld", "-static", *apart, "-o", driver.path.name, *inputs)
 
 
 def needs_soft_float(driver: Driver) -> bool:
