@@ -2,12 +2,16 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from orchestrator.cli.flags import one_of
 from orchestrator.errors import UsageError
+
+if TYPE_CHECKING:
+    from orchestrator.manifest import Manifest
+    from orchestrator.report.changes import Change
 
 
 class Format(StrEnum):
@@ -32,28 +36,49 @@ def report(
     ] = False,
 ) -> None:
     """Show the figures and verdicts of existing builds."""
-    from orchestrator import manifest
-    from orchestrator.report import markdown
-    from orchestrator.report.actions import defused_json
-    from orchestrator.report.changes import compare, print_changes
-    from orchestrator.report.tables import print_builds
+    from orchestrator.manifest import find_builds, read_each
+    from orchestrator.report.changes import compare
 
     if baseline and form is Format.JSON:
         raise UsageError("--baseline needs --format table or markdown; json is the manifests alone")
-    manifests = []
-    for folder in manifest.find_builds(root):
-        build = manifest.read(folder)
-        if changed := manifest.changed_files(folder, build):
-            reason = f"missing or changed since the build: {', '.join(changed)}; run `orch build`"
-            build = build.refuted(
-                manifest.Verification(status=manifest.Status.FAILED, reason=reason)
-            )
-        manifests.append(build)
+    builds, broken = read_each(find_builds(root))
+    manifests = [_as_it_stands(folder, build) for folder, build in builds.items()]
     changes = None
     if baseline:
-        changes = compare([*map(manifest.read, manifest.find_builds(baseline))], manifests)
+        earlier, broken_earlier = read_each(find_builds(baseline))
+        broken |= broken_earlier
+        # A build that one side cannot describe was neither added nor removed.
+        unknown = {"/".join(folder.resolve().parts[-3:]) for folder in broken}
+        changes = compare(
+            [build for build in earlier.values() if build.id not in unknown],
+            [build for build in manifests if build.id not in unknown],
+        )
+    if manifests:
+        _print(manifests, changes, form, all_rows)
+    if broken:
+        raise UsageError("\n".join(broken.values()))
+
+
+def _as_it_stands(folder: Path, build: "Manifest") -> "Manifest":
+    from orchestrator.manifest import Status, Verification, changed_files
+
+    if changed := changed_files(folder, build):
+        reason = f"missing or changed since the build: {', '.join(changed)}; run `orch build`"
+        return build.refuted(Verification(status=Status.FAILED, reason=reason))
+    return build
+
+
+def _print(
+    manifests: list["Manifest"], changes: "list[Change] | None", form: Format, all_rows: bool
+) -> None:
+    from orchestrator.manifest import dump_builds
+    from orchestrator.report import markdown
+    from orchestrator.report.actions import defused_json
+    from orchestrator.report.changes import print_changes
+    from orchestrator.report.tables import print_builds
+
     if form is Format.JSON:
-        print(defused_json(manifest.dump_builds(manifests)))
+        print(defused_json(dump_builds(manifests)))
     elif form is Format.MARKDOWN:
         print(markdown.render(manifests, changes))
     else:

@@ -22,19 +22,14 @@ def verify(
 ) -> None:
     """Check existing builds again; no recipe is needed."""
     from orchestrator.cli.outcome import conclude, gather
-    from orchestrator.manifest import find_builds, read
+    from orchestrator.manifest import find_builds, read_each
     from orchestrator.pipeline.run import run_verifications
     from orchestrator.report.console import print_error, print_note
     from orchestrator.verify.choice import choose_runner
 
     folders = find_builds(root)
     choice = choose_runner(runner.value, image, run_with)
-    builds, broken = {}, []
-    for folder in folders:
-        try:
-            builds[folder] = read(folder)
-        except UsageError as error:
-            broken.append(str(error))
+    builds, broken = read_each(folders)
     try:
         if builds:
             manifests = gather(run_verifications(builds, choice, jobs, print_note), len(builds))
@@ -44,4 +39,4 @@ def verify(
             raise
         print_error(error)
     if broken:
-        raise UsageError("\n".join(broken))
+        raise UsageError("\n".join(broken.values()))

@@ -8,6 +8,7 @@ from orchestrator.manifest.files import (
     dump_builds,
     find_builds,
     read,
+    read_each,
 )
 from orchestrator.manifest.schema import (
     REFERENCE_FOLDER,
@@ -46,4 +47,5 @@ __all__ = [
     "dump_builds",
     "find_builds",
     "read",
+    "read_each",
 ]

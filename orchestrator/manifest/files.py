@@ -31,6 +31,17 @@ def read(folder: Path) -> Manifest:
         ) from None
 
 
+def read_each(folders: Iterable[Path]) -> tuple[dict[Path, Manifest], dict[Path, str]]:
+    """The manifests that can be read, and what is wrong with each of the others."""
+    builds, broken = {}, {}
+    for folder in folders:
+        try:
+            builds[folder] = read(folder)
+        except UsageError as error:
+            broken[folder] = str(error)
+    return builds, broken
+
+
 def find_builds(root: Path) -> list[Path]:
     """The build folders at or below `root`. Builds in the making are hidden, and left out."""
     if not root.is_dir():

@@ -41,6 +41,32 @@ def test_report_shows_no_stale_verdict(built, copy):
     assert "passed" not in shown
 
 
+@pytest.mark.parametrize("form", ["table", "markdown", "json"])
+def test_report_names_every_broken_manifest_and_shows_the_rest(built, copy, form):
+    for name in ("a", "z"):
+        copy.with_name(name).mkdir()
+        (copy.with_name(name) / manifest.FILE_NAME).write_text("{")
+    result = run_orch("report", copy.parent, "--format", form)
+    assert result.returncode == 2
+    assert result.stdout == run_orch("report", copy, "--format", form).stdout != ""
+    assert result.stderr.count("is not a valid manifest") == 2
+
+
+@pytest.mark.parametrize("side", ["now", "before"])
+def test_a_broken_manifest_is_no_change(built, tmp_path, side):
+    recipe, target, _ = built[1].id.split("/")
+    for root in ("now", "before"):
+        for name in ("whole", "damaged"):
+            build = built[1].model_copy(update={"id": f"{recipe}/{target}/{name}"})
+            folder = shutil.copytree(built[0], tmp_path / root / build.id)
+            (folder / manifest.FILE_NAME).write_text(manifest.dump(build))
+    (tmp_path / side / build.id / manifest.FILE_NAME).write_text("{")
+    result = run_orch("report", "now", "--baseline", "before", cwd=tmp_path)
+    assert (result.returncode, result.stderr.count("is not a valid manifest")) == (2, 1)
+    assert "whole" in result.stdout
+    assert not {"added", "removed"} & set(result.stdout.split())
+
+
 def test_disasm_marks_what_the_manifest_counts(built, capsys):
     disasm(built[0], "twin")
     text, kernel = capsys.readouterr().out, built[1].kernels[1]
