@@ -1,6 +1,5 @@
 """A loop nest over strided tensors: a formula for each element, and perhaps a reduction."""
 
-import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -8,7 +7,7 @@ from typing import NamedTuple
 from orchestrator.dtypes import DType
 from orchestrator.kernels.formula import Formula, Primitive, argument, cost, digest, nodes
 from orchestrator.kernels.operand import tight_strides
-from orchestrator.kernels.plan import Style
+from orchestrator.kernels.plan import Style, plan_key
 from orchestrator.kernels.planner import vector_width
 from orchestrator.kernels.reduce import Reduce
 from orchestrator.kernels.tiles import power_of_two_above, power_of_two_below
@@ -128,8 +127,7 @@ class NestPlan:
     @property
     def cache_key(self) -> str:
         shape = "x".join(str(loop.size) for loop in self.nest.loops)
-        whole = hashlib.sha256(repr(self).encode()).hexdigest()[:16]
-        return f"{self.nest.fn or 'map'}_{self.nest.dtype.name}_{shape}_{whole}"
+        return plan_key(self, self.nest.fn or "map", self.nest.dtype.name, shape)
 
 
 def plan_nest(nest: Nest, options: Options, facts: VectorFacts) -> NestPlan:

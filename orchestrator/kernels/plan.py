@@ -156,9 +156,12 @@ class Plan:
 
     @property
     def cache_key(self) -> str:
-        """Readable, then a digest of the whole plan, so that no field can be left out."""
         product = self.product
         sizes = (product.m, product.k, product.n)
         shape = "x".join("R" if size == RUNTIME else str(size) for size in sizes)
-        digest = hashlib.sha256(repr(self).encode()).hexdigest()[:16]
-        return f"{self.strategy}_{product.dtype.name}_{shape}_{digest}"
+        return plan_key(self, self.strategy, product.dtype.name, shape)
+
+
+def plan_key(plan: object, *readable: str) -> str:
+    """Readable, then a digest of the whole plan, so that no field can be left out."""
+    return "_".join([*readable, hashlib.sha256(repr(plan).encode()).hexdigest()[:16]])

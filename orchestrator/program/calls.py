@@ -9,7 +9,7 @@ from orchestrator.kernels.formula import Formula
 from orchestrator.kernels.gemm import Gemm
 from orchestrator.kernels.nest import Loop, Nest, loops_over, merged
 from orchestrator.program.fusion import FusedProduct
-from orchestrator.program.primitives import Shape
+from orchestrator.program.graph import Shape
 from orchestrator.program.views import Buffer, View
 from orchestrator.program.weights import Blob
 

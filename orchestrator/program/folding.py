@@ -4,13 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from orchestrator.kernels.formula import Formula, Primitive, nodes
+from orchestrator.kernels.reference import Array
 from orchestrator.program import primitives
 from orchestrator.program.primitives import Value
-
-Array = NDArray[Any]
 
 _REDUCTIONS: dict[str, Callable[..., Array]] = {
     "sum": np.sum,

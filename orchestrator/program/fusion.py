@@ -8,7 +8,8 @@ from math import prod
 import numpy as np
 
 from orchestrator.kernels.formula import Formula, Primitive, argument, cost, substitute
-from orchestrator.program.primitives import Elementwise, Matmul, Reduction, Reshape, Shape, Value
+from orchestrator.program.graph import Shape
+from orchestrator.program.primitives import Elementwise, Matmul, Reduction, Reshape, Value
 
 _MOST_INPUTS = 5
 """Of one loop: each takes a register for every level of it."""

@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from orchestrator.dtypes import DType
 from orchestrator.kernels.formula import Formula, argument, constant, substitute
 from orchestrator.kernels.functions import ACTIVATIONS
-
-Shape = tuple[int, ...]
+from orchestrator.program.graph import Shape
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from orchestrator.kernels.nest import loops_over, merged
 from orchestrator.kernels.operand import tight_strides
-from orchestrator.program.primitives import Range, Shape
+from orchestrator.program.graph import Shape
+from orchestrator.program.primitives import Range
 from orchestrator.program.weights import Blob
 
 

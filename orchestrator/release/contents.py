@@ -8,6 +8,7 @@ from pathlib import Path
 from orchestrator.bindings.cmake import cmake_package, pkg_config
 from orchestrator.errors import OrchError
 from orchestrator.manifest import Manifest
+from orchestrator.target.model import ObjectFormat
 
 _BUILD_FACTS = {
     *("id", "version", "options", "target", "kernels", "lookups", "programs", "variants"),
@@ -27,7 +28,7 @@ def archive_stem(build: Manifest) -> str:
 
 
 def archive_name(build: Manifest) -> str:
-    is_windows = "windows" in build.target.triple.split("-")
+    is_windows = build.target.object_format is ObjectFormat.COFF
     return archive_stem(build) + (".zip" if is_windows else ".tar.gz")
 
 

@@ -6,6 +6,7 @@ import capstone
 
 from orchestrator.binary.isa.decode import Decoder
 from orchestrator.binary.isa.model import (
+    ARITHMETIC,
     Access,
     Branch,
     Effect,
@@ -28,7 +29,6 @@ _NAMES = {
     "lr": "x30",
 }
 _MEMORY = re.compile(r"(.*), \[(\w+)(?:, ([^\]]+))?\](!|, .+)?")
-_ARITHMETIC = {"add": Operation.ADD, "sub": Operation.SUBTRACT, "and": Operation.AND}
 
 
 def _effect(mnemonic: str, text: str) -> Effect:
@@ -74,8 +74,8 @@ def _update(mnemonic: str, operands: list[str]) -> Update:
         return Update(register, Operation.SUBTRACT, values[0], values[1], int(shift[1]))
     if mnemonic == "movk":
         return Update(register, Operation.INSERT, register, values[0])
-    if mnemonic in _ARITHMETIC and len(values) == 2:
-        return Update(register, _ARITHMETIC[mnemonic], values[0], values[1])
+    if mnemonic in ARITHMETIC and len(values) == 2:
+        return Update(register, ARITHMETIC[mnemonic], values[0], values[1])
     return Update(register)
 
 

@@ -11,6 +11,7 @@ import capstone
 
 from orchestrator.binary.isa.decode import Decoder
 from orchestrator.binary.isa.model import (
+    ARITHMETIC,
     STACK_POINTER,
     Access,
     Branch,
@@ -37,7 +38,6 @@ _NAMES = {
 _MNEMONIC = re.compile(r"(\w+?)(eq|ne|hs|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)?(\..*)?")
 _MEMORY = re.compile(r"(.*), \[(\w+)(?::\w+)?(?:, ([^\]]+))?\](!|, .+)?")
 _MULTIPLE = re.compile(r"(\w+)(!?), (\{.*\})")
-_ARITHMETIC = {"add": Operation.ADD, "sub": Operation.SUBTRACT, "and": Operation.AND}
 
 
 def _effect(mnemonic: str, text: str) -> Effect:
@@ -110,10 +110,10 @@ def _arithmetic(name: str, operands: list[str]) -> tuple[Update, ...]:
             return (Update(register, Operation.AND, register, -1 << bits),)
         case "bic", [source, int(mask)]:
             return (Update(register, Operation.AND, source, ~mask),)
-        case operation, [right] if operation in _ARITHMETIC:
-            return (Update(register, _ARITHMETIC[operation], register, right),)
-        case operation, [left, right] if operation in _ARITHMETIC:
-            return (Update(register, _ARITHMETIC[operation], left, right),)
+        case operation, [right] if operation in ARITHMETIC:
+            return (Update(register, ARITHMETIC[operation], register, right),)
+        case operation, [left, right] if operation in ARITHMETIC:
+            return (Update(register, ARITHMETIC[operation], left, right),)
     return (Update(register),)
 
 

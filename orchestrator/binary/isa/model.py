@@ -37,6 +37,10 @@ class Operation(Enum):
     UNKNOWN = auto()
 
 
+ARITHMETIC = {"add": Operation.ADD, "sub": Operation.SUBTRACT, "and": Operation.AND}
+"""By the mnemonics that all the instruction sets share."""
+
+
 class Update(NamedTuple):
     register: str
     operation: Operation = Operation.UNKNOWN

@@ -7,6 +7,7 @@ import capstone
 
 from orchestrator.binary.isa.decode import Decoder
 from orchestrator.binary.isa.model import (
+    ARITHMETIC,
     STACK_POINTER,
     Access,
     Branch,
@@ -31,7 +32,6 @@ _NAMES = {
     **{name: r for r in ("si", "di", "bp", "sp") for name in (f"r{r}", f"e{r}", r, f"{r}l")},
 }
 _ADDRESS = re.compile(r"\[(\w+)(?: ([+-]) (0x[0-9a-f]+|\d+))?\]")
-_ARITHMETIC = {"add": Operation.ADD, "sub": Operation.SUBTRACT, "and": Operation.AND}
 _ONLY_READ = ("cmp", "test", "bt", "nop", "prefetch")
 _TAKE_IMMEDIATE = (0x70, 0x71, 0x72, 0x73, 0xC2, 0xC4, 0xC5, 0xC6)  # In opcode map 1.
 
@@ -66,8 +66,8 @@ def _updates(mnemonic: str, operands: list[str]) -> tuple[Update, ...]:
     register, source = _NAMES[operands[0]], value(operands[-1], _NAMES)
     if mnemonic in ("mov", "movabs"):
         return (Update(register, Operation.ADD, source),)
-    if mnemonic in _ARITHMETIC:
-        return (Update(register, _ARITHMETIC[mnemonic], register, source),)
+    if mnemonic in ARITHMETIC:
+        return (Update(register, ARITHMETIC[mnemonic], register, source),)
     if mnemonic == "lea" and (address := _address(operands[1])):
         return (Update(register, Operation.ADD, *address),)
     return (Update(register),)

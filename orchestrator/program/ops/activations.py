@@ -13,9 +13,10 @@ from orchestrator.kernels import formula, functions
 from orchestrator.kernels.formula import Formula
 from orchestrator.kernels.reference import ACTIVATION_ERROR, SMOOTH, Array
 from orchestrator.program import primitives
+from orchestrator.program.graph import Shape
 from orchestrator.program.ops.base import Op, broadcast
 from orchestrator.program.ops.elementwise import Elementwise
-from orchestrator.program.primitives import Shape, Value
+from orchestrator.program.primitives import Value
 
 
 class LeakyRelu(Elementwise):

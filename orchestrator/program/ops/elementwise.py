@@ -12,8 +12,9 @@ from orchestrator.kernels import formula
 from orchestrator.kernels.formula import Formula
 from orchestrator.kernels.reference import Array
 from orchestrator.program import primitives
+from orchestrator.program.graph import Shape
 from orchestrator.program.ops.base import Op, broadcast
-from orchestrator.program.primitives import Shape, Value
+from orchestrator.program.primitives import Value
 
 
 class Elementwise(Op):

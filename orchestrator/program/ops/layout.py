@@ -11,8 +11,9 @@ from orchestrator.fields import Mistake, integer, listed
 from orchestrator.kernels.base import MAX_OPERAND_BYTES
 from orchestrator.kernels.reference import Array
 from orchestrator.program import primitives
+from orchestrator.program.graph import Shape
 from orchestrator.program.ops.base import Axes, Axis, Op, resolve_axes
-from orchestrator.program.primitives import Range, Shape, Value
+from orchestrator.program.primitives import Range, Value
 
 MAX_CONCATENATED = 1024
 

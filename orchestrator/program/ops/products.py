@@ -8,8 +8,9 @@ import numpy as np
 from orchestrator.fields import Mistake
 from orchestrator.kernels.reference import Array
 from orchestrator.program import primitives
+from orchestrator.program.graph import Shape
 from orchestrator.program.ops.base import Op, broadcast, sum_rounding
-from orchestrator.program.primitives import Shape, Value
+from orchestrator.program.primitives import Value
 
 
 class Matmul(Op):

@@ -12,8 +12,9 @@ from orchestrator.kernels import functions
 from orchestrator.kernels.formula import argument, if_less, multiply_add, sqrt
 from orchestrator.kernels.reference import ACTIVATION_ERROR, Array
 from orchestrator.program import primitives
+from orchestrator.program.graph import Shape
 from orchestrator.program.ops.base import Axes, Axis, Op, broadcast, resolve_axes, sum_rounding
-from orchestrator.program.primitives import Shape, Value, elementwise
+from orchestrator.program.primitives import Value, elementwise
 
 _X, _Y, _Z = map(argument, range(3))
 FUNCTIONS = ("sum", "prod", "min", "max", "mean")
