@@ -94,6 +94,7 @@ def test_every_job_installs_the_versions_that_the_plan_did(tmp_path):
     )
     (tmp_path / "my pins.txt").write_text("numpy<9")
     places = {"RUNNER_TEMP": str(tmp_path), "GITHUB_ACTION_PATH": str((WORKFLOWS / SETUP).parent)}
+    places |= {"PYTHONPATH": str(tmp_path), "PIP_DRY_RUN": "1", "PIP_NO_INDEX": "1"}
     replay(SETUP, "install", tmp_path, VERSIONS=versions, CONSTRAINTS="my pins.txt", **places)
     assert (tmp_path / "given").read_text().split() == [*versions.split(), "numpy<9"]
 
