@@ -41,7 +41,7 @@ def fold(value: Value, arrays: Sequence[Array]) -> Array:
                 wide = _REDUCTIONS[value.fn](x.astype(np.float64), value.axes, keepdims=True)
                 return wide.astype(x.dtype)
             case primitives.Matmul():
-                return np.asarray(np.matmul(x, arrays[1], dtype=np.float64), x.dtype)
+                return _product(x, arrays[1], value.shape)
             case primitives.Transpose():
                 return x.transpose(value.axes)
             case primitives.Slice():
@@ -51,6 +51,14 @@ def fold(value: Value, arrays: Sequence[Array]) -> Array:
                 return np.concatenate(arrays, value.axis)
             case _:
                 return x.reshape(value.shape)
+
+
+def _product(a: Array, b: Array, shape: Sequence[int]) -> Array:
+    """Term by term: a BLAS would round differently from one host to the next."""
+    total = np.zeros(shape)
+    for k in range(a.shape[-1]):
+        total += np.multiply(a[..., k, None], b[..., None, k, :], dtype=np.float64)
+    return total.astype(a.dtype)
 
 
 def _in_pieces(formula: Formula, arrays: Sequence[Array]) -> Array:
