@@ -1,4 +1,4 @@
-"""What a transposed B, a fused epilogue and a run-time size cost."""
+"""What a transposed B, a fused epilogue, a run-time size and exact results cost."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,18 +13,22 @@ from orchestrator.bench.workload import Workload
 from orchestrator.kernels.spec import load_spec
 from orchestrator.target import catalog
 
-_FEATURES: dict[str, tuple[Shape, dict[str, object]]] = {
-    "`trans_b`": (shape("f32:64x64x64"), {"trans_b": True}),
-    "`bias` and `relu`": (shape("f32:64x64x64"), {"bias": True, "activation": "relu"}),
-    "`m: runtime`": (shape("f32:64x16x16"), {"m": "runtime"}),
-}
+_EXACT: dict[str, object] = {"options": {"bit_exact": True}}
+_FEATURES: list[tuple[str, Shape, dict[str, object]]] = [
+    ("`trans_b`", shape("f32:64x64x64"), {"trans_b": True}),
+    ("`bias` and `relu`", shape("f32:64x64x64"), {"bias": True, "activation": "relu"}),
+    ("`m: runtime`", shape("f32:64x16x16"), {"m": "runtime"}),
+    ("`bit_exact`", shape("f32:64x64x64"), _EXACT),
+    ("`bit_exact`", shape("f32:1x12x64"), _EXACT),
+    ("`bit_exact`", shape("f32:128x1x128"), _EXACT),
+]
 
 
 def print_features(isas: Sequence[InstructionSet], scratch: Path) -> None:
     rows = [
         [feature, product, isa.title, f"{plain:.1f}", f"{featured:.1f}", f"{featured / plain:.2f}"]
         for isa in isas
-        for feature, (product, keys) in _FEATURES.items()
+        for feature, product, keys in _FEATURES
         for plain, featured in [_measure(product, keys, isa, scratch)]
     ]
     header = ["feature", "M×N×K", "with", "plain, ns", "feature, ns", "ratio"]
