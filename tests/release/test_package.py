@@ -240,3 +240,21 @@ def test_a_release_cut_short_has_no_index_and_is_repaired(failing, monkeypatch):
     assert not (DIST / "release.json").exists()
     release(BUILD / ARM)
     assert set(contents(DIST)) == {f"{STEM}.tar.gz", "SHA256SUMS", "release.json"}
+
+
+@pytest.mark.parametrize(
+    ("recipe", "warned"),
+    [
+        (RECIPE, []),
+        (RECIPE + "name: other", [ARM, "demo/aarch64-neon/size"]),
+        (RECIPE.replace("speed: {}, ", ""), [ARM]),
+        ("kernels: [", ["not compared with recipes/"]),
+    ],
+)
+def test_builds_that_the_recipes_folder_lacks_are_named(recipe, warned):
+    Path("recipes").mkdir()
+    Path("recipes/demo.yaml").write_text(recipe)
+    said = succeed("package", BUILD / "demo/aarch64-neon").stderr
+    lines = [line for line in said.splitlines() if "recipes/" in line]
+    assert len(lines) == len(warned)
+    assert all(words in "".join(lines) for words in warned)
