@@ -74,3 +74,10 @@ def test_two_runs_in_one_folder_leave_one_whole_build(tmp_path):
     stored = manifest.read(tmp_path / BUILD)
     assert stored.verification.status == "passed"
     assert manifest.changed_files(tmp_path / BUILD, stored) == []
+
+
+@pytest.mark.parametrize(("command", "status"), [("schema >&-", 0), ("report 2>&-", 2)])
+def test_a_closed_stream_discards_what_is_written_to_it(tmp_path, command, status):
+    shell = ["sh", "-c", f'"$@" {command}', "sh", *ORCH]
+    finished = subprocess.run(shell, cwd=tmp_path, capture_output=True)
+    assert (finished.returncode, finished.stdout, finished.stderr) == (status, b"", b"")
