@@ -9,7 +9,7 @@ from orchestrator import toolchain
 from orchestrator.fields import Mistake, closest, suggest
 from orchestrator.target.instruction_set import InstructionSet
 from orchestrator.target.model import Target
-from orchestrator.target.triple import INSTRUCTION_SETS, parse_triple
+from orchestrator.target.triple import INSTRUCTION_SETS, leaves_profile_open, parse_triple
 
 _BARE_METAL_STACK_BYTES = 1024
 
@@ -31,9 +31,13 @@ def resolve(
 ) -> Target:
     """Each feature has its sign. Raises TargetMistakes."""
     try:
-        instruction_set, triple = parse_triple(triple)
+        instruction_set, parsed = parse_triple(triple)
     except Mistake as mistake:
         raise TargetMistakes([mistake]) from None
+    if not cpu and leaves_profile_open(triple, parsed):
+        message = f"expected a cpu, since {triple} may be a Cortex-M, R or A"
+        raise TargetMistakes([Mistake(message, "add one, such as cpu: cortex-m4", "cpu")])
+    triple = parsed
     cpu = (cpu or _default_cpu(instruction_set, triple)).lower()
     if mistakes := list(_unknown_names(instruction_set, cpu, features, abi)):
         raise TargetMistakes(mistakes)

@@ -15,6 +15,8 @@ class System:
     vendor: str = "unknown"
     unversioned: str | None = None
     """What its name means without a version. clang would assume one that no linker serves."""
+    unversioned_on_aarch64: str | None = None
+    """Where the system came to AArch64 later than that."""
 
 
 _ELF = System(
@@ -24,7 +26,7 @@ _ELF = System(
         *("android", "androideabi", *BARE_ENVIRONMENTS),
     ),
 )
-_MACOS = System(_64_BIT, vendor="apple", unversioned="macos10.14")
+_MACOS = System(_64_BIT, vendor="apple", unversioned="macos10.14", unversioned_on_aarch64="macos11")
 _WASM = System((Architecture.WASM32,))
 
 SYSTEMS = {

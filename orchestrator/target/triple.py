@@ -15,6 +15,8 @@ from orchestrator.target.x86 import X86_64
 INSTRUCTION_SETS = {each.architecture: each for each in (X86_64, AARCH64, ARM, WASM32)}
 
 _VENDORS = {"unknown", "none", "pc"}
+_HARD_FLOAT = {"armv7hl", "armhf"}
+"""Distributions say it in the architecture; LLVM reads it only from the environment."""
 
 
 def parse_triple(text: str) -> tuple[InstructionSet, str]:
@@ -24,7 +26,18 @@ def parse_triple(text: str) -> tuple[InstructionSet, str]:
     spelled = text.lower().replace("x86-64", "x86_64")
     first, *rest = re.sub(r"-mingw(32|64)?$", "-windows-gnu", spelled).split("-")
     instruction_set, prefix = _instruction_set(first)
-    return instruction_set, "-".join([prefix, *_platform(rest, instruction_set.architecture)])
+    triple = "-".join([prefix, *_platform(rest, instruction_set.architecture)])
+    return instruction_set, _with_hard_float(triple) if first in _HARD_FLOAT else triple
+
+
+def leaves_profile_open(text: str, triple: str) -> bool:
+    """One bare-metal `arm` toolchain serves Cortex-A, R and M, which share no code."""
+    return text.lower().startswith(("arm-", "armhf-")) and triple.split("-")[2] == "none"
+
+
+def _with_hard_float(triple: str) -> str:
+    triple = re.sub(r"-linux$", "-linux-gnu", triple)
+    return re.sub(r"-(?:(gnu|musl)(?:eabi)?|eabi)$", r"-\1eabihf", triple)
 
 
 def _instruction_set(word: str) -> tuple[InstructionSet, str]:
@@ -49,13 +62,17 @@ def _platform(parts: list[str], architecture: Architecture) -> list[str]:
     if name in _VENDORS and not _VENDORS.issuperset(vendor):
         raise _unknown_system(vendor, architecture, systems)
     system = systems[without_version(name)]
-    return [system.vendor, _versioned(name, system), *_environment("-".join(environment), system)]
+    name = _versioned(name, system, architecture)
+    return [system.vendor, name, *_environment("-".join(environment), system)]
 
 
-def _versioned(name: str, system: System) -> str:
+def _versioned(name: str, system: System, architecture: Architecture) -> str:
     if not re.fullmatch(r"[a-z]+(\d{1,3}(\.\d{1,2}){0,2})?", name):
         raise _mistake(f"a system and its version, got {name!r}", "write it like macos11.0")
-    return (system.unversioned or name) if name == without_version(name) else name
+    if name != without_version(name):
+        return name
+    later = system.unversioned_on_aarch64 if architecture is Architecture.AARCH64 else None
+    return later or system.unversioned or name
 
 
 def _environment(word: str, system: System) -> list[str]:
