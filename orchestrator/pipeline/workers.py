@@ -65,7 +65,7 @@ def run_isolated(
                     receiver, sender = context.Pipe(duplex=False)
                     process = context.Process(target=_work, args=(task, sender, log))
                     with _interrupts_deferred(), sender:
-                        process.start()
+                        _start(process)
                         running[receiver] = _Worker(position, process, log)
                 for receiver in wait(list(running), max(0, next_news - time.monotonic())):
                     result = _collect(receiver, running[receiver])
@@ -77,6 +77,15 @@ def run_isolated(
         finally:
             with _interrupts_deferred():
                 _stop([worker.process for worker in running.values()])
+
+
+def _start(process: BaseProcess) -> None:
+    try:
+        process.start()
+    except (EOFError, ConnectionError):  # The fork server is gone.
+        raise OrchError(
+            "the worker process died as it started, perhaps for lack of memory; try again"
+        ) from None
 
 
 def _report_slow(workers: Iterable[_Worker], on_wait: OnWait) -> None:

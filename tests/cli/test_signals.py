@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator import manifest
-from tests.support import ORCH
+from tests.support import ORCH, run_orch
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes in /proc")
 
@@ -81,3 +81,17 @@ def test_a_closed_stream_discards_what_is_written_to_it(tmp_path, command, statu
     shell = ["sh", "-c", f'"$@" {command}', "sh", *ORCH]
     finished = subprocess.run(shell, cwd=tmp_path, capture_output=True)
     assert (finished.returncode, finished.stdout, finished.stderr) == (status, b"", b"")
+
+
+def test_a_fork_server_that_dies_as_it_starts_is_reported(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, sys, time\n"
+        "if 'forkserver' in sys.orig_argv[-1]:\n"
+        "    time.sleep(0.5)\n"
+        "    os.kill(os.getpid(), 9)\n"
+    )
+    (tmp_path / "demo.yaml").write_text(f"kernels: {{mm: {{op: gemm, {QUICK}}}}}")
+    arguments = ("build", "demo.yaml", "--no-cache")
+    finished = run_orch(*arguments, cwd=tmp_path, env={"PYTHONPATH": str(tmp_path)})
+    assert finished.returncode == 1
+    assert "the worker process died" in finished.stderr
