@@ -38,7 +38,7 @@ def conclude(manifests: list[Manifest], as_json: bool, require_verified: bool) -
         # On a terminal, the reasons stand just above.
         if as_json or not (sys.stdout.isatty() and sys.stderr.isatty()):
             problems += [
-                f"  {m.id}: {m.verification.status}: {m.verification.reason}" for m in refused
+                f"  {m.id}: {m.verification.status}: {m.verification.explanation}" for m in refused
             ]
     if problems := [*problems, *disagreements(manifests)]:
         raise OrchError("\n".join(problems))

@@ -55,6 +55,10 @@ class Verification(Record):
     output_digest: str | None = None
     """With `bit_exact`, the SHA-256 of the outputs for inputs that all targets are given."""
 
+    @property
+    def explanation(self) -> str:
+        return self.reason or "its manifest gives no reason"
+
 
 UNVERIFIED = Verification(status=Status.NOT_RUN, reason="not verified yet; run `orch verify`")
 

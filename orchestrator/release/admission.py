@@ -1,5 +1,6 @@
 """Which builds make up a release, or every reason why they cannot."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -14,6 +15,7 @@ from orchestrator.recipe.model import Recipe
 from orchestrator.release.cautions import idle_globs
 from orchestrator.release.contents import Found, archive_name, describe
 from orchestrator.release.currency import mismatches
+from orchestrator.target.triple import parse_triple
 
 
 def admit(
@@ -42,6 +44,8 @@ def _read(folder: Path) -> Found:
     build = manifest.read(folder)
     try:
         names.version(build.version)
+        # For a CPU older than ARMv6, clang writes a version that no recipe may.
+        parse_triple(re.sub(r"^armv[45]\w*", "arm", build.target.triple))
     except Mistake as mistake:
         raise UsageError(
             f"{folder / FILE_NAME} is not a valid manifest ({mistake}); "
@@ -65,13 +69,23 @@ def _preference(copy: Found) -> tuple[bool, str]:
 def _defects(found: Found) -> Iterator[str]:
     build, place = found.manifest, f"{found.manifest.id} in {found.folder}"
     verdicts = [build.verification, *(each.verification for each in build.functions)]
-    failures = [each.reason for each in verdicts if each.status is Status.FAILED]
+    failures = [each.explanation for each in verdicts if each.status is Status.FAILED]
     if build.error or failures:
         yield f"{place} failed: {build.error or failures[0]}"
         return
     unlisted = {build.library_file, f"{build.recipe_name}.h"} - build.files.keys()
     if changed := [*manifest.changed_files(found.folder, build), *sorted(unlisted)]:
         yield f"{place}: missing or changed since the build: {', '.join(changed)}; build it again"
+    elif not build.functions:
+        yield f"{place}: its manifest lists no kernel and no program; build it again"
+    elif not _header_has_version(found):
+        yield f"{place}: its manifest's version {build.version} is not its header's; build it again"
+
+
+def _header_has_version(found: Found) -> bool:
+    name, version = found.manifest.recipe_name, found.manifest.version
+    definition = f'#define {name.upper()}_VERSION "{version}"'
+    return definition.encode() in (found.folder / f"{name}.h").read_bytes()
 
 
 def _conflicts(copies: Sequence[Found]) -> Iterator[str]:
@@ -87,7 +101,7 @@ def _unverified(builds: Iterable[Manifest], allowed: Sequence[str]) -> Iterator[
         is_allowed = any(fnmatchcase(build.id, glob) for glob in allowed)
         if build.verification.status is Status.NOT_RUN and not is_allowed:
             yield (
-                f"{build.id} is not_run ({build.verification.reason}); verify it, "
+                f"{build.id} is not_run ({build.verification.explanation}); verify it, "
                 f"or ship it as it is with --allow-unverified {build.id}"
             )
 

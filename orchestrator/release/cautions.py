@@ -17,7 +17,7 @@ def cautions(builds: Sequence[Manifest], recipes: Sequence[Recipe]) -> Iterator[
         if given and build.recipe_name not in given:
             yield f"{build.id} is packaged, but is from none of the recipes given"
         if build.verification.status is Status.NOT_RUN:
-            yield f"{build.id} is packaged, but was not run: {build.verification.reason}"
+            yield f"{build.id} is packaged, but was not run: {build.verification.explanation}"
     yield from _absent([build for build in builds if build.recipe_name not in given])
     if not recipes and DEFAULT_FOLDER.is_dir():
         yield from _left_over(builds)

@@ -258,3 +258,22 @@ def test_builds_that_the_recipes_folder_lacks_are_named(recipe, warned):
     lines = [line for line in said.splitlines() if "recipes/" in line]
     assert len(lines) == len(warned)
     assert all(words in "".join(lines) for words in warned)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"kernels": [], "programs": []}, "no kernel and no program"),
+        ({"version": "1.2"}, "version 1.2 is not its header's"),
+        ({"verification": {"status": "failed"}}, "failed: its manifest gives no reason"),
+    ],
+)
+def test_an_edited_manifest_is_refused(changes, message):
+    edit_manifest(BUILD / ARM, **changes)
+    assert message in refusal(BUILD / ARM)
+
+
+def test_a_manifest_needs_a_real_triple():
+    target = manifest.read(BUILD / ARM).target.model_dump()
+    edit_manifest(BUILD / ARM, target=target | {"triple": "nonsense"})
+    assert "expected a triple" in refusal(BUILD / ARM)
