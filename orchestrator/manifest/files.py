@@ -12,6 +12,8 @@ from orchestrator.errors import UsageError
 from orchestrator.manifest.schema import Manifest
 
 FILE_NAME = "manifest.json"
+_BUILD_DEPTH = 3
+_OWN_KEYS = {"kernels", "verification", "recipe_builds"}
 
 
 def read(folder: Path) -> Manifest:
@@ -26,9 +28,19 @@ def read(folder: Path) -> Manifest:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
         problem = ": ".join(filter(None, [place, first["msg"].removeprefix("Value error, ")]))
-        raise UsageError(
-            f"{path} is not a valid manifest ({problem}); `orch build` writes a new one"
-        ) from None
+        mend = (
+            "move it if it is not orch's" if _is_foreign(path) else "`orch build` writes a new one"
+        )
+        raise UsageError(f"{path} is not a valid manifest ({problem}); {mend}") from None
+
+
+def _is_foreign(path: Path) -> bool:
+    """Other tools use the name too. What is empty or no JSON may be orch's own, damaged."""
+    try:
+        content = json.loads(path.read_bytes()) if path.is_file() else None
+    except (OSError, ValueError, RecursionError):
+        return False
+    return bool(content) and not (isinstance(content, dict) and _OWN_KEYS & content.keys())
 
 
 def read_each(folders: Iterable[Path]) -> tuple[dict[Path, Manifest], dict[Path, str]]:
@@ -49,7 +61,8 @@ def find_builds(root: Path) -> list[Path]:
     found = []
     for folder, children, files in os.walk(root):
         children[:] = [name for name in children if not name.startswith(".")]
-        if FILE_NAME in files:
+        is_at_build_depth = len(Path(folder).relative_to(root).parts) == _BUILD_DEPTH
+        if FILE_NAME in files and (is_at_build_depth or not _is_foreign(Path(folder, FILE_NAME))):
             found.append(Path(folder))
             children.clear()
     if not found:

@@ -277,3 +277,13 @@ def test_a_manifest_needs_a_real_triple():
     target = manifest.read(BUILD / ARM).target.model_dump()
     edit_manifest(BUILD / ARM, target=target | {"triple": "nonsense"})
     assert "expected a triple" in refusal(BUILD / ARM)
+
+
+def test_another_tools_manifest_is_passed_over_unless_it_lies_where_a_build_would():
+    builds = manifest.find_builds(BUILD)
+    (BUILD / "web").mkdir()
+    for folder in (BUILD, BUILD / "web"):
+        (folder / "manifest.json").write_text('{"name": "app"}')
+    assert manifest.find_builds(BUILD) == builds
+    (BUILD / ARM / "manifest.json").write_text('{"name": "app"}')
+    assert "move it if it is not orch's" in refusal()
