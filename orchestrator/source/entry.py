@@ -132,6 +132,8 @@ class Entry:
 
 
 def _mend_key(key: str, keys: Collection[str]) -> str:
+    if key.startswith(("+", "-")):
+        return 'inside { }, a comma ends the value; quote the list, like "+avx2,+fma"'
     # In `{m:4}`, YAML sees one key and no value.
     return "put a space after the colon" if ":" in key else suggest(key, keys)
 

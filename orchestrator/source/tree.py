@@ -49,6 +49,8 @@ def parse(content: bytes, complain: Complain) -> Node:
         return _Composer(content, complain).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if "nesting depth" in str(error.problem):  # libyaml reads ahead, and met its own limit.
+            _check_limits(line, depth=MAX_DEPTH + 1)
         start = error.context_mark
         context = f" {error.context} from line {start.line + 1}" if start else ""
         raise UnreadableError(
@@ -144,6 +146,12 @@ class _Composer:
         if not isinstance(key, str):
             raise UnreadableError(
                 _line(event), "expected a word as a key", "look for a bracket too many"
+            )
+        if isinstance(event, yaml.ScalarEvent) and not event.style and key[:1].isspace():
+            raise UnreadableError(
+                _line(event),
+                f"expected plain spaces before a key, got a no-break or wide one, U+{ord(key[0]):04X}",
+                "retype the indentation; copying from a web page brings such spaces",
             )
         return key
 

@@ -30,6 +30,8 @@ def step(keys):
         (step("op: transpose, args: x, perm: [1, 0]"), ["'axes'"]),
         (MM + "targets: avx2", ["'x86_64-avx2'"]),
         (MM + "targets: {name: a, base: aarch64-neon, cpu: cortex-a27}", ["mean 'cortex-a72'"]),
+        (MM + "targets: {name: t, base: x86_64-sse2, features: +avx2,+fma}", ["quote the list"]),
+        ("kernels:\n\xa0\xa0mm: {op: gemm}", ["retype the indentation"]),
         (MM + "name: café noir", ["'cafe_noir'"]),
         (MM + "name: 行列", ["'mine'"]),
         (MM + "name: Math", ["'my_Math'"]),
@@ -46,3 +48,8 @@ def test_a_file_named_after_a_system_header_needs_a_name(problems, load):
     assert "<stdint.h>" in found.message
     assert "add a name key" in found.suggestion
     assert load(MM + "name: mine", "stdint.yaml").name == "mine"
+
+
+def test_very_many_brackets_meet_the_nesting_limit(problems):
+    [found] = problems("x-a: " + "[" * 500_000)
+    assert "32 levels of nesting" in found.message
