@@ -20,8 +20,10 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    # A cancelled CI job cleans up just as Ctrl-C does.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # A cancelled CI job or a closed terminal cleans up just as Ctrl-C does; `nohup` still holds.
+    signal.signal(signal.SIGTERM, _unwind)
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, _unwind)
     try:
         from orchestrator.cli.app import app
 
@@ -40,3 +42,7 @@ def main() -> None:
             print_error(explain(error))
             annotate(error)
         sys.exit(error.exit_status if isinstance(error, OrchError) else 1)
+
+
+def _unwind(number: int, _: object) -> None:
+    sys.exit(128 + number)

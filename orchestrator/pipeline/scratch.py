@@ -1,14 +1,16 @@
 """Temporary folders, which a later run removes if `kill -9` kept this one from it."""
 
+import functools
 import os
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from multiprocessing.util import get_temp_dir
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 
 _PREFIX, _LOCK, _MARK = "orch-", ".orch-lock", ".orch-scratch"
 
@@ -25,8 +27,19 @@ def scratch_folder() -> Iterator[Path]:
         yield Path(name)
 
 
+@functools.cache
+def claim_socket_folder() -> BaseFileLock:
+    """Marks the fork server's `pymp-*` as orch's. The cache holds the lock until the process ends."""
+    folder = Path(get_temp_dir())
+    lock = FileLock(folder / _LOCK)
+    lock.acquire()
+    (folder / _MARK).touch()
+    return lock
+
+
 def _sweep() -> None:
-    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+    root = Path(tempfile.gettempdir())
+    for folder in [*root.glob(f"{_PREFIX}*"), *root.glob("pymp-*")]:
         with suppress(OSError):  # A lock that is held is one, too.
             is_own = sys.platform == "win32" or folder.lstat().st_uid == os.getuid()
             if is_own and not folder.is_symlink() and (folder / _MARK).exists():

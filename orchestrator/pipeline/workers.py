@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from orchestrator.errors import OrchError, explain
-from orchestrator.pipeline.scratch import scratch_folder
+from orchestrator.pipeline.scratch import claim_socket_folder, scratch_folder
 
 _Result = TypeVar("_Result")
 
@@ -106,6 +106,7 @@ def _usable_cpus() -> int:
 def _context(preload: Sequence[str]) -> Any:
     if "forkserver" not in multiprocessing.get_all_start_methods():
         return multiprocessing.get_context("spawn")
+    claim_socket_folder()
     forkserver.set_forkserver_preload([*preload, "orchestrator.pipeline.quick_exit"])
     # The server runs as `python -c`, which would import from the user's folder first.
     os.environ["PYTHONSAFEPATH"] = "1"

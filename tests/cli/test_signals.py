@@ -29,6 +29,7 @@ def start(root, recipe, shape):
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # Even under nohup.
         # A shell starts its background jobs, perhaps these tests, with Ctrl-C ignored.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
@@ -52,7 +53,8 @@ def wait_until(condition):
 
 
 @pytest.mark.parametrize(
-    ("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
+    ("number", "status"),
+    [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGHUP, 129), (signal.SIGKILL, -9)],
 )
 def test_a_stopped_run_leaves_no_process_and_no_build(tmp_path, number, status):
     run = start(tmp_path, "slow.yaml", SLOW)
@@ -64,6 +66,9 @@ def test_a_stopped_run_leaves_no_process_and_no_build(tmp_path, number, status):
     assert b"Traceback" not in messages
     wait_until(lambda: not processes_of(tmp_path))
     assert not (tmp_path / BUILD).exists()
+    if number == signal.SIGKILL:
+        start(tmp_path, "quick.yaml", QUICK).communicate()
+    assert [*tmp_path.glob("orch-*"), *tmp_path.glob("pymp-*")] == []
 
 
 def test_two_runs_in_one_folder_leave_one_whole_build(tmp_path):
