@@ -29,7 +29,7 @@ def scratch_folder() -> Iterator[Path]:
 
 @functools.cache
 def claim_socket_folder() -> BaseFileLock:
-    """Marks the fork server's `pymp-*` as orch's. The cache holds the lock until the process ends."""
+    """Marks the fork server's `pymp-*` as orch's. Caching holds the lock until exit."""
     folder = Path(get_temp_dir())
     lock = FileLock(folder / _LOCK)
     lock.acquire()

@@ -150,7 +150,7 @@ class _Composer:
         if isinstance(event, yaml.ScalarEvent) and not event.style and key[:1].isspace():
             raise UnreadableError(
                 _line(event),
-                f"expected plain spaces before a key, got a no-break or wide one, U+{ord(key[0]):04X}",
+                f"expected plain spaces, got a no-break or wide space, U+{ord(key[0]):04X}",
                 "retype the indentation; copying from a web page brings such spaces",
             )
         return key

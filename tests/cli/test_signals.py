@@ -20,6 +20,12 @@ QUICK = "m: 4, n: 4, k: 4"
 SLOW = "m: 1500, n: 1500, k: 1500"
 
 
+def heed_signals():
+    """A background job, perhaps these tests, starts with Ctrl-C ignored; under nohup, SIGHUP."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 def start(root, recipe, shape):
     (root / recipe).write_text(f"name: demo\nkernels:\n  mm: {{op: gemm, {shape}}}\n")
     return subprocess.Popen(
@@ -29,9 +35,7 @@ def start(root, recipe, shape):
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # Even under nohup.
-        # A shell starts its background jobs, perhaps these tests, with Ctrl-C ignored.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=heed_signals,
     )
 
 
