@@ -9,7 +9,7 @@ from orchestrator.codegen.cursor import Cursor, moved
 from orchestrator.codegen.memory import Reader, offsets_of
 from orchestrator.codegen.vectors import Vectors, width_of
 from orchestrator.kernels.product import Axis, Product
-from orchestrator.kernels.tiles import DotTile, OuterTile, Tile, power_of_two_above
+from orchestrator.kernels.tiles import GROUP, DotTile, OuterTile, Tile, power_of_two_above
 
 _Add = Callable[[ir.Value, ir.Value], ir.Value]
 
@@ -36,6 +36,8 @@ def multiply(
     sums: list[ir.Value | None] = [None] * (len(first_step) * tile.k_split)
     by_lane = vectors.facts.multiplies_by_lane and isinstance(tile, OuterTile)
     lane_loads = min(tile.width, vectors.facts.lanes(vectors.dtype)) if by_lane else 0
+    shuffled_rows = tile.shuffled_rows if isinstance(tile, OuterTile) else 0
+    row_of = [next(point[0] for point in lanes if point) for lanes in first_step]
 
     def add_terms(depth: int) -> None:
         steps = [
@@ -51,8 +53,14 @@ def multiply(
             order.sort(key=lambda place: place[1])
         for number, slot in order:
             of_a, of_b = steps[number][slot]
+            x, index = from_b.load(of_b), number % GROUP
+            if row_of[slot] < shuffled_rows and number - index + GROUP <= depth:
+                y = from_a.spread(a.offset((row_of[slot], 0, number - index)), index, tile.width)
+                y = vectors.shuffle(y, None, range(len(of_a)))
+            else:
+                y = from_a.load(of_a)
             slot += number % tile.k_split * len(first_step)
-            sums[slot] = vectors.accumulate(from_b.load(of_b), from_a.load(of_a), sums[slot])
+            sums[slot] = vectors.accumulate(x, y, sums[slot])
 
     depth = tile.k_steps * tile.k_lanes
     iterations, remainder = divmod(product.k, depth)

@@ -90,6 +90,10 @@ class Vectors:
         function = intrinsic(self.builder.module, full_name, kind, [kind] * len(arguments))
         return self.builder.call(function, arguments, fastmath=self.flags)
 
+    def opaque(self, x: ir.Value) -> ir.Value:
+        """The same floats, with their origin hidden from LLVM."""
+        return self.strict().call("arithmetic.fence", x)
+
     def by_lane(self, function: ir.Function, x: ir.Value) -> ir.Value:
         if width_of(x) == 1:
             return self.builder.call(function, [x])

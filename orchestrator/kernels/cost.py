@@ -10,18 +10,22 @@ from math import ceil
 from orchestrator.kernels.caches import stream_cycles
 from orchestrator.kernels.product import Matrix, Product
 from orchestrator.kernels.registers import accumulators, b_vectors, flat_windows
-from orchestrator.kernels.tiles import Chunk, DotTile, FlatTile, OuterTile, Tile
+from orchestrator.kernels.tiles import GROUP, Chunk, DotTile, FlatTile, OuterTile, Tile
 from orchestrator.target.model import VectorFacts
 
 MULTIPLY_ADDS_PER_CYCLE = 2
 VECTOR_OPERATIONS_PER_CYCLE = 2.7
 SHUFFLES_PER_CYCLE = 1.5
-LOADS_PER_CYCLE = 2
+LOADS_PER_CYCLE = 1.8
+"""There are two units, but they are never both full while the multipliers are."""
 STORES_PER_CYCLE = 1
 INSTRUCTIONS_PER_CYCLE = 5
 MULTIPLY_ADD_LATENCY = 4
 REORDER_WINDOW = 128
 """Instructions across which the core overlaps one tile's chains with the next one's."""
+QUEUED_STORES = 16
+"""Each further store in one burst holds up the next tile."""
+STORE_STALL = 2
 TILE_OVERHEAD = 1.0
 
 
@@ -74,6 +78,7 @@ def tile_cycles(tile: Tile, product: Product, facts: VectorFacts) -> float:
     chain = MULTIPLY_ADD_LATENCY * ceil(steps / tile.k_split) * exposed
     # A long loop leaves the epilogue nothing to overlap with.
     serial = 0.5 * exposed * epilogue.cycles
+    serial += STORE_STALL * max(0, min(epilogue.stores, accumulators(tile)) - QUEUED_STORES)
     slower, faster = max(whole.cycles, chain), min(whole.cycles, chain)
     return slower + 0.1 * faster + serial + TILE_OVERHEAD + stream_cycles(tile, product)
 
@@ -95,8 +100,8 @@ def _step_work(tile: Tile, product: Product, facts: VectorFacts) -> Work:
         windows = flat_windows(tile, product)
         # Where every vector starts with a row, all of them share one pattern for each step.
         patterns = min(1, b_vectors(tile) / accumulators(tile))
-        if product.a.m == tile.columns in (2, 4):
-            patterns = 0  # A shuffle within groups of four has its pattern in the instruction.
+        if product.a.m == tile.columns in (2, GROUP):
+            patterns = 0
         each = Work(loads=patterns + windows / product.k, shuffles=1.5 * windows - 0.5)
         work += each * accumulators(tile)
     elif isinstance(tile, DotTile) or tile.width == 1 or facts.has_broadcast_load:
@@ -105,6 +110,9 @@ def _step_work(tile: Tile, product: Product, facts: VectorFacts) -> Work:
         work += Work(loads=tile.rows, shuffles=tile.rows / 2)
     if isinstance(tile, OuterTile) and facts.multiplies_by_lane:
         work = Work(arithmetic=work.arithmetic, loads=tile.rows / _lane_loads(tile, product))
+    elif isinstance(tile, OuterTile):
+        spread = tile.shuffled_rows * (1 - product.k % GROUP / max(product.k, 1))
+        work += Work(loads=1 / GROUP - 1, shuffles=1) * spread
     return work if tile.keeps_b else work + _b_work(tile, product, facts)
 
 

@@ -64,6 +64,8 @@ def _registers(tile: Tile, product: Product, facts: VectorFacts) -> int:
         operands = tile.rows + 1
     else:
         operands = (held_b if tile.rows > 1 or tile.keeps_b else 1) + 1
+    if isinstance(tile, OuterTile):
+        operands += tile.shuffled_rows
     if not facts.fuses(product.dtype):
         operands += 1
     if product.dtype is DType.I32 and not facts.has_integer_multiply:

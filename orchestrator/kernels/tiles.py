@@ -14,6 +14,9 @@ from orchestrator.kernels.product import Point
 Lanes = tuple[Point | None, ...]
 """What each lane of one vector holds; None for an idle lane."""
 
+GROUP = 4
+"""Within groups of this many lanes, a shuffle has its pattern in the instruction."""
+
 
 class Chunk(NamedTuple):
     """A vector of `width` lanes whose first `active` hold the elements from `start` on."""
@@ -102,6 +105,9 @@ class OuterTile(Tile):
     chunks: tuple[Chunk, ...]
     by_columns: bool = False
     """Hold the elements of A and pass B's vectors by, instead of the reverse."""
+    shuffled_rows: int = 0
+    """The first rows load a group of A's elements at once and spread each by a shuffle, which
+    takes work from the load units where they are the busiest."""
 
     def results(self) -> list[Lanes]:
         # The widest vector uses a broadcast last, or LLVM would move an accumulator into it.

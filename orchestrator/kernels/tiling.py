@@ -8,7 +8,7 @@ from typing import NamedTuple
 from orchestrator.kernels import caches, cost, registers
 from orchestrator.kernels.plan import Band, Span, Strip, spans
 from orchestrator.kernels.product import TYPICAL_COUNT, Product
-from orchestrator.kernels.tiles import OuterTile, Tile, power_of_two_below
+from orchestrator.kernels.tiles import GROUP, OuterTile, Tile, power_of_two_below
 from orchestrator.target.model import VectorFacts
 
 UNROLLED_MULTIPLY_ADDS = 160
@@ -96,7 +96,29 @@ def _variants(product: Product, tile: Tile, rules: Rules) -> Iterator[Tile]:
     for split in (1,) if rules.keeps_order or accumulators >= 8 else (1, 2, 4, 8):
         k_steps = rules.k_steps or _unrolling(product, tile, split, rules)
         if split <= min(k_steps, max(steps // 2, 1)) and (k_steps >= steps or not tile.keeps_b):
-            yield replace(tile, k_steps=max(1, min(k_steps, steps)), k_split=split)
+            unrolled = replace(tile, k_steps=max(1, min(k_steps, steps)), k_split=split)
+            yield unrolled
+            if isinstance(unrolled, OuterTile):
+                yield from _with_shuffles(product, unrolled, rules)
+
+
+def _with_shuffles(product: Product, tile: OuterTile, rules: Rules) -> Iterator[OuterTile]:
+    """The ways to trade loads for shuffles, in a tile with as many loads as multiply-adds."""
+    facts, k_steps = rules.facts, rules.k_steps or max(tile.k_steps, GROUP)
+    if not (facts.has_broadcast_load and facts.has_memory_operands and product.dtype.is_float):
+        return
+    if product.a.k != 1 or tile.width < GROUP or not GROUP <= k_steps <= product.k:
+        return
+    if k_steps > tile.k_steps and caches.miss_cycles(product, tile):
+        return  # The loop was kept short for the prefetcher.
+    loads = tile.rows + (0 if tile.keeps_b else len(tile.chunks))
+    surplus = loads - registers.accumulators(tile)
+    # Beyond a third of the rows, the shuffles take more than they give.
+    most = ceil(tile.rows / 3) if surplus >= 0 else 0
+    if facts.shuffles_displace_arithmetic and tile.width == facts.lanes(product.dtype):
+        most = min(most, surplus)
+    for rows in range(1, most + 1):
+        yield replace(tile, k_steps=k_steps, shuffled_rows=rows)
 
 
 def _unrolling(product: Product, tile: Tile, split: int, rules: Rules) -> int:

@@ -59,6 +59,8 @@ class VectorFacts:
     """A multiply-add can take one factor from any lane of any register."""
     has_memory_operands: bool = False
     """Arithmetic can read a vector from memory without a register for it."""
+    shuffles_displace_arithmetic: bool = False
+    """A shuffle of a whole register takes the place of a multiply-add."""
     has_integer_multiply: bool = True
     """False where a 32-bit vector multiply is a sequence of instructions."""
     flushes_subnormals: bool = False

@@ -20,6 +20,8 @@ def _facts(features: frozenset[str]) -> VectorFacts:
         has_masks=has_vl,
         has_broadcast_load=has_avx,
         has_memory_operands=True,
+        # Intel has two ports for 64-byte vectors, and AMD four. Only AMD has SSE4a.
+        shuffles_displace_arithmetic="avx512f" in features and "sse4a" not in features,
         has_integer_multiply="sse4.1" in features,
     )
 

@@ -3,10 +3,13 @@
 import random
 from dataclasses import replace
 
+import pytest
+
 from orchestrator.kernels.planner import plan_kernel
 from orchestrator.kernels.spec import Kernel, load_spec
 from orchestrator.options import Options
 from orchestrator.pipeline.make import make_build
+from orchestrator.target import catalog
 from orchestrator.target.helpers import abi_helpers
 from orchestrator.verify.choice import RunnerChoice
 from orchestrator.verify.verifier import verify_folder
@@ -48,6 +51,25 @@ def test_both_sides_of_the_tile_s_edges(tmp_path, runnable_target):
     cases = [(gemm(m=m, n=n, k=37), Options()) for m in sorted(heights) for n in sorted(widths)]
     verified = run(tmp_path, runnable_target, [*cases, (gemm(m=3, n=5, k=4099), Options())])
     assert [kernel.name for kernel in verified.kernels if kernel.inner_loop_spills] == []
+
+
+@pytest.mark.parametrize("target_name", ["x86_64-avx2", "x86_64-avx512"])
+def test_rows_that_take_their_elements_by_shuffles(tmp_path, needs_cpu, target_name):
+    needs_cpu(target_name)
+    target = catalog.load(target_name)
+    n, wide = (target.facts.register_bytes // size for size in (4, 8))
+    cases = [
+        (gemm(m=7, n=n, k=7), Options()),
+        (gemm(m=7, n=n - 1, k=43, lda=45, beta=2), Options(fast_math=True)),
+        (gemm(m=9, n=n, k=29), Options(k_tiling_factor=6)),
+        (gemm(m=6, n=wide, k=9, dtype="f64"), Options(bit_exact=True)),
+        (gemm(m=1, n=12, k=66), Options()),
+        (gemm(m="runtime", n=n, k=32), Options()),
+    ]
+    for spec, options in cases:
+        assert plan_kernel(spec, options, target.facts).main_tile.shuffled_rows, spec
+    verified = run(tmp_path, target, cases)
+    assert [kernel.name for kernel in verified.kernels if kernel.spills] == []
 
 
 def test_blocked_kernels_keep_within_their_stack(tmp_path, runnable_target):

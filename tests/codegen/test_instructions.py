@@ -60,6 +60,11 @@ def test_fast_math_sets_the_flags(target):
     assert " fast " not in compiled(target).ir
 
 
+def test_llvm_does_not_turn_shuffles_back_into_loads(tmp_path):
+    code = listing(tmp_path, "x86_64-avx2", {"dtype": "f64", "m": 6, "n": 4, "k": 8})
+    assert len(re.findall(r"vbroadcastsd \w+, qword ptr", code)) == 4 * 8
+
+
 def test_equal_plans_share_one_function(tmp_path):
     specs = {"first": SQUARE, "second": {**SQUARE, "ldc": 44}, "other": {**SQUARE, "ldc": 45}}
     _, made = build_library(tmp_path, "x86_64-avx2", specs)

@@ -4,6 +4,7 @@ from orchestrator.kernels.planner import plan_kernel
 from orchestrator.kernels.spec import load_spec
 from orchestrator.options import Options
 from orchestrator.target import catalog
+from orchestrator.target.probe import resolve
 
 
 def plan(target_name, keys, **options):
@@ -50,6 +51,18 @@ def test_the_gemv_factor_applies_to_products_with_a_vector_only():
     keys = SHAPES["gebp"]
     assert plan("x86_64-avx2", keys, gemv_tiling_factor=3) == plan("x86_64-avx2", keys)
     assert plan("x86_64-avx2", SHAPES["dot"], gemv_tiling_factor=3).main_tile.rows == 3
+
+
+@pytest.mark.parametrize(("cpu", "rows"), [("x86-64-v4", 1), ("icelake-server", 1), ("znver4", 3)])
+def test_wide_shuffles_are_few_where_they_displace_multiply_adds(cpu, rows):
+    facts = resolve(cpu, "x86_64-linux-gnu", cpu).facts
+    spec = load_spec({"op": "gemm", "m": 12, "n": 16, "k": 48})
+    assert plan_kernel(spec, Options(), facts).main_tile.shuffled_rows == rows
+
+
+def test_a_short_sum_is_not_followed_by_a_long_burst_of_stores():
+    tile = plan("x86_64-avx512", {"dtype": "f64", "m": 24, "n": 144, "k": 8}).main_tile
+    assert tile.rows * len(tile.chunks) <= 16
 
 
 def test_the_block_of_b_fits_the_stack():

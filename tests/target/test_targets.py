@@ -39,6 +39,7 @@ def test_the_catalog():
     ("fact", "names"),
     [
         ("has_masks", {"x86_64-avx512"}),
+        ("shuffles_displace_arithmetic", {"x86_64-avx512"}),
         (
             "multiplies_by_lane",
             {name for name in catalog.names() if name.startswith(("aarch64", "arm"))},
