@@ -28,6 +28,13 @@ def miss_cycles(product: Product, tile: Tile) -> float:
     return (lines + product.k) * (0.05 + 0.2 * min(max(crowding, 0), 3))
 
 
+def waits_for_b(product: Product, tile: Tile) -> bool:
+    """Whether the next cache sets the tile's pace, and not the load units."""
+    if product.m == 1:
+        return product.k * typical(product.n) * product.dtype.size > FIRST_LEVEL_BYTES
+    return miss_cycles(product, tile) > 0
+
+
 def pass_cycles(product: Product, columns: int, depth: int) -> float:
     """Bringing a strip's A and C in from beyond the first-level cache."""
     rows = typical(product.m)

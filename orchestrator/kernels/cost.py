@@ -23,8 +23,8 @@ INSTRUCTIONS_PER_CYCLE = 5
 MULTIPLY_ADD_LATENCY = 4
 REORDER_WINDOW = 128
 """Instructions across which the core overlaps one tile's chains with the next one's."""
-QUEUED_STORES = 16
-"""Each further store in one burst holds up the next tile."""
+STORE_QUEUE_BYTES = 1024
+"""In one burst, each store past these holds up the next tile."""
 STORE_STALL = 2
 TILE_OVERHEAD = 1.0
 
@@ -78,7 +78,8 @@ def tile_cycles(tile: Tile, product: Product, facts: VectorFacts) -> float:
     chain = MULTIPLY_ADD_LATENCY * ceil(steps / tile.k_split) * exposed
     # A long loop leaves the epilogue nothing to overlap with.
     serial = 0.5 * exposed * epilogue.cycles
-    serial += STORE_STALL * max(0, min(epilogue.stores, accumulators(tile)) - QUEUED_STORES)
+    queued = STORE_QUEUE_BYTES // (tile.width * product.dtype.size)
+    serial += STORE_STALL * max(0, min(epilogue.stores, accumulators(tile)) - queued)
     slower, faster = max(whole.cycles, chain), min(whole.cycles, chain)
     return slower + 0.1 * faster + serial + TILE_OVERHEAD + stream_cycles(tile, product)
 

@@ -105,12 +105,12 @@ def _variants(product: Product, tile: Tile, rules: Rules) -> Iterator[Tile]:
 def _with_shuffles(product: Product, tile: OuterTile, rules: Rules) -> Iterator[OuterTile]:
     """The ways to trade loads for shuffles, in a tile with as many loads as multiply-adds."""
     facts, k_steps = rules.facts, rules.k_steps or max(tile.k_steps, GROUP)
-    if not (facts.has_broadcast_load and facts.has_memory_operands and product.dtype.is_float):
+    if not (facts.has_broadcast_load and facts.has_memory_operands and facts.fuses(product.dtype)):
         return
     if product.a.k != 1 or tile.width < GROUP or not GROUP <= k_steps <= product.k:
         return
-    if k_steps > tile.k_steps and caches.miss_cycles(product, tile):
-        return  # The loop was kept short for the prefetcher.
+    if caches.waits_for_b(product, tile):
+        return
     loads = tile.rows + (0 if tile.keeps_b else len(tile.chunks))
     surplus = loads - registers.accumulators(tile)
     # Beyond a third of the rows, the shuffles take more than they give.

@@ -60,6 +60,11 @@ def test_wide_shuffles_are_few_where_they_displace_multiply_adds(cpu, rows):
     assert plan_kernel(spec, Options(), facts).main_tile.shuffled_rows == rows
 
 
+def test_a_matrix_beyond_the_first_cache_is_read_in_one_pass_without_shuffles():
+    (strip,) = plan("x86_64-avx512", {"m": 1, "n": 192, "k": 300}).strips
+    assert strip.bands[0].tile.shuffled_rows == 0
+
+
 def test_a_short_sum_is_not_followed_by_a_long_burst_of_stores():
     tile = plan("x86_64-avx512", {"dtype": "f64", "m": 24, "n": 144, "k": 8}).main_tile
     assert tile.rows * len(tile.chunks) <= 16
