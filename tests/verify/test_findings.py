@@ -105,6 +105,21 @@ def test_each_fault_is_named(tmp_path, use_runner, runner, target):
         assert words in (found[name] or "passed"), name
 
 
+@pytest.mark.parametrize("runner", ["native", "embedded"])
+def test_the_stack_is_measured_to_the_byte(tmp_path, use_runner, runner):
+    """Spilled AVX-512 masks leave frames that end within a word."""
+    use_runner(runner, "x86_64-sse2")
+    depths = {f"depth{depth}": depth for depth in range(249, 266)}
+    source = f"void sound(float *a, float *b, float *c) {{ {RIGHT} }}"
+    for name, depth in depths.items():
+        body = f"movb $0, -{depth}(%rsp); jmp sound"
+        source += f'__attribute__((naked)) KERNEL({name}) {{ __asm__("{body}"); }}'
+    found = reasons(check(tmp_path, dict.fromkeys(depths, SPEC), source, runner, "x86_64-sse2"))
+    for name, depth in depths.items():
+        words = f"used {depth} bytes of stack" if depth > 256 else "passed"
+        assert (found[name] or "passed").startswith(words)
+
+
 def test_qemus_wide_load_for_a_scalar_fma_is_not_held_against_a_kernel(tmp_path, use_runner):
     use_runner("qemu", "x86_64-avx2")
     fma = '__asm__("vfmadd231ss %1, %2, %0" : "+x"(c[0]) : "m"(b[{}]), "x"(0.f));'

@@ -153,11 +153,13 @@ static void run_call(const Call *call, CallReport *out) {
     __orch_trampoline();
 
     out->result = __orch_frame.result;
-    /* A frame may be a multiple of four bytes. */
-    typedef uint32_t __attribute__((may_alias)) Slot;
-    Slot *deepest = (Slot *)bottom, *own = (Slot *)(entry - RETURN_ADDRESS_WORDS);
-    while (deepest < own && *deepest == (Slot)STACK_PAINT) deepest++;
+    uintptr_t *deepest = bottom, *own = entry - RETURN_ADDRESS_WORDS;
+    while (deepest < own && *deepest == STACK_PAINT) deepest++;
     out->stack_bytes = (char *)own - (char *)deepest;
+    /* A frame may end at any byte of a word; the lowest byte comes first on every target. */
+    if (deepest < own)
+        for (uintptr_t changed = *deepest ^ STACK_PAINT; !(changed & 0xff); changed >>= 8)
+            out->stack_bytes--;
     uint32_t lost = __orch_frame.stack_pointer_after != (uintptr_t)entry;
     for (int i = 0; i < SAVED_WORDS; i++)
         if (__orch_frame.saved[i] != sentinel(i)) lost |= 2u << i;
