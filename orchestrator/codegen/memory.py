@@ -4,6 +4,7 @@ Only the elements that a tile uses are ever touched: no padding, and nothing pas
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 
 from llvmlite import ir
 
@@ -59,6 +60,14 @@ class Reader:
         if offsets not in self._made:
             self._made[offsets] = self._make(offsets)
         return self._made[offsets]
+
+    def branch(self) -> "Reader":
+        """A reader with all that this one has loaded, for code that may not run: what it adds
+        stays with it."""
+        other = copy(self)
+        other._made, other._windows = dict(self._made), dict(self._windows)
+        other._window_holding = dict(self._window_holding)
+        return other
 
     def spread(self, start: int, index: int, width: int) -> ir.Value:
         """One element of the group at `start` in every lane, with one load for the whole group."""

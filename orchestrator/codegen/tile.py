@@ -47,7 +47,7 @@ def multiply(
         wanted_a, wanted_b = zip(*(pair for step in steps for pair in step), strict=True)
         zeros = tile.k_lanes > 1
         from_a = Reader(vectors, at[a], wanted_a, lane_loads, zeros)
-        from_b = kept_b or Reader(vectors, at[b], wanted_b, zero_idle_lanes=zeros)
+        from_b = kept_b.branch() if kept_b else Reader(vectors, at[b], wanted_b, 0, zeros)
         order = [(number, slot) for number in range(len(steps)) for slot in range(len(first_step))]
         if tile.finishes_each_sum:
             order.sort(key=lambda place: place[1])

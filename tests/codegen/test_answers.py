@@ -72,6 +72,14 @@ def test_rows_that_take_their_elements_by_shuffles(tmp_path, needs_cpu, target_n
     assert [kernel.name for kernel in verified.kernels if kernel.spills] == []
 
 
+def test_the_remainders_of_a_run_time_count_need_other_vectors_of_a_kept_b(
+    tmp_path, runnable_target
+):
+    shapes = [("f32", 5, 1), ("f32", 5, 2), ("f32", 5, 6), ("f64", 3, 1)]
+    cases = [(gemm(dtype=dtype, m="runtime", n=n, k=k), Options()) for dtype, n, k in shapes]
+    run(tmp_path, runnable_target, cases)
+
+
 def test_blocked_kernels_keep_within_their_stack(tmp_path, runnable_target):
     shape = {"m": 67, "n": 75, "k": 330}
     small_stack = Options(max_stack_bytes=16384)
