@@ -10,6 +10,8 @@ FIRST_LEVEL_BYTES = 32 * 1024
 SECOND_LEVEL_BYTES = 384 * 1024
 """The share of it that one strip of B can count on."""
 LINE_BYTES = 64
+CYCLES_PER_LINE = 3
+"""From the second-level cache, in the cost model's cycles."""
 PAGE_BYTES = 4096
 
 
@@ -26,6 +28,13 @@ def miss_cycles(product: Product, tile: Tile) -> float:
         return lines * 0.05
     crowding = product.k * occupied / SECOND_LEVEL_BYTES - 1
     return (lines + product.k) * (0.05 + 0.2 * min(max(crowding, 0), 3))
+
+
+def refill_cycles(product: Product, tile: Tile) -> float:
+    """The least that one tile takes, however few its rows, when B comes from the next cache."""
+    if not miss_cycles(product, tile):
+        return 0
+    return product.k * tile.columns * product.dtype.size / LINE_BYTES * CYCLES_PER_LINE
 
 
 def waits_for_b(product: Product, tile: Tile) -> bool:

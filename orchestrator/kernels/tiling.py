@@ -60,6 +60,8 @@ def best_strip(
     cycles, strip = min(options, key=lambda priced: priced.cycles)
     if not resident:
         bands = sum(repeats([band.rows for band in strip.bands]))
+        if bands > 1:
+            cycles = max(cycles, bands * caches.refill_cycles(product, row))
         cycles += bands * caches.miss_cycles(product, row)
         cycles += caches.pass_cycles(product, columns.size, product.k)
     return Priced(cycles, strip)

@@ -65,6 +65,11 @@ def test_a_matrix_beyond_the_first_cache_is_read_in_one_pass_without_shuffles():
     assert strip.bands[0].tile.shuffled_rows == 0
 
 
+def test_a_strip_from_the_second_cache_is_shared_by_many_rows():
+    found = plan("x86_64-avx512", {"dtype": "f64", "m": 150, "n": 170, "k": 190})
+    assert min(strip.bands[0].tile.rows for strip in found.strips) >= 5
+
+
 def test_a_short_sum_is_not_followed_by_a_long_burst_of_stores():
     tile = plan("x86_64-avx512", {"dtype": "f64", "m": 24, "n": 144, "k": 8}).main_tile
     assert tile.rows * len(tile.chunks) <= 16
