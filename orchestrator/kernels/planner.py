@@ -54,7 +54,7 @@ def stack_limit(options: Options, facts: VectorFacts) -> int:
 def _rules(product: Product, options: Options, facts: VectorFacts) -> Rules:
     width, least = vector_width(product.dtype, options, facts), options.min_vectorization_width
     return Rules(
-        facts,
+        facts if Style.of(options).fuses else replace(facts, has_fma=False),
         width,
         stack_limit(options, facts),
         min_width=least and min(width, least),

@@ -62,13 +62,20 @@ def test_rows_that_take_their_elements_by_shuffles(tmp_path, needs_cpu, target_n
         (gemm(m=7, n=n, k=7), Options()),
         (gemm(m=7, n=n - 1, k=43, lda=45, beta=2), Options(fast_math=True)),
         (gemm(m=9, n=n, k=29), Options(k_tiling_factor=6)),
-        (gemm(m=6, n=wide, k=9, dtype="f64"), Options(bit_exact=True)),
+        (gemm(m=6, n=wide, k=9, dtype="f64"), Options()),
         (gemm(m=1, n=12, k=66), Options()),
         (gemm(m="runtime", n=n, k=32), Options()),
     ]
     for spec, options in cases:
         assert plan_kernel(spec, options, target.facts).main_tile.shuffled_rows, spec
     verified = run(tmp_path, target, cases)
+    assert [kernel.name for kernel in verified.kernels if kernel.spills] == []
+
+
+def test_bit_exact_tiles_leave_a_register_for_the_product(tmp_path, needs_cpu):
+    needs_cpu("x86_64-avx2")
+    cases = [(gemm(m=m, n=8, k=12), Options(bit_exact=True)) for m in (10, 11, 12, 13)]
+    verified = run(tmp_path, catalog.load("x86_64-avx2"), cases)
     assert [kernel.name for kernel in verified.kernels if kernel.spills] == []
 
 
