@@ -10,7 +10,7 @@ from llvmlite import ir
 
 from orchestrator.codegen.vectors import Vectors, width_of
 from orchestrator.kernels.product import Matrix
-from orchestrator.kernels.tiles import GROUP, Lanes, power_of_two_above, power_of_two_below
+from orchestrator.kernels.tiles import SHUFFLE_LANES, Lanes, power_of_two_above, power_of_two_below
 
 Offsets = tuple[int | None, ...]
 
@@ -71,13 +71,13 @@ class Reader:
 
     def spread(self, start: int, index: int, width: int) -> ir.Value:
         """One element of the group at `start` in every lane, with one load for the whole group."""
-        group = tuple(start + lane % GROUP for lane in range(width))
+        group = tuple(start + lane % SHUFFLE_LANES for lane in range(width))
         if group not in self._made:
             # LLVM would turn each shuffle back into a load.
             self._made[group] = self._vectors.opaque(self._make(group))
         element = (start + index,) * width
         if element not in self._made:
-            picks = [lane - lane % GROUP + index for lane in range(width)]
+            picks = [lane - lane % SHUFFLE_LANES + index for lane in range(width)]
             self._made[element] = self._vectors.shuffle(self._made[group], None, picks)
         return self._made[element]
 

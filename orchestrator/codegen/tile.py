@@ -9,7 +9,14 @@ from orchestrator.codegen.cursor import Cursor, moved
 from orchestrator.codegen.memory import Reader, offsets_of
 from orchestrator.codegen.vectors import Vectors, width_of
 from orchestrator.kernels.product import Axis, Product
-from orchestrator.kernels.tiles import GROUP, DotTile, OuterTile, Tile, power_of_two_above
+from orchestrator.kernels.tiles import (
+    SHUFFLE_LANES,
+    DotTile,
+    OuterTile,
+    Tile,
+    power_of_two_above,
+    shuffled_steps,
+)
 
 _Add = Callable[[ir.Value, ir.Value], ir.Value]
 
@@ -46,15 +53,17 @@ def multiply(
         ]
         wanted_a, wanted_b = zip(*(pair for step in steps for pair in step), strict=True)
         zeros = tile.k_lanes > 1
-        from_a = Reader(vectors, at[a], wanted_a, lane_loads, zeros)
-        from_b = kept_b.branch() if kept_b else Reader(vectors, at[b], wanted_b, 0, zeros)
+        from_a = Reader(vectors, at[a], wanted_a, lane_loads, zero_idle_lanes=zeros)
+        from_b = (
+            kept_b.branch() if kept_b else Reader(vectors, at[b], wanted_b, zero_idle_lanes=zeros)
+        )
         order = [(number, slot) for number in range(len(steps)) for slot in range(len(first_step))]
         if tile.finishes_each_sum:
             order.sort(key=lambda place: place[1])
         for number, slot in order:
             of_a, of_b = steps[number][slot]
-            x, index = from_b.load(of_b), number % GROUP
-            if row_of[slot] < shuffled_rows and number - index + GROUP <= depth:
+            x, index = from_b.load(of_b), number % SHUFFLE_LANES
+            if row_of[slot] < shuffled_rows and number < shuffled_steps(depth):
                 y = from_a.spread(a.offset((row_of[slot], 0, number - index)), index, tile.width)
                 y = vectors.shuffle(y, None, range(len(of_a)))
             else:
@@ -63,8 +72,8 @@ def multiply(
             sums[slot] = vectors.accumulate(x, y, sums[slot])
 
     depth = tile.k_steps * tile.k_lanes
-    iterations, remainder = divmod(product.k, depth)
-    if iterations > 1:
+    iterations, remainder = tile.loop(product.k)
+    if iterations:
         zeros = [vectors.empty_sum(len(lanes)) for lanes in first_step] * tile.k_split
         carried = [at[a], at[b], *zeros]
         with vectors.flow.repeat(iterations, carried):
@@ -72,8 +81,6 @@ def multiply(
             add_terms(depth)
             at = moved(vectors, at, Axis.K, depth)
             carried[:] = [at[a], at[b], *sums]
-    else:
-        remainder = product.k
     if remainder:
         add_terms(remainder)
 

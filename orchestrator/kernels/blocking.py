@@ -6,7 +6,7 @@ from math import ceil
 
 from orchestrator.kernels import caches, cost
 from orchestrator.kernels.plan import Span, spans
-from orchestrator.kernels.product import Matrix, Product, typical
+from orchestrator.kernels.product import Matrix, Product
 from orchestrator.kernels.strategies import Candidate, joined, outer_rows
 from orchestrator.kernels.tiling import Priced, Rules, best_strip
 
@@ -33,8 +33,8 @@ def blocked(product: Product, rules: Rules) -> Iterator[Candidate]:
 def _may_gain(product: Product, rules: Rules) -> bool:
     if product.m < 4 or product.k < 2 or product.n < 2 or rules.width == 1:
         return False
-    b_bytes = product.k * typical(product.n) * product.dtype.size
-    return b_bytes > caches.FIRST_LEVEL_BYTES / 2 or (product.b.n != 1 and not product.b.in_panels)
+    is_large = caches.b_bytes(product) > caches.FIRST_LEVEL_BYTES / 2
+    return is_large or not product.b.runs_along_n
 
 
 def _stack_for_b(rules: Rules) -> int:

@@ -15,33 +15,37 @@ CYCLES_PER_LINE = 3
 PAGE_BYTES = 4096
 
 
+def b_bytes(product: Product) -> int:
+    return product.k * typical(product.n) * product.dtype.size
+
+
+def keeps_strip(product: Product, tile: Tile) -> bool:
+    """Whether the strip's B stays in the first-level cache from one tile to the next."""
+    return _occupied_bytes(product, tile) <= FIRST_LEVEL_BYTES
+
+
 def miss_cycles(product: Product, tile: Tile) -> float:
-    """What one tile loses when the strip's B does not stay in the first-level cache. Rows that lie
-    a power of two apart compete for a few of its sets, and no prefetcher follows them far."""
-    size, b = product.dtype.size, product.b.within_tile(tile.columns)
-    row_bytes, stride = tile.columns * size, b.k * size
-    occupied = max(row_bytes, gcd(stride, PAGE_BYTES)) if stride > row_bytes else row_bytes
-    if product.k * occupied <= FIRST_LEVEL_BYTES:
+    """What one tile loses when the strip's B does not stay in the first-level cache. No prefetcher
+    follows rows far when they lie apart."""
+    if keeps_strip(product, tile):
         return 0
-    lines = product.k * row_bytes / LINE_BYTES
-    if stride <= row_bytes:
+    lines = _strip_lines(product, tile)
+    if product.b.within_tile(tile.columns).k <= tile.columns:
         return lines * 0.05
-    crowding = product.k * occupied / SECOND_LEVEL_BYTES - 1
+    crowding = _occupied_bytes(product, tile) / SECOND_LEVEL_BYTES - 1
     return (lines + product.k) * (0.05 + 0.2 * min(max(crowding, 0), 3))
 
 
 def refill_cycles(product: Product, tile: Tile) -> float:
     """The least that one tile takes, however few its rows, when B comes from the next cache."""
-    if not miss_cycles(product, tile):
-        return 0
-    return product.k * tile.columns * product.dtype.size / LINE_BYTES * CYCLES_PER_LINE
+    return 0 if keeps_strip(product, tile) else _strip_lines(product, tile) * CYCLES_PER_LINE
 
 
 def waits_for_b(product: Product, tile: Tile) -> bool:
     """Whether the next cache sets the tile's pace, and not the load units."""
     if product.m == 1:
-        return product.k * typical(product.n) * product.dtype.size > FIRST_LEVEL_BYTES
-    return miss_cycles(product, tile) > 0
+        return b_bytes(product) > FIRST_LEVEL_BYTES
+    return not keeps_strip(product, tile)
 
 
 def pass_cycles(product: Product, columns: int, depth: int) -> float:
@@ -60,3 +64,13 @@ def stream_cycles(tile: Tile, product: Product) -> float:
     streams = accumulators(tile)
     lines = streams * product.k * size / LINE_BYTES
     return 0.05 * max(0, streams - 8) * lines if rows * product.k * size > FIRST_LEVEL_BYTES else 0
+
+
+def _strip_lines(product: Product, tile: Tile) -> float:
+    return product.k * tile.columns * product.dtype.size / LINE_BYTES
+
+
+def _occupied_bytes(product: Product, tile: Tile) -> int:
+    """Rows of B that lie a power of two apart compete for a few of a cache's sets."""
+    size, b = product.dtype.size, product.b.within_tile(tile.columns)
+    return product.k * max(tile.columns * size, gcd(b.k * size, PAGE_BYTES) if b.k else 0)

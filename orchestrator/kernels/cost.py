@@ -10,7 +10,15 @@ from math import ceil
 from orchestrator.kernels.caches import stream_cycles
 from orchestrator.kernels.product import Matrix, Product
 from orchestrator.kernels.registers import accumulators, b_vectors, flat_windows
-from orchestrator.kernels.tiles import GROUP, Chunk, DotTile, FlatTile, OuterTile, Tile
+from orchestrator.kernels.tiles import (
+    SHUFFLE_LANES,
+    Chunk,
+    DotTile,
+    FlatTile,
+    OuterTile,
+    Tile,
+    shuffled_steps,
+)
 from orchestrator.target.model import VectorFacts
 
 MULTIPLY_ADDS_PER_CYCLE = 2
@@ -25,7 +33,7 @@ REORDER_WINDOW = 128
 """Instructions across which the core overlaps one tile's chains with the next one's."""
 STORE_QUEUE_BYTES = 1024
 """In one burst, each store past these holds up the next tile."""
-STORE_STALL = 2
+STORE_STALL_CYCLES = 2
 TILE_OVERHEAD = 1.0
 
 
@@ -79,7 +87,7 @@ def tile_cycles(tile: Tile, product: Product, facts: VectorFacts) -> float:
     # A long loop leaves the epilogue nothing to overlap with.
     serial = 0.5 * exposed * epilogue.cycles
     queued = STORE_QUEUE_BYTES // (tile.width * product.dtype.size)
-    serial += STORE_STALL * max(0, min(epilogue.stores, accumulators(tile)) - queued)
+    serial += STORE_STALL_CYCLES * max(0, min(epilogue.stores, accumulators(tile)) - queued)
     slower, faster = max(whole.cycles, chain), min(whole.cycles, chain)
     return slower + 0.1 * faster + serial + TILE_OVERHEAD + stream_cycles(tile, product)
 
@@ -101,8 +109,8 @@ def _step_work(tile: Tile, product: Product, facts: VectorFacts) -> Work:
         windows = flat_windows(tile, product)
         # Where every vector starts with a row, all of them share one pattern for each step.
         patterns = min(1, b_vectors(tile) / accumulators(tile))
-        if product.a.m == tile.columns in (2, GROUP):
-            patterns = 0
+        if product.a.m == tile.columns in (2, SHUFFLE_LANES):
+            patterns = 0  # No row crosses a group, so the pattern is in the instruction.
         each = Work(loads=patterns + windows / product.k, shuffles=1.5 * windows - 0.5)
         work += each * accumulators(tile)
     elif isinstance(tile, DotTile) or tile.width == 1 or facts.has_broadcast_load:
@@ -112,9 +120,14 @@ def _step_work(tile: Tile, product: Product, facts: VectorFacts) -> Work:
     if isinstance(tile, OuterTile) and facts.multiplies_by_lane:
         work = Work(arithmetic=work.arithmetic, loads=tile.rows / _lane_loads(tile, product))
     elif isinstance(tile, OuterTile):
-        spread = tile.shuffled_rows * (1 - product.k % GROUP / max(product.k, 1))
-        work += Work(loads=1 / GROUP - 1, shuffles=1) * spread
+        work += Work(loads=1 / SHUFFLE_LANES - 1, shuffles=1) * _shuffles_per_step(tile, product.k)
     return work if tile.keeps_b else work + _b_work(tile, product, facts)
+
+
+def _shuffles_per_step(tile: OuterTile, k: int) -> float:
+    iterations, remainder = tile.loop(k)
+    steps = iterations * shuffled_steps(tile.k_steps) + shuffled_steps(remainder)
+    return tile.shuffled_rows * steps / max(k, 1)
 
 
 def _lane_loads(tile: Tile, product: Product) -> int:

@@ -14,7 +14,7 @@ from orchestrator.kernels.product import Point
 Lanes = tuple[Point | None, ...]
 """What each lane of one vector holds; None for an idle lane."""
 
-GROUP = 4
+SHUFFLE_LANES = 4
 """Within groups of this many lanes, a shuffle has its pattern in the instruction."""
 
 
@@ -35,6 +35,11 @@ def power_of_two_above(count: int) -> int:
 
 def power_of_two_below(count: int) -> int:
     return 1 << (count.bit_length() - 1)
+
+
+def shuffled_steps(depth: int) -> int:
+    """Of the steps in one stretch of straight code, only whole groups can come by shuffles."""
+    return depth - depth % SHUFFLE_LANES
 
 
 def cover(length: int, width: int, min_width: int | None, overlap: bool) -> tuple[Chunk, ...]:
@@ -80,6 +85,11 @@ class Tile(ABC):
     def finishes_each_sum(self) -> bool:
         """One accumulator takes all its steps before the next, so A is read in a single stream."""
         return self.keeps_b and self.k_lanes == self.width > 1 and self.columns == 1
+
+    def loop(self, k: int) -> tuple[int, int]:
+        """The iterations along K, and the terms that follow them. One iteration makes no loop."""
+        iterations, remainder = divmod(k, self.k_steps * self.k_lanes)
+        return (iterations, remainder) if iterations > 1 else (0, k)
 
     @abstractmethod
     def results(self) -> list[Lanes]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from orchestrator.kernels import caches, cost, registers
 from orchestrator.kernels.plan import Band, Span, Strip, spans
 from orchestrator.kernels.product import TYPICAL_COUNT, Product
-from orchestrator.kernels.tiles import GROUP, OuterTile, Tile, power_of_two_below
+from orchestrator.kernels.tiles import SHUFFLE_LANES, OuterTile, Tile, power_of_two_below
 from orchestrator.target.model import VectorFacts
 
 UNROLLED_MULTIPLY_ADDS = 160
@@ -60,7 +60,7 @@ def best_strip(
     cycles, strip = min(options, key=lambda priced: priced.cycles)
     if not resident:
         bands = sum(repeats([band.rows for band in strip.bands]))
-        if bands > 1:
+        if bands > 1:  # One band reads B once, as every plan must.
             cycles = max(cycles, bands * caches.refill_cycles(product, row))
         cycles += bands * caches.miss_cycles(product, row)
         cycles += caches.pass_cycles(product, columns.size, product.k)
@@ -105,11 +105,12 @@ def _variants(product: Product, tile: Tile, rules: Rules) -> Iterator[Tile]:
 
 
 def _with_shuffles(product: Product, tile: OuterTile, rules: Rules) -> Iterator[OuterTile]:
-    """The ways to trade loads for shuffles, in a tile with as many loads as multiply-adds."""
-    facts, k_steps = rules.facts, rules.k_steps or max(tile.k_steps, GROUP)
+    """Ways to trade loads for shuffles, in a tile with at least as many loads as multiply-adds."""
+    facts = rules.facts
+    k_steps = tile.k_steps if rules.k_steps else max(tile.k_steps, SHUFFLE_LANES)
     if not (facts.has_broadcast_load and facts.has_memory_operands and facts.fuses(product.dtype)):
         return
-    if product.a.k != 1 or tile.width < GROUP or not GROUP <= k_steps <= product.k:
+    if product.a.k != 1 or tile.width < SHUFFLE_LANES or not SHUFFLE_LANES <= k_steps <= product.k:
         return
     if caches.waits_for_b(product, tile):
         return
@@ -134,7 +135,7 @@ def _unrolling(product: Product, tile: Tile, split: int, rules: Rules) -> int:
         return max(steps, 1)
     least = 4 if rules.facts.multiplies_by_lane else 2
     most = min(8, ceil(LOOP_MULTIPLY_ADDS / accumulators))
-    if caches.miss_cycles(product, tile):
+    if not caches.keeps_strip(product, tile):
         step_bytes = product.b.within_tile(tile.columns).k * product.dtype.size
         most = min(most, max(1, PREFETCHED_STRIDE_BYTES // max(step_bytes, 1)))
     return max(least, split, power_of_two_below(most))

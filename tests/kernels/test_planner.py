@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator.kernels.planner import plan_kernel
+from orchestrator.kernels.planner import plan_kernel, priced_plans
 from orchestrator.kernels.spec import load_spec
 from orchestrator.options import Options
 from orchestrator.target import catalog
@@ -65,6 +65,38 @@ def test_a_matrix_beyond_the_first_cache_is_read_in_one_pass_without_shuffles():
     assert strip.bands[0].tile.shuffled_rows == 0
 
 
+def test_a_tile_that_waits_for_b_takes_no_shuffles():
+    assert plan("x86_64-avx2", {"m": 9, "n": 8, "k": 120}).main_tile.shuffled_rows
+    assert not plan("x86_64-avx2", {"m": 9, "n": 8, "k": 1200}).main_tile.shuffled_rows
+
+
+def test_shuffled_rows_have_registers_of_their_own():
+    tile = plan("x86_64-avx2", {"m": 14, "n": 8, "k": 48}).main_tile
+    assert 0 < tile.shuffled_rows < 16 - tile.rows
+
+
+def test_a_k_tiling_factor_beyond_k_is_k():
+    keys = {"m": 9, "n": 8, "k": 48}
+    plans = [plan("x86_64-avx2", keys, k_tiling_factor=factor) for factor in (48, 49)]
+    assert plans[0] == plans[1]
+
+
+def test_steps_outside_whole_groups_are_priced_as_loads():
+    spec, facts = (
+        load_spec({"op": "gemm", "m": 9, "n": 8, "k": 48}),
+        catalog.load("x86_64-avx2").facts,
+    )
+    whole, ragged = (
+        min(cycles for cycles, _ in priced_plans(spec, Options(k_tiling_factor=factor), facts))
+        for factor in (4, 7)
+    )
+    assert whole < ragged
+
+
+def test_few_rows_take_a_large_b_in_wide_strips():
+    assert plan("x86_64-avx512", {"m": 2, "n": 200, "k": 300}).main_tile.columns == 200
+
+
 def test_a_strip_from_the_second_cache_is_shared_by_many_rows():
     found = plan("x86_64-avx512", {"dtype": "f64", "m": 150, "n": 170, "k": 190})
     assert min(strip.bands[0].tile.rows for strip in found.strips) >= 5
@@ -73,6 +105,10 @@ def test_a_strip_from_the_second_cache_is_shared_by_many_rows():
 def test_a_short_sum_is_not_followed_by_a_long_burst_of_stores():
     tile = plan("x86_64-avx512", {"dtype": "f64", "m": 24, "n": 144, "k": 8}).main_tile
     assert tile.rows * len(tile.chunks) <= 16
+
+
+def test_narrow_vectors_make_a_short_burst_of_stores():
+    assert plan("aarch64-neon", {"m": 5, "n": 16, "k": 8}).tile == "5x16 k8"
 
 
 def test_the_block_of_b_fits_the_stack():
