@@ -119,7 +119,7 @@ def _step_work(tile: Tile, product: Product, facts: VectorFacts) -> Work:
         work += Work(loads=tile.rows, shuffles=tile.rows / 2)
     if isinstance(tile, OuterTile) and facts.multiplies_by_lane:
         work = Work(arithmetic=work.arithmetic, loads=tile.rows / _lane_loads(tile, product))
-    elif isinstance(tile, OuterTile):
+    elif isinstance(tile, OuterTile) and tile.shuffled_rows:
         work += Work(loads=1 / SHUFFLE_LANES - 1, shuffles=1) * _shuffles_per_step(tile, product.k)
     return work if tile.keeps_b else work + _b_work(tile, product, facts)
 
@@ -127,7 +127,7 @@ def _step_work(tile: Tile, product: Product, facts: VectorFacts) -> Work:
 def _shuffles_per_step(tile: OuterTile, k: int) -> float:
     iterations, remainder = tile.loop(k)
     steps = iterations * shuffled_steps(tile.k_steps) + shuffled_steps(remainder)
-    return tile.shuffled_rows * steps / max(k, 1)
+    return tile.shuffled_rows * steps / k
 
 
 def _lane_loads(tile: Tile, product: Product) -> int:

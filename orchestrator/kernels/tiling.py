@@ -112,12 +112,12 @@ def _with_shuffles(product: Product, tile: OuterTile, rules: Rules) -> Iterator[
         return
     if product.a.k != 1 or tile.width < SHUFFLE_LANES or not SHUFFLE_LANES <= k_steps <= product.k:
         return
-    if caches.waits_for_b(product, tile):
-        return
     loads = tile.rows + (0 if tile.keeps_b else len(tile.chunks))
     surplus = loads - registers.accumulators(tile)
+    if surplus < 0 or caches.waits_for_b(product, tile):
+        return
     # Beyond a third of the rows, the shuffles take more than they give.
-    most = ceil(tile.rows / 3) if surplus >= 0 else 0
+    most = ceil(tile.rows / 3)
     if facts.shuffles_displace_arithmetic and tile.width == facts.lanes(product.dtype):
         most = min(most, surplus)
     for rows in range(1, most + 1):
