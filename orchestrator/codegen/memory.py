@@ -69,17 +69,20 @@ class Reader:
         other._window_holding = dict(self._window_holding)
         return other
 
-    def spread(self, start: int, index: int, width: int) -> ir.Value:
-        """One element of the group at `start` in every lane, with one load for the whole group."""
+    def spread(self, offsets: Offsets, index: int, width: int) -> ir.Value:
+        """What `load` gives for one element in every lane. It is number `index` of a contiguous
+        group, and all of those share one load, into a vector of `width`."""
+        (offset,) = _used([offsets])
+        start = offset - index
         group = tuple(start + lane % SHUFFLE_LANES for lane in range(width))
         if group not in self._made:
             # LLVM would turn each shuffle back into a load.
             self._made[group] = self._vectors.opaque(self._make(group))
-        element = (start + index,) * width
+        element = (offset,) * width
         if element not in self._made:
             picks = [lane - lane % SHUFFLE_LANES + index for lane in range(width)]
             self._made[element] = self._vectors.shuffle(self._made[group], None, picks)
-        return self._made[element]
+        return self._vectors.shuffle(self._made[element], None, range(len(offsets)))
 
     def _make(self, offsets: Offsets) -> ir.Value:
         width, runs = len(offsets), list(_runs(offsets))

@@ -62,10 +62,9 @@ def multiply(
             order.sort(key=lambda place: place[1])
         for number, slot in order:
             of_a, of_b = steps[number][slot]
-            x, index = from_b.load(of_b), number % SHUFFLE_LANES
+            x = from_b.load(of_b)
             if row_of[slot] < shuffled_rows and number < shuffled_steps(depth):
-                y = from_a.spread(a.offset((row_of[slot], 0, number - index)), index, tile.width)
-                y = vectors.shuffle(y, None, range(len(of_a)))
+                y = from_a.spread(of_a, number % SHUFFLE_LANES, tile.width)
             else:
                 y = from_a.load(of_a)
             slot += number % tile.k_split * len(first_step)
