@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from enum import StrEnum
 from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, WithJsonSchema
@@ -20,6 +21,13 @@ MAX_TILE_STEPS = 4096
 MAX_TILE_SUMS = 256
 """Eight times the most registers that a CPU has. Each sum gets its own copy of an activation."""
 _TILE_PATTERN = r"^\s*(\d{1,9})\s*:\s*(\d{1,9})\s*:\s*(\d{1,9})\s*(\*\s*vectwidth\s*)?$"
+
+
+class Visibility(StrEnum):
+    """What a shared library that links a build exports of its symbols."""
+
+    DEFAULT = "default"
+    HIDDEN = "hidden"
 
 
 class TileSize(NamedTuple):

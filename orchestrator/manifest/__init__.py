@@ -11,6 +11,7 @@ from orchestrator.manifest.files import (
     read_each,
 )
 from orchestrator.manifest.schema import (
+    CONTRACT,
     REFERENCE_FOLDER,
     UNVERIFIED,
     CounterRecord,
@@ -27,6 +28,7 @@ from orchestrator.manifest.schema import (
 )
 
 __all__ = [
+    "CONTRACT",
     "FILE_NAME",
     "REFERENCE_FOLDER",
     "UNVERIFIED",

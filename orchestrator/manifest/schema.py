@@ -16,6 +16,8 @@ from orchestrator.kernels.spec import OPS, load_spec
 from orchestrator.target.model import ObjectFormat
 
 REFERENCE_FOLDER = "reference"
+CONTRACT = 1
+"""Counts the additions to what generated code promises. A stored build is held to its own."""
 
 _IDENTIFIER = "[A-Za-z_][A-Za-z0-9_]*"
 _PATH_PART = "[A-Za-z0-9_][A-Za-z0-9_.+-]*"
@@ -163,6 +165,7 @@ class VariantRecord(TargetRecord):
 
 class Manifest(Record):
     schema_version: Literal[1] = Field(default=1, alias="schema")
+    contract: _Count = 0
     id: _BuildId
     version: str
     options: dict[str, Any]

@@ -1,7 +1,7 @@
 """A build's manifest before anything is compiled."""
 
 from orchestrator.dtypes import DType
-from orchestrator.manifest import UNVERIFIED, Manifest, TargetRecord
+from orchestrator.manifest import CONTRACT, UNVERIFIED, Manifest, TargetRecord
 from orchestrator.recipe.build import Build
 from orchestrator.target.model import Target
 
@@ -22,6 +22,7 @@ def target_record(target: Target) -> TargetRecord:
 
 def blank_manifest(build: Build) -> Manifest:
     return Manifest(
+        contract=CONTRACT,
         id=build.id,
         version=build.version,
         options=build.options.given(),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from orchestrator.kernels.spec import Kernel, Lookup
-from orchestrator.options import Options
+from orchestrator.options import Options, Visibility
 from orchestrator.program.model import Program
 from orchestrator.target.model import Target
 from orchestrator.target.variants import variant_symbol
@@ -20,6 +20,7 @@ class Build:
     """Sweeps are expanded, and each kernel's options lie over the option set's."""
     lookups: tuple[Lookup, ...]
     programs: tuple[Program, ...] = ()
+    visibility: Visibility = Visibility.DEFAULT
     recipe_builds: tuple[str, ...] = ()
     """The ids of all that the recipe lists. No file but the manifest depends on them."""
     budget: tuple[tuple[str, int], ...] = ()

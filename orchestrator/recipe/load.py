@@ -11,14 +11,23 @@ from orchestrator.recipe import address_space
 from orchestrator.recipe.budgets import read_budgets
 from orchestrator.recipe.collisions import Namespace, claim_group, claim_program, claim_recipe
 from orchestrator.recipe.kernels import read_kernels
-from orchestrator.recipe.model import Recipe
+from orchestrator.recipe.model import Linkage, Recipe
 from orchestrator.recipe.option_sets import read_option_sets
 from orchestrator.recipe.programs import read_programs
 from orchestrator.recipe.targets import read_recipe_targets
 from orchestrator.source.entry import Entry, read
 from orchestrator.source.problems import Problems
 
-_KEYS = ("name", "version", "targets", "option_sets", "kernels", "programs", "budgets")
+_KEYS = (
+    "name",
+    "version",
+    "visibility",
+    "targets",
+    "option_sets",
+    "kernels",
+    "programs",
+    "budgets",
+)
 _EXAMPLE = "kernels: {mm: {op: gemm, m: 4, n: 4, k: 4}}"
 
 
@@ -73,7 +82,11 @@ def _read_recipe(top: Entry, folders: Namespace, symbols: Namespace) -> Recipe:
     contents = (targets, option_sets, tuple(groups), tuple(programs))
     recipe = Recipe(top.path, name, version or "0.0.0", *contents)
     budgets = read_budgets(top.child("budgets"), recipe.build_ids)
-    return replace(recipe, budgets=budgets, notes=top.problems.notes_on(top.path))
+    linkage = top.validate(
+        Linkage, {key: fields[key] for key in Linkage.model_fields if key in fields}
+    )
+    notes = top.problems.notes_on(top.path)
+    return replace(recipe, budgets=budgets, notes=notes, **dict(linkage or ()))
 
 
 def _name_from_stem(top: Entry) -> str | None:

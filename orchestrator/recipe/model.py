@@ -4,13 +4,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Annotated
 
+from pydantic import Field
+
+from orchestrator.fields import Settings, one_of
 from orchestrator.kernels.spec import Kernel, Lookup, Spec
-from orchestrator.options import Options
+from orchestrator.options import Options, Visibility
 from orchestrator.program.model import Program
 from orchestrator.recipe.budgets import Budget, tightest
 from orchestrator.recipe.build import Build
 from orchestrator.target.model import Target
+
+
+class Linkage(Settings):
+    visibility: Annotated[Visibility, one_of(*Visibility)] = Field(
+        Visibility.DEFAULT, description="With hidden, a shared library exports none of the symbols."
+    )
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,7 @@ class Recipe:
     """Each with only its own options."""
     budgets: tuple[Budget, ...] = ()
     notes: tuple[str, ...] = ()
+    visibility: Visibility = Visibility.DEFAULT
 
     @property
     def kernel_count(self) -> int:
@@ -64,5 +75,7 @@ class Recipe:
                 lookups.append(Lookup(f"{self.name}_{group.name}_find", members))
         programs = (replace(p, options=shared.overridden_by(p.options)) for p in self.programs)
         contents = (tuple(kernels), tuple(lookups), tuple(programs))
-        build = Build(self.name, self.version, target, option_set, shared, *contents)
+        build = Build(
+            self.name, self.version, target, option_set, shared, *contents, self.visibility
+        )
         return replace(build, recipe_builds=self.build_ids, budget=tightest(self.budgets, build.id))

@@ -14,6 +14,7 @@ from orchestrator.program import ops
 from orchestrator.program.ops.base import Op
 from orchestrator.recipe.budgets import LIMITS, Budget
 from orchestrator.recipe.kernels import can_sweep
+from orchestrator.recipe.model import Linkage
 from orchestrator.recipe.programs import Bindings, Input
 from orchestrator.recipe.sweep import SWEPT_KEYS
 from orchestrator.target import catalog
@@ -32,6 +33,7 @@ def recipe_schema() -> Schema:
         | {"type": "string", "pattern": names.IDENTIFIER_PATTERN},
         "version": {"description": "Kept as text; default: 0.0.0."}
         | {"type": ["string", "number"], "pattern": names.VERSION_PATTERN},
+        **_properties(Linkage),
         "targets": {"description": "Catalog names, target files or mappings."}
         | _one_or_list({"$ref": "#/$defs/target"}),
         "option_sets": {"description": "Each gives one build for each target."}

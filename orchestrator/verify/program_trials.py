@@ -11,6 +11,7 @@ from orchestrator.kernels.operand import Operand, tight_strides
 from orchestrator.kernels.reference import Array, Expectation
 from orchestrator.manifest import PortRecord, ProgramRecord
 from orchestrator.program.graph import Graph, Tensor
+from orchestrator.program.stored import load_reference
 from orchestrator.verify import operands
 from orchestrator.verify.counter_trials import COUNTERS, counter_trial
 from orchestrator.verify.operands import POISON, Placement
@@ -30,7 +31,8 @@ _MAX_SCRATCH_ALIGNMENT = 64
 _MAX_SCRATCH_BYTES = 1 << 34
 
 
-def program_subject(program: ProgramRecord, graph: Graph, function: int) -> Subject:
+def program_subject(program: ProgramRecord, files: Mapping[str, bytes], function: int) -> Subject:
+    graph = load_reference(program.name, files)
     _check_record(program, graph)
     fast_math = bool(program.options.get("fast_math"))
     draws, unchecked = choose_inputs(graph, program.symbol, fast_math)

@@ -41,6 +41,8 @@ class Case:
     """About how many multiply-adds the calls take."""
     stack_bytes: int | None = None
     """What the last call may use."""
+    is_quiet: bool = False
+    """Whether the data gives no cause for an invalid or a divide-by-zero exception."""
 
 
 class Ending(IntEnum):

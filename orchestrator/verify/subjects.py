@@ -8,7 +8,6 @@ from functools import partial
 from orchestrator.errors import BuildError
 from orchestrator.kernels.spec import load_spec
 from orchestrator.manifest import Manifest
-from orchestrator.program.stored import load_reference
 from orchestrator.verify.kernel_trials import kernel_symbols, kernel_trials
 from orchestrator.verify.lookup_trials import lookup_trials
 from orchestrator.verify.program_trials import program_subject
@@ -35,8 +34,7 @@ def list_subjects(
         trials = partial(lookup_trials, functions[lookup.symbol], by_shape, pointer_bytes)
         subjects.append(Subject(lookup.symbol, trials))
     for program in manifest.programs:
-        graph = load_reference(program.name, files)
-        subject = program_subject(program, graph, functions[program.symbol])
+        subject = program_subject(program, files, functions[program.symbol])
         subjects.append(replace(subject, entries=[program.symbol]))
     return symbols, subjects
 

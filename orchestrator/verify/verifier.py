@@ -25,6 +25,7 @@ from orchestrator.verify.runners.base import CannotRunError, UnavailableError
 from orchestrator.verify.runners.registry import candidates
 from orchestrator.verify.session import run_subjects
 from orchestrator.verify.subjects import list_subjects, require_identifiers
+from orchestrator.verify.trial import Subject
 from orchestrator.verify.variants import Question, judge_whole
 
 _NEARLY_FULL_BYTES = 1 << 16
@@ -68,7 +69,7 @@ def _judge(
 ) -> Manifest:
     verdicts: dict[str, Verification] = {}
     try:
-        verdicts = _run_library(files, manifest, choice, question)
+        verdicts = _try_all(files, manifest, choice, question)
         overall = _summary(verdicts).model_copy(update={"output_digest": None})
     except CannotRunError as error:
         overall = Verification(status=Status.NOT_RUN, reason=str(error))
@@ -125,11 +126,24 @@ def _resolve(record: TargetRecord) -> Target:
         raise BuildError(f"this orch does not know the manifest's target: {error}") from None
 
 
-def _run_library(
+def _try_all(
     files: Mapping[str, bytes], manifest: Manifest, choice: RunnerChoice, question: Question | None
 ) -> dict[str, Verification]:
     target = _resolve(manifest.target)
     symbols, subjects = list_subjects(manifest, files, target.architecture.pointer_bytes)
+    return run_library(files, manifest, choice, symbols, subjects, question)
+
+
+def run_library(
+    files: Mapping[str, bytes],
+    manifest: Manifest,
+    choice: RunnerChoice,
+    symbols: Sequence[str],
+    subjects: Sequence[Subject],
+    question: Question | None = None,
+) -> dict[str, Verification]:
+    """Verdicts by symbol, from the first runner that can give them. Calls number `symbols`."""
+    target = _resolve(manifest.target)
     clocks = [clock_symbol(each.symbol) for each in manifest.programs if each.counters is not None]
     helpers = [symbol for symbol in manifest.undefined_symbols if symbol not in clocks]
     require_identifiers(helpers)
