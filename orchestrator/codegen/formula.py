@@ -88,5 +88,7 @@ def _on_bits(vectors: Vectors, node: Formula, operands: list[ir.Value]) -> ir.Va
     bits = [builder.bitcast(each, whole) for each in operands]
     if node.primitive is Primitive.OR:
         return builder.bitcast(builder.or_(*bits), x.type)
+    if node.primitive is Primitive.AND:
+        return builder.bitcast(builder.and_(*bits), x.type)
     shift = builder.shl if node.primitive is Primitive.SHIFT_LEFT else builder.lshr
     return builder.bitcast(shift(bits[0], ir.Constant(whole, int(node.number))), x.type)

@@ -30,6 +30,7 @@ class Primitive(Enum):
     SHIFT_RIGHT = auto()
     OR = auto()
     """Of the bits."""
+    AND = auto()
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +64,9 @@ class Formula:
 
     def __or__(self, other: "Term") -> "Formula":
         return apply(Primitive.OR, self, other)
+
+    def __and__(self, other: "Term") -> "Formula":
+        return apply(Primitive.AND, self, other)
 
     def __rshift__(self, places: int) -> "Formula":
         return Formula(Primitive.SHIFT_RIGHT, (self,), places)
