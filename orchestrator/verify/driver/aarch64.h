@@ -6,6 +6,8 @@ enum { SAVED_WORDS = 20 };
 #else
 enum { SAVED_WORDS = 19 };
 #endif
+
+#ifndef SYSTEM_LAYER
 enum {
     SYS_OPENAT = 56, SYS_READ = 63, SYS_WRITE = 64, SYS_EXIT = 94, SYS_SETITIMER = 103,
     SYS_SIGALTSTACK = 132, SYS_SIGACTION = 134, SYS_SIGPROCMASK = 135, SYS_MUNMAP = 215,
@@ -25,15 +27,30 @@ static long system_call(long number, long a, long b, long c, long d, long e) {
 
 __asm__(
     ".text\n"
-    ".globl _start, __orch_trampoline\n"
+    ".globl _start\n"
     "_start:\n"
     "    mov x0, sp\n"
-    "    bl __orch_main\n"
+    "    bl __orch_main\n");
+#endif
+
+__asm__(
+    ".text\n"
+    ".balign 4\n"
+    ".globl __orch_trampoline\n"
+
+    ".macro address_of target, symbol\n"
+#ifdef __APPLE__
+    "    adrp \\target, \\symbol@PAGE\n"
+    "    add \\target, \\target, \\symbol@PAGEOFF\n"
+#else
+    "    adrp \\target, \\symbol\n"
+    "    add \\target, \\target, :lo12:\\symbol\n"
+#endif
+    ".endm\n"
 
     /* Swaps the callee-saved registers with frame.saved: sentinels go in, and come back out. */
     ".macro exchange\n"
-    "    adrp x9, __orch_frame\n"
-    "    add x9, x9, :lo12:__orch_frame\n"
+    "    address_of x9, __orch_frame\n"
     "    add x11, x9, 112\n"
     "    .irp name, x19, x20, x21, x22, x23, x24, x25, x26, x27, x28, x29\n"
     "        ldr x10, [x11]\n"
@@ -55,8 +72,7 @@ __asm__(
     "__orch_trampoline:\n"
     "    str x30, [sp, -16]!\n"
     "    exchange\n"
-    "    adrp x10, __orch_noise\n"
-    "    add x10, x10, :lo12:__orch_noise\n"
+    "    address_of x10, __orch_noise\n"
     "    .irp number, 8, 9, 10, 11, 12, 13, 14, 15\n"
     "        ldr x11, [x10, 8 * \\number]\n"
     "        mov v\\number\\().d[1], x11\n"

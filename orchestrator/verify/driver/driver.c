@@ -19,8 +19,13 @@ typedef __UINT64_TYPE__ Word;
 #elif defined __wasm32__
 #include "wasm32.h"
 #endif
+#ifdef SYSTEM_LAYER /* a header that does for another system what linux.h does */
+#include SYSTEM_LAYER
+#define step_over_wide_load(number, address, context) 0
+#else
 #include "linux.h"
 #include "qemu_fma.h"
+#endif
 
 enum { RETURNED = 0, SKIPPED = 255, MAX_BUFFERS = 1024, GUARD_BYTES = 1 << 20 };
 enum { SPARE_STACK_BYTES = 3072, CALLER_FRAME_BYTES = 256 };
@@ -39,15 +44,16 @@ typedef struct { Word result, stack_bytes, lost_registers, wrote_callers_frame; 
 /* Whole pages, with nothing mapped on either side. */
 typedef struct { char *start; size_t size; } Region;
 
-/* All that the trampoline touches. It can trust no register after the call, so this is global. */
+/* All that the trampoline touches. It can trust no register after the call, so this is global.
+ * The labels give the assembly the same names on macOS, which would put "_" before them. */
 struct {
     uintptr_t function, stack_pointer, stack_pointer_after, own_stack_pointer, result;
     uintptr_t argument_count, arguments[8], saved[SAVED_WORDS];
-} __orch_frame;
-void __orch_trampoline(void);
+} __orch_frame __asm__("__orch_frame");
+void __orch_trampoline(void) __asm__("__orch_trampoline");
 /* What the other registers hold at a call. Zeros, or any fixed values, would hide a wrong read. */
 enum { NOISE_WORDS = 64 };
-Word __orch_noise[NOISE_WORDS];
+Word __orch_noise[NOISE_WORDS] __asm__("__orch_noise");
 
 extern const uintptr_t __orch_functions[]; /* ends with 0 */
 

@@ -13,6 +13,8 @@ enum { REGISTER_ARGUMENTS = 6, SHADOW_WORDS = 0, SAVED_WORDS = 6 };
 #define FREE_VECTORS "0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15"
 #endif
 enum { STACK_ALIGNMENT = 16, RETURN_ADDRESS_WORDS = 1 };
+
+#ifndef SYSTEM_LAYER
 enum {
     SYS_READ = 0, SYS_WRITE = 1, SYS_MMAP = 9, SYS_MPROTECT = 10, SYS_MUNMAP = 11,
     SYS_SIGACTION = 13, SYS_SIGPROCMASK = 14, SYS_SETITIMER = 38, SYS_SIGALTSTACK = 131,
@@ -32,14 +34,19 @@ void __orch_return_from_signal(void);
 
 __asm__(
     ".text\n"
-    ".globl _start, __orch_return_from_signal, __orch_trampoline\n"
+    ".globl _start, __orch_return_from_signal\n"
     "_start:\n"
     "    mov %rsp, %rdi\n"
     "    call __orch_main\n"
 
     "__orch_return_from_signal:\n"
     "    mov $15, %eax\n"
-    "    syscall\n"
+    "    syscall\n");
+#endif
+
+__asm__(
+    ".text\n"
+    ".globl __orch_trampoline\n"
 
     /* Swaps the callee-saved registers with frame.saved: sentinels go in, and come back out. */
     ".macro exchange\n"
