@@ -42,6 +42,8 @@ class VectorFacts:
     register_count: int
     widest_bytes: tuple[tuple[DType, int], ...] = ()
     """The types whose arithmetic does not fill a register, and how much of it they do fill."""
+    narrowest_vector_bytes: int = 8
+    """Arithmetic on a narrower vector computes this many bytes all the same."""
     scalar_register_count: int = 0
     """Floating-point registers for scalar code, where that differs from `register_count`."""
     scalar_register_bytes: int = 8

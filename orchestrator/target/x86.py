@@ -16,6 +16,7 @@ def _facts(features: frozenset[str]) -> VectorFacts:
         register_bytes=64 if "avx512f" in features else 32 if has_avx else 16,
         register_count=32 if has_vl else 16,
         widest_bytes=((DType.I32, 16),) if has_avx and "avx2" not in features else (),
+        narrowest_vector_bytes=16,
         has_fma=bool(features & {"fma", "fma4"}),
         has_masks=has_vl,
         has_broadcast_load=has_avx,
