@@ -7,8 +7,10 @@ import jinja2
 
 from orchestrator.bindings.c_text import c_string, kernel_parameters
 from orchestrator.bindings.comments import describe_kernel
+from orchestrator.bindings.counts import count_macros
 from orchestrator.bindings.interface import Interface
 from orchestrator.kernels.spec import Kernel, Lookup
+from orchestrator.target.variants import name_symbol
 
 
 def render_header(
@@ -18,8 +20,22 @@ def render_header(
     lookups: Sequence[Lookup],
     interfaces: Sequence[Interface] = (),
 ) -> str:
+    programs = [each.program for each in interfaces]
+    functions = [
+        name_symbol(recipe_name),
+        *(each.symbol for each in kernels),
+        *(f"{each.symbol}_pack_b" for each in kernels if each.spec.packed_b_bytes),
+        *(each.symbol for each in lookups),
+        *(each.symbol for each in programs),
+    ]
     return template("header.h.j2").render(
-        name=recipe_name, version=version, kernels=kernels, lookups=lookups, interfaces=interfaces
+        name=recipe_name,
+        version=version,
+        kernels=kernels,
+        lookups=lookups,
+        interfaces=interfaces,
+        count_macros=count_macros(kernels, programs),
+        functions=functions,
     )
 
 

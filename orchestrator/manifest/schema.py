@@ -178,6 +178,8 @@ class Manifest(Record):
     kernels: list[KernelRecord]
     lookups: list[LookupRecord] = []
     programs: list[ProgramRecord] = []
+    count_macros: dict[_Name, list[_Symbol]] = {}
+    """For each program, the header's `_COUNT` macros of its arguments and then of its results."""
     variants: list[VariantRecord] = []
     """Best first. With them, `target` has the last one's CPU and the first one's vectors."""
     tools: dict[str, str] = {}

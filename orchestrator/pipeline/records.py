@@ -1,5 +1,6 @@
 """A build's manifest before anything is compiled."""
 
+from orchestrator.bindings.counts import count_macros
 from orchestrator.dtypes import DType
 from orchestrator.manifest import CONTRACT, UNVERIFIED, Manifest, TargetRecord
 from orchestrator.recipe.build import Build
@@ -32,6 +33,7 @@ def blank_manifest(build: Build) -> Manifest:
         undefined_symbols=[],
         files={},
         kernels=[],
+        count_macros=count_macros(build.kernels, build.programs),
         recipe_builds=list(build.recipe_builds),
         verification=UNVERIFIED,
     )

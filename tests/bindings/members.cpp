@@ -64,9 +64,23 @@ static void takes_the_callers_arguments() {
     full.set_arg_shift_data(shift);
     CHECK(full.Run() && equal(full.error_msg(), "") && full.result0(1, 1) == 2);
     full.set_arg_data(1, other);
-    full.set_arg_data(2, x);
-    full.set_arg_data(-1, shift);
     CHECK(full.Run() && full.result0(1, 1) == 4 && full.arg_x_data() == x);
+}
+
+static void never_runs_without_data_that_it_was_given() {
+    const float x[6] = {}, shift[2] = {1, 2};
+    for (int index : {Full::LookupArgIndex("shfit"), 2}) {
+        Full full;
+        full.set_arg_data(index, shift);
+        CHECK(!full.Run() && !full.Run() && std::strstr(full.error_msg(), "unknown name"));
+        full.set_arg_x_data(x);
+        CHECK(!full.Run());
+        full.set_arg_shift_data(shift);
+        CHECK(full.Run() && full.result0(1, 1) == 2);
+    }
+    TwoConstant constant;
+    constant.set_arg_data(constant.LookupArgIndex("x"), x);
+    CHECK(!constant.Run() && std::strstr(constant.error_msg(), "without gen_name_to_index"));
 }
 
 static void describes_itself() {
@@ -113,6 +127,7 @@ static void takes_any_rank() {
 int main() {
     lives_anywhere();
     takes_the_callers_arguments();
+    never_runs_without_data_that_it_was_given();
     describes_itself();
     leaves_out_what_was_not_asked_for();
     takes_any_rank();

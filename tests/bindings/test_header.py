@@ -51,6 +51,7 @@ def test_header_compiles_clean(tmp_path, needs, compiler, language, standard):
     (tmp_path / "demo.h").write_text(header())
     (tmp_path / "user").write_text(USER)
     command = [compiler, "-x", language, f"-std={standard}", *STRICT, "-c", "user"]
+    command += ["-fno-pie", "-Wredundant-decls", "-Wundef"]
     subprocess.run(command, cwd=tmp_path, check=True)
     assert b"\0demo_sq_find\0" in (tmp_path / "user.o").read_bytes(), "C linkage"
 

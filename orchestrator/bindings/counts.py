@@ -1,0 +1,35 @@
+"""The names of the macros that give the number of elements in a program's inputs and outputs."""
+
+from collections.abc import Sequence
+
+from orchestrator.kernels.spec import Kernel
+from orchestrator.program.model import Program
+
+
+def count_macros(kernels: Sequence[Kernel], programs: Sequence[Program]) -> dict[str, list[str]]:
+    """For each program's name, the macros of its arguments and then of its results.
+
+    Upper case makes one name of `x` and `X`, and joining makes one of `a`'s `b_c` and `a_b`'s
+    `c`. The first keeps it, and later ones are numbered, as in `DEMO_P_X_2_COUNT`.
+    """
+    stems = {
+        program.name: [
+            f"{program.symbol}_{port.identifier}".upper()
+            for port in (*program.arguments, *program.results)
+        ]
+        for program in programs
+    }
+    unnumbered = {f"{stem}_COUNT" for own in stems.values() for stem in own}
+    # A macro would also rewrite a function, a class or a namespace of its name.
+    taken = {each.symbol for each in kernels} | {each.symbol for each in programs}
+    taken.update(part for each in programs for part in (each.cpp_class or "").split("::"))
+
+    def claim(stem: str) -> str:
+        macro, number = f"{stem}_COUNT", 1
+        while macro in taken or (number > 1 and macro in unnumbered):
+            number += 1
+            macro = f"{stem}_{number}_COUNT"
+        taken.add(macro)
+        return macro
+
+    return {name: [claim(stem) for stem in own] for name, own in stems.items()}
