@@ -36,10 +36,9 @@ def fold(value: Value, arrays: Sequence[Array]) -> Array:
     with np.errstate(all="ignore"):
         match value:
             case primitives.Elementwise():
-                return _in_pieces(value.formula, arrays)
+                return evaluate(value.formula, arrays)
             case primitives.Reduction():
-                wide = _REDUCTIONS[value.fn](x.astype(np.float64), value.axes, keepdims=True)
-                return wide.astype(x.dtype)
+                return reduce(value.fn, x.astype(np.float64), value.axes).astype(x.dtype)
             case primitives.Matmul():
                 return _product(x, arrays[1], value.shape)
             case primitives.Transpose():
@@ -53,6 +52,16 @@ def fold(value: Value, arrays: Sequence[Array]) -> Array:
                 return x.reshape(value.shape)
 
 
+def reduce(fn: str, x: Array, axes: tuple[int, ...]) -> Array:
+    """The axes stay, with length 1."""
+    result = _REDUCTIONS[fn](x, axes, keepdims=True)
+    if fn in ("sum", "prod") or x.dtype.kind != "f":
+        return result
+    # numpy leaves the choice between 0 and -0 to the CPU.
+    is_negative = _REDUCTIONS["max" if fn == "min" else "min"](np.signbit(x), axes, keepdims=True)
+    return np.where(result == 0, np.where(is_negative, -0.0, 0.0), result)
+
+
 def _product(a: Array, b: Array, shape: Sequence[int]) -> Array:
     """Term by term: a BLAS would round differently from one host to the next."""
     total = np.zeros(shape)
@@ -61,17 +70,19 @@ def _product(a: Array, b: Array, shape: Sequence[int]) -> Array:
     return total.astype(a.dtype)
 
 
-def _in_pieces(formula: Formula, arrays: Sequence[Array]) -> Array:
-    """Each of a formula's many nodes would otherwise take as much memory as the weights."""
+def evaluate(formula: Formula, arrays: Sequence[Array]) -> Array:
+    """In pieces, or each of a formula's many nodes would take as much memory as the weights."""
     result = np.empty(np.broadcast_shapes(*(array.shape for array in arrays)), arrays[0].dtype)
     access: list[Any] = [*[["readonly"]] * len(arrays), ["writeonly"]]
-    with np.nditer([*arrays, result], ["external_loop", "buffered"], access) as pieces:
+    with np.nditer(
+        [*arrays, result], ["external_loop", "buffered", "zerosize_ok"], access
+    ) as pieces:
         for *arguments, piece in pieces:
-            piece[...] = _evaluate(formula, arguments)
+            piece[...] = _evaluate_piece(formula, arguments)
     return result
 
 
-def _evaluate(formula: Formula, arguments: Sequence[Array]) -> Array:
+def _evaluate_piece(formula: Formula, arguments: Sequence[Array]) -> Array:
     dtype = arguments[0].dtype
     values: dict[Formula, Array] = {}
     for node in nodes(formula):
@@ -91,5 +102,7 @@ def _evaluate(formula: Formula, arguments: Sequence[Array]) -> Array:
 def _on_bits(node: Formula, bits: list[Array]) -> Array:
     if node.primitive is Primitive.OR:
         return bits[0] | bits[1]
+    if node.primitive is Primitive.AND:
+        return bits[0] & bits[1]
     places = int(node.number)
     return bits[0] << places if node.primitive is Primitive.SHIFT_LEFT else bits[0] >> places

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 Oracle = Callable[[Mapping[str, Array]], Iterator[dict[str, Expectation]]]
 """Given the inputs, what `expectations` gives."""
 
+_ROUNDINGS = 16
+"""How often a model's constants are rounded in another way, to see how far that moves a result."""
+
 
 def oracle_of(graph: Graph, fast_math: bool) -> tuple[Oracle, str | None]:
     """Also what it cannot show."""
@@ -51,4 +54,13 @@ def _of_model(
         return Expectation(value, imported.tolerance)
 
     for outputs in of_graph(inputs):
-        yield {name: expected(name, imported) for name, imported in outputs.items()}
+        widest = {name: expected(name, imported) for name, imported in outputs.items()}
+        yield widest
+    random = np.random.default_rng(0)
+    for _ in range(_ROUNDINGS if original.has_rounded_constants else 0):
+        for name, other in original.evaluate(inputs, random).items():
+            with np.errstate(invalid="ignore"):
+                moved = np.nan_to_num(np.abs(other - values[name]), posinf=0)
+            tolerance = np.maximum(widest[name].tolerance, outputs[name].tolerance + 2 * moved)
+            widest[name] = Expectation(widest[name].value, tolerance)
+        yield widest

@@ -11,7 +11,7 @@ import pytest
 from onnx.backend.test.case.node import collect_testcases
 
 from orchestrator.fields import Mistake
-from orchestrator.program.onnx.translations import FOLDED
+from orchestrator.program.onnx.constants import FOLDED
 from orchestrator.recipe.programs import MAX_PROGRAMS
 from tests.onnx.making import build_models, graph_of, runner
 from tests.verify.tamper import verify

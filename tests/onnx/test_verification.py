@@ -57,7 +57,7 @@ def test_the_stored_model_is_what_counts(tmp_path):
     folder, manifest = build_models(tmp_path, TARGET, {"net": model()})
     stored, w = folder / "reference/net.onnx", weights(4, 4)
     other = stored.read_bytes().replace(w.tobytes(), np.flip(w).tobytes())
-    for content, reason in ((other, "elements are wrong"), (other[:99], "onnx cannot evaluate")):
+    for content, reason in ((other, "elements are wrong"), (other[:99], "is damaged")):
         stored.write_bytes(content)
         verdict = verify(folder, rehash(folder, manifest)).verification
         assert verdict.status == "failed" and reason in verdict.reason

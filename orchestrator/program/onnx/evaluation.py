@@ -1,4 +1,7 @@
-"""One node at a time in onnx's reference evaluator, with the ops replaced where that is wrong."""
+"""One node at a time in onnx's reference evaluator, with the ops replaced where that is wrong.
+
+Only the verifier may use this: what judges the compiler must share no evaluation with it.
+"""
 
 import math
 from collections.abc import Mapping
@@ -11,11 +14,13 @@ from onnx.reference.op_run import OpRun
 
 from orchestrator.kernels.reference import Array
 
-# In float32, their last bits would depend on the host's numpy.
+# The specification leaves their last bits open.
 _INEXACT = """
     BatchNormalization Cos CumSum Elu Erf Exp Gelu Gemm LayerNormalization Log LogSoftmax MatMul
-    Pow ReduceL2 ReduceMean ReduceProd ReduceSum Sigmoid Sin Softmax Softplus Tanh
+    Pow Range ReduceL2 ReduceMean ReduceProd ReduceSum Sigmoid Sin Softmax Softplus Tanh
 """
+_ROUNDING = 4 * float(np.finfo(np.float64).eps)
+"""How far right code may be off in one of those, relative to its arguments and its result."""
 _erf = np.vectorize(math.erf, otypes=[np.float64])
 
 
@@ -55,19 +60,43 @@ class BatchNormalization(OpRun):
         return ((x - mean) / np.sqrt(variance + float(keys["epsilon"])) * scale + bias,)
 
 
+class Slice(OpRun):
+    """onnx's follows Python, which takes nothing if it starts backwards from before the start."""
+
+    def _run(
+        self, x: Array, starts: Array, ends: Array, axes: Any = None, steps: Any = None
+    ) -> tuple[Array]:
+        for position in range(len(starts)):
+            axis = position if axes is None else int(axes[position])
+            step, size = 1 if steps is None else int(steps[position]), x.shape[axis]
+            start, end = (int(n) + size * int(n < 0) for n in (starts[position], ends[position]))
+            if step > 0:
+                start, end = min(max(start, 0), size), min(max(end, 0), size)
+            else:
+                start, end = min(max(start, 0), size - 1), min(max(end, -1), size - 1)
+            x = np.take(x, np.array(range(start, end, step), int), axis)
+        return (x,)
+
+
 class Evaluator:
     def __init__(self, node: onnx.NodeProto, opset: int) -> None:
         self._node, self._outputs = node, list(filter(None, node.output))
         graph = onnx.helper.make_graph([node], "node", [], [])
-        replaced = [Erf, Gelu, LayerNormalization, BatchNormalization]
+        replaced = [Erf, Gelu, LayerNormalization, BatchNormalization, Slice]
         self._evaluator = ReferenceEvaluator(graph, opsets={"": opset}, new_ops=replaced)
+        self.is_inexact = node.op_type in _INEXACT.split()
 
-    def in_own_types(self, args: Mapping[str, Array]) -> dict[str, Array]:
-        if self._node.op_type not in _INEXACT.split():
+    def in_own_types(
+        self, args: Mapping[str, Array], random: np.random.Generator | None = None
+    ) -> dict[str, Array]:
+        """With `random`, an inexact op is rounded as another right implementation might."""
+        if not self.is_inexact:
             return self._run(args)
         dtype = args[self._node.input[0]].dtype
+        wide = {name: _widened(array) for name, array in args.items()}
         with np.errstate(all="ignore"):
-            return {name: each.astype(dtype) for name, each in self.in_float64(args).items()}
+            results = self._run({name: _disturbed(each, random) for name, each in wide.items()})
+            return {name: _disturbed(each, random).astype(dtype) for name, each in results.items()}
 
     def in_float64(self, args: Mapping[str, Array]) -> dict[str, Array]:
         return self._run({name: _widened(array) for name, array in args.items()})
@@ -80,3 +109,12 @@ class Evaluator:
 
 def _widened(array: Array) -> Array:
     return array.astype(np.float64, copy=False) if array.dtype.kind == "f" else array
+
+
+def _disturbed(array: Array, random: np.random.Generator | None) -> Array:
+    """A lone whole number stays: it may be an exponent, or the end of a range."""
+    if random is None or array.dtype.kind != "f":
+        return array
+    if array.size == 1 and array.item().is_integer():
+        return array
+    return np.asarray(array * (1 + _ROUNDING * random.standard_normal(array.shape)))

@@ -15,11 +15,11 @@ from orchestrator.program.inference import MAX_CONSTANT_BYTES, MAX_STEPS, check_
 from orchestrator.program.onnx import nodes, ports
 from orchestrator.program.onnx.builder import Builder, Node
 from orchestrator.program.onnx.composites import with_composites
-from orchestrator.program.onnx.evaluation import Evaluator
+from orchestrator.program.onnx.constants import FOLDED, fold_node
 from orchestrator.program.onnx.file import check_model
 from orchestrator.program.onnx.guards import unguarded_nodes
 from orchestrator.program.onnx.inference import Result, attributes_of, infer_results
-from orchestrator.program.onnx.translations import FOLDED, TRANSLATIONS
+from orchestrator.program.onnx.translations import TRANSLATIONS
 
 FOLDING_BYTES = 64 << 20
 """What all folded values may take together, beyond a few copies of the model."""
@@ -113,9 +113,9 @@ class _Walk:
             what = f"at most {self._folding_bytes} bytes of constants computed at build time"
             raise expected(what, self._folded, "make so large a tensor an input of the model")
         try:
-            self.builder.known |= Evaluator(node, self._opset).in_own_types(args)
-        except Exception as error:  # The evaluator lets whatever numpy raises through.
-            message = f"expected constants that fit, but onnx says: {nodes.first_line(error)}"
+            self.builder.known |= fold_node(node, attributes_of(node, self._opset), args, results)
+        except (IndexError, KeyError, OverflowError, TypeError, ValueError) as error:
+            message = f"expected constants that fit the op: {nodes.first_line(error)}"
             raise Mistake(message, "check the values in dims") from None
 
     def _translate(self, node: onnx.NodeProto, results: Mapping[str, Result]) -> None:

@@ -1,53 +1,89 @@
 """What the ONNX file itself computes. Nothing here knows how the file was imported."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
 import onnx
+from google.protobuf.message import DecodeError
 
-from orchestrator.errors import BuildError
+from orchestrator.errors import BuildError, OrchError
 from orchestrator.kernels.reference import Array
 from orchestrator.program.onnx import nodes
 from orchestrator.program.onnx.evaluation import Evaluator
+
+# A last bit can move these by far more, but they never round.
+_STEPWISE = ("Ceil", "Floor", "Mod", "Round", "Sign")
+
+
+class EvaluationError(OrchError):
+    """The model may well be right, but onnx's evaluator does not take it."""
 
 
 class Original:
     """What depends on the inputs is computed in float64, and constants in their own types."""
 
     def __init__(self, content: bytes) -> None:
-        with _explained():
+        try:
             model = onnx.load_model_from_string(content)
-            graph, opset = model.graph, nodes.opset_of(model) or 0
-            if any(map(onnx.external_data_helper.uses_external_data, graph.initializer)):
-                raise ValueError("its weights are in another file")
-            live = nodes.live_nodes(graph.node, graph.output)
+        except DecodeError:
+            raise BuildError("the stored ONNX model is damaged") from None
+        graph, opset = model.graph, nodes.opset_of(model) or 0
+        if any(map(onnx.external_data_helper.uses_external_data, graph.initializer)):
+            raise BuildError("the stored ONNX model has its weights in another file")
+        # Copies, since a part of the model would keep all its weights in memory.
+        live = [copy.deepcopy(node) for node in nodes.live_nodes(graph.node, graph.output)]
+        with _explained():
             self._nodes = [(node, Evaluator(node, opset)) for node in live]
             self._constants = {t.name: onnx.numpy_helper.to_array(t) for t in graph.initializer}
         self._varying = nodes.varying_names(graph, live)
+        self._last_users = {name: node for node in live for name in node.input}
         self.inputs = [each.name for each in nodes.free_inputs(graph)]
         self.outputs = list(dict.fromkeys(each.name for each in graph.output))
 
-    def evaluate(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        """The inputs have the same shapes each time."""
+    @property
+    def has_rounded_constants(self) -> bool:
+        return any(e.is_inexact and not nodes.varies(n, self._varying) for n, e in self._nodes)
+
+    def evaluate(
+        self, inputs: Mapping[str, Array], random: np.random.Generator | None = None
+    ) -> dict[str, Array]:
+        """The inputs have the same shapes each time. With `random`, which a first call may not
+        have, constants are rounded as another right implementation might."""
         values = self._constants | dict(inputs)
         dtype = next((array.dtype for array in inputs.values()), None)
         with _explained():
             for node, evaluator in self._nodes:
                 args = {name: values[name] for name in node.input if name}
                 if not nodes.varies(node, self._varying):
-                    if not self._constants.keys() & node.output:
-                        # Only the shape or the type of these is asked for.
-                        args |= {
-                            n: np.empty_like(args[n], dtype) for n in args.keys() & self._varying
-                        }
-                        self._constants |= (made := evaluator.in_own_types(args))
-                        values |= made
+                    # Only the shape or the type of these is asked for.
+                    args |= {n: np.empty_like(args[n], dtype) for n in args.keys() & self._varying}
+                    values |= self._constant_results(node, evaluator, args, random)
                 elif _cast_type(node) == str(dtype):
                     values[node.output[0]] = args[node.input[0]]
                 else:
                     values |= evaluator.in_float64(args)
-            return {name: values[name].astype(np.float64) for name in self.outputs}
+                for name in args:
+                    if self._last_users[name] is node and name not in self.outputs:
+                        del values[name]
+            return {name: values[name].astype(np.float64, copy=False) for name in self.outputs}
+
+    def _constant_results(
+        self,
+        node: onnx.NodeProto,
+        evaluator: Evaluator,
+        args: Mapping[str, Array],
+        random: np.random.Generator | None,
+    ) -> dict[str, Array]:
+        if not self._constants.keys() & node.output:
+            self._constants |= evaluator.in_own_types(args)
+        results = {name: self._constants[name] for name in node.output if name}
+        if random is not None and node.op_type not in _STEPWISE:
+            for name, other in evaluator.in_own_types(args, random).items():
+                if other.dtype.kind == "f" and other.shape == results[name].shape:
+                    results[name] = other
+        return results
 
 
 def _cast_type(node: onnx.NodeProto) -> str | None:
@@ -60,5 +96,8 @@ def _cast_type(node: onnx.NodeProto) -> str | None:
 def _explained() -> Iterator[None]:
     try:
         yield
+    except (MemoryError, OSError):
+        raise
     except Exception as error:  # The evaluator lets whatever numpy raises through.
-        raise BuildError(f"onnx cannot evaluate the model: {nodes.first_line(error)}") from None
+        message = f"onnx cannot evaluate the model: {nodes.first_line(error)}"
+        raise EvaluationError(message) from None

@@ -207,12 +207,3 @@ TRANSLATIONS: dict[str, Callable[[Node], None]] = {
     "Cast": _identity,
     "CastLike": _identity,
 }
-
-_ONLY_FOLDED = """
-    And Ceil Constant ConstantOfShape Cos CumSum Equal Floor Greater GreaterOrEqual Less
-    LessOrEqual Mod Not Or Pad Range ReduceProd Round ScatterND Shape Sign Sin Size Tile Trilu
-    Where Xor
-"""
-FOLDED = frozenset([*TRANSLATIONS, *_ONLY_FOLDED.split()])
-"""Computed at build time where all that they read is constant. Each one's cost follows from the
-sizes of its tensors, which are known beforehand."""
