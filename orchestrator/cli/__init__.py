@@ -28,7 +28,8 @@ def main() -> None:
         from orchestrator.cli.app import app
 
         try:
-            app(prog_name="orch")
+            # Globs are for orch to match against targets, not for typer against files.
+            app(prog_name="orch", windows_expand_args=False)
         finally:
             sys.stdout.flush()
     except KeyboardInterrupt:

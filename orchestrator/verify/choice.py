@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+import sys
 from dataclasses import dataclass
 
 from orchestrator.errors import UsageError
@@ -25,7 +26,7 @@ def choose_runner(runner: str, image: str | None, run_with: str | None) -> Runne
     if runner != AUTO or image:
         raise UsageError("--run-with takes the place of --runner and --image; leave those out")
     try:
-        command = shlex.split(run_with)
+        command = _split(run_with)
     except ValueError as error:
         raise UsageError(f"cannot split --run-with into words: {str(error).lower()}") from None
     if not command:
@@ -36,3 +37,11 @@ def choose_runner(runner: str, image: str | None, run_with: str | None) -> Runne
             "executable file; no shell runs the command, so put pipes and variables in a script"
         )
     return RunnerChoice(command=tuple(command))
+
+
+def _split(line: str) -> list[str]:
+    words = shlex.shlex(line, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    if sys.platform == "win32":
+        words.escape = ""  # There a backslash separates folders.
+    return list(words)

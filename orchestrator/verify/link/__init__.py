@@ -1,12 +1,20 @@
-"""Links a static library, unchanged, with the driver: one module for each object format."""
+"""Links a static library, unchanged, with the driver: one module for each object format.
+
+The driver is a Linux program, which every emulator runs. For the native runner on Windows and
+macOS it is linked once more, by the module for that system.
+"""
+
+from dataclasses import replace
 
 from orchestrator.errors import BuildError
 from orchestrator.target.model import ObjectFormat
 from orchestrator.toolchain import ToolError
 from orchestrator.verify.conventions import convention_of
-from orchestrator.verify.link import coff, elf, macho, wasm
+from orchestrator.verify.host import System, is_own_target
+from orchestrator.verify.link import coff, elf, macho, macos, wasm, windows
 from orchestrator.verify.link.parts import LIBRARY, Driver
-from orchestrator.verify.runners.base import CannotRunError
+from orchestrator.verify.runners.base import CannotRunError, Runner
+from orchestrator.verify.runners.native import NativeRunner
 
 _LINKERS = {
     ObjectFormat.ELF: elf.link,
@@ -14,6 +22,7 @@ _LINKERS = {
     ObjectFormat.COFF: coff.link,
     ObjectFormat.WASM: wasm.link,
 }
+_HOST_LINKERS = {System.WINDOWS: windows.link, System.MACOS: macos.link}
 
 
 def link_driver(driver: Driver, library: bytes) -> None:
@@ -25,9 +34,25 @@ def link_driver(driver: Driver, library: bytes) -> None:
         if lacking := [h for h in driver.helpers if f"undefined symbol: {h}\n" in error.output]:
             needed = ", ".join(lacking)
             raise CannotRunError(f"the library needs {needed}, which the driver lacks") from error
-        lines = error.output.splitlines()
-        cause = next((line for line in lines if "error:" in line), error.output.strip())
-        raise BuildError(f"the library does not link: {cause}") from error
+        raise BuildError(f"the library does not link: {_cause(error)}") from error
+
+
+def driver_for(runner: Runner, driver: Driver) -> Driver:
+    """The program that this runner can start. `driver` must have been linked, which shows that
+    the library takes nothing from a system's own libraries."""
+    if not isinstance(runner, NativeRunner) or runner.system not in _HOST_LINKERS:
+        return driver
+    own = replace(driver, path=driver.path.with_name("native.exe"), system=runner.system)
+    try:
+        _HOST_LINKERS[own.system](own)
+    except ToolError as error:
+        raise CannotRunError(f"cannot link a {own.system} driver: {_cause(error)}") from error
+    return own
+
+
+def _cause(error: ToolError) -> str:
+    lines = error.output.splitlines()
+    return next((line for line in lines if "error:" in line), error.output.strip())
 
 
 def describe_link(driver: Driver) -> str | None:
@@ -35,11 +60,11 @@ def describe_link(driver: Driver) -> str | None:
     target = driver.target
     if target.object_format is ObjectFormat.WASM:
         return "linked with wasm-ld, and run in wasmtime"
-    if target.object_format is not ObjectFormat.ELF:
+    if target.object_format is not driver.system.object_format:
         return (
-            f"linked as {target.object_format}, then run in a Linux program under the target's "
-            f"calling convention ({convention_of(target).name}), not on its own system"
+            f"linked as {target.object_format}, then run in a {driver.system} program under the "
+            f"target's calling convention ({convention_of(target).name}), not on its own system"
         )
     if elf.needs_soft_float(driver):
         return f"run in a Linux program, with {', '.join(driver.helpers)} from Zig's compiler-rt"
-    return "run in a Linux program" if target.is_bare_metal or "android" in target.triple else None
+    return None if is_own_target(driver.system, target) else f"run in a {driver.system} program"

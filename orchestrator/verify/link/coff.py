@@ -3,7 +3,7 @@
 from orchestrator.verify.link.parts import FUNCTION_TABLE, LIBRARY, Driver, compile_functions
 
 # What every Windows C runtime defines. The driver's stack is all mapped, and needs no probing.
-_RUNTIME = r"""
+RUNTIME = r"""
 int _fltused;
 __asm__(".text\n.globl __chkstk, ___chkstk_ms\n__chkstk:\n___chkstk_ms:\nret");
 """
@@ -16,6 +16,6 @@ def link(driver: Driver) -> None:
     driver.run_tool(
         "lld-link",
         *("-dll", "-noentry", "-nodefaultlib", f"-export:{FUNCTION_TABLE},DATA"),
-        *("-out:linked.dll", compile_functions(driver, _RUNTIME), LIBRARY),
+        *("-out:linked.dll", compile_functions(driver, RUNTIME), LIBRARY),
     )
     link_around(driver, lay_out_pe(driver.folder / "linked.dll", ADDRESS, FUNCTION_TABLE))

@@ -1,7 +1,21 @@
 """ld.lld makes a static Linux program."""
 
+from typing import TYPE_CHECKING
+
 from orchestrator.target.probe import clang_flags
-from orchestrator.verify.link.parts import LIBRARY, Driver, compile_driver, compile_functions
+from orchestrator.verify.link.parts import (
+    FUNCTION_TABLE,
+    LIBRARY,
+    Driver,
+    compile_driver,
+    compile_functions,
+)
+
+if TYPE_CHECKING:
+    from orchestrator.binary.image import Image
+
+# Otherwise one page of the file is mapped twice, and a stray read finds the right constant.
+_STATIC = ("-static", "-z", "separate-loadable-segments")
 
 
 def link(driver: Driver) -> None:
@@ -11,9 +25,17 @@ def link(driver: Driver) -> None:
         from orchestrator.verify.link.soft_float import provide_helpers
 
         inputs += provide_helpers(driver)
-    # Otherwise one page of the file is mapped twice, and a stray read finds the right constant.
-    apart = ("-z", "separate-loadable-segments")
-    driver.run_tool("ld.lld", "-static", *apart, "-o", driver.path.name, *inputs)
+    driver.run_tool("ld.lld", *_STATIC, "-o", driver.path.name, *inputs)
+
+
+def link_image(driver: Driver, address: int) -> "Image":
+    """The library without the driver, for another system's driver to carry."""
+    from orchestrator.binary.image import lay_out_elf
+
+    inputs = (compile_functions(driver, more_flags=["-fPIE"]), LIBRARY)
+    flags = (*_STATIC, f"--image-base={address:#x}", "--entry=0")
+    driver.run_tool("ld.lld", *flags, "-o", "linked.elf", *inputs)
+    return lay_out_elf(driver.folder / "linked.elf", FUNCTION_TABLE)
 
 
 def needs_soft_float(driver: Driver) -> bool:

@@ -10,11 +10,12 @@ from orchestrator.codegen.formats import format_of
 from orchestrator.target.model import Target
 from orchestrator.target.probe import clang_flags
 from orchestrator.verify.conventions import convention_of
+from orchestrator.verify.host import System
 
 LIBRARY = "library.a"
 FUNCTION_TABLE = "__orch_functions"
+SOURCES = Path(__file__).parents[1] / "driver"
 
-_SOURCE = Path(__file__).parents[1] / "driver" / "driver.c"
 _C_FLAGS = ("-O1", "-ffreestanding", "-fno-stack-protector", "-fno-strict-aliasing")
 _CLOCK = "__UINT64_TYPE__ {name}(void) {{ static __UINT64_TYPE__ ticks; return ++ticks; }}\n"
 
@@ -33,6 +34,8 @@ class Driver:
     """C that is linked beside the library, and may define some of `symbols`."""
     token: int = field(default_factory=lambda: secrets.randbits(64))
     """In its greeting. It tells this driver from one that an earlier run left on a board."""
+    system: System = System.LINUX
+    """The one that the driver is a program for."""
 
     @property
     def folder(self) -> Path:
@@ -47,12 +50,23 @@ class Driver:
 
 
 def compile_driver(driver: Driver, target_flags: Sequence[str]) -> str:
-    flags = (*convention_of(driver.target).flags, f"-DTOKEN={driver.token}ull", "-fno-pic")
-    driver.run_tool("clang", *target_flags, *_C_FLAGS, *flags, "-c", _SOURCE, "-o", "driver.o")
+    flags = [*convention_of(driver.target).flags, f"-DTOKEN={driver.token}ull", *_C_FLAGS]
+    if driver.system is System.LINUX:
+        flags.append("-fno-pic")
+    driver.run_tool("clang", *flags, *target_flags, "-c", SOURCES / "driver.c", "-o", "driver.o")
     return "driver.o"
 
 
-def compile_functions(driver: Driver, more_source: str = "") -> str:
+def layer_flags(header: str, libc_headers: str) -> list[str]:
+    """For a driver that has `header` in place of linux.h. Zig brings every system's headers."""
+    folders = (
+        toolchain.FREESTANDING_HEADERS,
+        toolchain.FREESTANDING_HEADERS.parent / "libc" / "include" / libc_headers,
+    )
+    return [f'-DSYSTEM_LAYER="{header}"', "-nostdinc", *(f"-isystem{each}" for each in folders)]
+
+
+def compile_functions(driver: Driver, more_source: str = "", more_flags: Sequence[str] = ()) -> str:
     """The table of the library's functions, and the clocks, in the library's own format."""
     prefix = format_of(driver.target.triple).symbol_prefix
     entries = "".join(f"f{i}, " for i in range(len(driver.symbols)))
@@ -65,6 +79,6 @@ def compile_functions(driver: Driver, more_source: str = "") -> str:
             more_source,
         ]
     )
-    flags = (*clang_flags(driver.target), *_C_FLAGS)
+    flags = (*clang_flags(driver.target), *_C_FLAGS, *more_flags)
     driver.run_tool("clang", *flags, "-c", "-x", "c", "-", "-o", "functions.o", source=source)
     return "functions.o"

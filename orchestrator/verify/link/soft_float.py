@@ -4,16 +4,14 @@ It is linked apart from the library, which so gets the helpers that its manifest
 memcpy. It runs on a stack of its own, because `stack_bytes` cannot cover the user's helpers.
 """
 
-from pathlib import Path
-
 from orchestrator import toolchain
 from orchestrator.binary.image import Segment
 from orchestrator.target.probe import clang_flags
 from orchestrator.verify.link.embedding import ADDRESS, embed
-from orchestrator.verify.link.parts import Driver
+from orchestrator.verify.link.parts import SOURCES, Driver
 
 _SOURCE = toolchain.FREESTANDING_HEADERS.with_name("compiler_rt.zig")
-_DIVIDE = Path(__file__).parents[1] / "driver" / "divide.c"
+_DIVIDE = SOURCES / "divide.c"
 _SCRIPT = f"""
 SECTIONS {{
     .text {ADDRESS:#x} : {{ KEEP(*(.entries)) *(.text* .rodata*) }}

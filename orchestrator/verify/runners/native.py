@@ -1,29 +1,29 @@
 """Runs the driver directly."""
 
-import platform
-import sys
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from orchestrator.codegen.llvm import host_features
 from orchestrator.target.cpuid import tested_features
-from orchestrator.target.model import ObjectFormat, Target
+from orchestrator.target.model import Architecture, Target
+from orchestrator.verify.host import System, is_own_target, this_architecture, this_system
 from orchestrator.verify.runners.base import CannotRunError, Job
 from orchestrator.verify.runners.cpus import name_features, needed_features
 from orchestrator.verify.runners.process import run_process
 
-_MACHINES = {"amd64": "x86_64", "arm64": "aarch64", "armv7l": "arm", "armv8l": "arm"}
-_FORMATS = {"darwin": ObjectFormat.MACHO, "win32": ObjectFormat.COFF}
+# Every AArch64 system requires these, and on Apple silicon LLVM reports no features at all.
+_ON_EVERY_AARCH64 = {"fp-armv8", "neon"}
 
 
+@dataclass
 class NativeRunner:
-    name = "native"
-    note = None
-    least_work_per_second = 2e7
+    system: System = field(default_factory=this_system)
+    name: str = "native"
+    note: None = None
+    least_work_per_second: float = 2e7
 
     def check(self, target: Target) -> None:
-        if sys.platform != "linux":
-            raise CannotRunError("it needs Linux")
-        if shortfall := _cpu_shortfall(target):
+        if shortfall := _cpu_shortfall(target) or _system_shortfall(self.system, target):
             raise CannotRunError(shortfall)
 
     def run(self, job: Job) -> str:
@@ -31,11 +31,10 @@ class NativeRunner:
 
 
 def runs_natively(target: Target) -> bool:
-    """Whether this machine's programs can link the target's code, and its CPU execute it."""
-    # ELF counts everywhere, so that the default targets select something on any system.
-    is_own_format = target.object_format in (ObjectFormat.ELF, _FORMATS.get(sys.platform))
-    is_mobile = "android" in target.triple or "-ios" in target.triple
-    return is_own_format and not is_mobile and _cpu_shortfall(target) is None
+    """Whether the target is one for this machine: its CPU, and its system or Linux."""
+    # Linux counts everywhere, so that most recipes select something on any system.
+    is_own = is_own_target(this_system(), target) or is_own_target(System.LINUX, target)
+    return (is_own or target.is_bare_metal) and _cpu_shortfall(target) is None
 
 
 def native_variant(variants: Sequence[Target]) -> Target:
@@ -44,12 +43,23 @@ def native_variant(variants: Sequence[Target]) -> Target:
 
 
 def _present() -> set[str]:
-    return {feature for feature, is_present in host_features().items() if is_present}
+    reported = {feature for feature, is_present in host_features().items() if is_present}
+    return reported | _ON_EVERY_AARCH64 if this_architecture() == Architecture.AARCH64 else reported
+
+
+def _system_shortfall(system: System, target: Target) -> str | None:
+    if system is System.OTHER:
+        return "it needs Linux, macOS or Windows"
+    if system is System.WINDOWS and target.architecture is not Architecture.X86_64:
+        return "on Windows it needs x86-64"
+    # On Apple silicon, code for other systems may use x18, which macOS clears when it likes.
+    if system is System.MACOS and not is_own_target(system, target):
+        return "macOS runs only targets for macOS"
+    return None
 
 
 def _cpu_shortfall(target: Target) -> str | None:
-    machine = platform.machine().lower()
-    if _MACHINES.get(machine, machine) != target.architecture:
+    if this_architecture() != target.architecture:
         return f"this CPU is not {target.architecture}"
     if target.is_thumb:
         return "this CPU is not a Cortex-M"

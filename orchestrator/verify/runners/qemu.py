@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 from orchestrator.target.model import Target
+from orchestrator.verify.host import System, this_system
 from orchestrator.verify.runners.base import (
     EMULATED_WORK_PER_SECOND,
     CannotRunError,
@@ -44,6 +45,8 @@ class QemuRunner:
 
 def _command(target: Target) -> list[str]:
     cpu, name = qemu_cpu(target), f"qemu-{target.architecture}"
+    if this_system() is not System.LINUX:
+        raise CannotRunError("QEMU's user mode needs Linux; here the docker runner provides it")
     program = find_qemu(target.architecture)
     if not program:
         raise CannotRunError(f"{name} is not on the PATH; install qemu-user")

@@ -1,0 +1,25 @@
+/* What the layers for systems other than Linux share. */
+
+/* `Ending` in protocol.py. */
+enum {
+    ILLEGAL_INSTRUCTION = 4, TRAP = 5, BUS_ERROR = 7, ARITHMETIC_FAULT = 8, MEMORY_FAULT = 11,
+    OUT_OF_TIME = 27,
+};
+
+typedef struct { int number; uintptr_t address; } SignalInfo;
+typedef void SignalHandler(int ending, const SignalInfo *info, uintptr_t *context);
+
+/* The handler starts afresh on the thread's own stack, and need leave no room for the next. */
+enum { SIGNAL_STACK_BYTES = 2 };
+
+_Noreturn void __orch_main(uintptr_t *initial_stack);
+
+/* A stack pointer as a function finds it on entry. What lies below is not needed after a fault. */
+static uintptr_t stack_for_handler(void) {
+    enum { MARGIN_BYTES = 256 };
+    uintptr_t frame = (uintptr_t)__builtin_frame_address(0) & -STACK_ALIGNMENT;
+    return frame - MARGIN_BYTES - RETURN_ADDRESS_WORDS * sizeof(uintptr_t);
+}
+
+/* Neither Windows nor macOS reads or writes gigabytes at once. */
+static size_t at_most_a_chunk(size_t bytes) { return bytes < 1 << 24 ? bytes : 1 << 24; }

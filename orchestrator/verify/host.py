@@ -1,0 +1,39 @@
+"""The machine that orch runs on."""
+
+import platform
+import sys
+from enum import StrEnum
+
+from orchestrator.target.model import ObjectFormat, Target
+
+_MACHINES = {"amd64": "x86_64", "arm64": "aarch64", "armv7l": "arm", "armv8l": "arm"}
+
+
+class System(StrEnum):
+    LINUX = "Linux"
+    MACOS = "macOS"
+    WINDOWS = "Windows"
+    OTHER = "other"
+
+    @property
+    def object_format(self) -> ObjectFormat:
+        formats = {System.MACOS: ObjectFormat.MACHO, System.WINDOWS: ObjectFormat.COFF}
+        return formats.get(self, ObjectFormat.ELF)
+
+
+def this_system() -> System:
+    systems = {"linux": System.LINUX, "darwin": System.MACOS, "win32": System.WINDOWS}
+    return systems.get(sys.platform, System.OTHER)
+
+
+def this_architecture() -> str:
+    """The value of an `Architecture`, if orch knows it."""
+    machine = platform.machine().lower()
+    return _MACHINES.get(machine, machine)
+
+
+def is_own_target(system: System, target: Target) -> bool:
+    """Whether the target's code is meant for that system's ordinary programs."""
+    is_mobile = "android" in target.triple or "-ios" in target.triple
+    is_hosted = not (is_mobile or target.is_bare_metal)
+    return is_hosted and target.object_format is system.object_format
