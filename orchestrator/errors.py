@@ -1,5 +1,25 @@
 """Every failure that orch explains to the user, and the exit status that it earns."""
 
+import errno
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+_HOST_ERRNOS = (
+    *(errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO, errno.EACCES),
+    *(errno.ENOMEM, errno.EAGAIN, errno.EMFILE, errno.ENFILE),
+)
+_HOST_WORDS = (
+    *(re.escape(os.strerror(number)) for number in _HOST_ERRNOS),
+    # LLVM, C++ and Zig, whose C library has words of its own.
+    *("out of memory", "allocation failed", "bad_alloc", "no space on device", "I/O error"),
+    *("quota exceeded", "OutOfMemory", "NoSpaceLeft", "DiskQuota", "FileTooBig", "SystemResources"),
+    # Python, the loader and OpenBLAS.
+    *("MemoryError", "can't start new thread", "failed to map segment", "memory allocation"),
+)
+
 
 class OrchError(Exception):
     """Something went wrong that a message explains better than a traceback."""
@@ -17,8 +37,29 @@ class BuildError(OrchError):
     """One build cannot be made; the others go on."""
 
 
-def explain(error: OrchError | OSError) -> str:
+class HostError(OrchError):
+    """This machine cannot do the work, which says nothing about the build."""
+
+
+def explain(error: OrchError | OSError | MemoryError) -> str:
+    if isinstance(error, MemoryError):
+        return "this machine ran out of memory"
     if isinstance(error, OSError) and error.strerror:
         path = error.filename2 or error.filename
         return f"{path}: {error.strerror}" if path else error.strerror
     return str(error)
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """A write that fails, unlike an open, does not say where. This adds `path` to its error."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
+
+
+def blames_host(output: str) -> bool:
+    """Whether a program that failed says that it lacked memory, disk space or a permission."""
+    return re.search("|".join(_HOST_WORDS), output, re.IGNORECASE) is not None

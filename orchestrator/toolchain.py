@@ -5,10 +5,11 @@ from pathlib import Path
 
 import ziglang
 
-from orchestrator.errors import BuildError
+from orchestrator.errors import BuildError, HostError, blames_host
 
 FREESTANDING_HEADERS = Path(ziglang.__file__).with_name("lib") / "include"
 """stdint.h and its kind, which `zig clang` does not find by itself."""
+_FIRST_WINDOWS_CRASH = 0xC000_0000
 
 
 class ToolError(BuildError):
@@ -20,7 +21,11 @@ class ToolError(BuildError):
 def run(
     tool: str, *arguments: str | Path, folder: Path | None = None, source: str = ""
 ) -> subprocess.CompletedProcess[str]:
-    """Runs `clang`, `ld.lld` or `ar` in `folder`, with `source` as its input."""
+    """Runs `clang`, `ld.lld` or `ar` in `folder`, with `source` as its input.
+
+    A ToolError means that the tool refused its input. One that was killed, crashed or ran short of
+    memory or disk has not judged the input, and raises a HostError.
+    """
     zig = Path(ziglang.__file__).with_name("zig")
     finished = subprocess.run(
         [zig, tool, *arguments],
@@ -30,6 +35,13 @@ def run(
         encoding="utf-8",
         errors="replace",
     )
-    if finished.returncode != 0:
-        raise ToolError(tool, finished.stderr)
-    return finished
+    status = finished.returncode
+    if status == 0:
+        return finished
+    if trouble := next(filter(blames_host, finished.stderr.splitlines()), None):
+        place = f" in {folder}" if folder else ""
+        raise HostError(f"{tool} could not work{place}: {trouble.strip()}")
+    if status < 0 or status >= _FIRST_WINDOWS_CRASH:
+        ending = f"signal {-status}" if status < 0 else f"exception {status:#x}"
+        raise HostError(f"{tool} was ended by {ending}, perhaps for lack of memory or disk space")
+    raise ToolError(tool, finished.stderr)

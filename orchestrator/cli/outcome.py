@@ -33,7 +33,8 @@ def conclude(manifests: list[Manifest], as_json: bool, require_verified: bool) -
         print_builds(manifests)
     accepted = {Status.PASSED} if require_verified else {Status.PASSED, Status.NOT_RUN}
     problems = []
-    if refused := [each for each in manifests if each.verification.status not in accepted]:
+    refused = [m for m in manifests if m.error or m.verification.status not in accepted]
+    if refused:
         problems += [f"{len(refused)} of {len(manifests)} builds did not pass"]
         # On a terminal, the reasons stand just above.
         if as_json or not (sys.stdout.isatty() and sys.stderr.isatty()):

@@ -3,11 +3,11 @@
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Set
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from orchestrator import manifest
-from orchestrator.errors import BuildError, UsageError
+from orchestrator.errors import BuildError, UsageError, naming
 from orchestrator.manifest import FILE_NAME, REFERENCE_FOLDER, Manifest
 
 
@@ -19,7 +19,7 @@ def staging_for(folder: Path) -> Iterator[Path]:
     folder = folder.resolve()
     staging = _beside(folder, "staging")
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(_beside(folder, "lock")):
+    with naming(folder), FileLock(_beside(folder, "lock")):
         # With the lock held, anything here is what a killed run left.
         shutil.rmtree(staging, ignore_errors=True)
         staging.mkdir()
@@ -48,6 +48,8 @@ def publish(record: Manifest, staging: Path, folder: Path) -> None:
     outdated = manifest.changed_files(folder, record)
     claimed = _claimed(folder)
     _refuse_strangers(folder, [name for name in (*outdated, FILE_NAME) if name not in claimed])
+    # All is written before anything is removed, so that a full disk leaves the old build whole.
+    (staging / FILE_NAME).write_bytes(manifest.dump(record).encode())
     # Before the manifest goes, so that a run that is cut off leaves word of what is orch's.
     _claim(folder, claimed | {*record.files, FILE_NAME}, staging)
     withdraw(folder, keep=set(record.files) - set(outdated))
@@ -55,13 +57,30 @@ def publish(record: Manifest, staging: Path, folder: Path) -> None:
     for name in outdated:
         (folder / name).parent.mkdir(exist_ok=True)
         (staging / name).replace(folder / name)
-    store_manifest(record, staging, folder)
+    (staging / FILE_NAME).replace(folder / FILE_NAME)
     _claim(folder, {*record.files, FILE_NAME}, staging)
 
 
-def store_manifest(record: Manifest, staging: Path, folder: Path) -> None:
-    (staging / FILE_NAME).write_bytes(manifest.dump(record).encode())
-    (staging / FILE_NAME).replace(folder / FILE_NAME)
+@contextmanager
+def lock_if_writable(folder: Path) -> Iterator[None]:
+    """For a run that may only need to read `folder`."""
+    with ExitStack() as stack:
+        with suppress(OSError):
+            stack.enter_context(staging_for(folder))
+        yield
+
+
+def store_manifest(record: Manifest, folder: Path) -> None:
+    """Writes nothing beside `folder`, which may be a volume of its own."""
+    part = folder / f".{FILE_NAME}.orch-part"
+    try:
+        part.unlink(missing_ok=True)
+        with naming(folder / FILE_NAME):
+            part.write_bytes(manifest.dump(record).encode())
+        part.replace(folder / FILE_NAME)
+    finally:
+        with suppress(OSError):
+            part.unlink()
 
 
 def withdraw(folder: Path, keep: Set[str] = frozenset()) -> None:

@@ -9,20 +9,27 @@ from orchestrator import manifest
 from orchestrator.errors import BuildError, UsageError
 from orchestrator.manifest import Manifest, Status, Verification
 from orchestrator.pipeline import tasks
-from orchestrator.pipeline.cache.builds import note_failure
+from orchestrator.pipeline.cache.builds import note_verdict
 from orchestrator.pipeline.cache.store import Store, cache_folder
-from orchestrator.pipeline.folder import publish, staging_for, store_manifest, withdraw
+from orchestrator.pipeline.folder import (
+    lock_if_writable,
+    publish,
+    staging_for,
+    store_manifest,
+    withdraw,
+)
 from orchestrator.pipeline.order import Order
 from orchestrator.pipeline.records import blank_manifest
 from orchestrator.pipeline.reuse import reuse
-from orchestrator.pipeline.workers import Failure, OnWait, run_isolated
+from orchestrator.pipeline.workers import Cause, Failure, OnWait, run_isolated
 from orchestrator.recipe.build import Build
 from orchestrator.verify.choice import RunnerChoice
+from orchestrator.verify.verdicts import not_run
 
 Results = Generator[tuple[int, Manifest], None, None]
 """Each manifest as it is finished, with the position of its build."""
 Tell = Callable[[str], None]
-"""Takes a line on a build that is taking long."""
+"""Takes a line on a build that is taking long, or has a warning."""
 
 
 def run_builds(
@@ -52,7 +59,7 @@ def run_builds(
     with closing(run_isolated(work, jobs, preload, on_wait)) as results:
         for index, result in results:
             if isinstance(result, Failure):
-                result = _fail_build(builds[positions[index]], out, result.reason)
+                result = _fail_build(builds[positions[index]], out, result)
             yield positions[index], result
 
 
@@ -65,8 +72,8 @@ def run_verifications(
     with closing(run_isolated(work, jobs, [tasks.__name__, tasks.VERIFIER], on_wait)) as results:
         for position, result in results:
             if isinstance(result, Failure):
-                result = _fail_verification(stored[position], folders[position], result.reason)
-            note_failure(Store(cache_folder()), result)
+                result = _fail_verification(stored[position], folders[position], result)
+            note_verdict(Store(cache_folder()), result)
             yield position, result
 
 
@@ -74,8 +81,10 @@ def _naming(ids: Sequence[str], tell: Tell | None) -> OnWait | None:
     return (lambda index, news: tell(f"{ids[index]}: {news}")) if tell else None
 
 
-def _fail_build(build: Build, out: Path, reason: str) -> Manifest:
-    record = blank_manifest(build).failed(reason)
+def _fail_build(build: Build, out: Path, failure: Failure) -> Manifest:
+    if failure.cause is Cause.HOST:
+        return _unfinished(blank_manifest(build), failure.reason)
+    record = blank_manifest(build).failed(failure.reason)
     folder = out / build.id
     try:
         with staging_for(folder) as staging:
@@ -87,9 +96,21 @@ def _fail_build(build: Build, out: Path, reason: str) -> Manifest:
     return record
 
 
-def _fail_verification(stored: Manifest, folder: Path, reason: str) -> Manifest:
-    record = stored.refuted(Verification(status=Status.FAILED, reason=reason))
-    with suppress(OSError, UsageError), staging_for(folder) as staging:
+def _fail_verification(stored: Manifest, folder: Path, failure: Failure) -> Manifest:
+    """The build's code never runs in the worker itself, so it is not what crashed one."""
+    findings = [failure.reason] if failure.cause is Cause.ERROR else []
+    with suppress(OSError):
+        changed = manifest.changed_files(folder, stored)
+        findings += [f"{name} differs from the manifest" for name in changed]
+    if not findings:
+        return _unfinished(stored, failure.reason)
+    record = stored.refuted(Verification(status=Status.FAILED, reason="; ".join(findings)))
+    with suppress(OSError, UsageError), lock_if_writable(folder):
         if manifest.read(folder) == stored:
-            store_manifest(record, staging, folder)
+            store_manifest(record, folder)
     return record
+
+
+def _unfinished(record: Manifest, reason: str) -> Manifest:
+    """Shown but never stored: the folder stays as it was. Its `error` fails the command."""
+    return not_run(record, reason).model_copy(update={"error": reason})

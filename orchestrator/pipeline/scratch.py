@@ -13,6 +13,8 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock
 
 _PREFIX, _LOCK, _MARK = "orch-", ".orch-lock", ".orch-scratch"
+_MAX_SOCKET_PATH_BYTES = 107 if sys.platform == "linux" else 103
+_SOCKET_IN_TMPDIR = "/pymp-12345678/listener-12345678"
 
 
 @contextmanager
@@ -25,6 +27,11 @@ def scratch_folder() -> Iterator[Path]:
         # Marked only once it is locked, so a marked folder with a free lock has no owner.
         Path(name, _MARK).touch()
         yield Path(name)
+
+
+def has_room_for_socket() -> bool:
+    """Whether the temporary folder's path is short enough for the fork server's socket."""
+    return len(tempfile.gettempdirb()) + len(_SOCKET_IN_TMPDIR) <= _MAX_SOCKET_PATH_BYTES
 
 
 @functools.cache

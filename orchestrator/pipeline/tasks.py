@@ -2,16 +2,25 @@
 
 import logging
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from orchestrator import manifest
+from orchestrator.errors import UsageError, explain
 from orchestrator.manifest import Manifest, Status
-from orchestrator.pipeline.cache.builds import Slot, note_failure
+from orchestrator.pipeline.cache.builds import Slot, note_verdict
 from orchestrator.pipeline.cache.store import Store
-from orchestrator.pipeline.folder import publish, staging_for, store_manifest
+from orchestrator.pipeline.folder import (
+    holds,
+    lock_if_writable,
+    publish,
+    staging_for,
+    store_manifest,
+)
 from orchestrator.pipeline.order import Order
 from orchestrator.recipe.build import Build
 from orchestrator.verify.choice import RunnerChoice
+from orchestrator.verify.verdicts import is_conclusive, not_run, unverified
 
 COMPILER = "orchestrator.pipeline.make"
 VERIFIER = "orchestrator.verify.verifier"
@@ -33,15 +42,28 @@ def build_into(
     with staging_for(folder) as staging:
         _news.info("compiling")
         record = _compile(build, staging, slot)
+        is_lasting = False
         if choice:
             record = _verify(staging, record, choice)
+            is_lasting = _is_lasting(record, choice)
             if store:
-                note_failure(store, record)
-            if slot and _is_lasting(record, choice):
+                note_verdict(store, record)
+            if slot and is_lasting:
                 slot.keep_verdict(record, choice)
         record = order.finish(record)
-        publish(record, staging, folder)
+        was_hindered = choice and not is_lasting and not is_conclusive(record)
+        if not (was_hindered and _holds_verified(folder, record)):
+            publish(record, staging, folder)
     return record
+
+
+def _holds_verified(folder: Path, record: Manifest) -> bool:
+    """Whether `folder` has this very build, with a verdict from an earlier run."""
+    with suppress(UsageError):
+        stored = manifest.read(folder)
+        is_same_build = not_run(stored, "") == not_run(record, "")
+        return is_same_build and is_conclusive(stored) and holds(folder, stored)
+    return False
 
 
 def _compile(build: Build, staging: Path, slot: Slot | None) -> Manifest:
@@ -64,16 +86,23 @@ def _is_lasting(record: Manifest, choice: RunnerChoice) -> bool:
     if record.verification.status is not Status.NOT_RUN:
         return record.verification.status is Status.PASSED
     unrun = [p for p in record.by_variant() if p.verification.status is not Status.PASSED]
-    return bool(unrun) and all(is_beyond_runners(part, choice) for part in unrun)
+    return bool(unrun) and all(
+        all(each.runner for each in unverified(part)) or is_beyond_runners(part, choice)
+        for part in unrun
+    )
 
 
 def verify_again(folder: Path, choice: RunnerChoice) -> Manifest:
     _news.info(_WAITING)
-    with staging_for(folder) as staging:
-        record = _verify(folder, manifest.read(folder), choice)
-        # Changed files fail. Unchanged ones that nothing here can run keep their verdict.
-        if record.verification.status is not Status.NOT_RUN:
-            store_manifest(record, staging, folder)
+    with lock_if_writable(folder):
+        stored = manifest.read(folder)
+        record = _verify(folder, stored, choice)
+        if is_conclusive(record) and record != stored:
+            try:
+                store_manifest(record, folder)
+            except OSError as error:
+                kept = stored.verification.status
+                _news.warning("the manifest still says %s: %s", kept, explain(error))
     return record
 
 

@@ -12,28 +12,42 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from enum import Enum, auto
+from logging.handlers import BufferingHandler
 from multiprocessing import forkserver
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, TypeVar
 
-from orchestrator.errors import OrchError, explain
-from orchestrator.pipeline.scratch import claim_socket_folder, scratch_folder
+from orchestrator.errors import HostError, OrchError, blames_host, explain
+from orchestrator.pipeline.scratch import claim_socket_folder, has_room_for_socket, scratch_folder
 
 _Result = TypeVar("_Result")
 
 _CLEANUP_SECONDS = 5
 """How long a stopped worker has for removing its files and containers."""
 _QUIET_SECONDS = 10
+_MAX_WINDOWS_WORKERS = 61
+"""Windows waits for at most 64 handles at once, and Python keeps some for itself."""
+_CRASHES = ("SIGABRT", "SIGFPE", "SIGILL", "SIGSEGV", "SIGTRAP")
 
 OnWait = Callable[[int, str], None]
-"""Takes the position of a task that is taking long, and the last line that it logged."""
+"""Takes the position of a task, and its warnings or, if it is taking long, its last news."""
+
+
+class Cause(Enum):
+    ERROR = auto()
+    """The task raised an error of its own."""
+    CRASH = auto()
+    HOST = auto()
+    """The worker was killed, or lacked memory, disk space or a permission."""
 
 
 @dataclass(frozen=True)
 class Failure:
     reason: str
+    cause: Cause
 
 
 @dataclass(frozen=True)
@@ -52,7 +66,7 @@ def run_isolated(
 ) -> Generator[tuple[int, _Result | Failure], None, None]:
     """Yields each task's position and result as it ends. Closing this stops all workers."""
     context = _context(preload)
-    limit = jobs or _usable_cpus()
+    limit = _worker_limit(jobs)
     waiting = deque(enumerate(tasks))
     running: dict[Any, _Worker] = {}
     next_news = time.monotonic() + _QUIET_SECONDS
@@ -68,7 +82,9 @@ def run_isolated(
                         _start(process)
                         running[receiver] = _Worker(position, process, log)
                 for receiver in wait(list(running), max(0, next_news - time.monotonic())):
-                    result = _collect(receiver, running[receiver])
+                    result, warnings = _collect(receiver, running[receiver])
+                    if on_wait and warnings:
+                        on_wait(running[receiver].position, "; ".join(warnings))
                     yield running.pop(receiver).position, result
                 if time.monotonic() >= next_news:
                     next_news = time.monotonic() + _QUIET_SECONDS
@@ -83,7 +99,7 @@ def _start(process: BaseProcess) -> None:
     try:
         process.start()
     except (EOFError, ConnectionError):  # The fork server is gone.
-        raise OrchError(
+        raise HostError(
             "the worker process died as it started, perhaps for lack of memory; try again"
         ) from None
 
@@ -99,17 +115,22 @@ def _last_line(log: Path) -> list[str]:
     return log.read_text("utf-8", "replace").strip().splitlines()[-1:] if log.exists() else []
 
 
+def _worker_limit(jobs: int | None) -> int:
+    wanted = jobs or _usable_cpus()
+    return min(wanted, _MAX_WINDOWS_WORKERS) if sys.platform == "win32" else wanted
+
+
 def _usable_cpus() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _context(preload: Sequence[str]) -> Any:
-    if "forkserver" not in multiprocessing.get_all_start_methods():
+    # Workers and their server run as `python -c`, which would import from the user's folder first.
+    os.environ["PYTHONSAFEPATH"] = "1"
+    if "forkserver" not in multiprocessing.get_all_start_methods() or not has_room_for_socket():
         return multiprocessing.get_context("spawn")
     claim_socket_folder()
     forkserver.set_forkserver_preload([*preload, "orchestrator.pipeline.quick_exit"])
-    # The server runs as `python -c`, which would import from the user's folder first.
-    os.environ["PYTHONSAFEPATH"] = "1"
     # The server and its workers inherit this, which leaves Ctrl-C to the main process.
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
@@ -131,22 +152,33 @@ def _interrupts_deferred() -> Iterator[None]:
         raise KeyboardInterrupt
 
 
-def _collect(receiver: Any, worker: _Worker) -> Any:
+def _collect(receiver: Any, worker: _Worker) -> tuple[Any, list[str]]:
+    """The result and the warnings."""
     try:
         with receiver:
-            result = receiver.recv()
+            result, warnings = receiver.recv()
     except (EOFError, OSError):
         worker.process.join()
-        result = Failure(_last_words(worker))
+        result, warnings = _death(worker), []
     worker.process.join()
     _kill(worker.process)
-    return result
+    return result, warnings
 
 
-def _last_words(worker: _Worker) -> str:
+def _death(worker: _Worker) -> Failure:
     status = worker.process.exitcode or 0
-    cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-    return ": ".join([f"the worker process died ({cause})", *_last_line(worker.log)])
+    ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+    last_words = _last_line(worker.log)
+    reason = ": ".join([f"the worker process died ({ending})", *last_words])
+    if blames_host(reason):
+        cause = Cause.HOST
+    elif status < 0:
+        has_crashed = any(-status == getattr(signal, name) for name in _CRASHES)
+        cause = Cause.CRASH if has_crashed else Cause.HOST
+    else:
+        # An exception leaves a traceback. Silence is SIGTERM, or how Windows kills a process.
+        cause = Cause.ERROR if status == 1 and last_words else Cause.HOST
+    return Failure(reason, cause)
 
 
 def _stop(processes: Sequence[BaseProcess]) -> None:
@@ -174,6 +206,8 @@ def _work(task: Callable[[], object], sender: Connection, log: Path) -> None:
     signal.signal(signal.SIGTERM, _unwind)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     tempfile.tempdir = str(log.parent)
+    warnings = BufferingHandler(capacity=sys.maxsize)
+    warnings.setLevel(logging.WARNING)
     try:
         with log.open("wb") as file:
             os.dup2(file.fileno(), 1)
@@ -181,10 +215,13 @@ def _work(task: Callable[[], object], sender: Connection, log: Path) -> None:
         news = logging.getLogger("orchestrator")
         news.setLevel(logging.INFO)
         news.addHandler(logging.FileHandler(log.with_suffix(".news"), encoding="utf-8"))
+        news.addHandler(warnings)
         result = task()
-    except (OrchError, OSError) as error:
-        result = Failure(explain(error))
-    sender.send(result)
+    except (HostError, OSError, MemoryError) as error:
+        result = Failure(explain(error), Cause.HOST)
+    except OrchError as error:
+        result = Failure(explain(error), Cause.ERROR)
+    sender.send((result, list(dict.fromkeys(each.getMessage() for each in warnings.buffer))))
 
 
 def _unwind(number: int, _: object) -> None:

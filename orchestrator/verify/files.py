@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from orchestrator.errors import BuildError
+from orchestrator.errors import BuildError, HostError
 from orchestrator.manifest import REFERENCE_FOLDER, Manifest, changed_files
 
 _REFERENCE = f"{REFERENCE_FOLDER}/"
@@ -13,24 +13,30 @@ _REFERENCE = f"{REFERENCE_FOLDER}/"
 def read_files(folder: Path, manifest: Manifest) -> tuple[dict[str, bytes], list[str]]:
     """The static library and the programs' references, and how the files differ from the manifest.
 
-    Each file is read once, so the bytes that run are the bytes that were hashed.
+    Each file is read once, so the bytes that run are the bytes that were hashed. A file that is
+    missing counts against the build; one that this machine cannot read raises a HostError.
     """
     library, code = manifest.library_file, manifest.object_file
-    contents, differences = {}, []
+    contents, differences, unreadable = {}, [], []
     for name in dict.fromkeys([*manifest.files, library, code]):
         try:
             contents[name] = (folder / name).read_bytes()
-        except OSError as error:
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
             problem = f"cannot read {name}: {error.strerror}"
             if name == library:
                 raise BuildError(problem) from error
             differences.append(problem)
+        except OSError as error:
+            unreadable.append(f"cannot read {folder / name}: {error.strerror}")
     readable = manifest.model_copy(update={"files": {n: manifest.files.get(n) for n in contents}})
     changed = changed_files(folder, readable, contents)
     differences += [f"{name} differs from the manifest" for name in changed]
     for name in (code, manifest.weights_file, manifest.metadata_file):
-        if name in contents and not _holds(contents[library], contents[name]):
+        if {name, library} <= contents.keys() and not _holds(contents[library], contents[name]):
             differences.append(f"{name} is not the object in {library}")
+    if unreadable:
+        # What could be read may already refute the build.
+        raise BuildError("; ".join(differences)) if differences else HostError(unreadable[0])
     needed = (name for name in contents if name == library or name.startswith(_REFERENCE))
     return {name: contents[name] for name in needed}, differences
 

@@ -1,10 +1,12 @@
 """One run of the driver over all of a build's subjects."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
+from orchestrator.errors import blames_host
 from orchestrator.manifest import Status, Verification
 from orchestrator.target.model import Target
 from orchestrator.verify import protocol
@@ -22,25 +24,27 @@ _SECONDS_TO_START = 60.0
 _BUSY_MACHINE_FACTOR = 4
 """The driver's timers count CPU time; the deadline is on the clock."""
 _SOFT_FLOAT_FACTOR = 16
-_DAMAGED = "own memory was damaged"
+_DAMAGED = re.compile("own memory was damaged|the driver itself faulted")
 """Among the driver's last words, if a kernel wrote over it."""
+_CRASHED = re.compile(r"(killed by|uncaught target) signal (4|5|6|7|8|11|31)\b")
+"""The signals that a process brings upon itself, unlike those that are sent to end it."""
+_FIRST_WINDOWS_CRASH = 0xC000_0000
 
 
 def run_subjects(
     runner: Runner, driver: Driver, subjects: Sequence[Subject]
 ) -> dict[str, Verification]:
-    """Verdicts by symbol."""
-    note = "; ".join(filter(None, (describe_link(driver), runner.note))) or None
-
-    def verdict(finding: str | None, digest: str | None = None) -> Verification:
-        status = Status.FAILED if finding else Status.PASSED
-        return Verification(
-            status=status, runner=runner.name, reason=finding, note=note, output_digest=digest
-        )
-
+    """Verdicts by symbol. A `not_run` names the runner only if all of the subject's trials ran."""
     job, steps = _write_job(runner, driver.target, driver.path, subjects)
     with following(job, runner.name, steps):
         last_words = runner.run(job)
+    note = "; ".join(filter(None, (describe_link(driver), runner.note))) or None
+
+    def verdict(status: Status, reason: str | None, digest: str | None = None) -> Verification:
+        return Verification(
+            status=status, runner=runner.name, reason=reason, note=note, output_digest=digest
+        )
+
     with job.results.open("rb") as results:
         try:
             token, addresses = protocol.read_greeting(results, len(driver.symbols))
@@ -56,22 +60,44 @@ def run_subjects(
             try:
                 finding, digest = _judge(subject, results, addresses, driver.target)
             except protocol.BrokenResultsError as error:
-                # With the first finding, if there was one. Else a user's command is the suspect.
-                if error.args or runner.name != RUN_WITH or _DAMAGED in last_words:
-                    verdicts[subject.symbol] = verdict(
-                        str(error) or f"the driver stopped: {last_words}"
-                    )
+                if error.args:  # A finding from before the results broke off.
+                    verdicts[subject.symbol] = verdict(Status.FAILED, str(error))
+                elif _was_stopped_by_the_code(runner, last_words):
+                    reason = f"the driver stopped: {last_words}"
+                    verdicts[subject.symbol] = verdict(Status.FAILED, reason)
                 else:
-                    ending = f"{job.results.stat().st_size} bytes; {last_words}"
-                    reason = f"the command's output was cut short or altered ({ending})"
-                    verdicts[subject.symbol] = Verification(status=Status.NOT_RUN, reason=reason)
+                    verdicts[subject.symbol] = _cut_short(runner, job, last_words)
                 break
-            verdicts[subject.symbol] = verdict(finding, digest)
-            if subject.gap and not finding:
-                verdicts[subject.symbol] = Verification(
-                    status=Status.NOT_RUN, reason=subject.gap, output_digest=digest
-                )
+            if finding:
+                verdicts[subject.symbol] = verdict(Status.FAILED, finding)
+            elif subject.gap:
+                verdicts[subject.symbol] = verdict(Status.NOT_RUN, subject.gap, digest)
+            else:
+                verdicts[subject.symbol] = verdict(Status.PASSED, None, digest)
     return verdicts
+
+
+def _was_stopped_by_the_code(runner: Runner, last_words: str) -> bool:
+    """The driver catches faults and hangs and reports them, so results that break off are the
+    host's doing unless there is evidence against the code."""
+    if _DAMAGED.search(last_words):
+        return True
+    # How a user's command ended says nothing about the driver behind it.
+    if runner.name == RUN_WITH or blames_host(last_words):
+        return False
+    if silent_exit := re.fullmatch(r"exit status (\d+)", last_words):
+        status = int(silent_exit[1])
+        return status == 0 or status >= _FIRST_WINDOWS_CRASH
+    return _CRASHED.search(last_words) is not None
+
+
+def _cut_short(runner: Runner, job: Job, last_words: str) -> Verification:
+    if runner.name == RUN_WITH:
+        ending = f"{job.results.stat().st_size} bytes; {last_words}"
+        reason = f"the command's output was cut short or altered ({ending})"
+    else:
+        reason = f"the {runner.name} runner was cut short before any wrong answer: {last_words}"
+    return Verification(status=Status.NOT_RUN, reason=reason)
 
 
 def _write_job(

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.errors import BuildError, OrchError
+from orchestrator.errors import BuildError, HostError, OrchError, explain, naming
 from orchestrator.manifest import Manifest, Status, TargetRecord, Verification
 from orchestrator.program.profile import clock_symbol
 from orchestrator.target import probe
@@ -27,6 +27,7 @@ from orchestrator.verify.session import run_subjects
 from orchestrator.verify.subjects import list_subjects, require_identifiers
 from orchestrator.verify.trial import Subject
 from orchestrator.verify.variants import Question, judge_whole
+from orchestrator.verify.verdicts import not_run
 
 _NEARLY_FULL_BYTES = 1 << 16
 
@@ -35,6 +36,8 @@ def verify_folder(folder: Path, manifest: Manifest, choice: RunnerChoice) -> Man
     """The manifest with new verdicts. Nothing is written in `folder`."""
     try:
         files, differences = read_files(folder, manifest)
+    except (HostError, MemoryError) as error:
+        return not_run(manifest, explain(error))
     except OrchError as error:
         return _failed_outright(manifest, error)
     judged = (_judge_variants if manifest.variants else _judge)(files, manifest, choice)
@@ -71,8 +74,8 @@ def _judge(
     try:
         verdicts = _try_all(files, manifest, choice, question)
         overall = _summary(verdicts).model_copy(update={"output_digest": None})
-    except CannotRunError as error:
-        overall = Verification(status=Status.NOT_RUN, reason=str(error))
+    except (HostError, OSError, MemoryError) as error:
+        overall = Verification(status=Status.NOT_RUN, reason=explain(error))
     except OrchError as error:
         overall = Verification(status=Status.FAILED, reason=str(error))
     return manifest.judged(overall, verdicts)
@@ -83,6 +86,8 @@ def _judge_variants(
 ) -> Manifest:
     try:
         targets = {each.name: _resolve(each) for each in manifest.variants}
+    except HostError as error:
+        return not_run(manifest, str(error))
     except BuildError as error:
         return _failed_outright(manifest, error)
     question = Question(manifest.recipe_name, list(targets))
@@ -160,32 +165,37 @@ def run_library(
                     if choice.command:
                         require_features(runner, target, scratch / "cpu")
                     verdicts = run_subjects(runner, driver, subjects)
-                    if _summary(verdicts).status is not Status.PASSED:
+                    if _is_cut_short(verdicts):
                         _require_room(scratch)
                     return verdicts
                 except CannotRunError as error:
                     _require_room(scratch)
                     obstacles.append(f"{runner.name}: {error}")
     except OSError as error:
-        obstacles.append(f"cannot work in the temporary folder: {error.strerror}")
+        obstacles.append(f"cannot work in the temporary folder: {explain(error)}")
     raise CannotRunError("; ".join(obstacles))
 
 
 @contextmanager
 def _scratch() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="orch-verify-") as name:
+    with tempfile.TemporaryDirectory(prefix="orch-verify-") as name, naming(Path(name)):
         try:
             yield Path(name)
-        except BuildError as error:
-            _require_room(Path(name), said=str(error))
+        except BuildError:
+            _require_room(Path(name))
             raise
 
 
-def _require_room(scratch: Path, said: str = "") -> None:
-    """A full disk breaks the linker and cuts results short, through no fault of the build's."""
-    no_space = os.strerror(errno.ENOSPC)
-    if no_space in said or shutil.disk_usage(scratch).free < _NEARLY_FULL_BYTES:
-        raise OSError(errno.ENOSPC, no_space)
+def _require_room(scratch: Path) -> None:
+    """A full disk breaks the linker and cuts results short, and leaves them no room to say so."""
+    if shutil.disk_usage(scratch).free < _NEARLY_FULL_BYTES:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def _is_cut_short(verdicts: Mapping[str, Verification]) -> bool:
+    """Whether the results broke off with nothing found before that."""
+    has_failure = any(each.status is Status.FAILED for each in verdicts.values())
+    return not has_failure and not all(each.runner for each in verdicts.values())
 
 
 def _summary(verdicts: Mapping[str, Verification]) -> Verification:

@@ -7,7 +7,7 @@ from functools import partial
 from orchestrator import manifest
 from orchestrator.pipeline import workers
 from orchestrator.pipeline.run import run_builds
-from orchestrator.pipeline.workers import Failure, run_isolated
+from orchestrator.pipeline.workers import Cause, Failure, run_isolated
 from tests.support import describe_build
 
 SPECS = {"mm": {"m": 4, "n": 4, "k": 4}}
@@ -54,7 +54,7 @@ def test_tasks_run_side_by_side_and_closing_stops_them():
 def test_a_worker_that_aborts_leaves_the_others(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # for a core dump
     results = dict(run_isolated([os.abort, partial(int, "7")], 1))
-    assert results == {0: Failure("the worker process died (Aborted)"), 1: 7}
+    assert results == {0: Failure("the worker process died (Aborted)", Cause.CRASH), 1: 7}
 
 
 def test_a_long_task_is_reported_while_it_runs(monkeypatch):

@@ -1,25 +1,35 @@
 """Compiled builds and their verdicts, in the cache."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from orchestrator.manifest import Manifest, Status
 from orchestrator.pipeline.cache.keys import fingerprint
 from orchestrator.pipeline.cache.store import Store
 from orchestrator.verify.choice import RunnerChoice
 from orchestrator.verify.identity import runner_identity
+from orchestrator.verify.verdicts import is_conclusive
 
 
-def note_failure(store: Store, record: Manifest) -> None:
-    """If it failed, ends the verdicts kept for this library, whichever runner gave them."""
-    if record.verification.status is Status.FAILED and record.files:
-        store.write_record(_failure_key(record), os.urandom(16).hex())
+def note_verdict(store: Store, record: Manifest) -> None:
+    """If it overturns the last verdict on this library, ends all that are kept for those bytes,
+    whichever runner gave them."""
+    if record.files and is_conclusive(record):
+        last, status = _standing(store, record), record.verification.status
+        if status != last["status"]:
+            changed = {"status": status, "changes": last["changes"] + 1}
+            store.write_record(_standing_key(record), changed)
 
 
-def _failure_key(record: Manifest) -> str:
+def _standing(store: Store, record: Manifest) -> Any:
+    """The library's last verdict, and how often it has changed."""
+    return store.read_record(_standing_key(record)) or {"status": Status.PASSED, "changes": 0}
+
+
+def _standing_key(record: Manifest) -> str:
     """By the bytes, since `orch verify` has no recipe from which to find a slot."""
-    return fingerprint("failed", record.files.get(record.library_file))
+    return fingerprint("standing", record.files.get(record.library_file))
 
 
 @dataclass(frozen=True)
@@ -35,11 +45,11 @@ class Slot:
         return Manifest.model_validate(stored) if stored else None
 
     def judged(self, choice: RunnerChoice) -> Manifest | None:
-        """Only if `choice` would come to the very runner that passed it, or again to none."""
+        """Only if `choice` would come to the very runner that ran it, or again to none."""
         if not (stored := self.store.read_record(fingerprint(self.key, choice))):
             return None
         record = Manifest.model_validate(stored["manifest"])
-        if stored["last_failure"] != self.store.read_record(_failure_key(record)):
+        if stored["standing"] != _standing(self.store, record):
             return None
         return record if stored["runner"] == self._runner(record, choice) else None
 
@@ -58,7 +68,7 @@ class Slot:
     def keep_verdict(self, record: Manifest, choice: RunnerChoice) -> None:
         if runner := self._runner(record, choice):
             verdict = {"runner": runner, "manifest": record.model_dump(mode="json")}
-            verdict["last_failure"] = self.store.read_record(_failure_key(record))
+            verdict["standing"] = _standing(self.store, record)
             self.store.write_record(fingerprint(self.key, choice), verdict)
 
     def _runner(self, record: Manifest, choice: RunnerChoice) -> str | None:

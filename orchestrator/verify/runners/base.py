@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from orchestrator.errors import OrchError
+from orchestrator.errors import HostError
 from orchestrator.target.model import Target
 
 EMULATED_WORK_PER_SECOND = 1e6
 INVALID_MODULE = "the library is not valid WebAssembly for its target"
 
 
-class CannotRunError(OrchError):
+class CannotRunError(HostError):
     """No fault of the build's. The message says what is missing, and how to get it."""
 
 

@@ -10,13 +10,15 @@ from concurrent.futures import Future
 from pathlib import Path
 
 import docker
-from docker.errors import APIError, DockerException
+from docker.errors import APIError, ImageLoadError
 from docker.models.containers import Container
 from docker.types import Ulimit
 
+from orchestrator.errors import OrchError, naming
+from orchestrator.target.model import Architecture
 from orchestrator.verify.runners.base import Job, UnavailableError
 from orchestrator.verify.runners.cpus import qemu_cpu
-from orchestrator.verify.runners.image import has_image, provide_image
+from orchestrator.verify.runners.image import has_image, image_tag, provide_image
 from orchestrator.verify.runners.process import last_line, out_of_time
 
 LABEL = "orch.verification"
@@ -33,41 +35,73 @@ def check(image: str | None) -> None:
             raise UnavailableError(f"the engine has no image {image!r}; pull or build it first")
 
 
-def run(job: Job, image: str | None) -> str:
-    qemu = f"qemu-{job.target.architecture}"
+def image_id(architecture: str, image: str | None) -> str | None:
+    with _engine() as client:
+        return client.images.get(image or image_tag(client, Architecture(architecture))).id
+
+
+def run(job: Job, image: str | None) -> tuple[str, list[str]]:
+    """How the driver ended, and the engine's warnings, such as that it ignores a limit."""
+    qemu, archive = f"qemu-{job.target.architecture}", _pack(job)
+    refusals = []
     with _engine() as client:
         image = image or provide_image(client, job.target.architecture)
-        archive = _pack(job)
         for program in (qemu, f"{qemu}-static"):
-            with _container(client, image, program, job) as container:
+            with _container(client, image, program, job) as (container, warnings):
                 with archive.open("rb") as files:
                     container.put_archive("/", files)
                 try:
-                    return _start_and_follow(client, container, job)
+                    return _start_and_follow(client, container, job), warnings
                 except APIError as error:
-                    if "executable file not found" not in str(error):
-                        raise
-    raise UnavailableError(f"the image {image!r} has neither {qemu} nor {qemu}-static on its PATH")
+                    # Each engine has its own words for a missing program.
+                    refusals.append(error.explanation)
+    raise UnavailableError(
+        f"the engine could start neither {qemu} nor {qemu}-static in {image!r}: {refusals[0]}"
+    )
 
 
 @contextlib.contextmanager
 def _engine() -> Iterator[docker.DockerClient]:
+    """The SDK lets through whatever its transports raise: sockets, requests, paramiko, pywin32."""
     try:
         client = docker.from_env()
-    except DockerException as error:
+    except Exception as error:
         raise UnavailableError(
-            "no engine answers; install and start Docker, or set DOCKER_HOST to one you may use"
+            f"no engine answers ({_root_cause(error)}); install and start Docker, or choose an "
+            "engine that you may use with DOCKER_HOST or a Docker context"
         ) from error
     try:
         yield client
+    except (OrchError, MemoryError):
+        raise
     except APIError as error:
         raise UnavailableError(f"the engine refused: {error.explanation}") from error
-    except (DockerException, OSError) as error:
-        raise UnavailableError(
-            "the engine stopped answering; start it again, then run `orch verify`"
-        ) from error
+    except ImageLoadError as error:
+        raise UnavailableError(f"the engine cannot load the image: {error}") from error
+    except Exception as error:
+        if isinstance(error, OSError) and error.filename:  # A file here, and not the engine.
+            raise
+        raise UnavailableError(_explain_loss(client, error)) from error
     finally:
         client.close()
+
+
+def _explain_loss(client: docker.DockerClient, error: Exception) -> str:
+    try:
+        client.ping()
+    except Exception:
+        return "the engine stopped answering; start it again, then run `orch verify`"
+    # An engine that cannot store an upload hangs up, and its answer is lost.
+    return (
+        f"the engine is running, but broke off a request ({_root_cause(error)}); "
+        "its disk may be full, which `docker system df` shows"
+    )
+
+
+def _root_cause(error: BaseException) -> str:
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return error.strerror if isinstance(error, OSError) and error.strerror else str(error)
 
 
 def _pack(job: Job) -> Path:
@@ -85,13 +119,15 @@ def _pack(job: Job) -> Path:
 
 
 @contextlib.contextmanager
-def _container(client: docker.DockerClient, image: str, qemu: str, job: Job) -> Iterator[Container]:
+def _container(
+    client: docker.DockerClient, image: str, qemu: str, job: Job
+) -> Iterator[tuple[Container, list[str]]]:
     # Named beforehand, so that it is found even if Ctrl-C comes before the engine's answer.
     name = f"orch-{secrets.token_hex(8)}"
     try:
-        container = _create(client, name, image, qemu, job)
+        warnings = _create(client, name, image, qemu, job)
         _remove_abandoned(client, name)
-        yield container
+        yield client.containers.get(name), warnings
     finally:
         # The engine answers with an error if it is already removing the container, or has.
         with contextlib.suppress(APIError):
@@ -111,17 +147,11 @@ def _remove_abandoned(client: docker.DockerClient, newest: str) -> None:
                 client.api.remove_container(each["Id"], v=True)
 
 
-def _create(client: docker.DockerClient, name: str, image: str, qemu: str, job: Job) -> Container:
-    """If orch is killed, the driver still ends, by its timers or at the CPU limit, and the
-    engine then removes the container."""
+def _create(client: docker.DockerClient, name: str, image: str, qemu: str, job: Job) -> list[str]:
+    """Returns the engine's warnings. If orch is killed, the driver still ends, by its timers or at
+    the CPU limit, and the engine then removes the container."""
     memory, seconds = _QEMU_BYTES + 2 * job.case_bytes, math.ceil(job.deadline_seconds)
-    return client.containers.create(
-        image,
-        ["-cpu", qemu_cpu(job.target), "/orch-driver", "/orch-cases"],
-        name=name,
-        entrypoint=[qemu],
-        labels=[LABEL],
-        user=_NOBODY,
+    limits = client.api.create_host_config(
         network_mode="none",
         cap_drop=["ALL"],
         security_opt=["no-new-privileges"],
@@ -135,6 +165,16 @@ def _create(client: docker.DockerClient, name: str, image: str, qemu: str, job: 
         log_config=docker.types.LogConfig(type="none"),
         auto_remove=True,
     )
+    created = client.api.create_container(
+        image,
+        ["-cpu", qemu_cpu(job.target), "/orch-driver", "/orch-cases"],
+        name=name,
+        entrypoint=[qemu],
+        labels=[LABEL],
+        user=_NOBODY,
+        host_config=limits,
+    )
+    return list(created.get("Warnings") or ())
 
 
 def _start_and_follow(client: docker.DockerClient, container: Container, job: Job) -> str:
@@ -146,7 +186,8 @@ def _start_and_follow(client: docker.DockerClient, container: Container, job: Jo
         try:
             with job.results.open("ab", buffering=0) as results:
                 for out, error in output:
-                    results.write(out or b"")
+                    with naming(job.results):
+                        results.write(out or b"")
                     said = (said + (error or b""))[-4096:]
             errors.set_result(said)
         except Exception as error:
@@ -161,4 +202,4 @@ def _start_and_follow(client: docker.DockerClient, container: Container, job: Jo
     except TimeoutError:
         return out_of_time(job)
     client.ping()  # an engine that dies ends the stream too, and that is no verdict
-    return last_line(said) or "the container ended without a word"
+    return last_line(said) or "the container was killed, or the connection to it was lost"

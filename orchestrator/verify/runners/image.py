@@ -5,14 +5,18 @@ import io
 import json
 import shutil
 import tarfile
+import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from docker import DockerClient
-from docker.errors import BuildError, ImageNotFound
+from docker.credentials.errors import StoreError
+from docker.errors import APIError, BuildError, ImageLoadError, NotFound
+from filelock import FileLock
 
 from orchestrator.target.model import Architecture
-from orchestrator.verify.runners.base import CannotRunError
+from orchestrator.verify.runners.base import UnavailableError
 
 DOCKERFILE = Path(__file__).with_name("Dockerfile")
 _ELF_MACHINES = {"amd64": 62, "arm64": 183, "arm": 40}
@@ -27,24 +31,45 @@ def image_tag(client: DockerClient, architecture: Architecture) -> str:
 def provide_image(client: DockerClient, architecture: Architecture) -> str:
     if has_image(client, tag := image_tag(client, architecture)):
         return tag
-    name, engine = f"qemu-{architecture}", client.version()["Arch"]
+    # The workers of a run share this folder, so one makes the image while the others wait.
+    lock = Path(tempfile.gettempdir(), f"{tag.replace(':', '-')}.lock")
+    try:
+        with FileLock(lock):
+            if not has_image(client, tag):
+                _make_image(client, tag, f"qemu-{architecture}")
+    except (APIError, ImageLoadError):
+        # Another run, perhaps on another machine, may have got there first.
+        if not has_image(client, tag):
+            raise
+    finally:
+        with suppress(OSError):
+            lock.unlink()
+    return tag
+
+
+def _make_image(client: DockerClient, tag: str, name: str) -> None:
+    engine = client.version()["Arch"]
     if qemu := _static_qemu(name, engine):
         client.images.load(_image_archive(tag, engine, {f"usr/bin/{name}": qemu}))
-        return tag
+        return
     try:
         client.images.build(fileobj=io.BytesIO(DOCKERFILE.read_bytes()), tag=tag, forcerm=True)
     except BuildError as error:
-        raise CannotRunError(
+        raise UnavailableError(
             f"cannot build the image ({str(error).strip()}); "
             "install qemu-user-static, or name an image with --image"
         ) from error
-    return tag
+    except StoreError as error:
+        raise UnavailableError(
+            f"cannot build the image ({error}); mend credsStore or credHelpers in Docker's "
+            "config.json, install qemu-user-static, or name an image with --image"
+        ) from error
 
 
 def has_image(client: DockerClient, name: str) -> bool:
     try:
         client.images.get(name)
-    except ImageNotFound:
+    except NotFound:
         return False
     return True
 
