@@ -1,6 +1,7 @@
 # Mixing and spatial audio for a plug-in. A block is planar: one row of samples for each channel.
 name: audio
 version: 1.0.0
+visibility: hidden # the plug-in exports none of these functions, and keeps only those that it calls
 
 targets:
   - x86_64-sse2

@@ -97,7 +97,7 @@ class _Tracer:
         return _State(kept, set(state.unsaved))
 
     def step(self, line: Line, state: _State) -> None:
-        registers, updates, access, branch = line.effect
+        registers, updates, access, branch, _ = line.effect
         if access and isinstance(base := state.values.get(access.base), _Address):
             self._access(line, access, base.offset + access.offset, state)
         state.unsaved.difference_update(registers)

@@ -1,4 +1,4 @@
-"""A linked Mach-O or PE library, laid out in memory as its system's loader would."""
+"""A linked library or program, laid out in memory as its system's loader would."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,6 +9,9 @@ import lief
 from orchestrator.errors import BuildError
 
 lief.disable_leak_warning()  # What still lives at exit is not collected, and is no leak.
+
+LARGEST_PAGE_BYTES = 1 << 16
+"""Linux on AArch64 has pages of 4, 16 or 64 KB."""
 
 _MACHO_WRITE, _MACHO_EXECUTE = 2, 4
 _PE_DISCARDABLE, _PE_EXECUTE, _PE_WRITE = 1 << 25, 1 << 29, 1 << 31
@@ -38,6 +41,8 @@ def lay_out_macho(path: Path, address: int, symbol: str) -> Image:
         raise BuildError(f"the library does not link: undefined symbol: {str(imports[0])[1:]}")
     if library.has_dyld_chained_fixups:
         raise BuildError("the linked library has chained fixups, which orch cannot apply")
+    writable = [s.virtual_address for s in library.segments if s.init_protection & _MACHO_WRITE]
+    address = _start(address, [each - library.imagebase for each in writable])
     slide = address - library.imagebase
     segments = [
         Segment(
@@ -58,6 +63,8 @@ def lay_out_macho(path: Path, address: int, symbol: str) -> Image:
 def lay_out_pe(path: Path, address: int, symbol: str) -> Image:
     library = lief.parse(path)
     assert isinstance(library, lief.PE.Binary)
+    writable = [s.virtual_address for s in library.sections if s.characteristics & _PE_WRITE]
+    address = _start(address, writable)
     segments = [
         Segment(
             address + each.virtual_address,
@@ -80,6 +87,31 @@ def lay_out_pe(path: Path, address: int, symbol: str) -> Image:
     assert exports is not None
     [offset] = (each.address for each in exports.entries if each.name == symbol)
     return Image(segments, address + offset)
+
+
+def lay_out_elf(path: Path, symbol: str) -> Image:
+    """Of a static program, which lies where it was linked."""
+    program = lief.parse(path)
+    assert isinstance(program, lief.ELF.Binary)
+    flags = lief.ELF.Segment.FLAGS
+    segments = [
+        Segment(
+            each.virtual_address,
+            _padded(each.content, each.virtual_size),
+            each.has(flags.W),
+            each.has(flags.X),
+        )
+        for each in program.segments
+        if each.type == lief.ELF.Segment.TYPE.LOAD
+    ]
+    [address] = (each.value for each in program.symtab_symbols if each.name == symbol)
+    return Image(segments, address)
+
+
+def _start(lowest: int, writable_offsets: Sequence[int]) -> int:
+    """The image's parts keep their distances, but the whole can move. It starts where its first
+    writable part begins a page of any size, and so shares none with the code before it."""
+    return lowest + -(lowest + min(writable_offsets, default=0)) % LARGEST_PAGE_BYTES
 
 
 def _padded(content: memoryview, size: int) -> bytearray:

@@ -9,12 +9,10 @@ from orchestrator.binary.flow import Blocks, Loop, find_blocks, find_loops, refe
 from orchestrator.binary.formats import read_object
 from orchestrator.binary.frame import Frame, Traffic, trace_frame
 from orchestrator.binary.isa import instruction_set
-from orchestrator.binary.isa.model import UNDECODED, Effect, Line, Transfer
+from orchestrator.binary.isa.model import UNDECODED, Line, Transfer
 from orchestrator.binary.objects import Function, ObjectFile
+from orchestrator.binary.probes import without_probes
 from orchestrator.errors import BuildError
-
-_STACK_PROBES = ("__chkstk", "___chkstk_ms")
-"""They touch each page of a frame that is about to be made, and change no register."""
 
 
 @dataclass(frozen=True)
@@ -95,13 +93,7 @@ class Inspector:
         lines = self._isa.lines(function)
         while lines and lines[-1].mnemonic == "nop":  # It aligns the next function.
             lines.pop()
-        if probes := {
-            at: name for at, name in function.references.items() if name in _STACK_PROBES
-        }:
-            lines = [
-                line._replace(effect=Effect()) if reference_in(line, probes) else line
-                for line in lines
-            ]
+        lines = without_probes(lines, function.references)
         blocks = find_blocks(lines, function.references)
         return Analysis(function, lines, blocks, find_loops(blocks), trace_frame(blocks, self._isa))
 
@@ -138,5 +130,15 @@ class Inspector:
                 depth = analysis.frame.branch_depths[line.offset]
                 if branch.transfer is Transfer.CALL:
                     depth += self._isa.return_address_bytes
-                callee = self.functions.get(reference_in(line, analysis.function.references) or "")
-                yield depth + (self.facts(callee).stack_bytes if callee else 0)
+                stacks = (self.facts(each).stack_bytes for each in self._callees(line, analysis))
+                yield depth + max(stacks, default=0)
+
+    def _callees(self, line: Line, analysis: Analysis) -> list[Function]:
+        """A call through a register may be to any function whose address the caller takes. A jump
+        through one stays in its function, or is a dispatcher's, whose variants count apart."""
+        references, branch = analysis.function.references, line.effect.branch
+        names = [reference_in(line, references)]
+        if branch and branch.transfer is Transfer.CALL and branch.target is None and not names[0]:
+            others = (each for each in analysis.lines if not each.effect.branch)
+            names = [reference_in(each, references) for each in others]
+        return [self.functions[name] for name in names if name in self.functions]

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
@@ -39,12 +39,21 @@ class Function:
         return sum(len(run.data) for run in self.runs)
 
 
+@dataclass(frozen=True, eq=False)
+class Constant:
+    """Read-only data that a linker keeps or drops as a whole."""
+
+    size: int
+
+
 @dataclass(frozen=True)
 class ObjectFile:
     functions: tuple[Function, ...]
     code_size_bytes: int
     constant_bytes: int
     undefined_symbols: tuple[str, ...]
+    constants: Mapping[str, Constant]
+    """By each name that a reference to it may have."""
 
     @cached_property
     def by_symbol(self) -> dict[str, Function]:
@@ -60,6 +69,12 @@ class ObjectFile:
                     seen.add(callee)
                     reached.append(callee)
         return reached
+
+    def constant_bytes_of(self, functions: Iterable[Function]) -> int:
+        """What a linker keeps of this object's read-only data for them."""
+        names = {name.partition("+")[0] for each in functions for name in each.references.values()}
+        kept = {self.constants[name] for name in names if name in self.constants}
+        return sum(each.size for each in kept)
 
 
 References = Sequence[tuple[int, str]]

@@ -70,7 +70,7 @@ def _sweep(name: str, build: "Manifest") -> list[str]:
 
 
 def _behind(symbol: str, build: "Manifest", inspector: "Inspector") -> Iterator[str]:
-    """Each variant's code for a public function, and the functions that a program calls."""
+    """Each variant's code for a public function, and the functions that it calls."""
     from orchestrator.target.variants import variant_symbol
 
     stem = symbol.removesuffix("_pack_b") if symbol not in _symbols(build.functions) else symbol
@@ -78,7 +78,7 @@ def _behind(symbol: str, build: "Manifest", inspector: "Inspector") -> Iterator[
     for body in filter(inspector.functions.__contains__, bodies or [symbol]):
         if body != symbol:
             yield body
-        if symbol in _symbols(build.programs):
+        if symbol in _symbols(build.functions):
             yield from (each.symbols[0] for each in inspector.file.reached_from(body)[1:])
 
 

@@ -28,8 +28,9 @@ class Body:
         attributes = [f'"prefer-vector-width"="{bits}"', f'"min-legal-vector-width"="{bits}"']
         if small:
             attributes += ["optsize", "minsize"]
-        else:
+        elif not target.is_thumb:
             # Speed then does not depend on where the linker puts the function in a cache line.
+            # On a Cortex-M, the padding would only cost flash.
             attributes.append("align 64")
         signature = ir.FunctionType(ir.VoidType(), types)
         self._function = llvm.new_function(module, symbol, signature, attributes)

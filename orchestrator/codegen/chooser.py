@@ -11,6 +11,9 @@ from orchestrator.target.cpuid import Register, Word
 from orchestrator.target.model import Target
 from orchestrator.target.variants import choice_symbol, name_symbol
 
+ANY_CPU = ("optsize", '"target-cpu"="x86-64"', '"target-features"="+xsave"')
+"""The attributes of code that runs before the CPU is known. LLVM uses xsave only when asked."""
+
 _WORD = ir.IntType(32)
 
 # LLVM has no intrinsic for CPUID, and llvmlite assembles only for its host. So this is the machine
@@ -29,12 +32,12 @@ _ASK_CPUID = bytes.fromhex(
 
 
 def emit_chooser(module: ir.Module, recipe_name: str, variants: Sequence[Target]) -> ir.Function:
-    """It returns the variant's number. Threads that race here all store the same one."""
+    """It returns the variant's number, or one past the last if the CPU can run none. Threads that
+    race here all store the same one."""
     prefix = name_symbol(recipe_name)
     chosen = llvm.Variable(module, choice_symbol(recipe_name), _WORD(0), "hidden")
     signature = ir.FunctionType(_WORD, [])
-    attributes = ["optsize", '"target-features"="+xsave"']
-    function = llvm.new_function(module, f"{prefix}.choose", signature, attributes)
+    function = llvm.new_function(module, f"{prefix}.choose", signature, ANY_CPU)
     # It saves the registers that hold a kernel's arguments, so that no caller need do so.
     function.linkage, function.calling_convention = "internal", "preserve_mostcc"
     builder = ir.IRBuilder(function.append_basic_block("entry"))
@@ -42,8 +45,8 @@ def emit_chooser(module: ir.Module, recipe_name: str, variants: Sequence[Target]
     known = builder.load_atomic(chosen, "monotonic", 4, typ=_WORD)
     with builder.if_then(builder.icmp_unsigned("!=", known, _WORD(0))):
         builder.ret(known)
-    best = _WORD(len(variants))
-    for number in range(len(variants) - 1, 0, -1):
+    best = _WORD(len(variants) + 1)
+    for number in range(len(variants), 0, -1):
         best = builder.select(cpu.runs(variants[number - 1]), _WORD(number), best)
     llvm.store_relaxed(builder, best, chosen, 4)
     builder.ret(best)
@@ -52,7 +55,7 @@ def emit_chooser(module: ir.Module, recipe_name: str, variants: Sequence[Target]
 
 def _emit_ask(module: ir.Module, symbol: str) -> ir.Function:
     signature = ir.FunctionType(ir.VoidType(), [_WORD, _WORD, llvm.POINTER])
-    function = llvm.new_function(module, symbol, signature, ["optsize"])
+    function = llvm.new_function(module, symbol, signature, ANY_CPU)
     function.linkage, function.calling_convention = "internal", "win64cc"
     function.machine_code = _ASK_CPUID
     ir.IRBuilder(function.append_basic_block("entry")).ret_void()
@@ -72,7 +75,7 @@ class _Cpu:
         tests = [self._has(self._read(w), mask) for w, mask in cpuid.cpuid_masks(variant).items()]
         if mask := cpuid.xcr0_mask(variant):
             tests.append(self._has(self._xcr0, mask))
-        return functools.reduce(self._builder.and_, tests)
+        return functools.reduce(self._builder.and_, tests, ir.IntType(1)(True))
 
     def _has(self, word: ir.Value, mask: int) -> ir.Value:
         return self._builder.icmp_unsigned("==", self._builder.and_(word, _WORD(mask)), _WORD(mask))

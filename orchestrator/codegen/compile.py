@@ -9,10 +9,12 @@ from orchestrator.codegen import llvm
 from orchestrator.codegen.body import Body, index_type
 from orchestrator.codegen.chooser import emit_chooser
 from orchestrator.codegen.dispatch import emit_entry, emit_name
+from orchestrator.codegen.formats import format_of
 from orchestrator.codegen.gemm import emit_product
 from orchestrator.codegen.lookup import emit_lookup
 from orchestrator.codegen.nest import emit_nest
 from orchestrator.codegen.packing import emit_packing
+from orchestrator.codegen.probes import probe_on_entry
 from orchestrator.codegen.program import ProgramEmitter
 from orchestrator.codegen.vectors import Vectors
 from orchestrator.kernels.nest import Nest, NestPlan, lower_reduce, plan_nest
@@ -20,6 +22,7 @@ from orchestrator.kernels.plan import Plan
 from orchestrator.kernels.planner import plan_kernel
 from orchestrator.kernels.reduce import Reduce
 from orchestrator.kernels.spec import Kernel
+from orchestrator.options import Visibility
 from orchestrator.program.profile import Counter
 from orchestrator.program.schedule import Internal, Schedule
 from orchestrator.program.weights import Blob, OffsetTable
@@ -78,7 +81,10 @@ def compile_kernels(plans: Plans, target: Target) -> bytes:
     return llvm.emit_object(str(module), target)
 
 
-def compile_parts(build: Build, parts: Sequence[Part]) -> Compiled:
+def compile_parts(
+    build: Build, parts: Sequence[Part], stacks_to_probe: Mapping[str, int] | None = None
+) -> Compiled:
+    """`stacks_to_probe` has the measured depth of each function that needs orch's own probes."""
     target, module = build.target, llvm.new_module(build.target)
     programs, blobs, tables = {}, dict[Blob, str](), dict[str, OffsetTable]()
     for part in parts:
@@ -100,6 +106,12 @@ def compile_parts(build: Build, parts: Sequence[Part]) -> Compiled:
         by_shape = {k.spec.shape_key: module.get_global(k.symbol) for k in lookup.kernels}
         emit_lookup(module, lookup.symbol, index_type(target), by_shape)
     emit_name(module, build.recipe_name, target, chooser)
+    for symbol, stack_bytes in (stacks_to_probe or {}).items():
+        function = module.get_global(symbol)
+        if isinstance(function, ir.Function) and function.linkage != "internal":
+            probe_on_entry(function, stack_bytes, target)
+    is_hidden = build.visibility is Visibility.HIDDEN
+    llvm.set_visibility(module, "hidden" if is_hidden else format_of(target.triple).exported)
     source, weights = str(module), {symbol: blob for blob, symbol in blobs.items()}
     plans = {symbol: plan for part in parts for symbol, plan in part.plans.items()}
     return Compiled(source, llvm.emit_object(source, target), plans, programs, weights | tables)

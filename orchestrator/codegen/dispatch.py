@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from llvmlite import ir
 
 from orchestrator.codegen import llvm
+from orchestrator.codegen.chooser import ANY_CPU
 from orchestrator.target.model import ObjectFormat, Target
 from orchestrator.target.variants import name_symbol, pointer_symbol
 
@@ -28,7 +29,7 @@ def emit_entry(
     signature = ir.FunctionType(ir.VoidType(), [llvm.POINTER] * in_registers)
     module = chooser.module
     entry = llvm.new_function(module, symbol, signature, [])
-    first = llvm.new_function(module, first_call_symbol(symbol), signature, ["optsize"])
+    first = llvm.new_function(module, first_call_symbol(symbol), signature, ANY_CPU)
     first.linkage = "internal"
     pointer = llvm.Variable(module, pointer_symbol(symbol), first, "hidden")
 
@@ -37,6 +38,10 @@ def emit_entry(
 
     builder = ir.IRBuilder(first.append_basic_block("entry"))
     function = _pick(builder, chooser, functions)
+    # Another CPU's code need not fault: some instructions mean something else on older ones.
+    with builder.if_then(builder.icmp_unsigned("==", function, llvm.POINTER(None))):
+        builder.call(llvm.intrinsic(module, "llvm.trap", ir.VoidType(), []), [])
+        builder.unreachable()
     llvm.store_relaxed(builder, function, pointer, 8)
     llvm.jump(builder, function)
 
@@ -49,15 +54,16 @@ def emit_name(
         llvm.Bytes(module, f"{symbol}.name{number}", f"{each.name}\0".encode(), 1)
         for number, each in enumerate(target.variants or [target], 1)
     ]
-    function = llvm.new_function(module, symbol, ir.FunctionType(llvm.POINTER, []), ["optsize"])
+    attributes = ANY_CPU if chooser else ["optsize"]
+    function = llvm.new_function(module, symbol, ir.FunctionType(llvm.POINTER, []), attributes)
     builder = ir.IRBuilder(function.append_basic_block("entry"))
     builder.ret(_pick(builder, chooser, names) if chooser else names[0])
 
 
 def _pick(builder: ir.IRBuilder, chooser: ir.Function, addresses: Sequence[ir.Value]) -> ir.Value:
-    chosen = builder.call(chooser, [])
-    *others, picked = (llvm.address_of(each) for each in addresses)
-    for number, address in enumerate(others, 1):
+    """Null if the CPU can run no variant."""
+    chosen, picked = builder.call(chooser, []), llvm.POINTER(None)
+    for number, address in enumerate(map(llvm.address_of, addresses), 1):
         is_it = builder.icmp_unsigned("==", chosen, chosen.type(number))
         picked = builder.select(is_it, address, picked)
     return picked

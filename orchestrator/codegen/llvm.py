@@ -7,11 +7,14 @@ from typing import NamedTuple
 from llvmlite import binding, ir
 
 from orchestrator.codegen.formats import format_of
-from orchestrator.target.model import ObjectFormat, Target
+from orchestrator.target.model import Architecture, ObjectFormat, Target
 
 LLVM_VERSION = ".".join(map(str, binding.llvm_version_info))
 
 POINTER = ir.PointerType()
+
+_LEAST_WINS = 8
+"""How a module flag would merge with another module's."""
 
 
 @functools.cache
@@ -57,11 +60,35 @@ def cpu_attributes(target: Target) -> list[str]:
     return [f'"target-cpu"="{target.cpu}"', f'"target-features"="{_features(target)}"']
 
 
+class _Module(ir.Module):  # type: ignore[misc]
+    """With what its target asks of every function and every object."""
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(name="orch")
+        self.triple = target.triple
+        self.data_layout = str(_machine(target).target_data)
+        marks = format_of(target.triple).marks(target)
+        self.function_attributes = (*marks.attributes, *_stack_attributes(target))
+        self._more_ir = marks.ir
+        word = ir.IntType(32)
+        for flag in marks.module_flags:
+            self.add_named_metadata("llvm.module.flags", [word(_LEAST_WINS), flag, word(1)])
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()}\n{self._more_ir}"
+
+
+def _stack_attributes(target: Target) -> list[str]:
+    """Unwind tables, for crash reports and profilers, and the stack probes that LLVM can write."""
+    if not target.is_hosted:
+        return []
+    if target.object_format is ObjectFormat.COFF or target.architecture is Architecture.ARM:
+        return ["uwtable"]
+    return ["uwtable", '"probe-stack"="inline-asm"']
+
+
 def new_module(target: Target) -> ir.Module:
-    module = ir.Module(name="orch")
-    module.triple = target.triple
-    module.data_layout = str(_machine(target).target_data)
-    return module
+    return _Module(target)
 
 
 def emit_object(source: str, target: Target) -> bytes:
@@ -69,7 +96,7 @@ def emit_object(source: str, target: Target) -> bytes:
     the optimiser would hoist and merge loads until they spill."""
     module = binding.parse_assembly(source)
     module.verify()
-    return format_of(target.triple).finish(bytes(_machine(target).emit_object(module)))
+    return format_of(target.triple).finish(bytes(_machine(target).emit_object(module)), target)
 
 
 class _Attributes(ir.FunctionAttributes):  # type: ignore[misc]
@@ -120,10 +147,25 @@ def new_function(
     function = _Function(module, signature, symbol)
     function.linkage = "dso_local"
     function.attributes = _Attributes()
-    required = format_of(module.triple).attributes
+    required = module.function_attributes
     for attribute in ("nounwind", "noredzone", '"no-builtins"', *required, *attributes):
         function.attributes.add(attribute)
     return function
+
+
+def move_body(function: ir.Function, symbol: str) -> ir.Function:
+    """Gives a sealed function's body to a new, internal one, and leaves it to be written anew."""
+    moved = new_function(function.module, symbol, function.ftype, function.attributes)
+    moved.linkage, moved.args, moved.blocks = "internal", function.args, function.blocks
+    function.blocks, function.scope = [], moved.scope
+    return moved
+
+
+def set_visibility(module: ir.Module, visibility: str) -> None:
+    """Of the functions and aliases that users call."""
+    for each in module.globals.values():
+        if each.linkage == "dso_local":
+            each.linkage = f"dso_local {visibility}"
 
 
 class HiddenData(ir.GlobalValue):  # type: ignore[misc]
@@ -214,6 +256,16 @@ def address_of(value: ir.GlobalValue) -> ir.Value:
 def store_relaxed(builder: ir.IRBuilder, value: ir.Value, variable: Variable, size: int) -> None:
     """llvmlite's own atomic store refuses an opaque pointer."""
     builder._insert(ir.StoreAtomicInstr(builder.block, value, variable, "monotonic", size))
+
+
+class _Touch(ir.Instruction):  # type: ignore[misc]
+    def descr(self, lines: list[str]) -> None:
+        lines.append(f"load volatile i8, ptr {self.operands[0].get_reference()}\n")
+
+
+def touch(builder: ir.IRBuilder, address: ir.Value) -> None:
+    """Reads a byte that nothing uses. llvmlite has no volatile load."""
+    builder._insert(_Touch(builder.block, ir.IntType(8), "load", [address]))
 
 
 def jump(builder: ir.IRBuilder, address: ir.Value) -> None:

@@ -15,7 +15,7 @@ from orchestrator.program.calls import Call, Place
 from orchestrator.program.repeats import Turns, find_repeats
 from orchestrator.program.schedule import Schedule
 from orchestrator.program.views import Parameter, Temporary
-from orchestrator.program.weights import Blob, OffsetTable
+from orchestrator.program.weights import Blob, OffsetTable, data_symbol
 from orchestrator.target.model import Target
 
 _BYTE = ir.IntType(8)
@@ -47,7 +47,7 @@ class ProgramEmitter:
         self._callees = callees
         self._blobs = blobs
         self.constants: dict[str, int] = {}
-        """The size of each blob that it uses, by symbol."""
+        """The size of each blob and table that it uses, by symbol."""
         self.tables: dict[str, OffsetTable] = {}
 
     def emit(self) -> None:
@@ -86,10 +86,10 @@ class ProgramEmitter:
     def _loop(self, turns: Turns) -> None:
         places = [place for turn in turns for call in turn for place in self._places(call)]
         entries = [self._entry(p) for p in places if not isinstance(p.buffer, Parameter)]
-        symbol = f"{self._schedule.program.symbol}.table{len(self.tables)}"
-        self.tables[symbol] = OffsetTable(
-            tuple(e if isinstance(e, int) else e.name for e in entries)
-        )
+        offsets = OffsetTable(tuple(e if isinstance(e, int) else e.name for e in entries))
+        symbol = data_symbol(f"{self._schedule.program.symbol}.table{len(self.tables)}", offsets)
+        self.tables[symbol] = offsets
+        self.constants[symbol] = offsets.size
         table = llvm.HiddenData(self._builder.module, symbol)
         cursor = [table]
 
@@ -129,7 +129,7 @@ class ProgramEmitter:
         return self._constant(buffer)
 
     def _constant(self, blob: Blob) -> llvm.HiddenData:
-        fresh = f"{self._schedule.program.symbol}.data{len(self._blobs)}"
+        fresh = data_symbol(f"{self._schedule.program.symbol}.data", blob)
         symbol = self._blobs.setdefault(blob, fresh)
         self.constants[symbol] = blob.size
         module = self._builder.module

@@ -56,7 +56,7 @@ def _kernel_record(
         required_alignment=kernel.spec.dtype.size,
         preferred_alignment=plan.preferred_alignment,
         verification=UNVERIFIED,
-        **asdict(facts.functions[symbol]),
+        **asdict(facts.with_callees(symbol)),
     )
 
 
@@ -65,6 +65,7 @@ def _program_record(
 ) -> ProgramRecord:
     interface = interface_of(program, compiled.programs[symbol])
     counters = interface.counters
+    weight_bytes = sum(compiled.programs[symbol].constants.values())
     return ProgramRecord(
         name=program.name,
         symbol=program.symbol,
@@ -75,7 +76,7 @@ def _program_record(
         scratch_bytes=interface.scratch_bytes,
         scratch_alignment=interface.scratch_alignment,
         counters=None if counters is None else [CounterRecord(**c._asdict()) for c in counters],
-        constant_bytes=sum(compiled.programs[symbol].constants.values()),
+        constant_bytes=weight_bytes + facts.file.constant_bytes_of(facts.file.reached_from(symbol)),
         verification=UNVERIFIED,
         **asdict(facts.with_callees(symbol)),
     )

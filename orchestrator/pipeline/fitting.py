@@ -4,7 +4,7 @@ The cost model counts registers, but LLVM allocates them. Where the object shows
 more, the kernel is planned again as if the target had fewer.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from orchestrator.binary.inspect import ObjectFacts, inspect_object
@@ -16,6 +16,7 @@ from orchestrator.codegen.compile import (
     compile_parts,
     plan_all,
 )
+from orchestrator.codegen.probes import needs_own_probes
 from orchestrator.kernels.planner import stack_limit
 from orchestrator.kernels.spec import Kernel
 from orchestrator.program.schedule import Internal, schedule
@@ -29,8 +30,10 @@ _RETREATS = ((0.9, None), (0.8, None), (0.8, 4), (0.6, 2), (0.5, 1), (0.3, 1))
 
 
 def compile_build(build: Build) -> tuple[Compiled, ObjectFacts]:
-    def measure(parts: Sequence[Part]) -> tuple[Compiled, ObjectFacts]:
-        compiled = compile_parts(build, parts)
+    def measure(
+        parts: Sequence[Part], stacks_to_probe: Mapping[str, int] | None = None
+    ) -> tuple[Compiled, ObjectFacts]:
+        compiled = compile_parts(build, parts, stacks_to_probe)
         return compiled, inspect_object(compiled.object_code, build.target.triple)
 
     planned = list(map(_plan, [*map(build.for_variant, build.target.variants)] or [build]))
@@ -39,8 +42,14 @@ def compile_build(build: Build) -> tuple[Compiled, ObjectFacts]:
         replace(part, plans=part.plans | refit(kernels, part.plans, facts, part.target))
         for part, kernels in planned
     ]
-    is_same = all(part.plans.items() <= compiled.plans.items() for part in refitted)
-    return (compiled, facts) if is_same else measure(refitted)
+    if not all(part.plans.items() <= compiled.plans.items() for part in refitted):
+        compiled, facts = measure(refitted)
+    deep = {
+        symbol: each.stack_bytes
+        for symbol, each in facts.functions.items()
+        if needs_own_probes(build.target, each.stack_bytes)
+    }
+    return measure(refitted, deep) if deep else (compiled, facts)
 
 
 def _plan(build: Build) -> tuple[Part, list[_Function]]:

@@ -1,20 +1,28 @@
 """The static library, and those of its members that hold only data."""
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from orchestrator import toolchain
 from orchestrator.codegen.formats import format_of
+from orchestrator.options import Visibility
 from orchestrator.program.weights import Blob, OffsetTable
-from orchestrator.target.model import Architecture, Target
+from orchestrator.target.model import Architecture, ObjectFormat, Target
 from orchestrator.target.probe import clang_flags
 
 _DATA_FLAGS = ("-std=c99", "-ffreestanding", "-fdata-sections", "-fno-ident")
 # GNU ld warns when objects disagree on the size of wchar_t or of enums. 0 says that none is used.
-_NO_WCHAR_OR_ENUMS = r"""
-__asm__(".eabi_attribute Tag_ABI_PCS_wchar_t, 0\n.eabi_attribute Tag_ABI_enum_size, 0");
+_NO_WCHAR_OR_ENUMS = ".eabi_attribute Tag_ABI_PCS_wchar_t, 0\n.eabi_attribute Tag_ABI_enum_size, 0"
+# On ELF, an executable copies the data that it reads from a shared library, which linkers refuse
+# for a protected symbol. So the data has two names, and the header gives libraries the second.
+_OWN_COPY = """
+extern __typeof__({symbol}) __orch_own_{symbol} __asm__("{symbol}.own")
+    __attribute__((alias("{symbol}"), visibility("{visibility}")));
 """
+# MinGW's linkers export every global symbol of a DLL that names none.
+_NOT_EXPORTED = '.section .drectve,"yni"\n.ascii " -exclude-symbols:{symbol}"\n'
 # For Windows, clang otherwise writes the time of day into the object.
 _NO_TIMESTAMP = "-mno-incremental-linker-compatible"
 
@@ -24,6 +32,8 @@ def write_weights(weights: Mapping[str, Blob | OffsetTable], target: Target, pat
     A linker drops each with the programs that use it."""
     object_format = format_of(target.triple)
     prefix = object_format.symbol_prefix
+    # A cache line, and the widest vector; a Cortex-M has no vectors, and little flash to pad.
+    alignment = 8 if target.is_thumb else 64
     with TemporaryDirectory(dir=path.parent) as folder:
         parts = []
         for number, (symbol, blob) in enumerate(weights.items()):
@@ -37,20 +47,31 @@ def write_weights(weights: Mapping[str, Blob | OffsetTable], target: Target, pat
             else:
                 Path(folder, f"{number}.bin").write_bytes(blob.content())
                 content = f'.incbin "{number}.bin"'
-            parts.append(object_format.weight.format(symbol=prefix + symbol, content=content))
-        source = "".join([*parts, object_format.assembly_end])
+            fields = {"symbol": prefix + symbol, "content": content, "alignment": alignment}
+            parts.append(object_format.weight.format(**fields))
+        if target.triple.endswith("-windows-gnu"):
+            parts += [_NOT_EXPORTED.format(symbol=symbol) for symbol in weights]
+        marks = object_format.marks(target).assembly
+        source = "".join([*parts, marks, object_format.assembly_end])
         _compile(source, "assembler", (), target, Path(folder), f"../{path.name}")
 
 
-def write_metadata(source: str, target: Target, path: Path) -> None:
-    """The header that `source` includes must lie beside `path`."""
+def write_metadata(
+    source: str, symbols: Sequence[str], visibility: Visibility, target: Target, path: Path
+) -> None:
+    """`source` defines `symbols`. The header that it includes must lie beside `path`."""
     flags = [*_DATA_FLAGS, "-nostdinc", f"-isystem{toolchain.FREESTANDING_HEADERS}"]
-    if target.is_position_independent:
-        flags.append("-fPIC")
+    flags.append(f"-fvisibility={visibility}")
+    if target.object_format is ObjectFormat.ELF:
+        # The data holds no address, so it suits any link, and the header gives it its first name.
+        flags.append("-fno-pic")
+        second = "hidden" if visibility is Visibility.HIDDEN else "protected"
+        source += "".join(_OWN_COPY.format(symbol=each, visibility=second) for each in symbols)
+    assembly = format_of(target.triple).marks(target).assembly
     if target.architecture is Architecture.ARM:
-        source += _NO_WCHAR_OR_ENUMS
+        assembly += _NO_WCHAR_OR_ENUMS
+    source += f"\n__asm__({json.dumps(assembly)});\n"
     _compile(source, "c", flags, target, path.parent, path.name)
-    path.write_bytes(format_of(target.triple).finish(path.read_bytes()))
 
 
 def write_archive(members: Sequence[str], target: Target, path: Path) -> None:
@@ -65,3 +86,5 @@ def _compile(
     """From standard input, so that the object holds no file's name."""
     arguments = (*flags, _NO_TIMESTAMP, "-c", "-x", language, "-", "-o", output)
     toolchain.run("clang", *clang_flags(target), *arguments, folder=folder, source=source)
+    path = folder / output
+    path.write_bytes(format_of(target.triple).finish(path.read_bytes(), target))

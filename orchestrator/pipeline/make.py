@@ -33,7 +33,7 @@ def make_build(build: Build, folder: Path) -> Manifest:
     interfaces = [_interface(build, each, compiled) for each in build.programs]
     variants = variant_records(build, compiled, facts)
     if variants:
-        kernels, programs = combine_variants(build, variants, compiled)
+        kernels, programs = combine_variants(build, variants, compiled, facts)
     else:
         kernels, programs = function_records(build, build, compiled, facts)
     blank = blank_manifest(build)
@@ -109,9 +109,18 @@ def _write_library(
         members += [named.weights_file, named.metadata_file]
         write_weights(compiled.blobs, build.target, folder / named.weights_file)
         source = render_metadata(build.recipe_name, interfaces)
-        write_metadata(source, build.target, folder / named.metadata_file)
+        symbols = [symbol for each in interfaces for symbol in _metadata_symbols(each)]
+        path = folder / named.metadata_file
+        write_metadata(source, symbols, build.visibility, build.target, path)
     write_archive(members, build.target, folder / named.library_file)
     return [*members, named.library_file]
+
+
+def _metadata_symbols(interface: Interface) -> Iterator[str]:
+    if interface.program.gen_program_shape:
+        yield f"{interface.program.symbol}_program_shape"
+    if interface.counters is not None:
+        yield f"{interface.program.symbol}_profile_printer_data"
 
 
 def _broken_promises(build: Build, made: Manifest) -> Iterator[str]:

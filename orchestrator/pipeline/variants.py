@@ -27,14 +27,22 @@ def variant_records(build: Build, compiled: Compiled, facts: ObjectFacts) -> lis
 
 
 def combine_variants(
-    build: Build, variants: Sequence[VariantRecord], compiled: Compiled
+    build: Build, variants: Sequence[VariantRecord], compiled: Compiled, facts: ObjectFacts
 ) -> Functions:
     kernels = [_combined(same) for same in zip(*(v.kernels for v in variants), strict=True)]
     programs = []
     for program, *same in zip(build.programs, *(v.programs for v in variants), strict=True):
         each = (compiled.programs[variant_symbol(program.symbol, v.name)] for v in variants)
         weights = {symbol: size for one in each for symbol, size in one.constants.items()}
-        programs.append(_combined(same, constant_bytes=sum(weights.values())))
+        # Its first call leads to the chooser and to every variant.
+        first = first_call_symbol(program.symbol)
+        entry_bytes = facts.functions[program.symbol].code_size_bytes
+        literal_bytes = facts.file.constant_bytes_of(facts.file.reached_from(first))
+        kept = {
+            "code_size_bytes": entry_bytes + facts.with_callees(first).code_size_bytes,
+            "constant_bytes": literal_bytes + sum(weights.values()),
+        }
+        programs.append(_combined(same, **kept))
     return Functions(kernels, programs)
 
 

@@ -62,5 +62,14 @@ class OffsetTable:
     entries: tuple[int | str, ...]
 
     @property
+    def digest(self) -> bytes:
+        return hashlib.sha256(" ".join(map(str, self.entries)).encode()).digest()
+
+    @property
     def size(self) -> int:
         return 4 * len(self.entries)
+
+
+def data_symbol(stem: str, data: Blob | OffsetTable) -> str:
+    """The name says what the bytes are, so code links with no weights but those it was made for."""
+    return f"{stem}.{data.digest.hex()[:16]}"

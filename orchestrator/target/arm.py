@@ -71,6 +71,7 @@ ARM = InstructionSet(
     triple_prefix="armv7",
     spellings=r"arm|armhf|armv7(l|hl)",
     versions=r"armv[6-9](\.\d)?(a|r|l|k|kz|s|t2|ve)?|(arm|thumb)v(6m|7e?m|8(\.1)?m\.(main|base))",
+    profiles=("thumbv7em (Cortex-M4, M7)", "thumbv8m.main (Cortex-M33)"),
     default_cpu="generic",
     default_cpus=((r"\w+v7em-", "cortex-m4"), (r"\w+v8m\.main-", "cortex-m33")),
     cpu_flag="-mcpu",

@@ -23,7 +23,8 @@ _DOUBLE_ARITHMETIC = frozenset(
 def abi_helpers(target: Target) -> frozenset[str]:
     """The only symbols that an object may leave undefined, a profile's clock aside."""
     if target.object_format is ObjectFormat.WASM:
-        return frozenset({"__stack_pointer"})  # The linker itself defines it.
+        # The linker itself defines these.
+        return frozenset({"__stack_pointer", "__memory_base", "__table_base"})
     if target.object_format is ObjectFormat.COFF:
         if target.triple.endswith("-msvc"):
             return frozenset({"_fltused", "__chkstk"})

@@ -20,6 +20,8 @@ class InstructionSet:
     """From the enabled features. Raises a Mistake for a CPU that orch cannot serve."""
     versions: str | None = None
     """A pattern for first parts that say more than `triple_prefix`, and so stay as they are."""
+    profiles: tuple[str, ...] = ()
+    """Those of them to offer beside `triple_prefix`, since their CPUs cannot run its code."""
     default_cpus: tuple[tuple[str, str], ...] = ()
     """Patterns for the triples that promise more than `default_cpu` has, each with its CPU."""
     implies: tuple[tuple[str, str], ...] = ()

@@ -111,11 +111,16 @@ class Target:
         return self.triple.split("-")[2] == "none"
 
     @property
+    def is_hosted(self) -> bool:
+        """Whether an operating system runs its code, on stacks that end in a guard page."""
+        return not self.is_bare_metal and self.object_format is not ObjectFormat.WASM
+
+    @property
     def is_position_independent(self) -> bool:
-        """Firmware and wasm modules are linked at fixed addresses, and Windows relocates code."""
+        """Firmware is linked at fixed addresses, and Windows relocates code."""
         if self.is_bare_metal:
             return self.architecture is not Architecture.ARM
-        return self.object_format in (ObjectFormat.ELF, ObjectFormat.MACHO)
+        return self.object_format is not ObjectFormat.COFF
 
     @property
     def is_thumb(self) -> bool:

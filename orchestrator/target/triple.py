@@ -46,7 +46,9 @@ def _instruction_set(word: str) -> tuple[InstructionSet, str]:
             return each, each.triple_prefix
         if each.versions and re.fullmatch(each.versions, word):
             return each, word
-    known = ", ".join(each.triple_prefix for each in INSTRUCTION_SETS.values())
+    known = ", ".join(
+        name for each in INSTRUCTION_SETS.values() for name in (each.triple_prefix, *each.profiles)
+    )
     raise _mistake(f"an architecture that orch supports, got {word!r}", f"choose from {known}")
 
 

@@ -7,7 +7,7 @@ from itertools import combinations
 
 from orchestrator.fields import Mistake
 from orchestrator.target import cpuid, probe
-from orchestrator.target.model import Architecture, Target
+from orchestrator.target.model import Architecture, ObjectFormat, Target
 
 MAX_VARIANTS = 8
 
@@ -19,6 +19,7 @@ def with_variants(target: Target, lenders: Sequence[Target]) -> Target:
         what = f"variants on x86_64 only, but this target is {target.architecture}"
         raise _mistake(what, "list each CPU as a target of its own")
     variants = sorted((_lend(each, target) for each in lenders), key=_rank, reverse=True)
+    variants = _safe_on_system(variants)
     if target.features:
         _check_shared_features(target, lenders)
     for one, other in combinations(variants, 2):
@@ -63,8 +64,26 @@ def _lend(lender: Target, target: Target) -> Target:
     return variant
 
 
+def _safe_on_system(variants: Sequence[Target]) -> list[Target]:
+    """Before 12.2, macOS corrupts AVX-512's mask registers when it delivers a signal. Only a
+    system library could tell its version, so the triple's minimum decides."""
+    triple = variants[0].triple
+    if variants[0].object_format is not ObjectFormat.MACHO or _macos_version(triple) >= (12, 2):
+        return list(variants)
+    if safe := [each for each in variants if "avx512f" not in each.enabled_features]:
+        return safe
+    what = "a variant without AVX-512, which is not safe before macOS 12.2"
+    raise _mistake(what, "add x86_64-avx2, or make the triple x86_64-apple-macos12.2")
+
+
+def _macos_version(triple: str) -> tuple[int, ...]:
+    """Empty for the iOS simulator, whose triple does not say what it runs on."""
+    found = re.search(r"-macosx?([\d.]+)", triple)
+    return tuple(map(int, found[1].split("."))) if found else ()
+
+
 def _check_shared_features(target: Target, lenders: Sequence[Target]) -> None:
-    """The weakest variant runs untested, so it must need no more than its own definition says."""
+    """The weakest variant is the library's minimum, which `features` must not raise unseen."""
     weakest = min(lenders, key=_rank)
     plain = probe.resolve(weakest.name, target.triple, weakest.cpu, weakest.features, target.abi)
     if added := cpuid.tested_features(_lend(weakest, target)) - cpuid.tested_features(plain):

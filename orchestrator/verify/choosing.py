@@ -56,4 +56,4 @@ def _best(runner: str | None, target: Target, variants: Sequence[Target]) -> Tar
         present = tested_features(target)
     else:
         return None
-    return next(each for each in variants if tested_features(each) <= present)
+    return next((each for each in variants if tested_features(each) <= present), None)

@@ -25,7 +25,7 @@ extern int choice __asm__("{prefix}{choice}");
 const char *name(void) __asm__("{prefix}{name}");
 void {ask}(__SIZE_TYPE__ number, char *copy, __SIZE_TYPE__ size) {{
     if (number) choice = number;
-    for (const char *at = name(); *at && size--;) *copy++ = *at++;
+    for (const char *at = name(); at && *at && size--;) *copy++ = *at++;
 }}
 """
 _JUMPS_SOURCE = """

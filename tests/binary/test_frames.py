@@ -53,13 +53,68 @@ def test_stack_includes_callees(tmp_path, dialect, caller, callee, expected):
     assert facts.functions["f"].stack_bytes == expected
 
 
+@pytest.mark.parametrize(
+    ("dialect", "caller", "expected"),
+    [
+        ("x86", "push rbx; lea rbx, [rip + g]; call rbx; pop rbx; ret", 8 + 8 + 32),
+        ("x86", "lea rax, [rip + g]; ret", 0),
+        ("a64", "str x30, [sp, #-16]!; adr x8, g; blr x8; ret", 16 + 32),
+        ("t32", "push {r4, lr}; ldr r4, 1f; blx r4; pop {r4, pc}; .p2align 2; 1: .word g", 8 + 32),
+        ("t32", "push {r4, lr}; movw r4, :lower16:g; movt r4, :upper16:g; blx r4; bx lr", 8 + 32),
+    ],
+)
+def test_stack_includes_what_is_called_through_a_register(tmp_path, dialect, caller, expected):
+    callee = {"x86": "sub rsp, 32; ret", "a64": "sub sp, sp, #32; ret", "t32": "sub sp, #32; bx lr"}
+    source = function("f", caller) + function("g", callee[dialect])
+    facts = inspect_object(*assemble(tmp_path, dialect, source))
+    assert facts.functions["f"].stack_bytes == expected
+
+
+X86_PROBE = "sub rsp, 4096; mov qword ptr [rsp], 0"
+A64_STEP, A64_PROBE = "sub sp, sp, #4096", "str xzr, [sp]"
+A64_ALIGNED = "sub x9, sp, #40960; and x9, x9, #-64"
+
+
+@pytest.mark.parametrize(
+    ("dialect", "body", "expected"),
+    [
+        ("x86", f"{X86_PROBE}; {X86_PROBE}; sub rsp, 8; ret", 8200),
+        ("x86", f"lea r11, [rsp - 40960]; 1: {X86_PROBE}; cmp rsp, r11; jne 1b; push rax", 40968),
+        ("a64", f"sub x9, sp, #40960; 1: {A64_STEP}; {A64_PROBE}; cmp sp, x9; b.ne 1b; ret", 40960),
+        (
+            "a64",
+            f"{A64_ALIGNED}; 1: {A64_STEP}; cmp sp, x9; b.le 2f; {A64_PROBE}; b 1b;"
+            "2: mov sp, x9; ldr xzr, [sp]; ret",
+            40960 + 48,
+        ),
+        (
+            "a64",
+            f"{A64_ALIGNED}; {A64_STEP}; cmp sp, x9; b.le 2f; 1: {A64_PROBE}; {A64_STEP};"
+            "cmp sp, x9; b.gt 1b; 2: mov sp, x9; ldr xzr, [sp]; ret",
+            40960 + 48,
+        ),
+    ],
+)
+def test_probes_make_a_frame_and_are_no_spills(tmp_path, dialect, body, expected):
+    facts = facts_of(tmp_path, dialect, body)
+    assert (facts.stack_bytes, facts.spills, facts.inner_loop_spills) == (expected, 0, 0)
+
+
 def test_stack_includes_a_callee_that_is_not_global(tmp_path):
     callee = function("g", "sub rsp, 40; add rsp, 40; ret").replace(".globl", ".local")
     source = function("f", "call g; ret") + '.section .text.g, "ax"\n' + callee
     assert inspect_object(*assemble(tmp_path, "x86", source)).functions["f"].stack_bytes == 48
 
 
-@pytest.mark.parametrize("body", ["sub rsp, rdi; ret", "1: push rax; jne 1b; ret", "call f; ret"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "sub rsp, rdi; ret",
+        "1: push rax; jne 1b; ret",
+        "call f; ret",
+        f"1: {X86_PROBE}; cmp rsp, rdi; jne 1b; ret",
+    ],
+)
 def test_a_stack_without_a_bound_gets_no_figure(tmp_path, body):
     with pytest.raises(BuildError, match="stack that f uses has no bound"):
         facts_of(tmp_path, "x86", body)

@@ -8,7 +8,7 @@ TARGETS = [
     "x86_64-auto",
     "x86_64-avx2",
     {"name": "win", "base": "x86_64-windows", "variants": VARIANTS},
-    {"name": "mac", "triple": "x86_64-apple-macos", "variants": VARIANTS},
+    {"name": "mac", "triple": "x86_64-apple-macos12.2", "variants": VARIANTS},
 ]
 KERNELS = {
     "mm": {"op": "gemm", "m": 3, "n": 17, "k": 2},

@@ -39,7 +39,7 @@ def test_a_variant_lends_its_cpu_and_takes_the_triple(load, tmp_path):
 
 
 def test_variants_are_inherited_unless_a_cpu_replaces_them(load):
-    assert len(load("name: t, base: x86_64-auto, triple: x86_64-apple-macos").variants) == 3
+    assert len(load("name: t, base: x86_64-auto, triple: x86_64-w64-mingw32").variants) == 3
     assert load("name: t, base: x86_64-auto, cpu: haswell").variants == ()
 
 
@@ -47,8 +47,28 @@ def test_features_that_the_weakest_variant_has_anyway_are_accepted(load):
     assert load(f"{LINUX}, variants: [x86_64-avx2, x86_64-avx512], features: +fma").facts.has_fma
 
 
+@pytest.mark.parametrize(
+    ("system", "is_safe"),
+    [
+        *((each, False) for each in ("macos", "macos12", "macos12.1.9", "darwin20")),
+        ("ios15-simulator", False),
+        *((each, True) for each in ("macos12.2", "macosx12.10", "macos13", "darwin22")),
+    ],
+)
+def test_avx512_is_left_out_where_macos_may_corrupt_its_masks(load, system, is_safe):
+    target = load(f"name: t, base: x86_64-auto, triple: x86_64-apple-{system}")
+    wanted = ["x86_64-avx512"] * is_safe + ["x86_64-avx2", "x86_64-sse2"]
+    assert [each.name for each in target.variants] == wanted
+
+
+def test_an_old_macos_needs_a_variant_without_avx512(load):
+    zen = "name: zen, base: x86_64-avx512, cpu: znver4"
+    with pytest.raises(UsageError, match=r"not safe before macOS 12\.2"):
+        load("name: t, base: x86_64-macos, variants: [x86_64-avx512, zen]", zen)
+
+
 def test_only_macos_may_leave_the_avx512_state_off(load):
-    mac = load("name: t, base: x86_64-auto, triple: x86_64-apple-macos")
+    mac = load("name: t, base: x86_64-auto, triple: x86_64-apple-macos13")
     assert list(map(cpuid.xcr0_mask, catalog.load("x86_64-auto").variants)) == [0xE6, 6, 0]
     assert list(map(cpuid.xcr0_mask, mac.variants)) == [6, 6, 0]
 

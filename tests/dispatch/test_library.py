@@ -1,6 +1,7 @@
 """A library with variants, as a user's program meets it."""
 
 import re
+import signal
 import subprocess
 from pathlib import Path
 
@@ -53,6 +54,32 @@ def test_the_cpu_decides(program, cpu, variant):
     assert run_on(cpu, program) == f"{variant} 0\n"
 
 
+ASKS_FIRST = """
+#include <stdio.h>
+#include "demo.h"
+int main(void) {
+    float x[16] = {0}, y[16];
+    puts(demo_variant() ? demo_variant() : "none");
+    fflush(stdout);
+    demo_mm(x, x, y);
+}
+"""
+
+
+def test_a_cpu_below_the_weakest_variant_is_told_and_gets_no_code(tmp_path):
+    """The weakest one's SSE4.2 is not used by this kernel, which would run on any CPU."""
+    newer = {"name": "nehalem", "base": "x86_64-sse2", "cpu": "nehalem"}
+    target = {"name": "two", "base": "x86_64-sse2", "variants": ["x86_64-avx2", newer]}
+    kernels = {"mm": {"op": "gemm", "m": 4, "n": 4, "k": 4}}
+    folder, _ = build_programs(tmp_path, "two", {}, targets=[target], kernels=kernels)
+    (tmp_path / "user.c").write_text(ASKS_FIRST)
+    tool("gcc", "-I", folder, tmp_path / "user.c", folder / "libdemo.a", "-o", tmp_path / "user")
+    assert run_on("Nehalem", tmp_path / "user") == "nehalem\n"
+    command = ["qemu-x86_64", "-cpu", "Nehalem,-popcnt", "user"]
+    refused = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (refused.stdout, refused.returncode) == ("none\n", -signal.SIGILL)
+
+
 def test_this_cpu_gets_the_best_that_it_runs(program, needs_cpu):
     needs_cpu("x86_64-sse2")
     best = next(each for each in catalog.load("x86_64-auto").variants if runs_natively(each))
@@ -82,6 +109,7 @@ def test_a_shared_library_needs_nothing_and_exports_only_the_header(built, tmp_p
         **{each.symbol: "T" for each in manifest.functions},
         **{f"demo_{name}": "T" for name in others},
         "demo_net_profile_printer_data": "R",
+        "demo_net_profile_printer_data.own": "R",
     }
     assert ".init_array" not in tool("readelf", "-SW", tmp_path / "demo.so")
     assert manifest.undefined_symbols == []
@@ -104,7 +132,10 @@ def _is_global(symbol):
 def test_a_call_costs_one_jump_and_disasm_shows_each_variant(built):
     listing = run_orch("disasm", built("x86_64-auto")[0], "mm").stdout
     entry, avx512, avx2, sse2 = re.split(r"(?m)^demo_mm\.x86_64_\w+:$", listing)
-    assert re.findall(r"(?m)^ +\w+  (\w+)", entry) in (["jmp"], ["mov", "jmp"])
+    assert re.findall(r"(?m)^ +\w+  (\w+)", entry) in (
+        ["endbr64", "jmp"],
+        ["endbr64", "mov", "jmp"],
+    )
     assert "zmm" in avx512 and "/32 vector" in avx512 and "vzeroupper" in avx512
     assert "ymm" in avx2 and "/16 vector" in avx2 and "vzeroupper" in avx2
     assert "mulps" in sse2 and "vmulps" not in sse2
@@ -123,5 +154,6 @@ def test_weights_are_repeated_only_in_different_layouts(tmp_path, columns):
     parsed = lief.parse(folder / manifest.weights_file)
     copies = [bytes(each.content) for each in parsed.sections if each.size == weights.nbytes]
     assert len(copies) == len(set(copies)) > 0
-    assert manifest.programs[0].constant_bytes == len(copies) * weights.nbytes
-    assert {each.programs[0].constant_bytes for each in manifest.variants} == {weights.nbytes}
+    # The rest is literals, which are far smaller than another copy.
+    assert manifest.programs[0].constant_bytes // weights.nbytes == len(copies)
+    assert {each.programs[0].constant_bytes // weights.nbytes for each in manifest.variants} == {1}

@@ -122,7 +122,7 @@ def test_entries_that_ignore_the_choice_fail(tmp_path, monkeypatch, needs_cpu):
 
     def never_the_last(builder, chooser, addresses):
         is_code = addresses[0].name.startswith("demo_mm")
-        return pick(builder, chooser, addresses[:-1] if is_code else addresses)
+        return pick(builder, chooser, [*addresses[:-1], addresses[-2]] if is_code else addresses)
 
     monkeypatch.setattr(dispatch, "_pick", never_the_last)
     built = build_library(tmp_path, "x86_64-auto", {"mm": {"m": 1, "n": 4, "k": 2}})

@@ -35,7 +35,7 @@ NEEDS = {
     "mingw": ["___chkstk_ms"],
     "windows-arm": ["__chkstk"],
     "cortex-m4": [*(f"__aeabi_d{each}" for each in DOUBLES), "one_exact_clock"],
-    "wasm32-simd128": ["__stack_pointer", "one_exact_clock"],
+    "wasm32-simd128": ["__memory_base", "__stack_pointer", "__table_base", "one_exact_clock"],
 }
 SMALL = {"op": "gemm", "m": 5, "n": 7, "k": 3, "activation": "tanh"}
 KERNELS = {
@@ -116,6 +116,7 @@ def link(folder, *libraries):
     inputs = [user, *(each.library for each in libraries)]
     if record.triple.startswith("thumb"):
         cpu = ["-mcpu=cortex-m4", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16", "-nostdlib"]
+        # clang gave the user's object a stack note, and libgcc has none.
         flags = ["-Wl,--gc-sections,--fatal-warnings,-eentry,-z,noexecstack", "-o", output]
         tool("arm-none-eabi-gcc", *cpu, *flags, *inputs, "-lgcc")
     elif record.object_format == "Mach-O":

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from orchestrator.binary.objects import ObjectFile, cut_at_symbols
+from orchestrator.binary.objects import Constant, ObjectFile, cut_at_symbols
 from orchestrator.codegen.formats.coff_layout import Symbol, read_header, read_symbols
 from orchestrator.errors import BuildError
 from orchestrator.target.model import Architecture
@@ -46,6 +46,9 @@ def _read(code: bytes) -> ObjectFile:
         if symbol.type == _FUNCTION:
             functions[symbol.section].append((symbol.value, symbol.name))
     text = {number: each for number, each in sections.items() if each.flags & _EXECUTABLE}
+    data = {n: Constant(s.size) for n, s in sections.items() if names[n].startswith(".rdata")}
+    # Many sections are called .rdata, so only the symbols that code refers to have unique names.
+    used = [symbol for each in text.values() for _, symbol in _references(code, each, symbols)]
     return ObjectFile(
         functions=tuple(
             function
@@ -53,21 +56,22 @@ def _read(code: bytes) -> ObjectFile:
             for function in cut_at_symbols(
                 code[section.start : section.start + section.size],
                 functions[number],
-                _references(code, section, symbols),
+                [(at, symbol.name) for at, symbol in _references(code, section, symbols)],
             )
         ),
         code_size_bytes=sum(section.size for section in text.values()),
-        constant_bytes=sum(s.size for n, s in sections.items() if names[n].startswith(".rdata")),
+        constant_bytes=sum(each.size for each in data.values()),
         undefined_symbols=tuple(sorted(s.name for s in symbols.values() if s.section == 0)),
+        constants={each.name: data[each.section] for each in used if each.section in data},
     )
 
 
 def _references(
     code: bytes, section: _Section, symbols: Mapping[int, Symbol]
-) -> Iterator[tuple[int, str]]:
+) -> Iterator[tuple[int, Symbol]]:
     start, numbers = section.relocations_start, range(section.relocation_count)
     if section.flags & _MANY_RELOCATIONS:
         numbers = range(1, _RELOCATION.unpack_from(code, start)[0])
     for number in numbers:
         offset, symbol = _RELOCATION.unpack_from(code, start + number * _RELOCATION.size)
-        yield offset, symbols[symbol].name
+        yield offset, symbols[symbol]

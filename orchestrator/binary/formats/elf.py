@@ -8,7 +8,14 @@ from itertools import pairwise
 
 from lief import ELF
 
-from orchestrator.binary.objects import Content, Function, ObjectFile, Run, references_between
+from orchestrator.binary.objects import (
+    Constant,
+    Content,
+    Function,
+    ObjectFile,
+    Run,
+    references_between,
+)
 from orchestrator.errors import BuildError
 from orchestrator.target.model import Architecture
 
@@ -33,6 +40,11 @@ def read_elf(code: bytes, architecture: Architecture) -> ObjectFile:
         by_section[symbol.shndx].append(symbol)
     references = _references(binary)
     text = {i: s for i, s in enumerate(sections) if s.has(ELF.Section.FLAGS.EXECINSTR)}
+    data = {i: s for i, s in enumerate(sections) if str(s.name).startswith(".rodata")}
+    constants: dict[str, Constant] = {}
+    for index, section in data.items():
+        names = [str(each.name or section.name) for each in by_section[index]]
+        constants |= dict.fromkeys(names, _constant(section))
     return ObjectFile(
         functions=tuple(
             function
@@ -40,9 +52,19 @@ def read_elf(code: bytes, architecture: Architecture) -> ObjectFile:
             for function in _functions(section, by_section[index], references[section.offset])
         ),
         code_size_bytes=sum(section.size for section in text.values()),
-        constant_bytes=sum(s.size for s in sections if str(s.name).startswith(".rodata")),
+        constant_bytes=sum(section.size for section in data.values()),
         undefined_symbols=tuple(sorted(str(s.name) for s in by_section[0] if s.name)),
+        constants=constants,
     )
+
+
+def _constant(section: ELF.Section) -> Constant:
+    """All functions' literals of one size share a section. GNU ld keeps each value in it once."""
+    if not section.has(ELF.Section.FLAGS.MERGE) or not section.entry_size:
+        return Constant(section.size)
+    content, size = bytes(section.content), section.entry_size
+    values = {content[start : start + size] for start in range(0, len(content), size)}
+    return Constant(size * len(values))
 
 
 def _references(binary: ELF.Binary) -> dict[int, list[tuple[int, str]]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from orchestrator.binary.leb128 import Reader
-from orchestrator.binary.objects import ObjectFile, function_between
+from orchestrator.binary.objects import Constant, ObjectFile, function_between
 from orchestrator.errors import BuildError
 from orchestrator.target.model import Architecture
 
@@ -58,13 +58,16 @@ def _read(sections: dict[int | str, bytes]) -> ObjectFile:
     code = sections.get(_CODE, b"\0")
     bodies = list(_bodies(Reader(code)))
     functions = [function_between(code, *bodies[n], names[n], references) for n in sorted(names)]
+    segments = list(map(Constant, _segment_sizes(Reader(sections.get(_DATA, b"\0")))))
+    data = (each for each in symbols if each.kind == _DATUM and each.is_defined)
     return ObjectFile(
         functions=tuple(functions),
         code_size_bytes=sum(function.size for function in functions),
-        constant_bytes=sum(_segment_sizes(Reader(sections.get(_DATA, b"\0")))),
+        constant_bytes=sum(each.size for each in segments),
         undefined_symbols=tuple(
             sorted(each.name for each in symbols if not each.is_defined and each.kind != _TABLE)
         ),
+        constants={each.name: segments[each.number] for each in data},
     )
 
 

@@ -28,6 +28,7 @@ _NAMES = {
     "fp": "x29",
     "lr": "x30",
 }
+_STACK_PROBE = "xzr, [sp]"
 _MEMORY = re.compile(r"(.*), \[(\w+)(?:, ([^\]]+))?\](!|, .+)?")
 
 
@@ -40,6 +41,10 @@ def _effect(mnemonic: str, text: str) -> Effect:
     if re.fullmatch(r"br?|b\.\w+|[ct]bn?z", mnemonic):
         jump = Branch(Transfer.JUMP, immediate(operands[-1]), mnemonic not in ("b", "br"))
         return Effect(registers, branch=jump)
+    if mnemonic == "cmp" and operands[0] == "sp":
+        return Effect(registers, stack_limit=_NAMES.get(operands[1]))
+    if mnemonic in ("str", "ldr") and text == _STACK_PROBE:
+        return Effect()
     if mnemonic.startswith(("ld", "st")) and (match := _MEMORY.fullmatch(text)):
         return Effect(registers, *_load_or_store(mnemonic, match))
     if len(operands) < 2 or operands[0] not in _NAMES or mnemonic in ("cmp", "cmn", "tst"):

@@ -67,6 +67,8 @@ class Effect(NamedTuple):
     updates: tuple[Update, ...] = ()
     access: Access | None = None
     branch: Branch | None = None
+    stack_limit: str | None = None
+    """The register that it compares the stack pointer with."""
 
 
 class Line(NamedTuple):

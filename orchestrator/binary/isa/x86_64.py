@@ -33,6 +33,7 @@ _NAMES = {
 }
 _ADDRESS = re.compile(r"\[(\w+)(?: ([+-]) (0x[0-9a-f]+|\d+))?\]")
 _ONLY_READ = ("cmp", "test", "bt", "nop", "prefetch")
+_STACK_PROBE = ("mov", "qword ptr [rsp], 0")
 _TAKE_IMMEDIATE = (0x70, 0x71, 0x72, 0x73, 0xC2, 0xC4, 0xC5, 0xC6)  # In opcode map 1.
 
 
@@ -50,6 +51,10 @@ def _effect(mnemonic: str, text: str) -> Effect:
         return Effect(registers, (move_stack(8), *map(Update, registers)))
     if mnemonic == "leave":
         return Effect(updates=(Update(STACK_POINTER, Operation.ADD, "bp", 8), Update("bp")))
+    if mnemonic == "cmp" and operands[0] == "rsp":
+        return Effect(registers, stack_limit=_NAMES.get(operands[1]))
+    if (mnemonic, text) == _STACK_PROBE:
+        return Effect()
     return Effect(registers, _updates(mnemonic, operands), _access(mnemonic, operands))
 
 

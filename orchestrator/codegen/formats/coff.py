@@ -2,11 +2,12 @@
 
 from orchestrator.codegen.formats.coff_layout import read_symbols
 from orchestrator.codegen.formats.model import Format
+from orchestrator.target.model import Target
 
 _WEIGHT = """\
 .section .rdata${symbol},"dr",one_only,{symbol}
 .globl {symbol}
-.balign 64
+.balign {alignment}
 {symbol}:
 {content}
 """
@@ -15,7 +16,7 @@ _NO_DUPLICATES, _ANY = 1, 2
 _SELECTION_OFFSET = 14
 
 
-def _privatise_constants(code: bytes) -> bytes:
+def _privatise_constants(code: bytes, target: Target) -> bytes:
     """Like MSVC, LLVM makes each constant a global, such as `__real@3f800000`, of which a linker
     keeps any one. These become static, so that only a recipe's own symbols are global and the
     constants that were verified are those that get linked."""
@@ -37,7 +38,5 @@ COFF = Format(
     data_section=".rdata$",
     variable_section=".data$",
     needs_comdat=True,
-    # Windows must be able to unwind every function that touches the stack.
-    attributes=("uwtable",),
     finish=_privatise_constants,
 )

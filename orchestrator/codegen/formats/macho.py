@@ -3,13 +3,13 @@
 LLVM and the assembler take the platform and its minimum version from the triple.
 """
 
-from orchestrator.codegen.formats.model import Format
+from orchestrator.codegen.formats.model import Format, Marks
 
 _WEIGHT = """\
 .section __TEXT,__const
 .globl {symbol}
 .private_extern {symbol}
-.balign 64
+.balign {alignment}
 {symbol}:
 {content}
 """
@@ -20,5 +20,5 @@ MACHO = Format(
     symbol_prefix="_",
     assembly_end=".subsections_via_symbols\n",
     # Apple's ABI wants the frame pointer to lead to a frame record at all times.
-    attributes=('"frame-pointer"="non-leaf"',),
+    marks=lambda target: Marks(attributes=('"frame-pointer"="non-leaf"',)),
 )

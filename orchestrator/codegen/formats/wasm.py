@@ -7,7 +7,7 @@ _WEIGHT = """\
 .globl {symbol}
 .hidden {symbol}
 .type {symbol},@object
-.balign 64
+.balign {alignment}
 {symbol}:
 {content}
 .size {symbol}, . - {symbol}

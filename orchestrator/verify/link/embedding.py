@@ -22,9 +22,23 @@ def embed(driver: Driver, segments: Sequence[Segment], target_flags: Sequence[st
     return arguments
 
 
+def _by_rights(segments: Sequence[Segment]) -> list[Segment]:
+    """A large page would hold several segments, and get the last one's rights. So all before the
+    first writable segment become one that can run, and the rest one that can be written."""
+    count = next((n for n, each in enumerate(segments) if each.is_writable), len(segments))
+    joined = []
+    for group, is_writable in ((segments[:count], False), (segments[count:], True)):
+        if group:
+            start, content = group[0].address, bytearray()
+            for each in group:
+                content = content.ljust(each.address - start, b"\0") + each.content
+            joined.append(Segment(start, content, is_writable, is_executable=not is_writable))
+    return joined
+
+
 def link_around(driver: Driver, image: Image) -> None:
     """A Linux program around another system's library, which exports the function table."""
     flags = [f"--target={driver.target.architecture}-linux-gnu"]
-    inputs = (compile_driver(driver, flags), *embed(driver, image.segments, flags))
+    inputs = (compile_driver(driver, flags), *embed(driver, _by_rights(image.segments), flags))
     table = f"--defsym={FUNCTION_TABLE}={image.exported:#x}"
     driver.run_tool("ld.lld", "-static", table, "-o", driver.path.name, *inputs)
