@@ -7,6 +7,7 @@ from llvmlite import ir
 from orchestrator.codegen import llvm
 from orchestrator.codegen.body import Body
 from orchestrator.codegen.clock import TICKS, read_clock
+from orchestrator.codegen.formats import format_of
 from orchestrator.codegen.nest import through
 from orchestrator.codegen.vectors import Vectors
 from orchestrator.kernels.nest import NestPlan
@@ -98,8 +99,11 @@ class ProgramEmitter:
                 return self._address(place)
             entry = self._builder.sext(self._builder.load(cursor[0], typ=_ENTRY), self._flow.index)
             cursor[0] = self._flow.advance(cursor[0], _ENTRY, 1)
-            base = table if isinstance(place.buffer, Blob) else self._scratch
-            return self._builder.gep(base, [entry], source_etype=_BYTE)
+            if not isinstance(place.buffer, Blob):
+                return self._builder.gep(self._scratch, [entry], source_etype=_BYTE)
+            if format_of(self._target.triple).has_distances:
+                return self._builder.gep(table, [entry], source_etype=_BYTE)
+            return self._builder.inttoptr(entry, llvm.POINTER)
 
         with self._flow.repeat(len(turns), cursor):
             for call in turns[0]:

@@ -38,10 +38,9 @@ def write_weights(weights: Mapping[str, Blob | OffsetTable], target: Target, pat
         parts = []
         for number, (symbol, blob) in enumerate(weights.items()):
             if isinstance(blob, OffsetTable):
+                origin = f" - {prefix}{symbol}" if object_format.has_distances else ""
                 content = "\n".join(
-                    f".long {entry}"
-                    if isinstance(entry, int)
-                    else f".long {prefix}{entry} - {prefix}{symbol}"
+                    f".long {entry}" if isinstance(entry, int) else f".long {prefix}{entry}{origin}"
                     for entry in blob.entries
                 )
             else:

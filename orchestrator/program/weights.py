@@ -57,7 +57,8 @@ def _pack(array: NDArray[Any], packing: Packing) -> NDArray[Any]:
 class OffsetTable:
     """32-bit entries: a number, or how far the data of some symbol lies from the table. The linker
     works that out, so nothing is relocated when the code is loaded. The table ships beside the
-    weights, because on x86-64 Mach-O LLVM takes such a distance only within one object."""
+    weights, because on x86-64 Mach-O LLVM takes such a distance only within one object.
+    On wasm, an entry is the data's address instead."""
 
     entries: tuple[int | str, ...]
 

@@ -38,6 +38,8 @@ class Format:
     variable_section: str = ""
     needs_comdat: bool = False
     """A section of its own is not enough for the linker to drop it."""
+    has_distances: bool = True
+    """Whether every kind of link can put the distance between two symbols in data."""
     exported: str = "default"
     """The visibility with which a shared library exports a function, yet calls its own copy."""
     marks: Callable[[Target], Marks] = lambda target: Marks()

@@ -13,4 +13,6 @@ _WEIGHT = """\
 .size {symbol}, . - {symbol}
 """
 
-WASM = Format(archive="gnu", weight=_WEIGHT)
+# For a side module, wasm-ld leaves all of the data's relocations to the loader, which knows only
+# addresses.
+WASM = Format(archive="gnu", weight=_WEIGHT, has_distances=False)
