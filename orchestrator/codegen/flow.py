@@ -74,6 +74,11 @@ class Flow:
         slot.type = POINTER
         return self.opaque(slot)
 
+    def return_if_count_is_zero(self) -> None:
+        is_zero = self.builder.icmp_unsigned("==", self._count, self.index(0))
+        with self.builder.if_then(is_zero, likely=False):
+            self.builder.ret_void()
+
     @contextmanager
     def repeat(self, count: int, carried: list[ir.Value]) -> Iterator[None]:
         if count == 1:

@@ -26,6 +26,10 @@ def emit_product(vectors: Vectors, start: Cursor, plan: Plan) -> None:
     buffer = None
     if plan.packs_b:
         buffer = vectors.flow.stack_buffer(plan.buffer_bytes, LINE_BYTES)
+    if product.m == RUNTIME:
+        # The other counts are the outermost loops to touch memory, but B is loaded and packed
+        # ahead of the rows.
+        vectors.flow.return_if_count_is_zero()
     batches = Span(1, None if product.batch == RUNTIME else product.batch)
     strips = [(strip.columns, strip) for strip in plan.strips]
     for batch in each(vectors, start, Axis.BATCH, batches):
