@@ -1,7 +1,7 @@
 """Polynomials close to the best, fitted in decimal arithmetic so that every host gets the same."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal, localcontext
 from functools import cache
 
@@ -14,7 +14,11 @@ _DIGITS = 60
 def approximate(
     function: Callable[[Decimal], Decimal], x: Formula, low: float, high: float, degree: int
 ) -> Formula:
-    constant, *middle, highest = _fit(function, low, high, degree)
+    return polynomial(fit(function, low, high, degree), x)
+
+
+def polynomial(coefficients: Sequence[float], x: Formula) -> Formula:
+    constant, *middle, highest = coefficients
     total: Term = highest
     for coefficient in reversed(middle):
         total = multiply_add(total, x, coefficient)
@@ -22,7 +26,7 @@ def approximate(
 
 
 @cache
-def _fit(
+def fit(
     function: Callable[[Decimal], Decimal], low: float, high: float, degree: int
 ) -> tuple[float, ...]:
     """Interpolates at Chebyshev's nodes; the coefficients run from the constant up."""

@@ -14,13 +14,15 @@ MOST_FACTORS = 16
 
 def power(x: Formula, y: Formula, dtype: DType) -> Formula:
     logarithm = log(abs(x), dtype)
-    # Where either is zero the result is 1, even if the other is infinite or NaN.
-    exponent = _if_zero(y, 0, _if_zero(logarithm, if_less(x, 0, if_nan(y, y, 0), 0), y * logarithm))
-    size = exp(exponent, dtype)
+    # Where either factor is zero the result is 1, even if the other is infinite or NaN, so that
+    # other must not reach the product. Only -1 to the power of NaN is NaN.
+    factor = _if_zero(logarithm, if_less(x, 0, if_nan(y, y, 0), 0), y)
+    size = exp(factor * _if_zero(y, 0, logarithm), dtype)
     if_whole = if_less(0, _fraction(y * 0.5, dtype), -size, size)
     if_broken = if_less(-math.inf, x, if_less(x, 0, math.nan, size), size)
-    # The reciprocal tells -0 from 0, and x itself tells -inf from inf.
-    return if_less(x + 1 / x, 0, if_less(0, _fraction(y, dtype), if_broken, if_whole), size)
+    # The sign bit tells -0 from 0 too. As the last bit of 1, it makes a larger number.
+    sign = (x >> (8 * dtype.size - 1)) | 1.0
+    return if_less(1, sign, if_less(0, _fraction(y, dtype), if_broken, if_whole), size)
 
 
 def fixed_power(x: Formula, y: float, dtype: DType) -> Formula:
@@ -46,6 +48,7 @@ def _if_zero(x: Formula, then: Term, otherwise: Term) -> Formula:
 
 
 def _fraction(x: Formula, dtype: DType) -> Formula:
-    """The distance to the nearest whole number. From `whole` on, every number is one."""
+    """The distance to a neighbouring whole number, or 0. From `whole` on, every number is one."""
     size, whole = abs(x), 1 / float(np.finfo(dtype.numpy_name).eps)
-    return if_less(size, whole, abs(size + whole - whole - size), 0)
+    size = if_less(size, whole, size, 0)
+    return abs(size + whole - whole - size)

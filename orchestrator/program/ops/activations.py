@@ -32,7 +32,7 @@ class LeakyRelu(Elementwise):
 
     def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
         (x,) = terms
-        return formula.if_less(x, 0, x * self.alpha, x)
+        return x * formula.if_less(x, 0, self.alpha, 1)
 
 
 class Elu(Elementwise):
@@ -144,7 +144,9 @@ class Gelu(_Activation):
         if self.approximate == "none":
             return super().evaluate(args)
         (x,) = args
-        share = SMOOTH["sigmoid"](x * (self._LINEAR + self._CUBIC * x * x))
+        inner = np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)
+        # (1 + tanh(inner)) / 2, in a form that does not cancel below zero.
+        share = SMOOTH["sigmoid"](2 * inner)
         return np.where(share == 0, 0.0, x * share)
 
     def rounding(self, args: Sequence[Array], result: Array) -> Array:
@@ -155,9 +157,11 @@ class Gelu(_Activation):
             return super().lower(args)
         # (1 + tanh(u)) / 2 is sigmoid(2u).
         x = formula.argument(0)
+        # Far below zero the result is 0, and -inf must not meet a share of 0.
+        x = formula.if_less(x, -40, 0, x)
         inner = x * formula.multiply_add(x * x, self._CUBIC, self._LINEAR)
         share = functions.sigmoid(inner, args[0].dtype)
-        return primitives.elementwise(formula.if_less(x, -40, 0, x * share), *args)
+        return primitives.elementwise(x * share, *args)
 
 
 OPS: list[type[Op]] = [Relu, LeakyRelu, Elu, Clip, Tanh, Sigmoid, Softplus, Gelu]
