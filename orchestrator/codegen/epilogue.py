@@ -4,7 +4,7 @@ from llvmlite import ir
 
 from orchestrator.codegen.cursor import Cursor
 from orchestrator.codegen.formula import evaluate_all
-from orchestrator.codegen.memory import Reader, offsets_of, store_all
+from orchestrator.codegen.memory import Idle, Reader, offsets_of, store_computed
 from orchestrator.codegen.vectors import Vectors, width_of
 from orchestrator.kernels.caches import LINE_BYTES
 from orchestrator.kernels.formula import argument
@@ -23,7 +23,7 @@ def finish(
         values = [vectors.multiply(x, vectors.constant(product.alpha, width_of(x))) for x in values]
     for scale, matrix, _ in product.addends:
         wanted = [offsets_of(matrix, lanes) for lanes in results]
-        reader = Reader(vectors, at[matrix], wanted)
+        reader = Reader(vectors, at[matrix], wanted, Idle.CHEAPEST)
         values = [
             _add_scaled(vectors, value, scale, reader.load(offsets))
             for value, offsets in zip(values, wanted, strict=True)
@@ -34,7 +34,7 @@ def finish(
         together = side_by_side(formula, spare)
         values = evaluate_all(vectors, formula, ([value] for value in values), together)
     places = [offsets_of(product.c, lanes) for lanes in results]
-    store_all(vectors, at[product.c], list(zip(places, values, strict=True)))
+    store_computed(vectors, at[product.c], zip(places, values, strict=True))
 
 
 def prefetch_result(vectors: Vectors, at: Cursor, product: Product, tile: Tile) -> None:

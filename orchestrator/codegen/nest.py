@@ -15,16 +15,18 @@ from llvmlite import ir
 
 from orchestrator.codegen.cursor import walk
 from orchestrator.codegen.formula import evaluate, evaluate_all
-from orchestrator.codegen.memory import Offsets, Reader, store_all
+from orchestrator.codegen.memory import Idle, Offsets, Reader, store_all, store_computed
 from orchestrator.codegen.tile import combine_lanes
 from orchestrator.codegen.vectors import Vectors, width_of
 from orchestrator.kernels.formula import argument, at_least, at_most, maximum, minimum
-from orchestrator.kernels.nest import Loop, NestPlan
+from orchestrator.kernels.nest import Loop, Nest, NestPlan
 from orchestrator.kernels.plan import Span, spans
 from orchestrator.kernels.product import Axis, Matrix
 from orchestrator.kernels.tiles import Chunk, cover
 
 Pointers = Sequence[ir.Value]
+_Totals = list[tuple[int, ir.Value]]
+"""Vectors whose lanes together hold the terms of one result, each after its width in the plan."""
 
 _X, _Y = argument(0), argument(1)
 _COMBINE = {"sum": _X + _Y, "prod": _X * _Y, "min": minimum(_X, _Y), "max": maximum(_X, _Y)}
@@ -68,6 +70,12 @@ def _overlapping(length: int, piece: int) -> list[Span]:
     return [Span(piece, math.ceil(length / piece), -length % piece)]
 
 
+def _idle_lanes(nest: Nest) -> Idle:
+    if nest.formula.operands or nest.fn == "prod":
+        return Idle.REPEATED
+    return Idle.CHEAPEST if nest.fn else Idle.UNDEFINED
+
+
 class _Emitter:
     def __init__(self, vectors: Vectors, plan: NestPlan, across: Loop, reduced: list[Loop]) -> None:
         self._vectors = vectors
@@ -75,6 +83,8 @@ class _Emitter:
         self._across = across
         self._reduced = reduced
         self._piece = plan.vectors * plan.width
+        self._idle = _idle_lanes(plan.nest)
+        self._only_copies = self._idle is Idle.UNDEFINED
 
     def row_of_results(self, start: Pointers) -> None:
         plan, length, piece = self._plan, self._across.size, self._piece
@@ -85,17 +95,18 @@ class _Emitter:
             chunks = cover(size, plan.width, plan.min_width, overlap=True)
             values = self._totals(at, chunks) if self._reduced else self._terms(at, chunks)
             places = [_offsets(chunk, self._across.strides[-1]) for chunk in chunks]
-            store_all(self._vectors, at[-1], list(zip(places, values, strict=True)))
+            self._store(at[-1], list(zip(places, values, strict=True)))
 
     def transposed_blocks(self, start: Pointers, down: Loop) -> None:
         vectors, across, side = self._vectors, self._across, self._plan.width
         for top, _ in along(vectors, start, down, _overlapping(down.size, side)):
             for at, _ in along(vectors, top, across, _overlapping(across.size, side)):
                 *inputs, result = zip(at, across.strides, down.strides, strict=True)
-                rows = [_rows_of_block(vectors, *each, side) for each in inputs]
+                rows = [self._rows_of_block(*each) for each in inputs]
                 values = evaluate_all(vectors, self._plan.nest.formula, zip(*rows, strict=True), 1)
                 for row, value in enumerate(values):
-                    vectors.store(value, result[0], row * result[2])
+                    places = _offsets(Chunk(0, side, side), 1, row * result[2])
+                    self._store(result[0], [(places, value)])
 
     def column_of_results(self, start: Pointers, down: Loop) -> None:
         vectors = self._vectors
@@ -104,12 +115,29 @@ class _Emitter:
             if rows == 1:
                 vectors.store(self._fold(next(totals)), at[-1], 0)
             else:
-                results = combine_lanes(vectors, list(map(self._as_one, totals)), self._combine)
-                places = _offsets(Chunk(0, width_of(results), rows), 1)
-                store_all(vectors, at[-1], [(places, results)])
+                joined = list(map(self._as_one, totals))
+                results = combine_lanes(vectors, joined, self._plan.width, self._combine)
+                self._store(at[-1], [(_offsets(Chunk(0, width_of(results), rows), 1), results)])
 
-    def _lane_totals(self, start: Pointers) -> list[ir.Value]:
-        """Vectors whose lanes together hold the terms of one result."""
+    def _store(self, pointer: ir.Value, results: list[tuple[Offsets, ir.Value]]) -> None:
+        store = store_all if self._only_copies else store_computed
+        store(self._vectors, pointer, results)
+
+    def _rows_of_block(self, pointer: ir.Value, across: int, down: int) -> Iterator[ir.Value]:
+        vectors, side = self._vectors, self._plan.width
+        if abs(across) <= 1:
+            wanted = [_offsets(Chunk(0, side, side), across, row * down) for row in range(side)]
+            return map(Reader(vectors, pointer, wanted, self._idle).load, wanted)
+        values = [vectors.load(pointer, column * across, side) for column in range(side)]
+        for distance in (1 << power for power in range(side.bit_length() - 1)):
+            for low in (index for index in range(side) if not index & distance):
+                high = low + distance
+                values[low], values[high] = vectors.butterfly(values[low], values[high], distance)
+        if self._only_copies:
+            return iter(values)
+        return (vectors.pin(vectors.widen(value)) for value in values)
+
+    def _lane_totals(self, start: Pointers) -> _Totals:
         plan, (turns, rest) = self._plan, divmod(self._across.size, self._piece)
         whole = cover(self._piece if turns else 0, plan.width, None, overlap=False)
         remainder = cover(rest, plan.width, plan.min_width or 1, overlap=False)
@@ -120,7 +148,7 @@ class _Emitter:
                 totals[: len(whole)] = map(self._combine, totals, self._terms(at, whole))
             terms = self._terms(_moved(self._vectors, row, step, turns), remainder)
             totals[len(whole) :] = map(self._combine, totals[len(whole) :], terms)
-        return totals
+        return list(zip((chunk.width for chunk in (*whole, *remainder)), totals, strict=True))
 
     def _totals(self, start: Pointers, chunks: Sequence[Chunk]) -> list[ir.Value]:
         """One vector of results for each chunk."""
@@ -152,7 +180,7 @@ class _Emitter:
             for stride, down in zip(self._across.strides[:-1], rows.strides, strict=False)
         ]
         loads = [
-            map(Reader(self._vectors, pointer, offsets).load, offsets)
+            map(Reader(self._vectors, pointer, offsets, self._idle).load, offsets)
             for pointer, offsets in zip(at, wanted, strict=False)
         ]
         arguments = zip(*loads, strict=True)
@@ -176,55 +204,47 @@ class _Emitter:
             after = _moved(self._vectors, at, loop, 1)
             carried[:] = [*(after[position] for position in moving), *totals]
 
-    def _fold(self, totals: list[ir.Value]) -> ir.Value:
+    def _fold(self, totals: _Totals) -> ir.Value:
         """Halves the widest until one number is left; narrower totals join on the way."""
         width, halves = self._plan.width, list[ir.Value]()
         while True:
-            level = [*halves, *(total for total in totals if width_of(total) == width)]
+            level = [*halves, *(total for lanes, total in totals if lanes == width)]
             while len(level) > 1:
                 level = [*level[2:], self._combine(*level[:2])]
             if width == 1:
                 return level[0]
+            halves = [half for each in level for half in self._vectors.halves(each, width)]
             width //= 2
-            lanes = (range(width), range(width, 2 * width))
-            halves = [self._vectors.shuffle(each, None, half) for each in level for half in lanes]
 
-    def _as_one(self, totals: list[ir.Value]) -> ir.Value:
+    def _as_one(self, totals: _Totals) -> ir.Value:
         """One whole vector. Narrower totals are filled up with the identity."""
-        width = self._plan.width
-        (identity,) = self._identities([Chunk(0, width, width)])
+        vectors, width = self._vectors, self._plan.width
+        identity = self._identity(width)
 
-        def widened(total: ir.Value) -> ir.Value:
-            used, idle = range(width_of(total)), range(width + width_of(total), 2 * width)
-            whole = self._vectors.shuffle(total, None, [*used, *[None] * len(idle)])
-            return self._vectors.shuffle(whole, identity, [*used, *idle])
+        def filled(lanes: int, total: ir.Value) -> ir.Value:
+            if lanes == width:
+                return total
+            if width_of(total) > lanes:
+                total = vectors.pin(total)
+            used, idle = range(lanes), range(width + lanes, 2 * width)
+            whole = vectors.shuffle(total, None, [*used, *[None] * len(idle)])
+            return vectors.widen(vectors.shuffle(whole, identity, [*used, *idle]))
 
-        return reduce(self._combine, map(widened, totals))
+        return reduce(self._combine, (filled(lanes, total) for lanes, total in totals))
 
     def _identities(self, chunks: Sequence[Chunk]) -> list[ir.Value]:
+        return [self._identity(self._vectors.computed_width(chunk.width)) for chunk in chunks]
+
+    def _identity(self, width: int) -> ir.Value:
         low, high = (-math.inf, math.inf) if self._vectors.dtype.is_float else (-(2**31), 2**31 - 1)
         if self._plan.nest.fn == "sum":
-            return [self._vectors.empty_sum(chunk.width) for chunk in chunks]
+            return self._vectors.empty_sum(width)
         identity = {"prod": 1, "min": high, "max": low}[self._plan.nest.fn or ""]
-        return [self._vectors.constant(identity, chunk.width) for chunk in chunks]
+        return self._vectors.constant(identity, width)
 
     def _combine(self, total: ir.Value, term: ir.Value) -> ir.Value:
         formulas = _WITHOUT_NAN if self._plan.style.fast_math else _COMBINE
         return evaluate(self._vectors, formulas[self._plan.nest.fn or ""], [total, term])
-
-
-def _rows_of_block(
-    vectors: Vectors, pointer: ir.Value, across: int, down: int, side: int
-) -> Iterator[ir.Value]:
-    if abs(across) <= 1:
-        wanted = [_offsets(Chunk(0, side, side), across, row * down) for row in range(side)]
-        return map(Reader(vectors, pointer, wanted).load, wanted)
-    values = [vectors.load(pointer, column * across, side) for column in range(side)]
-    for distance in (1 << power for power in range(side.bit_length() - 1)):
-        for low in (index for index in range(side) if not index & distance):
-            high = low + distance
-            values[low], values[high] = vectors.butterfly(values[low], values[high], distance)
-    return iter(values)
 
 
 def _offsets(chunk: Chunk, stride: int, first: int = 0) -> Offsets:

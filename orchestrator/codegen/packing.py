@@ -3,7 +3,7 @@
 from llvmlite import ir
 
 from orchestrator.codegen.cursor import Cursor, each, walk
-from orchestrator.codegen.memory import Offsets, Reader, offsets_of, store_all
+from orchestrator.codegen.memory import Idle, Offsets, Reader, offsets_of, store_all
 from orchestrator.codegen.vectors import Vectors
 from orchestrator.kernels.plan import Packing, Span, spans
 from orchestrator.kernels.product import Axis, Matrix
@@ -80,7 +80,7 @@ def _transpose_piece(
 def _load(vectors: Vectors, at: Cursor, cells: list[Lanes]) -> list[ir.Value]:
     source, _ = at
     wanted = [offsets_of(source, lanes) for lanes in cells]
-    return list(map(Reader(vectors, at[source], wanted).load, wanted))
+    return list(map(Reader(vectors, at[source], wanted, Idle.UNDEFINED).load, wanted))
 
 
 def _store(vectors: Vectors, at: Cursor, cells: list[Lanes], values: list[ir.Value]) -> None:

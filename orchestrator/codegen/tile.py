@@ -6,7 +6,7 @@ from functools import reduce
 from llvmlite import ir
 
 from orchestrator.codegen.cursor import Cursor, moved
-from orchestrator.codegen.memory import Reader, offsets_of
+from orchestrator.codegen.memory import Idle, Reader, offsets_of
 from orchestrator.codegen.vectors import Vectors, width_of
 from orchestrator.kernels.product import Axis, Product
 from orchestrator.kernels.tiles import (
@@ -25,10 +25,14 @@ def load_b(vectors: Vectors, at: Cursor, product: Product, tile: Tile) -> Reader
     """Loads all of a tile's B ahead of the loop over rows."""
     b = product.b.within_tile(tile.columns)
     wanted = [offsets_of(b, lanes) for step in tile.steps(product.k) for lanes in step]
-    reader = Reader(vectors, at[product.b], wanted, zero_idle_lanes=tile.k_lanes > 1)
+    reader = Reader(vectors, at[product.b], wanted, _idle_lanes(tile))
     for offsets in wanted:
         reader.load(offsets)
     return reader
+
+
+def _idle_lanes(tile: Tile) -> Idle:
+    return Idle.ZERO if tile.k_lanes > 1 else Idle.CHEAPEST
 
 
 def multiply(
@@ -36,7 +40,7 @@ def multiply(
 ) -> list[ir.Value]:
     """The sums over K, one vector for each of `tile.results()`."""
     if product.k == 0:
-        return [vectors.constant(0, len(lanes)) for lanes in tile.results()]
+        return [vectors.constant(0, vectors.computed_width(len(lanes))) for lanes in tile.results()]
     a, b = product.a, product.b.within_tile(tile.columns)
     at = {a: at[product.a], b: at[product.b]}
     first_step = next(tile.steps(1))
@@ -52,11 +56,9 @@ def multiply(
             for step in tile.steps(depth)
         ]
         wanted_a, wanted_b = zip(*(pair for step in steps for pair in step), strict=True)
-        zeros = tile.k_lanes > 1
-        from_a = Reader(vectors, at[a], wanted_a, lane_loads, zero_idle_lanes=zeros)
-        from_b = (
-            kept_b.branch() if kept_b else Reader(vectors, at[b], wanted_b, zero_idle_lanes=zeros)
-        )
+        idle = _idle_lanes(tile)
+        from_a = Reader(vectors, at[a], wanted_a, idle, lane_loads)
+        from_b = kept_b.branch() if kept_b else Reader(vectors, at[b], wanted_b, idle)
         order = [(number, slot) for number in range(len(steps)) for slot in range(len(first_step))]
         if tile.finishes_each_sum:
             order.sort(key=lambda place: place[1])
@@ -73,7 +75,8 @@ def multiply(
     depth = tile.k_steps * tile.k_lanes
     iterations, remainder = tile.loop(product.k)
     if iterations:
-        zeros = [vectors.empty_sum(len(lanes)) for lanes in first_step] * tile.k_split
+        widths = [vectors.computed_width(len(lanes)) for lanes in first_step]
+        zeros = [vectors.empty_sum(width) for width in widths] * tile.k_split
         carried = [at[a], at[b], *zeros]
         with vectors.flow.repeat(iterations, carried):
             at, sums[:] = {a: carried[0], b: carried[1]}, carried[2:]
@@ -92,20 +95,24 @@ def multiply(
         return totals
     used = [len(cells) for cells in tile.accumulator_cells()]
     return [
-        _sum_terms(vectors, totals[i : i + tile.terms], used[i : i + tile.terms], tile.terms)
+        _sum_terms(vectors, totals[i : i + tile.terms], used[i : i + tile.terms], tile)
         for i in range(0, count, tile.terms)
     ]
 
 
-def _sum_terms(vectors: Vectors, values: list[ir.Value], used: list[int], terms: int) -> ir.Value:
-    """Sums each group of `terms` lanes, and lines up the first `used` sums of each value."""
-    if terms == width_of(values[0]):
-        return combine_lanes(vectors, values, vectors.add)
+def _sum_terms(
+    vectors: Vectors, values: list[ir.Value], used: list[int], tile: DotTile
+) -> ir.Value:
+    """Sums each element's lanes, and lines up the first `used` sums of each value."""
+    terms = tile.terms
+    if terms == tile.width:
+        return combine_lanes(vectors, values, terms, vectors.add)
     for power in range(terms.bit_length() - 1):
         values = _add_butterflies(vectors, values, 1 << power, vectors.add)
     lanes = [group * terms + index for index, count in enumerate(used) for group in range(count)]
     idle = power_of_two_above(len(lanes)) - len(lanes)
-    return vectors.shuffle(values[0], None, [*lanes, *[None] * idle])
+    filler = lanes[-1] if vectors.has_exceptions else None
+    return vectors.widen(vectors.shuffle(vectors.pin(values[0]), None, [*lanes, *[filler] * idle]))
 
 
 def _add_butterflies(
@@ -115,15 +122,19 @@ def _add_butterflies(
     return [add(*vectors.butterfly(x, y, distance)) for x, y in pairs]
 
 
-def combine_lanes(vectors: Vectors, values: list[ir.Value], add: _Add) -> ir.Value:
-    """A vector whose lane i is the sum of all lanes of `values[i]`: a transposition that adds as
-    it goes, so that each round halves the work."""
+def combine_lanes(vectors: Vectors, values: list[ir.Value], width: int, add: _Add) -> ir.Value:
+    """A vector whose lane i is the sum of the `width` lanes of `values[i]`: a transposition that
+    adds as it goes, so that each round halves the work."""
     lanes, distance = power_of_two_above(len(values)), 1
+    if len(values) == width == 2 < width_of(values[0]):
+        # Two widened vectors fit into one, which takes fewer shuffles.
+        x, y = map(vectors.pin, values)
+        values, width = [vectors.shuffle(x, y, [0, 4, 1, 5])], 4
     while len(values) > 1:
         values = _add_butterflies(vectors, values, distance, add)
         distance *= 2
     total = values[0]
-    while (half := width_of(total) // 2) >= lanes:
-        halves = (vectors.shuffle(total, None, range(i, i + half)) for i in (0, half))
-        total = add(*halves)
+    while width > lanes:
+        total = add(*vectors.halves(total, width))
+        width //= 2
     return total

@@ -1,4 +1,10 @@
-"""Arithmetic and shuffles on vectors of one element type. A vector of one lane is a scalar."""
+"""Arithmetic and shuffles on vectors of one element type. A vector of one lane is a scalar.
+
+A lane that holds no result is computed like any other, and may raise a floating-point exception.
+LLVM does not care: it leaves whatever was in the register in a lane that is undefined or that
+nothing reads. So wherever a vector has such idle lanes, the emitters define them, give the vector
+the width that the CPU really computes (`computed_width`), and `pin` operands and results.
+"""
 
 from collections.abc import Sequence
 
@@ -30,14 +36,32 @@ class Vectors:
         self.dtype = dtype
         self.facts = facts
         self.element = _ELEMENTS[dtype]
-        self._is_exact = not fuses
+        self._may_fuse = fuses
         self.flags = ("fast",) if fast_math and dtype.is_float else ()
         # Without the instruction, llvm.fma is a call into libm.
         self._fuses = fuses and facts.fuses(dtype)
+        # WebAssembly has no floating-point exceptions.
+        self.has_exceptions = dtype.is_float and facts.names_registers
 
     def strict(self) -> "Vectors":
         """The same, without fast-math flags."""
-        return Vectors(self.flow, self.dtype, self.facts, self._fuses, fast_math=False)
+        return Vectors(self.flow, self.dtype, self.facts, self._may_fuse, fast_math=False)
+
+    def computed_width(self, width: int) -> int:
+        """The lanes that arithmetic on `width` lanes computes: x86 has none for two floats."""
+        if width == 1 or not self.has_exceptions:
+            return width
+        return max(width, self.facts.narrowest_vector_bytes // self.dtype.size)
+
+    def widen(self, x: ir.Value) -> ir.Value:
+        """Repeats the lanes up to the computed width."""
+        width = width_of(x)
+        return self.shuffle(x, None, [lane % width for lane in range(self.computed_width(width))])
+
+    def pin(self, x: ir.Value) -> ir.Value:
+        """No instruction, but every lane is computed as written, even one that nothing reads, and
+        no shuffle moves across."""
+        return self.opaque(x) if self.has_exceptions and width_of(x) > 1 else x
 
     def constant(self, value: float, width: int) -> ir.Value:
         scalar = self.element(float(value) if self.dtype.is_float else int(value))
@@ -47,7 +71,7 @@ class Vectors:
 
     def empty_sum(self, width: int) -> ir.Value:
         """Only -0 leaves a first term of -0 as it is, but +0 costs no instruction."""
-        if not (self._is_exact and self.dtype.is_float):
+        if self._may_fuse or not self.dtype.is_float:
             return self.constant(0, width)
         zero = self.element(-0.0)
         return zero if width == 1 else ir.VectorType(self.element, width)([zero] * width)
@@ -113,6 +137,16 @@ class Vectors:
         other = self.undefined(width_of(x)) if y is None else y
         return shuffle(self.builder, x, other, lanes)
 
+    def halves(self, x: ir.Value, width: int) -> tuple[ir.Value, ir.Value]:
+        """The two halves of the first `width` lanes, to be combined with each other. Where a half
+        is too narrow to compute, each is followed by the other."""
+        half = width // 2
+        if width_of(x) > width:
+            x = self.pin(x)
+        lanes = range(self.computed_width(half))
+        upper = [(half + lane) % width for lane in lanes]
+        return self.shuffle(x, None, lanes), self.shuffle(x, None, upper)
+
     def butterfly(self, x: ir.Value, y: ir.Value, distance: int) -> tuple[ir.Value, ir.Value]:
         """Swaps every other group of `distance` lanes between two vectors: one round of a
         transposition. At distance 1, `x0 x1 x2 x3` and `y0 y1 y2 y3` give `x0 y0 x2 y2` and
@@ -132,11 +166,10 @@ class Vectors:
     def store(self, value: ir.Value, pointer: ir.Value, offset: int) -> None:
         self.builder.store(value, self.address(pointer, offset), align=self.dtype.size)
 
-    def load_first(self, active: int, pointer: ir.Value, offset: int, width: int) -> ir.Value:
-        """Loads the first `active` lanes under a mask; the others are zero."""
-        zero = self.constant(0, width)
-        arguments = [self.address(pointer, offset), self._mask(active, width), zero]
-        return self._masked("load", width, zero.type, arguments)
+    def load_first(self, active: int, pointer: ir.Value, offset: int, others: ir.Value) -> ir.Value:
+        """Loads the first `active` lanes under a mask, and takes the rest from `others`."""
+        arguments = [self.address(pointer, offset), self._mask(active, width_of(others)), others]
+        return self._masked("load", width_of(others), others.type, arguments)
 
     def store_first(self, active: int, value: ir.Value, pointer: ir.Value, offset: int) -> None:
         arguments = [value, self.address(pointer, offset), self._mask(active, width_of(value))]
