@@ -32,6 +32,16 @@ def misconduct(case: Case, report: Report, convention: Convention) -> str | None
     return None
 
 
+def needless_exception(case: Case, report: Report) -> str | None:
+    """Asked last, since a read of poison raises one too, and is better told by its result."""
+    if not case.is_quiet:
+        return None
+    for bit, name in enumerate(("invalid", "divide-by-zero")):
+        if any(call.exceptions >> bit & 1 for call in report.calls):
+            return f"raised the floating-point exception {name}, for which its data gave no cause"
+    return None
+
+
 def _convention_breach(call: CallReport, convention: Convention) -> str | None:
     names = convention.saved_words
     if lost := [name for bit, name in enumerate(names) if call.lost_registers >> bit & 1]:

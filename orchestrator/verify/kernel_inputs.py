@@ -8,6 +8,7 @@ import numpy as np
 from orchestrator.kernels.gemm import Gemm
 from orchestrator.kernels.gemv import Gemv
 from orchestrator.kernels.reference import Array, exact_limit
+from orchestrator.kernels.spec import Spec
 from orchestrator.verify.operands import LARGEST_INTEGER, Values
 
 FEW_TERMS = 32
@@ -56,6 +57,21 @@ def adapt_inputs(
             size = _TYPICAL_INTEGER * math.sqrt(terms) if name == "a" else 1
             size *= 1 if values is Values.SPARSE else _TYPICAL_INTEGER
             inputs[name][...] *= _power_of_two_near(wanted / (size * abs(scale)))
+
+
+def stays_finite(spec: Spec, inputs: Mapping[str, Array]) -> bool:
+    """Whether the inputs are finite, and no sum can overflow in any order."""
+    if not spec.dtype.is_float:
+        return True
+    largest = {name: float(np.maximum(x.max(), -x.min())) for name, x in inputs.items()}
+    if isinstance(spec, Gemm):
+        product = spec.k * largest.pop("a", 0) * largest.pop("b", 0) * max(abs(spec.alpha), 1)
+        bound = product + abs(spec.beta) * largest.pop("c", 0) + sum(largest.values())
+    elif isinstance(spec, Gemv):
+        bound = spec.k * largest.pop("a") * largest.pop("x") + sum(largest.values())
+    else:
+        bound = spec.terms * largest["x"]
+    return 2 * bound < float(np.finfo(spec.dtype.numpy_name).max)
 
 
 def is_smooth(spec: Gemm | Gemv) -> bool:

@@ -24,6 +24,7 @@ from orchestrator.verify.kernel_inputs import (
     WIDE_EXPONENTS,
     adapt_inputs,
     is_smooth,
+    stays_finite,
 )
 from orchestrator.verify.operands import POISON, Placement, Values
 from orchestrator.verify.portable import (
@@ -65,6 +66,7 @@ class _Round(NamedTuple):
     placement: Placement
     values: str
     memories: dict[str, Array]
+    is_quiet: bool
     is_portable: bool = False
 
 
@@ -74,12 +76,21 @@ def kernel_symbols(symbol: str, spec: Spec) -> list[str]:
 
 
 def kernel_trials(
-    kernel: KernelRecord, spec: Spec, functions: Mapping[str, int]
+    kernel: KernelRecord, spec: Spec, functions: Mapping[str, int], contract: int
 ) -> Iterator[Trial]:
     make = partial(_trial, kernel, spec, functions)
     yield from map(make, _seeded_rounds(kernel, spec))
     if kernel.options.get("bit_exact"):
         yield from map(make, _portable_rounds(spec))
+    if spec.runtime_key and contract >= 1:
+        yield _trial_without_memory(kernel, spec, functions[kernel.symbol])
+
+
+def _trial_without_memory(kernel: KernelRecord, spec: Spec, function: int) -> Trial:
+    """A count of 0 allows no access at all, so any that is made through these pointers faults."""
+    call = Call(function, (*(0 for _ in spec.operands()), 0))
+    case = Case((), (call,), 0, kernel.stack_bytes, is_quiet=True)
+    return Trial(f"{spec.runtime_key} = 0, null pointers", case, lambda *_: None)
 
 
 def _seeded_rounds(kernel: KernelRecord, spec: Spec) -> Iterator[_Round]:
@@ -93,7 +104,7 @@ def _seeded_rounds(kernel: KernelRecord, spec: Spec) -> Iterator[_Round]:
             memories["x"] = reduce_input(bound, memories["x"], values, turn, random)
         else:
             adapt_inputs(bound, inputs, values, turn, random)
-        yield _Round(count, placement, values.value, memories)
+        yield _Round(count, placement, values.value, memories, _is_quiet(bound, memories))
 
 
 def _schedule(kernel: KernelRecord, spec: Spec) -> Iterator[tuple[int | None, Values, Placement]]:
@@ -138,7 +149,15 @@ def _portable_rounds(spec: Spec) -> Iterator[_Round]:
         memories, inputs = _poisoned(bound)
         for (name, view), kind in zip(inputs.items(), cycle(kinds)):
             view[...] = portable_values(kind, spec.dtype, view.shape, f"{number} {name}")
-        yield _Round(count, Placement.END, f"bit_exact values {number}", memories, True)
+        # These factors are not kept in range, so a product may overflow and then meet a zero.
+        is_product = isinstance(bound, Reduce) and bound.fn == "prod"
+        is_quiet = not is_product and _is_quiet(bound, memories)
+        yield _Round(count, Placement.END, f"bit_exact values {number}", memories, is_quiet, True)
+
+
+def _is_quiet(spec: Spec, memories: Mapping[str, Array]) -> bool:
+    read = (each for each in spec.operands() if each.is_read)
+    return stays_finite(spec, {o.name: operands.elements(memories[o.name], o) for o in read})
 
 
 def _poisoned(spec: Spec) -> tuple[dict[str, Array], dict[str, Array]]:
@@ -149,7 +168,7 @@ def _poisoned(spec: Spec) -> tuple[dict[str, Array], dict[str, Array]]:
 
 
 def _trial(kernel: KernelRecord, spec: Spec, functions: Mapping[str, int], given: _Round) -> Trial:
-    count, placement, values, memories, is_portable = given
+    count, placement, values, memories, is_quiet, is_portable = given
     bound = spec.with_count(count or 1)
     pointers = {operand.name: operand.name for operand in bound.operands()}
     description = f"{values}, {placement.value}"
@@ -163,7 +182,7 @@ def _trial(kernel: KernelRecord, spec: Spec, functions: Mapping[str, int], given
     judge = _Judge(kernel, bound, memories, does_nothing=count == 0)
     return Trial(
         description if count is None else f"{spec.runtime_key} = {count}, {description}",
-        Case(_buffers(spec, memories, placement), calls, work, kernel.stack_bytes),
+        Case(_buffers(spec, memories, placement), calls, work, kernel.stack_bytes, is_quiet),
         judge,
         judge.output_bytes if is_portable else None,
     )

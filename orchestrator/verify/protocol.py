@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import BinaryIO, NamedTuple
 
-GREETING = b"orchdrv2"
+GREETING = b"orchdrv3"
 _MAX_BANNER_BYTES = 1 << 16
 _AT_END = 2**64 - 1
 _MAX_MILLISECONDS = 2**31
@@ -70,6 +70,8 @@ class CallReport(NamedTuple):
     lost_registers: int
     """Bit 0 is the stack pointer; the others follow the trampoline's order."""
     wrote_callers_frame: int
+    exceptions: int
+    """Bit 0 is invalid, and bit 1 divide-by-zero. 0 where the CPU or emulator keeps no flags."""
 
 
 @dataclass(frozen=True)
@@ -126,14 +128,14 @@ def read_report(stream: BinaryIO, case: Case) -> Report:
         fault_address,
         stack_pointer,
         tuple(BufferReport(*_read_words(stream, 2)) for _ in case.buffers),
-        tuple(CallReport(*_read_words(stream, 4)) for _ in range(returned)),
+        tuple(CallReport(*_read_words(stream, 5)) for _ in range(returned)),
         {b.name: _read(stream, len(b.content)) for b in case.buffers if has_returned},
     )
 
 
 def report_bytes(case: Case) -> int:
     """What `read_report` reads if all calls returned."""
-    return 32 + sum(16 + len(buffer.content) for buffer in case.buffers) + 32 * len(case.calls)
+    return 32 + sum(16 + len(buffer.content) for buffer in case.buffers) + 40 * len(case.calls)
 
 
 def _read_words(stream: BinaryIO, count: int) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ from orchestrator.errors import blames_host
 from orchestrator.manifest import Status, Verification
 from orchestrator.target.model import Target
 from orchestrator.verify import protocol
-from orchestrator.verify.conduct import misconduct
+from orchestrator.verify.conduct import misconduct, needless_exception
 from orchestrator.verify.conventions import convention_of
 from orchestrator.verify.link import describe_link
 from orchestrator.verify.link.parts import Driver
@@ -132,7 +132,8 @@ def _judge(
             raise protocol.BrokenResultsError(*filter(None, [first])) from None
         if first is None:
             finding = misconduct(trial.case, report, convention_of(target))
-            if finding := finding or trial.wrong_answer(report, addresses):
+            finding = finding or trial.wrong_answer(report, addresses)
+            if finding := finding or needless_exception(trial.case, report):
                 first = f"{finding} ({trial.description})"
             elif trial.output_bytes:
                 shared.append(hashlib.sha256(trial.output_bytes(report)).digest())

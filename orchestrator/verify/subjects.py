@@ -1,7 +1,7 @@
 """All that a build's manifest says can be called."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +11,7 @@ from orchestrator.manifest import Manifest
 from orchestrator.verify.kernel_trials import kernel_symbols, kernel_trials
 from orchestrator.verify.lookup_trials import lookup_trials
 from orchestrator.verify.program_trials import program_subject
-from orchestrator.verify.trial import Subject
+from orchestrator.verify.trial import Subject, Trial
 
 
 def list_subjects(
@@ -26,7 +26,7 @@ def list_subjects(
 
     subjects = []
     for kernel, spec in kernels.values():
-        trials = partial(kernel_trials, kernel, spec, functions)
+        trials = partial(kernel_trials, kernel, spec, functions, manifest.contract)
         subjects.append(Subject(kernel.symbol, trials, entries=kernel_symbols(kernel.symbol, spec)))
     for lookup in manifest.lookups:
         members = (kernels[name] for name in lookup.kernels)
@@ -36,7 +36,19 @@ def list_subjects(
     for program in manifest.programs:
         subject = program_subject(program, files, functions[program.symbol])
         subjects.append(replace(subject, entries=[program.symbol]))
+    if manifest.contract < 1:
+        subjects = [replace(s, trials=partial(_allowing_exceptions, s.trials)) for s in subjects]
     return symbols, subjects
+
+
+def _allowing_exceptions(trials: Callable[[], Iterator[Trial]]) -> Iterator[Trial]:
+    """Builds of the first contract did not promise to leave the floating-point flags alone."""
+
+    def allowing(trial: Trial) -> Trial:
+        return replace(trial, case=replace(trial.case, is_quiet=False))
+
+    # Unlike a loop's variable, `map` does not keep one trial's memory while the next is made.
+    return map(allowing, trials())
 
 
 def require_identifiers(symbols: Iterable[str]) -> None:

@@ -7,6 +7,13 @@ enum { SAVED_WORDS = 20 };
 enum { SAVED_WORDS = 19 };
 #endif
 
+/* Returns the floating-point exceptions that were raised since the last call, and clears them. */
+static unsigned take_exceptions(void) {
+    Word status;
+    __asm__ volatile("mrs %0, fpsr\n msr fpsr, xzr" : "=r"(status) : : "memory");
+    return status & (INVALID | DIVIDE_BY_ZERO);
+}
+
 #ifndef SYSTEM_LAYER
 enum {
     SYS_OPENAT = 56, SYS_READ = 63, SYS_WRITE = 64, SYS_EXIT = 94, SYS_SETITIMER = 103,

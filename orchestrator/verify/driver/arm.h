@@ -15,6 +15,16 @@ static long system_call(long number, long a, long b, long c, long d, long e) {
     return __orch_system_call(a, b, c, d, e, number);
 }
 
+/* Returns the floating-point exceptions that were raised since the last call, and clears them. */
+static unsigned take_exceptions(void) {
+    uint32_t status = 0;
+#ifdef __ARM_FP
+    __asm__ volatile("vmrs %0, fpscr" : "=r"(status) : : "memory");
+    __asm__ volatile("vmsr fpscr, %0" : : "r"(status & ~0x9f) : "memory");
+#endif
+    return status & (INVALID | DIVIDE_BY_ZERO);
+}
+
 __asm__(
     ".text\n"
     ".irp name, _start, __orch_system_call, __orch_trampoline\n"

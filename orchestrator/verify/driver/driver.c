@@ -10,6 +10,8 @@ typedef __UINTPTR_TYPE__ uintptr_t;
 typedef __UINT32_TYPE__ uint32_t;
 typedef __UINT64_TYPE__ Word;
 
+enum { INVALID = 1, DIVIDE_BY_ZERO = 2 }; /* floating-point exceptions, as ARM numbers them */
+
 #if defined __x86_64__
 #include "x86_64.h"
 #elif defined __aarch64__
@@ -29,7 +31,7 @@ typedef __UINT64_TYPE__ Word;
 
 enum { RETURNED = 0, SKIPPED = 255, MAX_BUFFERS = 1024, GUARD_BYTES = 1 << 20 };
 enum { SPARE_STACK_BYTES = 3072, CALLER_FRAME_BYTES = 256 };
-#define GREETING 0x327672646863726full /* "orchdrv2"; TOKEN follows it */
+#define GREETING 0x337672646863726full /* "orchdrv3"; TOKEN follows it */
 #define STACK_PAINT ((uintptr_t)0xfff5c3a5fff5c3a5ull)
 #define AT_END ((Word)-1)
 
@@ -39,7 +41,7 @@ typedef struct { Word is_buffer, value; } Argument;
 typedef struct { Word function, count; Argument arguments[]; } Call;
 typedef struct { Word ending, calls_returned, fault_address, stack_pointer; } Report;
 typedef struct { Word address, stray_write; } BufferReport;
-typedef struct { Word result, stack_bytes, lost_registers, wrote_callers_frame; } CallReport;
+typedef struct { Word result, stack_bytes, lost_registers, wrote_callers_frame, exceptions; } CallReport;
 
 /* Whole pages, with nothing mapped on either side. */
 typedef struct { char *start; size_t size; } Region;
@@ -124,9 +126,17 @@ static int load_case(void) {
     return 1;
 }
 
-static void stir_noise(void) {
+/* Every other time the noise is signalling NaNs, of f32 or of f64, so that arithmetic on a lane
+ * that the caller left behind raises an exception. */
+static void stir_noise(unsigned turn) {
     static Word x = 0x5e471e1d5e471e1dull;
-    for (int i = 0; i < NOISE_WORDS; i++) x ^= x << 13, x ^= x >> 7, __orch_noise[i] = x ^= x << 17;
+    for (int i = 0; i < NOISE_WORDS; i++) {
+        x ^= x << 13, x ^= x >> 7, x ^= x << 17;
+        Word noise = x;
+        if (turn % 4 == 1) noise = (x | 0x7fa000007fa00000ull) & ~0x0040000000400000ull;
+        if (turn % 4 == 3) noise = (x | 0x7ff4000000000000ull) & ~0x0008000000000000ull;
+        __orch_noise[i] = noise;
+    }
 }
 
 static uintptr_t sentinel(int index) { return __orch_noise[NOISE_WORDS - 1] + index; }
@@ -142,7 +152,7 @@ static void run_call(const Call *call, CallReport *out) {
     if (call->count > REGISTER_ARGUMENTS) stacked += call->count - REGISTER_ARGUMENTS;
     uintptr_t lowest = (uintptr_t)(top - stacked) - CALLER_FRAME_BYTES;
     uintptr_t *entry = (uintptr_t *)((lowest & -64) - (turn++ * STACK_ALIGNMENT & 63));
-    stir_noise();
+    stir_noise(turn);
     for (int i = 0; i < REGISTER_ARGUMENTS; i++) __orch_frame.arguments[i] = __orch_noise[55 + i];
     for (size_t i = 0; i < call->count; i++) {
         const Argument *argument = &call->arguments[i];
@@ -156,7 +166,9 @@ static void run_call(const Call *call, CallReport *out) {
     __orch_frame.function = __orch_functions[call->function];
     report.stack_pointer = __orch_frame.stack_pointer = (uintptr_t)entry;
 
+    take_exceptions();
     __orch_trampoline();
+    out->exceptions = take_exceptions();
 
     out->result = __orch_frame.result;
     uintptr_t *deepest = bottom, *own = entry - RETURN_ADDRESS_WORDS;

@@ -8,6 +8,9 @@ enum {
     SYS_SETITIMER, SYS_EXIT, SYS_SIGPROCMASK, SYS_OPENAT,
 };
 
+/* WebAssembly has no floating-point flags. */
+static unsigned take_exceptions(void) { return 0; }
+
 __attribute__((import_module("orch"), import_name("system_call")))
 long system_call(long number, long a, long b, long c, long d, long e);
 

@@ -14,6 +14,15 @@ enum { REGISTER_ARGUMENTS = 6, SHADOW_WORDS = 0, SAVED_WORDS = 6 };
 #endif
 enum { STACK_ALIGNMENT = 16, RETURN_ADDRESS_WORDS = 1 };
 
+/* Returns the floating-point exceptions that were raised since the last call, and clears them. */
+static unsigned take_exceptions(void) {
+    uint32_t status, cleared;
+    __asm__ volatile("stmxcsr %0" : "=m"(status) : : "memory");
+    cleared = status & ~0x3f;
+    __asm__ volatile("ldmxcsr %0" : : "m"(cleared) : "memory");
+    return (status & 1 ? INVALID : 0) | (status & 4 ? DIVIDE_BY_ZERO : 0);
+}
+
 #ifndef SYSTEM_LAYER
 enum {
     SYS_READ = 0, SYS_WRITE = 1, SYS_MMAP = 9, SYS_MPROTECT = 10, SYS_MUNMAP = 11,
