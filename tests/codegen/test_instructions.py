@@ -46,7 +46,9 @@ def test_an_option_changes_the_code(target, option):
 def test_below_the_minimum_width_the_remainder_is_scalar():
     avx2, keys = catalog.load("x86_64-avx2"), {"m": 4, "n": 14, "k": 8}
     halved = compiled(avx2, keys, min_vectorization_width=2, force_tiled_gemm=True).ir
-    assert {"v8f32", "v4f32", "v2f32"} == set(re.findall(r"llvm\.fma\.(\w+)", halved))
+    # x86 computes a vector of two floats as one of four.
+    assert {"v8f32", "v4f32"} == set(re.findall(r"llvm\.fma\.(\w+)", halved))
+    assert {"8", "4", "2"} == set(re.findall(r"store <(\d+) x float>", halved))
     scalar = compiled(avx2, keys, min_vectorization_width=8, force_tiled_gemm=True).ir
     assert {"v8f32", "f32"} == set(re.findall(r"llvm\.fma\.(\w+)", scalar))
 
