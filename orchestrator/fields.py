@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 _MOST_CHOICES = 200
 """Comparing each wrong name with thousands of right ones would take minutes."""
+_LONGEST_VALUE = 400
 
 
 class Settings(BaseModel):
@@ -29,7 +30,15 @@ class Mistake(ValueError):
 
 def expected(what: str, value: object, suggestion: str) -> Mistake:
     kinds: dict[type, str] = {type(None): "nothing", list: "a list", dict: "a mapping"}
-    return Mistake(f"expected {what}, got {kinds.get(type(value), repr(value))}", suggestion)
+    found = kinds.get(type(value)) or abridged(repr(value))
+    return Mistake(f"expected {what}, got {found}", suggestion)
+
+
+def abridged(text: str) -> str:
+    """A value or a name from a file, short enough to show."""
+    if len(text) <= _LONGEST_VALUE:
+        return text
+    return f"{text[: _LONGEST_VALUE // 2]} ... {text[-_LONGEST_VALUE // 2 :]}"
 
 
 def closest(word: str, choices: Iterable[str], count: int = 1) -> list[str]:
@@ -68,7 +77,7 @@ def one_of(*names: str, aliases: Mapping[str, str] | None = None) -> BeforeValid
     spellings = {name: name for name in names} | dict(aliases or {})
 
     def parse(value: object) -> str:
-        if str(value).lower() not in spellings:
+        if value is None or str(value).lower() not in spellings:
             raise expected(" or ".join(names), value, suggest(str(value), names))
         return spellings[str(value).lower()]
 
@@ -96,13 +105,13 @@ def parse_number(value: object) -> float:
 
 
 def _parse_switch(value: object) -> bool:
-    if value is None or str(value).lower() in ("true", "yes", "on", "1"):
+    if str(value).lower() in ("true", "yes", "on", "1"):
         return True
     if str(value).lower() in ("false", "no", "off", "0"):
         return False
-    raise expected("true or false", value, "write true, or leave the key out")
+    raise expected("true or false", value, "write one of them, or leave the key out")
 
 
 Number = Annotated[float, BeforeValidator(parse_number)]
 Switch = Annotated[bool, BeforeValidator(_parse_switch)]
-"""On or off; a key with no value is on."""
+"""On or off, and never null. In a file, `Entry.validate` reads a key with no value as on."""

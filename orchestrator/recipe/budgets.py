@@ -40,7 +40,11 @@ class Budget(Settings):
 LIMITS = tuple(key for key in Budget.model_fields if key != "builds")
 
 
-def read_budgets(entry: Entry, build_ids: Sequence[str]) -> tuple[Budget, ...]:
+def read_budgets(
+    entry: Entry, listed_ids: Sequence[str], addable_ids: Sequence[str]
+) -> tuple[Budget, ...]:
+    """`addable_ids` are the builds that `--target` can add. Without `listed_ids`, as after a
+    mistake in the targets, the globs are not judged."""
     count = sum(len(item.child("builds").items()) or 1 for item in entry.items())
     if not entry.is_within(count, MAX_BUDGETS, "budgets, counting each glob"):
         return ()
@@ -50,13 +54,22 @@ def read_budgets(entry: Entry, build_ids: Sequence[str]) -> tuple[Budget, ...]:
             continue
         if item.is_empty or (item.is_mapping and item.mapping(_EXAMPLE).keys() <= {"builds"}):
             item.complain(Mistake("expected at least one limit", f"add {' or '.join(LIMITS)}"))
-        # No mistake, because --target can add a build that the recipe does not list.
-        for glob in budget.builds:
-            if not any(fnmatchcase(each, glob) for each in build_ids):
-                mend = suggest(glob, build_ids)
-                item.note(f"the budget for {glob!r} matches none of the recipe's builds; {mend}")
+        for glob in budget.builds if listed_ids else ():
+            _check_glob(item, glob, listed_ids, addable_ids)
         budgets.append(budget)
     return tuple(budgets)
+
+
+def _check_glob(
+    item: Entry, glob: str, listed_ids: Sequence[str], addable_ids: Sequence[str]
+) -> None:
+    if any(fnmatchcase(each, glob) for each in listed_ids):
+        return
+    if any(fnmatchcase(each, glob) for each in addable_ids):
+        item.note(f"the budget for {glob!r} matches only builds that --target adds")
+    else:
+        what = "a glob that matches a build's id, which is recipe/target/option set"
+        item.child("builds").complain(expected(what, glob, suggest(glob, listed_ids)))
 
 
 def tightest(budgets: Iterable[Budget], build_id: str) -> tuple[tuple[str, int], ...]:

@@ -81,7 +81,9 @@ def _read_recipe(top: Entry, folders: Namespace, symbols: Namespace) -> Recipe:
         top.complain(Mistake(message, f"add {_EXAMPLE}", "kernels"))
     contents = (targets, option_sets, tuple(groups), tuple(programs))
     recipe = Recipe(top.path, name, version or "0.0.0", *contents)
-    budgets = read_budgets(top.child("budgets"), recipe.build_ids)
+    has_all_targets = len(targets) >= len(top.child("targets").items())
+    listed_ids = recipe.build_ids if has_all_targets else ()
+    budgets = read_budgets(top.child("budgets"), listed_ids, recipe.addable_ids)
     linkage = top.validate(
         Linkage, {key: fields[key] for key in Linkage.model_fields if key in fields}
     )

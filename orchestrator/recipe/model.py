@@ -14,6 +14,7 @@ from orchestrator.options import Options, Visibility
 from orchestrator.program.model import Program
 from orchestrator.recipe.budgets import Budget, tightest
 from orchestrator.recipe.build import Build
+from orchestrator.target import catalog
 from orchestrator.target.model import Target
 
 
@@ -56,6 +57,13 @@ class Recipe:
     def build_ids(self) -> tuple[str, ...]:
         pairs = ((each.name, name) for each in self.targets for name in self.option_sets_for(each))
         return tuple(f"{self.name}/{target}/{option_set}" for target, option_set in pairs)
+
+    @property
+    def addable_ids(self) -> list[str]:
+        """Of the builds that `--target` can add from the catalog."""
+        own = {target.name for target in self.targets}
+        added = [name for name in catalog.names() if name not in own]
+        return [f"{self.name}/{target}/{name}" for target in added for name in self.option_sets]
 
     def option_sets_for(self, target: Target) -> list[str]:
         return [name for name in self.option_sets if name in (target.option_sets or [name])]

@@ -108,8 +108,12 @@ class Entry:
         self, model: type[S], fields: Mapping[str, Self], is_guess: bool = False
     ) -> S | None:
         """Where the model is only a guess, no key is reported as missing."""
+        values = {key: field.node.plain() for key, field in fields.items()}
+        # As in XLA's options, a switch that is only named is on.
+        switches = [key for key, field in model.model_fields.items() if field.annotation is bool]
+        values |= {key: True for key in switches if key in fields and fields[key].node.is_blank}
         try:
-            return model.model_validate({key: field.node.plain() for key, field in fields.items()})
+            return model.model_validate(values)
         except ValidationError as failure:
             errors = failure.errors()
         for error in errors:

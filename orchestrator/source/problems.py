@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.errors import UsageError
+from orchestrator.fields import abridged
 
 MAX_PROBLEMS = 100
-_MAX_SHOWN_CHARACTERS = 400
+_LONGEST_LINE = 1 << 16
+"""Only a file made for it gets so far: a list of all of ONNX's ops is much shorter."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class Problems:
 
 def _one_line(text: str) -> str:
     """A user's text must not start a line of its own, or steer the terminal."""
-    if len(text) > _MAX_SHOWN_CHARACTERS:
-        half = _MAX_SHOWN_CHARACTERS // 2
-        text = f"{text[:half]} ... {text[-half:]}"
+    text = " ".join(map(abridged, text.split(" ")))
+    if len(text) > _LONGEST_LINE:
+        text = f"{text[:_LONGEST_LINE]} ... and {len(text) - _LONGEST_LINE} more characters"
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -22,6 +22,8 @@ class Node:
     size: int
     """Roughly the bytes that it would take with every alias written out."""
     depth: int = 0
+    is_blank: bool = False
+    """Nothing at all was written, where `null` and `~` say that there is no value."""
 
     def plain(self) -> object:
         if isinstance(self.value, dict):
@@ -94,7 +96,8 @@ class _Composer:
             return self._alias(event)
         if isinstance(event, yaml.ScalarEvent):
             text = None if event.implicit[0] and event.value in _NULLS else event.value
-            node = Node(text, _line(event), _VALUE_OVERHEAD + len(event.value))
+            size, is_blank = _VALUE_OVERHEAD + len(event.value), text is None and not event.value
+            node = Node(text, _line(event), size, is_blank=is_blank)
         elif isinstance(event, yaml.SequenceStartEvent):
             node = self._list(_line(event), keys)
         else:

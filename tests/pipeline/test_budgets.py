@@ -5,6 +5,7 @@ import pytest
 from orchestrator.pipeline.budgets import hold_to_budget
 from orchestrator.recipe.load import load_recipes
 from orchestrator.source.problems import SourceError
+from orchestrator.target import catalog
 from tests.support import build_programs, dense_layers, run_orch
 
 RECIPE = "targets: [x86_64-sse2, aarch64-neon]\nkernels: {mm: {op: gemm, m: 4, n: 4, k: 4}}\n"
@@ -37,9 +38,29 @@ def test_the_tightest_matching_budget_holds(tmp_path):
     assert recipe.notes == ()
 
 
-def test_a_budget_for_no_build_is_pointed_out(tmp_path):
-    [recipe] = load_recipes([write(tmp_path, "{builds: aarch64-neon, stack_bytes: 1}")])
-    assert "matches none of the recipe's builds; did you mean 'demo/aarch64" in recipe.notes[0]
+@pytest.mark.parametrize(
+    "glob", ["aarch64-neon", "*/x86-64-sse2/*", "deom/*", "*/defualt", "*/cortex-m4/size"]
+)
+def test_a_glob_that_no_build_could_match_is_a_mistake(tmp_path, glob):
+    with pytest.raises(SourceError) as caught:
+        load_recipes([write(tmp_path, f"{{builds: ['*', '{glob}'], stack_bytes: 1}}")])
+    [problem] = caught.value.problems
+    assert (problem.key, glob in problem.message) == ("budgets.builds", True)
+    assert "demo/" in problem.suggestion
+
+
+def test_a_budget_may_wait_for_a_target_of_the_catalog(tmp_path):
+    [recipe] = load_recipes([write(tmp_path, "{builds: '*/cortex-m4/*', stack_bytes: 1}")])
+    assert "matches only builds that --target adds" in recipe.notes[0]
+    assert recipe.build(catalog.load("cortex-m4"), "default").budget == (("stack_bytes", 1),)
+
+
+def test_a_bad_target_does_not_make_its_budget_a_mistake_too(tmp_path):
+    path = write(tmp_path, "{builds: '*/board/*', stack_bytes: 1}")
+    path.write_text(path.read_text().replace("aarch64-neon", "{name: board, base: nonsense}"))
+    with pytest.raises(SourceError) as caught:
+        load_recipes([path])
+    assert [problem.key for problem in caught.value.problems] == ["targets[1].base"]
 
 
 @pytest.mark.parametrize(
