@@ -23,6 +23,8 @@ def print_timings(timings: Timings) -> None:
             _print_table(title, {name: build.kernels for name, build in option_sets.items()})
         if first.programs:
             _print_programs(title, {name: build.programs for name, build in option_sets.items()})
+    if any(timing.count for build in timings.builds for timing in build.kernels):
+        stdout.print("(N) is the run-time size that was timed; --count sets it.", end="\n\n")
     _print_left_out(timings.left_out)
 
 
@@ -49,8 +51,6 @@ def _print_table(title: str, option_sets: Mapping[str, Sequence[KernelTiming]]) 
     Grid(
         Text.assemble(literal(title, "bold"), f"  peak GFLOP/s, at most: {peak}"), columns, rows
     ).print()
-    if any(timing.count for timing in kernels):
-        stdout.print("(N) is the run-time size that was timed; --count sets it.", end="\n\n")
 
 
 def _print_programs(title: str, option_sets: Mapping[str, Sequence[ProgramTiming]]) -> None:

@@ -11,7 +11,7 @@ from orchestrator.report.verdicts import reasons, total
 
 # GitHub drops a summary of more than 1 MiB. Each section has its share, so none crowds out another.
 _SHORT_SECTION_BYTES = 100_000
-_LONG_SECTION_BYTES = 330_000
+_LONG_SECTION_BYTES = 310_000
 _LONGEST_TEXT = 2000
 _MARKUP = re.compile(r"[\\`*\[\]|!~#$@:]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.")
 
@@ -21,6 +21,7 @@ def render(manifests: Sequence[Manifest], changed: Sequence[changes.Change] | No
     sections = [
         f"## orch\n\n{total(manifests).plain}\n",
         _section("Failed or not run", _reasons(manifests), _SHORT_SECTION_BYTES),
+        _section(changes.NEW_MEANING, _meanings(changed or []), _SHORT_SECTION_BYTES),
         _section("Builds", _builds(manifests), _SHORT_SECTION_BYTES),
         _section("Against the baseline", _changes(changed), _LONG_SECTION_BYTES),
         _section("Kernels and programs", _functions(manifests), _LONG_SECTION_BYTES),
@@ -71,6 +72,10 @@ def _builds(manifests: Sequence[Manifest]) -> Iterator[str]:
         cpus = ", ".join(part.target.cpu for part in build.by_variant())
         names = (build.id, build.version, cpus)
         yield _row(*names, verdict.status, verdict.runner or "-", *sizes)
+
+
+def _meanings(changed: Sequence[changes.Change]) -> Iterator[str]:
+    return (f"- {_text(each.statement)}" for each in changed if each.differences)
 
 
 def _changes(changed: Sequence[changes.Change] | None) -> Iterator[str]:
