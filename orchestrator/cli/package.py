@@ -1,9 +1,14 @@
 """`orch package`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from orchestrator.errors import UsageError
+
+if TYPE_CHECKING:
+    from orchestrator.recipe.model import Recipe
 
 
 def package(
@@ -19,29 +24,56 @@ def package(
     recipe_paths: Annotated[
         list[Path] | None,
         typer.Option(
-            "--recipe", metavar="FILE", help="Require just its builds; also a folder of recipes."
+            "--recipe",
+            metavar="FILE",
+            help="In place of recipes/, and require just its builds; also a folder of recipes.",
         ),
     ] = None,
+    no_recipe: Annotated[
+        bool, typer.Option("--no-recipe", help="Do not compare the builds with recipes/.")
+    ] = False,
 ) -> None:
     """Make an archive of each build, SHA256SUMS and release.json.
 
+    A build that differs from its recipe in recipes/ is refused.
     --allow-unverified and --recipe can be repeated.
     """
-    from orchestrator.recipe.load import load_recipes
-    from orchestrator.recipe.request import find_recipes
     from orchestrator.release.admission import admit
     from orchestrator.release.cautions import cautions, idle_globs
+    from orchestrator.release.contents import archive_name
     from orchestrator.release.folder import write_release
     from orchestrator.release.index import CHECKSUM_FILE, INDEX_FILE
     from orchestrator.report.console import print_note, print_warning
 
-    recipes = load_recipes(find_recipes(recipe_paths)) if recipe_paths else []
-    builds = admit(roots or [Path("build")], allow_unverified or [], recipes)
-    index = write_release(builds, out)
+    if recipe_paths and no_recipe:
+        raise UsageError("give --recipe or --no-recipe, not both")
+    recipes = [] if no_recipe else _read_recipes(recipe_paths or [])
+    builds = admit(roots or [Path("build")], allow_unverified or [], recipes, bool(recipe_paths))
+    removed = write_release(builds, out)
     manifests = [each.manifest for each in builds]
     for caution in cautions(manifests, recipes):
         print_warning(caution)
     for note in idle_globs(manifests, allow_unverified or []):
         print_note(note)
-    for name in [*(each.archive for each in index.builds), CHECKSUM_FILE, INDEX_FILE]:
+    for name in removed:
+        print_note(f"removed {out / name}: its version was packaged again without it")
+    for name in [*map(archive_name, manifests), CHECKSUM_FILE, INDEX_FILE]:
         print(out / name)
+
+
+def _read_recipes(paths: list[Path]) -> "list[Recipe]":
+    from orchestrator.recipe.load import load_recipes
+    from orchestrator.recipe.request import find_recipes
+    from orchestrator.report.console import print_note
+
+    if paths:
+        return load_recipes(find_recipes(paths))
+    try:
+        defaults = find_recipes([])
+    except UsageError:  # There are none, as where builds are only gathered.
+        return []
+    try:
+        return load_recipes(defaults)
+    except UsageError:
+        print_note("builds are compared with recipes/, unless you give --recipe or --no-recipe")
+        raise

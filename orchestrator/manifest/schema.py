@@ -186,6 +186,8 @@ class Manifest(Record):
     """The versions of what made the files."""
     recipe_builds: list[str] = []
     """The ids of all that the recipe listed then, by which a left-over build is told."""
+    recipe_digests: dict[str, str] = {}
+    """Of each part of the recipe that shaped the files, by which a stale build is told."""
     error: str | None = None
     """Why the build itself failed. No run of its code can overturn that."""
     verification: Verification
@@ -193,6 +195,10 @@ class Manifest(Record):
     @property
     def recipe_name(self) -> str:
         return self.id.partition("/")[0]
+
+    @property
+    def option_set(self) -> str:
+        return self.id.rpartition("/")[2]
 
     @property
     def object_file(self) -> str:

@@ -30,7 +30,7 @@ class Order:
         packages = [each for each in installed_packages() if each.lower().startswith(_PACKAGES)]
         # `finish` applies these two afresh each time.
         contents = replace(build, budget=(), recipe_builds=())
-        key = fingerprint(contents, own_code(), tool_versions(), packages)
+        key = fingerprint(contents, own_code(), tool_versions(build.programs), packages)
         architecture = build.target.architecture.value
         return cls(build.id, key, architecture, dict(build.budget), list(build.recipe_builds))
 

@@ -3,6 +3,7 @@
 from orchestrator.bindings.counts import count_macros
 from orchestrator.dtypes import DType
 from orchestrator.manifest import CONTRACT, UNVERIFIED, Manifest, TargetRecord
+from orchestrator.pipeline.digests import recipe_digests
 from orchestrator.recipe.build import Build
 from orchestrator.target.model import Target
 
@@ -35,5 +36,6 @@ def blank_manifest(build: Build) -> Manifest:
         kernels=[],
         count_macros=count_macros(build.kernels, build.programs),
         recipe_builds=list(build.recipe_builds),
+        recipe_digests=recipe_digests(build),
         verification=UNVERIFIED,
     )

@@ -1,12 +1,16 @@
 """The versions of what makes a build's bytes."""
 
+from collections.abc import Iterable
 from importlib.metadata import version
 
 from orchestrator import __version__
 from orchestrator.codegen.llvm import LLVM_VERSION
+from orchestrator.program.model import Program
 
 
-def tool_versions() -> dict[str, str]:
-    # numpy folds a program's constants.
-    packages = {name: version(name) for name in ("llvmlite", "ziglang", "numpy")}
-    return {"orch": __version__, "llvm": LLVM_VERSION, **packages}
+def tool_versions(programs: Iterable[Program] = ()) -> dict[str, str]:
+    # numpy folds a program's constants, and onnx reads its model.
+    packages = ["llvmlite", "ziglang", "numpy"]
+    if any(program.graph.onnx_model for program in programs):
+        packages.append("onnx")
+    return {"orch": __version__, "llvm": LLVM_VERSION} | {name: version(name) for name in packages}

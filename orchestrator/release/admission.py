@@ -14,29 +14,42 @@ from orchestrator.manifest import FILE_NAME, Manifest, Status
 from orchestrator.recipe.model import Recipe
 from orchestrator.release.cautions import idle_globs
 from orchestrator.release.contents import Found, archive_name, describe
-from orchestrator.release.currency import mismatches
+from orchestrator.release.staleness import mismatches, unlike_the_lists
 from orchestrator.target.triple import parse_triple
 
 
 def admit(
-    roots: Sequence[Path], allow_unverified: Sequence[str], recipes: Sequence[Recipe]
+    roots: Sequence[Path],
+    allow_unverified: Sequence[str],
+    recipes: Sequence[Recipe],
+    exact: bool = False,
 ) -> list[Found]:
-    """One copy of each build at or below `roots`, in the order of their ids."""
-    found = [_read(folder) for root in roots for folder in manifest.find_builds(root)]
+    """One copy of each build at or below `roots`, in the order of their ids. With `exact`, the
+    builds of `recipes` must be just those that they list."""
+    found, broken = [], []
+    for folder in (folder for root in roots for folder in manifest.find_builds(root)):
+        try:
+            found.append(_read(folder))
+        except UsageError as error:
+            broken.append(str(error))
     copies = _grouped(found, lambda build: build.id)
     chosen = [min(same, key=_preference) for same in copies]
     builds = [each.manifest for each in chosen]
+    defects = {each.folder: list(_defects(each)) for each in found}
     problems = [
-        *(problem for each in found for problem in _defects(each)),
+        *broken,
+        *(problem for own in defects.values() for problem in own),
         *(problem for same in copies for problem in _conflicts(same)),
         *_unverified(builds, allow_unverified),
         *_name_clashes(chosen),
         *disagreements(each.manifest for each in found),
-        *mismatches(builds, recipes),
+        *mismatches([each for each in chosen if not defects[each.folder]], recipes),
+        *unlike_the_lists(builds, recipes if exact else []),
     ]
     if problems:
         problems += idle_globs(builds, allow_unverified)
-        raise OrchError("\n  ".join(["nothing was packaged:", *dict.fromkeys(problems)]))
+        message = "\n  ".join(["nothing was packaged:", *dict.fromkeys(problems)])
+        raise UsageError(message) if broken else OrchError(message)
     return chosen
 
 
@@ -101,9 +114,23 @@ def _unverified(builds: Iterable[Manifest], allowed: Sequence[str]) -> Iterator[
         is_allowed = any(fnmatchcase(build.id, glob) for glob in allowed)
         if build.verification.status is Status.NOT_RUN and not is_allowed:
             yield (
-                f"{build.id} is not_run ({build.verification.explanation}); verify it, "
+                f"{build.id} {_why_not_passed(build)}, "
                 f"or ship it as it is with --allow-unverified {build.id}"
             )
+
+
+def _why_not_passed(build: Manifest) -> str:
+    """Running code again does not help where it ran and the results could not be judged."""
+    functions = [each for variant in build.by_variant() for each in variant.functions]
+    unchecked = {
+        each.name: each.verification.explanation
+        for each in functions
+        if each.verification.status is Status.NOT_RUN and each.verification.runner
+    }
+    if not unchecked:
+        return f"is not_run ({build.verification.explanation}); verify it"
+    reasons = "; ".join(f"{name}: {reason}" for name, reason in unchecked.items())
+    return f"is not_run: it ran, but could not be checked ({reasons}); mend that and build it again"
 
 
 def _name_clashes(chosen: Iterable[Found]) -> Iterator[str]:

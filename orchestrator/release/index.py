@@ -19,11 +19,19 @@ class Entry(Record):
     tools: dict[str, str]
     """The versions that made the build, whichever packaged it."""
 
+    @property
+    def release(self) -> tuple[str, str]:
+        """The recipe and its version, whose archives are replaced together."""
+        return self.id.partition("/")[0], self.version
+
 
 class Index(Record):
     schema_version: Literal[1] = Field(default=1, alias="schema")
     packaged_by: str
     builds: list[Entry]
+
+    def dump(self) -> bytes:
+        return f"{self.model_dump_json(indent=2)}\n".encode()
 
     def checksums(self) -> bytes:
         return "".join(f"{each.sha256}  {each.archive}\n" for each in self.builds).encode()

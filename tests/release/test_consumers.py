@@ -124,3 +124,48 @@ def test_a_build_for_another_system_is_passed_over(released, tmp_path, triple, s
     """)
     words = run("cmake", ".", cwd=tmp_path).split()
     assert [word.removesuffix("=1") for word in words if word.endswith("=1")] == suited
+
+
+WITH_PKG_CONFIG = """
+cmake_minimum_required(VERSION 3.13)
+project(app CXX)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(demo REQUIRED IMPORTED_TARGET demo)
+add_executable(app main.cpp)
+target_link_libraries(app PRIVATE PkgConfig::demo)
+"""
+
+
+@pytest.mark.needs("cmake", "make", "pkg-config", "tar", "g++")
+@pytest.mark.parametrize(
+    ("way", "link"),
+    [
+        ("find_package", "lib"),
+        ("find_package", "lib/cmake/demo"),
+        ("find_package", "lib moved away"),
+        ("pkg-config", "lib"),
+        ("pkg-config", "lib/pkgconfig"),
+        ("pkg_check_modules", "lib"),
+    ],
+)
+def test_a_package_is_found_through_a_link(released, tmp_path, needs_cpu, way, link):
+    needs_cpu("x86_64-sse2")
+    root, stem = tmp_path / "root", "demo-1.2.0-x86_64-sse2-speed"
+    run("tar", "-xf", released / f"dist/{stem}.tar.gz", cwd=tmp_path)
+    if link == "lib moved away":
+        (tmp_path / stem).rename(root)
+        (root / "lib").symlink_to((root / "lib").rename(tmp_path / "disk"))
+    else:
+        (root / link).parent.mkdir(parents=True)
+        (root / link).symlink_to((tmp_path / stem).rename(root / "usr") / link)
+    (tmp_path / "main.cpp").write_text(MAIN)
+    if way == "pkg-config":
+        environment = os.environ | {"PKG_CONFIG_PATH": str(root / "lib/pkgconfig")}
+        flags = shlex.split(run("pkg-config", "--cflags", "--libs", "demo", env=environment))
+        run("g++", "main.cpp", *flags, "-o", "app", cwd=tmp_path)
+    else:
+        project = PROJECT if way == "find_package" else WITH_PKG_CONFIG
+        (tmp_path / "CMakeLists.txt").write_text(project)
+        run("cmake", f"-DCMAKE_PREFIX_PATH={root}", ".", cwd=tmp_path)
+        run("cmake", "--build", ".", cwd=tmp_path)
+    assert run(tmp_path / "app") == "1.2.0 38 100"

@@ -4,8 +4,10 @@ import json
 import shutil
 import tarfile
 import zipfile
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import mkdtemp
 
 import pytest
 
@@ -18,8 +20,9 @@ from orchestrator.recipe.selection import select
 from orchestrator.release.admission import admit
 from orchestrator.release.contents import archive_files
 from orchestrator.release.folder import write_release
+from orchestrator.release.index import Index
 from tests.release.project import ARM, RECIPE, contents, edit_manifest, succeed
-from tests.support import dense_layers, run_orch, write_programs
+from tests.support import dense_layers, describe_build, run_orch, write_programs
 
 STEM = "demo-1.2.0-aarch64-neon-speed"
 FILES = [
@@ -32,6 +35,7 @@ FILES = [
     "share/demo/kernels.json",
 ]
 NOT_RUN = {"status": "not_run", "reason": "no such CPU"}
+MM = {"mm": {"m": 1, "n": 1, "k": 1}}
 BUILD, DIST = Path("build"), Path("dist")
 
 
@@ -41,13 +45,25 @@ def _in_the_project(project, monkeypatch):
 
 
 def release(*roots, allow=()):
-    return write_release(admit(roots or [BUILD], allow, []), DIST)
+    write_release(admit(roots or [BUILD], allow, []), DIST)
+    return Index.model_validate_json((DIST / "release.json").read_bytes())
 
 
 def refusal(*roots, recipe=None):
     with pytest.raises(OrchError) as caught:
         admit(roots or [BUILD], [], load_recipes([recipe]) if recipe else [])
     return str(caught.value)
+
+
+def fill_the_disk_at(patch, name):
+    move = Path.replace
+
+    def fail(source, destination):
+        if source.name == name:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return move(source, destination)
+
+    patch.setattr(Path, "replace", fail)
 
 
 def test_what_a_release_holds(released):
@@ -103,7 +119,7 @@ def test_a_refusal_gives_every_reason_and_writes_nothing():
 def test_an_allowed_build_ships_openly_in_the_same_archive(released):
     edit_manifest(BUILD / ARM, verification=NOT_RUN)
     finished = succeed("package", "--allow-unverified", "*/aarch64-*/*")
-    assert f"{ARM} is packaged, but was not run: no such CPU" in finished.stderr
+    assert f"{ARM} is packaged, but is not_run: no such CPU" in finished.stderr
     builds = json.loads((DIST / "release.json").read_text())["builds"]
     assert [each["id"] for each in builds if each["verification"]["status"] == "not_run"] == [ARM]
     assert contents(DIST, "*.gz") == contents(released / DIST, "*.gz")
@@ -146,7 +162,7 @@ def test_a_version_stays_a_version(text):
         ("twice:", "again:", "in its programs"),
         ("op: add", "op: mul", "in its programs"),
         ("shape: [4]", "shape: [5]", "in its programs"),
-        ("speed: {}", "speed: {fast_math: true}", "in its options"),
+        ("speed: {}", "speed: {fast_math: true}", "and options"),
         ("aarch64-neon", "{name: aarch64-neon, base: aarch64-neon, cpu: cortex-a72}", "its target"),
     ],
 )
@@ -160,7 +176,8 @@ def test_a_left_over_build_is_noticed_without_the_recipe():
     Path("demo.yaml").write_text(RECIPE.replace(", aarch64-neon]", "]"))
     succeed("build", "demo.yaml", "--only", "demo/x86_64-sse2/size")
     assert f"the recipe had no {ARM} when demo/x86_64-sse2/size was built" in refusal()
-    edit_manifest(BUILD / ARM, version="1.1.0")
+    Path("demo.yaml").write_text(RECIPE.replace("1.2.0", "1.1.0"))
+    succeed("build", "demo.yaml", "--only", ARM, "--no-verify")
     assert f"{ARM} is 1.1.0" in refusal()
 
 
@@ -227,37 +244,76 @@ def test_another_tools_index_is_kept(name):
 @pytest.mark.parametrize("failing", [f"{STEM}.tar.gz", "SHA256SUMS", "release.json"])
 def test_a_release_cut_short_has_no_index_and_is_repaired(failing, monkeypatch):
     release(BUILD / "demo/x86_64-sse2")
-    replace = Path.replace
-
-    def fail(source, destination):
-        if source.name == failing:
-            raise OSError(errno.ENOSPC, "No space left on device")
-        return replace(source, destination)
-
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(Path, "replace", fail)
+        fill_the_disk_at(patch, failing)
         release()
     assert not (DIST / "release.json").exists()
     release(BUILD / ARM)
     assert set(contents(DIST)) == {f"{STEM}.tar.gz", "SHA256SUMS", "release.json"}
 
 
-@pytest.mark.parametrize(
-    ("recipe", "warned"),
-    [
-        (RECIPE, []),
-        (RECIPE + "name: other", [ARM, "demo/aarch64-neon/size"]),
-        (RECIPE.replace("speed: {}, ", ""), [ARM]),
-        ("kernels: [", ["not compared with recipes/"]),
-    ],
-)
-def test_builds_that_the_recipes_folder_lacks_are_named(recipe, warned):
+def test_a_build_that_the_recipes_folder_lacks_is_named():
     Path("recipes").mkdir()
-    Path("recipes/demo.yaml").write_text(recipe)
-    said = succeed("package", BUILD / "demo/aarch64-neon").stderr
-    lines = [line for line in said.splitlines() if "recipes/" in line]
-    assert len(lines) == len(warned)
-    assert all(words in "".join(lines) for words in warned)
+    Path("recipes/other.yaml").write_text(RECIPE)
+    said = succeed("package", BUILD / ARM).stderr
+    assert (
+        f"{ARM} is packaged unchecked, as it is from none of the recipes read in recipes/" in said
+    )
+
+
+def other_build(name, version):
+    build = replace(describe_build("x86_64-sse2", MM, name=name), version=version)
+    folder = Path(mkdtemp(dir="."))
+    make_build(build, folder)
+    return folder
+
+
+def test_other_versions_and_recipes_stay_in_the_release(monkeypatch):
+    first = release().builds
+    archives = contents(DIST, "*.gz")
+    release(other_build("extra", "1.2.0"), allow=["*"])
+    later = other_build("demo", "1.3.0")
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        fill_the_disk_at(patch, "SHA256SUMS")
+        release(later, allow=["*"])
+    index = release(later, allow=["*"])
+    assert [each for each in index.builds if each.release == ("demo", "1.2.0")] == first
+    assert archives.items() < contents(DIST, "*.gz").items()
+    sums = {f"{manifest.digest(path)}  {path.name}" for path in DIST.glob("*.gz")}
+    assert set((DIST / "SHA256SUMS").read_text().splitlines()) == sums
+    assert (len(sums), len(contents(DIST))) == (6, 8)
+
+    (DIST / "extra-1.2.0-x86_64-sse2-default.tar.gz").unlink()
+    said = succeed("package", BUILD / ARM).stderr
+    assert said.count("its version was packaged again without it") == 3
+    assert [each.version for each in release(BUILD / ARM).builds] == ["1.2.0", "1.3.0"]
+
+
+def test_another_versions_archive_is_not_overwritten():
+    release(other_build("demo", "1.0-rc"), allow=["*"])
+    before = contents(DIST)
+    with pytest.raises(UsageError, match=r"holds version 1\.0-rc"):
+        release(other_build("demo", "1.0-RC"), allow=["*"])
+    assert contents(DIST) == before
+
+
+def test_every_broken_manifest_is_named_beside_the_other_reasons():
+    (BUILD / ARM / "manifest.json").write_text("{")
+    edit_manifest(BUILD / "demo/aarch64-neon/size", version="../1")
+    edit_manifest(BUILD / "demo/x86_64-sse2/size", verification=NOT_RUN)
+    finished = run_orch("package")
+    assert (finished.returncode, finished.stderr.count("is not a valid manifest")) == (2, 2)
+    assert "size is not_run (no such CPU); verify it" in finished.stderr
+    assert not DIST.exists()
+
+
+def test_a_build_that_ran_unchecked_is_not_sent_to_verify():
+    unchecked = manifest.Verification(status="not_run", runner="qemu", reason="add `samples`")
+    passed = manifest.Verification(status="passed", runner="qemu")
+    build = manifest.read(BUILD / ARM).judged(unchecked, {"demo_mm": passed})
+    (BUILD / ARM / "manifest.json").write_text(manifest.dump(build))
+    assert "it ran, but could not be checked (twice: add `samples`)" in refusal()
+    assert "verify it" not in refusal()
 
 
 @pytest.mark.parametrize(

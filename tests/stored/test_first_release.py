@@ -1,9 +1,4 @@
-"""What users stored with orch 0.1.0 still opens whole.
-
-The archive beside this file is a project after `orch build --all-targets` and
-`orch package build/old/x86_64-sse2` of that version. Its recipe has each kind of kernel, a sweep, a
-program of steps and an ONNX model. Never write it again with a later orch.
-"""
+"""What users stored with orch 0.1.0 still opens whole."""
 
 import json
 import tarfile
@@ -12,15 +7,14 @@ from pathlib import Path
 import pytest
 
 from tests.release.project import contents, edit_manifest, succeed
+from tests.stored.project import unpack
 
 BUILDS = ["old/cortex-m4/default", "old/x86_64-sse2/default"]
 
 
 @pytest.fixture(autouse=True)
 def _in_the_stored_project(tmp_path, monkeypatch):
-    with tarfile.open(Path(__file__).with_name("orch-0.1.0.tar.gz")) as archive:
-        archive.extractall(tmp_path, filter="data")
-    monkeypatch.chdir(tmp_path)
+    monkeypatch.chdir(unpack(tmp_path))
 
 
 def verdicts(printed):
@@ -63,3 +57,16 @@ def test_its_builds_are_packaged_beside_their_recipe(flags):
             stem = entry["archive"].removesuffix(".tar.gz")
             library = archive.extractfile(f"{stem}/lib/libold.a").read()
         assert library == Path("build", entry["id"], "libold.a").read_bytes()
+
+
+def test_its_release_stays_beside_the_next():
+    before = contents(Path("dist"))
+    recipe = Path("recipes/old.yaml")
+    recipe.write_text("version: 1.1.0\ntargets: x86_64-sse2\nkernels: {v: {op: gemv, m: 1, k: 1}}")
+    succeed("build", "--all-targets", "--out", "next")
+    succeed("package", "next")
+    after = contents(Path("dist"))
+    earlier, later = json.loads(after["release.json"])["builds"]
+    assert ([earlier], later["version"]) == (json.loads(before["release.json"])["builds"], "1.1.0")
+    assert after[earlier["archive"]] == before[earlier["archive"]]
+    assert after["SHA256SUMS"].startswith(before["SHA256SUMS"])

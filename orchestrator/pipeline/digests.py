@@ -1,0 +1,83 @@
+"""Digests of what a recipe asks of a build, by which a stale build is told.
+
+Unlike the cache's keys, they are the same on every host and for later versions of orch. Every
+field counts without being listed here. One that has its default is left out, so that a new key
+does not make stored builds stale.
+"""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from orchestrator import names
+from orchestrator.program.model import Program
+from orchestrator.recipe.build import Build
+
+# The manifest has the target in full, and the other two shape no file.
+_NOT_DIGESTED = ("target", "recipe_builds", "budget")
+
+
+def recipe_digests(build: Build) -> dict[str, str]:
+    """By the part of the recipe, such as `kernels` or `programs.net.cpp_class`."""
+    parts = {key: value for key, value in _fields(build).items() if key not in _NOT_DIGESTED}
+    parts["programs"] = [program.name for program in build.programs]
+    for program in build.programs:
+        for key, value in _fields(_as_written(program)).items():
+            parts[f"programs.{program.name}.{key}"] = value
+    return {
+        key: hashlib.sha256(json.dumps(_plain(value)).encode()).hexdigest()
+        for key, value in parts.items()
+    }
+
+
+def _as_written(program: Program) -> Program:
+    """Without what orch derives. Another orch may import the same model as other steps."""
+    graph = dataclasses.replace(program.graph, tensors={})
+    if graph.onnx_model is not None:
+        graph = dataclasses.replace(graph, constants={}, steps=())
+    cpp_class = program.cpp_class or names.default_cpp_class(program.symbol)
+    return dataclasses.replace(program, graph=graph, cpp_class=cpp_class)
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    """Those of a dataclass or a pydantic model that do not have their defaults."""
+    if isinstance(value, BaseModel):
+        defaults = {
+            name: field.get_default(call_default_factory=True)
+            for name, field in type(value).model_fields.items()
+            if not field.is_required()
+        }
+        fields = dict(value)
+    else:
+        declared = dataclasses.fields(value)
+        defaults = {f.name: f.default for f in declared if f.default is not dataclasses.MISSING}
+        defaults |= {f.name: f.default_factory() for f in declared if callable(f.default_factory)}
+        fields = {f.name: getattr(value, f.name) for f in declared}
+    return {
+        name: fields[name]
+        for name in sorted(fields)
+        if name not in defaults or _plain(fields[name]) != _plain(defaults[name])
+    }
+
+
+def _plain(value: Any) -> object:
+    """As JSON can hold it. A type that is not known here raises a TypeError."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, bytes | memoryview):
+        return hashlib.sha256(value).hexdigest()
+    if isinstance(value, np.ndarray | np.generic):
+        return [value.dtype.name, value.shape, _plain(value.ravel().data)]
+    if isinstance(value, tuple | list):
+        return [_plain(each) for each in value]
+    if isinstance(value, Mapping):
+        return _plain(list(value.items()))
+    if isinstance(value, BaseModel):
+        # Only their classes tell most ops apart.
+        return [type(value).__name__, _plain(_fields(value))]
+    return _plain(_fields(value))
