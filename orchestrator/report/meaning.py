@@ -30,7 +30,7 @@ def function_differences(
     if before["op"] != after["op"]:
         return [f"op: {before['op']} -> {after['op']}"]
     differences = _differences(before, after)
-    if isinstance(new, ProgramRecord):
+    if isinstance(new, ProgramRecord) and not _has_same_graph(new.name, old_build, new_build):
         was, now = _sources(old.name, old_build), _sources(new.name, new_build)
         differences += [f"other {part}" for part in now if was.get(part) != now[part]]
     return differences
@@ -54,9 +54,15 @@ def _signature(ports: list[PortRecord]) -> str:
     return f"({', '.join(f'{port.name} {port.dtype}{port.shape}' for port in ports)})"
 
 
+def _has_same_graph(program_name: str, old: Manifest, new: Manifest) -> bool:
+    """The graph's file also tells how it is verified, which is no part of its meaning."""
+    was, now = (build.recipe_digests.get(f"programs.{program_name}.graph") for build in (old, new))
+    return was is not None and was == now
+
+
 def _sources(program_name: str, build: Manifest) -> dict[str, str | None]:
     """Their digests. Another orch may import the same model as other steps and weights."""
-    steps, weights, model = (build.files.get(name) for name in reference_files(program_name))
+    steps, weights, model, *_ = map(build.files.get, reference_files(program_name))
     return {"model": model} if model else {"steps": steps, "weights": weights}
 
 

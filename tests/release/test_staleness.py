@@ -12,13 +12,15 @@ from orchestrator.errors import OrchError
 from orchestrator.pipeline.digests import recipe_digests
 from orchestrator.pipeline.make import make_build
 from orchestrator.program.model import Program
+from orchestrator.program.stored import load_reference, write_reference
 from orchestrator.recipe.load import load_recipes
 from orchestrator.release.admission import admit
 from orchestrator.target import catalog
 from tests.onnx.making import parse, save
+from tests.program.random_graphs import random_program
 from tests.release.project import edit_manifest, succeed
 from tests.stored.project import unpack
-from tests.support import run_orch
+from tests.support import describe_programs, run_orch
 
 RECIPE, BUILD = Path("recipes/old.yaml"), Path("build/old/x86_64-sse2/default")
 MV = "  mv: {op: gemv, m: 2, k: 3, options: {optimize_for_size: true}}\n"
@@ -111,6 +113,19 @@ def test_a_model_counts_however_it_was_folded():
     nudged = {name: np.nextafter(array, 9) for name, array in model.graph.constants.items()}
     model = dataclasses.replace(model, graph=dataclasses.replace(model.graph, constants=nudged))
     assert admit([Path("build")], ["*"], [dataclasses.replace(recipe, programs=(layer, model))])
+
+
+@fresh_only
+def test_a_stored_graph_reads_back_with_the_same_digest():
+    """As the graphs of orch 0.1.0 must, whichever ops they have."""
+    programs = {f"p{seed}": random_program(seed) for seed in range(60)}
+    build = describe_programs(Path("random"), "x86_64-sse2", programs)
+    read_back = []
+    for program in build.programs:
+        files = write_reference(program.name, program.graph, Path("random"))
+        graph = load_reference(program.name, {f: Path("random", f).read_bytes() for f in files})
+        read_back.append(dataclasses.replace(program, graph=graph))
+    assert recipe_digests(dataclasses.replace(build, programs=read_back)) == recipe_digests(build)
 
 
 def test_a_key_that_is_added_later_counts_once_it_is_used():
