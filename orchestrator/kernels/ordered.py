@@ -1,13 +1,24 @@
 """The very bits of a `bit_exact` kernel: terms in ascending order, and each operation rounded."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from orchestrator.kernels.blocks import shape_of
 from orchestrator.kernels.gemm import Gemm
 from orchestrator.kernels.reduce import Reduce
-from orchestrator.kernels.reference import Array, Expectation, activate, expect
+from orchestrator.kernels.reference import (
+    REDUCERS,
+    Array,
+    Expectation,
+    Expectations,
+    ProductBlock,
+    activate,
+    expect_blocks,
+    product_blocks,
+    reduction_blocks,
+)
 from orchestrator.kernels.spec import Spec
 
 _TERMS_AT_ONCE = 1 << 16
@@ -15,31 +26,47 @@ _FEW_RESULTS = 256
 """With more, numpy's overhead for each step along K no longer counts."""
 
 
-def expect_in_order(spec: Spec, inputs: Mapping[str, Array]) -> tuple[Expectation, bool]:
+def expect_in_order(spec: Spec, inputs: Mapping[str, Array]) -> tuple[Expectations, bool]:
     """Also whether the sign of a zero is certain."""
     if not spec.dtype.is_float or (isinstance(spec, Reduce) and spec.fn in ("min", "max")):
-        return expect(spec, inputs), False
-    with np.errstate(all="ignore"):
-        value = _total(spec, inputs).reshape(spec.operands()[-1].shape)
-        total = Expectation(value.astype(np.float64), np.zeros(value.shape))
-        if isinstance(spec, Gemm) and spec.activation:
-            return activate(spec.activation, spec.dtype, total), spec.activation == "relu"
-        return total, True
+        return expect_blocks(spec, inputs), False
+    activation = spec.activation if isinstance(spec, Gemm) else None
+    return _expectations(spec, inputs, activation), activation in (None, "relu")
 
 
-def _total(spec: Spec, inputs: Mapping[str, Array]) -> Array:
+def _expectations(spec: Spec, inputs: Mapping[str, Array], activation: str | None) -> Expectations:
     if isinstance(spec, Reduce):
-        last = range(-len(spec.reduced_axes), 0)
-        rows = np.moveaxis(inputs["x"], spec.reduced_axes, last).reshape(-1, spec.terms)
-        return (np.add if spec.fn == "sum" else np.multiply).accumulate(rows, 1)[:, -1]
-    if not isinstance(spec, Gemm):
-        total = _product(inputs["a"], inputs["x"][:, None])[:, 0]
-        return total + inputs["addend"] if spec.addend else total
-    c = inputs["c"]
-    total = _product(inputs["a"], inputs["b"]) * spec.alpha if spec.alpha else np.zeros_like(c)
-    if spec.beta:
-        total = total + c * spec.beta
-    return total + inputs["bias"] if spec.bias else total
+        every = reduction_blocks(spec, inputs["x"])
+        totals = ((block, _reduction(spec, pieces)) for block, pieces in every)
+    else:
+        totals = ((part.block, _total(spec, part)) for part in product_blocks(spec, inputs))
+    for block, total in totals:
+        shape = shape_of(block)
+        expected = Expectation(total.astype(np.float64).reshape(shape), np.zeros(shape))
+        if activation:
+            with np.errstate(all="ignore"):
+                expected = activate(activation, spec.dtype, expected)
+        yield block, expected
+
+
+@np.errstate(all="ignore")
+def _reduction(spec: Reduce, pieces: Iterator[Array]) -> Array:
+    accumulate = REDUCERS[spec.fn].accumulate
+    total = accumulate(next(pieces), 1)[:, -1:]
+    for piece in pieces:
+        total = accumulate(np.hstack([total, piece]), 1)[:, -1:]
+    return total
+
+
+@np.errstate(all="ignore")
+def _total(spec: Spec, part: ProductBlock) -> Array:
+    if part.factors:
+        total = _product(*part.factors) * part.alpha
+    else:
+        total = np.zeros(part.shape, spec.dtype.numpy_name)
+    for scale, addend in part.addends:
+        total = total + addend * scale
+    return total
 
 
 def _product(a: Array, b: Array) -> Array:

@@ -1,6 +1,7 @@
 """What every call must do, whatever it computes: return, and keep to what is its own."""
 
 from orchestrator.verify.conventions import Convention
+from orchestrator.verify.operands import describe_change
 from orchestrator.verify.protocol import CallReport, Case, Ending, Report
 
 _GUARD_BYTES = 1 << 20
@@ -21,6 +22,8 @@ def misconduct(case: Case, report: Report, convention: Convention) -> str | None
     if report.ending is not Ending.RETURNED:
         return _ENDINGS[report.ending]
     for buffer in report.buffers:
+        if padding := _in_padding(case, report, buffer.stray_write):
+            return describe_change(*padding, in_padding=True)
         if buffer.stray_write:
             return f"wrote {_beside_a_buffer(case, report, buffer.stray_write)}"
     for call in report.calls:
@@ -51,6 +54,9 @@ def _convention_breach(call: CallReport, convention: Convention) -> str | None:
 
 def _memory_fault(case: Case, report: Report) -> str:
     address = report.fault_address
+    if padding := _in_padding(case, report, address):
+        name, distance = padding
+        return f"read or wrote the padding of {name}, {distance} elements from its start"
     if place := _beside_a_buffer(case, report, address):
         return f"read or wrote {place}"
     if 0 < (depth := report.stack_pointer - address) < _GUARD_BYTES + (case.stack_bytes or 0):
@@ -61,11 +67,19 @@ def _memory_fault(case: Case, report: Report) -> str:
     return f"read, wrote or jumped to {address:#x}, which is not its memory"
 
 
+def _in_padding(case: Case, report: Report, address: int) -> tuple[str, int] | None:
+    """The buffer between whose lines a stray access lies, and how many elements from its start."""
+    for buffer, placed in zip(case.buffers, report.buffers, strict=True):
+        if buffer.spread and 0 <= address - placed.address < buffer.extent:
+            return buffer.name, (address - placed.address) // len(buffer.fill)
+    return None
+
+
 def _beside_a_buffer(case: Case, report: Report, address: int) -> str | None:
     """Distances take in the whole element at `address`, so the nearest is 4 or 8 bytes."""
     places = []
     for buffer, placed in zip(case.buffers, report.buffers, strict=True):
-        element, size = len(buffer.fill), len(buffer.content)
+        element, size = len(buffer.fill), buffer.extent
         offset = (address - placed.address) // element * element
         if offset < 0:
             places.append((-offset, f"before the start of {buffer.name}"))

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from orchestrator.kernels.blocks import BLOCK_ELEMENTS, blocks
 from orchestrator.kernels.gemm import Gemm
 from orchestrator.kernels.gemv import Gemv
 from orchestrator.kernels.reference import Array, exact_limit
 from orchestrator.kernels.spec import Spec
-from orchestrator.verify.operands import LARGEST_INTEGER, Values
+from orchestrator.verify.kernel_memory import Memory
+from orchestrator.verify.operands import LARGEST_INTEGER, Values, distinct, keep_signs_only
 
 FEW_TERMS = 32
 END_TERMS = 32
@@ -24,39 +26,41 @@ _LARGEST_EXPONENT = 60
 
 def adapt_inputs(
     spec: Gemm | Gemv,
-    inputs: Mapping[str, Array],
+    inputs: Mapping[str, Memory],
     values: Values,
     turn: int,
     random: np.random.Generator,
 ) -> None:
     """Changes in place what any kernel would get. `inputs` has only operands that are read."""
-    a, terms, scales = inputs.get("a"), spec.k, _scales(spec, inputs)
+    terms, scales = spec.k, _scales(spec, inputs)
     if values is Values.POSITIVE:
         for name, each in inputs.items():
-            each[...] = np.abs(each) * (-1 if scales.get(name, 1) < 0 else 1)
+            np.abs(each.array, out=each.array)
+            each.array *= -1 if scales.get(name, 1) < 0 else 1
     if not spec.dtype.is_float:
         return
-    if a is not None and values is Values.SPARSE:
-        thin_out(a, random.integers(spec.k, size=(*a.shape[:-1], FEW_TERMS)))
+    a = inputs.get("a")
+    if a and values is Values.SPARSE:
+        _thin_out(distinct(a.elements), random)
         terms = FEW_TERMS
-    elif a is not None and terms * LARGEST_INTEGER**2 > exact_limit(spec.dtype):
+    elif a and values is not Values.RANDOM and terms * LARGEST_INTEGER**2 > exact_limit(spec.dtype):
         # K is at most 2^20, so sums of these are exact.
-        a[...] = np.where(np.isfinite(a) & (values is not Values.RANDOM), np.sign(a), a)
-    if a is not None and values is Values.NO_FINITE_RESULT:
-        a[..., 0] = NOT_FINITE[turn % len(NOT_FINITE)]
-    if a is not None and values is Values.INFINITE_TERM:
+        keep_signs_only(a.array)
+    if a and values is Values.NO_FINITE_RESULT:
+        a.elements[..., 0] = NOT_FINITE[turn % len(NOT_FINITE)]
+    if a and values is Values.INFINITE_TERM:
         # An idle lane that multiplies a stray element by zero shows only when that is infinite.
-        b = inputs["b"].swapaxes(-1, -2) if isinstance(spec, Gemm) else inputs["x"]
+        b = inputs["b"].elements.swapaxes(-1, -2) if "b" in inputs else inputs["x"].elements
         places = min(spec.k, END_TERMS)
-        (a, b)[turn % 2][..., turn // 2 % places - places // 2] = np.inf
-    if a is not None and values is Values.SCALED:
-        a *= 2.0 ** (turn % 4)
+        (a.elements, b)[turn % 2][..., turn // 2 % places - places // 2] = np.inf
+    if a and values is Values.SCALED:
+        a.array *= 2.0 ** (turn % 4)
     elif values is not Values.RANDOM and is_smooth(spec):
         wanted = 2.0 ** WIDE_EXPONENTS[turn % len(WIDE_EXPONENTS)] if values is Values.WIDE else 1
         for name, scale in scales.items():
             size = _TYPICAL_INTEGER * math.sqrt(terms) if name == "a" else 1
             size *= 1 if values is Values.SPARSE else _TYPICAL_INTEGER
-            inputs[name][...] *= _power_of_two_near(wanted / (size * abs(scale)))
+            inputs[name].array *= _power_of_two_near(wanted / (size * abs(scale)))
 
 
 def stays_finite(spec: Spec, inputs: Mapping[str, Array]) -> bool:
@@ -79,14 +83,17 @@ def is_smooth(spec: Gemm | Gemv) -> bool:
     return isinstance(spec, Gemm) and spec.activation not in (None, "relu")
 
 
-def thin_out(a: Array, kept: Array) -> None:
-    """Leaves in each row only the elements at these indices."""
-    survivors = np.take_along_axis(a, kept, -1)
-    a[...] = 0
-    np.put_along_axis(a, kept, survivors, -1)
+def _thin_out(a: Array, random: np.random.Generator) -> None:
+    """Leaves only a few elements in each row."""
+    for block in blocks(a.shape[:-1], BLOCK_ELEMENTS // FEW_TERMS):
+        rows = a[block]
+        kept = random.integers(a.shape[-1], size=(*rows.shape[:-1], FEW_TERMS))
+        survivors = np.take_along_axis(rows, kept, -1)
+        rows[...] = 0
+        np.put_along_axis(rows, kept, survivors, -1)
 
 
-def _scales(spec: Gemm | Gemv, inputs: Mapping[str, Array]) -> dict[str, float]:
+def _scales(spec: Gemm | Gemv, inputs: Mapping[str, Memory]) -> dict[str, float]:
     """One operand of each term of the formula, and what the kernel multiplies the term by."""
     every = {"a": spec.alpha, "c": spec.beta, "bias": 1.0} if isinstance(spec, Gemm) else {"a": 1.0}
     return {name: scale for name, scale in every.items() if name in inputs}

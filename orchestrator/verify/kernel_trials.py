@@ -3,16 +3,15 @@
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from itertools import cycle
+from itertools import cycle, starmap
 from typing import NamedTuple
 
 import numpy as np
 
 from orchestrator.kernels.gemm import Gemm
-from orchestrator.kernels.operand import Operand
 from orchestrator.kernels.ordered import expect_in_order
 from orchestrator.kernels.reduce import Reduce
-from orchestrator.kernels.reference import Array, expect
+from orchestrator.kernels.reference import Array, expect_blocks
 from orchestrator.kernels.spec import Spec
 from orchestrator.manifest import KernelRecord
 from orchestrator.verify import operands
@@ -26,15 +25,16 @@ from orchestrator.verify.kernel_inputs import (
     is_smooth,
     stays_finite,
 )
+from orchestrator.verify.kernel_memory import Memory
 from orchestrator.verify.operands import POISON, Placement, Values
 from orchestrator.verify.portable import (
     SUBNORMAL_SLOWDOWN,
     Portable,
     canonical_bytes,
-    portable_values,
+    fill_portably,
 )
 from orchestrator.verify.protocol import Buffer, Call, Case, Report
-from orchestrator.verify.reduce_inputs import extra_rounds, reduce_input
+from orchestrator.verify.reduce_inputs import adapt_reduce_input, extra_rounds
 from orchestrator.verify.trial import Trial
 
 _PACKED = "packed b"
@@ -45,6 +45,7 @@ _ROUNDS = (
 )
 _SCALED_ROUNDS, _SMALL_WORK = 32, 1 << 20
 """For faults that only some bit patterns show."""
+_MOST_REPEATS = 1 << 23
 _PORTABLE_ROUNDS = (
     # Operands take the kinds in turn. A large kernel gets the first three rounds only.
     (Portable.SIGNED,),
@@ -65,7 +66,7 @@ class _Round(NamedTuple):
     """The run-time count."""
     placement: Placement
     values: str
-    memories: dict[str, Array]
+    memories: dict[str, Memory]
     is_quiet: bool
     is_portable: bool = False
 
@@ -94,17 +95,21 @@ def _trial_without_memory(kernel: KernelRecord, spec: Spec, function: int) -> Tr
 
 
 def _seeded_rounds(kernel: KernelRecord, spec: Spec) -> Iterator[_Round]:
+    """Each is made in a call of its own, so that nothing here keeps its memory afterwards."""
     random = np.random.default_rng(zlib.crc32(kernel.symbol.encode()))
-    for turn, (count, values, placement) in enumerate(_schedule(kernel, spec)):
+
+    def make(turn: int, count: int | None, values: Values, placement: Placement) -> _Round:
         bound = spec.with_count(count or 1)
-        memories, inputs = _poisoned(bound)
-        for view in inputs.values():
-            operands.fill(view, values, random)
+        memories, inputs = _memories(bound)
+        for each in inputs.values():
+            operands.fill(each.elements, values, random)
         if isinstance(bound, Reduce):
-            memories["x"] = reduce_input(bound, memories["x"], values, turn, random)
+            adapt_reduce_input(bound, inputs["x"].array, values, turn, random)
         else:
             adapt_inputs(bound, inputs, values, turn, random)
-        yield _Round(count, placement, values.value, memories, _is_quiet(bound, memories))
+        return _Round(count, placement, values.value, memories, _finish(bound, memories))
+
+    return (make(turn, *planned) for turn, planned in enumerate(_schedule(kernel, spec)))
 
 
 def _schedule(kernel: KernelRecord, spec: Spec) -> Iterator[tuple[int | None, Values, Placement]]:
@@ -145,26 +150,41 @@ def _portable_rounds(spec: Spec) -> Iterator[_Round]:
     count = portable_count(spec)
     bound = spec.with_count(count or 1)
     is_large = work_of(bound) > LARGE_WORK or not spec.dtype.is_float
-    for number, kinds in enumerate(_PORTABLE_ROUNDS[:3] if is_large else _PORTABLE_ROUNDS):
-        memories, inputs = _poisoned(bound)
-        for (name, view), kind in zip(inputs.items(), cycle(kinds)):
-            view[...] = portable_values(kind, spec.dtype, view.shape, f"{number} {name}")
-        # These factors are not kept in range, so a product may overflow and then meet a zero.
-        is_product = isinstance(bound, Reduce) and bound.fn == "prod"
-        is_quiet = not is_product and _is_quiet(bound, memories)
-        yield _Round(count, Placement.END, f"bit_exact values {number}", memories, is_quiet, True)
+    # These factors are not kept in range, so a product may overflow and then meet a zero.
+    is_product = isinstance(bound, Reduce) and bound.fn == "prod"
+
+    def make(number: int, kinds: Sequence[Portable]) -> _Round:
+        memories, inputs = _memories(bound)
+        for (name, each), kind in zip(inputs.items(), cycle(kinds)):
+            # A matrix that many batches share would be drawn whole for each of them.
+            is_much_repeated = each.elements.size > each.array.size + _MOST_REPEATS
+            fill_portably(
+                each.array if is_much_repeated else each.elements,
+                kind,
+                spec.dtype,
+                f"{number} {name}",
+            )
+        is_quiet = _finish(bound, memories) and not is_product
+        return _Round(count, Placement.END, f"bit_exact values {number}", memories, is_quiet, True)
+
+    return starmap(make, enumerate(_PORTABLE_ROUNDS[:3] if is_large else _PORTABLE_ROUNDS))
 
 
-def _is_quiet(spec: Spec, memories: Mapping[str, Array]) -> bool:
-    read = (each for each in spec.operands() if each.is_read)
-    return stays_finite(spec, {o.name: operands.elements(memories[o.name], o) for o in read})
+def _memories(spec: Spec) -> tuple[dict[str, Memory], dict[str, Memory]]:
+    """Each operand's memory, and that of those that are read."""
+    memories = {each.name: Memory(each, spec.dtype) for each in spec.operands()}
+    return memories, {name: each for name, each in memories.items() if each.operand.is_read}
 
 
-def _poisoned(spec: Spec) -> tuple[dict[str, Array], dict[str, Array]]:
-    """Each operand's memory, and the elements of those that are read."""
-    memories = {each.name: operands.poisoned(each, spec.dtype) for each in spec.operands()}
-    read = (each for each in spec.operands() if each.is_read)
-    return memories, {each.name: operands.elements(memories[each.name], each) for each in read}
+def _finish(spec: Spec, memories: Mapping[str, Memory]) -> bool:
+    """Readies the memories for the driver. Returns whether their values can raise no exception."""
+    for each in memories.values():
+        each.finish()
+    return stays_finite(spec, _inputs(memories))
+
+
+def _inputs(memories: Mapping[str, Memory]) -> dict[str, Array]:
+    return {name: each.elements for name, each in memories.items() if each.operand.is_read}
 
 
 def _trial(kernel: KernelRecord, spec: Spec, functions: Mapping[str, int], given: _Round) -> Trial:
@@ -175,7 +195,7 @@ def _trial(kernel: KernelRecord, spec: Spec, functions: Mapping[str, int], given
     for operand in bound.operands():
         if operand.may_be_result and placement is Placement.OFFSET:
             result = pointers[operand.name] = bound.operands()[-1].name
-            memories[result] = memories[operand.name]
+            memories[result].array = memories[operand.name].array
             description += f", {operand.name} in {result}"
     calls = _calls(kernel.symbol, spec, [*pointers.values()], count, functions)
     work = work_of(bound) * (SUBNORMAL_SLOWDOWN if is_portable else 1)
@@ -197,18 +217,21 @@ def _calls(
     return (*(Call(f, ("b", _PACKED)) for f in packers), Call(kernel, (*pointers, *counts)))
 
 
-def _buffers(spec: Spec, memories: Mapping[str, Array], placement: Placement) -> tuple[Buffer, ...]:
+def _buffers(
+    spec: Spec, memories: Mapping[str, Memory], placement: Placement
+) -> tuple[Buffer, ...]:
     poison = POISON[spec.dtype]
-    contents = {name: memory.tobytes() for name, memory in memories.items()}
-    if spec.packed_b_bytes:
-        contents[_PACKED] = poison * (spec.packed_b_bytes // len(poison))
     offset = placement.offset(len(poison))
-    return tuple(Buffer(name, content, poison, offset) for name, content in contents.items())
+    buffers = [each.buffer(offset) for each in memories.values()]
+    if spec.packed_b_bytes:
+        count = spec.packed_b_bytes // len(poison) if memories["b"].operand.is_read else 0
+        buffers.append(Buffer(_PACKED, poison * count, poison, offset))
+    return tuple(buffers)
 
 
 class _Judge:
     def __init__(
-        self, kernel: KernelRecord, spec: Spec, before: Mapping[str, Array], does_nothing: bool
+        self, kernel: KernelRecord, spec: Spec, before: Mapping[str, Memory], does_nothing: bool
     ) -> None:
         self._kernel, self._spec = kernel, spec
         self._before, self._does_nothing = before, does_nothing
@@ -217,27 +240,23 @@ class _Judge:
         return next(filter(None, self._findings(report)), None)
 
     def output_bytes(self, report: Report) -> bytes:
-        result = self._spec.operands()[-1]
-        return canonical_bytes(operands.elements(self._after(report, result), result))
-
-    def _after(self, report: Report, operand: Operand) -> Array:
-        return np.frombuffer(report.contents[operand.name], self._spec.dtype.numpy_name)
+        result = self._before[self._spec.operands()[-1].name]
+        return canonical_bytes(operands.elements(result.after(report), result.operand))
 
     def _findings(self, report: Report) -> Iterator[str | None]:
-        for operand in self._spec.operands():
-            after = self._after(report, operand)
-            writes = operand.is_written and not self._does_nothing
+        for memory in self._before.values():
+            after = memory.after(report)
+            writes = memory.operand.is_written and not self._does_nothing
             if writes:
-                yield self._wrong_element(operand, after)
-            yield operands.forbidden_change(operand, self._before[operand.name], after, writes)
+                yield self._wrong_element(memory, after)
+            yield memory.forbidden_change(after, writes)
 
-    def _wrong_element(self, operand: Operand, after: Array) -> str | None:
-        spec = self._spec
-        inputs = {o.name: operands.elements(self._before[o.name], o) for o in spec.operands()}
+    def _wrong_element(self, result: Memory, after: Array) -> str | None:
+        spec, inputs = self._spec, _inputs(self._before)
         if self._kernel.options.get("bit_exact"):
             expected, signed_zeros = expect_in_order(spec, inputs)
         else:
-            expected, signed_zeros = expect(spec, inputs, self._kernel.passes), False
+            expected, signed_zeros = expect_blocks(spec, inputs, self._kernel.passes), False
         # A batch of one is how a gemm says that there is no batch.
-        hides_batch = isinstance(spec, Gemm) and operand.shape[:-2] == (1,)
-        return operands.wrong_element(operand, after, expected, hides_batch, signed_zeros)
+        hides_batch = isinstance(spec, Gemm) and result.operand.shape[:-2] == (1,)
+        return operands.wrong_in_blocks(result.operand, after, expected, hides_batch, signed_zeros)

@@ -1,10 +1,13 @@
 """An operand's memory: the values that go in, and what is wrong with those that come out."""
 
+import math
+from collections.abc import Iterable
 from enum import Enum
 
 import numpy as np
 
 from orchestrator.dtypes import DType
+from orchestrator.kernels.blocks import Block, blocks
 from orchestrator.kernels.operand import Operand
 from orchestrator.kernels.reference import Array, Expectation
 
@@ -46,24 +49,32 @@ def elements(memory: Array, operand: Operand) -> Array:
     return np.ndarray(operand.shape, memory.dtype, memory, strides=strides)
 
 
-def poisoned(operand: Operand, dtype: DType) -> Array:
-    """Padding stays poison, and so does all of an operand that must not be read."""
-    return np.frombuffer(bytearray(POISON[dtype]) * operand.extent, dtype.numpy_name)
+def distinct(view: Array) -> Array:
+    """Without the repeats of a matrix that all batches share."""
+    return view[tuple(slice(None if step else 1) for step in view.strides)]
 
 
 def fill(view: Array, values: Values, random: np.random.Generator) -> None:
-    if values not in (Values.RANDOM, Values.SPARSE, Values.SCALED):
-        # No zeros, so that every term of every sum counts.
-        view[...] = _SMALL_INTEGERS[random.integers(len(_SMALL_INTEGERS), size=view.shape)]
-    elif view.dtype.kind == "f":
-        view[...] = random.standard_normal(view.shape)
-    else:
-        view[...] = random.integers(-(2**31), 2**31, view.shape)
+    view = distinct(view)
+    for block in blocks(view.shape):
+        part = view[block]
+        if values not in (Values.RANDOM, Values.SPARSE, Values.SCALED):
+            # No zeros, so that every term of every sum counts.
+            part[...] = _SMALL_INTEGERS[random.integers(len(_SMALL_INTEGERS), size=part.shape)]
+        elif view.dtype.kind == "f":
+            part[...] = random.standard_normal(part.shape)
+        else:
+            part[...] = random.integers(-(2**31), 2**31, part.shape)
     if values is Values.NOT_FINITE:
         # Few enough that most results stay finite, and would show a NaN that strays.
         view.flat[random.integers(view.size)] = random.choice([np.inf, -np.inf])
         if random.integers(2):
             view.flat[random.integers(view.size)] = np.nan
+
+
+def keep_signs_only(array: Array) -> None:
+    """Finite elements become 1, -1 or 0."""
+    np.sign(array, out=array, where=np.isfinite(array))
 
 
 def wrong_element(
@@ -73,36 +84,62 @@ def wrong_element(
     hides_batch: bool = False,
     signed_zeros: bool = False,
 ) -> str | None:
-    actual = elements(memory, operand)
-    with np.errstate(all="ignore"):
-        error = np.abs(actual.astype(np.float64) - expected.value)
-        is_right = np.where(
-            np.isfinite(expected.value),
-            error <= expected.tolerance,
-            (actual == expected.value) | (np.isnan(actual) & np.isnan(expected.value)),
-        )
+    value, tolerance = (np.broadcast_to(each, operand.shape) for each in expected)
+    parts = ((at, Expectation(value[at], tolerance[at])) for at in blocks(operand.shape))
+    return wrong_in_blocks(operand, memory, parts, hides_batch, signed_zeros)
+
+
+def wrong_in_blocks(
+    operand: Operand,
+    memory: Array,
+    parts: Iterable[tuple[Block, Expectation]],
+    hides_batch: bool = False,
+    signed_zeros: bool = False,
+) -> str | None:
+    """Names the first wrong element of the first block that has one, and counts them all."""
+    whole, finding, wrong = elements(memory, operand), None, 0
+    for block, expected in parts:
+        actual = whole[block]
+        is_right = _is_right(actual, expected, signed_zeros)
+        wrong += is_right.size - int(np.count_nonzero(is_right))
+        if wrong and not finding:
+            first = np.unravel_index(np.argmin(is_right), is_right.shape)
+            index = [f"[{cut.start + i}]" for cut, i in zip(block, first, strict=True)]
+            tolerance = expected.tolerance[first]
+            within = f" within {tolerance:.2g}" if tolerance else ""
+            name = operand.name + "".join(index[1:] if hides_batch else index)
+            right = expected.value[first].astype(actual.dtype)
+            finding = f"{name} is {actual[first]!s}, expected {right!s}{within}"
+    return finding and f"{finding}; {wrong} of {math.prod(operand.shape)} elements are wrong"
+
+
+@np.errstate(all="ignore")
+def _is_right(actual: Array, expected: Expectation, signed_zeros: bool) -> Array:
+    error = np.abs(actual.astype(np.float64) - expected.value)
+    is_right = np.where(
+        np.isfinite(expected.value),
+        error <= expected.tolerance,
+        (actual == expected.value) | (np.isnan(actual) & np.isnan(expected.value)),
+    )
     if signed_zeros:
         is_right &= (actual != 0) | (np.signbit(actual) == np.signbit(expected.value))
-    is_right |= np.isposinf(expected.tolerance)
-    if is_right.all():
-        return None
-    first = np.unravel_index(np.argmin(is_right), is_right.shape)
-    tolerance = np.broadcast_to(expected.tolerance, actual.shape)[first]
-    within = f" within {tolerance:.2g}" if tolerance else ""
-    index = first[1:] if hides_batch else first
-    return (
-        f"{operand.name}{''.join(f'[{i}]' for i in index)} is {actual[first]!s}, expected "
-        f"{expected.value[first].astype(actual.dtype)!s}{within}; "
-        f"{is_right.size - np.count_nonzero(is_right)} of {is_right.size} elements are wrong"
-    )
+    return np.asarray(is_right | np.isposinf(expected.tolerance))
 
 
 def forbidden_change(operand: Operand, before: Array, after: Array, writes: bool) -> str | None:
+    place = first_change(operand, before, after, writes)
+    return None if place is None else describe_change(operand.name, place, in_padding=writes)
+
+
+def first_change(operand: Operand, before: Array, after: Array, writes: bool) -> int | None:
+    """Where the bits first differ. If the call `writes` the operand, only its padding counts."""
     bits = f"u{before.itemsize}"
     changed = before.view(bits) != after.view(bits)
     if writes:
         elements(changed, operand)[...] = False
-    if not changed.any():
-        return None
-    what = f"the padding of {operand.name}" if writes else operand.name
-    return f"changed {what}, {np.argmax(changed)} elements from its start"
+    return int(np.argmax(changed)) if changed.any() else None
+
+
+def describe_change(name: str, place: int, in_padding: bool) -> str:
+    what = f"the padding of {name}" if in_padding else name
+    return f"changed {what}, {place} elements from its start"

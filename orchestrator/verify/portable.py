@@ -5,12 +5,14 @@ from a hash by exact operations alone.
 """
 
 import hashlib
+import io
 import math
 from enum import Enum
 
 import numpy as np
 
 from orchestrator.dtypes import DType
+from orchestrator.kernels.blocks import blocks
 from orchestrator.kernels.reference import Array
 
 SUBNORMAL_SLOWDOWN = 8
@@ -39,9 +41,25 @@ def portable_words(seed: str, shape: tuple[int, ...]) -> Array:
 
 
 def portable_values(kind: Portable, dtype: DType, shape: tuple[int, ...], seed: str) -> Array:
-    words = portable_words(seed, (math.prod(shape),))
-    values = _floats(kind, dtype, words) if dtype.is_float else words
-    return values.astype(dtype.numpy_name).reshape(shape)
+    values = np.empty(math.prod(shape), dtype.numpy_name)
+    fill_portably(values, kind, dtype, seed)
+    return values.reshape(shape)
+
+
+def fill_portably(view: Array, kind: Portable, dtype: DType, seed: str) -> None:
+    words = portable_words(seed, view.shape)
+    planted = {}
+    if kind is Portable.NOT_FINITE and dtype.is_float:
+        places = (words.ravel()[:3] % words.size).tolist()
+        planted = dict(zip(places, [np.inf, np.nan, -np.inf], strict=False))
+    start = 0
+    for block in blocks(view.shape):
+        values = _floats(kind, dtype, words[block]) if dtype.is_float else words[block]
+        for place, number in planted.items():
+            if start <= place < start + values.size:
+                values.flat[place - start] = number
+        view[block] = values
+        start += values.size
 
 
 def _floats(kind: Portable, dtype: DType, words: Array) -> Array:
@@ -53,7 +71,7 @@ def _floats(kind: Portable, dtype: DType, words: Array) -> Array:
         return np.asarray(np.ldexp(sign * (1 + fraction), least + dice % span))
 
     match kind:
-        case Portable.SIGNED:
+        case Portable.SIGNED | Portable.NOT_FINITE:
             return scaled(-3, 4)
         case Portable.POSITIVE:
             return np.abs(scaled(-3, 4))
@@ -74,14 +92,14 @@ def _floats(kind: Portable, dtype: DType, words: Array) -> Array:
         case Portable.SPRINKLED:
             rare = [dice < 256, dice < 512], [sign * 0, scaled(limits.minexp - 4, 4)]
             return np.select(*rare, scaled(-3, 4))
-        case Portable.NOT_FINITE:
-            values = scaled(-3, 4)
-            values[words[:3] % len(words)] = [np.inf, np.nan, -np.inf][: len(words)]
-            return values
 
 
 def canonical_bytes(output: Array) -> bytes:
     """CPUs differ in the sign and the payload of a NaN, and in nothing else."""
-    if output.dtype.kind == "f":
-        output = np.where(np.isnan(output), output.dtype.type(np.nan), output)
-    return output.tobytes()
+    stream = io.BytesIO()
+    for block in blocks(output.shape):
+        part = output[block]
+        if output.dtype.kind == "f":
+            part = np.where(np.isnan(part), output.dtype.type(np.nan), part)
+        stream.write(part.tobytes())
+    return stream.getvalue()

@@ -1,6 +1,7 @@
 """The two streams between the host and driver/driver.c. Every number is 8 bytes, little-endian.
 
-cases    for each case: a header, its calls, its buffers' descriptions, their content
+cases    for each case: a header, its calls, its buffers' descriptions, their content (but
+         for those that hold nothing but their fill)
 results  a greeting, the driver's token and each function's address; then for each case: a
          report, one for each buffer, one for each call that returned and, if all did, the
          buffers' content
@@ -15,16 +16,55 @@ GREETING = b"orchdrv3"
 _MAX_BANNER_BYTES = 1 << 16
 _AT_END = 2**64 - 1
 _MAX_MILLISECONDS = 2**31
+_PAGE_BYTES = 4096
+_FILL_ELEMENTS = 4096
+
+
+class Spread(NamedTuple):
+    """Where the content of a buffer with much padding goes: in lines, which come in groups.
+
+    The padding is never sent. The driver fills that which is near a line, and looks at it
+    afterwards. All distances are in bytes, and multiples of 4.
+    """
+
+    line_bytes: int
+    lines: int = 1
+    line_step: int = 0
+    groups: int = 1
+    group_step: int = 0
+
+    @property
+    def extent(self) -> int:
+        return self.place_of(self.groups * self.lines * self.line_bytes - 1) + 1
+
+    def place_of(self, byte_of_content: int) -> int:
+        number, within = divmod(byte_of_content, self.line_bytes)
+        group, line = divmod(number, self.lines)
+        return group * self.group_step + line * self.line_step + within
 
 
 @dataclass(frozen=True)
 class Buffer:
     name: str
-    content: bytes
+    content: bytes | memoryview
     fill: bytes
     """One element. The driver surrounds the buffer with copies of it, up to the guard pages."""
     offset: int | None
     """Bytes after a guard page; None puts the buffer's end flush against one."""
+    spread: Spread | None = None
+
+    @property
+    def extent(self) -> int:
+        """Bytes from the first to the last, padding included."""
+        return self.spread.extent if self.spread else len(self.content)
+
+    @property
+    def memory_bytes(self) -> int:
+        """About what the driver needs for it: the content, and the pages that lines lie in."""
+        if not self.spread:
+            return len(self.content)
+        margins = 2 * _PAGE_BYTES * self.spread.lines * self.spread.groups
+        return len(self.content) + min(self.extent, len(self.content) + margins)
 
 
 class Call(NamedTuple):
@@ -61,7 +101,7 @@ class Ending(IntEnum):
 class BufferReport(NamedTuple):
     address: int
     stray_write: int
-    """The address of a changed byte beside the buffer, or 0."""
+    """The address of a changed byte beside the buffer or between its lines, or 0."""
 
 
 class CallReport(NamedTuple):
@@ -99,11 +139,25 @@ def write_case(stream: BinaryIO, case: Case, group: int, seconds: float) -> None
     milliseconds = min(round(1000 * seconds), _MAX_MILLISECONDS)
     words = [group, milliseconds, case.stack_bytes or 0, len(index), len(case.calls), len(calls)]
     words += calls
+    sent = []
     for buffer in case.buffers:
         fill = int.from_bytes((buffer.fill * 8)[:8], "little")
-        words += [len(buffer.content), _AT_END if buffer.offset is None else buffer.offset, fill]
+        is_sent = not _is_all_fill(buffer)
+        words += [buffer.extent, _AT_END if buffer.offset is None else buffer.offset, fill]
+        words += [is_sent, *(buffer.spread or Spread(len(buffer.content)))]
+        sent += [buffer.content] if is_sent else []
     stream.write(struct.pack(f"<{len(words)}Q", *words))
-    stream.writelines(buffer.content for buffer in case.buffers)
+    stream.writelines(sent)
+
+
+def _is_all_fill(buffer: Buffer) -> bool:
+    """As results and scratch are. They must start where a copy of the fill does."""
+    size, element = len(buffer.content), len(buffer.fill)
+    if size % element or (buffer.offset or 0) % element:
+        return False
+    stretch = buffer.fill * _FILL_ELEMENTS
+    starts = range(0, size, len(stretch))
+    return all(stretch.startswith(buffer.content[at : at + len(stretch)]) for at in starts)
 
 
 def read_greeting(stream: BinaryIO, function_count: int) -> tuple[int, tuple[int, ...]]:

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from orchestrator.kernels.blocks import BLOCK_ELEMENTS, blocks
 from orchestrator.kernels.reduce import Reduce
 from orchestrator.kernels.reference import Array, exact_limit
-from orchestrator.verify.operands import LARGEST_INTEGER, Values
+from orchestrator.verify.operands import LARGEST_INTEGER, Values, keep_signs_only
 
 _MOST_EXTRA_ROUNDS = 256
 _TURNS_OF_A_TERM = 8
@@ -21,50 +22,64 @@ def extra_rounds(spec: Reduce, affordable_elements: int) -> int:
     return min(_TURNS_OF_A_TERM * spec.terms, _MOST_EXTRA_ROUNDS, affordable)
 
 
-def reduce_input(
-    spec: Reduce, usual: Array, values: Values, turn: int, random: np.random.Generator
-) -> Array:
-    """`usual` is what any kernel would get for these `values`."""
+def adapt_reduce_input(
+    spec: Reduce, x: Array, values: Values, turn: int, random: np.random.Generator
+) -> None:
+    """Changes in place what any kernel would get for these `values`. `x` is flat."""
     if spec.fn == "sum":
-        return usual if values is Values.RANDOM else _summable(spec, usual, random)
+        if values is not Values.RANDOM:
+            _make_summable(spec, x, random)
+        return
     axes = spec.reduced_axes
-    last = range(-len(axes), 0)
-    moved = np.moveaxis(usual.reshape(spec.shape), axes, last)
-    rows = moved.reshape(-1, spec.terms).copy()
-    if spec.fn == "prod":
-        rows = _factors(rows, values, random)
+    moved = np.moveaxis(x.reshape(spec.shape), axes, range(-len(axes), 0))
+    rows = moved.copy().reshape(-1, spec.terms)
+    for (some,) in blocks(rows.shape[:1], BLOCK_ELEMENTS // spec.terms):
+        _adapt_rows(rows[some], spec.fn, values, turn + some.start, random)
+    moved[...] = rows.reshape(moved.shape)
+
+
+def _adapt_rows(
+    rows: Array, fn: str, values: Values, turn: int, random: np.random.Generator
+) -> None:
+    """Each row has the terms of one result."""
+    if fn == "prod":
+        _make_factors(rows, values, random)
     elif values is Values.RANDOM:
-        _take_turns(rows, spec.fn, turn)
+        _take_turns(rows, fn, turn)
     elif values is Values.NO_FINITE_RESULT:
         rows[:, 0] = np.nan
-        _take_turns(rows, spec.fn, turn)
+        _take_turns(rows, fn, turn)
     elif values is Values.INTEGERS:
         # All on one side of zero, so that a stray zero wins.
-        rows += 8 if spec.fn == "min" else -8
-    return np.moveaxis(rows.reshape(moved.shape), last, axes).flatten()
+        rows += 8 if fn == "min" else -8
 
 
-def _summable(spec: Reduce, integers: Array, random: np.random.Generator) -> Array:
+def _make_summable(spec: Reduce, integers: Array, random: np.random.Generator) -> None:
     """Small enough, and if need be few enough, that every partial sum is exact."""
     if not spec.dtype.is_float or spec.terms * LARGEST_INTEGER <= exact_limit(spec.dtype):
-        return integers
-    signs = np.where(np.isfinite(integers), np.sign(integers), integers)
+        return
+    keep_signs_only(integers)
     if spec.terms > exact_limit(spec.dtype):
         kept_share = 0.9 * exact_limit(spec.dtype) / spec.terms
-        signs[random.random(signs.shape, np.float32) > kept_share] = 0
-    return signs
+        for block in blocks(integers.shape):
+            signs = integers[block]
+            signs[random.random(signs.shape, np.float32) > kept_share] = 0
 
 
-def _factors(rows: Array, values: Values, random: np.random.Generator) -> Array:
+def _make_factors(rows: Array, values: Values, random: np.random.Generator) -> None:
     """No product may overflow, vanish, or wrap to zero."""
-    if rows.dtype.kind == "i":
-        return rows | 1
     terms = rows.shape[1]
-    if values is Values.RANDOM:
-        sizes = np.exp(np.clip(rows, -4, 4) * min(0.5, 16 / terms))
-        return np.asarray(np.copysign(sizes, random.standard_normal(rows.shape)), rows.dtype)
-    is_kept = random.permuted(np.indices(rows.shape)[1], axis=1) < _LARGE_FACTORS
-    return np.where(is_kept | ~np.isfinite(rows), rows, np.sign(rows))
+    if rows.dtype.kind == "i":
+        rows |= 1
+    elif values is Values.RANDOM:
+        for block in blocks(rows.shape):
+            sizes = np.exp(np.clip(rows[block], -4, 4) * min(0.5, 16 / terms))
+            rows[block] = np.copysign(sizes, random.standard_normal(sizes.shape))
+    elif terms > _LARGE_FACTORS:
+        kept = random.integers(terms, size=(len(rows), _LARGE_FACTORS))
+        large = np.take_along_axis(rows, kept, 1)
+        keep_signs_only(rows)
+        np.put_along_axis(rows, kept, large, 1)
 
 
 def _take_turns(rows: Array, fn: str, turn: int) -> None:

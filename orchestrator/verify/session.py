@@ -115,7 +115,8 @@ def _write_job(
                 protocol.write_case(stream, trial.case, group, _SECONDS_FOR_ANY_CASE + working)
                 seconds += working
                 steps.append(Step(subject.symbol, protocol.report_bytes(trial.case)))
-                largest = max(largest, sum(len(buffer.content) for buffer in trial.case.buffers))
+                largest = max(largest, sum(buffer.memory_bytes for buffer in trial.case.buffers))
+                del trial  # before the next one is made, which may be as large
     deadline = _SECONDS_TO_START + _BUSY_MACHINE_FACTOR * seconds
     return Job(target, driver, cases, driver.with_name("results"), deadline, largest), steps
 
@@ -137,4 +138,5 @@ def _judge(
                 first = f"{finding} ({trial.description})"
             elif trial.output_bytes:
                 shared.append(hashlib.sha256(trial.output_bytes(report)).digest())
+        del trial, report  # before the next ones are made, which may be as large
     return first, hashlib.sha256(b"".join(shared)).hexdigest() if shared and not first else None

@@ -28,23 +28,18 @@ enum { INVALID = 1, DIVIDE_BY_ZERO = 2 }; /* floating-point exceptions, as ARM n
 #include "linux.h"
 #include "qemu_fma.h"
 #endif
+#include "buffers.h"
 
-enum { RETURNED = 0, SKIPPED = 255, MAX_BUFFERS = 1024, GUARD_BYTES = 1 << 20 };
+enum { RETURNED = 0, SKIPPED = 255 };
 enum { SPARE_STACK_BYTES = 3072, CALLER_FRAME_BYTES = 256 };
 #define GREETING 0x337672646863726full /* "orchdrv3"; TOKEN follows it */
 #define STACK_PAINT ((uintptr_t)0xfff5c3a5fff5c3a5ull)
-#define AT_END ((Word)-1)
 
 typedef struct { Word group, milliseconds, stack_bytes, buffers, calls, call_words; } Case;
-typedef struct { Word size, offset, fill; } Buffer;
 typedef struct { Word is_buffer, value; } Argument;
 typedef struct { Word function, count; Argument arguments[]; } Call;
 typedef struct { Word ending, calls_returned, fault_address, stack_pointer; } Report;
-typedef struct { Word address, stray_write; } BufferReport;
 typedef struct { Word result, stack_bytes, lost_registers, wrote_callers_frame, exceptions; } CallReport;
-
-/* Whole pages, with nothing mapped on either side. */
-typedef struct { char *start; size_t size; } Region;
 
 /* All that the trampoline touches. It can trust no register after the call, so this is global.
  * The labels give the assembly the same names on macOS, which would put "_" before them. */
@@ -59,59 +54,10 @@ Word __orch_noise[NOISE_WORDS] __asm__("__orch_noise");
 
 extern const uintptr_t __orch_functions[]; /* ends with 0 */
 
-static size_t page_bytes;
 static Case current;
 static Report report;
 static Word abandoned_group = -1;
-static Buffer buffers[MAX_BUFFERS];
-static BufferReport buffer_reports[MAX_BUFFERS];
-static Region regions[MAX_BUFFERS], calls, call_reports, stack;
-
-static void resize(Region *region, size_t bytes) {
-    size_t size = ((bytes ? bytes : 1) + page_bytes - 1) & -page_bytes;
-    if (size == region->size) return;
-    if (region->size) unmap(region->start - GUARD_BYTES, region->size + 2 * GUARD_BYTES);
-    region->start = reserve(size + 2 * GUARD_BYTES) + GUARD_BYTES;
-    region->size = size;
-    make_usable(region->start, size);
-}
-
-static char *address_of(Word buffer) { return (char *)(uintptr_t)buffer_reports[buffer].address; }
-
-/* What shares a page with a buffer cannot be guarded, so it is filled, and looked at afterwards. */
-static void fill(char *from, char *to, Word pattern) {
-    for (Word *at = (Word *)((uintptr_t)from & -8); (char *)at < to; at++) *at = pattern;
-}
-
-static uintptr_t first_change(char *from, char *to, Word pattern) {
-    while (from < to) {
-        size_t phase = (uintptr_t)from & 7;
-        if (phase == 0 && to - from >= 8 && *(Word *)from == pattern) from += 8;
-        else if (*from == ((char *)&pattern)[phase]) from++;
-        else return (uintptr_t)from;
-    }
-    return 0;
-}
-
-static void load_buffer(Word index) {
-    Buffer *buffer = &buffers[index];
-    Region *region = &regions[index];
-    int at_end = buffer->offset == AT_END;
-    resize(region, buffer->size + (at_end ? 0 : buffer->offset));
-    char *start = region->start + (at_end ? region->size - buffer->size : buffer->offset);
-    fill(region->start, start, buffer->fill);
-    fill(start + buffer->size, region->start + region->size, buffer->fill);
-    if (!receive(start, buffer->size)) die("the cases end early\n");
-    buffer_reports[index].address = (uintptr_t)start;
-}
-
-static uintptr_t stray_write(Word index) {
-    Region *region = &regions[index];
-    Word pattern = buffers[index].fill;
-    char *start = address_of(index), *end = start + buffers[index].size;
-    uintptr_t after = first_change(end, region->start + region->size, pattern);
-    return after ? after : first_change(region->start, start, pattern);
-}
+static Region calls, call_reports, stack;
 
 static int load_case(void) {
     if (!receive(&current, sizeof current)) return 0;
@@ -121,7 +67,7 @@ static int load_case(void) {
     if (!receive(calls.start, current.call_words * sizeof(Word)) ||
         !receive(buffers, current.buffers * sizeof(Buffer)))
         die("the cases end early\n");
-    for (Word i = 0; i < current.buffers; i++) load_buffer(i);
+    load_buffers(current.buffers);
     report.calls_returned = report.fault_address = 0;
     return 1;
 }
@@ -199,12 +145,12 @@ static void run_case(void) {
 
 static void send_report(Word ending) {
     report.ending = ending;
-    for (Word i = 0; i < current.buffers; i++) buffer_reports[i].stray_write = stray_write(i);
+    for (Word i = 0; i < current.buffers; i++) inspect_buffer(i);
     send(&report, sizeof report);
     send(buffer_reports, current.buffers * sizeof(BufferReport));
     send(call_reports.start, report.calls_returned * sizeof(CallReport));
     if (ending != RETURNED) return;
-    for (Word i = 0; i < current.buffers; i++) send(address_of(i), buffers[i].size);
+    for (Word i = 0; i < current.buffers; i++) send_content(i);
 }
 
 static volatile int is_calling;

@@ -42,6 +42,8 @@ class Process(Linux):
             try:
                 self._cpu.emu_start(address, until=0)
             except unicorn.UcError as error:
+                if error.errno == unicorn.UC_ERR_NOMEM:
+                    sys.exit("out of memory")
                 if error.errno == unicorn.UC_ERR_INSN_INVALID:
                     self._signal = _UNEXPLAINED
             if self._status is not None:

@@ -108,6 +108,10 @@ class Process(Linux):
 
     def _forbid(self, address: int, size: int) -> None:
         _protect(self._base + address, size, is_usable=False)
+        if sys.platform == "linux":
+            # A linear memory never shrinks, so the host would keep the pages of every earlier case.
+            pages = (ctypes.c_void_p(self._base + address), ctypes.c_size_t(size))
+            ctypes.CDLL(None).madvise(*pages, mmap.MADV_DONTNEED)
 
     def _interrupt(self) -> None:
         self._engine.increment_epoch()

@@ -1,0 +1,227 @@
+/* The buffers of a case: where they lie, and whether a call changed what is around them.
+ *
+ * A buffer's content is lines, which come in groups; most buffers are one line. Where there are
+ * more, the padding between them may be gigabytes, so only the pages near a line are filled and
+ * watched. Long gaps are left unmapped, like guard pages, and short ones are never touched.
+ */
+
+enum { MAX_BUFFERS = 1024, GUARD_BYTES = 1 << 20 };
+/* Emulators slow down with each separate mapping. */
+enum { MOST_UNMAPPED_GAPS = 64 };
+/* Up to so many lines, the pages before and after each are watched too. */
+enum { FEW_LINES = 1024 };
+#define AT_END ((Word)-1)
+
+typedef struct {
+    Word size, offset, fill, is_sent;
+    Word line_bytes, lines, line_step, groups, group_step;
+} Buffer;
+typedef struct { Word address, stray_write; } BufferReport;
+
+/* Whole pages, with nothing mapped on either side. */
+typedef struct { char *start; size_t size; } Region;
+
+/* The last two are for a buffer of several lines: these end to end, and a flag for each page. */
+typedef struct { Region pages, content, is_watched; } Storage;
+
+static size_t page_bytes;
+static Buffer buffers[MAX_BUFFERS];
+static BufferReport buffer_reports[MAX_BUFFERS];
+static Storage storages[MAX_BUFFERS];
+
+static size_t whole_pages(size_t bytes) {
+    return ((bytes ? bytes : 1) + page_bytes - 1) & -page_bytes;
+}
+
+static void release(Region *region) {
+    if (region->size) unmap(region->start - GUARD_BYTES, region->size + 2 * GUARD_BYTES);
+    region->size = 0;
+}
+
+/* None of it is usable yet. */
+static void set_aside(Region *region, size_t bytes) {
+    release(region);
+    region->size = whole_pages(bytes);
+    region->start = reserve(region->size + 2 * GUARD_BYTES) + GUARD_BYTES;
+}
+
+static void resize(Region *region, size_t bytes) {
+    if (whole_pages(bytes) == region->size) return;
+    set_aside(region, bytes);
+    make_usable(region->start, region->size);
+}
+
+static char *address_of(Word buffer) { return (char *)(uintptr_t)buffer_reports[buffer].address; }
+
+static size_t line_count(const Buffer *buffer) {
+    return (size_t)buffer->lines * (size_t)buffer->groups;
+}
+
+static size_t content_bytes(const Buffer *buffer) {
+    return line_count(buffer) * (size_t)buffer->line_bytes;
+}
+
+static size_t region_bytes(const Buffer *buffer) {
+    return buffer->size + (buffer->offset == AT_END ? 0 : buffer->offset);
+}
+
+/* What shares a page with a buffer cannot be guarded, so it is filled, and looked at afterwards. */
+static void fill(char *from, char *to, Word pattern) {
+    for (Word *at = (Word *)((uintptr_t)from & -8); (char *)at < to; at++) *at = pattern;
+}
+
+static uintptr_t first_change(char *from, char *to, Word pattern) {
+    while (from < to) {
+        size_t phase = (uintptr_t)from & 7;
+        if (phase == 0 && to - from >= 8 && *(Word *)from == pattern) from += 8;
+        else if (*from == ((char *)&pattern)[phase]) from++;
+        else return (uintptr_t)from;
+    }
+    return 0;
+}
+
+typedef enum { WATCH, SCATTER, GATHER, ERASE } LineAction;
+
+/* `content` is the line's place in the storage's content. */
+static void handle_line(Word index, LineAction action, uint32_t *line, uint32_t *content) {
+    const Buffer *buffer = &buffers[index];
+    const Storage *storage = &storages[index];
+    size_t words = (size_t)buffer->line_bytes / 4;
+    if (action == WATCH) {
+        size_t margin = line_count(buffer) <= FEW_LINES ? page_bytes : 0;
+        size_t start = (char *)line - storage->pages.start, end = start + 4 * words + margin;
+        if (end > storage->pages.size) end = storage->pages.size;
+        start = start > margin ? start - margin : 0;
+        int shift = __builtin_ctz(page_bytes);
+        for (size_t page = start >> shift; page <= (end - 1) >> shift; page++)
+            storage->is_watched.start[page] = 1;
+        return;
+    }
+    const uint32_t *halves_of_fill = (const uint32_t *)&buffer->fill;
+    for (size_t i = 0; i < words; i++) {
+        if (action == SCATTER) line[i] = content[i];
+        else if (action == GATHER) content[i] = line[i];
+        else line[i] = halves_of_fill[(uintptr_t)&line[i] / 4 % 2];
+    }
+}
+
+static void for_each_line(Word index, LineAction action) {
+    const Buffer *buffer = &buffers[index];
+    char *group = address_of(index), *content = storages[index].content.start;
+    for (size_t i = 0; i < buffer->groups; i++, group += buffer->group_step) {
+        char *line = group;
+        for (size_t j = 0; j < buffer->lines; j++, line += buffer->line_step) {
+            handle_line(index, action, (uint32_t *)line, (uint32_t *)content);
+            content += buffer->line_bytes;
+        }
+    }
+}
+
+/* Makes the watched pages usable, and the short gaps between them. */
+static void map_watched(const Storage *storage) {
+    const char *is_watched = storage->is_watched.start;
+    char *page = storage->pages.start, *end = page + storage->pages.size;
+    char *mapped_start = 0, *mapped_end = 0;
+    for (; page < end; page += page_bytes) {
+        if (!*is_watched++) continue;
+        if (mapped_start && page - mapped_end > storage->pages.size / MOST_UNMAPPED_GAPS) {
+            make_usable(mapped_start, mapped_end - mapped_start);
+            mapped_start = 0;
+        }
+        if (!mapped_start) mapped_start = page;
+        mapped_end = page + page_bytes;
+    }
+    make_usable(mapped_start, mapped_end - mapped_start);
+}
+
+static void place(Word index) {
+    const Buffer *buffer = &buffers[index];
+    const Region *pages = &storages[index].pages;
+    size_t offset = buffer->offset == AT_END ? pages->size - buffer->size : buffer->offset;
+    buffer_reports[index].address = (uintptr_t)(pages->start + offset);
+}
+
+static void receive_content(char *destination, const Buffer *buffer) {
+    if (!receive(destination, content_bytes(buffer))) die("the cases end early\n");
+}
+
+static void load_one_line(Word index) {
+    const Buffer *buffer = &buffers[index];
+    Region *pages = &storages[index].pages;
+    resize(pages, region_bytes(buffer));
+    place(index);
+    char *start = address_of(index), *end = start + buffer->size;
+    fill(pages->start, buffer->is_sent ? start : end, buffer->fill);
+    fill(end, pages->start + pages->size, buffer->fill);
+    if (buffer->is_sent) receive_content(start, buffer);
+}
+
+static void load_lines(Word index) {
+    const Buffer *buffer = &buffers[index];
+    Storage *storage = &storages[index];
+    Region *pages = &storage->pages, *flags = &storage->is_watched;
+    set_aside(pages, region_bytes(buffer));
+    place(index);
+    resize(&storage->content, content_bytes(buffer));
+    resize(flags, pages->size >> __builtin_ctz(page_bytes));
+    fill(flags->start, flags->start + flags->size, 0);
+    for_each_line(index, WATCH);
+    map_watched(storage);
+    const char *is_watched = flags->start;
+    for (char *page = pages->start; page < pages->start + pages->size; page += page_bytes)
+        if (*is_watched++) fill(page, page + page_bytes, buffer->fill);
+    if (!buffer->is_sent) return;
+    receive_content(storage->content.start, buffer);
+    for_each_line(index, SCATTER);
+}
+
+/* Pages that the next case can use as they are stay mapped; all others go before any is added. */
+static void load_buffers(Word count) {
+    static Word earlier_count;
+    for (Word i = 0; i < earlier_count; i++) {
+        Storage *storage = &storages[i];
+        int fits = i < count && storage->pages.size == whole_pages(region_bytes(&buffers[i]));
+        if (!fits || storage->content.size) release(&storage->pages);
+        release(&storage->content);
+        release(&storage->is_watched);
+    }
+    earlier_count = count;
+    for (Word i = 0; i < count; i++) {
+        if (line_count(&buffers[i]) > 1) load_lines(i);
+        else load_one_line(i);
+    }
+}
+
+static uintptr_t stray_write_beside_line(Word index) {
+    const Region *pages = &storages[index].pages;
+    Word pattern = buffers[index].fill;
+    char *start = address_of(index), *end = start + buffers[index].size;
+    uintptr_t after = first_change(end, pages->start + pages->size, pattern);
+    return after ? after : first_change(pages->start, start, pattern);
+}
+
+/* Takes the lines out first, so that nothing but fill should be left. */
+static uintptr_t stray_write_among_lines(Word index) {
+    const Region *pages = &storages[index].pages;
+    const char *is_watched = storages[index].is_watched.start;
+    for_each_line(index, GATHER);
+    for_each_line(index, ERASE);
+    uintptr_t changed = 0;
+    for (char *page = pages->start; page < pages->start + pages->size; page += page_bytes)
+        if (*is_watched++ && !changed)
+            changed = first_change(page, page + page_bytes, buffers[index].fill);
+    return changed;
+}
+
+static void inspect_buffer(Word index) {
+    int has_lines = line_count(&buffers[index]) > 1;
+    buffer_reports[index].stray_write =
+        has_lines ? stray_write_among_lines(index) : stray_write_beside_line(index);
+}
+
+/* After `inspect_buffer`. */
+static void send_content(Word index) {
+    const Buffer *buffer = &buffers[index];
+    int has_lines = line_count(buffer) > 1;
+    send(has_lines ? storages[index].content.start : address_of(index), content_bytes(buffer));
+}
