@@ -21,13 +21,19 @@ _OWN_COPY = """
 extern __typeof__({symbol}) __orch_own_{symbol} __asm__("{symbol}.own")
     __attribute__((alias("{symbol}"), visibility("{visibility}")));
 """
-# MinGW's linkers export every global symbol of a DLL that names none.
+# MinGW's linkers export every global symbol of a DLL that names none. Old ones refuse this
+# directive, so only a hidden build has it.
 _NOT_EXPORTED = '.section .drectve,"yni"\n.ascii " -exclude-symbols:{symbol}"\n'
 # For Windows, clang otherwise writes the time of day into the object.
 _NO_TIMESTAMP = "-mno-incremental-linker-compatible"
 
 
-def write_weights(weights: Mapping[str, Blob | OffsetTable], target: Target, path: Path) -> None:
+def write_weights(
+    weights: Mapping[str, Blob | OffsetTable],
+    target: Target,
+    path: Path,
+    visibility: Visibility = Visibility.DEFAULT,
+) -> None:
     """The assembler copies the bytes; as IR they would take many times their size in memory.
     A linker drops each with the programs that use it."""
     object_format = format_of(target.triple)
@@ -48,7 +54,7 @@ def write_weights(weights: Mapping[str, Blob | OffsetTable], target: Target, pat
                 content = f'.incbin "{number}.bin"'
             fields = {"symbol": prefix + symbol, "content": content, "alignment": alignment}
             parts.append(object_format.weight.format(**fields))
-        if target.triple.endswith("-windows-gnu"):
+        if visibility is Visibility.HIDDEN and target.triple.endswith("-windows-gnu"):
             parts += [_NOT_EXPORTED.format(symbol=symbol) for symbol in weights]
         marks = object_format.marks(target).assembly
         source = "".join([*parts, marks, object_format.assembly_end])

@@ -107,7 +107,7 @@ def _write_library(
     (folder / named.object_file).write_bytes(compiled.object_code)
     if interfaces:
         members += [named.weights_file, named.metadata_file]
-        write_weights(compiled.blobs, build.target, folder / named.weights_file)
+        write_weights(compiled.blobs, build.target, folder / named.weights_file, build.visibility)
         source = render_metadata(build.recipe_name, interfaces)
         symbols = [symbol for each in interfaces for symbol in _metadata_symbols(each)]
         path = folder / named.metadata_file

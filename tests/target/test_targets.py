@@ -1,10 +1,15 @@
+import re
+
 import pytest
 
 from orchestrator import toolchain
 from orchestrator.dtypes import DType
 from orchestrator.errors import UsageError
+from orchestrator.fields import Mistake
 from orchestrator.target import catalog
+from orchestrator.target.model import Architecture
 from orchestrator.target.probe import TargetMistakes, clang_flags, resolve
+from orchestrator.target.triple import parse_triple
 
 X86, AARCH64, ARM = "x86_64-linux-gnu", "aarch64-linux-gnu", "arm-linux-gnueabihf"
 
@@ -171,3 +176,15 @@ def test_clang_flags_carry_the_features():
     macros = toolchain.run("clang", *flags, "-dM", "-E", "-x", "c", "-").stdout.split()
     assert "__AVX2__" in macros
     assert "__FMA__" not in macros
+
+
+def test_an_unknown_architecture_is_answered_with_all_that_work():
+    with pytest.raises(Mistake) as refused:
+        parse_triple("riscv32-none-elf")
+    assert "Cortex-M" in refused.value.suggestion
+    offered = re.sub(r" \(.*?\)", "", refused.value.suggestion).removeprefix("choose from ")
+    found = {
+        parse_triple(f"{name}-{'wasi' if 'wasm' in name else 'linux'}")[0].architecture
+        for name in offered.split(", ")
+    }
+    assert found == set(Architecture)
