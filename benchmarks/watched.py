@@ -52,20 +52,27 @@ class UnknownInstructionError(Exception):
     """unicorn refuses some that a real CPU runs, so it cannot judge these."""
 
 
-class Watched:
-    """A function of a linked program, with `patch` at an offset from its start."""
+def segments_of(program, patch):
+    """The first page's address, and the program's memory from there, with the patch put in."""
+    loaded = [each for each in program.segments if each.type == lief.ELF.Segment.TYPE.LOAD]
+    low = loaded[0].virtual_address & -PAGE
+    image = bytearray(loaded[-1].virtual_address + loaded[-1].virtual_size - low)
+    pieces = [(each.virtual_address, bytes(each.content)) for each in loaded]
+    for address, content in [*pieces, patch] if patch else pieces:
+        image[address - low : address - low + len(content)] = content
+    return low, bytes(image)
 
-    def __init__(self, machine, program, symbol, stack_bytes, patch=(0, b"")):
+
+class Watched:
+    """A function of a linked program. A `patch` is an address and the bytes to put there."""
+
+    def __init__(self, machine, program, symbol, stack_bytes, patch=None):
         self._machine, self._stack_bytes = machine, stack_bytes
         self._cpu = cpu = unicorn.Uc(*machine.engine)
-        loaded = [each for each in program.segments if each.type == lief.ELF.Segment.TYPE.LOAD]
-        low = loaded[0].virtual_address & -PAGE
-        high = loaded[-1].virtual_address + loaded[-1].virtual_size
-        cpu.mem_map(low, (high - low + PAGE) & -PAGE, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
-        for each in loaded:
-            cpu.mem_write(each.virtual_address, bytes(each.content))
+        low, image = segments_of(program, patch)
+        cpu.mem_map(low, (len(image) + PAGE) & -PAGE, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
+        cpu.mem_write(low, image)
         self._start = program.get_symbol(symbol).value
-        cpu.mem_write(self._start + patch[0], patch[1])
         data = [each for each in program.sections if each.name == ".rodata"]
         self._constants = [(each.virtual_address, b"\1" * each.size) for each in data]
         cpu.mem_map(STACK, STACK_BYTES)
@@ -74,7 +81,7 @@ class Watched:
         cpu.hook_add(unicorn.UC_HOOK_MEM_READ | unicorn.UC_HOOK_MEM_WRITE, self._check)
 
     def call(self, buffers, counts, seed):
-        """The last buffer afterwards. Each is an array and, for each element, 0 if it is not the
+        """The buffers afterwards. Each is an array and, for each element, 0 if it is not the
         function's, 1 if it may be read and 2 if it may be written too."""
         cpu, machine, random = self._cpu, self._machine, np.random.default_rng(seed)
         for register in (*machine.arguments, *machine.others, *machine.saved):
@@ -99,8 +106,8 @@ class Watched:
             raise (UnknownInstructionError if is_unknown else MisbehavedError) from error
         if self._has_strayed or cpu.reg_read(machine.counter) != RETURN_ADDRESS:
             raise MisbehavedError
-        result = buffers[-1][0]
-        return np.frombuffer(cpu.mem_read(addresses[-1], result.nbytes), result.dtype)
+        placed = zip(addresses, buffers, strict=True)
+        return [np.frombuffer(cpu.mem_read(at, x.nbytes), x.dtype) for at, (x, _) in placed]
 
     def _check(self, cpu, access, address, size, *_):
         needed = 2 if access == unicorn.UC_MEM_WRITE else 1

@@ -5,8 +5,12 @@ import pytest
 from benchmarks.mutants import TARGETS, WRONG, study
 
 
+@pytest.mark.parametrize("kind", ["kernels"])
 @pytest.mark.parametrize("target", TARGETS)
-def test_every_wrong_mutant_is_caught(tmp_path, target):
-    mutants = list(study(target, 3, 0, tmp_path))
-    assert {effect for _, effect, _ in mutants} >= set(WRONG)
+def test_every_wrong_mutant_is_caught(tmp_path, needs_cpu, target, kind):
+    if target == "x86_64-avx2":
+        needs_cpu(target)
+    mutants = list(study(target, kind, 3, 0, tmp_path))
+    effects = {effect for _, effect, _ in mutants}
+    assert effects >= (set(WRONG) if kind == "kernels" else {"changes a result"})
     assert [text for text, effect, failed in mutants if effect in WRONG and not failed] == []

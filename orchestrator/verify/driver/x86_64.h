@@ -77,7 +77,11 @@ __asm__(
     "__orch_trampoline:\n"
     "    exchange\n"
     "    .irp number, " FREE_VECTORS "\n"
+#ifdef __AVX__
+    "        vmovups __orch_noise+16*\\number(%rip), %ymm\\number\n"
+#else
     "        movups __orch_noise+16*\\number(%rip), %xmm\\number\n"
+#endif
     "    .endr\n"
     "    mov __orch_noise+256(%rip), %r10\n"
     "    mov __orch_noise+264(%rip), %r11\n"
