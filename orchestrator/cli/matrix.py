@@ -44,5 +44,5 @@ def matrix(
     )
     loaded = load_recipes(find_recipes(recipes or []))
     builds = select(loaded, selection, runs_natively=lambda _: True)
-    paths = {recipe.name: recipe.path for recipe in loaded}
-    print(defused_json(json.dumps({"include": plan_rows(builds, paths, runs_on or [], max_jobs)})))
+    rows = plan_rows(builds, {recipe.name: recipe for recipe in loaded}, runs_on or [], max_jobs)
+    print(defused_json(json.dumps({"include": rows})))

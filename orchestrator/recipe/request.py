@@ -27,16 +27,19 @@ def find_recipes(paths: Sequence[Path]) -> list[Path]:
     """The files named, and those in the folders named; by default, those in `recipes/`."""
     if missing := [str(path) for path in paths if not path.exists()]:
         raise UsageError(f"no such recipe: {', '.join(missing)}")
-    found = [] if paths else _recipes_in(DEFAULT_FOLDER)
+    found = [] if paths else _require_recipes(DEFAULT_FOLDER)
     for path in paths:
-        found += _recipes_in(path) if path.is_dir() else [path]
+        found += _require_recipes(path) if path.is_dir() else [path]
     return list({os.path.realpath(path): path for path in found}.values())
 
 
-def _recipes_in(folder: Path) -> list[Path]:
+def recipes_in(folder: Path) -> list[Path]:
     # Names with a dot first are editors' locks and the like.
-    found = sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in SUFFIXES)
-    if not found:
+    return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in SUFFIXES)
+
+
+def _require_recipes(folder: Path) -> list[Path]:
+    if not (found := recipes_in(folder)):
         raise UsageError(
             f"no recipes (*.yaml, *.yml) in {folder.absolute()}; name one, or run `orch init`"
         )

@@ -1,10 +1,11 @@
 """Spreads builds over the jobs of a GitHub Actions matrix."""
 
+import json
 import os
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
-from itertools import count
+from itertools import chain, count
 from math import ceil
 from pathlib import Path
 from typing import TypedDict
@@ -12,8 +13,12 @@ from typing import TypedDict
 from orchestrator.errors import UsageError
 from orchestrator.fields import suggest
 from orchestrator.recipe.build import Build
+from orchestrator.recipe.model import Recipe
+from orchestrator.recipe.request import recipes_in
 
 DEFAULT_LABEL = "ubuntu-24.04"
+MAX_ARGS_CHARACTERS = 30_000
+"""Windows allows 32,767 in a command line or a variable, and Linux 131,072 in a variable."""
 
 _Labels = tuple[str, ...]
 
@@ -26,9 +31,9 @@ class Row(TypedDict):
 
 
 def plan_rows(
-    builds: Sequence[Build], paths: Mapping[str, Path], overrides: Sequence[str], max_jobs: int
+    builds: Sequence[Build], recipes: Mapping[str, Recipe], overrides: Sequence[str], max_jobs: int
 ) -> list[Row]:
-    """`paths` has each recipe's file by its name; an override is `[TARGET_GLOB=]LABELS`."""
+    """`recipes` are by name; an override is `[TARGET_GLOB=]LABELS`."""
     rules = [_parse_override(text, builds) for text in overrides]
     by_label: dict[_Labels, dict[str, list[Build]]] = defaultdict(lambda: defaultdict(list))
     for build in builds:
@@ -37,15 +42,22 @@ def plan_rows(
         labels = forced[-1] if forced else (target.runs_on or DEFAULT_LABEL,)
         by_label[labels][target.name].append(build)
     size = _targets_per_row([len(targets) for targets in by_label.values()], max_jobs)
+    waiting: deque[tuple[_Labels, list[Build]]] = deque()
+    for labels, by_target in by_label.items():
+        groups = list(by_target.values())
+        for start in range(0, len(groups), size):
+            waiting.append((labels, list(chain(*groups[start : start + size]))))
     rows: list[Row] = []
     taken: set[str] = set()
-    for labels, by_target in by_label.items():
-        runs_on = list(labels) if labels[1:] else labels[0]
-        targets = list(by_target)
-        for start in range(0, len(targets), size):
-            group = targets[start : start + size]
-            members = [build for target in group for build in by_target[target]]
-            rows.append(Row(name=_name(group, taken), runs_on=runs_on, args=_args(members, paths)))
+    while waiting:
+        labels, members = waiting.popleft()
+        args = _args(members, recipes)
+        if not _fits(args) and members[1:] and len(rows) + len(waiting) + 2 <= max_jobs:
+            half = len(members) // 2
+            waiting.extendleft([(labels, members[half:]), (labels, members[:half])])
+            continue
+        name = _name(list(dict.fromkeys(build.target.name for build in members)), taken)
+        rows.append(Row(name=name, runs_on=list(labels) if labels[1:] else labels[0], args=args))
     return rows
 
 
@@ -82,12 +94,50 @@ def _name(targets: Sequence[str], taken: set[str]) -> str:
     return name
 
 
-def _args(builds: Sequence[Build], paths: Mapping[str, Path]) -> list[str]:
-    """Ids, because `--target` would also give a catalog's target to recipes that lack it."""
-    recipes = dict.fromkeys(build.recipe_name for build in builds)
+def _args(builds: Sequence[Build], recipes: Mapping[str, Recipe]) -> list[str]:
+    """Ids, because `--target` would also give a catalog's target to recipes that lack it. Where
+    those are too many, folders and globs that select just the same builds."""
+    own = {build.recipe_name: recipes[build.recipe_name] for build in builds}
+    paths = [recipe.path for recipe in own.values()]
+    plain = _words(paths, [build.id for build in builds])
+    return plain if _fits(plain) else _words(_as_folders(paths), _as_globs(builds, own))
+
+
+def _fits(args: Sequence[str]) -> bool:
+    # As GitHub's toJSON writes them.
+    return len(json.dumps(args, indent=2)) <= MAX_ARGS_CHARACTERS
+
+
+def _words(paths: Sequence[Path], ids: Sequence[str]) -> list[str]:
+    return [*map(_portable, paths), *(word for each in ids for word in ("--only", each))]
+
+
+def _as_folders(paths: Sequence[Path]) -> list[Path]:
+    """A folder stands for its recipes if all of them are wanted."""
+    by_folder = defaultdict(list)
+    for path in paths:
+        by_folder[path.parent].append(path)
+    shortened = []
+    for folder, wanted in by_folder.items():
+        shortened += [folder] if set(wanted) == set(recipes_in(folder)) else wanted
+    return shortened
+
+
+def _as_globs(builds: Sequence[Build], recipes: Mapping[str, Recipe]) -> list[str]:
+    """A star stands for all of a target's option sets, and for all of `recipes`."""
+    by_pair = defaultdict(list)
+    for build in builds:
+        by_pair[build.recipe_name, build.target.name].append(build)
+    recipes_by_ending = defaultdict(list)
+    for (recipe, target), members in by_pair.items():
+        chosen = [build.option_set for build in members]
+        is_whole = set(chosen) == set(recipes[recipe].option_sets_for(members[0].target))
+        for option_set in ["*"] if is_whole else chosen:
+            recipes_by_ending[f"{target}/{option_set}"].append(recipe)
     return [
-        *(_portable(paths[name]) for name in recipes),
-        *(word for build in builds for word in ("--only", build.id)),
+        f"{recipe}/{ending}"
+        for ending, names in recipes_by_ending.items()
+        for recipe in (["*"] if len(names) == len(recipes) else names)
     ]
 
 

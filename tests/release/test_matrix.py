@@ -5,9 +5,9 @@ import pytest
 
 from orchestrator.errors import UsageError
 from orchestrator.recipe.load import load_recipes
-from orchestrator.recipe.request import Selection
+from orchestrator.recipe.request import Selection, find_recipes
 from orchestrator.recipe.selection import select
-from orchestrator.release.matrix import plan_rows
+from orchestrator.release.matrix import MAX_ARGS_CHARACTERS, plan_rows
 from tests.release.project import succeed
 from tests.support import describe_build, run_orch
 
@@ -33,7 +33,7 @@ def selected_by(row):
     arguments = row["args"]
     first_flag = arguments.index("--only")
     assert set(arguments[first_flag::2]) == {"--only"}
-    recipes = load_recipes([Path(path) for path in arguments[:first_flag]])
+    recipes = load_recipes(find_recipes([Path(path) for path in arguments[:first_flag]]))
     selection = Selection(only=tuple(arguments[first_flag + 1 :: 2]))
     return [build.id for build in select(recipes, selection, lambda _: False)]
 
@@ -63,8 +63,8 @@ def test_selection_and_overrides(recipes):
 
 
 @pytest.mark.parametrize("text", ["self-hosted,linux", "x86*=[self-hosted, 'linux']"])
-def test_several_labels_are_a_list(text):
-    (row,) = plan_rows([describe_build("x86_64-sse2", {})], {"demo": Path("d.yaml")}, [text], 9)
+def test_several_labels_are_a_list(recipes, text):
+    (row,) = rows_of(recipes[0], "--target", "x86_64-sse2", "--runs-on", text)
     assert row["runs_on"] == ["self-hosted", "linux"]
 
 
@@ -96,4 +96,41 @@ def test_many_targets_are_grouped_by_label(tmp_path):
 def test_impossible_plans(overrides, max_jobs, message):
     builds = [describe_build(target, {}) for target in ("x86_64-sse2", "aarch64-neon")]
     with pytest.raises(UsageError, match=message):
-        plan_rows(builds, {"demo": Path("demo.yaml")}, overrides, max_jobs)
+        plan_rows(builds, {}, overrides, max_jobs)
+
+
+@pytest.mark.parametrize(
+    ("flags", "builds", "is_one_row"),
+    [
+        ([], 2560, True),
+        (["--option-set", "*[02468]"], 1280, True),
+        (["--only", "*[02468]/*/*[02468]", "--only", "*[13579]/*/*[13579]"], 1280, False),
+    ],
+)
+def test_thousands_of_builds_fit_on_a_command_line(
+    tmp_path, monkeypatch, flags, builds, is_one_row
+):
+    monkeypatch.chdir(tmp_path)
+    Path("recipes").mkdir()
+    sets = ", ".join(f"option_set_{i}: {{}}" for i in range(64))
+    for i in range(40):
+        text = f"targets: [x86_64-avx2]\noption_sets: {{{sets}}}\n{KERNELS}"
+        Path(f"recipes/recipe_{i}.yaml").write_text(text)
+    # It lacks the target, which a glob over the whole folder would give it.
+    Path("recipes/other.yaml").write_text(f"targets: [cortex-m4]\n{KERNELS}")
+
+    rows = [row for row in rows_of(*flags) if row["name"].startswith("x86_64")]
+
+    assert (len(rows) == 1) == is_one_row
+    assert all(len(json.dumps(row["args"], indent=2)) <= MAX_ARGS_CHARACTERS for row in rows)
+    selected = [each for row in rows for each in selected_by(row)]
+    assert len(selected) == len(set(selected)) == builds
+
+
+def test_a_folder_stands_for_very_many_recipes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("recipes").mkdir()
+    for i in range(300):
+        Path(f"recipes/{'long_' * 8}{i}.yaml").write_text(f"targets: [x86_64-avx2]\n{KERNELS}")
+    (row,) = rows_of()
+    assert row["args"] == ["recipes", "--only", "*/x86_64-avx2/*"]
