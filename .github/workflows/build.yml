@@ -26,6 +26,14 @@ on:
         description: Reuse builds and verdicts of earlier runs. Leave it off for a release.
         type: boolean
         default: false
+      lfs:
+        description: Fetch the files that Git LFS keeps, such as models.
+        type: boolean
+        default: true
+      submodules:
+        description: Fetch submodules. `recursive`, `true` for one level, or `false`.
+        type: string
+        default: recursive
       name:
         description: The prefix of the artifacts' names. Two calls in one run need different ones.
         type: string
@@ -57,6 +65,8 @@ jobs:
     steps:
       - uses: actions/checkout@v7
         with:
+          lfs: ${{ inputs.lfs }}
+          submodules: ${{ inputs.submodules }}
           persist-credentials: false
       # The very commit of orch that the caller's `uses` names.
       - uses: actions/checkout@v7
@@ -94,6 +104,8 @@ jobs:
     steps:
       - uses: actions/checkout@v7
         with:
+          lfs: ${{ inputs.lfs }}
+          submodules: ${{ inputs.submodules }}
           persist-credentials: false
       - uses: actions/checkout@v7
         with:
@@ -145,6 +157,8 @@ jobs:
       - uses: actions/checkout@v7
         with:
           ref: ${{ github.event.pull_request.base.sha }}
+          lfs: ${{ inputs.lfs }}
+          submodules: ${{ inputs.submodules }}
           persist-credentials: false
       - uses: actions/checkout@v7
         with:
@@ -190,6 +204,8 @@ jobs:
               sys.exit("Nothing was built. The job `plan` says why.")
       - uses: actions/checkout@v7
         with:
+          lfs: ${{ inputs.lfs }}
+          submodules: ${{ inputs.submodules }}
           persist-credentials: false
       - uses: actions/checkout@v7
         with:

@@ -29,6 +29,24 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: .ci/run
 
+  hosts:
+    strategy:
+      fail-fast: false
+      matrix:
+        runner: [macos-15, windows-2025]
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      - run: python -m pip install ".[test]"
+      - run: python -m pytest tests/hosts/test_this_host.py
+      - run: orch build
+
   # With no QEMU on the host, orch builds its image from the Dockerfile. QEMU has no AVX-512.
   docker:
     runs-on: ubuntu-24.04

@@ -111,3 +111,51 @@ def test_a_runners_name_stays_text_in_the_notes(tmp_path):
     replay("release.yml", "notes", tmp_path)
     row = (tmp_path / "notes.md").read_text().splitlines()[-1]
     assert row == "| `a.zip` | passed | &#91;a&#93;&#40;b&#41;&#124;&#10;&#35; c |"
+
+
+def test_every_job_checks_out_the_callers_large_files_and_submodules():
+    checkouts = [s["with"] for s in steps("build.yml") if "actions/checkout" in s.get("uses", "")]
+    callers = [(each["lfs"], each["submodules"]) for each in checkouts if "repository" not in each]
+    assert callers == [("${{ inputs.lfs }}", "${{ inputs.submodules }}")] * len(jobs("build.yml"))
+
+
+@pytest.mark.needs("bash", "python3")
+def test_a_runners_own_python_becomes_the_jobs(tmp_path):
+    places = {"RUNNER_TEMP": str(tmp_path), "GITHUB_PATH": str(tmp_path / "path")}
+    replay(SETUP, "own-python", tmp_path, shell="bash", **places)
+    python = Path((tmp_path / "path").read_text().strip(), "python")
+    assert str(tmp_path) in subprocess.check_output([python, "-m", "pip", "-V"], text=True)
+
+
+# A release is the file `body` and the folder `assets`.
+GH = """#!/usr/bin/env bash
+set -e
+case $2 in
+view) cat body ;;
+create) test ! -e body; cp "$5" body; mkdir assets; cp "${@:8}" assets ;;
+upload) test "$3" = --clobber; mkdir -p assets; cp "${@:6}" assets ;;
+edit) cp "$4" body ;;
+esac
+"""
+
+
+@pytest.mark.needs("bash")
+@pytest.mark.parametrize("written", [None, "My own $(notes)"])
+def test_a_release_is_published_whether_or_not_it_exists_and_again(tmp_path, written):
+    (tmp_path / "gh").write_text(GH)
+    (tmp_path / "gh").chmod(0o755)
+    (tmp_path / "dist").mkdir()
+    if written:
+        (tmp_path / "body").write_text(written)
+    variables = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "GITHUB_REF_NAME": "v1"}
+    for attempt in ("first", "second"):
+        (tmp_path / "notes.md").write_text(f"{attempt} table")
+        (tmp_path / "dist/a.zip").write_text(attempt)
+        replay("release.yml", "publish", tmp_path, "bash", SHELLOPTS="errexit", **variables)
+        assert (tmp_path / "assets/a.zip").read_text() == attempt
+        lines = [line for line in (tmp_path / "body").read_text().splitlines() if line]
+        assert lines == [
+            *filter(None, [written]),
+            "<!-- orch: verification -->",
+            f"{attempt} table",
+        ]

@@ -17,9 +17,20 @@ outputs:
 runs:
   using: composite
   steps:
+    # The oldest that orch supports, so that `versions` can be installed on any runner's own.
     - uses: actions/setup-python@v6
+      id: python
+      continue-on-error: ${{ runner.environment == 'self-hosted' }}
       with:
-        python-version: "3.12"
+        python-version: "3.11"
+    # setup-python has builds for no Linux but Ubuntu.
+    - name: Use the runner's own Python
+      id: own-python
+      if: steps.python.outcome == 'failure'
+      shell: bash
+      run: | # zizmor: ignore[github-env] the path is the runner's own
+        python3 -m venv --clear "$RUNNER_TEMP/orch-python"
+        echo "$RUNNER_TEMP/orch-python/bin" >>"$GITHUB_PATH"
     - id: install
       shell: python
       env:
