@@ -104,3 +104,58 @@ def test_a_fork_server_that_dies_as_it_starts_is_reported(tmp_path):
     finished = run_orch(*arguments, cwd=tmp_path, env={"PYTHONPATH": str(tmp_path)})
     assert finished.returncode == 1
     assert "the worker process died" in finished.stderr
+
+
+INTERRUPTER = """
+import signal, sys, weakref
+
+def interrupt(*_):
+    signal.raise_signal(signal.SIGINT)
+
+def as_another_error():
+    try:
+        interrupt()
+    except KeyboardInterrupt:
+        raise ImportError("the extension failed to load") from None
+
+def in_a_callback():
+    watched = set()
+    reference = weakref.ref(watched, interrupt)
+    del watched
+
+class Finder:
+    def find_spec(self, name, *_):
+        if name == {module!r}:
+            sys.meta_path.remove(self)
+            {how}()
+
+sys.meta_path.insert(0, Finder())
+"""
+
+
+@pytest.mark.parametrize(
+    ("module", "how"),
+    [
+        ("orchestrator.errors", "interrupt"),
+        ("typer", "interrupt"),
+        ("pydantic", "as_another_error"),
+        ("typer", "in_a_callback"),
+    ],
+)
+def test_ctrl_c_during_an_import_ends_the_run_quietly(tmp_path, module, how):
+    (tmp_path / "sitecustomize.py").write_text(INTERRUPTER.format(module=module, how=how))
+    paths = os.pathsep.join([str(tmp_path), str(Path(__file__).parents[2])])
+    finished = subprocess.run(
+        [*ORCH, "schema"],
+        env=os.environ | {"PYTHONPATH": paths},
+        capture_output=True,
+        preexec_fn=heed_signals,
+    )
+    assert (finished.returncode, finished.stdout, finished.stderr) == (130, b"", b"")
+
+
+def test_a_full_standard_output_is_named():
+    shell = ["sh", "-c", '"$@" schema >/dev/full', "sh", *ORCH]
+    finished = subprocess.run(shell, capture_output=True, text=True)
+    assert finished.returncode == 1
+    assert finished.stderr == "error: standard output: No space left on device\n"
