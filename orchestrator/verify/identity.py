@@ -10,7 +10,6 @@ import os
 import platform
 import re
 import subprocess
-from contextlib import closing
 from pathlib import Path
 
 from orchestrator.errors import OrchError
@@ -60,13 +59,6 @@ def _qemu(architecture: str) -> list[object]:
 
 
 def _image(architecture: str, name: str | None) -> str | None:
-    import docker
+    from orchestrator.verify.runners import engine
 
-    from orchestrator.target.model import Architecture
-    from orchestrator.verify.runners.image import image_tag
-
-    try:
-        with closing(docker.from_env()) as client:
-            return client.images.get(name or image_tag(client, Architecture(architecture))).id
-    except docker.errors.DockerException as error:
-        raise OrchError(str(error)) from error
+    return engine.image_id(architecture, name)
