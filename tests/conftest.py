@@ -4,6 +4,7 @@
 needs("aarch64-linux-gnu-gcc")           the same, as a fixture
 needs_cpu("x86_64-avx512")               a CPU that runs this target
 docker_engine                            the engine that ORCH_TEST_DOCKER_HOST names
+windows_python                           the python.exe that ORCH_TEST_WINDOWS_PYTHON names
 """
 
 import os
@@ -69,6 +70,13 @@ def _isolated_session(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _isolated_test(monkeypatch, tmp_path_factory):
     _isolate(monkeypatch, tmp_path_factory.mktemp("test"))
+
+
+@pytest.fixture(scope="session")
+def windows_python():
+    if not (path := os.environ.get("ORCH_TEST_WINDOWS_PYTHON")):
+        _missing("ORCH_TEST_WINDOWS_PYTHON names no python.exe")
+    return path
 
 
 @pytest.fixture(scope="session")
