@@ -202,6 +202,15 @@ def test_a_kernel_that_ends_the_driver_fails_and_the_next_is_not_run(tmp_path):
     assert result.verification.reason == "demo_quits: the driver stopped: exit status 0"
 
 
+def test_a_jump_into_the_driver_is_not_taken_for_trouble_on_the_host(tmp_path, use_runner):
+    """The driver's entry, given a null path, finds that it cannot open its file."""
+    use_runner("qemu", "aarch64-neon")
+    source = "void __orch_main(size_t *); size_t arguments[4] = {2};"
+    source += f"KERNEL(jumps) {{ __orch_main(arguments); }} KERNEL(next) {{ {RIGHT} }}"
+    result = check(tmp_path, {"jumps": SPEC, "next": SPEC}, source, "qemu")
+    assert [kernel.verification.status for kernel in result.kernels] == ["failed", "passed"]
+
+
 @pytest.mark.parametrize(
     "target", ["aarch64-neon", "aarch64-macos", "x86_64-windows", "wasm32-simd128", "cortex-m4"]
 )

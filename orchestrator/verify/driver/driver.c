@@ -12,6 +12,8 @@ typedef __UINT64_TYPE__ Word;
 
 enum { INVALID = 1, DIVIDE_BY_ZERO = 2 }; /* floating-point exceptions, as ARM numbers them */
 
+static volatile int is_in_library;
+
 #if defined __x86_64__
 #include "x86_64.h"
 #elif defined __aarch64__
@@ -113,7 +115,9 @@ static void run_call(const Call *call, CallReport *out) {
     report.stack_pointer = __orch_frame.stack_pointer = (uintptr_t)entry;
 
     take_exceptions();
+    is_in_library = 1;
     __orch_trampoline();
+    is_in_library = 0;
     out->exceptions = take_exceptions();
 
     out->result = __orch_frame.result;
@@ -175,6 +179,7 @@ static __attribute__((noinline)) _Noreturn void serve_after_signal(void) {
 
 static void on_signal(int number, const SignalInfo *info, uintptr_t *context) {
     if (step_over_wide_load(number, info->address, context)) return;
+    is_in_library = 0;
     set_cpu_timer(0);
     if (!is_calling) die("the driver's own memory was damaged\n");
     is_calling = 0;

@@ -10,7 +10,14 @@ static _Noreturn void leave(int status) {
     for (;;) system_call(SYS_EXIT, status, 0, 0, 0, 0);
 }
 
-#define die(message) (system_call(SYS_WRITE, 2, (long)message, sizeof message - 1, 0, 0), leave(3))
+static __attribute__((noinline)) _Noreturn void complain(const char *message, size_t bytes) {
+    /* A wild jump into the driver may end here, and must not pass for trouble on the host. */
+    if (is_in_library) __builtin_trap();
+    system_call(SYS_WRITE, 2, (long)message, bytes, 0, 0);
+    leave(3);
+}
+
+#define die(message) complain(message, sizeof message - 1)
 
 static int failed(long result) { return (unsigned long)result > -4096ul; }
 
