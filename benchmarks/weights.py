@@ -11,6 +11,8 @@ from orchestrator.dtypes import DType
 from orchestrator.program.graph import Graph, Step, Tensor
 from orchestrator.program.ops import OPS
 from orchestrator.program.reference import expectations
+from orchestrator.program.slabs import slabs_of
+from orchestrator.program.trial_data import TrialData
 from orchestrator.verify.program_inputs import choose_inputs
 
 LAYERS, WIDTH, SAMPLES = 9, 640, 200
@@ -42,7 +44,8 @@ def main():
     random = np.random.default_rng(0)
     graph = network(random)
     # With fast_math there are no draws with NaN or infinity, which show no weight.
-    inputs = [draw.inputs() for draw in choose_inputs(graph, "net", fast_math=True).draws]
+    choice = choose_inputs(graph, slabs_of(graph), TrialData(), "net", fast_math=True)
+    inputs = [each.draw.inputs() for each in choice.chosen]
     final = [list(expectations(graph, each))[-1][graph.outputs[0]] for each in inputs]
     value, tolerance = (np.concatenate(each) for each in zip(*final, strict=True))
     rows = np.concatenate([each["x"] for each in inputs])

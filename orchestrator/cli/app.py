@@ -15,6 +15,7 @@ from orchestrator.cli.init import init
 from orchestrator.cli.matrix import matrix
 from orchestrator.cli.package import package
 from orchestrator.cli.report import report
+from orchestrator.cli.run import run
 from orchestrator.cli.schema import schema
 from orchestrator.cli.targets import targets
 from orchestrator.cli.verify import verify
@@ -27,7 +28,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(init, check, build, verify, report, disasm, bench),
+    *(init, check, build, verify, run, report, disasm, bench),
     *(matrix, package, targets, doctor, schema),
 ):
     app.command()(command)

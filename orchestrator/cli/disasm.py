@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from orchestrator.cli.one_build import only_build, some
 from orchestrator.errors import BuildError, UsageError
 
 if TYPE_CHECKING:
     from orchestrator.binary.inspect import Inspector
     from orchestrator.manifest import KernelRecord, Manifest, ProgramRecord, TargetRecord
-
-_MOST_NAMED = 12
 
 
 def disasm(
@@ -32,7 +31,7 @@ def disasm(
     from orchestrator.report.steps import steps_served
     from orchestrator.target.variants import variant_symbol
 
-    folder = _only_build(root)
+    folder = only_build(root)
     build = manifest.read(folder)
     inspector = _open_object(folder, build)
     symbols = [function.symbols[0] for function in inspector.file.functions]
@@ -91,18 +90,6 @@ def _variant_part(symbol: str) -> str:
     return symbol.partition(".")[2].partition(".")[0].removesuffix("_pack_b")
 
 
-def _only_build(root: Path) -> Path:
-    from orchestrator.manifest import find_builds
-
-    if root.is_file():
-        raise UsageError(f"{root} is a file; name the build's folder, such as {root.parent}")
-    folders = find_builds(root)
-    if len(folders) > 1:
-        listed = _some([str(folder) for folder in folders], "\n  ")
-        raise UsageError(f"{root} holds {len(folders)} builds; name one of them:\n  {listed}")
-    return folders[0]
-
-
 def _open_object(folder: Path, build: "Manifest") -> "Inspector":
     from orchestrator.binary.inspect import Inspector
     from orchestrator.fields import Mistake
@@ -129,11 +116,6 @@ def _symbol(wanted: str, build: "Manifest", symbols: Collection[str]) -> str:
         return symbol
     spellings = {name.lower(): name for name in (*symbols, *names)}
     close = get_close_matches(wanted.lower(), spellings, n=1)
-    hint = f"did you mean '{spellings[close[0]]}'?" if close else f"it has {_some([*names], ', ')}"
+    hint = f"did you mean '{spellings[close[0]]}'?" if close else f"it has {some([*names], ', ')}"
     kind = "kernel or program" if build.programs else "kernel"
     raise UsageError(f"{build.id} has no {kind} {wanted!r}; {hint}")
-
-
-def _some(names: list[str], separator: str) -> str:
-    rest = len(names) - _MOST_NAMED
-    return separator.join(names[:_MOST_NAMED] + [f"and {rest} more"] * (rest > 0))

@@ -41,7 +41,7 @@ def make_build(build: Build, folder: Path) -> Manifest:
     names = [
         *_write_texts(build, compiled, interfaces, blank, folder),
         *_write_library(build, compiled, interfaces, blank, folder),
-        *(name for p in build.programs for name in write_reference(p.name, p.graph, folder)),
+        *(name for p in build.programs for name in write_reference(p, folder)),
     ]
     constant_bytes = facts.constant_bytes + sum(blob.size for blob in compiled.blobs.values())
     if interfaces:

@@ -1,7 +1,7 @@
 """A computation as its author wrote it, once every shape is known to fit."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -76,8 +76,27 @@ class Graph:
 
     def live_steps(self) -> list[Step]:
         """Those that an output depends on, in order."""
-        needed = set(self.outputs)
+        return self.steps_for(self.outputs)
+
+    def steps_for(self, names: Iterable[str]) -> list[Step]:
+        needed = set(names)
         for step in reversed(self.steps):
             if step.name in needed:
                 needed.update(step.names)
         return [step for step in self.steps if step.name in needed]
+
+    def only(self, outputs: tuple[str, ...]) -> "Graph":
+        """With these outputs, all the inputs, and no step or constant that is not needed."""
+        steps = self.steps_for(outputs)
+        used = {*self.inputs, *outputs}.union(*((step.name, *step.names) for step in steps))
+        constants = {name: array for name, array in self.constants.items() if name in used}
+        tensors = {name: tensor for name, tensor in self.tensors.items() if name in used}
+        return Graph(self.inputs, constants, tuple(steps), outputs, tensors)
+
+    def varying_names(self) -> set[str]:
+        """Of the inputs, and of the steps that depend on one."""
+        varying = set(self.inputs)
+        for step in self.steps:
+            if varying.intersection(step.names):
+                varying.add(step.name)
+        return varying

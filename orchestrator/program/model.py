@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from orchestrator import names
 from orchestrator.options import Options
 from orchestrator.program.graph import Graph, Tensor
+from orchestrator.program.trial_data import TrialData
 
 _OTHER_PARAMETERS = ("scratch", "counters")
 
@@ -32,6 +33,7 @@ class Program:
     gen_name_to_index: bool = False
     gen_program_shape: bool = False
     gen_hlo_profile_printer_data: bool = False
+    trial_data: TrialData = field(default_factory=TrialData)
 
     @property
     def arguments(self) -> tuple[Port, ...]:

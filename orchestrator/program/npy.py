@@ -2,23 +2,31 @@
 
 import math
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy_format
 
+from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake
 from orchestrator.kernels.reference import Array
 
 _SAVE = "write one array of numbers with numpy.save"
-_OTHER_FORMATS = {
-    b"PK": "a zip archive, such as .npz and PyTorch's files",
+_OTHER_FORMATS = {b"PK": "a zip archive, such as .npz and PyTorch's files"}
+_NEVER_READ = {
     b"\x80": "a pickle, which orch never loads",
     b"version https://git-lfs": "a Git LFS pointer; run git lfs pull",
 }
+
+
+class Header(NamedTuple):
+    shape: tuple[int, ...]
+    is_column_major: bool
+    dtype: np.dtype[Any]
 
 
 @dataclass(frozen=True)
@@ -42,7 +50,7 @@ def open_array(path: Path) -> ArrayFile:
         if path.exists() and not path.is_file():
             raise Mistake(f"expected a .npy file, but {path} is no file", _SAVE)
         with path.open("rb") as file:
-            found = _read_header(path, file)
+            found = _open(path, file)
         present = path.stat().st_size - found.offset
     except OSError as error:
         message = f"expected a readable file at {path}: {error.strerror}"
@@ -60,20 +68,45 @@ def open_array(path: Path) -> ArrayFile:
     return found
 
 
-def _read_header(path: Path, file: BinaryIO) -> ArrayFile:
+def _open(path: Path, file: BinaryIO) -> ArrayFile:
+    refuse_other_formats(file, f"a .npy file, but {path}", _OTHER_FORMATS, _SAVE)
+    try:
+        shape, is_column_major, dtype = read_header(file)
+    except ValueError:
+        message = f"expected a .npy file, but {path} is truncated, damaged or something else"
+        raise Mistake(message, _SAVE) from None
+    return ArrayFile(path, shape, dtype, is_column_major, file.tell())
+
+
+def refuse_other_formats(
+    file: IO[bytes], wanted: str, formats: Mapping[bytes, str], mend: str
+) -> None:
+    """`formats` names files by their first bytes, and `wanted` reads "an X, but PATH"."""
     start = file.read(64)
     file.seek(0)
-    for signature, what in _OTHER_FORMATS.items():
+    for signature, what in {**formats, **_NEVER_READ}.items():
         if start.startswith(signature):
-            raise Mistake(f"expected a .npy file, but {path} is {what}", _SAVE)
+            raise Mistake(f"expected {wanted} is {what}", mend)
+
+
+def read_header(file: IO[bytes]) -> Header:
+    """Raises a ValueError."""
     try:
         # numpy advises saving a file from Python 2 again, and reads it all the same.
         with warnings.catch_warnings(action="ignore"):
             if npy_format.read_magic(file) == (1, 0):
-                shape, is_column_major, dtype = npy_format.read_array_header_1_0(file)
-            else:
-                shape, is_column_major, dtype = npy_format.read_array_header_2_0(file)
-    except (ValueError, TypeError, SyntaxError, TokenError):
-        message = f"expected a .npy file, but {path} is truncated, damaged or something else"
-        raise Mistake(message, _SAVE) from None
-    return ArrayFile(path, shape, dtype, is_column_major, file.tell())
+                return Header(*npy_format.read_array_header_1_0(file))
+            return Header(*npy_format.read_array_header_2_0(file))
+    except (TypeError, SyntaxError, TokenError) as error:
+        raise ValueError(error) from None
+
+
+def convert(array: Array, dtype: DType) -> Array:
+    """Row-major, in this machine's byte order. Raises a Mistake."""
+    try:
+        with np.errstate(over="raise", under="ignore", invalid="ignore"):
+            return array.astype(dtype.numpy_name, order="C", copy=False)
+    except FloatingPointError:
+        largest = np.abs(array[np.isfinite(array)]).max()
+        message = f"expected numbers that {dtype} can hold, got one of size {largest}"
+        raise Mistake(message, "scale them, or make the inputs f64") from None

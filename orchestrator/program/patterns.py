@@ -7,7 +7,7 @@ With no peak the partial sums wander as a random walk does, which is far less.
 """
 
 import math
-from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -21,11 +21,17 @@ _FEWEST_TERMS = 96
 _HIGHEST_PEAK = 4.5
 """In units of the weights' length. Noise passes it once in 10^9 frequencies."""
 _WEIGHTS_AT_ONCE = 1 << 16
+_known: WeakKeyDictionary[Graph, frozenset[str]] = WeakKeyDictionary()
 
 
-@lru_cache(maxsize=1)
 def patternless_products(graph: Graph) -> frozenset[str]:
     """The matmul steps that have such weights on either side."""
+    if graph not in _known:
+        _known[graph] = _find(graph)
+    return _known[graph]
+
+
+def _find(graph: Graph) -> frozenset[str]:
     found = set()
     for step in graph.steps:
         if isinstance(step.op, Matmul):

@@ -1,19 +1,24 @@
-"""A program's graph and weights in a build's folder, for verifying it without the recipe."""
+"""A program's graph, weights and samples in a build's folder, to verify it without the recipe."""
 
 import json
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from orchestrator.dtypes import DType
 from orchestrator.errors import BuildError
+from orchestrator.kernels.reference import Array
 from orchestrator.manifest import REFERENCE_FOLDER
-from orchestrator.program.graph import Graph, Step, Tensor
+from orchestrator.program.graph import Graph, Shape, Step, Tensor
 from orchestrator.program.inference import MAX_PORTS, MAX_STEPS, check_size, infer
+from orchestrator.program.model import Program
 from orchestrator.program.ops import OPS
+from orchestrator.program.trial_data import MAX_SAMPLES, Domain, Samples, TrialData, check_domain
 
 
 class _Stored(BaseModel):
@@ -27,6 +32,13 @@ class _StoredStep(_Stored):
     attributes: dict[str, Any]
 
 
+class _StoredSamples(_Stored):
+    count: Annotated[int, Field(ge=1, le=MAX_SAMPLES)]
+    outputs: list[str]
+    """In the samples file they follow the inputs, each with all its samples, as weights do."""
+    tolerance: float
+
+
 class _StoredGraph(_Stored):
     dtype: DType
     inputs: dict[str, tuple[int, ...]]
@@ -35,16 +47,50 @@ class _StoredGraph(_Stored):
     steps: list[_StoredStep]
     outputs: list[str]
     is_from_onnx: bool = False
+    domains: dict[str, Domain] | None = None
+    samples: _StoredSamples | None = None
 
 
-def reference_files(program_name: str) -> tuple[str, str, str]:
-    """The graph's, the weights' and the ONNX model's, as the manifest names them."""
-    stem = f"{REFERENCE_FOLDER}/{program_name}"
-    return f"{stem}.graph.json", f"{stem}.weights.bin", f"{stem}.onnx"
+class ReferenceFiles(NamedTuple):
+    """As the manifest names them."""
+
+    graph: str
+    weights: str
+    onnx: str
+    samples: str
 
 
-def write_reference(program_name: str, graph: Graph, folder: Path) -> tuple[str, ...]:
-    stored = _StoredGraph(
+def reference_files(program_name: str) -> ReferenceFiles:
+    suffixes = ("graph.json", "weights.bin", "onnx", "samples.bin")
+    return ReferenceFiles(*(f"{REFERENCE_FOLDER}/{program_name}.{each}" for each in suffixes))
+
+
+def write_reference(program: Program, folder: Path) -> list[str]:
+    """Returns the names of the files."""
+    graph, samples, files = program.graph, program.trial_data.samples, reference_files(program.name)
+    description = _describe(graph, program.trial_data).model_dump(mode="json", exclude_none=True)
+    contents: dict[str, Iterable[bytes | memoryview]] = {
+        files.graph: [f"{json.dumps(description)}\n".encode()],
+        files.weights: _packed(graph.constants.values(), graph.dtype),
+    }
+    if graph.onnx_model is not None:
+        contents[files.onnx] = [graph.onnx_model]
+    if samples:
+        arrays = (*samples.inputs.values(), *samples.outputs.values())
+        contents[files.samples] = _packed(arrays, graph.dtype)
+    (folder / REFERENCE_FOLDER).mkdir(exist_ok=True)
+    for name, parts in contents.items():
+        with (folder / name).open("wb") as file:
+            file.writelines(parts)
+    return list(contents)
+
+
+def _describe(graph: Graph, data: TrialData) -> _StoredGraph:
+    samples = None
+    if data.samples:
+        count, outputs = len(data.samples), list(data.samples.outputs)
+        samples = _StoredSamples(count=count, outputs=outputs, tolerance=data.samples.tolerance)
+    return _StoredGraph(
         dtype=graph.dtype,
         inputs={name: tensor.shape for name, tensor in graph.inputs.items()},
         constants={name: array.shape for name, array in graph.constants.items()},
@@ -59,35 +105,48 @@ def write_reference(program_name: str, graph: Graph, folder: Path) -> tuple[str,
         ],
         outputs=list(graph.outputs),
         is_from_onnx=graph.onnx_model is not None,
+        domains=dict(data.domains) or None,
+        samples=samples,
     )
-    graph_file, weights_file, model_file = reference_files(program_name)
-    (folder / REFERENCE_FOLDER).mkdir(exist_ok=True)
-    (folder / graph_file).write_bytes(f"{json.dumps(stored.model_dump(mode='json'))}\n".encode())
-    with (folder / weights_file).open("wb") as file:
-        for array in graph.constants.values():
-            file.write(array.astype(_little_endian(graph.dtype), copy=False).data)
-    if graph.onnx_model is None:
-        return graph_file, weights_file
-    (folder / model_file).write_bytes(graph.onnx_model)
-    return graph_file, weights_file, model_file
 
 
 def load_reference(program_name: str, contents: Mapping[str, bytes]) -> Graph:
     """From the files' contents, which anyone may have written. The weights are not copied."""
-    graph_file, weights_file, model_file = reference_files(program_name)
+    files = reference_files(program_name)
+    with _reading(files, contents) as stored:
+        model = _content(files.onnx, contents) if stored.is_from_onnx else None
+        return _rebuild(stored, _content(files.weights, contents), model)
 
-    def content(name: str) -> bytes:
-        if name not in contents:
-            raise BuildError(f"program {program_name} cannot be checked without {name}")
-        return contents[name]
 
+def load_trial_data(program_name: str, graph: Graph, contents: Mapping[str, bytes]) -> TrialData:
+    files = reference_files(program_name)
+    with _reading(files, contents) as stored:
+        for name, domain in (domains := stored.domains or {}).items():
+            check_domain(domain, graph.inputs[name])
+        if not (samples := stored.samples):
+            return TrialData(domains)
+        if not graph.inputs or not set(graph.outputs).issuperset(samples.outputs):
+            raise ValueError("its samples are not of its inputs and outputs")
+        names = [*graph.inputs, *samples.outputs]
+        shapes = {name: (samples.count, *graph.tensors[name].shape) for name in names}
+        arrays = _unpacked(_content(files.samples, contents), shapes, graph.dtype)
+        inputs = {name: arrays.pop(name) for name in graph.inputs}
+        return TrialData(domains, Samples(inputs, arrays, samples.tolerance))
+
+
+@contextmanager
+def _reading(files: ReferenceFiles, contents: Mapping[str, bytes]) -> Iterator[_StoredGraph]:
     try:
-        stored = _StoredGraph.model_validate_json(content(graph_file))
-        model = content(model_file) if stored.is_from_onnx else None
-        return _rebuild(stored, content(weights_file), model)
+        yield _StoredGraph.model_validate_json(_content(files.graph, contents))
     except (KeyError, ValueError) as error:
         cause = str(error).partition("\n")[0]
-        raise BuildError(f"{graph_file} is no graph that this orch knows: {cause}") from None
+        raise BuildError(f"{files.graph} is no graph that this orch knows: {cause}") from None
+
+
+def _content(name: str, contents: Mapping[str, bytes]) -> bytes:
+    if name not in contents:
+        raise BuildError(f"it cannot be checked without {name}")
+    return contents[name]
 
 
 def _rebuild(stored: _StoredGraph, weights: bytes, onnx_model: bytes | None) -> Graph:
@@ -96,12 +155,7 @@ def _rebuild(stored: _StoredGraph, weights: bytes, onnx_model: bytes | None) -> 
         raise ValueError("it is beyond what a recipe allows")
     shapes = stored.inputs | stored.constants
     tensors = {name: check_size(Tensor(dtype, shape)) for name, shape in shapes.items()}
-    if len(weights) != sum(tensors[name].bytes for name in stored.constants):
-        raise ValueError("its constants and the weights differ in size")
-    constants, offset = {}, 0
-    for name, shape in stored.constants.items():
-        flat = np.frombuffer(weights, _little_endian(dtype), tensors[name].count, offset)
-        constants[name], offset = flat.reshape(shape), offset + flat.nbytes
+    constants = _unpacked(weights, stored.constants, dtype)
     steps = tuple(
         Step(each.name, OPS[each.op].model_validate(each.attributes), tuple(each.args))
         for each in stored.steps
@@ -116,5 +170,15 @@ def _rebuild(stored: _StoredGraph, weights: bytes, onnx_model: bytes | None) -> 
     return Graph(inputs, constants, steps, tuple(stored.outputs), tensors, onnx_model)
 
 
-def _little_endian(dtype: DType) -> str:
-    return f"<f{dtype.size}"
+def _packed(arrays: Iterable[Array], dtype: DType) -> Iterator[memoryview]:
+    return (array.astype(f"<f{dtype.size}", copy=False).data for array in arrays)
+
+
+def _unpacked(content: bytes, shapes: Mapping[str, Shape], dtype: DType) -> dict[str, Array]:
+    if len(content) != sum(Tensor(dtype, shape).bytes for shape in shapes.values()):
+        raise ValueError("its tensors and their file differ in size")
+    arrays, offset = {}, 0
+    for name, shape in shapes.items():
+        flat = np.frombuffer(content, f"<f{dtype.size}", math.prod(shape), offset)
+        arrays[name], offset = flat.reshape(shape), offset + flat.nbytes
+    return arrays

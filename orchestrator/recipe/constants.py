@@ -11,7 +11,7 @@ from orchestrator.fields import Mistake, expected, is_number, parse_number
 from orchestrator.kernels.reference import Array
 from orchestrator.program.graph import Tensor
 from orchestrator.program.inference import MAX_CONSTANT_BYTES, check_size
-from orchestrator.program.npy import ArrayFile, open_array
+from orchestrator.program.npy import ArrayFile, convert, open_array
 from orchestrator.source.entry import Entry
 
 
@@ -65,13 +65,7 @@ def _infinity(value: object) -> float | None:
 
 def _convert(source: ArrayFile | Array, dtype: DType, entry: Entry) -> Array:
     array = source.read() if isinstance(source, ArrayFile) else source
-    try:
-        with np.errstate(over="raise", under="ignore", invalid="ignore"):
-            converted = array.astype(dtype.numpy_name, order="C", copy=False)
-    except FloatingPointError:
-        largest = np.abs(array[np.isfinite(array)]).max()
-        message = f"expected numbers that {dtype} can hold, got one of size {largest}"
-        raise Mistake(message, "scale them, or make the inputs f64") from None
+    converted = convert(array, dtype)
     if isinstance(source, ArrayFile) and array.dtype.name != dtype.numpy_name:
         entry.note(f"converted {source.path.name} from {array.dtype.name} to {dtype.numpy_name}")
     return converted

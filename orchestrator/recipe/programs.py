@@ -1,16 +1,18 @@
 """A recipe's `programs`."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, ValidationError
 
 from orchestrator import names
 from orchestrator.dtypes import DType
-from orchestrator.fields import Mistake, Settings, Switch, expected, integer, listed
+from orchestrator.fields import Mistake, Settings, Switch, expected, integer, listed, suggest
 from orchestrator.kernels.base import MAX_OPERAND_BYTES, Element
 from orchestrator.options import Options
+from orchestrator.program.bad_weights import find_bad_weight
 from orchestrator.program.graph import Graph, Step, Tensor
 from orchestrator.program.inference import MAX_CONSTANT_BYTES, MAX_PORTS, MAX_STEPS, check_size
 from orchestrator.program.model import Program
@@ -18,6 +20,7 @@ from orchestrator.recipe import steps
 from orchestrator.recipe.constants import read_constants
 from orchestrator.recipe.onnx import read_onnx
 from orchestrator.recipe.option_sets import read_own_options
+from orchestrator.recipe.trial_data import SampleKeys, read_trial_data
 from orchestrator.source.entry import Entry
 
 MAX_PROGRAMS = 256
@@ -46,6 +49,10 @@ class Bindings(Settings):
     gen_hlo_profile_printer_data: Switch = Field(False, description="Count each step's time.")
 
 
+_INPUT_KEYS = (*Input.model_fields, "domain")
+_KEYS = (*_GRAPH_KEYS, *_MODEL_KEYS, *Bindings.model_fields, *SampleKeys.model_fields, "options")
+
+
 def read_programs(
     entry: Entry, recipe: str, option_sets: Mapping[str, Options]
 ) -> Iterator[tuple[Entry, Program]]:
@@ -57,23 +64,56 @@ def read_programs(
         if not child.is_mapping:
             child.complain(expected("a mapping", child.node.value, f"write it like {_EXAMPLE}"))
             continue
-        known = child.known(
-            [*_GRAPH_KEYS, *_MODEL_KEYS, *Bindings.model_fields, "options"], _EXAMPLE
-        )
+        known = child.known(_KEYS, _EXAMPLE)
         given = {key: known[key] for key in Bindings.model_fields if key in known}
         bindings = dict(child.validate(Bindings, given) or ())
         options = read_own_options(child.child("options"), option_sets)
+        mistakes = child.problems.count
         graph = _read_model(child, known) if "onnx" in known else _read_graph(child)
+        is_sound = child.problems.count == mistakes
+        if is_sound and "onnx" not in known:
+            _check_weights(child, graph)
+        data = read_trial_data(child, known, graph if is_sound else None)
         if child.check(names.identifier, name):
-            yield child, Program(name, f"{recipe}_{name}", graph, options, **bindings)
+            symbol = f"{recipe}_{name}"
+            yield child, Program(name, symbol, graph, options, trial_data=data, **bindings)
 
 
 def _read_model(entry: Entry, keys: Collection[str]) -> Graph:
     for key in _GRAPH_KEYS:
-        if key in keys:
+        if key in keys and key != "inputs":
             message = f"expected either onnx or {key}, but both are given"
             entry.complain(Mistake(message, f"remove {key}: the model has its own", key))
-    return read_onnx(entry) or _NO_GRAPH
+    if not (graph := read_onnx(entry)):
+        return _NO_GRAPH
+    for name, written in entry.child("inputs").mapping("x: {domain: [0, 1]}").items():
+        if written.check(partial(_parse_model_input, graph), name):
+            _check_model_input(written, graph.inputs[name])
+    return graph
+
+
+def _parse_model_input(graph: Graph, name: object) -> bool:
+    if name not in graph.inputs:
+        raise expected("an input of the model", name, suggest(str(name), graph.inputs))
+    return True
+
+
+def _check_model_input(entry: Entry, tensor: Tensor) -> None:
+    """It is listed for its domain. A dtype or a shape can only repeat the model's."""
+    known = entry.known(_INPUT_KEYS, "{domain: [0, 1]}")
+    models = {"dtype": tensor.dtype, "shape": tensor.shape}
+    written = {key: known[key].node.plain() for key in models if key in known}
+    with suppress(ValidationError):
+        if dict(Input.model_validate(models | written)) == models:
+            return
+    message = f"expected the dtype and the shape that the model has, {tensor}"
+    entry.complain(Mistake(message, "give only its domain; symbolic sizes are set in dims"))
+
+
+def _check_weights(entry: Entry, graph: Graph) -> None:
+    if bad := find_bad_weight(graph):
+        section = "constants" if bad.name in graph.constants else "steps"
+        entry.child(section).child(bad.name).complain(bad.mistake())
 
 
 def _read_graph(entry: Entry) -> Graph:
@@ -134,7 +174,9 @@ def _read_inputs(written: Mapping[str, Entry]) -> tuple[DType, dict[str, Tensor]
         if not entry.is_mapping:
             entry.complain(expected("a mapping", entry.node.value, f"write it like {_INPUT}"))
             continue
-        if (found := entry.validate(Input, entry.known(Input.model_fields, _INPUT))) is None:
+        known = entry.known(_INPUT_KEYS, _INPUT)
+        known.pop("domain", None)  # Read with the samples, once the whole graph is sound.
+        if (found := entry.validate(Input, known)) is None:
             continue
         if not found.dtype.is_float:
             message = f"expected f32 or f64, got {found.dtype}"

@@ -12,11 +12,13 @@ from orchestrator.kernels.spec import OPS, Spec
 from orchestrator.options import XLA_SPELLINGS, Options
 from orchestrator.program import ops
 from orchestrator.program.ops.base import Op
+from orchestrator.program.trial_data import SPD
 from orchestrator.recipe.budgets import LIMITS, Budget
 from orchestrator.recipe.kernels import can_sweep
 from orchestrator.recipe.model import Linkage
 from orchestrator.recipe.programs import Bindings, Input
 from orchestrator.recipe.sweep import SWEPT_KEYS
+from orchestrator.recipe.trial_data import SampleKeys
 from orchestrator.target import catalog
 from orchestrator.target.definition import Definition
 
@@ -98,12 +100,23 @@ def _program() -> Schema:
     def section(description: str, value: Schema) -> Schema:
         return {"description": description} | _named(names.IDENTIFIER_PATTERN, value)
 
-    tensor = _mapping(_properties(Input)) | {"required": ["shape"]}
+    limits = {
+        "type": "array",
+        "items": {"type": ["string", "number"]},
+        "minItems": 2,
+        "maxItems": 2,
+    }
+    domain = {
+        "description": "What verification feeds it: spd, or the least and the greatest value.",
+        "anyOf": [{"enum": [SPD]}, _in_any_case(SPD), limits],
+    }
+    tensor = _mapping(_properties(Input) | {"domain": domain})
     constant = {"type": ["string", "number", "array"]}
     step = {"anyOf": [_step(op) for op in ops.OPS.values()]}
     optional = {"type": ["object", "null"], "minProperties": 0}
     properties: dict[str, Schema] = {
-        "inputs": section("The function's first parameters, in order.", tensor),
+        "inputs": {"description": "The function's first parameters, in order."}
+        | {"type": "object", "minProperties": 1, "additionalProperties": tensor},
         "constants": section("Paths of .npy files, or numbers.", constant) | optional,
         "steps": section("Each names its result; any order will do.", step) | optional,
         "outputs": {"description": "The results, in order."} | _one_or_list({"type": "string"}),
@@ -115,8 +128,13 @@ def _program() -> Schema:
         },
         "options": _OPTIONS,
     }
-    sources = [{"required": ["inputs", "outputs"]}, {"required": ["onnx"]}]
-    return _mapping(properties | _properties(Bindings)) | {"oneOf": sources}
+    own_inputs = _named(names.IDENTIFIER_PATTERN, {"required": ["shape"]})
+    sources = [
+        {"required": ["inputs", "outputs"], "properties": {"inputs": own_inputs}},
+        {"required": ["onnx"]},
+    ]
+    properties |= _properties(Bindings) | _properties(SampleKeys)
+    return _mapping(properties) | {"oneOf": sources}
 
 
 def _step(op: type[Op]) -> Schema:

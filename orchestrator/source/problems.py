@@ -54,6 +54,10 @@ class Problems:
         if len(self._found) >= MAX_PROBLEMS:
             self.raise_if_any()
 
+    @property
+    def count(self) -> int:
+        return len(self._found)
+
     def add_note(self, path: Path, text: str) -> None:
         """What is no mistake, but worth knowing."""
         self._notes.setdefault(path, []).append(_one_line(text))

@@ -1,7 +1,7 @@
 """What a program must compute: what its graph says, or the ONNX model that it came from."""
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,56 +11,91 @@ from orchestrator.kernels.reference import Array, Expectation
 from orchestrator.program import onnx
 from orchestrator.program.graph import Graph
 from orchestrator.program.reference import expectations
+from orchestrator.program.slabs import Slab
 
 if TYPE_CHECKING:
     from orchestrator.program.onnx.original import Original
 
-Oracle = Callable[[Mapping[str, Array]], Iterator[dict[str, Expectation]]]
-"""Given the inputs, what `expectations` gives."""
-
 _ROUNDINGS = 16
 """How often a model's constants are rounded in another way, to see how far that moves a result."""
 
+Estimates = Iterator[dict[str, Expectation]]
+"""Of one slab's outputs, ever wider, as `expectations` gives them."""
 
-def oracle_of(graph: Graph, fast_math: bool) -> tuple[Oracle, str | None]:
-    """Also what it cannot show."""
-    of_graph = partial(expectations, graph, fast_math=fast_math)
-    if graph.onnx_model is None:
-        return of_graph, None
-    if not onnx.is_installed():
-        return of_graph, f"comparing it with its ONNX model needs the onnx package: {onnx.INSTALL}"
+
+class Oracle:
+    def __init__(self, graph: Graph, slabs: Sequence[Slab], fast_math: bool) -> None:
+        """Raises a BuildError if the graph is not its model's."""
+        self._slabs, self._fast_math = slabs, fast_math
+        self._original: Original | None = None
+        self.gap: str | None = None
+        """What it cannot show. The graph alone is then the judge."""
+        if graph.onnx_model is None:
+            return
+        if not onnx.is_installed():
+            self.gap = f"comparing it with its ONNX model needs the onnx package: {onnx.INSTALL}"
+            return
+        from orchestrator.program.onnx.original import EvaluationError
+
+        try:
+            self._original = _checked_original(graph, graph.onnx_model)
+        except EvaluationError as error:
+            self.gap = str(error)
+
+    def expect(self, inputs: Mapping[str, Array]) -> Iterator[tuple[Slab, Estimates]]:
+        model = _ModelValues(self._original, inputs) if self._original else None
+        for slab in self._slabs:
+            estimates = expectations(slab.graph, slab.inputs(inputs), self._fast_math)
+            yield slab, model.in_place_of(estimates, slab) if model else estimates
+
+
+def _checked_original(graph: Graph, content: bytes) -> "Original":
     from orchestrator.program.onnx.original import Original
 
-    original = Original(graph.onnx_model)
+    original = Original(content)
     if (original.inputs, original.outputs) != (list(graph.inputs), list(graph.outputs)):
-        raise BuildError("a program's inputs and outputs are not those of its ONNX model")
-    return partial(_of_model, original, of_graph), None
-
-
-def _of_model(
-    original: "Original", of_graph: Oracle, inputs: Mapping[str, Array]
-) -> Iterator[dict[str, Expectation]]:
-    """The values are the model's. The imported graph only says how far rounding can move them."""
-    values = original.evaluate(inputs)
-    has_infinity = any(np.isinf(array).any() for array in inputs.values())
-
-    def expected(name: str, imported: Expectation) -> Expectation:
-        value = values[name]
-        if value.shape != imported.value.shape:
+        raise BuildError("its inputs and outputs are not those of its ONNX model")
+    ones = {name: np.ones(t.shape, t.dtype.numpy_name) for name, t in graph.inputs.items()}
+    for name, value in original.evaluate(ones).items():
+        if value.shape != graph.tensors[name].shape:
             raise BuildError(f"in the ONNX model, {name!r} has the shape {list(value.shape)}")
-        if has_infinity:
+    return original
+
+
+class _ModelValues:
+    """The values are the model's. The imported graph only says how far rounding can move them."""
+
+    def __init__(self, original: "Original", inputs: Mapping[str, Array]) -> None:
+        self._original, self._inputs = original, inputs
+        self._values = original.evaluate(inputs)
+        self._has_infinity = any(np.isinf(array).any() for array in inputs.values())
+
+    def in_place_of(self, estimates: Estimates, slab: Slab) -> Estimates:
+        last = {}
+        for outputs in estimates:
+            last = {name: self._expected(slab, name, each) for name, each in outputs.items()}
+            yield last
+        if self._original.has_rounded_constants:
+            yield {
+                name: Expectation(value, tolerance + 2 * slab.part(name, self._spread[name]))
+                for name, (value, tolerance) in last.items()
+            }
+
+    def _expected(self, slab: Slab, name: str, imported: Expectation) -> Expectation:
+        value = slab.part(name, self._values[name])
+        if self._has_infinity:
             # ONNX's formulas meet infinity times zero where ours saturate, as GELU's does.
             value = np.where(np.isnan(value), imported.value, value)
         return Expectation(value, imported.tolerance)
 
-    for outputs in of_graph(inputs):
-        widest = {name: expected(name, imported) for name, imported in outputs.items()}
-        yield widest
-    random = np.random.default_rng(0)
-    for _ in range(_ROUNDINGS if original.has_rounded_constants else 0):
-        for name, other in original.evaluate(inputs, random).items():
-            with np.errstate(invalid="ignore"):
-                moved = np.nan_to_num(np.abs(other - values[name]), posinf=0)
-            tolerance = np.maximum(widest[name].tolerance, outputs[name].tolerance + 2 * moved)
-            widest[name] = Expectation(widest[name].value, tolerance)
-        yield widest
+    @cached_property
+    def _spread(self) -> dict[str, Array]:
+        """The graph takes folded constants for exact, which the model's exp or sin is not."""
+        random = np.random.default_rng(0)
+        spread = {name: np.zeros(value.shape) for name, value in self._values.items()}
+        for _ in range(_ROUNDINGS):
+            for name, other in self._original.evaluate(self._inputs, random).items():
+                with np.errstate(all="ignore"):
+                    moved = np.nan_to_num(np.abs(other - self._values[name]), posinf=0)
+                np.maximum(spread[name], moved, out=spread[name])
+        return spread

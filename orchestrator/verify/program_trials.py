@@ -1,6 +1,7 @@
 """The calls that put one program to the test."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import cycle
 
@@ -9,127 +10,117 @@ import numpy as np
 from orchestrator.errors import BuildError
 from orchestrator.kernels.operand import Operand, tight_strides
 from orchestrator.kernels.reference import Array, Expectation
-from orchestrator.manifest import PortRecord, ProgramRecord
-from orchestrator.program.graph import Graph, Tensor
-from orchestrator.program.stored import load_reference
+from orchestrator.manifest import ProgramRecord
+from orchestrator.program.slabs import slabs_of
+from orchestrator.program.stored import load_trial_data
 from orchestrator.verify import operands
-from orchestrator.verify.counter_trials import COUNTERS, counter_trial
-from orchestrator.verify.operands import POISON, Placement
+from orchestrator.verify.counter_trials import counter_trial
+from orchestrator.verify.operands import Placement
 from orchestrator.verify.portable import SUBNORMAL_SLOWDOWN, canonical_bytes
-from orchestrator.verify.program_inputs import (
-    Draw,
-    PortableDraw,
-    choose_inputs,
-    portable_draws,
-    work_of,
-)
-from orchestrator.verify.program_oracle import Oracle, oracle_of
-from orchestrator.verify.protocol import Buffer, Call, Case, Report
+from orchestrator.verify.program_calls import Caller, load_graph
+from orchestrator.verify.program_draws import Draw, PortableDraw, SampleDraw, portable_draws
+from orchestrator.verify.program_inputs import choose_inputs
+from orchestrator.verify.program_oracle import Oracle
+from orchestrator.verify.protocol import Report
 from orchestrator.verify.trial import Subject, Trial
 
-_MAX_SCRATCH_ALIGNMENT = 64
-_MAX_SCRATCH_BYTES = 1 << 34
+_AnyDraw = Draw | SampleDraw | PortableDraw
 
 
 def program_subject(program: ProgramRecord, files: Mapping[str, bytes], function: int) -> Subject:
-    graph = load_reference(program.name, files)
-    _check_record(program, graph)
-    fast_math = bool(program.options.get("fast_math"))
-    draws, unchecked = choose_inputs(graph, program.symbol, fast_math)
-    oracle, gap = oracle_of(graph, fast_math)
-    if unchecked:
-        name, count = next(iter(unchecked.items()))
-        gap = (
-            f"output {name} was NaN, infinite or at the mercy of rounding for all inputs that were "
-            f"tried, so {count} of its {graph.tensors[name].count} numbers are unchecked"
+    """A program whose reference is damaged fails by itself, and the others are still tried."""
+    try:
+        trials = _Trials(program, files, function)
+    except BuildError as error:
+        return Subject(program.symbol, lambda: iter(()), fault=str(error))
+    return Subject(program.symbol, trials.all, trials.gap)
+
+
+class _Trials:
+    def __init__(self, program: ProgramRecord, files: Mapping[str, bytes], function: int) -> None:
+        self._program, self._graph = program, (graph := load_graph(program, files))
+        data, slabs = load_trial_data(program.name, graph, files), slabs_of(graph)
+        fast_math = bool(program.options.get("fast_math"))
+        self._caller, self._oracle = (
+            Caller(program, graph, function),
+            Oracle(graph, slabs, fast_math),
         )
-    trials = partial(_trials, program, graph, function, draws, oracle)
-    return Subject(program.symbol, trials, gap)
+        self._chosen, unshown = choose_inputs(graph, slabs, data, program.symbol, fast_math)
+        self.gap = unshown or self._oracle.gap
 
+    def all(self) -> Iterator[Trial]:
+        every: list[tuple[_AnyDraw, bool]] = list(self._chosen)
+        if self._program.options.get("bit_exact"):
+            every += [(draw, False) for draw in portable_draws(self._graph)]
+        for (draw, is_quiet), placement in zip(every, cycle(Placement)):
+            yield self._trial(draw, placement, is_quiet)
+        if self._program.counters:
+            usual = self._caller.case(every[0][0].inputs(), Placement.END)
+            yield counter_trial(self._program.counters, usual)
 
-def _check_record(program: ProgramRecord, graph: Graph) -> None:
-    def described(ports: Sequence[PortRecord]) -> list[tuple[str, Tensor]]:
-        return [(port.name, Tensor(port.dtype, tuple(port.shape))) for port in ports]
-
-    results = [(name, graph.tensors[name]) for name in graph.outputs]
-    if (
-        described(program.arguments) != list(graph.inputs.items())
-        or described(program.results) != results
-        or not 0 < program.scratch_alignment <= _MAX_SCRATCH_ALIGNMENT
-        or program.scratch_bytes > _MAX_SCRATCH_BYTES
-    ):
-        raise BuildError(f"the manifest's {program.symbol} does not match its graph")
-
-
-def _trials(
-    program: ProgramRecord, graph: Graph, function: int, draws: Sequence[Draw], oracle: Oracle
-) -> Iterator[Trial]:
-    work = work_of(graph)
-    shared = portable_draws(graph) if program.options.get("bit_exact") else []
-    every: list[Draw | PortableDraw] = [*draws, *shared]
-    for draw, placement in zip(every, cycle(Placement)):
-        inputs, is_shared = draw.inputs(), isinstance(draw, PortableDraw)
-        buffers = tuple(_buffers(program, graph, inputs, placement))
-        call = Call(function, tuple(buffer.name for buffer in buffers))
-        allowed = work * (SUBNORMAL_SLOWDOWN if is_shared else 1)
-        case = Case(buffers, (call,), allowed, program.stack_bytes)
-        yield Trial(
+    def _trial(self, draw: _AnyDraw, placement: Placement, is_quiet: bool) -> Trial:
+        inputs = draw.inputs()
+        case = replace(self._caller.case(inputs, placement), is_quiet=is_quiet)
+        if isinstance(draw, PortableDraw):
+            case = replace(case, work=case.work * SUBNORMAL_SLOWDOWN)
+        # A user's samples are the same on every host too.
+        is_shared = self._program.options.get("bit_exact") and not isinstance(draw, Draw)
+        return Trial(
             f"{draw}, {placement.value}",
             case,
-            partial(_wrong_answer, graph, inputs, oracle),
-            partial(_output_bytes, graph) if is_shared else None,
+            partial(self._wrong_answer, draw, inputs),
+            self._output_bytes if is_shared else None,
         )
-        if program.counters and draw is draws[0]:
-            yield counter_trial(program.counters, case)
+
+    def _output_bytes(self, report: Report) -> bytes:
+        return b"".join(map(canonical_bytes, self._caller.outputs(report).values()))
+
+    def _wrong_answer(
+        self, draw: _AnyDraw, inputs: Mapping[str, Array], report: Report, _: Sequence[int]
+    ) -> str | None:
+        for name, after in self._caller.inputs_afterwards(report).items():
+            operand, before = _operand(f"input {name}", after), inputs[name].ravel()
+            if change := operands.forbidden_change(operand, before, after.ravel(), writes=False):
+                return change
+        outputs = self._caller.outputs(report)
+        finding = self._unlike_oracle(inputs, outputs)
+        if not finding and isinstance(draw, SampleDraw):
+            return _unlike_framework(draw, outputs)
+        return finding
+
+    def _unlike_oracle(
+        self, inputs: Mapping[str, Array], outputs: Mapping[str, Array]
+    ) -> str | None:
+        for slab, estimates in self._oracle.expect(inputs):
+            finding = None
+            for estimate in estimates:
+                findings = (
+                    _wrong_element(slab.label(name), slab.part(name, outputs[name]), expected)
+                    for name, expected in estimate.items()
+                )
+                if not (finding := next(filter(None, findings), None)):
+                    break
+            if finding:
+                return finding
+        return None
 
 
-def _output_bytes(graph: Graph, report: Report) -> bytes:
-    contents = (report.contents[f"output {name}"] for name in graph.outputs)
-    return b"".join(canonical_bytes(np.frombuffer(c, graph.dtype.numpy_name)) for c in contents)
+def _unlike_framework(draw: SampleDraw, outputs: Mapping[str, Array]) -> str | None:
+    tolerance = draw.samples.tolerance
+    for name, returned in draw.samples.outputs.items():
+        value = returned[draw.number, ...].astype(np.float64)
+        within = np.where(np.isfinite(value), tolerance * (1 + np.abs(value)), 0)
+        if finding := _wrong_element(name, outputs[name], Expectation(value, within)):
+            return (
+                f"by the samples' own outputs, {finding}; the code agrees with the program as it "
+                "is written, so compare that with your framework's, or raise sample_tolerance"
+            )
+    return None
 
 
-def _buffers(
-    program: ProgramRecord, graph: Graph, inputs: Mapping[str, Array], placement: Placement
-) -> Iterator[Buffer]:
-    poison = POISON[graph.dtype]
-    offset = placement.offset(len(poison))
-    for name, array in inputs.items():
-        yield Buffer(f"input {name}", array.tobytes(), poison, offset)
-    for name in graph.outputs:
-        yield Buffer(f"output {name}", poison * graph.tensors[name].count, poison, offset)
-    size, alignment = program.scratch_bytes, program.scratch_alignment
-    # Flush against the end it would be misaligned, unless its size is a multiple.
-    offset = placement.offset(alignment) if size % alignment == 0 else alignment
-    yield Buffer("scratch", (poison * (size // len(poison) + 1))[:size], poison, offset)
-    if program.counters is not None:
-        word = np.dtype(np.uint64).itemsize
-        fill = (poison * 2)[:word]
-        yield Buffer(COUNTERS, bytes(word * len(program.counters)), fill, placement.offset(word))
-
-
-def _wrong_answer(
-    graph: Graph, inputs: Mapping[str, Array], oracle: Oracle, report: Report, _: Sequence[int]
-) -> str | None:
-    def content(buffer: str) -> Array:
-        return np.frombuffer(report.contents[buffer], graph.dtype.numpy_name)
-
-    for name, before in inputs.items():
-        operand = _operand(f"input {name}", before)
-        after = content(operand.name)
-        if change := operands.forbidden_change(operand, before.ravel(), after, writes=False):
-            return change
-
-    def findings(outputs: Mapping[str, Expectation]) -> Iterator[str | None]:
-        for name, (value, tolerance) in outputs.items():
-            expected = Expectation(np.atleast_1d(value), np.atleast_1d(tolerance))
-            operand = _operand(name, expected.value)
-            yield operands.wrong_element(operand, content(f"output {name}"), expected)
-
-    finding = None
-    for outputs in oracle(inputs):
-        if not (finding := next(filter(None, findings(outputs)), None)):
-            break
-    return finding
+def _wrong_element(name: str, actual: Array, expected: Expectation) -> str | None:
+    expected = Expectation(*map(np.atleast_1d, expected))
+    return operands.wrong_element(_operand(name, expected.value), actual.ravel(), expected)
 
 
 def _operand(name: str, like: Array) -> Operand:

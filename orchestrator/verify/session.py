@@ -68,7 +68,7 @@ def run_subjects(
                 else:
                     verdicts[subject.symbol] = _cut_short(runner, job, last_words)
                 break
-            if finding:
+            if finding := subject.fault or finding:
                 verdicts[subject.symbol] = verdict(Status.FAILED, finding)
             elif subject.gap:
                 verdicts[subject.symbol] = verdict(Status.NOT_RUN, subject.gap, digest)

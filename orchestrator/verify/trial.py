@@ -27,3 +27,5 @@ class Subject:
     """What the trials cannot show. With one, passing them all does not earn `passed`."""
     entries: Sequence[str] = ()
     """The functions that the trials call, of which each variant has its own."""
+    fault: str | None = None
+    """What fails it before any trial, such as a damaged reference."""

@@ -1,128 +1,99 @@
 """Steers a network's inputs towards the units that sleep.
 
-Deep in a network, random inputs all give much the same activations, and some units never pass
-zero. No weight that leads to or from those can show. So inputs climb the gradient of the sleepers'
-arguments. The gradient is rough, which costs nothing but coverage: any input is a valid one.
+Deep in a network, random inputs all give much the same activations. Some relu units never pass
+zero, some tanh units are always saturated, and no weight that leads to those can show. So inputs
+follow the gradient that takes the sleepers' arguments into their windows.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
 from orchestrator.kernels.reference import Array
-from orchestrator.program.graph import Graph, Shape, Step
-from orchestrator.program.ops.elementwise import Elementwise
-from orchestrator.program.ops.products import Matmul
+from orchestrator.program.evaluation import evaluate
+from orchestrator.program.graph import Graph
+from orchestrator.verify.gates import Window, gated_arg, window_of
+from orchestrator.verify.gradients import input_slopes
+from orchestrator.verify.input_ranges import Range
 
-_GATES = ("relu", "gelu")
 _SELDOM = 4
 _SLEEPERS = 16
 """For one set of inputs. More would pull in too many directions."""
 _MOVES = 24
 _STRIDE = 0.25
-"""Of the inputs' own length."""
-_NUDGE = 1 / 256
+"""Of the inputs' own distance from their range's centre."""
+_MOST_ELEMENTS = 1 << 22
+"""A gradient needs all of a graph's values at once."""
+
+_Inputs = Mapping[str, Array]
 
 
 class Waker:
     def __init__(self, graph: Graph) -> None:
-        self._graph, self._steps = graph, graph.live_steps()
-        self._varying = set(graph.inputs)
-        for step in self._steps:
-            if self._varying.intersection(step.names):
-                self._varying.add(step.name)
-        gated = (s for s in self._steps if s.op.name in _GATES and s.name in self._varying)
-        sizes = {step.names[0]: graph.tensors[step.name].count for step in gated}
-        ends = np.cumsum([0, *sizes.values()])
-        self._units = {name: slice(*ends[i : i + 2]) for i, name in enumerate(sizes)}
-        self._turns = np.random.default_rng(0).random(ends[-1])
+        self._graph, varying = graph, graph.varying_names()
+        is_small = sum(graph.tensors[name].count for name in varying) <= _MOST_ELEMENTS
+        steps = graph.live_steps() if is_small else []
+        self._gates = [(s, name) for s in steps if (name := gated_arg(graph, s, varying))]
+        sizes = [graph.tensors[name].count for _, name in self._gates]
+        self._starts = np.cumsum([0, *sizes])
+        self._turns = np.random.default_rng(0).random(self._starts[-1])
         """How often each unit was awake or steered for; the fraction breaks ties."""
 
     @property
     def has_sleepers(self) -> bool:
         return bool((self._turns < _SELDOM).any())
 
-    def note(self, inputs: Mapping[str, Array]) -> None:
+    def note(self, inputs: _Inputs) -> None:
         """Counts the units that these inputs wake."""
-        values = self._evaluate(inputs)
-        for name, units in self._units.items():
-            self._turns[units] += values[name].ravel() > 0
+        for _, units, x, (low, high) in self._at_gates(self._evaluate(inputs)):
+            self._turns[units] += ((x > low) & (x < high)).ravel()
 
-    def steer(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        """Inputs of the same length, moved to wake some of the units that were awake least."""
+    def steer(
+        self, inputs: _Inputs, around: Range, admit: Callable[[str, Array, Array], Array]
+    ) -> dict[str, Array]:
+        """Inputs as far from the range's centre, moved to wake some of the units that were awake
+        least. `admit` is given an input's name, old and new value, and keeps it in its domain."""
         chosen = np.zeros(len(self._turns), bool)
         chosen[np.argpartition(self._turns, min(_SLEEPERS, len(chosen) - 1))[:_SLEEPERS]] = True
         self._turns[chosen] += 1
         moved = dict(inputs)
         for _ in range(_MOVES):
-            with np.errstate(all="ignore"):
-                if not (slopes := self._slopes(self._evaluate(moved), chosen)):
-                    break
-                moved = {name: _move(x, slopes.get(name)) for name, x in moved.items()}
+            values = self._evaluate(moved)
+            if not (slopes := input_slopes(self._graph, values, self._pulls(values, chosen))):
+                break
+            for name, slope in slopes.items():
+                further = _move(moved[name], slope, *around.of(name))
+                moved[name] = admit(name, moved[name], further)
         return moved
 
-    def _evaluate(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        values = {**self._graph.constants, **inputs}
-        with np.errstate(all="ignore"):
-            for step in self._steps:
-                result = step.op.evaluate(self._args(step, values))
-                values[step.name] = result.astype(self._graph.dtype.numpy_name, copy=False)
-        return values
+    def _evaluate(self, inputs: _Inputs) -> dict[str, Array]:
+        graph = self._graph
+        steps = graph.steps_for(step.name for step, _ in self._gates)
+        wanted = {name for step in steps for name in (step.name, *step.names)}
+        return evaluate(graph, inputs, wanted, graph.dtype.numpy_name)
 
-    def _args(self, step: Step, values: Mapping[str, Array]) -> list[Array]:
-        dtype = self._graph.dtype.numpy_name
-        return [values[arg] if isinstance(arg, str) else np.array(arg, dtype) for arg in step.args]
+    def _at_gates(self, values: _Inputs) -> Iterator[tuple[str, slice, Array, Window]]:
+        for number, (step, name) in enumerate(self._gates):
+            units = slice(self._starts[number], self._starts[number + 1])
+            yield name, units, values[name], window_of(self._graph, step, name, values)
 
-    def _slopes(self, values: Mapping[str, Array], chosen: Array) -> dict[str, Array]:
-        slopes = {}
-        for name, units in self._units.items():
-            x = values[name]
-            # A unit that is barely awake would show little.
-            if (low := chosen[units].reshape(x.shape) & (x <= np.abs(x).mean() / 2)).any():
-                slopes[name] = low.astype(x.dtype)
-        for step in reversed(self._steps):
-            if (slope := slopes.pop(step.name, None)) is not None:
-                for name, share in self._shares(step, values, slope):
-                    slopes[name] = slopes.get(name, 0) + _summed_to(values[name].shape, share)
-        return slopes
-
-    def _shares(
-        self, step: Step, values: Mapping[str, Array], slope: Array
-    ) -> Iterator[tuple[str, Array]]:
-        args = self._args(step, values)
-        for position, name in enumerate(step.args):
-            if not isinstance(name, str) or name not in self._varying:
-                continue
-            if isinstance(step.op, Matmul):
-                yield name, _through_product(args, position, slope)
-            elif isinstance(step.op, Elementwise):
-                nudge = _NUDGE * (np.abs(args[position]) + _NUDGE)
-                nudged = [*args[:position], args[position] + nudge, *args[position + 1 :]]
-                change = step.op.evaluate(nudged).astype(slope.dtype) - values[step.name]
-                yield name, slope * change / nudge
-            elif args[position].size == slope.size:
-                # Right for a reshape, and near enough for a normalisation.
-                yield name, slope.reshape(args[position].shape)
+    def _pulls(self, values: _Inputs, chosen: Array) -> dict[str, Array]:
+        """Up or down, for each chosen unit that is not yet well inside its window."""
+        pulls: dict[str, Array] = {}
+        for name, units, x, (low, high) in self._at_gates(values):
+            with np.errstate(all="ignore"):
+                # A unit that is barely awake would show little.
+                margin = np.fmin(np.abs(x).mean() / 2, np.subtract(high, low) / 4)
+                direction = (x <= low + margin).astype(x.dtype) - (x >= high - margin)
+            if (pull := direction * chosen[units].reshape(x.shape)).any():
+                pulls[name] = pulls.get(name, 0) + pull
+        return pulls
 
 
-def _through_product(args: Sequence[Array], position: int, slope: Array) -> Array:
-    a, b = args
-    slope, b = (slope[..., None], b[:, None]) if b.ndim == 1 else (slope, b)
-    slope, a = (slope[..., None, :], a[None]) if a.ndim == 1 else (slope, a)
-    share = a.swapaxes(-1, -2) @ slope if position else slope @ b.swapaxes(-1, -2)
-    return _summed_to((a, b)[position].shape, share).reshape(args[position].shape)
-
-
-def _summed_to(shape: Shape, array: Array) -> Array:
-    """Undoes broadcasting."""
-    array = np.asarray(np.sum(array, tuple(range(array.ndim - len(shape)))))
-    return np.asarray(array.sum(tuple(i for i, n in enumerate(shape) if n == 1), keepdims=True))
-
-
-def _move(x: Array, slope: Array | None) -> Array:
-    if slope is None:
-        return x
-    length = np.linalg.norm(x)
-    moved = x + slope * (_STRIDE * length / np.linalg.norm(slope))
-    moved = np.asarray(moved * (length / np.linalg.norm(moved)), x.dtype)
+def _move(x: Array, slope: Array, centre: Array | float, scale: Array | float) -> Array:
+    with np.errstate(all="ignore"):
+        offset, slope = (x - centre) / scale, slope * scale
+        length = np.linalg.norm(offset)
+        offset = offset + slope * (_STRIDE * length / np.linalg.norm(slope))
+        moved = np.asarray(centre + scale * offset * (length / np.linalg.norm(offset)), x.dtype)
     return moved if np.isfinite(moved).all() else x

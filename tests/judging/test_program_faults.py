@@ -15,7 +15,8 @@ PROFILED = dense_layers([3, 5, 2]) | {"gen_hlo_profile_printer_data": True}
 
 
 def test_one_definite_element_does_not_vouch_for_the_others(tmp_path):
-    steps = ("s", "add", ["x", "b"]), ("e", "exp", ["s"]), ("y", "div", ["x", "e"])
+    steps = [("t", "tanh", ["x"]), ("s", "add", ["t", "b"]), ("e", "exp", ["s"])]
+    steps.append(("y", "div", ["x", "e"]))
     programs = {
         "part": program([32], *steps, b=np.array([0.0] + [1000] * 31)),
         "masked": program([2], ("y", "add", ["x", "mask"]), mask=np.array([0, -np.inf])),

@@ -31,7 +31,9 @@ def test_onnxs_own_cases_of_every_folded_op():
         inputs, outputs = (list(map(as_array, each)) for each in case.data_sets[0])
         if others or node.op_type not in constants.FOLDED or "training" in case.name:
             continue
-        if (opset_of(case.model) or 0) < 13 or not all(map(is_plain, [*inputs, *outputs])):
+        current = onnx.defs.get_schema(node.op_type, max(opset_of(case.model), 13))
+        is_outdated = opset_of(case.model) < current.since_version
+        if is_outdated or not all(map(is_plain, [*inputs, *outputs])):
             continue
         wanted = dict(zip(filter(None, node.output), outputs, strict=True))
         results = {

@@ -68,6 +68,7 @@ def test_mistakes_in_the_recipe(tmp_path, keys, words):
         (RELU, 999, "or upgrade onnx"),
         ("(float16[2] x) => (float16[2] y) {y = Relu(x)}", 18, "input 'x' is float16"),
         ("(float[2] x, int64[1] s) => (float[2] y) {y = Reshape(x, s)}", 18, "'s' is int64"),
+        ("(float[2] x) => (int64[1] y) {y = ArgMax(x)}", 18, "export only the scores"),
         ("(float[2] x) => (double[2] y) {y = Cast<to=11>(x)}", 18, "float throughout"),
         ("(float[2] x) => (float[2] y) {h = Cast<to=10>(x) y = Cast<to=1>(h)}", 18, "is float16"),
         ("(float[] x) => (float[2] y) {y = Relu(x)}", 18, "input 'x' has none"),
@@ -91,6 +92,7 @@ def test_mistakes_in_the_model(tmp_path, text, opset, words):
         (b"\x80\x02}q", "a pickle"),
         (b"\x89HDF\r\n", "an HDF5 file"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (b"\x1c\0\0\0TFL3\0\0", "is a TFLite model"),
         (b"<!DOCTYPE html>", "something else"),
     ],
 )

@@ -35,7 +35,7 @@ NAN = math.nan
         ("layer_norm", {"epsilon": 3}, [[[1, 3]], [2, 4], 10], [[9, 12]]),
         ("layer_norm", {"axis": 0, "epsilon": 0}, [[[0, 0], [2, 2]]], [[-1, -1], [1, 1]]),
         ("reduce", {"fn": "sum"}, [X], 21),
-        ("reduce", {"fn": "mean", "axis": -1, "keepdims": None}, [X], [[2], [5]]),
+        ("reduce", {"fn": "mean", "axis": -1, "keepdims": "on"}, [X], [[2], [5]]),
         ("reduce", {"fn": "prod", "axes": [0]}, [X], [4, 10, 18]),
         ("reshape", {"shape": [-1, 2]}, [X], [[1, 2], [3, 4], [5, 6]]),
         ("transpose", {}, [X], [[1, 4], [2, 5], [3, 6]]),

@@ -122,7 +122,7 @@ def test_a_stored_graph_reads_back_with_the_same_digest():
     build = describe_programs(Path("random"), "x86_64-sse2", programs)
     read_back = []
     for program in build.programs:
-        files = write_reference(program.name, program.graph, Path("random"))
+        files = write_reference(program, Path("random"))
         graph = load_reference(program.name, {f: Path("random", f).read_bytes() for f in files})
         read_back.append(dataclasses.replace(program, graph=graph))
     assert recipe_digests(dataclasses.replace(build, programs=read_back)) == recipe_digests(build)

@@ -20,11 +20,7 @@ _Arg = str | float
 def with_composites(graph: Graph) -> Graph:
     """Also without the steps and constants that nothing needs then."""
     finder = _Finder(graph)
-    steps = replace(graph, steps=tuple(map(finder.whole, graph.steps))).live_steps()
-    used = {*graph.inputs, *graph.outputs}.union(*((step.name, *step.names) for step in steps))
-    constants = {name: array for name, array in graph.constants.items() if name in used}
-    tensors = {name: tensor for name, tensor in graph.tensors.items() if name in used}
-    return replace(graph, constants=constants, steps=tuple(steps), tensors=tensors)
+    return replace(graph, steps=tuple(map(finder.whole, graph.steps))).only(graph.outputs)
 
 
 class _Finder:

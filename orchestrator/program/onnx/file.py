@@ -1,5 +1,6 @@
 """A model from a file that anyone may have written, with its external data inside it."""
 
+import io
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ from onnx.checker import ValidationError
 
 from orchestrator.fields import Mistake, expected
 from orchestrator.program.inference import MAX_CONSTANT_BYTES
+from orchestrator.program.npy import refuse_other_formats
 from orchestrator.program.onnx.nodes import first_line, opset_of
 
 OLDEST_OPSET = 13
@@ -19,10 +21,10 @@ MAX_NODES = 50_000
 _EXPORT = "export the model to ONNX, as torch.onnx.export, tf2onnx and skl2onnx do"
 _OTHER_FORMATS = {
     b"PK": "a zip archive, such as PyTorch's and Keras's own files",
-    b"\x80": "a pickle, which orch never loads",
     b"\x89HDF": "an HDF5 file, such as Keras's own",
-    b"version https://git-lfs": "a Git LFS pointer; run git lfs pull",
 }
+_TFLITE = b"TFL3"
+"""After the four bytes that start any flatbuffer."""
 
 
 def read_model(path: Path) -> onnx.ModelProto:
@@ -63,9 +65,10 @@ def _check_bytes(count: int) -> None:
 
 
 def _parse(path: Path, content: bytes) -> onnx.ModelProto:
-    for signature, what in _OTHER_FORMATS.items():
-        if content.startswith(signature):
-            raise Mistake(f"expected an ONNX model, but {path} is {what}", _EXPORT)
+    refuse_other_formats(io.BytesIO(content), f"an ONNX model, but {path}", _OTHER_FORMATS, _EXPORT)
+    if content[4:8] == _TFLITE:
+        message = f"expected an ONNX model, but {path} is a TFLite model, which orch does not read"
+        raise Mistake(message, "convert it to ONNX, as tf2onnx does with --tflite")
     try:
         model = onnx.load_model_from_string(content)
     except DecodeError:

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from orchestrator.fields import Mistake, expected
 from orchestrator.kernels.reference import Array
+from orchestrator.program.bad_weights import BadWeight, find_bad_weight, first_bad
 from orchestrator.program.graph import Graph, Shape, Tensor
 from orchestrator.program.inference import MAX_CONSTANT_BYTES, MAX_STEPS, check_size
 from orchestrator.program.onnx import nodes, ports
@@ -47,7 +48,21 @@ def import_model(model: onnx.ModelProto, dims: Mapping[str, int]) -> Graph:
     ports.check_output_dims(model.graph, dims, graph.tensors)
     if (total := sum(array.nbytes for array in graph.constants.values())) > MAX_CONSTANT_BYTES:
         raise expected(f"at most {MAX_CONSTANT_BYTES} bytes of constants", total, "split the model")
+    if bad := find_bad_weight(graph):
+        raise _traced_to_initializer(bad, model.graph, walk.builder.known).mistake()
     return replace(graph, onnx_model=content)
+
+
+def _traced_to_initializer(
+    bad: BadWeight, graph: onnx.GraphProto, known: Mapping[str, Array]
+) -> BadWeight:
+    """A folded constant has a name that the model's author never gave."""
+    made = nodes.live_nodes(graph.node, [onnx.ValueInfoProto(name=bad.name)])
+    sources = {name for node in made for name in node.input}
+    for name in (each.name for each in graph.initializer if each.name in sources):
+        if name in known and not np.isfinite(known[name]).all():
+            return first_bad(name, known[name], bad.output)
+    return bad
 
 
 def _op_mistakes(live: Sequence[onnx.NodeProto], varying: Collection[str]) -> Iterator[Mistake]:

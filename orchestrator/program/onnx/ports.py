@@ -83,13 +83,21 @@ def _type_mistakes(graph: onnx.GraphProto) -> Iterator[Mistake]:
             what, tensor = f"{role} {port.name!r}", port.type.tensor_type
             if tensor.elem_type not in DTYPES:
                 found = type_name(tensor.elem_type) if tensor.elem_type else "no plain tensor"
-                mend = "export the model in float32, with its shapes, axes and indices as constants"
+                mend = _mend_type(role, found)
                 yield Mistake(f"expected float or double, but {what} is {found}", mend)
             elif tensor.elem_type != (first := first or tensor.elem_type):
                 message = f"expected {type_name(first)} throughout, but {what} is"
                 yield Mistake(f"{message} {type_name(tensor.elem_type)}", "export it in one type")
             elif role == "input" and not tensor.HasField("shape"):
                 yield Mistake(f"expected a shape, but {what} has none", "export it with one")
+
+
+def _mend_type(role: str, found: str) -> str:
+    if "float" in found:
+        return "export the model in float32"
+    if role == "output":
+        return "orch gives no labels; export only the scores, and take their argmax in your code"
+    return "orch takes no such input; export the model with shapes, axes and indices as constants"
 
 
 def _sizes(port: onnx.ValueInfoProto) -> Iterator[int | str]:

@@ -21,31 +21,31 @@ class _Ufunc(Elementwise):
         return np.asarray(self.ufunc(*args))
 
 
-class Add(_Ufunc):
-    name = "add"
-    ufunc = np.add
+class _Basic(_Ufunc):
     arity = (2, 2)
     error = 0.5
+    is_correctly_rounded = keeps_finite = True
+
+
+class Add(_Basic):
+    name = "add"
+    ufunc = np.add
 
     def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
         return terms[0] + terms[1]
 
 
-class Sub(_Ufunc):
+class Sub(_Basic):
     name = "sub"
     ufunc = np.subtract
-    arity = (2, 2)
-    error = 0.5
 
     def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
         return terms[0] - terms[1]
 
 
-class Mul(_Ufunc):
+class Mul(_Basic):
     name = "mul"
     ufunc = np.multiply
-    arity = (2, 2)
-    error = 0.5
 
     def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
         return terms[0] * terms[1]

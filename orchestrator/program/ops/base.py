@@ -24,6 +24,12 @@ class Op(Settings, ABC):
     name: ClassVar[str]
     arity: ClassVar[tuple[int, int]] = (1, 1)
     """The fewest and the most args."""
+    only_moves: ClassVar[bool] = False
+    """Whether each element of the result is a copy of one in the args."""
+    is_correctly_rounded: ClassVar[bool] = False
+    """Whether right code gives the exact result wherever the dtype can hold that."""
+    keeps_finite: ClassVar[bool] = False
+    """Whether a result next to the dtype's largest number never rounds on to infinity."""
 
     @abstractmethod
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
@@ -51,6 +57,15 @@ class Op(Settings, ABC):
         """What must stay clear of zero for the result to mean anything."""
         return None
 
+    def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None] | None:
+        """For each arg, its axis that runs along this one of the result, or None if all of the
+        arg is needed. None in place of the list if the op mixes the elements along that axis."""
+        return None
+
+    def shift_axes(self, shape: Shape) -> tuple[int, ...] | None:
+        """Adding one number to the first arg, all along these axes, leaves the result as it is."""
+        return None
+
     def flops(self, shapes: Sequence[Shape]) -> int:
         """A function such as tanh counts as one."""
         return 0
@@ -70,6 +85,14 @@ def broadcast(shapes: Sequence[Shape], what: str = "shapes") -> Shape:
             )
         result.append(max(sizes))
     return tuple(result)
+
+
+def broadcast_axes(shapes: Sequence[Shape], from_end: int) -> list[int | None]:
+    """Each shape's axis at this negative index; None for a shape that is stretched there."""
+    return [
+        len(shape) + from_end if len(shape) >= -from_end and shape[from_end] > 1 else None
+        for shape in shapes
+    ]
 
 
 def resolve_axes(axes: Sequence[int], shape: Shape, key: str) -> tuple[int, ...]:

@@ -13,7 +13,7 @@ from orchestrator.kernels.formula import Formula
 from orchestrator.kernels.reference import Array
 from orchestrator.program import primitives
 from orchestrator.program.graph import Shape
-from orchestrator.program.ops.base import Op, broadcast
+from orchestrator.program.ops.base import Op, broadcast, broadcast_axes
 from orchestrator.program.primitives import Value
 
 
@@ -29,6 +29,9 @@ class Elementwise(Op):
 
     def rounding(self, args: Sequence[Array], result: Array) -> Array | None:
         return self.error * np.abs(result) if self.error else None
+
+    def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None]:
+        return broadcast_axes(shapes, axis - max(map(len, shapes)))
 
     def lower(self, args: Sequence[Value]) -> Value:
         terms = [formula.argument(position) for position in range(len(args))]

@@ -22,7 +22,11 @@ _Indices = Annotated[tuple[_Index, ...] | None, BeforeValidator(listed)]
 _Size = Annotated[int, integer(-1, MAX_OPERAND_BYTES)]
 
 
-class Reshape(Op):
+class _Layout(Op):
+    only_moves = True
+
+
+class Reshape(_Layout):
     """numpy.reshape."""
 
     name = "reshape"
@@ -44,11 +48,18 @@ class Reshape(Op):
     def evaluate(self, args: Sequence[Array]) -> Array:
         return args[0].reshape(self.shape)
 
+    def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None] | None:
+        old, new = shapes[0], self.result_shape(shapes)
+        for source, size in enumerate(old):
+            if size == new[axis] and math.prod(old[:source]) == math.prod(new[:axis]):
+                return [source]
+        return None
+
     def lower(self, args: Sequence[Value]) -> Value:
         return primitives.reshape(args[0], self.result_shape([args[0].shape]))
 
 
-class Transpose(Op):
+class Transpose(_Layout):
     """numpy.transpose."""
 
     name = "transpose"
@@ -67,11 +78,14 @@ class Transpose(Op):
     def evaluate(self, args: Sequence[Array]) -> Array:
         return np.transpose(args[0], self.axes)
 
+    def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None]:
+        return [self._order(shapes[0])[axis]]
+
     def lower(self, args: Sequence[Value]) -> Value:
         return primitives.transpose(args[0], self._order(args[0].shape))
 
 
-class Concat(Op):
+class Concat(_Layout):
     """numpy.concatenate."""
 
     name = "concat"
@@ -89,11 +103,14 @@ class Concat(Op):
     def evaluate(self, args: Sequence[Array]) -> Array:
         return np.concatenate(args, self.axis)
 
+    def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None] | None:
+        return None if axis == self.axis % len(shapes[0]) else [axis] * len(shapes)
+
     def lower(self, args: Sequence[Value]) -> Value:
         return primitives.concat(args, self.axis % len(args[0].shape))
 
 
-class Slice(Op):
+class Slice(_Layout):
     """x[start:end:step] along some axes, with Python's rules for negative and distant bounds."""
 
     name = "slice"
@@ -127,7 +144,16 @@ class Slice(Op):
         return shape
 
     def evaluate(self, args: Sequence[Array]) -> Array:
-        return np.asarray(args[0][self._slices(args[0].shape)])
+        # Not by `_slices`, whose mistakes would then be in the code and in its judge alike.
+        (x,), given = args, (self.starts, self.ends, self.steps)
+        for position in range(len(self.axes or next(filter(None, given), ()))):
+            axis = self.axes[position] if self.axes else position
+            cut = slice(*(each[position] if each else None for each in given))
+            x = np.moveaxis(np.moveaxis(x, axis, 0)[cut], 0, axis)
+        return x
+
+    def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None] | None:
+        return [axis] if self._slices(shapes[0])[axis] == slice(None) else None
 
     def lower(self, args: Sequence[Value]) -> Value:
         ranges = self._ranges(args[0].shape)
@@ -135,7 +161,7 @@ class Slice(Op):
         return primitives.slice(args[0], [(r[0], r.step if r[1:] else 1, len(r)) for r in ranges])
 
 
-class Take(Op):
+class Take(_Layout):
     """numpy.take, with indices that are known at build time."""
 
     name = "take"
@@ -174,6 +200,9 @@ class Take(Op):
 
     def evaluate(self, args: Sequence[Array]) -> Array:
         return np.asarray(np.take(args[0], self.indices, self.axis))
+
+    def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None] | None:
+        return None if axis == self._source(shapes[0])[1] else [axis]
 
     def lower(self, args: Sequence[Value]) -> Value:
         shape, axis = self._source(args[0].shape)

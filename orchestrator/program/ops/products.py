@@ -9,7 +9,7 @@ from orchestrator.fields import Mistake
 from orchestrator.kernels.reference import Array
 from orchestrator.program import primitives
 from orchestrator.program.graph import Shape
-from orchestrator.program.ops.base import Op, broadcast, sum_rounding
+from orchestrator.program.ops.base import Op, broadcast, broadcast_axes, sum_rounding
 from orchestrator.program.primitives import Value
 
 
@@ -39,6 +39,14 @@ class Matmul(Op):
     def rounding(self, args: Sequence[Array], result: Array) -> Array:
         a, b = args
         return sum_rounding(result, np.abs(a) @ np.abs(b), a.shape[-1])
+
+    def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None]:
+        a, b = shapes
+        batch_rank = max(len(a), len(b), 2) - 2
+        if axis < batch_rank:
+            return broadcast_axes([a[:-2], b[:-2]], axis - batch_rank)
+        is_row = axis == batch_rank and len(a) > 1
+        return [len(a) - 2, None] if is_row else [None, len(b) - 1]
 
     def lower(self, args: Sequence[Value]) -> Value:
         a, b = args

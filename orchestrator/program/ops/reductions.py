@@ -13,7 +13,15 @@ from orchestrator.kernels.formula import argument, if_less, multiply_add, sqrt
 from orchestrator.kernels.reference import ACTIVATION_ERROR, Array
 from orchestrator.program import primitives
 from orchestrator.program.graph import Shape
-from orchestrator.program.ops.base import Axes, Axis, Op, broadcast, resolve_axes, sum_rounding
+from orchestrator.program.ops.base import (
+    Axes,
+    Axis,
+    Op,
+    broadcast,
+    broadcast_axes,
+    resolve_axes,
+    sum_rounding,
+)
 from orchestrator.program.primitives import Value, elementwise
 
 _X, _Y, _Z = map(argument, range(3))
@@ -47,7 +55,8 @@ class Reduce(Op):
         return tuple(size for axis, size in enumerate(shape) if axis not in axes)
 
     def _apply(self, fn: str, x: Array) -> Array:
-        return np.asarray(getattr(np, fn)(x, axis=self._axes(x.shape), keepdims=self.keepdims))
+        axes = self.axes if self.axis is None else self.axis
+        return np.asarray(getattr(np, fn)(x, axis=axes, keepdims=self.keepdims))
 
     def evaluate(self, args: Sequence[Array]) -> Array:
         return self._apply(self.fn, args[0])
@@ -71,6 +80,12 @@ class Reduce(Op):
         large, small = (self._apply("prod", np.maximum(each, 1)) for each in (size, 1 / size))
         # With factors of one kind only, every order ends alike.
         return np.where((large > 1) & (small > 1), 8 * np.maximum(large, small), large)
+
+    def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None] | None:
+        kept = [each for each in range(len(shapes[0])) if each not in self._axes(shapes[0])]
+        if self.keepdims:
+            return [axis] if axis in kept else None
+        return [kept[axis]]
 
     def lower(self, args: Sequence[Value]) -> Value:
         (x,) = args
@@ -104,6 +119,12 @@ class Softmax(Op):
         shared = 2 * ACTIVATION_ERROR + sum_rounding(one, one, result.shape[self.axis])
         return np.asarray(result * (shared - _finite(self._shifted(args[0]))))
 
+    def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None] | None:
+        return None if axis in self.shift_axes(shapes[0]) else [axis]
+
+    def shift_axes(self, shape: Shape) -> tuple[int, ...]:
+        return (self.axis % len(shape),)
+
     def lower(self, args: Sequence[Value]) -> Value:
         (x,) = args
         axes = resolve_axes([self.axis], x.shape, "axis")
@@ -120,6 +141,7 @@ class LogSoftmax(Softmax):
     """The logarithm of softmax, also where softmax rounds to 0 or to 1."""
 
     name = "log_softmax"
+    keeps_finite = True
 
     def evaluate(self, args: Sequence[Array]) -> Array:
         shifted = self._shifted(args[0])
@@ -169,7 +191,14 @@ class LayerNorm(Op):
         return shapes[0]
 
     def _average(self, x: Array) -> Array:
-        return np.asarray(x.mean(self._axes(x.shape), keepdims=True))
+        return np.asarray(x.mean(self.shift_axes(x.shape), keepdims=True))
+
+    def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None] | None:
+        is_mixed = axis in self.shift_axes(shapes[0])
+        return None if is_mixed else broadcast_axes(shapes, axis - len(shapes[0]))
+
+    def shift_axes(self, shape: Shape) -> tuple[int, ...]:
+        return tuple(range(len(shape))[self.axis :])
 
     def pole(self, args: Sequence[Array]) -> Array:
         centred = args[0] - self._average(args[0])

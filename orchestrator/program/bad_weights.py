@@ -1,0 +1,55 @@
+"""Finds weights that spoil an output whatever the inputs are."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from orchestrator.fields import Mistake
+from orchestrator.kernels.reference import Array
+from orchestrator.program.evaluation import evaluate, reached_outputs
+from orchestrator.program.graph import Graph
+from orchestrator.program.ops.products import Matmul
+
+
+class BadWeight(NamedTuple):
+    name: str
+    """Of a constant, or of a step of constants."""
+    position: tuple[int, ...]
+    value: float
+    output: str
+
+    def mistake(self) -> Mistake:
+        place = "".join(f"[{each}]" for each in self.position)
+        message = f"expected finite weights, but {self.name}{place} is {self.value}"
+        return Mistake(
+            f"{message}, which spoils the output {self.output} for every input",
+            "a training run that diverged leaves such weights; save them again from a good one",
+        )
+
+
+def find_bad_weight(graph: Graph) -> BadWeight | None:
+    """A NaN anywhere, or an infinite factor of a product. A mask may add infinity."""
+    varying, steps = graph.varying_names(), graph.live_steps()
+    used = [name for step in steps if step.name in varying for name in step.names]
+    fixed = [name for name in dict.fromkeys([*used, *graph.outputs]) if name not in varying]
+    factors = {name for step in steps if isinstance(step.op, Matmul) for name in step.names}
+    values = evaluate(graph, {}, fixed, graph.dtype.numpy_name)
+    for name, array in values.items():
+        marks = ~np.isfinite(array) if name in factors else np.isnan(array)
+        if marks.any() and (outputs := reached_outputs(graph, {name: marks})):
+            return next(_origins(graph, name, outputs[0]), first_bad(name, array, outputs[0]))
+    return None
+
+
+def first_bad(name: str, array: Array, output: str) -> BadWeight:
+    marks = np.isnan(array) if np.isnan(array).any() else np.isinf(array)
+    index = tuple(map(int, np.unravel_index(np.argmax(marks), array.shape)))
+    return BadWeight(name, index, float(array[index]), output)
+
+
+def _origins(graph: Graph, name: str, output: str) -> Iterator[BadWeight]:
+    """The constants that a step of constants has its NaN or infinity from."""
+    for source, array in graph.only((name,)).constants.items():
+        if not np.isfinite(array).all():
+            yield first_bad(source, array, output)

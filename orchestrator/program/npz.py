@@ -1,0 +1,117 @@
+"""Runs of a program's tensors in .npz files, which anyone may have written."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
+
+from numpy.lib import format as npy_format
+
+from orchestrator.fields import Mistake, closest, expected
+from orchestrator.kernels.reference import Array
+from orchestrator.program.graph import Tensor
+from orchestrator.program.npy import Header, convert, read_header, refuse_other_formats
+
+MAX_BYTES = 1 << 30
+
+_SAVE = "write it with numpy.savez, with one array of numbers for each input"
+_OTHER_FORMATS = {b"\x93NUMPY": "a .npy file, whose one array has no name"}
+
+
+class Archive:
+    """Reads no data until its header is known to fit. Whatever is wrong is a Mistake."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with self._explained():
+            if path.exists() and not path.is_file():
+                raise Mistake(f"expected an .npz file, but {path} is no file", _SAVE)
+            with path.open("rb") as file:
+                refuse_other_formats(file, f"an .npz file, but {path}", _OTHER_FORMATS, _SAVE)
+            with zipfile.ZipFile(path) as archive:
+                members = [name for name in archive.namelist() if name.endswith(".npy")]
+        self.names = [member.removesuffix(".npy") for member in members]
+
+    def header(self, name: str) -> Header:
+        with self._member(name) as file:
+            return read_header(file)
+
+    def read_samples(self, tensors: Mapping[str, Tensor], most: int) -> dict[str, Array]:
+        """For each tensor, an array of its dtype with a leading axis of the same length."""
+        counts = {name: self._count(name, tensor) for name, tensor in tensors.items()}
+        (first, count), *others = counts.items()
+        for name, other in others:
+            if other != count:
+                message = f"expected as many samples in each array of {self._path}"
+                found = f"{first!r} has {count} and {name!r} has {other}"
+                raise Mistake(f"{message}, but {found}", "the first axis counts the samples")
+        if not 1 <= count <= most:
+            raise expected(f"1 to {most} samples in {self._path}", count, "the first axis has them")
+        if (size := count * sum(tensor.bytes for tensor in tensors.values())) > MAX_BYTES:
+            raise expected(f"at most {MAX_BYTES} bytes in {self._path}", size, "use fewer samples")
+        return {name: self._read(name, tensor) for name, tensor in tensors.items()}
+
+    def _count(self, name: str, tensor: Tensor) -> int:
+        if name not in self.names:
+            close = closest(name, self.names)
+            has = f"it has {', '.join(map(repr, self.names))}" if self.names else "it has no arrays"
+            mend = f"is it the one named {close[0]!r}?" if close else _SAVE
+            raise Mistake(f"expected an array named {name!r} in {self._path}, but {has}", mend)
+        shape, _, dtype = self.header(name)
+        if dtype.kind not in "fiub":
+            what = "pickled objects, which orch never loads" if dtype.hasobject else dtype
+            raise Mistake(f"expected real numbers for {name!r} in {self._path}, got {what}", _SAVE)
+        if not shape or shape[1:] != tensor.shape:
+            wanted = ", ".join(map(str, ["samples", *tensor.shape]))
+            mend = "the first axis counts the samples, and the others are the tensor's own"
+            if shape and math.prod(shape) % tensor.count == 0:
+                mend += f": reshape({', '.join(map(str, [-1, *tensor.shape]))}) may do"
+            message = f"expected the shape [{wanted}] for {name!r} in {self._path}"
+            raise Mistake(f"{message}, got {list(shape)}", mend)
+        return shape[0]
+
+    def _read(self, name: str, tensor: Tensor) -> Array:
+        with self._member(name) as file:
+            array = npy_format.read_array(file, allow_pickle=False)
+        try:
+            return convert(array, tensor.dtype)
+        except Mistake as mistake:
+            raise Mistake(f"for {name!r} in {self._path}, {mistake}", mistake.suggestion) from None
+
+    @contextmanager
+    def _member(self, name: str) -> Iterator[IO[bytes]]:
+        with (
+            self._explained(),
+            zipfile.ZipFile(self._path) as zip_,
+            zip_.open(f"{name}.npy") as file,
+        ):
+            yield file
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except Mistake:
+            raise
+        except OSError as error:
+            message = f"expected a readable file at {self._path}: {error.strerror}"
+            raise Mistake(
+                message, "check the path; in a recipe, it starts from the recipe"
+            ) from None
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError):
+            found = f"{self._path} is truncated, damaged or something else"
+            raise Mistake(f"expected an .npz file, but {found}", _SAVE) from None
+
+
+def write_archive(path: Path, arrays: Mapping[str, Array]) -> None:
+    """Whole or not at all. numpy.savez would refuse an array named `file`."""
+    with TemporaryDirectory(prefix=".orch-", dir=path.resolve().parent) as folder:
+        with zipfile.ZipFile(Path(folder, "npz"), "w") as archive:
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                    npy_format.write_array(file, array)
+        Path(folder, "npz").replace(path.resolve())

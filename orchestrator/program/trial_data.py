@@ -1,0 +1,53 @@
+"""What a user says about a program's inputs. Only verification reads it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from orchestrator.fields import Mistake, expected
+from orchestrator.kernels.reference import Array
+from orchestrator.program.graph import Tensor
+
+SPD: Literal["spd"] = "spd"
+Domain = Literal["spd"] | tuple[float, float]
+"""Symmetric positive definite matrices, or the least and the greatest value."""
+
+DEFAULT_TOLERANCE = 1e-4
+MAX_SAMPLES = 10_000
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Each array has the program's dtype, and one more leading axis than its tensor."""
+
+    inputs: Mapping[str, Array]
+    outputs: Mapping[str, Array]
+    """What the user's own framework returned, for the outputs that the user has."""
+    tolerance: float = DEFAULT_TOLERANCE
+    """Absolute and relative."""
+
+    def __len__(self) -> int:
+        return len(next(iter(self.inputs.values())))
+
+
+@dataclass(frozen=True)
+class TrialData:
+    domains: Mapping[str, Domain] = field(default_factory=dict)
+    samples: Samples | None = None
+
+
+def check_domain(domain: Domain, tensor: Tensor) -> Domain:
+    """Raises a Mistake unless the tensor can have it."""
+    if domain == SPD:
+        if len(tensor.shape) < 2 or tensor.shape[-1] != tensor.shape[-2]:
+            message = f"expected square matrices for spd, got the shape {list(tensor.shape)}"
+            raise Mistake(message, "for a variance, give a range such as [0.01, 10]")
+        return domain
+    low, high = domain
+    if not low <= high:
+        raise Mistake(f"expected the least value first, got {low:g} and {high:g}", "swap them")
+    if (size := max(-low, high)) > float(np.finfo(tensor.dtype.numpy_name).max):
+        raise expected(f"a number that {tensor.dtype} can hold", size, "choose a smaller one")
+    return domain

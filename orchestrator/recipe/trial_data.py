@@ -1,0 +1,101 @@
+"""A program's `samples` and `sample_tolerance`, and its inputs' `domain`."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from orchestrator.fields import Mistake, Settings, closest, expected, parse_number
+from orchestrator.program.graph import Graph, Tensor
+from orchestrator.program.npz import Archive
+from orchestrator.program.trial_data import (
+    DEFAULT_TOLERANCE,
+    MAX_SAMPLES,
+    SPD,
+    Domain,
+    Samples,
+    TrialData,
+    check_domain,
+)
+from orchestrator.source.entry import Entry
+
+
+def _parse_path(value: object) -> str:
+    if not isinstance(value, str) or not value.isprintable():
+        raise expected("the path of an .npz file", value, "write it like samples: samples.npz")
+    return value
+
+
+def _parse_tolerance(value: object) -> float:
+    if (number := parse_number(value)) < 0:
+        raise expected("a number that is not negative", number, "the default is 1e-4")
+    return number
+
+
+class SampleKeys(Settings):
+    samples: Annotated[str | None, BeforeValidator(_parse_path)] = Field(
+        None, description="An .npz file of inputs to verify with, and perhaps of their outputs."
+    )
+    sample_tolerance: Annotated[float, BeforeValidator(_parse_tolerance)] = Field(
+        DEFAULT_TOLERANCE, description="Absolute and relative, for the outputs among the samples."
+    )
+
+
+def read_trial_data(entry: Entry, keys: Mapping[str, Entry], graph: Graph | None) -> TrialData:
+    """`entry` is the program's. Without a graph, only the keys' own form is checked."""
+    given = {key: keys[key] for key in SampleKeys.model_fields if key in keys}
+    settings = entry.validate(SampleKeys, given)
+    if given.keys() == {"sample_tolerance"}:
+        message = "expected sample_tolerance only beside samples"
+        entry.complain(Mistake(message, "add samples: samples.npz", "sample_tolerance"))
+    if graph is None:
+        return TrialData()
+    domains = {}
+    for name, tensor in graph.inputs.items():
+        written = entry.child("inputs").child(name)
+        if written.is_mapping and "domain" in written.mapping(""):
+            domains[name] = written.child("domain").parse(partial(_parse_domain, tensor))
+    samples = None
+    if settings and settings.samples:
+        read = partial(_read_samples, given["samples"], graph, settings.sample_tolerance)
+        samples = given["samples"].parse(read)
+    return TrialData({name: each for name, each in domains.items() if each}, samples)
+
+
+def _parse_domain(tensor: Tensor, value: object) -> Domain:
+    if isinstance(value, str) and value.lower() == SPD:
+        return check_domain(SPD, tensor)
+    if not isinstance(value, list) or len(value) != 2 or any(isinstance(v, list) for v in value):
+        mend = "write it like domain: [0, 4095]; where elements differ in range, give samples"
+        raise expected("spd, or the least and the greatest value", value, mend)
+    low, high = map(parse_number, value)
+    return check_domain((low, high), tensor)
+
+
+def _read_samples(entry: Entry, graph: Graph, tolerance: float, written: object) -> Samples:
+    if not graph.inputs:
+        raise Mistake("expected samples only for a program with inputs", "remove them")
+    archive = Archive(entry.file(str(written)))
+    outputs = [name for name in graph.outputs if name in archive.names]
+    tensors = {name: graph.tensors[name] for name in (*graph.inputs, *outputs)}
+    arrays = archive.read_samples(tensors, MAX_SAMPLES)
+    absent = {name: graph.tensors[name] for name in graph.outputs if name not in outputs}
+    if others := [name for name in archive.names if name not in arrays]:
+        for name in others:
+            _refuse_misnamed(name, archive.header(name).shape[1:], absent)
+        unused = ", ".join(map(repr, others))
+        entry.note(f"{written} also has {unused}; only inputs and outputs are read")
+    return Samples(
+        {name: arrays[name] for name in graph.inputs},
+        {name: arrays[name] for name in outputs if name not in graph.inputs},
+        tolerance,
+    )
+
+
+def _refuse_misnamed(name: str, shape: tuple[int, ...], absent: Mapping[str, Tensor]) -> None:
+    """It would look as if an output were compared with the framework's, and none would be."""
+    alike = [*closest(name, absent), *(n for n, tensor in absent.items() if tensor.shape == shape)]
+    if alike:
+        message = f"expected arrays that are named like inputs or outputs, got {name!r}"
+        raise Mistake(message, f"name it {alike[0]!r} if it is that output, or leave it out")

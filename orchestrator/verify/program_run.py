@@ -1,0 +1,52 @@
+"""Puts a user's data through a build's own bytes, under the verifier's driver and runners."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from orchestrator.errors import BuildError, OrchError
+from orchestrator.kernels.reference import Array
+from orchestrator.manifest import Manifest, ProgramRecord, Status
+from orchestrator.verify.choice import RunnerChoice
+from orchestrator.verify.files import read_files
+from orchestrator.verify.operands import Placement
+from orchestrator.verify.program_calls import Caller, load_graph
+from orchestrator.verify.protocol import Report
+from orchestrator.verify.trial import Subject, Trial
+from orchestrator.verify.verifier import run_library
+
+
+def run_program(
+    folder: Path,
+    manifest: Manifest,
+    program: ProgramRecord,
+    inputs: Mapping[str, Array],
+    choice: RunnerChoice,
+) -> tuple[dict[str, Array], str | None]:
+    """The outputs, laid out like the inputs with a leading axis of samples, and the runner."""
+    files, differences = read_files(folder, manifest)
+    if differences:
+        raise BuildError(f"{folder}: {'; '.join(differences)}; build it again")
+    caller, count = Caller(program, load_graph(program, files), 0), len(next(iter(inputs.values())))
+    outputs = {
+        port.name: np.empty((count, *port.shape), port.dtype.numpy_name) for port in program.results
+    }
+
+    def keep(number: int, report: Report, _: Sequence[int]) -> None:
+        for name, array in caller.outputs(report).items():
+            outputs[name][number] = array
+
+    def trials() -> Iterator[Trial]:
+        for number in range(count):
+            sample = {name: array[number, ...] for name, array in inputs.items()}
+            yield Trial(
+                f"sample {number}", caller.case(sample, Placement.END), partial(keep, number)
+            )
+
+    subject = Subject(program.symbol, trials)
+    verdict = run_library(files, manifest, choice, [program.symbol], [subject])[program.symbol]
+    if verdict.status is not Status.PASSED:
+        raise OrchError(f"{program.symbol}: {verdict.reason}")
+    return outputs, verdict.runner
