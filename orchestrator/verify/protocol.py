@@ -83,6 +83,8 @@ class Case:
     """What the last call may use."""
     is_quiet: bool = False
     """Whether the data gives no cause for an invalid or a divide-by-zero exception."""
+    is_setup: bool = False
+    """Whether later cases depend on it, so that each new run of the driver must repeat it."""
 
 
 class Ending(IntEnum):

@@ -79,7 +79,7 @@ class Question:
         number = self.names.index(self.imposed) + 1 if self.imposed else 0
         size = max(map(len, self.names)) + 1
         copy = Buffer("name", bytes(size), b"\xff", 0)
-        case = Case((copy,), (Call(function, (number, copy.name, size)),), size)
+        case = Case((copy,), (Call(function, (number, copy.name, size)),), size, is_setup=True)
         yield Trial("asked for its variant", case, wrong_answer)
 
 

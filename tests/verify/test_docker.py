@@ -13,7 +13,7 @@ from requests.adapters import HTTPAdapter
 
 from orchestrator import manifest as manifests
 from orchestrator.target.model import Architecture
-from orchestrator.verify import session
+from orchestrator.verify import batches
 from orchestrator.verify.runners import engine, image
 from tests.support import ORCH, build_library
 from tests.verify import tamper
@@ -58,9 +58,9 @@ def test_the_container_is_confined_and_removed(tmp_path, started, target):
 def test_the_deadline_removes_a_container_that_runs_on(tmp_path, started, monkeypatch):
     folder, manifest = build_library(tmp_path, "aarch64-neon", SMALL)
     manifest = tamper.overwrite(folder, manifest, {"mm": tamper.JUMP_TO_SELF})
-    monkeypatch.setattr(session, "_SECONDS_FOR_ANY_CASE", 600)
-    monkeypatch.setattr(session, "_BUSY_MACHINE_FACTOR", 0)
-    monkeypatch.setattr(session, "_SECONDS_TO_START", 1)
+    monkeypatch.setattr(batches, "_SECONDS_FOR_ANY_CASE", 600)
+    monkeypatch.setattr(batches, "_BUSY_MACHINE_FACTOR", 0)
+    monkeypatch.setattr(batches, "_SECONDS_TO_START", 1)
     verdict = verify(folder, manifest, "docker").verification
     assert verdict.status != "passed"
     assert started

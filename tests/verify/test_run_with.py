@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from orchestrator.errors import UsageError
-from orchestrator.verify import session
+from orchestrator.verify import batches
 from orchestrator.verify.choice import choose_runner
 from orchestrator.verify.verifier import verify_folder
 from tests.support import build_library, run_orch
@@ -76,8 +76,8 @@ def test_a_driver_left_from_an_earlier_run_does_not_pass(tmp_path, monkeypatch, 
 @pytest.mark.parametrize(("then", "reason"), [("wait", "had not finished"), (":", "exit status 0")])
 def test_nothing_outlives_the_command(tmp_path, monkeypatch, build, then, reason):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(session, "_SECONDS_TO_START", 1)
-    monkeypatch.setattr(session, "_BUSY_MACHINE_FACTOR", 0)
+    monkeypatch.setattr(batches, "_SECONDS_TO_START", 1)
+    monkeypatch.setattr(batches, "_BUSY_MACHINE_FACTOR", 0)
     text = f"exec 3>lock; flock 3; (sleep 30; touch survived) & {then}"
     assert reason in run_with(build, script(text)).reason
     with (tmp_path / "lock").open() as lock:
