@@ -82,7 +82,7 @@ def _differing(made: Mapping[str, object], wanted: Mapping[str, object]) -> list
     parts = [part for part in {**made, **wanted} if made.get(part) != wanted.get(part)]
     if "programs" in parts:
         return [part for part in parts if not part.startswith("programs.")]
-    return parts
+    return [part.replace(".trial_data", ".samples or domains") for part in parts]
 
 
 def _identities(*targets: TargetRecord | Target) -> list[tuple[object, ...]]:

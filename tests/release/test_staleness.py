@@ -94,6 +94,23 @@ def test_all_that_shapes_the_files_is_compared(old, new, part):
     assert f"differs from {RECIPE} in its {part}; build it again" in refusal()
 
 
+def test_a_new_domain_needs_a_new_verdict():
+    edit("shape: [1, 3]", "shape: [1, 3], domain: [0, 9]")
+    assert f"in its {LAYER}.samples or domains;" in refusal()
+
+
+@fresh_only
+def test_samples_count_by_their_values():
+    samples, x = RECIPE.with_name("samples.npz"), np.ones((4, 2, 3), np.float32)
+    np.savez(samples, x=x)
+    edit("    dims:", "    samples: samples.npz\n    dims:")
+    succeed("build", "--target", "x86_64-sse2", "--no-verify", "--jobs", "1")
+    np.savez_compressed(samples, x=x)
+    assert admitted() == ["old/x86_64-sse2/default"]
+    np.savez(samples, x=2 * x)
+    assert f"in its {MODEL}.samples or domains;" in refusal()
+
+
 def test_another_model_is_noticed():
     save(parse("(float[batch, 3] x) => (float[batch, 3] y) {y = Neg(x)}"), RECIPE.parent, "model")
     assert f"in its {MODEL}.graph" in refusal()
