@@ -53,7 +53,7 @@ def make_build(build: Build, folder: Path) -> Manifest:
             "constant_bytes": constant_bytes,
             "undefined_symbols": [s for s in facts.undefined_symbols if s not in compiled.blobs],
             "files": {name: manifest.digest(folder / name) for name in sorted(names)},
-            "tools": tool_versions(),
+            "tools": tool_versions(build.programs),
             "kernels": kernels,
             "lookups": [
                 LookupRecord(symbol=each.symbol, kernels=[kernel.name for kernel in each.kernels])
