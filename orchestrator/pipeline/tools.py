@@ -8,7 +8,7 @@ from orchestrator.codegen.llvm import LLVM_VERSION
 from orchestrator.program.model import Program
 
 
-def tool_versions(programs: Iterable[Program] = ()) -> dict[str, str]:
+def tool_versions(programs: Iterable[Program]) -> dict[str, str]:
     # numpy folds a program's constants, and onnx reads its model.
     packages = ["llvmlite", "ziglang", "numpy"]
     if any(program.graph.onnx_model for program in programs):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import shutil
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,7 @@ from tests.onnx.making import parse, save
 from tests.program.random_graphs import random_program
 from tests.release.project import edit_manifest, succeed
 from tests.stored.project import unpack
-from tests.support import describe_programs, run_orch
+from tests.support import build_library, describe_programs, run_orch
 
 RECIPE, BUILD = Path("recipes/old.yaml"), Path("build/old/x86_64-sse2/default")
 MV = "  mv: {op: gemv, m: 2, k: 3, options: {optimize_for_size: true}}\n"
@@ -206,3 +207,10 @@ def test_the_recipes_folder_is_the_default():
     assert (unreadable.returncode, "--no-recipe" in unreadable.stderr) == (2, True)
     assert not Path("new").exists()
     succeed("package", "--no-recipe")
+
+
+@fresh_only
+def test_a_build_of_a_model_records_the_version_of_onnx(tmp_path):
+    assert manifest.read(BUILD).tools["onnx"] == version("onnx")
+    _, without_model = build_library(tmp_path, "x86_64-sse2", {"mm": {"m": 1, "n": 1, "k": 1}})
+    assert "onnx" not in without_model.tools
