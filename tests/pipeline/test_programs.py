@@ -102,7 +102,8 @@ def test_a_shared_library_needs_nothing_and_exports_no_weights(built, tool, tmp_
     flags = ["-shared", "-nostdlib", "-Wl,-z,text,-z,defs,--whole-archive"]
     tool("gcc", *flags, built[2] / "libone.a", "-o", tmp_path / "one.so")
     exported = tool("nm", "-D", "--format=just-symbols", tmp_path / "one.so").split()
-    assert exported == ["one_net", "one_net_program_shape", "one_unused", "one_variant"]
+    shape = ["one_net_program_shape", "one_net_program_shape.own"]
+    assert exported == ["one_net", *shape, "one_unused", "one_variant"]
 
 
 def test_the_manifest_describes_the_whole_library(built, tool):
