@@ -2,10 +2,10 @@
 
 import pytest
 
-from benchmarks.mutants import TARGETS, WRONG, study
+from benchmarks.mutants import KINDS, TARGETS, WRONG, study
 
 
-@pytest.mark.parametrize("kind", ["kernels"])
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("target", TARGETS)
 def test_every_wrong_mutant_is_caught(tmp_path, needs_cpu, target, kind):
     if target == "x86_64-avx2":
