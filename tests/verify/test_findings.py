@@ -215,7 +215,7 @@ def test_a_jump_into_the_driver_is_not_taken_for_trouble_on_the_host(tmp_path, u
     "target", ["aarch64-neon", "aarch64-macos", "x86_64-windows", "wasm32-simd128", "cortex-m4"]
 )
 def test_a_library_that_needs_libc_fails(tmp_path, target):
-    """With f64, a Cortex-M gets helpers from a run-time library that has memset too."""
+    """With f64, a Cortex-M gets its arithmetic helpers from the driver, and nothing more."""
     source = "void *memset(void *, int, size_t); KERNEL(mm) { memset(c, 0, 999); }"
     verdict = check(tmp_path, {"mm": SPEC | {"dtype": "f64"}}, source, target=target).verification
     assert verdict.status == "failed"

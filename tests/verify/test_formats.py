@@ -41,7 +41,7 @@ def check(tmp_path, target, bodies, runner="embedded", source=""):
         ("native", "x86_64-windows", "linked as COFF"),
         ("qemu", "x86_64-windows", "Windows x64"),
         ("embedded", "aarch64-android", "in a Linux program"),
-        ("embedded", "cortex-m4", "__aeabi_dmul from Zig's compiler-rt"),
+        ("embedded", "cortex-m4", "with the driver's own __aeabi_d"),
         ("embedded", "wasm32-simd128", "wasmtime"),
     ],
 )

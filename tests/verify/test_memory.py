@@ -45,6 +45,7 @@ def resident_bytes(process):
         ("native", "x86_64-sse2", [LONG_STRIDES, LONG_ROWS, LONG_STRIDES | {"alpha": 0}]),
         ("qemu", "armv7-neon", [LONG_STRIDES, LONG_ROWS]),
         ("embedded", "aarch64-neon", [LONG_STRIDES, LONG_ROWS]),
+        ("embedded", "cortex-m4", [{"m": 4, "n": 4, "k": 4, "dtype": "f64"}]),
         ("embedded", "wasm32-simd128", [LONG_STRIDES, LONG_ROWS]),
     ],
 )

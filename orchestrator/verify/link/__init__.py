@@ -66,5 +66,5 @@ def describe_link(driver: Driver) -> str | None:
             f"target's calling convention ({convention_of(target).name}), not on its own system"
         )
     if elf.needs_soft_float(driver):
-        return f"run in a Linux program, with {', '.join(driver.helpers)} from Zig's compiler-rt"
+        return f"run in a Linux program, with the driver's own {', '.join(driver.helpers)}"
     return None if is_own_target(driver.system, target) else f"run in a {driver.system} program"

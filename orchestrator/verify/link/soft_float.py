@@ -1,17 +1,15 @@
-"""The arithmetic that a Cortex-M lacks, from the compiler-rt in the ziglang wheel.
+"""The arithmetic that a Cortex-M lacks, from driver/soft_float.c.
 
 It is linked apart from the library, which so gets the helpers that its manifest lists and no
 memcpy. It runs on a stack of its own, because `stack_bytes` cannot cover the user's helpers.
 """
 
-from orchestrator import toolchain
 from orchestrator.binary.image import Segment
 from orchestrator.target.probe import clang_flags
 from orchestrator.verify.link.embedding import ADDRESS, embed
 from orchestrator.verify.link.parts import SOURCES, Driver
 
-_SOURCE = toolchain.FREESTANDING_HEADERS.with_name("compiler_rt.zig")
-_DIVIDE = SOURCES / "divide.c"
+_SOURCE = SOURCES / "soft_float.c"
 _SCRIPT = f"""
 SECTIONS {{
     .text {ADDRESS:#x} : {{ KEEP(*(.entries)) *(.text* .rodata*) }}
@@ -47,17 +45,11 @@ def provide_helpers(driver: Driver) -> list[str]:
 
 def _link_runtime(driver: Driver) -> bytearray:
     """It starts with the address of each helper."""
-    abi = "eabihf" if driver.target.triple.endswith("hf") else "eabi"
-    driver.run_zig(
-        "build-obj",
-        *(_SOURCE, "-target", f"thumb-freestanding-{abi}", "-mcpu=cortex_m4+vfp2sp"),
-        *("-OReleaseSmall", "-femit-bin=runtime.o"),
-    )
     _assemble(driver, f'.section .entries,"a"\n.word {", ".join(driver.helpers)}\n', "entries.o")
-    driver.run_tool("clang", *clang_flags(driver.target), "-O2", "-c", _DIVIDE, "-o", "divide.o")
+    driver.run_tool("clang", *clang_flags(driver.target), "-O2", "-c", _SOURCE, "-o", "runtime.o")
     (driver.folder / "runtime.ld").write_text(_SCRIPT, encoding="ascii")
     flags = ("--gc-sections", "--oformat=binary", "--entry=0", "--script=runtime.ld")
-    driver.run_tool("ld.lld", *flags, "-o", "runtime", "entries.o", "divide.o", "runtime.o")
+    driver.run_tool("ld.lld", *flags, "-o", "runtime", "entries.o", "runtime.o")
     return bytearray((driver.folder / "runtime").read_bytes())
 
 
