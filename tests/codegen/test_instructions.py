@@ -72,7 +72,7 @@ def test_equal_plans_share_one_function(tmp_path):
     _, made = build_library(tmp_path, "x86_64-avx2", specs)
     first, second, other = made.kernels
     assert first.cache_key == second.cache_key != other.cache_key
-    demo_variant = 8
+    demo_variant = 12  # endbr64, lea, ret
     assert made.code_size_bytes == first.code_size_bytes + other.code_size_bytes + demo_variant
 
 
