@@ -11,14 +11,15 @@ _REFERENCE = f"{REFERENCE_FOLDER}/"
 
 
 def read_files(folder: Path, manifest: Manifest) -> tuple[dict[str, bytes], list[str]]:
-    """The static library and the programs' references, and how the files differ from the manifest.
+    """The files that verification needs, and how any file differs from the manifest.
 
     Each file is read once, so the bytes that run are the bytes that were hashed. A file that is
     missing counts against the build; one that this machine cannot read raises a HostError.
     """
     library, code = manifest.library_file, manifest.object_file
+    interface = [*header_files(manifest), *([manifest.metadata_file] if manifest.programs else [])]
     contents, differences, unreadable = {}, [], []
-    for name in dict.fromkeys([*manifest.files, library, code]):
+    for name in dict.fromkeys([*manifest.files, library, code, *interface]):
         try:
             contents[name] = (folder / name).read_bytes()
         except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
@@ -37,8 +38,16 @@ def read_files(folder: Path, manifest: Manifest) -> tuple[dict[str, bytes], list
     if unreadable:
         # What could be read may already refute the build.
         raise BuildError("; ".join(differences)) if differences else HostError(unreadable[0])
-    needed = (name for name in contents if name == library or name.startswith(_REFERENCE))
+    needed = (
+        name for name in contents if name in (library, *interface) or name.startswith(_REFERENCE)
+    )
     return {name: contents[name] for name in needed}, differences
+
+
+def header_files(manifest: Manifest) -> list[str]:
+    """The C header, and the C++ header if there is one."""
+    name = manifest.recipe_name
+    return [f"{name}.h", f"{name}.hpp"] if manifest.programs else [f"{name}.h"]
 
 
 def _holds(archive: bytes, code: bytes) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Protocol
 
 from orchestrator.errors import BuildError, HostError, OrchError, explain, naming
 from orchestrator.manifest import Manifest, Status, TargetRecord, Verification
@@ -19,7 +20,9 @@ from orchestrator.verify.choice import RunnerChoice
 from orchestrator.verify.choosing import judge_choice, other_cpus
 from orchestrator.verify.cpu_query import require_features
 from orchestrator.verify.files import read_files
-from orchestrator.verify.link import link_driver
+from orchestrator.verify.interface import RunTimeChecks, check_headers
+from orchestrator.verify.interface.classes import ClassProbes
+from orchestrator.verify.link import driver_for, link_driver
 from orchestrator.verify.link.parts import Driver
 from orchestrator.verify.runners.base import CannotRunError, UnavailableError
 from orchestrator.verify.runners.registry import candidates
@@ -27,9 +30,14 @@ from orchestrator.verify.session import run_subjects
 from orchestrator.verify.subjects import list_subjects, require_identifiers
 from orchestrator.verify.trial import Subject
 from orchestrator.verify.variants import Question, judge_whole
-from orchestrator.verify.verdicts import not_run
+from orchestrator.verify.verdicts import is_conclusive, not_run
 
 _NEARLY_FULL_BYTES = 1 << 16
+
+
+class Extension(Protocol):
+    def extend(self, driver: Driver, subjects: Sequence[Subject]) -> tuple[Driver, list[Subject]]:
+        """Adds functions of its own to the driver, and subjects that call them."""
 
 
 def verify_folder(folder: Path, manifest: Manifest, choice: RunnerChoice) -> Manifest:
@@ -40,9 +48,55 @@ def verify_folder(folder: Path, manifest: Manifest, choice: RunnerChoice) -> Man
         return not_run(manifest, explain(error))
     except OrchError as error:
         return _failed_outright(manifest, error)
-    judged = (_judge_variants if manifest.variants else _judge)(files, manifest, choice)
     if not differences:
+        return _judge_with_headers(files, manifest, choice)
+    return _refute(_judge_code(files, manifest, choice), differences)
+
+
+def _judge_with_headers(
+    files: Mapping[str, bytes], manifest: Manifest, choice: RunnerChoice
+) -> Manifest:
+    faults, checks = [], RunTimeChecks()
+    try:
+        checks = check_headers(files, manifest, _resolve(manifest.target))
+    except (HostError, OSError, MemoryError) as error:
+        return not_run(manifest, explain(error))
+    except BuildError as error:
+        faults.append(str(error))
+    judged = _judge_code(files, manifest, choice, [checks.metadata] if checks.metadata else [])
+    # The headers are held to the manifest, so they are not at fault if the code belies it too.
+    if judged.verification.status is Status.FAILED:
         return judged
+    if checks.classes and is_conclusive(judged):
+        verdict = _try_classes(checks.classes, manifest, choice)
+        if verdict.status is Status.FAILED:
+            faults.append(verdict.explanation)
+        elif verdict.status is Status.NOT_RUN and judged.verification.status is Status.PASSED:
+            return not_run(manifest, verdict.explanation)
+    return _refute(judged, faults) if faults else judged
+
+
+def _judge_code(
+    files: Mapping[str, bytes],
+    manifest: Manifest,
+    choice: RunnerChoice,
+    readers: Sequence[Extension] = (),
+) -> Manifest:
+    return (_judge_variants if manifest.variants else _judge)(files, manifest, choice, readers)
+
+
+def _try_classes(probes: ClassProbes, manifest: Manifest, choice: RunnerChoice) -> Verification:
+    files = {manifest.library_file: probes.library}
+    self_contained = manifest.model_copy(update={"undefined_symbols": []})
+    try:
+        return _summary(run_library(files, self_contained, choice, probes.symbols, probes.subjects))
+    except (HostError, MemoryError) as error:
+        return Verification(status=Status.NOT_RUN, reason=explain(error))
+    except BuildError as error:
+        return Verification(status=Status.FAILED, reason=f"with the C++ header's classes, {error}")
+
+
+def _refute(judged: Manifest, differences: Sequence[str]) -> Manifest:
     # Whatever ran, it was not what the manifest describes.
     refutation = _failed_for(differences, judged.verification)
     ran = (each for each in judged.functions if each.verification != judged.verification)
@@ -68,11 +122,11 @@ def _judge(
     files: Mapping[str, bytes],
     manifest: Manifest,
     choice: RunnerChoice,
-    question: Question | None = None,
+    extensions: Sequence[Extension],
 ) -> Manifest:
     verdicts: dict[str, Verification] = {}
     try:
-        verdicts = _try_all(files, manifest, choice, question)
+        verdicts = _try_all(files, manifest, choice, extensions)
         overall = _summary(verdicts).model_copy(update={"output_digest": None})
     except (HostError, OSError, MemoryError) as error:
         overall = Verification(status=Status.NOT_RUN, reason=explain(error))
@@ -82,7 +136,10 @@ def _judge(
 
 
 def _judge_variants(
-    files: Mapping[str, bytes], manifest: Manifest, choice: RunnerChoice
+    files: Mapping[str, bytes],
+    manifest: Manifest,
+    choice: RunnerChoice,
+    readers: Sequence[Extension],
 ) -> Manifest:
     try:
         targets = {each.name: _resolve(each) for each in manifest.variants}
@@ -91,7 +148,7 @@ def _judge_variants(
     except BuildError as error:
         return _failed_outright(manifest, error)
     question = Question(manifest.recipe_name, list(targets))
-    free = _judge_free(files, manifest, choice, question, list(targets.values()))
+    free = _judge_free(files, manifest, choice, question, list(targets.values()), readers)
     chosen = targets.get(question.answer or "")
     variants = []
     for build, (name, target) in zip(manifest.by_variant(), targets.items(), strict=False):
@@ -100,7 +157,7 @@ def _judge_variants(
             reason = f"the CPU behind --run-with gets {chosen.name}, and may lack this variant"
             variants.append(build.judged(Verification(status=Status.NOT_RUN, reason=reason), {}))
         else:
-            variants.append(_judge(files, build, choice, replace(question, imposed=name)))
+            variants.append(_judge(files, build, choice, [replace(question, imposed=name)]))
     return judge_whole(free, variants)
 
 
@@ -110,15 +167,16 @@ def _judge_free(
     choice: RunnerChoice,
     question: Question,
     targets: Sequence[Target],
+    readers: Sequence[Extension],
 ) -> Manifest:
     """The library chooses, on the runner's own CPU and then on each variant's weakest."""
-    free = _judge(files, manifest, choice, question)
+    free = _judge(files, manifest, choice, [question, *readers])
     free = judge_choice(free, targets[-1], question.answer, targets)
     if free.verification.status is Status.FAILED:
         return free
     for target, emulator in other_cpus(free.verification.runner, choice, targets):
         again, build = replace(question, answer=None), manifest.by_variant()[targets.index(target)]
-        run = judge_choice(_judge(files, build, emulator, again), target, again.answer, targets)
+        run = judge_choice(_judge(files, build, emulator, [again]), target, again.answer, targets)
         if run.verification.status is Status.FAILED:
             return free.judged(run.verification, {e.symbol: e.verification for e in run.functions})
     return free
@@ -132,11 +190,14 @@ def _resolve(record: TargetRecord) -> Target:
 
 
 def _try_all(
-    files: Mapping[str, bytes], manifest: Manifest, choice: RunnerChoice, question: Question | None
+    files: Mapping[str, bytes],
+    manifest: Manifest,
+    choice: RunnerChoice,
+    extensions: Sequence[Extension],
 ) -> dict[str, Verification]:
     target = _resolve(manifest.target)
     symbols, subjects = list_subjects(manifest, files, target.architecture.pointer_bytes)
-    return run_library(files, manifest, choice, symbols, subjects, question)
+    return run_library(files, manifest, choice, symbols, subjects, extensions)
 
 
 def run_library(
@@ -145,7 +206,7 @@ def run_library(
     choice: RunnerChoice,
     symbols: Sequence[str],
     subjects: Sequence[Subject],
-    question: Question | None = None,
+    extensions: Sequence[Extension] = (),
 ) -> dict[str, Verification]:
     """Verdicts by symbol, from the first runner that can give them. Calls number `symbols`."""
     target = _resolve(manifest.target)
@@ -156,15 +217,15 @@ def run_library(
     try:
         with _scratch() as scratch:
             driver = Driver(target, scratch / "driver", symbols, clocks, helpers)
-            if question:
-                driver, subjects = question.extend(driver, subjects)
+            for extension in extensions:
+                driver, subjects = extension.extend(driver, subjects)
             link_driver(driver, files[manifest.library_file])
             for runner in candidates(choice):
                 try:
                     runner.check(target)
                     if choice.command:
                         require_features(runner, target, scratch / "cpu")
-                    verdicts = run_subjects(runner, driver, subjects)
+                    verdicts = run_subjects(runner, driver_for(runner, driver), subjects)
                     if _is_cut_short(verdicts):
                         _require_room(scratch)
                     return verdicts

@@ -1,0 +1,221 @@
+"""Whether each C++ class has its program's sizes, and hands the function the right buffers.
+
+A probe for each program makes an object, calls its members and writes out what they give. The
+probes form a library of their own, in which each C function only notes its arguments.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from math import prod
+from struct import iter_unpack
+from typing import NamedTuple, Self
+
+from orchestrator import toolchain
+from orchestrator.codegen.formats import format_of
+from orchestrator.errors import BuildError
+from orchestrator.kernels.operand import tight_strides
+from orchestrator.manifest import PortRecord, ProgramRecord
+from orchestrator.verify.interface.declarations import program_function
+from orchestrator.verify.interface.headers import CPP, Headers, Line, literal
+from orchestrator.verify.protocol import Buffer, Call, Case, Report
+from orchestrator.verify.trial import Subject, Trial
+
+_OBJECT_OFFSET = 8
+"""From the start of a page. `new` promises no more, and the class must align its buffers itself."""
+_POISON = b"\xa5" * 8
+# With `-meabi gnu`, ARM code too calls memset by that name. Apple's calls bzero.
+_FLAGS = ("-O1", "-fno-inline", "-fno-stack-protector", "-fvisibility=hidden", "-meabi", "gnu")
+_PRELUDE = """
+struct __orch_place { void *address; };
+inline void *operator new(size_t, __orch_place place) { return place.address; }
+extern "C" void *memset(void *start, int value, size_t size) {
+    for (char *at = (char *)start; size--;) *at++ = value;
+    return start;
+}
+extern "C" void bzero(void *start, size_t size) { memset(start, 0, size); }
+"""
+
+
+class Region(NamedTuple):
+    """What the C function is given for one parameter."""
+
+    name: str
+    size: int
+    alignment: int
+
+
+@dataclass(frozen=True)
+class ClassProbes:
+    library: bytes
+    symbols: Sequence[str]
+    subjects: Sequence[Subject]
+
+    @classmethod
+    def of(cls, headers: Headers) -> Self:
+        """Raises a BuildError if the header does not compile, or lacks a member."""
+        programs, target = headers.manifest.programs, headers.target
+        probes = [_Probe(each, dict(_claims(headers, each))) for each in programs]
+        lines = [Line(code, "does not compile") for code in _PRELUDE.splitlines()]
+        for probe in probes:
+            lines += [*_stand_ins(headers, probe.program), *probe.source()]
+        flags = [*CPP, *_FLAGS, *(["-fPIC"] if target.is_position_independent else [])]
+        headers.compile(headers.cpp_file, lines, *flags, "-c", "-o", "probes.o")
+        kind = f"--format={format_of(target.triple).archive}"
+        toolchain.run("ar", kind, "rcsD", "probes.a", "probes.o", folder=headers.folder)
+        return cls(
+            (headers.folder / "probes.a").read_bytes(),
+            [probe.symbol for probe in probes],
+            [probe.subject(headers.cpp_file, number) for number, probe in enumerate(probes)],
+        )
+
+
+@dataclass(frozen=True)
+class _Probe:
+    """It writes a word for each claim, where each region starts, and the object's size."""
+
+    program: ProgramRecord
+    claims: dict[str, str]
+
+    @property
+    def symbol(self) -> str:
+        return f"__orch_probe_{self.program.symbol}"
+
+    @property
+    def room_bytes(self) -> int:
+        """More than any object needs for its regions, their padding and its own members."""
+        return sum(region.size + -region.size % 8 + 128 for region in _regions(self.program)) + 1024
+
+    def source(self) -> Iterator[Line]:
+        name = self.program.cpp_class
+        if not re.fullmatch(r"\w+(::\w+)*", name, re.ASCII):
+            raise BuildError(f"the manifest's class {name!r} is no C++ name")
+        setup = (
+            f'extern "C" void {self.symbol}(char *room, volatile int64_t *words) {{',
+            f"auto &object = *new (__orch_place{{room}}) ::{name};",
+            "const auto &constant = object;",
+        )
+        yield from (Line(code, f"has no class {name}") for code in setup)
+        fits = f'static_assert(sizeof object <= {self.room_bytes}, "");'
+        yield Line(fits, f"makes {name} far larger than its buffers")
+        starts = (f"(const char *){each} - room" for each in _given(self.program))
+        for each in (*self.claims, *starts, "sizeof object"):
+            yield Line(f"*words++ = {each};", f"does not let {name} evaluate {each}")
+        yield Line("}", "does not compile")
+
+    def subject(self, header: str, function: int) -> Subject:
+        def trials() -> Iterator[Trial]:
+            count = len(self.claims) + len(_given(self.program)) + 1
+            room = Buffer("object", _POISON * (self.room_bytes // 8), _POISON, _OBJECT_OFFSET)
+            words = Buffer("words", _POISON * count, _POISON, 0)
+            call = Call(function, (room.name, words.name))
+            case = Case((room, words), (call,), 4 * self.room_bytes, 4096 + 64 * count)
+            yield Trial(f"a class of {header}", case, self._wrong_answer)
+
+        return Subject(self.program.cpp_class, trials)
+
+    def _wrong_answer(self, report: Report, _: Sequence[int]) -> str | None:
+        *words, object_bytes = (word for (word,) in iter_unpack("<q", report.contents["words"]))
+        for complaint, holds in zip(self.claims.values(), words, strict=False):
+            if holds != 1:
+                return complaint
+        placed = zip(words[len(self.claims) :], _regions(self.program), strict=True)
+        return next(_misplaced(list(placed), object_bytes), None)
+
+
+def _given(program: ProgramRecord) -> list[str]:
+    """The expressions for what the C function was called with."""
+    parameters = program_function(program).parameters
+    return [f"__orch_given_{program.symbol}[{index}]" for index in range(len(parameters))]
+
+
+def _stand_ins(headers: Headers, program: ProgramRecord) -> Iterator[Line]:
+    """For what the class takes from the real library."""
+    given, parameters = _given(program), program_function(program).parameters
+    declared = ", ".join(f"{each.type}p{index}" for index, each in enumerate(parameters))
+    noting = " ".join(f"{each} = p{index};" for index, each in enumerate(given))
+    definitions = [
+        f"static const void *__orch_given_{program.symbol}[{len(given)}];",
+        f'extern "C" void {program.symbol}({declared}) {{ {noting} }}',
+        *(f'extern "C" decltype({name}) {name} = {{}};' for name in headers.data_of(program)),
+    ]
+    complaint = f"does not leave {program.symbol} to the library"
+    yield from (Line(code, complaint) for code in definitions)
+
+
+def _claims(headers: Headers, program: ProgramRecord) -> Iterator[tuple[str, str]]:
+    """Each is an expression that must be true, and what is wrong otherwise. They are evaluated
+    in this order."""
+    symbol, given = program.symbol, _given(program)
+    yield "object.Run()", "does not run"
+    for member, ports in (("args", program.arguments), ("results", program.results)):
+        claim = f"object.num_{member}() == {len(ports)}"
+        yield claim, f"does not have {len(ports)} {member}"
+    shape = f"&::{symbol}_program_shape" if headers.has_shape(program) else "nullptr"
+    yield f"object.ProgramShape() == {shape}", "has the wrong ProgramShape()"
+    if program.counters is not None:
+        yield f"object.profile_counters() == {given[-1]}", "has the wrong profile_counters()"
+
+    code, pointers = headers.code(headers.cpp_file), iter(given)
+    for role, ports in (("arg", program.arguments), ("result", program.results)):
+        names = [port.name for port in ports]
+        for index, (port, pointer) in enumerate(zip(ports, pointers, strict=False)):
+            size = prod(port.shape) * port.dtype.size
+            for member, value in ((f"{role}_size", size), (f"{role}_data", pointer)):
+                yield f"object.{member}({index}) == {value}", f"has the wrong {member}({index})"
+            yield from _accessor_claims(f"{role}{index}", port, pointer, has_elements=True)
+            if names.count(port.name) > 1:
+                continue
+            lookup = f"Lookup{role.title()}Index"
+            claim = f"object.{lookup}({literal(port.name)})"
+            claim += f" == (object.HasNameIndices() ? {index} : -1)"
+            yield claim, f"has the wrong {lookup}({port.name!r})"
+            # Only some names are spelled in C++ as they are written.
+            stem = f"{role}_{port.name}"
+            if port.name.isidentifier() and f"size_t {stem}_count()" in code:
+                yield from _accessor_claims(stem, port, pointer, f"&{stem}(" in code)
+
+
+def _accessor_claims(
+    stem: str, port: PortRecord, pointer: str, has_elements: bool
+) -> Iterator[tuple[str, str]]:
+    elements = prod(port.shape)
+    first = f"(const {port.dtype.c_name} *){pointer}"
+    values = {
+        f"{stem}_count()": str(elements),
+        f"{stem}_size()": str(elements * port.dtype.size),
+        f"{stem}_data()": first,
+    }
+    for member, value in values.items():
+        for each in ("object", "constant"):
+            yield f"{each}.{member} == {value}", f"has the wrong {member}"
+    if has_elements:
+        strides, axes = tight_strides(tuple(port.shape)), range(len(port.shape))
+        # The last element, and the far end of each axis.
+        for far in (axes, *([axis] for axis in axes)):
+            place = [port.shape[axis] - 1 if axis in far else 0 for axis in axes]
+            offset = sum(index * stride for index, stride in zip(place, strides, strict=True))
+            member = f"{stem}({', '.join(map(str, place))})"
+            for each in ("object", "constant"):
+                yield f"&{each}.{member} == {first} + {offset}", f"has the wrong {member}"
+
+
+def _regions(program: ProgramRecord) -> Iterator[Region]:
+    for port in (*program.arguments, *program.results):
+        yield Region(repr(port.name), prod(port.shape) * port.dtype.size, port.dtype.size)
+    yield Region("the scratch", program.scratch_bytes, program.scratch_alignment)
+    if program.counters is not None:
+        yield Region("the counters", 8 * len(program.counters), 8)
+
+
+def _misplaced(placed: list[tuple[int, Region]], object_bytes: int) -> Iterator[str]:
+    used = sorted((start, region) for start, region in placed if region.size)
+    for start, region in used:
+        if start < 0 or start + region.size > object_bytes:
+            yield f"has no room for {region.name}"
+        if (_OBJECT_OFFSET + start) % max(region.alignment, 1):
+            yield f"does not align {region.name} to {region.alignment} bytes"
+    for (start, region), (next_start, next_region) in pairwise(used):
+        if start + region.size > next_start:
+            yield f"lays {next_region.name} over {region.name}"

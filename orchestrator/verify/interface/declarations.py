@@ -1,0 +1,151 @@
+"""Whether the C header's prototypes and macros are those by which the code was called."""
+
+import re
+from collections.abc import Iterator, Sequence
+from math import prod
+from typing import NamedTuple
+
+from orchestrator.errors import BuildError
+from orchestrator.kernels.spec import Spec, load_spec
+from orchestrator.manifest import Manifest, ProgramRecord
+from orchestrator.target.variants import name_symbol
+from orchestrator.verify.interface.headers import CPP, C, Headers, Line, literal
+
+# __ORCH_SPELL(name) is what the preprocessor makes of `name`, as a string.
+_SPELLING = [
+    Line(f"#define {definition}", "does not compile")
+    for definition in ("__ORCH_QUOTE(...) #__VA_ARGS__", "__ORCH_SPELL(name) __ORCH_QUOTE(name)")
+]
+
+
+class Parameter(NamedTuple):
+    type: str
+    name: str
+
+
+class Function(NamedTuple):
+    symbol: str
+    parameters: Sequence[Parameter]
+    returns: str = "void"
+
+    @property
+    def types(self) -> str:
+        return ", ".join(each.type for each in self.parameters) or "void"
+
+
+def check_declarations(headers: Headers) -> None:
+    """In C and in C++, since a header can say different things to each."""
+    functions = list(_functions(headers.manifest))
+    facts = [*_SPELLING, *map(_is_declared, functions), *_macros(headers.manifest), *_data(headers)]
+    for language, linkage in ((C, ""), (CPP, 'extern "C" ')):
+        own = (_is_the_librarys(each, linkage) for each in functions)
+        headers.compile(headers.c_file, [*facts, *own], *language, "-fsyntax-only")
+    _check_parameter_order(headers, functions)
+
+
+def program_function(program: ProgramRecord) -> Function:
+    parameters = [
+        *(Parameter(f"const {port.dtype.c_name} *", port.name) for port in program.arguments),
+        *(Parameter(f"{port.dtype.c_name} *", port.name) for port in program.results),
+        Parameter("void *", "scratch"),
+    ]
+    if program.counters is not None:
+        parameters.append(Parameter("uint64_t *", "counters"))
+    return Function(program.symbol, parameters)
+
+
+def _functions(manifest: Manifest) -> Iterator[Function]:
+    yield Function(name_symbol(manifest.recipe_name), [], "const char *")
+    by_name = {}
+    for kernel in manifest.kernels:
+        spec = load_spec(kernel.spec)
+        by_name[kernel.name] = Function(kernel.symbol, _kernel_parameters(spec))
+        yield by_name[kernel.name]
+        if spec.packed_b_bytes:
+            pointer = f"{spec.dtype.c_name} *"
+            parameters = [Parameter(f"const {pointer}", "b"), Parameter(pointer, "packed")]
+            yield Function(f"{kernel.symbol}_pack_b", parameters)
+    for lookup in manifest.lookups:
+        found = f"__typeof__(void (*)({by_name[lookup.kernels[0]].types}))"
+        yield Function(lookup.symbol, [Parameter("size_t", name) for name in "mnk"], found)
+    yield from map(program_function, manifest.programs)
+
+
+def _kernel_parameters(spec: Spec) -> list[Parameter]:
+    parameters = []
+    for operand in spec.operands():
+        qualifier = "" if operand.is_written else "const "
+        parameters.append(Parameter(f"{qualifier}{spec.dtype.c_name} *", operand.name))
+    return [*parameters, Parameter("size_t", "count")] if spec.runtime_key else parameters
+
+
+def _is_declared(function: Function) -> Line:
+    symbol, returns = function.symbol, function.returns
+    has_type = f"_Generic(&{symbol}, {returns} (*)({function.types}): 1, default: 0)"
+    is_not_a_macro = f'!__builtin_strcmp(__ORCH_SPELL({symbol}), "{symbol}")'
+    return _assertion(
+        f"{has_type} && {is_not_a_macro}", f"does not declare {symbol}({function.types})"
+    )
+
+
+def _is_the_librarys(function: Function, linkage: str) -> Line:
+    """Defining it fails if the header has done so, or has left out `extern "C"`."""
+    parameters = ", ".join(f"{p.type} __orch_{i}" for i, p in enumerate(function.parameters))
+    head = f"{linkage}{function.returns} {function.symbol}({parameters or 'void'})"
+    return Line(
+        f"{head} {{ __builtin_trap(); }}", f"does not leave {function.symbol} to the library"
+    )
+
+
+def _macros(manifest: Manifest) -> Iterator[Line]:
+    version = f"{manifest.recipe_name.upper()}_VERSION"
+    yield _assertion(
+        f"!__builtin_strcmp({version}, {literal(manifest.version)})",
+        f"does not define {version} as {manifest.version!r}",
+    )
+    for macro, value in dict.fromkeys(_numbers(manifest)):
+        yield _assertion(f"({macro}) == {value}ull", f"does not define {macro} as {value}")
+
+
+def _numbers(manifest: Manifest) -> Iterator[tuple[str, int]]:
+    for kernel in manifest.kernels:
+        if size := load_spec(kernel.spec).packed_b_bytes:
+            yield f"{kernel.symbol.upper()}_PACKED_B_BYTES", size
+    for program in manifest.programs:
+        prefix = program.symbol.upper()
+        # The trials of each variant go by that variant's own record.
+        for build in (manifest, *manifest.by_variant()):
+            own = next(each for each in build.programs if each.symbol == program.symbol)
+            yield f"{prefix}_SCRATCH_BYTES", own.scratch_bytes
+            yield f"{prefix}_SCRATCH_ALIGN", own.scratch_alignment
+        if program.counters is not None:
+            yield f"{prefix}_NUM_COUNTERS", len(program.counters)
+        if manifest.contract >= 1:
+            ports = [*program.arguments, *program.results]
+            macros = manifest.count_macros.get(program.name, [])
+            if len(macros) != len(ports):
+                raise BuildError(f"the manifest lacks the _COUNT macros of {program.symbol}")
+            yield from zip(macros, (prod(port.shape) for port in ports), strict=True)
+
+
+def _data(headers: Headers) -> Iterator[Line]:
+    for program in headers.manifest.programs:
+        for name in headers.data_of(program):
+            yield _assertion(f"sizeof {name}", f"does not declare {name}")
+
+
+def _assertion(condition: str, complaint: str) -> Line:
+    return Line(f'_Static_assert({condition}, "");', complaint)
+
+
+def _check_parameter_order(headers: Headers, functions: Sequence[Function]) -> None:
+    """Two pointers of one type may change places unseen by a compiler, but not by a reader."""
+    declared = dict(re.findall(r"(\w+)\s*\(([^()]*)\)\s*;", headers.code(headers.c_file)))
+    for function in functions:
+        names = [each.name for each in function.parameters]
+        for own, written in zip(names, declared.get(function.symbol, "").split(","), strict=False):
+            name = re.split(r"\W", written.strip())[-1]
+            if name and name != own and name in names:
+                raise BuildError(
+                    f"{headers.c_file} has {name} where {function.symbol} takes {own!r}"
+                )
