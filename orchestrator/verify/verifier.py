@@ -30,7 +30,7 @@ from orchestrator.verify.session import run_subjects
 from orchestrator.verify.subjects import list_subjects, require_identifiers
 from orchestrator.verify.trial import Subject
 from orchestrator.verify.variants import Question, judge_whole
-from orchestrator.verify.verdicts import is_conclusive, not_run
+from orchestrator.verify.verdicts import not_run
 
 _NEARLY_FULL_BYTES = 1 << 16
 
@@ -67,7 +67,7 @@ def _judge_with_headers(
     # The headers are held to the manifest, so they are not at fault if the code belies it too.
     if judged.verification.status is Status.FAILED:
         return judged
-    if checks.classes and is_conclusive(judged):
+    if checks.classes and any(each.verification.runner for each in judged.by_variant()):
         verdict = _try_classes(checks.classes, manifest, choice)
         if verdict.status is Status.FAILED:
             faults.append(verdict.explanation)
