@@ -26,12 +26,15 @@ _OBJECT_OFFSET = 8
 """From the start of a page. `new` promises no more, and the class must align its buffers itself."""
 _POISON = b"\xa5" * 8
 # With `-meabi gnu`, ARM code too calls memset by that name. Apple's calls bzero.
-_FLAGS = ("-O1", "-fno-inline", "-fno-stack-protector", "-fvisibility=hidden", "-meabi", "gnu")
+_FLAGS = ("-O0", "-fno-stack-protector", "-fvisibility=hidden", "-meabi", "gnu")
 _PRELUDE = """
 struct __orch_place { void *address; };
 inline void *operator new(size_t, __orch_place place) { return place.address; }
 extern "C" void *memset(void *start, int value, size_t size) {
-    for (char *at = (char *)start; size--;) *at++ = value;
+    char *at = (char *)start;
+    for (; size && (uintptr_t)at % 8; size--) *at++ = value;
+    for (; size >= 8; size -= 8, at += 8) *(uint64_t *)at = (uint8_t)value * 0x0101010101010101u;
+    while (size--) *at++ = value;
     return start;
 }
 extern "C" void bzero(void *start, size_t size) { memset(start, 0, size); }
@@ -92,9 +95,10 @@ class _Probe:
         if not re.fullmatch(r"\w+(::\w+)*", name, re.ASCII):
             raise BuildError(f"the manifest's class {name!r} is no C++ name")
         setup = (
-            f'extern "C" void {self.symbol}(char *room, volatile int64_t *words) {{',
+            f'extern "C" void {self.symbol}(char *room, int64_t *words) {{',
             f"auto &object = *new (__orch_place{{room}}) ::{name};",
             "const auto &constant = object;",
+            f"const void **given = __orch_given_{self.program.symbol};",
         )
         yield from (Line(code, f"has no class {name}") for code in setup)
         fits = f'static_assert(sizeof object <= {self.room_bytes}, "");'
@@ -125,18 +129,18 @@ class _Probe:
 
 
 def _given(program: ProgramRecord) -> list[str]:
-    """The expressions for what the C function was called with."""
+    """A probe's expressions for what the C function was called with."""
     parameters = program_function(program).parameters
-    return [f"__orch_given_{program.symbol}[{index}]" for index in range(len(parameters))]
+    return [f"given[{index}]" for index in range(len(parameters))]
 
 
 def _stand_ins(headers: Headers, program: ProgramRecord) -> Iterator[Line]:
     """For what the class takes from the real library."""
-    given, parameters = _given(program), program_function(program).parameters
+    given, parameters = f"__orch_given_{program.symbol}", program_function(program).parameters
     declared = ", ".join(f"{each.type}p{index}" for index, each in enumerate(parameters))
-    noting = " ".join(f"{each} = p{index};" for index, each in enumerate(given))
+    noting = " ".join(f"{given}[{index}] = p{index};" for index in range(len(parameters)))
     definitions = [
-        f"static const void *__orch_given_{program.symbol}[{len(given)}];",
+        f"static const void *{given}[{len(parameters)}];",
         f'extern "C" void {program.symbol}({declared}) {{ {noting} }}',
         *(f'extern "C" decltype({name}) {name} = {{}};' for name in headers.data_of(program)),
     ]
