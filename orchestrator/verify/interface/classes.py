@@ -24,6 +24,9 @@ from orchestrator.verify.trial import Subject, Trial
 
 _OBJECT_OFFSET = 8
 """From the start of a page. `new` promises no more, and the class must align its buffers itself."""
+_WORDS_PER_FUNCTION = 32
+"""The compiler's time grows faster than a function's length."""
+_STACK_BYTES = 1 << 14
 _POISON = b"\xa5" * 8
 # With `-meabi gnu`, ARM code too calls memset by that name. Apple's calls bzero.
 _FLAGS = ("-O0", "-fno-stack-protector", "-fvisibility=hidden", "-meabi", "gnu")
@@ -104,8 +107,12 @@ class _Probe:
         fits = f'static_assert(sizeof object <= {self.room_bytes}, "");'
         yield Line(fits, f"makes {name} far larger than its buffers")
         starts = (f"(const char *){each} - room" for each in _given(self.program))
-        for each in (*self.claims, *starts, "sizeof object"):
-            yield Line(f"*words++ = {each};", f"does not let {name} evaluate {each}")
+        expressions = [*self.claims, *starts, "sizeof object"]
+        for first in range(0, len(expressions), _WORDS_PER_FUNCTION):
+            yield Line("[&] {", "does not compile")
+            for each in expressions[first : first + _WORDS_PER_FUNCTION]:
+                yield Line(f"*words++ = {each};", f"does not let {name} evaluate {each}")
+            yield Line("}();", "does not compile")
         yield Line("}", "does not compile")
 
     def subject(self, header: str, function: int) -> Subject:
@@ -114,7 +121,7 @@ class _Probe:
             room = Buffer("object", _POISON * (self.room_bytes // 8), _POISON, _OBJECT_OFFSET)
             words = Buffer("words", _POISON * count, _POISON, 0)
             call = Call(function, (room.name, words.name))
-            case = Case((room, words), (call,), 4 * self.room_bytes, 4096 + 64 * count)
+            case = Case((room, words), (call,), 4 * self.room_bytes, _STACK_BYTES)
             yield Trial(f"a class of {header}", case, self._wrong_answer)
 
         return Subject(self.program.cpp_class, trials)
