@@ -24,7 +24,7 @@ class BadWeight(NamedTuple):
         message = f"expected finite weights, but {self.name}{place} is {self.value}"
         return Mistake(
             f"{message}, which spoils the output {self.output} for every input",
-            "a training run that diverged leaves such weights; save them again from a good one",
+            "save them from a training run that did not diverge, or check what computes them",
         )
 
 

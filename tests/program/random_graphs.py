@@ -20,6 +20,7 @@ class _Writer:
         self.random = np.random.default_rng(seed)
         self.dtype = self.pick(["f32", "f32", "f64"])
         self.inputs, self.constants, self.steps, self.shapes = {}, {}, {}, {}
+        self.varying = set()
 
     def pick(self, choices):
         return choices[self.random.integers(len(choices))]
@@ -44,6 +45,7 @@ class _Writer:
         name = f"t{len(self.shapes)}"
         self.shapes[name] = tuple(shape)
         if is_input:
+            self.varying.add(name)
             self.inputs[name] = {"dtype": self.dtype, "shape": list(shape)}
         elif self.chance(0.15):
             self.constants[name] = np.full(shape, 0.1)
@@ -133,6 +135,13 @@ class _Writer:
             return None
         if op != "abs" and (math.prod(shape) > MOST_ELEMENTS or len(shape) > 5):
             return None
+        varies = bool(self.varying.intersection(args))
+        is_of_size = self.steps.get(args[0], {}).get("op") == "abs"
+        # A NaN among the constants is a mistake in the recipe.
+        if not varies and op in ("log", "sqrt", "pow") and not is_of_size:
+            return None
         name = f"t{len(self.shapes)}"
+        if varies:
+            self.varying.add(name)
         self.shapes[name], self.steps[name] = shape, {"op": op, "args": args, **keys}
         return name
