@@ -11,6 +11,7 @@ from orchestrator.cli.cache import cache
 from orchestrator.cli.check import check
 from orchestrator.cli.disasm import disasm
 from orchestrator.cli.doctor import doctor
+from orchestrator.cli.flags import Command
 from orchestrator.cli.init import init
 from orchestrator.cli.matrix import matrix
 from orchestrator.cli.package import package
@@ -31,7 +32,7 @@ for command in (
     *(init, check, build, verify, run, report, disasm, bench),
     *(matrix, package, targets, doctor, schema),
 ):
-    app.command()(command)
+    app.command(cls=Command)(command)
 app.add_typer(cache, name="cache")
 
 
