@@ -165,6 +165,6 @@ def test_without_wasmtime_it_says_what_to_install(tmp_path, monkeypatch):
 
 def test_another_systems_target_is_not_this_machines(monkeypatch):
     monkeypatch.setattr(native, "_cpu_shortfall", lambda _: None)
-    monkeypatch.setattr(native.sys, "platform", "linux")
+    monkeypatch.setattr(native, "this_system", lambda: native.System.LINUX)
     names = ["aarch64-neon", "aarch64-android", "aarch64-macos", "x86_64-windows"]
     assert [name for name in names if native.runs_natively(catalog.load(name))] == names[:1]
