@@ -34,9 +34,12 @@ class Slab:
     graph: Graph
     cuts: Mapping[str, Index]
 
+    def index(self, name: str) -> Index:
+        return self.cuts.get(name, _WHOLE)
+
     def part(self, name: str, whole: Array) -> Array:
         """A view."""
-        return whole[self.cuts.get(name, _WHOLE)]
+        return whole[self.index(name)]
 
     def label(self, name: str) -> str:
         """Of its part of a tensor, as numpy writes it."""

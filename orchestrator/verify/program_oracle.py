@@ -82,7 +82,7 @@ class _ModelValues:
             }
 
     def _expected(self, slab: Slab, name: str, imported: Expectation) -> Expectation:
-        value = slab.part(name, self._values[name])
+        value = self._values[name][slab.index(name)].astype(np.float64, copy=False)
         if self._has_infinity:
             # ONNX's formulas meet infinity times zero where ours saturate, as GELU's does.
             value = np.where(np.isnan(value), imported.value, value)
@@ -91,11 +91,15 @@ class _ModelValues:
     @cached_property
     def _spread(self) -> dict[str, Array]:
         """The graph takes folded constants for exact, which the model's exp or sin is not."""
+        from orchestrator.program.onnx.deferred import whole
+
         random = np.random.default_rng(0)
         spread = {name: np.zeros(value.shape) for name, value in self._values.items()}
         for _ in range(_ROUNDINGS):
             for name, other in self._original.evaluate(self._inputs, random).items():
                 with np.errstate(all="ignore"):
-                    moved = np.nan_to_num(np.abs(other - self._values[name]), posinf=0)
+                    moved = np.nan_to_num(
+                        np.abs(whole(other) - whole(self._values[name])), posinf=0
+                    )
                 np.maximum(spread[name], moved, out=spread[name])
         return spread

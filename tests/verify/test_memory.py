@@ -11,13 +11,17 @@ import pytest
 
 from orchestrator import manifest
 from orchestrator.kernels.spec import load_spec
-from tests.support import ORCH, build_library
+from tests.onnx.making import build_models, parse, weights
+from tests.support import ORCH, build_library, build_programs
 from tests.verify.tamper import verify
+from tests.verify.test_programs import program
 
 MEGABYTE = 10**6
 LONG_STRIDES = {"m": 4, "n": 4, "k": 4, "batch": 4} | {f"stride_{x}": 80_000_000 for x in "abc"}
 LONG_ROWS = {"m": 2048, "n": 4, "k": 4, "lda": 1 << 17, "ldc": 1 << 17}
 EXACT = {"bit_exact": True}
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 
 def touched_bytes(keys):
@@ -37,7 +41,17 @@ def resident_bytes(process):
     return 1024 * int(kilobytes) + sum(map(resident_bytes, children.split()))
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def assert_within_the_bound(folder, made, runner, touched):
+    (folder / manifest.FILE_NAME).write_text(manifest.dump(made))
+    peak = 0
+    with subprocess.Popen([*ORCH, "verify", folder, "--runner", runner]) as process:
+        while process.poll() is None:
+            peak = max(peak, resident_bytes(process.pid))
+            time.sleep(0.05)
+    assert manifest.read(folder).verification.status == "passed"
+    assert touched + 30 * MEGABYTE < peak <= 4 * touched + 300 * MEGABYTE
+
+
 @pytest.mark.parametrize(
     ("runner", "target", "kernels"),
     [
@@ -52,15 +66,19 @@ def resident_bytes(process):
 def test_all_processes_keep_within_the_bound(tmp_path, use_runner, runner, target, kernels):
     use_runner(runner, target)
     folder, made = build_library(tmp_path, target, {f"k{i}": k for i, k in enumerate(kernels)})
-    (folder / manifest.FILE_NAME).write_text(manifest.dump(made))
-    peak = 0
-    with subprocess.Popen([*ORCH, "verify", folder, "--runner", runner]) as process:
-        while process.poll() is None:
-            peak = max(peak, resident_bytes(process.pid))
-            time.sleep(0.05)
-    assert manifest.read(folder).verification.status == "passed"
-    touched = max(map(touched_bytes, kernels))
-    assert touched + 30 * MEGABYTE < peak <= 4 * touched + 300 * MEGABYTE
+    assert_within_the_bound(folder, made, runner, max(map(touched_bytes, kernels)))
+
+
+@pytest.mark.parametrize("is_from_onnx", [False, True])
+def test_a_program_keeps_within_the_bound(tmp_path, is_from_onnx):
+    w = weights(2, 2048)
+    if is_from_onnx:
+        text = "(float[2048,2] x) => (float[2048,2048] y) {m = MatMul(x, w) y = Sigmoid(m)}"
+        built = build_models(tmp_path, "x86_64-sse2", {"p": parse(text, w=w)})
+    else:
+        steps = program([2048, 2], ("m", "matmul", ["x", "w"]), ("y", "sigmoid", ["m"]), w=w)
+        built = build_programs(tmp_path, "x86_64-sse2", {"p": steps})
+    assert_within_the_bound(*built, "native", 4 * 2048 * 2048)
 
 
 @pytest.mark.parametrize(

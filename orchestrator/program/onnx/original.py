@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import onnx
@@ -11,6 +12,7 @@ from google.protobuf.message import DecodeError
 from orchestrator.errors import BuildError, OrchError
 from orchestrator.kernels.reference import Array
 from orchestrator.program.onnx import nodes
+from orchestrator.program.onnx.deferred import Deferred, can_defer, whole
 from orchestrator.program.onnx.evaluation import Evaluator
 
 # A last bit can move these by far more, but they never round.
@@ -48,26 +50,31 @@ class Original:
 
     def evaluate(
         self, inputs: Mapping[str, Array], random: np.random.Generator | None = None
-    ) -> dict[str, Array]:
+    ) -> dict[str, Array | Deferred]:
         """The inputs have the same shapes each time. With `random`, which a first call may not
         have, constants are rounded as another right implementation might."""
-        values = self._constants | dict(inputs)
+        values: dict[str, Array | Deferred] = {**self._constants, **inputs}
         dtype = next((array.dtype for array in inputs.values()), None)
         with _explained():
             for node, evaluator in self._nodes:
                 args = {name: values[name] for name in node.input if name}
                 if not nodes.varies(node, self._varying):
-                    # Only the shape or the type of these is asked for.
-                    args |= {n: np.empty_like(args[n], dtype) for n in args.keys() & self._varying}
-                    values |= self._constant_results(node, evaluator, args, random)
+                    # Only the shape or the type of a varying one is asked for.
+                    known = {
+                        name: np.empty(each.shape, dtype) if name in self._varying else whole(each)
+                        for name, each in args.items()
+                    }
+                    values |= self._constant_results(node, evaluator, known, random)
                 elif _cast_type(node) == str(dtype):
                     values[node.output[0]] = args[node.input[0]]
+                elif can_defer(node, args):
+                    values[node.output[0]] = Deferred(node, args, partial(_only_result, evaluator))
                 else:
-                    values |= evaluator.in_float64(args)
+                    values |= evaluator.in_float64({n: whole(each) for n, each in args.items()})
                 for name in args:
                     if self._last_users[name] is node and name not in self.outputs:
                         del values[name]
-            return {name: values[name].astype(np.float64, copy=False) for name in self.outputs}
+            return {name: values[name] for name in self.outputs}
 
     def _constant_results(
         self,
@@ -84,6 +91,11 @@ class Original:
                 if other.dtype.kind == "f" and other.shape == results[name].shape:
                     results[name] = other
         return results
+
+
+def _only_result(evaluator: Evaluator, args: Mapping[str, Array]) -> Array:
+    [result] = evaluator.in_float64(args).values()
+    return result
 
 
 def _cast_type(node: onnx.NodeProto) -> str | None:
