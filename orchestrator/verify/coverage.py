@@ -16,6 +16,9 @@ _LOOSEST = 0.01
 """An element is checked only where its tolerance is at most this share of its size."""
 _MOST_NAMED = 8
 _MEND = "give the program `samples`, or its inputs a `domain`, from the range that it is meant for"
+_MEND_FURTHER = (
+    "add `samples`, or widen a `domain`, so that these show; if no input can, take them out"
+)
 
 
 class Shown(NamedTuple):
@@ -32,6 +35,7 @@ class Coverage:
     ) -> None:
         self._graph, self._slabs, self._fast_math = graph, slabs, fast_math
         self._checked = {n: np.zeros(graph.tensors[n].shape, bool) for n in graph.outputs}
+        self._mend = _MEND_FURTHER if has_stated_range else _MEND
         self._idle_weights = weight_tensors(graph, has_stated_range)
 
     @property
@@ -63,7 +67,7 @@ class Coverage:
                 f"the weights of {', '.join(idle[:_MOST_NAMED])}{rest} are unchecked, since they "
                 "mattered to no output for any input that was tried"
             )
-        return "; ".join([*gaps, _MEND]) if gaps else None
+        return "; ".join([*gaps, self._mend]) if gaps else None
 
     def _add_slab(self, slab: Slab, inputs: Mapping[str, Array]) -> Shown:
         # Pushes that all lean one way can cancel, as in a difference; so take the next estimate.

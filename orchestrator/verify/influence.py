@@ -1,4 +1,4 @@
-"""Whether each weight tensor has mattered: whether the trials would see it changed by 1%."""
+"""Whether each weight tensor has mattered: whether the trials would see it changed by a quarter."""
 
 import zlib
 from collections.abc import Mapping
@@ -9,8 +9,12 @@ from orchestrator.kernels.reference import Array, Expectation
 from orchestrator.program.evaluation import evaluate, reached_outputs
 from orchestrator.program.graph import Graph
 
-_CHANGE = 0.01
-"""On average, of a weight's size, or of 1 if it is smaller."""
+_CHANGE = 0.25
+"""On average, of a weight's size."""
+_NUDGE = 0.01
+"""What is really applied. The whole change could wake units that the trial itself does not."""
+_LEAST_ADDEND = 0.04
+"""An addend that is smaller counts as this large: next to nothing is right for many a bias."""
 _MARGIN = 4
 """The tolerances here are early estimates, which later ones may exceed."""
 _MASKED = 1e15
@@ -46,34 +50,50 @@ def shown_weights(
         if isinstance(arg := step.args[0], str)
         and (axes := step.op.shift_axes(graph.tensors[arg].shape))
     }
-    before = evaluate(graph, inputs, shifts)
+    before = evaluate(graph, inputs, [*outputs, *shifts])
 
     def matters(name: str) -> bool:
-        changed = {**inputs, name: _changed(graph.constants[name], name)}
-        after = evaluate(graph, changed, [*outputs, *shifts])
+        weights = graph.constants[name]
+        is_addend = _is_only_added(graph, name) or not np.any(weights, where=np.isfinite(weights))
+        nudged = _nudged(weights, name, _LEAST_ADDEND if is_addend else 0)
+        after = evaluate(graph, {**inputs, name: nudged}, before)
         with np.errstate(all="ignore"):
-            return any(_is_noticed(after[each], outputs[each]) for each in outputs) or any(
+            return any(_is_noticed(after[n] - before[n], outputs[n]) for n in outputs) or any(
                 _is_shifted(before[each], after[each], axes) for each, axes in shifts.items()
             )
 
     return [name for name in names if name in graph.constants and matters(name)]
 
 
-def _changed(weights: Array, name: str) -> Array:
+def _is_only_added(graph: Graph, name: str) -> bool:
+    """A factor, however small, may meet a large input, and so must show at its own size."""
+    copies = {name}
+    for step in graph.live_steps():
+        if not copies.intersection(step.names):
+            continue
+        is_bias = step.op.name == "layer_norm" and not copies.intersection(step.args[:2])
+        if step.op.only_moves:
+            copies.add(step.name)
+        elif step.op.name not in ("add", "sub") and not is_bias:
+            return False
+    return True
+
+
+def _nudged(weights: Array, name: str, least: float) -> Array:
     """Away from zero, so that a variance stays positive."""
     random = np.random.default_rng(zlib.crc32(name.encode()))
-    changed = weights.copy()
-    flat, chunk = changed.reshape(-1), 1 << 18
+    nudged = weights.copy()
+    flat, chunk = nudged.reshape(-1), 1 << 18
     for part in (flat[start : start + chunk] for start in range(0, len(flat), chunk)):
-        size = np.maximum(np.abs(part), 1) * random.uniform(0, 2 * _CHANGE, len(part))
+        size = np.maximum(np.abs(part), least) * random.uniform(0, 2 * _NUDGE, len(part))
         with np.errstate(all="ignore"):
             part += np.copysign(size, part)
-    return changed
+    return nudged
 
 
-def _is_noticed(changed: Array, expected: Expectation) -> bool:
-    difference = np.abs(changed - expected.value)
-    return bool((np.isfinite(difference) & (difference > _MARGIN * expected.tolerance)).any())
+def _is_noticed(moved: Array, expected: Expectation) -> bool:
+    change = np.abs(moved) * (_CHANGE / _NUDGE)
+    return bool((np.isfinite(change) & (change > _MARGIN * expected.tolerance)).any())
 
 
 def _is_shifted(before: Array, after: Array, axes: tuple[int, ...]) -> bool:

@@ -82,6 +82,23 @@ def test_a_weight_that_never_mattered_is_named_until_a_domain_or_samples_reach_i
     assert [each.verification.status for each in others] == ["passed", "passed"]
 
 
+def test_a_tiny_factor_must_matter_at_its_own_size_and_a_tiny_bias_need_not(tmp_path):
+    steps = [("a", "matmul", ["x", "w0"]), ("h", "relu", ["a"]), ("usual", "matmul", ["h", "w1"])]
+    branch = [("b", "matmul", ["h", "tiny"]), ("c", "sub", ["b", 1]), ("rare", "relu", ["c"])]
+    common, tiny = {"w0": W0, "w1": W1}, np.abs(weights(2, 16)).T * 1e-5
+    programs = {
+        "factor": program(
+            [1, 3], *steps, *branch, ("y", "add", ["usual", "rare"]), tiny=tiny, **common
+        ),
+        "bias": program(
+            [1, 3], *steps, ("y", "add", ["usual", "tiny"]), tiny=tiny[0] * 1e-6, **common
+        ),
+    }
+    factor, bias = verify(*build_programs(tmp_path, HOST, programs)).programs
+    assert "the weights of tiny are unchecked" in factor.verification.reason
+    assert bias.verification.status == "passed"
+
+
 def test_weights_that_no_input_could_show_are_not_asked_to(tmp_path):
     attention = program(
         [5, 4],
