@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+FIRST_WINDOWS_CRASH = 0xC000_0000
+"""Exit statuses from here up are those of unhandled exceptions."""
 _HOST_ERRNOS = (
     *(errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO, errno.EACCES),
     *(errno.ENOMEM, errno.EAGAIN, errno.EMFILE, errno.ENFILE),

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import ziglang
 
-from orchestrator.errors import BuildError, HostError, blames_host
+from orchestrator.errors import FIRST_WINDOWS_CRASH, BuildError, HostError, blames_host
 
 FREESTANDING_HEADERS = Path(ziglang.__file__).with_name("lib") / "include"
 """stdint.h and its kind, which `zig clang` does not find by itself."""
-_FIRST_WINDOWS_CRASH = 0xC000_0000
 
 
 class ToolError(BuildError):
@@ -41,7 +40,7 @@ def run(
     if trouble := next(filter(blames_host, finished.stderr.splitlines()), None):
         place = f" in {folder}" if folder else ""
         raise HostError(f"{tool} could not work{place}: {trouble.strip()}")
-    if status < 0 or status >= _FIRST_WINDOWS_CRASH:
+    if status < 0 or status >= FIRST_WINDOWS_CRASH:
         ending = f"signal {-status}" if status < 0 else f"exception {status:#x}"
         raise HostError(f"{tool} was ended by {ending}, perhaps for lack of memory or disk space")
     raise ToolError(tool, finished.stderr)

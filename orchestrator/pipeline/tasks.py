@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from orchestrator import manifest
-from orchestrator.errors import UsageError, explain
+from orchestrator.errors import HostError, OrchError, UsageError, explain
 from orchestrator.manifest import Manifest, Status
 from orchestrator.pipeline.cache.builds import Slot, note_verdict
 from orchestrator.pipeline.cache.store import Store
@@ -109,5 +109,13 @@ def verify_again(folder: Path, choice: RunnerChoice) -> Manifest:
 def _verify(folder: Path, record: Manifest, choice: RunnerChoice) -> Manifest:
     from orchestrator.verify.verifier import verify_folder
 
+    if record.error:
+        return record.failed(record.error)
     _news.info("preparing the cases")
-    return record.failed(record.error) if record.error else verify_folder(folder, record, choice)
+    try:
+        return verify_folder(folder, record, choice)
+    except (OrchError, OSError, MemoryError):
+        raise
+    except Exception as error:
+        # The build's code never runs in this process, so it is not what went wrong.
+        raise HostError(f"orch itself, or a package that it uses, broke: {error!r}") from error

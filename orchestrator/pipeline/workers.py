@@ -219,6 +219,8 @@ def _work(task: Callable[[], object], sender: Connection, log: Path) -> None:
         result = task()
     except (HostError, OSError, MemoryError) as error:
         result = Failure(explain(error), Cause.HOST)
+    except ImportError as error:
+        result = Failure(f"orch's installation is broken: {error}", Cause.HOST)
     except OrchError as error:
         result = Failure(explain(error), Cause.ERROR)
     sender.send((result, list(dict.fromkeys(each.getMessage() for each in warnings.buffer))))

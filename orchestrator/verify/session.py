@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import closing
 
-from orchestrator.errors import blames_host
+from orchestrator.errors import FIRST_WINDOWS_CRASH, blames_host
 from orchestrator.manifest import Status, Verification
 from orchestrator.target.model import Target
 from orchestrator.verify import protocol
@@ -22,7 +22,6 @@ _DAMAGED = re.compile("own memory was damaged|the driver itself faulted")
 """Among the driver's last words, if a kernel wrote over it."""
 _CRASHED = re.compile(r"(killed by|uncaught target) signal (4|5|6|7|8|11|31)\b")
 """The signals that a process brings upon itself, unlike those that are sent to end it."""
-_FIRST_WINDOWS_CRASH = 0xC000_0000
 
 
 def run_subjects(
@@ -74,7 +73,7 @@ def _was_stopped_by_the_code(runner: Runner, last_words: str) -> bool:
         return False
     if silent_exit := re.fullmatch(r"exit status (\d+)", last_words):
         status = int(silent_exit[1])
-        return status == 0 or status >= _FIRST_WINDOWS_CRASH
+        return status == 0 or status >= FIRST_WINDOWS_CRASH
     return _CRASHED.search(last_words) is not None
 
 

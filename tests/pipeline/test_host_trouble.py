@@ -117,6 +117,18 @@ def test_a_killed_process_leaves_the_build_as_it_was(root, built, command, victi
     assert contents(root) == contents(built)
 
 
+@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("error", ["ImportError", "AttributeError"])
+def test_a_broken_package_leaves_the_build_as_it_was(root, built, command, error):
+    (root / "broken").mkdir()
+    (root / "broken/unicorn.py").write_text(f"raise {error}('DLL load failed')")
+    paths = os.pathsep.join([str(root / "broken"), *sys.path])
+    arguments = (*COMMANDS[command], "--runner", "embedded")
+    _, verdict = run(root, *arguments, env={"PYTHONPATH": paths})
+    assert verdict["status"] == "not_run"
+    assert contents(root) == contents(built)
+
+
 def test_a_changed_file_fails_though_the_worker_is_killed(root):
     (root / BUILD / "demo.h").write_text("")
     run(root, "verify", "--runner", "qemu", env=with_qemu(root, "kill -KILL $PPID"))
