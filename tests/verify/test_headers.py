@@ -152,3 +152,15 @@ def test_every_format_has_its_headers_and_metadata_checked(tmp_path, target):
     assert "lays 'right' over 'left'" in verify(*cramped).verification.reason
     shifted = edit(build, "demo.h", r"dtype\[4\]", "dtype[12]")
     assert "demo_mix_program_shape: args[0]." in verify(*shifted).verification.reason
+
+
+def test_each_class_is_held_to_its_own_members(tmp_path):
+    """`arg_x_size` is a tensor's accessor in one class, and a size in the other."""
+
+    def summing(*names):
+        inputs = {name: {"shape": [4]} for name in names}
+        step = {"op": "add", "args": [names[0], names[-1]]}
+        return {"inputs": inputs, "steps": {"y": step}, "outputs": ["y"]}
+
+    programs = {"a": summing("x_size"), "b": summing("x", "x_size")}
+    assert verify(*build_programs(tmp_path, "x86_64-sse2", programs)).verification.reason is None

@@ -168,7 +168,7 @@ def _claims(headers: Headers, program: ProgramRecord) -> Iterator[tuple[str, str
     if program.counters is not None:
         yield f"object.profile_counters() == {given[-1]}", "has the wrong profile_counters()"
 
-    code, pointers = headers.code(headers.cpp_file), iter(given)
+    code, pointers = headers.class_code(program), iter(given)
     for role, ports in (("arg", program.arguments), ("result", program.results)):
         names = [port.name for port in ports]
         for index, (port, pointer) in enumerate(zip(ports, pointers, strict=False)):

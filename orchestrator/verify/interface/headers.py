@@ -63,6 +63,11 @@ class Headers:
         """The header without its comments."""
         return _COMMENT.sub(" ", self.files[name].decode(errors="replace"))
 
+    def class_code(self, program: ProgramRecord) -> str:
+        """Of the class that calls this program. Two in different namespaces may share a name."""
+        classes = re.findall(r"^class .*?^};", self.code(self.cpp_file), re.DOTALL | re.MULTILINE)
+        return next((each for each in classes if f" ::{program.symbol}(" in each), "")
+
     def has_shape(self, program: ProgramRecord) -> bool:
         """The manifest does not say. Whether the header or the library has it, both must."""
         symbol = f"{program.symbol}_program_shape"
