@@ -54,18 +54,17 @@ jobs:
             dist/SHA256SUMS
             dist/release.json
       # A tag that was made on the Releases page has its release already, with its own notes.
+      # A file that it has already is never replaced.
       - name: Publish
         id: publish
         env:
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}
         run: |
-          mark="<!-- orch: verification -->"
           if before=$(gh release view --json body --jq .body -- "$GITHUB_REF_NAME"); then
-            printf '%s\n\n' "${before%%"$mark"*}" "$mark" | cat - notes.md >body.md
-            gh release upload --clobber -- "$GITHUB_REF_NAME" dist/*
+            printf '%s\n\n' "$before" | cat - notes.md >body.md
+            gh release upload -- "$GITHUB_REF_NAME" dist/*
             gh release edit --notes-file body.md -- "$GITHUB_REF_NAME"
           else
-            printf '%s\n\n' "$mark" | cat - notes.md >body.md
-            gh release create --verify-tag --notes-file body.md -- "$GITHUB_REF_NAME" dist/*
+            gh release create --verify-tag --notes-file notes.md -- "$GITHUB_REF_NAME" dist/*
           fi

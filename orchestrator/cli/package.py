@@ -39,7 +39,7 @@ def package(
     --allow-unverified and --recipe can be repeated.
     """
     from orchestrator.release.admission import admit
-    from orchestrator.release.cautions import cautions, idle_globs
+    from orchestrator.release.cautions import cautions, idle_globs, uncompared
     from orchestrator.release.contents import archive_name
     from orchestrator.release.folder import write_release
     from orchestrator.release.index import CHECKSUM_FILE, INDEX_FILE
@@ -51,7 +51,8 @@ def package(
     builds = admit(roots or [Path("build")], allow_unverified or [], recipes, bool(recipe_paths))
     removed = write_release(builds, out)
     manifests = [each.manifest for each in builds]
-    for caution in cautions(manifests, recipes):
+    unchecked = [] if no_recipe else uncompared(manifests, recipes)
+    for caution in (*unchecked, *cautions(manifests, recipes)):
         print_warning(caution)
     for note in idle_globs(manifests, allow_unverified or []):
         print_note(note)

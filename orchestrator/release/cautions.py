@@ -8,15 +8,18 @@ from orchestrator.manifest import FILE_NAME, Manifest, Status
 from orchestrator.recipe.model import Recipe
 
 
-def cautions(builds: Sequence[Manifest], recipes: Sequence[Recipe]) -> Iterator[str]:
-    known = {recipe.name for recipe in recipes}
+def uncompared(builds: Sequence[Manifest], recipes: Sequence[Recipe]) -> Iterator[str]:
     places = ", ".join(dict.fromkeys(f"{recipe.path.parent.as_posix()}/" for recipe in recipes))
+    known = {recipe.name for recipe in recipes}
+    for name in dict.fromkeys(b.recipe_name for b in builds if b.recipe_name not in known):
+        yield (
+            f"the builds of {name} may be stale: {places or 'recipes/'} has no such recipe; name "
+            "it with --recipe, delete their folder if it is left over, or pass --no-recipe"
+        )
+
+
+def cautions(builds: Sequence[Manifest], recipes: Sequence[Recipe]) -> Iterator[str]:
     for build in builds:
-        if recipes and build.recipe_name not in known:
-            yield (
-                f"{build.id} is packaged unchecked, as it is from none of the recipes read in "
-                f"{places}; name its recipe with --recipe, or delete its folder if it is left over"
-            )
         if build.verification.status is Status.NOT_RUN:
             yield f"{build.id} is packaged, but is not_run: {build.verification.explanation}"
     yield from _absent(builds, recipes)

@@ -252,13 +252,13 @@ def test_a_release_cut_short_has_no_index_and_is_repaired(failing, monkeypatch):
     assert set(contents(DIST)) == {f"{STEM}.tar.gz", "SHA256SUMS", "release.json"}
 
 
-def test_a_build_that_the_recipes_folder_lacks_is_named():
+def test_a_build_that_no_recipe_vouches_for_is_named():
+    warning = "the builds of demo may be stale: recipes/ has no such recipe"
+    assert warning in succeed("package", BUILD / ARM).stderr
+    assert warning not in succeed("package", BUILD / ARM, "--no-recipe").stderr
     Path("recipes").mkdir()
     Path("recipes/other.yaml").write_text(RECIPE)
-    said = succeed("package", BUILD / ARM).stderr
-    assert (
-        f"{ARM} is packaged unchecked, as it is from none of the recipes read in recipes/" in said
-    )
+    assert warning in succeed("package", BUILD / ARM).stderr
 
 
 def other_build(name, version):

@@ -133,7 +133,7 @@ set -e
 case $2 in
 view) cat body ;;
 create) test ! -e body; cp "$5" body; mkdir assets; cp "${@:8}" assets ;;
-upload) test "$3" = --clobber; mkdir -p assets; cp "${@:6}" assets ;;
+upload) test "$3" = --; mkdir -p assets; ln "${@:5}" assets ;;
 edit) cp "$4" body ;;
 esac
 """
@@ -141,21 +141,16 @@ esac
 
 @pytest.mark.needs("bash")
 @pytest.mark.parametrize("written", [None, "My own $(notes)"])
-def test_a_release_is_published_whether_or_not_it_exists_and_again(tmp_path, written):
+def test_a_release_is_published_whether_or_not_it_exists(tmp_path, written):
     (tmp_path / "gh").write_text(GH)
     (tmp_path / "gh").chmod(0o755)
     (tmp_path / "dist").mkdir()
     if written:
         (tmp_path / "body").write_text(written)
     variables = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "GITHUB_REF_NAME": "v1"}
-    for attempt in ("first", "second"):
-        (tmp_path / "notes.md").write_text(f"{attempt} table")
-        (tmp_path / "dist/a.zip").write_text(attempt)
-        replay("release.yml", "publish", tmp_path, "bash", SHELLOPTS="errexit", **variables)
-        assert (tmp_path / "assets/a.zip").read_text() == attempt
-        lines = [line for line in (tmp_path / "body").read_text().splitlines() if line]
-        assert lines == [
-            *filter(None, [written]),
-            "<!-- orch: verification -->",
-            f"{attempt} table",
-        ]
+    (tmp_path / "notes.md").write_text("table")
+    (tmp_path / "dist/a.zip").write_text("archive")
+    replay("release.yml", "publish", tmp_path, "bash", SHELLOPTS="errexit", **variables)
+    assert (tmp_path / "assets/a.zip").read_text() == "archive"
+    lines = [line for line in (tmp_path / "body").read_text().splitlines() if line]
+    assert lines == [*filter(None, [written]), "table"]
