@@ -1,6 +1,6 @@
 """A graph's values as numpy computes them, with no word on rounding."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -15,16 +15,26 @@ def evaluate(
 ) -> dict[str, Array]:
     """The `wanted` tensors, computed in `dtype`. `given` has the inputs that they depend on, and
     may have constants to take in place of the graph's."""
+    values = {**graph.constants, **given}
+    for _ in evaluate_stepwise(graph, values, wanted, dtype):
+        pass
+    return {name: values[name] for name in wanted}
+
+
+def evaluate_stepwise(
+    graph: Graph, values: dict[str, Array], wanted: Collection[str], dtype: str = "float64"
+) -> Iterator[Step]:
+    """Puts each step's result in `values` and yields the step, so that the caller may change the
+    result. What is neither wanted nor needed any more is dropped."""
     steps, kept = graph.steps_for(wanted), set(wanted)
     last_use = {name: step for step in steps for name in step.names}
-    values = {**graph.constants, **given}
-    with np.errstate(all="ignore"):
-        for step in steps:
+    for step in steps:
+        with np.errstate(all="ignore"):
             values[step.name] = _apply(step.op, args_of(graph, step, values), dtype)
-            for name in step.names:
-                if last_use[name] is step and name not in kept:
-                    values.pop(name, None)
-    return {name: values[name] for name in wanted}
+        for name in step.names:
+            if last_use[name] is step and name not in kept:
+                values.pop(name, None)
+        yield step
 
 
 def args_of(graph: Graph, step: Step, values: Mapping[str, Array]) -> list[Array]:

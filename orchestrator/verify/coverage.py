@@ -11,6 +11,7 @@ from orchestrator.program.graph import Graph
 from orchestrator.program.reference import outcomes
 from orchestrator.program.slabs import Slab
 from orchestrator.verify.influence import can_matter, shown_weights, weight_tensors
+from orchestrator.verify.saturation import Saturation
 
 _LOOSEST = 0.01
 """An element is checked only where its tolerance is at most this share of its size."""
@@ -37,10 +38,13 @@ class Coverage:
         self._checked = {n: np.zeros(graph.tensors[n].shape, bool) for n in graph.outputs}
         self._mend = _MEND_FURTHER if has_stated_range else _MEND
         self._idle_weights = weight_tensors(graph, has_stated_range)
+        # A feature may stay at its limit throughout the user's own range.
+        self._saturation = Saturation(graph, [] if has_stated_range else self._idle_weights)
 
     @property
     def is_complete(self) -> bool:
-        return not self._idle_weights and all(each.all() for each in self._checked.values())
+        are_weights_shown = not self._idle_weights and self._saturation.is_complete
+        return are_weights_shown and all(each.all() for each in self._checked.values())
 
     def add(self, inputs: Mapping[str, Array]) -> Shown:
         shown = [self._add_slab(slab, slab.inputs(inputs)) for slab in self._slabs]
@@ -67,6 +71,8 @@ class Coverage:
                 f"the weights of {', '.join(idle[:_MOST_NAMED])}{rest} are unchecked, since they "
                 "mattered to no output for any input that was tried"
             )
+        elif saturated := self._saturation.gap():
+            gaps.append(saturated)
         return "; ".join([*gaps, self._mend]) if gaps else None
 
     def _add_slab(self, slab: Slab, inputs: Mapping[str, Array]) -> Shown:
@@ -82,6 +88,8 @@ class Coverage:
             for name in shown_weights(slab.graph, inputs, outputs, self._idle_weights):
                 self._idle_weights.remove(name)
                 anything_new = True
+        if anything:
+            anything_new |= self._saturation.add(slab, inputs)
         return Shown(anything, anything_new, is_quiet)
 
 

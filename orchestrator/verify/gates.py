@@ -23,6 +23,9 @@ class Window(NamedTuple):
     low: Array | float
     high: Array | float
 
+    def holds(self, x: Array) -> Array:
+        return np.asarray((x > self.low) & (x < self.high))
+
     def middle(self) -> Array:
         """Or its one end, if it has only one."""
         low, high = (np.where(np.isfinite(end), end, np.nan) for end in self)

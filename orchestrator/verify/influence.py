@@ -6,8 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from orchestrator.kernels.reference import Array, Expectation
-from orchestrator.program.evaluation import evaluate, reached_outputs
+from orchestrator.program.evaluation import evaluate_stepwise, reached_outputs
 from orchestrator.program.graph import Graph
+from orchestrator.program.ops.reductions import Softmax
 
 _CHANGE = 0.25
 """On average, of a weight's size."""
@@ -17,8 +18,7 @@ _LEAST_ADDEND = 0.04
 """An addend that is smaller counts as this large: next to nothing is right for many a bias."""
 _MARGIN = 4
 """The tolerances here are early estimates, which later ones may exceed."""
-_MASKED = 1e15
-_LEAST_SHIFT, _EVEN = 1e-6, 1e-4
+_UNEVENNESS = 0.25
 
 
 def weight_tensors(graph: Graph, has_stated_range: bool) -> list[str]:
@@ -36,33 +36,42 @@ def weight_tensors(graph: Graph, has_stated_range: bool) -> list[str]:
 
 
 def can_matter(graph: Graph, name: str) -> bool:
-    """Not if it is all sliced away, whatever the inputs."""
-    return bool(reached_outputs(graph, {name: np.ones(graph.tensors[name].shape, bool)}))
+    """Not if it is all sliced away or ends in a softmax of one number, whatever the inputs."""
+    marks = {name: np.ones(graph.tensors[name].shape, bool)}
+    for step in graph.steps:
+        if isinstance(step.op, Softmax) and graph.tensors[step.name].shape[step.op.axis] == 1:
+            marks[step.name] = np.zeros((), bool)
+    return bool(reached_outputs(graph, marks))
 
 
 def shown_weights(
     graph: Graph, inputs: Mapping[str, Array], outputs: Mapping[str, Expectation], names: list[str]
 ) -> list[str]:
     """Those of `names` that matter with these inputs, for which `outputs` are expected."""
-    shifts = {
-        arg: axes
-        for step in graph.live_steps()
-        if isinstance(arg := step.args[0], str)
-        and (axes := step.op.shift_axes(graph.tensors[arg].shape))
-    }
-    before = evaluate(graph, inputs, [*outputs, *shifts])
+    return [
+        name for name in names if name in graph.constants and _matters(graph, inputs, outputs, name)
+    ]
 
-    def matters(name: str) -> bool:
-        weights = graph.constants[name]
-        is_addend = _is_only_added(graph, name) or not np.any(weights, where=np.isfinite(weights))
-        nudged = _nudged(weights, name, _LEAST_ADDEND if is_addend else 0)
-        after = evaluate(graph, {**inputs, name: nudged}, before)
-        with np.errstate(all="ignore"):
-            return any(_is_noticed(after[n] - before[n], outputs[n]) for n in outputs) or any(
-                _is_shifted(before[each], after[each], axes) for each, axes in shifts.items()
-            )
 
-    return [name for name in names if name in graph.constants and matters(name)]
+def _matters(
+    graph: Graph, inputs: Mapping[str, Array], outputs: Mapping[str, Expectation], name: str
+) -> bool:
+    """Evaluates the graph with and without a nudge to these weights, side by side.
+
+    Some weights cancel for every input: the keys' bias in attention, or a bias before a
+    normalisation. Wrong code would not cancel, so each sum hands the change on unevenly.
+    """
+    random, weights = np.random.default_rng(zlib.crc32(name.encode())), graph.constants[name]
+    is_addend = _is_only_added(graph, name) or not np.any(weights, where=np.isfinite(weights))
+    before = {**graph.constants, **inputs}
+    after = before | {name: _nudged(weights, _LEAST_ADDEND if is_addend else 0, random)}
+    runs = (evaluate_stepwise(graph, values, outputs) for values in (before, after))
+    with np.errstate(all="ignore"):
+        for step, _ in zip(*runs, strict=True):
+            if step.op.name in ("add", "sub", "layer_norm"):
+                change = np.nan_to_num(after[step.name] - before[step.name], posinf=0, neginf=0)
+                after[step.name] += change * random.uniform(-_UNEVENNESS, _UNEVENNESS, change.shape)
+        return any(_is_noticed(after[n] - before[n], outputs[n]) for n in outputs)
 
 
 def _is_only_added(graph: Graph, name: str) -> bool:
@@ -79,9 +88,8 @@ def _is_only_added(graph: Graph, name: str) -> bool:
     return True
 
 
-def _nudged(weights: Array, name: str, least: float) -> Array:
+def _nudged(weights: Array, least: float, random: np.random.Generator) -> Array:
     """Away from zero, so that a variance stays positive."""
-    random = np.random.default_rng(zlib.crc32(name.encode()))
     nudged = weights.copy()
     flat, chunk = nudged.reshape(-1), 1 << 18
     for part in (flat[start : start + chunk] for start in range(0, len(flat), chunk)):
@@ -94,13 +102,3 @@ def _nudged(weights: Array, name: str, least: float) -> Array:
 def _is_noticed(moved: Array, expected: Expectation) -> bool:
     change = np.abs(moved) * (_CHANGE / _NUDGE)
     return bool((np.isfinite(change) & (change > _MARGIN * expected.tolerance)).any())
-
-
-def _is_shifted(before: Array, after: Array, axes: tuple[int, ...]) -> bool:
-    """Whether the change is the same all along a softmax's axis, like that of the keys' bias in
-    attention. No input could make such a weight matter, so it need not."""
-    is_real = np.abs(before) < _MASKED
-    change = np.where(is_real, after - before, np.nan)
-    unevenness = np.fmax.reduce(change, axes) - np.fmin.reduce(change, axes)
-    size = np.fmax.reduce(np.abs(change), None)
-    return bool(size > _LEAST_SHIFT and not (unevenness > _EVEN * size).any())

@@ -12,7 +12,8 @@ from orchestrator.verify.input_ranges import ORDINARY, Range
 from orchestrator.verify.portable import Portable, portable_values
 
 _WIDE = "normal * 4"
-# Each scale wakes other relu units and saturates other tanh units; log and sqrt need one sign.
+# Each scale wakes other relu units and saturates other tanh units; log and sqrt need one sign,
+# and a mask needs exact ones.
 DISTRIBUTIONS: dict[str, Callable[[np.random.Generator, Shape], Array]] = {
     "normal": lambda random, shape: random.normal(0, 1, shape),
     _WIDE: lambda random, shape: random.normal(0, 4, shape),
@@ -24,6 +25,7 @@ DISTRIBUTIONS: dict[str, Callable[[np.random.Generator, Shape], Array]] = {
     "128 to 256": lambda random, shape: random.uniform(128, 256, shape),
     "0 to 0.01": lambda random, shape: random.uniform(0, 0.01, shape),
     "near 1": lambda random, shape: random.normal(1, 0.01, shape),
+    "0 or 1": lambda random, shape: random.integers(0, 2, shape),
 }
 _SPREADS = (1, 1 / 8, 3, 1, 1 / 64)
 """Around the centre of a range other than the ordinary one, in units of its scale."""

@@ -24,6 +24,8 @@ _MOST_ATTEMPTS = 160
 _WORK_FOR_ALL_DRAWS = 3 << 29
 _WORK_OF_A_STEP = 1 << 17
 """What numpy's call overhead is worth."""
+_WORK_OF_AN_ELEMENT = 64
+"""Of a step's result, whose tolerance takes many passes over it."""
 
 
 class Chosen(NamedTuple):
@@ -73,7 +75,8 @@ def _all_draws(graph: Graph, slab: Slab, data: TrialData, seed: int) -> Iterator
 
 def _useful_draws(graph: Graph, draws: Iterator[Draw], coverage: Coverage) -> dict[Draw, bool]:
     """Each with whether it is quiet."""
-    cost = work_of(graph) + _WORK_OF_A_STEP * len(graph.steps)
+    elements = sum(graph.tensors[name].count for name in graph.varying_names())
+    cost = work_of(graph) + _WORK_OF_A_STEP * len(graph.steps) + _WORK_OF_AN_ELEMENT * elements
     wanted = min(max(_WORK_FOR_ALL_DRAWS // cost, _FEWEST_DRAWS), _MOST_DRAWS)
     attempts = min(max(4 * wanted, 2 * len(DISTRIBUTIONS)), _MOST_ATTEMPTS)
     useful: dict[Draw, bool] = {}

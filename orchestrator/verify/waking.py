@@ -45,8 +45,8 @@ class Waker:
 
     def note(self, inputs: _Inputs) -> None:
         """Counts the units that these inputs wake."""
-        for _, units, x, (low, high) in self._at_gates(self._evaluate(inputs)):
-            self._turns[units] += ((x > low) & (x < high)).ravel()
+        for _, units, x, window in self._at_gates(self._evaluate(inputs)):
+            self._turns[units] += window.holds(x).ravel()
 
     def steer(
         self, inputs: _Inputs, around: Range, admit: Callable[[str, Array, Array], Array]

@@ -60,6 +60,39 @@ def test_each_raw_input_reaches_its_range(tmp_path, name):
         change_weight(folder, manifest, wrong, weight)
 
 
+def clipped_features(*features):
+    steps = [*features, ("f", "concat", [name for name, *_ in features], {"axis": 1})]
+    steps += [("c", "sub", ["f", "mean"]), ("z", "div", ["c", "deviation"])]
+    return [*steps, ("k", "clip", ["z", -5, 5]), *layers("k")]
+
+
+def reduced(name, fn, arg="x"):
+    return name, "reduce", [arg], {"fn": fn, "axis": 1, "keepdims": True}
+
+
+def test_the_extremes_of_a_raw_signal_reach_their_ranges(tmp_path):
+    steps = clipped_features(reduced("m", "mean"), reduced("top", "max"), reduced("low", "min"))
+    mean, deviation = np.float32([101325, 101900, 100700]), np.float32([50, 60, 70])
+    made = program([1, 8], *steps, mean=mean, deviation=deviation, w0=W0, w1=W1)
+    folder, manifest = build_programs(tmp_path, HOST, {"p": made})
+    assert verify(folder, manifest).verification.reason is None
+    for weight in mean:
+        damaged = change_weight(folder, manifest, weight, weight + 10)
+        assert verify(folder, damaged).verification.status == "failed"
+        change_weight(folder, manifest, weight + 10, weight)
+
+
+def test_a_feature_that_stays_clipped_is_not_hidden_by_the_others(tmp_path):
+    steps = clipped_features(("s", "tanh", ["x"]), reduced("m", "mean"))
+    constants = {"mean": np.float32([0, 40, 0]), "deviation": np.float32([1, 2, 3])}
+    bare, stated = (program([4, 2], *steps, **constants, w0=W0, w1=W1) for _ in range(2))
+    stated["inputs"]["x"]["domain"] = [-3, 3]
+    result = verify(*build_programs(tmp_path, HOST, {"bare": bare, "stated": stated}))
+    assert [each.verification.status for each in result.programs] == ["not_run", "passed"]
+    reason = result.programs[0].verification.reason
+    assert "deviation, mean are partly unchecked, since 1 of 3 features saturated" in reason
+
+
 def narrow_window():
     """Responds only near x = 3000, behind two layers that give no hint of that."""
     steps = [("m", "matmul", ["x", "one"]), ("r", "relu", ["m"]), ("c", "sub", ["r", 3000])]
@@ -113,13 +146,24 @@ def test_weights_that_no_input_could_show_are_not_asked_to(tmp_path):
         mask=np.triu(np.full((5, 5), -1e9), 1),
     )
     cut = ("y", "slice", ["c"], {"starts": [0], "ends": [4]})
+    biased, w, b = (
+        [("m", "matmul", ["x", "w"]), ("s", "add", ["m", "b"])],
+        weights(4, 4),
+        weights(4),
+    )
+    centred = ("mean", "reduce", ["s"], {"fn": "mean", "axis": 0}), ("y", "sub", ["s", "mean"])
+    twin = ("n", "matmul", ["m", "w"]), ("t", "add", ["n", "b"]), ("y", "sub", ["s", "t"])
+    one_key = ("p", "softmax", ["s"], {"axis": 0}), ("y", "mul", ["p", "x"])
     programs = {
         "attention": attention,
+        "centred": program([5, 4], *biased, *centred, w=w, b=b),
+        "difference_of_twins": program([5, 4], *biased, *twin, w=w, b=b),
+        "softmax_of_one": program([1, 4], *biased, *one_key, w=w, b=b),
         "sliced_away": program([4], ("c", "concat", ["x", "k"]), cut, k=weights(4)),
         "zero_bias": program([4], ("y", "add", ["x", "b"]), b=np.zeros(4)),
     }
     result = verify(*build_programs(tmp_path, HOST, programs))
-    assert [each.verification.reason for each in result.programs] == [None] * 3
+    assert [each.verification.reason for each in result.programs] == [None] * len(programs)
 
 
 def test_a_limit_must_be_reached_unless_the_user_states_the_range(tmp_path):
@@ -152,10 +196,10 @@ def test_masks_of_the_lowest_number_pass(tmp_path, kind, dtype):
     assert [each.verification.reason for each in result.programs] == [None] * len(models)
 
 
-def test_a_mask_made_from_an_input_passes_with_samples(tmp_path):
+def test_a_mask_made_from_an_input_passes(tmp_path):
     steps = [("off", "sub", [1, "keep"]), ("k", "mul", ["off", float(np.finfo("f").min)])]
     made = program([4], *steps, ("s", "add", ["x", "k"]), ("y", "softmax", ["s"]))
     made["inputs"]["keep"] = {"shape": [4]}
     np.savez(tmp_path / "s.npz", x=weights(2, 4), keep=[[1, 1, 0, 0], [1, 1, 1, 0]])
-    result = verify(*build_programs(tmp_path, HOST, {"p": made | {"samples": "s.npz"}}))
-    assert result.verification.reason is None
+    programs = {"bare": made, "sampled": made | {"samples": "s.npz"}}
+    assert verify(*build_programs(tmp_path, HOST, programs)).verification.reason is None

@@ -121,8 +121,7 @@ def substitute(folder, manifest, body):
     toolchain.run(
         "clang", "-O1", "-c", "-x", "c", "-", "-o", "demo.o", folder=folder, source=source
     )
-    figures = {"stack_bytes": 256, "scratch_bytes": 64, "scratch_alignment": 64}
-    programs = [manifest.programs[0].model_copy(update=figures)]
+    programs = [manifest.programs[0].model_copy(update={"stack_bytes": 256})]
     return tamper.reseal(folder, manifest.model_copy(update={"programs": programs}))
 
 
@@ -137,7 +136,10 @@ def substitute(folder, manifest, body):
     ],
 )
 def test_what_a_program_may_do(tmp_path, body, words):
-    folder, manifest = build_programs(tmp_path, HOST, {"p": program([1], ("y", "relu", ["x"]))})
+    steps = ("h", "matmul", ["x", "out"]), ("a", "matmul", ["h", "back"]), ("y", "relu", ["a"])
+    relu = program([1], *steps, out=np.full((1, 16), 0.25), back=np.full((16, 1), 0.25))
+    folder, manifest = build_programs(tmp_path, HOST, {"p": relu})
+    assert manifest.programs[0].scratch_bytes == 64
     verdict = verify(folder, substitute(folder, manifest, body)).verification
     assert words in verdict.reason if words else verdict.status == "passed"
 

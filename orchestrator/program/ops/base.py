@@ -62,10 +62,6 @@ class Op(Settings, ABC):
         arg is needed. None in place of the list if the op mixes the elements along that axis."""
         return None
 
-    def shift_axes(self, shape: Shape) -> tuple[int, ...] | None:
-        """Adding one number to the first arg, all along these axes, leaves the result as it is."""
-        return None
-
     def flops(self, shapes: Sequence[Shape]) -> int:
         """A function such as tanh counts as one."""
         return 0

@@ -120,10 +120,7 @@ class Softmax(Op):
         return np.asarray(result * (shared - _finite(self._shifted(args[0]))))
 
     def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None] | None:
-        return None if axis in self.shift_axes(shapes[0]) else [axis]
-
-    def shift_axes(self, shape: Shape) -> tuple[int, ...]:
-        return (self.axis % len(shape),)
+        return None if axis == self.axis % len(shapes[0]) else [axis]
 
     def lower(self, args: Sequence[Value]) -> Value:
         (x,) = args
@@ -191,14 +188,11 @@ class LayerNorm(Op):
         return shapes[0]
 
     def _average(self, x: Array) -> Array:
-        return np.asarray(x.mean(self.shift_axes(x.shape), keepdims=True))
+        return np.asarray(x.mean(self._axes(x.shape), keepdims=True))
 
     def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None] | None:
-        is_mixed = axis in self.shift_axes(shapes[0])
+        is_mixed = axis in self._axes(shapes[0])
         return None if is_mixed else broadcast_axes(shapes, axis - len(shapes[0]))
-
-    def shift_axes(self, shape: Shape) -> tuple[int, ...]:
-        return tuple(range(len(shape))[self.axis :])
 
     def pole(self, args: Sequence[Array]) -> Array:
         centred = args[0] - self._average(args[0])
