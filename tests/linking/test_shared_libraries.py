@@ -26,12 +26,14 @@ void entry(long *out) {
 CPP_PLUGIN = """
 #include "demo.hpp"
 struct Holder { DemoP program; };  // gcc would warn of this if the class itself were hidden.
+// As with make_unique, the instance has one name in both plug-ins, and differs.
+template <class T> long columns() { return T::ProgramShape()->results[0].dims[1]; }
 extern "C" void entry(long *out) {
     DemoP program;
     program.arg_x(0, 0) = 1;
     program.Run();
     out[0] = program.result_y(0, 0);
-    out[1] = DemoP::ProgramShape()->results[0].dims[1];
+    out[1] = columns<DemoP>();
     out[2] = (long)demo_sq_2x4x4;
     out[3] = (long)demo_sq_find(2, 4, 4);
 }

@@ -83,7 +83,7 @@ def test_the_c_header(build, pattern, replacement, words):
     ("pattern", "replacement", "words"),
     [
         (r"public:", "public", "demo.hpp does not compile"),
-        (r"(?s)class DemoMix .*\};", "", "demo.hpp has no class DemoMix"),
+        (r"(?s)class \w+ DemoMix .*\};", "", "demo.hpp has no class DemoMix"),
         (r"(arg0_size\(\) \{ return) \d+", r"\1 4", "DemoNet: has the wrong arg_size(0)"),
         (r"(result_rest_count\(\) \{ return) 6", r"\1 7", "has the wrong result_rest_count()"),
         (r"(arg_left_data\(\)\[i0 \*) 3", r"\1 2", "DemoMix: has the wrong arg_left(1, 2)"),
