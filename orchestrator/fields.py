@@ -31,6 +31,8 @@ class Mistake(ValueError):
 def expected(what: str, value: object, suggestion: str) -> Mistake:
     kinds: dict[type, str] = {type(None): "nothing", list: "a list", dict: "a mapping"}
     found = kinds.get(type(value)) or abridged(repr(value))
+    if isinstance(value, list) and not value:
+        found = "an empty list"
     return Mistake(f"expected {what}, got {found}", suggestion)
 
 

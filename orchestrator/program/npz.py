@@ -100,7 +100,7 @@ class Archive:
         except OSError as error:
             message = f"expected a readable file at {self._path}: {error.strerror}"
             raise Mistake(
-                message, "check the path; in a recipe, it starts from the recipe"
+                message, f"check the path, which is {self._path.absolute()} in full"
             ) from None
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError):
             found = f"{self._path} is truncated, damaged or something else"

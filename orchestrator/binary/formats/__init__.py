@@ -1,7 +1,5 @@
 """The object formats, each of which is read into the terms of `objects`."""
 
-import lief
-
 from orchestrator.binary.formats.coff import read_coff
 from orchestrator.binary.formats.elf import read_elf
 from orchestrator.binary.formats.macho import read_macho
@@ -9,8 +7,6 @@ from orchestrator.binary.formats.wasm import read_wasm
 from orchestrator.binary.objects import ObjectFile
 from orchestrator.target.model import ObjectFormat
 from orchestrator.target.triple import parse_triple
-
-lief.disable_leak_warning()  # What still lives at exit is not collected, and is no leak.
 
 _READERS = {
     ObjectFormat.ELF: read_elf,
@@ -21,6 +17,5 @@ _READERS = {
 
 
 def read_object(code: bytes, triple: str) -> ObjectFile:
-    lief.logging.disable()
     instruction_set, normal = parse_triple(triple)
     return _READERS[ObjectFormat.of(normal)](code, instruction_set.architecture)
