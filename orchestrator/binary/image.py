@@ -8,7 +8,6 @@ import lief
 
 from orchestrator.errors import BuildError
 
-
 LARGEST_PAGE_BYTES = 1 << 16
 """Linux on AArch64 has pages of 4, 16 or 64 KB."""
 

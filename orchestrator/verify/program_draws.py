@@ -41,8 +41,8 @@ class Draw:
     seed: int
     number: int
     """Among the draws around that range."""
-    planted: float | None = None
-    """Takes the place of one element."""
+    planted: tuple[float, ...] = ()
+    """Each takes the place of one element."""
     steered: Mapping[str, Array] | None = None
     """What became of the drawn inputs on the way to waking more units."""
 
@@ -53,9 +53,9 @@ class Draw:
         else:
             kinds = zip(self.graph.inputs, self._distributions(), strict=True)
             arrays = {name: self._draw(name, kind, random) for name, kind in kinds}
-        if self.planted is not None:
+        for number in self.planted:
             chosen = list(arrays.values())[random.integers(len(arrays))]
-            chosen.flat[random.integers(chosen.size)] = self.planted
+            chosen.flat[random.integers(chosen.size)] = number
         return arrays
 
     def admit(self, name: str, old: Array, new: Array) -> Array:
@@ -105,7 +105,7 @@ class Draw:
             place = ", ".join(dict.fromkeys(names))
         else:
             place = "near the samples" if self.around.samples else "where the program responds"
-        planted = "" if self.planted is None else f", with one {self.planted}"
+        planted = "".join(f", with one {number}" for number in self.planted)
         return f"inputs {self.number}: {'steered' if self.steered else place}{planted}"
 
 

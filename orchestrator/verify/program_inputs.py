@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import count, islice
+from itertools import count, cycle, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -53,9 +53,15 @@ def choose_inputs(
     drawn = drawn or {Draw(graph, data.domains, ORDINARY, seed, 0): False}
     chosen += [Chosen(*each) for each in drawn.items()]
     if graph.inputs and not fast_math:
-        for draw, planted in zip([*drawn] * 3, (np.nan, np.inf, -np.inf), strict=False):
-            chosen.append(Chosen(replace(draw, planted=planted)))
+        chosen += map(Chosen, _not_finite(list(drawn)))
     return Choice(chosen, coverage.gap())
+
+
+def _not_finite(draws: Sequence[Draw]) -> Iterator[Draw]:
+    """One NaN spoils all of a layer's units. Two infinities spoil only those in which they cancel,
+    and so show a NaN that strays into another lane."""
+    plants = [(np.nan,), (np.inf,), (-np.inf,), *[(np.inf, -np.inf)] * (len(draws) // 3)]
+    return (replace(draw, planted=each) for draw, each in zip(cycle(draws), plants))
 
 
 def _samples(data: TrialData, coverage: Coverage) -> Iterator[Chosen]:

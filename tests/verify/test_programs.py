@@ -144,6 +144,19 @@ def test_what_a_program_may_do(tmp_path, body, words):
     assert words in verdict.reason if words else verdict.status == "passed"
 
 
+@pytest.mark.parametrize(("stray", "status"), [("0", "passed"), ("0 * y[0]", "failed")])
+def test_a_nan_must_keep_to_its_lane(tmp_path, stray, status):
+    steps = ("m", "matmul", ["x", "w"]), ("y", "clip", ["m", -1, 1])
+    made = program([2], *steps, w=np.float32([[1, 1], [1, -1]]))
+    built = build_programs(tmp_path, HOST, {"p": made})
+    body = f"""
+        float m[] = {{x[0] + x[1], x[0] - x[1]}};
+        for (int i = 0; i < 2; i++) y[i] = m[i] < -1 ? -1 : m[i] > 1 ? 1 : m[i];
+        y[1] += {stray};
+    """
+    assert verify(built[0], substitute(*built, body)).verification.status == status
+
+
 @pytest.mark.parametrize(
     "damage",
     [
