@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -83,17 +83,10 @@ def digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def changed_files(
-    folder: Path, manifest: Manifest, in_memory: Mapping[str, bytes] | None = None
-) -> list[str]:
-    """The files that are missing, or are no longer what the manifest describes.
-
-    Of those that the caller has read, the very bytes `in_memory` are judged.
-    """
-
-    def found(name: str) -> str | None:
-        if in_memory and name in in_memory:
-            return hashlib.sha256(in_memory[name]).hexdigest()
-        return digest(folder / name) if (folder / name).is_file() else None
-
-    return [name for name, recorded in manifest.files.items() if found(name) != recorded]
+def changed_files(folder: Path, manifest: Manifest) -> list[str]:
+    """The files that are missing, or are no longer what the manifest describes."""
+    return [
+        name
+        for name, recorded in manifest.files.items()
+        if not (folder / name).is_file() or digest(folder / name) != recorded
+    ]

@@ -1,27 +1,53 @@
 """Whether a build's files are the ones that its manifest describes."""
 
+import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from orchestrator.errors import BuildError, HostError
-from orchestrator.manifest import REFERENCE_FOLDER, Manifest, changed_files
-
-_REFERENCE = f"{REFERENCE_FOLDER}/"
+from orchestrator.manifest import Manifest, digest
 
 
-def read_files(folder: Path, manifest: Manifest) -> tuple[dict[str, bytes], list[str]]:
-    """The files that verification needs, and how any file differs from the manifest.
+class _PinnedFiles(Mapping[str, bytes]):
+    """A build holds its weights several times over, so a file is read only when it is needed.
+    The bytes are always the ones that were first hashed."""
 
-    Each file is read once, so the bytes that run are the bytes that were hashed. A file that is
-    missing counts against the build; one that this machine cannot read raises a HostError.
+    def __init__(self, folder: Path, digests: Mapping[str, str]) -> None:
+        self._folder, self._digests = folder, digests
+
+    def __getitem__(self, name: str) -> bytes:
+        pinned, path = self._digests[name], self._folder / name
+        try:
+            content = path.read_bytes()
+        except OSError as error:
+            raise HostError(f"cannot read {path}: {error.strerror}") from error
+        if hashlib.sha256(content).hexdigest() != pinned:
+            raise HostError(f"{path} changed while it was in use")
+        return content
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._digests
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._digests)
+
+    def __len__(self) -> int:
+        return len(self._digests)
+
+
+def read_files(folder: Path, manifest: Manifest) -> tuple[Mapping[str, bytes], list[str]]:
+    """A build's files, and how any of them differs from the manifest.
+
+    A file that is missing counts against the build; one that this machine cannot read raises a
+    HostError.
     """
     library, code = manifest.library_file, manifest.object_file
     interface = [*header_files(manifest), *([manifest.metadata_file] if manifest.programs else [])]
-    contents, differences, unreadable = {}, [], []
+    digests, differences, unreadable = {}, [], []
     for name in dict.fromkeys([*manifest.files, library, code, *interface]):
         try:
-            contents[name] = (folder / name).read_bytes()
+            digests[name] = digest(folder / name)
         except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
             problem = f"cannot read {name}: {error.strerror}"
             if name == library:
@@ -29,19 +55,18 @@ def read_files(folder: Path, manifest: Manifest) -> tuple[dict[str, bytes], list
             differences.append(problem)
         except OSError as error:
             unreadable.append(f"cannot read {folder / name}: {error.strerror}")
-    readable = manifest.model_copy(update={"files": {n: manifest.files.get(n) for n in contents}})
-    changed = changed_files(folder, readable, contents)
+    changed = (name for name, found in digests.items() if found != manifest.files.get(name))
     differences += [f"{name} differs from the manifest" for name in changed]
-    for name in (code, manifest.weights_file, manifest.metadata_file):
-        if {name, library} <= contents.keys() and not _holds(contents[library], contents[name]):
-            differences.append(f"{name} is not the object in {library}")
+    files = _PinnedFiles(folder, digests)
+    if library in files:
+        archive = files[library]
+        for name in (code, manifest.weights_file, manifest.metadata_file):
+            if name in files and not _holds(archive, files[name]):
+                differences.append(f"{name} is not the object in {library}")
     if unreadable:
         # What could be read may already refute the build.
         raise BuildError("; ".join(differences)) if differences else HostError(unreadable[0])
-    needed = (
-        name for name in contents if name in (library, *interface) or name.startswith(_REFERENCE)
-    )
-    return {name: contents[name] for name in needed}, differences
+    return files, differences
 
 
 def header_files(manifest: Manifest) -> list[str]:

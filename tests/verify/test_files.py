@@ -2,6 +2,8 @@
 
 import pytest
 
+from orchestrator.errors import HostError
+from orchestrator.verify.files import read_files
 from tests.support import build_library
 from tests.verify import tamper
 from tests.verify.tamper import verify
@@ -49,6 +51,14 @@ def test_the_object_must_be_the_one_in_the_library(build):
 def test_a_missing_file_fails(build, name):
     (build[0] / name).unlink()
     assert f"cannot read {name}" in failure(*build)
+
+
+def test_a_file_that_changes_after_it_was_hashed_is_not_used(build):
+    files, differences = read_files(*build)
+    assert (files["libdemo.a"], differences) == ((build[0] / "libdemo.a").read_bytes(), [])
+    tamper.overwrite(*build, {"mm": tamper.RETURN})
+    with pytest.raises(HostError, match="changed while it was in use"):
+        files["libdemo.a"]
 
 
 def test_a_truncated_library_fails(build):

@@ -81,6 +81,13 @@ def test_a_program_keeps_within_the_bound(tmp_path, is_from_onnx):
     assert_within_the_bound(*built, "native", 4 * 2048 * 2048)
 
 
+def test_a_model_with_large_weights_keeps_within_the_bound(tmp_path):
+    w = weights(4608, 4608)
+    model = parse("(float[1,4608] x) => (float[1,4608] y) {y = MatMul(x, w)}", w=w)
+    built = build_models(tmp_path, "x86_64-sse2", {"p": model})
+    assert_within_the_bound(*built, "native", w.nbytes)
+
+
 @pytest.mark.parametrize(
     ("keys", "options"),
     [

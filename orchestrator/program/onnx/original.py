@@ -17,6 +17,7 @@ from orchestrator.program.onnx.evaluation import Evaluator
 
 # A last bit can move these by far more, but they never round.
 _STEPWISE = ("Ceil", "Floor", "Mod", "Round", "Sign")
+_LARGE = 1 << 18
 
 
 class EvaluationError(OrchError):
@@ -38,7 +39,7 @@ class Original:
         live = [copy.deepcopy(node) for node in nodes.live_nodes(graph.node, graph.output)]
         with _explained():
             self._nodes = [(node, Evaluator(node, opset)) for node in live]
-            self._constants = {t.name: onnx.numpy_helper.to_array(t) for t in graph.initializer}
+            self._constants = {t.name: _array_within(content, t) for t in graph.initializer}
         self._varying = nodes.varying_names(graph, live)
         self._last_users = {name: node for node in live for name in node.input}
         self.inputs = [each.name for each in nodes.free_inputs(graph)]
@@ -91,6 +92,14 @@ class Original:
                 if other.dtype.kind == "f" and other.shape == results[name].shape:
                     results[name] = other
         return results
+
+
+def _array_within(content: bytes, tensor: onnx.TensorProto) -> Array:
+    """Large weights are a view of the file's own bytes, which are in memory anyway."""
+    array = onnx.numpy_helper.to_array(tensor)
+    if array.size < _LARGE or (start := content.find(array.reshape(-1).view(np.uint8).data)) < 0:
+        return array
+    return np.frombuffer(content, array.dtype, array.size, start).reshape(array.shape)
 
 
 def _only_result(evaluator: Evaluator, args: Mapping[str, Array]) -> Array:

@@ -28,6 +28,7 @@ _HOST_LINKERS = {System.WINDOWS: windows.link, System.MACOS: macos.link}
 def link_driver(driver: Driver, library: bytes) -> None:
     """Makes `driver.path`, and works in its folder."""
     (driver.folder / LIBRARY).write_bytes(library)
+    del library  # The linker holds the weights twice more.
     try:
         _LINKERS[driver.target.object_format](driver)
     except ToolError as error:
