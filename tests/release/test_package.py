@@ -213,7 +213,8 @@ def test_absent_builds_idle_globs_and_mixed_tools_are_mentioned():
     (BUILD / ARM / "manifest.json").unlink()
     edit_manifest(BUILD / "demo/x86_64-sse2/size", tools={"numpy": "1.0"})
     said = succeed("package", "--allow-unverified", "typo*", "--allow-unverified", "*").stderr
-    absent, tools, glob = said.splitlines()
+    no_recipe, absent, tools, glob = said.splitlines()
+    assert "the builds of demo may be stale" in no_recipe
     assert f"{ARM} is not packaged" in absent
     assert "different versions of numpy: 1.0, " in tools
     assert "'typo*' matches no build" in glob
