@@ -16,6 +16,11 @@ class ToolError(BuildError):
         super().__init__(f"{tool} failed: {output.strip()}")
         self.output = output
 
+    @property
+    def first_error(self) -> str:
+        lines = self.output.splitlines()
+        return next((line for line in lines if "error:" in line), self.output.strip())
+
 
 def run(
     tool: str, *arguments: str | Path, folder: Path | None = None, source: str = ""

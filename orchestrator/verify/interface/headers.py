@@ -45,11 +45,13 @@ class Headers:
     def unpack(
         cls, files: Mapping[str, bytes], manifest: Manifest, target: Target, folder: Path
     ) -> Self:
+        metadata = [manifest.metadata_file] if manifest.programs else []
+        own = {name: files[name] for name in (*header_files(manifest), *metadata)}
         for name in header_files(manifest):
-            (folder / name).write_bytes(files[name])
+            (folder / name).write_bytes(own[name])
         (folder / "system").mkdir()
         (folder / "system" / "stdio.h").write_text(_STDIO, "ascii")
-        return cls(manifest, target, files, folder)
+        return cls(manifest, target, own, folder)
 
     @property
     def c_file(self) -> str:
@@ -65,8 +67,7 @@ class Headers:
 
     def class_code(self, program: ProgramRecord) -> str:
         """Of the class that calls this program. Two in different namespaces may share a name."""
-        classes = re.findall(r"^class .*?^};", self.code(self.cpp_file), re.DOTALL | re.MULTILINE)
-        return next((each for each in classes if f" ::{program.symbol}(" in each), "")
+        return next((each for each in self._classes if f" ::{program.symbol}(" in each), "")
 
     def has_shape(self, program: ProgramRecord) -> bool:
         """The manifest does not say. Whether the header or the library has it, both must."""
@@ -82,6 +83,10 @@ class Headers:
         return names
 
     @cached_property
+    def _classes(self) -> list[str]:
+        return re.findall(r"^class .*?^};", self.code(self.cpp_file), re.DOTALL | re.MULTILINE)
+
+    @cached_property
     def _data_names(self) -> set[str]:
         return set(re.findall(r"\bstruct\s+\w+\s+(\w+)\s*;", self.code(self.c_file)))
 
@@ -93,8 +98,7 @@ class Headers:
         try:
             return toolchain.run("clang", *arguments, folder=self.folder, source=source).stdout
         except toolchain.ToolError as error:
-            errors = (line for line in error.output.splitlines() if "error:" in line)
-            first = next(errors, error.output.strip())
+            first = error.first_error
             place = re.match(r"<stdin>:(\d+):", first)
             if place and 0 < int(place[1]) <= len(lines):
                 raise BuildError(f"{header} {lines[int(place[1]) - 1].complaint}") from None

@@ -35,7 +35,7 @@ def link_driver(driver: Driver, library: bytes) -> None:
         if lacking := [h for h in driver.helpers if f"undefined symbol: {h}\n" in error.output]:
             needed = ", ".join(lacking)
             raise CannotRunError(f"the library needs {needed}, which the driver lacks") from error
-        raise BuildError(f"the library does not link: {_cause(error)}") from error
+        raise BuildError(f"the library does not link: {error.first_error}") from error
 
 
 def driver_for(runner: Runner, driver: Driver) -> Driver:
@@ -47,13 +47,8 @@ def driver_for(runner: Runner, driver: Driver) -> Driver:
     try:
         _HOST_LINKERS[own.system](own)
     except ToolError as error:
-        raise CannotRunError(f"cannot link a {own.system} driver: {_cause(error)}") from error
+        raise CannotRunError(f"cannot link a {own.system} driver: {error.first_error}") from error
     return own
-
-
-def _cause(error: ToolError) -> str:
-    lines = error.output.splitlines()
-    return next((line for line in lines if "error:" in line), error.output.strip())
 
 
 def describe_link(driver: Driver) -> str | None:
