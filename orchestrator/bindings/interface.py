@@ -60,6 +60,13 @@ class Interface:
         return clock_symbol(self.program.symbol)
 
     @property
+    def metadata_symbols(self) -> Iterator[str]:
+        if self.program.gen_program_shape:
+            yield f"{self.program.symbol}_program_shape"
+        if self.counters is not None:
+            yield f"{self.program.symbol}_profile_printer_data"
+
+    @property
     def parameters(self) -> list[str]:
         return [
             *(f"const {pointer_to(port)}" for port in self.program.arguments),

@@ -64,17 +64,15 @@ def package(
 
 def _read_recipes(paths: list[Path]) -> "list[Recipe]":
     from orchestrator.recipe.load import load_recipes
-    from orchestrator.recipe.request import find_recipes
+    from orchestrator.recipe.request import DEFAULT_FOLDER, find_recipes, recipes_in
     from orchestrator.report.console import print_note
 
     if paths:
         return load_recipes(find_recipes(paths))
-    try:
-        defaults = find_recipes([])
-    except UsageError:  # There are none, as where builds are only gathered.
+    if not recipes_in(DEFAULT_FOLDER):  # As where builds are only gathered.
         return []
     try:
-        return load_recipes(defaults)
+        return load_recipes(find_recipes([]))
     except UsageError:
         print_note("builds are compared with recipes/, unless you give --recipe or --no-recipe")
         raise

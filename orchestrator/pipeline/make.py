@@ -109,18 +109,11 @@ def _write_library(
         members += [named.weights_file, named.metadata_file]
         write_weights(compiled.blobs, build.target, folder / named.weights_file, build.visibility)
         source = render_metadata(build.recipe_name, interfaces)
-        symbols = [symbol for each in interfaces for symbol in _metadata_symbols(each)]
+        symbols = [symbol for each in interfaces for symbol in each.metadata_symbols]
         path = folder / named.metadata_file
         write_metadata(source, symbols, build.visibility, build.target, path)
     write_archive(members, build.target, folder / named.library_file)
     return [*members, named.library_file]
-
-
-def _metadata_symbols(interface: Interface) -> Iterator[str]:
-    if interface.program.gen_program_shape:
-        yield f"{interface.program.symbol}_program_shape"
-    if interface.counters is not None:
-        yield f"{interface.program.symbol}_profile_printer_data"
 
 
 def _broken_promises(build: Build, made: Manifest) -> Iterator[str]:

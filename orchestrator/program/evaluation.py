@@ -13,8 +13,7 @@ from orchestrator.program.slabs import pieces_of
 def evaluate(
     graph: Graph, given: Mapping[str, Array], wanted: Collection[str], dtype: str = "float64"
 ) -> dict[str, Array]:
-    """The `wanted` tensors, computed in `dtype`. `given` has the inputs that they depend on, and
-    may have constants to take in place of the graph's."""
+    """The `wanted` tensors, computed in `dtype`. `given` has the inputs that they depend on."""
     values = {**graph.constants, **given}
     for _ in evaluate_stepwise(graph, values, wanted, dtype):
         pass

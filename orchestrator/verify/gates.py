@@ -9,6 +9,7 @@ from orchestrator.kernels.reference import Array
 from orchestrator.program.evaluation import args_of
 from orchestrator.program.graph import Graph, Step
 from orchestrator.program.ops.activations import Clip
+from orchestrator.program.ops.products import Matmul
 
 _WINDOWS = {
     **dict.fromkeys(("relu", "gelu"), (0.0, np.inf)),
@@ -31,6 +32,15 @@ class Window(NamedTuple):
         low, high = (np.where(np.isfinite(end), end, np.nan) for end in self)
         ends = np.fmin(low, high) / 2 + np.fmax(low, high) / 2
         return np.nan_to_num(ends)
+
+
+def behind_products(graph: Graph) -> set[str]:
+    """The matrix products that depend on an input, and the steps that depend on those."""
+    varying, found = graph.varying_names(), set[str]()
+    for step in graph.live_steps():
+        if found.intersection(step.names) or (isinstance(step.op, Matmul) and step.name in varying):
+            found.add(step.name)
+    return found
 
 
 def gated_arg(graph: Graph, step: Step, varying: Collection[str]) -> str | None:

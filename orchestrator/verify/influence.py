@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from orchestrator.kernels.blocks import blocks
 from orchestrator.kernels.reference import Array, Expectation
 from orchestrator.program.evaluation import evaluate_stepwise, reached_outputs
 from orchestrator.program.graph import Graph
@@ -91,8 +92,8 @@ def _is_only_added(graph: Graph, name: str) -> bool:
 def _nudged(weights: Array, least: float, random: np.random.Generator) -> Array:
     """Away from zero, so that a variance stays positive."""
     nudged = weights.copy()
-    flat, chunk = nudged.reshape(-1), 1 << 18
-    for part in (flat[start : start + chunk] for start in range(0, len(flat), chunk)):
+    flat = nudged.reshape(-1)
+    for part in (flat[block] for block in blocks(flat.shape)):
         size = np.maximum(np.abs(part), least) * random.uniform(0, 2 * _NUDGE, len(part))
         with np.errstate(all="ignore"):
             part += np.copysign(size, part)

@@ -15,11 +15,10 @@ import numpy as np
 from orchestrator.kernels.reference import Array
 from orchestrator.program.evaluation import evaluate
 from orchestrator.program.graph import Graph, Step
-from orchestrator.program.ops.products import Matmul
 from orchestrator.program.ops.reductions import Reduce
 from orchestrator.program.slabs import Slab
 from orchestrator.program.trial_data import SPD, Domain, Samples
-from orchestrator.verify.gates import gated_arg, window_of
+from orchestrator.verify.gates import behind_products, gated_arg, window_of
 from orchestrator.verify.gradients import input_slopes
 
 _MOST_LAYERS = 4
@@ -112,14 +111,12 @@ def _layers(graph: Graph) -> Iterator[dict[str, Step | None]]:
     """The arguments of the nonlinear steps, layer by layer up to the first that has weights
     before it. Each comes with its step if that is a gate."""
     varying = graph.varying_names()
-    depths, mixed = dict.fromkeys(graph.inputs, 0), set[str]()
+    depths, mixed = dict.fromkeys(graph.inputs, 0), behind_products(graph)
     layers: dict[int, dict[str, Step | None]] = defaultdict(dict)
     for step in graph.live_steps():
         if not (names := [name for name in step.names if name in varying]):
             continue
         depths[step.name] = depth = max(depths[name] for name in names)
-        if isinstance(step.op, Matmul) or mixed.intersection(names):
-            mixed.add(step.name)
         if not _is_affine(step, varying):
             depths[step.name] += 1
             gate = step if gated_arg(graph, step, varying) else None

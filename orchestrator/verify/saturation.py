@@ -12,9 +12,8 @@ import numpy as np
 from orchestrator.kernels.reference import Array
 from orchestrator.program.evaluation import evaluate
 from orchestrator.program.graph import Graph, Shape, Step
-from orchestrator.program.ops.products import Matmul
 from orchestrator.program.slabs import Slab
-from orchestrator.verify.gates import gated_arg, window_of
+from orchestrator.verify.gates import behind_products, gated_arg, window_of
 
 
 class _Gate(NamedTuple):
@@ -65,11 +64,10 @@ class Saturation:
 
 
 def _gates_before_products(graph: Graph, weights: Collection[str]) -> Iterator[_Gate]:
-    varying, mixed = graph.varying_names(), set[str]()
+    varying, mixed = graph.varying_names(), behind_products(graph)
     made_with = {name: {name} for name in weights}
     for step in graph.live_steps():
-        if mixed.intersection(step.names) or (isinstance(step.op, Matmul) and step.name in varying):
-            mixed.add(step.name)
+        if step.name in mixed:
             continue
         made_with[step.name] = {each for name in step.names for each in made_with.get(name, ())}
         if (arg := gated_arg(graph, step, varying)) and (names := sorted(made_with.get(arg, ()))):

@@ -14,10 +14,10 @@ from orchestrator.kernels.reference import Array
 from orchestrator.program.onnx import nodes
 from orchestrator.program.onnx.deferred import Deferred, can_defer, whole
 from orchestrator.program.onnx.evaluation import Evaluator
+from orchestrator.program.slabs import MOST_ELEMENTS
 
 # A last bit can move these by far more, but they never round.
 _STEPWISE = ("Ceil", "Floor", "Mod", "Round", "Sign")
-_LARGE = 1 << 18
 
 
 class EvaluationError(OrchError):
@@ -97,7 +97,9 @@ class Original:
 def _array_within(content: bytes, tensor: onnx.TensorProto) -> Array:
     """Large weights are a view of the file's own bytes, which are in memory anyway."""
     array = onnx.numpy_helper.to_array(tensor)
-    if array.size < _LARGE or (start := content.find(array.reshape(-1).view(np.uint8).data)) < 0:
+    if array.size < MOST_ELEMENTS:
+        return array
+    if (start := content.find(array.reshape(-1).view(np.uint8).data)) < 0:
         return array
     return np.frombuffer(content, array.dtype, array.size, start).reshape(array.shape)
 
