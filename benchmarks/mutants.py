@@ -28,7 +28,7 @@ from orchestrator.recipe.load import load_recipes
 from orchestrator.recipe.request import Selection
 from orchestrator.recipe.selection import select
 from orchestrator.target import catalog
-from orchestrator.verify.choice import RunnerChoice
+from orchestrator.verify.runners.choice import RunnerChoice
 from orchestrator.verify.runners.native import runs_natively
 from orchestrator.verify.verifier import verify_folder
 

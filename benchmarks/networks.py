@@ -18,7 +18,7 @@ from orchestrator.bench.programs import ProgramWorkload
 from orchestrator.bench.timer import Timer
 from orchestrator.bench.workload import allocate
 from orchestrator.errors import OrchError
-from orchestrator.kernels.reference import Array
+from orchestrator.reference.kernels import Array
 from orchestrator.target import catalog
 
 _ACTIVATIONS = {

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from orchestrator.kernels.reference import Array
+from orchestrator.reference.kernels import Array
 
 _OPSET, _IR_VERSION = 20, 10
 

@@ -17,7 +17,7 @@ from orchestrator.bench.native import Library, link_library
 from orchestrator.bench.programs import ProgramWorkload
 from orchestrator.bench.timer import Timer
 from orchestrator.errors import OrchError
-from orchestrator.kernels.reference import Array
+from orchestrator.reference.kernels import Array
 from orchestrator.target import catalog
 
 

@@ -10,10 +10,10 @@ import numpy as np
 from orchestrator.dtypes import DType
 from orchestrator.program.graph import Graph, Step, Tensor
 from orchestrator.program.ops import OPS
-from orchestrator.program.reference import expectations
-from orchestrator.program.slabs import slabs_of
+from orchestrator.program.reference.expectations import expectations
+from orchestrator.program.reference.slabs import slabs_of
 from orchestrator.program.trial_data import TrialData
-from orchestrator.verify.program_inputs import choose_inputs
+from orchestrator.verify.inputs.program import choose_inputs
 
 LAYERS, WIDTH, SAMPLES = 9, 640, 200
 FACTORS = (0.0, 1.1, 1.01)

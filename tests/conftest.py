@@ -12,6 +12,8 @@ import shutil
 
 import pytest
 
+pytest_plugins = ["tests.codegen.targets", "tests.codegen.dispatch.builds"]
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "needs(*programs): skips without them, or fails in CI")

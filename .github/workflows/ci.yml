@@ -44,7 +44,7 @@ jobs:
         with:
           python-version: "3.13"
       - run: python -m pip install ".[test]"
-      - run: python -m pytest tests/hosts/test_this_host.py
+      - run: python -m pytest tests/verify/hosts/test_this_host.py
       - run: orch build
 
   # With no QEMU on the host, orch builds its image from the Dockerfile. QEMU has no AVX-512.

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from orchestrator.kernels.lowering import lower
-from orchestrator.kernels.nest import lower_reduce
-from orchestrator.kernels.product import Matrix, Product
+from orchestrator.ir.matmul import Matrix, Product
+from orchestrator.kernels.lowering import lower, lower_reduce
 from orchestrator.kernels.reduce import Reduce
 from orchestrator.kernels.spec import Spec
 

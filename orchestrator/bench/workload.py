@@ -9,8 +9,8 @@ from orchestrator.bench.timer import Timer
 from orchestrator.errors import BuildError
 from orchestrator.kernels.operand import Operand
 from orchestrator.kernels.reduce import Reduce
-from orchestrator.kernels.reference import Array, expect
 from orchestrator.kernels.spec import Spec
+from orchestrator.reference.kernels import Array, expect
 
 ALIGNMENT = 64
 

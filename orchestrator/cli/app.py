@@ -5,21 +5,21 @@ from typing import Annotated
 import typer
 
 from orchestrator import __version__
-from orchestrator.cli.bench import bench
-from orchestrator.cli.build import build
-from orchestrator.cli.cache import cache
-from orchestrator.cli.check import check
-from orchestrator.cli.disasm import disasm
-from orchestrator.cli.doctor import doctor
+from orchestrator.cli.commands.bench import bench
+from orchestrator.cli.commands.build import build
+from orchestrator.cli.commands.cache import cache
+from orchestrator.cli.commands.check import check
+from orchestrator.cli.commands.disasm import disasm
+from orchestrator.cli.commands.doctor import doctor
+from orchestrator.cli.commands.init import init
+from orchestrator.cli.commands.matrix import matrix
+from orchestrator.cli.commands.package import package
+from orchestrator.cli.commands.report import report
+from orchestrator.cli.commands.run import run
+from orchestrator.cli.commands.schema import schema
+from orchestrator.cli.commands.targets import targets
+from orchestrator.cli.commands.verify import verify
 from orchestrator.cli.flags import Command
-from orchestrator.cli.init import init
-from orchestrator.cli.matrix import matrix
-from orchestrator.cli.package import package
-from orchestrator.cli.report import report
-from orchestrator.cli.run import run
-from orchestrator.cli.schema import schema
-from orchestrator.cli.targets import targets
-from orchestrator.cli.verify import verify
 
 app = typer.Typer(
     add_completion=False,

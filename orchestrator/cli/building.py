@@ -10,11 +10,11 @@ from orchestrator.errors import UsageError
 from orchestrator.manifest import Manifest
 from orchestrator.pipeline.cache import selections
 from orchestrator.pipeline.cache.store import Store
-from orchestrator.pipeline.order import Order
+from orchestrator.pipeline.request import Order
 from orchestrator.pipeline.reuse import reuse
 from orchestrator.recipe.request import Selection
 from orchestrator.report.console import counted, print_note, print_warning
-from orchestrator.verify.choice import RunnerChoice
+from orchestrator.verify.runners.choice import RunnerChoice
 
 
 def from_cache_alone(

@@ -2,7 +2,7 @@
 
 from llvmlite import ir
 
-from orchestrator.codegen import llvm
+from orchestrator.codegen.builder import llvm
 from orchestrator.program.profile import clock_symbol
 from orchestrator.target.model import Architecture, Target
 

@@ -5,24 +5,26 @@ from dataclasses import dataclass
 
 from llvmlite import ir
 
-from orchestrator.codegen import llvm
-from orchestrator.codegen.body import Body, index_type
-from orchestrator.codegen.chooser import emit_chooser
-from orchestrator.codegen.dispatch import emit_entry, emit_name
+from orchestrator.codegen.builder import llvm
+from orchestrator.codegen.builder.function import Body, index_type
+from orchestrator.codegen.builder.vectors import Vectors
+from orchestrator.codegen.dispatch.cpu_detection import emit_chooser
+from orchestrator.codegen.dispatch.entry import emit_entry, emit_name
 from orchestrator.codegen.formats import format_of
-from orchestrator.codegen.gemm import emit_product
 from orchestrator.codegen.lookup import emit_lookup
-from orchestrator.codegen.nest import emit_nest
-from orchestrator.codegen.packing import emit_packing
+from orchestrator.codegen.loop_nest import emit_nest
+from orchestrator.codegen.matmul.loops import emit_product
+from orchestrator.codegen.matmul.packing import emit_packing
 from orchestrator.codegen.probes import probe_on_entry
 from orchestrator.codegen.program import ProgramEmitter
-from orchestrator.codegen.vectors import Vectors
-from orchestrator.kernels.nest import Nest, NestPlan, lower_reduce, plan_nest
-from orchestrator.kernels.plan import Plan
-from orchestrator.kernels.planner import plan_kernel
+from orchestrator.ir.loop_nest import Nest
+from orchestrator.kernels.lowering import lower_reduce
 from orchestrator.kernels.reduce import Reduce
 from orchestrator.kernels.spec import Kernel
 from orchestrator.options import Visibility
+from orchestrator.planner.loop_nest import NestPlan, plan_nest
+from orchestrator.planner.matmul import plan_kernel
+from orchestrator.planner.plan import Plan
 from orchestrator.program.profile import Counter
 from orchestrator.program.schedule import Internal, Schedule
 from orchestrator.program.weights import Blob, OffsetTable

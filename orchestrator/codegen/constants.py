@@ -10,9 +10,9 @@ import hashlib
 import numpy as np
 from llvmlite import ir
 
-from orchestrator.codegen import llvm
-from orchestrator.codegen.vectors import Vectors, vector_of
-from orchestrator.kernels.formula import Formula, Primitive, nodes
+from orchestrator.codegen.builder import llvm
+from orchestrator.codegen.builder.vectors import Vectors, vector_of
+from orchestrator.ir.expr import Formula, Primitive, nodes
 
 _MOST_LITERALS = 4
 

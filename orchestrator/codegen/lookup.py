@@ -5,7 +5,7 @@ from itertools import groupby
 
 from llvmlite import ir
 
-from orchestrator.codegen.llvm import POINTER, new_function
+from orchestrator.codegen.builder.llvm import POINTER, new_function
 
 _Shapes = list[tuple[tuple[int, ...], ir.Value]]
 

@@ -9,9 +9,9 @@ has none, so there a function whose stack was measured to be deep is compiled ag
 
 from llvmlite import ir
 
-from orchestrator.codegen import llvm
-from orchestrator.codegen.body import index_type
-from orchestrator.codegen.flow import Flow
+from orchestrator.codegen.builder import llvm
+from orchestrator.codegen.builder.control_flow import Flow
+from orchestrator.codegen.builder.function import index_type
 from orchestrator.target.model import Architecture, Target
 
 _INTERVAL_BYTES = 2048

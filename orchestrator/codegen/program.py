@@ -4,18 +4,18 @@ from collections.abc import Mapping
 
 from llvmlite import ir
 
-from orchestrator.codegen import llvm
-from orchestrator.codegen.body import Body
+from orchestrator.codegen.builder import llvm
+from orchestrator.codegen.builder.function import Body
+from orchestrator.codegen.builder.vectors import Vectors
 from orchestrator.codegen.clock import TICKS, read_clock
 from orchestrator.codegen.formats import format_of
-from orchestrator.codegen.nest import through
-from orchestrator.codegen.vectors import Vectors
-from orchestrator.kernels.nest import NestPlan
-from orchestrator.kernels.plan import Plan
-from orchestrator.program.calls import Call, Place
-from orchestrator.program.repeats import Turns, find_repeats
+from orchestrator.codegen.loop_nest import through
+from orchestrator.planner.loop_nest import NestPlan
+from orchestrator.planner.plan import Plan
+from orchestrator.program.buffers import Parameter, Temporary
+from orchestrator.program.passes.calls import Call, Place
+from orchestrator.program.passes.rerolling import Turns, find_repeats
 from orchestrator.program.schedule import Schedule
-from orchestrator.program.views import Parameter, Temporary
 from orchestrator.program.weights import Blob, OffsetTable, data_symbol
 from orchestrator.target.model import Target
 

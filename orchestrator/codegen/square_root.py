@@ -2,8 +2,8 @@
 
 from llvmlite import ir
 
-from orchestrator.codegen import llvm
-from orchestrator.codegen.flow import Flow
+from orchestrator.codegen.builder import llvm
+from orchestrator.codegen.builder.control_flow import Flow
 from orchestrator.target.model import VectorFacts
 
 _SYMBOL = "sqrt.f64"

@@ -1,1 +1,1 @@
-"""What a kernel computes (specs, references) and how (plans). Nothing here knows LLVM."""
+"""The kernels that a recipe can ask for, and their lowering to the IR."""

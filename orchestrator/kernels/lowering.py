@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 
+from orchestrator.ir.expr import argument
+from orchestrator.ir.loop_nest import Nest, loops_over
+from orchestrator.ir.matmul import RUNTIME, Addend, Matrix, Product
 from orchestrator.kernels.gemm import Gemm
 from orchestrator.kernels.gemv import Gemv
-from orchestrator.kernels.operand import Operand
-from orchestrator.kernels.product import RUNTIME, Addend, Matrix, Product
+from orchestrator.kernels.operand import Operand, tight_strides
+from orchestrator.kernels.reduce import Reduce
 
 
 def lower(spec: Gemm | Gemv) -> Product:
@@ -63,3 +66,11 @@ def _matrix(operand: Operand, *axes: str) -> Matrix:
     strides = {axis: stride for axis, size, stride in geometry if size > 1}
     m, n, k, batch = (strides.get(axis, 0) for axis in ("m", "n", "k", "batch"))
     return Matrix(operand.name, m, n, k, batch)
+
+
+def lower_reduce(spec: Reduce) -> Nest:
+    axes = spec.reduced_axes
+    kept = tuple(1 if axis in axes else size for axis, size in enumerate(spec.shape))
+    result = [0 if axis in axes else step for axis, step in enumerate(tight_strides(kept))]
+    loops = loops_over(spec.shape, [tight_strides(spec.shape), result])
+    return Nest.of(spec.dtype, loops, argument(0), spec.fn)

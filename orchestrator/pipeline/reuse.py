@@ -8,8 +8,8 @@ from orchestrator.manifest import Manifest
 from orchestrator.pipeline.cache.builds import Slot
 from orchestrator.pipeline.cache.store import Store
 from orchestrator.pipeline.folder import holds, is_staged, publish, staging_for
-from orchestrator.pipeline.order import Order
-from orchestrator.verify.choice import RunnerChoice
+from orchestrator.pipeline.request import Order
+from orchestrator.verify.runners.choice import RunnerChoice
 
 
 def reuse(order: Order, out: Path, choice: RunnerChoice | None, store: Store) -> Manifest | None:

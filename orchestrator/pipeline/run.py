@@ -18,12 +18,12 @@ from orchestrator.pipeline.folder import (
     store_manifest,
     withdraw,
 )
-from orchestrator.pipeline.order import Order
 from orchestrator.pipeline.records import blank_manifest
+from orchestrator.pipeline.request import Order
 from orchestrator.pipeline.reuse import reuse
 from orchestrator.pipeline.workers import Cause, Failure, OnWait, run_isolated
 from orchestrator.recipe.build import Build
-from orchestrator.verify.choice import RunnerChoice
+from orchestrator.verify.runners.choice import RunnerChoice
 from orchestrator.verify.verdicts import not_run
 
 Results = Generator[tuple[int, Manifest], None, None]

@@ -17,9 +17,9 @@ from orchestrator.pipeline.folder import (
     staging_for,
     store_manifest,
 )
-from orchestrator.pipeline.order import Order
+from orchestrator.pipeline.request import Order
 from orchestrator.recipe.build import Build
-from orchestrator.verify.choice import RunnerChoice
+from orchestrator.verify.runners.choice import RunnerChoice
 from orchestrator.verify.verdicts import is_conclusive, not_run, unverified
 
 COMPILER = "orchestrator.pipeline.make"

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from importlib.metadata import version
 
 from orchestrator import __version__
-from orchestrator.codegen.llvm import LLVM_VERSION
+from orchestrator.codegen.builder.llvm import LLVM_VERSION
 from orchestrator.program.model import Program
 
 

@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 from orchestrator.binary.inspect import ObjectFacts
 from orchestrator.codegen.compile import Compiled
-from orchestrator.codegen.dispatch import first_call_symbol
+from orchestrator.codegen.dispatch.entry import first_call_symbol
 from orchestrator.manifest import UNVERIFIED, KernelRecord, ProgramRecord, VariantRecord
-from orchestrator.pipeline.figures import Functions, function_records
+from orchestrator.pipeline.metrics import Functions, function_records
 from orchestrator.pipeline.records import target_record
 from orchestrator.recipe.build import Build
 from orchestrator.target.model import Target

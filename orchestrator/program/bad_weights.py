@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from orchestrator.fields import Mistake
-from orchestrator.kernels.reference import Array
-from orchestrator.program.evaluation import evaluate, reached_outputs
 from orchestrator.program.graph import Graph
-from orchestrator.program.ops.products import Matmul
+from orchestrator.program.ops.matmul import Matmul
+from orchestrator.program.reference.evaluation import evaluate, reached_outputs
+from orchestrator.reference.kernels import Array
 
 
 class BadWeight(NamedTuple):

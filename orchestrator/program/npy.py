@@ -13,7 +13,7 @@ from numpy.lib import format as npy_format
 
 from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake
-from orchestrator.kernels.reference import Array
+from orchestrator.reference.kernels import Array
 
 _SAVE = "write one array of numbers with numpy.save"
 _OTHER_FORMATS = {b"PK": "a zip archive, such as .npz and PyTorch's files"}

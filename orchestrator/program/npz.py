@@ -12,9 +12,9 @@ from typing import IO
 from numpy.lib import format as npy_format
 
 from orchestrator.fields import Mistake, closest, expected
-from orchestrator.kernels.reference import Array
 from orchestrator.program.graph import Tensor
 from orchestrator.program.npy import Header, convert, read_header, refuse_other_formats
+from orchestrator.reference.kernels import Array
 
 MAX_BYTES = 1 << 30
 

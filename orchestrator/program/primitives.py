@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator.dtypes import DType
-from orchestrator.kernels.formula import Formula, argument, constant, substitute
-from orchestrator.kernels.functions import ACTIVATIONS
+from orchestrator.ir.expr import Formula, argument, constant, substitute
+from orchestrator.ir.math.functions import ACTIVATIONS
 from orchestrator.program.graph import Shape
 
 

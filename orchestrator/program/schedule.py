@@ -3,19 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from orchestrator.ir.loop_nest import Nest
 from orchestrator.kernels.gemm import Gemm
-from orchestrator.kernels.nest import Nest
-from orchestrator.kernels.planner import stack_limit
 from orchestrator.options import Options
-from orchestrator.program.calls import Call
-from orchestrator.program.fusion import Group, fuse
+from orchestrator.planner.matmul import stack_limit
 from orchestrator.program.graph import Graph
-from orchestrator.program.lowering import Lowered, lower_graph
 from orchestrator.program.model import Program
-from orchestrator.program.placement import place
+from orchestrator.program.passes.bufferization import place
+from orchestrator.program.passes.calls import Call
+from orchestrator.program.passes.fusion import Group, fuse
+from orchestrator.program.passes.lowering import Lowered, lower_graph
+from orchestrator.program.passes.memory_planning import Scratch, lay_out
 from orchestrator.program.primitives import Value
 from orchestrator.program.profile import Counter
-from orchestrator.program.scratch import Scratch, lay_out
 from orchestrator.target.model import VectorFacts
 
 _OWN_FRAME_BYTES = 256

@@ -12,13 +12,13 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from orchestrator.dtypes import DType
 from orchestrator.errors import BuildError
-from orchestrator.kernels.reference import Array
 from orchestrator.manifest import REFERENCE_FOLDER
 from orchestrator.program.graph import Graph, Shape, Step, Tensor
 from orchestrator.program.inference import MAX_PORTS, MAX_STEPS, check_size, infer
 from orchestrator.program.model import Program
 from orchestrator.program.ops import OPS
 from orchestrator.program.trial_data import MAX_SAMPLES, Domain, Samples, TrialData, check_domain
+from orchestrator.reference.kernels import Array
 
 
 class _Stored(BaseModel):

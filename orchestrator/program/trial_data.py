@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from orchestrator.fields import Mistake, expected
-from orchestrator.kernels.reference import Array
 from orchestrator.program.graph import Tensor
+from orchestrator.reference.kernels import Array
 
 SPD: Literal["spd"] = "spd"
 Domain = Literal["spd"] | tuple[float, float]

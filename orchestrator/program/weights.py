@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator.kernels.plan import Packing
+from orchestrator.planner.plan import Packing
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from orchestrator import names
 from orchestrator.fields import Mistake
-from orchestrator.recipe import address_space
 from orchestrator.recipe.budgets import read_budgets
 from orchestrator.recipe.collisions import Namespace, claim_group, claim_program, claim_recipe
 from orchestrator.recipe.kernels import read_kernels
 from orchestrator.recipe.model import Linkage, Recipe
 from orchestrator.recipe.option_sets import read_option_sets
-from orchestrator.recipe.programs import read_programs
+from orchestrator.recipe.programs import address_space
+from orchestrator.recipe.programs.section import read_programs
 from orchestrator.recipe.targets import read_recipe_targets
 from orchestrator.source.entry import Entry, read
 from orchestrator.source.problems import Problems

@@ -8,7 +8,7 @@ from pathlib import Path
 from orchestrator import names
 from orchestrator.errors import UsageError
 from orchestrator.fields import Mistake
-from orchestrator.recipe.onnx import require_onnx
+from orchestrator.recipe.programs.onnx import require_onnx
 
 _RECIPE = """\
 name: {name}
@@ -41,9 +41,9 @@ def recipe_for(model: Path, folder: Path) -> tuple[str, str, str | None]:
 
 def _try_import(path: Path) -> tuple[str, str | None]:
     """The recipe's line of `dims`, if it needs one, and a caution if sizes of 1 do not do."""
-    from orchestrator.program.onnx.file import check_model, read_model
-    from orchestrator.program.onnx.importer import import_model
-    from orchestrator.program.onnx.ports import dims_example, symbolic_dimensions
+    from orchestrator.program.importers.onnx.file import check_model, read_model
+    from orchestrator.program.importers.onnx.importer import import_model
+    from orchestrator.program.importers.onnx.ports import dims_example, symbolic_dimensions
 
     model = read_model(path)
     symbols = symbolic_dimensions(model.graph)

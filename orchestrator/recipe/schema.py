@@ -16,9 +16,9 @@ from orchestrator.program.trial_data import SPD
 from orchestrator.recipe.budgets import LIMITS, Budget
 from orchestrator.recipe.kernels import can_sweep
 from orchestrator.recipe.model import Linkage
-from orchestrator.recipe.programs import Bindings, Input
+from orchestrator.recipe.programs.section import Bindings, Input
+from orchestrator.recipe.programs.trial_data import SampleKeys
 from orchestrator.recipe.sweep import SWEPT_KEYS
-from orchestrator.recipe.trial_data import SampleKeys
 from orchestrator.target import catalog
 from orchestrator.target.definition import Definition
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from orchestrator.errors import UsageError
 from orchestrator.fields import suggest
-from orchestrator.recipe import address_space
 from orchestrator.recipe.build import Build
 from orchestrator.recipe.model import Recipe
+from orchestrator.recipe.programs import address_space
 from orchestrator.recipe.request import Selection
 from orchestrator.target import catalog
 from orchestrator.target.model import Target

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from orchestrator.errors import BuildError, OrchError
-from orchestrator.kernels.reference import Array
 from orchestrator.manifest import Manifest, ProgramRecord, Status
-from orchestrator.verify.choice import RunnerChoice
+from orchestrator.reference.kernels import Array
+from orchestrator.verify.cases.operands import Placement
+from orchestrator.verify.cases.program_calls import Caller, load_graph
+from orchestrator.verify.cases.trial import Subject, Trial
+from orchestrator.verify.driver.protocol import Report
 from orchestrator.verify.files import read_files
-from orchestrator.verify.operands import Placement
-from orchestrator.verify.program_calls import Caller, load_graph
-from orchestrator.verify.protocol import Report
-from orchestrator.verify.trial import Subject, Trial
+from orchestrator.verify.runners.choice import RunnerChoice
 from orchestrator.verify.verifier import run_library
 
 

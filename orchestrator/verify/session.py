@@ -8,15 +8,15 @@ from contextlib import closing
 from orchestrator.errors import FIRST_WINDOWS_CRASH, blames_host
 from orchestrator.manifest import Status, Verification
 from orchestrator.target.model import Target
-from orchestrator.verify import protocol
-from orchestrator.verify.batches import Reports
-from orchestrator.verify.conduct import misconduct, needless_exception
-from orchestrator.verify.conventions import convention_of
+from orchestrator.verify.abi_checks import misconduct, needless_exception
+from orchestrator.verify.cases.trial import Subject
+from orchestrator.verify.driver import protocol
+from orchestrator.verify.driver.batches import Reports
+from orchestrator.verify.driver.conventions import convention_of
 from orchestrator.verify.link import describe_link
 from orchestrator.verify.link.parts import Driver
 from orchestrator.verify.runners.base import Job, Runner
 from orchestrator.verify.runners.command import RUN_WITH
-from orchestrator.verify.trial import Subject
 
 _DAMAGED = re.compile("own memory was damaged|the driver itself faulted")
 """Among the driver's last words, if a kernel wrote over it."""

@@ -14,9 +14,9 @@ from itertools import islice
 from orchestrator.codegen.formats import format_of
 from orchestrator.manifest import Manifest, Status, Verification
 from orchestrator.target.variants import choice_symbol, name_symbol, pointer_symbol, variant_symbol
+from orchestrator.verify.cases.trial import Subject, Trial
+from orchestrator.verify.driver.protocol import Buffer, Call, Case, Report
 from orchestrator.verify.link.parts import Driver
-from orchestrator.verify.protocol import Buffer, Call, Case, Report
-from orchestrator.verify.trial import Subject, Trial
 
 _ASK = "__orch_ask_variant"
 _JUMPS = "__orch_jumps_to_variant"

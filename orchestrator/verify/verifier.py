@@ -16,19 +16,19 @@ from orchestrator.program.profile import clock_symbol
 from orchestrator.target import probe
 from orchestrator.target.cpuid import tested_features
 from orchestrator.target.model import Target
-from orchestrator.verify.choice import RunnerChoice
-from orchestrator.verify.choosing import judge_choice, other_cpus
-from orchestrator.verify.cpu_query import require_features
+from orchestrator.verify.cases.subjects import list_subjects, require_identifiers
+from orchestrator.verify.cases.trial import Subject
+from orchestrator.verify.dispatch import judge_choice, other_cpus
 from orchestrator.verify.files import read_files
 from orchestrator.verify.interface import RunTimeChecks, check_headers
 from orchestrator.verify.interface.classes import ClassProbes
 from orchestrator.verify.link import driver_for, link_driver
 from orchestrator.verify.link.parts import Driver
 from orchestrator.verify.runners.base import CannotRunError, UnavailableError
+from orchestrator.verify.runners.choice import RunnerChoice
+from orchestrator.verify.runners.cpu_query import require_features
 from orchestrator.verify.runners.registry import candidates
 from orchestrator.verify.session import run_subjects
-from orchestrator.verify.subjects import list_subjects, require_identifiers
-from orchestrator.verify.trial import Subject
 from orchestrator.verify.variants import Question, judge_whole
 from orchestrator.verify.verdicts import not_run
 

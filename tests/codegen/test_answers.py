@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import pytest
 
-from orchestrator.kernels.planner import plan_kernel
 from orchestrator.kernels.spec import Kernel, load_spec
 from orchestrator.options import Options
 from orchestrator.pipeline.make import make_build
+from orchestrator.planner.matmul import plan_kernel
 from orchestrator.target import catalog
 from orchestrator.target.helpers import abi_helpers
-from orchestrator.verify.choice import RunnerChoice
+from orchestrator.verify.runners.choice import RunnerChoice
 from orchestrator.verify.verifier import verify_folder
 from tests.codegen.random_kernels import random_options, random_spec
 from tests.support import describe_build

@@ -9,7 +9,7 @@ import pytest
 from orchestrator.kernels.spec import Kernel, load_spec
 from orchestrator.options import Options
 from tests.codegen.environment import MODES, TOOLS, require_tools, running
-from tests.compiler.graphs import Sketch
+from tests.program.passes.graphs import Sketch
 
 STYLES = [{}, {"fast_math": True}, {"bit_exact": True}, {"optimize_for_size": True}]
 INF = math.inf

@@ -5,9 +5,9 @@ import re
 import pytest
 
 from orchestrator.codegen.compile import Part, compile_parts
-from orchestrator.kernels.planner import plan_kernel
 from orchestrator.kernels.spec import load_spec
 from orchestrator.options import Options
+from orchestrator.planner.matmul import plan_kernel
 from orchestrator.recipe.build import Build
 from orchestrator.target import catalog
 from tests.support import build_library, run_orch

@@ -5,7 +5,7 @@ import ctypes
 import numpy as np
 
 from orchestrator.bench.native import Library, link_library
-from orchestrator.codegen import llvm
+from orchestrator.codegen.builder import llvm
 from orchestrator.codegen.square_root import square_root
 from orchestrator.target import catalog
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from orchestrator.codegen import llvm
-from orchestrator.codegen.body import Body
-from orchestrator.codegen.vectors import Vectors
+from orchestrator.codegen.builder import llvm
+from orchestrator.codegen.builder.function import Body
+from orchestrator.codegen.builder.vectors import Vectors
 from orchestrator.dtypes import DType
 
 

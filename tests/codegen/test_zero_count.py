@@ -2,9 +2,9 @@
 
 import pytest
 
-from orchestrator.kernels.planner import plan_kernel
 from orchestrator.kernels.spec import Kernel, load_spec
 from orchestrator.options import Options
+from orchestrator.planner.matmul import plan_kernel
 from orchestrator.target import catalog
 from tests.codegen.environment import TOOLS, require_tools, running
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from orchestrator.kernels.reference import expect
 from orchestrator.kernels.spec import dump_spec, load_spec
+from orchestrator.reference.kernels import expect
 
 
 def gemm(**keys):

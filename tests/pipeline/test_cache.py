@@ -10,11 +10,11 @@ import pytest
 from orchestrator import manifest
 from orchestrator.pipeline.cache import keys, selections
 from orchestrator.pipeline.cache.store import Store
-from orchestrator.pipeline.order import Order
+from orchestrator.pipeline.request import Order
 from orchestrator.pipeline.reuse import reuse
 from orchestrator.pipeline.tasks import build_into
-from orchestrator.verify.choice import RunnerChoice
-from orchestrator.verify.identity import runner_identity
+from orchestrator.verify.runners.choice import RunnerChoice
+from orchestrator.verify.runners.identity import runner_identity
 from tests.support import ORCH, dense_layers, describe_build, run_orch, write_programs
 
 SPECS = {"mm": {"m": 4, "n": 4, "k": 4}}

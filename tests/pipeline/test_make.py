@@ -5,9 +5,9 @@ import pytest
 
 from orchestrator import manifest
 from orchestrator.binary.inspect import inspect_object
-from orchestrator.pipeline import fitting
+from orchestrator.pipeline import replan as fitting
 from orchestrator.pipeline.tasks import build_into, verify_again
-from orchestrator.verify.choice import RunnerChoice
+from orchestrator.verify.runners.choice import RunnerChoice
 from tests.support import build_library, describe_build
 
 SPECS = {"mm": {"m": 5, "n": 9, "k": 3}}

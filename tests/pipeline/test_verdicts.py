@@ -7,11 +7,11 @@ import pytest
 from orchestrator import manifest
 from orchestrator.pipeline.cache.builds import note_verdict
 from orchestrator.pipeline.cache.store import Store
-from orchestrator.pipeline.order import Order
+from orchestrator.pipeline.request import Order
 from orchestrator.pipeline.reuse import reuse
 from orchestrator.pipeline.tasks import build_into, verify_again
 from orchestrator.verify import verifier
-from orchestrator.verify.choice import RunnerChoice
+from orchestrator.verify.runners.choice import RunnerChoice
 from tests.support import describe_build
 
 GAP = "nothing showed that a weight matters"

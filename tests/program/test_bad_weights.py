@@ -5,7 +5,7 @@ import pytest
 
 from orchestrator.errors import UsageError
 from orchestrator.recipe.load import load_recipes
-from tests.onnx.making import parse, save, weights
+from tests.program.importers.onnx.making import parse, save, weights
 from tests.support import write_programs
 from tests.verify.test_programs import program
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from orchestrator.program.ops import OPS
-from orchestrator.program.reference import expectations
+from orchestrator.program.reference.expectations import expectations
 from tests.program.random_graphs import random_program
 from tests.support import build_programs, describe_programs
 from tests.verify.tamper import verify

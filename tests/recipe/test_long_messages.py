@@ -2,7 +2,7 @@
 
 import onnx.helper
 
-from tests.onnx.making import parse, save
+from tests.program.importers.onnx.making import parse, save
 
 
 def test_every_unsupported_op_is_listed(problems, tmp_path):

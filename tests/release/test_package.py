@@ -17,10 +17,10 @@ from orchestrator.pipeline.make import make_build
 from orchestrator.recipe.load import load_recipes
 from orchestrator.recipe.request import Selection
 from orchestrator.recipe.selection import select
-from orchestrator.release.admission import admit
 from orchestrator.release.contents import archive_files
 from orchestrator.release.folder import write_release
 from orchestrator.release.index import Index
+from orchestrator.release.validate import admit
 from tests.release.project import ARM, RECIPE, contents, edit_manifest, succeed
 from tests.support import dense_layers, describe_build, run_orch, write_programs
 

@@ -15,12 +15,12 @@ from orchestrator.pipeline.make import make_build
 from orchestrator.program.model import Program
 from orchestrator.program.stored import load_reference, write_reference
 from orchestrator.recipe.load import load_recipes
-from orchestrator.release.admission import admit
+from orchestrator.release.validate import admit
 from orchestrator.target import catalog
-from tests.onnx.making import parse, save
+from tests.manifest.stored.project import unpack
+from tests.program.importers.onnx.making import parse, save
 from tests.program.random_graphs import random_program
 from tests.release.project import edit_manifest, succeed
-from tests.stored.project import unpack
 from tests.support import build_library, describe_programs, run_orch
 
 RECIPE, BUILD = Path("recipes/old.yaml"), Path("build/old/x86_64-sse2/default")

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from orchestrator import manifest
-from orchestrator.cli.disasm import disasm
+from orchestrator.cli.commands.disasm import disasm
 from orchestrator.errors import UsageError
 from orchestrator.target import catalog
 from tests.support import run_orch

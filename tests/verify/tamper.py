@@ -6,7 +6,7 @@ import lief
 
 from orchestrator import toolchain
 from orchestrator.target import catalog, probe
-from orchestrator.verify.choice import RunnerChoice
+from orchestrator.verify.runners.choice import RunnerChoice
 from orchestrator.verify.verifier import verify_folder
 
 RETURN = {"x86_64": "c3", "aarch64": "c0035fd6", "armv7": "1eff2fe1"}

@@ -3,7 +3,7 @@
 import pytest
 
 from orchestrator.pipeline.make import make_build
-from orchestrator.verify import batches
+from orchestrator.verify.driver import batches
 from orchestrator.verify.runners.native import NativeRunner
 from tests.support import build_library, describe_programs
 from tests.verify.tamper import reasons, substitute, verify

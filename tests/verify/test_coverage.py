@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.onnx.making import build_models, parse, weights
+from tests.program.importers.onnx.making import build_models, parse, weights
 from tests.support import build_programs
 from tests.verify.tamper import verify
 from tests.verify.test_programs import change_weight, program

@@ -13,8 +13,8 @@ from requests.adapters import HTTPAdapter
 
 from orchestrator import manifest as manifests
 from orchestrator.target.model import Architecture
-from orchestrator.verify import batches
-from orchestrator.verify.runners import engine, image
+from orchestrator.verify.driver import batches
+from orchestrator.verify.runners.docker import engine, image
 from tests.support import ORCH, build_library
 from tests.verify import tamper
 from tests.verify.tamper import verify

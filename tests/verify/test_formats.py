@@ -4,7 +4,8 @@ import lief
 import pytest
 
 from orchestrator.target import catalog, probe
-from orchestrator.verify.runners import embedded, native
+from orchestrator.verify.runners import native
+from orchestrator.verify.runners.embedded import runner as embedded
 from tests.support import build_library, build_programs, dense_layers
 from tests.verify import tamper
 from tests.verify.tamper import reasons, substitute, verify

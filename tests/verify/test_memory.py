@@ -11,7 +11,7 @@ import pytest
 
 from orchestrator import manifest
 from orchestrator.kernels.spec import load_spec
-from tests.onnx.making import build_models, parse, weights
+from tests.program.importers.onnx.making import build_models, parse, weights
 from tests.support import ORCH, build_library, build_programs
 from tests.verify.tamper import verify
 from tests.verify.test_programs import program

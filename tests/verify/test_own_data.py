@@ -8,9 +8,9 @@ import pytest
 
 from orchestrator.errors import UsageError
 from orchestrator.recipe.load import load_recipes
-from orchestrator.verify.input_ranges import ORDINARY
-from orchestrator.verify.program_draws import Draw
-from tests.onnx.making import parse, save, weights
+from orchestrator.verify.inputs.draws import Draw
+from orchestrator.verify.inputs.ranges import ORDINARY
+from tests.program.importers.onnx.making import parse, save, weights
 from tests.support import build_programs, dense_layers, run_orch, write_programs
 from tests.verify.tamper import verify
 from tests.verify.test_programs import program

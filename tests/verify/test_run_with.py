@@ -7,8 +7,8 @@ import shlex
 import pytest
 
 from orchestrator.errors import UsageError
-from orchestrator.verify import batches
-from orchestrator.verify.choice import choose_runner
+from orchestrator.verify.driver import batches
+from orchestrator.verify.runners.choice import choose_runner
 from orchestrator.verify.verifier import verify_folder
 from tests.support import build_library, run_orch
 from tests.verify import tamper

@@ -7,8 +7,8 @@ from typing import Any
 from orchestrator.manifest import Manifest, Status
 from orchestrator.pipeline.cache.keys import fingerprint
 from orchestrator.pipeline.cache.store import Store
-from orchestrator.verify.choice import RunnerChoice
-from orchestrator.verify.identity import runner_identity
+from orchestrator.verify.runners.choice import RunnerChoice
+from orchestrator.verify.runners.identity import runner_identity
 from orchestrator.verify.verdicts import is_conclusive
 
 

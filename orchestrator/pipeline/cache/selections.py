@@ -14,8 +14,8 @@ from typing import Any
 from orchestrator.manifest import digest
 from orchestrator.pipeline.cache.keys import fingerprint, installed_packages, own_code
 from orchestrator.pipeline.cache.store import Store
-from orchestrator.pipeline.order import Order
-from orchestrator.verify.identity import cpu_identity
+from orchestrator.pipeline.request import Order
+from orchestrator.verify.runners.identity import cpu_identity
 
 Inputs = dict[str, str | None]
 """The digest of each file by its path as given; None for one that cannot be read twice."""

@@ -9,14 +9,15 @@ from pydantic import Field
 
 from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake, Number, one_of
-from orchestrator.kernels import formula, functions
-from orchestrator.kernels.formula import Formula
-from orchestrator.kernels.reference import ACTIVATION_ERROR, SMOOTH, Array
+from orchestrator.ir import expr as formula
+from orchestrator.ir.expr import Formula
+from orchestrator.ir.math import functions
 from orchestrator.program import primitives
 from orchestrator.program.graph import Shape
 from orchestrator.program.ops.base import Op, broadcast
 from orchestrator.program.ops.elementwise import Elementwise
 from orchestrator.program.primitives import Value
+from orchestrator.reference.kernels import ACTIVATION_ERROR, SMOOTH, Array
 
 
 class LeakyRelu(Elementwise):

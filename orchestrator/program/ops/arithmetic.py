@@ -7,11 +7,12 @@ from typing import ClassVar
 import numpy as np
 
 from orchestrator.dtypes import DType
-from orchestrator.kernels import formula, functions
-from orchestrator.kernels.formula import Formula
-from orchestrator.kernels.reference import ACTIVATION_ERROR, Array
+from orchestrator.ir import expr as formula
+from orchestrator.ir.expr import Formula
+from orchestrator.ir.math import functions
 from orchestrator.program.ops.base import Op
 from orchestrator.program.ops.elementwise import Elementwise
+from orchestrator.reference.kernels import ACTIVATION_ERROR, Array
 
 
 class _Ufunc(Elementwise):

@@ -10,9 +10,9 @@ from pydantic import BeforeValidator
 
 from orchestrator.fields import Mistake, Settings, integer, listed
 from orchestrator.kernels.reduce import MAX_RANK
-from orchestrator.kernels.reference import Array
 from orchestrator.program.graph import Shape
 from orchestrator.program.primitives import Value
+from orchestrator.reference.kernels import Array
 
 Axis = Annotated[int, integer(-MAX_RANK, MAX_RANK - 1)]
 Axes = Annotated[tuple[Axis, ...] | None, BeforeValidator(listed)]

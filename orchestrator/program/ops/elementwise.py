@@ -8,13 +8,13 @@ from typing import ClassVar
 import numpy as np
 
 from orchestrator.dtypes import DType
-from orchestrator.kernels import formula
-from orchestrator.kernels.formula import Formula
-from orchestrator.kernels.reference import Array
+from orchestrator.ir import expr as formula
+from orchestrator.ir.expr import Formula
 from orchestrator.program import primitives
 from orchestrator.program.graph import Shape
 from orchestrator.program.ops.base import Op, broadcast, broadcast_axes
 from orchestrator.program.primitives import Value
+from orchestrator.reference.kernels import Array
 
 
 class Elementwise(Op):

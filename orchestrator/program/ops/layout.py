@@ -9,11 +9,11 @@ from pydantic import BeforeValidator, Field
 
 from orchestrator.fields import Mistake, integer, listed
 from orchestrator.kernels.base import MAX_OPERAND_BYTES
-from orchestrator.kernels.reference import Array
 from orchestrator.program import primitives
 from orchestrator.program.graph import Shape
 from orchestrator.program.ops.base import Axes, Axis, Op, resolve_axes
 from orchestrator.program.primitives import Range, Value
+from orchestrator.reference.kernels import Array
 
 MAX_CONCATENATED = 1024
 

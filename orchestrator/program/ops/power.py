@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from orchestrator.dtypes import DType
-from orchestrator.kernels import powers
-from orchestrator.kernels.formula import Formula, argument
-from orchestrator.kernels.reference import ACTIVATION_ERROR, Array
+from orchestrator.ir.expr import Formula, argument
+from orchestrator.ir.math import powers
 from orchestrator.program import primitives
 from orchestrator.program.ops.base import Op
 from orchestrator.program.ops.elementwise import Elementwise
 from orchestrator.program.primitives import Constant, Value
+from orchestrator.reference.kernels import ACTIVATION_ERROR, Array
 
 
 class Pow(Elementwise):

@@ -8,9 +8,8 @@ import numpy as np
 from pydantic import Field
 
 from orchestrator.fields import Mistake, Number, Switch, one_of
-from orchestrator.kernels import functions
-from orchestrator.kernels.formula import argument, if_less, multiply_add, sqrt
-from orchestrator.kernels.reference import ACTIVATION_ERROR, Array
+from orchestrator.ir.expr import argument, if_less, multiply_add, sqrt
+from orchestrator.ir.math import functions
 from orchestrator.program import primitives
 from orchestrator.program.graph import Shape
 from orchestrator.program.ops.base import (
@@ -23,6 +22,7 @@ from orchestrator.program.ops.base import (
     sum_rounding,
 )
 from orchestrator.program.primitives import Value, elementwise
+from orchestrator.reference.kernels import ACTIVATION_ERROR, Array
 
 _X, _Y, _Z = map(argument, range(3))
 FUNCTIONS = ("sum", "prod", "min", "max", "mean")

@@ -17,10 +17,10 @@ from orchestrator.codegen.formats import format_of
 from orchestrator.errors import BuildError
 from orchestrator.kernels.operand import tight_strides
 from orchestrator.manifest import PortRecord, ProgramRecord
+from orchestrator.verify.cases.trial import Subject, Trial
+from orchestrator.verify.driver.protocol import Buffer, Call, Case, Report
 from orchestrator.verify.interface.declarations import program_function
 from orchestrator.verify.interface.headers import CPP, Headers, Line, literal
-from orchestrator.verify.protocol import Buffer, Call, Case, Report
-from orchestrator.verify.trial import Subject, Trial
 
 _OBJECT_OFFSET = 8
 """From the start of a page. `new` promises no more, and the class must align its buffers itself."""

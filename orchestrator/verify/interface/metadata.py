@@ -7,10 +7,10 @@ from struct import iter_unpack
 from typing import NamedTuple, Self
 
 from orchestrator.manifest import ProgramRecord
+from orchestrator.verify.cases.trial import Subject, Trial
+from orchestrator.verify.driver.protocol import Buffer, Call, Case, Report
 from orchestrator.verify.interface.headers import C, Headers
 from orchestrator.verify.link.parts import Driver
-from orchestrator.verify.protocol import Buffer, Call, Case, Report
-from orchestrator.verify.trial import Subject, Trial
 
 _WORD_BYTES = 8
 # Each number and each character becomes one word, so no layout has to be known here.

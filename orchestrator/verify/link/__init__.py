@@ -9,7 +9,7 @@ from dataclasses import replace
 from orchestrator.errors import BuildError
 from orchestrator.target.model import ObjectFormat
 from orchestrator.toolchain import ToolError
-from orchestrator.verify.conventions import convention_of
+from orchestrator.verify.driver.conventions import convention_of
 from orchestrator.verify.host import System, is_own_target
 from orchestrator.verify.link import coff, elf, macho, macos, wasm, windows
 from orchestrator.verify.link.parts import LIBRARY, Driver

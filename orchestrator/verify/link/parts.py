@@ -9,7 +9,7 @@ from orchestrator import toolchain
 from orchestrator.codegen.formats import format_of
 from orchestrator.target.model import Target
 from orchestrator.target.probe import clang_flags
-from orchestrator.verify.conventions import convention_of
+from orchestrator.verify.driver.conventions import convention_of
 from orchestrator.verify.host import System
 
 LIBRARY = "library.a"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from orchestrator.codegen.llvm import host_features
+from orchestrator.codegen.builder.llvm import host_features
 from orchestrator.target.cpuid import tested_features
 from orchestrator.target.model import Architecture, Target
 from orchestrator.verify.host import System, is_own_target, this_architecture, this_system

@@ -1,11 +1,11 @@
 """The runners, in the order in which `auto` tries them."""
 
 from orchestrator.target.model import Target
-from orchestrator.verify.choice import AUTO, RunnerChoice
 from orchestrator.verify.runners.base import CannotRunError, Runner
+from orchestrator.verify.runners.choice import AUTO, RunnerChoice
 from orchestrator.verify.runners.command import CommandRunner
-from orchestrator.verify.runners.container import DockerRunner
-from orchestrator.verify.runners.embedded import EmbeddedRunner
+from orchestrator.verify.runners.docker.runner import DockerRunner
+from orchestrator.verify.runners.embedded.runner import EmbeddedRunner
 from orchestrator.verify.runners.native import NativeRunner
 from orchestrator.verify.runners.qemu import QemuRunner
 

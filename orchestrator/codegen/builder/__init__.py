@@ -1,0 +1,1 @@
+"""The building blocks of every emitter: functions, loops, vectors and memory, over llvmlite."""

@@ -1,0 +1,205 @@
+"""Arithmetic and shuffles on vectors of one element type. A vector of one lane is a scalar.
+
+A lane that holds no result is computed like any other, and may raise a floating-point exception.
+LLVM does not care: it leaves whatever was in the register in a lane that is undefined or that
+nothing reads. So wherever a vector has such idle lanes, the emitters define them, give the vector
+the width that the CPU really computes (`computed_width`), and `pin` operands and results.
+"""
+
+from collections.abc import Sequence
+
+from llvmlite import ir
+
+from orchestrator.codegen.builder.control_flow import Flow
+from orchestrator.codegen.builder.llvm import POINTER, intrinsic, shuffle
+from orchestrator.dtypes import DType
+from orchestrator.target.model import VectorFacts
+
+_ELEMENTS = {DType.F32: ir.FloatType(), DType.F64: ir.DoubleType(), DType.I32: ir.IntType(32)}
+_LANE = ir.IntType(32)
+
+
+def width_of(value: ir.Value) -> int:
+    return int(value.type.count) if isinstance(value.type, ir.VectorType) else 1
+
+
+def vector_of(element: ir.Type, width: int) -> ir.Type:
+    return element if width == 1 else ir.VectorType(element, width)
+
+
+class Vectors:
+    def __init__(
+        self, flow: Flow, dtype: DType, facts: VectorFacts, fuses: bool, fast_math: bool
+    ) -> None:
+        self.flow = flow
+        self.builder = flow.builder
+        self.dtype = dtype
+        self.facts = facts
+        self.element = _ELEMENTS[dtype]
+        self._may_fuse = fuses
+        self.flags = ("fast",) if fast_math and dtype.is_float else ()
+        # Without the instruction, llvm.fma is a call into libm.
+        self._fuses = fuses and facts.fuses(dtype)
+        # WebAssembly has no floating-point exceptions.
+        self.has_exceptions = dtype.is_float and facts.names_registers
+
+    def strict(self) -> "Vectors":
+        """The same, without fast-math flags."""
+        return Vectors(self.flow, self.dtype, self.facts, self._may_fuse, fast_math=False)
+
+    def computed_width(self, width: int) -> int:
+        """The lanes that arithmetic on `width` lanes computes: x86 has none for two floats."""
+        if width == 1 or not self.has_exceptions:
+            return width
+        return max(width, self.facts.narrowest_vector_bytes // self.dtype.size)
+
+    def widen(self, x: ir.Value) -> ir.Value:
+        """Repeats the lanes up to the computed width."""
+        width = width_of(x)
+        return self.shuffle(x, None, [lane % width for lane in range(self.computed_width(width))])
+
+    def pin(self, x: ir.Value) -> ir.Value:
+        """No instruction, but every lane is computed as written, even one that nothing reads, and
+        no shuffle moves across."""
+        return self.opaque(x) if self.has_exceptions and width_of(x) > 1 else x
+
+    def constant(self, value: float, width: int) -> ir.Value:
+        scalar = self.element(float(value) if self.dtype.is_float else int(value))
+        if width == 1:
+            return scalar
+        return ir.Constant(vector_of(self.element, width), [scalar] * width if value else None)
+
+    def empty_sum(self, width: int) -> ir.Value:
+        """Only -0 leaves a first term of -0 as it is, but +0 costs no instruction."""
+        if self._may_fuse or not self.dtype.is_float:
+            return self.constant(0, width)
+        zero = self.element(-0.0)
+        return zero if width == 1 else ir.VectorType(self.element, width)([zero] * width)
+
+    def undefined(self, width: int) -> ir.Value:
+        return ir.Constant(vector_of(self.element, width), ir.Undefined)
+
+    def add(self, x: ir.Value, y: ir.Value) -> ir.Value:
+        operation = self.builder.fadd if self.dtype.is_float else self.builder.add
+        return operation(x, y, flags=self.flags)
+
+    def multiply(self, x: ir.Value, y: ir.Value) -> ir.Value:
+        operation = self.builder.fmul if self.dtype.is_float else self.builder.mul
+        return operation(x, y, flags=self.flags)
+
+    def multiply_add(self, x: ir.Value, y: ir.Value, total: ir.Value | None) -> ir.Value:
+        if total is None:
+            return self.multiply(x, y)
+        if self._fuses:
+            return self.call("fma", x, y, total)
+        return self.add(total, self.multiply(x, y))
+
+    def accumulate(self, x: ir.Value, y: ir.Value, total: ir.Value | None) -> ir.Value:
+        """A multiply-add whose result stays in the register of `total`.
+
+        An x86 instruction overwrites one of its operands, and LLVM prefers the newest. Sums then
+        wander through the registers, and spill on their way back at the end of a loop.
+        """
+        if total is None or not self.facts.has_memory_operands or self.facts.has_masks:
+            return self.multiply_add(x, y, total)
+        newest = y if self._fuses else self.multiply(x, y)
+        result = self.call("fma", x, y, total) if self._fuses else self.add(total, newest)
+        self.flow.keep_alive(newest)
+        return result
+
+    def call(self, name: str, *arguments: ir.Value) -> ir.Value:
+        """An intrinsic whose arguments and result all have one type."""
+        kind = arguments[0].type
+        full_name = f"llvm.{name}.{self._suffix(width_of(arguments[0]))}"
+        function = intrinsic(self.builder.module, full_name, kind, [kind] * len(arguments))
+        return self.builder.call(function, arguments, fastmath=self.flags)
+
+    def opaque(self, x: ir.Value) -> ir.Value:
+        """The same floats, with their origin hidden from LLVM."""
+        return self.strict().call("arithmetic.fence", x)
+
+    def by_lane(self, function: ir.Function, x: ir.Value) -> ir.Value:
+        if width_of(x) == 1:
+            return self.builder.call(function, [x])
+        for lane in map(_LANE, range(width_of(x))):
+            result = self.builder.call(function, [self.builder.extract_element(x, lane)])
+            x = self.builder.insert_element(x, result, lane)
+        return x
+
+    def shuffle(self, x: ir.Value, y: ir.Value | None, lanes: Sequence[int | None]) -> ir.Value:
+        """Picks from the lanes of `x`, then `y`; None is a lane whose value does not matter."""
+        if len(lanes) == width_of(x) and all(n in (None, i) for i, n in enumerate(lanes)):
+            return x
+        if width_of(x) == 1:
+            x = self.builder.insert_element(self.undefined(len(lanes)), x, _LANE(0))
+        elif len(lanes) == 1:
+            return self.builder.extract_element(x, _LANE(lanes[0]))
+        other = self.undefined(width_of(x)) if y is None else y
+        return shuffle(self.builder, x, other, lanes)
+
+    def halves(self, x: ir.Value, width: int) -> tuple[ir.Value, ir.Value]:
+        """The two halves of the first `width` lanes, to be combined with each other. Where a half
+        is too narrow to compute, each is followed by the other."""
+        half = width // 2
+        if width_of(x) > width:
+            x = self.pin(x)
+        lanes = range(self.computed_width(half))
+        upper = [(half + lane) % width for lane in lanes]
+        return self.shuffle(x, None, lanes), self.shuffle(x, None, upper)
+
+    def butterfly(self, x: ir.Value, y: ir.Value, distance: int) -> tuple[ir.Value, ir.Value]:
+        """Swaps every other group of `distance` lanes between two vectors: one round of a
+        transposition. At distance 1, `x0 x1 x2 x3` and `y0 y1 y2 y3` give `x0 y0 x2 y2` and
+        `x1 y1 x3 y3`."""
+        low, high = self.butterfly_lanes(width_of(x), distance)
+        return self.shuffle(x, y, low), self.shuffle(x, y, high)
+
+    @staticmethod
+    def butterfly_lanes(width: int, distance: int) -> tuple[list[int], list[int]]:
+        low = [width + lane - distance if lane & distance else lane for lane in range(width)]
+        return low, [lane + distance for lane in low]
+
+    def load(self, pointer: ir.Value, offset: int, width: int) -> ir.Value:
+        kind = vector_of(self.element, width)
+        return self.builder.load(self.address(pointer, offset), align=self.dtype.size, typ=kind)
+
+    def store(self, value: ir.Value, pointer: ir.Value, offset: int) -> None:
+        self.builder.store(value, self.address(pointer, offset), align=self.dtype.size)
+
+    def load_first(self, active: int, pointer: ir.Value, offset: int, others: ir.Value) -> ir.Value:
+        """Loads the first `active` lanes under a mask, and takes the rest from `others`."""
+        arguments = [self.address(pointer, offset), self._mask(active, width_of(others)), others]
+        return self._masked("load", width_of(others), others.type, arguments)
+
+    def store_first(self, active: int, value: ir.Value, pointer: ir.Value, offset: int) -> None:
+        arguments = [value, self.address(pointer, offset), self._mask(active, width_of(value))]
+        self._masked("store", width_of(value), ir.VoidType(), arguments)
+
+    def prefetch(self, pointer: ir.Value, offset: int) -> None:
+        function = intrinsic(
+            self.builder.module, "llvm.prefetch.p0", ir.VoidType(), [POINTER, _LANE, _LANE, _LANE]
+        )
+        for_reading, nearest_cache, data = _LANE(0), _LANE(3), _LANE(1)
+        self.builder.call(
+            function, [self.address(pointer, offset), for_reading, nearest_cache, data]
+        )
+
+    def address(self, pointer: ir.Value, offset: int) -> ir.Value:
+        return self.flow.advance(pointer, self.element, offset)
+
+    def _masked(
+        self, access: str, width: int, result: ir.Type, arguments: list[ir.Value]
+    ) -> ir.Value:
+        name = f"llvm.masked.{access}.{self._suffix(width)}.p0"
+        function = intrinsic(self.builder.module, name, result, [a.type for a in arguments])
+        pointer = [argument.type for argument in arguments].index(POINTER)
+        call = self.builder.call(function, arguments, arg_attrs={pointer: ()})
+        call.arg_attributes[pointer].align = self.dtype.size
+        return call
+
+    def _mask(self, active: int, width: int) -> ir.Value:
+        bit = ir.IntType(1)
+        return ir.VectorType(bit, width)([bit(lane < active) for lane in range(width)])
+
+    def _suffix(self, width: int) -> str:
+        return str(self.dtype) if width == 1 else f"v{width}{self.dtype}"

@@ -1,0 +1,1 @@
+"""Chooses among a library's variants at run time."""

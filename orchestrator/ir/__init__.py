@@ -1,0 +1,1 @@
+"""What is computed, with no word on how: matmuls, loop nests and scalar expressions."""

@@ -1,0 +1,1 @@
+"""Transcendental functions as expressions, so that generated code needs no libm."""

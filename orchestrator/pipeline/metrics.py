@@ -1,0 +1,95 @@
+"""What the manifest records of each compiled kernel and program."""
+
+from dataclasses import asdict
+from typing import NamedTuple
+
+from orchestrator.binary.inspect import ObjectFacts
+from orchestrator.bindings.interface import Interface
+from orchestrator.codegen.compile import Compiled, ProgramFacts
+from orchestrator.kernels.spec import Kernel, dump_spec
+from orchestrator.manifest import UNVERIFIED, CounterRecord, KernelRecord, PortRecord, ProgramRecord
+from orchestrator.planner.plan import Plan
+from orchestrator.program.model import Port, Program
+from orchestrator.recipe.build import Build
+from orchestrator.target.model import Target
+
+
+class Functions(NamedTuple):
+    kernels: list[KernelRecord]
+    programs: list[ProgramRecord]
+
+
+def function_records(
+    build: Build, code: Build, compiled: Compiled, facts: ObjectFacts
+) -> Functions:
+    """With the names of `build` and the figures of `code`: that build, or one of its variants."""
+    return Functions(
+        [
+            _kernel_record(kernel, own.symbol, compiled, facts)
+            for kernel, own in zip(build.kernels, code.kernels, strict=True)
+        ],
+        [
+            _program_record(program, own.symbol, compiled, facts, code.target)
+            for program, own in zip(build.programs, code.programs, strict=True)
+        ],
+    )
+
+
+def interface_of(program: Program, facts: ProgramFacts) -> Interface:
+    return Interface(program, facts.scratch_bytes, facts.scratch_alignment, facts.counters)
+
+
+def _kernel_record(
+    kernel: Kernel, symbol: str, compiled: Compiled, facts: ObjectFacts
+) -> KernelRecord:
+    plan = compiled.plans[symbol]
+    return KernelRecord(
+        name=kernel.name,
+        symbol=kernel.symbol,
+        spec=dump_spec(kernel.spec),
+        options=kernel.options.given(),
+        cache_key=plan.cache_key,
+        strategy=plan.strategy,
+        tile=plan.tile,
+        count_span=plan.count_span if isinstance(plan, Plan) else None,
+        passes=plan.pass_count if isinstance(plan, Plan) else 1,
+        required_alignment=kernel.spec.dtype.size,
+        preferred_alignment=plan.preferred_alignment,
+        verification=UNVERIFIED,
+        **asdict(facts.with_callees(symbol)),
+    )
+
+
+def _program_record(
+    program: Program, symbol: str, compiled: Compiled, facts: ObjectFacts, target: Target
+) -> ProgramRecord:
+    interface = interface_of(program, compiled.programs[symbol])
+    counters = interface.counters
+    weight_bytes = sum(compiled.programs[symbol].constants.values())
+    return ProgramRecord(
+        name=program.name,
+        symbol=program.symbol,
+        cpp_class=interface.cpp_class,
+        options=program.options.given(),
+        arguments=[_port_record(port, target) for port in program.arguments],
+        results=[_port_record(port, target) for port in program.results],
+        scratch_bytes=interface.scratch_bytes,
+        scratch_alignment=interface.scratch_alignment,
+        counters=None if counters is None else [CounterRecord(**c._asdict()) for c in counters],
+        constant_bytes=weight_bytes + facts.file.constant_bytes_of(facts.file.reached_from(symbol)),
+        verification=UNVERIFIED,
+        **asdict(facts.with_callees(symbol)),
+    )
+
+
+def _port_record(port: Port, target: Target) -> PortRecord:
+    dtype = port.tensor.dtype
+    widest_lanes = min(target.facts.lanes(dtype), 1 << (port.tensor.count - 1).bit_length())
+    return PortRecord(
+        name=port.name,
+        dtype=dtype,
+        shape=list(port.tensor.shape),
+        size_bytes=port.tensor.bytes,
+        required_alignment=dtype.size,
+        preferred_alignment=widest_lanes * dtype.size,
+    )

@@ -1,0 +1,1 @@
+"""Model files as graphs, with one folder for each format."""

@@ -1,0 +1,113 @@
+"""The graph that a model's nodes are added to, and one node as its translation sees it."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from orchestrator.dtypes import DType
+from orchestrator.fields import Mistake, expected
+from orchestrator.program.graph import Graph, Shape, Step, Tensor
+from orchestrator.program.inference import MAX_STEPS, check_size, infer
+from orchestrator.program.ops import OPS
+from orchestrator.reference.kernels import Array
+
+
+class Builder:
+    def __init__(self, dtype: DType, inputs: Mapping[str, Tensor], names: Collection[str]) -> None:
+        self.dtype, self._inputs, self._taken = dtype, inputs, set(names)
+        self.tensors = dict(inputs)
+        self.known: dict[str, Array] = {}
+        """Initializers and folded values, of any type. Those that a step uses become constants."""
+        self._constants: dict[str, Array] = {}
+        self._steps: list[Step] = []
+        self._numbers = count(2)
+
+    def fresh_name(self, stem: str) -> str:
+        name = stem
+        while name in self._taken:
+            name = f"{stem}_{next(self._numbers)}"
+        self._taken.add(name)
+        return name
+
+    def add_step(self, name: str, op: str, args: tuple[str | float, ...], keys: Any) -> None:
+        if len(self._steps) == MAX_STEPS:
+            raise expected(f"at most {MAX_STEPS} steps", "more", "split the model")
+        step = Step(name, OPS[op].model_validate(keys), args)
+        for used in step.names:
+            self._use(used)
+        self.tensors[name] = infer(step, self.tensors, self.dtype)
+        self._steps.append(step)
+
+    def finish(self, outputs: tuple[str, ...]) -> Graph:
+        for name in outputs:
+            self._use(name)
+        return Graph(self._inputs, self._constants, tuple(self._steps), outputs, self.tensors)
+
+    def _use(self, name: str) -> None:
+        if name in self.tensors:
+            return
+        array = self.known[name]
+        if array.dtype != self.dtype.numpy_name:
+            message = f"expected {self.dtype.numpy_name} throughout, but {name!r} is {array.dtype}"
+            raise Mistake(message, "export the model in one type")
+        self.tensors[name] = check_size(Tensor(self.dtype, array.shape))
+        self._constants[name] = np.asarray(array, order="C")
+
+
+@dataclass(frozen=True)
+class Node:
+    """One that onnx has checked, and whose results depend on the model's inputs."""
+
+    builder: Builder
+    inputs: list[str]
+    """One that is left out is "" or beyond the end."""
+    outputs: list[str]
+    """One that nothing needs is ""."""
+    attributes: Mapping[str, Any]
+    """With their defaults."""
+    result_shapes: Mapping[str, Shape]
+    """As onnx infers them."""
+
+    def input(self, position: int) -> str:
+        return self.inputs[position] if position < len(self.inputs) else ""
+
+    def shape(self, name: str) -> Shape:
+        known = self.builder.known
+        return known[name].shape if name in known else self.builder.tensors[name].shape
+
+    def constant(self, position: int) -> Array | None:
+        """None if the input is left out."""
+        if (name := self.input(position)) and name not in self.builder.known:
+            message = f"expected a constant, but {name!r} depends on the model's inputs"
+            raise Mistake(message, "export the model with a fixed value for it")
+        return self.builder.known.get(name)
+
+    def integers(self, position: int) -> list[int] | None:
+        array = self.constant(position)
+        return None if array is None else list(map(int, array.flat))
+
+    def new_constant(self, array: Array) -> str:
+        name = self._fresh_name("constant")
+        self.builder.known[name] = array.astype(self.builder.dtype.numpy_name)
+        return name
+
+    def step(self, op: str, *args: str | float, **keys: Any) -> str:
+        """One on the way to a result. Returns its name."""
+        self.builder.add_step(name := self._fresh_name(op), op, args, keys)
+        return name
+
+    def result(self, op: str, *args: str | float, output: int = 0, **keys: Any) -> None:
+        if self.needs(output):
+            self.builder.add_step(self.outputs[output], op, args, keys)
+
+    def needs(self, output: int) -> bool:
+        return any(self.outputs[output : output + 1])
+
+    def pass_on(self, name: str) -> None:
+        self.result("reshape", name, shape=self.shape(name))
+
+    def _fresh_name(self, kind: str) -> str:
+        return self.builder.fresh_name(f"{next(filter(None, self.outputs))}/{kind}")

@@ -1,0 +1,108 @@
+"""Large results of a model's nodes, computed a part at a time and only when asked for.
+
+Whole, each would be a float64 array of twice its tensor's size, beside numpy's temporaries.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import onnx
+
+from orchestrator.program.graph import Shape
+from orchestrator.program.reference.slabs import MOST_ELEMENTS, Index
+from orchestrator.reference.kernels import Array
+
+_ELEMENTWISE = """
+    Abs Add Clip Div Elu Erf Exp Gelu Identity LeakyRelu Log Max Min Mul Neg Pow Reciprocal Relu
+    Sigmoid Softplus Sqrt Sub Sum Tanh
+"""
+_MOST_DEPTH = 64
+"""Each waiting node is a few frames on Python's stack."""
+_ALL = slice(None)
+
+_Spans = tuple[slice, ...]
+_Compute = Callable[[Mapping[str, Array]], Array]
+
+
+class Deferred:
+    """Indexed like an array, with slices."""
+
+    def __init__(
+        self, node: onnx.NodeProto, args: "Mapping[str, Array | Deferred]", compute: _Compute
+    ) -> None:
+        self._node, self._args, self._compute = node, dict(args), compute
+        self.shape: Shape = _result_shape(node, [args[name].shape for name in node.input if name])
+        self.depth: int = 1 + max(getattr(each, "depth", 0) for each in args.values())
+        self._whole: Array | None = None
+        self._last: tuple[_Spans, Array] | None = None
+
+    def __getitem__(self, index: Index) -> Array:
+        spans: _Spans = tuple(each for each in index if each is not ...)
+        spans += (_ALL,) * (len(self.shape) - len(spans))
+        if self._whole is not None or all(span == _ALL for span in spans):
+            return self.whole()[spans]
+        # A residual connection asks for the same part twice.
+        if not self._last or self._last[0] != spans:
+            self._last = spans, self._part(spans)
+        return self._last[1]
+
+    def whole(self) -> Array:
+        if self._whole is None:
+            axis = int(np.argmax(self.shape))
+            largest = max(math.prod(each.shape) for each in (self, *self._args.values()))
+            step = max(self.shape[axis] * MOST_ELEMENTS // largest, 1)
+            whole = np.empty(self.shape)
+            for start in range(0, self.shape[axis], step):
+                spans = [_ALL] * len(self.shape)
+                spans[axis] = slice(start, start + step)
+                whole[tuple(spans)] = self._part(tuple(spans))
+            self._whole, self._args, self._last, self.depth = whole, {}, None, 0
+        return self._whole
+
+    def _part(self, spans: _Spans) -> Array:
+        parts = {}
+        for name, wanted in zip(self._node.input, _sources(self._node, spans), strict=False):
+            if name:
+                shape = self._args[name].shape
+                # Counted from the last axis; one of size 1 is broadcast.
+                ends = zip(wanted[len(wanted) - len(shape) :], shape, strict=True)
+                index: Index = (*(span if size > 1 else _ALL for span, size in ends), ...)
+                parts[name] = self._args[name][index]
+        return self._compute(parts)
+
+
+def can_defer(node: onnx.NodeProto, args: Mapping[str, Array | Deferred]) -> bool:
+    """Whether it is large, and each part of its result needs only parts of its arguments."""
+    shapes = [args[name].shape for name in node.input if name]
+    if node.op_type in ("Gemm", "MatMul"):
+        if len(args) < len(shapes) or min(map(len, shapes[:2])) < 2:
+            return False
+    elif node.op_type not in _ELEMENTWISE.split():
+        return False
+    is_large = max(map(math.prod, [*shapes, _result_shape(node, shapes)])) > MOST_ELEMENTS
+    return is_large and all(getattr(each, "depth", 0) < _MOST_DEPTH for each in args.values())
+
+
+def whole(value: Array | Deferred) -> Array:
+    return value.whole() if isinstance(value, Deferred) else value
+
+
+def _result_shape(node: onnx.NodeProto, shapes: Sequence[Shape]) -> Shape:
+    if node.op_type not in ("Gemm", "MatMul"):
+        return np.broadcast_shapes(*shapes)
+    a, b = (shapes[i][:: _order(node, key)] for i, key in enumerate(("transA", "transB")))
+    return (*np.broadcast_shapes(a[:-2], b[:-2]), a[-2], b[-1])
+
+
+def _sources(node: onnx.NodeProto, spans: _Spans) -> list[_Spans]:
+    """What this part of the result needs of each argument."""
+    if node.op_type not in ("Gemm", "MatMul"):
+        return [spans] * len(node.input)
+    *batch, rows, columns = spans
+    a, b = (*batch, rows, _ALL), (*batch, _ALL, columns)
+    return [a[:: _order(node, "transA")], b[:: _order(node, "transB")], spans]
+
+
+def _order(node: onnx.NodeProto, transposed: str) -> int:
+    return -1 if any(each.name == transposed and each.i for each in node.attribute) else 1

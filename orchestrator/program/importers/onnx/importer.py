@@ -1,0 +1,165 @@
+"""From a model to the graph that `steps` would make."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import onnx
+from pydantic import ValidationError
+
+from orchestrator.fields import Mistake, expected
+from orchestrator.program.bad_weights import BadWeight, find_bad_weight, first_bad
+from orchestrator.program.graph import Graph, Shape, Tensor
+from orchestrator.program.importers.onnx import nodes, ports
+from orchestrator.program.importers.onnx.builder import Builder, Node
+from orchestrator.program.importers.onnx.composites import with_composites
+from orchestrator.program.importers.onnx.constants import FOLDED, fold_node
+from orchestrator.program.importers.onnx.file import check_model
+from orchestrator.program.importers.onnx.guards import unguarded_nodes
+from orchestrator.program.importers.onnx.inference import Result, attributes_of, infer_results
+from orchestrator.program.importers.onnx.translations import TRANSLATIONS
+from orchestrator.program.inference import MAX_CONSTANT_BYTES, MAX_STEPS, check_size
+from orchestrator.reference.kernels import Array
+
+FOLDING_BYTES = 64 << 20
+"""What all folded values may take together, beyond a few copies of the model."""
+_COPIES = 4
+_ONLY_ON_CONSTANTS = " (supported only on constants, and here it depends on the model's inputs)"
+
+
+def import_model(model: onnx.ModelProto, dims: Mapping[str, int]) -> Graph:
+    """Raises a Mistake, or a group of them."""
+    live = unguarded_nodes(model.graph)
+    varying = nodes.varying_names(model.graph, live)
+    if mistakes := [*_op_mistakes(live, varying), *ports.port_mistakes(model.graph, dims)]:
+        raise ExceptionGroup("the model is refused", mistakes)
+    content = model.SerializeToString(deterministic=True)
+    check_model(model)
+    walk = _Walk(model, dims, live, FOLDING_BYTES + _COPIES * len(content))
+    for node in live:
+        try:
+            walk.add(node, nodes.varies(node, varying))
+        except Mistake as mistake:
+            place = f"{nodes.label(node)} ({node.op_type})"
+            raise Mistake(f"in {place}, {mistake}", mistake.suggestion) from None
+    outputs = tuple(output.name for output in model.graph.output)
+    graph = with_composites(walk.builder.finish(outputs))
+    ports.check_output_dims(model.graph, dims, graph.tensors)
+    if (total := sum(array.nbytes for array in graph.constants.values())) > MAX_CONSTANT_BYTES:
+        raise expected(f"at most {MAX_CONSTANT_BYTES} bytes of constants", total, "split the model")
+    if bad := find_bad_weight(graph):
+        raise _traced_to_initializer(bad, model.graph, walk.builder.known).mistake()
+    return replace(graph, onnx_model=content)
+
+
+def _traced_to_initializer(
+    bad: BadWeight, graph: onnx.GraphProto, known: Mapping[str, Array]
+) -> BadWeight:
+    """A folded constant has a name that the model's author never gave."""
+    made = nodes.live_nodes(graph.node, [onnx.ValueInfoProto(name=bad.name)])
+    sources = {name for node in made for name in node.input}
+    for name in (each.name for each in graph.initializer if each.name in sources):
+        if name in known and not np.isfinite(known[name]).all():
+            return first_bad(name, known[name], bad.output)
+    return bad
+
+
+def _op_mistakes(live: Sequence[onnx.NodeProto], varying: Collection[str]) -> Iterator[Mistake]:
+    refused, compiled = defaultdict(list), 0
+    for node in live:
+        compiled += (varies := nodes.varies(node, varying))
+        if nodes.op_name(node) not in (TRANSLATIONS if varies else FOLDED):
+            refused[nodes.op_name(node)].append(node)
+    if refused:
+        found = "; ".join(
+            f"{ascii(op)[1:-1]} × {len(all_)}, {'first ' * bool(all_[1:])}at {nodes.label(all_[0])}"
+            + _ONLY_ON_CONSTANTS * (op in FOLDED)
+            for op, all_ in sorted(refused.items())
+        )
+        mend = "orch compiles dense networks; docs/onnx.md lists their ops"
+        yield Mistake(f"expected only supported ops, got {found}", mend)
+    if compiled > MAX_STEPS:
+        yield expected(f"at most {MAX_STEPS} steps", compiled, "split the model")
+
+
+class _Walk:
+    def __init__(
+        self,
+        model: onnx.ModelProto,
+        dims: Mapping[str, int],
+        live: Sequence[onnx.NodeProto],
+        folding_bytes: int,
+    ) -> None:
+        graph = model.graph
+        self._opset, self._folding_bytes, self._folded = (
+            nodes.opset_of(model) or 0,
+            folding_bytes,
+            0,
+        )
+        self._needed = {name for node in live for name in node.input if name}
+        self._needed |= {output.name for output in graph.output}
+        names = self._needed.union(*(node.output for node in live), (i.name for i in graph.input))
+        self.builder = Builder(ports.dtype_of(graph), ports.input_tensors(graph, dims), names)
+        for tensor in graph.initializer:
+            if tensor.name in self._needed:
+                self.builder.known[tensor.name] = nodes.array_of(tensor)
+
+    def add(self, node: onnx.NodeProto, varies: bool) -> None:
+        args = {name: self._value(name) for name in node.input if name}
+        results = infer_results(node, self._opset, args)
+        if varies:
+            self._translate(node, {n: each for n, each in results.items() if n in self._needed})
+        else:
+            self._fold(node, args, results)
+
+    def _value(self, name: str) -> Array:
+        """For one that varies, a stand-in of its shape and type, which takes no memory."""
+        if name in self.builder.known:
+            return self.builder.known[name]
+        tensor = self.builder.tensors[name]
+        return np.broadcast_to(np.ones((), tensor.dtype.numpy_name), tensor.shape)
+
+    def _fold(
+        self, node: onnx.NodeProto, args: Mapping[str, Array], results: Mapping[str, Result]
+    ) -> None:
+        self._folded += sum(result.bytes for result in results.values())
+        if self._folded > self._folding_bytes:
+            what = f"at most {self._folding_bytes} bytes of constants computed at build time"
+            raise expected(what, self._folded, "make so large a tensor an input of the model")
+        try:
+            self.builder.known |= fold_node(node, attributes_of(node, self._opset), args, results)
+        except (IndexError, KeyError, OverflowError, TypeError, ValueError) as error:
+            message = f"expected constants that fit the op: {nodes.first_line(error)}"
+            raise Mistake(message, "check the values in dims") from None
+
+    def _translate(self, node: onnx.NodeProto, results: Mapping[str, Result]) -> None:
+        dtype, shapes = self.builder.dtype, {}
+        for name, (element_type, shape) in results.items():
+            if ports.DTYPES.get(element_type) is not dtype:
+                found = f"{name!r} is {nodes.type_name(element_type)}"
+                mend = "only what is constant may have another type"
+                raise Mistake(f"expected {dtype.numpy_name} throughout, but {found}", mend)
+            if 0 in shape:
+                # Such as the rest of a Split, which a Concat drops again.
+                self.builder.known[name] = np.empty(shape, dtype.numpy_name)
+            else:
+                shapes[name] = check_size(Tensor(dtype, shape)).shape
+        if shapes:
+            self._add_steps(node, shapes)
+
+    def _add_steps(self, node: onnx.NodeProto, shapes: Mapping[str, Shape]) -> None:
+        outputs = [name if name in shapes else "" for name in node.output]
+        view = Node(
+            self.builder, list(node.input), outputs, attributes_of(node, self._opset), shapes
+        )
+        try:
+            TRANSLATIONS[node.op_type](view)
+        except ValidationError as failure:
+            error = failure.errors()[0]
+            message = f"{error['loc'][0]}: {error.get('ctx', {}).get('error', error['msg'])}"
+            raise Mistake(message, "export the model again") from None
+        for name, shape in shapes.items():
+            if (made := self.builder.tensors[name].shape) != shape:
+                message = f"expected the shape {list(shape)} for {name!r}, got {list(made)}"
+                raise Mistake(message, "check the shapes of its inputs")

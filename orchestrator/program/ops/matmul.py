@@ -1,0 +1,62 @@
+"""Matrix products."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from orchestrator.fields import Mistake
+from orchestrator.program import primitives
+from orchestrator.program.graph import Shape
+from orchestrator.program.ops.base import Op, broadcast, broadcast_axes, sum_rounding
+from orchestrator.program.primitives import Value
+from orchestrator.reference.kernels import Array
+
+
+class Matmul(Op):
+    """a @ b. A vector is a row on the left and a column on the right; batch axes broadcast."""
+
+    name = "matmul"
+    arity = (2, 2)
+
+    def result_shape(self, shapes: Sequence[Shape]) -> Shape:
+        a, b = shapes
+        if not a or not b:
+            raise Mistake("expected vectors or matrices", "to scale by a number, use mul")
+        depth = b[-2] if b[1:] else b[0]
+        if a[-1] != depth:
+            transposed = "transpose the second; PyTorch stores weights as [out, in]"
+            raise Mistake(
+                f"expected equal inner dimensions, got {a[-1]} and {depth}",
+                transposed if a[-1] == b[-1] else "matmul takes [m, k] and [k, n]",
+            )
+        batch = broadcast([a[:-2], b[:-2]], "batch axes")
+        return (*batch, *a[-2:-1], *b[1:][-1:])
+
+    def evaluate(self, args: Sequence[Array]) -> Array:
+        return np.asarray(args[0] @ args[1])
+
+    def rounding(self, args: Sequence[Array], result: Array) -> Array:
+        a, b = args
+        return sum_rounding(result, np.abs(a) @ np.abs(b), a.shape[-1])
+
+    def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None]:
+        a, b = shapes
+        batch_rank = max(len(a), len(b), 2) - 2
+        if axis < batch_rank:
+            return broadcast_axes([a[:-2], b[:-2]], axis - batch_rank)
+        is_row = axis == batch_rank and len(a) > 1
+        return [len(a) - 2, None] if is_row else [None, len(b) - 1]
+
+    def lower(self, args: Sequence[Value]) -> Value:
+        a, b = args
+        left = a if a.shape[1:] else primitives.reshape(a, (1, *a.shape))
+        right = b if b.shape[1:] else primitives.reshape(b, (*b.shape, 1))
+        product = primitives.matmul(left, right)
+        return primitives.reshape(product, self.result_shape([a.shape, b.shape]))
+
+    def flops(self, shapes: Sequence[Shape]) -> int:
+        return 2 * shapes[0][-1] * math.prod(self.result_shape(shapes))
+
+
+OPS: list[type[Op]] = [Matmul]

@@ -1,0 +1,124 @@
+"""A program's `steps`, which may be written in any order."""
+
+import re
+from collections.abc import Collection, Mapping
+from functools import partial
+
+from orchestrator.dtypes import DType
+from orchestrator.fields import Mistake, expected, is_number, parse_number, suggest
+from orchestrator.ir.expr import in_order
+from orchestrator.program.graph import Step, Tensor
+from orchestrator.program.inference import check_arity, infer
+from orchestrator.program.ops import OPS
+from orchestrator.program.ops.base import Op
+from orchestrator.program.ops.reductions import FUNCTIONS
+from orchestrator.source.entry import Entry
+
+EXAMPLE = "{op: add, args: [x, 1]}"
+# What numpy, ONNX and PyTorch call the ops and the keys that have another name here.
+_OTHER_OP_NAMES = {
+    "maximum": "max", "fmax": "max", "minimum": "min", "fmin": "min", "subtract": "sub",
+    "multiply": "mul", "divide": "div", "true_divide": "div", "negative": "neg", "absolute": "abs",
+    "fabs": "abs", "power": "pow", "dot": "matmul", "gemm": "matmul", "concatenate": "concat",
+    "cat": "concat", "hstack": "concat", "vstack": "concat", "permute": "transpose",
+    "swapaxes": "transpose", "moveaxis": "transpose", "flatten": "reshape", "ravel": "reshape",
+    "squeeze": "reshape", "unsqueeze": "reshape", "expand_dims": "reshape", "view": "reshape",
+    "clamp": "clip", "gather": "take", "split": "slice", "layernormalization": "layer_norm",
+}  # fmt: skip
+_OTHER_KEY_NAMES = {
+    "stop": ("ends",), "stops": ("ends",), "begin": ("starts",), "strides": ("steps",),
+    "perm": ("axes",), "dim": ("axis", "axes"), "dims": ("axes",), "newshape": ("shape",),
+    "a_min": ("min",), "a_max": ("max",), "eps": ("epsilon",), "negative_slope": ("alpha",),
+}  # fmt: skip
+
+
+def read_steps(
+    written: Mapping[str, Entry], names: Collection[str], tensors: dict[str, Tensor], dtype: DType
+) -> tuple[Step, ...]:
+    """Adds each result to `tensors`. A step that depends on a mistake is left out in silence."""
+    read = {name: _read_step(name, entry, names) for name, entry in written.items()}
+    steps = {name: step for name, step in read.items() if step}
+    ordered = _order(steps, written)
+    for step in ordered:
+        if all(name in tensors for name in step.names):
+            try:
+                tensors[step.name] = infer(step, tensors, dtype)
+            except Mistake as mistake:
+                written[step.name].complain(mistake)
+    return ordered
+
+
+def parse_name(names: Collection[str], value: object) -> str:
+    if isinstance(value, str) and value in names:
+        return value
+    raise expected("the name of an input, a constant or a step", value, suggest(str(value), names))
+
+
+def _read_step(name: str, entry: Entry, names: Collection[str]) -> Step | None:
+    if not entry.is_mapping:
+        entry.complain(expected("a mapping", entry.node.value, f"write it like {EXAMPLE}"))
+        return None
+    parsed = [item.parse(partial(_parse_arg, names)) for item in entry.child("args").items()]
+    if (model := entry.child("op").parse(_parse_op)) is None:
+        return None
+    known = _known_keys(entry, ["op", "args", *model.model_fields])
+    op = entry.validate(model, {key: known[key] for key in model.model_fields if key in known})
+    try:
+        check_arity(model, len(parsed))
+    except Mistake as mistake:
+        entry.complain(mistake)
+        return None
+    args = tuple(arg for arg in parsed if arg is not None)
+    # With a misspelt key, a default would stand in and cause mistakes that are none.
+    is_whole = len(args) == len(parsed) and len(known) == len(entry.mapping(EXAMPLE))
+    return Step(name, op, args) if op is not None and is_whole else None
+
+
+def _known_keys(entry: Entry, keys: list[str]) -> dict[str, Entry]:
+    hints = {
+        other: f"did you mean '{key}'?"
+        for other, ours in _OTHER_KEY_NAMES.items()
+        for key in ours
+        if key in keys
+    }
+    return entry.known(keys, EXAMPLE, hints)
+
+
+def _parse_op(value: object) -> type[Op]:
+    word = str(value).lower()
+    if word in OPS:
+        return OPS[word]
+    # Also numpy's amax, and ONNX's ReduceMax.
+    fn = re.sub("^(a|reduce_?)", "", word)
+    mend = suggest(_OTHER_OP_NAMES.get(word, word), OPS)
+    if fn in FUNCTIONS:
+        mend = f"write op: reduce, fn: {fn}"
+    raise expected("a known op", value, mend)
+
+
+def _parse_arg(names: Collection[str], value: object) -> str | float:
+    if is_number(value) and value not in names:
+        return parse_number(value)
+    return parse_name(names, value)
+
+
+def _order(steps: Mapping[str, Step], written: Mapping[str, Entry]) -> tuple[Step, ...]:
+    """As written, but that a step moves up to just before the first one that needs it."""
+    path: dict[str, None] = {}
+    tangled: set[str] = set()
+
+    def needs(name: str) -> list[str]:
+        path[name] = None
+        for used in steps[name].names:
+            if used in path and used not in tangled:
+                cycle = list(path)[list(path).index(used) :]
+                tangled.update(cycle)
+                message = f"expected no cycle, but {' needs '.join([*cycle, used])}"
+                written[used].complain(Mistake(message, "give each result a name of its own"))
+        return [used for used in steps[name].names if used in steps]
+
+    ordered = []
+    for name in in_order(steps, needs):
+        del path[name]
+        ordered.append(steps[name])
+    return tuple(ordered)

@@ -1,0 +1,98 @@
+"""What the host keeps of a kernel's operand, which is never much more than its elements."""
+
+import math
+import mmap
+from dataclasses import replace
+
+import numpy as np
+
+from orchestrator.dtypes import DType
+from orchestrator.kernels.operand import Operand
+from orchestrator.reference.kernels import Array
+from orchestrator.verify.cases import operands
+from orchestrator.verify.cases.operands import POISON
+from orchestrator.verify.driver.protocol import Buffer, Report, Spread
+
+_LITTLE_PADDING = 1 << 12
+"""So many elements of padding are simply kept, and sent to the driver with the rest."""
+
+
+class Memory:
+    """An input starts as zeros, is given its values, and is then finished."""
+
+    def __init__(self, operand: Operand, dtype: DType) -> None:
+        self._given, self._poison = operand, POISON[dtype]
+        self._spread: Spread | None = None
+        self.operand = operand
+        """With the strides of `array`."""
+        if not operand.is_read and not operand.is_written:
+            # The kernel may not touch it at all, so it needs no memory.
+            self.operand = replace(operand, shape=(0,), strides=(1,))
+        elif operand.extent > math.prod(n for _, n, _ in _axes(operand)) + _LITTLE_PADDING:
+            self.operand, self._spread = _without_padding(operand, dtype.size)
+        self.array: Array = np.zeros(self.operand.extent, dtype.numpy_name)
+
+    @property
+    def elements(self) -> Array:
+        return operands.elements(self.array, self.operand)
+
+    def finish(self) -> None:
+        """Padding becomes poison, and so does all of an operand that must not be read."""
+        is_poison = np.ones(self.array.size, bool)
+        if self.operand.is_read:
+            operands.distinct(operands.elements(is_poison, self.operand))[...] = False
+        bits = f"<u{self.array.itemsize}"
+        np.copyto(self.array.view(bits), np.frombuffer(self._poison, bits), where=is_poison)
+        if self._spread and self.operand.is_read and _may_overlap(self._spread):
+            self._agree_where_lines_overlap()
+
+    def _agree_where_lines_overlap(self) -> None:
+        """Puts the elements in their real places, and reads them back."""
+        # Only the pages that are written take memory.
+        pages = mmap.mmap(-1, self._given.extent * self.array.itemsize)
+        real = operands.elements(np.frombuffer(pages, self.array.dtype), self._given)
+        operands.distinct(real)[...] = operands.distinct(self.elements)
+        operands.distinct(self.elements)[...] = operands.distinct(real)
+
+    def buffer(self, offset: int | None) -> Buffer:
+        content = self.array.view(np.uint8).data
+        return Buffer(self.operand.name, content, self._poison, offset, self._spread)
+
+    def after(self, report: Report) -> Array:
+        """What `array` has become."""
+        return np.frombuffer(report.contents[self.operand.name], self.array.dtype)
+
+    def forbidden_change(self, after: Array, writes: bool) -> str | None:
+        place = operands.first_change(self.operand, self.array, after, writes)
+        if place is None:
+            return None
+        if self._spread:
+            place = self._spread.place_of(place * after.itemsize) // after.itemsize
+        return operands.describe_change(self.operand.name, place, in_padding=writes)
+
+
+def _axes(operand: Operand) -> list[tuple[int, int, int]]:
+    """The stride, length and number of each axis along which the address changes, by stride."""
+    every = zip(operand.strides, operand.shape, range(len(operand.shape)), strict=True)
+    return sorted((stride, length, axis) for stride, length, axis in every if stride and length > 1)
+
+
+def _without_padding(operand: Operand, element_bytes: int) -> tuple[Operand, Spread]:
+    """Only a gemm's matrices have padding: contiguous lines, and at most two more axes."""
+    strides, count = [0] * len(operand.shape), 1
+    line_bytes = element_bytes
+    repeats: list[int] = []
+    for stride, length, axis in _axes(operand):
+        strides[axis] = count
+        count *= length
+        if not repeats and stride * element_bytes == line_bytes:
+            line_bytes *= length
+        else:
+            repeats += [length, stride * element_bytes]
+    return replace(operand, strides=tuple(strides)), Spread(line_bytes, *repeats)
+
+
+def _may_overlap(spread: Spread) -> bool:
+    """The batches of an input may share elements, as windows on one signal do."""
+    group_bytes = (spread.lines - 1) * spread.line_step + spread.line_bytes
+    return spread.line_step < spread.line_bytes or 0 < spread.group_step < group_bytes

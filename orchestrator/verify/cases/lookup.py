@@ -1,0 +1,39 @@
+"""The calls that put a sweep's lookup function to the test."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from orchestrator.verify.cases.trial import Trial
+from orchestrator.verify.driver.protocol import Call, Case, Report
+
+Shape = tuple[int, ...]
+_NEAR_MISSES_OF = 64
+_CALL_WORK = 2000
+"""Painting the stack for a call costs more than the call."""
+
+
+def lookup_trials(
+    function: int, kernels: Mapping[Shape, int], pointer_bytes: int
+) -> Iterator[Trial]:
+    """`kernels` gives the function that each shape should find."""
+    known = list(kernels)
+    sample = known[:: len(known) // _NEAR_MISSES_OF + 1]
+    near = (miss for shape in sample for miss in _near_misses(shape, pointer_bytes))
+    shapes = list(dict.fromkeys([*known, (0, 0, 0), *near]))
+
+    def wrong_answer(report: Report, addresses: Sequence[int]) -> str | None:
+        for shape, call in zip(shapes, report.calls, strict=True):
+            if shape not in kernels and call.result:
+                return f"found a kernel for {shape}, expected NULL"
+            if shape in kernels and call.result != addresses[kernels[shape]]:
+                return f"found {'the wrong' if call.result else 'no'} kernel for {shape}"
+        return None
+
+    calls = tuple(Call(function, shape) for shape in shapes)
+    yield Trial("its shapes and others", Case((), calls, _CALL_WORK * len(calls)), wrong_answer)
+
+
+def _near_misses(shape: Shape, pointer_bytes: int) -> Iterator[Shape]:
+    """The large steps catch a lookup that compares only the low bits."""
+    for axis, size in enumerate(shape):
+        for step in (-1, 1, 1 << 21, 1 << 4 * pointer_bytes):
+            yield (*shape[:axis], size + step, *shape[axis + 1 :])

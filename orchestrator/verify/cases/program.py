@@ -1,0 +1,127 @@
+"""The calls that put one program to the test."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import cycle
+
+import numpy as np
+
+from orchestrator.errors import BuildError
+from orchestrator.kernels.operand import Operand, tight_strides
+from orchestrator.manifest import ProgramRecord
+from orchestrator.program.reference.slabs import slabs_of
+from orchestrator.program.stored import load_trial_data
+from orchestrator.reference.kernels import Array, Expectation
+from orchestrator.verify.cases import operands
+from orchestrator.verify.cases.counters import counter_trial
+from orchestrator.verify.cases.operands import Placement
+from orchestrator.verify.cases.program_calls import Caller, load_graph
+from orchestrator.verify.cases.program_oracle import Oracle
+from orchestrator.verify.cases.trial import Subject, Trial
+from orchestrator.verify.driver.protocol import Report
+from orchestrator.verify.inputs.bit_exact import SUBNORMAL_SLOWDOWN, canonical_bytes
+from orchestrator.verify.inputs.draws import Draw, PortableDraw, SampleDraw, portable_draws
+from orchestrator.verify.inputs.program import choose_inputs
+
+_AnyDraw = Draw | SampleDraw | PortableDraw
+
+
+def program_subject(program: ProgramRecord, files: Mapping[str, bytes], function: int) -> Subject:
+    """A program whose reference is damaged fails by itself, and the others are still tried."""
+    try:
+        trials = _Trials(program, files, function)
+    except BuildError as error:
+        return Subject(program.symbol, lambda: iter(()), fault=str(error))
+    return Subject(program.symbol, trials.all, trials.gap)
+
+
+class _Trials:
+    def __init__(self, program: ProgramRecord, files: Mapping[str, bytes], function: int) -> None:
+        self._program, self._graph = program, (graph := load_graph(program, files))
+        data, slabs = load_trial_data(program.name, graph, files), slabs_of(graph)
+        fast_math = bool(program.options.get("fast_math"))
+        self._caller, self._oracle = (
+            Caller(program, graph, function),
+            Oracle(graph, slabs, fast_math),
+        )
+        self._chosen, unshown = choose_inputs(graph, slabs, data, program.symbol, fast_math)
+        self.gap = unshown or self._oracle.gap
+
+    def all(self) -> Iterator[Trial]:
+        every: list[tuple[_AnyDraw, bool]] = list(self._chosen)
+        if self._program.options.get("bit_exact"):
+            every += [(draw, False) for draw in portable_draws(self._graph)]
+        for (draw, is_quiet), placement in zip(every, cycle(Placement)):
+            yield self._trial(draw, placement, is_quiet)
+        if self._program.counters:
+            usual = self._caller.case(every[0][0].inputs(), Placement.END)
+            yield counter_trial(self._program.counters, usual)
+
+    def _trial(self, draw: _AnyDraw, placement: Placement, is_quiet: bool) -> Trial:
+        inputs = draw.inputs()
+        case = replace(self._caller.case(inputs, placement), is_quiet=is_quiet)
+        if isinstance(draw, PortableDraw):
+            case = replace(case, work=case.work * SUBNORMAL_SLOWDOWN)
+        # A user's samples are the same on every host too.
+        is_shared = self._program.options.get("bit_exact") and not isinstance(draw, Draw)
+        return Trial(
+            f"{draw}, {placement.value}",
+            case,
+            partial(self._wrong_answer, draw, inputs),
+            self._output_bytes if is_shared else None,
+        )
+
+    def _output_bytes(self, report: Report) -> bytes:
+        return b"".join(map(canonical_bytes, self._caller.outputs(report).values()))
+
+    def _wrong_answer(
+        self, draw: _AnyDraw, inputs: Mapping[str, Array], report: Report, _: Sequence[int]
+    ) -> str | None:
+        for name, after in self._caller.inputs_afterwards(report).items():
+            operand, before = _operand(f"input {name}", after), inputs[name].ravel()
+            if change := operands.forbidden_change(operand, before, after.ravel(), writes=False):
+                return change
+        outputs = self._caller.outputs(report)
+        finding = self._unlike_oracle(inputs, outputs)
+        if not finding and isinstance(draw, SampleDraw):
+            return _unlike_framework(draw, outputs)
+        return finding
+
+    def _unlike_oracle(
+        self, inputs: Mapping[str, Array], outputs: Mapping[str, Array]
+    ) -> str | None:
+        for slab, estimates in self._oracle.expect(inputs):
+            finding = None
+            for estimate in estimates:
+                findings = (
+                    _wrong_element(slab.label(name), slab.part(name, outputs[name]), expected)
+                    for name, expected in estimate.items()
+                )
+                if not (finding := next(filter(None, findings), None)):
+                    break
+            if finding:
+                return finding
+        return None
+
+
+def _unlike_framework(draw: SampleDraw, outputs: Mapping[str, Array]) -> str | None:
+    tolerance = draw.samples.tolerance
+    for name, returned in draw.samples.outputs.items():
+        value = returned[draw.number, ...].astype(np.float64)
+        within = np.where(np.isfinite(value), tolerance * (1 + np.abs(value)), 0)
+        if finding := _wrong_element(name, outputs[name], Expectation(value, within)):
+            return (
+                f"by the samples' own outputs, {finding}; the code agrees with the program as it "
+                "is written, so compare that with your framework's, or raise sample_tolerance"
+            )
+    return None
+
+
+def _wrong_element(name: str, actual: Array, expected: Expectation) -> str | None:
+    expected = Expectation(*map(np.atleast_1d, expected))
+    return operands.wrong_element(_operand(name, expected.value), actual.ravel(), expected)
+
+
+def _operand(name: str, like: Array) -> Operand:
+    return Operand(name, like.shape, tight_strides(like.shape))

@@ -1,0 +1,58 @@
+"""All that a build's manifest says can be called."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+
+from orchestrator.errors import BuildError
+from orchestrator.kernels.spec import load_spec
+from orchestrator.manifest import Manifest
+from orchestrator.verify.cases.kernel import kernel_symbols, kernel_trials
+from orchestrator.verify.cases.lookup import lookup_trials
+from orchestrator.verify.cases.program import program_subject
+from orchestrator.verify.cases.trial import Subject, Trial
+
+
+def list_subjects(
+    manifest: Manifest, files: Mapping[str, bytes], pointer_bytes: int
+) -> tuple[list[str], list[Subject]]:
+    """The symbols of the functions, in the order in which calls number them, and the subjects."""
+    kernels = {kernel.name: (kernel, load_spec(kernel.spec)) for kernel in manifest.kernels}
+    symbols = [name for k, spec in kernels.values() for name in kernel_symbols(k.symbol, spec)]
+    symbols += [lookup.symbol for lookup in manifest.lookups]
+    symbols += [program.symbol for program in manifest.programs]
+    functions = {symbol: index for index, symbol in enumerate(symbols)}
+
+    subjects = []
+    for kernel, spec in kernels.values():
+        trials = partial(kernel_trials, kernel, spec, functions, manifest.contract)
+        subjects.append(Subject(kernel.symbol, trials, entries=kernel_symbols(kernel.symbol, spec)))
+    for lookup in manifest.lookups:
+        members = (kernels[name] for name in lookup.kernels)
+        by_shape = {spec.shape_key: functions[kernel.symbol] for kernel, spec in members}
+        trials = partial(lookup_trials, functions[lookup.symbol], by_shape, pointer_bytes)
+        subjects.append(Subject(lookup.symbol, trials))
+    for program in manifest.programs:
+        subject = program_subject(program, files, functions[program.symbol])
+        subjects.append(replace(subject, entries=[program.symbol]))
+    if manifest.contract < 1:
+        subjects = [replace(s, trials=partial(_allowing_exceptions, s.trials)) for s in subjects]
+    return symbols, subjects
+
+
+def _allowing_exceptions(trials: Callable[[], Iterator[Trial]]) -> Iterator[Trial]:
+    """Builds of the first contract did not promise to leave the floating-point flags alone."""
+
+    def allowing(trial: Trial) -> Trial:
+        return replace(trial, case=replace(trial.case, is_quiet=False))
+
+    # Unlike a loop's variable, `map` does not keep one trial's memory while the next is made.
+    return map(allowing, trials())
+
+
+def require_identifiers(symbols: Iterable[str]) -> None:
+    """They become part of the driver's source."""
+    for symbol in symbols:
+        if not re.fullmatch(r"[A-Za-z_]\w*", symbol, re.ASCII):
+            raise BuildError(f"the manifest's symbol {symbol!r} is not a C identifier")

@@ -1,0 +1,134 @@
+"""Runs the driver on a build's cases, a batch at a time.
+
+Cases and results pass through temporary files, which on many systems are memory. A batch is
+judged before the next is run, so these hold little more than the largest case. Most builds need
+only one batch.
+"""
+
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import BinaryIO
+
+from orchestrator.verify.cases.trial import Subject
+from orchestrator.verify.driver import protocol
+from orchestrator.verify.driver.progress import Step, following
+from orchestrator.verify.driver.protocol import Case, Report
+from orchestrator.verify.link.parts import Driver
+from orchestrator.verify.runners.base import CannotRunError, Job, Runner
+
+_BATCH_BYTES = 32 << 20
+"""A batch takes no more operands once its results are this large."""
+_SECONDS_FOR_ANY_CASE = 1.0
+_SECONDS_TO_START = 60.0
+_BUSY_MACHINE_FACTOR = 4
+"""The driver's timers count CPU time; the deadline is on the clock."""
+_SOFT_FLOAT_FACTOR = 16
+
+
+@dataclass
+class _Batch:
+    path: Path
+    work_per_second: float
+    repeated: Sequence[Case] = ()
+    """Cases that it starts with to set the library up, and that have been judged before."""
+    steps: list[Step] = field(default_factory=list)
+    groups: set[int] = field(default_factory=set)
+    working_seconds: float = 0
+    result_bytes: int = 0
+    largest_case_bytes: int = 0
+
+    def add(self, stream: BinaryIO, case: Case, group: int, symbol: str) -> None:
+        seconds = case.work / self.work_per_second
+        protocol.write_case(stream, case, group, _SECONDS_FOR_ANY_CASE + seconds)
+        self.steps.append(Step(symbol, protocol.report_bytes(case)))
+        self.groups.add(group)
+        self.working_seconds += seconds
+        self.result_bytes += self.steps[-1].result_bytes
+        memory_bytes = sum(buffer.memory_bytes for buffer in case.buffers)
+        self.largest_case_bytes = max(self.largest_case_bytes, memory_bytes)
+
+    def job(self, driver: Driver) -> Job:
+        # The first hang ends a group, so only one of its cases can use up the flat allowance.
+        seconds = self.working_seconds + _SECONDS_FOR_ANY_CASE * len(self.groups)
+        deadline = _SECONDS_TO_START + _BUSY_MACHINE_FACTOR * seconds
+        results = driver.path.with_name("results")
+        return Job(
+            driver.target, driver.path, self.path, results, deadline, self.largest_case_bytes
+        )
+
+
+def _write_batches(
+    runner: Runner, driver: Driver, subjects: Sequence[Subject]
+) -> Generator[_Batch, None, None]:
+    """There is always at least one."""
+    slowdown = _SOFT_FLOAT_FACTOR if driver.target.facts.emulated_types else 1
+    rate = runner.least_work_per_second / slowdown
+    paths = (driver.path.with_name(f"cases{number}") for number in count())
+    setups: list[tuple[Case, int, str]] = []
+    with ExitStack() as files:
+        batch = _Batch(next(paths), rate)
+        stream = files.enter_context(batch.path.open("wb"))
+        for group, subject in enumerate(subjects):
+            for trial in subject.trials():
+                full = None
+                # A case without buffers may ask about the calls before it, so it stays with them.
+                if batch.result_bytes >= _BATCH_BYTES and trial.case.buffers:
+                    stream.close()
+                    full, batch = batch, _Batch(next(paths), rate, [case for case, *_ in setups])
+                    stream = files.enter_context(batch.path.open("wb"))
+                    for setup in setups:
+                        batch.add(stream, *setup)
+                batch.add(stream, trial.case, group, subject.symbol)
+                if trial.case.is_setup:
+                    setups.append((trial.case, group, subject.symbol))
+                del trial  # before another is made, which may be as large
+                if full:
+                    yield full
+    yield batch
+
+
+class Reports:
+    """The report of each of the subjects' trials in turn."""
+
+    job: Job
+    last_words: str
+    addresses: Sequence[int]
+    """Of the driver's functions. These three are the current batch's."""
+
+    def __init__(self, runner: Runner, driver: Driver, subjects: Sequence[Subject]) -> None:
+        self._runner, self._driver = runner, driver
+        self._batches = _write_batches(runner, driver, subjects)
+        self._open_results = ExitStack()
+        self._unread = 0
+
+    def prepare(self) -> None:
+        """Runs the next batch, if the last has been read. Call it while no trial takes memory."""
+        if self._unread or not (batch := next(self._batches, None)):
+            return
+        self._open_results.close()
+        self.job = batch.job(self._driver)
+        self.job.results.unlink(missing_ok=True)
+        with following(self.job, self._runner.name, batch.steps):
+            self.last_words = self._runner.run(self.job)
+        batch.path.unlink()
+        self._results = self._open_results.enter_context(self.job.results.open("rb"))
+        try:
+            token, self.addresses = protocol.read_greeting(self._results, len(self._driver.symbols))
+            for case in batch.repeated:
+                protocol.read_report(self._results, case)
+        except protocol.BrokenResultsError:
+            raise CannotRunError(f"the driver did not start: {self.last_words}") from None
+        if token != self._driver.token:
+            raise CannotRunError("the results are from another driver, perhaps an earlier copy")
+        self._unread = len(batch.steps) - len(batch.repeated)
+
+    def read(self, case: Case) -> Report:
+        self._unread -= 1
+        return protocol.read_report(self._results, case)
+
+    def close(self) -> None:
+        self._batches.close()
+        self._open_results.close()

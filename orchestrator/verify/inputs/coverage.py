@@ -1,0 +1,103 @@
+"""What a program's trial inputs have shown so far, and what they have not."""
+
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from orchestrator.program.graph import Graph
+from orchestrator.program.reference.expectations import outcomes
+from orchestrator.program.reference.slabs import Slab
+from orchestrator.reference.kernels import Array, Expectation
+from orchestrator.verify.inputs.saturation import Saturation
+from orchestrator.verify.inputs.sensitivity import can_matter, shown_weights, weight_tensors
+
+_LOOSEST = 0.01
+"""An element is checked only where its tolerance is at most this share of its size."""
+_MOST_NAMED = 8
+_MEND = "give the program `samples`, or its inputs a `domain`, from the range that it is meant for"
+_MEND_FURTHER = (
+    "add `samples`, or widen a `domain`, so that these show; if no input can, take them out"
+)
+
+
+class Shown(NamedTuple):
+    """By one set of inputs."""
+
+    anything: bool
+    anything_new: bool
+    is_quiet: bool
+
+
+class Coverage:
+    def __init__(
+        self, graph: Graph, slabs: Sequence[Slab], fast_math: bool, has_stated_range: bool
+    ) -> None:
+        self._graph, self._slabs, self._fast_math = graph, slabs, fast_math
+        self._checked = {n: np.zeros(graph.tensors[n].shape, bool) for n in graph.outputs}
+        self._mend = _MEND_FURTHER if has_stated_range else _MEND
+        self._idle_weights = weight_tensors(graph, has_stated_range)
+        # A feature may stay at its limit throughout the user's own range.
+        self._saturation = Saturation(graph, [] if has_stated_range else self._idle_weights)
+
+    @property
+    def is_complete(self) -> bool:
+        are_weights_shown = not self._idle_weights and self._saturation.is_complete
+        return are_weights_shown and all(each.all() for each in self._checked.values())
+
+    def add(self, inputs: Mapping[str, Array]) -> Shown:
+        shown = [self._add_slab(slab, slab.inputs(inputs)) for slab in self._slabs]
+        anything, anything_new, is_quiet = zip(*shown, strict=True)
+        return Shown(any(anything), any(anything_new), all(is_quiet))
+
+    def gives_numbers(self, inputs: Mapping[str, Array]) -> bool:
+        """Quicker than `add`, for when there is nothing left to show."""
+        slab = self._slabs[0]
+        outputs, _ = next(outcomes(slab.graph, slab.inputs(inputs), self._fast_math))
+        return any((np.isfinite(v) & np.isfinite(within)).any() for v, within in outputs.values())
+
+    def gap(self) -> str | None:
+        """What keeps the program from `passed`, however right its answers are."""
+        gaps = [
+            f"output {name} was NaN, infinite or at the mercy of rounding for all inputs that were "
+            f"tried, so {(~checked).sum()} of its {checked.size} numbers are unchecked"
+            for name, checked in self._checked.items()
+            if not checked.all()
+        ][:1]
+        if idle := [name for name in self._idle_weights if can_matter(self._graph, name)]:
+            rest = f" and {len(idle) - _MOST_NAMED} more" if idle[_MOST_NAMED:] else ""
+            gaps.append(
+                f"the weights of {', '.join(idle[:_MOST_NAMED])}{rest} are unchecked, since they "
+                "mattered to no output for any input that was tried"
+            )
+        elif saturated := self._saturation.gap():
+            gaps.append(saturated)
+        return "; ".join([*gaps, self._mend]) if gaps else None
+
+    def _add_slab(self, slab: Slab, inputs: Mapping[str, Array]) -> Shown:
+        # Pushes that all lean one way can cancel, as in a difference; so take the next estimate.
+        _, (outputs, is_quiet) = islice(outcomes(slab.graph, inputs, self._fast_math), 2)
+        anything = anything_new = False
+        for name, expected in outputs.items():
+            definite, checked = _definite(expected), slab.part(name, self._checked[name])
+            anything |= bool(definite.any())
+            anything_new |= bool((definite & ~checked).any())
+            checked |= definite
+        if anything and self._idle_weights:
+            for name in shown_weights(slab.graph, inputs, outputs, self._idle_weights):
+                self._idle_weights.remove(name)
+                anything_new = True
+        if anything:
+            anything_new |= self._saturation.add(slab, inputs)
+        return Shown(anything, anything_new, is_quiet)
+
+
+def _definite(expected: Expectation) -> Array:
+    """An element that is small beside the others need only be precise beside them."""
+    value, tolerance = expected
+    size, is_number = np.abs(value), np.isfinite(value) & np.isfinite(tolerance)
+    typical = np.median(size[is_number] / 2) * 2 if is_number.any() else 0
+    is_close = is_number & (tolerance <= _LOOSEST * np.maximum(size, typical))
+    # An infinity among numbers, such as a mask's, is a result like any other.
+    return np.asarray(is_close | (np.isinf(value) & (tolerance == 0) & is_close.any()))

@@ -1,0 +1,99 @@
+"""Steers a network's inputs towards the units that sleep.
+
+Deep in a network, random inputs all give much the same activations. Some relu units never pass
+zero, some tanh units are always saturated, and no weight that leads to those can show. So inputs
+follow the gradient that takes the sleepers' arguments into their windows.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+
+from orchestrator.program.graph import Graph
+from orchestrator.program.reference.evaluation import evaluate
+from orchestrator.reference.kernels import Array
+from orchestrator.verify.inputs.gates import Window, gated_arg, window_of
+from orchestrator.verify.inputs.gradients import input_slopes
+from orchestrator.verify.inputs.ranges import Range
+
+_SELDOM = 4
+_SLEEPERS = 16
+"""For one set of inputs. More would pull in too many directions."""
+_MOVES = 24
+_STRIDE = 0.25
+"""Of the inputs' own distance from their range's centre."""
+_MOST_ELEMENTS = 1 << 22
+"""A gradient needs all of a graph's values at once."""
+
+_Inputs = Mapping[str, Array]
+
+
+class Waker:
+    def __init__(self, graph: Graph) -> None:
+        self._graph, varying = graph, graph.varying_names()
+        is_small = sum(graph.tensors[name].count for name in varying) <= _MOST_ELEMENTS
+        steps = graph.live_steps() if is_small else []
+        self._gates = [(s, name) for s in steps if (name := gated_arg(graph, s, varying))]
+        sizes = [graph.tensors[name].count for _, name in self._gates]
+        self._starts = np.cumsum([0, *sizes])
+        self._turns = np.random.default_rng(0).random(self._starts[-1])
+        """How often each unit was awake or steered for; the fraction breaks ties."""
+
+    @property
+    def has_sleepers(self) -> bool:
+        return bool((self._turns < _SELDOM).any())
+
+    def note(self, inputs: _Inputs) -> None:
+        """Counts the units that these inputs wake."""
+        for _, units, x, window in self._at_gates(self._evaluate(inputs)):
+            self._turns[units] += window.holds(x).ravel()
+
+    def steer(
+        self, inputs: _Inputs, around: Range, admit: Callable[[str, Array, Array], Array]
+    ) -> dict[str, Array]:
+        """Inputs as far from the range's centre, moved to wake some of the units that were awake
+        least. `admit` is given an input's name, old and new value, and keeps it in its domain."""
+        chosen = np.zeros(len(self._turns), bool)
+        chosen[np.argpartition(self._turns, min(_SLEEPERS, len(chosen) - 1))[:_SLEEPERS]] = True
+        self._turns[chosen] += 1
+        moved = dict(inputs)
+        for _ in range(_MOVES):
+            values = self._evaluate(moved)
+            if not (slopes := input_slopes(self._graph, values, self._pulls(values, chosen))):
+                break
+            for name, slope in slopes.items():
+                further = _move(moved[name], slope, *around.of(name))
+                moved[name] = admit(name, moved[name], further)
+        return moved
+
+    def _evaluate(self, inputs: _Inputs) -> dict[str, Array]:
+        graph = self._graph
+        steps = graph.steps_for(step.name for step, _ in self._gates)
+        wanted = {name for step in steps for name in (step.name, *step.names)}
+        return evaluate(graph, inputs, wanted, graph.dtype.numpy_name)
+
+    def _at_gates(self, values: _Inputs) -> Iterator[tuple[str, slice, Array, Window]]:
+        for number, (step, name) in enumerate(self._gates):
+            units = slice(self._starts[number], self._starts[number + 1])
+            yield name, units, values[name], window_of(self._graph, step, name, values)
+
+    def _pulls(self, values: _Inputs, chosen: Array) -> dict[str, Array]:
+        """Up or down, for each chosen unit that is not yet well inside its window."""
+        pulls: dict[str, Array] = {}
+        for name, units, x, (low, high) in self._at_gates(values):
+            with np.errstate(all="ignore"):
+                # A unit that is barely awake would show little.
+                margin = np.fmin(np.abs(x).mean() / 2, np.subtract(high, low) / 4)
+                direction = (x <= low + margin).astype(x.dtype) - (x >= high - margin)
+            if (pull := direction * chosen[units].reshape(x.shape)).any():
+                pulls[name] = pulls.get(name, 0) + pull
+        return pulls
+
+
+def _move(x: Array, slope: Array, centre: Array | float, scale: Array | float) -> Array:
+    with np.errstate(all="ignore"):
+        offset, slope = (x - centre) / scale, slope * scale
+        length = np.linalg.norm(offset)
+        offset = offset + slope * (_STRIDE * length / np.linalg.norm(slope))
+        moved = np.asarray(centre + scale * offset * (length / np.linalg.norm(offset)), x.dtype)
+    return moved if np.isfinite(moved).all() else x

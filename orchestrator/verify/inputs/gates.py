@@ -1,0 +1,67 @@
+"""Steps that hand a change of their argument on only while it lies within a window."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from orchestrator.program.graph import Graph, Step
+from orchestrator.program.ops.activations import Clip
+from orchestrator.program.ops.matmul import Matmul
+from orchestrator.program.reference.evaluation import args_of
+from orchestrator.reference.kernels import Array
+
+_WINDOWS = {
+    **dict.fromkeys(("relu", "gelu"), (0.0, np.inf)),
+    **dict.fromkeys(("elu", "softplus"), (-4.0, np.inf)),
+    "tanh": (-3.0, 3.0),
+    "erf": (-2.0, 2.0),
+    "sigmoid": (-6.0, 6.0),
+}
+
+
+class Window(NamedTuple):
+    low: Array | float
+    high: Array | float
+
+    def holds(self, x: Array) -> Array:
+        return np.asarray((x > self.low) & (x < self.high))
+
+    def middle(self) -> Array:
+        """Or its one end, if it has only one."""
+        low, high = (np.where(np.isfinite(end), end, np.nan) for end in self)
+        ends = np.fmin(low, high) / 2 + np.fmax(low, high) / 2
+        return np.nan_to_num(ends)
+
+
+def behind_products(graph: Graph) -> set[str]:
+    """The matrix products that depend on an input, and the steps that depend on those."""
+    varying, found = graph.varying_names(), set[str]()
+    for step in graph.live_steps():
+        if found.intersection(step.names) or (isinstance(step.op, Matmul) and step.name in varying):
+            found.add(step.name)
+    return found
+
+
+def gated_arg(graph: Graph, step: Step, varying: Collection[str]) -> str | None:
+    """The tensor that must lie in the step's window, if it has one."""
+    if step.op.name not in (*_WINDOWS, "clip", "min", "max"):
+        return None
+    candidates = step.args if step.op.name in ("min", "max") else step.args[:1]
+    names = [arg for arg in step.names if arg in varying]
+    if len(names) != 1 or names[0] not in candidates:
+        return None
+    return names[0] if graph.tensors[names[0]] == graph.tensors[step.name] else None
+
+
+def window_of(graph: Graph, step: Step, gated: str, values: Mapping[str, Array]) -> Window:
+    op = step.op
+    if op.name in _WINDOWS:
+        return Window(*_WINDOWS[op.name])
+    bounds = args_of(graph, step, values)
+    del bounds[step.args.index(gated)]
+    if not isinstance(op, Clip):
+        return Window(bounds[0], np.inf) if op.name == "max" else Window(-np.inf, bounds[0])
+    if bounds:
+        return Window(*bounds)
+    return Window(-np.inf if op.min is None else op.min, np.inf if op.max is None else op.max)

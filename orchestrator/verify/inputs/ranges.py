@@ -1,0 +1,236 @@
+"""Where trial inputs are drawn: around a user's samples, or where the program itself responds.
+
+A program that standardises a pressure of 101325 +- 500 Pa is saturated by any ordinary random
+number. But up to its first nonlinear steps it is an affine map, so least squares finds the inputs
+that put those steps' arguments where they bend, and the map's columns tell how far to vary each.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+
+import numpy as np
+
+from orchestrator.program.graph import Graph, Step
+from orchestrator.program.ops.reductions import Reduce
+from orchestrator.program.reference.evaluation import evaluate
+from orchestrator.program.reference.slabs import Slab
+from orchestrator.program.trial_data import SPD, Domain, Samples
+from orchestrator.reference.kernels import Array
+from orchestrator.verify.inputs.gates import behind_products, gated_arg, window_of
+from orchestrator.verify.inputs.gradients import input_slopes
+
+_MOST_LAYERS = 4
+"""Of nonlinear steps before the first weights, as when an input is clipped and then logged."""
+_NEWTON_STEPS, _SOLVER_STEPS, _HALVINGS, _PROBES = 16, 32, 8, 8
+_SATURATED, _CENTRED = 4, 0.5
+"""The search starts if an argument is further than the one from its bend, and ends at the other."""
+_MASKED = 1e8
+"""An argument that far off is a mask's, which no input should be asked to make up for."""
+_DISTINCT = 16
+"""A range is new if its centre is so many scales from the others', or its scale so many times."""
+_NUDGE = 1e-3
+
+
+@dataclass(frozen=True)
+class Range:
+    """Element by element. An input that it does not list has the centre 0 and the scale 1."""
+
+    centres: Mapping[str, Array] = field(default_factory=dict)
+    scales: Mapping[str, Array] = field(default_factory=dict)
+    samples: Samples | None = None
+    """If there are any, each draw takes one of them for its centre."""
+
+    def of(self, name: str) -> tuple[Array | float, Array | float]:
+        return self.centres.get(name, 0.0), self.scales.get(name, 1.0)
+
+    def differs_from(self, other: "Range") -> bool:
+        for name in self.centres:
+            (centre, scale), (other_centre, other_scale) = self.of(name), other.of(name)
+            wider, narrower = np.maximum(scale, other_scale), np.minimum(scale, other_scale)
+            if (np.maximum(np.abs(centre - other_centre), wider) > _DISTINCT * narrower).any():
+                return True
+        return False
+
+
+ORDINARY = Range()
+
+
+def range_of_samples(samples: Samples) -> Range:
+    centres, scales = {}, {}
+    for name, array in samples.inputs.items():
+        finite = np.where(np.isfinite(array), array, 0)
+        with np.errstate(all="ignore"):
+            centre, spread = finite.mean(0), finite.std(0)
+        # An element that the samples never vary must still show its weights.
+        least = np.maximum(np.abs(centre), 1) / 100
+        centres[name], scales[name] = centre, np.where(np.ptp(finite, 0) > 0, spread, least)
+    return Range(centres, scales, samples)
+
+
+def responsive_ranges(whole: Graph, slab: Slab, domains: Mapping[str, Domain]) -> list[Range]:
+    """Those that ordinary numbers miss, the deepest first. `slab` stands for all of the graph."""
+    graph, found = slab.graph, [ORDINARY]
+    free = [name for name in graph.inputs if domains.get(name) != SPD]
+    point = guess = {n: _first_guess(t.shape, domains.get(n)) for n, t in graph.inputs.items()}
+    scales = {name: np.ones(point[name].shape) for name in free}
+    for targets in _layers(graph) if free else ():
+        with np.errstate(all="ignore"):
+            searches = [_Search(graph, targets, start, free) for start in (point, guess)]
+            point, scales = min(searches, key=_Search.first_distance).run(scales)
+        candidate = Range({name: point[name] for name in free}, scales)
+        if all(map(candidate.differs_from, found)):
+            found.append(candidate)
+    return [_repeated_over(whole, each) for each in reversed(found[1:])]
+
+
+def _first_guess(shape: tuple[int, ...], domain: Domain | None) -> Array:
+    """Not 0, at which a logarithm has no slope."""
+    if domain == SPD:
+        return np.broadcast_to(np.eye(shape[-1]), shape)
+    return np.full(shape, sum(domain) / 2 if isinstance(domain, tuple) else 1.0)
+
+
+def _repeated_over(graph: Graph, part: Range) -> Range:
+    def repeated(name: str, array: Array) -> Array:
+        with np.errstate(over="ignore"):
+            array = array.astype(graph.dtype.numpy_name)
+        for axis, size in enumerate(graph.inputs[name].shape):
+            array = np.take(array, np.arange(size), axis, mode="wrap")
+        return array
+
+    centres, scales = (
+        {name: repeated(name, array) for name, array in arrays.items()}
+        for arrays in (part.centres, part.scales)
+    )
+    return Range(centres, scales)
+
+
+def _layers(graph: Graph) -> Iterator[dict[str, Step | None]]:
+    """The arguments of the nonlinear steps, layer by layer up to the first that has weights
+    before it. Each comes with its step if that is a gate."""
+    varying = graph.varying_names()
+    depths, mixed = dict.fromkeys(graph.inputs, 0), behind_products(graph)
+    layers: dict[int, dict[str, Step | None]] = defaultdict(dict)
+    for step in graph.live_steps():
+        if not (names := [name for name in step.names if name in varying]):
+            continue
+        depths[step.name] = depth = max(depths[name] for name in names)
+        if not _is_affine(step, varying):
+            depths[step.name] += 1
+            gate = step if gated_arg(graph, step, varying) else None
+            layers[depth] |= dict.fromkeys(names, gate)
+    for depth in range(min(len(layers), _MOST_LAYERS)):
+        yield layers[depth]
+        if mixed.issuperset(layers[depth]):
+            return
+    if outputs := [name for name in graph.outputs if name in mixed]:
+        yield dict.fromkeys(outputs)
+
+
+def _is_affine(step: Step, varying: Collection[str]) -> bool:
+    op, varies = step.op, [arg in varying for arg in step.args]
+    if isinstance(op, Reduce):
+        return op.fn in ("sum", "mean")
+    if op.name in ("mul", "matmul"):
+        return not all(varies)
+    return op.only_moves or op.name in ("add", "sub", "neg") or (op.name == "div" and not varies[1])
+
+
+class _Search:
+    """Gauss-Newton, with the free inputs as one vector and the targets' distances as another."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        targets: Mapping[str, Step | None],
+        start: Mapping[str, Array],
+        free: Sequence[str],
+    ) -> None:
+        self._graph, self._targets, self._start, self._free = graph, targets, start, free
+        steps = [*graph.steps_for(targets), *filter(None, targets.values())]
+        self._wanted = {*targets, *(name for step in steps for name in (step.name, *step.names))}
+
+    def first_distance(self) -> float:
+        return _size(np.fmin(np.abs(self._distances(self._joined(self._start))), _MASKED))
+
+    def run(self, scales: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str, Array]]:
+        """The centres, and the scales. An input that no target depends on keeps its own."""
+        x, scale = self._joined(self._start), self._joined(scales)
+        is_used = np.abs(self._distances(x)) < _MASKED
+
+        def distances(x: Array) -> Array:
+            return np.where(is_used, self._distances(x), 0)
+
+        limit = float(_SATURATED)
+        for _ in range(_NEWTON_STEPS):
+            values, now = self._values(x), distances(x)
+            scale = self._scale(values, is_used, scale)
+            if not np.abs(now).max() > limit:
+                break
+            move = scale * self._solve(x, values, scale, distances)
+            steps = (x + move / 2**halving for halving in range(_HALVINGS))
+            nearer = (each for each in steps if _size(distances(each)) < 0.99 * _size(now))
+            if (further := next(nearer, None)) is None:
+                break
+            x, limit = further, _CENTRED
+        return {**self._start, **self._split(x, self._free)}, self._split(scale, self._free)
+
+    def _scale(self, values: Mapping[str, Array], is_used: Array, before: Array) -> Array:
+        """With which each input adds a like share to a variation of about 1 in each target."""
+        random, squares = np.random.default_rng(0), np.zeros_like(before)
+        for _ in range(_PROBES):
+            squares += self._slopes(values, is_used * random.choice([-1.0, 1], len(is_used))) ** 2
+        matters = np.isfinite(squares) & (squares > 0)
+        share = is_used.sum() / max(matters.sum(), 1)
+        return np.where(matters, np.sqrt(share * _PROBES / squares), before)
+
+    def _solve(
+        self,
+        x: Array,
+        values: Mapping[str, Array],
+        scale: Array,
+        distances: Callable[[Array], Array],
+    ) -> Array:
+        """Conjugate gradients on the normal equations, in units of `scale`."""
+        here = distances(x)
+        move, left = np.zeros_like(x), -here
+        direction = gradient = scale * self._slopes(values, left)
+        for _ in range(_SOLVER_STEPS):
+            if np.abs(left).max() <= _CENTRED or not _size(gradient) > 0:
+                break
+            nudge = _NUDGE / np.abs(direction).max()
+            image = (distances(x + scale * direction * nudge) - here) / nudge
+            if not np.isfinite(length := _size(gradient) / _size(image)):
+                break
+            move, left = move + length * direction, left - length * image
+            earlier, gradient = gradient, scale * self._slopes(values, left)
+            direction = gradient + _size(gradient) / _size(earlier) * direction
+        return move
+
+    def _values(self, x: Array) -> dict[str, Array]:
+        return evaluate(self._graph, {**self._start, **self._split(x, self._free)}, self._wanted)
+
+    def _distances(self, x: Array) -> Array:
+        values, parts = self._values(x), []
+        for name, gate in self._targets.items():
+            bend = window_of(self._graph, gate, name, values).middle() if gate else 0
+            parts.append(np.ravel(values[name] - bend))
+        return np.concatenate(parts)
+
+    def _slopes(self, values: Mapping[str, Array], weights: Array) -> Array:
+        slopes = input_slopes(self._graph, values, self._split(weights, list(self._targets)))
+        return self._joined({n: slopes.get(n, np.zeros(a.shape)) for n, a in self._start.items()})
+
+    def _joined(self, arrays: Mapping[str, Array]) -> Array:
+        return np.concatenate([arrays[name].ravel() for name in self._free], dtype=np.float64)
+
+    def _split(self, vector: Array, names: Sequence[str]) -> dict[str, Array]:
+        tensors = [self._graph.tensors[name] for name in names]
+        parts = np.split(vector, list(accumulate(tensor.count for tensor in tensors))[:-1])
+        return {n: p.reshape(t.shape) for n, p, t in zip(names, parts, tensors, strict=True)}
+
+
+def _size(vector: Array) -> float:
+    return np.float64(vector @ vector)

@@ -1,0 +1,88 @@
+"""Whether each feature has come through the steps that prepare a program's inputs.
+
+A feature that is standardised and then clipped shows its mean and its deviation only while it lies
+within the limits. The other features would make both tensors matter, and so hide it.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from orchestrator.program.graph import Graph, Shape, Step
+from orchestrator.program.reference.evaluation import evaluate
+from orchestrator.program.reference.slabs import Slab
+from orchestrator.reference.kernels import Array
+from orchestrator.verify.inputs.gates import behind_products, gated_arg, window_of
+
+
+class _Gate(NamedTuple):
+    step: Step
+    arg: str
+    weights: list[str]
+    """That its argument is made with."""
+    was_open: Array
+    shared_axes: tuple[int, ...]
+    """Such as the batch's, along which all units have the same weights."""
+
+    def features_seen(self) -> Array:
+        return np.asarray(self.was_open.any(self.shared_axes))
+
+
+class Saturation:
+    """Watches the gates that have any of `weights` before them, and no matrix product."""
+
+    def __init__(self, graph: Graph, weights: Collection[str]) -> None:
+        self._gates = list(_gates_before_products(graph, weights))
+
+    @property
+    def is_complete(self) -> bool:
+        return not self._gates
+
+    def add(self, slab: Slab, inputs: Mapping[str, Array]) -> bool:
+        """Whether these inputs of the slab bring a further feature through."""
+        gates = [gate for gate in self._gates if gate.step.name in slab.graph.tensors]
+        values = evaluate(slab.graph, inputs, {name for gate in gates for name in gate.step.names})
+        anything_new = False
+        for gate in gates:
+            seen, window = gate.features_seen(), window_of(slab.graph, gate.step, gate.arg, values)
+            slab.part(gate.arg, gate.was_open)[...] |= window.holds(values[gate.arg])
+            anything_new |= bool((gate.features_seen() & ~seen).any())
+        self._gates = [gate for gate in self._gates if not gate.features_seen().all()]
+        return anything_new
+
+    def gap(self) -> str | None:
+        if not self._gates:
+            return None
+        gate = self._gates[0]
+        seen = gate.features_seen()
+        return (
+            f"the weights of {', '.join(gate.weights)} are partly unchecked, since {(~seen).sum()} "
+            f"of {seen.size} features saturated the {gate.step.op} {gate.step.name} for every "
+            "input that was tried"
+        )
+
+
+def _gates_before_products(graph: Graph, weights: Collection[str]) -> Iterator[_Gate]:
+    varying, mixed = graph.varying_names(), behind_products(graph)
+    made_with = {name: {name} for name in weights}
+    for step in graph.live_steps():
+        if step.name in mixed:
+            continue
+        made_with[step.name] = {each for name in step.names for each in made_with.get(name, ())}
+        if (arg := gated_arg(graph, step, varying)) and (names := sorted(made_with.get(arg, ()))):
+            shape = graph.tensors[arg].shape
+            shared = _shared_axes(shape, [graph.tensors[name].shape for name in names])
+            yield _Gate(step, arg, names, np.zeros(shape, bool), shared)
+
+
+def _shared_axes(shape: Shape, weight_shapes: list[Shape]) -> tuple[int, ...]:
+    """The axes of `shape` along which all the weights are stretched."""
+    shared = set(range(-len(shape), 0))
+    for weights in weight_shapes:
+        own = {axis for axis in range(-len(weights), 0) if weights[axis] > 1}
+        if any(-axis > len(shape) or shape[axis] != weights[axis] for axis in own):
+            # The layout has changed on the way, so any unit may have weights of its own.
+            return ()
+        shared -= own
+    return tuple(shared)

@@ -1,0 +1,1 @@
+"""Runs the driver under QEMU in a container."""

@@ -1,0 +1,205 @@
+"""All that is said to the Docker engine about containers."""
+
+import contextlib
+import math
+import secrets
+import tarfile
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future
+from pathlib import Path
+
+import docker
+from docker.errors import APIError, ImageLoadError
+from docker.models.containers import Container
+from docker.types import Ulimit
+
+from orchestrator.errors import OrchError, naming
+from orchestrator.target.model import Architecture
+from orchestrator.verify.runners.base import Job, UnavailableError
+from orchestrator.verify.runners.cpus import qemu_cpu
+from orchestrator.verify.runners.docker.image import has_image, image_tag, provide_image
+from orchestrator.verify.runners.process import last_line, out_of_time
+
+LABEL = "orch.verification"
+_NOBODY = "65534:65534"
+_QEMU_BYTES = 512 << 20
+_MAX_PROCESSES = 16
+_ABANDONED_SECONDS = 600
+"""Far longer than it takes to copy the files into a new container."""
+
+
+def check(image: str | None) -> None:
+    with _engine() as client:
+        if image and not has_image(client, image):
+            raise UnavailableError(f"the engine has no image {image!r}; pull or build it first")
+
+
+def image_id(architecture: str, image: str | None) -> str | None:
+    with _engine() as client:
+        return client.images.get(image or image_tag(client, Architecture(architecture))).id
+
+
+def run(job: Job, image: str | None) -> tuple[str, list[str]]:
+    """How the driver ended, and the engine's warnings, such as that it ignores a limit."""
+    qemu, archive = f"qemu-{job.target.architecture}", _pack(job)
+    refusals = []
+    with _engine() as client:
+        image = image or provide_image(client, job.target.architecture)
+        for program in (qemu, f"{qemu}-static"):
+            with _container(client, image, program, job) as (container, warnings):
+                with archive.open("rb") as files:
+                    container.put_archive("/", files)
+                try:
+                    return _start_and_follow(client, container, job), warnings
+                except APIError as error:
+                    # Each engine has its own words for a missing program.
+                    refusals.append(error.explanation)
+    raise UnavailableError(
+        f"the engine could start neither {qemu} nor {qemu}-static in {image!r}: {refusals[0]}"
+    )
+
+
+@contextlib.contextmanager
+def _engine() -> Iterator[docker.DockerClient]:
+    """The SDK lets through whatever its transports raise: sockets, requests, paramiko, pywin32."""
+    try:
+        client = docker.from_env()
+    except Exception as error:
+        raise UnavailableError(
+            f"no engine answers ({_root_cause(error)}); install and start Docker, or choose an "
+            "engine that you may use with DOCKER_HOST or a Docker context"
+        ) from error
+    try:
+        yield client
+    except (OrchError, MemoryError):
+        raise
+    except APIError as error:
+        raise UnavailableError(f"the engine refused: {error.explanation}") from error
+    except ImageLoadError as error:
+        raise UnavailableError(f"the engine cannot load the image: {error}") from error
+    except Exception as error:
+        if isinstance(error, OSError) and error.filename:  # A file here, and not the engine.
+            raise
+        raise UnavailableError(_explain_loss(client, error)) from error
+    finally:
+        client.close()
+
+
+def _explain_loss(client: docker.DockerClient, error: Exception) -> str:
+    try:
+        client.ping()
+    except Exception:
+        return "the engine stopped answering; start it again, then run `orch verify`"
+    # An engine that cannot store an upload hangs up, and its answer is lost.
+    return (
+        f"the engine is running, but broke off a request ({_root_cause(error)}); "
+        "its disk may be full, which `docker system df` shows"
+    )
+
+
+def _root_cause(error: BaseException) -> str:
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+
+
+def _pack(job: Job) -> Path:
+    """Files are copied in, because a remote or rootless engine cannot mount them."""
+
+    def for_anyone(member: tarfile.TarInfo) -> tarfile.TarInfo:
+        member.mode, member.uid, member.gid = 0o555, 0, 0
+        return member
+
+    path = job.driver.with_name("job.tar")
+    with tarfile.open(path, "w") as archive:
+        archive.add(job.driver, "orch-driver", filter=for_anyone)
+        archive.add(job.cases, "orch-cases", filter=for_anyone)
+    return path
+
+
+@contextlib.contextmanager
+def _container(
+    client: docker.DockerClient, image: str, qemu: str, job: Job
+) -> Iterator[tuple[Container, list[str]]]:
+    # Named beforehand, so that it is found even if Ctrl-C comes before the engine's answer.
+    name = f"orch-{secrets.token_hex(8)}"
+    try:
+        warnings = _create(client, name, image, qemu, job)
+        _remove_abandoned(client, name)
+        yield client.containers.get(name), warnings
+    finally:
+        # The engine answers with an error if it is already removing the container, or has.
+        with contextlib.suppress(APIError):
+            client.api.remove_container(name, force=True, v=True)
+        with contextlib.suppress(APIError):
+            client.api.wait(name, condition="removed", timeout=client.api.timeout)
+
+
+def _remove_abandoned(client: docker.DockerClient, newest: str) -> None:
+    """A container whose run was killed before it started never ends, and so is never removed."""
+    waiting = client.api.containers(all=True, filters={"label": LABEL, "status": "created"})
+    # By the engine's clock, which need not agree with this machine's.
+    now = next((each["Created"] for each in waiting if f"/{newest}" in each["Names"]), 0)
+    for each in waiting:
+        if now - each["Created"] > _ABANDONED_SECONDS:
+            with contextlib.suppress(APIError):
+                client.api.remove_container(each["Id"], v=True)
+
+
+def _create(client: docker.DockerClient, name: str, image: str, qemu: str, job: Job) -> list[str]:
+    """Returns the engine's warnings. If orch is killed, the driver still ends, by its timers or at
+    the CPU limit, and the engine then removes the container."""
+    memory, seconds = _QEMU_BYTES + 2 * job.case_bytes, math.ceil(job.deadline_seconds)
+    limits = client.api.create_host_config(
+        network_mode="none",
+        cap_drop=["ALL"],
+        security_opt=["no-new-privileges"],
+        mem_limit=memory,
+        memswap_limit=memory,
+        pids_limit=_MAX_PROCESSES,
+        ulimits=[
+            Ulimit(name="cpu", soft=seconds, hard=seconds),
+            Ulimit(name="core", soft=0, hard=0),
+        ],
+        log_config=docker.types.LogConfig(type="none"),
+        auto_remove=True,
+    )
+    created = client.api.create_container(
+        image,
+        ["-cpu", qemu_cpu(job.target), "/orch-driver", "/orch-cases"],
+        name=name,
+        entrypoint=[qemu],
+        labels=[LABEL],
+        user=_NOBODY,
+        host_config=limits,
+    )
+    return list(created.get("Warnings") or ())
+
+
+def _start_and_follow(client: docker.DockerClient, container: Container, job: Job) -> str:
+    output = container.attach(stream=True, demux=True)
+    errors: Future[bytes] = Future()
+
+    def copy() -> None:
+        said = b""
+        try:
+            with job.results.open("ab", buffering=0) as results:
+                for out, error in output:
+                    with naming(job.results):
+                        results.write(out or b"")
+                    said = (said + (error or b""))[-4096:]
+            errors.set_result(said)
+        except Exception as error:
+            errors.set_exception(error)
+
+    container.start()
+    # The stream has no timeout of its own. Removing the container ends it, and the thread.
+    job.results.write_bytes(b"")
+    threading.Thread(target=copy, daemon=True).start()
+    try:
+        said = errors.result(job.deadline_seconds)
+    except TimeoutError:
+        return out_of_time(job)
+    client.ping()  # an engine that dies ends the stream too, and that is no verdict
+    return last_line(said) or "the container was killed, or the connection to it was lost"

@@ -1,0 +1,34 @@
+"""Runs the driver under QEMU in a container. The SDK is imported only if it comes to that."""
+
+import logging
+from dataclasses import dataclass
+
+from orchestrator.target.model import Target
+from orchestrator.verify.runners.base import EMULATED_WORK_PER_SECOND, Job
+from orchestrator.verify.runners.cpus import qemu_cpu
+
+_news = logging.getLogger(__name__)
+
+
+@dataclass
+class DockerRunner:
+    image: str | None
+    name: str = "docker"
+    note: str | None = None
+    """The engine's warnings in the last run."""
+    least_work_per_second: float = EMULATED_WORK_PER_SECOND
+
+    def check(self, target: Target) -> None:
+        qemu_cpu(target)
+        from orchestrator.verify.runners.docker import engine
+
+        engine.check(self.image)
+
+    def run(self, job: Job) -> str:
+        from orchestrator.verify.runners.docker import engine
+
+        last_words, warnings = engine.run(job, self.image)
+        self.note = f"the Docker engine warns: {' '.join(warnings)}" if warnings else None
+        if self.note:
+            _news.warning("%s", self.note)
+        return last_words

@@ -1,0 +1,1 @@
+"""Runs the driver in unicorn or wasmtime, which pip installs."""

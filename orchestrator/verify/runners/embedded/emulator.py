@@ -1,0 +1,123 @@
+"""Runs the driver in unicorn.
+
+python -m orchestrator.verify.runners.embedded.emulator ARCHITECTURE CPU EXECUTABLE <cases >results
+"""
+
+import struct
+import sys
+from pathlib import Path
+
+import unicorn
+from unicorn import x86_const as x86
+
+from orchestrator.verify.driver.protocol import Ending
+from orchestrator.verify.runners.embedded.linux import Linux
+from orchestrator.verify.runners.embedded.machines import MACHINES, Machine
+
+_PAGE, _STACK_BYTES, _GAP_BYTES = 4096, 1 << 16, 1 << 28
+_SUPERVISOR_CALL = 2
+_UNEXPLAINED = (Ending.ILLEGAL_INSTRUCTION, 0)
+
+
+class Process(Linux):
+    def __init__(self, machine: Machine, model: str, executable: bytes) -> None:
+        self._machine = machine
+        self._cpu = cpu = unicorn.Uc(*machine.kind, machine.models[model])
+        self._entry = self._map_segments(executable)
+        self._stack_top = max(last for _, last, _ in cpu.mem_regions()) + 1 + _GAP_BYTES
+        super().__init__(machine.word, machine.call_numbers, self._stack_top + _GAP_BYTES)
+        self._signal = _UNEXPLAINED
+        for register, value in machine.first_values.items():
+            cpu.reg_write(register, value)
+        cpu.hook_add(unicorn.UC_HOOK_MEM_INVALID, self._on_bad_access)
+        cpu.hook_add(unicorn.UC_HOOK_INTR, self._on_exception)
+        if machine.kind[0] == unicorn.UC_ARCH_X86:
+            cpu.hook_add(unicorn.UC_HOOK_INSN, self._on_system_call, aux1=x86.UC_X86_INS_SYSCALL)
+
+    def run(self) -> int:
+        self._allow(self._stack_top - _STACK_BYTES, _STACK_BYTES)
+        self._cpu.reg_write(self._machine.stack_pointer, self._first_stack(self._stack_top, _PAGE))
+        address = self._entry
+        while True:
+            try:
+                self._cpu.emu_start(address, until=0)
+            except unicorn.UcError as error:
+                if error.errno == unicorn.UC_ERR_NOMEM:
+                    sys.exit("out of memory")
+                if error.errno == unicorn.UC_ERR_INSN_INVALID:
+                    self._signal = _UNEXPLAINED
+            if self._status is not None:
+                return self._status
+            address = self._enter_handler()
+
+    def _map_segments(self, elf: bytes) -> int:
+        """Returns the entry point."""
+        is_wide = self._machine.word == "Q"
+        entry, table, size, count = struct.unpack_from(
+            "<24xQQ14xHH" if is_wide else "<24xII10xHH", elf
+        )
+        for at in range(table, table + size * count, size):
+            if is_wide:
+                kind, flags, offset, address, stored, needed = struct.unpack_from(
+                    "<IIQQ8xQQ", elf, at
+                )
+            else:
+                kind, offset, address, stored, needed, flags = struct.unpack_from(
+                    "<III4xIII", elf, at
+                )
+            if kind == 1:
+                start, end = address & -_PAGE, (address + needed + _PAGE - 1) & -_PAGE
+                rights = unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE * bool(flags & 2)
+                self._cpu.mem_map(start, end - start, rights | unicorn.UC_PROT_EXEC * (flags & 1))
+                self._store(address, elf[offset : offset + stored])
+        return int(entry)
+
+    def _enter_handler(self) -> int:
+        (number, address), self._signal = self._signal, _UNEXPLAINED
+        info = self._signal_frame(address)
+        return_address_bytes = 8 if self._machine.kind[0] == unicorn.UC_ARCH_X86 else 0
+        self._cpu.reg_write(self._machine.stack_pointer, info - return_address_bytes)
+        for register, value in zip(self._machine.arguments, (number, info, 0), strict=True):
+            self._cpu.reg_write(register, value)
+        return self._handler
+
+    def _on_bad_access(self, _cpu: object, _kind: int, address: int, *_: object) -> bool:
+        # An access that straddles a page comes here once for each byte; the first is the fault.
+        if self._signal[0] is not Ending.MEMORY_FAULT:
+            self._signal = (Ending.MEMORY_FAULT, address)
+        return False
+
+    def _on_exception(self, _cpu: object, number: int, _: object) -> None:
+        if number == _SUPERVISOR_CALL and self._machine.kind[0] != unicorn.UC_ARCH_X86:
+            self._on_system_call()
+        else:
+            self._cpu.emu_stop()
+
+    def _on_system_call(self, *_: object) -> None:
+        machine = self._machine
+        values = map(self._cpu.reg_read, (machine.call_number, *machine.arguments))
+        self._cpu.reg_write(machine.result, self._system_call(*values))
+        if self._status is not None:
+            self._cpu.emu_stop()
+
+    def _load(self, address: int, size: int) -> bytearray:
+        data: bytearray = self._cpu.mem_read(address, size)
+        return data
+
+    def _store(self, address: int, data: bytes) -> None:
+        self._cpu.mem_write(address, data)
+
+    def _allow(self, address: int, size: int) -> None:
+        self._cpu.mem_map(address, size, unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE)
+
+    def _forbid(self, address: int, size: int) -> None:
+        self._cpu.mem_unmap(address, size)
+
+    def _interrupt(self) -> None:
+        self._signal = (Ending.OUT_OF_TIME, 0)
+        self._cpu.emu_stop()
+
+
+if __name__ == "__main__":
+    architecture, model, executable = sys.argv[1:]
+    sys.exit(Process(MACHINES[architecture], model, Path(executable).read_bytes()).run())

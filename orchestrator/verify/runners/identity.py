@@ -1,0 +1,64 @@
+"""Tells, without loading the runners, whether a verdict's runner is still the one to be chosen.
+
+A runner's identity includes those of the runners that `auto` tries before it: while they are
+unchanged, they would decline again.
+"""
+
+import functools
+import json
+import os
+import platform
+import re
+import subprocess
+from pathlib import Path
+
+from orchestrator.errors import OrchError
+from orchestrator.verify.runners.choice import RunnerChoice
+from orchestrator.verify.runners.programs import find_qemu
+
+_SECONDS_TO_ANSWER = 30
+_CPU_FACTS = r"(?m)^(?:vendor_id|model|flags|Features|CPU (?:implementer|part|variant)|isa)\b.*"
+
+
+@functools.cache
+def runner_identity(runner: str, architecture: str, choice: RunnerChoice) -> str | None:
+    """None where it cannot be known, as for a user's own command. The embedded runner's is the
+    versions of Python packages, which are the caller's to compare."""
+    if choice.command:
+        return None
+    try:
+        qemu = None if runner == "native" else _qemu(architecture)
+        image = _image(architecture, choice.image) if runner == "docker" else None
+    except (OSError, subprocess.TimeoutExpired, OrchError):
+        return None
+    return json.dumps([runner, cpu_identity(), qemu, image])
+
+
+@functools.cache
+def cpu_identity() -> list[str]:
+    try:
+        facts = re.findall(_CPU_FACTS, Path("/proc/cpuinfo").read_text("utf-8", "replace"))
+    except OSError:
+        facts = [platform.node(), platform.processor()]
+    return [platform.system(), platform.machine(), *sorted(set(facts))]
+
+
+def _qemu(architecture: str) -> list[object]:
+    if not (program := find_qemu(architecture)):
+        return []
+    answer = subprocess.run(
+        [program, "--version"],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        timeout=_SECONDS_TO_ANSWER,
+    )
+    status = Path(program).stat()
+    # QEMU also takes its options from the environment.
+    options = sorted(each for each in os.environ.items() if each[0].startswith("QEMU_"))
+    return [program, status.st_size, status.st_mtime_ns, repr(answer.stdout), options]
+
+
+def _image(architecture: str, name: str | None) -> str | None:
+    from orchestrator.verify.runners.docker import engine
+
+    return engine.image_id(architecture, name)

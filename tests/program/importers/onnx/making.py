@@ -1,0 +1,57 @@
+"""Models written in ONNX's text form, and builds of them."""
+
+import ctypes
+
+import numpy as np
+import onnx
+import onnx.parser
+
+from orchestrator import toolchain
+from orchestrator.bench.workload import allocate
+from orchestrator.program.importers.onnx.file import read_model
+from orchestrator.program.importers.onnx.importer import import_model
+from tests.support import build_programs
+
+
+def parse(text, opset=18, **weights):
+    """`text` is a graph without its name: `(float[2] x) => (float[2] y) {y = Relu(x)}`."""
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]> g {text}')
+    for name, array in weights.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(array), name))
+    return model
+
+
+def weights(*shape, dtype=np.float32):
+    return np.random.default_rng(shape).normal(0, 0.5, shape).astype(dtype)
+
+
+def save(model, folder, name="net", **keys):
+    onnx.save(model, folder / f"{name}.onnx", **keys)
+    return folder / f"{name}.onnx"
+
+
+def graph_of(model, folder, **dims):
+    return import_model(read_model(save(model, folder)), dims)
+
+
+def build_models(folder, target, models, **keys):
+    """`models` maps the programs' names to models; `keys` go to each program."""
+    programs = {name: {"onnx": str(save(m, folder, name)), **keys} for name, m in models.items()}
+    return build_programs(folder, target, programs)
+
+
+def runner(folder, manifest):
+    """Calls a program of a native build in this process, and gives its results."""
+    arguments = ("-shared", "--whole-archive", manifest.library_file, "-o", "demo.so")
+    toolchain.run("ld.lld", *arguments, folder=folder)
+    library, programs = ctypes.CDLL(str(folder / "demo.so")), {p.name: p for p in manifest.programs}
+
+    def call(name, *inputs):
+        program = programs[name]
+        results = [np.full(port.shape, np.nan, port.dtype.numpy_name) for port in program.results]
+        arrays = [*(np.array(x, order="C") for x in inputs), *results]
+        arrays += allocate(program.scratch_bytes + 1)
+        library[program.symbol](*(ctypes.c_void_p(array.ctypes.data) for array in arrays))
+        return results
+
+    return call

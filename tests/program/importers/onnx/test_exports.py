@@ -1,0 +1,203 @@
+"""What exporters really write: PyTorch's files, and the patterns of others."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from orchestrator.kernels.gemm import Gemm
+from orchestrator.program.schedule import schedule
+from tests.program.importers.onnx.making import build_models, graph_of, parse, runner, weights
+from tests.support import build_programs, describe_programs
+from tests.verify.tamper import verify
+
+MODELS = Path(__file__).parent / "models"
+EXPORTS = [f"{model}_{by}" for model in ("policy", "encoder") for by in ("dynamo", "torchscript")]
+
+
+def programs(batch):
+    return {n: {"onnx": str(MODELS / f"{n}.onnx"), "dims": {"batch": batch}} for n in EXPORTS}
+
+
+def verdicts(folder, manifest):
+    judged = verify(folder, manifest).programs
+    return {p.name: p.verification.reason or p.verification.status for p in judged}
+
+
+def products(program):
+    return [call.work for call in schedule(program).calls if isinstance(call.work, Gemm)]
+
+
+@pytest.mark.parametrize(
+    ("target", "batch"), [("x86_64-sse2", 3), ("aarch64-neon", 1), ("armv7-neon", 2)]
+)
+def test_pytorchs_exports_verify(tmp_path, target, batch):
+    built = build_programs(tmp_path, target, programs(batch))
+    assert verdicts(*built) == dict.fromkeys(EXPORTS, "passed")
+
+
+def test_they_give_what_pytorch_gave(tmp_path, needs_cpu):
+    needs_cpu("x86_64-avx2")
+    call = runner(*build_programs(tmp_path, "x86_64-avx2", programs(2)))
+    for name in EXPORTS:
+        with np.load(MODELS / f"{name.partition('_')[0]}.npz") as sample:
+            np.testing.assert_allclose(call(name, sample["x"])[0], sample["y"], atol=2e-6)
+
+
+def test_weights_are_packed_and_bias_and_activation_fused(tmp_path):
+    made = {p.name: p for p in describe_programs(tmp_path, "x86_64-avx2", programs(1)).programs}
+    for exporter in ("dynamo", "torchscript"):
+        policy, encoder = made[f"policy_{exporter}"], made[f"encoder_{exporter}"]
+        assert len(schedule(policy).calls) == 3
+        layers = [(g.packed_b, g.bias, g.activation) for g in products(policy)]
+        assert layers == [(True, True, "relu"), (True, True, "relu"), (True, True, "tanh")]
+        dense = [(g.bias, g.activation) for g in products(encoder) if g.packed_b]
+        assert dense == [(True, None), (True, None), (True, "gelu"), (True, None)]
+
+
+@pytest.mark.parametrize(
+    ("scaled", "product", "is_gelu"),
+    [
+        ("Div(x, root)", "p = Mul(x, s) y = Mul(p, half)", True),
+        ("Mul(inverse, x)", "p = Mul(half, x) y = Mul(p, s)", True),
+        ("Div(x, root)", "p = Mul(s, half) y = Mul(x, p)", True),
+        ("Div(root, x)", "p = Mul(x, s) y = Mul(p, half)", False),
+        ("Div(x, rough)", "p = Mul(x, s) y = Mul(p, half)", False),
+        ("Div(z, root)", "p = Mul(x, s) y = Mul(p, half)", False),
+        ("Div(x, root)", "p = Mul(x, s) y = Mul(p, one)", False),
+    ],
+)
+def test_only_a_true_gelu_is_put_together(tmp_path, scaled, product, is_gelu):
+    numbers = {"root": 2**0.5, "inverse": 0.5**0.5, "rough": 1.4142, "half": 0.5, "one": 1}
+    body = f"d = {scaled} e = Erf(d) s = Add(one, e) {product}"
+    text = f"(float[4] x, float[4] z) => (float[4] y) {{{body}}}"
+    graph = graph_of(parse(text, **{k: np.float32(v) for k, v in numbers.items()}), tmp_path)
+    assert ([step.op.name for step in graph.steps] == ["gelu"]) == is_gelu
+
+
+GUARDED = "s = Softplus(x) c = Greater(x, limit) y = Where(c, x, s)"
+
+
+@pytest.mark.parametrize(
+    ("kind", "limit", "body"),
+    [
+        ("float", np.float32(5), GUARDED),
+        ("double", np.float64(20), GUARDED),
+        ("float", np.float32([[20]]), GUARDED),
+        ("float", np.float32(20), GUARDED.replace("Greater(x", "Greater(z")),
+        ("float", np.float32(20), GUARDED.replace("Softplus(x", "Softplus(z")),
+        ("float", np.float32(20), GUARDED.replace("x, s)", "s, x)")),
+    ],
+)
+def test_a_where_that_changes_softplus_is_not_dropped(tmp_path, kind, limit, body):
+    model = parse(f"({kind}[4] x, {kind}[4] z) => ({kind}[4] y) {{{body}}}", limit=limit)
+    with pytest.raises(ExceptionGroup) as refused:
+        graph_of(model, tmp_path)
+    assert "Where × 1" in str(refused.value.exceptions[0])
+
+
+def shapes_of_models():
+    yield "pytorch_softplus", parse(
+        f"(float[3,13] x) => (float[3,13] y) {{{GUARDED}}}", limit=np.float32(20)
+    )  # fmt: skip
+    yield "pytorch_normalize", parse(
+        """(float[3,13] x) => (float[3,13] y) {
+            n = ReduceL2(x, axes) c = Clip(n, least) e = Expand(c, shape) y = Div(x, e)}""",
+        axes=[1], least=np.float32(1e-12), shape=[3, 13],
+    )  # fmt: skip
+    w, b, positive = weights(3, 4), weights(4), np.abs(weights(4)) + 0.1
+    yield "scikit_learn", parse(
+        """(float[1,3] X) => (float[?,1] variable) {
+            c = Cast<to=1>(X) m = MatMul(c, w) a = Add(m, b) r = Relu(a) s = Reshape(r, column)
+            variable = Identity(s)}""",
+        w=w, b=b[None], column=[-1, 1],
+    )  # fmt: skip
+    yield "keras_dense_on_a_sequence", parse(
+        """(float[2,5,3] x) => (float[2,5,4] y) {
+            s = Shape(x) i = Cast<to=6>(s) lead = Gather(i, first) all = Concat<axis=0>(lead, units)
+            flat = Reshape(x, rows) m = MatMul(flat, w) long = Cast<to=7>(all) r = Reshape(m, long)
+            a = Add(r, b) y = Softplus(a)}""",
+        15, w=w, b=b, first=np.int32([0, 1]), units=np.int32([4]), rows=[-1, 3],
+    )  # fmt: skip
+    yield "batch_norm_of_opset_13", parse(
+        "(float[3,4] x) => (float[3,4] y) {y = BatchNormalization(x, b, v, b, v)}",
+        13, b=b, v=positive,
+    )  # fmt: skip
+    yield (
+        "weights_listed_as_inputs",
+        parse("(float[4] b, float[4] x, float[9] unused) => (float[4] y) {y = Add(x, b)}", b=b),
+    )
+    yield (
+        "outputs_that_are_not_computed",
+        parse(
+            "(float[4] x) => (float[4] x, float[4] b, float[4] y) {y = Identity(x)}",
+            b=b,
+        ),
+    )
+    yield (
+        "rank_0",
+        parse("(float x) => (float y) {e = Elu(x) s = ReduceSum(e) y = Pow(s, three)}", three=3),
+    )
+    yield "optional_inputs_and_outputs", parse(
+        """(float[2,4] x) => (float[2,4] y, float[2,1] r) {
+            c = Clip(x, "", top) d, mask = Dropout(c) y, "", r = LayerNormalization(d, b, "")}""",
+        top=np.float32(9), b=b,
+    )  # fmt: skip
+    yield (
+        "a_part_of_a_split",
+        parse("(float[7] x) => (float[1] y) {a, b, y = Split<num_outputs=3>(x) dead = Sin(a)}"),
+    )
+    yield "a_causal_mask", parse(
+        """(float[4,4] x) => (float[4,4] y) {
+            s = Shape(x) m = ConstantOfShape<value=float[1] {-inf}>(s) t = Trilu(m, one)
+            a = Add(x, t) y = Softmax(a)}""",
+        one=1,
+    )  # fmt: skip
+    yield "doubles", parse(
+        """(double[2,3] x) => (double[2,4] y, double[2,4] z) {
+            g = Gemm<alpha=0.3, beta=0.7>(x, w, b) n = LayerNormalization(g, b, b) e = Erf(n)
+            t = Gelu<approximate="tanh">(e) u = Gelu(t) c = Cast<to=11>(u) y = LogSoftmax(c)
+            z = LeakyRelu(g)}""",
+        20, w=weights(3, 4, dtype=float), b=weights(4, dtype=float),
+    )  # fmt: skip
+
+
+def test_models_of_every_shape_verify(tmp_path):
+    models = dict(shapes_of_models())
+    built = build_models(tmp_path, "x86_64-sse2", models)
+    assert verdicts(*built) == dict.fromkeys(models, "passed")
+
+
+NAMES = ["onnx::Gemm_0", "input.1", "input_1", "3d", "class", "scratch", 'é"*/\\\n', "x:0"]
+LOOK_UP = """
+#include "demo.hpp"
+int main() {
+    const char *names[] = {%s};
+    DemoNet net;
+    for (int i = 0; i < DemoNet::kNumArgs; ++i) {
+        if (net.LookupArgIndex(names[i]) != i) return 1;
+        *static_cast<float *>(net.arg_data(i)) = i;
+    }
+    net.Run();
+    return net.LookupResultIndex("/sum/Output:0") != 0 || *net.result0_data() != 28;
+}
+"""
+
+
+@pytest.mark.needs("g++")
+def test_a_models_names_become_identifiers_and_can_be_looked_up(tmp_path):
+    ports = [f"x{number}" for number in range(len(NAMES))]
+    model = parse(f"(float {', float '.join(ports)}) => (float y) {{y = Sum({', '.join(ports)})}}")
+    (node,), (output,) = model.graph.node, model.graph.output
+    node.input[:], node.output[0], output.name = NAMES, "/sum/Output:0", "/sum/Output:0"
+    for port, name in zip(model.graph.input, NAMES, strict=True):
+        port.name = name
+    keys = dict.fromkeys(["gen_name_to_index", "gen_program_shape"], True)
+    keys["gen_hlo_profile_printer_data"] = True
+    folder, manifest = build_models(tmp_path, "x86_64-sse2", {"net": model}, **keys)
+    assert verdicts(folder, manifest) == {"net": "passed"}
+    (folder / "main.cpp").write_text(LOOK_UP % json.dumps(NAMES)[1:-1])
+    subprocess.run(["g++", "-Wall", "-Werror", "main.cpp", "libdemo.a"], cwd=folder, check=True)
+    subprocess.run([folder / "a.out"], check=True)

@@ -1,0 +1,95 @@
+"""Graphs written in Python, compiled and run in this process."""
+
+import ctypes
+
+import numpy as np
+
+from orchestrator import toolchain
+from orchestrator.bench.workload import allocate
+from orchestrator.dtypes import DType
+from orchestrator.options import Options
+from orchestrator.pipeline.library import write_weights
+from orchestrator.pipeline.replan import compile_build
+from orchestrator.program.graph import Graph, Step, Tensor
+from orchestrator.program.model import Program
+from orchestrator.program.ops import OPS
+from orchestrator.program.schedule import schedule
+from orchestrator.recipe.build import Build
+from orchestrator.target import catalog
+
+
+class Sketch:
+    """`sketch.add(x, y)` adds a step and returns its name. `values` has numpy's results."""
+
+    def __init__(self, dtype="f32", seed=0):
+        self.dtype, self.random = DType(dtype), np.random.default_rng(seed)
+        self.inputs, self.constants, self.steps, self.values = {}, {}, [], {}
+
+    def input(self, *shape, values=None):
+        return self._leaf(self.inputs, shape, values)
+
+    def constant(self, *shape, values=None):
+        return self._leaf(self.constants, shape, values)
+
+    def _leaf(self, kind, shape, values):
+        name = f"t{len(self.values)}"
+        values = self.random.uniform(-1, 1, shape) if values is None else values
+        kind[name] = np.array(values, self.dtype.numpy_name)
+        self.values[name] = kind[name].astype(np.float64)
+        return name
+
+    def __getattr__(self, op):
+        def step(*args, **attributes):
+            made = Step(f"t{len(self.values)}", OPS[op].model_validate(attributes), args)
+            with np.errstate(all="ignore"):
+                arrays = [np.asarray(self.values.get(arg, arg)) for arg in args]
+                self.values[made.name] = np.asarray(made.op.evaluate(arrays))
+            self.steps.append(made)
+            return made.name
+
+        return step
+
+    def dense(self, x, columns, activation="relu"):
+        weights = self.constant(self.values[x].shape[-1], columns)
+        return getattr(self, activation)(self.add(self.matmul(x, weights), self.constant(columns)))
+
+    def program(self, *outputs, name="f", options=None, **keys):
+        tensors = {key: Tensor(self.dtype, value.shape) for key, value in self.values.items()}
+        inputs = {key: tensors[key] for key in self.inputs}
+        graph = Graph(inputs, self.constants, tuple(self.steps), outputs, tensors)
+        return Program(name, f"demo_{name}", graph, Options.model_validate(options or {}), **keys)
+
+    def schedule(self, *outputs, **keys):
+        return schedule(self.program(*outputs, **keys))
+
+    def run(self, folder, target, *outputs, options=None, counters=None):
+        """Scratch and results start as NaN, and what follows each buffer must stay untouched."""
+        profiled = counters is not None
+        program = self.program(*outputs, options=options, gen_hlo_profile_printer_data=profiled)
+        compiled, _ = compile_programs(target, program)
+        results = [self.values[name].size * self.dtype.size for name in outputs]
+        sizes = [*results, compiled.programs["demo_f"].scratch_bytes]
+        buffers = allocate(*(size + 64 for size in sizes))
+        for buffer in buffers:
+            buffer[:] = 0xFF
+        arrays = [*self.inputs.values(), *buffers, *[counters] * profiled]
+        load(compiled, target, folder).demo_f(*(ctypes.c_void_p(a.ctypes.data) for a in arrays))
+        assert all((buffer[-64:] == 0xFF).all() for buffer in buffers)
+        return [
+            buffer[:-64].view(self.dtype.numpy_name).reshape(self.values[name].shape)
+            for name, buffer in zip(outputs, buffers, strict=False)
+        ]
+
+
+def compile_programs(target, *programs, kernels=()):
+    build = Build("demo", "1", catalog.load(target), "default", Options(), kernels, (), programs)
+    return compile_build(build)
+
+
+def load(compiled, target, folder):
+    stem = folder / str(len(list(folder.iterdir())))
+    code, data, library = (stem.with_suffix(suffix) for suffix in (".o", ".data", ".so"))
+    code.write_bytes(compiled.object_code)
+    write_weights(compiled.blobs, catalog.load(target), data)
+    toolchain.run("ld.lld", "-shared", "-z", "text", "--no-undefined", code, data, "-o", library)
+    return ctypes.CDLL(str(library))
