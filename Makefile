@@ -8,7 +8,7 @@ all: $(VENV)/.installed
 	$(BIN)/orch build --all-targets
 
 test: $(VENV)/.installed-test
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n auto $(if $(SLOW),,-m 'not slow') $(ARGS)
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .

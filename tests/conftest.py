@@ -1,5 +1,6 @@
 """Keeps tests away from the user's cache and Docker engine, and says what a test needs.
 
+@pytest.mark.slow                        left out of `make test`; `.ci/run` runs it
 @pytest.mark.needs("qemu-aarch64")       programs on the PATH
 needs("aarch64-linux-gnu-gcc")           the same, as a fixture
 needs_cpu("x86_64-avx512")               a CPU that runs this target
@@ -17,6 +18,7 @@ pytest_plugins = ["tests.codegen.targets", "tests.codegen.dispatch.builds"]
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "needs(*programs): skips without them, or fails in CI")
+    config.addinivalue_line("markers", "slow: left out of `make test` unless it is given SLOW=1")
 
 
 def pytest_runtest_setup(item):
