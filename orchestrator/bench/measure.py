@@ -13,7 +13,7 @@ from orchestrator.bench.results import BuildTiming, KernelTiming, ProgramTiming
 from orchestrator.bench.timer import Timer
 from orchestrator.bench.workload import Workload
 from orchestrator.errors import UsageError
-from orchestrator.kernels.lowering import lower
+from orchestrator.kernels.lowering import lower_product
 from orchestrator.kernels.reduce import Reduce
 from orchestrator.kernels.spec import Kernel, Spec
 from orchestrator.manifest import KernelRecord, Manifest, Status
@@ -66,8 +66,8 @@ def time_builds(
 def _flops(spec: Spec) -> int:
     if isinstance(spec, Reduce):
         return math.prod(spec.shape)
-    product = lower(spec)
-    return 2 * product.m * product.n * product.k * product.batch
+    product = lower_product(spec)
+    return 2 * product.m * product.n * product.k * math.prod(product.batch)
 
 
 def _count(spec: Spec, wanted: int) -> int:

@@ -1,9 +1,10 @@
 """A kernel as the plain C loops that one would write without orch."""
 
 from collections.abc import Iterator
+from math import prod
 
-from orchestrator.ir.matmul import Matrix, Product
-from orchestrator.kernels.lowering import lower, lower_reduce
+from orchestrator.ir.matmul import Matmul, Matrix
+from orchestrator.kernels.lowering import lower_product, lower_reduce
 from orchestrator.kernels.reduce import Reduce
 from orchestrator.kernels.spec import Spec
 
@@ -26,7 +27,7 @@ def plain_functions(name: str, spec: Spec) -> dict[str, str]:
         f"{'' if operand.is_written else 'const '}{element} *restrict {operand.name}"
         for operand in spec.operands()
     )
-    bodies = {"loops": _reduce(spec)} if isinstance(spec, Reduce) else _orders(lower(spec))
+    bodies = {"loops": _reduce(spec)} if isinstance(spec, Reduce) else _orders(lower_product(spec))
     return {
         f"{name}_{order}": "\n".join(
             [f"void {name}_{order}({parameters}) {{", f"typedef {element} T;", *body, "}\n"]
@@ -36,8 +37,11 @@ def plain_functions(name: str, spec: Spec) -> dict[str, str]:
 
 
 def _reduce(spec: Reduce) -> list[str]:
-    loops, results = lower_reduce(spec).loops, spec.operands()[-1].extent
-    x, y = (" + ".join(f"i{i} * {o.strides[p]}" for i, o in enumerate(loops)) for p in (0, 1))
+    nest, results = lower_reduce(spec), spec.operands()[-1].extent
+    x, y = (
+        " + ".join(f"i{axis} * {stride}" for axis, stride in enumerate(access.strides))
+        for access in nest.accesses
+    )
     limit = "__builtin_inf()" if spec.dtype.is_float else "2147483647"
     lowest = f"-{limit}" if spec.dtype.is_float else f"-{limit} - 1"
     identity, combined = {
@@ -48,29 +52,29 @@ def _reduce(spec: Reduce) -> list[str]:
     }[spec.fn]
     return [
         f"{_loop('i', results)} y[i] = {identity};",
-        *(_loop(f"i{i}", loop.size) for i, loop in enumerate(loops)),
+        *(_loop(f"i{axis}", size) for axis, size in enumerate(nest.sizes)),
         f"{{ T a = y[{y}], b = x[{x}]; y[{y}] = {combined}; }}",
     ]
 
 
-def _orders(product: Product) -> dict[str, list[str]]:
+def _orders(product: Matmul) -> dict[str, list[str]]:
     orders = {"ikj": _add_rows, "ijk": _dot_products}
     if product.m * product.n * product.k > _WORTH_BOTH_ORDERS:
         del orders["ijk" if product.b.n == 1 else "ikj"]
-    rows = f"{_loop('p', product.batch)} {_loop('i', product.m)} {{"
+    rows = f"{_loop('p', prod(product.batch))} {_loop('i', product.m)} {{"
     return {order: [rows, *row(product), "}"] for order, row in orders.items()}
 
 
-def _add_rows(product: Product) -> Iterator[str]:
+def _add_rows(product: Matmul) -> Iterator[str]:
     columns, c = _loop("j", product.n), _element(product.c)
     term = f"{_scaled(product.alpha, _element(product.a))} * {_element(product.b)}"
     yield f"{columns} {c} = {' + '.join(_addends(product)) or 0};"
     yield f"{_loop('k', product.k)} {columns} {c} += {term};"
-    if product.activation:
+    if product.epilogue:
         yield f"{columns} {{ T x = {c}; {c} = {_activated(product)}; }}"
 
 
-def _dot_products(product: Product) -> Iterator[str]:
+def _dot_products(product: Matmul) -> Iterator[str]:
     yield f"{_loop('j', product.n)} {{ T sum = 0;"
     yield f"{_loop('k', product.k)} sum += {_element(product.a)} * {_element(product.b)};"
     yield f"T x = {' + '.join([_scaled(product.alpha, 'sum'), *_addends(product)])};"
@@ -82,20 +86,23 @@ def _loop(index: str, count: int) -> str:
 
 
 def _element(matrix: Matrix) -> str:
-    strides = {"p": matrix.batch, "i": matrix.m, "j": matrix.n, "k": matrix.k}
+    # A kernel has one batch loop at most.
+    strides = {"p": sum(matrix.batch), "i": matrix.m, "j": matrix.n, "k": matrix.k}
     offset = " + ".join(f"{index} * {stride}" for index, stride in strides.items() if stride)
-    return f"{matrix.parameter}[{offset or 0}]"
+    return f"{matrix.name}[{offset or 0}]"
 
 
 def _scaled(scale: float, value: str) -> str:
     return value if scale == 1 else f"(T){scale!r} * {value}"
 
 
-def _addends(product: Product) -> list[str]:
+def _addends(product: Matmul) -> list[str]:
     return [_scaled(addend.scale, _element(addend.matrix)) for addend in product.addends]
 
 
-def _activated(product: Product) -> str:
-    if product.activation is None:
+def _activated(product: Matmul) -> str:
+    if product.epilogue is None:
         return "x"
-    return _ACTIVATIONS[product.activation].format(f="f" if product.dtype.size == 4 else "")
+    return _ACTIVATIONS[product.epilogue.function.expr.name].format(
+        f="f" if product.accumulator.size == 4 else ""
+    )

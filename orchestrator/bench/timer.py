@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from orchestrator.bench.native import Call, Library, compile_library
-from orchestrator.dtypes import DType
+from orchestrator.dtypes import RECIPE_TYPES, DType
 from orchestrator.target.model import Target
 
 ROUNDS = 21
@@ -30,7 +30,9 @@ class Timer:
         # A multiply-add's latency times the units that do them is at most 12 on current CPUs
         # with 16 registers, and 24 on those with 32.
         self._chains = 24 if target.facts.register_count >= 32 else 12
-        macros = {f"VECTOR_{dtype}": target.facts.lanes(dtype) * dtype.size for dtype in DType}
+        macros = {
+            f"VECTOR_{dtype}": target.facts.lanes(dtype) * dtype.size for dtype in RECIPE_TYPES
+        }
         macros |= {"CHAINS": self._chains, "STEPS": _PEAK_STEPS}
         source = "".join(f"#define {name} {value}\n" for name, value in macros.items())
         source += files(__package__).joinpath("timer.c").read_text("utf-8")

@@ -1,8 +1,8 @@
-"""The numbers in a formula.
+"""The constants of a scalar function.
 
-LLVM moves every literal out of its loop, and spills those for which it then has no register. So a
-formula with many loads each from a table where it is used, through a pointer that LLVM cannot see
-through.
+LLVM hoists every literal out of its loop, and spills those for which it then has no register. So a
+function with many constants loads each from a table right where it is used, through a pointer that
+LLVM cannot see through.
 """
 
 import hashlib
@@ -11,38 +11,45 @@ import numpy as np
 from llvmlite import ir
 
 from orchestrator.codegen.builder import llvm
-from orchestrator.codegen.builder.vectors import Vectors, vector_of
-from orchestrator.ir.expr import Formula, Primitive, nodes
+from orchestrator.codegen.builder.vectors import VectorBuilder, vector_of
+from orchestrator.ir.expr import Expr, Opcode
+from orchestrator.ir.scalar_function import ScalarFunction, sources
 
 _MOST_LITERALS = 4
 
 
 class Constants:
-    """For one stretch of straight-line code."""
+    """For one stretch of straight-line code. The table holds those of the builder's own type."""
 
-    def __init__(self, vectors: Vectors, formula: Formula) -> None:
+    def __init__(self, vectors: VectorBuilder, function: ScalarFunction) -> None:
         facts, dtype = vectors.facts, vectors.dtype
         self._vectors = vectors
         # NEON's broadcast load takes no offset, so there an entry is a whole vector too.
         broadcasts = facts.has_broadcast_load and not facts.multiplies_by_lane
         self._lanes = 1 if broadcasts else facts.lanes(dtype)
-        # In the order of use and with repeats, since ARMv7 would keep every address that recurs.
-        uses = ((step, each) for step in nodes(formula) for each in step.operands)
-        numbers = ((s, each.number) for s, each in uses if each.primitive is Primitive.CONSTANT)
-        self._entries = list(dict.fromkeys(entry for entry in numbers if entry[1]))
+        # Each operation has entries of its own, since on ARMv7 LLVM would keep an address that
+        # comes up twice in a register. Zero needs no load.
+        uses = (
+            (operation, source.number)
+            for operation in function.operations
+            for source in sources(operation)
+            if source.opcode is Opcode.CONSTANT and source.dtype is dtype and source.number != 0
+        )
+        self._entries = list(dict.fromkeys(uses))
         has_registers = facts.names_registers and dtype not in facts.emulated_types
         if has_registers and len(self._entries) > _MOST_LITERALS:
             self._table = vectors.flow.opaque(self._define_table())
         else:
             self._entries = []
 
-    def get(self, step: Formula, number: float, width: int) -> ir.Value:
-        if (step, number) in self._entries:
-            return self._load(self._entries.index((step, number)), width)
-        return self._vectors.constant(number, width)
+    def get(self, operation: Expr, constant: Expr, width: int) -> ir.Value:
+        entry = (operation, constant.number)
+        if constant.dtype is self._vectors.dtype and entry in self._entries:
+            return self._load(self._entries.index(entry), width)
+        return self._vectors.of_type(constant.dtype).constant(constant.number, width)
 
-    def next_step(self) -> None:
-        """LLVM merges the loads of one number within a step, and no further."""
+    def begin_operation(self) -> None:
+        """Interleaved vectors share an operation's loads, which must not move up any further."""
         if self._entries:
             self._vectors.flow.barrier()
 
@@ -55,8 +62,9 @@ class Constants:
 
     def _define_table(self) -> ir.Value:
         dtype, module = self._vectors.dtype, self._vectors.builder.module
+        little_endian = np.dtype(dtype.numpy_name).newbyteorder("<")
         with np.errstate(over="ignore"):
-            numbers = np.array([number for _, number in self._entries]).astype(f"<f{dtype.size}")
+            numbers = np.array([number for _, number in self._entries]).astype(little_endian)
         content = numbers.repeat(self._lanes).tobytes()
         symbol = f"orch.numbers{hashlib.sha256(content).hexdigest()[:16]}"
         alignment = self._lanes * dtype.size

@@ -1,94 +1,122 @@
-"""Turns a formula into vector code."""
+"""Emits a scalar function for whole vectors of arguments."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
 from llvmlite import ir
 
-from orchestrator.codegen.builder.vectors import Vectors, vector_of, width_of
+from orchestrator.codegen.builder.llvm import element_type
+from orchestrator.codegen.builder.vectors import VectorBuilder, vector_of, width_of
 from orchestrator.codegen.constants import Constants
 from orchestrator.codegen.square_root import square_root
-from orchestrator.ir.expr import Formula, Primitive, nodes
+from orchestrator.ir.expr import Expr, Opcode, nodes
+from orchestrator.ir.scalar_function import ScalarFunction, sources
 
 
-def evaluate(vectors: Vectors, formula: Formula, arguments: Sequence[ir.Value]) -> ir.Value:
-    return evaluate_all(vectors, formula, [arguments], together=1)[0]
+def evaluate(
+    vectors: VectorBuilder, function: ScalarFunction, arguments: Sequence[ir.Value]
+) -> ir.Value:
+    return evaluate_each(vectors, function, [arguments], interleaved=1)[0]
 
 
-def evaluate_all(
-    vectors: Vectors, formula: Formula, arguments: Iterable[Sequence[ir.Value]], together: int
+def evaluate_each(
+    vectors: VectorBuilder,
+    function: ScalarFunction,
+    argument_lists: Iterable[Sequence[ir.Value]],
+    interleaved: int,
 ) -> list[ir.Value]:
-    """One value for each set of arguments. A formula is one long chain, so `together` of them
-    take each step side by side.
-
-    No fast-math flag is set: formulas round on purpose, and LLVM would cancel that.
-    """
-    results, pending = [], iter(arguments)
-    while group := list(islice(pending, together)):
-        results += _side_by_side(vectors.strict(), formula, group)
+    """One result for each list of arguments. `interleaved` of them go through the function
+    together. The lists are asked for only when their turn comes, so they can be loaded lazily."""
+    # The math functions round on purpose, and with fast-math flags LLVM would cancel that out.
+    vectors = vectors.without_fast_math()
+    results, pending = [], iter(argument_lists)
+    while group := list(islice(pending, interleaved)):
+        results += _evaluate_interleaved(vectors, function, group)
     return results
 
 
-def _side_by_side(
-    vectors: Vectors, formula: Formula, group: Sequence[Sequence[ir.Value]]
+def _evaluate_interleaved(
+    vectors: VectorBuilder, function: ScalarFunction, group: Sequence[Sequence[ir.Value]]
 ) -> list[ir.Value]:
-    constants, made = Constants(vectors, formula), dict[tuple[Formula, int], ir.Value]()
+    constants = Constants(vectors, function)
+    computed: list[dict[Expr, ir.Value]] = [{} for _ in group]
 
-    def value(node: Formula, member: int, user: Formula) -> ir.Value:
-        if node.primitive is Primitive.ARGUMENT:
-            return group[member][int(node.number)]
-        if node.primitive is Primitive.CONSTANT:
-            return constants.get(user, node.number, width_of(group[member][0]))
-        return made[node, member]
+    def emit(node: Expr, member: int) -> ir.Value:
+        arguments, values = group[member], computed[member]
+        for source in sources(node) if node.operands else [node]:
+            if source.opcode is Opcode.ARGUMENT:
+                values[source] = arguments[int(source.number)]
+            elif source.opcode is Opcode.CONSTANT:
+                values[source] = constants.get(node, source, width_of(arguments[0]))
+        return _value_of(vectors, node, values)
 
-    members = range(len(group))
-    for step in (node for node in nodes(formula) if node.operands):
-        constants.next_step()
-        for member in members:
-            operands = [value(each, member, step) for each in step.operands]
-            made[step, member] = _emit(vectors, step, operands)
-    return [value(formula, member, formula) for member in members]
-
-
-def _emit(vectors: Vectors, node: Formula, operands: list[ir.Value]) -> ir.Value:
-    builder, x, is_float = vectors.builder, operands[0], vectors.dtype.is_float
-    match node.primitive:
-        case Primitive.ADD:
-            return vectors.add(*operands)
-        case Primitive.SUBTRACT:
-            return builder.fsub(*operands)
-        case Primitive.MULTIPLY:
-            return vectors.multiply(*operands)
-        case Primitive.DIVIDE:
-            return builder.fdiv(*operands)
-        case Primitive.MULTIPLY_ADD:
-            return vectors.multiply_add(*operands)
-        case Primitive.NEGATE:
-            return builder.fneg(x)
-        case Primitive.ABS:
-            return vectors.call("fabs", x)
-        case Primitive.SQRT if vectors.dtype in vectors.facts.emulated_types:
-            return vectors.by_lane(square_root(builder.module, vectors.facts), x)
-        case Primitive.SQRT:
-            return vectors.call("sqrt", x)
-        case Primitive.IF_LESS:
-            compare = builder.fcmp_ordered if is_float else builder.icmp_signed
-            return builder.select(compare("<", *operands[:2]), *operands[2:])
-        case Primitive.IF_NAN:
-            if not is_float:
-                return operands[2]
-            return builder.select(builder.fcmp_unordered("uno", x, x), *operands[1:])
-        case _:
-            return _on_bits(vectors, node, operands)
+    result = function.inlined
+    # Bits that become a float again do so at once. In scalar code they would otherwise wait in an
+    # integer register, and those are needed for pointers.
+    casts_to_float = {
+        node.operands[0]: node
+        for node in nodes(result)
+        if node.opcode is Opcode.BITCAST and node.dtype.is_float
+    }
+    for operation in function.operations:
+        constants.begin_operation()
+        for member, values in enumerate(computed):
+            values[operation] = emit(operation, member)
+            if operation in casts_to_float:
+                cast = casts_to_float[operation]
+                values[cast] = _value_of(vectors, cast, values)
+    return [
+        values[result] if result in values else emit(result, member)
+        for member, values in enumerate(computed)
+    ]
 
 
-def _on_bits(vectors: Vectors, node: Formula, operands: list[ir.Value]) -> ir.Value:
+def _value_of(vectors: VectorBuilder, node: Expr, values: Mapping[Expr, ir.Value]) -> ir.Value:
+    """`values` has the node's sources. The comparisons and bitcasts in between are emitted here."""
+    if node in values:
+        return values[node]
+    operands = [_value_of(vectors, each, values) for each in node.operands]
+    return _emit(vectors.of_type(node.operands[-1].dtype), node, operands)
+
+
+def _emit(vectors: VectorBuilder, node: Expr, operands: list[ir.Value]) -> ir.Value:
+    """`vectors` has the operands' type."""
     builder, x = vectors.builder, operands[0]
-    whole = vector_of(ir.IntType(8 * vectors.dtype.size), width_of(x))
-    bits = [builder.bitcast(each, whole) for each in operands]
-    if node.primitive is Primitive.OR:
-        return builder.bitcast(builder.or_(*bits), x.type)
-    if node.primitive is Primitive.AND:
-        return builder.bitcast(builder.and_(*bits), x.type)
-    shift = builder.shl if node.primitive is Primitive.SHIFT_LEFT else builder.lshr
-    return builder.bitcast(shift(bits[0], ir.Constant(whole, int(node.number))), x.type)
+    match node.opcode:
+        case Opcode.ADD:
+            return vectors.add(*operands)
+        case Opcode.SUBTRACT:
+            return builder.fsub(*operands)
+        case Opcode.MULTIPLY:
+            return vectors.multiply(*operands)
+        case Opcode.DIVIDE:
+            return builder.fdiv(*operands)
+        case Opcode.MULTIPLY_ADD:
+            return vectors.multiply_add(*operands)
+        case Opcode.NEGATE:
+            return builder.fneg(x)
+        case Opcode.ABS:
+            return vectors.call("fabs", x)
+        case Opcode.SQRT if vectors.dtype in vectors.facts.emulated_types:
+            return vectors.map_lanes(square_root(builder.module, vectors.facts), x)
+        case Opcode.SQRT:
+            return vectors.call("sqrt", x)
+        case Opcode.LESS if vectors.dtype.is_float:
+            return builder.fcmp_ordered("<", *operands)
+        case Opcode.LESS:
+            return builder.icmp_signed("<", *operands)
+        case Opcode.IS_NAN:
+            return builder.fcmp_unordered("uno", x, x)
+        case Opcode.SELECT:
+            return builder.select(*operands)
+        case Opcode.BITCAST:
+            return builder.bitcast(x, vector_of(element_type(node.dtype), width_of(x)))
+        case Opcode.SHIFT_LEFT:
+            return builder.shl(*operands)
+        case Opcode.SHIFT_RIGHT:
+            return builder.lshr(*operands)
+        case Opcode.OR:
+            return builder.or_(*operands)
+        case Opcode.AND:
+            return builder.and_(*operands)
+    raise ValueError(f"{node.opcode} is no operation")

@@ -1,256 +1,280 @@
-"""Elementwise loops and reductions.
+"""Emits a planned loop nest. The loop over axis 2 is named `nest.i2` in the LLVM IR.
 
-for each turn of the kept loops
-    for each piece of the loop that the lanes lie along, if that is kept
-        for each turn of the reduced loops: load, evaluate, combine
-        if the lanes hold terms of one result: combine them
-        store
+A vertical plan, whose lanes hold different results:
+
+    for each point of the other parallel loops
+        for each piece of the vector axis
+            for each point of the reduced loops, if any: load, evaluate, add to the totals
+            store
+
+A horizontal plan, whose lanes hold terms of one result:
+
+    for each point of the parallel loops
+        for each point of the other reduced loops
+            for each piece of the vector axis: load, evaluate, add to the totals
+        combine the totals' lanes, and store
 """
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import cache, reduce
+from typing import NamedTuple
 
 from llvmlite import ir
 
-from orchestrator.codegen.builder.cursor import walk
-from orchestrator.codegen.builder.memory import Idle, Offsets, Reader, store_all, store_computed
-from orchestrator.codegen.builder.vectors import Vectors, width_of
-from orchestrator.codegen.expr import evaluate, evaluate_all
-from orchestrator.codegen.matmul.tile import combine_lanes
-from orchestrator.ir.expr import argument, at_least, at_most, maximum, minimum
-from orchestrator.ir.loop_nest import Loop, Nest
-from orchestrator.ir.matmul import Axis, Matrix
+from orchestrator.codegen.builder.cursor import Cursor
+from orchestrator.codegen.builder.lane_reduction import reduce_lanes
+from orchestrator.codegen.builder.memory import Idle, Loader, Offsets, store_all, store_computed
+from orchestrator.codegen.builder.vectors import VectorBuilder, butterfly_pairs, width_of
+from orchestrator.codegen.expr import evaluate, evaluate_each
+from orchestrator.dtypes import DType
+from orchestrator.ir.expr import argument
+from orchestrator.ir.math.ordering import at_least, at_most, maximum, minimum
+from orchestrator.ir.scalar_function import ScalarFunction
+from orchestrator.ir.strides import Access
 from orchestrator.planner.loop_nest import NestPlan
-from orchestrator.planner.plan import Span, spans
-from orchestrator.planner.tiles import Chunk, cover
+from orchestrator.planner.spans import Span, cut, cut_with_overlap
+from orchestrator.planner.vectors import Chunk, cut_into_chunks
 
-Pointers = Sequence[ir.Value]
-_Totals = list[tuple[int, ir.Value]]
-"""Vectors whose lanes together hold the terms of one result, each after its width in the plan."""
-
-_X, _Y = argument(0), argument(1)
-_COMBINE = {"sum": _X + _Y, "prod": _X * _Y, "min": minimum(_X, _Y), "max": maximum(_X, _Y)}
-_WITHOUT_NAN = _COMBINE | {"min": at_most(_X, _Y), "max": at_least(_X, _Y)}
+_NAME = "nest.i"
 _UNROLLED_TERMS = 4
+"""A vertical reduction with no more terms than this gets no loop over them."""
 
 
-def along(
-    vectors: Vectors, at: Pointers, loop: Loop, pieces: Sequence[Span]
-) -> Iterator[tuple[Pointers, int]]:
-    """The pointers at each piece of a loop, and its length. The caller emits the body."""
-    cursor = {Matrix(str(i), m=stride): at[i] for i, stride in enumerate(loop.strides)}
-    for here, size in walk(vectors, cursor, Axis.M, [(span, span.size) for span in pieces]):
-        yield list(here.values()), size
-
-
-def through(vectors: Vectors, at: Pointers, loops: Sequence[Loop]) -> Iterator[Pointers]:
-    if not loops:
-        yield at
-        return
-    for here, _ in along(vectors, at, loops[0], [Span(1, loops[0].size)]):
-        yield from through(vectors, here, loops[1:])
-
-
-def emit_nest(vectors: Vectors, start: Pointers, plan: NestPlan) -> None:
-    loops, chosen = plan.nest.loops, (plan.across, plan.down)
-    across, down = (Loop(1, (0,) * len(start)) if i is None else loops[i] for i in chosen)
-    others = [loop for index, loop in enumerate(loops) if index not in chosen]
-    emitter = _Emitter(vectors, plan, across, [loop for loop in others if loop.reduces])
-    for at in through(vectors, start, [loop for loop in others if not loop.reduces]):
+def emit_nest(vectors: VectorBuilder, start: Cursor, plan: NestPlan) -> None:
+    nest = plan.nest
+    outer = [a for a in nest.parallel_axes if a not in (plan.vector_axis, plan.block_axis)]
+    for at in start.nested_loops(_NAME, {axis: nest.sizes[axis] for axis in outer}):
         if plan.is_horizontal:
-            emitter.column_of_results(at, down)
-        elif plan.down is not None:
-            emitter.transposed_blocks(at, down)
+            _Horizontal(vectors, plan).emit(at)
+        elif plan.block_axis is not None:
+            _Transposing(vectors, plan).emit(at)
         else:
-            emitter.row_of_results(at)
-
-
-def _overlapping(length: int, piece: int) -> list[Span]:
-    """No result is also an input, so the last piece may repeat part of the one before."""
-    return [Span(piece, math.ceil(length / piece), -length % piece)]
-
-
-def _idle_lanes(nest: Nest) -> Idle:
-    if nest.formula.operands or nest.fn == "prod":
-        return Idle.REPEATED
-    return Idle.CHEAPEST if nest.fn else Idle.UNDEFINED
+            _Vertical(vectors, plan).emit(at)
 
 
 class _Emitter:
-    def __init__(self, vectors: Vectors, plan: NestPlan, across: Loop, reduced: list[Loop]) -> None:
-        self._vectors = vectors
-        self._plan = plan
-        self._across = across
-        self._reduced = reduced
-        self._piece = plan.vectors * plan.width
-        self._idle = _idle_lanes(plan.nest)
-        self._only_copies = self._idle is Idle.UNDEFINED
+    """What the three kinds of plan share. An axis of None is a loop with one iteration."""
 
-    def row_of_results(self, start: Pointers) -> None:
-        plan, length, piece = self._plan, self._across.size, self._piece
-        pieces = spans(length, piece, even=False)
-        if plan.style.small and not plan.min_width:
-            pieces = _overlapping(length, piece)
-        for at, size in along(self._vectors, start, self._across, pieces):
-            chunks = cover(size, plan.width, plan.min_width, overlap=True)
-            values = self._totals(at, chunks) if self._reduced else self._terms(at, chunks)
-            places = [_offsets(chunk, self._across.strides[-1]) for chunk in chunks]
-            self._store(at[-1], list(zip(places, values, strict=True)))
+    def __init__(self, vectors: VectorBuilder, plan: NestPlan) -> None:
+        self.vectors, self.plan, self.nest = vectors, plan, plan.nest
+        nest = plan.nest
+        self.piece = plan.vectors * plan.width
+        """The elements of the vector axis in one iteration."""
+        self.other_reduced_loops = {
+            axis: size
+            for axis, size in enumerate(nest.sizes)
+            if nest.reduces(axis) and axis != plan.vector_axis
+        }
+        if nest.body.operations or nest.reduction == "prod":
+            self.idle = Idle.REPEATED
+        else:
+            self.idle = Idle.CHEAPEST if nest.reduction else Idle.UNDEFINED
+        self.only_copies = self.idle is Idle.UNDEFINED
 
-    def transposed_blocks(self, start: Pointers, down: Loop) -> None:
-        vectors, across, side = self._vectors, self._across, self._plan.width
-        for top, _ in along(vectors, start, down, _overlapping(down.size, side)):
-            for at, _ in along(vectors, top, across, _overlapping(across.size, side)):
-                *inputs, result = zip(at, across.strides, down.strides, strict=True)
-                rows = [self._rows_of_block(*each) for each in inputs]
-                values = evaluate_all(vectors, self._plan.nest.formula, zip(*rows, strict=True), 1)
-                for row, value in enumerate(values):
-                    places = _offsets(Chunk(0, side, side), 1, row * result[2])
-                    self._store(result[0], [(places, value)])
+    def size(self, axis: int | None) -> int:
+        return 1 if axis is None else self.nest.sizes[axis]
 
-    def column_of_results(self, start: Pointers, down: Loop) -> None:
-        vectors = self._vectors
-        for at, rows in along(vectors, start, down, spans(down.size, self._plan.rows, even=False)):
-            totals = (self._lane_totals(_moved(vectors, at, down, row)) for row in range(rows))
-            if rows == 1:
-                vectors.store(self._fold(next(totals)), at[-1], 0)
-            else:
-                joined = list(map(self._as_one, totals))
-                results = combine_lanes(vectors, joined, self._plan.width, self._combine)
-                self._store(at[-1], [(_offsets(Chunk(0, width_of(results), rows), 1), results)])
+    def loops(
+        self, start: Cursor, axis: int | None, spans: Sequence[Span]
+    ) -> Iterator[tuple[Cursor, int]]:
+        """Yields the cursor and the length of each span's piece."""
+        if axis is None:
+            return iter([(start, 1)])
+        return start.loops(f"{_NAME}{axis}", axis, [(span, span.size) for span in spans])
 
-    def _store(self, pointer: ir.Value, results: list[tuple[Offsets, ir.Value]]) -> None:
-        store = store_all if self._only_copies else store_computed
-        store(self._vectors, pointer, results)
+    def offsets(self, access: Access, chunk: Chunk, first: int = 0) -> Offsets:
+        axis = self.plan.vector_axis
+        stride = 0 if axis is None else access.strides[axis]
+        return tuple(None if i is None else first + i * stride for i in chunk.positions())
 
-    def _rows_of_block(self, pointer: ir.Value, across: int, down: int) -> Iterator[ir.Value]:
-        vectors, side = self._vectors, self._plan.width
-        if abs(across) <= 1:
-            wanted = [_offsets(Chunk(0, side, side), across, row * down) for row in range(side)]
-            return map(Reader(vectors, pointer, wanted, self._idle).load, wanted)
-        values = [vectors.load(pointer, column * across, side) for column in range(side)]
-        for distance in (1 << power for power in range(side.bit_length() - 1)):
-            for low in (index for index in range(side) if not index & distance):
-                high = low + distance
-                values[low], values[high] = vectors.butterfly(values[low], values[high], distance)
-        if self._only_copies:
+    def load(self, at: Cursor, access: Access, wanted: list[Offsets]) -> Iterator[ir.Value]:
+        """Each load is emitted only when it is asked for."""
+        loader = Loader(self.vectors.of_type(access.dtype), at[access], wanted, self.idle)
+        return map(loader.load, wanted)
+
+    def terms(
+        self, at: Cursor, chunks: Sequence[Chunk], rows: int = 1, row_axis: int = 0
+    ) -> list[ir.Value]:
+        """The body's value for each chunk, in so many successive rows along `row_axis`."""
+        loads = []
+        for access in self.nest.inputs:
+            firsts = [row * access.strides[row_axis] for row in range(rows)]
+            wanted = [self.offsets(access, chunk, first) for first in firsts for chunk in chunks]
+            loads.append(self.load(at, access, wanted))
+        arguments = zip(*loads, strict=True)
+        return evaluate_each(self.vectors, self.nest.body, arguments, self.plan.interleaved)
+
+    def store(self, at: Cursor, results: list[tuple[Offsets, ir.Value]]) -> None:
+        store = store_all if self.only_copies else store_computed
+        store(self.vectors, at[self.nest.result], results)
+
+    def combine(self, total: ir.Value, term: ir.Value) -> ir.Value:
+        function = _combiner(self.nest.reduction, self.nest.dtype, self.plan.flags.fast_math)
+        return evaluate(self.vectors, function, [total, term])
+
+    def identity(self, width: int) -> ir.Value:
+        """The total of no terms."""
+        dtype = self.nest.dtype
+        highest = math.inf if dtype.is_float else 2 ** (8 * dtype.size - 1) - 1
+        match self.nest.reduction:
+            case "prod":
+                return self.vectors.constant(1, width)
+            case "min":
+                return self.vectors.constant(highest, width)
+            case "max":
+                return self.vectors.constant(-highest - 1, width)
+        return self.vectors.empty_sum(width)
+
+    def identities(self, chunks: Sequence[Chunk]) -> list[ir.Value]:
+        return [self.identity(self.vectors.computed_width(chunk.width)) for chunk in chunks]
+
+
+class _Vertical(_Emitter):
+    def emit(self, start: Cursor) -> None:
+        plan, length = self.plan, self.size(self.plan.vector_axis)
+        has_one_loop = plan.flags.for_size and not plan.min_width
+        spans = (cut_with_overlap if has_one_loop else cut)(length, self.piece)
+        for at, size in self.loops(start, plan.vector_axis, spans):
+            chunks = cut_into_chunks(size, plan.width, plan.min_width, may_overlap=True)
+            values = self._totals(at, chunks) if self.nest.reduction else self.terms(at, chunks)
+            places = [self.offsets(self.nest.result, chunk) for chunk in chunks]
+            self.store(at, list(zip(places, values, strict=True)))
+
+    def _totals(self, start: Cursor, chunks: Sequence[Chunk]) -> list[ir.Value]:
+        """One vector of results for each chunk. The innermost reduced loop is unrolled."""
+        plan, (*outer, (axis, length)) = self.plan, self.other_reduced_loops.items()
+        if length <= _UNROLLED_TERMS and not plan.flags.for_size:
+            unrolled = length
+        else:
+            unrolled = min(plan.partial_totals, length)
+        iterations, rest = divmod(length, unrolled)
+        totals = self.identities(chunks) * min(plan.partial_totals, unrolled)
+
+        def add_rows(at: Cursor, rows: int) -> None:
+            for number, term in enumerate(self.terms(at, chunks, rows, axis)):
+                slot = number % len(totals)
+                totals[slot] = self.combine(totals[slot], term)
+
+        for top in start.nested_loops(_NAME, dict(outer), totals):
+            for at in top.loop(f"{_NAME}{axis}", axis, Span(unrolled, iterations), totals):
+                add_rows(at, unrolled)
+            if rest:
+                add_rows(top.moved(axis, length - rest), rest)
+        return [reduce(self.combine, totals[i :: len(chunks)]) for i in range(len(chunks))]
+
+
+class _Transposing(_Emitter):
+    """A vertical plan in square blocks, for an input that is contiguous along another axis."""
+
+    def emit(self, start: Cursor) -> None:
+        plan, result, side = self.plan, self.nest.result, self.plan.width
+        assert plan.block_axis is not None
+        down, across = (
+            cut_with_overlap(self.size(axis), side) for axis in (plan.block_axis, plan.vector_axis)
+        )
+        for top, _ in self.loops(start, plan.block_axis, down):
+            for at, _ in self.loops(top, plan.vector_axis, across):
+                inputs = [self._rows(at, access) for access in self.nest.inputs]
+                arguments = zip(*inputs, strict=True)
+                values = evaluate_each(self.vectors, self.nest.body, arguments, interleaved=1)
+                for offsets, value in zip(self._row_offsets(result), values, strict=True):
+                    self.store(at, [(offsets, value)])
+
+    def _row_offsets(self, access: Access) -> list[Offsets]:
+        assert self.plan.block_axis is not None
+        side, row_stride = self.plan.width, access.strides[self.plan.block_axis]
+        return [self.offsets(access, Chunk(0, side, side), row * row_stride) for row in range(side)]
+
+    def _rows(self, at: Cursor, access: Access) -> Iterator[ir.Value]:
+        assert self.plan.vector_axis is not None
+        vectors, side = self.vectors.of_type(access.dtype), self.plan.width
+        column_stride = access.strides[self.plan.vector_axis]
+        if abs(column_stride) <= 1:
+            return self.load(at, access, self._row_offsets(access))
+        values = [vectors.load(at[access], column * column_stride, side) for column in range(side)]
+        for low, high, distance in butterfly_pairs(side):
+            values[low], values[high] = vectors.butterfly(values[low], values[high], distance)
+        if self.only_copies:
             return iter(values)
         return (vectors.pin(vectors.widen(value)) for value in values)
 
-    def _lane_totals(self, start: Pointers) -> _Totals:
-        plan, (turns, rest) = self._plan, divmod(self._across.size, self._piece)
-        whole = cover(self._piece if turns else 0, plan.width, None, overlap=False)
-        remainder = cover(rest, plan.width, plan.min_width or 1, overlap=False)
-        step = Loop(turns, tuple(self._piece * stride for stride in self._across.strides))
-        totals = self._identities([*whole, *remainder])
-        for row in self._carrying(start, self._reduced, totals):
-            for at in self._carrying(row, [step], totals) if turns else ():
-                totals[: len(whole)] = map(self._combine, totals, self._terms(at, whole))
-            terms = self._terms(_moved(self._vectors, row, step, turns), remainder)
-            totals[len(whole) :] = map(self._combine, totals[len(whole) :], terms)
-        return list(zip((chunk.width for chunk in (*whole, *remainder)), totals, strict=True))
 
-    def _totals(self, start: Pointers, chunks: Sequence[Chunk]) -> list[ir.Value]:
-        """One vector of results for each chunk."""
-        plan, count, (*outer, inner) = self._plan, len(chunks), self._reduced
-        short = inner.size <= _UNROLLED_TERMS and not plan.style.small
-        depth = inner.size if short else min(plan.split, inner.size)
-        turns, rest = divmod(inner.size, depth)
-        step = Loop(turns, tuple(depth * stride for stride in inner.strides))
-        totals = self._identities(chunks) * min(plan.split, depth)
+class _Total(NamedTuple):
+    """A vector whose lanes hold partial totals of one result."""
 
-        def take(at: Pointers, rows: int) -> None:
-            for number, term in enumerate(self._terms(at, chunks, inner._replace(size=rows))):
-                totals[number % len(totals)] = self._combine(totals[number % len(totals)], term)
+    lanes: int
+    """In use. The value may have been widened beyond them."""
+    value: ir.Value
 
-        for top in self._carrying(start, outer, totals):
-            for at in self._carrying(top, [step], totals):
-                take(at, depth)
-            if rest:
-                take(_moved(self._vectors, top, step, turns), rest)
-        return [reduce(self._combine, totals[slot::count]) for slot in range(count)]
 
-    def _terms(
-        self, at: Pointers, chunks: Sequence[Chunk], rows: Loop | None = None
-    ) -> list[ir.Value]:
-        """The formula's value for each chunk, row after row."""
-        rows = rows or Loop(1, self._across.strides)
-        wanted = [
-            [_offsets(chunk, stride, row * down) for row in range(rows.size) for chunk in chunks]
-            for stride, down in zip(self._across.strides[:-1], rows.strides, strict=False)
-        ]
-        loads = [
-            map(Reader(self._vectors, pointer, offsets, self._idle).load, offsets)
-            for pointer, offsets in zip(at, wanted, strict=False)
-        ]
-        arguments = zip(*loads, strict=True)
-        return evaluate_all(self._vectors, self._plan.nest.formula, arguments, self._plan.together)
+class _Horizontal(_Emitter):
+    def emit(self, start: Cursor) -> None:
+        plan, axis = self.plan, self.plan.block_axis
+        for at, rows in self.loops(start, axis, cut(self.size(axis), plan.block_rows)):
+            if rows == 1:
+                self.vectors.store(self._as_scalar(self._totals(at)), at[self.nest.result], 0)
+                continue
+            assert axis is not None
+            of_each_row = [self._as_vector(self._totals(at.moved(axis, i))) for i in range(rows)]
+            results = reduce_lanes(self.vectors, of_each_row, plan.width, self.combine)
+            offsets = tuple(Chunk(0, width_of(results), rows).positions())
+            self.store(at, [(offsets, results)])
 
-    def _carrying(
-        self, start: Pointers, loops: Sequence[Loop], totals: list[ir.Value]
-    ) -> Iterator[Pointers]:
-        """Loops in whose body the caller replaces `totals`."""
-        if not loops:
-            yield start
-            return
-        loop = loops[0]
-        moving = [position for position, stride in enumerate(loop.strides) if stride]
-        carried = [*(start[position] for position in moving), *totals]
-        with self._vectors.flow.repeat(loop.size, carried):
-            here = dict(zip(moving, carried, strict=False))
-            at = [here.get(position, pointer) for position, pointer in enumerate(start)]
-            totals[:] = carried[len(moving) :]
-            yield from self._carrying(at, loops[1:], totals)
-            after = _moved(self._vectors, at, loop, 1)
-            carried[:] = [*(after[position] for position in moving), *totals]
+    def _totals(self, start: Cursor) -> list[_Total]:
+        """A total for each vector of the main loop, and for each of the narrower ones after it."""
+        plan, axis = self.plan, self.plan.vector_axis
+        assert axis is not None
+        iterations, rest = divmod(self.size(axis), self.piece)
+        main = cut_into_chunks(self.piece if iterations else 0, plan.width, None, may_overlap=False)
+        tail = cut_into_chunks(rest, plan.width, plan.min_width or 1, may_overlap=False)
+        totals = self.identities([*main, *tail])
+        for row in start.nested_loops(_NAME, self.other_reduced_loops, totals):
+            if iterations:
+                for at in row.loop(f"{_NAME}{axis}", axis, Span(self.piece, iterations), totals):
+                    totals[: len(main)] = map(self.combine, totals, self.terms(at, main))
+            terms = self.terms(row.moved(axis, iterations * self.piece), tail)
+            totals[len(main) :] = map(self.combine, totals[len(main) :], terms)
+        widths = [chunk.width for chunk in (*main, *tail)]
+        return [_Total(lanes, value) for lanes, value in zip(widths, totals, strict=True)]
 
-    def _fold(self, totals: _Totals) -> ir.Value:
-        """Halves the widest until one number is left; narrower totals join on the way."""
-        width, halves = self._plan.width, list[ir.Value]()
+    def _as_scalar(self, totals: list[_Total]) -> ir.Value:
+        """Halves the width until one number is left. Narrower totals join in on the way."""
+        width, halves = self.plan.width, list[ir.Value]()
         while True:
-            level = [*halves, *(total for lanes, total in totals if lanes == width)]
-            while len(level) > 1:
-                level = [*level[2:], self._combine(*level[:2])]
+            values = [*halves, *(each.value for each in totals if each.lanes == width)]
+            while len(values) > 1:
+                values = [*values[2:], self.combine(*values[:2])]
             if width == 1:
-                return level[0]
-            halves = [half for each in level for half in self._vectors.halves(each, width)]
+                return values[0]
+            halves = [half for each in values for half in self.vectors.halves(each, width)]
             width //= 2
 
-    def _as_one(self, totals: _Totals) -> ir.Value:
-        """One whole vector. Narrower totals are filled up with the identity."""
-        vectors, width = self._vectors, self._plan.width
-        identity = self._identity(width)
+    def _as_vector(self, totals: list[_Total]) -> ir.Value:
+        """One vector of the plan's width. Narrower totals are filled up with the identity."""
+        vectors, width = self.vectors, self.plan.width
+        identity = self.identity(width)
 
-        def filled(lanes: int, total: ir.Value) -> ir.Value:
+        def filled(lanes: int, value: ir.Value) -> ir.Value:
             if lanes == width:
-                return total
-            if width_of(total) > lanes:
-                total = vectors.pin(total)
-            used, idle = range(lanes), range(width + lanes, 2 * width)
-            whole = vectors.shuffle(total, None, [*used, *[None] * len(idle)])
-            return vectors.widen(vectors.shuffle(whole, identity, [*used, *idle]))
+                return value
+            if width_of(value) > lanes:
+                value = vectors.pin(value)
+            used, from_identity = range(lanes), range(width + lanes, 2 * width)
+            whole = vectors.shuffle(value, None, [*used, *[None] * len(from_identity)])
+            return vectors.widen(vectors.shuffle(whole, identity, [*used, *from_identity]))
 
-        return reduce(self._combine, (filled(lanes, total) for lanes, total in totals))
-
-    def _identities(self, chunks: Sequence[Chunk]) -> list[ir.Value]:
-        return [self._identity(self._vectors.computed_width(chunk.width)) for chunk in chunks]
-
-    def _identity(self, width: int) -> ir.Value:
-        low, high = (-math.inf, math.inf) if self._vectors.dtype.is_float else (-(2**31), 2**31 - 1)
-        if self._plan.nest.fn == "sum":
-            return self._vectors.empty_sum(width)
-        identity = {"prod": 1, "min": high, "max": low}[self._plan.nest.fn or ""]
-        return self._vectors.constant(identity, width)
-
-    def _combine(self, total: ir.Value, term: ir.Value) -> ir.Value:
-        formulas = _WITHOUT_NAN if self._plan.style.fast_math else _COMBINE
-        return evaluate(self._vectors, formulas[self._plan.nest.fn or ""], [total, term])
+        return reduce(self.combine, (filled(*total) for total in totals))
 
 
-def _offsets(chunk: Chunk, stride: int, first: int = 0) -> Offsets:
-    return tuple(None if place is None else first + place * stride for place in chunk.positions())
-
-
-def _moved(vectors: Vectors, at: Pointers, loop: Loop, turns: int) -> Pointers:
-    return [vectors.address(p, turns * s) for p, s in zip(at, loop.strides, strict=True)]
+@cache
+def _combiner(reduction: str, dtype: DType, assumes_no_nan: bool) -> ScalarFunction:
+    total, term = argument(0, dtype), argument(1, dtype)
+    smaller, larger = (at_most, at_least) if assumes_no_nan else (minimum, maximum)
+    combined = {
+        "sum": total + term,
+        "prod": total * term,
+        "min": smaller(total, term),
+        "max": larger(total, term),
+    }
+    return ScalarFunction.of(combined[reduction])

@@ -7,10 +7,12 @@ has none, so there a function whose stack was measured to be deep is compiled ag
     demo_mm.body:  the function as it was
 """
 
+from math import ceil
+
 from llvmlite import ir
 
 from orchestrator.codegen.builder import llvm
-from orchestrator.codegen.builder.control_flow import Flow
+from orchestrator.codegen.builder.control_flow import ControlFlow
 from orchestrator.codegen.builder.function import index_type
 from orchestrator.target.model import Architecture, Target
 
@@ -27,13 +29,13 @@ def needs_own_probes(target: Target, stack_bytes: int) -> bool:
 def probe_on_entry(function: ir.Function, stack_bytes: int, target: Target) -> None:
     """`stack_bytes` covers all that the function calls."""
     body = llvm.move_body(function, f"{function.name}.body")
-    flow = Flow(function, index_type(target), None, target.facts)
+    flow = ControlFlow(function, index_type(target), None, target.facts)
     builder = flow.builder
     top = builder.call(llvm.intrinsic(function.module, "llvm.sponentry.p0", llvm.POINTER, []), [])
     # Downwards in equal steps, of which the last ends at the deepest byte.
-    count = -(-stack_bytes // _INTERVAL_BYTES)
+    count = ceil(stack_bytes / _INTERVAL_BYTES)
     cursor = [flow.advance(top, _BYTE, count * _INTERVAL_BYTES - stack_bytes)]
-    with flow.repeat(count, cursor):
+    with flow.repeat("probe", count, cursor):
         cursor[0] = flow.advance(cursor[0], _BYTE, -_INTERVAL_BYTES)
         llvm.touch(builder, cursor[0])
     llvm.jump(builder, body)

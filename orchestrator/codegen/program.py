@@ -1,27 +1,38 @@
-"""A program's own function: the calls of its schedule, one after the other."""
+"""Emits a program's own function, which makes the calls of its schedule one after the other."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from llvmlite import ir
 
 from orchestrator.codegen.builder import llvm
-from orchestrator.codegen.builder.function import Body
-from orchestrator.codegen.builder.vectors import Vectors
-from orchestrator.codegen.clock import TICKS, read_clock
+from orchestrator.codegen.builder.function import FunctionBuilder
 from orchestrator.codegen.formats import format_of
-from orchestrator.codegen.loop_nest import through
-from orchestrator.planner.loop_nest import NestPlan
-from orchestrator.planner.plan import Plan
-from orchestrator.program.buffers import Parameter, Temporary
-from orchestrator.program.passes.calls import Call, Place
-from orchestrator.program.passes.rerolling import Turns, find_repeats
-from orchestrator.program.schedule import Schedule
-from orchestrator.program.weights import Blob, OffsetTable, data_symbol
-from orchestrator.target.model import Target
+from orchestrator.codegen.read_only_data import OffsetTable, ReadOnlyData
+from orchestrator.planner import Plan
+from orchestrator.planner.plan import MatmulPlan
+from orchestrator.program.buffers import Address, Argument, Temporary, Weights
+from orchestrator.program.profile import clock_symbol
+from orchestrator.program.schedule import Call, Repeat, Schedule
+from orchestrator.target.model import Architecture, Target
+
+TICKS = ir.IntType(64)
 
 _BYTE = ir.IntType(8)
-_ENTRY = ir.IntType(32)
-_LARGEST_ENTRY = 2**31 - 1
+_TABLE_ENTRY = ir.IntType(32)
+
+
+class Callee(NamedTuple):
+    plan: Plan
+    function: ir.Function
+
+
+def read_clock(builder: ir.IRBuilder, target: Target, program_symbol: str) -> ir.Value:
+    """LLVM's intrinsic traps in user code on ARMv7, and gives 0 on Cortex-M and wasm. There the
+    user supplies the clock, as program/profile.py describes."""
+    has_counter = target.architecture in (Architecture.X86_64, Architecture.AARCH64)
+    name = "llvm.readcyclecounter" if has_counter else clock_symbol(program_symbol)
+    return builder.call(llvm.intrinsic(builder.module, name, TICKS, []), [])
 
 
 class ProgramEmitter:
@@ -30,111 +41,114 @@ class ProgramEmitter:
         module: ir.Module,
         schedule: Schedule,
         target: Target,
-        callees: Mapping[str, tuple[Plan | NestPlan, ir.Function]],
-        blobs: dict[Blob, str],
+        callees: Mapping[str, Callee],
+        data: ReadOnlyData,
     ) -> None:
-        """`blobs` has the symbols of the build's read-only data, and gains this program's."""
         program = schedule.program
-        names = [port.identifier for port in (*program.arguments, *program.results)]
-        names += ["scratch", *["counters"] * (schedule.counters is not None)]
-        self._body = Body(module, program.symbol, target, names, False, small=True)
-        self._flow = self._body.flow
-        self._vectors = Vectors(self._flow, program.graph.dtype, target.facts, False, False)
+        names = [*(port.identifier for port in (*program.arguments, *program.results)), "scratch"]
+        if schedule.counters is not None:
+            names.append("counters")
+        self._function = FunctionBuilder(module, program.symbol, target, names, for_size=True)
+        self._flow = self._function.flow
         self._builder = self._flow.builder
-        self._parameters = list(self._body.arguments.values())
-        self._scratch = self._body.arguments["scratch"]
+        self._arguments = list(self._function.arguments.values())
+        self._scratch = self._function.arguments["scratch"]
         self._schedule = schedule
         self._target = target
         self._callees = callees
-        self._blobs = blobs
-        self.constants: dict[str, int] = {}
-        """The size of each blob and table that it uses, by symbol."""
-        self.tables: dict[str, OffsetTable] = {}
+        self._data = data
+        self._loop_count = 0
+        self._data_sizes: dict[str, int] = {}
 
-    def emit(self) -> None:
-        if self._schedule.counters is not None or self._schedule.scratch.size > _LARGEST_ENTRY:
-            for call in self._schedule.calls:
-                self._counted_call(call)
-        else:
-            for turns in find_repeats(self._schedule.calls):
-                if turns[1:]:
-                    self._loop(turns)
-                else:
-                    self._call(turns[0][0])
-        self._body.close()
+    def emit(self) -> dict[str, int]:
+        """Returns the bytes of each piece of read-only data that the program uses, by symbol."""
+        for each in self._schedule.body:
+            if isinstance(each, Repeat):
+                self._emit_loop(each)
+            elif self._schedule.counters is not None and each.steps:
+                self._emit_timed_call(each)
+            else:
+                self._emit_call(each)
+        self._function.finish()
+        return self._data_sizes
 
-    def _counted_call(self, call: Call) -> None:
-        if self._schedule.counters is None or call.step is None:
-            self._call(call)
-            return
+    def _emit_call(self, call: Call) -> None:
+        # LLVM would otherwise keep every address that comes up twice in a register, and spill.
+        self._scratch = self._flow.opaque(self._scratch)
+        pointers = [self._pointer(address) for address in self._packed_arguments(call)]
+        self._builder.call(self._callee(call).function, pointers)
+
+    def _emit_timed_call(self, call: Call) -> None:
         builder, symbol = self._builder, self._schedule.program.symbol
         start = read_clock(builder, self._target, symbol)
-        self._call(call)
+        self._emit_call(call)
         spent = builder.sub(read_clock(builder, self._target, symbol), start)
-        counter = self._flow.advance(self._body.arguments["counters"], TICKS, call.step)
+        counter = self._flow.advance(self._function.arguments["counters"], TICKS, call.steps[0])
         builder.store(builder.add(builder.load(counter, typ=TICKS), spent), counter)
 
-    def _call(self, call: Call) -> None:
-        # LLVM would otherwise keep every address that comes up twice, and spill them.
-        self._scratch = self._flow.opaque(self._scratch)
-        self._invoke(call, list(map(self._address, self._places(call))))
+    def _emit_loop(self, repeat: Repeat) -> None:
+        """The first iteration's calls, with each address but an argument's read from a table."""
+        table = self._define_table(repeat)
+        carried = [table]
+        with self._flow.repeat("layer", len(repeat.iterations), carried):
+            for call in repeat.iterations[0]:
+                pointers = []
+                for address in call.arguments:
+                    if isinstance(address.buffer, Argument):
+                        pointers.append(self._pointer(address))
+                        continue
+                    entry = self._builder.load(carried[0], typ=_TABLE_ENTRY)
+                    entry = self._builder.sext(entry, self._flow.index)
+                    carried[0] = self._flow.advance(carried[0], _TABLE_ENTRY, 1)
+                    pointers.append(self._pointer_from_table(address, table, entry))
+                self._builder.call(self._callee(call).function, pointers)
 
-    def _invoke(self, call: Call, start: list[ir.Value]) -> None:
-        _, function = self._callees[self._schedule.symbols[call.work]]
-        for pointers in through(self._vectors, start, call.loops):
-            self._builder.call(function, pointers)
+    def _define_table(self, repeat: Repeat) -> ir.Value:
+        entries: list[int | str] = []
+        for call in (call for iteration in repeat.iterations for call in iteration):
+            for buffer, offset in self._packed_arguments(call):
+                if isinstance(buffer, Temporary):
+                    entries.append(self._schedule.scratch.offsets[buffer] + offset)
+                elif isinstance(buffer, Weights):
+                    entries.append(self._weights(buffer, offset).name)
+        table = OffsetTable(tuple(entries))
+        stem = f"{self._schedule.program.symbol}.table{self._loop_count}"
+        self._loop_count += 1
+        symbol = self._data.add_table(stem, table)
+        self._data_sizes[symbol] = table.size
+        return llvm.HiddenData(self._builder.module, symbol)
 
-    def _loop(self, turns: Turns) -> None:
-        places = [place for turn in turns for call in turn for place in self._places(call)]
-        entries = [self._entry(p) for p in places if not isinstance(p.buffer, Parameter)]
-        offsets = OffsetTable(tuple(e if isinstance(e, int) else e.name for e in entries))
-        symbol = data_symbol(f"{self._schedule.program.symbol}.table{len(self.tables)}", offsets)
-        self.tables[symbol] = offsets
-        self.constants[symbol] = offsets.size
-        table = llvm.HiddenData(self._builder.module, symbol)
-        cursor = [table]
+    def _pointer_from_table(self, address: Address, table: ir.Value, entry: ir.Value) -> ir.Value:
+        if isinstance(address.buffer, Temporary):
+            return self._builder.gep(self._scratch, [entry], source_etype=_BYTE)
+        if format_of(self._target.triple).has_distances:
+            return self._builder.gep(table, [entry], source_etype=_BYTE)
+        return self._builder.inttoptr(entry, llvm.POINTER)
 
-        def next_address(place: Place) -> ir.Value:
-            if isinstance(place.buffer, Parameter):
-                return self._address(place)
-            entry = self._builder.sext(self._builder.load(cursor[0], typ=_ENTRY), self._flow.index)
-            cursor[0] = self._flow.advance(cursor[0], _ENTRY, 1)
-            if not isinstance(place.buffer, Blob):
-                return self._builder.gep(self._scratch, [entry], source_etype=_BYTE)
-            if format_of(self._target.triple).has_distances:
-                return self._builder.gep(table, [entry], source_etype=_BYTE)
-            return self._builder.inttoptr(entry, llvm.POINTER)
+    def _callee(self, call: Call) -> Callee:
+        return self._callees[self._schedule.symbols[call.computation]]
 
-        with self._flow.repeat(len(turns), cursor):
-            for call in turns[0]:
-                self._invoke(call, list(map(next_address, call.places)))
+    def _packed_arguments(self, call: Call) -> tuple[Address, ...]:
+        """The call's arguments, with a matmul's weights in the layout that its plan reads."""
+        plan = self._callee(call).plan
+        if not isinstance(plan, MatmulPlan) or not plan.packing:
+            return call.arguments
+        a, b, *others = call.arguments
+        assert isinstance(b.buffer, Weights)
+        return a, b._replace(buffer=b.buffer.packed(plan.packing)), *others
 
-    def _places(self, call: Call) -> list[Place]:
-        """A constant b lies as its plan wants it."""
-        plan, _ = self._callees[self._schedule.symbols[call.work]]
-        places = list(call.places)
-        if isinstance(plan, Plan) and isinstance(b := places[1].buffer, Blob):
-            places[1] = places[1]._replace(buffer=b.packed(plan.packing))
-        return places
-
-    def _address(self, place: Place) -> ir.Value:
-        if isinstance(place.buffer, Parameter):
-            return self._vectors.address(self._parameters[place.buffer.position], place.offset)
-        entry = self._entry(place)
-        return self._flow.advance(self._scratch, _BYTE, entry) if isinstance(entry, int) else entry
-
-    def _entry(self, place: Place) -> int | llvm.HiddenData:
-        """The bytes from the scratch's start, or a constant. Views of constants are folded, so a
-        constant is always used from its start."""
-        buffer, offset = place
+    def _pointer(self, address: Address) -> ir.Value:
+        buffer, offset = address
+        if isinstance(buffer, Argument):
+            return self._flow.advance(self._arguments[buffer.position], _BYTE, offset)
         if isinstance(buffer, Temporary):
-            return self._schedule.scratch.offsets[buffer] + offset * self._vectors.dtype.size
-        assert isinstance(buffer, Blob) and offset == 0
-        return self._constant(buffer)
+            offset += self._schedule.scratch.offsets[buffer]
+            return self._flow.advance(self._scratch, _BYTE, offset)
+        return self._weights(buffer, offset)
 
-    def _constant(self, blob: Blob) -> llvm.HiddenData:
-        fresh = data_symbol(f"{self._schedule.program.symbol}.data", blob)
-        symbol = self._blobs.setdefault(blob, fresh)
-        self.constants[symbol] = blob.size
+    def _weights(self, weights: Weights, offset: int) -> llvm.HiddenData:
+        assert offset == 0, "a slice of a constant is folded into a constant of its own"
+        symbol = self._data.add_weights(f"{self._schedule.program.symbol}.data", weights)
+        self._data_sizes[symbol] = weights.size
         module = self._builder.module
         return module.globals.get(symbol) or llvm.HiddenData(module, symbol)

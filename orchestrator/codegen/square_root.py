@@ -3,7 +3,7 @@
 from llvmlite import ir
 
 from orchestrator.codegen.builder import llvm
-from orchestrator.codegen.builder.control_flow import Flow
+from orchestrator.codegen.builder.control_flow import ControlFlow
 from orchestrator.target.model import VectorFacts
 
 _SYMBOL = "sqrt.f64"
@@ -19,7 +19,7 @@ def square_root(module: ir.Module, facts: VectorFacts) -> ir.Function:
         return module.globals[_SYMBOL]
     function = llvm.new_function(module, _SYMBOL, ir.FunctionType(_DOUBLE, [_DOUBLE]), ["optsize"])
     function.linkage = "internal"
-    flow = Flow(function, _COUNT, None, facts)
+    flow = ControlFlow(function, _COUNT, None, facts)
     builder = flow.builder
     bits = builder.bitcast(function.args[0], _BITS)
     is_special = builder.icmp_unsigned(">=", builder.sub(bits, _BITS(1)), _BITS(_INFINITY - 1))
@@ -30,7 +30,7 @@ def square_root(module: ir.Module, facts: VectorFacts) -> ir.Function:
     return function
 
 
-def _of_positive(flow: Flow, bits: ir.Value) -> ir.Value:
+def _of_positive(flow: ControlFlow, bits: ir.Value) -> ir.Value:
     builder = flow.builder
     # A subnormal is scaled by 2**54, which is exact, and its root by 2**-27.
     is_subnormal = builder.icmp_unsigned("<", bits, _BITS(_ONE))
@@ -48,11 +48,11 @@ def _of_positive(flow: Flow, bits: ir.Value) -> ir.Value:
     return builder.add(builder.shl(exponent, _BITS(_FRACTION_BITS)), rounded)
 
 
-def _digits(flow: Flow, significand: ir.Value) -> ir.Value:
+def _digits(flow: ControlFlow, significand: ir.Value) -> ir.Value:
     """The root's first 54 bits, one at a time as in long division."""
     builder = flow.builder
     carried = [builder.shl(significand, _BITS(1)), _BITS(0), _BITS(2 * _ONE)]
-    with flow.repeat(_FRACTION_BITS + 2, carried):
+    with flow.repeat("digit", _FRACTION_BITS + 2, carried):
         rest, root, bit = carried
         trial = builder.add(builder.shl(root, _BITS(1)), bit)
         fits = builder.icmp_unsigned(">=", rest, trial)

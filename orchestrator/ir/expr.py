@@ -1,169 +1,203 @@
-"""What happens to each element, in the few primitives that the code generator knows."""
+"""Typed scalar expressions: what happens to each element of a tensor.
 
-import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+They are written with Python's operators, as in `select(x < 0, 0, x) * 2`. A plain number takes the
+type of the expression beside it. Nothing is converted unasked, so mixing types is a TypeError.
+"""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import TypeVar
+from typing import NoReturn
 
-_Node = TypeVar("_Node")
+from orchestrator.dtypes import DType
+from orchestrator.ir.dag import topological_order
 
 
-class Primitive(Enum):
+class Opcode(Enum):
     ARGUMENT = auto()
     CONSTANT = auto()
+    CALL = auto()
+    """Of a function such as tanh. `inline` replaces it with the function's body."""
     ADD = auto()
     SUBTRACT = auto()
     MULTIPLY = auto()
     DIVIDE = auto()
     MULTIPLY_ADD = auto()
-    """x * y + z, with one rounding or two."""
+    """x * y + z, which the target may round once or twice."""
     NEGATE = auto()
     ABS = auto()
     SQRT = auto()
-    IF_LESS = auto()
-    """z if x < y else w; a NaN is never less."""
-    IF_NAN = auto()
-    """y if x is NaN else z."""
+    LESS = auto()
+    """False if either side is NaN."""
+    IS_NAN = auto()
+    SELECT = auto()
+    BITCAST = auto()
     SHIFT_LEFT = auto()
-    """Of the bits, by `number` places."""
     SHIFT_RIGHT = auto()
+    """Shifts zeros in."""
     OR = auto()
-    """Of the bits."""
     AND = auto()
 
 
 @dataclass(frozen=True, eq=False)
-class Formula:
-    """A node of a graph: one that is used twice is computed once."""
+class Expr:
+    """A node of a graph, compared by identity. A node that is used twice is computed once."""
 
-    primitive: Primitive
-    operands: tuple["Formula", ...] = ()
+    opcode: Opcode
+    dtype: DType
+    operands: tuple["Expr", ...] = ()
     number: float = 0
+    """A constant's value, or an argument's position."""
+    name: str = ""
+    """Of the function that a CALL calls."""
+    body: "Expr | None" = None
+    """That function, as an expression of its arguments."""
 
-    def __add__(self, other: "Term") -> "Formula":
-        return apply(Primitive.ADD, self, other)
+    def __add__(self, other: "Term") -> "Expr":
+        return _apply(Opcode.ADD, self, other)
 
-    def __sub__(self, other: "Term") -> "Formula":
-        return apply(Primitive.SUBTRACT, self, other)
+    def __sub__(self, other: "Term") -> "Expr":
+        return _apply(Opcode.SUBTRACT, self, other)
 
-    def __mul__(self, other: "Term") -> "Formula":
-        return apply(Primitive.MULTIPLY, self, other)
+    def __rsub__(self, other: "Term") -> "Expr":
+        return _apply(Opcode.SUBTRACT, other, self)
 
-    def __truediv__(self, other: "Term") -> "Formula":
-        return apply(Primitive.DIVIDE, self, other)
+    def __mul__(self, other: "Term") -> "Expr":
+        return _apply(Opcode.MULTIPLY, self, other)
 
-    def __rtruediv__(self, other: "Term") -> "Formula":
-        return apply(Primitive.DIVIDE, other, self)
+    def __truediv__(self, other: "Term") -> "Expr":
+        return _apply(Opcode.DIVIDE, self, other)
 
-    def __rsub__(self, other: "Term") -> "Formula":
-        return apply(Primitive.SUBTRACT, other, self)
+    def __rtruediv__(self, other: "Term") -> "Expr":
+        return _apply(Opcode.DIVIDE, other, self)
 
-    def __neg__(self) -> "Formula":
-        return apply(Primitive.NEGATE, self)
+    def __neg__(self) -> "Expr":
+        return _apply(Opcode.NEGATE, self)
 
-    def __or__(self, other: "Term") -> "Formula":
-        return apply(Primitive.OR, self, other)
+    def __abs__(self) -> "Expr":
+        return _apply(Opcode.ABS, self)
 
-    def __and__(self, other: "Term") -> "Formula":
-        return apply(Primitive.AND, self, other)
+    def __lt__(self, other: "Term") -> "Expr":
+        return Expr(Opcode.LESS, DType.BOOL, _of_one_type(self, other))
 
-    def __rshift__(self, places: int) -> "Formula":
-        return Formula(Primitive.SHIFT_RIGHT, (self,), places)
+    def __gt__(self, other: "Term") -> "Expr":
+        return Expr(Opcode.LESS, DType.BOOL, _of_one_type(other, self))
 
-    def __abs__(self) -> "Formula":
-        return apply(Primitive.ABS, self)
+    def __or__(self, other: "Term") -> "Expr":
+        return _on_bits(Opcode.OR, self, other)
 
-    def __lshift__(self, places: int) -> "Formula":
-        return Formula(Primitive.SHIFT_LEFT, (self,), places)
+    def __and__(self, other: "Term") -> "Expr":
+        return _on_bits(Opcode.AND, self, other)
 
+    def __lshift__(self, places: int) -> "Expr":
+        return _on_bits(Opcode.SHIFT_LEFT, self, places)
 
-Term = Formula | float
+    def __rshift__(self, places: int) -> "Expr":
+        return _on_bits(Opcode.SHIFT_RIGHT, self, places)
 
-
-def argument(position: int) -> Formula:
-    return Formula(Primitive.ARGUMENT, number=position)
-
-
-def constant(number: float) -> Formula:
-    return Formula(Primitive.CONSTANT, number=number)
-
-
-def apply(primitive: Primitive, *terms: Term) -> Formula:
-    return Formula(primitive, tuple(t if isinstance(t, Formula) else constant(t) for t in terms))
-
-
-def sqrt(x: Term) -> Formula:
-    return apply(Primitive.SQRT, x)
+    def __bool__(self) -> NoReturn:
+        raise TypeError("an expression has no value at build time; use select()")
 
 
-def if_nan(x: Term, then: Term, otherwise: Term) -> Formula:
-    return apply(Primitive.IF_NAN, x, then, otherwise)
+Term = Expr | float
 
 
-def multiply_add(x: Term, y: Term, z: Term) -> Formula:
-    return apply(Primitive.MULTIPLY_ADD, x, y, z)
+def argument(position: int, dtype: DType) -> Expr:
+    return Expr(Opcode.ARGUMENT, dtype, number=position)
 
 
-def if_less(x: Term, y: Term, then: Term, otherwise: Term) -> Formula:
-    return apply(Primitive.IF_LESS, x, y, then, otherwise)
+def constant(number: float, dtype: DType) -> Expr:
+    return Expr(Opcode.CONSTANT, dtype, number=number)
 
 
-def at_least(x: Formula, bound: Term) -> Formula:
-    """A NaN in `x` passes."""
-    return if_less(x, bound, bound, x)
+def sqrt(x: Expr) -> Expr:
+    return _apply(Opcode.SQRT, x)
 
 
-def at_most(x: Formula, bound: Term) -> Formula:
-    return if_less(bound, x, bound, x)
+def multiply_add(x: Term, y: Term, z: Term) -> Expr:
+    return _apply(Opcode.MULTIPLY_ADD, x, y, z)
 
 
-def maximum(x: Formula, y: Formula) -> Formula:
-    """A NaN in either passes."""
-    return if_nan(y, y, at_least(x, y))
+def is_nan(x: Expr) -> Expr:
+    return Expr(Opcode.IS_NAN, DType.BOOL, (x,))
 
 
-def minimum(x: Formula, y: Formula) -> Formula:
-    return if_nan(y, y, at_most(x, y))
+def select(condition: Expr, if_true: Term, if_false: Term) -> Expr:
+    """Both arms are always computed. Two plain numbers take the type of what was compared."""
+    if condition.dtype is not DType.BOOL:
+        raise TypeError(f"expected a condition, got {condition.dtype}")
+    if not isinstance(if_true, Expr) and not isinstance(if_false, Expr):
+        if_true = constant(if_true, condition.operands[0].dtype)
+    arms = _of_one_type(if_true, if_false)
+    return Expr(Opcode.SELECT, arms[0].dtype, (condition, *arms))
 
 
-def in_order(
-    roots: Iterable[_Node], operands: Callable[[_Node], Iterable[_Node]]
-) -> Iterator[_Node]:
-    """Each node of a graph once, after its operands. A graph may be deeper than Python's stack."""
-    seen: set[_Node] = set()
-    path: list[tuple[_Node | None, Iterator[_Node]]] = [(None, iter(roots))]
-    while path:
-        node = next((each for each in path[-1][1] if each not in seen), None)
-        if node is not None:
-            seen.add(node)
-            path.append((node, iter(operands(node))))
-        elif (finished := path.pop()[0]) is not None:
-            yield finished
+def bitcast(x: Expr, dtype: DType) -> Expr:
+    if x.dtype.size != dtype.size:
+        raise TypeError(f"{x.dtype} and {dtype} differ in size")
+    return Expr(Opcode.BITCAST, dtype, (x,))
 
 
-def nodes(formula: Formula) -> Iterator[Formula]:
-    return in_order([formula], lambda node: node.operands)
+def function(define: Callable[..., Expr]) -> Callable[..., Expr]:
+    """Makes each use of a function one CALL node, so that printed IR says `tanh(x)` where the
+    body would be twenty operations. All of its parameters have one type."""
+
+    @functools.cache
+    def body(dtype: DType, count: int) -> Expr:
+        return inline(define(*(argument(position, dtype) for position in range(count))))
+
+    @functools.wraps(define)
+    def call(*terms: Term) -> Expr:
+        operands = _of_one_type(*terms)
+        result = body(operands[0].dtype, len(operands))
+        return Expr(Opcode.CALL, result.dtype, operands, name=define.__name__, body=result)
+
+    return call
 
 
-def substitute(formula: Formula, arguments: Sequence[Formula]) -> Formula:
-    """The formula with `arguments[i]` in place of `argument(i)`."""
-    made: dict[Formula, Formula] = {}
-    for node in nodes(formula):
-        if node.primitive is Primitive.ARGUMENT:
-            made[node] = arguments[int(node.number)]
+def nodes(expr: Expr) -> Iterator[Expr]:
+    """Each after its operands."""
+    return topological_order([expr], lambda node: node.operands)
+
+
+def substitute(expr: Expr, arguments: Sequence[Expr]) -> Expr:
+    """The expression with `arguments[i]` in the place of argument i."""
+    copies: dict[Expr, Expr] = {}
+    for node in nodes(expr):
+        if node.opcode is Opcode.ARGUMENT:
+            copies[node] = arguments[int(node.number)]
         else:
-            made[node] = replace(node, operands=tuple(made[each] for each in node.operands))
-    return made[formula]
+            copies[node] = replace(node, operands=tuple(copies[each] for each in node.operands))
+    return copies[expr]
 
 
-def cost(formula: Formula) -> int:
-    """Its operations."""
-    return sum(bool(node.operands) for node in nodes(formula))
+def inline(expr: Expr) -> Expr:
+    """The expression with each CALL replaced by its function's body."""
+    copies: dict[Expr, Expr] = {}
+    for node in nodes(expr):
+        operands = tuple(copies[each] for each in node.operands)
+        if node.body is None:
+            copies[node] = replace(node, operands=operands)
+        else:
+            copies[node] = substitute(node.body, operands)
+    return copies[expr]
 
 
-def digest(formula: Formula) -> str:
-    """The same for formulas that were written alike."""
-    places = {node: place for place, node in enumerate(nodes(formula))}
-    listing = [(n.primitive.name, float(n.number), *map(places.get, n.operands)) for n in places]
-    return hashlib.sha256(repr(listing).encode()).hexdigest()
+def _apply(opcode: Opcode, *terms: Term) -> Expr:
+    operands = _of_one_type(*terms)
+    return Expr(opcode, operands[0].dtype, operands)
+
+
+def _on_bits(opcode: Opcode, x: Expr, y: Term) -> Expr:
+    if x.dtype.is_float:
+        raise TypeError(f"expected an integer, got {x.dtype}; use bitcast()")
+    return _apply(opcode, x, y)
+
+
+def _of_one_type(*terms: Term) -> tuple[Expr, ...]:
+    dtypes = {term.dtype for term in terms if isinstance(term, Expr)}
+    if len(dtypes) != 1:
+        raise TypeError(f"expected operands of one type, got {', '.join(sorted(dtypes))}")
+    (dtype,) = dtypes
+    return tuple(term if isinstance(term, Expr) else constant(term, dtype) for term in terms)

@@ -1,58 +1,73 @@
-"""A loop nest over strided tensors: a formula for each element, and perhaps a reduction."""
+"""Every computation that is not a matmul: elementwise work, copies and reductions."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from orchestrator.dtypes import DType
-from orchestrator.ir.expr import Formula, digest
-
-
-class Loop(NamedTuple):
-    size: int
-    strides: tuple[int, ...]
-    """By how many elements each pointer moves; the result's is last."""
-
-    @property
-    def reduces(self) -> bool:
-        return self.strides[-1] == 0
-
-
-def merged(loops: Iterable[Loop]) -> list[Loop]:
-    """Without loops of one turn, and with neighbours that run on from each other as one."""
-    found: list[Loop] = []
-    for loop in (loop for loop in loops if loop.size > 1):
-        if found and found[-1].strides == tuple(loop.size * each for each in loop.strides):
-            found[-1] = Loop(found[-1].size * loop.size, loop.strides)
-        else:
-            found.append(loop)
-    return found
-
-
-def loops_over(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> list[Loop]:
-    """`strides` has a row for each pointer."""
-    return [Loop(size, tuple(row[axis] for row in strides)) for axis, size in enumerate(shape)]
+from orchestrator.ir.expr import Expr
+from orchestrator.ir.scalar_function import ScalarFunction
+from orchestrator.ir.strides import Access, Layout, Shape, merge_axes
 
 
 @dataclass(frozen=True)
-class Nest:
-    """result = formula(inputs), or with `fn` its reduction along the loops that `reduce`."""
+class LoopNest:
+    """result = body(inputs), at every point of the loops.
 
-    dtype: DType
-    loops: tuple[Loop, ...]
-    """The outermost first; one at least."""
-    fn: str | None
-    formula_digest: str
-    formula: Formula = field(compare=False, repr=False)
+    With a `reduction`, the body's values are combined along the loops in which the result stays
+    where it is. No input overlaps the result.
+    """
 
-    @classmethod
-    def of(cls, dtype: DType, loops: list[Loop], formula: Formula, fn: str | None) -> "Nest":
-        """Orders the loops by the memory of the result, or of what is reduced."""
+    sizes: Shape
+    """Of the loops, from the outermost. There is at least one."""
+    inputs: tuple[Access, ...]
+    result: Access
+    body: ScalarFunction
+    reduction: str | None
+    """sum, prod, min or max."""
 
-        def distance(loop: Loop) -> int:
-            return max(map(abs, loop.strides[:-1])) if fn else loop.strides[-1]
+    @property
+    def accesses(self) -> tuple[Access, ...]:
+        """In the order of the function's parameters."""
+        return (*self.inputs, self.result)
 
-        ordered = merged(sorted(loops, key=distance, reverse=True))
-        fn = fn if any(loop.reduces for loop in ordered) else None
-        ordered = ordered or [Loop(1, (1,) * len(loops[0].strides))]
-        return cls(dtype, tuple(ordered), fn, digest(formula), formula)
+    @property
+    def dtype(self) -> DType:
+        return self.result.dtype
+
+    @property
+    def parallel_axes(self) -> list[int]:
+        """The loops that are not reduced."""
+        return [axis for axis in range(len(self.sizes)) if not self.reduces(axis)]
+
+    def reduces(self, axis: int) -> bool:
+        return self.result.strides[axis] == 0
+
+
+def loop_nest(
+    body: Expr, inputs: Sequence[tuple[DType, Layout]], result: Layout, reduction: str | None
+) -> LoopNest:
+    """All layouts have the shape of the loops. These are ordered so that memory is walked in
+    order, the result's or in a reduction the inputs', and are merged where they can be."""
+    layouts = [*(layout for _, layout in inputs), result]
+
+    def step(axis: int) -> int:
+        if reduction:
+            return max(abs(layout.strides[axis]) for _, layout in inputs)
+        return result.strides[axis]
+
+    order = sorted(range(len(result.shape)), key=step, reverse=True)
+    *input_layouts, result = merge_axes([layout.transposed(order) for layout in layouts])
+    if not result.shape:
+        result = Layout.tight((1,))
+        input_layouts = [result for _ in inputs]
+    accesses = tuple(
+        Access(f"x{position}", inputs[position][0], layout.strides)
+        for position, layout in enumerate(input_layouts)
+    )
+    return LoopNest(
+        result.shape,
+        accesses,
+        Access("y", body.dtype, result.strides),
+        ScalarFunction.of(body),
+        reduction if 0 in result.strides else None,
+    )

@@ -1,97 +1,177 @@
-"""The one computation that every matrix kernel comes down to, whatever its layout and flags."""
+"""The one matrix product that `gemm`, `gemv` and a program's `matmul` steps all become."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from orchestrator.dtypes import DType
-
-RUNTIME = 1 << 96
-"""Stands in for the count that the caller passes.
-
-It is so large that in any size, stride or offset, `divmod` tells its multiple from the constant.
-"""
-TYPICAL_COUNT = 64
-"""What the planner takes a run-time count to be."""
-
-
-def typical(size: int) -> int:
-    return TYPICAL_COUNT if size == RUNTIME else size
+from orchestrator.ir.expr import Opcode
+from orchestrator.ir.math.activations import ACTIVATIONS
+from orchestrator.ir.scalar_function import ScalarFunction
+from orchestrator.ir.sizes import RUNTIME
+from orchestrator.ir.strides import Access, Shape
 
 
 class Axis(IntEnum):
-    M = 0
-    N = 1
-    K = 2
-    BATCH = 3
+    """The last three loops, as indices into `strides`. The batch loops come before them."""
+
+    M = -3
+    N = -2
+    K = -1
 
 
-Point = tuple[int, int, int]
-"""A position along M, N and K."""
-
-
-class Matrix(NamedTuple):
-    """A pointer parameter, and the elements by which it moves for one step along each axis."""
-
-    parameter: str
-    m: int = 0
-    n: int = 0
+class Point(NamedTuple):
+    m: int
+    n: int
     k: int = 0
-    batch: int = 0
+
+
+@dataclass(frozen=True)
+class Matrix(Access):
+    """One of a matmul's pointers. Its strides are those of the batch loops, then M, N and K."""
+
+    is_packable: bool = False
+    """It is packed before any call, so the planner may choose its layout."""
     in_panels: bool = False
-    """Each tile's columns lie together, row after row; `n` then only leads from tile to tile."""
+    """It is cut into panels as wide as a tile, and each panel's rows follow each other with no
+    gap. The stride along N then only leads from panel to panel: see `within_panel`."""
 
     @property
-    def runs_along_n(self) -> bool:
+    def batch(self) -> tuple[int, ...]:
+        return self.strides[: Axis.M]
+
+    @property
+    def m(self) -> int:
+        return self.strides[Axis.M]
+
+    @property
+    def n(self) -> int:
+        return self.strides[Axis.N]
+
+    @property
+    def k(self) -> int:
+        return self.strides[Axis.K]
+
+    @property
+    def is_contiguous_along_n(self) -> bool:
         return self.n == 1 or self.in_panels
 
-    def stride(self, axis: Axis) -> int:
-        return (self.m, self.n, self.k, self.batch)[axis]
-
     def offset(self, point: Point) -> int:
-        return point[0] * self.m + point[1] * self.n + point[2] * self.k
+        return point.m * self.m + point.n * self.n + point.k * self.k
 
-    def within_tile(self, columns: int) -> "Matrix":
-        return self._replace(n=1, k=columns, in_panels=False) if self.in_panels else self
+    def with_strides(self, *, m: int = 0, n: int = 0, k: int = 0) -> Self:
+        """Its batch strides stay."""
+        return replace(self, strides=(*self.batch, m, n, k))
 
-    def transposed(self) -> "Matrix":
-        return self._replace(m=self.n, n=self.m)
+    def within_panel(self, columns: int) -> Self:
+        """As a tile of so many columns sees it."""
+        if not self.in_panels:
+            return self
+        return replace(self, strides=(*self.batch, 0, 1, columns), in_panels=False)
+
+    def transposed(self) -> Self:
+        return self.with_strides(m=self.n, n=self.m, k=self.k)
 
 
 class Addend(NamedTuple):
     scale: float
     matrix: Matrix
-    may_be_c: bool = True
+    may_be_c: bool
+    """Whether it may be the very memory that C overwrites, as with a gemm's beta."""
+
+
+class Epilogue(NamedTuple):
+    """Any elementwise function of the sum, which is its argument 0, and of further tensors."""
+
+    function: ScalarFunction
+    inputs: tuple[Matrix, ...] = ()
+    """Its other arguments. None overlaps C."""
+
+    @property
+    def activation(self) -> str | None:
+        """Its name, if it is nothing but one of `ACTIVATIONS`."""
+        expr = self.function.expr
+        is_alone = expr.name in ACTIVATIONS and expr.operands[0].opcode is Opcode.ARGUMENT
+        return expr.name if is_alone else None
 
 
 @dataclass(frozen=True)
-class Product:
-    """c[m, n] = activation(alpha * sum over k of a[m, k] * b[k, n] + the scaled addends)"""
+class Matmul:
+    """For each point of the batch loops:
 
-    dtype: DType
+        c[m, n] = epilogue(alpha * (sum over k of a[m, k] * b[k, n]) + the scaled addends)
+
+    The linear part is kept apart from the epilogue, because a plan that takes K in blocks can
+    apply it to the first block alone, and then add the other blocks to C.
+    """
+
+    batch: Shape
+    """The sizes of the loops around the product, from the outermost."""
     m: int
     n: int
     k: int
-    batch: int
     a: Matrix
     b: Matrix
     c: Matrix
+    accumulator: DType
+    """The type of the sums."""
     alpha: float = 1.0
     addends: tuple[Addend, ...] = ()
-    activation: str | None = None
+    epilogue: Epilogue | None = None
+    is_transposed: bool = False
+    """Whether A is the function's second parameter, and B its first."""
+
+    @property
+    def epilogue_inputs(self) -> tuple[Matrix, ...]:
+        return self.epilogue.inputs if self.epilogue else ()
 
     @property
     def matrices(self) -> tuple[Matrix, ...]:
-        return (self.a, self.b, self.c, *(addend.matrix for addend in self.addends))
+        addends = (addend.matrix for addend in self.addends)
+        return (self.a, self.b, self.c, *addends, *self.epilogue_inputs)
 
-    def transposed(self) -> "Product":
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The names of the function's pointers: the factors, the other inputs, and the result."""
+        a, b, c, *others = (matrix.name for matrix in self.matrices)
+        factors = (b, a) if self.is_transposed else (a, b)
+        return (*factors, *(name for name in others if name != c), c)
+
+    @property
+    def takes_count(self) -> bool:
+        return RUNTIME in (*self.batch, self.m, self.n)
+
+    def transposed(self) -> "Matmul":
         """The same computation with M and N changing places, as in (AB)' = B'A'."""
+        swapped = replace(
+            self, m=self.n, n=self.m, a=self.b, b=self.a, is_transposed=not self.is_transposed
+        )
+        return swapped._with_each(Matrix.transposed)
+
+    def with_batch_in_rows(self) -> "Matmul":
+        """If the innermost batch loop shares B, and its products follow each other in memory as
+        further rows would, they are one taller product."""
+        if not self.batch or RUNTIME in (self.m, self.batch[-1]) or self.m == 1:
+            return self
+        if any(matrix.batch[-1] != matrix.m * self.m for matrix in self.matrices):
+            return self
+
+        def without_that_loop(matrix: Matrix) -> Matrix:
+            return replace(matrix, strides=(*matrix.batch[:-1], *matrix.strides[Axis.M :]))
+
+        taller = replace(self, batch=self.batch[:-1], m=self.m * self.batch[-1])
+        return taller._with_each(without_that_loop)
+
+    def _with_each(self, change: Callable[[Matrix], Matrix]) -> "Matmul":
+        epilogue = self.epilogue
+        if epilogue:
+            epilogue = epilogue._replace(inputs=tuple(map(change, epilogue.inputs)))
         return replace(
             self,
-            m=self.n,
-            n=self.m,
-            a=self.b.transposed(),
-            b=self.a.transposed(),
-            c=self.c.transposed(),
-            addends=tuple(each._replace(matrix=each.matrix.transposed()) for each in self.addends),
+            a=change(self.a),
+            b=change(self.b),
+            c=change(self.c),
+            addends=tuple(each._replace(matrix=change(each.matrix)) for each in self.addends),
+            epilogue=epilogue,
         )

@@ -6,17 +6,17 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator
 
-from orchestrator.dtypes import DType
+from orchestrator.dtypes import RECIPE_TYPES, DType
 from orchestrator.fields import Mistake, Settings, expected, one_of, parse_integer
 from orchestrator.kernels.operand import Operand
 
 MAX_DIMENSION = 1 << 20
 MAX_OPERAND_BYTES = 1 << 30
 
-Element = Annotated[
-    DType, one_of(*DType, aliases={n: t for t in DType for n in (t.numpy_name, t.c_name)})
-]
-Layout = Annotated[Literal["row", "col"], one_of("row", "col")]
+_TYPE_ALIASES = {name: each for each in RECIPE_TYPES for name in (each.numpy_name, each.c_name)}
+
+Element = Annotated[DType, one_of(*RECIPE_TYPES, aliases=_TYPE_ALIASES)]
+StorageOrder = Annotated[Literal["row", "col"], one_of("row", "col")]
 
 
 def _parse_dimension(value: object) -> int:
@@ -40,12 +40,12 @@ class BaseSpec(Settings, ABC):
 
     @property
     def shape_key(self) -> tuple[int, ...]:
-        """What a sweep's lookup function is asked for."""
+        """The (m, n, k) by which a sweep's lookup function finds this kernel."""
         return ()
 
     @property
     def runtime_key(self) -> str | None:
-        """The key whose value is the last parameter, `count`."""
+        """The key that is `runtime`, whose value the caller passes as the last parameter."""
         return None
 
     @property
@@ -62,7 +62,7 @@ class BaseSpec(Settings, ABC):
         return self.model_copy(update={self.runtime_key: count}) if self.runtime_key else self
 
     def mistakes(self) -> Iterator[Mistake]:
-        """What is wrong between keys that are each valid."""
+        """The conflicts between keys that are each valid by themselves."""
         # With a count of 1, the strides that a run-time count multiplies would not show.
         for operand in self.with_count(2).operands():
             if (size := operand.extent * self.dtype.size) > MAX_OPERAND_BYTES:

@@ -14,7 +14,7 @@ from orchestrator.kernels.base import (
     BaseSpec,
     Dimension,
     Element,
-    Layout,
+    StorageOrder,
 )
 from orchestrator.kernels.operand import Operand
 
@@ -41,7 +41,7 @@ class Gemm(BaseSpec):
     m: _Count = Field(description="Rows of the result, or runtime.")
     n: _Count = Field(description="Columns of the result, or runtime.")
     k: Dimension = Field(description="Terms in each sum.")
-    layout: Layout = Field("row", description="Row-major or column-major.")
+    layout: StorageOrder = Field("row", description="Row-major or column-major.")
     trans_a: Switch = Field(False, description="a is stored transposed.")
     trans_b: Switch = Field(False, description="b is stored transposed.")
     lda: _Leading = Field(None, description="Leading dimension of a; default: tight.")
@@ -59,19 +59,17 @@ class Gemm(BaseSpec):
 
     def operands(self) -> tuple[Operand, ...]:
         """The matrices are indexed [batch, row, column]. A run-time count is taken as 1."""
-        multiplies = self.alpha != 0
-        return (
-            Operand("a", *self._geometry("a"), is_read=multiplies),
-            Operand("b", *self._geometry("b"), is_read=multiplies),
-            *[Operand("bias", (self.size("n"),), (1,))] * self.bias,
-            Operand("c", *self._geometry("c"), is_read=self.beta != 0, is_written=True),
-        )
+        inputs = [Operand(*self._geometry(name), name, is_read=self.alpha != 0) for name in "ab"]
+        if self.bias:
+            inputs.append(Operand((self.size("n"),), (1,), "bias"))
+        return *inputs, Operand(*self._geometry("c"), "c", is_read=self.beta != 0, is_written=True)
 
     @property
     def shape_key(self) -> tuple[int, ...]:
         return (self.size("m"), self.size("n"), self.k)
 
     def size(self, key: str) -> int:
+        """The value of m, n or batch, or 1 if it comes at run time."""
         value = getattr(self, key)
         return value if isinstance(value, int) else 1
 
@@ -81,6 +79,7 @@ class Gemm(BaseSpec):
 
     @property
     def max_count(self) -> int | None:
+        # Every count up to some limit fits, and none above it, so a binary search finds the limit.
         counts = range(1, MAX_DIMENSION + 1)
         most = bisect_left(counts, True, key=lambda n: any(self.with_count(n)._layout_mistakes()))
         return most if self.runtime_key and most < MAX_DIMENSION else None
@@ -94,7 +93,7 @@ class Gemm(BaseSpec):
         product = "a * b" if self.alpha == 1 else f"{self.alpha:g} * a * b"
         scaled = "c" if abs(self.beta) == 1 else f"{abs(self.beta):g} * c"
         old = f" {'-' if self.beta < 0 else '+'} {scaled}" if self.beta else ""
-        total = product + old + " + bias" * self.bias
+        total = product + old + (" + bias" if self.bias else "")
         return f"c = {self.activation}({total})" if self.activation else f"c = {total}"
 
     def mistakes(self) -> Iterator[Mistake]:
@@ -174,6 +173,7 @@ class Gemm(BaseSpec):
         return (rows, columns) if self._rows_are_contiguous(name) else (columns, rows)
 
     def _geometry(self, name: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The matrix's shape and strides, each as [batch, row, column]."""
         lines, length = self._stored_shape(name)
         leading = getattr(self, f"ld{name}") or length
         stride = getattr(self, f"stride_{name}")
@@ -189,7 +189,7 @@ class Gemm(BaseSpec):
         leading = self.ldc or length
         if self.stride_c is None:
             return False
-        apart = 1
+        apart = 1  # The first result is compared with the one that comes so many later.
         while apart < self.size("batch"):
             line, column = divmod(apart * self.stride_c, leading)
             if line >= lines:
@@ -198,6 +198,6 @@ class Gemm(BaseSpec):
                 return True
             if line + 1 == lines:
                 return False
-            # The first result that reaches into the next line.
+            # Skip ahead to the first result that reaches into the next line.
             apart = ((line + 1) * leading - length) // self.stride_c + 1
         return False

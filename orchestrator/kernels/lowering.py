@@ -1,76 +1,90 @@
-"""From a kernel's spec to the product that it computes."""
+"""From a kernel's spec to the IR. Layouts, transposes and leading dimensions all become strides."""
 
 from dataclasses import replace
 
 from orchestrator.ir.expr import argument
-from orchestrator.ir.loop_nest import Nest, loops_over
-from orchestrator.ir.matmul import RUNTIME, Addend, Matrix, Product
+from orchestrator.ir.loop_nest import LoopNest, loop_nest
+from orchestrator.ir.math.activations import ACTIVATIONS
+from orchestrator.ir.matmul import Addend, Epilogue, Matmul, Matrix
+from orchestrator.ir.routine import Routine
+from orchestrator.ir.scalar_function import ScalarFunction
+from orchestrator.ir.sizes import RUNTIME
+from orchestrator.ir.strides import Layout
 from orchestrator.kernels.gemm import Gemm
 from orchestrator.kernels.gemv import Gemv
-from orchestrator.kernels.operand import Operand, tight_strides
+from orchestrator.kernels.operand import Operand
 from orchestrator.kernels.reduce import Reduce
+from orchestrator.kernels.spec import Kernel
 
 
-def lower(spec: Gemm | Gemv) -> Product:
-    """N is the axis along which the layout makes vectors natural."""
-    product = _gemm(spec.with_count(RUNTIME)) if isinstance(spec, Gemm) else _gemv(spec)
-    return product.transposed() if spec.layout == "col" else product
+def lower_kernel(kernel: Kernel) -> Routine:
+    spec, options = kernel.spec, kernel.options
+    if isinstance(spec, Reduce):
+        return Routine(kernel.symbol, lower_reduce(spec), options)
+    if isinstance(spec, Gemv):
+        # These two options are for gemm alone, and past this point a gemv looks like any matmul.
+        options = options.model_copy(update={"gemm_tile_size": None, "force_tiled_gemm": False})
+    return Routine(kernel.symbol, lower_product(spec), options)
 
 
-def _gemm(spec: Gemm) -> Product:
-    a, b, *bias, c = spec.operands()
-    result = _matrix(c, "batch", "m", "n")
-    old = [Addend(spec.beta, result)] if spec.beta else []
-    return Product(
-        spec.dtype,
+def lower_product(spec: Gemm | Gemv) -> Matmul:
+    """Vectors lie along N, so a column-major kernel becomes the transposed matmul."""
+    matmul = _lower_gemm(spec.with_count(RUNTIME)) if isinstance(spec, Gemm) else _lower_gemv(spec)
+    return matmul.transposed() if spec.layout == "col" else matmul
+
+
+def lower_reduce(spec: Reduce) -> LoopNest:
+    kept = tuple(1 if axis in spec.reduced_axes else n for axis, n in enumerate(spec.shape))
+    x, y = Layout.tight(spec.shape), Layout.tight(kept).broadcast(spec.shape)
+    return loop_nest(argument(0, spec.dtype), [(spec.dtype, x)], y, spec.fn)
+
+
+def _lower_gemm(spec: Gemm) -> Matmul:
+    operands = {operand.name: operand for operand in spec.operands()}
+    is_batched = spec.size("batch") > 1
+    loops = "bmnk" if is_batched else "mnk"
+    c = _matrix(spec, operands["c"], "bmn", loops)
+    addends = []
+    if spec.beta:
+        addends.append(Addend(spec.beta, c, may_be_c=True))
+    if spec.bias:
+        addends.append(Addend(1.0, _matrix(spec, operands["bias"], "n", loops), may_be_c=False))
+    epilogue = None
+    if spec.activation:
+        activated = ACTIVATIONS[spec.activation](argument(0, spec.dtype))
+        epilogue = Epilogue(ScalarFunction.of(activated))
+    return Matmul(
+        batch=(spec.size("batch"),) if is_batched else (),
         m=spec.size("m"),
         n=spec.size("n"),
+        # With an alpha of 0, a and b must not be read: the sum has no terms.
         k=spec.k if spec.alpha else 0,
-        batch=spec.size("batch"),
-        a=_matrix(a, "batch", "m", "k"),
-        b=_matrix(b, "batch", "k", "n"),
-        c=result,
+        a=_matrix(spec, operands["a"], "bmk", loops),
+        b=replace(_matrix(spec, operands["b"], "bkn", loops), is_packable=spec.packed_b),
+        c=c,
+        accumulator=spec.dtype,
         alpha=spec.alpha or 1.0,
-        addends=(*old, *(Addend(1.0, _matrix(each, "n"), may_be_c=False) for each in bias)),
-        activation=spec.activation,
+        addends=tuple(addends),
+        epilogue=epilogue,
     )
 
 
-def _gemv(spec: Gemv) -> Product:
-    a, x, *addend, y = spec.operands()
-    return Product(
-        spec.dtype,
+def _lower_gemv(spec: Gemv) -> Matmul:
+    a, x, *addends, y = spec.operands()
+    return Matmul(
+        batch=(),
         m=spec.m,
         n=1,
         k=spec.k,
-        batch=1,
-        a=_matrix(a, "m", "k"),
-        b=_matrix(x, "k"),
-        c=_matrix(y, "m"),
-        addends=tuple(Addend(1.0, _matrix(each, "m")) for each in addend),
+        a=_matrix(spec, a, "mk"),
+        b=_matrix(spec, x, "k"),
+        c=_matrix(spec, y, "m"),
+        accumulator=spec.dtype,
+        addends=tuple(Addend(1.0, _matrix(spec, each, "m"), may_be_c=True) for each in addends),
     )
 
 
-def stack_batches(product: Product) -> Product:
-    """Batches that share B, and follow each other as further rows would, are one taller product."""
-    if product.batch == 1 or RUNTIME in (product.m, product.batch) or product.m == 1:
-        return product
-    if any(matrix.batch != matrix.m * product.m for matrix in product.matrices):
-        return product
-    return replace(product, m=product.m * product.batch, batch=1)
-
-
-def _matrix(operand: Operand, *axes: str) -> Matrix:
-    """An axis of length 1 gets no stride, so that kernels which differ only there are equal."""
-    geometry = zip(axes, operand.shape, operand.strides, strict=True)
-    strides = {axis: stride for axis, size, stride in geometry if size > 1}
-    m, n, k, batch = (strides.get(axis, 0) for axis in ("m", "n", "k", "batch"))
-    return Matrix(operand.name, m, n, k, batch)
-
-
-def lower_reduce(spec: Reduce) -> Nest:
-    axes = spec.reduced_axes
-    kept = tuple(1 if axis in axes else size for axis, size in enumerate(spec.shape))
-    result = [0 if axis in axes else step for axis, step in enumerate(tight_strides(kept))]
-    loops = loops_over(spec.shape, [tight_strides(spec.shape), result])
-    return Nest.of(spec.dtype, loops, argument(0), spec.fn)
+def _matrix(spec: Gemm | Gemv, operand: Operand, axes: str, loops: str = "mnk") -> Matrix:
+    """`axes` has a letter for each of the operand's axes, and `loops` for each of the matmul's."""
+    strides = dict(zip(axes, operand.used_strides, strict=True))
+    return Matrix(operand.name, spec.dtype, tuple(strides.get(loop, 0) for loop in loops))

@@ -8,8 +8,9 @@ from pydantic import BeforeValidator, Field
 
 from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake, integer, listed, one_of
+from orchestrator.ir.strides import tight_strides
 from orchestrator.kernels.base import BaseSpec, Dimension, Element
-from orchestrator.kernels.operand import Operand, tight_strides
+from orchestrator.kernels.operand import Operand
 
 MAX_RANK = 8
 
@@ -43,15 +44,13 @@ class Reduce(BaseSpec):
         kept = tuple(n for axis, n in enumerate(self.shape) if axis not in self.reduced_axes)
         kept = kept or (1,)
         return (
-            Operand("x", self.shape, tight_strides(self.shape)),
-            Operand("y", kept, tight_strides(kept), is_read=False, is_written=True),
+            Operand(self.shape, tight_strides(self.shape), "x"),
+            Operand(kept, tight_strides(kept), "y", is_read=False, is_written=True),
         )
 
     def formula(self) -> str:
-        axes = self.reduced_axes
-        return f"y = {self.fn} of x over {'axes' if axes[1:] else 'axis'} " + ", ".join(
-            map(str, axes)
-        )
+        noun = "axes" if len(self.reduced_axes) > 1 else "axis"
+        return f"y = {self.fn} of x over {noun} {', '.join(map(str, self.reduced_axes))}"
 
     def mistakes(self) -> Iterator[Mistake]:
         rank = len(self.shape)

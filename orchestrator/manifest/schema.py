@@ -143,6 +143,8 @@ class ProgramRecord(Record):
     scratch_alignment: _Count
     counters: list[CounterRecord] | None = None
     """None unless the function takes `counters`."""
+    steps_by_function: dict[str, list[str]] = {}
+    """The names of the steps that each of its internal functions computes, by symbol."""
     constant_bytes: _Count
     code_size_bytes: _Count
     """Like the other figures, this covers the functions that the program calls."""

@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 
 from orchestrator import toolchain
 from orchestrator.codegen.formats import format_of
+from orchestrator.codegen.read_only_data import Data, OffsetTable
 from orchestrator.options import Visibility
-from orchestrator.program.weights import Blob, OffsetTable
 from orchestrator.target.model import Architecture, ObjectFormat, Target
 from orchestrator.target.probe import clang_flags
 
@@ -29,7 +29,7 @@ _NO_TIMESTAMP = "-mno-incremental-linker-compatible"
 
 
 def write_weights(
-    weights: Mapping[str, Blob | OffsetTable],
+    weights: Mapping[str, Data],
     target: Target,
     path: Path,
     visibility: Visibility = Visibility.DEFAULT,

@@ -43,7 +43,7 @@ def make_build(build: Build, folder: Path) -> Manifest:
         *_write_library(build, compiled, interfaces, blank, folder),
         *(name for p in build.programs for name in write_reference(p, folder)),
     ]
-    constant_bytes = facts.constant_bytes + sum(blob.size for blob in compiled.blobs.values())
+    constant_bytes = facts.constant_bytes + sum(each.size for each in compiled.data.values())
     if interfaces:
         metadata = (folder / blank.metadata_file).read_bytes()
         constant_bytes += read_object(metadata, build.target.triple).constant_bytes
@@ -51,7 +51,7 @@ def make_build(build: Build, folder: Path) -> Manifest:
         update={
             "code_size_bytes": facts.code_size_bytes,
             "constant_bytes": constant_bytes,
-            "undefined_symbols": [s for s in facts.undefined_symbols if s not in compiled.blobs],
+            "undefined_symbols": [s for s in facts.undefined_symbols if s not in compiled.data],
             "files": {name: manifest.digest(folder / name) for name in sorted(names)},
             "tools": tool_versions(build.programs),
             "kernels": kernels,
@@ -107,7 +107,7 @@ def _write_library(
     (folder / named.object_file).write_bytes(compiled.object_code)
     if interfaces:
         members += [named.weights_file, named.metadata_file]
-        write_weights(compiled.blobs, build.target, folder / named.weights_file, build.visibility)
+        write_weights(compiled.data, build.target, folder / named.weights_file, build.visibility)
         source = render_metadata(build.recipe_name, interfaces)
         symbols = [symbol for each in interfaces for symbol in each.metadata_symbols]
         path = folder / named.metadata_file

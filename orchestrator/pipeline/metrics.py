@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from orchestrator.binary.inspect import ObjectFacts
 from orchestrator.bindings.interface import Interface
-from orchestrator.codegen.compile import Compiled, ProgramFacts
+from orchestrator.codegen.compile import Compiled, CompiledProgram
 from orchestrator.kernels.spec import Kernel, dump_spec
 from orchestrator.manifest import UNVERIFIED, CounterRecord, KernelRecord, PortRecord, ProgramRecord
-from orchestrator.planner.plan import Plan
+from orchestrator.planner.plan import MatmulPlan
+from orchestrator.planner.printer import plan_key
 from orchestrator.program.model import Port, Program
 from orchestrator.recipe.build import Build
 from orchestrator.target.model import Target
@@ -22,7 +23,8 @@ class Functions(NamedTuple):
 def function_records(
     build: Build, code: Build, compiled: Compiled, facts: ObjectFacts
 ) -> Functions:
-    """With the names of `build` and the figures of `code`: that build, or one of its variants."""
+    """The names come from `build`. The metrics come from `code`, which is the same build or one of
+    its variants."""
     return Functions(
         [
             _kernel_record(kernel, own.symbol, compiled, facts)
@@ -35,8 +37,9 @@ def function_records(
     )
 
 
-def interface_of(program: Program, facts: ProgramFacts) -> Interface:
-    return Interface(program, facts.scratch_bytes, facts.scratch_alignment, facts.counters)
+def interface_of(program: Program, compiled: CompiledProgram) -> Interface:
+    schedule = compiled.schedule
+    return Interface(program, schedule.scratch.size, schedule.scratch.alignment, schedule.counters)
 
 
 def _kernel_record(
@@ -48,11 +51,11 @@ def _kernel_record(
         symbol=kernel.symbol,
         spec=dump_spec(kernel.spec),
         options=kernel.options.given(),
-        cache_key=plan.cache_key,
+        cache_key=plan_key(plan),
         strategy=plan.strategy,
         tile=plan.tile,
-        count_span=plan.count_span if isinstance(plan, Plan) else None,
-        passes=plan.pass_count if isinstance(plan, Plan) else 1,
+        count_span=plan.count_span if isinstance(plan, MatmulPlan) else None,
+        passes=plan.pass_count if isinstance(plan, MatmulPlan) else 1,
         required_alignment=kernel.spec.dtype.size,
         preferred_alignment=plan.preferred_alignment,
         verification=UNVERIFIED,
@@ -65,7 +68,7 @@ def _program_record(
 ) -> ProgramRecord:
     interface = interface_of(program, compiled.programs[symbol])
     counters = interface.counters
-    weight_bytes = sum(compiled.programs[symbol].constants.values())
+    weight_bytes = sum(compiled.programs[symbol].data_sizes.values())
     return ProgramRecord(
         name=program.name,
         symbol=program.symbol,
@@ -76,6 +79,7 @@ def _program_record(
         scratch_bytes=interface.scratch_bytes,
         scratch_alignment=interface.scratch_alignment,
         counters=None if counters is None else [CounterRecord(**c._asdict()) for c in counters],
+        steps_by_function=compiled.programs[symbol].schedule.steps_by_function(),
         constant_bytes=weight_bytes + facts.file.constant_bytes_of(facts.file.reached_from(symbol)),
         verification=UNVERIFIED,
         **asdict(facts.with_callees(symbol)),

@@ -1,75 +1,100 @@
-"""Cache blocking: strips whose B is taken a block of K at a time, from panels."""
+"""Cache blocking: K is taken in blocks, so that a block of B stays in the cache while all rows of
+A pass by. The block lies in panels, into which it is first copied unless it came packed."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from math import ceil
 
-from orchestrator.ir.matmul import Matrix, Product
+from orchestrator.ir.matmul import Matmul, Matrix
 from orchestrator.planner import caches, cost
-from orchestrator.planner.plan import Span, spans
-from orchestrator.planner.strategies import Candidate, joined, outer_rows
-from orchestrator.planner.tiling import Priced, Rules, best_strip
+from orchestrator.planner.constraints import Constraints
+from orchestrator.planner.plan import MatmulPlan
+from orchestrator.planner.spans import Span, cut
+from orchestrator.planner.strategies import outer_rows
+from orchestrator.planner.tiling import CostedStrip, fill_cached_strip, plans_from
 
-BLOCK_BYTES = 60 * 1024
-"""More gains nothing: the block has to share the second-level cache with A and C."""
-SHALLOWEST_BLOCK = 16
+_LARGEST_BLOCK_BYTES = 60 * 1024
+_L2_SHARE_FOR_A_BLOCK = 1 / 8
+"""The rows of A and C that pass by must not push it out."""
+_DEPTH_MULTIPLE = 16
+_MOST_VECTORS_IN_A_PANEL = 6
 
 
-def blocked(product: Product, rules: Rules) -> Iterator[Candidate]:
-    """B is copied to the stack, unless it came in panels."""
-    if not _may_gain(product, rules):
+def blocked(matmul: Matmul, constraints: Constraints) -> Iterator[MatmulPlan]:
+    if not _may_gain(matmul, constraints):
         return
-    budget = BLOCK_BYTES if product.b.in_panels else min(BLOCK_BYTES, _stack_for_b(rules))
-    for vectors in range(1, min(ceil(product.n / rules.width), 6) + 1):
-        panel = min(vectors * rules.width, product.n)
+    n, width, budget = matmul.n, constraints.width, _block_bytes(matmul, constraints)
+    for vectors in range(1, min(ceil(n / width), _MOST_VECTORS_IN_A_PANEL) + 1):
+        panel_width = min(vectors * width, n)
         for panels in (1, 2, 4, 8):
-            deepest = budget // (panel * panels * product.dtype.size)
-            depth = _depth(product.k, deepest)
-            if panels * panel > product.n or not depth or (rules.keeps_order and depth < product.k):
+            deepest = budget // (panels * panel_width * matmul.b.dtype.size)
+            depth = _even_depth(matmul.k, deepest)
+            if panels * panel_width > n or not depth:
                 break
-            yield _candidate(product, rules, panel, panels, depth)
+            if constraints.keeps_order and depth < matmul.k:
+                break
+            yield from _plans(matmul, constraints, panel_width, panels, depth)
 
 
-def _may_gain(product: Product, rules: Rules) -> bool:
-    if product.m < 4 or product.k < 2 or product.n < 2 or rules.width == 1:
+def block_of_b(matmul: Matmul, depth: int) -> Matrix:
+    """One block of B, as it lies in the buffer on the stack."""
+    no_batch = (0,) * len(matmul.batch)
+    return Matrix("buffer", matmul.b.dtype, (*no_batch, 0, depth, 0), in_panels=True)
+
+
+def _may_gain(matmul: Matmul, constraints: Constraints) -> bool:
+    if matmul.m < 4 or matmul.k < 2 or matmul.n < 2 or constraints.width == 1:
         return False
-    is_large = caches.b_bytes(product) > caches.FIRST_LEVEL_BYTES / 2
-    return is_large or not product.b.runs_along_n
+    fits_half_of_l1 = constraints.facts.caches.fits_l1(2 * caches.b_bytes(matmul))
+    return not fits_half_of_l1 or not matmul.b.is_contiguous_along_n
 
 
-def _stack_for_b(rules: Rules) -> int:
-    """What is left beside saved registers, alignment and an activation's spills."""
-    registers = rules.facts.register_count * rules.facts.register_bytes
-    return rules.stack_bytes - 2 * registers - 512
+def _block_bytes(matmul: Matmul, constraints: Constraints) -> int:
+    facts, size = constraints.facts, _LARGEST_BLOCK_BYTES
+    if facts.caches.l1_bytes:
+        in_l2 = int(facts.caches.l2_bytes * _L2_SHARE_FOR_A_BLOCK)
+        size = min(size, max(in_l2, facts.caches.l1_bytes // 2))
+    if matmul.b.in_panels:
+        return size
+    # The stack also holds saved registers, an activation's spills, and padding for alignment.
+    reserved = 2 * facts.register_count * facts.register_bytes + 512
+    return min(size, constraints.stack_bytes - reserved)
 
 
-def _depth(k: int, deepest: int) -> int:
-    """Blocks of nearly one depth; 0 if they would be too shallow."""
+def _even_depth(k: int, deepest: int) -> int:
+    """The depth that cuts K into the fewest blocks, all nearly alike; 0 if none is deep enough."""
     if k <= deepest:
         return k
-    deepest -= deepest % SHALLOWEST_BLOCK
+    deepest -= deepest % _DEPTH_MULTIPLE
     if deepest <= 0:
         return 0
-    return SHALLOWEST_BLOCK * ceil(k / ceil(k / deepest) / SHALLOWEST_BLOCK)
+    blocks = ceil(k / deepest)
+    return _DEPTH_MULTIPLE * ceil(k / blocks / _DEPTH_MULTIPLE)
 
 
-def _candidate(product: Product, rules: Rules, panel: int, panels: int, depth: int) -> Candidate:
-    packs, passes = not product.b.in_panels, product.k / depth
-    block = replace(product, k=depth, b=Matrix("buffer", n=depth, in_panels=True))
+def _plans(
+    matmul: Matmul, constraints: Constraints, panel_width: int, panels: int, depth: int
+) -> Iterator[MatmulPlan]:
+    facts, packs_b, passes = constraints.facts, not matmul.b.in_panels, matmul.k / depth
+    block = replace(matmul, k=depth, b=block_of_b(matmul, depth))
 
-    def strip(columns: Span, count: int) -> Priced:
-        row = outer_rows(columns.size // count, rules)[0]
-        cycles, found = best_strip(block, columns, row, rules, resident=True)
-        cycles = cycles * count + caches.pass_cycles(product, columns.size, depth)
-        if packs:
-            cycles += cost.packing_cycles(product, columns.size, depth, rules.width)
-        return Priced(cycles * passes, found._replace(panels=count))
+    def choices(columns: Span, side_by_side: int) -> list[CostedStrip]:
+        row = outer_rows(columns.size // side_by_side, constraints)[0]
+        found = []
+        for cycles, strip in fill_cached_strip(block, columns, row, constraints):
+            cycles *= side_by_side
+            cycles += caches.pass_cycles(matmul, columns.size, depth, facts.caches)
+            if packs_b:
+                cycles += cost.packing_cycles(matmul, columns.size, depth, constraints.width, facts)
+            found.append(CostedStrip(cycles * passes, strip._replace(panels=side_by_side)))
+        return found
 
     strips = []
-    for span in spans(product.n, panel * panels, even=False):
-        whole, rest = divmod(span.size, panel)
-        if whole:
-            strips.append(strip(Span(whole * panel, span.count), whole))
+    for span in cut(matmul.n, panel_width * panels):
+        whole_panels, rest = divmod(span.size, panel_width)
+        if whole_panels:
+            strips.append(choices(Span(whole_panels * panel_width, span.count), whole_panels))
         if rest:
-            strips.append(strip(Span(rest, span.count), 1))
-    return joined(product, strips)._replace(k_block=depth, packs_b=packs)
+            strips.append(choices(Span(rest, span.count), 1))
+    for plan in plans_from(matmul, strips):
+        yield replace(plan, k_block=depth, packs_b=packs_b)

@@ -1,76 +1,90 @@
-"""The cycles that a plan loses to the caches."""
+"""The cycles that a plan loses where its operands do not fit the L1 cache.
+
+Every tile of a strip reads the same columns of B. So what matters most is whether those stay in
+L1 from one tile to the next.
+"""
 
 from math import gcd
 
-from orchestrator.ir.matmul import Product, typical
-from orchestrator.planner.registers import accumulators
-from orchestrator.planner.tiles import Tile
+from orchestrator.ir.matmul import Matmul
+from orchestrator.ir.sizes import typical
+from orchestrator.planner.tiles.base import Tile
+from orchestrator.target.core import Caches
 
-FIRST_LEVEL_BYTES = 32 * 1024
-SECOND_LEVEL_BYTES = 384 * 1024
-"""The share of it that one strip of B can count on."""
 LINE_BYTES = 64
-CYCLES_PER_LINE = 3
-"""From the second-level cache, in the cost model's cycles."""
-PAGE_BYTES = 4096
+
+_PAGE_BYTES = 4096
+_L2_CYCLES_PER_LINE = 3
+_L2_SHARE_FOR_B = 0.75
+"""A and C pass through the rest."""
+_PREFETCHED_STREAMS = 8
 
 
-def b_bytes(product: Product) -> int:
-    return product.k * typical(product.n) * product.dtype.size
+def b_bytes(matmul: Matmul) -> int:
+    return matmul.k * typical(matmul.n) * matmul.b.dtype.size
 
 
-def keeps_strip(product: Product, tile: Tile) -> bool:
-    """Whether the strip's B stays in the first-level cache from one tile to the next."""
-    return _occupied_bytes(product, tile) <= FIRST_LEVEL_BYTES
+def strip_stays_in_l1(matmul: Matmul, tile: Tile, caches: Caches) -> bool:
+    return caches.fits_l1(_strip_footprint(matmul, tile))
 
 
-def miss_cycles(product: Product, tile: Tile) -> float:
-    """What one tile loses when the strip's B does not stay in the first-level cache. No prefetcher
-    follows rows far when they lie apart."""
-    if keeps_strip(product, tile):
+def waits_for_b(matmul: Matmul, tile: Tile, caches: Caches) -> bool:
+    """Whether L2 sets the tile's pace, and not the load units."""
+    if matmul.m == 1:
+        # No second tile reads the strip, so only the next call could find it in L1.
+        return not caches.fits_l1(b_bytes(matmul))
+    return not strip_stays_in_l1(matmul, tile, caches)
+
+
+def miss_cycles(matmul: Matmul, tile: Tile, caches: Caches) -> float:
+    """What one tile loses in waiting for B. The prefetcher hides nearly all of it where B's rows
+    follow each other, and less where they lie apart, above all once they outgrow L2 too."""
+    if strip_stays_in_l1(matmul, tile, caches):
         return 0
-    lines = _strip_lines(product, tile)
-    if product.b.within_tile(tile.columns).k <= tile.columns:
+    lines = _strip_lines(matmul, tile)
+    if matmul.b.within_panel(tile.columns).k <= tile.columns:
         return lines * 0.05
-    crowding = _occupied_bytes(product, tile) / SECOND_LEVEL_BYTES - 1
-    return (lines + product.k) * (0.05 + 0.2 * min(max(crowding, 0), 3))
+    room = max(_L2_SHARE_FOR_B * caches.l2_bytes, caches.l1_bytes)
+    overflow = min(max(_strip_footprint(matmul, tile) / room - 1, 0), 3)
+    return (lines + matmul.k) * (0.05 + 0.2 * overflow)
 
 
-def refill_cycles(product: Product, tile: Tile) -> float:
-    """The least that one tile takes, however few its rows, when B comes from the next cache."""
-    return 0 if keeps_strip(product, tile) else _strip_lines(product, tile) * CYCLES_PER_LINE
-
-
-def waits_for_b(product: Product, tile: Tile) -> bool:
-    """Whether the next cache sets the tile's pace, and not the load units."""
-    if product.m == 1:
-        return b_bytes(product) > FIRST_LEVEL_BYTES
-    return not keeps_strip(product, tile)
-
-
-def pass_cycles(product: Product, columns: int, depth: int) -> float:
-    """Bringing a strip's A and C in from beyond the first-level cache."""
-    rows = typical(product.m)
-    if rows * product.k * product.dtype.size <= FIRST_LEVEL_BYTES:
+def refill_cycles(matmul: Matmul, tile: Tile, caches: Caches) -> float:
+    """The least that one tile takes, however few its rows, if B comes from L2."""
+    if strip_stays_in_l1(matmul, tile, caches):
         return 0
-    return rows * (depth + 2 * columns) * product.dtype.size / LINE_BYTES * 0.5
+    return _strip_lines(matmul, tile) * _L2_CYCLES_PER_LINE
 
 
-def stream_cycles(tile: Tile, product: Product) -> float:
-    """What is read once, from beyond the first-level cache, comes fastest in few streams."""
-    size, rows = product.dtype.size, typical(product.m) * typical(product.n)
-    if tile.k_lanes == 1 or 1 not in (product.m, product.n) or tile.finishes_each_sum:
+def pass_cycles(matmul: Matmul, columns: int, depth: int, caches: Caches) -> float:
+    """To read A, and to read and write C, in one pass down a strip."""
+    rows, size = typical(matmul.m), matmul.a.dtype.size
+    if caches.fits_l1(rows * matmul.k * size):
         return 0
-    streams = accumulators(tile)
-    lines = streams * product.k * size / LINE_BYTES
-    return 0.05 * max(0, streams - 8) * lines if rows * product.k * size > FIRST_LEVEL_BYTES else 0
+    return rows * (depth * size + 2 * columns * matmul.c.dtype.size) / LINE_BYTES * 0.5
 
 
-def _strip_lines(product: Product, tile: Tile) -> float:
-    return product.k * tile.columns * product.dtype.size / LINE_BYTES
+def stream_cycles(matmul: Matmul, tile: Tile, caches: Caches) -> float:
+    """A large matrix times a vector is read once, one stream for each accumulator of a dot tile.
+    This is the penalty for more streams than the prefetcher follows."""
+    if tile.k_lanes == 1 or 1 not in (matmul.m, matmul.n) or tile.finishes_each_sum:
+        return 0
+    row_bytes = matmul.k * matmul.a.dtype.size
+    if caches.fits_l1(typical(matmul.m) * typical(matmul.n) * row_bytes):
+        return 0
+    lines = tile.accumulators * row_bytes / LINE_BYTES
+    return 0.05 * max(0, tile.accumulators - _PREFETCHED_STREAMS) * lines
 
 
-def _occupied_bytes(product: Product, tile: Tile) -> int:
-    """Rows of B that lie a power of two apart compete for a few of a cache's sets."""
-    size, b = product.dtype.size, product.b.within_tile(tile.columns)
-    return product.k * max(tile.columns * size, gcd(b.k * size, PAGE_BYTES) if b.k else 0)
+def _strip_lines(matmul: Matmul, tile: Tile) -> float:
+    return matmul.k * tile.columns * matmul.b.dtype.size / LINE_BYTES
+
+
+def _strip_footprint(matmul: Matmul, tile: Tile) -> int:
+    """The bytes of cache that the strip's B takes up. Rows that lie a power of two apart map to
+    only a few of the cache's sets, so each of them counts as that power of two."""
+    size, row_stride = matmul.b.dtype.size, matmul.b.within_panel(tile.columns).k
+    row_bytes = tile.columns * size
+    if row_stride:
+        row_bytes = max(row_bytes, gcd(row_stride * size, _PAGE_BYTES))
+    return matmul.k * row_bytes

@@ -1,155 +1,165 @@
-"""Chooses how a loop nest is vectorised and unrolled."""
+"""Chooses how a loop nest is vectorised and unrolled. This goes by rules, with no cost model.
+
+A *vertical* plan puts different results in a vector's lanes. A *horizontal* one puts terms of one
+result there, and combines the lanes at the end.
+"""
 
 from dataclasses import dataclass, replace
+from math import ceil
 
-from orchestrator.ir.expr import Formula, Primitive, cost, nodes
-from orchestrator.ir.loop_nest import Loop, Nest
+from orchestrator.ir.loop_nest import LoopNest
+from orchestrator.ir.scalar_function import ScalarFunction
+from orchestrator.ir.sizes import power_of_two_above, power_of_two_below
 from orchestrator.options import Options
-from orchestrator.planner.matmul import vector_width
-from orchestrator.planner.plan import Style, plan_key
-from orchestrator.planner.tiles import power_of_two_above, power_of_two_below
+from orchestrator.planner.constraints import Flags
+from orchestrator.planner.vectors import vector_width
 from orchestrator.target.model import VectorFacts
 
 _SHORT_ROW = 4
-"""Up to this length, shuffling several rows into place beats a horizontal step for each."""
-_OPERATIONS_IN_A_LOOP = 24
-_INDEPENDENT_TOTALS = 4
-"""They hide the latency of an addition."""
-_MOST_SIDE_BY_SIDE = 4
-_PASSING_REGISTERS = 3
-"""For a step's constants and its comparison."""
+"""Up to this length, shuffling several rows into place beats combining the lanes of each."""
+_OPERATIONS_IN_AN_ITERATION = 24
 _OPERATIONS_IN_A_BLOCK = 96
+_INDEPENDENT_TOTALS = 4
+"""So many hide the latency of an addition."""
+_MOST_INTERLEAVED = 4
+_TEMPORARY_REGISTERS = 3
+"""For one operation's constants and its comparison."""
 
 
 @dataclass(frozen=True)
 class NestPlan:
-    nest: Nest
-    style: Style
-    across: int | None
-    """Which loop the lanes of a vector lie along."""
+    nest: LoopNest
+    flags: Flags
+    vector_axis: int | None
+    """The loop along which the lanes lie; None for scalar code."""
     width: int
     min_width: int | None
     vectors: int = 1
-    """In one turn of that loop."""
-    split: int = 1
-    """Sets of totals that take the terms in turn, where the lanes are results."""
-    together: int = 1
-    """Vectors that go through the formula side by side."""
-    down: int | None = None
-    """A second loop, of which `rows` turns make one block that is transposed in registers: the
+    """The unroll factor of that loop."""
+    partial_totals: int = 1
+    """In a vertical reduction, the sets of totals that take the terms in turn."""
+    interleaved: int = 1
+    """The vectors that go through the body together, operation by operation."""
+    block_axis: int | None = None
+    """A second loop, of which `block_rows` iterations are transposed in registers. Those are the
     totals of short rows, or an input that is contiguous along this loop."""
-    rows: int = 1
-
-    @property
-    def parameters(self) -> tuple[str, ...]:
-        inputs = len(self.nest.loops[0].strides) - 1
-        return (*(f"x{position}" for position in range(inputs)), "y")
+    block_rows: int = 1
 
     @property
     def is_horizontal(self) -> bool:
-        """The lanes hold terms of one result."""
-        return self.across is not None and self.nest.loops[self.across].reduces
+        return self.vector_axis is not None and self.nest.reduces(self.vector_axis)
 
     @property
     def strategy(self) -> str:
-        return "scalar" if self.width == 1 else "horizontal" if self.is_horizontal else "vertical"
+        if self.width == 1:
+            return "scalar"
+        return "horizontal" if self.is_horizontal else "vertical"
 
     @property
     def tile(self) -> str:
-        return f"{self.split * self.rows}x{self.vectors * self.width}"
+        return f"{self.partial_totals * self.block_rows}x{self.vectors * self.width}"
 
     @property
     def preferred_alignment(self) -> int:
         return self.width * self.nest.dtype.size
 
-    @property
-    def cache_key(self) -> str:
-        shape = "x".join(str(loop.size) for loop in self.nest.loops)
-        return plan_key(self, self.nest.fn or "map", self.nest.dtype.name, shape)
 
-
-def plan_nest(nest: Nest, options: Options, facts: VectorFacts) -> NestPlan:
-    style, least = Style.of(options), options.min_vectorization_width
-    width = 1 if nest.fn and style.small else vector_width(nest.dtype, options, facts)
-    across = _choose_across(nest, width, keeps_order=options.bit_exact or width == 1)
-    if across is None:
-        return NestPlan(nest, style, None, 1, None)
-    loop = nest.loops[across]
-    fit = power_of_two_below if loop.reduces or style.small else power_of_two_above
-    least = least and min(least, width)
-    width = max(min(width, fit(loop.size)), least or 1)
-    plan = NestPlan(nest, style, across, width, least)
-    if style.small:
+def plan_nest(nest: LoopNest, options: Options, facts: VectorFacts) -> NestPlan:
+    flags = Flags.of(options)
+    width = 1 if nest.reduction and flags.for_size else vector_width(nest.dtype, options, facts)
+    axis = _choose_vector_axis(nest, width, keeps_order=options.bit_exact or width == 1)
+    if axis is None:
+        return NestPlan(nest, flags, None, 1, None)
+    min_width = None
+    if options.min_vectorization_width:
+        min_width = min(options.min_vectorization_width, width)
+    # A short loop takes a narrower vector. Idle lanes would spoil a total, and they cost code.
+    may_idle = not nest.reduces(axis) and not flags.for_size
+    fitting = (power_of_two_above if may_idle else power_of_two_below)(nest.sizes[axis])
+    plan = NestPlan(nest, flags, axis, max(min(width, fitting), min_width or 1), min_width)
+    if flags.for_size:
         return plan
-    if any(abs(stride) > 1 for stride in loop.strides):
-        return _transposing(plan, loop, facts)
-    return _with_short_rows_joined(_unrolled(plan, loop, facts), loop, facts)
+    if any(abs(access.strides[axis]) > 1 for access in nest.accesses):
+        return _with_transposed_blocks(plan, axis, facts)
+    if nest.reduction and not plan.is_horizontal:
+        return _unrolled_vertical_reduction(plan, axis, facts)
+    plan = _unrolled(plan, axis, facts)
+    return _with_short_rows_in_blocks(plan, axis, facts) if plan.is_horizontal else plan
 
 
-def side_by_side(formula: Formula, registers: int) -> int:
-    """How many vectors can go through a formula at once."""
-    fitting = (registers - _PASSING_REGISTERS) // _most_values(formula)
-    return max(1, min(fitting, _MOST_SIDE_BY_SIDE))
+def most_interleaved(function: ScalarFunction, registers: int) -> int:
+    """How many vectors can go through a function together. Each is one long chain of dependent
+    operations, so several of them keep the core busier."""
+    fitting = (registers - _TEMPORARY_REGISTERS) // function.most_live_values
+    return max(1, min(fitting, _MOST_INTERLEAVED))
 
 
-def _most_values(formula: Formula) -> int:
-    """That are needed at one time, without the constants."""
-    steps = [node for node in nodes(formula) if node.primitive is not Primitive.CONSTANT]
-    last_user = {operand: node for node in steps for operand in node.operands}
-    live = {node for node in steps if not node.operands}
-    most = len(live)
-    for node in steps:
-        live = {each for each in live if last_user.get(each) is not node} | {node}
-        most = max(most, len(live))
-    return most
+def _choose_vector_axis(nest: LoopNest, width: int, keeps_order: bool) -> int | None:
+    """The innermost loop, whose memory is the most contiguous. But a sum keeps its order only if
+    each lane has a result of its own, and that is also faster for very short rows."""
+    innermost, parallel = len(nest.sizes) - 1, nest.parallel_axes
+    is_short = nest.sizes[innermost] <= min(_SHORT_ROW, width - 1)
+    if parallel and (keeps_order or is_short):
+        return parallel[-1]
+    return None if keeps_order else innermost
 
 
-def _choose_across(nest: Nest, width: int, keeps_order: bool) -> int | None:
-    """Along a kept loop each lane takes its terms one by one, whatever the width."""
-    last = len(nest.loops) - 1
-    kept = [index for index, loop in enumerate(nest.loops) if not loop.reduces]
-    if keeps_order or (kept and nest.loops[last].size <= min(_SHORT_ROW, width - 1)):
-        return kept[-1] if kept else None
-    return last
+def _affordable_unrolling(nest: LoopNest) -> int:
+    return power_of_two_below(
+        max(1, _OPERATIONS_IN_AN_ITERATION // (len(nest.body.operations) + 1))
+    )
 
 
-def _unrolled(plan: NestPlan, loop: Loop, facts: VectorFacts) -> NestPlan:
+def _unrolled(plan: NestPlan, axis: int, facts: VectorFacts) -> NestPlan:
     nest = plan.nest
-    most = power_of_two_below(max(1, _OPERATIONS_IN_A_LOOP // (cost(nest.formula) + 1)))
-    if not nest.fn or plan.is_horizontal:
-        totals = _INDEPENDENT_TOTALS * plan.is_horizontal
-        together = side_by_side(nest.formula, facts.register_count - totals)
-        together = 1 if nest.dtype in facts.emulated_types else power_of_two_below(together)
-        vectors = min(max(most, together), _INDEPENDENT_TOTALS, max(1, loop.size // plan.width))
-        return replace(plan, vectors=vectors, together=min(together, vectors))
-    factor = facts.vectorization_factor_bytes // (plan.width * nest.dtype.size)
-    vectors = max(1, min(most, factor, facts.register_count // 2, -(-loop.size // plan.width)))
-    split = max(1, min(most, _INDEPENDENT_TOTALS) // vectors) if plan.style.fuses else 1
-    return replace(plan, vectors=vectors, split=split)
+    registers = facts.register_count - (_INDEPENDENT_TOTALS if plan.is_horizontal else 0)
+    interleaved = power_of_two_below(most_interleaved(nest.body, registers))
+    if nest.dtype in facts.emulated_types:
+        interleaved = 1
+    whole_vectors = max(1, nest.sizes[axis] // plan.width)
+    vectors = min(max(_affordable_unrolling(nest), interleaved), _INDEPENDENT_TOTALS, whole_vectors)
+    return replace(plan, vectors=vectors, interleaved=min(interleaved, vectors))
 
 
-def _with_short_rows_joined(plan: NestPlan, loop: Loop, facts: VectorFacts) -> NestPlan:
-    """Combining the lanes of one total takes as many steps as those of several."""
-    loops = plan.nest.loops
-    kept = [index for index, each in enumerate(loops) if not each.reduces]
-    if not plan.is_horizontal or not kept or loops[kept[-1]].strides[-1] != 1:
+def _unrolled_vertical_reduction(plan: NestPlan, axis: int, facts: VectorFacts) -> NestPlan:
+    nest, affordable = plan.nest, _affordable_unrolling(plan.nest)
+    vectors = min(
+        affordable,
+        facts.vectorization_factor_bytes // (plan.width * nest.dtype.size),
+        facts.register_count // 2,
+        ceil(nest.sizes[axis] / plan.width),
+    )
+    vectors, partial_totals = max(1, vectors), 1
+    if plan.flags.may_reorder:
+        partial_totals = max(1, min(affordable, _INDEPENDENT_TOTALS) // vectors)
+    return replace(plan, vectors=vectors, partial_totals=partial_totals)
+
+
+def _with_short_rows_in_blocks(plan: NestPlan, axis: int, facts: VectorFacts) -> NestPlan:
+    """Combining the lanes of several totals takes about as many shuffles as those of one."""
+    nest, parallel = plan.nest, plan.nest.parallel_axes
+    if not parallel or nest.result.strides[parallel[-1]] != 1:
         return plan
-    vectors = loop.size // plan.width + (loop.size % plan.width).bit_count()
-    affordable = _OPERATIONS_IN_A_BLOCK // (vectors * (cost(plan.nest.formula) + 2))
-    rows = min(affordable, plan.width, facts.register_count // 4, loops[kept[-1]].size)
-    return replace(plan, down=kept[-1], rows=power_of_two_below(rows)) if rows > 1 else plan
+    whole_vectors, rest = divmod(nest.sizes[axis], plan.width)
+    operations_in_a_row = (whole_vectors + rest.bit_count()) * (len(nest.body.operations) + 2)
+    affordable = _OPERATIONS_IN_A_BLOCK // operations_in_a_row
+    rows = min(affordable, plan.width, facts.register_count // 4, nest.sizes[parallel[-1]])
+    if rows < 2:
+        return plan
+    return replace(plan, block_axis=parallel[-1], block_rows=power_of_two_below(rows))
 
 
-def _transposing(plan: NestPlan, loop: Loop, facts: VectorFacts) -> NestPlan:
+def _with_transposed_blocks(plan: NestPlan, axis: int, facts: VectorFacts) -> NestPlan:
     """Square blocks, where one input would otherwise be gathered lane by lane."""
     nest = plan.nest
-    first, *others = (position for position, step in enumerate(loop.strides) if abs(step) > 1)
-    down = next((i for i, each in enumerate(nest.loops) if each.strides[first] == 1), None)
-    if nest.fn or others or down is None or loop.strides[-1] != 1:
+    gathered, *others = (each for each in nest.accesses if abs(each.strides[axis]) > 1)
+    if nest.reduction or others or 1 not in gathered.strides or nest.result.strides[axis] != 1:
         return plan
-    spare = facts.register_count - _PASSING_REGISTERS - _most_values(nest.formula)
-    affordable = 4 * _OPERATIONS_IN_A_BLOCK // (cost(nest.formula) + 1)
-    side = min(plan.width, loop.size, nest.loops[down].size, spare, affordable)
+    block_axis = gathered.strides.index(1)
+    registers = facts.register_count - _TEMPORARY_REGISTERS - nest.body.most_live_values
+    affordable = 4 * _OPERATIONS_IN_A_BLOCK // (len(nest.body.operations) + 1)
+    side = min(plan.width, nest.sizes[axis], nest.sizes[block_axis], registers, affordable)
     if side < max(2, min(plan.width, _SHORT_ROW), plan.min_width or 1):
         return plan
-    return replace(plan, width=power_of_two_below(side), down=down, rows=power_of_two_below(side))
+    side = power_of_two_below(side)
+    return replace(plan, width=side, block_axis=block_axis, block_rows=side)

@@ -1,97 +1,93 @@
-"""Chooses a kernel's plan from its shape, the options and the target's facts."""
+"""Lists the plans for a matmul: each orientation, each layout of a packed B, each strategy."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from orchestrator.dtypes import DType
-from orchestrator.ir.matmul import Product
-from orchestrator.kernels.gemm import Gemm
-from orchestrator.kernels.gemv import Gemv
-from orchestrator.kernels.lowering import lower, stack_batches
+from orchestrator.ir.matmul import Matmul
 from orchestrator.options import Options
-from orchestrator.planner import strategies
 from orchestrator.planner.blocking import blocked
-from orchestrator.planner.layouts import packed_layouts, packing_for
-from orchestrator.planner.plan import Plan, Style
-from orchestrator.planner.strategies import Candidate
-from orchestrator.planner.tiling import Rules
+from orchestrator.planner.constraints import Constraints, Flags, stack_limit
+from orchestrator.planner.packed_layouts import packing_for, with_each_layout
+from orchestrator.planner.plan import MatmulPlan
+from orchestrator.planner.strategies import dot_products, narrow_rows, outer_products, smallest_code
+from orchestrator.planner.vectors import vector_width
 from orchestrator.target.model import VectorFacts
 
+_Strategy = Callable[[Matmul, Constraints], Iterator[MatmulPlan]]
 
-def plan_kernel(spec: Gemm | Gemv, options: Options, facts: VectorFacts) -> Plan:
-    return min(priced_plans(spec, options, facts), key=lambda priced: priced[0])[1]
-
-
-def priced_plans(
-    spec: Gemm | Gemv, options: Options, facts: VectorFacts
-) -> Iterator[tuple[float, Plan]]:
-    """Every plan that the options allow, with its cycles by the cost model."""
-    product, parameters = lower(spec), tuple(operand.name for operand in spec.operands())
-    rules = _rules(product, options, facts)
-    if isinstance(spec, Gemm) and (options.gemm_tile_size or options.force_tiled_gemm):
-        rules = _plain(rules, options)
-    elif options.gemv_tiling_factor and 1 in (product.m, product.n):
-        product, rules = _as_gemv(product, rules, options.gemv_tiling_factor)
-    for cycles, tiled, strips, k_block, packs_b in _candidates(spec, product, options, rules):
-        plan = Plan(parameters, tiled, strips, Style.of(options), k_block, packs_b)
-        if spec.packed_b_bytes:
-            plan = replace(plan, packing=packing_for(product, plan, rules.width))
-        yield cycles, plan
+_STRATEGIES: Sequence[_Strategy] = (outer_products, narrow_rows, dot_products, blocked)
 
 
-def vector_width(dtype: DType, options: Options, facts: VectorFacts) -> int:
-    if options.bit_exact and facts.flushes_subnormals and dtype.is_float:
-        return 1
-    width = facts.lanes(dtype)
-    return min(width, options.max_vectorization_width or width)
+def plan_matmul(matmul: Matmul, options: Options, facts: VectorFacts) -> MatmulPlan:
+    """The first of `ranked_plans`."""
+    cheapest = min(_candidates(matmul, options, facts), key=lambda plan: plan.cycles)
+    return _completed(cheapest, matmul, options, facts)
 
 
-def stack_limit(options: Options, facts: VectorFacts) -> int:
-    given = options.max_stack_bytes
-    return facts.default_stack_bytes if given is None else given
+def ranked_plans(matmul: Matmul, options: Options, facts: VectorFacts) -> list[MatmulPlan]:
+    """Every plan that was considered, cheapest first."""
+    ranked = sorted(_candidates(matmul, options, facts), key=lambda plan: plan.cycles)
+    return [_completed(plan, matmul, options, facts) for plan in dict.fromkeys(ranked)]
 
 
-def _rules(product: Product, options: Options, facts: VectorFacts) -> Rules:
-    width, least = vector_width(product.dtype, options, facts), options.min_vectorization_width
-    return Rules(
-        facts if Style.of(options).fuses else replace(facts, has_fma=False),
+def _completed(
+    plan: MatmulPlan, original: Matmul, options: Options, facts: VectorFacts
+) -> MatmulPlan:
+    """With what is the same for all candidates, and so plays no part in choosing."""
+    copy_width = 1 if options.optimize_for_size else vector_width(original.b.dtype, options, facts)
+    return replace(plan, flags=Flags.of(options), packing=packing_for(original, plan, copy_width))
+
+
+def _candidates(matmul: Matmul, options: Options, facts: VectorFacts) -> Iterator[MatmulPlan]:
+    matmul, constraints = _constrained(matmul, options, facts)
+    for_size = options.optimize_for_size
+    orientations = [matmul]
+    if not constraints.keeps_axes and not for_size:
+        orientations.append(matmul.transposed())
+    for oriented in orientations:
+        for laid_out in with_each_layout(oriented, may_use_panels=not for_size):
+            if for_size:
+                yield from smallest_code(laid_out, constraints)
+            elif constraints.only_gebp:
+                yield from outer_products(laid_out, constraints)
+            else:
+                for strategy in _STRATEGIES:
+                    yield from strategy(laid_out.with_batch_in_rows(), constraints)
+
+
+def _constrained(
+    matmul: Matmul, options: Options, facts: VectorFacts
+) -> tuple[Matmul, Constraints]:
+    """What the options mean for this matmul, which one of them may also transpose."""
+    width, min_width = vector_width(matmul.accumulator, options, facts), None
+    if options.min_vectorization_width:
+        min_width = min(width, options.min_vectorization_width)
+    constraints = Constraints(
+        replace(facts, multiply_adds=()) if options.bit_exact else facts,
         width,
         stack_limit(options, facts),
-        min_width=least and min(width, least),
+        min_width,
         k_steps=options.k_tiling_factor,
         keeps_order=options.bit_exact,
     )
-
-
-def _plain(rules: Rules, options: Options) -> Rules:
     if tile := options.gemm_tile_size:
-        rules = replace(rules, rows=tile.rows, k_steps=tile.k_steps, vectors=tile.vectors)
-    return replace(rules, keeps_order=True, keeps_axes=True, plain=True)
+        constraints = replace(
+            constraints, rows=tile.rows, k_steps=tile.k_steps, vectors=tile.vectors
+        )
+    if tile or options.force_tiled_gemm:
+        return matmul, replace(constraints, only_gebp=True, keeps_axes=True, keeps_order=True)
+    if options.gemv_tiling_factor and 1 in (matmul.m, matmul.n):
+        return _with_gemv_factor(matmul, constraints, options.gemv_tiling_factor)
+    return matmul, constraints
 
 
-def _as_gemv(product: Product, rules: Rules, factor: int) -> tuple[Product, Rules]:
-    """A tile has `factor` of the matrix's contiguous lines, be they rows or columns."""
-    tall = product if product.n == 1 else product.transposed()
-    rules = replace(rules, keeps_axes=True)
-    if tall.a.k == 1:
-        return tall, replace(rules, rows=factor)
-    return tall.transposed(), replace(rules, k_steps=factor * (rules.k_steps or 1))
-
-
-def _candidates(
-    spec: Gemm | Gemv, product: Product, options: Options, rules: Rules
-) -> Iterator[Candidate]:
-    small = options.optimize_for_size
-    for oriented in [product] if rules.keeps_axes or small else [product, product.transposed()]:
-        layouts = packed_layouts(oriented, panels=not small) if spec.packed_b_bytes else [oriented]
-        for laid in layouts:
-            if small:
-                yield strategies.compact(laid, rules)
-            elif rules.plain:
-                yield from strategies.outer_products(laid, rules)
-            else:
-                for strategy in _STRATEGIES:
-                    yield from strategy(stack_batches(laid), rules)
-
-
-_STRATEGIES = (strategies.outer_products, strategies.narrow, strategies.dot_products, blocked)
+def _with_gemv_factor(
+    matmul: Matmul, constraints: Constraints, factor: int
+) -> tuple[Matmul, Constraints]:
+    """A tile takes `factor` of the matrix's contiguous lines, whether rows or columns."""
+    matrix_times_vector = matmul if matmul.n == 1 else matmul.transposed()
+    constraints = replace(constraints, keeps_axes=True)
+    if matrix_times_vector.a.k == 1:
+        return matrix_times_vector, replace(constraints, rows=factor)
+    k_steps = factor * (constraints.k_steps or 1)
+    return matrix_times_vector.transposed(), replace(constraints, k_steps=k_steps)

@@ -1,153 +1,166 @@
-"""The ways to compute a product. Each offers its candidates, and the cost model prices them."""
+"""The ways to compute a matmul. Each cuts N into strips, picks a kind of tile, and yields plans."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from math import ceil, gcd
-from typing import NamedTuple
 
-from orchestrator.ir.matmul import RUNTIME, Product
-from orchestrator.planner import registers
-from orchestrator.planner.plan import Band, Span, Strip, spans
-from orchestrator.planner.tiles import DotTile, FlatTile, OuterTile, cover, power_of_two_below
-from orchestrator.planner.tiling import Priced, Rules, best_strip, repeats
+from orchestrator.ir.matmul import Matmul
+from orchestrator.ir.sizes import RUNTIME, power_of_two_below
+from orchestrator.planner import cost
+from orchestrator.planner.constraints import Constraints
+from orchestrator.planner.plan import Band, MatmulPlan, Strip
+from orchestrator.planner.spans import Span, cut, cut_evenly, cut_with_overlap, trip_counts
+from orchestrator.planner.tiles.dot import DotTile
+from orchestrator.planner.tiles.flat import FlatTile
+from orchestrator.planner.tiles.outer import OuterTile
+from orchestrator.planner.tiling import CostedStrip, cheapest_first, fill_strip, plans_from
+from orchestrator.planner.vectors import cut_into_chunks
 
-MAX_TILE_VECTORS = 16
-
-
-class Candidate(NamedTuple):
-    cycles: float
-    product: Product
-    strips: tuple[Strip, ...]
-    k_block: int | None = None
-    packs_b: bool = False
+_MOST_VECTORS_IN_A_ROW = 16
+_LONGEST_NARROW_K = 16
 
 
-def outer_products(product: Product, rules: Rules) -> Iterator[Candidate]:
-    """Register-tiled GEBP. Small tiles split K."""
-    vectors = rules.vectors
+def outer_products(matmul: Matmul, constraints: Constraints) -> Iterator[MatmulPlan]:
+    """Register-tiled GEBP, with each number of vectors in a row that fits the registers."""
 
     @cache
-    def strips(columns: Span) -> list[Priced]:
-        rows = [*outer_rows(columns.size, rules), *_interleaved_rows(product, columns.size, rules)]
-        return [best_strip(product, columns, row, rules) for row in rows]
+    def choices(columns: Span) -> list[CostedStrip]:
+        rows = [
+            *outer_rows(columns.size, constraints),
+            *_interleaved_rows(matmul, columns.size, constraints),
+        ]
+        return cheapest_first(
+            [each for row in rows for each in fill_strip(matmul, columns, row, constraints)]
+        )
 
-    most = min(ceil(product.n / rules.width), MAX_TILE_VECTORS)
-    for count in [vectors] if vectors else range(1, most + 1):
-        if count > 1 and not vectors and not _fits_one_row(product, count, rules):
-            break
-        for found in _column_spans(product.n, count, rules, exact=bool(vectors)):
-            yield joined(product, [min(strips(span), key=_cycles) for span in found])
+    for strips in _column_cuts(matmul, constraints):
+        yield from plans_from(matmul, [choices(columns) for columns in strips])
 
 
-def narrow(product: Product, rules: Rules) -> Iterator[Candidate]:
-    """Several rows of C in each vector."""
-    n, width = product.n, rules.width
-    if not (1 < n < width and product.m > 1 and product.c.m == n and product.k <= 16):
+def narrow_rows(matmul: Matmul, constraints: Constraints) -> Iterator[MatmulPlan]:
+    """Several rows of C in each vector, where they are short and follow each other in memory."""
+    n, width = matmul.n, constraints.width
+    if not (1 < n < width and matmul.m > 1 and matmul.c.m == n):
         return
-    if rules.min_width or product.k == 0:
+    if constraints.min_width or not 0 < matmul.k <= _LONGEST_NARROW_K:
         return
+    # A vector is filled to its last lane, or with whole rows only.
     for filled in sorted({width, width - width % n} - {n}):
         row = FlatTile(rows=1, columns=n, width=width, filled=filled)
-        unit = filled // gcd(filled, n)
-        yield joined(product, [best_strip(product, Span(n, 1), row, rules, unit)])
+        row_multiple = filled // gcd(filled, n)
+        choices = fill_strip(matmul, Span(n, 1), row, constraints, row_multiple)
+        yield from plans_from(matmul, [choices])
 
 
-def dot_products(product: Product, rules: Rules) -> Iterator[Candidate]:
-    """Vectors along K, where both A and B run that way."""
-    if rules.keeps_order or product.k < 2 or product.a.k != 1 or product.b.k != 1:
+def dot_products(matmul: Matmul, constraints: Constraints) -> Iterator[MatmulPlan]:
+    """Vectors along K, where both A and B are contiguous that way."""
+    if constraints.keeps_order or matmul.k < 2 or matmul.a.k != 1 or matmul.b.k != 1:
         return
-    width = max(min(rules.width, power_of_two_below(product.k)), rules.min_width or 1)
+    min_width = constraints.min_width
+    width = max(min(constraints.width, power_of_two_below(matmul.k)), min_width or 1)
     if width == 1:
         return
 
-    def strip(columns: Span) -> Priced:
-        row = DotTile(
-            rows=1, columns=columns.size, width=width, terms=width, min_width=rules.min_width
+    def choices(columns: Span) -> list[CostedStrip]:
+        row = DotTile(rows=1, columns=columns.size, width=width, terms=width, min_width=min_width)
+        return fill_strip(matmul, columns, row, constraints)
+
+    for size in (1, 2, 4):
+        if size <= matmul.n:
+            yield from plans_from(matmul, [choices(columns) for columns in cut(matmul.n, size)])
+
+
+def smallest_code(matmul: Matmul, constraints: Constraints) -> Iterator[MatmulPlan]:
+    """For `optimize_for_size`: a tile of one row and one vector, unless an option sets another,
+    and as few remainder loops as possible."""
+    k_steps = max(1, min(constraints.k_steps or 1, matmul.k))
+
+    def only_choice(columns: Span) -> list[CostedStrip]:
+        row, rows = outer_rows(columns.size, constraints)[0], cut(matmul.m, constraints.rows or 1)
+        bands = tuple(Band(span, replace(row, rows=span.size, k_steps=k_steps)) for span in rows)
+        cycles = sum(
+            n * cost.tile_cycles(band.tile, matmul, constraints.facts)
+            for n, band in zip(trip_counts(rows), bands, strict=True)
         )
-        return best_strip(product, columns, row, rules)
+        return [CostedStrip(cycles, Strip(columns, 1, bands))]
 
-    for columns in (1, 2, 4):
-        if columns <= product.n:
-            yield joined(product, [strip(span) for span in spans(product.n, columns, even=False)])
+    return plans_from(matmul, [only_choice(each) for each in _fewest_strips(matmul, constraints)])
 
 
-def compact(product: Product, rules: Rules) -> Candidate:
-    """The least code: one tile, one vector of one row unless an option says otherwise."""
-    vectors = rules.vectors
-    width = rules.width if product.b.n == 1 and product.c.n == 1 else rules.min_width or 1
-    may_repeat = not any(addend.may_be_c for addend in product.addends)
-    while width > (rules.min_width or 1) and not vectors and product.n != RUNTIME:
-        if product.n % width == 0 or (may_repeat and product.n > width):
-            break
-        width //= 2
-    size = (vectors or 1) * (rules.width if vectors else width)
-    if product.n == RUNTIME:
-        found = [Span(each, None) for each in sorted({size, 1}, reverse=True)]
-    elif may_repeat and product.n > size and not rules.min_width:
-        found = [Span(size, ceil(product.n / size), -product.n % size)]
-    else:
-        found = spans(product.n, size, even=False)
-
-    def strip(columns: Span) -> Strip:
-        row = outer_rows(columns.size, rules)[0]
-        k_steps = max(1, min(rules.k_steps or 1, product.k))
-        bands = [
-            Band(rows, replace(row, rows=rows.size, k_steps=k_steps))
-            for rows in spans(product.m, rules.rows or 1, even=False)
-        ]
-        return Strip(columns, 1, tuple(bands))
-
-    return Candidate(0, product, tuple(strip(span) for span in found))
-
-
-def outer_rows(columns: int, rules: Rules) -> list[OuterTile]:
-    """The ways to lay one row of a tile into vectors."""
-    covers = [cover(columns, rules.width, rules.min_width, overlap=True)]
-    if 2 < columns < rules.width and not rules.min_width:
-        covers.append(cover(columns, power_of_two_below(columns), None, overlap=True))
+def outer_rows(columns: int, constraints: Constraints) -> list[OuterTile]:
+    """The ways to lay one row of a GEBP tile into vectors."""
+    width, min_width = constraints.width, constraints.min_width
+    cuts = [cut_into_chunks(columns, width, min_width, may_overlap=True)]
+    if 2 < columns < width and not min_width:
+        # Two narrower vectors that overlap, in the place of one with idle lanes.
+        cuts.append(cut_into_chunks(columns, power_of_two_below(columns), None, may_overlap=True))
     return [
         OuterTile(rows=1, columns=columns, width=chunks[0].width, chunks=chunks)
-        for chunks in dict.fromkeys(covers)
+        for chunks in dict.fromkeys(cuts)
     ]
 
 
-def _interleaved_rows(product: Product, columns: int, rules: Rules) -> Iterator[DotTile]:
-    """The ways to fill, with further terms, the lanes that too few columns leave idle."""
-    if rules.keeps_order or rules.min_width or not rules.facts.has_broadcast_load:
+def _interleaved_rows(matmul: Matmul, columns: int, constraints: Constraints) -> Iterator[DotTile]:
+    """The ways to fill the lanes that too few columns leave idle with further terms of the sums."""
+    facts, width = constraints.facts, constraints.width
+    if constraints.keeps_order or constraints.min_width:
         return
-    if product.a.k != 1 or product.m < 2 or rules.facts.multiplies_by_lane:
+    if not facts.has_broadcast_load or facts.multiplies_by_lane or matmul.a.k != 1 or matmul.m < 2:
         return
     for terms in (2, 4):
-        vectors = ceil(columns * terms / rules.width)
-        if vectors < terms <= min(rules.width, product.k // 2):
-            yield DotTile(rows=1, columns=columns, width=rules.width, terms=terms)
+        vectors = ceil(columns * terms / width)
+        if vectors < terms <= min(width, matmul.k // 2):
+            yield DotTile(rows=1, columns=columns, width=width, terms=terms)
 
 
-def _fits_one_row(product: Product, vectors: int, rules: Rules) -> bool:
-    return registers.fits(outer_rows(vectors * rules.width, rules)[0], product, rules.facts)
+def _column_cuts(matmul: Matmul, constraints: Constraints) -> Iterator[list[Span]]:
+    """The ways to cut N into strips for GEBP."""
+    n, width = matmul.n, constraints.width
+    if constraints.vectors:
+        yield cut(n, constraints.vectors * width)
+        return
+    for vectors in range(1, min(ceil(n / width), _MOST_VECTORS_IN_A_ROW) + 1):
+        row = outer_rows(vectors * width, constraints)[0]
+        if vectors > 1 and not row.fits(matmul, constraints.facts):
+            return
+        yield cut(n, vectors * width)
+        if n != RUNTIME:
+            yield from _even_column_cuts(n, vectors, width)
 
 
-def _column_spans(n: int, vectors: int, rules: Rules, exact: bool) -> Iterator[list[Span]]:
-    yield spans(n, vectors * rules.width, even=False)
-    if n != RUNTIME and not exact:
-        whole, rest = divmod(n, rules.width)
-        if whole and rest:
-            main = spans(whole, vectors, even=True)
-            yield [*(Span(span.size * rules.width, span.count) for span in main), Span(rest, 1)]
-        *wide, last = spans(ceil(n / rules.width), vectors, even=True)
-        found = [Span(span.size * rules.width, span.count) for span in (*wide, last)]
-        if short := -n % rules.width:
-            size, count = found[-1].size, (last.count or 1) - 1
-            found[-1:] = [*[Span(size, count)] * (count > 0), Span(size - short, 1)]
-        yield found
+def _even_column_cuts(n: int, vectors: int, width: int) -> Iterator[list[Span]]:
+    """Strips that differ by one vector at most. Columns that fill no whole vector get a strip of
+    their own, or else join the last one."""
+
+    def strips_of(total_vectors: int) -> list[Span]:
+        return [Span(span.size * width, span.count) for span in cut_evenly(total_vectors, vectors)]
+
+    whole_vectors, rest = divmod(n, width)
+    if not rest:
+        yield strips_of(whole_vectors)
+        return
+    if whole_vectors:
+        yield [*strips_of(whole_vectors), Span(rest, 1)]
+    *strips, last = strips_of(whole_vectors + 1)
+    if last.count and last.count > 1:
+        strips.append(Span(last.size, last.count - 1))
+    yield [*strips, Span(last.size - width + rest, 1)]
 
 
-def _cycles(priced: Priced) -> float:
-    return priced.cycles
-
-
-def joined(product: Product, strips: list[Priced]) -> Candidate:
-    times = repeats([priced.strip.columns for priced in strips])
-    cycles = sum(n * priced.cycles for n, priced in zip(times, strips, strict=True))
-    return Candidate(cycles, product, tuple(priced.strip for priced in strips))
+def _fewest_strips(matmul: Matmul, constraints: Constraints) -> list[Span]:
+    n, least = matmul.n, constraints.min_width or 1
+    # Computing some of C twice is harmless unless the old C is an input.
+    may_overlap = not any(addend.may_be_c for addend in matmul.addends)
+    if constraints.vectors:
+        size = constraints.vectors * constraints.width
+    else:
+        size = constraints.width if matmul.b.n == 1 and matmul.c.n == 1 else least
+        # Narrower vectors, until no remainder loop is needed.
+        while size > least and n != RUNTIME and n % size and not (may_overlap and n > size):
+            size //= 2
+    if n == RUNTIME:
+        return [Span(each, None) for each in sorted({size, 1}, reverse=True)]
+    if may_overlap and n > size and not constraints.min_width:
+        return cut_with_overlap(n, size)
+    return cut(n, size)

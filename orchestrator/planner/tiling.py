@@ -1,164 +1,165 @@
-"""Covers C with tiles of one kind, as cheaply as the cost model knows how."""
+"""Fills one strip of C with tiles of one kind: chooses their heights and their unrolling."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from math import ceil, inf
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import ceil
 from typing import NamedTuple
 
-from orchestrator.ir.matmul import TYPICAL_COUNT, Product
-from orchestrator.planner import caches, cost, registers
-from orchestrator.planner.plan import Band, Span, Strip, spans
-from orchestrator.planner.tiles import SHUFFLE_LANES, OuterTile, Tile, power_of_two_below
-from orchestrator.target.model import VectorFacts
+from orchestrator.ir.matmul import Matmul
+from orchestrator.ir.sizes import power_of_two_below
+from orchestrator.planner import caches, cost
+from orchestrator.planner.constraints import Constraints
+from orchestrator.planner.plan import Band, MatmulPlan, Strip
+from orchestrator.planner.spans import Span, cut, cut_evenly, trip_counts
+from orchestrator.planner.tiles.base import Tile
 
-UNROLLED_MULTIPLY_ADDS = 160
-"""A tile with no more than this has no loop along K."""
-LOOP_MULTIPLY_ADDS = 48
-PREFETCHED_STRIDE_BYTES = 1024
-"""A load that moves further than this in each iteration is not followed by the prefetcher."""
-
-
-@dataclass(frozen=True)
-class Rules:
-    """What the target and the options leave open."""
-
-    facts: VectorFacts
-    width: int
-    stack_bytes: int
-    min_width: int | None = None
-    rows: int | None = None
-    k_steps: int | None = None
-    vectors: int | None = None
-    plain: bool = False
-    """Only the register-tiled GEBP will do."""
-    keeps_axes: bool = False
-    """M and N may not change places."""
-    keeps_order: bool = False
-    """Each sum takes its terms one by one, from first to last."""
+_TALLEST_TILE = 64
+_ENOUGH_ACCUMULATORS = 8
+"""So many hide a multiply-add's latency without a split of K."""
+_MULTIPLY_ADDS_WITHOUT_A_LOOP = 160
+_MULTIPLY_ADDS_IN_AN_ITERATION = 48
+_PREFETCHED_STRIDE_BYTES = 1024
+"""The prefetcher does not follow a load that moves further than this in each iteration."""
+_FETCH_CYCLES_FOR_A_BAND = 0.5
+"""Each further shape of tile is more code to fetch."""
 
 
-class Priced(NamedTuple):
+class CostedStrip(NamedTuple):
     cycles: float
     strip: Strip
 
 
-def repeats(found: list[Span]) -> Iterator[float]:
-    """How often each span runs. Of a run-time length, each remainder runs now and then."""
-    for position, span in enumerate(found):
-        yield span.count or (0.3 if position else TYPICAL_COUNT / span.size)
+class _CostedTile(NamedTuple):
+    cycles: float
+    tile: Tile
 
 
-def best_strip(
-    product: Product, columns: Span, row: Tile, rules: Rules, unit: int = 1, resident: bool = False
-) -> Priced:
-    """The best bands for one strip. `row` is the kind of tile; heights are multiples of `unit`.
-    A `resident` B stays in the cache whatever its size."""
-    options = [
-        _price_bands(product, columns, tiles, rules, unit)
-        for tiles in _tiles_by_height(product, row, rules, may_keep_b=row.columns == columns.size)
-    ]
-    cycles, strip = min(options, key=lambda priced: priced.cycles)
-    if not resident:
-        bands = sum(repeats([band.rows for band in strip.bands]))
-        if bands > 1:  # One band reads B once, as every plan must.
-            cycles = max(cycles, bands * caches.refill_cycles(product, row))
-        cycles += bands * caches.miss_cycles(product, row)
-        cycles += caches.pass_cycles(product, columns.size, product.k)
-    return Priced(cycles, strip)
+def cheapest_first(strips: Sequence[CostedStrip]) -> list[CostedStrip]:
+    return sorted(strips, key=lambda each: each.cycles)
 
 
-_Tiles = dict[int, tuple[float, Tile]]
+def plans_from(matmul: Matmul, choices: Sequence[list[CostedStrip]]) -> Iterator[MatmulPlan]:
+    """`choices` has the ways to fill each strip, cheapest first. There is a plan for each way to
+    fill the first strip, which does most of the work, with the cheapest for the others."""
+    main, *others = choices
+    edges = [each[0] for each in others]
+    for first in main:
+        chosen = [first, *edges]
+        trips = trip_counts([each.strip.columns for each in chosen])
+        cycles = sum(n * each.cycles for n, each in zip(trips, chosen, strict=True))
+        yield MatmulPlan(matmul, tuple(each.strip for each in chosen), cycles)
 
 
-def _tiles_by_height(
-    product: Product, row: Tile, rules: Rules, may_keep_b: bool
-) -> Iterator[_Tiles]:
-    """The best tile of each height that fits: first loading B as it goes, then keeping it."""
+def fill_strip(
+    matmul: Matmul, columns: Span, row: Tile, constraints: Constraints, row_multiple: int = 1
+) -> list[CostedStrip]:
+    """The ways to fill a strip with taller versions of the one-row tile `row`, cheapest first.
+    Their heights are multiples of `row_multiple`."""
+    sizes = constraints.facts.caches
+    refill = caches.refill_cycles(matmul, row, sizes)
+    misses = caches.miss_cycles(matmul, row, sizes)
+    a_and_c = caches.pass_cycles(matmul, columns.size, matmul.k, sizes)
+    found = []
+    for cycles, strip in fill_cached_strip(matmul, columns, row, constraints, row_multiple)[:1]:
+        tiles = sum(trip_counts([band.rows for band in strip.bands]))
+        if tiles > 1:  # A single tile reads B once, as every plan must.
+            cycles = max(cycles, tiles * refill)
+        found.append(CostedStrip(cycles + tiles * misses + a_and_c, strip))
+    return cheapest_first(found)
+
+
+def fill_cached_strip(
+    matmul: Matmul, columns: Span, row: Tile, constraints: Constraints, row_multiple: int = 1
+) -> list[CostedStrip]:
+    """Like `fill_strip`, but priced as if nothing ever missed the cache."""
+    found: list[CostedStrip] = []
+    may_keep_b = row.columns == columns.size
     for keeps_b in (False, True) if may_keep_b else (False,):
-        tiles: _Tiles = {}
-        for rows in range(1, min(product.m, rules.rows or 64) + 1):
-            shaped = list(_variants(product, replace(row, rows=rows, keeps_b=keeps_b), rules))
-            fitting = [tile for tile in shaped if registers.fits(tile, product, rules.facts)]
-            if not fitting and not keeps_b and (rows == 1 or rules.rows):
-                fitting = shaped[:1]
-            if not fitting:
-                break
-            priced = [(cost.tile_cycles(tile, product, rules.facts), tile) for tile in fitting]
-            tiles[rows] = min(priced, key=lambda item: item[0])
-        if tiles and (not keeps_b or len(tiles) < product.m):
-            yield tiles
+        tiles = _best_tile_by_height(matmul, replace(row, keeps_b=keeps_b), constraints)
+        # Keeping B pays only if there is a second tile to use it.
+        if tiles and not (keeps_b and matmul.m in tiles):
+            for rows in _row_cuts(matmul.m, max(tiles), constraints, row_multiple):
+                found.append(_costed_strip(matmul, columns, rows, tiles, constraints))
+    return cheapest_first(found)
 
 
-def _variants(product: Product, tile: Tile, rules: Rules) -> Iterator[Tile]:
-    steps = ceil(product.k / tile.k_lanes)
-    accumulators = registers.accumulators(tile)
-    if isinstance(tile, OuterTile):
-        holds_a = 1 < tile.rows < len(tile.chunks) and not tile.keeps_b
-        tile = replace(tile, by_columns=holds_a)
-    for split in (1,) if rules.keeps_order or accumulators >= 8 else (1, 2, 4, 8):
-        k_steps = rules.k_steps or _unrolling(product, tile, split, rules)
-        if split <= min(k_steps, max(steps // 2, 1)) and (k_steps >= steps or not tile.keeps_b):
-            unrolled = replace(tile, k_steps=max(1, min(k_steps, steps)), k_split=split)
-            yield unrolled
-            if isinstance(unrolled, OuterTile):
-                yield from _with_shuffles(product, unrolled, rules)
+def _best_tile_by_height(
+    matmul: Matmul, row: Tile, constraints: Constraints
+) -> dict[int, _CostedTile]:
+    """From one row up, for as long as some tile fits the registers."""
+    facts, best = constraints.facts, {}
+    for rows in range(1, min(matmul.m, constraints.rows or _TALLEST_TILE) + 1):
+        tiles = list(_unrollings(matmul, replace(row, rows=rows).in_best_order(), constraints))
+        fitting = [tile for tile in tiles if tile.fits(matmul, facts)]
+        if not fitting and not row.keeps_b and (rows == 1 or constraints.rows):
+            # There must be some plan, and a tile that the user asked for stands even if it spills.
+            fitting = tiles[:1]
+        if not fitting:
+            break
+        costed = [_CostedTile(cost.tile_cycles(tile, matmul, facts), tile) for tile in fitting]
+        best[rows] = min(costed, key=lambda each: each.cycles)
+    return best
 
 
-def _with_shuffles(product: Product, tile: OuterTile, rules: Rules) -> Iterator[OuterTile]:
-    """Ways to trade loads for shuffles, in a tile with at least as many loads as multiply-adds."""
-    facts = rules.facts
-    k_steps = tile.k_steps if rules.k_steps else max(tile.k_steps, SHUFFLE_LANES)
-    if not (facts.has_broadcast_load and facts.has_memory_operands and facts.fuses(product.dtype)):
-        return
-    if product.a.k != 1 or tile.width < SHUFFLE_LANES or not SHUFFLE_LANES <= k_steps <= product.k:
-        return
-    loads = tile.rows + (0 if tile.keeps_b else len(tile.chunks))
-    surplus = loads - registers.accumulators(tile)
-    if surplus < 0 or caches.waits_for_b(product, tile):
-        return
-    # Beyond a third of the rows, the shuffles take more than they give.
-    most = ceil(tile.rows / 3)
-    if facts.shuffles_displace_arithmetic and tile.width == facts.lanes(product.dtype):
-        most = min(most, surplus)
-    for rows in range(1, most + 1):
-        yield replace(tile, k_steps=k_steps, shuffled_rows=rows)
+def _unrollings(matmul: Matmul, tile: Tile, constraints: Constraints) -> Iterator[Tile]:
+    """The tile with each split of K that makes sense, and the unroll factor that suits it."""
+    steps = ceil(matmul.k / tile.k_lanes)
+    may_split = not constraints.keeps_order and tile.accumulators < _ENOUGH_ACCUMULATORS
+    for k_split in (1, 2, 4, 8) if may_split else (1,):
+        k_steps = constraints.k_steps or _unroll_factor(matmul, tile, k_split, constraints)
+        if k_split > min(k_steps, max(steps // 2, 1)):
+            continue
+        if tile.keeps_b and k_steps < steps:
+            continue  # A loop cannot index registers.
+        unrolled = replace(tile, k_steps=max(1, min(k_steps, steps)), k_split=k_split)
+        yield unrolled
+        may_unroll = constraints.k_steps is None
+        yield from unrolled.variations(matmul, constraints.facts, may_unroll)
 
 
-def _unrolling(product: Product, tile: Tile, split: int, rules: Rules) -> int:
-    if product.dtype in rules.facts.emulated_types:
-        return 1  # Beside the calls, the loop costs nothing.
-    steps, accumulators = ceil(product.k / tile.k_lanes), registers.accumulators(tile)
-    if not rules.facts.names_registers:
-        # The engine orders an iteration itself, with its loads first, and spills a long one.
-        return max(steps, 1) if steps * accumulators <= 2 * rules.facts.register_count else split
-    if steps * accumulators <= UNROLLED_MULTIPLY_ADDS and steps <= 32:
+def _unroll_factor(matmul: Matmul, tile: Tile, k_split: int, constraints: Constraints) -> int:
+    facts, steps = constraints.facts, ceil(matmul.k / tile.k_lanes)
+    multiply_adds = steps * tile.accumulators
+    if matmul.accumulator in facts.emulated_types:
+        return 1  # Beside the soft-float calls, the loop costs nothing.
+    if not facts.names_registers:
+        # A wasm engine orders an iteration itself, with its loads first, and spills a long one.
+        return max(steps, 1) if multiply_adds <= 2 * facts.register_count else k_split
+    if multiply_adds <= _MULTIPLY_ADDS_WITHOUT_A_LOOP and steps <= 32:
         return max(steps, 1)
-    least = 4 if rules.facts.multiplies_by_lane else 2
-    most = min(8, ceil(LOOP_MULTIPLY_ADDS / accumulators))
-    if not caches.keeps_strip(product, tile):
-        step_bytes = product.b.within_tile(tile.columns).k * product.dtype.size
-        most = min(most, max(1, PREFETCHED_STRIDE_BYTES // max(step_bytes, 1)))
-    return max(least, split, power_of_two_below(most))
+    least = 4 if facts.multiplies_by_lane else 2
+    most = min(8, ceil(_MULTIPLY_ADDS_IN_AN_ITERATION / tile.accumulators))
+    if not caches.strip_stays_in_l1(matmul, tile, facts.caches):
+        step_bytes = matmul.b.within_panel(tile.columns).k * matmul.b.dtype.size
+        most = min(most, max(1, _PREFETCHED_STRIDE_BYTES // max(step_bytes, 1)))
+    return max(least, k_split, power_of_two_below(most))
 
 
-def _price_bands(product: Product, columns: Span, tiles: _Tiles, rules: Rules, unit: int) -> Priced:
-    tallest = max(tiles)
-    if rules.rows:
-        choices = [spans(product.m, tallest, even=False)]
-        tallest = tallest if tallest == min(rules.rows, product.m) else 0
-    else:
-        heights = [*range(unit, tallest + 1, unit), *[product.m] * (product.m <= tallest)]
-        evens = (True, False) if unit == 1 else (False,)
-        choices = [spans(product.m, height, even) for height in heights or [1] for even in evens]
+def _row_cuts(
+    m: int, tallest: int, constraints: Constraints, row_multiple: int
+) -> list[tuple[Span, ...]]:
+    """The ways to cut M into bands of tiles no taller than `tallest`."""
+    if constraints.rows:
+        return [tuple(cut(m, tallest))] if tallest == min(constraints.rows, m) else []
+    heights = list(range(row_multiple, tallest + 1, row_multiple))
+    if m <= tallest:
+        heights.append(m)
+    cutters = (cut_evenly, cut) if row_multiple == 1 else (cut,)
+    cuts = (tuple(cutter(m, height)) for height in heights or [1] for cutter in cutters)
+    return list(dict.fromkeys(cuts))
 
-    def price(found: list[Span]) -> float:
-        cycles = sum(n * tiles[s.size][0] for s, n in zip(found, repeats(found), strict=True))
-        # Each further shape of tile is more code to fetch.
-        return cycles + 0.5 * len(found)
 
-    best = min(choices, key=price)
-    bands = tuple(Band(span, tiles[span.size][1]) for span in best)
-    cycles = price(best) if tallest else inf
+def _costed_strip(
+    matmul: Matmul,
+    columns: Span,
+    rows: Sequence[Span],
+    tiles: dict[int, _CostedTile],
+    constraints: Constraints,
+) -> CostedStrip:
+    trips = zip(trip_counts(rows), rows, strict=True)
+    cycles = sum(n * tiles[span.size].cycles for n, span in trips)
+    cycles += _FETCH_CYCLES_FOR_A_BAND * len(rows)
+    bands = tuple(Band(span, tiles[span.size].tile) for span in rows)
     if bands[0].tile.keeps_b:
-        cycles += cost.kept_b_cycles(bands[0].tile, product, rules.facts)
-    return Priced(cycles, Strip(columns, 1, bands))
+        cycles += cost.kept_b_cycles(bands[0].tile, matmul, constraints.facts)
+    return CostedStrip(cycles, Strip(columns, 1, bands))

@@ -1,19 +1,25 @@
-"""Where a tensor's elements lie. Reshaping, transposing and slicing change only that."""
+"""The memory that a program works in, and views of it.
 
+There are three kinds of buffer: the caller's arguments, temporaries in the caller's scratch
+memory, and weights in read-only data.
+"""
+
+import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from math import prod
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
-from orchestrator.ir.loop_nest import loops_over, merged
-from orchestrator.kernels.operand import tight_strides
-from orchestrator.program.graph import Shape
+import numpy as np
+from numpy.typing import NDArray
+
+from orchestrator.dtypes import DType
+from orchestrator.ir.packing import Packing
+from orchestrator.ir.strides import Layout, Shape, tight_strides
 from orchestrator.program.primitives import Range
-from orchestrator.program.weights import Blob
 
 
-class Parameter(NamedTuple):
-    """An argument or a result, by its place in the C signature."""
+class Argument(NamedTuple):
+    """An input or an output, by its place in the C signature."""
 
     position: int
 
@@ -24,53 +30,68 @@ class Temporary:
     """In bytes."""
 
 
-Buffer = Parameter | Temporary | Blob
+@dataclass(frozen=True)
+class Weights:
+    """Two that have the same elements in the same order are equal, and are stored once."""
+
+    digest: bytes
+    name: str = field(compare=False)
+    array: NDArray[Any] = field(compare=False, repr=False)
+    packing: Packing | None = field(default=None, compare=False)
+    """Applied anew whenever the bytes are asked for, so that no second copy stays in memory."""
+
+    @classmethod
+    def of(cls, name: str, array: NDArray[Any]) -> "Weights":
+        return cls(_digest(array), name, array)
+
+    def packed(self, packing: Packing) -> "Weights":
+        return replace(self, digest=_digest(packing.apply(self.array)), packing=packing)
+
+    @property
+    def size(self) -> int:
+        return self.array.nbytes
+
+    def content(self) -> memoryview:
+        """Every target is little-endian."""
+        array = self.packing.apply(self.array) if self.packing else self.array
+        return np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1).data.cast("B")
+
+
+def _digest(array: NDArray[Any]) -> bytes:
+    return hashlib.sha256(np.ascontiguousarray(array).data).digest()
+
+
+Buffer = Argument | Temporary | Weights
+
+
+class Address(NamedTuple):
+    buffer: Buffer
+    offset: int
+    """In bytes."""
 
 
 @dataclass(frozen=True)
-class View:
-    """The offset and the strides are in elements. An axis of length 1 has the stride 0."""
+class View(Layout):
+    """A tensor in a buffer. Reshaping, transposing and slicing change only the view."""
 
-    buffer: Buffer
-    offset: int
-    shape: Shape
-    strides: Shape
+    dtype: DType
+    address: Address
+    """Of its first element."""
 
     def __post_init__(self) -> None:
-        pairs = zip(self.shape, self.strides, strict=True)
-        object.__setattr__(self, "strides", tuple(step if n > 1 else 0 for n, step in pairs))
+        # So that two views of the same elements are equal.
+        object.__setattr__(self, "strides", self.used_strides)
 
     @classmethod
-    def tight(cls, buffer: Buffer, shape: Shape) -> "View":
-        return cls(buffer, 0, shape, tight_strides(shape))
-
-    def broadcast(self, shape: Shape) -> "View":
-        added = (0,) * (len(shape) - len(self.shape))
-        return replace(self, shape=shape, strides=added + self.strides)
-
-    def transposed(self, axes: Sequence[int]) -> "View":
-        shape, strides = (tuple(each[a] for a in axes) for each in (self.shape, self.strides))
-        return replace(self, shape=shape, strides=strides)
+    def of_whole(cls, buffer: Buffer, dtype: DType, shape: Shape) -> "View":
+        return cls(shape, tight_strides(shape), dtype, Address(buffer, 0))
 
     def sliced(self, ranges: Sequence[Range]) -> "View":
         pairs = list(zip(ranges, self.strides, strict=True))
+        skipped = sum(taken.start * stride for taken, stride in pairs)
         return View(
-            self.buffer,
-            self.offset + sum(taken.start * stride for taken, stride in pairs),
             tuple(taken.length for taken in ranges),
             tuple(taken.step * stride for taken, stride in pairs),
+            self.dtype,
+            Address(self.address.buffer, self.address.offset + skipped * self.dtype.size),
         )
-
-    def reshaped(self, shape: Shape) -> "View | None":
-        """None if no strides give that shape: a new axis would span two evenly spaced runs."""
-        assert prod(shape) == prod(self.shape)
-        runs = merged(loops_over(self.shape, [self.strides]))
-        left, stride, strides = 1, 0, list[int]()
-        for size in reversed(shape):
-            if left == 1 and size > 1:
-                left, (stride,) = runs.pop()
-            if left % size:
-                return None
-            strides.insert(0, stride)
-            left, stride = left // size, stride * size
-        return replace(self, shape=shape, strides=tuple(strides))

@@ -1,18 +1,15 @@
-"""A computation as its author wrote it, once every shape is known to fit."""
+"""A program's computation as its author wrote it: named tensors, and steps that apply ops."""
 
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from numpy.typing import NDArray
 
 from orchestrator.dtypes import DType
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from orchestrator.program.ops.base import Op
-
-Shape = tuple[int, ...]
+from orchestrator.ir.strides import Shape
+from orchestrator.program.ops.base import Op
 
 
 @dataclass(frozen=True)
@@ -38,13 +35,13 @@ class Tensor:
 class Step:
     name: str
     """Also the name of its result."""
-    op: "Op"
-    """With its attributes."""
+    op: Op
     args: tuple[str | float, ...]
     """Names of tensors, or numbers."""
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The args that are tensors."""
         return tuple(arg for arg in self.args if isinstance(arg, str))
 
 
@@ -53,10 +50,10 @@ class Graph:
     """All of its tensors have one dtype. Names are any text."""
 
     inputs: Mapping[str, Tensor]
-    constants: Mapping[str, "NDArray[Any]"]
+    constants: Mapping[str, NDArray[Any]]
     """C-contiguous, in this machine's byte order, and of the graph's dtype."""
     steps: tuple[Step, ...]
-    """Each after those that it uses."""
+    """Each comes after the steps that it uses, and its shapes have been checked."""
     outputs: tuple[str, ...]
     """Distinct names of steps, inputs or constants."""
     tensors: Mapping[str, Tensor]
@@ -75,7 +72,7 @@ class Graph:
         return step.op.flops([self.tensor_of(arg).shape for arg in step.args])
 
     def live_steps(self) -> list[Step]:
-        """Those that an output depends on, in order."""
+        """The steps that some output depends on, in order."""
         return self.steps_for(self.outputs)
 
     def steps_for(self, names: Iterable[str]) -> list[Step]:
@@ -86,15 +83,17 @@ class Graph:
         return [step for step in self.steps if step.name in needed]
 
     def only(self, outputs: tuple[str, ...]) -> "Graph":
-        """With these outputs, all the inputs, and no step or constant that is not needed."""
+        """The part of the graph that computes these outputs. It keeps all inputs."""
         steps = self.steps_for(outputs)
-        used = {*self.inputs, *outputs}.union(*((step.name, *step.names) for step in steps))
+        used = {*self.inputs, *outputs}
+        for step in steps:
+            used.update((step.name, *step.names))
         constants = {name: array for name, array in self.constants.items() if name in used}
         tensors = {name: tensor for name, tensor in self.tensors.items() if name in used}
         return Graph(self.inputs, constants, tuple(steps), outputs, tensors)
 
     def varying_names(self) -> set[str]:
-        """Of the inputs, and of the steps that depend on one."""
+        """The names of the tensors that are not constant."""
         varying = set(self.inputs)
         for step in self.steps:
             if varying.intersection(step.names):

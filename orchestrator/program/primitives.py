@@ -1,9 +1,9 @@
-"""The few values in which every op is written, and which the compiler knows.
+"""The few kinds of value in which every op is written. The passes know these, and no op.
 
-Nothing here checks shapes: an op's shape rule has done that. Axes are never negative.
+Nothing here checks shapes, since the op's shape rule has done that. Axes are never negative.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,14 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator.dtypes import DType
-from orchestrator.ir.expr import Formula, argument, constant, substitute
-from orchestrator.ir.math.functions import ACTIVATIONS
-from orchestrator.program.graph import Shape
+from orchestrator.ir.expr import Expr, argument
+from orchestrator.ir.strides import Shape
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Value:
-    """A tensor. One that is used twice is the same object."""
+    """A tensor, compared by identity. One that is used twice is the same object."""
 
     dtype: DType
     shape: Shape
@@ -32,14 +31,16 @@ class Input(Value):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Constant(Value):
+    name: str
+    """Of the constant, or of the step that was computed at build time."""
     array: NDArray[Any]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Elementwise(Value):
-    formula: Formula
-    activation: str | None = None
-    """The formula's name, where it is one that a matrix product can end with."""
+class Map(Value):
+    """`expr` for each element, where argument i is operand i. The operands broadcast."""
+
+    expr: Expr
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,8 +50,8 @@ class Reduction(Value):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Matmul(Value):
-    pass
+class Dot(Value):
+    """The matrix product over the operands' last two axes."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,20 +81,11 @@ class Concat(Value):
     axis: int
 
 
-def elementwise(formula: Formula, *values: Value | float) -> Value:
-    """`argument(i)` in the formula is `values[i]`. They broadcast as in numpy; one at least is
-    a tensor."""
-    tensors = tuple(value for value in values if isinstance(value, Value))
-    positions = iter(range(len(tensors)))
-    terms = [argument(next(positions)) if isinstance(v, Value) else constant(v) for v in values]
-    shape = np.broadcast_shapes(*(tensor.shape for tensor in tensors))
-    return Elementwise(tensors[0].dtype, shape, tensors, substitute(formula, terms))
-
-
-def activation(name: str, value: Value) -> Value:
-    """One of `ACTIVATIONS`. Written so, it can become part of a matrix product."""
-    formula = ACTIVATIONS[name](argument(0), value.dtype)
-    return Elementwise(value.dtype, value.shape, (value,), formula, name)
+def elementwise(function: Callable[..., Expr], *values: Value) -> Value:
+    """`function` is called once, with an expression for an element of each value."""
+    expr = function(*(argument(position, each.dtype) for position, each in enumerate(values)))
+    shape = np.broadcast_shapes(*(each.shape for each in values))
+    return Map(expr.dtype, shape, values, expr)
 
 
 def reduce(fn: str, value: Value, axes: Sequence[int]) -> Value:
@@ -104,14 +96,15 @@ def reduce(fn: str, value: Value, axes: Sequence[int]) -> Value:
     return Reduction(value.dtype, shape, (value,), fn, tuple(sorted(axes)))
 
 
-def matmul(a: Value, b: Value) -> Value:
+def dot(a: Value, b: Value) -> Value:
     """Both have two axes or more; those before the last two broadcast."""
-    if len(a.shape) == len(b.shape) == 2 and b.shape[1] == 1 < a.shape[0]:
-        # As a row, the result can take a bias, and the matrix is the operand that gets packed.
-        row = matmul(reshape(b, b.shape[::-1]), transpose(a, (1, 0)))
+    if len(a.shape) == len(b.shape) == 2 and b.shape[1] == 1 and a.shape[0] > 1:
+        # A matrix times a column is computed as a row times the transposed matrix. The result
+        # can then take a bias, and the matrix is the operand that gets packed.
+        row = dot(reshape(b, b.shape[::-1]), transpose(a, (1, 0)))
         return reshape(row, row.shape[::-1])
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    return Matmul(a.dtype, (*batch, a.shape[-2], b.shape[-1]), (a, b))
+    return Dot(a.dtype, (*batch, a.shape[-2], b.shape[-1]), (a, b))
 
 
 def reshape(value: Value, shape: Sequence[int]) -> Value:
@@ -126,10 +119,9 @@ def transpose(value: Value, axes: Sequence[int]) -> Value:
     return Transpose(value.dtype, tuple(value.shape[a] for a in axes), (value,), tuple(axes))
 
 
-def slice(value: Value, ranges: Sequence[tuple[int, int, int]]) -> Value:
-    """A start, a step and a length of at least 1 for each axis."""
-    taken = tuple(Range(*each) for each in ranges)
-    return Slice(value.dtype, tuple(each.length for each in taken), (value,), taken)
+def slice(value: Value, ranges: Sequence[Range]) -> Value:
+    """One range for each axis, and none empty."""
+    return Slice(value.dtype, tuple(each.length for each in ranges), (value,), tuple(ranges))
 
 
 def concat(values: Sequence[Value], axis: int) -> Value:

@@ -1,78 +1,72 @@
-"""A program as a list of calls. It is the same for every target."""
+"""A program as the calls that compute it. It is the same for every target, and so is the header."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
-from orchestrator.ir.loop_nest import Nest
-from orchestrator.kernels.gemm import Gemm
-from orchestrator.options import Options
-from orchestrator.planner.matmul import stack_limit
-from orchestrator.program.graph import Graph
+from orchestrator.ir.matmul import Matmul
+from orchestrator.ir.routine import Computation
+from orchestrator.program.buffers import Address, Temporary
 from orchestrator.program.model import Program
-from orchestrator.program.passes.bufferization import place
-from orchestrator.program.passes.calls import Call
-from orchestrator.program.passes.fusion import Group, fuse
-from orchestrator.program.passes.lowering import Lowered, lower_graph
-from orchestrator.program.passes.memory_planning import Scratch, lay_out
-from orchestrator.program.primitives import Value
 from orchestrator.program.profile import Counter
-from orchestrator.target.model import VectorFacts
-
-_OWN_FRAME_BYTES = 256
-"""What the program's function keeps on the stack while a kernel runs."""
 
 
 @dataclass(frozen=True)
-class Internal:
-    """A function that only its program calls. It is planned like any kernel."""
+class Call:
+    computation: Computation
+    arguments: tuple[Address, ...]
+    """The result is the last."""
+    steps: tuple[int, ...]
+    """The graph's steps that it computes, by index. A profile counts it under the first."""
 
-    symbol: str
-    spec: Gemm | Nest
-    options: Options
+
+@dataclass(frozen=True)
+class Repeat:
+    """A loop. Its iterations make the same calls, with other temporaries and weights."""
+
+    iterations: tuple[tuple[Call, ...], ...]
+
+
+class Scratch(NamedTuple):
+    """The caller's memory for temporaries. All is in bytes."""
+
+    size: int
+    alignment: int
+    offsets: Mapping[Temporary, int]
 
 
 @dataclass(frozen=True)
 class Schedule:
     program: Program
-    calls: list[Call]
-    symbols: dict[Gemm | Nest, str]
-    """Of the internal functions. No name in a recipe has a dot."""
+    body: tuple[Call | Repeat, ...]
     scratch: Scratch
+    """It has no offsets until memory is planned."""
     counters: tuple[Counter, ...] | None
+    """None unless the program is profiled."""
 
-    def kernels(self, facts: VectorFacts) -> list[Internal]:
-        left = max(0, stack_limit(self.program.options, facts) - _OWN_FRAME_BYTES)
-        options = self.program.options.model_copy(update={"max_stack_bytes": left})
-        return [Internal(symbol, work, options) for work, symbol in self.symbols.items()]
+    def calls(self) -> Iterator[Call]:
+        """In the order in which they run."""
+        for each in self.body:
+            if isinstance(each, Call):
+                yield each
+            else:
+                yield from (call for iteration in each.iterations for call in iteration)
 
+    @cached_property
+    def symbols(self) -> dict[Computation, str]:
+        """A function for each different computation. The dot keeps it apart from users' names."""
+        symbols: dict[Computation, str] = {}
+        for call in self.calls():
+            work = call.computation
+            kind = "gemm" if isinstance(work, Matmul) else work.reduction or "map"
+            symbols.setdefault(work, f"{self.program.symbol}.{kind}{len(symbols)}")
+        return symbols
 
-def schedule(program: Program) -> Schedule:
-    lowered = lower_graph(program.graph)
-    groups = fuse(lowered.values, lowered.outputs)
-    calls = place(lowered, groups)
-    symbols = {
-        work: f"{program.symbol}.{'gemm' if isinstance(work, Gemm) else work.fn or 'map'}{number}"
-        for number, work in enumerate(dict.fromkeys(call.work for call in calls))
-    }
-    counters = None
-    if program.gen_hlo_profile_printer_data:
-        counters = _counters(program.graph, lowered, groups, calls)
-    return Schedule(program, calls, symbols, lay_out(calls), counters)
-
-
-def _counters(
-    graph: Graph, lowered: Lowered, groups: Mapping[Value, Group], calls: list[Call]
-) -> tuple[Counter, ...]:
-    steps = lowered.steps
-    counted_in = {steps[v]: steps[groups[v].lead] for v in lowered.values if v in groups}
-    flops = [0] * len(graph.steps)
-    computed = set(counted_in)
-    counted_in |= {call.step: call.step for call in calls if call.step is not None}
-    for index in computed:
-        step = graph.steps[index]
-        shapes = [graph.tensor_of(arg).shape for arg in step.args]
-        flops[counted_in[index]] += step.op.flops(shapes)
-    return tuple(
-        Counter(step.name, flops[index], counted_in.get(index))
-        for index, step in enumerate(graph.steps)
-    )
+    def steps_by_function(self) -> dict[str, list[str]]:
+        """The names of the steps that each function computes, in the graph's order."""
+        indices: dict[str, set[int]] = {symbol: set() for symbol in self.symbols.values()}
+        for call in self.calls():
+            indices[self.symbols[call.computation]].update(call.steps)
+        steps = self.program.graph.steps
+        return {symbol: [steps[i].name for i in sorted(each)] for symbol, each in indices.items()}

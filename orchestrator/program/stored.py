@@ -12,8 +12,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from orchestrator.dtypes import DType
 from orchestrator.errors import BuildError
+from orchestrator.ir.strides import Shape
 from orchestrator.manifest import REFERENCE_FOLDER
-from orchestrator.program.graph import Graph, Shape, Step, Tensor
+from orchestrator.program.graph import Graph, Step, Tensor
 from orchestrator.program.inference import MAX_PORTS, MAX_STEPS, check_size, infer
 from orchestrator.program.model import Program
 from orchestrator.program.ops import OPS

@@ -30,6 +30,10 @@ class Build:
     def id(self) -> str:
         return f"{self.recipe_name}/{self.target.name}/{self.option_set}"
 
+    def for_each_cpu(self) -> list["Build"]:
+        """Each variant as a build of its own; or this build, if it has none."""
+        return [self.for_variant(each) for each in self.target.variants] or [self]
+
     def for_variant(self, variant: Target) -> "Build":
         """What one variant holds, under its own symbols."""
         name = variant.name

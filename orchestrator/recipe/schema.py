@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import TypeAdapter, ValidationError
 
 from orchestrator import names
-from orchestrator.dtypes import DType
+from orchestrator.dtypes import RECIPE_TYPES
 from orchestrator.fields import Settings
 from orchestrator.kernels.spec import OPS, Spec
 from orchestrator.options import XLA_SPELLINGS, Options
@@ -24,7 +24,7 @@ from orchestrator.target.definition import Definition
 
 Schema = dict[str, Any]
 
-_ALIASES = {dtype.value: [dtype.numpy_name, dtype.c_name] for dtype in DType}
+_ALIASES = {dtype.value: [dtype.numpy_name, dtype.c_name] for dtype in RECIPE_TYPES}
 _OPTIONS = {"$ref": "#/$defs/options"}
 
 

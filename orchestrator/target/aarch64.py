@@ -1,8 +1,9 @@
 """64-bit ARM."""
 
+from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake
 from orchestrator.target.instruction_set import InstructionSet
-from orchestrator.target.model import Architecture, VectorFacts
+from orchestrator.target.model import Architecture, MultiplyAdd, VectorFacts
 
 
 def _facts(features: frozenset[str]) -> VectorFacts:
@@ -12,7 +13,6 @@ def _facts(features: frozenset[str]) -> VectorFacts:
     return VectorFacts(
         register_bytes=16 if has_neon else 0,
         register_count=32,
-        has_fma=True,
         has_broadcast_load=has_neon,
         multiplies_by_lane=has_neon,
     )
@@ -26,5 +26,9 @@ AARCH64 = InstructionSet(
     cpu_flag="-mcpu",
     abis=("aapcs",),
     facts=_facts,
+    multiply_adds=(
+        MultiplyAdd(DType.F32, intrinsic="fma", feature="fp-armv8"),
+        MultiplyAdd(DType.F64, intrinsic="fma", feature="fp-armv8"),
+    ),
     implies=(("neon", "fp-armv8"),),
 )

@@ -6,7 +6,7 @@ from itertools import pairwise
 from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake
 from orchestrator.target.instruction_set import InstructionSet
-from orchestrator.target.model import Architecture, VectorFacts
+from orchestrator.target.model import Architecture, MultiplyAdd, VectorFacts
 
 _CHAINS = (
     ("neon", "vfp3", "vfp3d16", "vfp2", "vfp2sp", "fpregs"),
@@ -16,6 +16,7 @@ _CHAINS = (
     ("vfp4d16", "vfp3d16", "vfp3d16sp"),
     ("vfp2", "fp64", "fpregs64", "fpregs"),
 )
+"""In each chain, a feature implies the next."""
 
 
 def _facts(features: frozenset[str]) -> VectorFacts:
@@ -27,16 +28,14 @@ def _facts(features: frozenset[str]) -> VectorFacts:
             "choose a CPU that has one, or add +neon or +vfp3d16 to features",
             "features",
         )
-    has_fma = "vfp4d16" in features
     double_registers = 32 if "d32" in features else 16
     if "neon" not in features:
-        return VectorFacts(register_bytes=0, register_count=double_registers, has_fma=has_fma)
+        return VectorFacts(register_bytes=0, register_count=double_registers)
     return VectorFacts(
         register_bytes=16,
         register_count=16,
         widest_bytes=((DType.F64, 8),),
         scalar_register_count=double_registers,
-        has_fma=has_fma,
         has_broadcast_load=True,
         multiplies_by_lane=True,
         flushes_subnormals=True,
@@ -57,7 +56,6 @@ def _cortex_m_facts(features: frozenset[str]) -> VectorFacts:
         register_count=32,
         scalar_register_bytes=4,
         emulated_types=() if "fp64" in features else (DType.F64,),
-        has_fma="vfp4d16sp" in features,
     )
 
 
@@ -77,6 +75,10 @@ ARM = InstructionSet(
     cpu_flag="-mcpu",
     abis=("aapcs", "aapcs-linux"),
     facts=_facts,
+    multiply_adds=(
+        MultiplyAdd(DType.F32, intrinsic="fma", feature="vfp4d16sp"),
+        MultiplyAdd(DType.F64, intrinsic="fma", feature="vfp4d16"),
+    ),
     implies=tuple(pair for chain in _CHAINS for pair in pairwise(chain)),
     flags=_flags,
 )

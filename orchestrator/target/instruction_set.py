@@ -3,28 +3,30 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from orchestrator.target.model import Architecture, VectorFacts
+from orchestrator.target.model import Architecture, MultiplyAdd, VectorFacts
 
 
 @dataclass(frozen=True)
 class InstructionSet:
     architecture: Architecture
     triple_prefix: str
-    """LLVM's spelling of a triple's first part."""
+    """The architecture in a triple, as LLVM spells it."""
     spellings: str
-    """A pattern for that part as toolchains spell it."""
+    """A regular expression for other toolchains' spellings of it."""
     default_cpu: str
     cpu_flag: str
     abis: tuple[str, ...]
     facts: Callable[[frozenset[str]], VectorFacts]
-    """From the enabled features. Raises a Mistake for a CPU that orch cannot serve."""
+    """Derives them from the enabled features. Raises a Mistake for a CPU that orch cannot serve."""
+    multiply_adds: tuple[MultiplyAdd, ...] = ()
+    """A CPU gets those whose feature it has."""
     versions: str | None = None
-    """A pattern for first parts that say more than `triple_prefix`, and so stay as they are."""
+    """A regular expression for architectures, such as thumbv7em, that must not be respelled."""
     profiles: tuple[str, ...] = ()
-    """Those of them to offer beside `triple_prefix`, since their CPUs cannot run its code."""
+    """Architectures to suggest beside `triple_prefix`, for CPUs that cannot run its code."""
     default_cpus: tuple[tuple[str, str], ...] = ()
-    """Patterns for the triples that promise more than `default_cpu` has, each with its CPU."""
+    """Triples that need more than `default_cpu`: a regular expression, and the CPU to take."""
     implies: tuple[tuple[str, str], ...] = ()
-    """Pairs of a feature and one that it needs, where facts rest on it and clang omits it."""
+    """Pairs of a feature and one that it needs, where clang does not report the second."""
     flags: Callable[[str], tuple[str, ...]] = lambda triple: ()
-    """What else clang must be told for a triple."""
+    """Further flags for clang, given the triple."""

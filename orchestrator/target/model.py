@@ -1,13 +1,15 @@
 """A resolved target, and the facts about it that the planner may read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 from orchestrator.dtypes import DType
+from orchestrator.target.core import OUT_OF_ORDER, Caches, Core
 
 
 class Architecture(StrEnum):
-    """The values are QEMU's names, where it has one."""
+    """The values are QEMU's names for them, where it has one."""
 
     X86_64 = "x86_64"
     AARCH64 = "aarch64"
@@ -27,7 +29,7 @@ class ObjectFormat(StrEnum):
 
     @staticmethod
     def of(triple: str) -> "ObjectFormat":
-        """Of a triple in LLVM's normal form."""
+        """The triple must be in LLVM's normal form."""
         if triple.startswith("wasm"):
             return ObjectFormat.WASM
         if "-apple-" in triple:
@@ -35,8 +37,20 @@ class ObjectFormat(StrEnum):
         return ObjectFormat.COFF if "-windows" in triple else ObjectFormat.ELF
 
 
+class MultiplyAdd(NamedTuple):
+    """An instruction that adds a product to an accumulator, in each lane of a vector."""
+
+    dtype: DType
+    intrinsic: str
+    """LLVM's name, without `llvm.` and the type."""
+    feature: str
+    """What a CPU needs for it, by LLVM's name."""
+
+
 @dataclass(frozen=True)
 class VectorFacts:
+    """All that the planner and the emitters know of a CPU."""
+
     register_bytes: int
     """0 where there is no vector unit."""
     register_count: int
@@ -49,10 +63,11 @@ class VectorFacts:
     scalar_register_bytes: int = 8
     """Where it is 4, an f64 takes two registers."""
     emulated_types: tuple[DType, ...] = ()
-    """Those whose every operation is a call into the compiler's library."""
+    """Soft-float types: each operation on them is a call into the compiler's library."""
     names_registers: bool = True
     """False for a virtual machine, where `register_count` is a guess at the CPU beneath it."""
-    has_fma: bool = False
+    multiply_adds: tuple[MultiplyAdd, ...] = ()
+    """A type that has none is multiplied and added by two instructions."""
     has_masks: bool = False
     """Loading or storing some lanes only costs no more than loading or storing all."""
     has_broadcast_load: bool = False
@@ -67,13 +82,20 @@ class VectorFacts:
     """False where a 32-bit vector multiply is a sequence of instructions."""
     flushes_subnormals: bool = False
     vectorization_factor_bytes: int = 128
+    """The most that one iteration of a column-wise reduction takes from a row."""
     default_stack_bytes: int = 65536
+    core: Core = OUT_OF_ORDER
+    caches: Caches = field(default_factory=Caches)
+
+    @property
+    def has_fma(self) -> bool:
+        return bool(self.multiply_adds)
 
     def lanes(self, dtype: DType) -> int:
         return max(1, dict(self.widest_bytes).get(dtype, self.register_bytes) // dtype.size)
 
-    def fuses(self, dtype: DType) -> bool:
-        return self.has_fma and dtype.is_float and dtype not in self.emulated_types
+    def multiply_add(self, dtype: DType) -> MultiplyAdd | None:
+        return next((each for each in self.multiply_adds if each.dtype is dtype), None)
 
     @staticmethod
     def minimum_alignment(allocation_bytes: int) -> int:
@@ -89,14 +111,14 @@ class Target:
     features: tuple[str, ...]
     """As the user wrote them, each with its sign."""
     enabled_features: frozenset[str]
-    """LLVM's names of all that the CPU and `features` turn on."""
+    """Every feature that the CPU and `features` turn on, by LLVM's names."""
     facts: VectorFacts
     abi: str | None = None
     description: str = ""
     runs_on: str | None = None
     option_sets: tuple[str, ...] | None = None
     variants: tuple["Target", ...] = ()
-    """Best first. The CPU, features and facts above are then the last one's, which all have."""
+    """Best first. With variants, the CPU, features and facts above are the weakest one's."""
 
     @property
     def best_facts(self) -> VectorFacts:

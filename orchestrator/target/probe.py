@@ -47,6 +47,8 @@ def resolve(
         facts = instruction_set.facts(enabled)
     except Mistake as mistake:
         raise TargetMistakes([mistake]) from None
+    usable = tuple(each for each in instruction_set.multiply_adds if each.feature in enabled)
+    facts = replace(facts, multiply_adds=usable)
     architecture = instruction_set.architecture
     target = Target(name, architecture, triple, cpu, tuple(features), enabled, facts, abi)
     if target.is_bare_metal:

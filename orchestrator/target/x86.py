@@ -3,7 +3,7 @@
 from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake
 from orchestrator.target.instruction_set import InstructionSet
-from orchestrator.target.model import Architecture, VectorFacts
+from orchestrator.target.model import Architecture, MultiplyAdd, VectorFacts
 
 
 def _facts(features: frozenset[str]) -> VectorFacts:
@@ -17,7 +17,6 @@ def _facts(features: frozenset[str]) -> VectorFacts:
         register_count=32 if has_vl else 16,
         widest_bytes=((DType.I32, 16),) if has_avx and "avx2" not in features else (),
         narrowest_vector_bytes=16,
-        has_fma=bool(features & {"fma", "fma4"}),
         has_masks=has_vl,
         has_broadcast_load=has_avx,
         has_memory_operands=True,
@@ -35,4 +34,10 @@ X86_64 = InstructionSet(
     cpu_flag="-march",
     abis=(),
     facts=_facts,
+    multiply_adds=(
+        MultiplyAdd(DType.F32, intrinsic="fma", feature="fma"),
+        MultiplyAdd(DType.F64, intrinsic="fma", feature="fma"),
+        MultiplyAdd(DType.F32, intrinsic="fma", feature="fma4"),
+        MultiplyAdd(DType.F64, intrinsic="fma", feature="fma4"),
+    ),
 )

@@ -52,7 +52,9 @@ class Caller:
         """The exceptions, and the result of a program that has one."""
         graph, dtype = program.graph, program.graph.dtype.numpy_name
         result = np.zeros(graph.tensors[graph.outputs[0]].shape, dtype)
-        scratch = np.full(self._compiled.programs[program.symbol].scratch_bytes, 0xFF, np.uint8)
+        scratch = np.full(
+            self._compiled.programs[program.symbol].schedule.scratch.size, 0xFF, np.uint8
+        )
         arrays = [*(np.asarray(each, dtype) for each in inputs), result, scratch]
         raised, after = self.call(program.symbol, arrays, mode)
         return raised, after[-2]
@@ -62,7 +64,7 @@ class Caller:
 def running(folder, target, programs=(), kernels=()):
     compiled, _ = compile_programs(target, *programs, kernels=tuple(kernels))
     (folder / "code.o").write_bytes(compiled.object_code)
-    write_weights(compiled.blobs, catalog.load(target), folder / "weights.o")
+    write_weights(compiled.data, catalog.load(target), folder / "weights.o")
     symbols = [each.symbol for each in (*programs, *kernels)]
     names = ", ".join(symbols)
     (folder / "functions.h").write_text(

@@ -8,12 +8,12 @@ import pytest
 from orchestrator.kernels.spec import Kernel, load_spec
 from orchestrator.options import Options
 from orchestrator.pipeline.make import make_build
-from orchestrator.planner.matmul import plan_kernel
 from orchestrator.target import catalog
 from orchestrator.target.helpers import abi_helpers
 from orchestrator.verify.runners.choice import RunnerChoice
 from orchestrator.verify.verifier import verify_folder
 from tests.codegen.random_kernels import random_options, random_spec
+from tests.planner.plans import plan_kernel
 from tests.support import describe_build
 
 
@@ -98,7 +98,7 @@ def test_blocked_kernels_keep_within_their_stack(tmp_path, runnable_target):
         (gemm(**shape | {"k": 1500}, packed_b=True, ldb=1024), Options()),
     ]
     plans = [plan_kernel(spec, options, runnable_target.facts) for spec, options in cases]
-    is_blocked = any(plan.packs_b and plan.k_block < plan.product.k for plan in plans)
+    is_blocked = any(plan.packs_b and plan.pass_count > 1 for plan in plans)
     assert is_blocked == bool(runnable_target.facts.register_bytes)
     for kernel in run(tmp_path, runnable_target, cases).kernels:
         assert kernel.stack_bytes <= kernel.options.get(

@@ -4,12 +4,12 @@ import re
 
 import pytest
 
-from orchestrator.codegen.compile import Part, compile_parts
+from orchestrator.codegen.compile import CpuCode, compile_object
 from orchestrator.kernels.spec import load_spec
 from orchestrator.options import Options
-from orchestrator.planner.matmul import plan_kernel
 from orchestrator.recipe.build import Build
 from orchestrator.target import catalog
+from tests.planner.plans import plan_kernel
 from tests.support import build_library, run_orch
 
 SQUARE = {"m": 32, "n": 44, "k": 32}
@@ -20,7 +20,7 @@ MIXED += [("f32", 1, 160, 40), ("f32", 70, 1, 128), ("f32", 23, 29, 17), ("i32",
 def compiled(target, keys=SQUARE, **options):
     plan = plan_kernel(load_spec({"op": "gemm", **keys}), Options(**options), target.facts)
     build = Build("demo", "1.0.0", target, "default", Options(), (), ())
-    return compile_parts(build, [Part(target, {"f": plan})])
+    return compile_object(build, [CpuCode(target, {"f": plan})])
 
 
 def listing(tmp_path, target_name, keys, options=None):

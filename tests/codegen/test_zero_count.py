@@ -4,9 +4,9 @@ import pytest
 
 from orchestrator.kernels.spec import Kernel, load_spec
 from orchestrator.options import Options
-from orchestrator.planner.matmul import plan_kernel
 from orchestrator.target import catalog
 from tests.codegen.environment import TOOLS, require_tools, running
+from tests.planner.plans import plan_kernel
 
 SHAPES = [
     {"m": "runtime", "n": 8, "k": 4, "bias": True},

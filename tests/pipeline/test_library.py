@@ -5,9 +5,9 @@ import subprocess
 import pytest
 
 from orchestrator.binary.formats import read_object
+from orchestrator.codegen.read_only_data import OffsetTable
 from orchestrator.options import Visibility
 from orchestrator.pipeline.library import write_archive, write_metadata, write_weights
-from orchestrator.program.weights import OffsetTable
 from orchestrator.target import catalog
 
 DATA = ("const int demo_shape[2] = {1, 2};", ["demo_shape"], Visibility.DEFAULT)

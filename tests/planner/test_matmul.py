@@ -1,16 +1,15 @@
+"""What holds for the planner's plans, however the cost model is tuned."""
+
+import random
+
 import pytest
 
-from orchestrator.kernels.spec import load_spec
+from orchestrator.ir.sizes import RUNTIME
 from orchestrator.options import Options
-from orchestrator.planner.matmul import plan_kernel, priced_plans
 from orchestrator.target import catalog
 from orchestrator.target.probe import resolve
-
-
-def plan(target_name, keys, **options):
-    spec = load_spec({"op": "gemm", **keys})
-    return plan_kernel(spec, Options(**options), catalog.load(target_name).facts)
-
+from tests.codegen.random_kernels import random_options, random_spec
+from tests.planner.plans import all_plans, plan_kernel
 
 SHAPES = {
     "gebp": {"m": 48, "n": 48, "k": 48},
@@ -21,15 +20,56 @@ SHAPES = {
 }
 
 
+def plan(target_name, keys, **options):
+    return plan_kernel(keys, Options(**options), catalog.load(target_name).facts)
+
+
+def plans(target_name, keys, **options):
+    return all_plans(keys, Options(**options), catalog.load(target_name).facts)
+
+
+def tiles(plans):
+    return [band.tile for each in plans for strip in each.strips for band in strip.bands]
+
+
+def covers(spans, length):
+    if length == RUNTIME:
+        return all(span.count is None for span in spans) and spans[-1].size == 1
+    return sum(span.size * span.count - span.overlap for span in spans) == length
+
+
+def test_every_plan_covers_c_and_the_cheapest_is_chosen(target):
+    draw = random.Random(target.name)
+    for _ in range(12):
+        spec, options = random_spec(draw), random_options(draw)
+        ranked = all_plans(spec, options, target.facts)
+        assert ranked[0] == plan_kernel(spec, options, target.facts)
+        assert 0 < ranked[0].cycles == min(each.cycles for each in ranked)
+        for each in ranked:
+            assert covers([strip.columns for strip in each.strips], each.matmul.n), spec
+            for strip in each.strips:
+                assert covers([band.rows for band in strip.bands], each.matmul.m), spec
+                for rows, tile in strip.bands:
+                    assert (tile.rows, tile.columns) == (rows.size, strip.panel_width), spec
+
+
 @pytest.mark.parametrize("target_name", ["x86_64-avx2", "x86_64-avx512"])
 @pytest.mark.parametrize("strategy", SHAPES)
-def test_each_strategy_has_its_shapes(target_name, strategy):
-    assert plan(target_name, SHAPES[strategy]).strategy == strategy
+def test_each_strategy_is_offered_for_its_shapes(target_name, strategy):
+    assert strategy in {each.strategy for each in plans(target_name, SHAPES[strategy])}
 
 
 @pytest.mark.parametrize("strategy", SHAPES)
 def test_force_tiled_gemm_keeps_to_gebp(strategy):
-    assert plan("x86_64-avx2", SHAPES[strategy], force_tiled_gemm=True).strategy == "gebp"
+    offered = plans("x86_64-avx2", SHAPES[strategy], force_tiled_gemm=True)
+    assert {each.strategy for each in offered} == {"gebp"}
+
+
+@pytest.mark.parametrize("strategy", SHAPES)
+def test_bit_exact_offers_nothing_that_reorders_a_sum(strategy):
+    offered = plans("x86_64-avx2", SHAPES[strategy], bit_exact=True)
+    assert {each.pass_count for each in offered} == {1}
+    assert {(tile.k_split, tile.k_lanes) for tile in tiles(offered)} == {(1, 1)}
 
 
 @pytest.mark.parametrize("small", [False, True])
@@ -37,6 +77,12 @@ def test_a_given_tile_binds_the_planner(small):
     options = {"gemm_tile_size": "5:3:2*vectwidth", "optimize_for_size": small}
     assert plan("x86_64-avx2", SHAPES["gebp"], **options).tile == "5x16 k3"
     assert plan("aarch64-neon", SHAPES["gebp"], **options).tile == "5x8 k3"
+
+
+def test_the_options_for_gemm_leave_a_gemv_alone():
+    keys = {"op": "gemv", "m": 64, "k": 64}
+    options = {"gemm_tile_size": "5:3:2", "force_tiled_gemm": True}
+    assert plan("x86_64-avx2", keys, **options) == plan("x86_64-avx2", keys)
 
 
 @pytest.mark.parametrize("small", [False, True])
@@ -53,74 +99,31 @@ def test_the_gemv_factor_applies_to_products_with_a_vector_only():
     assert plan("x86_64-avx2", SHAPES["dot"], gemv_tiling_factor=3).main_tile.rows == 3
 
 
-@pytest.mark.parametrize(("cpu", "rows"), [("x86-64-v4", 1), ("icelake-server", 1), ("znver4", 3)])
-def test_wide_shuffles_are_few_where_they_displace_multiply_adds(cpu, rows):
-    facts = resolve(cpu, "x86_64-linux-gnu", cpu).facts
-    spec = load_spec({"op": "gemm", "m": 12, "n": 16, "k": 48})
-    assert plan_kernel(spec, Options(), facts).main_tile.shuffled_rows == rows
+def test_a_k_tiling_factor_beyond_k_is_k():
+    keys = {"m": 9, "n": 8, "k": 48}
+    exact, beyond = (plan("x86_64-avx2", keys, k_tiling_factor=factor) for factor in (48, 49))
+    assert exact == beyond
 
 
-def test_a_matrix_beyond_the_first_cache_is_read_in_one_pass_without_shuffles():
-    (strip,) = plan("x86_64-avx512", {"m": 1, "n": 192, "k": 300}).strips
-    assert strip.bands[0].tile.shuffled_rows == 0
+def test_fewer_wide_shuffles_are_offered_where_they_displace_multiply_adds():
+    def most_shuffled_rows(cpu):
+        facts, keys = resolve(cpu, "x86_64-linux-gnu", cpu).facts, {"m": 12, "n": 16, "k": 48}
+        offered = tiles(all_plans(keys, Options(force_tiled_gemm=True), facts))
+        return max(tile.shuffled_rows for tile in offered if tile.width == 16)
+
+    assert most_shuffled_rows("icelake-server") < most_shuffled_rows("znver4")
 
 
 def test_a_tile_that_waits_for_b_takes_no_shuffles():
-    assert plan("x86_64-avx2", {"m": 9, "n": 8, "k": 120}).main_tile.shuffled_rows
-    assert not plan("x86_64-avx2", {"m": 9, "n": 8, "k": 1200}).main_tile.shuffled_rows
+    def shuffles(k):
+        offered = plans("x86_64-avx2", {"m": 9, "n": 8, "k": k}, force_tiled_gemm=True)
+        return any(tile.shuffled_rows for tile in tiles(offered))
+
+    assert shuffles(120)
+    assert not shuffles(1200)
 
 
-def test_shuffled_rows_have_registers_of_their_own():
-    tile = plan("x86_64-avx2", {"m": 14, "n": 8, "k": 48}).main_tile
-    assert 0 < tile.shuffled_rows < 16 - tile.rows
-
-
-def test_a_k_tiling_factor_beyond_k_is_k():
-    keys = {"m": 9, "n": 8, "k": 48}
-    plans = [plan("x86_64-avx2", keys, k_tiling_factor=factor) for factor in (48, 49)]
-    assert plans[0] == plans[1]
-
-
-def test_steps_outside_whole_groups_are_priced_as_loads():
-    spec, facts = (
-        load_spec({"op": "gemm", "m": 9, "n": 8, "k": 48}),
-        catalog.load("x86_64-avx2").facts,
-    )
-    whole, ragged = (
-        min(cycles for cycles, _ in priced_plans(spec, Options(k_tiling_factor=factor), facts))
-        for factor in (4, 7)
-    )
-    assert whole < ragged
-
-
-def test_few_rows_take_a_large_b_in_wide_strips():
-    assert plan("x86_64-avx512", {"m": 2, "n": 200, "k": 300}).main_tile.columns == 200
-
-
-def test_a_strip_from_the_second_cache_is_shared_by_many_rows():
-    found = plan("x86_64-avx512", {"dtype": "f64", "m": 150, "n": 170, "k": 190})
-    assert min(strip.bands[0].tile.rows for strip in found.strips) >= 5
-
-
-def test_a_short_sum_is_not_followed_by_a_long_burst_of_stores():
-    tile = plan("x86_64-avx512", {"dtype": "f64", "m": 24, "n": 144, "k": 8}).main_tile
-    assert tile.rows * len(tile.chunks) <= 16
-
-
-def test_narrow_vectors_make_a_short_burst_of_stores():
-    assert plan("aarch64-neon", {"m": 5, "n": 16, "k": 8}).tile == "5x16 k8"
-
-
-def test_the_block_of_b_fits_the_stack():
-    for limit in (20_000, 65_536):
-        assert (
-            0 < plan("x86_64-avx2", SHAPES["blocked"], max_stack_bytes=limit).buffer_bytes < limit
-        )
-
-
-def test_the_key_tells_apart_whatever_changes_the_code():
-    base = SHAPES["gebp"]
-    changes = [{}, {"alpha": 2}, {"beta": 1}, {"lda": 50}, {"bias": True}, {"activation": "relu"}]
-    plans = [plan("x86_64-avx2", base | change) for change in changes]
-    plans += [plan("x86_64-avx2", base, fast_math=True), plan("x86_64-avx2", base, bit_exact=True)]
-    assert len({each.cache_key for each in plans}) == len(plans)
+@pytest.mark.parametrize("limit", [20_000, 65_536])
+def test_every_block_of_b_fits_the_stack(limit):
+    offered = plans("x86_64-avx2", SHAPES["blocked"], max_stack_bytes=limit)
+    assert 0 < max(each.buffer_bytes for each in offered) < limit

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from orchestrator.kernels.operand import Operand, tight_strides
+from orchestrator.ir.strides import tight_strides
+from orchestrator.kernels.operand import Operand
 from orchestrator.kernels.spec import load_spec
 from orchestrator.reference.bit_exact import expect_in_order
 from orchestrator.reference.blocks import blocks
@@ -50,5 +51,5 @@ def test_wrong_elements_are_found_and_counted_in_all_blocks():
     actual = np.zeros(shape, np.float32)
     actual[400, 7] = actual[899, 999] = 1
     zeros = Expectation(np.zeros(shape), np.zeros(()))
-    found = wrong_element(Operand("y", shape, tight_strides(shape)), actual, zeros)
+    found = wrong_element(Operand(shape, tight_strides(shape), "y"), actual, zeros)
     assert found == "y[400][7] is 1.0, expected 0.0; 2 of 900000 elements are wrong"

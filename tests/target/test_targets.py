@@ -3,7 +3,7 @@ import re
 import pytest
 
 from orchestrator import toolchain
-from orchestrator.dtypes import DType
+from orchestrator.dtypes import RECIPE_TYPES
 from orchestrator.errors import UsageError
 from orchestrator.fields import Mistake
 from orchestrator.target import catalog
@@ -16,7 +16,11 @@ X86, AARCH64, ARM = "x86_64-linux-gnu", "aarch64-linux-gnu", "arm-linux-gnueabih
 
 def summary(target):
     """Lanes of f32, f64 and i32, registers, and whether it has FMA."""
-    return (*map(target.facts.lanes, DType), target.facts.register_count, target.facts.has_fma)
+    return (
+        *map(target.facts.lanes, RECIPE_TYPES),
+        target.facts.register_count,
+        target.facts.has_fma,
+    )
 
 
 def test_the_catalog():
@@ -121,7 +125,11 @@ def test_a_cortex_m_is_told_by_its_cpu(cpu, fuses_f64):
         True,
         1024,
     )
-    assert [target.facts.fuses(dtype) for dtype in DType] == [True, fuses_f64, False]
+    assert [bool(target.facts.multiply_add(each)) for each in RECIPE_TYPES] == [
+        True,
+        fuses_f64,
+        False,
+    ]
 
 
 @pytest.mark.parametrize(

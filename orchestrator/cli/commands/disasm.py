@@ -28,7 +28,6 @@ def disasm(
     from orchestrator import manifest
     from orchestrator.binary.listing import annotate
     from orchestrator.report.disassembly import print_function
-    from orchestrator.report.steps import steps_served
     from orchestrator.target.variants import variant_symbol
 
     folder = only_build(root)
@@ -41,7 +40,12 @@ def disasm(
         symbols = [
             each for symbol in named for each in (symbol, *_behind(symbol, build, inspector))
         ]
-    served = steps_served(folder, build)
+    served = {
+        symbol: steps
+        for each in build.by_variant()
+        for program in each.programs
+        for symbol, steps in program.steps_by_function.items()
+    }
     records = {record.symbol: record for record in build.kernels if not build.variants}
     targets: dict[str, TargetRecord] = {}
     for variant in build.variants:

@@ -1,4 +1,4 @@
-"""Loops and addresses."""
+"""Loops, addresses, and the barriers that keep LLVM from rearranging what was emitted."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,21 +6,16 @@ from contextlib import contextmanager
 from llvmlite import ir
 
 from orchestrator.codegen.builder.llvm import POINTER
-from orchestrator.ir.matmul import RUNTIME
+from orchestrator.ir.sizes import split_size
 from orchestrator.target.model import VectorFacts
 
 
-def _split(value: int) -> tuple[int, int]:
-    """Into a multiple of the run-time count and a constant, which may be negative."""
-    multiple = (value + RUNTIME // 2) // RUNTIME
-    return multiple, value - multiple * RUNTIME
+class ControlFlow:
+    """Writes the loops of one function. Each is a `with` block, and has a name in the LLVM IR.
 
-
-class Flow:
-    """Control flow in one function.
-
-    A loop carries a list of values. The body sees them in the list and replaces them there with
-    those for the next iteration; after the loop the list holds the last ones.
+    Values that change from one iteration to the next go in the list `carried`. On entry the loop
+    puts phi nodes in their place, and the body must replace those with the next iteration's
+    values. After the loop, the list holds the last ones.
     """
 
     def __init__(
@@ -29,41 +24,42 @@ class Flow:
         self.builder = ir.IRBuilder(function.append_basic_block("entry"))
         self.index = index
         self._count = count
-        self._is_virtual = not facts.names_registers
+        self._is_wasm = not facts.names_registers
 
-    def number(self, value: int) -> ir.Value:
-        """A size or an offset, which may hold multiples of the run-time count."""
-        multiple, constant = _split(value)
+    def size(self, size: int) -> ir.Value:
+        """A size or an offset, which may depend on the run-time count."""
+        multiple, constant = split_size(size)
         if not multiple:
             return self.index(constant)
         scaled = self.builder.mul(self._count, self.index(multiple))
         return self.builder.add(scaled, self.index(constant)) if constant else scaled
 
     def advance(self, pointer: ir.Value, element: ir.Type, elements: int) -> ir.Value:
-        _, constant = _split(elements)
+        # The constant part is added last, so that it can become a load's own offset.
+        _, constant = split_size(elements)
         for part in (elements - constant, constant):
             if part:
-                # A wasm load's own offset does not wrap, so LLVM uses it only with this promise.
-                inbounds = self._is_virtual and part == elements
+                # In wasm that offset does not wrap, so LLVM uses it only for an `inbounds` address.
+                inbounds = self._is_wasm and part == elements
                 pointer = self.builder.gep(
-                    pointer, [self.number(part)], inbounds, source_etype=element
+                    pointer, [self.size(part)], inbounds, source_etype=element
                 )
         return pointer
 
     def opaque(self, pointer: ir.Value) -> ir.Value:
         """The same pointer in a register of its own, with its origin hidden from LLVM."""
-        if self._is_virtual:
+        if self._is_wasm:
             return pointer
         return self.builder.asm(ir.FunctionType(POINTER, [POINTER]), "", "=r,0", [pointer], False)
 
     def barrier(self) -> None:
-        """No instruction, but LLVM moves no load across it."""
+        """LLVM moves no load across this point. It emits no instruction."""
         # A fence would mark a wasm object as unfit for linking with shared memory.
-        if not self._is_virtual:
+        if not self._is_wasm:
             self.builder.fence("acq_rel", "singlethread")
 
     def keep_alive(self, value: ir.Value) -> None:
-        """No instruction, but the value's register stays taken up to here."""
+        """The value keeps its register up to this point. It emits no instruction."""
         module, signature = self.builder.module, ir.FunctionType(ir.VoidType(), [], var_arg=True)
         name = "llvm.fake.use"
         self.builder.call(module.globals.get(name) or ir.Function(module, signature, name), [value])
@@ -80,55 +76,59 @@ class Flow:
             self.builder.ret_void()
 
     @contextmanager
-    def repeat(self, count: int, carried: list[ir.Value]) -> Iterator[None]:
+    def repeat(self, name: str, count: int, carried: list[ir.Value]) -> Iterator[None]:
+        """A count of 1 emits the body alone."""
         if count == 1:
             yield
             return
-        counter = [self.index(count)]
-        with self.until(counter, carried):
+        remaining = [self.index(count)]
+        with self.until_zero(name, remaining, carried):
             yield
-            counter[0] = self.builder.sub(counter[0], self.index(1))
+            remaining[0] = self.builder.sub(remaining[0], self.index(1))
 
     @contextmanager
-    def until(self, left: list[ir.Value], carried: list[ir.Value]) -> Iterator[None]:
-        """Runs at least once, and until the body has brought `left[0]` to zero."""
-        head, phis = self._open(left, carried)
+    def until_zero(
+        self, name: str, remaining: list[ir.Value], carried: list[ir.Value]
+    ) -> Iterator[None]:
+        """A do-while loop. `remaining` holds one more carried value, which the body counts down."""
+        header, phis = self._begin_loop(name, remaining, carried)
         yield
-        self._close(phis, [*left, *carried])
-        done = self.builder.append_basic_block("done")
-        self.builder.cbranch(self.builder.icmp_unsigned("!=", left[0], self.index(0)), head, done)
+        self._add_back_edge(phis, [*remaining, *carried])
+        done = self.builder.append_basic_block(f"{name}.done")
+        goes_on = self.builder.icmp_unsigned("!=", remaining[0], self.index(0))
+        self.builder.cbranch(goes_on, header, done)
         self.builder.position_at_end(done)
 
     @contextmanager
     def while_fits(
-        self, size: int, left: list[ir.Value], carried: list[ir.Value]
+        self, name: str, size: int, remaining: list[ir.Value], carried: list[ir.Value]
     ) -> Iterator[None]:
-        """Takes `size` from `left[0]` for as long as there is that much."""
-        head, phis = self._open(left, carried)
-        body, done = (self.builder.append_basic_block(name) for name in ("body", "done"))
-        self.builder.cbranch(
-            self.builder.icmp_unsigned(">=", left[0], self.index(size)), body, done
-        )
+        """A while loop that takes `size` off `remaining[0]` for as long as there is that much."""
+        header, phis = self._begin_loop(name, remaining, carried)
+        body = self.builder.append_basic_block(f"{name}.body")
+        done = self.builder.append_basic_block(f"{name}.done")
+        fits = self.builder.icmp_unsigned(">=", remaining[0], self.index(size))
+        self.builder.cbranch(fits, body, done)
         self.builder.position_at_end(body)
         yield
-        self._close(phis, [self.builder.sub(left[0], self.index(size)), *carried])
-        self.builder.branch(head)
+        self._add_back_edge(phis, [self.builder.sub(remaining[0], self.index(size)), *carried])
+        self.builder.branch(header)
         self.builder.position_at_end(done)
-        left[0], carried[:] = phis[0], phis[1:]
+        remaining[0], carried[:] = phis[0], phis[1:]
 
-    def _open(
-        self, left: list[ir.Value], carried: list[ir.Value]
+    def _begin_loop(
+        self, name: str, remaining: list[ir.Value], carried: list[ir.Value]
     ) -> tuple[ir.Block, list[ir.PhiInstr]]:
-        before, head = self.builder.block, self.builder.append_basic_block("loop")
-        self.builder.branch(head)
-        self.builder.position_at_end(head)
+        before, header = self.builder.block, self.builder.append_basic_block(name)
+        self.builder.branch(header)
+        self.builder.position_at_end(header)
         phis = []
-        for value in (*left, *carried):
+        for value in (*remaining, *carried):
             phis.append(self.builder.phi(value.type))
             phis[-1].add_incoming(value, before)
-        left[0], carried[:] = phis[0], phis[1:]
-        return head, phis
+        remaining[0], carried[:] = phis[0], phis[1:]
+        return header, phis
 
-    def _close(self, phis: list[ir.PhiInstr], values: list[ir.Value]) -> None:
+    def _add_back_edge(self, phis: list[ir.PhiInstr], values: list[ir.Value]) -> None:
         for phi, value in zip(phis, values, strict=True):
             phi.add_incoming(value, self.builder.block)

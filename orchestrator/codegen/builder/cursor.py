@@ -1,69 +1,107 @@
-"""Where each matrix's pointer stands, and the loops that move them together."""
+"""Loops that move a computation's pointers together.
+
+Emitted code has no index variables: each loop advances the pointers themselves. The loops here are
+generators that yield once for each loop that they emit. So a Python `for` over one of them reads
+like the loop that comes out, and what is emitted in its body is that loop's body.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import TypeVar
 
 from llvmlite import ir
 
-from orchestrator.codegen.builder.vectors import Vectors
-from orchestrator.ir.matmul import RUNTIME, Axis, Matrix
-from orchestrator.planner.plan import Span
+from orchestrator.codegen.builder.control_flow import ControlFlow
+from orchestrator.codegen.builder.llvm import element_type
+from orchestrator.ir.sizes import RUNTIME
+from orchestrator.ir.strides import Access
+from orchestrator.planner.spans import Span
 
-Cursor = Mapping[Matrix, ir.Value]
 _Item = TypeVar("_Item")
 
 
-def moved(vectors: Vectors, at: Cursor, axis: Axis, distance: int) -> Cursor:
-    return {
-        matrix: vectors.address(pointer, matrix.stride(axis) * distance)
-        for matrix, pointer in at.items()
-    }
+@dataclass(frozen=True)
+class Cursor:
+    """Where each pointer stands. An axis is an index into the accesses' strides."""
 
+    flow: ControlFlow
+    pointers: Mapping[Access, ir.Value]
 
-def walk(
-    vectors: Vectors, at: Cursor, axis: Axis, pieces: Iterable[tuple[Span, _Item]]
-) -> Iterator[tuple[Cursor, _Item]]:
-    """Emits a loop for each span, one after the other along `axis`. What the caller emits on
-    receiving a cursor is that loop's body."""
-    flow = vectors.flow
-    moving = [matrix for matrix in at if matrix.stride(axis)]
-    pointers = [at[matrix] for matrix in moving]
-    left: list[ir.Value] = []
-    for span, item in pieces:
-        if span.count is None:
-            left = left or [flow.number(RUNTIME)]
-            loop = flow.while_fits(span.size, left, pointers)
-        elif span.overlap:
-            left = [flow.number(span.count * span.size - span.overlap)]
-            loop = flow.until(left, pointers)
-        else:
-            loop = flow.repeat(span.count, pointers)
-        with loop:
-            here = dict(zip(moving, pointers, strict=True))
-            yield {**at, **here}, item
-            if span.overlap:
-                pointers[:] = _step_within(vectors, here, axis, span.size, left)
+    def __getitem__(self, access: Access) -> ir.Value:
+        return self.pointers[access]
+
+    def moved(self, axis: int, distance: int) -> "Cursor":
+        pointers = {
+            access: self.flow.advance(
+                pointer, element_type(access.dtype), access.strides[axis] * distance
+            )
+            for access, pointer in self.pointers.items()
+        }
+        return Cursor(self.flow, pointers)
+
+    def loop(
+        self, name: str, axis: int, span: Span, totals: list[ir.Value] | None = None
+    ) -> Iterator["Cursor"]:
+        """One loop. In its body the caller replaces `totals`, which are carried through it."""
+        return (here for here, _ in self.loops(name, axis, [(span, None)], totals))
+
+    def loops(
+        self,
+        name: str,
+        axis: int,
+        spans: Iterable[tuple[Span, _Item]],
+        totals: list[ir.Value] | None = None,
+    ) -> Iterator[tuple["Cursor", _Item]]:
+        """One loop for each span, each going on where the one before has stopped. The item that
+        came with a span is handed back in its body."""
+        flow, totals = self.flow, [] if totals is None else totals
+        moving = [access for access in self.pointers if access.strides[axis]]
+        carried = [*(self[access] for access in moving), *totals]
+        remaining: list[ir.Value] = []
+        for span, item in spans:
+            if span.count is None:
+                remaining = remaining or [flow.size(RUNTIME)]
+                loop = flow.while_fits(name, span.size, remaining, carried)
+            elif span.overlap:
+                remaining = [flow.size(span.count * span.size - span.overlap)]
+                loop = flow.until_zero(name, remaining, carried)
             else:
-                pointers[:] = moved(vectors, here, axis, span.size).values()
+                loop = flow.repeat(name, span.count, carried)
+            with loop:
+                here = Cursor(flow, dict(zip(moving, carried, strict=False)))
+                totals[:] = carried[len(moving) :]
+                yield Cursor(flow, {**self.pointers, **here.pointers}), item
+                if span.overlap:
+                    after = here._moved_within(axis, span.size, remaining)
+                else:
+                    after = here.moved(axis, span.size)
+                carried[:] = [*after.pointers.values(), *totals]
+            totals[:] = carried[len(moving) :]
 
+    def nested_loops(
+        self, name: str, sizes: Mapping[int, int], totals: list[ir.Value] | None = None
+    ) -> Iterator["Cursor"]:
+        """One element at a time along each of these axes, from the outermost. Each loop is named
+        `name` and its axis."""
+        if not sizes:
+            yield self
+            return
+        (axis, size), *inner = sizes.items()
+        span = Span(1, None if size == RUNTIME else size)
+        for here in self.loop(f"{name}{axis}", axis, span, totals):
+            yield from here.nested_loops(name, dict(inner), totals)
 
-def each(vectors: Vectors, at: Cursor, axis: Axis, span: Span) -> Iterator[Cursor]:
-    return (here for here, _ in walk(vectors, at, axis, [(span, None)]))
-
-
-def _step_within(
-    vectors: Vectors, at: Cursor, axis: Axis, size: int, left: list[ir.Value]
-) -> list[ir.Value]:
-    """Moves by `size`, or by less if the next piece would then pass the end; by 0 at the end."""
-    builder, number = vectors.builder, vectors.flow.number
-    beyond = builder.sub(left[0], number(size))
-    step = builder.select(builder.icmp_unsigned("<", beyond, number(size)), beyond, number(size))
-    left[0] = builder.select(
-        builder.icmp_unsigned("==", step, number(0)), step, builder.sub(left[0], step)
-    )
-    return [
-        builder.gep(
-            pointer, [builder.mul(step, number(matrix.stride(axis)))], source_etype=vectors.element
-        )
-        for matrix, pointer in at.items()
-    ]
+    def _moved_within(self, axis: int, size: int, remaining: list[ir.Value]) -> "Cursor":
+        """Moves by `size`, or by less if the next piece would then pass the end of the axis. After
+        the last piece it sets `remaining` to 0, which ends the loop."""
+        builder, size_value, zero = self.flow.builder, self.flow.size(size), self.flow.size(0)
+        beyond = builder.sub(remaining[0], size_value)
+        step = builder.select(builder.icmp_unsigned("<", beyond, size_value), beyond, size_value)
+        was_last = builder.icmp_unsigned("==", step, zero)
+        remaining[0] = builder.select(was_last, step, builder.sub(remaining[0], step))
+        pointers = {}
+        for access, pointer in self.pointers.items():
+            elements = builder.mul(step, self.flow.size(access.strides[axis]))
+            element = element_type(access.dtype)
+            pointers[access] = builder.gep(pointer, [elements], source_etype=element)
+        return Cursor(self.flow, pointers)

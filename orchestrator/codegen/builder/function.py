@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from llvmlite import ir
 
 from orchestrator.codegen.builder import llvm
-from orchestrator.codegen.builder.control_flow import Flow
+from orchestrator.codegen.builder.control_flow import ControlFlow
 from orchestrator.target.model import Target
 
 
@@ -13,35 +13,37 @@ def index_type(target: Target) -> ir.IntType:
     return ir.IntType(8 * target.architecture.pointer_bytes)
 
 
-class Body:
+class FunctionBuilder:
     def __init__(
         self,
         module: ir.Module,
         symbol: str,
         target: Target,
         pointers: Sequence[str],
-        takes_count: bool,
-        small: bool,
+        *,
+        for_size: bool,
+        takes_count: bool = False,
     ) -> None:
         index, bits = index_type(target), 8 * target.facts.register_bytes
-        types = [llvm.POINTER] * len(pointers) + [index] * takes_count
+        parameters = dict.fromkeys(pointers, llvm.POINTER)
+        if takes_count:
+            parameters["count"] = index
         attributes = [f'"prefer-vector-width"="{bits}"', f'"min-legal-vector-width"="{bits}"']
-        if small:
+        if for_size:
             attributes += ["optsize", "minsize"]
         elif not target.is_thumb:
             # Speed then does not depend on where the linker puts the function in a cache line.
             # On a Cortex-M, the padding would only cost flash.
             attributes.append("align 64")
-        signature = ir.FunctionType(ir.VoidType(), types)
+        signature = ir.FunctionType(ir.VoidType(), list(parameters.values()))
         self._function = llvm.new_function(module, symbol, signature, attributes)
-        names = [*pointers, *["count"] * takes_count]
-        self.arguments = dict(zip(names, self._function.args, strict=True))
+        self.arguments = dict(zip(parameters, self._function.args, strict=True))
         for name, argument in self.arguments.items():
             argument.name = name
         count = self.arguments["count"] if takes_count else None
-        self.flow = Flow(self._function, index, count, target.facts)
+        self.flow = ControlFlow(self._function, index, count, target.facts)
 
-    def close(self) -> ir.Function:
+    def finish(self) -> ir.Function:
         self.flow.builder.ret_void()
         llvm.seal(self._function)
         return self._function

@@ -7,14 +7,21 @@ from typing import NamedTuple
 from llvmlite import binding, ir
 
 from orchestrator.codegen.formats import format_of
+from orchestrator.dtypes import DType
 from orchestrator.target.model import Architecture, ObjectFormat, Target
 
 LLVM_VERSION = ".".join(map(str, binding.llvm_version_info))
 
 POINTER = ir.PointerType()
 
-_LEAST_WINS = 8
-"""How a module flag would merge with another module's."""
+_MERGE_BY_MINIMUM = 8
+"""LLVM's code for a module flag whose least value wins when modules are linked."""
+_FLOAT_TYPES = {4: ir.FloatType(), 8: ir.DoubleType()}
+
+
+def element_type(dtype: DType) -> ir.Type:
+    """As it lies in memory."""
+    return _FLOAT_TYPES[dtype.size] if dtype.is_float else ir.IntType(8 * dtype.size)
 
 
 @functools.cache
@@ -56,12 +63,12 @@ def _features(target: Target) -> str:
 
 
 def cpu_attributes(target: Target) -> list[str]:
-    """For a function whose CPU is not its module's."""
+    """Attributes that compile one function for another CPU than the rest of its module."""
     return [f'"target-cpu"="{target.cpu}"', f'"target-features"="{_features(target)}"']
 
 
 class _Module(ir.Module):  # type: ignore[misc]
-    """With what its target asks of every function and every object."""
+    """A module that knows the attributes and notes that its target asks for."""
 
     def __init__(self, target: Target) -> None:
         super().__init__(name="orch")
@@ -72,7 +79,7 @@ class _Module(ir.Module):  # type: ignore[misc]
         self._more_ir = marks.ir
         word = ir.IntType(32)
         for flag in marks.module_flags:
-            self.add_named_metadata("llvm.module.flags", [word(_LEAST_WINS), flag, word(1)])
+            self.add_named_metadata("llvm.module.flags", [word(_MERGE_BY_MINIMUM), flag, word(1)])
 
     def __repr__(self) -> str:
         return f"{super().__repr__()}\n{self._more_ir}"
@@ -110,10 +117,10 @@ class _Attributes(ir.FunctionAttributes):  # type: ignore[misc]
 
 
 class _Function(ir.Function):  # type: ignore[misc]
-    """One that a linker drops when nothing calls it. llvmlite has no comdats."""
+    """A function that a linker drops when nothing calls it. llvmlite has no COMDATs."""
 
     machine_code = b""
-    """Runs before the body."""
+    """Raw instructions that run before the body."""
 
     def descr_prototype(self, lines: list[str]) -> None:
         object_format = format_of(self.module.triple)
@@ -135,7 +142,7 @@ class _Text(NamedTuple):
 
 
 def seal(function: ir.Function) -> None:
-    """Keeps only the text of a finished body: its objects take many times the memory."""
+    """Turns a finished body into text, which takes a fraction of the memory of its objects."""
     lines: list[str] = []
     function.descr_body(lines)
     function.blocks, function.scope = [_Text("".join(lines))], None
@@ -162,7 +169,7 @@ def move_body(function: ir.Function, symbol: str) -> ir.Function:
 
 
 def set_visibility(module: ir.Module, visibility: str) -> None:
-    """Of the functions and aliases that users call."""
+    """Sets it on the functions and aliases that users call."""
     for each in module.globals.values():
         if each.linkage == "dso_local":
             each.linkage = f"dso_local {visibility}"
@@ -249,7 +256,7 @@ def shuffle(
 
 
 def address_of(value: ir.GlobalValue) -> ir.Value:
-    """llvmlite gives each function a pointer type of its own."""
+    """As an opaque pointer. llvmlite would give each function a pointer type of its own."""
     return ir.FormattedConstant(POINTER, value.get_reference())
 
 
@@ -269,7 +276,8 @@ def touch(builder: ir.IRBuilder, address: ir.Value) -> None:
 
 
 def jump(builder: ir.IRBuilder, address: ir.Value) -> None:
-    """Ends a function by handing its arguments on. llvmlite calls only what has a function type."""
+    """Ends a function with a tail call that passes its own arguments. llvmlite would not call a
+    plain pointer."""
     function = builder.function
     callee = ir.FormattedConstant(function.type, address.get_reference())
     callee.function_type = function.ftype
@@ -280,7 +288,7 @@ def jump(builder: ir.IRBuilder, address: ir.Value) -> None:
 def intrinsic(
     module: ir.Module, name: str, result: ir.Type, parameters: Iterable[ir.Type]
 ) -> ir.Function:
-    """`declare_intrinsic` cannot name the vector forms, so `name` is the full name."""
+    """Declares one by its full name, since llvmlite cannot spell those of the vector forms."""
     return module.globals.get(name) or ir.Function(
         module, ir.FunctionType(result, list(parameters)), name
     )

@@ -1,21 +1,22 @@
 """Arithmetic and shuffles on vectors of one element type. A vector of one lane is a scalar.
 
-A lane that holds no result is computed like any other, and may raise a floating-point exception.
-LLVM does not care: it leaves whatever was in the register in a lane that is undefined or that
-nothing reads. So wherever a vector has such idle lanes, the emitters define them, give the vector
-the width that the CPU really computes (`computed_width`), and `pin` operands and results.
+An *idle* lane holds no result, but the CPU computes it like any other, so it may raise a
+floating-point exception. LLVM does not care: it leaves whatever was in the register in a lane that
+is undefined or that nothing reads. So wherever a vector has idle lanes, the emitters fill them with
+harmless numbers, give the vector the width that the CPU really computes (`computed_width`), and
+`pin` operands and results so that LLVM cannot undo this.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from llvmlite import ir
 
-from orchestrator.codegen.builder.control_flow import Flow
-from orchestrator.codegen.builder.llvm import POINTER, intrinsic, shuffle
+from orchestrator.codegen.builder.control_flow import ControlFlow
+from orchestrator.codegen.builder.llvm import POINTER, element_type, intrinsic, shuffle
 from orchestrator.dtypes import DType
+from orchestrator.planner.constraints import Flags
 from orchestrator.target.model import VectorFacts
 
-_ELEMENTS = {DType.F32: ir.FloatType(), DType.F64: ir.DoubleType(), DType.I32: ir.IntType(32)}
 _LANE = ir.IntType(32)
 
 
@@ -27,28 +28,41 @@ def vector_of(element: ir.Type, width: int) -> ir.Type:
     return element if width == 1 else ir.VectorType(element, width)
 
 
-class Vectors:
-    def __init__(
-        self, flow: Flow, dtype: DType, facts: VectorFacts, fuses: bool, fast_math: bool
-    ) -> None:
+def butterfly_pairs(count: int) -> Iterator[tuple[int, int, int]]:
+    """The butterflies that transpose `count` vectors, in order: two indices, and their distance."""
+    for power in range(count.bit_length() - 1):
+        distance = 1 << power
+        for low in range(count):
+            if not low & distance:
+                yield low, low + distance, distance
+
+
+class VectorBuilder:
+    def __init__(self, flow: ControlFlow, dtype: DType, facts: VectorFacts, flags: Flags) -> None:
         self.flow = flow
         self.builder = flow.builder
         self.dtype = dtype
         self.facts = facts
-        self.element = _ELEMENTS[dtype]
-        self._may_fuse = fuses
-        self.flags = ("fast",) if fast_math and dtype.is_float else ()
-        # Without the instruction, llvm.fma is a call into libm.
-        self._fuses = fuses and facts.fuses(dtype)
+        self.element = element_type(dtype)
         # WebAssembly has no floating-point exceptions.
         self.has_exceptions = dtype.is_float and facts.names_registers
+        self._flags = flags
+        self._math_flags = ("fast",) if flags.fast_math and dtype.is_float else ()
+        # Without the instruction, llvm.fma would be a call into libm.
+        self._multiply_add = facts.multiply_add(dtype) if flags.may_reorder else None
 
-    def strict(self) -> "Vectors":
-        """The same, without fast-math flags."""
-        return Vectors(self.flow, self.dtype, self.facts, self._may_fuse, fast_math=False)
+    def of_type(self, dtype: DType) -> "VectorBuilder":
+        """One that writes to the same function."""
+        if dtype is self.dtype:
+            return self
+        return VectorBuilder(self.flow, dtype, self.facts, self._flags)
+
+    def without_fast_math(self) -> "VectorBuilder":
+        flags = self._flags._replace(fast_math=False)
+        return VectorBuilder(self.flow, self.dtype, self.facts, flags)
 
     def computed_width(self, width: int) -> int:
-        """The lanes that arithmetic on `width` lanes computes: x86 has none for two floats."""
+        """The lanes that the CPU computes for a vector of `width`: on x86, four for two floats."""
         if width == 1 or not self.has_exceptions:
             return width
         return max(width, self.facts.narrowest_vector_bytes // self.dtype.size)
@@ -58,9 +72,16 @@ class Vectors:
         width = width_of(x)
         return self.shuffle(x, None, [lane % width for lane in range(self.computed_width(width))])
 
+    def repeat_last_lane(self, x: ir.Value, active: int, width: int) -> ir.Value:
+        """Fills the idle lanes of a result of `width` lanes, as `Idle.REPEATED` does in a load."""
+        if not self.has_exceptions or active == width == width_of(x):
+            return x
+        picks = [min(lane % width, active - 1) for lane in range(self.computed_width(width))]
+        return self.pin(self.shuffle(self.pin(x), None, picks))
+
     def pin(self, x: ir.Value) -> ir.Value:
-        """No instruction, but every lane is computed as written, even one that nothing reads, and
-        no shuffle moves across."""
+        """Makes LLVM compute every lane of `x` as written, even one that nothing reads, and keeps
+        it from moving a shuffle across. It emits no instruction."""
         return self.opaque(x) if self.has_exceptions and width_of(x) > 1 else x
 
     def constant(self, value: float, width: int) -> ir.Value:
@@ -70,8 +91,9 @@ class Vectors:
         return ir.Constant(vector_of(self.element, width), [scalar] * width if value else None)
 
     def empty_sum(self, width: int) -> ir.Value:
-        """Only -0 leaves a first term of -0 as it is, but +0 costs no instruction."""
-        if self._may_fuse or not self.dtype.is_float:
+        """What a sum starts from. `bit_exact` needs -0, since +0 would turn a first term of -0
+        into +0. Otherwise it is +0, which needs no constant in memory."""
+        if self._flags.may_reorder or not self.dtype.is_float:
             return self.constant(0, width)
         zero = self.element(-0.0)
         return zero if width == 1 else ir.VectorType(self.element, width)([zero] * width)
@@ -81,44 +103,50 @@ class Vectors:
 
     def add(self, x: ir.Value, y: ir.Value) -> ir.Value:
         operation = self.builder.fadd if self.dtype.is_float else self.builder.add
-        return operation(x, y, flags=self.flags)
+        return operation(x, y, flags=self._math_flags)
 
     def multiply(self, x: ir.Value, y: ir.Value) -> ir.Value:
         operation = self.builder.fmul if self.dtype.is_float else self.builder.mul
-        return operation(x, y, flags=self.flags)
+        return operation(x, y, flags=self._math_flags)
 
-    def multiply_add(self, x: ir.Value, y: ir.Value, total: ir.Value | None) -> ir.Value:
-        if total is None:
-            return self.multiply(x, y)
-        if self._fuses:
-            return self.call("fma", x, y, total)
+    def multiply_add(self, x: ir.Value, y: ir.Value, total: ir.Value) -> ir.Value:
+        if self._multiply_add:
+            return self.call(self._multiply_add.intrinsic, x, y, total)
         return self.add(total, self.multiply(x, y))
 
     def accumulate(self, x: ir.Value, y: ir.Value, total: ir.Value | None) -> ir.Value:
-        """A multiply-add whose result stays in the register of `total`.
+        """A multiply-add whose result stays in the register of `total`, which is None for the
+        first term.
 
-        An x86 instruction overwrites one of its operands, and LLVM prefers the newest. Sums then
-        wander through the registers, and spill on their way back at the end of a loop.
+        An x86 instruction overwrites one of its operands, and LLVM prefers the newest. Sums would
+        then wander through the registers, and spill on their way back at the end of a loop.
+        Keeping the newest operand alive prevents that. AVX-512 has registers to spare.
         """
-        if total is None or not self.facts.has_memory_operands or self.facts.has_masks:
+        if total is None:
+            return self.multiply(x, y)
+        if not self.facts.has_memory_operands or self.facts.has_masks:
             return self.multiply_add(x, y, total)
-        newest = y if self._fuses else self.multiply(x, y)
-        result = self.call("fma", x, y, total) if self._fuses else self.add(total, newest)
+        if self._multiply_add:
+            newest, result = y, self.multiply_add(x, y, total)
+        else:
+            newest = self.multiply(x, y)
+            result = self.add(total, newest)
         self.flow.keep_alive(newest)
         return result
 
     def call(self, name: str, *arguments: ir.Value) -> ir.Value:
-        """An intrinsic whose arguments and result all have one type."""
+        """Calls an intrinsic whose arguments and result all have one type."""
         kind = arguments[0].type
         full_name = f"llvm.{name}.{self._suffix(width_of(arguments[0]))}"
         function = intrinsic(self.builder.module, full_name, kind, [kind] * len(arguments))
-        return self.builder.call(function, arguments, fastmath=self.flags)
+        return self.builder.call(function, arguments, fastmath=self._math_flags)
 
     def opaque(self, x: ir.Value) -> ir.Value:
         """The same floats, with their origin hidden from LLVM."""
-        return self.strict().call("arithmetic.fence", x)
+        return self.without_fast_math().call("arithmetic.fence", x)
 
-    def by_lane(self, function: ir.Function, x: ir.Value) -> ir.Value:
+    def map_lanes(self, function: ir.Function, x: ir.Value) -> ir.Value:
+        """Calls a scalar function on each lane."""
         if width_of(x) == 1:
             return self.builder.call(function, [x])
         for lane in map(_LANE, range(width_of(x))):
@@ -138,8 +166,8 @@ class Vectors:
         return shuffle(self.builder, x, other, lanes)
 
     def halves(self, x: ir.Value, width: int) -> tuple[ir.Value, ir.Value]:
-        """The two halves of the first `width` lanes, to be combined with each other. Where a half
-        is too narrow to compute, each is followed by the other."""
+        """The two halves of the first `width` lanes, to be combined with each other. If the CPU
+        computes more lanes than a half has, those are filled from the other half."""
         half = width // 2
         if width_of(x) > width:
             x = self.pin(x)

@@ -17,8 +17,8 @@ ANY_CPU = ("optsize", '"target-cpu"="x86-64"', '"target-features"="+xsave"')
 _WORD = ir.IntType(32)
 
 # LLVM has no intrinsic for CPUID, and llvmlite assembles only for its host. So this is the machine
-# code of `void ask(leaf, subleaf, uint32_t answer[4])`, in Windows' convention on every system.
-_ASK_CPUID = bytes.fromhex(
+# code of `void cpuid(leaf, subleaf, uint32_t answer[4])`, in Windows' convention on every system.
+_CPUID_CODE = bytes.fromhex(
     "4989d9"  # mov r9, rbx
     "89c8"  # mov eax, ecx
     "89d1"  # mov ecx, edx
@@ -31,9 +31,11 @@ _ASK_CPUID = bytes.fromhex(
 )
 
 
-def emit_chooser(module: ir.Module, recipe_name: str, variants: Sequence[Target]) -> ir.Function:
-    """It returns the variant's number, or one past the last if the CPU can run none. Threads that
-    race here all store the same one."""
+def emit_cpu_detection(
+    module: ir.Module, recipe_name: str, variants: Sequence[Target]
+) -> ir.Function:
+    """The function returns the variant's number, or one past the last if the CPU can run none. It
+    caches that in a variable, where threads that race all store the same number."""
     prefix = name_symbol(recipe_name)
     chosen = llvm.Variable(module, choice_symbol(recipe_name), _WORD(0), "hidden")
     signature = ir.FunctionType(_WORD, [])
@@ -41,7 +43,7 @@ def emit_chooser(module: ir.Module, recipe_name: str, variants: Sequence[Target]
     # It saves the registers that hold a kernel's arguments, so that no caller need do so.
     function.linkage, function.calling_convention = "internal", "preserve_mostcc"
     builder = ir.IRBuilder(function.append_basic_block("entry"))
-    cpu = _Cpu(builder, _emit_ask(module, f"{prefix}.cpuid"))
+    cpu = _Cpu(builder, _emit_cpuid(module, f"{prefix}.cpuid"))
     known = builder.load_atomic(chosen, "monotonic", 4, typ=_WORD)
     with builder.if_then(builder.icmp_unsigned("!=", known, _WORD(0))):
         builder.ret(known)
@@ -53,20 +55,21 @@ def emit_chooser(module: ir.Module, recipe_name: str, variants: Sequence[Target]
     return function
 
 
-def _emit_ask(module: ir.Module, symbol: str) -> ir.Function:
+def _emit_cpuid(module: ir.Module, symbol: str) -> ir.Function:
     signature = ir.FunctionType(ir.VoidType(), [_WORD, _WORD, llvm.POINTER])
     function = llvm.new_function(module, symbol, signature, ANY_CPU)
     function.linkage, function.calling_convention = "internal", "win64cc"
-    function.machine_code = _ASK_CPUID
+    function.machine_code = _CPUID_CODE
     ir.IRBuilder(function.append_basic_block("entry")).ret_void()
     return function
 
 
 class _Cpu:
-    """Asks each question once: in a virtual machine, CPUID takes microseconds."""
+    """Emits tests of the CPU. Each CPUID leaf is read once, since that takes microseconds in a
+    virtual machine."""
 
-    def __init__(self, builder: ir.IRBuilder, ask: ir.Function) -> None:
-        self._builder, self._ask = builder, ask
+    def __init__(self, builder: ir.IRBuilder, cpuid_function: ir.Function) -> None:
+        self._builder, self._cpuid = builder, cpuid_function
         self._answers: dict[tuple[int, int], ir.Value] = {}
         self._space = builder.alloca(ir.ArrayType(_WORD, len(Register)))
         self._space.type = llvm.POINTER
@@ -89,7 +92,7 @@ class _Cpu:
     def _answer(self, word: Word) -> ir.Value:
         builder, question = self._builder, (word.leaf, word.subleaf)
         if question not in self._answers:
-            builder.call(self._ask, [*map(_WORD, question), self._space])
+            builder.call(self._cpuid, [*map(_WORD, question), self._space])
             self._answers[question] = builder.load(self._space, typ=self._space.allocated_type)
         return builder.extract_value(self._answers[question], int(word.register))
 

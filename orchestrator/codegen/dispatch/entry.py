@@ -21,13 +21,13 @@ def first_call_symbol(symbol: str) -> str:
 
 
 def emit_entry(
-    symbol: str, functions: Sequence[ir.Value], chooser: ir.Function, target: Target
+    symbol: str, functions: Sequence[ir.Value], detect_cpu: ir.Function, target: Target
 ) -> None:
-    """`functions` has each variant's, in the target's order."""
+    """`functions` has this function's code for each variant, in the target's order."""
     # Only the arguments in registers are named. A jump leaves those on the stack where they are.
     in_registers = 4 if target.object_format is ObjectFormat.COFF else 6
     signature = ir.FunctionType(ir.VoidType(), [llvm.POINTER] * in_registers)
-    module = chooser.module
+    module = detect_cpu.module
     entry = llvm.new_function(module, symbol, signature, [])
     first = llvm.new_function(module, first_call_symbol(symbol), signature, ANY_CPU)
     first.linkage = "internal"
@@ -37,7 +37,7 @@ def emit_entry(
     llvm.jump(builder, builder.load_atomic(pointer, "monotonic", 8, typ=llvm.POINTER))
 
     builder = ir.IRBuilder(first.append_basic_block("entry"))
-    function = _pick(builder, chooser, functions)
+    function = _pick(builder, detect_cpu, functions)
     # Another CPU's code need not fault: some instructions mean something else on older ones.
     with builder.if_then(builder.icmp_unsigned("==", function, llvm.POINTER(None))):
         builder.call(llvm.intrinsic(module, "llvm.trap", ir.VoidType(), []), [])
@@ -46,23 +46,25 @@ def emit_entry(
     llvm.jump(builder, function)
 
 
-def emit_name(
-    module: ir.Module, recipe_name: str, target: Target, chooser: ir.Function | None
+def emit_variant_name(
+    module: ir.Module, recipe_name: str, target: Target, detect_cpu: ir.Function | None
 ) -> None:
     symbol = name_symbol(recipe_name)
     names = [
         llvm.Bytes(module, f"{symbol}.name{number}", f"{each.name}\0".encode(), 1)
         for number, each in enumerate(target.variants or [target], 1)
     ]
-    attributes = ANY_CPU if chooser else ["optsize"]
+    attributes = ANY_CPU if detect_cpu else ["optsize"]
     function = llvm.new_function(module, symbol, ir.FunctionType(llvm.POINTER, []), attributes)
     builder = ir.IRBuilder(function.append_basic_block("entry"))
-    builder.ret(_pick(builder, chooser, names) if chooser else names[0])
+    builder.ret(_pick(builder, detect_cpu, names) if detect_cpu else names[0])
 
 
-def _pick(builder: ir.IRBuilder, chooser: ir.Function, addresses: Sequence[ir.Value]) -> ir.Value:
-    """Null if the CPU can run no variant."""
-    chosen, picked = builder.call(chooser, []), llvm.POINTER(None)
+def _pick(
+    builder: ir.IRBuilder, detect_cpu: ir.Function, addresses: Sequence[ir.Value]
+) -> ir.Value:
+    """The address that belongs to the best variant for the CPU; null if it can run none."""
+    chosen, picked = builder.call(detect_cpu, []), llvm.POINTER(None)
     for number, address in enumerate(map(llvm.address_of, addresses), 1):
         is_it = builder.icmp_unsigned("==", chosen, chosen.type(number))
         picked = builder.select(is_it, address, picked)

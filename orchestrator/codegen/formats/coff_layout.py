@@ -41,7 +41,7 @@ def read_header(code: bytes) -> Header:
 
 
 def read_symbols(code: bytes) -> Iterator[tuple[int, Symbol]]:
-    """Each with the number by which relocations name it."""
+    """Each symbol, with the index by which relocations refer to it."""
     _, _, start, count, _, layout = read_header(code)
     strings, number = start + count * layout.size, 0
     while number < count:

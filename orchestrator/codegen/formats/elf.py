@@ -74,7 +74,8 @@ def _finish(code: bytes, target: Target) -> bytes:
 
 
 def _without_section(code: bytes, name: str) -> bytes:
-    """Of a 32-bit object. A header of zeros is an inactive one, so no section's number changes."""
+    """Zeroes a section's header in a 32-bit object. That makes the section inactive, and leaves the
+    numbers of the others as they are."""
     table, size, count, names_index = _SECTION_TABLE_32.unpack_from(code)
     # With more sections than the file's header can count, the first section's size has the count.
     count = count or int.from_bytes(code[table + 20 : table + 24], "little")

@@ -11,13 +11,13 @@ class Marks:
     """What a platform asks of every function, and of every object, beyond its instructions."""
 
     attributes: tuple[str, ...] = ()
-    """LLVM's, for each function."""
+    """LLVM attributes for every function."""
     module_flags: tuple[str, ...] = ()
-    """Those of LLVM's to set to 1."""
+    """The LLVM module flags to set to 1."""
     ir: str = ""
-    """More IR, for the object with the code."""
+    """IR to append to the object that holds the code."""
     assembly: str = ""
-    """For the objects that hold only data."""
+    """Assembly to add to the objects that hold only data."""
 
 
 @dataclass(frozen=True)
@@ -30,18 +30,18 @@ class Format:
     """Assembly that makes `{content}` the read-only `{symbol}`, aligned to `{alignment}`, and
     visible to the library's other members."""
     symbol_prefix: str = ""
-    """What a C name gains in assembly."""
+    """What assembly puts before a C name."""
     assembly_end: str = ""
     code_section: str = ""
     """The prefix of a function's own section, if it needs one."""
     data_section: str = ""
     variable_section: str = ""
     needs_comdat: bool = False
-    """A section of its own is not enough for the linker to drop it."""
+    """Whether the linker drops an unused section only if it is a COMDAT."""
     has_distances: bool = True
     """Whether every kind of link can put the distance between two symbols in data."""
     exported: str = "default"
     """The visibility with which a shared library exports a function, yet calls its own copy."""
     marks: Callable[[Target], Marks] = lambda target: Marks()
     finish: Callable[[bytes, Target], bytes] = lambda code, target: code
-    """What is still to do to an object that LLVM wrote."""
+    """Patches the object that LLVM wrote."""

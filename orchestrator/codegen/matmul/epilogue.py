@@ -1,50 +1,69 @@
-"""From a tile's sums to C."""
+"""From a tile's sums to C: the scale, the addends, the epilogue and the stores."""
+
+from collections.abc import Iterator
 
 from llvmlite import ir
 
 from orchestrator.codegen.builder.cursor import Cursor
-from orchestrator.codegen.builder.memory import Idle, Reader, offsets_of, store_computed
-from orchestrator.codegen.builder.vectors import Vectors, width_of
-from orchestrator.codegen.expr import evaluate_all
-from orchestrator.ir.expr import argument
-from orchestrator.ir.math.functions import ACTIVATIONS
-from orchestrator.ir.matmul import Product
+from orchestrator.codegen.builder.memory import Idle, Loader, offsets_of, store_computed
+from orchestrator.codegen.builder.vectors import VectorBuilder, width_of
+from orchestrator.codegen.expr import evaluate_each
+from orchestrator.ir.matmul import Epilogue, Matmul, Matrix, Point
 from orchestrator.planner.caches import LINE_BYTES
-from orchestrator.planner.loop_nest import side_by_side
-from orchestrator.planner.tiles import Tile
+from orchestrator.planner.loop_nest import most_interleaved
+from orchestrator.planner.tiles.base import Tile
 
 
-def finish(
-    vectors: Vectors, at: Cursor, product: Product, tile: Tile, values: list[ir.Value]
+def finish_tile(
+    vectors: VectorBuilder, corner: Cursor, matmul: Matmul, tile: Tile, sums: list[ir.Value]
 ) -> None:
-    """Every load comes before the first store: vectors may overlap, and an addend may be C."""
-    results = tile.results()
-    if product.alpha != 1:
-        values = [vectors.multiply(x, vectors.constant(product.alpha, width_of(x))) for x in values]
-    for scale, matrix, _ in product.addends:
-        wanted = [offsets_of(matrix, lanes) for lanes in results]
-        reader = Reader(vectors, at[matrix], wanted, Idle.CHEAPEST)
-        values = [
-            _add_scaled(vectors, value, scale, reader.load(offsets))
-            for value, offsets in zip(values, wanted, strict=True)
-        ]
-    if product.activation:
-        formula = ACTIVATIONS[product.activation](argument(0), product.dtype)
-        spare = 0 if tile.keeps_b else vectors.facts.register_count - len(values)
-        together = side_by_side(formula, spare)
-        values = evaluate_all(vectors, formula, ([value] for value in values), together)
-    places = [offsets_of(product.c, lanes) for lanes in results]
-    store_computed(vectors, at[product.c], zip(places, values, strict=True))
+    """Every load comes before the first store, since vectors may overlap and an addend may be C."""
+    values = sums
+    if matmul.alpha != 1:
+        values = [vectors.multiply(x, vectors.constant(matmul.alpha, width_of(x))) for x in values]
+    for scale, matrix, _ in matmul.addends:
+        addends = _load_like_c(vectors, corner, matrix, tile, Idle.CHEAPEST)
+        values = [_add_scaled(vectors, x, scale, y) for x, y in zip(values, addends, strict=True)]
+    if matmul.epilogue:
+        values = _apply_epilogue(vectors, corner, matmul.epilogue, tile, values)
+    places = [offsets_of(matmul.c, lanes) for lanes in tile.results()]
+    results = zip(places, values, strict=True)
+    store_computed(vectors.of_type(matmul.c.dtype), corner[matmul.c], results)
 
 
-def prefetch_result(vectors: Vectors, at: Cursor, product: Product, tile: Tile) -> None:
-    line = LINE_BYTES // product.dtype.size
+def prefetch_c(vectors: VectorBuilder, corner: Cursor, matmul: Matmul, tile: Tile) -> None:
+    c = matmul.c
     for row in range(tile.rows):
-        for column in range(0, tile.columns, line):
-            vectors.prefetch(at[product.c], product.c.offset((row, column, 0)))
+        for column in range(0, tile.columns, LINE_BYTES // c.dtype.size):
+            vectors.of_type(c.dtype).prefetch(corner[c], c.offset(Point(row, column)))
 
 
-def _add_scaled(vectors: Vectors, value: ir.Value, scale: float, addend: ir.Value) -> ir.Value:
+def _apply_epilogue(
+    vectors: VectorBuilder, corner: Cursor, epilogue: Epilogue, tile: Tile, sums: list[ir.Value]
+) -> list[ir.Value]:
+    if not epilogue.activation:
+        # An idle lane holds any number, such as a 0 to divide by. So it copies a real result.
+        sums = [
+            vectors.repeat_last_lane(value, len(lanes) - lanes.count(None), len(lanes))
+            for value, lanes in zip(sums, tile.results(), strict=True)
+        ]
+    inputs = [_load_like_c(vectors, corner, each, tile, Idle.REPEATED) for each in epilogue.inputs]
+    free_registers = 0 if tile.keeps_b else vectors.facts.register_count - len(sums)
+    interleaved = most_interleaved(epilogue.function, free_registers)
+    return evaluate_each(vectors, epilogue.function, zip(sums, *inputs, strict=True), interleaved)
+
+
+def _load_like_c(
+    vectors: VectorBuilder, corner: Cursor, matrix: Matrix, tile: Tile, idle: Idle
+) -> Iterator[ir.Value]:
+    """A vector for each of the tile's results. Each load is emitted only when it is asked for."""
+    wanted = [offsets_of(matrix, lanes) for lanes in tile.results()]
+    return map(Loader(vectors.of_type(matrix.dtype), corner[matrix], wanted, idle).load, wanted)
+
+
+def _add_scaled(
+    vectors: VectorBuilder, value: ir.Value, scale: float, addend: ir.Value
+) -> ir.Value:
     if scale == 1:
         return vectors.add(value, addend)
     return vectors.multiply_add(addend, vectors.constant(scale, width_of(addend)), value)

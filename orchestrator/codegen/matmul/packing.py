@@ -1,89 +1,93 @@
-"""Copies B into the order in which the tiles read it."""
+"""Copies B into the order in which the tiles read it. ir/packing.py describes that layout."""
 
 from llvmlite import ir
 
-from orchestrator.codegen.builder.cursor import Cursor, each, walk
-from orchestrator.codegen.builder.memory import Idle, Offsets, Reader, offsets_of, store_all
-from orchestrator.codegen.builder.vectors import Vectors
-from orchestrator.ir.matmul import Axis, Matrix
-from orchestrator.planner.plan import Packing, Span, spans
-from orchestrator.planner.tiles import Chunk, Lanes, cover
+from orchestrator.codegen.builder.cursor import Cursor
+from orchestrator.codegen.builder.memory import Idle, Loader, offsets_of, store_all
+from orchestrator.codegen.builder.vectors import VectorBuilder, butterfly_pairs
+from orchestrator.ir.matmul import Axis, Matrix, Point
+from orchestrator.ir.packing import Packing
+from orchestrator.planner.spans import Span, cut
+from orchestrator.planner.tiles.base import Lanes
+from orchestrator.planner.vectors import Chunk, cut_into_chunks
 
 _VECTORS_IN_A_ROW = 8
 
 
-def emit_packing(vectors: Vectors, start: Cursor, packing: Packing) -> None:
-    source, target = packing.source, packing.target
-    panels = [(span, span.size) for span in packing.panels]
-    for batch in each(vectors, start, Axis.BATCH, Span(1, packing.batch)):
-        for top, columns in walk(vectors, batch, Axis.N, panels):
-            panel = target.within_tile(columns)
-            if panel.n == 1:
-                ends = [(source, top[source]), (panel, top[target])]
-                _copy(vectors, dict(ends), columns, packing.k, packing.width)
-            else:
-                ends = [(_turned(source), top[source]), (_turned(panel), top[target])]
-                _copy(vectors, dict(ends), packing.k, columns, packing.width)
-
-
-def _turned(matrix: Matrix) -> Matrix:
-    return matrix._replace(n=matrix.k, k=matrix.n)
-
-
-def _copy(vectors: Vectors, at: Cursor, n: int, k: int, width: int) -> None:
-    """From the cursor's first matrix to its second, which runs along N."""
-    source, _ = at
-    transposes = source.k == 1 and source.n != 1 and width > 1
-    copy_piece = _transpose_piece if transposes else _copy_piece
-    piece = (width, width) if transposes else (width * _VECTORS_IN_A_ROW if width > 1 else 1, 1)
-    across = [(span, span.size) for span in spans(n, piece[0], even=False)]
-    down = [(span, span.size) for span in spans(k, piece[1], even=False)]
-    for top, columns in walk(vectors, at, Axis.N, across):
-        for corner, depth in walk(vectors, top, Axis.K, down):
-            copy_piece(vectors, corner, cover(columns, width, None, overlap=True), depth, width)
-
-
-def _copy_piece(
-    vectors: Vectors, at: Cursor, chunks: tuple[Chunk, ...], depth: int, _: int
+def emit_packing(
+    vectors: VectorBuilder, source: ir.Value, target: ir.Value, packing: Packing
 ) -> None:
-    cells = [
-        tuple(None if n is None else (0, n, k) for n in chunk.positions())
-        for k in range(depth)
-        for chunk in chunks
-    ]
-    _store(vectors, at, cells, _load(vectors, at, cells))
+    vectors = vectors.of_type(packing.source.dtype)
+    start = Cursor(vectors.flow, {packing.source: source, packing.target: target})
+    panels = [(Span(columns, number), columns) for columns, number in packing.panels]
+    for matrices in start.nested_loops("pack.batch", dict(enumerate(packing.batch))):
+        for top, columns in matrices.loops("pack.panel", Axis.N, panels):
+            given, panel = packing.source, packing.target.within_panel(columns)
+            rows = packing.k
+            if panel.n != 1:
+                # The copy stores along N, so for a panel that runs along K the axes swap.
+                given, panel, rows, columns = _swapped(given), _swapped(panel), columns, rows
+            at = Cursor(vectors.flow, {given: top[packing.source], panel: top[packing.target]})
+            _PanelCopier(vectors, given, panel, packing.width).emit(at, rows, columns)
 
 
-def _transpose_piece(
-    vectors: Vectors, at: Cursor, chunks: tuple[Chunk, ...], depth: int, width: int
-) -> None:
-    (chunk,) = chunks
-    cells: list[Lanes] = [
-        tuple((0, n, k) if k < depth else None for k in range(width)) for n in range(chunk.active)
-    ]
-    values = _load(vectors, at, cells)
-    cells += [(None,) * width] * (chunk.width - chunk.active)
-    values += [vectors.undefined(width)] * (chunk.width - chunk.active)
-    for power in range(chunk.width.bit_length() - 1):
-        distance = 1 << power
-        for low in (index for index in range(chunk.width) if not index & distance):
-            high = low + distance
+def _swapped(matrix: Matrix) -> Matrix:
+    return matrix.with_strides(n=matrix.k, k=matrix.n)
+
+
+class _PanelCopier:
+    """The target is contiguous along N. A source that is contiguous along K is transposed in
+    registers, one square at a time."""
+
+    def __init__(self, vectors: VectorBuilder, source: Matrix, target: Matrix, width: int) -> None:
+        self._vectors, self._source, self._target, self._width = vectors, source, target, width
+
+    def emit(self, start: Cursor, rows: int, columns: int) -> None:
+        width = self._width
+        transposes = self._source.k == 1 and self._source.n != 1 and width > 1
+        if transposes:
+            most_rows, most_columns = width, width
+        else:
+            most_rows, most_columns = 1, width * _VECTORS_IN_A_ROW if width > 1 else 1
+        along_n = [(span, span.size) for span in cut(columns, most_columns)]
+        along_k = [(span, span.size) for span in cut(rows, most_rows)]
+        for top, length in start.loops("pack.n", Axis.N, along_n):
+            for corner, depth in top.loops("pack.k", Axis.K, along_k):
+                chunks = cut_into_chunks(length, width, None, may_overlap=True)
+                if transposes:
+                    self._transpose_square(corner, chunks[0], depth)
+                else:
+                    self._copy_row(corner, chunks)
+
+    def _copy_row(self, at: Cursor, chunks: tuple[Chunk, ...]) -> None:
+        cells = [tuple(None if n is None else Point(0, n) for n in c.positions()) for c in chunks]
+        self._store(at, cells, self._load(at, cells))
+
+    def _transpose_square(self, at: Cursor, chunk: Chunk, depth: int) -> None:
+        """Loads a vector for each column. `cells` goes through the same shuffles as the vectors,
+        and so says in the end where each lane belongs."""
+        vectors, width = self._vectors, self._width
+        cells: list[Lanes] = [
+            tuple(Point(0, n, k) if k < depth else None for k in range(width))
+            for n in range(chunk.active)
+        ]
+        values = self._load(at, cells)
+        missing_columns = chunk.width - chunk.active
+        cells += [(None,) * width] * missing_columns
+        values += [vectors.undefined(width)] * missing_columns
+        for low, high, distance in butterfly_pairs(chunk.width):
             values[low], values[high] = vectors.butterfly(values[low], values[high], distance)
             both = cells[low] + cells[high]
-            cells[low], cells[high] = (
-                tuple(both[lane] for lane in lanes)
-                for lanes in vectors.butterfly_lanes(width, distance)
-            )
-    _store(vectors, at, cells, values)
+            low_picks, high_picks = vectors.butterfly_lanes(width, distance)
+            cells[low] = tuple(both[lane] for lane in low_picks)
+            cells[high] = tuple(both[lane] for lane in high_picks)
+        self._store(at, cells, values)
 
+    def _load(self, at: Cursor, cells: list[Lanes]) -> list[ir.Value]:
+        wanted = [offsets_of(self._source, lanes) for lanes in cells]
+        loader = Loader(self._vectors, at[self._source], wanted, Idle.UNDEFINED)
+        return [loader.load(offsets) for offsets in wanted]
 
-def _load(vectors: Vectors, at: Cursor, cells: list[Lanes]) -> list[ir.Value]:
-    source, _ = at
-    wanted = [offsets_of(source, lanes) for lanes in cells]
-    return list(map(Reader(vectors, at[source], wanted, Idle.UNDEFINED).load, wanted))
-
-
-def _store(vectors: Vectors, at: Cursor, cells: list[Lanes], values: list[ir.Value]) -> None:
-    _, target = at
-    places: list[Offsets] = [offsets_of(target, lanes) for lanes in cells]
-    store_all(vectors, at[target], list(zip(places, values, strict=True)))
+    def _store(self, at: Cursor, cells: list[Lanes], values: list[ir.Value]) -> None:
+        places = [offsets_of(self._target, lanes) for lanes in cells]
+        store_all(self._vectors, at[self._target], list(zip(places, values, strict=True)))

@@ -1,140 +1,170 @@
-"""The loop along K for one register tile, of any kind."""
+"""The loop along K for one tile: the heart of GEBP ("general block times panel").
 
-from collections.abc import Callable
+A plain matmul loads two numbers for each multiply-add, so it waits for memory. GEBP computes a
+whole tile of C at once. The tile's sums stay in vector registers, the *accumulators*, through all
+of K, and each number that is loaded is used for a whole row or column of them.
+
+Here is a tile of 3 rows and 8 columns, with vectors of 4 lanes:
+
+                                  B
+                        +-------------------+
+                        |                   |
+                      k | [b b b b][b b b b]|   2 loads
+                        |                   |
+            A   k       +-------------------+
+        +-----------+   +-------------------+
+        |       a0  |   | [c c c c][c c c c]|
+        |       a1  |   | [c c c c][c c c c]|   6 accumulators
+        |       a2  |   | [c c c c][c c c c]|
+        +-----------+   +-------------------+
+          3 broadcasts            C
+
+One *step* handles one k. It loads row k of B as two vectors. For each row of the tile, it copies
+that row's element of A into all lanes of a vector, and adds its product with each vector of B to
+one accumulator. That is 6 multiply-adds for 5 loads, and a larger tile has a better ratio. The six
+do not depend on each other, so the CPU overlaps them.
+
+The emitted code is:
+
+    accumulators = 0
+    repeat K // (terms in one iteration) times:        matmul.k
+        `tile.k_steps` steps, written out
+        advance the pointers to A and B
+    the steps for the terms that are left, written out
+    add up the sets of accumulators, if `tile.k_split` made several
+    add up the lanes, if several work on one element
+
+A K too short for two iterations gets no loop. All its steps are written out, and the first is a
+plain multiplication, so that nothing needs clearing.
+
+The other kinds of tile go through the same code. A tile only says which (m, n, k) each lane of
+each accumulator works on. That gives each lane's offset in A and in B, and the `Loader` finds the
+loads, broadcasts and shuffles that bring those elements there.
+"""
+
 from functools import reduce
 
 from llvmlite import ir
 
-from orchestrator.codegen.builder.cursor import Cursor, moved
-from orchestrator.codegen.builder.memory import Idle, Reader, offsets_of
-from orchestrator.codegen.builder.vectors import Vectors, width_of
-from orchestrator.ir.matmul import Axis, Product
-from orchestrator.planner.tiles import (
-    SHUFFLE_LANES,
-    DotTile,
-    OuterTile,
-    Tile,
-    power_of_two_above,
-    shuffled_steps,
-)
-
-_Add = Callable[[ir.Value, ir.Value], ir.Value]
+from orchestrator.codegen.builder.cursor import Cursor
+from orchestrator.codegen.builder.lane_reduction import combine_pairs, reduce_lanes
+from orchestrator.codegen.builder.memory import Idle, Loader, offsets_of
+from orchestrator.codegen.builder.vectors import VectorBuilder
+from orchestrator.ir.matmul import Axis, Matmul
+from orchestrator.ir.sizes import power_of_two_above
+from orchestrator.planner.tiles.base import Lanes, Tile
+from orchestrator.planner.vectors import SHUFFLE_LANES
 
 
-def load_b(vectors: Vectors, at: Cursor, product: Product, tile: Tile) -> Reader:
-    """Loads all of a tile's B ahead of the loop over rows."""
-    b = product.b.within_tile(tile.columns)
-    wanted = [offsets_of(b, lanes) for step in tile.steps(product.k) for lanes in step]
-    reader = Reader(vectors, at[product.b], wanted, _idle_lanes(tile))
+def sum_along_k(
+    vectors: VectorBuilder, corner: Cursor, matmul: Matmul, tile: Tile, kept_b: Loader | None
+) -> list[ir.Value]:
+    """The sums over all of K: one vector for each of `tile.results()`."""
+    if matmul.k == 0:
+        return [vectors.constant(0, vectors.computed_width(len(lanes))) for lanes in tile.results()]
+    steps = _StepEmitter(vectors, matmul, tile, kept_b)
+    at = Cursor(corner.flow, {steps.a: corner[matmul.a], steps.b: corner[matmul.b]})
+    iterations, remaining_terms = tile.k_loop(matmul.k)
+    # The sets of a split K follow each other in this list. None has had no term yet.
+    accumulators: list[ir.Value | None] = [None] * (tile.accumulators * tile.k_split)
+
+    if iterations:
+        widths = [vectors.computed_width(len(lanes)) for lanes in next(tile.steps(1))]
+        accumulators = [vectors.empty_sum(width) for width in widths] * tile.k_split
+        terms = tile.k_steps * tile.k_lanes
+        carried = [*at.pointers.values(), *accumulators]
+        with vectors.flow.repeat("matmul.k", iterations, carried):
+            a_pointer, b_pointer, *accumulators = carried
+            at = Cursor(at.flow, {steps.a: a_pointer, steps.b: b_pointer})
+            steps.emit(at, terms, accumulators)
+            at = at.moved(Axis.K, terms)
+            carried[:] = [*at.pointers.values(), *accumulators]
+    if remaining_terms:
+        steps.emit(at, remaining_terms, accumulators)
+
+    totals = []
+    for index in range(tile.accumulators):
+        of_each_set = accumulators[index :: tile.accumulators]
+        totals.append(reduce(vectors.add, [each for each in of_each_set if each is not None]))
+    return totals if tile.k_lanes == 1 else _add_up_lanes(vectors, tile, totals)
+
+
+def load_kept_b(vectors: VectorBuilder, top: Cursor, matmul: Matmul, tile: Tile) -> Loader:
+    """Loads all of the B that a tile keeps in registers, ahead of the loop over rows."""
+    b = matmul.b.within_panel(tile.columns)
+    wanted = [offsets_of(b, lanes) for step in tile.steps(matmul.k) for lanes in step]
+    loader = Loader(vectors.of_type(b.dtype), top[matmul.b], wanted, _idle_lanes(tile))
     for offsets in wanted:
-        reader.load(offsets)
-    return reader
+        loader.load(offsets)
+    return loader
+
+
+class _StepEmitter:
+    def __init__(
+        self, vectors: VectorBuilder, matmul: Matmul, tile: Tile, kept_b: Loader | None
+    ) -> None:
+        self.a, self.b = matmul.a, matmul.b.within_panel(tile.columns)
+        self._vectors, self._tile, self._kept_b = vectors, tile, kept_b
+
+    def emit(self, at: Cursor, terms: int, accumulators: list[ir.Value | None]) -> None:
+        """Straight-line code that adds so many terms to each sum, and replaces `accumulators`."""
+        tile, steps = self._tile, list(self._tile.steps(terms))
+        all_lanes = [lanes for step in steps for lanes in step]
+        from_a, from_b = self._a_loader(at, all_lanes), self._b_loader(at, all_lanes)
+
+        order = [(step, index) for step in range(len(steps)) for index in range(tile.accumulators)]
+        if tile.finishes_each_sum:
+            order.sort(key=lambda pair: pair[1])
+        for step, index in order:
+            lanes = steps[step][index]
+            # A loader emits each load once, at its first use. So the vectors of B are loaded for
+            # the first row and reused by the others.
+            b = from_b.load(offsets_of(self.b, lanes))
+            in_a = offsets_of(self.a, lanes)
+            if tile.shuffles_a(lanes, step, terms):
+                a = from_a.broadcast_by_shuffle(in_a, step % SHUFFLE_LANES, tile.width)
+            else:
+                a = from_a.load(in_a)
+            slot = step % tile.k_split * tile.accumulators + index
+            accumulators[slot] = self._vectors.accumulate(b, a, accumulators[slot])
+
+    def _a_loader(self, at: Cursor, all_lanes: list[Lanes]) -> Loader:
+        tile, vectors = self._tile, self._vectors.of_type(self.a.dtype)
+        elements_in_a_load = 1
+        if tile.multiplies_by_lane(vectors.facts):
+            elements_in_a_load = min(tile.width, vectors.facts.lanes(vectors.dtype))
+        wanted = [offsets_of(self.a, lanes) for lanes in all_lanes]
+        return Loader(vectors, at[self.a], wanted, _idle_lanes(tile), elements_in_a_load)
+
+    def _b_loader(self, at: Cursor, all_lanes: list[Lanes]) -> Loader:
+        if self._kept_b:
+            return self._kept_b.fork()
+        vectors = self._vectors.of_type(self.b.dtype)
+        wanted = [offsets_of(self.b, lanes) for lanes in all_lanes]
+        return Loader(vectors, at[self.b], wanted, _idle_lanes(self._tile))
 
 
 def _idle_lanes(tile: Tile) -> Idle:
+    """Where lanes are added up in the end, idle ones must add nothing."""
     return Idle.ZERO if tile.k_lanes > 1 else Idle.CHEAPEST
 
 
-def multiply(
-    vectors: Vectors, at: Cursor, product: Product, tile: Tile, kept_b: Reader | None
-) -> list[ir.Value]:
-    """The sums over K, one vector for each of `tile.results()`."""
-    if product.k == 0:
-        return [vectors.constant(0, vectors.computed_width(len(lanes))) for lanes in tile.results()]
-    a, b = product.a, product.b.within_tile(tile.columns)
-    at = {a: at[product.a], b: at[product.b]}
-    first_step = next(tile.steps(1))
-    sums: list[ir.Value | None] = [None] * (len(first_step) * tile.k_split)
-    by_lane = vectors.facts.multiplies_by_lane and isinstance(tile, OuterTile)
-    lane_loads = min(tile.width, vectors.facts.lanes(vectors.dtype)) if by_lane else 0
-    shuffled_rows = tile.shuffled_rows if isinstance(tile, OuterTile) else 0
-    row_of = [next(point[0] for point in lanes if point) for lanes in first_step]
-
-    def add_terms(depth: int) -> None:
-        steps = [
-            [(offsets_of(a, lanes), offsets_of(b, lanes)) for lanes in step]
-            for step in tile.steps(depth)
-        ]
-        wanted_a, wanted_b = zip(*(pair for step in steps for pair in step), strict=True)
-        idle = _idle_lanes(tile)
-        from_a = Reader(vectors, at[a], wanted_a, idle, lane_loads)
-        from_b = kept_b.branch() if kept_b else Reader(vectors, at[b], wanted_b, idle)
-        order = [(number, slot) for number in range(len(steps)) for slot in range(len(first_step))]
-        if tile.finishes_each_sum:
-            order.sort(key=lambda place: place[1])
-        for number, slot in order:
-            of_a, of_b = steps[number][slot]
-            x = from_b.load(of_b)
-            if row_of[slot] < shuffled_rows and number < shuffled_steps(depth):
-                y = from_a.spread(of_a, number % SHUFFLE_LANES, tile.width)
-            else:
-                y = from_a.load(of_a)
-            slot += number % tile.k_split * len(first_step)
-            sums[slot] = vectors.accumulate(x, y, sums[slot])
-
-    depth = tile.k_steps * tile.k_lanes
-    iterations, remainder = tile.loop(product.k)
-    if iterations:
-        widths = [vectors.computed_width(len(lanes)) for lanes in first_step]
-        zeros = [vectors.empty_sum(width) for width in widths] * tile.k_split
-        carried = [at[a], at[b], *zeros]
-        with vectors.flow.repeat(iterations, carried):
-            at, sums[:] = {a: carried[0], b: carried[1]}, carried[2:]
-            add_terms(depth)
-            at = moved(vectors, at, Axis.K, depth)
-            carried[:] = [at[a], at[b], *sums]
-    if remainder:
-        add_terms(remainder)
-
-    count = len(first_step)
-    totals = [
-        reduce(vectors.add, [each for each in sums[slot::count] if each is not None])
-        for slot in range(count)
-    ]
-    if not isinstance(tile, DotTile):
-        return totals
-    used = [len(cells) for cells in tile.accumulator_cells()]
-    return [
-        _sum_terms(vectors, totals[i : i + tile.terms], used[i : i + tile.terms], tile)
-        for i in range(0, count, tile.terms)
-    ]
-
-
-def _sum_terms(
-    vectors: Vectors, values: list[ir.Value], used: list[int], tile: DotTile
-) -> ir.Value:
-    """Sums each element's lanes, and lines up the first `used` sums of each value."""
-    terms = tile.terms
-    if terms == tile.width:
-        return combine_lanes(vectors, values, terms, vectors.add)
-    for power in range(terms.bit_length() - 1):
-        values = _add_butterflies(vectors, values, 1 << power, vectors.add)
-    lanes = [group * terms + index for index, count in enumerate(used) for group in range(count)]
-    idle = power_of_two_above(len(lanes)) - len(lanes)
-    filler = lanes[-1] if vectors.has_exceptions else None
-    return vectors.widen(vectors.shuffle(vectors.pin(values[0]), None, [*lanes, *[filler] * idle]))
-
-
-def _add_butterflies(
-    vectors: Vectors, values: list[ir.Value], distance: int, add: _Add
-) -> list[ir.Value]:
-    pairs = zip(values[::2], [*values[1::2], values[-1]], strict=False)
-    return [add(*vectors.butterfly(x, y, distance)) for x, y in pairs]
-
-
-def combine_lanes(vectors: Vectors, values: list[ir.Value], width: int, add: _Add) -> ir.Value:
-    """A vector whose lane i is the sum of the `width` lanes of `values[i]`: a transposition that
-    adds as it goes, so that each round halves the work."""
-    lanes, distance = power_of_two_above(len(values)), 1
-    if len(values) == width == 2 < width_of(values[0]):
-        # Two widened vectors fit into one, which takes fewer shuffles.
-        x, y = map(vectors.pin, values)
-        values, width = [vectors.shuffle(x, y, [0, 4, 1, 5])], 4
-    while len(values) > 1:
-        values = _add_butterflies(vectors, values, distance, add)
-        distance *= 2
-    total = values[0]
-    while width > lanes:
-        total = add(*vectors.halves(total, width))
-        width //= 2
-    return total
+def _add_up_lanes(vectors: VectorBuilder, tile: Tile, totals: list[ir.Value]) -> list[ir.Value]:
+    """Each element's `k_lanes` lanes become one, so `k_lanes` accumulators become one vector."""
+    k_lanes, results = tile.k_lanes, []
+    elements = [len({(p.m, p.n) for p in lanes if p}) for lanes in next(tile.steps(1))]
+    for first in range(0, len(totals), k_lanes):
+        group = totals[first : first + k_lanes]
+        if k_lanes == tile.width:
+            results.append(reduce_lanes(vectors, group, k_lanes, vectors.add))
+            continue
+        for power in range(k_lanes.bit_length() - 1):
+            group = combine_pairs(vectors, group, 1 << power, vectors.add)
+        # Element e of the group's accumulator i has ended up in lane e * k_lanes + i.
+        counts = elements[first : first + k_lanes]
+        picks = [e * k_lanes + i for i, count in enumerate(counts) for e in range(count)]
+        filler = picks[-1] if vectors.has_exceptions else None
+        idle = [filler] * (power_of_two_above(len(picks)) - len(picks))
+        in_order = vectors.shuffle(vectors.pin(group[0]), None, [*picks, *idle])
+        results.append(vectors.widen(in_order))
+    return results

@@ -5,19 +5,19 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal, localcontext
 from functools import cache
 
-from orchestrator.ir.expr import Formula, Term, multiply_add
+from orchestrator.ir.expr import Expr, Term, multiply_add
 
 PI = Decimal("3.14159265358979323846264338327950288419716939937510582097494459")
 _DIGITS = 60
 
 
 def approximate(
-    function: Callable[[Decimal], Decimal], x: Formula, low: float, high: float, degree: int
-) -> Formula:
+    function: Callable[[Decimal], Decimal], x: Expr, low: float, high: float, degree: int
+) -> Expr:
     return polynomial(fit(function, low, high, degree), x)
 
 
-def polynomial(coefficients: Sequence[float], x: Formula) -> Formula:
+def polynomial(coefficients: Sequence[float], x: Expr) -> Expr:
     constant, *middle, highest = coefficients
     total: Term = highest
     for coefficient in reversed(middle):

@@ -1,54 +1,63 @@
-"""Powers as formulas, with the special cases of C's pow."""
+"""Powers, with the special cases of C's pow."""
 
 import math
 
-import numpy as np
-
-from orchestrator.dtypes import DType
-from orchestrator.ir.expr import Formula, Term, constant, if_less, if_nan, sqrt
-from orchestrator.ir.math.functions import exp, log
+from orchestrator.ir.expr import Expr, Term, bitcast, function, is_nan, select, sqrt
+from orchestrator.ir.math.exponential import exp
+from orchestrator.ir.math.floats import FORMATS, bits, bits_of
+from orchestrator.ir.math.logarithm import log
 
 MOST_FACTORS = 16
 """Up to this whole exponent, multiplying is faster and closer than a logarithm."""
 
 
-def power(x: Formula, y: Formula, dtype: DType) -> Formula:
-    logarithm = log(abs(x), dtype)
-    # Where either factor is zero the result is 1, even if the other is infinite or NaN, so that
-    # other must not reach the product. Only -1 to the power of NaN is NaN.
-    factor = _if_zero(logarithm, if_less(x, 0, if_nan(y, y, 0), 0), y)
-    size = exp(factor * _if_zero(y, 0, logarithm), dtype)
-    if_whole = if_less(0, _fraction(y * 0.5, dtype), -size, size)
-    if_broken = if_less(-math.inf, x, if_less(x, 0, math.nan, size), size)
-    # The sign bit tells -0 from 0 too. As the last bit of 1, it makes a larger number.
-    sign = (x >> (8 * dtype.size - 1)) | 1.0
-    return if_less(1, sign, if_less(0, _fraction(y, dtype), if_broken, if_whole), size)
+@function
+def power(x: Expr, y: Expr) -> Expr:
+    logarithm = log(abs(x))
+    # Where either factor of y * log|x| is zero the result is 1, even if the other is infinite or
+    # NaN, so that other must not reach the product. The exception is -1 to the power of NaN.
+    nan_or_zero = select(x < 0, select(is_nan(y), y, 0), 0)
+    size = exp(_if_zero(logarithm, nan_or_zero, y) * _if_zero(y, 0, logarithm))
+    if_whole_y = select(_fraction(y * 0.5) > 0, -size, size)
+    if_fractional_y = select(x > -math.inf, select(x < 0, math.nan, size), size)
+    if_negative_x = select(_fraction(y) > 0, if_fractional_y, if_whole_y)
+    return select(_has_sign_bit(x), if_negative_x, size)
 
 
-def fixed_power(x: Formula, y: float, dtype: DType) -> Formula:
+def fixed_power(x: Expr, y: float) -> Expr:
+    """For an exponent that is known at build time."""
     if y == 0:
-        return if_nan(x, 1, 1)
+        return select(is_nan(x), 1, 1)  # Always 1, but still a function of x.
     if y.is_integer() and abs(y) <= MOST_FACTORS:
-        return _product(x if y > 0 else 1 / x, int(abs(y)))
+        return _whole_power(x if y > 0 else 1 / x, int(abs(y)))
     if abs(y) == 0.5:
-        root = abs(sqrt(if_less(-math.inf, x, x, abs(x))))
+        # Unlike sqrt, pow gives inf for -inf, and 0 for -0.
+        root = abs(sqrt(select(x > -math.inf, x, abs(x))))
         return root if y > 0 else 1 / root
-    return power(x, constant(y), dtype)
+    return power(x, y)
 
 
-def _product(x: Formula, count: int) -> Formula:
+def _whole_power(x: Expr, count: int) -> Expr:
     if count == 1:
         return x
-    half = _product(x, count // 2)
+    half = _whole_power(x, count // 2)
     return half * half * x if count % 2 else half * half
 
 
-def _if_zero(x: Formula, then: Term, otherwise: Term) -> Formula:
-    return if_less(0, abs(x), otherwise, if_nan(x, otherwise, then))
+def _has_sign_bit(x: Expr) -> Expr:
+    """True for -0 too. The sign bit is moved into the last bit of 1, which it makes larger."""
+    sign = bits(x) >> (8 * x.dtype.size - 1)
+    return bitcast(sign | bits_of(1, x.dtype), x.dtype) > 1
 
 
-def _fraction(x: Formula, dtype: DType) -> Formula:
-    """The distance to a neighbouring whole number, or 0. From `whole` on, every number is one."""
-    size, whole = abs(x), 1 / float(np.finfo(dtype.numpy_name).eps)
-    size = if_less(size, whole, size, 0)
-    return abs(size + whole - whole - size)
+def _if_zero(x: Expr, then: Term, otherwise: Term) -> Expr:
+    return select(abs(x) > 0, otherwise, select(is_nan(x), otherwise, then))
+
+
+def _fraction(x: Expr) -> Expr:
+    """The distance to a neighbouring whole number, which is 0 only if x is whole."""
+    # From here on every float is whole, so adding this and taking it off again rounds.
+    all_whole = 2.0 ** FORMATS[x.dtype].fraction_bits
+    size = abs(x)
+    size = select(size < all_whole, size, 0)
+    return abs(size + all_whole - all_whole - size)

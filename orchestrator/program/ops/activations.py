@@ -1,22 +1,18 @@
 """The activations of neural networks."""
 
-import math
 from collections.abc import Sequence
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
-from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake, Number, one_of
-from orchestrator.ir import expr as formula
-from orchestrator.ir.expr import Formula
-from orchestrator.ir.math import functions
-from orchestrator.program import primitives
-from orchestrator.program.graph import Shape
+from orchestrator.ir.expr import Expr
+from orchestrator.ir.math import activations
+from orchestrator.ir.math.ordering import at_least, at_most, maximum, minimum
+from orchestrator.ir.strides import Shape
 from orchestrator.program.ops.base import Op, broadcast
 from orchestrator.program.ops.elementwise import Elementwise
-from orchestrator.program.primitives import Value
 from orchestrator.reference.kernels import ACTIVATION_ERROR, SMOOTH, Array
 
 
@@ -31,9 +27,8 @@ class LeakyRelu(Elementwise):
         (x,) = args
         return np.where(x < 0, self.alpha * x, x)
 
-    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
-        (x,) = terms
-        return x * formula.if_less(x, 0, self.alpha, 1)
+    def expression(self, terms: Sequence[Expr]) -> Expr:
+        return activations.leaky_relu(terms[0], self.alpha)
 
 
 class Elu(Elementwise):
@@ -47,8 +42,8 @@ class Elu(Elementwise):
         (x,) = args
         return np.where(x < 0, self.alpha * np.expm1(x), x)
 
-    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
-        return functions.elu(terms[0], self.alpha, dtype)
+    def expression(self, terms: Sequence[Expr]) -> Expr:
+        return activations.elu(terms[0], self.alpha)
 
 
 class Softplus(Elementwise):
@@ -60,8 +55,8 @@ class Softplus(Elementwise):
     def evaluate(self, args: Sequence[Array]) -> Array:
         return np.asarray(np.logaddexp(0, args[0]))
 
-    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
-        return functions.softplus(terms[0], dtype)
+    def expression(self, terms: Sequence[Expr]) -> Expr:
+        return activations.softplus(terms[0])
 
 
 class Clip(Elementwise):
@@ -83,30 +78,27 @@ class Clip(Elementwise):
         return broadcast(shapes)
 
     def evaluate(self, args: Sequence[Array]) -> Array:
-        low, high = args[1:] or (self.min, self.max)
+        low, high = args[1:] if len(args) > 1 else (self.min, self.max)
         return np.asarray(np.clip(args[0], low, high))
 
-    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
+    def expression(self, terms: Sequence[Expr]) -> Expr:
         x, *bounds = terms
         if bounds:
-            return formula.minimum(formula.maximum(x, bounds[0]), bounds[1])
-        x = x if self.min is None else formula.at_least(x, self.min)
-        return x if self.max is None else formula.at_most(x, self.max)
+            return minimum(maximum(x, bounds[0]), bounds[1])
+        x = x if self.min is None else at_least(x, self.min)
+        return x if self.max is None else at_most(x, self.max)
 
 
 class _Activation(Elementwise):
-    """One that a matrix product can end with."""
+    """One that a `gemm` kernel has too, and whose reference it shares."""
 
     error = ACTIVATION_ERROR
 
     def evaluate(self, args: Sequence[Array]) -> Array:
         return np.asarray(SMOOTH[self.name](args[0]))
 
-    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
-        return functions.ACTIVATIONS[self.name](terms[0], dtype)
-
-    def lower(self, args: Sequence[Value]) -> Value:
-        return primitives.activation(self.name, args[0])
+    def expression(self, terms: Sequence[Expr]) -> Expr:
+        return activations.ACTIVATIONS[self.name](terms[0])
 
 
 class Relu(_Activation):
@@ -138,8 +130,6 @@ class Gelu(_Activation):
     approximate: Annotated[Literal["none", "tanh"], one_of("none", "tanh")] = Field(
         "none", description="none: the erf form. tanh: the form with a cubic inside tanh."
     )
-    _LINEAR: ClassVar = 2 * math.sqrt(2 / math.pi)
-    _CUBIC: ClassVar = 0.044715 * _LINEAR
 
     def evaluate(self, args: Sequence[Array]) -> Array:
         if self.approximate == "none":
@@ -153,16 +143,9 @@ class Gelu(_Activation):
     def rounding(self, args: Sequence[Array], result: Array) -> Array:
         return np.where(np.isfinite(args[0]), self.error * np.abs(args[0]), 0)
 
-    def lower(self, args: Sequence[Value]) -> Value:
-        if self.approximate == "none":
-            return super().lower(args)
-        # (1 + tanh(u)) / 2 is sigmoid(2u).
-        x = formula.argument(0)
-        # Far below zero the result is 0, and -inf must not meet a share of 0.
-        x = formula.if_less(x, -40, 0, x)
-        inner = x * formula.multiply_add(x * x, self._CUBIC, self._LINEAR)
-        share = functions.sigmoid(inner, args[0].dtype)
-        return primitives.elementwise(x * share, *args)
+    def expression(self, terms: Sequence[Expr]) -> Expr:
+        function = activations.gelu if self.approximate == "none" else activations.gelu_tanh
+        return function(terms[0])
 
 
 OPS: list[type[Op]] = [Relu, LeakyRelu, Elu, Clip, Tanh, Sigmoid, Softplus, Gelu]

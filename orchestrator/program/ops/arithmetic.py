@@ -6,10 +6,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from orchestrator.dtypes import DType
-from orchestrator.ir import expr as formula
-from orchestrator.ir.expr import Formula
-from orchestrator.ir.math import functions
+from orchestrator.ir.expr import Expr, sqrt
+from orchestrator.ir.math.exponential import exp
+from orchestrator.ir.math.gaussian import erf
+from orchestrator.ir.math.logarithm import log
+from orchestrator.ir.math.ordering import maximum, minimum
 from orchestrator.program.ops.base import Op
 from orchestrator.program.ops.elementwise import Elementwise
 from orchestrator.reference.kernels import ACTIVATION_ERROR, Array
@@ -22,33 +23,33 @@ class _Ufunc(Elementwise):
         return np.asarray(self.ufunc(*args))
 
 
-class _Basic(_Ufunc):
+class _CorrectlyRounded(_Ufunc):
     arity = (2, 2)
     error = 0.5
     is_correctly_rounded = keeps_finite = True
 
 
-class Add(_Basic):
+class Add(_CorrectlyRounded):
     name = "add"
     ufunc = np.add
 
-    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
+    def expression(self, terms: Sequence[Expr]) -> Expr:
         return terms[0] + terms[1]
 
 
-class Sub(_Basic):
+class Sub(_CorrectlyRounded):
     name = "sub"
     ufunc = np.subtract
 
-    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
+    def expression(self, terms: Sequence[Expr]) -> Expr:
         return terms[0] - terms[1]
 
 
-class Mul(_Basic):
+class Mul(_CorrectlyRounded):
     name = "mul"
     ufunc = np.multiply
 
-    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
+    def expression(self, terms: Sequence[Expr]) -> Expr:
         return terms[0] * terms[1]
 
 
@@ -58,7 +59,7 @@ class Div(_Ufunc):
     arity = (2, 2)
     error = 1
 
-    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
+    def expression(self, terms: Sequence[Expr]) -> Expr:
         return terms[0] / terms[1]
 
     def pole(self, args: Sequence[Array]) -> Array:
@@ -70,8 +71,8 @@ class Min(_Ufunc):
     ufunc = np.minimum
     arity = (2, 2)
 
-    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
-        return formula.minimum(*terms)
+    def expression(self, terms: Sequence[Expr]) -> Expr:
+        return minimum(*terms)
 
 
 class Max(_Ufunc):
@@ -79,15 +80,15 @@ class Max(_Ufunc):
     ufunc = np.maximum
     arity = (2, 2)
 
-    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
-        return formula.maximum(*terms)
+    def expression(self, terms: Sequence[Expr]) -> Expr:
+        return maximum(*terms)
 
 
 class Neg(_Ufunc):
     name = "neg"
     ufunc = np.negative
 
-    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
+    def expression(self, terms: Sequence[Expr]) -> Expr:
         return -terms[0]
 
 
@@ -95,7 +96,7 @@ class Abs(_Ufunc):
     name = "abs"
     ufunc = np.absolute
 
-    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
+    def expression(self, terms: Sequence[Expr]) -> Expr:
         return abs(terms[0])
 
 
@@ -104,8 +105,8 @@ class Sqrt(_Ufunc):
     ufunc = np.sqrt
     error = 0.5
 
-    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
-        return formula.sqrt(terms[0])
+    def expression(self, terms: Sequence[Expr]) -> Expr:
+        return sqrt(terms[0])
 
 
 class Reciprocal(_Ufunc):
@@ -113,7 +114,7 @@ class Reciprocal(_Ufunc):
     ufunc = np.reciprocal
     error = 1
 
-    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
+    def expression(self, terms: Sequence[Expr]) -> Expr:
         return 1 / terms[0]
 
     def pole(self, args: Sequence[Array]) -> Array:
@@ -125,8 +126,8 @@ class Exp(_Ufunc):
     ufunc = np.exp
     error = ACTIVATION_ERROR
 
-    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
-        return functions.exp(terms[0], dtype)
+    def expression(self, terms: Sequence[Expr]) -> Expr:
+        return exp(terms[0])
 
 
 class Log(_Ufunc):
@@ -134,8 +135,8 @@ class Log(_Ufunc):
     ufunc = np.log
     error = ACTIVATION_ERROR
 
-    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
-        return functions.log(terms[0], dtype)
+    def expression(self, terms: Sequence[Expr]) -> Expr:
+        return log(terms[0])
 
     def pole(self, args: Sequence[Array]) -> Array:
         return args[0]
@@ -148,8 +149,8 @@ class Erf(Elementwise):
     def evaluate(self, args: Sequence[Array]) -> Array:
         return np.asarray(np.vectorize(math.erf, otypes=[np.float64])(args[0]))
 
-    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
-        return functions.erf(terms[0], dtype)
+    def expression(self, terms: Sequence[Expr]) -> Expr:
+        return erf(terms[0])
 
 
 OPS: list[type[Op]] = [Add, Sub, Mul, Div, Min, Max, Neg, Abs, Sqrt, Reciprocal, Exp, Log, Erf]

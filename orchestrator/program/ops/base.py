@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import BeforeValidator
 
 from orchestrator.fields import Mistake, Settings, integer, listed
+from orchestrator.ir.strides import Shape
 from orchestrator.kernels.reduce import MAX_RANK
-from orchestrator.program.graph import Shape
 from orchestrator.program.primitives import Value
 from orchestrator.reference.kernels import Array
 
@@ -19,7 +19,8 @@ Axes = Annotated[tuple[Axis, ...] | None, BeforeValidator(listed)]
 
 
 class Op(Settings, ABC):
-    """Its fields are a step's attributes."""
+    """All that there is to say about one op: its shape rule, its lowering to primitives, and what
+    the verifier needs. Its pydantic fields are a step's attributes."""
 
     name: ClassVar[str]
     arity: ClassVar[tuple[int, int]] = (1, 1)
@@ -40,7 +41,8 @@ class Op(Settings, ABC):
         """What numpy says, given float64 arrays."""
 
     @abstractmethod
-    def lower(self, args: Sequence[Value]) -> Value: ...
+    def lower(self, args: Sequence[Value]) -> Value:
+        """The op in primitives, which is what gets compiled."""
 
     def rounding(self, args: Sequence[Array], result: Array) -> Array | None:
         """How far from `result` right code may land given these very args, in units of eps.
@@ -50,16 +52,19 @@ class Op(Settings, ABC):
         return None
 
     def extremes(self, args: Sequence[Array]) -> Array | None:
-        """The largest number on the way to each result, where that may be far above it."""
+        """The largest intermediate value behind each result, if that can overflow before it."""
         return None
 
     def pole(self, args: Sequence[Array]) -> Array | None:
-        """What must stay clear of zero for the result to mean anything."""
+        """The quantity, such as a divisor, near whose zero the result is too sensitive to judge."""
         return None
 
     def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None] | None:
-        """For each arg, its axis that runs along this one of the result, or None if all of the
-        arg is needed. None in place of the list if the op mixes the elements along that axis."""
+        """Lets the verifier evaluate a large result in slabs along `axis`.
+
+        For each arg, the axis along which to cut it likewise, or None if each slab needs all of it.
+        The whole answer is None if the op mixes elements along `axis`.
+        """
         return None
 
     def flops(self, shapes: Sequence[Shape]) -> int:

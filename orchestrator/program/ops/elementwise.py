@@ -7,11 +7,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from orchestrator.dtypes import DType
-from orchestrator.ir import expr as formula
-from orchestrator.ir.expr import Formula
+from orchestrator.ir.expr import Expr
+from orchestrator.ir.strides import Shape
 from orchestrator.program import primitives
-from orchestrator.program.graph import Shape
 from orchestrator.program.ops.base import Op, broadcast, broadcast_axes
 from orchestrator.program.primitives import Value
 from orchestrator.reference.kernels import Array
@@ -19,10 +17,11 @@ from orchestrator.reference.kernels import Array
 
 class Elementwise(Op):
     error: ClassVar[float] = 0
-    """Relative to the result, in units of eps."""
+    """How far right code may be off, relative to the result and in units of eps."""
 
     @abstractmethod
-    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula: ...
+    def expression(self, terms: Sequence[Expr]) -> Expr:
+        """One element of the result, given an element of each arg."""
 
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
         return broadcast(shapes)
@@ -34,8 +33,7 @@ class Elementwise(Op):
         return broadcast_axes(shapes, axis - max(map(len, shapes)))
 
     def lower(self, args: Sequence[Value]) -> Value:
-        terms = [formula.argument(position) for position in range(len(args))]
-        return primitives.elementwise(self.expression(terms, args[0].dtype), *args)
+        return primitives.elementwise(lambda *terms: self.expression(terms), *args)
 
     def flops(self, shapes: Sequence[Shape]) -> int:
         return math.prod(self.result_shape(shapes))

@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from orchestrator.fields import Mistake, integer, listed
+from orchestrator.ir.strides import Shape
 from orchestrator.kernels.base import MAX_OPERAND_BYTES
 from orchestrator.program import primitives
-from orchestrator.program.graph import Shape
 from orchestrator.program.ops.base import Axes, Axis, Op, resolve_axes
 from orchestrator.program.primitives import Range, Value
 from orchestrator.reference.kernels import Array
@@ -22,11 +22,11 @@ _Indices = Annotated[tuple[_Index, ...] | None, BeforeValidator(listed)]
 _Size = Annotated[int, integer(-1, MAX_OPERAND_BYTES)]
 
 
-class _Layout(Op):
+class _Movement(Op):
     only_moves = True
 
 
-class Reshape(_Layout):
+class Reshape(_Movement):
     """numpy.reshape."""
 
     name = "reshape"
@@ -59,7 +59,7 @@ class Reshape(_Layout):
         return primitives.reshape(args[0], self.result_shape([args[0].shape]))
 
 
-class Transpose(_Layout):
+class Transpose(_Movement):
     """numpy.transpose."""
 
     name = "transpose"
@@ -85,7 +85,7 @@ class Transpose(_Layout):
         return primitives.transpose(args[0], self._order(args[0].shape))
 
 
-class Concat(_Layout):
+class Concat(_Movement):
     """numpy.concatenate."""
 
     name = "concat"
@@ -110,7 +110,7 @@ class Concat(_Layout):
         return primitives.concat(args, self.axis % len(args[0].shape))
 
 
-class Slice(_Layout):
+class Slice(_Movement):
     """x[start:end:step] along some axes, with Python's rules for negative and distant bounds."""
 
     name = "slice"
@@ -144,7 +144,7 @@ class Slice(_Layout):
         return shape
 
     def evaluate(self, args: Sequence[Array]) -> Array:
-        # Not by `_slices`, whose mistakes would then be in the code and in its judge alike.
+        # This does not use `_slices`, or a bug there would be in the code and the reference alike.
         (x,), given = args, (self.starts, self.ends, self.steps)
         for position in range(len(self.axes or next(filter(None, given), ()))):
             axis = self.axes[position] if self.axes else position
@@ -158,10 +158,11 @@ class Slice(_Layout):
     def lower(self, args: Sequence[Value]) -> Value:
         ranges = self._ranges(args[0].shape)
         # A step that is never taken may be too large for an address.
-        return primitives.slice(args[0], [(r[0], r.step if r[1:] else 1, len(r)) for r in ranges])
+        taken = [Range(each.start, each.step if len(each) > 1 else 1, len(each)) for each in ranges]
+        return primitives.slice(args[0], taken)
 
 
-class Take(_Layout):
+class Take(_Movement):
     """numpy.take, with indices that are known at build time."""
 
     name = "take"
@@ -176,7 +177,7 @@ class Take(_Layout):
         return shape, resolve_axes([self.axis], shape, "axis")[0]
 
     def _runs(self, size: int) -> list[Range]:
-        """Indices that are evenly spaced make one slice."""
+        """Cuts the indices into runs that are evenly spaced, each of which is one slice."""
         runs: list[Range] = []
         for index in (each % size for each in self.indices):
             start, step, length = runs[-1] if runs else (index, 1, 0)

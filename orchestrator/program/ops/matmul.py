@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from orchestrator.fields import Mistake
+from orchestrator.ir.strides import Shape
 from orchestrator.program import primitives
-from orchestrator.program.graph import Shape
 from orchestrator.program.ops.base import Op, broadcast, broadcast_axes, sum_rounding
 from orchestrator.program.primitives import Value
 from orchestrator.reference.kernels import Array
@@ -23,7 +23,7 @@ class Matmul(Op):
         a, b = shapes
         if not a or not b:
             raise Mistake("expected vectors or matrices", "to scale by a number, use mul")
-        depth = b[-2] if b[1:] else b[0]
+        depth = b[-2] if len(b) > 1 else b[0]
         if a[-1] != depth:
             transposed = "transpose the second; PyTorch stores weights as [out, in]"
             raise Mistake(
@@ -31,7 +31,9 @@ class Matmul(Op):
                 transposed if a[-1] == b[-1] else "matmul takes [m, k] and [k, n]",
             )
         batch = broadcast([a[:-2], b[:-2]], "batch axes")
-        return (*batch, *a[-2:-1], *b[1:][-1:])
+        rows = (a[-2],) if len(a) > 1 else ()
+        columns = (b[-1],) if len(b) > 1 else ()
+        return (*batch, *rows, *columns)
 
     def evaluate(self, args: Sequence[Array]) -> Array:
         return np.asarray(args[0] @ args[1])
@@ -50,9 +52,9 @@ class Matmul(Op):
 
     def lower(self, args: Sequence[Value]) -> Value:
         a, b = args
-        left = a if a.shape[1:] else primitives.reshape(a, (1, *a.shape))
-        right = b if b.shape[1:] else primitives.reshape(b, (*b.shape, 1))
-        product = primitives.matmul(left, right)
+        left = a if len(a.shape) > 1 else primitives.reshape(a, (1, *a.shape))
+        right = b if len(b.shape) > 1 else primitives.reshape(b, (*b.shape, 1))
+        product = primitives.dot(left, right)
         return primitives.reshape(product, self.result_shape([a.shape, b.shape]))
 
     def flops(self, shapes: Sequence[Shape]) -> int:

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from orchestrator.dtypes import DType
-from orchestrator.ir.expr import Formula, argument
+from orchestrator.ir.expr import Expr
 from orchestrator.ir.math import powers
 from orchestrator.program import primitives
 from orchestrator.program.ops.base import Op
@@ -33,21 +32,20 @@ class Pow(Elementwise):
         return np.asarray((ACTIVATION_ERROR * (1 + spread) + products) * np.abs(result))
 
     def pole(self, args: Sequence[Array]) -> Array:
-        """A negative x has a power only if y is whole."""
+        """x, if y is negative or fractional. A negative x also needs y to be whole."""
         x, y = args
         fraction = y - np.round(y)
         return np.where(fraction == 0, np.where(y < 0, x, 1), np.where(x < 0, x * fraction, x))
 
-    def expression(self, terms: Sequence[Formula], dtype: DType) -> Formula:
-        return powers.power(terms[0], terms[1], dtype)
+    def expression(self, terms: Sequence[Expr]) -> Expr:
+        return powers.power(*terms)
 
     def lower(self, args: Sequence[Value]) -> Value:
         x, y = args
         if not isinstance(y, Constant) or y.array.size > 1:
             return super().lower(args)
-        formula = powers.fixed_power(argument(0), y.array.item(), x.dtype)
-        shape = self.result_shape([x.shape, y.shape])
-        return primitives.reshape(primitives.elementwise(formula, x), shape)
+        result = primitives.elementwise(lambda base: powers.fixed_power(base, y.array.item()), x)
+        return primitives.reshape(result, self.result_shape([x.shape, y.shape]))
 
 
 OPS: list[type[Op]] = [Pow]

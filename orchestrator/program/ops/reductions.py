@@ -1,6 +1,7 @@
 """Ops that combine the elements along some axes."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
@@ -8,10 +9,11 @@ import numpy as np
 from pydantic import Field
 
 from orchestrator.fields import Mistake, Number, Switch, one_of
-from orchestrator.ir.expr import argument, if_less, multiply_add, sqrt
-from orchestrator.ir.math import functions
+from orchestrator.ir.expr import multiply_add, select, sqrt
+from orchestrator.ir.math.exponential import exp
+from orchestrator.ir.math.logarithm import log1p
+from orchestrator.ir.strides import Shape
 from orchestrator.program import primitives
-from orchestrator.program.graph import Shape
 from orchestrator.program.ops.base import (
     Axes,
     Axis,
@@ -24,7 +26,6 @@ from orchestrator.program.ops.base import (
 from orchestrator.program.primitives import Value, elementwise
 from orchestrator.reference.kernels import ACTIVATION_ERROR, Array
 
-_X, _Y, _Z = map(argument, range(3))
 FUNCTIONS = ("sum", "prod", "min", "max", "mean")
 
 
@@ -74,11 +75,11 @@ class Reduce(Op):
         size = np.abs(args[0])
         if self.fn != "prod":
             return None if self.fn in ("min", "max") else self._apply("sum", _finite(size))
-        # Some order takes all the large factors first, and another all the small ones.
-        # Any large and any small number will do for infinity and zero, which spoil each other.
+        # One order of the factors takes all the large ones first, and another all the small ones.
+        # Infinity counts as 2 and zero as 0.5: all that matters is that both kinds are there.
         size = np.where(size == 0, 0.5, np.nan_to_num(size, nan=1, posinf=2))
         large, small = (self._apply("prod", np.maximum(each, 1)) for each in (size, 1 / size))
-        # With factors of one kind only, every order ends alike.
+        # If the factors are all large or all small, every order overflows alike or not at all.
         return np.where((large > 1) & (small > 1), 8 * np.maximum(large, small), large)
 
     def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None] | None:
@@ -126,9 +127,9 @@ class Softmax(Op):
         (x,) = args
         axes = resolve_axes([self.axis], x.shape, "axis")
         largest = primitives.reduce("max", x, axes)
-        powers = elementwise(functions.exp(_X - _Y, x.dtype), x, largest)
-        share = elementwise(1 / _X, primitives.reduce("sum", powers, axes))
-        return elementwise(_X * _Y, powers, share)
+        powers = elementwise(lambda x, top: exp(x - top), x, largest)
+        scale = elementwise(lambda total: 1 / total, primitives.reduce("sum", powers, axes))
+        return elementwise(operator.mul, powers, scale)
 
     def flops(self, shapes: Sequence[Shape]) -> int:
         return 5 * math.prod(shapes[0])
@@ -156,12 +157,13 @@ class LogSoftmax(Softmax):
         (x,) = args
         axes = resolve_axes([self.axis], x.shape, "axis")
         largest = primitives.reduce("max", x, axes)
-        # The largest's own power, 1, would round the small ones away.
-        powers = elementwise(if_less(_X, _Y, functions.exp(_X - _Y, x.dtype), 0), x, largest)
-        ones = elementwise(if_less(_X, _Y, 0, 1), x, largest)
-        sums = (primitives.reduce("sum", each, axes) for each in (powers, ones))
-        logarithm = elementwise(functions.log1p(_X + (_Y - 1), x.dtype), *sums)
-        return elementwise(_X - _Y - _Z, x, largest, logarithm)
+        # The largest element's term is 1, which would round the small terms away. So the elements
+        # that equal it are counted apart, and one of them becomes the 1 of log1p.
+        small = elementwise(lambda x, top: select(x < top, exp(x - top), 0), x, largest)
+        ties = elementwise(lambda x, top: select(x < top, 0, 1), x, largest)
+        sums = (primitives.reduce("sum", each, axes) for each in (small, ties))
+        logarithm = elementwise(lambda small, ties: log1p(small + (ties - 1)), *sums)
+        return elementwise(lambda x, top, logarithm: x - top - logarithm, x, largest, logarithm)
 
 
 class LayerNorm(Op):
@@ -200,7 +202,9 @@ class LayerNorm(Op):
 
     def evaluate(self, args: Sequence[Array]) -> Array:
         normal = (args[0] - self._average(args[0])) / self.pole(args)
-        return np.asarray(normal * (args[1] if args[1:] else 1) + (args[2] if args[2:] else 0))
+        scale = args[1] if len(args) > 1 else 1
+        bias = args[2] if len(args) > 2 else 0
+        return np.asarray(normal * scale + bias)
 
     def rounding(self, args: Sequence[Array], result: Array) -> Array:
         x, one = args[0], np.ones(())
@@ -208,7 +212,7 @@ class LayerNorm(Op):
         terms = x.size // mean.size
         of_mean = sum_rounding(mean, self._average(np.abs(x)), terms)
         of_rest = (3 + sum_rounding(one, one, terms)) * np.abs(x - mean)
-        scale = np.abs(args[1]) if args[1:] else 1
+        scale = np.abs(args[1]) if len(args) > 1 else 1
         return np.asarray((of_mean + of_rest) / self.pole(args) * scale + np.abs(result))
 
     def extremes(self, args: Sequence[Array]) -> Array:
@@ -218,12 +222,13 @@ class LayerNorm(Op):
     def lower(self, args: Sequence[Value]) -> Value:
         x, *weights = args
         axes = self._axes(x.shape)
-        centred = elementwise(_X - _Y, x, _mean(x, axes))
-        variance = _mean(elementwise(_X * _X, centred), axes)
-        normal = elementwise(_X * _Y, centred, elementwise(1 / sqrt(_X + self.epsilon), variance))
+        centred = elementwise(operator.sub, x, _mean(x, axes))
+        variance = _mean(elementwise(lambda x: x * x, centred), axes)
+        inverse_deviation = elementwise(lambda x: 1 / sqrt(x + self.epsilon), variance)
+        normal = elementwise(operator.mul, centred, inverse_deviation)
         if not weights:
             return normal
-        return elementwise(multiply_add(_X, _Y, _Z) if weights[1:] else _X * _Y, normal, *weights)
+        return elementwise(multiply_add if len(weights) == 2 else operator.mul, normal, *weights)
 
     def flops(self, shapes: Sequence[Shape]) -> int:
         return (4 + len(shapes)) * math.prod(shapes[0])
@@ -231,7 +236,7 @@ class LayerNorm(Op):
 
 def _mean(x: Value, axes: Sequence[int]) -> Value:
     count = math.prod(x.shape[axis] for axis in axes)
-    return elementwise(_X / count, primitives.reduce("sum", x, axes))
+    return elementwise(lambda total: total / count, primitives.reduce("sum", x, axes))
 
 
 def _finite(x: Array) -> Array:

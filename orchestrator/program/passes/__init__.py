@@ -1,1 +1,1 @@
-"""The passes from a graph to a schedule."""
+"""The passes from a program's graph to its schedule. `schedule_program` lists them in order."""

@@ -1,150 +1,199 @@
-"""Gives each value a view, and lists the calls that fill them.
+"""Gives each value a view of a buffer, and turns each fused group into a call.
 
-A first pass goes from the outputs backwards and finds homes: a value that ends up in a result or
-in a concatenation is computed right there. The second goes forwards, and copies only what could
-not be.
+A first pass goes from the outputs backwards, and finds destinations: a value that ends up in an
+output or in a concatenation is computed right there. The second goes forwards and makes the calls.
+Reshapes, transposes and slices are only views, and are copied where no strides would do.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from math import prod
 
-from orchestrator.ir.expr import argument
+from orchestrator.ir.expr import Expr, argument
+from orchestrator.ir.loop_nest import loop_nest
+from orchestrator.ir.strides import Shape
 from orchestrator.program import primitives
-from orchestrator.program.buffers import Parameter, Temporary, View
-from orchestrator.program.passes.calls import Call, gemm_call, nest_call, suits_gemm
-from orchestrator.program.passes.fusion import FusedLoop, FusedProduct, Group
-from orchestrator.program.passes.lowering import Lowered
+from orchestrator.program.buffers import Argument, Temporary, View, Weights
+from orchestrator.program.model import Program
+from orchestrator.program.passes.counters import assign_counters
+from orchestrator.program.passes.epilogue_fusion import MatmulGroup, SideInput
+from orchestrator.program.passes.fusion import Fused, Group, LoopGroup
+from orchestrator.program.passes.matmul_building import build_matmul
 from orchestrator.program.primitives import Range, Value
-from orchestrator.program.weights import Blob
+from orchestrator.program.schedule import Call, Schedule, Scratch
 
 
-def place(lowered: Lowered, groups: Mapping[Value, Group]) -> list[Call]:
-    ports = [*lowered.inputs, *lowered.outputs]
-    views = [(v, View.tight(Parameter(position), v.shape)) for position, v in enumerate(ports)]
-    arguments, results = views[: len(lowered.inputs)], views[len(lowered.inputs) :]
-    homes = _find_homes(lowered.values, dict(results))
-    placer = _Placer(dict(arguments), homes, lowered.steps)
+def bufferize(program: Program, fused: Fused) -> Schedule:
+    lowered = fused.lowered
+    ports = [
+        (value, View.of_whole(Argument(position), value.dtype, value.shape))
+        for position, value in enumerate([*lowered.inputs, *lowered.outputs])
+    ]
+    inputs, outputs = ports[: len(lowered.inputs)], ports[len(lowered.inputs) :]
+    destinations = _find_destinations(lowered.values, dict(outputs))
+    builder = _CallBuilder(dict(inputs), destinations, lowered.step_of)
     for value in lowered.values:
-        group = groups.get(value)
+        group = fused.group_of.get(value)
         if group is None or value is group.members[-1]:
-            placer.add(value, group)
-    for value, result in results:
-        placer.copy(value, placer.views[value], result)
-    return placer.calls
+            builder.add(value, group)
+    for value, output in outputs:
+        # This copies only an output that is an input, a constant or another output.
+        builder.copy(builder.views[value], output, cause=value)
+    counters = None
+    if program.gen_hlo_profile_printer_data:
+        counters = assign_counters(program.graph, fused, builder.calls)
+    return Schedule(program, tuple(builder.calls), Scratch(0, 1, {}), counters)
 
 
-def _find_homes(values: list[Value], results: Mapping[Value, View]) -> dict[Value, View]:
-    homes = {value: view for value, view in results.items() if value.operands}
+def _find_destinations(values: list[Value], outputs: Mapping[Value, View]) -> dict[Value, View]:
+    destinations = {value: view for value, view in outputs.items() if value.operands}
     for value in reversed(values):
-        if value not in homes and _needs_memory(value):
-            homes[value] = _temporary(value)
-        if value in homes:
-            for operand, view in _operand_homes(value, homes[value]):
+        if value not in destinations and _is_never_a_view(value):
+            destinations[value] = _temporary(value)
+        if value in destinations:
+            for operand, view in _operand_destinations(value, destinations[value]):
                 if view and operand.operands:
-                    homes.setdefault(operand, view)
-    return homes
+                    destinations.setdefault(operand, view)
+    return destinations
 
 
-def _needs_memory(value: Value) -> bool:
-    """Although it computes nothing."""
-    if isinstance(value, primitives.Reshape):
-        (operand,) = value.operands
-        if isinstance(operand, primitives.Transpose):
-            return (
-                not _temporary(operand.operands[0]).transposed(operand.axes).reshaped(value.shape)
-            )
+def _is_never_a_view(value: Value) -> bool:
+    """Whether it only moves elements, and yet needs memory of its own."""
+    match value:
+        case primitives.Reshape(operands=(primitives.Transpose() as transpose,)):
+            transposed = _temporary(transpose.operands[0]).transposed(transpose.axes)
+            return transposed.reshaped(value.shape) is None
     return isinstance(value, primitives.Concat)
 
 
-def _operand_homes(value: Value, home: View) -> Iterator[tuple[Value, View | None]]:
+def _operand_destinations(value: Value, view: View) -> Iterator[tuple[Value, View | None]]:
+    """Where its operands must be computed for `value` to end up in `view` with no copy."""
     match value:
         case primitives.Reshape(operands=(operand,)):
-            yield operand, home.reshaped(operand.shape)
-        # With the last axis elsewhere, the operand's vectors would be stored lane by lane.
+            yield operand, view.reshaped(operand.shape)
+        # If the last axis moved, the operand's vectors would have to be stored lane by lane.
         case primitives.Transpose(operands=(operand,), axes=axes) if axes[-1] == max(axes):
-            yield operand, home.transposed([axes.index(axis) for axis in sorted(axes)])
+            yield operand, view.transposed([axes.index(axis) for axis in sorted(axes)])
         case primitives.Concat():
-            yield from _parts(value, home)
+            yield from _concatenated_parts(value, view)
 
 
-def _parts(value: primitives.Concat, whole: View) -> Iterator[tuple[Value, View]]:
+def _concatenated_parts(value: primitives.Concat, whole: View) -> Iterator[tuple[Value, View]]:
     start = 0
     for operand in value.operands:
-        ranges = [Range(start * (a == value.axis), 1, n) for a, n in enumerate(operand.shape)]
+        ranges = [Range(0, 1, length) for length in operand.shape]
+        ranges[value.axis] = Range(start, 1, operand.shape[value.axis])
         yield operand, whole.sliced(ranges)
         start += operand.shape[value.axis]
 
 
 def _temporary(value: Value) -> View:
-    return View.tight(Temporary(prod(value.shape) * value.dtype.size), value.shape)
+    buffer = Temporary(prod(value.shape) * value.dtype.size)
+    return View.of_whole(buffer, value.dtype, value.shape)
 
 
-class _Placer:
+class _CallBuilder:
     def __init__(
-        self, views: dict[Value, View], homes: Mapping[Value, View], steps: Mapping[Value, int]
+        self,
+        views: dict[Value, View],
+        destinations: Mapping[Value, View],
+        step_of: Mapping[Value, int],
     ) -> None:
         self.views = views
         self.calls: list[Call] = []
-        self._homes = homes
-        self._steps = steps
+        self._destinations = destinations
+        self._step_of = step_of
 
     def add(self, value: Value, group: Group | None) -> None:
-        home = self._homes.get(value)
-        if isinstance(group, FusedProduct):
-            view = self._multiply(group, home)
-        elif isinstance(group, FusedLoop):
-            view = self._loop(group, home or _temporary(value))
+        """Gives the value its view, after any calls that fill it."""
+        destination = self._destinations.get(value)
+        if isinstance(group, MatmulGroup):
+            view = self._call_matmul(group, destination)
+        elif isinstance(group, LoopGroup):
+            view = self._call_loops(group, destination or _temporary(value))
         else:
             view = self._view_of(value)
-        self.views[value] = self.copy(value, view, home or view)
+        self.views[value] = self.copy(view, destination or view, cause=value)
 
-    def copy(self, cause: Value, source: View, target: View) -> View:
+    def copy(self, source: View, target: View, cause: Value) -> View:
+        """The copy counts as part of the step that `cause` comes from."""
         if source != target:
-            views, step = [source, target], self._steps.get(cause)
-            self.calls.append(nest_call(cause.dtype, argument(0), None, views, target.shape, step))
+            self._add_nest(argument(0, source.dtype), [source], target, target.shape, None, [cause])
         return target
+
+    def _tight_copy(self, value: Value, cause: Value) -> View:
+        return self.copy(self.views[value], _temporary(value), cause)
 
     def _view_of(self, value: Value) -> View:
         match value:
             case primitives.Constant():
-                return View.tight(Blob.of(value.array), value.shape)
+                return View.of_whole(Weights.of(value.name, value.array), value.dtype, value.shape)
             case primitives.Transpose(operands=(operand,)):
                 return self.views[operand].transposed(value.axes)
             case primitives.Slice(operands=(operand,)):
                 return self.views[operand].sliced(value.ranges)
             case primitives.Reshape(operands=(operand,)):
-                view = self.views[operand].reshaped(value.shape)
-                return view or View.tight(self._tight(value, operand).buffer, value.shape)
+                if view := self.views[operand].reshaped(value.shape):
+                    return view
+                buffer = self._tight_copy(operand, cause=value).address.buffer
+                return View.of_whole(buffer, value.dtype, value.shape)
             case primitives.Concat():
-                for operand, part in _parts(value, self._homes[value]):
-                    self.copy(value, self.views[operand], part)
-                return self._homes[value]
+                for operand, part in _concatenated_parts(value, self._destinations[value]):
+                    self.copy(self.views[operand], part, cause=value)
+                return self._destinations[value]
         return self.views[value]
 
-    def _tight(self, cause: Value, value: Value) -> View:
-        return self.copy(cause, self.views[value], _temporary(value))
-
-    def _loop(self, loop: FusedLoop, result: View) -> View:
-        (formula, inputs), last = loop.composed(), loop.members[-1]
-        fn = last.fn if isinstance(last, primitives.Reduction) else None
-        views = [*(self.views[each] for each in inputs), result]
-        self.calls.append(nest_call(last.dtype, formula, fn, views, loop.shape, self._steps[last]))
+    def _call_loops(self, group: LoopGroup, result: View) -> View:
+        (body, inputs), last = group.body(), group.members[-1]
+        reduction = last.fn if isinstance(last, primitives.Reduction) else None
+        views = [self.views[each] for each in inputs]
+        self._add_nest(body, views, result, group.shape, reduction, [last, *group.members])
         return result
 
-    def _multiply(self, product: FusedProduct, home: View | None) -> View:
-        matmul, last = product.members[0], product.members[-1]
-        a, b = (
-            self.views[each] if suits_gemm(self.views[each]) else self._tight(matmul, each)
-            for each in matmul.operands
-        )
-        bias = None
-        if product.bias:
-            bias = self.views[product.bias].reshaped(matmul.shape[-1:])
-            if bias is None or bias.strides not in ((0,), (1,)):
-                bias = self._tight(matmul, product.bias)
-        c = home and home.reshaped(matmul.shape)
-        if home is None or c is None or c.strides[-1] > 1:
-            home = _temporary(last)
-            c = View.tight(home.buffer, matmul.shape)
-        self.calls.append(gemm_call(product, a, b, bias, c, self._steps[matmul]))
-        return home
+    def _add_nest(
+        self,
+        body: Expr,
+        inputs: Sequence[View],
+        result: View,
+        shape: Shape,
+        reduction: str | None,
+        members: Sequence[Value],
+    ) -> None:
+        typed = [(each.dtype, each.broadcast(shape)) for each in inputs]
+        nest = loop_nest(body, typed, result.broadcast(shape), reduction)
+        arguments = tuple(view.address for view in (*inputs, result))
+        self.calls.append(Call(nest, arguments, self._steps(members)))
+
+    def _call_matmul(self, group: MatmulGroup, destination: View | None) -> View:
+        dot, last = group.dot, group.members[-1]
+        a, b = (self._factor(each, dot) for each in dot.operands)
+        bias = self._side_input(group.bias, dot) if group.bias else None
+        epilogue, side_inputs = group.epilogue_expr() if group.epilogue else (None, [])
+        inputs = [self._side_input(each, dot) for each in side_inputs]
+        c = destination.reshaped(dot.shape) if destination else None
+        if destination is None or c is None or c.strides[-1] > 1:
+            destination = _temporary(last)
+            c = View.of_whole(destination.address.buffer, last.dtype, dot.shape)
+        matmul = build_matmul(a, b, c, group.alpha, bias, epilogue, inputs)
+        views = [a, b, *([bias] if bias else []), *inputs, c]
+        arguments = tuple(view.address for view in views)
+        self.calls.append(Call(matmul, arguments, self._steps(group.members)))
+        return destination
+
+    def _factor(self, value: Value, dot: Value) -> View:
+        """A factor is read many times. So it is copied first, unless one of its last two axes is
+        contiguous and none runs backwards."""
+        view = self.views[value]
+        is_fast_to_read = min(view.strides) >= 0 and min(view.strides[-2:]) <= 1
+        return view if is_fast_to_read else self._tight_copy(value, cause=dot)
+
+    def _side_input(self, side: SideInput, dot: Value) -> View:
+        """With the product's axes. It is copied first if its rows would have to be gathered."""
+        view = self.views[side.value].broadcast(side.shape).reshaped(dot.shape)
+        if view is None or view.strides[-1] not in (0, 1):
+            copied = self._tight_copy(side.value, cause=dot)
+            view = copied.broadcast(side.shape).reshaped(dot.shape)
+        assert view, "fusion takes only inputs for which a tight copy will do"
+        return view
+
+    def _steps(self, values: Sequence[Value]) -> tuple[int, ...]:
+        return tuple(dict.fromkeys(self._step_of[v] for v in values if v in self._step_of))

@@ -1,11 +1,11 @@
-"""Computes at build time what depends on constants alone."""
+"""Computes a primitive whose operands are all constant, with the same bits on every host."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from orchestrator.ir.expr import Formula, Primitive, nodes
+from orchestrator.ir.expr import Expr, Opcode, inline, nodes
 from orchestrator.program import primitives
 from orchestrator.program.primitives import Value
 from orchestrator.reference.kernels import Array
@@ -16,36 +16,41 @@ _REDUCTIONS: dict[str, Callable[..., Array]] = {
     "min": np.min,
     "max": np.max,
 }
-_OPERATIONS: dict[Primitive, Callable[..., Any]] = {
-    Primitive.ADD: np.add,
-    Primitive.SUBTRACT: np.subtract,
-    Primitive.MULTIPLY: np.multiply,
-    Primitive.DIVIDE: np.divide,
-    Primitive.MULTIPLY_ADD: lambda x, y, z: x * y + z,
-    Primitive.NEGATE: np.negative,
-    Primitive.ABS: np.abs,
-    Primitive.SQRT: np.sqrt,
-    Primitive.IF_LESS: lambda x, y, then, otherwise: np.where(x < y, then, otherwise),
-    Primitive.IF_NAN: lambda x, then, otherwise: np.where(np.isnan(x), then, otherwise),
+_OPERATIONS: dict[Opcode, Callable[..., Any]] = {
+    Opcode.ADD: np.add,
+    Opcode.SUBTRACT: np.subtract,
+    Opcode.MULTIPLY: np.multiply,
+    Opcode.DIVIDE: np.divide,
+    Opcode.MULTIPLY_ADD: lambda x, y, z: x * y + z,
+    Opcode.NEGATE: np.negative,
+    Opcode.ABS: np.abs,
+    Opcode.SQRT: np.sqrt,
+    Opcode.LESS: np.less,
+    Opcode.IS_NAN: np.isnan,
+    Opcode.SELECT: np.where,
+    Opcode.SHIFT_LEFT: np.left_shift,
+    Opcode.SHIFT_RIGHT: np.right_shift,
+    Opcode.OR: np.bitwise_or,
+    Opcode.AND: np.bitwise_and,
 }
 
 
 def fold(value: Value, arrays: Sequence[Array]) -> Array:
-    """`value`, given its operands. Views stay views, so that weights are not copied."""
+    """`arrays` are its operands. The result is a view where it can be, to copy no weights."""
     x = arrays[0]
     with np.errstate(all="ignore"):
         match value:
-            case primitives.Elementwise():
-                return evaluate(value.formula, arrays)
+            case primitives.Map():
+                return evaluate(value.expr, arrays)
             case primitives.Reduction():
                 return reduce(value.fn, x.astype(np.float64), value.axes).astype(x.dtype)
-            case primitives.Matmul():
+            case primitives.Dot():
                 return _product(x, arrays[1], value.shape)
             case primitives.Transpose():
                 return x.transpose(value.axes)
             case primitives.Slice():
-                ranges = (slice(start, None, step) for start, step, _ in value.ranges)
-                return np.asarray(x[tuple(ranges)][tuple(map(slice, value.shape))])
+                from_starts = x[tuple(slice(start, None, step) for start, step, _ in value.ranges)]
+                return np.asarray(from_starts[tuple(slice(length) for length in value.shape)])
             case primitives.Concat():
                 return np.concatenate(arrays, value.axis)
             case _:
@@ -70,39 +75,28 @@ def _product(a: Array, b: Array, shape: Sequence[int]) -> Array:
     return total.astype(a.dtype)
 
 
-def evaluate(formula: Formula, arrays: Sequence[Array]) -> Array:
-    """In pieces, or each of a formula's many nodes would take as much memory as the weights."""
-    result = np.empty(np.broadcast_shapes(*(array.shape for array in arrays)), arrays[0].dtype)
-    access: list[Any] = [*[["readonly"]] * len(arrays), ["writeonly"]]
-    with np.nditer(
-        [*arrays, result], ["external_loop", "buffered", "zerosize_ok"], access
-    ) as pieces:
+def evaluate(expr: Expr, arrays: Sequence[Array]) -> Array:
+    """In pieces, or each of an expression's many nodes would take as much memory as the weights."""
+    in_order = list(nodes(inline(expr)))
+    result = np.empty(np.broadcast_shapes(*(each.shape for each in arrays)), expr.dtype.numpy_name)
+    access: list[Any] = [*(["readonly"] for _ in arrays), ["writeonly"]]
+    flags: list[Any] = ["external_loop", "buffered", "zerosize_ok"]
+    with np.nditer([*arrays, result], flags, access) as pieces:
         for *arguments, piece in pieces:
-            piece[...] = _evaluate_piece(formula, arguments)
+            piece[...] = _evaluate_piece(in_order, arguments)
     return result
 
 
-def _evaluate_piece(formula: Formula, arguments: Sequence[Array]) -> Array:
-    dtype = arguments[0].dtype
-    values: dict[Formula, Array] = {}
-    for node in nodes(formula):
+def _evaluate_piece(in_order: Sequence[Expr], arguments: Sequence[Array]) -> Array:
+    values: dict[Expr, Array] = {}
+    for node in in_order:
         operands = [values[each] for each in node.operands]
-        if node.primitive is Primitive.ARGUMENT:
+        if node.opcode is Opcode.ARGUMENT:
             values[node] = arguments[int(node.number)]
-        elif node.primitive is Primitive.CONSTANT:
-            values[node] = np.array([node.number], dtype)
-        elif node.primitive in _OPERATIONS:
-            values[node] = _OPERATIONS[node.primitive](*operands)
+        elif node.opcode is Opcode.CONSTANT:
+            values[node] = np.array([node.number], node.dtype.numpy_name)
+        elif node.opcode is Opcode.BITCAST:
+            values[node] = operands[0].view(node.dtype.numpy_name)
         else:
-            bits = [each.view(f"u{dtype.itemsize}") for each in operands]
-            values[node] = _on_bits(node, bits).view(dtype)
-    return values[formula]
-
-
-def _on_bits(node: Formula, bits: list[Array]) -> Array:
-    if node.primitive is Primitive.OR:
-        return bits[0] | bits[1]
-    if node.primitive is Primitive.AND:
-        return bits[0] & bits[1]
-    places = int(node.number)
-    return bits[0] << places if node.primitive is Primitive.SHIFT_LEFT else bits[0] >> places
+            values[node] = _OPERATIONS[node.opcode](*operands)
+    return values[in_order[-1]]

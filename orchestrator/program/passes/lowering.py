@@ -1,14 +1,19 @@
-"""From a graph's steps to primitives, without what is constant or unused."""
+"""Lowers a graph's steps to primitives, folds what is constant, and drops what is unused.
+
+Folding happens step by step, so that an op sees which of its args are constant.
+"""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from orchestrator.dtypes import DType
-from orchestrator.ir.expr import in_order
+from orchestrator.ir.dag import topological_order
+from orchestrator.ir.expr import argument, constant, substitute
 from orchestrator.program.graph import Graph
 from orchestrator.program.passes.folding import fold
-from orchestrator.program.primitives import Constant, Elementwise, Input, Value, elementwise
+from orchestrator.program.primitives import Constant, Input, Map, Value
 
 
 @dataclass(frozen=True)
@@ -16,47 +21,70 @@ class Lowered:
     inputs: list[Value]
     outputs: list[Value]
     values: list[Value]
-    """All that the outputs need, each after its operands."""
-    steps: dict[Value, int]
-    """The index of the step that each value stems from."""
+    """All that the outputs depend on, each after its operands."""
+    step_of: dict[Value, int]
+    """The index of the step that each value comes from. Inputs and constants have none."""
+
+    @cached_property
+    def users(self) -> dict[Value, list[Value]]:
+        """The values that read each value, each once and in order."""
+        users: dict[Value, list[Value]] = {value: [] for value in self.values}
+        for user in self.values:
+            for operand in dict.fromkeys(user.operands):
+                users[operand].append(user)
+        return users
+
+    @cached_property
+    def positions(self) -> dict[Value, int]:
+        return {value: position for position, value in enumerate(self.values)}
 
 
 def lower_graph(graph: Graph) -> Lowered:
     inputs: list[Value] = [Input(t.dtype, t.shape, (), name) for name, t in graph.inputs.items()]
-    named = dict(zip(graph.inputs, inputs, strict=True))
+    by_name = dict(zip(graph.inputs, inputs, strict=True))
     for name, array in graph.constants.items():
-        named[name] = Constant(graph.dtype, array.shape, (), array)
-    known, steps = set(named.values()), dict[Value, int]()
+        by_name[name] = Constant(graph.tensors[name].dtype, array.shape, (), name, array)
+    finished, step_of = set(by_name.values()), dict[Value, int]()
     indices = {step.name: index for index, step in enumerate(graph.steps)}
     for step in graph.live_steps():
-        args = [named[a] if isinstance(a, str) else _number(a, graph.dtype) for a in step.args]
-        written = step.op.lower(args)
-        made: dict[Value, Value] = {}
-        for value in in_order([written], lambda each: () if each in known else each.operands):
-            made[value] = value if value in known else _simplified(value, made)
-        steps |= {each: indices[step.name] for each in made.values() if each not in known}
-        known.update(made.values())
-        named[step.name] = made[written]
-    outputs = [named[name] for name in graph.outputs]
-    return Lowered(inputs, outputs, list(in_order(outputs, lambda each: each.operands)), steps)
+        args = [by_name[a] if isinstance(a, str) else _number(a, graph.dtype) for a in step.args]
+        result = step.op.lower(args)
+        simplified: dict[Value, Value] = {}
+        for value in topological_order([result], lambda v: () if v in finished else v.operands):
+            if value in finished:
+                simplified[value] = value
+            else:
+                operands = tuple(simplified[each] for each in value.operands)
+                simplified[value] = _simplify(replace(value, operands=operands), step.name)
+                step_of[simplified[value]] = indices[step.name]
+        finished.update(simplified.values())
+        by_name[step.name] = simplified[result]
+    outputs = [by_name[name] for name in graph.outputs]
+    values = list(topological_order(outputs, lambda value: value.operands))
+    return Lowered(inputs, outputs, values, step_of)
 
 
 def _number(number: float, dtype: DType) -> Constant:
-    return Constant(dtype, (), (), np.array(number, dtype.numpy_name))
+    return Constant(dtype, (), (), str(number), np.array(number, dtype.numpy_name))
 
 
-def _simplified(value: Value, made: dict[Value, Value]) -> Value:
-    operands = tuple(made[each] for each in value.operands)
-    arrays = [each.array for each in operands if isinstance(each, Constant)]
-    if operands and len(arrays) == len(operands):
-        return Constant(value.dtype, value.shape, (), fold(value, arrays))
-    if isinstance(value, Elementwise) and any(array.size == 1 for array in arrays):
-        numbers = elementwise(value.formula, *map(_number_if_single, operands))
-        return replace(numbers, shape=value.shape)
-    return replace(value, operands=operands)
-
-
-def _number_if_single(value: Value) -> Value | float:
-    if isinstance(value, Constant) and value.array.size == 1:
-        return float(value.array.item())
+def _simplify(value: Value, name: str) -> Value:
+    arrays = [each.array for each in value.operands if isinstance(each, Constant)]
+    if arrays and len(arrays) == len(value.operands):
+        return Constant(value.dtype, value.shape, (), name, fold(value, arrays))
+    if isinstance(value, Map) and any(array.size == 1 for array in arrays):
+        return _with_numbers_inlined(value)
     return value
+
+
+def _with_numbers_inlined(value: Map) -> Map:
+    """A constant of one element becomes part of the expression, and so needs no pointer."""
+    operands: list[Value] = []
+    terms = []
+    for each in value.operands:
+        if isinstance(each, Constant) and each.array.size == 1:
+            terms.append(constant(float(each.array.item()), each.dtype))
+        else:
+            terms.append(argument(len(operands), each.dtype))
+            operands.append(each)
+    return replace(value, operands=tuple(operands), expr=substitute(value.expr, terms))

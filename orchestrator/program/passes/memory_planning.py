@@ -1,55 +1,56 @@
-"""Lays temporaries out in the scratch memory, each for as long as calls use it."""
+"""Gives each temporary an offset in the scratch memory.
 
-from collections.abc import Sequence
-from typing import NamedTuple
+A temporary is live from the first call that uses it to the last. Those that are never live
+together may overlap. The largest are placed first, each in the lowest gap that holds it.
+Nothing about a target comes in, so that one header suits them all.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
-from orchestrator.planner.tiles import power_of_two_above
+from orchestrator.ir.sizes import power_of_two_above
 from orchestrator.program.buffers import Temporary
-from orchestrator.program.passes.calls import Call
+from orchestrator.program.schedule import Schedule, Scratch
 
-_WIDEST_VECTOR = 64
-
-
-class Scratch(NamedTuple):
-    size: int
-    alignment: int
-    offsets: dict[Temporary, int]
-    """In bytes."""
+_WIDEST_VECTOR_BYTES = 64
 
 
-def lay_out(calls: Sequence[Call]) -> Scratch:
-    """The largest come first, and the smaller fill the gaps. No fact of a target comes in, so that
-    one header suits them all."""
-    lives: dict[Temporary, tuple[int, int]] = {}
-    for index, call in enumerate(calls):
-        for buffer, _ in call.places:
+def plan_memory(schedule: Schedule) -> Schedule:
+    first_use: dict[Temporary, int] = {}
+    last_use: dict[Temporary, int] = {}
+    for index, call in enumerate(schedule.calls()):
+        for buffer, _ in call.arguments:
             if isinstance(buffer, Temporary):
-                lives[buffer] = (lives.get(buffer, (index,))[0], index)
-    order = sorted(lives, key=lambda each: -each.size)
-    firsts, lasts = (np.array([lives[each][end] for each in order]) for end in (0, 1))
+                first_use.setdefault(buffer, index)
+                last_use[buffer] = index
+    order = sorted(first_use, key=lambda each: -each.size)
+    # As arrays, since each of thousands of temporaries is compared with all before it.
+    firsts = np.array([first_use[each] for each in order])
+    lasts = np.array([last_use[each] for each in order])
     offsets: dict[Temporary, int] = {}
     for placed, temporary in enumerate(order):
-        first, last = lives[temporary]
-        meeting = np.flatnonzero((firsts[:placed] <= last) & (first <= lasts[:placed]))
-        taken = sorted((offsets[order[index]], order[index].size) for index in meeting)
-        offsets[temporary] = _first_gap(temporary, taken)
+        is_live_with_it = (firsts[:placed] <= lasts[placed]) & (firsts[placed] <= lasts[:placed])
+        others = [order[index] for index in np.flatnonzero(is_live_with_it)]
+        offsets[temporary] = _lowest_gap(temporary, [(offsets[each], each.size) for each in others])
     alignment = max(map(_alignment, offsets), default=1)
     size = max((offset + each.size for each, offset in offsets.items()), default=0)
-    return Scratch(size + -size % alignment, alignment, offsets)
+    return replace(schedule, scratch=Scratch(_round_up(size, alignment), alignment, offsets))
 
 
-def _first_gap(temporary: Temporary, taken: list[tuple[int, int]]) -> int:
-    """`taken` has starts and sizes, in order."""
+def _lowest_gap(temporary: Temporary, taken: list[tuple[int, int]]) -> int:
+    """`taken` has the start and the size of each range that it must avoid."""
     offset = 0
-    for start, size in taken:
+    for start, size in sorted(taken):
         if offset + temporary.size <= start:
             break
-        offset = max(offset, start + size)
-        offset += -offset % _alignment(temporary)
+        offset = _round_up(max(offset, start + size), _alignment(temporary))
     return offset
 
 
 def _alignment(temporary: Temporary) -> int:
-    return min(_WIDEST_VECTOR, power_of_two_above(temporary.size))
+    return min(_WIDEST_VECTOR_BYTES, power_of_two_above(temporary.size))
+
+
+def _round_up(size: int, multiple: int) -> int:
+    return size + -size % multiple

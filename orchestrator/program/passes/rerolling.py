@@ -1,40 +1,49 @@
-"""Finds layers that repeat, so that they can be one loop over a table of addresses."""
+"""Turns layers that repeat into a loop, which reads each iteration's addresses from a table."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable
+from dataclasses import replace
 
-from orchestrator.program.buffers import Parameter
-from orchestrator.program.passes.calls import Call
+from orchestrator.program.buffers import Argument
+from orchestrator.program.schedule import Call, Repeat, Schedule
 
-_LONGEST_LAYER = 32
-_FEWEST_TURNS = 4
+_MOST_CALLS_IN_A_LAYER = 32
+_FEWEST_ITERATIONS = 4
 """Fewer take less code when they are written out."""
-
-Turns = list[Sequence[Call]]
-"""The calls of each turn of a loop. They differ only in their temporaries and constants."""
+_LARGEST_TABLE_ENTRY = 2**31 - 1
 
 
-def find_repeats(calls: Sequence[Call]) -> Iterator[Turns]:
-    """All calls in order; one that is in no loop comes as a single turn."""
-    numbers: dict[Hashable, int] = {}
-    kinds = [numbers.setdefault(_kind(call), len(numbers)) for call in calls]
+def reroll(schedule: Schedule) -> Schedule:
+    # With a profile, each call has its own counter.
+    if schedule.counters is not None or schedule.scratch.size > _LARGEST_TABLE_ENTRY:
+        return schedule
+    calls, numbers = list(schedule.calls()), dict[Hashable, int]()
+    patterns = [numbers.setdefault(_pattern(call), len(numbers)) for call in calls]
+    body: list[Call | Repeat] = []
     start = 0
     while start < len(calls):
-        found = ((length, _count(kinds, start, length)) for length in range(1, _LONGEST_LAYER + 1))
-        length, count = next((each for each in found if each[1] >= _FEWEST_TURNS), (1, 1))
+        length, count = _shortest_repeat(patterns, start)
         end = start + length * count
-        yield [calls[first : first + length] for first in range(start, end, length)]
+        layers = tuple(tuple(calls[first : first + length]) for first in range(start, end, length))
+        body.append(Repeat(layers) if count > 1 else calls[start])
         start = end
+    return replace(schedule, body=tuple(body))
 
 
-def _kind(call: Call) -> Hashable:
-    places = (
-        p if isinstance(p.buffer, Parameter) else type(p.buffer).__name__ for p in call.places
-    )
-    return call.work, call.loops, *places
+def _pattern(call: Call) -> Hashable:
+    """What must be the same in each iteration. The table can vary a temporary or weights."""
+    fixed = [
+        address if isinstance(address.buffer, Argument) else type(address.buffer).__name__
+        for address in call.arguments
+    ]
+    return call.computation, *fixed
 
 
-def _count(kinds: list[int], start: int, length: int) -> int:
-    end = start + length
-    while end < len(kinds) and kinds[end] == kinds[end - length]:
-        end += 1
-    return (end - start) // length
+def _shortest_repeat(patterns: list[int], start: int) -> tuple[int, int]:
+    """The calls in a layer that repeats from `start` on, and how often it does; or 1 and 1."""
+    for length in range(1, _MOST_CALLS_IN_A_LAYER + 1):
+        end = start + length
+        while end < len(patterns) and patterns[end] == patterns[end - length]:
+            end += 1
+        if (count := (end - start) // length) >= _FEWEST_ITERATIONS:
+            return length, count
+    return 1, 1

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from orchestrator.program.graph import Graph, Shape, Step, Tensor
+from orchestrator.ir.strides import Shape
+from orchestrator.program.graph import Graph, Step, Tensor
 from orchestrator.program.ops.base import Op
 from orchestrator.program.ops.layout import Reshape
 from orchestrator.reference.kernels import Array

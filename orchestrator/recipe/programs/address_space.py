@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from orchestrator.fields import Mistake
 from orchestrator.program.model import Program
-from orchestrator.program.schedule import schedule
+from orchestrator.program.passes.pipeline import schedule_program
 from orchestrator.target.model import Target
 
 MAX_32_BIT_BYTES = (1 << 31) - 1
@@ -18,7 +18,7 @@ def mistakes(
     narrow = dict.fromkeys(each.name for each in targets if each.architecture.pointer_bytes == 4)
     for program in programs if narrow else ():
         ports = sum(port.tensor.bytes for port in (*program.arguments, *program.results))
-        scratch = schedule(program).scratch.size
+        scratch = schedule_program(program).scratch.size
         if ports + scratch > MAX_32_BIT_BYTES:
             message = (
                 f"expected less than 2 GiB of buffers for the 32-bit {' and '.join(narrow)}, "

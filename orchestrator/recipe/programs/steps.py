@@ -6,7 +6,7 @@ from functools import partial
 
 from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake, expected, is_number, parse_number, suggest
-from orchestrator.ir.expr import in_order
+from orchestrator.ir.dag import topological_order
 from orchestrator.program.graph import Step, Tensor
 from orchestrator.program.inference import check_arity, infer
 from orchestrator.program.ops import OPS
@@ -118,7 +118,7 @@ def _order(steps: Mapping[str, Step], written: Mapping[str, Entry]) -> tuple[Ste
         return [used for used in steps[name].names if used in steps]
 
     ordered = []
-    for name in in_order(steps, needs):
+    for name in topological_order(steps, needs):
         del path[name]
         ordered.append(steps[name])
     return tuple(ordered)

@@ -8,7 +8,8 @@ from itertools import cycle
 import numpy as np
 
 from orchestrator.errors import BuildError
-from orchestrator.kernels.operand import Operand, tight_strides
+from orchestrator.ir.strides import tight_strides
+from orchestrator.kernels.operand import Operand
 from orchestrator.manifest import ProgramRecord
 from orchestrator.program.reference.slabs import slabs_of
 from orchestrator.program.stored import load_trial_data
@@ -124,4 +125,4 @@ def _wrong_element(name: str, actual: Array, expected: Expectation) -> str | Non
 
 
 def _operand(name: str, like: Array) -> Operand:
-    return Operand(name, like.shape, tight_strides(like.shape))
+    return Operand(like.shape, tight_strides(like.shape), name)

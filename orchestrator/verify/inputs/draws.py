@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from orchestrator.program.graph import Graph, Shape
+from orchestrator.ir.strides import Shape
+from orchestrator.program.graph import Graph
 from orchestrator.program.trial_data import SPD, Domain, Samples
 from orchestrator.reference.kernels import Array
 from orchestrator.verify.inputs.bit_exact import Portable, portable_values

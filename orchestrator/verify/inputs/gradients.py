@@ -8,7 +8,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from orchestrator.program.graph import Graph, Shape, Step
+from orchestrator.ir.strides import Shape
+from orchestrator.program.graph import Graph, Step
 from orchestrator.program.ops.base import Op
 from orchestrator.program.ops.elementwise import Elementwise
 from orchestrator.program.ops.matmul import Matmul

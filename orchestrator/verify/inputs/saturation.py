@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from orchestrator.program.graph import Graph, Shape, Step
+from orchestrator.ir.strides import Shape
+from orchestrator.program.graph import Graph, Step
 from orchestrator.program.reference.evaluation import evaluate
 from orchestrator.program.reference.slabs import Slab
 from orchestrator.reference.kernels import Array

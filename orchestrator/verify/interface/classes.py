@@ -15,7 +15,7 @@ from typing import NamedTuple, Self
 from orchestrator import toolchain
 from orchestrator.codegen.formats import format_of
 from orchestrator.errors import BuildError
-from orchestrator.kernels.operand import tight_strides
+from orchestrator.ir.strides import tight_strides
 from orchestrator.manifest import PortRecord, ProgramRecord
 from orchestrator.verify.cases.trial import Subject, Trial
 from orchestrator.verify.driver.protocol import Buffer, Call, Case, Report

@@ -7,7 +7,7 @@ import pytest
 import wasmtime
 
 from orchestrator import toolchain
-from orchestrator.program.weights import OffsetTable, data_symbol
+from orchestrator.codegen.read_only_data import OffsetTable, ReadOnlyData
 from tests.codegen.formats.libraries import Library, Linux, programs, run
 from tests.support import build_programs, dense_layers
 
@@ -50,7 +50,9 @@ def test_nor_with_the_same_weights_in_another_layout(tmp_path):
 
 def test_a_table_is_named_by_its_entries():
     tables = [(1, 23), (12, 3), (1, "a.data"), (1, "b.data")]
-    assert len({data_symbol("table", OffsetTable(each)) for each in tables}) == len(tables)
+    assert len({ReadOnlyData().add_table("table", OffsetTable(each)) for each in tables}) == len(
+        tables
+    )
 
 
 @pytest.mark.parametrize(

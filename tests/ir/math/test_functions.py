@@ -5,9 +5,10 @@ import math
 import numpy as np
 import pytest
 
-from orchestrator.reference.kernels import ACTIVATION_ERROR
 from tests.program.passes.graphs import Sketch
 
+STATED_ERROR = 4
+"""In units of eps, as docs/programs.md promises."""
 SPECIAL = [0, -0.0, 0.5, -0.5, 1, -1, 2, -2, 3, -3, 2.5, 17, -33, 1e30, np.inf, -np.inf, np.nan]
 EXACT = {
     "erf": lambda x: np.array([math.erf(each) for each in x.tolist()]),
@@ -41,7 +42,7 @@ def test_the_error_is_as_stated(tmp_path, target, dtype):
     results = sketch.run(tmp_path, target, *(getattr(sketch, op)(x) for op in EXACT))
     for result, function in zip(results, EXACT.values(), strict=True):
         exact = function(sketch.inputs[x])
-        assert_within(result, exact, ACTIVATION_ERROR * np.abs(exact))
+        assert_within(result, exact, STATED_ERROR * np.abs(exact))
 
 
 @pytest.mark.parametrize("dtype", ["f32", "f64"])
@@ -55,4 +56,4 @@ def test_pow_is_that_of_c(tmp_path, target, dtype):
     exact = np.power(base, exponent)
     spread = np.nan_to_num(np.abs(exponent * np.log(np.abs(base))), posinf=0)
     for result in sketch.run(tmp_path, target, sketch.pow(x, y), fixed):
-        assert_within(result, exact, ACTIVATION_ERROR * (1 + spread) * np.abs(exact))
+        assert_within(result, exact, STATED_ERROR * (1 + spread) * np.abs(exact))

@@ -13,7 +13,7 @@ from orchestrator.pipeline.replan import compile_build
 from orchestrator.program.graph import Graph, Step, Tensor
 from orchestrator.program.model import Program
 from orchestrator.program.ops import OPS
-from orchestrator.program.schedule import schedule
+from orchestrator.program.passes.pipeline import schedule_program
 from orchestrator.recipe.build import Build
 from orchestrator.target import catalog
 
@@ -60,7 +60,7 @@ class Sketch:
         return Program(name, f"demo_{name}", graph, Options.model_validate(options or {}), **keys)
 
     def schedule(self, *outputs, **keys):
-        return schedule(self.program(*outputs, **keys))
+        return schedule_program(self.program(*outputs, **keys))
 
     def run(self, folder, target, *outputs, options=None, counters=None):
         """Scratch and results start as NaN, and what follows each buffer must stay untouched."""
@@ -68,7 +68,7 @@ class Sketch:
         program = self.program(*outputs, options=options, gen_hlo_profile_printer_data=profiled)
         compiled, _ = compile_programs(target, program)
         results = [self.values[name].size * self.dtype.size for name in outputs]
-        sizes = [*results, compiled.programs["demo_f"].scratch_bytes]
+        sizes = [*results, compiled.programs["demo_f"].schedule.scratch.size]
         buffers = allocate(*(size + 64 for size in sizes))
         for buffer in buffers:
             buffer[:] = 0xFF
@@ -90,6 +90,6 @@ def load(compiled, target, folder):
     stem = folder / str(len(list(folder.iterdir())))
     code, data, library = (stem.with_suffix(suffix) for suffix in (".o", ".data", ".so"))
     code.write_bytes(compiled.object_code)
-    write_weights(compiled.blobs, catalog.load(target), data)
+    write_weights(compiled.data, catalog.load(target), data)
     toolchain.run("ld.lld", "-shared", "-z", "text", "--no-undefined", code, data, "-o", library)
     return ctypes.CDLL(str(library))

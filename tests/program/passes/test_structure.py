@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from orchestrator.kernels.gemm import Gemm
+from orchestrator.ir.matmul import Matmul
 from orchestrator.kernels.spec import Kernel, load_spec
 from orchestrator.options import Options
 from orchestrator.program.profile import Counter
@@ -26,9 +26,10 @@ def test_scale_bias_and_activation_join_the_product():
     s = Sketch()
     product = s.matmul(s.input(8), s.transpose(s.constant(5, 8)))
     plan = s.schedule(s.tanh(s.add(s.constant(5), s.mul(product, 0.5))))
-    (call,) = plan.calls
-    assert (call.work.alpha, call.work.bias, call.work.activation) == (0.5, True, "tanh")
-    assert call.work.packed_b
+    (call,) = plan.body
+    matmul = call.computation
+    assert (matmul.alpha, len(matmul.addends), matmul.epilogue.activation) == (0.5, 1, "tanh")
+    assert matmul.b.is_packable
     assert plan.scratch.size == 0
 
 
@@ -37,22 +38,22 @@ def test_a_chain_is_one_loop_without_its_constant_and_dead_steps():
     x = s.input(4, 5, 6)
     s.softmax(x)
     shared = s.exp(s.mul(x, s.log(s.abs(s.constant(4, 5, 6)))))
-    (call,) = s.schedule(s.sub(s.neg(shared), s.sqrt(shared))).calls
-    assert [loop.size for loop in call.work.loops] == [120]
-    assert len(call.places) == 3
+    (call,) = s.schedule(s.sub(s.neg(shared), s.sqrt(shared))).body
+    assert call.computation.sizes == (120,)
+    assert len(call.arguments) == 3
 
 
 def test_attention_copies_nothing():
     sketch = Sketch()
-    loops = [call.work for call in sketch.schedule(*attention(sketch)).calls]
-    assert all(isinstance(work, Gemm) or work.fn or work.formula.operands for work in loops)
+    loops = [call.computation for call in sketch.schedule(*attention(sketch)).calls()]
+    assert all(isinstance(each, Matmul) or each.reduction or each.body.operations for each in loops)
 
 
 def test_concatenated_values_are_computed_in_place():
     s = Sketch()
     x = s.input(4, 8)
     plan = s.schedule(s.concat(s.dense(x, 3), s.exp(x), axis=1))
-    assert (len(plan.calls), plan.scratch.size) == (2, 0)
+    assert (len(plan.body), plan.scratch.size) == (2, 0)
 
 
 def test_layer_norm_stores_no_copy_of_its_input():
@@ -121,7 +122,7 @@ def test_programs_and_kernels_share_functions_and_weights(tmp_path):
     programs = [sketch.program(sketch.exp(y), name=name) for name in "fg"]
     compiled, _ = compile_programs("x86_64-avx2", *programs, kernels=(kernel,))
     assert compiled.ir.count("\ndefine ") == len(["mm", "pack_b", "exp", "f", "g", "variant"])
-    assert [each.size for each in compiled.blobs.values()] == [32 * 32 * 4, 32 * 4]
+    assert [each.size for each in compiled.data.values()] == [32 * 32 * 4, 32 * 4]
     (tmp_path / "demo.o").write_bytes(compiled.object_code)
     listed = subprocess.check_output(["nm", "-gj", "--defined-only", tmp_path / "demo.o"])
     assert listed.split() == [b"demo_f", b"demo_g", b"demo_mm", b"demo_mm_pack_b", b"demo_variant"]
@@ -132,7 +133,7 @@ def test_objects_need_nothing_but_their_weights(target):
     sketch = Sketch()
     outputs = [sketch.log(each) for each in (*layouts(sketch), *reductions(sketch))[::3]]
     compiled, facts = compile_programs(target, sketch.program(*outputs))
-    assert sorted(facts.undefined_symbols) == sorted(compiled.blobs)
+    assert sorted(facts.undefined_symbols) == sorted(compiled.data)
 
 
 def test_a_chain_may_be_deeper_than_the_interpreters_stack():
@@ -141,7 +142,7 @@ def test_a_chain_may_be_deeper_than_the_interpreters_stack():
     for _ in range(3000):
         x = sketch.add(x, 1.0)
     plan = sketch.schedule(x)
-    assert len(plan.calls) < 20
+    assert len(list(plan.calls())) < 20
     assert len(plan.symbols) == 2
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.codegen.matmul import loops as gemm
+from orchestrator.codegen.matmul import loops
 from orchestrator.kernels.spec import load_spec
 from orchestrator.verify.inputs.counts import counts_for
 from tests.support import build_library
@@ -57,7 +57,7 @@ def test_each_term_of_a_long_sum_counts(tmp_path, skipped, status):
     ],
 )
 def test_the_main_tile_of_a_run_time_size_runs(tmp_path, monkeypatch, spec, options):
-    finish, largest = gemm.finish, []
+    finish, largest = loops.finish_tile, []
 
     def forgets_the_main_tile(vectors, at, product, tile, sums):
         size = tile.rows if spec["m"] == "runtime" else tile.columns
@@ -65,7 +65,7 @@ def test_the_main_tile_of_a_run_time_size_runs(tmp_path, monkeypatch, spec, opti
         if size < max(largest):
             finish(vectors, at, product, tile, sums)
 
-    monkeypatch.setattr(gemm, "finish", forgets_the_main_tile)
+    monkeypatch.setattr(loops, "finish_tile", forgets_the_main_tile)
     folder, made = build_library(tmp_path, HOST, {"mm": spec}, options)
     assert made.kernels[0].count_span == max(largest)
     assert f" = {max(largest)}, small integers" in verify(folder, made).verification.reason

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from orchestrator.codegen import program as codegen
-from orchestrator.codegen.clock import TICKS
+from orchestrator.codegen.program import TICKS
 from orchestrator.program.reference.cancellation import patternless_products
 from tests.support import build_programs, dense_layers, describe_programs
 from tests.verify.tamper import verify

@@ -9,7 +9,8 @@ import numpy as np
 
 from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake, expected
-from orchestrator.program.graph import Graph, Shape, Step, Tensor
+from orchestrator.ir.strides import Shape
+from orchestrator.program.graph import Graph, Step, Tensor
 from orchestrator.program.inference import MAX_STEPS, check_size, infer
 from orchestrator.program.ops import OPS
 from orchestrator.reference.kernels import Array

@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 
 from orchestrator.dtypes import DType
-from orchestrator.program.graph import Shape
+from orchestrator.ir.strides import Shape
 from orchestrator.program.importers.onnx import elementary
 from orchestrator.program.importers.onnx.builder import Builder, Node
 from orchestrator.program.importers.onnx.inference import Result

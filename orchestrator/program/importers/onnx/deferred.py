@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 import onnx
 
-from orchestrator.program.graph import Shape
+from orchestrator.ir.strides import Shape
 from orchestrator.program.reference.slabs import MOST_ELEMENTS, Index
 from orchestrator.reference.kernels import Array
 

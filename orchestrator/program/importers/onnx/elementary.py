@@ -55,7 +55,7 @@ def power(base: Array, exponent: Array) -> Array:
     if base.dtype.kind in "iu" and exponent.dtype.kind in "iu":
         return np.asarray(np.power(base, exponent.astype(base.dtype)))
     x, y = np.broadcast_arrays(base.astype(np.float64), exponent.astype(np.float64))
-    result = folding.evaluate(powers.power(argument(0), argument(1), DType.F64), [x, y])
+    result = folding.evaluate(powers.power(argument(0, DType.F64), argument(1, DType.F64)), [x, y])
     for each in np.unique(exponent).tolist():
         is_whole = float(each).is_integer() and abs(each) <= _LARGEST_WHOLE_EXPONENT
         if is_whole:

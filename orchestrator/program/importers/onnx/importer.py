@@ -9,8 +9,9 @@ import onnx
 from pydantic import ValidationError
 
 from orchestrator.fields import Mistake, expected
+from orchestrator.ir.strides import Shape
 from orchestrator.program.bad_weights import BadWeight, find_bad_weight, first_bad
-from orchestrator.program.graph import Graph, Shape, Tensor
+from orchestrator.program.graph import Graph, Tensor
 from orchestrator.program.importers.onnx import nodes, ports
 from orchestrator.program.importers.onnx.builder import Builder, Node
 from orchestrator.program.importers.onnx.composites import with_composites

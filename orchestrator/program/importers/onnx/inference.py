@@ -10,7 +10,7 @@ from onnx.checker import ValidationError
 from onnx.shape_inference import InferenceError, infer_node_outputs
 
 from orchestrator.fields import Mistake
-from orchestrator.program.graph import Shape
+from orchestrator.ir.strides import Shape
 from orchestrator.program.importers.onnx.nodes import first_line
 from orchestrator.reference.kernels import Array
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from orchestrator.kernels.gemm import Gemm
-from orchestrator.program.schedule import schedule
+from orchestrator.ir.matmul import Matmul
+from orchestrator.program.passes.pipeline import schedule_program
 from tests.program.importers.onnx.making import build_models, graph_of, parse, runner, weights
 from tests.support import build_programs, describe_programs
 from tests.verify.tamper import verify
@@ -27,7 +27,12 @@ def verdicts(folder, manifest):
 
 
 def products(program):
-    return [call.work for call in schedule(program).calls if isinstance(call.work, Gemm)]
+    work = (call.computation for call in schedule_program(program).calls())
+    return [each for each in work if isinstance(each, Matmul)]
+
+
+def fused(matmul):
+    return len(matmul.addends), matmul.epilogue and matmul.epilogue.function.expr.name
 
 
 @pytest.mark.parametrize(
@@ -50,11 +55,11 @@ def test_weights_are_packed_and_bias_and_activation_fused(tmp_path):
     made = {p.name: p for p in describe_programs(tmp_path, "x86_64-avx2", programs(1)).programs}
     for exporter in ("dynamo", "torchscript"):
         policy, encoder = made[f"policy_{exporter}"], made[f"encoder_{exporter}"]
-        assert len(schedule(policy).calls) == 3
-        layers = [(g.packed_b, g.bias, g.activation) for g in products(policy)]
-        assert layers == [(True, True, "relu"), (True, True, "relu"), (True, True, "tanh")]
-        dense = [(g.bias, g.activation) for g in products(encoder) if g.packed_b]
-        assert dense == [(True, None), (True, None), (True, "gelu"), (True, None)]
+        assert len(schedule_program(policy).body) == 3
+        layers = [fused(each) for each in products(policy) if each.b.is_packable]
+        assert layers == [(1, "relu"), (1, "relu"), (1, "tanh")]
+        dense = [fused(each) for each in products(encoder) if each.b.is_packable]
+        assert dense == [(1, None), (1, None), (1, "gelu"), (1, None)]
 
 
 @pytest.mark.parametrize(

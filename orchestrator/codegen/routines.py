@@ -1,0 +1,85 @@
+"""Emits the function for each plan: a recipe's kernels, and those that its programs call."""
+
+from collections.abc import Container, Mapping, Sequence
+
+from llvmlite import ir
+
+from orchestrator.codegen.builder import llvm
+from orchestrator.codegen.builder.cursor import Cursor
+from orchestrator.codegen.builder.function import FunctionBuilder
+from orchestrator.codegen.builder.vectors import VectorBuilder
+from orchestrator.codegen.loop_nest import emit_nest
+from orchestrator.codegen.matmul.loops import emit_matmul
+from orchestrator.codegen.matmul.packing import emit_packing
+from orchestrator.codegen.program import Callee
+from orchestrator.ir.strides import Access
+from orchestrator.planner import Plan
+from orchestrator.planner.loop_nest import NestPlan
+from orchestrator.planner.plan import MatmulPlan
+from orchestrator.target.model import Target
+
+PACK_SUFFIX = "_pack_b"
+
+
+def emit_routines(
+    module: ir.Module, plans: Mapping[str, Plan], internal: Container[str], target: Target
+) -> dict[str, Callee]:
+    """Equal plans share one function, and the later symbols are aliases of the first."""
+    first_symbols: dict[Plan, str] = {}
+    callees = {}
+    for symbol, plan in plans.items():
+        first = first_symbols.setdefault(plan, symbol)
+        if first != symbol:
+            llvm.Alias(symbol, module.get_global(first))
+        elif isinstance(plan, MatmulPlan):
+            _emit_matmul_function(module, symbol, plan, target)
+        else:
+            _emit_nest_function(module, symbol, plan, target)
+        callees[symbol] = Callee(plan, module.get_global(first))
+        if symbol in internal:
+            # Its weights are packed at build time, so it needs no pack function.
+            module.get_global(symbol).linkage = "internal"
+        elif isinstance(plan, MatmulPlan) and plan.packing:
+            if first == symbol:
+                _emit_pack_function(module, symbol + PACK_SUFFIX, plan, target)
+            else:
+                llvm.Alias(symbol + PACK_SUFFIX, module.get_global(first + PACK_SUFFIX))
+    return callees
+
+
+def _emit_matmul_function(module: ir.Module, symbol: str, plan: MatmulPlan, target: Target) -> None:
+    matmul = plan.matmul
+    function = FunctionBuilder(
+        module,
+        symbol,
+        target,
+        matmul.parameters,
+        for_size=plan.flags.for_size,
+        takes_count=matmul.takes_count,
+    )
+    vectors = VectorBuilder(function.flow, matmul.accumulator, target.facts, plan.flags)
+    emit_matmul(vectors, _start(function, matmul.matrices), plan)
+    function.finish()
+
+
+def _emit_nest_function(module: ir.Module, symbol: str, plan: NestPlan, target: Target) -> None:
+    accesses = plan.nest.accesses
+    names = [access.name for access in accesses]
+    function = FunctionBuilder(module, symbol, target, names, for_size=plan.flags.for_size)
+    vectors = VectorBuilder(function.flow, plan.nest.dtype, target.facts, plan.flags)
+    emit_nest(vectors, _start(function, accesses), plan)
+    function.finish()
+
+
+def _start(function: FunctionBuilder, accesses: Sequence[Access]) -> Cursor:
+    return Cursor(function.flow, {each: function.arguments[each.name] for each in accesses})
+
+
+def _emit_pack_function(module: ir.Module, symbol: str, plan: MatmulPlan, target: Target) -> None:
+    assert plan.packing
+    for_size = plan.flags.for_size
+    function = FunctionBuilder(module, symbol, target, ("b", "packed"), for_size=for_size)
+    vectors = VectorBuilder(function.flow, plan.packing.source.dtype, target.facts, plan.flags)
+    source, packed = function.arguments.values()
+    emit_packing(vectors, source, packed, plan.packing)
+    function.finish()

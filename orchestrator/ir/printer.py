@@ -1,0 +1,143 @@
+"""The IR as text, for `orch explain`. A plan's key is a digest of this text, so it leaves out
+nothing that shapes the code, and no name of a Python class or field appears in it."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from orchestrator.ir.expr import Expr, Opcode, nodes
+from orchestrator.ir.loop_nest import LoopNest
+from orchestrator.ir.matmul import Matmul, Matrix
+from orchestrator.ir.routine import Computation
+from orchestrator.ir.sizes import split_size
+from orchestrator.ir.strides import Access
+
+_OPERATORS = {
+    Opcode.ADD: "+",
+    Opcode.SUBTRACT: "-",
+    Opcode.MULTIPLY: "*",
+    Opcode.DIVIDE: "/",
+    Opcode.LESS: "<",
+    Opcode.SHIFT_LEFT: "<<",
+    Opcode.SHIFT_RIGHT: ">>",
+    Opcode.OR: "|",
+    Opcode.AND: "&",
+}
+_FUNCTIONS = {
+    Opcode.MULTIPLY_ADD: "multiply_add",
+    Opcode.NEGATE: "neg",
+    Opcode.ABS: "abs",
+    Opcode.SQRT: "sqrt",
+    Opcode.IS_NAN: "is_nan",
+    Opcode.SELECT: "select",
+}
+
+
+def indented(lines: Iterable[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
+
+
+def format_computation(computation: Computation) -> list[str]:
+    if isinstance(computation, Matmul):
+        return _format_matmul(computation)
+    return _format_loop_nest(computation)
+
+
+def format_assignment(left: str, expr: Expr, arguments: Sequence[str]) -> list[str]:
+    """`left` ends in its operator, as `y =` does. A value that is used twice gets a line first."""
+    uses = Counter(operand for node in nodes(expr) for operand in node.operands)
+    lines: list[str] = []
+    texts: dict[Expr, str] = {}
+    bracketed: dict[Expr, str] = {}
+    for node in nodes(expr):
+        if node.opcode is Opcode.ARGUMENT:
+            text = arguments[int(node.number)]
+        elif node.opcode is Opcode.CONSTANT:
+            text = format_number(node.number)
+        elif node.opcode in _OPERATORS:
+            text = f" {_OPERATORS[node.opcode]} ".join(bracketed[each] for each in node.operands)
+        else:
+            text = f"{_function_name(node)}({', '.join(texts[each] for each in node.operands)})"
+        texts[node] = text
+        bracketed[node] = f"({text})" if node.opcode in _OPERATORS else text
+        if node.operands and uses[node] > 1:
+            texts[node] = bracketed[node] = f"t{len(lines)}"
+            lines.append(f"{texts[node]} = {text}")
+    return [*lines, f"{left} {texts[expr]}"]
+
+
+def format_number(number: float) -> str:
+    """With all of its digits."""
+    return repr(float(number)).removesuffix(".0")
+
+
+def format_size(size: int) -> str:
+    multiple, constant = split_size(size)
+    if not multiple:
+        return str(constant)
+    count = _times(multiple, "count")
+    return f"({count} + {constant})" if constant else count
+
+
+def format_element(access: Access, indices: Sequence[str]) -> str:
+    """Such as `a[8*m + k]`."""
+    terms = [
+        _times(stride, index)
+        for stride, index in zip(access.strides, indices, strict=True)
+        if stride
+    ]
+    return f"{access.name}[{' + '.join(terms) or 0}]"
+
+
+def _function_name(node: Expr) -> str:
+    if node.opcode is Opcode.BITCAST:
+        return f"bitcast_{node.dtype}"
+    return node.name or _FUNCTIONS[node.opcode]
+
+
+def _times(factor: int, name: str) -> str:
+    return name if factor == 1 else f"{format_size(factor)}*{name}"
+
+
+def _scaled(scale: float, text: str) -> str:
+    return text if scale == 1 else f"{format_number(scale)} * {text}"
+
+
+def _loops(indices: Sequence[str], sizes: Sequence[int]) -> str:
+    pairs = zip(indices, sizes, strict=True)
+    return ", ".join(f"{index} < {format_size(size)}" for index, size in pairs)
+
+
+def _format_matmul(matmul: Matmul) -> list[str]:
+    indices = [*(f"b{axis}" for axis in range(len(matmul.batch))), "m", "n", "k"]
+
+    def element(matrix: Matrix) -> str:
+        text = format_element(matrix, indices)
+        return f"panels({text})" if matrix.in_panels else text
+
+    product = f"sum(k < {matmul.k}: {element(matmul.a)} * {element(matmul.b)})"
+    terms = [_scaled(matmul.alpha, product)]
+    terms += [_scaled(each.scale, element(each.matrix)) for each in matmul.addends]
+    body = [f"acc: {matmul.accumulator} = {' + '.join(terms)}"]
+    if matmul.epilogue:
+        arguments = ["acc", *map(element, matmul.epilogue.inputs)]
+        body += format_assignment(
+            f"{element(matmul.c)} =", matmul.epilogue.function.expr, arguments
+        )
+    else:
+        body.append(f"{element(matmul.c)} = acc")
+    by_name = {matrix.name: matrix for matrix in matmul.matrices}
+    loops = _loops(indices[:-1], [*matmul.batch, matmul.m, matmul.n])
+    return _function("matmul", [by_name[name] for name in matmul.parameters], loops, body)
+
+
+def _format_loop_nest(nest: LoopNest) -> list[str]:
+    indices = [f"i{axis}" for axis in range(len(nest.sizes))]
+    arguments = [format_element(each, indices) for each in nest.inputs]
+    left = f"{format_element(nest.result, indices)} {nest.reduction or ''}="
+    body = format_assignment(left, nest.body.expr, arguments)
+    return _function("loops", nest.accesses, _loops(indices, nest.sizes), body)
+
+
+def _function(kind: str, parameters: Sequence[Access], loops: str, body: list[str]) -> list[str]:
+    signature = ", ".join(f"{each.name}: {each.dtype}" for each in parameters)
+    return [f"{kind}({signature})", *indented([f"for {loops}", *indented(body)])]

@@ -1,0 +1,80 @@
+"""An expression as a value that can be compared, and what it takes to compute it."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from orchestrator.dtypes import DType
+from orchestrator.ir.expr import Expr, Opcode, argument, inline, nodes
+
+_PART_OF_THEIR_USER = (Opcode.LESS, Opcode.IS_NAN, Opcode.BITCAST)
+"""A bitcast is no instruction. A comparison is emitted right before the select that uses it, since
+a mask cannot wait in the CPU's flags."""
+
+
+@dataclass(frozen=True)
+class ScalarFunction:
+    """The body of a loop nest, or a matmul's epilogue. Two that were written alike are equal."""
+
+    digest: str
+    expr: Expr = field(compare=False, repr=False)
+
+    @classmethod
+    def of(cls, expr: Expr) -> "ScalarFunction":
+        numbers = {node: number for number, node in enumerate(nodes(expr))}
+        lines = []
+        for node in numbers:
+            operands = [numbers[each] for each in node.operands]
+            lines.append(f"{node.opcode} {node.dtype} {node.name} {float(node.number)} {operands}")
+        return cls(hashlib.sha256("\n".join(lines).encode()).hexdigest(), expr)
+
+    @classmethod
+    def identity(cls, dtype: DType) -> "ScalarFunction":
+        return cls.of(argument(0, dtype))
+
+    @cached_property
+    def inlined(self) -> Expr:
+        return inline(self.expr)
+
+    @cached_property
+    def operations(self) -> list[Expr]:
+        """The nodes of `inlined` that take a step of their own, in the order of emission."""
+        return [node for node in nodes(self.inlined) if _is_operation(node)]
+
+    @cached_property
+    def most_live_values(self) -> int:
+        """The registers that it needs at once, without those for constants."""
+        values = [
+            node
+            for node in nodes(self.inlined)
+            if node.opcode is Opcode.ARGUMENT or _is_operation(node)
+        ]
+        last_user = {source: node for node in values for source in sources(node)}
+        live = {node for node in values if node.opcode is Opcode.ARGUMENT}
+        most = len(live)
+        for node in values:
+            live = {each for each in live if last_user.get(each) is not node} | {node}
+            most = max(most, len(live))
+        return most
+
+
+def operation_count(expr: Expr) -> int:
+    """The length of `ScalarFunction.of(expr).operations`, without the work of inlining."""
+    return sum(
+        _is_operation(node) if node.body is None else operation_count(node.body)
+        for node in nodes(expr)
+    )
+
+
+def sources(operation: Expr) -> Iterator[Expr]:
+    """The arguments, constants and other operations that it reads."""
+    for operand in operation.operands:
+        if operand.opcode in _PART_OF_THEIR_USER:
+            yield from sources(operand)
+        else:
+            yield operand
+
+
+def _is_operation(node: Expr) -> bool:
+    return bool(node.operands) and node.opcode not in _PART_OF_THEIR_USER

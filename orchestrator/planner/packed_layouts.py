@@ -1,0 +1,59 @@
+"""The layouts among which the planner chooses for a B that is packed before the call."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from orchestrator.ir.matmul import Matmul, Matrix
+from orchestrator.ir.packing import Packing, Panels
+from orchestrator.ir.strides import Layout, Shape
+from orchestrator.planner.plan import MatmulPlan
+
+
+def with_each_layout(matmul: Matmul, may_use_panels: bool) -> Iterator[Matmul]:
+    """In a transposed matmul, the packable matrix has become A."""
+    a, b, k = matmul.a, matmul.b, matmul.k
+    if a.is_packable:
+        yield replace(matmul, a=_tight(matmul, a, matmul.m).with_strides(m=k, k=1))
+    elif not b.is_packable:
+        yield matmul
+    elif may_use_panels:
+        b = _tight(matmul, b, matmul.n)
+        yield replace(matmul, b=replace(b.with_strides(n=k), in_panels=True))
+        yield replace(matmul, b=b.with_strides(n=k, k=1))
+    else:
+        yield replace(matmul, b=_tight(matmul, b, matmul.n).with_strides(n=1, k=matmul.n))
+
+
+def packing_for(original: Matmul, plan: MatmulPlan, width: int) -> Packing | None:
+    """From the layout in which the packable matrix comes, to the one that the plan reads."""
+    given, planned = _with_packable_b(original), _with_packable_b(plan.matmul)
+    if not given.b.is_packable:
+        return None
+    if given.k == 0:
+        panels = []
+    elif planned.b.in_panels:
+        panels = [
+            Panels(strip.panel_width, (strip.columns.count or 0) * strip.panels)
+            for strip in plan.strips
+        ]
+    else:
+        panels = [Panels(given.n, 1)]
+    # The batch loops are the original's, since the plan may have merged one into its rows.
+    target = _tight(given, given.b, given.n).with_strides(n=planned.b.n, k=planned.b.k)
+    target = replace(target, name="packed", in_panels=planned.b.in_panels)
+    return Packing(given.b, target, _copies(given, target), given.k, tuple(panels), width)
+
+
+def _with_packable_b(matmul: Matmul) -> Matmul:
+    return matmul.transposed() if matmul.a.is_packable else matmul
+
+
+def _copies(matmul: Matmul, matrix: Matrix) -> Shape:
+    """The sizes of the batch loops, with 1 for those in which the matrix stays the same."""
+    return tuple(n if step else 1 for n, step in zip(matmul.batch, matrix.batch, strict=True))
+
+
+def _tight(matmul: Matmul, matrix: Matrix, lines: int) -> Matrix:
+    """With batch strides that leave no gap between its copies, each of `lines` times K."""
+    *batch, _ = Layout.tight((*_copies(matmul, matrix), lines * matmul.k)).used_strides
+    return replace(matrix, strides=(*batch, 0, 0, 0))

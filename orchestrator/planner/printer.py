@@ -1,0 +1,87 @@
+"""A plan as text, and the key that is made from that text.
+
+The text says all that was chosen, so it tells a plan from every other for the same computation.
+It names no Python class or field, so that it can be stored and compared in a later version.
+"""
+
+import hashlib
+
+from orchestrator.ir.printer import format_computation, indented
+from orchestrator.ir.sizes import RUNTIME
+from orchestrator.planner import Plan
+from orchestrator.planner.loop_nest import NestPlan
+from orchestrator.planner.plan import MatmulPlan
+from orchestrator.planner.spans import Span
+
+
+def format_plan(plan: Plan) -> list[str]:
+    """The first line has the strategy and the main tile, as the tables show them."""
+    if isinstance(plan, MatmulPlan):
+        notes, lines = _matmul_notes(plan), _strips(plan)
+    else:
+        notes, lines = [], _nest_loops(plan)
+    title = ", ".join([f"{plan.strategy} {plan.tile}", *notes, *plan.flags.option_names()])
+    return [title, *indented(lines)]
+
+
+def plan_key(plan: Plan) -> str:
+    """Equal keys on one target mean equal code. It starts with a part that people can read."""
+    if isinstance(plan, MatmulPlan):
+        matmul = plan.matmul
+        lines = format_computation(matmul)
+        kind, dtype, sizes = plan.strategy, matmul.accumulator, (matmul.m, matmul.k, matmul.n)
+        if packing := plan.packing:
+            lines.append(f"packed from strides {list(packing.source.strides)} by {packing.width}")
+        shape = "x".join("R" if size == RUNTIME else str(size) for size in sizes)
+    else:
+        lines = format_computation(plan.nest)
+        kind, dtype = plan.nest.reduction or "map", plan.nest.dtype
+        shape = "x".join(map(str, plan.nest.sizes))
+    digest = hashlib.sha256("\n".join([*lines, *format_plan(plan)]).encode()).hexdigest()
+    return f"{kind}_{dtype.upper()}_{shape}_{digest[:16]}"
+
+
+def _matmul_notes(plan: MatmulPlan) -> list[str]:
+    matmul, notes = plan.matmul, []
+    if matmul.is_transposed:
+        notes.append("transposed")
+    if packing := plan.packing:
+        if packing.target.in_panels:
+            notes.append("b packed in panels")
+        else:
+            notes.append("b packed along k" if packing.target.k == 1 else "b packed along n")
+    if plan.k_block:
+        notes.append(f"k in blocks of {plan.k_block}")
+    if plan.packs_b:
+        notes.append("each block copied to the stack")
+    return notes
+
+
+def _strips(plan: MatmulPlan) -> list[str]:
+    lines = []
+    for strip in plan.strips:
+        panels = f" in {strip.panels} panels" if strip.panels > 1 else ""
+        lines.append(f"n: {_span(strip.columns)}{panels}")
+        lines += indented(f"m: {_span(band.rows)}, {band.tile}" for band in strip.bands)
+    return lines
+
+
+def _span(span: Span) -> str:
+    text = f"{span.count or 'any'} x {span.size}"
+    return f"{text}, the last {span.overlap} back" if span.overlap else text
+
+
+def _nest_loops(plan: NestPlan) -> list[str]:
+    if plan.vector_axis is None:
+        return []
+    words = [f"lanes={plan.width}", f"unroll={plan.vectors}"]
+    if plan.min_width:
+        words.append(f"min-lanes={plan.min_width}")
+    if plan.interleaved > 1:
+        words.append(f"interleave={plan.interleaved}")
+    if plan.partial_totals > 1:
+        words.append(f"partial-totals={plan.partial_totals}")
+    lines = [f"i{plan.vector_axis}: {' '.join(words)}"]
+    if plan.block_axis is not None:
+        lines.append(f"i{plan.block_axis}: {plan.block_rows} at once, transposed in registers")
+    return lines

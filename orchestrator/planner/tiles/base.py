@@ -1,0 +1,187 @@
+"""What every kind of tile says about itself.
+
+The emitter needs only the lanes: which multiply-add each lane of each accumulator does. The
+planner needs the registers and the instructions that follow from them. It tries thousands of
+tiles for one kernel, so those are closed formulas, which the tests hold to the lanes.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import ceil
+from typing import ClassVar, Self
+
+from orchestrator.ir.matmul import Matmul, Matrix, Point
+from orchestrator.ir.sizes import power_of_two_above
+from orchestrator.planner.work import Work
+from orchestrator.target.model import VectorFacts
+
+Lanes = tuple[Point | None, ...]
+"""The position in the tile that each lane of one vector works on; None for an idle lane."""
+
+_INTEGER_REGISTERS = 6
+"""What the pointers and counters leave for scalar integer arithmetic."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tile(ABC):
+    kind: ClassVar[str]
+    """Its name in plans and tables."""
+
+    rows: int
+    columns: int
+    width: int
+    """Lanes in its widest vector."""
+    k_steps: int = 1
+    """The unroll factor of the loop along K. A step is one multiply-add for each accumulator."""
+    k_split: int = 1
+    """Sets of accumulators that take the steps in turn, to hide the multiply-add's latency."""
+    keeps_b: bool = False
+    """All of its B is loaded once, and stays in registers from one tile of rows to the next."""
+
+    # What the lanes do.
+
+    @abstractmethod
+    def results(self) -> list[Lanes]:
+        """The vectors of C that it computes."""
+
+    def steps(self, depth: int) -> Iterator[list[Lanes]]:
+        """The steps that add `depth` terms to each sum. A step has the lanes of each accumulator,
+        and a lane at (m, n, k) adds a[m, k] * b[k, n]."""
+        results = self.results()
+        for k in range(depth):
+            yield [
+                tuple(None if cell is None else Point(cell.m, cell.n, k) for cell in lanes)
+                for lanes in results
+            ]
+
+    @property
+    def k_lanes(self) -> int:
+        """The lanes that work on one element of C, each with a term of its own."""
+        return 1
+
+    @property
+    def finishes_each_sum(self) -> bool:
+        """Whether one accumulator takes all its steps before the next, which reads A in order."""
+        return self.keeps_b and self.k_lanes == self.width > 1 and self.columns == 1
+
+    def k_loop(self, k: int) -> tuple[int, int]:
+        """The iterations of the loop along K, and the terms left after them. What would be a
+        single iteration is emitted without a loop."""
+        iterations, remainder = divmod(k, self.k_steps * self.k_lanes)
+        return (iterations, remainder) if iterations > 1 else (0, k)
+
+    def multiplies_by_lane(self, facts: VectorFacts) -> bool:
+        """Whether it loads A as whole vectors, and each multiply-add picks one lane of them."""
+        return False
+
+    def shuffles_a(self, lanes: Lanes, step: int, depth: int) -> bool:
+        """Whether these lanes get their element of A by a shuffle, and not by a load of its own."""
+        return False
+
+    def details(self) -> list[str]:
+        """Words for whatever its kind, shape and unroll factor leave unsaid."""
+        words = [f"split={self.k_split}"] if self.k_split > 1 else []
+        return [*words, "keeps-b"] if self.keeps_b else words
+
+    @property
+    def shape(self) -> str:
+        return f"{self.rows}x{self.columns} k{self.k_steps * self.k_lanes}"
+
+    def __str__(self) -> str:
+        return " ".join([self.kind, self.shape, *self.details()])
+
+    # The variations that the planner may try.
+
+    def in_best_order(self) -> Self:
+        """With its multiply-adds in the order that needs the fewest registers."""
+        return self
+
+    def variations(self, matmul: Matmul, facts: VectorFacts, may_unroll: bool) -> Iterator[Self]:
+        """Other ways to compute the same tile. They keep `k_steps` unless they `may_unroll`."""
+        return iter(())
+
+    # The registers that it needs.
+
+    @property
+    @abstractmethod
+    def accumulators(self) -> int:
+        """In one of the `k_split` sets."""
+
+    @property
+    @abstractmethod
+    def b_vectors(self) -> int:
+        """The different vectors of B in one step."""
+
+    @property
+    def has_scalars(self) -> bool:
+        return self.width == 1
+
+    def fits(self, matmul: Matmul, facts: VectorFacts) -> bool:
+        """Whether the registers should suffice. LLVM has the last word; see pipeline/replan.py."""
+        dtype, sums = matmul.accumulator, self.accumulators * self.k_split
+        if dtype in facts.emulated_types:
+            return sums == 1  # Each operation is a call, which takes the registers back.
+        available = facts.register_count
+        if self.width == 1:
+            available = facts.scalar_register_count or available
+            available //= ceil(dtype.size / facts.scalar_register_bytes)
+        if not dtype.is_float and self.has_scalars:
+            available = _INTEGER_REGISTERS
+        needed = sums + self.operand_registers(matmul, facts)
+        if not facts.multiply_add(dtype):
+            needed += 1  # For the product, until it is added.
+        if not dtype.is_float and not facts.has_integer_multiply:
+            needed += self.b_vectors + 3  # The multiplication is a sequence with temporaries.
+        return needed * ceil(self.width / facts.lanes(dtype)) <= available
+
+    def operand_registers(self, matmul: Matmul, facts: VectorFacts) -> int:
+        """For A and B. Each vector of A is used once; those of B serve every row."""
+        is_reused = self.rows > 1 or self.keeps_b
+        return 1 + (self.held_b_vectors(matmul) if is_reused else 1)
+
+    def held_b_vectors(self, matmul: Matmul) -> int:
+        steps = ceil(matmul.k / self.k_lanes) if self.keeps_b else 1
+        return self.b_vectors * steps
+
+    # The instructions that it takes.
+
+    @abstractmethod
+    def a_work(self, matmul: Matmul, facts: VectorFacts) -> Work:
+        """To bring one step's elements of A into the right lanes."""
+
+    @abstractmethod
+    def b_work(self, matmul: Matmul, facts: VectorFacts) -> Work:
+        """The same for B."""
+
+    @property
+    def result_vectors(self) -> int:
+        return ceil(self.accumulators / self.k_lanes)
+
+    def c_work(self, c: Matrix, facts: VectorFacts) -> Work:
+        """To load the tile's part of C, or of an addend. Storing it takes as many instructions."""
+        if self.columns > 1 and not c.is_contiguous_along_n:
+            pieces = self.rows * self.columns
+        elif self.rows_adjoin(c):
+            pieces = self.result_vectors
+        else:
+            pieces = self.rows * self.columns.bit_count()
+        return Work(loads=pieces, shuffles=max(0, pieces - self.result_vectors))
+
+    def lane_sum_work(self, matmul: Matmul, facts: VectorFacts) -> Work:
+        """To add up the `k_lanes` lanes of each element, after the loop along K."""
+        return Work()
+
+    def rows_adjoin(self, c: Matrix) -> bool:
+        """Whether each of its rows of C starts where the one before ends."""
+        return c.m == self.columns and self.rows > 1
+
+
+def into_vectors(cells: list[Point], size: int) -> list[Lanes]:
+    """`size` cells to a vector, each filled up to a power of two with idle lanes."""
+    vectors: list[Lanes] = []
+    for start in range(0, len(cells), size):
+        group = cells[start : start + size]
+        idle = power_of_two_above(len(group)) - len(group)
+        vectors.append((*group, *[None] * idle))
+    return vectors

@@ -1,0 +1,165 @@
+"""Finds what a matrix product can do to its sums while they are still in registers."""
+
+from collections.abc import Container
+from dataclasses import dataclass, field
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from orchestrator.ir.expr import Expr, Opcode, argument, substitute
+from orchestrator.ir.math.activations import ACTIVATIONS
+from orchestrator.ir.scalar_function import operation_count
+from orchestrator.ir.strides import Layout, Shape
+from orchestrator.program.passes.lowering import Lowered
+from orchestrator.program.primitives import Dot, Map, Reshape, Value
+
+_MOST_INPUTS = 3
+"""Each takes a register in every loop around the tiles."""
+_MOST_OPERATIONS = 64
+"""Every accumulator of every tile gets its own copy of the epilogue's code."""
+
+
+class SideInput(NamedTuple):
+    """A tensor other than the factors that a matmul reads."""
+
+    value: Value
+    shape: Shape
+    """What it is broadcast to. This is the product's shape, or a reshape of that."""
+
+
+@dataclass(eq=False)
+class MatmulGroup:
+    """epilogue(alpha * dot + bias)"""
+
+    dot: Dot
+    linear: list[Value] = field(default_factory=list)
+    """The values that became `alpha` and `bias`, and the reshapes between them."""
+    alpha: float = 1.0
+    bias: SideInput | None = None
+    epilogue: list[Value] = field(default_factory=list)
+    """Maps and reshapes, each after its operands."""
+
+    @property
+    def members(self) -> list[Value]:
+        return [self.dot, *self.linear, *self.epilogue]
+
+    def epilogue_expr(self) -> tuple[Expr, list[SideInput]]:
+        """Argument 0 is the linear part's result, and the others are the inputs in the list."""
+        start = [self.dot, *self.linear][-1]
+        inside = {start: argument(0, start.dtype)}
+        outside: dict[SideInput, Expr] = {}
+        for member in self.epilogue:
+            operands = []
+            for each in member.operands:
+                if each in inside:
+                    operands.append(inside[each])
+                else:
+                    fresh = argument(1 + len(outside), each.dtype)
+                    operands.append(outside.setdefault(SideInput(each, member.shape), fresh))
+            inside[member] = (
+                substitute(member.expr, operands) if isinstance(member, Map) else operands[0]
+            )
+        return inside[self.members[-1]], list(outside)
+
+
+def group_matmul(dot: Dot, lowered: Lowered, taken: Container[Value]) -> MatmulGroup:
+    """Values that are `taken` belong to another product's group."""
+    group = MatmulGroup(dot)
+    _add_linear_part(group, lowered, taken)
+    _add_epilogue(group, lowered, taken)
+    return group
+
+
+def _may_follow(dot: Dot, value: Value, taken: Container[Value]) -> bool:
+    """Whether each of its elements comes from one element of the product, in the same order."""
+    is_elementwise = isinstance(value, Map | Reshape) and prod(value.shape) == prod(dot.shape)
+    return is_elementwise and value not in taken
+
+
+def _add_linear_part(group: MatmulGroup, lowered: Lowered, taken: Container[Value]) -> None:
+    """Any number of constant factors, and then a bias."""
+    reshapes: list[Value] = []
+    value: Value = group.dot
+    while not group.bias and len(lowered.users[value]) == 1 and value not in lowered.outputs:
+        (user,) = lowered.users[value]
+        if not _may_follow(group.dot, user, taken):
+            return
+        if isinstance(user, Map):
+            if not _take_as_factor(group, user) and not _take_as_bias(group, user, value):
+                return
+            group.linear += [*reshapes, user]
+            reshapes = []
+        else:
+            reshapes.append(user)
+        value = user
+
+
+def _take_as_factor(group: MatmulGroup, user: Map) -> bool:
+    expr = user.expr
+    match expr.opcode, [each.opcode for each in expr.operands]:
+        case Opcode.MULTIPLY, [Opcode.CONSTANT, Opcode.ARGUMENT]:
+            factor = expr.operands[0].number
+        case Opcode.MULTIPLY, [Opcode.ARGUMENT, Opcode.CONSTANT]:
+            factor = expr.operands[1].number
+        case Opcode.DIVIDE, [Opcode.ARGUMENT, Opcode.CONSTANT] if expr.operands[1].number != 0:
+            factor = 1 / expr.operands[1].number
+        case _:
+            return False
+    alpha, limits = group.alpha * factor, np.finfo(user.dtype.numpy_name)
+    if len(set(user.operands)) > 1 or not float(limits.tiny) <= abs(alpha) <= float(limits.max):
+        return False
+    group.alpha = alpha
+    return True
+
+
+def _take_as_bias(group: MatmulGroup, user: Map, product: Value) -> bool:
+    """A bias is a vector that is added to each row."""
+    expr, others = user.expr, [each for each in user.operands if each is not product]
+    if expr.opcode is not Opcode.ADD or len(user.operands) != 2 or len(others) != 1:
+        return False
+    if {each.number for each in expr.operands if each.opcode is Opcode.ARGUMENT} != {0, 1}:
+        return False
+    bias = SideInput(others[0], user.shape)
+    layout = _as_seen_by(group.dot, bias)
+    columns = group.dot.shape[-1]
+    if not layout or any(layout.used_strides[:-1]) or prod(bias.value.shape) != columns:
+        return False
+    group.bias = bias
+    return True
+
+
+def _add_epilogue(group: MatmulGroup, lowered: Lowered, taken: Container[Value]) -> None:
+    """Takes the users of the values so far, in the graph's order, until one cannot join.
+
+    Only the last member is stored. So the epilogue ends at the last point where no earlier member
+    still had a user outside it. That lets it take all of x * sigmoid(x).
+    """
+    dot, start = group.dot, group.members[-1]
+    members: list[Value] = []
+    inputs: set[SideInput] = set()
+    operations, last, waiting = 0, start, set(lowered.users[start])
+    while waiting and last not in lowered.outputs:
+        last = min(waiting, key=lowered.positions.__getitem__)
+        if not _may_follow(dot, last, taken):
+            return
+        outside = (each for each in last.operands if each is not start and each not in members)
+        inputs.update(SideInput(each, last.shape) for each in outside)
+        operations += max(1, operation_count(last.expr)) if isinstance(last, Map) else 0
+        if len(inputs) > _MOST_INPUTS or operations > _MOST_OPERATIONS:
+            return
+        if not all(_as_seen_by(dot, each) for each in inputs):
+            return
+        members.append(last)
+        is_activation = isinstance(last, Map) and last.expr.name in ACTIVATIONS
+        if group.epilogue or waiting != {last} or not (is_activation or isinstance(last, Reshape)):
+            return
+        waiting.remove(last)
+        if not waiting and isinstance(last, Map):
+            group.epilogue = list(members)
+        waiting.update(lowered.users[last])
+
+
+def _as_seen_by(dot: Dot, side: SideInput) -> Layout | None:
+    """A tight copy of the input, with the product's axes. None if strides cannot express that."""
+    return Layout.tight(side.value.shape).broadcast(side.shape).reshaped(dot.shape)

@@ -1,0 +1,39 @@
+"""A program's passes, in order."""
+
+from collections.abc import Callable
+
+from orchestrator.program.model import Program
+from orchestrator.program.passes.bufferization import bufferize
+from orchestrator.program.passes.fusion import Fused, fuse
+from orchestrator.program.passes.lowering import Lowered, lower_graph
+from orchestrator.program.passes.memory_planning import plan_memory
+from orchestrator.program.passes.rerolling import reroll
+from orchestrator.program.schedule import Schedule
+
+Stage = Lowered | Fused | Schedule
+
+
+def schedule_program(
+    program: Program, after_pass: Callable[[str, Stage], None] = lambda name, stage: None
+) -> Schedule:
+    """`after_pass` is given each pass's name and result, for `orch explain --passes` to print."""
+    # Ops become primitives. Constants are folded, and dead steps are dropped.
+    lowered = lower_graph(program.graph)
+    after_pass("lowering", lowered)
+
+    # Primitives are grouped into matmuls with their epilogues, and into loop nests.
+    fused = fuse(lowered)
+    after_pass("fusion", fused)
+
+    # Each value gets a view of a buffer, and each group becomes a call.
+    schedule = bufferize(program, fused)
+    after_pass("bufferization", schedule)
+
+    # Temporaries that are never live together share scratch memory.
+    schedule = plan_memory(schedule)
+    after_pass("memory planning", schedule)
+
+    # Layers that repeat become a loop.
+    schedule = reroll(schedule)
+    after_pass("rerolling", schedule)
+    return schedule

@@ -1,0 +1,60 @@
+"""Expressions are typed, and print as they were written."""
+
+import numpy as np
+import pytest
+
+from orchestrator.dtypes import DType
+from orchestrator.ir.expr import argument, bitcast, select
+from orchestrator.ir.math.activations import ACTIVATIONS, leaky_relu, sigmoid
+from orchestrator.ir.printer import format_assignment
+from orchestrator.ir.scalar_function import ScalarFunction, operation_count
+
+X, Y, WIDE = argument(0, DType.F32), argument(1, DType.F32), argument(1, DType.F64)
+
+
+@pytest.mark.parametrize("dtype", DType)
+def test_the_table_of_types_agrees_with_numpy(dtype):
+    theirs = np.dtype(dtype.numpy_name)
+    assert (dtype.size, dtype.is_float) == (theirs.itemsize, theirs.kind == "f")
+
+
+def test_each_node_has_its_type():
+    assert (X < 0).dtype is DType.BOOL
+    assert [each.dtype for each in select(WIDE < 0, 0, 1).operands[1:]] == [DType.F64] * 2
+    assert (bitcast(WIDE, WIDE.dtype.as_bits) >> 3).operands[1].dtype is DType.U64
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda: X + WIDE,
+        lambda: select(X, 0, 1),
+        lambda: select(X < 0, X, WIDE),
+        lambda: X >> 1,
+        lambda: bitcast(X, DType.U64),
+        lambda: max(X, Y),
+    ],
+)
+def test_a_mistake_in_types_is_caught_when_it_is_written(write):
+    with pytest.raises(TypeError):
+        write()
+
+
+def test_functions_that_were_written_alike_are_equal():
+    one, same, other = (ScalarFunction.of(leaky_relu(X + Y, each)) for each in (0.1, 0.1, 0.2))
+    assert one == same != other
+    assert ScalarFunction.of(X + 0.0) != ScalarFunction.of(X + -0.0)
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_operations_are_counted_alike_with_and_without_inlining(name):
+    expr = ACTIVATIONS[name](X + Y) * Y
+    assert operation_count(expr) == len(ScalarFunction.of(expr).operations) > 2
+
+
+def test_a_value_that_is_used_twice_is_printed_once():
+    total = (X - Y) / 2
+    assert format_assignment("c =", total * sigmoid(total) + 0.25, ["a", "b"]) == [
+        "t0 = (a - b) / 2",
+        "c = (t0 * sigmoid(t0)) + 0.25",
+    ]

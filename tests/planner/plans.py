@@ -1,0 +1,23 @@
+"""Plans for a kernel's spec, without a recipe."""
+
+from orchestrator.kernels.lowering import lower_kernel
+from orchestrator.kernels.spec import Kernel, load_spec
+from orchestrator.options import Options
+from orchestrator.planner import plan_routine
+from orchestrator.planner.matmul import ranked_plans
+
+
+def _routine(spec, options):
+    if isinstance(spec, dict):
+        spec = load_spec({"op": "gemm", **spec})
+    return lower_kernel(Kernel("k", "demo_k", spec, options or Options()))
+
+
+def plan_kernel(spec, options, facts):
+    """`spec` may be a gemm's keys."""
+    return plan_routine(_routine(spec, options), facts)
+
+
+def all_plans(spec, options, facts):
+    routine = _routine(spec, options)
+    return ranked_plans(routine.computation, routine.options, facts)
