@@ -26,7 +26,7 @@ def gather(results: "Results", total: int) -> list[Manifest]:
     return [finished[position] for position in range(total)]
 
 
-def conclude(manifests: list[Manifest], as_json: bool, require_verified: bool) -> None:
+def report_outcome(manifests: list[Manifest], as_json: bool, require_verified: bool) -> None:
     if as_json:
         print(defused_json(dump_builds(manifests)))
     else:

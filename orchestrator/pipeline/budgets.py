@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from orchestrator.manifest import Manifest, Status
 
 
-def hold_to_budget(record: Manifest, budget: Mapping[str, int]) -> Manifest:
+def apply_budget(record: Manifest, budget: Mapping[str, int]) -> Manifest:
     if not (over := list(overruns(record, budget))):
         return record
     earlier = record.verification.reason if record.verification.status is Status.FAILED else None

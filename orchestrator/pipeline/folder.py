@@ -34,7 +34,7 @@ def is_staged(folder: Path) -> bool:
     return _beside(folder, "staging").exists()
 
 
-def holds(folder: Path, record: Manifest) -> bool:
+def is_up_to_date(folder: Path, record: Manifest) -> bool:
     path = folder / FILE_NAME
     is_described = path.is_file() and path.read_bytes() == manifest.dump(record).encode()
     return is_described and not manifest.changed_files(folder, record)
@@ -43,7 +43,7 @@ def holds(folder: Path, record: Manifest) -> bool:
 def publish(record: Manifest, staging: Path, folder: Path) -> None:
     """Replaces the build in `folder` by the staged one. A file that is already right keeps its
     time, so that make and CMake do not take it for new."""
-    if holds(folder, record):
+    if is_up_to_date(folder, record):
         return
     outdated = manifest.changed_files(folder, record)
     claimed = _claimed(folder)

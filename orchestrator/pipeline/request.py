@@ -1,39 +1,68 @@
-"""All that it takes to deliver a build that is already compiled."""
+"""A build's cache key, and serving a build from the cache with no worker, compiler or verifier.
 
+An unchanged rebuild stops here, so this module imports neither the workers nor the compiler.
+"""
+
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from pathlib import Path
 
+from orchestrator.errors import BuildError
 from orchestrator.manifest import Manifest
-from orchestrator.pipeline.budgets import hold_to_budget
-from orchestrator.pipeline.cache.keys import fingerprint, installed_packages, own_code
+from orchestrator.pipeline.budgets import apply_budget
+from orchestrator.pipeline.cache.builds import CacheEntry
+from orchestrator.pipeline.cache.keys import fingerprint, installed_packages, orch_fingerprint
+from orchestrator.pipeline.cache.store import Store
+from orchestrator.pipeline.folder import is_staged, is_up_to_date, publish, staging_for
+from orchestrator.pipeline.tools import tool_versions
+from orchestrator.recipe.build import Build
+from orchestrator.verify.runners.choice import RunnerChoice
 
-if TYPE_CHECKING:
-    from orchestrator.recipe.build import Build
-
-# They write, measure or run a build's files, but are not among the manifest's tools.
+# These packages write, measure or run a build's files, but are not among the manifest's tools.
 _PACKAGES = ("capstone", "jinja2", "lief", "onnx", "pydantic", "unicorn", "wasmtime")
 
 
 @dataclass(frozen=True)
-class Order:
-    id: str
+class BuildRequest:
+    """A build with its cache key. The key hashes all weights, so it is computed only once."""
+
+    build: Build
     key: str
-    """Stands for all that determines the files."""
-    architecture: str
-    budget: dict[str, int]
-    recipe_builds: list[str]
+    """A hash of everything that determines the build's files."""
 
     @classmethod
-    def of(cls, build: "Build") -> "Order":
-        from orchestrator.pipeline.tools import tool_versions
-
+    def of(cls, build: Build) -> "BuildRequest":
         packages = [each for each in installed_packages() if each.lower().startswith(_PACKAGES)]
-        # `finish` applies these two afresh each time.
+        # These two fields change no compiled file, and `finish` applies them on every run.
         contents = replace(build, budget=(), recipe_builds=())
-        key = fingerprint(contents, own_code(), tool_versions(build.programs), packages)
-        architecture = build.target.architecture.value
-        return cls(build.id, key, architecture, dict(build.budget), list(build.recipe_builds))
+        key = fingerprint(contents, orch_fingerprint(), tool_versions(build.programs), packages)
+        return cls(build, key)
+
+    def cache_entry(self, store: Store) -> CacheEntry:
+        return CacheEntry(store, self.key, self.build.target.architecture.value)
 
     def finish(self, record: Manifest) -> Manifest:
-        listed = record.model_copy(update={"recipe_builds": self.recipe_builds})
-        return hold_to_budget(listed, self.budget)
+        """Applies what the key leaves out: the recipe's list of builds, and the budget."""
+        listed = record.model_copy(update={"recipe_builds": list(self.build.recipe_builds)})
+        return apply_budget(listed, dict(self.build.budget))
+
+
+def reuse(
+    request: BuildRequest, out: Path, choice: RunnerChoice | None, store: Store
+) -> Manifest | None:
+    """Publishes the cached build below `out`. Returns None if it must be compiled or verified."""
+    entry, folder = request.cache_entry(store), out / request.build.id
+    record = entry.read_verified(choice) if choice else entry.read_compiled()
+    if not record:
+        return None
+    record = request.finish(record)
+    store.mark_used(record.files.values())
+    # After an error the build goes to a worker, which meets it again and fails only this build.
+    with suppress(OSError, BuildError):
+        if is_up_to_date(folder, record) and not is_staged(folder):
+            return record
+        with staging_for(folder) as staging:
+            if entry.restore(record, staging):
+                publish(record, staging, folder)
+                return record
+    return None

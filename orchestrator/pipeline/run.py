@@ -1,4 +1,4 @@
-"""Runs many builds or verifications at once. Each ends in a manifest, whatever befalls it."""
+"""Runs many builds or verifications in parallel. Each yields a manifest, even if it crashes."""
 
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing, suppress
@@ -9,7 +9,7 @@ from orchestrator import manifest
 from orchestrator.errors import BuildError, UsageError
 from orchestrator.manifest import Manifest, Status, Verification
 from orchestrator.pipeline import tasks
-from orchestrator.pipeline.cache.builds import note_verdict
+from orchestrator.pipeline.cache.builds import record_verdict
 from orchestrator.pipeline.cache.store import Store, cache_folder
 from orchestrator.pipeline.folder import (
     lock_if_writable,
@@ -19,66 +19,69 @@ from orchestrator.pipeline.folder import (
     withdraw,
 )
 from orchestrator.pipeline.records import blank_manifest
-from orchestrator.pipeline.request import Order
-from orchestrator.pipeline.reuse import reuse
-from orchestrator.pipeline.workers import Cause, Failure, OnWait, run_isolated
+from orchestrator.pipeline.request import BuildRequest, reuse
+from orchestrator.pipeline.workers import Cause, Failure, OnMessage, run_isolated
 from orchestrator.recipe.build import Build
 from orchestrator.verify.runners.choice import RunnerChoice
 from orchestrator.verify.verdicts import not_run
 
 Results = Generator[tuple[int, Manifest], None, None]
 """Each manifest as it is finished, with the position of its build."""
-Tell = Callable[[str], None]
-"""Takes a line on a build that is taking long, or has a warning."""
+Notify = Callable[[str], None]
+"""Is called with a message about a build that is slow or has a warning."""
 
 
 def run_builds(
-    builds: Sequence[Build],
+    requests: Sequence[BuildRequest],
     out: Path,
     choice: RunnerChoice | None,
     jobs: int | None,
     store: Store | None = None,
-    orders: Sequence[Order] = (),
-    tell: Tell | None = None,
+    notify: Notify | None = None,
 ) -> Results:
-    """With no `choice`, nothing is verified. `orders` are the builds', if already known."""
-    orders = orders or [Order.of(build) for build in builds]
-    work, positions = [], []
-    for position, (build, order) in enumerate(zip(builds, orders, strict=True)):
-        if store and (record := reuse(order, out, choice, store)):
+    """Builds into `out` whatever the cache lacks. With no `choice`, nothing is verified."""
+    misses = []
+    for position, request in enumerate(requests):
+        if store and (record := reuse(request, out, choice, store)):
             yield position, record
         else:
-            work.append(partial(tasks.build_into, build, out / build.id, choice, order, store))
-            positions.append(position)
-    if not work:
+            misses.append(position)
+    if not misses:
         return
-    preload = [tasks.__name__, *([tasks.VERIFIER] if choice else [])]
-    if not store or not all(store.read_record(orders[each].key) for each in positions):
+    pending = [requests[position] for position in misses]
+    work = [partial(tasks.build_into, each, out / each.build.id, choice, store) for each in pending]
+    preload = [tasks.__name__]
+    if choice:
+        preload.append(tasks.VERIFIER)
+    if not store or not all(store.read_record(each.key) for each in pending):
         preload.append(tasks.COMPILER)
-    on_wait = _naming([builds[each].id for each in positions], tell)
-    with closing(run_isolated(work, jobs, preload, on_wait)) as results:
+    on_message = _with_build_ids([each.build.id for each in pending], notify)
+    with closing(run_isolated(work, jobs, preload, on_message)) as results:
         for index, result in results:
             if isinstance(result, Failure):
-                result = _fail_build(builds[positions[index]], out, result)
-            yield positions[index], result
+                result = _fail_build(pending[index].build, out, result)
+            yield misses[index], result
 
 
 def run_verifications(
-    builds: Mapping[Path, Manifest], choice: RunnerChoice, jobs: int | None, tell: Tell
+    builds: Mapping[Path, Manifest], choice: RunnerChoice, jobs: int | None, notify: Notify
 ) -> Results:
     folders, stored = list(builds), list(builds.values())
-    on_wait = _naming([each.id for each in stored], tell)
+    on_message = _with_build_ids([each.id for each in stored], notify)
     work = [partial(tasks.verify_again, folder, choice) for folder in folders]
-    with closing(run_isolated(work, jobs, [tasks.__name__, tasks.VERIFIER], on_wait)) as results:
+    with closing(run_isolated(work, jobs, [tasks.__name__, tasks.VERIFIER], on_message)) as results:
         for position, result in results:
             if isinstance(result, Failure):
                 result = _fail_verification(stored[position], folders[position], result)
-            note_verdict(Store(cache_folder()), result)
+            record_verdict(Store(cache_folder()), result)
             yield position, result
 
 
-def _naming(ids: Sequence[str], tell: Tell | None) -> OnWait | None:
-    return (lambda index, news: tell(f"{ids[index]}: {news}")) if tell else None
+def _with_build_ids(ids: Sequence[str], notify: Notify | None) -> OnMessage | None:
+    """Starts each message from a task with the id of its build."""
+    if notify is None:
+        return None
+    return lambda index, message: notify(f"{ids[index]}: {message}")
 
 
 def _fail_build(build: Build, out: Path, failure: Failure) -> Manifest:
@@ -90,14 +93,19 @@ def _fail_build(build: Build, out: Path, failure: Failure) -> Manifest:
         with staging_for(folder) as staging:
             publish(record, staging, folder)
     except (OSError, BuildError):
-        # The folder may be the very reason. Removing needs no room, and leaves no old `passed`.
+        # The failure may be that the folder cannot be written. Removing the old build needs no
+        # disk space, and leaves no outdated `passed` behind.
         with suppress(OSError):
             withdraw(folder)
     return record
 
 
 def _fail_verification(stored: Manifest, folder: Path, failure: Failure) -> Manifest:
-    """The build's code never runs in the worker itself, so it is not what crashed one."""
+    """The manifest to show after a verification's worker failed.
+
+    The build's code runs in a child process, so a crash of the worker is not the build's fault.
+    Only an error about the build, or a changed file, fails it.
+    """
     findings = [failure.reason] if failure.cause is Cause.ERROR else []
     with suppress(OSError):
         changed = manifest.changed_files(folder, stored)
@@ -112,5 +120,5 @@ def _fail_verification(stored: Manifest, folder: Path, failure: Failure) -> Mani
 
 
 def _unfinished(record: Manifest, reason: str) -> Manifest:
-    """Shown but never stored: the folder stays as it was. Its `error` fails the command."""
+    """A `not_run` manifest that is shown but never stored. Its `error` fails the command."""
     return not_run(record, reason).model_copy(update={"error": reason})

@@ -1,4 +1,7 @@
-"""What a worker does with one build. Only workers import the compiler and the verifier."""
+"""What a worker does with one build.
+
+The compiler and the verifier are imported inside functions, so the main process loads neither.
+"""
 
 import logging
 import shutil
@@ -8,79 +11,81 @@ from pathlib import Path
 from orchestrator import manifest
 from orchestrator.errors import HostError, OrchError, UsageError, explain
 from orchestrator.manifest import Manifest, Status
-from orchestrator.pipeline.cache.builds import Slot, note_verdict
+from orchestrator.pipeline.cache.builds import CacheEntry, record_verdict
 from orchestrator.pipeline.cache.store import Store
 from orchestrator.pipeline.folder import (
-    holds,
+    is_up_to_date,
     lock_if_writable,
     publish,
     staging_for,
     store_manifest,
 )
-from orchestrator.pipeline.request import Order
+from orchestrator.pipeline.request import BuildRequest
 from orchestrator.recipe.build import Build
 from orchestrator.verify.runners.choice import RunnerChoice
 from orchestrator.verify.verdicts import is_conclusive, not_run, unverified
 
+# The modules that the fork server may import once for all workers.
 COMPILER = "orchestrator.pipeline.make"
 VERIFIER = "orchestrator.verify.verifier"
 
 _WAITING = "waiting for another run in this folder"
-_news = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 
 def build_into(
-    build: Build,
-    folder: Path,
-    choice: RunnerChoice | None,
-    order: Order | None = None,
-    store: Store | None = None,
+    request: BuildRequest, folder: Path, choice: RunnerChoice | None, store: Store | None = None
 ) -> Manifest:
-    order = order or Order.of(build)
-    slot = Slot(store, order.key, order.architecture) if store else None
-    _news.info(_WAITING)
+    """Compiles a build or takes it from the cache, verifies it, and publishes it in `folder`."""
+    entry = request.cache_entry(store) if store else None
+    _log.info(_WAITING)
     with staging_for(folder) as staging:
-        _news.info("compiling")
-        record = _compile(build, staging, slot)
-        is_lasting = False
+        _log.info("compiling")
+        record = _compile(request.build, staging, entry)
+        is_cacheable = False
         if choice:
             record = _verify(staging, record, choice)
-            is_lasting = _is_lasting(record, choice)
+            is_cacheable = _is_cacheable(record, choice)
             if store:
-                note_verdict(store, record)
-            if slot and is_lasting:
-                slot.keep_verdict(record, choice)
-        record = order.finish(record)
-        was_hindered = choice and not is_lasting and not is_conclusive(record)
-        if not (was_hindered and _holds_verified(folder, record)):
+                record_verdict(store, record)
+            if entry and is_cacheable:
+                entry.write_verified(record, choice)
+        record = request.finish(record)
+        # Trouble on the host must not replace an earlier verdict on the same files by `not_run`.
+        had_host_trouble = choice and not is_cacheable and not is_conclusive(record)
+        if not (had_host_trouble and _has_earlier_verdict(folder, record)):
             publish(record, staging, folder)
     return record
 
 
-def _holds_verified(folder: Path, record: Manifest) -> bool:
-    """Whether `folder` has this very build, with a verdict from an earlier run."""
+def _has_earlier_verdict(folder: Path, record: Manifest) -> bool:
+    """Whether `folder` already has the same build, with a verdict from an earlier run."""
     with suppress(UsageError):
         stored = manifest.read(folder)
-        is_same_build = not_run(stored, "") == not_run(record, "")
-        return is_same_build and is_conclusive(stored) and holds(folder, stored)
+        is_same_build = not_run(stored, "") == not_run(record, "")  # Apart from their verdicts.
+        return is_same_build and is_conclusive(stored) and is_up_to_date(folder, stored)
     return False
 
 
-def _compile(build: Build, staging: Path, slot: Slot | None) -> Manifest:
-    if slot and (record := slot.compiled()) and slot.restore(record, staging):
+def _compile(build: Build, staging: Path, entry: CacheEntry | None) -> Manifest:
+    if entry and (record := entry.read_compiled()) and entry.restore(record, staging):
         return record
     from orchestrator.pipeline.make import make_build
 
-    # What a failed restore left: `ar` would add to a library that exists.
+    # A failed restore may have left a library, to which `ar` would append.
     shutil.rmtree(staging)
     record = make_build(build, staging)
-    if slot:
-        slot.keep_compiled(record, staging)
+    if entry:
+        entry.write_compiled(record, staging)
     return record
 
 
-def _is_lasting(record: Manifest, choice: RunnerChoice) -> bool:
-    """Whether the same runners would come to the same verdict again."""
+def _is_cacheable(record: Manifest, choice: RunnerChoice) -> bool:
+    """Whether the same runners would reach the same verdict again.
+
+    That holds for a pass. It holds for `not_run` if the code ran and could not be checked, or if
+    no runner has the instructions that it needs.
+    """
     from orchestrator.verify.verifier import is_beyond_runners
 
     if record.verification.status is not Status.NOT_RUN:
@@ -93,7 +98,8 @@ def _is_lasting(record: Manifest, choice: RunnerChoice) -> bool:
 
 
 def verify_again(folder: Path, choice: RunnerChoice) -> Manifest:
-    _news.info(_WAITING)
+    """Verifies a stored build, and writes a conclusive verdict to its manifest."""
+    _log.info(_WAITING)
     with lock_if_writable(folder):
         stored = manifest.read(folder)
         record = _verify(folder, stored, choice)
@@ -102,7 +108,7 @@ def verify_again(folder: Path, choice: RunnerChoice) -> Manifest:
                 store_manifest(record, folder)
             except OSError as error:
                 kept = stored.verification.status
-                _news.warning("the manifest still says %s: %s", kept, explain(error))
+                _log.warning("the manifest still says %s: %s", kept, explain(error))
     return record
 
 
@@ -111,11 +117,11 @@ def _verify(folder: Path, record: Manifest, choice: RunnerChoice) -> Manifest:
 
     if record.error:
         return record.failed(record.error)
-    _news.info("preparing the cases")
+    _log.info("preparing the cases")
     try:
         return verify_folder(folder, record, choice)
     except (OrchError, OSError, MemoryError):
         raise
     except Exception as error:
-        # The build's code never runs in this process, so it is not what went wrong.
+        # The build's code never runs in this process, so this is no fault of the build.
         raise HostError(f"orch itself, or a package that it uses, broke: {error!r}") from error

@@ -32,7 +32,7 @@ _MAX_WINDOWS_WORKERS = 61
 """Windows waits for at most 64 handles at once, and Python keeps some for itself."""
 _CRASHES = ("SIGABRT", "SIGFPE", "SIGILL", "SIGSEGV", "SIGTRAP")
 
-OnWait = Callable[[int, str], None]
+OnMessage = Callable[[int, str], None]
 """Takes the position of a task, and its warnings or, if it is taking long, its last news."""
 
 
@@ -62,7 +62,7 @@ def run_isolated(
     tasks: Sequence[Callable[[], _Result]],
     jobs: int | None,
     preload: Sequence[str] = (),
-    on_wait: OnWait | None = None,
+    on_message: OnMessage | None = None,
 ) -> Generator[tuple[int, _Result | Failure], None, None]:
     """Yields each task's position and result as it ends. Closing this stops all workers."""
     context = _context(preload)
@@ -83,13 +83,13 @@ def run_isolated(
                         running[receiver] = _Worker(position, process, log)
                 for receiver in wait(list(running), max(0, next_news - time.monotonic())):
                     result, warnings = _collect(receiver, running[receiver])
-                    if on_wait and warnings:
-                        on_wait(running[receiver].position, "; ".join(warnings))
+                    if on_message and warnings:
+                        on_message(running[receiver].position, "; ".join(warnings))
                     yield running.pop(receiver).position, result
                 if time.monotonic() >= next_news:
                     next_news = time.monotonic() + _QUIET_SECONDS
-                    if on_wait:
-                        _report_slow(running.values(), on_wait)
+                    if on_message:
+                        _report_slow(running.values(), on_message)
         finally:
             with _interrupts_deferred():
                 _stop([worker.process for worker in running.values()])
@@ -104,11 +104,11 @@ def _start(process: BaseProcess) -> None:
         ) from None
 
 
-def _report_slow(workers: Iterable[_Worker], on_wait: OnWait) -> None:
+def _report_slow(workers: Iterable[_Worker], on_message: OnMessage) -> None:
     for worker in workers:
         if (seconds := time.monotonic() - worker.started) >= _QUIET_SECONDS / 2:
             doing = _last_line(worker.log.with_suffix(".news")) or ["starting"]
-            on_wait(worker.position, f"{doing[0]} ({seconds:.0f} s so far)")
+            on_message(worker.position, f"{doing[0]} ({seconds:.0f} s so far)")
 
 
 def _last_line(log: Path) -> list[str]:

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from orchestrator.pipeline.budgets import hold_to_budget
+from orchestrator.pipeline.budgets import apply_budget
 from orchestrator.recipe.load import load_recipes
 from orchestrator.source.problems import SourceError
 from orchestrator.target import catalog
@@ -21,9 +21,9 @@ def test_each_figure_may_reach_its_budget_but_not_pass_it(tmp_path):
     [program] = made.programs
     figures = {"code_size_bytes": made.code_size_bytes, "constant_bytes": made.constant_bytes}
     figures |= {"stack_bytes": program.stack_bytes, "scratch_bytes": program.scratch_bytes}
-    assert hold_to_budget(made, figures) == made
+    assert apply_budget(made, figures) == made
     for key, size in figures.items():
-        error = hold_to_budget(made, figures | {key: size - 3}).error
+        error = apply_budget(made, figures | {key: size - 3}).error
         assert error.startswith(key)
         assert error.endswith(f"is {size}, which is 3 over the budget of {size - 3}")
 

@@ -8,11 +8,10 @@ import numpy as np
 import pytest
 
 from orchestrator import manifest
-from orchestrator.pipeline.cache import keys, selections
+from orchestrator.pipeline.cache import keys
 from orchestrator.pipeline.cache.store import Store
-from orchestrator.pipeline.request import Order
-from orchestrator.pipeline.reuse import reuse
-from orchestrator.pipeline.tasks import build_into
+from orchestrator.pipeline.request import BuildRequest, reuse
+from orchestrator.pipeline.tasks import COMPILER, VERIFIER, build_into
 from orchestrator.verify.runners.choice import RunnerChoice
 from orchestrator.verify.runners.identity import runner_identity
 from tests.support import ORCH, dense_layers, describe_build, run_orch, write_programs
@@ -27,8 +26,8 @@ def store(tmp_path):
 
 
 def make(build, out, store, choice=None):
-    order = Order.of(build)
-    return order, build_into(build, out / build.id, choice, order, store)
+    wanted = BuildRequest.of(build)
+    return wanted, build_into(wanted, out / build.id, choice, store)
 
 
 def times(folder):
@@ -45,8 +44,8 @@ def test_the_key_follows_each_part_of_a_build():
         describe_build(TARGET, {"mm": SPECS["mm"] | {"beta": 1}}),
         describe_build(TARGET, SPECS, sweeps={"all": ["mm"]}),
     ]
-    assert len({Order.of(each).key for each in [base, *others]}) == len(others) + 1
-    assert Order.of(describe_build(TARGET, SPECS)).key == Order.of(base).key
+    assert len({BuildRequest.of(each).key for each in [base, *others]}) == len(others) + 1
+    assert BuildRequest.of(describe_build(TARGET, SPECS)).key == BuildRequest.of(base).key
 
 
 def test_unequal_values_have_unequal_fingerprints():
@@ -63,20 +62,20 @@ def test_the_key_follows_orchs_own_files(tmp_path, monkeypatch):
     digests = set()
     for text in ("one", "two"):
         (tmp_path / "header.h.j2").write_text(text)
-        digests.add(keys.own_code.__wrapped__())
+        digests.add(keys.orch_fingerprint.__wrapped__())
     assert len(digests) == 2
 
 
 def test_a_failure_outranks_a_kept_pass_until_the_code_has_run_again(tmp_path, store, monkeypatch):
     build, choice = describe_build(TARGET, SPECS), RunnerChoice("embedded")
-    order, passed = make(build, tmp_path, store, choice)
-    assert reuse(order, tmp_path, choice, store) == passed
+    wanted, passed = make(build, tmp_path, store, choice)
+    assert reuse(wanted, tmp_path, choice, store) == passed
     (tmp_path / build.id / "demo.h").write_text("")
     monkeypatch.setenv("ORCH_CACHE_DIR", str(store.folder))
     assert run_orch("verify", tmp_path / build.id).returncode == 1
-    assert reuse(order, tmp_path, choice, store) is None
+    assert reuse(wanted, tmp_path, choice, store) is None
     make(build, tmp_path, store, choice)
-    assert reuse(order, tmp_path, choice, store) == passed
+    assert reuse(wanted, tmp_path, choice, store) == passed
 
 
 def test_a_rebuild_touches_only_what_changed(tmp_path):
@@ -93,41 +92,41 @@ def test_a_rebuild_touches_only_what_changed(tmp_path):
 
 def test_any_damaged_entry_is_made_again(tmp_path, store):
     build = describe_build(TARGET, SPECS)
-    order, made = make(build, tmp_path / "first", store)
+    wanted, made = make(build, tmp_path / "first", store)
     for number, path in enumerate(sorted(store.folder.iterdir())):
         whole, out = path.read_bytes(), tmp_path / str(number)
         path.write_bytes(whole[:-9] if number % 2 else whole[:-9] + b"0" * 9)
-        assert reuse(order, out, None, store) is None
+        assert reuse(wanted, out, None, store) is None
         assert make(build, out, store)[1] == made
         assert path.read_bytes() == whole
     (tmp_path / "first" / build.id / "libdemo.a").write_text("damaged")
-    assert reuse(order, tmp_path / "first", None, store) == made
+    assert reuse(wanted, tmp_path / "first", None, store) == made
     assert manifest.changed_files(tmp_path / "first" / build.id, made) == []
 
 
 def test_a_cache_that_cannot_be_written_fails_nothing(tmp_path):
     (tmp_path / "file").write_text("mine")
     store = Store(tmp_path / "file" / "cache")
-    order, made = make(describe_build(TARGET, SPECS), tmp_path, store)
+    wanted, made = make(describe_build(TARGET, SPECS), tmp_path, store)
     store.trim()
     assert made.error is None
-    assert reuse(order, tmp_path, None, store) is None
+    assert reuse(wanted, tmp_path, None, store) is None
 
 
 @pytest.mark.needs("qemu-aarch64")
 def test_a_verdict_holds_for_its_runner_alone(tmp_path, store, monkeypatch, request):
     request.addfinalizer(runner_identity.cache_clear)
     build, qemu = describe_build(TARGET, SPECS), RunnerChoice("qemu")
-    order, made = make(build, tmp_path, store, qemu)
+    wanted, made = make(build, tmp_path, store, qemu)
     assert made.verification.status == "passed"
-    assert reuse(order, tmp_path, qemu, store) == made
-    assert reuse(order, tmp_path, RunnerChoice("embedded"), store) is None
-    assert reuse(order, tmp_path, None, store).verification.status == "not_run"
+    assert reuse(wanted, tmp_path, qemu, store) == made
+    assert reuse(wanted, tmp_path, RunnerChoice("embedded"), store) is None
+    assert reuse(wanted, tmp_path, None, store).verification.status == "not_run"
 
     shutil.copy(shutil.which("qemu-aarch64"), tmp_path)
     monkeypatch.setenv("PATH", str(tmp_path))
     runner_identity.cache_clear()
-    assert reuse(order, tmp_path, qemu, store) is None
+    assert reuse(wanted, tmp_path, qemu, store) is None
 
 
 @pytest.mark.needs("qemu-aarch64")
@@ -136,35 +135,35 @@ def test_a_verdict_gives_way_to_a_better_runner(tmp_path, store, monkeypatch, re
     with monkeypatch.context() as patch:
         patch.setenv("PATH", str(tmp_path))
         runner_identity.cache_clear()
-        order, made = make(describe_build(TARGET, SPECS), tmp_path, store, RunnerChoice())
+        wanted, made = make(describe_build(TARGET, SPECS), tmp_path, store, RunnerChoice())
         if made.verification.runner == "native":
             pytest.skip("no runner is better than this CPU")
-        assert reuse(order, tmp_path, RunnerChoice(), store) == made
+        assert reuse(wanted, tmp_path, RunnerChoice(), store) == made
     runner_identity.cache_clear()
-    assert reuse(order, tmp_path, RunnerChoice(), store) is None
+    assert reuse(wanted, tmp_path, RunnerChoice(), store) is None
 
 
 def test_that_no_runner_has_the_instructions_is_kept(tmp_path, store):
     qemu = RunnerChoice("qemu")
-    order, made = make(describe_build("x86_64-avx512", SPECS), tmp_path, store, qemu)
+    wanted, made = make(describe_build("x86_64-avx512", SPECS), tmp_path, store, qemu)
     assert made.verification.status == "not_run"
-    assert reuse(order, tmp_path, qemu, store) == made
-    assert reuse(order, tmp_path, RunnerChoice(), store) is None
+    assert reuse(wanted, tmp_path, qemu, store) == made
+    assert reuse(wanted, tmp_path, RunnerChoice(), store) is None
 
 
 def test_that_no_engine_answered_is_not_kept(tmp_path, store):
     docker = RunnerChoice("docker")
-    order, made = make(describe_build(TARGET, SPECS), tmp_path, store, docker)
+    wanted, made = make(describe_build(TARGET, SPECS), tmp_path, store, docker)
     assert made.verification.status == "not_run"
-    assert reuse(order, tmp_path, docker, store) is None
+    assert reuse(wanted, tmp_path, docker, store) is None
 
 
 @pytest.mark.needs("qemu-aarch64")
 def test_a_pass_by_the_users_command_is_not_kept(tmp_path, store):
     choice = RunnerChoice(command=("qemu-aarch64",))
-    order, made = make(describe_build(TARGET, SPECS), tmp_path, store, choice)
+    wanted, made = make(describe_build(TARGET, SPECS), tmp_path, store, choice)
     assert made.verification.status == "passed"
-    assert reuse(order, tmp_path, choice, store) is None
+    assert reuse(wanted, tmp_path, choice, store) is None
 
 
 def test_a_docker_verdict_follows_the_image(tmp_path, store, docker_engine, request):
@@ -174,14 +173,14 @@ def test_a_docker_verdict_follows_the_image(tmp_path, store, docker_engine, requ
     docker_engine.images.get(image).tag("orch-cache-test")
     request.addfinalizer(lambda: docker_engine.images.remove("orch-cache-test"))
     choice = RunnerChoice("docker", "orch-cache-test")
-    order, made = make(describe_build(TARGET, SPECS), tmp_path, store, choice)
-    assert reuse(order, tmp_path, choice, store) == made
+    wanted, made = make(describe_build(TARGET, SPECS), tmp_path, store, choice)
+    assert reuse(wanted, tmp_path, choice, store) == made
 
     container = docker_engine.containers.create(image, ["qemu-aarch64"], network_mode="none")
     container.commit("orch-cache-test")
     container.remove()
     runner_identity.cache_clear()
-    assert reuse(order, tmp_path, choice, store) is None
+    assert reuse(wanted, tmp_path, choice, store) is None
 
 
 def test_the_least_recently_used_go_first_and_strangers_stay(tmp_path):
@@ -200,18 +199,15 @@ def test_the_least_recently_used_go_first_and_strangers_stay(tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == strangers
 
 
-def test_a_pipe_is_neither_drained_nor_remembered(tmp_path, store):
-    reading, writing = os.pipe()
-    os.write(writing, b"recipe")
-    os.close(writing)
-    with selections.watching_inputs() as inputs, open(f"/dev/fd/{reading}") as pipe:  # noqa: PTH123
-        assert pipe.read() == "recipe"
-    selections.remember(store, "0" * 64, inputs, [], [])
-    os.close(reading)
-    assert selections.recall(store, "0" * 64) is None
+def test_a_recipe_from_a_pipe_is_read_every_time(tmp_path):
+    command = [*ORCH, "build", "/dev/stdin", "--target", TARGET, "--no-verify", "--json"]
+    for m in (2, 3):
+        recipe = f"name: demo\nkernels: {{mv: {{op: gemv, m: {m}, k: 1}}}}"
+        printed = subprocess.check_output(command, input=recipe, text=True, cwd=tmp_path)
+        assert json.loads(printed)["builds"][0]["kernels"][0]["spec"]["m"] == m
 
 
-def test_an_unchanged_rebuild_loads_nothing_heavy_and_new_weights_are_seen(tmp_path):
+def test_an_unchanged_rebuild_compiles_and_verifies_nothing_and_new_weights_are_seen(tmp_path):
     recipe = write_programs(tmp_path, {"net": dense_layers([4, 4])})
     command = ("build", recipe, "--target", TARGET, "--out", tmp_path / "out", "--json")
     cold = run_orch(*command)
@@ -221,7 +217,8 @@ def test_an_unchanged_rebuild_loads_nothing_heavy_and_new_weights_are_seen(tmp_p
     assert times(tmp_path / "out") == before
     imported = {line.rpartition("|")[2].strip() for line in warm.stderr.splitlines()}
     assert "orchestrator.manifest" in imported
-    assert not imported & {"numpy", "llvmlite", "yaml", "ziglang", "multiprocessing"}
+    assert "1 build from the cache" in warm.stderr
+    assert not imported & {COMPILER, VERIFIER, "multiprocessing", "jinja2", "lief", "capstone"}
 
     weights = tmp_path / "demo-net-0.npy"
     status = weights.stat()

@@ -8,14 +8,15 @@ import pytest
 
 from orchestrator import manifest
 from orchestrator.errors import BuildError
-from orchestrator.pipeline.folder import holds
+from orchestrator.pipeline.folder import is_up_to_date
+from orchestrator.pipeline.request import BuildRequest
 from orchestrator.pipeline.scratch import scratch_folder
 from orchestrator.pipeline.tasks import build_into
 from tests.support import describe_build
 
 
 def build(m):
-    return describe_build("x86_64-sse2", {"mm": {"m": m, "n": 4, "k": 4}})
+    return BuildRequest.of(describe_build("x86_64-sse2", {"mm": {"m": m, "n": 4, "k": 4}}))
 
 
 def test_rebuilding_keeps_the_users_files_and_clears_a_killed_runs(tmp_path):
@@ -73,7 +74,7 @@ def test_orchs_own_files_are_repaired_even_with_a_damaged_manifest(tmp_path):
     for name in ("demo.h", "manifest.json"):
         (folder / name).write_text("damaged")
     build_into(build(1), folder, None)
-    assert holds(folder, made)
+    assert is_up_to_date(folder, made)
 
 
 def test_only_temporary_folders_without_an_owner_are_swept(tmp_path, monkeypatch):

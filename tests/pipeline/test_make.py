@@ -6,6 +6,7 @@ import pytest
 from orchestrator import manifest
 from orchestrator.binary.inspect import inspect_object
 from orchestrator.pipeline import replan as fitting
+from orchestrator.pipeline.request import BuildRequest
 from orchestrator.pipeline.tasks import build_into, verify_again
 from orchestrator.verify.runners.choice import RunnerChoice
 from tests.support import build_library, describe_build
@@ -33,7 +34,7 @@ def test_header_is_the_same_for_every_target(tmp_path):
 def test_too_much_stack_fails_the_build_for_good(tmp_path):
     spilling = {"gemm_tile_size": "12:1:4*vectwidth", "max_stack_bytes": 16}
     build = describe_build("aarch64-neon", {"mm": {"m": 12, "n": 16, "k": 64}}, spilling)
-    made = build_into(build, tmp_path / "out", RunnerChoice())
+    made = build_into(BuildRequest.of(build), tmp_path / "out", RunnerChoice())
     used = made.kernels[0].stack_bytes
     assert made.verification.status == "failed"
     assert f"mm uses {used} bytes of stack, the least" in made.verification.reason

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from orchestrator import manifest
+from orchestrator.pipeline.request import BuildRequest
 from orchestrator.pipeline.tasks import build_into
 from tests.support import (
     ORCH,
@@ -142,8 +143,10 @@ def test_ten_equal_layers_have_under_twice_the_code_of_one(tmp_path, target):
 
 def test_a_rebuild_without_programs_removes_their_files_alone(tmp_path):
     folder = tmp_path / "out"
-    with_programs = describe_programs(tmp_path, "x86_64-sse2", {"net": NETS["one"]})
-    without = describe_build("x86_64-sse2", {"mm": {"m": 1, "n": 1, "k": 1}})
+    with_programs = BuildRequest.of(
+        describe_programs(tmp_path, "x86_64-sse2", {"net": NETS["one"]})
+    )
+    without = BuildRequest.of(describe_build("x86_64-sse2", {"mm": {"m": 1, "n": 1, "k": 1}}))
     made = build_into(with_programs, folder, None)
     assert any(name.startswith("reference/") for name in made.files)
     assert manifest.changed_files(folder, made) == []

@@ -6,6 +6,7 @@ from functools import partial
 
 from orchestrator import manifest
 from orchestrator.pipeline import workers
+from orchestrator.pipeline.request import BuildRequest
 from orchestrator.pipeline.run import run_builds
 from orchestrator.pipeline.workers import Cause, Failure, run_isolated
 from tests.support import describe_build
@@ -13,14 +14,18 @@ from tests.support import describe_build
 SPECS = {"mm": {"m": 4, "n": 4, "k": 4}}
 
 
+def requests(builds):
+    return [BuildRequest.of(build) for build in builds]
+
+
 def test_a_fatal_error_in_llvm_fails_that_build_alone(tmp_path):
     good = describe_build("x86_64-sse2", SPECS)
     doomed = describe_build("x86_64-sse2", SPECS, name="doomed")
-    list(run_builds([doomed], tmp_path, None, 1))
+    list(run_builds(requests([doomed]), tmp_path, None, 1))
     unknown = dataclasses.replace(doomed.target, cpu="nonesuch", enabled_features=frozenset())
     doomed = dataclasses.replace(doomed, target=unknown)
 
-    results = dict(run_builds([doomed, good], tmp_path, None, 1))
+    results = dict(run_builds(requests([doomed, good]), tmp_path, None, 1))
 
     assert results[0].verification.status == "failed"
     assert "LLVM ERROR: 64-bit code" in results[0].verification.reason
@@ -32,7 +37,7 @@ def test_a_fatal_error_in_llvm_fails_that_build_alone(tmp_path):
 def test_a_build_that_cannot_be_written_fails_alone(tmp_path):
     (tmp_path / "blocked").write_text("mine")
     builds = [describe_build("x86_64-sse2", SPECS, name=name) for name in ("blocked", "demo")]
-    results = dict(run_builds(builds, tmp_path, None, 2))
+    results = dict(run_builds(requests(builds), tmp_path, None, 2))
     assert "Not a directory" in results[0].verification.reason
     assert results[1].error is None
     assert (tmp_path / "blocked").read_text() == "mine"
@@ -60,6 +65,6 @@ def test_a_worker_that_aborts_leaves_the_others(tmp_path, monkeypatch):
 def test_a_long_task_is_reported_while_it_runs(monkeypatch):
     monkeypatch.setattr(workers, "_QUIET_SECONDS", 0.05)
     news = []
-    list(run_isolated([partial(time.sleep, 0.3)], 1, on_wait=lambda *each: news.append(each)))
+    list(run_isolated([partial(time.sleep, 0.3)], 1, on_message=lambda *each: news.append(each)))
     assert news[0][0] == 0
     assert "s so far" in news[0][1]

@@ -5,10 +5,9 @@ from dataclasses import replace
 import pytest
 
 from orchestrator import manifest
-from orchestrator.pipeline.cache.builds import note_verdict
+from orchestrator.pipeline.cache.builds import record_verdict
 from orchestrator.pipeline.cache.store import Store
-from orchestrator.pipeline.request import Order
-from orchestrator.pipeline.reuse import reuse
+from orchestrator.pipeline.request import BuildRequest, reuse
 from orchestrator.pipeline.tasks import build_into, verify_again
 from orchestrator.verify import verifier
 from orchestrator.verify.runners.choice import RunnerChoice
@@ -20,18 +19,19 @@ GAP = "nothing showed that a weight matters"
 class Project:
     def __init__(self, out, target, choice):
         self.out, self.choice, self.store = out, choice, Store(out / "cache")
-        self.described = describe_build(target, {"mm": {"m": 3, "n": 5, "k": 4}})
-        self.folder = out / self.described.id
+        build = describe_build(target, {"mm": {"m": 3, "n": 5, "k": 4}})
+        self.request = BuildRequest.of(build)
+        self.folder = out / build.id
 
     def build(self):
-        return build_into(self.described, self.folder, self.choice, None, self.store)
+        return build_into(self.request, self.folder, self.choice, self.store)
 
     def verify(self, choice=None):
-        note_verdict(self.store, verify_again(self.folder, choice or self.choice))
+        record_verdict(self.store, verify_again(self.folder, choice or self.choice))
         return manifest.read(self.folder)
 
     def cached(self):
-        return reuse(Order.of(self.described), self.out, self.choice, self.store)
+        return reuse(self.request, self.out, self.choice, self.store)
 
 
 @pytest.fixture
@@ -79,6 +79,6 @@ def test_a_verification_that_runs_nothing_ends_nothing(project):
 def test_a_gap_counts_though_another_variant_cannot_be_run(tmp_path, needs, monkeypatch):
     needs("qemu-x86_64")
     project = Project(tmp_path, "x86_64-auto", RunnerChoice("qemu"))
-    build_into(project.described, project.folder, None)
+    build_into(project.request, project.folder, None)
     leave_a_gap(monkeypatch)
     assert GAP in project.verify().verification.reason

@@ -31,6 +31,7 @@ def bench(
     from orchestrator.cli.outcome import gather
     from orchestrator.cli.recipes import read_recipes
     from orchestrator.manifest import Status
+    from orchestrator.pipeline.request import BuildRequest
     from orchestrator.pipeline.run import run_builds
     from orchestrator.pipeline.scratch import scratch_folder
     from orchestrator.recipe.request import Selection
@@ -57,9 +58,10 @@ def bench(
             "means nothing; name another target with --target (`orch doctor` shows which run here)"
         )
     check_count(builds, count)
+    requests = [BuildRequest.of(build) for build in builds]
     with scratch_folder() as root:
         # The timer loads code into this process, so a fault or a hang must show before that.
-        results = run_builds(builds, root, RunnerChoice("native"), jobs)
+        results = run_builds(requests, root, RunnerChoice("native"), jobs)
         made = list(map(as_run_here, builds, gather(results, len(builds))))
         passed = [(build, m) for build, m in made if m.verification.status is Status.PASSED]
         with progress(sum(len(manifest.functions) for _, manifest in passed)) as advance:

@@ -21,7 +21,7 @@ def verify(
     as_json: flags.Json = False,
 ) -> None:
     """Check existing builds again; no recipe is needed."""
-    from orchestrator.cli.outcome import conclude, gather
+    from orchestrator.cli.outcome import gather, report_outcome
     from orchestrator.manifest import find_builds, read_each
     from orchestrator.pipeline.run import run_verifications
     from orchestrator.report.console import print_error, print_note
@@ -33,7 +33,7 @@ def verify(
     try:
         if builds:
             manifests = gather(run_verifications(builds, choice, jobs, print_note), len(builds))
-            conclude(manifests, as_json, require_verified)
+            report_outcome(manifests, as_json, require_verified)
     except OrchError as error:
         if not broken:
             raise

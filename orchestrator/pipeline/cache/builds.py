@@ -1,4 +1,9 @@
-"""Compiled builds and their verdicts, in the cache."""
+"""Stores compiled builds and their verdicts in the cache.
+
+A library may pass under one runner and later fail under another. The cache therefore keeps a
+history for each library: its last verdict, and how often that has changed. A cached verdict is
+stored with the history of that moment, and is valid only while the history is the same.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,67 +17,69 @@ from orchestrator.verify.runners.identity import runner_identity
 from orchestrator.verify.verdicts import is_conclusive
 
 
-def note_verdict(store: Store, record: Manifest) -> None:
-    """If it overturns the last verdict on this library, ends all that are kept for those bytes,
-    whichever runner gave them."""
+def record_verdict(store: Store, record: Manifest) -> None:
+    """Updates the library's history. A changed verdict invalidates all its cached verdicts."""
     if record.files and is_conclusive(record):
-        last, status = _standing(store, record), record.verification.status
+        last, status = _history(store, record), record.verification.status
         if status != last["status"]:
             changed = {"status": status, "changes": last["changes"] + 1}
-            store.write_record(_standing_key(record), changed)
+            store.write_record(_history_key(record), changed)
 
 
-def _standing(store: Store, record: Manifest) -> Any:
-    """The library's last verdict, and how often it has changed."""
-    return store.read_record(_standing_key(record)) or {"status": Status.PASSED, "changes": 0}
+def _history(store: Store, record: Manifest) -> Any:
+    return store.read_record(_history_key(record)) or {"status": Status.PASSED, "changes": 0}
 
 
-def _standing_key(record: Manifest) -> str:
-    """By the bytes, since `orch verify` has no recipe from which to find a slot."""
-    return fingerprint("standing", record.files.get(record.library_file))
+def _history_key(record: Manifest) -> str:
+    """Uses the library's hash, since `orch verify` has no recipe to compute a build's key from."""
+    return fingerprint("history", record.files.get(record.library_file))
 
 
 @dataclass(frozen=True)
-class Slot:
-    """Where one build is kept."""
+class CacheEntry:
+    """One build in the cache: its manifest as compiled, its files, and a verdict for each choice
+    of runner."""
 
     store: Store
     key: str
     architecture: str
 
-    def compiled(self) -> Manifest | None:
+    def read_compiled(self) -> Manifest | None:
         stored = self.store.read_record(self.key)
         return Manifest.model_validate(stored) if stored else None
 
-    def judged(self, choice: RunnerChoice) -> Manifest | None:
-        """Only if `choice` would come to the very runner that ran it, or again to none."""
+    def read_verified(self, choice: RunnerChoice) -> Manifest | None:
+        """The manifest with its verdict, if `choice` would still pick the same runner, or none."""
         if not (stored := self.store.read_record(fingerprint(self.key, choice))):
             return None
         record = Manifest.model_validate(stored["manifest"])
-        if stored["standing"] != _standing(self.store, record):
+        if stored["history"] != _history(self.store, record):
             return None
-        return record if stored["runner"] == self._runner(record, choice) else None
+        return record if stored["runner"] == self._runner_identity(record, choice) else None
 
     def restore(self, record: Manifest, folder: Path) -> bool:
-        """Whether `folder` now has the very bytes that `record` describes."""
+        """Copies the build's files into `folder`. Returns False if one is missing or damaged."""
         for name in record.files:
             (folder / name).parent.mkdir(exist_ok=True)
         return all(self.store.copy_out(sha, folder / name) for name, sha in record.files.items())
 
-    def keep_compiled(self, record: Manifest, folder: Path) -> None:
+    def write_compiled(self, record: Manifest, folder: Path) -> None:
         if not record.error:
             for name, digest in record.files.items():
                 self.store.copy_in(digest, folder / name)
             self.store.write_record(self.key, record.model_dump(mode="json"))
 
-    def keep_verdict(self, record: Manifest, choice: RunnerChoice) -> None:
-        if runner := self._runner(record, choice):
-            verdict = {"runner": runner, "manifest": record.model_dump(mode="json")}
-            verdict["standing"] = _standing(self.store, record)
+    def write_verified(self, record: Manifest, choice: RunnerChoice) -> None:
+        if runner := self._runner_identity(record, choice):
+            verdict = {
+                "runner": runner,
+                "manifest": record.model_dump(mode="json"),
+                "history": _history(self.store, record),
+            }
             self.store.write_record(fingerprint(self.key, choice), verdict)
 
-    def _runner(self, record: Manifest, choice: RunnerChoice) -> str | None:
-        """Variants may each have had another."""
+    def _runner_identity(self, record: Manifest, choice: RunnerChoice) -> str | None:
+        """Identifies the runners of the build and its variants. None if one of them is unknown."""
         names = {each.verification.runner or "" for each in (record, *record.by_variant())}
         found = [runner_identity(name, self.architecture, choice) for name in sorted(names)]
         return "".join(filter(None, found)) if all(found) else None

@@ -49,7 +49,7 @@ def _parts(value: Any) -> Iterator[bytes | memoryview]:
 
 
 @functools.cache
-def own_code() -> str:
+def orch_fingerprint() -> str:
     """orch's modules, templates, driver and catalog, and the Python that runs them."""
     contents = []
     for root in (Path(orchestrator.__file__).parent, resources.TARGETS):

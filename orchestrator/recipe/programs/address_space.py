@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 
 from orchestrator.fields import Mistake
 from orchestrator.program.model import Program
-from orchestrator.program.schedule import schedule
 from orchestrator.target.model import Target
 
 MAX_32_BIT_BYTES = (1 << 31) - 1
@@ -14,9 +13,14 @@ MAX_32_BIT_BYTES = (1 << 31) - 1
 def mistakes(
     programs: Iterable[Program], targets: Iterable[Target]
 ) -> Iterator[tuple[str, Mistake]]:
-    """Each with its program's name."""
+    """Yields the name of each program that does not fit, with the mistake to report."""
     narrow = dict.fromkeys(each.name for each in targets if each.architecture.pointer_bytes == 4)
-    for program in programs if narrow else ():
+    if not narrow:
+        return
+    for program in programs:
+        # Imported late, so that reading other recipes does not load the passes and the planner.
+        from orchestrator.program.schedule import schedule
+
         ports = sum(port.tensor.bytes for port in (*program.arguments, *program.results))
         scratch = schedule(program).scratch.size
         if ports + scratch > MAX_32_BIT_BYTES:
