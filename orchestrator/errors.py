@@ -1,4 +1,4 @@
-"""Every failure that orch explains to the user, and the exit status that it earns."""
+"""The errors that orch explains to the user, each with its exit status."""
 
 import errno
 import os
@@ -13,12 +13,12 @@ _HOST_ERRNOS = (
     *(errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO, errno.EACCES),
     *(errno.ENOMEM, errno.EAGAIN, errno.EMFILE, errno.ENFILE),
 )
-_HOST_WORDS = (
+_HOST_ERROR_PATTERNS = (
     *(re.escape(os.strerror(number)) for number in _HOST_ERRNOS),
-    # LLVM, C++ and Zig, whose C library has words of its own.
+    # From LLVM, the C++ runtime and Zig, whose C library words its errors differently.
     *("out of memory", "allocation failed", "bad_alloc", "no space on device", "I/O error"),
     *("quota exceeded", "OutOfMemory", "NoSpaceLeft", "DiskQuota", "FileTooBig", "SystemResources"),
-    # Python, the loader and OpenBLAS.
+    # From Python, the dynamic loader and OpenBLAS.
     *("MemoryError", "can't start new thread", "failed to map segment", "memory allocation"),
 )
 
@@ -54,7 +54,7 @@ def explain(error: OrchError | OSError | MemoryError) -> str:
 
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
-    """A write that fails, unlike an open, does not say where. This adds `path` to its error."""
+    """Adds `path` to an OSError that names no file, as those from a failed write do not."""
     try:
         yield
     except OSError as error:
@@ -63,5 +63,5 @@ def naming(path: Path) -> Iterator[None]:
 
 
 def blames_host(output: str) -> bool:
-    """Whether a program that failed says that it lacked memory, disk space or a permission."""
-    return re.search("|".join(_HOST_WORDS), output, re.IGNORECASE) is not None
+    """Whether a failed program's output says that it lacked memory, disk space or a permission."""
+    return re.search("|".join(_HOST_ERROR_PATTERNS), output, re.IGNORECASE) is not None

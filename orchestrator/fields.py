@@ -1,4 +1,7 @@
-"""The kinds of value that users write. YAML scalars arrive as text and get their meaning here."""
+"""Parsers for the values in recipes and target files, and hints for wrong ones.
+
+YAML scalars arrive as text, and the key that holds one decides how it is parsed.
+"""
 
 import difflib
 import math
@@ -14,13 +17,16 @@ _LONGEST_VALUE = 400
 
 
 class Settings(BaseModel):
-    """A mapping that a user wrote."""
+    """The base of every model that validates a mapping in a user's file."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 class Mistake(ValueError):
-    """What is wrong with a value and how to mend it. A check across keys names the `key`."""
+    """What is wrong with a user's value, and a suggestion for fixing it.
+
+    A check that involves several keys sets `key` to the one at which to report it.
+    """
 
     def __init__(self, message: str, suggestion: str, key: str | None = None) -> None:
         super().__init__(message)
@@ -29,6 +35,7 @@ class Mistake(ValueError):
 
 
 def expected(what: str, value: object, suggestion: str) -> Mistake:
+    """A Mistake that reads "expected `what`, got `value`"."""
     kinds: dict[type, str] = {type(None): "nothing", list: "a list", dict: "a mapping"}
     found = kinds.get(type(value)) or abridged(repr(value))
     if isinstance(value, list) and not value:
@@ -44,7 +51,11 @@ def abridged(text: str) -> str:
 
 
 def closest(word: str, choices: Iterable[str], count: int = 1) -> list[str]:
-    """The likeliest first: swapped letters, then similar words, then `x86_64-avx2` for `avx2`."""
+    """The likeliest corrections of `word`, best first.
+
+    Anagrams come first, then similar words, then names that contain it, as `x86_64-avx2` does
+    `avx2`.
+    """
     word, names = word.lower(), list(choices)
     swapped = [name for name in names if len(name) == len(word) and sorted(name) == sorted(word)]
     similar = difflib.get_close_matches(word, names, n=count)
@@ -87,7 +98,7 @@ def one_of(*names: str, aliases: Mapping[str, str] | None = None) -> BeforeValid
 
 
 def listed(value: object) -> object:
-    """A lone value counts as a list of one."""
+    """Wraps a single value in a list."""
     return value if value is None or isinstance(value, list | tuple | dict) else [value]
 
 

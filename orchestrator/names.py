@@ -35,7 +35,7 @@ _CLASS_MEMBERS = re.compile(
     r"|hlo_profiling_enabled|profile_counters|hlo_profile_printer_data|set_clock|PrintProfile"
     r"|ResetProfile"
 )
-# Standard C's, and those that common C and C++ libraries include from them or users beside them.
+# System headers that a recipe's own header must not hide: standard C's, and other common ones.
 _HEADERS = """
     alloca assert complex ctype dirent dlfcn endian errno fcntl features fenv float immintrin
     intrin inttypes iso646 limits locale malloc math memory pthread sched semaphore setjmp signal
@@ -46,11 +46,11 @@ _WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORE
 
 
 def identifier(value: object) -> str:
-    """A name that C and C++ accept. Like the other rules, raises a Mistake otherwise."""
+    """Returns a name that C and C++ accept. Like the other rules here, it may raise a Mistake."""
     what = "a C identifier (letters from A to Z, digits and _, with no digit first)"
     words = re.findall("[A-Za-z0-9_]+", without_accents(value))
-    mended = re.sub(r"^(?=\d)", "my_", "_".join(words)) or "mine"
-    name = _matching(value, IDENTIFIER_PATTERN, what, mended)
+    corrected = re.sub(r"^(?=\d)", "my_", "_".join(words)) or "mine"
+    name = _matching(value, IDENTIFIER_PATTERN, what, corrected)
     if name in KEYWORDS:
         raise expected("a name that is no C or C++ keyword", name, f"try 'my_{name}'")
     return name
@@ -71,13 +71,13 @@ def cpp_class(value: object) -> str:
     parts = value.removeprefix("::").split("::")
     for number, part in enumerate(parts, 1):
         role = "the class name" if number == len(parts) else f"namespace {number}"
-        if fault := _cpp_fault(part, is_outermost=number == 1, is_class=number == len(parts)):
+        if fault := _cpp_problem(part, is_outermost=number == 1, is_class=number == len(parts)):
             shown = f" ({part!r})" if part else ""
             raise Mistake(f"in cpp_class {value!r}, {role}{shown} {fault}", example)
     return "::".join(parts)
 
 
-def _cpp_fault(part: str, is_outermost: bool, is_class: bool) -> str | None:
+def _cpp_problem(part: str, is_outermost: bool, is_class: bool) -> str | None:
     if not part:
         return "is empty"
     if not re.match("[A-Za-z_]", part):
@@ -94,17 +94,20 @@ def _cpp_fault(part: str, is_outermost: bool, is_class: bool) -> str | None:
 
 
 def default_cpp_class(symbol: str) -> str:
-    """`demo_policy` gives `DemoPolicy`. A namespace named after the recipe would be neater, but
-    clashes with the C library for recipes such as `index`."""
+    """`demo_policy` gives `DemoPolicy`.
+
+    It has no namespace, since one named after a recipe such as `index` would clash with the C
+    library.
+    """
     name = re.sub(r"(?:^|_)([a-z])", lambda match: match[1].upper(), symbol)
     return f"{name}Program" if name == symbol or _CLASS_MEMBERS.fullmatch(name) else name
 
 
 def folder_name(value: object) -> str:
-    """A name that is one folder on every system, and one plain word to a shell or a glob."""
-    mended = re.sub(r"[^A-Za-z0-9_.+-]+", "-", without_accents(value)).strip(".+-") or "mine"
+    """A name that is a valid folder on every system, and needs no quoting in a shell or a glob."""
+    corrected = re.sub(r"[^A-Za-z0-9_.+-]+", "-", without_accents(value)).strip(".+-") or "mine"
     what = "a folder name (letters, digits and _, with . + or - between them)"
-    name = _matching(value, FOLDER_PATTERN, what, mended)
+    name = _matching(value, FOLDER_PATTERN, what, corrected)
     if _WINDOWS_DEVICES.fullmatch(name):
         raise expected("a name that Windows allows for a folder", name, f"try 'my_{name}'")
     return name

@@ -19,7 +19,8 @@ XLA_SPELLINGS = {
 MAX_FACTOR = 64
 MAX_TILE_STEPS = 4096
 MAX_TILE_SUMS = 256
-"""Eight times the most registers that a CPU has. Each sum gets its own copy of an activation."""
+"""The most accumulators in a tile: eight times the registers of any CPU. It bounds the code's
+size, since each accumulator gets its own copy of the activation."""
 _TILE_PATTERN = r"^\s*(\d{1,9})\s*:\s*(\d{1,9})\s*:\s*(\d{1,9})\s*(\*\s*vectwidth\s*)?$"
 
 
@@ -97,7 +98,7 @@ class Options(Settings):
         return self.model_copy(update={key: getattr(other, key) for key in other.model_fields_set})
 
     def mistakes(self) -> Iterator[Mistake]:
-        """The options that contradict each other."""
+        """Yields a mistake for each pair of options that contradict each other."""
         least, most = self.min_vectorization_width, self.max_vectorization_width
         if least and most and least > most:
             yield Mistake(

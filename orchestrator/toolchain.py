@@ -8,7 +8,7 @@ import ziglang
 from orchestrator.errors import FIRST_WINDOWS_CRASH, BuildError, HostError, blames_host
 
 FREESTANDING_HEADERS = Path(ziglang.__file__).with_name("lib") / "include"
-"""stdint.h and its kind, which `zig clang` does not find by itself."""
+"""The folder of stdint.h and the other freestanding headers, which `zig clang` does not search."""
 
 
 class ToolError(BuildError):
@@ -25,10 +25,10 @@ class ToolError(BuildError):
 def run(
     tool: str, *arguments: str | Path, folder: Path | None = None, source: str = ""
 ) -> subprocess.CompletedProcess[str]:
-    """Runs `clang`, `ld.lld` or `ar` in `folder`, with `source` as its input.
+    """Runs `clang`, `ld.lld` or `ar` in `folder`, with `source` as its standard input.
 
-    A ToolError means that the tool refused its input. One that was killed, crashed or ran short of
-    memory or disk has not judged the input, and raises a HostError.
+    Raises a ToolError if the tool rejects its input. Raises a HostError if it was killed, crashed,
+    or ran out of memory or disk space, since that says nothing about the input.
     """
     zig = Path(ziglang.__file__).with_name("zig")
     finished = subprocess.run(

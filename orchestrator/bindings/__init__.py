@@ -1,1 +1,1 @@
-"""What users compile against, written from templates."""
+"""The headers and the CMake and pkg-config files that users build against, from templates."""

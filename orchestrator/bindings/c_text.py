@@ -1,4 +1,4 @@
-"""Users' text, and declarations made from it, as C spells them."""
+"""C string literals and parameter lists, made safely from names that users chose."""
 
 import re
 
@@ -12,8 +12,11 @@ _MAY_BE_A_MACRO = re.compile(
 
 
 def c_string(text: str) -> str:
-    """Also safe in a comment. Octal escapes keep out quotes, stars, line ends and trigraphs, and
-    never swallow what follows."""
+    """A string literal that is also safe inside a comment.
+
+    Quotes, stars, newlines and trigraphs become octal escapes. Unlike hexadecimal ones, those have
+    a fixed length, and so never absorb the next character.
+    """
     escaped = re.sub(rb"[^\w .:/+-]", lambda match: b"\\%03o" % match[0][0], text.encode())
     return f'"{escaped.decode()}"'
 

@@ -19,7 +19,10 @@ _SYSTEMS = {
 
 
 def cmake_package(build: Manifest, include: str = ".", lib: str = ".") -> dict[str, str]:
-    """Texts by file name. `include` and `lib` lead from these files to the headers and library."""
+    """The text of each file, by its name.
+
+    `include` and `lib` are the paths from these files to the headers and to the library.
+    """
     name, version = build.recipe_name, names.version(build.version)
     architecture = build.target.triple.partition("-")[0]
     return {
@@ -41,5 +44,5 @@ def cmake_package(build: Manifest, include: str = ".", lib: str = ".") -> dict[s
 
 
 def pkg_config(build: Manifest) -> str:
-    """For lib/pkgconfig/."""
+    """The text of the `.pc` file, whose paths assume that it is in lib/pkgconfig/."""
     return template("library.pc.j2").render(build=build, version=names.version(build.version))

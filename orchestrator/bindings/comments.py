@@ -12,7 +12,7 @@ def describe_kernel(spec: Spec) -> list[str]:
     keys = spec.model_dump(mode="json", exclude_defaults=True, exclude={"op", "dtype"})
     settings = ", ".join(f"{key}={_as_written(value)}" for key, value in keys.items())
     lines = [spec.formula(), "", *textwrap.wrap(f"{spec.op} in {spec.dtype}: {settings}", _WIDTH)]
-    # Two counts show which sizes follow the count.
+    # Comparing the operands at run-time counts of 1 and 2 shows which sizes depend on the count.
     one, two = (spec.with_count(1), spec.with_count(2)) if spec.runtime_key else (spec, spec)
     for at_one, at_two in zip(one.operands(), two.operands(), strict=True):
         lines.append(f"  {at_one.name}: {_access(at_one)}; {_layout(at_one, at_two)}")
@@ -35,6 +35,7 @@ def _access(operand: Operand) -> str:
 
 
 def _layout(one: Operand, two: Operand) -> str:
+    """Such as `3 x 7, with (i, j) at [i * 7 + j]`. A batch of one is not shown."""
     sizes = list(map(_linear, one.shape, two.shape))
     steps = list(map(_linear, one.strides, two.strides))
     if len(sizes) == 3 and sizes[0] == "1":
@@ -49,7 +50,10 @@ def _layout(one: Operand, two: Operand) -> str:
 
 
 def _linear(at_one: int, at_two: int) -> str:
-    """Sizes and strides are fixed, or else a multiple of the count."""
+    """Spells a size or a stride from its values at counts of 1 and 2.
+
+    It is either a constant or a multiple of the count.
+    """
     if at_one == at_two:
         return str(at_one)
     return "count" if at_one == 1 else f"{at_one} * count"

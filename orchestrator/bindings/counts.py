@@ -9,8 +9,9 @@ from orchestrator.program.model import Program
 def count_macros(kernels: Sequence[Kernel], programs: Sequence[Program]) -> dict[str, list[str]]:
     """For each program's name, the macros of its arguments and then of its results.
 
-    Upper case makes one name of `x` and `X`, and joining makes one of `a`'s `b_c` and `a_b`'s
-    `c`. The first keeps it, and later ones are numbered, as in `DEMO_P_X_2_COUNT`.
+    Macros can collide: `x` and `X` are the same in upper case, and input `b_c` of program `a` meets
+    input `c` of program `a_b`. The first keeps the name, and later ones are numbered, as in
+    `DEMO_P_X_2_COUNT`.
     """
     stems = {
         program.name: [

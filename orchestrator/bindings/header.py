@@ -1,5 +1,7 @@
-"""The headers, and the source of the metadata object. They know no target, so one option set's
-are the same for all."""
+"""Renders the headers, and the C source of the metadata object.
+
+They do not depend on the target, so all builds of one option set have the same headers.
+"""
 
 from collections.abc import Sequence
 

@@ -13,8 +13,8 @@ from orchestrator.program.profile import Counter, clock_symbol
 _CACHE_LINE_BYTES = 64
 
 
-class Buffer(NamedTuple):
-    """An argument or a result, as the class holds it."""
+class PortBuffer(NamedTuple):
+    """An argument or a result, with its offset in the C++ class's storage."""
 
     role: str
     """`arg` or `result`."""
@@ -24,7 +24,8 @@ class Buffer(NamedTuple):
 
     @property
     def stems(self) -> tuple[str, str]:
-        """How the names of its members begin."""
+        """The two prefixes of its accessors: by position, like `arg0`, and by name, like
+        `arg_x`."""
         return f"{self.role}{self.position}", f"{self.role}_{self.port.identifier}"
 
     @property
@@ -48,7 +49,7 @@ class Interface:
     counters: Sequence[Counter] | None
 
     alignment = _CACHE_LINE_BYTES
-    """Of the class's storage. No scratch needs more."""
+    """The alignment of the C++ class's storage. No scratch buffer needs more."""
 
     @property
     def cpp_class(self) -> str:
@@ -76,18 +77,18 @@ class Interface:
         ]
 
     @cached_property
-    def buffers(self) -> list[Buffer]:
+    def buffers(self) -> list[PortBuffer]:
         return list(self._lay_out())
 
-    def _lay_out(self) -> Iterator[Buffer]:
-        """After the scratch, so that no vector of a buffer lies across two cache lines."""
+    def _lay_out(self) -> Iterator[PortBuffer]:
+        """Places the buffers after the scratch, aligned so that no vector spans two cache lines."""
         end = self.scratch_bytes
         for role, ports in (("arg", self.program.arguments), ("result", self.program.results)):
             for position, port in enumerate(ports):
                 alignment = min(_CACHE_LINE_BYTES, 1 << (port.tensor.bytes - 1).bit_length())
                 offset = end + -end % alignment
                 end = offset + port.tensor.bytes
-                yield Buffer(role, position, port, offset)
+                yield PortBuffer(role, position, port, offset)
 
     @property
     def storage_bytes(self) -> int:
@@ -95,7 +96,10 @@ class Interface:
 
     @cached_property
     def taken_members(self) -> set[str]:
-        """An input called `data` cannot have an `arg_data(i)` for its elements."""
+        """The member names that an accessor named after a port must avoid.
+
+        For example, an input called `data` cannot have `arg_data(i)` for its elements.
+        """
         stems = [buffer.stems[1] for buffer in self.buffers]
         suffixed = {f"{stem}_{suffix}" for stem in stems for suffix in ("data", "size", "count")}
         return suffixed | {"arg_data", "arg_size", "result_data", "result_size"}
@@ -106,13 +110,14 @@ class Interface:
 
     @property
     def port_name_bytes(self) -> int:
-        return _room_for([buffer.port.name for buffer in self.buffers])
+        return _name_array_bytes([buffer.port.name for buffer in self.buffers])
 
     @property
     def counter_name_bytes(self) -> int:
-        return _room_for([counter.name for counter in self.counters or ()])
+        return _name_array_bytes([counter.name for counter in self.counters or ()])
 
 
-def _room_for(texts: Sequence[str]) -> int:
-    """Whole words, so that the structs have no padding."""
+def _name_array_bytes(texts: Sequence[str]) -> int:
+    """Room for the longest text and its NUL, in whole 8-byte words so that structs need no
+    padding."""
     return max((len(text.encode()) for text in texts), default=0) // 8 * 8 + 8

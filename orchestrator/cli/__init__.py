@@ -1,4 +1,4 @@
-"""Arguments in, exit status out."""
+"""The command line: it parses arguments, runs a command and sets the exit status."""
 
 import sys
 
@@ -6,7 +6,7 @@ _INTERRUPTED = 130
 
 
 def main() -> None:
-    # Nothing is imported before this point, where Ctrl-C would give a traceback.
+    # The import is inside the `try`, so that Ctrl-C during it gives no traceback.
     try:
         from orchestrator.cli.process import run
 

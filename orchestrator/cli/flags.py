@@ -9,7 +9,7 @@ from typer.core import TyperArgument, TyperCommand
 
 
 class Command(TyperCommand):
-    """Its help leaves out the Python type, such as `<list[Path]>`, after each argument."""
+    """A command whose help leaves out each argument's Python type, such as `<list[Path]>`."""
 
     def get_params(self, ctx: Any) -> list[Any]:
         parameters = super().get_params(ctx)
@@ -20,7 +20,10 @@ class Command(TyperCommand):
 
 
 def one_of(choices: type[StrEnum]) -> dict[str, Any]:
-    """An option's keywords. Typer's own refusal would start with pydantic's "Value error,"."""
+    """The keywords for a `typer.Option` that takes one of `choices`.
+
+    Typer's own message for a wrong choice would start with pydantic's "Value error,".
+    """
 
     def parse(word: str) -> StrEnum:
         try:

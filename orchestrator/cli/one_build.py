@@ -8,6 +8,7 @@ _MOST_NAMED = 12
 
 
 def only_build(root: Path) -> Path:
+    """The folder of the one build at or below `root`. Raises a UsageError if there are more."""
     from orchestrator.manifest import find_builds
 
     if root.is_file():
@@ -20,5 +21,8 @@ def only_build(root: Path) -> Path:
 
 
 def some(names: list[str], separator: str) -> str:
-    rest = len(names) - _MOST_NAMED
-    return separator.join(names[:_MOST_NAMED] + [f"and {rest} more"] * (rest > 0))
+    """Joins the first few names, and says how many more there are."""
+    shown = names[:_MOST_NAMED]
+    if len(names) > _MOST_NAMED:
+        shown.append(f"and {len(names) - _MOST_NAMED} more")
+    return separator.join(shown)

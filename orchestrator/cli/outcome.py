@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from orchestrator.agreement import disagreements
 from orchestrator.errors import OrchError
 from orchestrator.manifest import Manifest, Status, dump_builds
-from orchestrator.report.actions import defused_json
+from orchestrator.report.actions import escape_commands_in_json
 from orchestrator.report.tables import print_builds
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def gather(results: "Results", total: int) -> list[Manifest]:
-    """The manifests in the order in which they were asked for, whichever finished first."""
+    """Shows progress, and returns the manifests in the order of their builds."""
     from orchestrator.report.progress import progress
 
     finished = {}
@@ -27,19 +27,21 @@ def gather(results: "Results", total: int) -> list[Manifest]:
 
 
 def report_outcome(manifests: list[Manifest], as_json: bool, require_verified: bool) -> None:
+    """Prints the results. Raises an OrchError if the command must fail."""
     if as_json:
-        print(defused_json(dump_builds(manifests)))
+        print(escape_commands_in_json(dump_builds(manifests)))
     else:
         print_builds(manifests)
     accepted = {Status.PASSED} if require_verified else {Status.PASSED, Status.NOT_RUN}
     problems = []
-    refused = [m for m in manifests if m.error or m.verification.status not in accepted]
-    if refused:
-        problems += [f"{len(refused)} of {len(manifests)} builds did not pass"]
-        # On a terminal, the reasons stand just above.
+    rejected = [m for m in manifests if m.error or m.verification.status not in accepted]
+    if rejected:
+        problems += [f"{len(rejected)} of {len(manifests)} builds did not pass"]
+        # On a terminal the report has just shown the reasons, so they are not repeated.
         if as_json or not (sys.stdout.isatty() and sys.stderr.isatty()):
             problems += [
-                f"  {m.id}: {m.verification.status}: {m.verification.explanation}" for m in refused
+                f"  {m.id}: {m.verification.status}: {m.verification.explanation}" for m in rejected
             ]
-    if problems := [*problems, *disagreements(manifests)]:
+    problems += disagreements(manifests)
+    if problems:
         raise OrchError("\n".join(problems))

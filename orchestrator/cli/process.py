@@ -18,16 +18,18 @@ _RETRY_SECONDS = 0.01
 
 
 def run() -> None:
-    # Most objects come from imports and never die; searching them slows a short command.
+    # Most objects come from imports and live until exit. Collecting garbage less often saves
+    # a short command the time of scanning them.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     _prepare_streams()
-    # A cancelled CI job or a closed terminal cleans up just as Ctrl-C does; `nohup` still holds.
-    signal.signal(signal.SIGTERM, _unwind)
+    # A cancelled CI job or a closed terminal cleans up as Ctrl-C does. Under `nohup`, SIGHUP
+    # stays ignored.
+    signal.signal(signal.SIGTERM, _exit_on_signal)
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-        signal.signal(signal.SIGHUP, _unwind)
+        signal.signal(signal.SIGHUP, _exit_on_signal)
     try:
-        with _interrupts_kept():
+        with _reliable_interrupts():
             _run_command()
     except (OrchError, OSError, MemoryError) as error:
         # Python flushes once more as it exits, and would complain of a closed pipe or a full disk.
@@ -44,14 +46,14 @@ def _run_command() -> None:
     from orchestrator.cli.app import app
 
     try:
-        # Globs are for orch to match against targets, not for typer against files.
+        # On Windows, typer would expand a glob against files. orch matches it against targets.
         app(prog_name="orch", windows_expand_args=False)
     finally:
         sys.stdout.flush()
 
 
 class _StandardOutput(io.FileIO):
-    """Its errors name it, so that "No space left on device" is not taken to mean a build's."""
+    """Names itself in its errors, so that a full disk here is not blamed on a build's folder."""
 
     def write(self, data: Any, /) -> int:
         with naming(Path("standard output")):
@@ -71,14 +73,17 @@ def _prepare_streams() -> None:
             stream.reconfigure(errors="backslashreplace")
 
 
-def _unwind(number: int, _: object) -> None:
+def _exit_on_signal(number: int, _: object) -> None:
     sys.exit(128 + number)
 
 
 @contextmanager
-def _interrupts_kept() -> Iterator[None]:
-    """Ctrl-C during an import may come out as another exception, such as numpy's ImportError, or
-    land in a callback, where Python would print it and go on."""
+def _reliable_interrupts() -> Iterator[None]:
+    """Makes sure that Ctrl-C always ends in a KeyboardInterrupt.
+
+    During an import it may be turned into another exception, such as numpy's ImportError. In a
+    callback, Python would print it and carry on.
+    """
     was_interrupted = False
 
     def interrupt(*_: object) -> None:
@@ -98,7 +103,7 @@ def _interrupts_kept() -> Iterator[None]:
     try:
         yield
     finally:
-        # Only exiting is left to do.
+        # The process is about to exit, so a further Ctrl-C could only add a traceback.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         if was_interrupted:
             raise KeyboardInterrupt

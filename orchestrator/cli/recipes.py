@@ -1,4 +1,4 @@
-"""Recipes, as every command that takes them reads them."""
+"""Loads the recipes that a command line names, and prints their notes."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Holds a build to its recipe's budgets."""
+"""Checks a build's sizes against its recipe's budgets."""
 
 from collections.abc import Iterator, Mapping
 
@@ -6,24 +6,28 @@ from orchestrator.manifest import Manifest, Status
 
 
 def apply_budget(record: Manifest, budget: Mapping[str, int]) -> Manifest:
-    if not (over := list(overruns(record, budget))):
+    """Fails the build if it is over a limit. An earlier reason for failure is kept."""
+    reasons = list(overruns(record, budget))
+    if not reasons:
         return record
-    earlier = record.verification.reason if record.verification.status is Status.FAILED else None
-    return record.failed("; ".join(filter(None, [earlier, *over])))
+    if record.verification.status is Status.FAILED and record.verification.reason:
+        reasons.insert(0, record.verification.reason)
+    return record.failed("; ".join(reasons))
 
 
 def overruns(record: Manifest, budget: Mapping[str, int]) -> Iterator[str]:
+    """Yields a message for each limit that is exceeded, naming the worst offender."""
     for key, limit in budget.items():
-        figures = _figures(record, key)
-        if over := {name: size for name, size in figures.items() if (size or 0) > limit}:
-            name, size = max(over.items(), key=lambda each: each[1] or 0)
+        over = {name: size for name, size in _sizes(record, key).items() if size and size > limit}
+        if over:
+            name, size = max(over.items(), key=lambda each: each[1])
             others = f" (and {len(over) - 1} more)" if len(over) > 1 else ""
-            excess = (size or 0) - limit
+            excess = size - limit
             yield f"{key} of {name} is {size}, which is {excess} over the budget of {limit}{others}"
 
 
-def _figures(record: Manifest, key: str) -> dict[str, int | None]:
-    """Stack and scratch are needed for one call at a time; the others add up."""
+def _sizes(record: Manifest, key: str) -> dict[str, int | None]:
+    """Stack and scratch are limited for each function; code and constants for the whole library."""
     match key:
         case "stack_bytes":
             return {each.symbol: each.stack_bytes for each in record.functions}

@@ -1,8 +1,8 @@
-"""Digests of what a recipe asks of a build, by which a stale build is told.
+"""Hashes of the parts of a recipe that shape a build. `orch package` finds stale builds by them.
 
-Unlike the cache's keys, they are the same on every host and for later versions of orch. Every
-field counts without being listed here. One that has its default is left out, so that a new key
-does not make stored builds stale.
+Unlike cache keys, they are stored in manifests, so they must be the same on every host and in later
+versions of orch. Fields are found by reflection. A field at its default value is left out, so that
+adding a key to recipes does not make stored builds stale.
 """
 
 import dataclasses
@@ -18,12 +18,12 @@ from orchestrator import names
 from orchestrator.program.model import Program
 from orchestrator.recipe.build import Build
 
-# The manifest has the target in full, and the other two shape no file.
+# The target is compared with the manifest's own record of it. The other two change no file.
 _NOT_DIGESTED = ("target", "recipe_builds", "budget")
 
 
 def recipe_digests(build: Build) -> dict[str, str]:
-    """By the part of the recipe, such as `kernels` or `programs.net.cpp_class`."""
+    """A hash for each part of the recipe, such as `kernels` or `programs.net.cpp_class`."""
     parts = {key: value for key, value in _fields(build).items() if key not in _NOT_DIGESTED}
     parts["programs"] = [program.name for program in build.programs]
     for program in build.programs:
@@ -36,7 +36,10 @@ def recipe_digests(build: Build) -> dict[str, str]:
 
 
 def _as_written(program: Program) -> Program:
-    """Without what orch derives. Another orch may import the same model as other steps."""
+    """The program without what orch derives: tensor shapes and, for a model, its imported graph.
+
+    Another version of orch may import the same model as different steps.
+    """
     graph = dataclasses.replace(program.graph, tensors={})
     if graph.onnx_model is not None:
         graph = dataclasses.replace(graph, constants={}, steps=())
@@ -45,7 +48,7 @@ def _as_written(program: Program) -> Program:
 
 
 def _fields(value: Any) -> dict[str, Any]:
-    """Those of a dataclass or a pydantic model that do not have their defaults."""
+    """The fields of a dataclass or a pydantic model that differ from their defaults."""
     if isinstance(value, BaseModel):
         defaults = {
             name: field.get_default(call_default_factory=True)
@@ -66,7 +69,7 @@ def _fields(value: Any) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> object:
-    """As JSON can hold it. A type that is not known here raises a TypeError."""
+    """Converts a value to JSON types. An unknown type raises a TypeError."""
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, bytes | memoryview):
@@ -78,6 +81,6 @@ def _plain(value: Any) -> object:
     if isinstance(value, Mapping):
         return _plain(list(value.items()))
     if isinstance(value, BaseModel):
-        # Only their classes tell most ops apart.
+        # Most ops have no fields, and differ only in their class.
         return [type(value).__name__, _plain(_fields(value))]
     return _plain(_fields(value))

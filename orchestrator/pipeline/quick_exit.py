@@ -1,7 +1,7 @@
-"""For the fork server alone to import.
+"""Makes the process that imports it exit without tearing Python down.
 
-It has nothing to save, and tearing down its heavy modules would keep it alive, holding the
-command's output open, well after orch has ended.
+Only the fork server imports it. The server has nothing to save, and unloading its heavy modules
+would keep the command's output open well after orch has ended.
 """
 
 import atexit

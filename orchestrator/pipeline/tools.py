@@ -1,4 +1,4 @@
-"""The versions of what makes a build's bytes."""
+"""The versions of the tools that determine a build's bytes."""
 
 from collections.abc import Iterable
 from importlib.metadata import version

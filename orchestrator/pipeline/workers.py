@@ -21,25 +21,31 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from orchestrator.errors import HostError, OrchError, blames_host, explain
-from orchestrator.pipeline.scratch import claim_socket_folder, has_room_for_socket, scratch_folder
+from orchestrator.pipeline.temporary import (
+    claim_socket_folder,
+    has_room_for_socket,
+    temporary_folder,
+)
 
 _Result = TypeVar("_Result")
 
 _CLEANUP_SECONDS = 5
-"""How long a stopped worker has for removing its files and containers."""
+"""How long a stopped worker gets to remove its files and containers."""
 _QUIET_SECONDS = 10
+"""The time between reports on tasks that are still running."""
 _MAX_WINDOWS_WORKERS = 61
 """Windows waits for at most 64 handles at once, and Python keeps some for itself."""
 _CRASHES = ("SIGABRT", "SIGFPE", "SIGILL", "SIGSEGV", "SIGTRAP")
 
 OnMessage = Callable[[int, str], None]
-"""Takes the position of a task, and its warnings or, if it is taking long, its last news."""
+"""Is called with a task's position, and with its warnings or, while it is slow, its last status."""
 
 
 class Cause(Enum):
     ERROR = auto()
     """The task raised an error of its own."""
     CRASH = auto()
+    """The worker died of a fault or an abort, as when LLVM meets a fatal error."""
     HOST = auto()
     """The worker was killed, or lacked memory, disk space or a permission."""
 
@@ -65,29 +71,29 @@ def run_isolated(
     on_message: OnMessage | None = None,
 ) -> Generator[tuple[int, _Result | Failure], None, None]:
     """Yields each task's position and result as it ends. Closing this stops all workers."""
-    context = _context(preload)
+    context = _start_context(preload)
     limit = _worker_limit(jobs)
     waiting = deque(enumerate(tasks))
     running: dict[Any, _Worker] = {}
-    next_news = time.monotonic() + _QUIET_SECONDS
-    with scratch_folder() as scratch:
+    next_report = time.monotonic() + _QUIET_SECONDS
+    with temporary_folder() as logs:
         try:
             while waiting or running:
                 while waiting and len(running) < limit:
                     position, task = waiting.popleft()
-                    log = scratch / f"{position}.log"
+                    log = logs / f"{position}.log"
                     receiver, sender = context.Pipe(duplex=False)
                     process = context.Process(target=_work, args=(task, sender, log))
                     with _interrupts_deferred(), sender:
                         _start(process)
                         running[receiver] = _Worker(position, process, log)
-                for receiver in wait(list(running), max(0, next_news - time.monotonic())):
+                for receiver in wait(list(running), max(0, next_report - time.monotonic())):
                     result, warnings = _collect(receiver, running[receiver])
                     if on_message and warnings:
                         on_message(running[receiver].position, "; ".join(warnings))
                     yield running.pop(receiver).position, result
-                if time.monotonic() >= next_news:
-                    next_news = time.monotonic() + _QUIET_SECONDS
+                if time.monotonic() >= next_report:
+                    next_report = time.monotonic() + _QUIET_SECONDS
                     if on_message:
                         _report_slow(running.values(), on_message)
         finally:
@@ -107,12 +113,15 @@ def _start(process: BaseProcess) -> None:
 def _report_slow(workers: Iterable[_Worker], on_message: OnMessage) -> None:
     for worker in workers:
         if (seconds := time.monotonic() - worker.started) >= _QUIET_SECONDS / 2:
-            doing = _last_line(worker.log.with_suffix(".news")) or ["starting"]
-            on_message(worker.position, f"{doing[0]} ({seconds:.0f} s so far)")
+            status = _last_line(worker.log.with_suffix(".status")) or "starting"
+            on_message(worker.position, f"{status} ({seconds:.0f} s so far)")
 
 
-def _last_line(log: Path) -> list[str]:
-    return log.read_text("utf-8", "replace").strip().splitlines()[-1:] if log.exists() else []
+def _last_line(log: Path) -> str:
+    if not log.exists():
+        return ""
+    lines = log.read_text("utf-8", "replace").strip().splitlines()
+    return lines[-1] if lines else ""
 
 
 def _worker_limit(jobs: int | None) -> int:
@@ -124,7 +133,8 @@ def _usable_cpus() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def _context(preload: Sequence[str]) -> Any:
+def _start_context(preload: Sequence[str]) -> Any:
+    """Uses a fork server where possible, so that `preload` is imported once for all workers."""
     # Workers and their server run as `python -c`, which would import from the user's folder first.
     os.environ["PYTHONSAFEPATH"] = "1"
     if "forkserver" not in multiprocessing.get_all_start_methods() or not has_room_for_socket():
@@ -142,6 +152,7 @@ def _context(preload: Sequence[str]) -> Any:
 
 @contextmanager
 def _interrupts_deferred() -> Iterator[None]:
+    """Delays Ctrl-C until the block ends, so that no worker is left untracked or running."""
     interrupts = []
     handler = signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
     try:
@@ -153,31 +164,34 @@ def _interrupts_deferred() -> Iterator[None]:
 
 
 def _collect(receiver: Any, worker: _Worker) -> tuple[Any, list[str]]:
-    """The result and the warnings."""
+    """Returns the result and the warnings of a worker that has finished or died."""
     try:
         with receiver:
             result, warnings = receiver.recv()
     except (EOFError, OSError):
         worker.process.join()
-        result, warnings = _death(worker), []
+        result, warnings = _diagnose_death(worker), []
     worker.process.join()
     _kill(worker.process)
     return result, warnings
 
 
-def _death(worker: _Worker) -> Failure:
+def _diagnose_death(worker: _Worker) -> Failure:
     status = worker.process.exitcode or 0
     ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-    last_words = _last_line(worker.log)
-    reason = ": ".join([f"the worker process died ({ending})", *last_words])
+    last_line = _last_line(worker.log)
+    reason = f"the worker process died ({ending})"
+    if last_line:
+        reason += f": {last_line}"
     if blames_host(reason):
         cause = Cause.HOST
     elif status < 0:
         has_crashed = any(-status == getattr(signal, name) for name in _CRASHES)
         cause = Cause.CRASH if has_crashed else Cause.HOST
     else:
-        # An exception leaves a traceback. Silence is SIGTERM, or how Windows kills a process.
-        cause = Cause.ERROR if status == 1 and last_words else Cause.HOST
+        # An exception leaves a traceback in the log. An empty log means that the worker was
+        # ended by SIGTERM, or killed on Windows.
+        cause = Cause.ERROR if status == 1 and last_line else Cause.HOST
     return Failure(reason, cause)
 
 
@@ -200,10 +214,11 @@ def _kill(process: BaseProcess) -> None:
 
 
 def _work(task: Callable[[], object], sender: Connection, log: Path) -> None:
+    """The worker's main function. It sends back the task's result and its warnings."""
     if sys.platform != "win32":
         os.setsid()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, _unwind)
+    signal.signal(signal.SIGTERM, _exit_on_signal)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     tempfile.tempdir = str(log.parent)
     warnings = BufferingHandler(capacity=sys.maxsize)
@@ -212,10 +227,10 @@ def _work(task: Callable[[], object], sender: Connection, log: Path) -> None:
         with log.open("wb") as file:
             os.dup2(file.fileno(), 1)
             os.dup2(file.fileno(), 2)
-        news = logging.getLogger("orchestrator")
-        news.setLevel(logging.INFO)
-        news.addHandler(logging.FileHandler(log.with_suffix(".news"), encoding="utf-8"))
-        news.addHandler(warnings)
+        logger = logging.getLogger("orchestrator")
+        logger.setLevel(logging.INFO)
+        logger.addHandler(logging.FileHandler(log.with_suffix(".status"), encoding="utf-8"))
+        logger.addHandler(warnings)
         result = task()
     except (HostError, OSError, MemoryError) as error:
         result = Failure(explain(error), Cause.HOST)
@@ -226,16 +241,16 @@ def _work(task: Callable[[], object], sender: Connection, log: Path) -> None:
     sender.send((result, list(dict.fromkeys(each.getMessage() for each in warnings.buffer))))
 
 
-def _unwind(number: int, _: object) -> None:
+def _exit_on_signal(number: int, _: object) -> None:
     sys.exit(128 + number)
 
 
 def _end_with_parent() -> None:
-    """After `kill -9`, nobody else is there to stop this worker."""
+    """Ends this worker when the main process dies, as after `kill -9`."""
     if parent := multiprocessing.parent_process():
         parent.join()
         if sys.platform == "win32":
-            # There `os.kill` would end it with no cleaning up, and it has no process group.
+            # On Windows, `os.kill` would skip the clean-up, and there are no process groups.
             signal.raise_signal(signal.SIGTERM)
             time.sleep(_CLEANUP_SECONDS)
             os._exit(1)

@@ -1,1 +1,1 @@
-"""From YAML to validated values that know their source lines, and the choice of builds."""
+"""Reads and validates recipes, and selects the builds that a command line asks for."""

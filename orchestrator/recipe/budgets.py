@@ -43,8 +43,11 @@ LIMITS = tuple(key for key in Budget.model_fields if key != "builds")
 def read_budgets(
     entry: Entry, listed_ids: Sequence[str], addable_ids: Sequence[str]
 ) -> tuple[Budget, ...]:
-    """`addable_ids` are the builds that `--target` can add. Without `listed_ids`, as after a
-    mistake in the targets, the globs are not judged."""
+    """Reads the budgets, and checks that each glob can match a build.
+
+    `addable_ids` are the builds that `--target` can add. `listed_ids` is empty after a mistake in
+    the targets, and then the globs are not checked.
+    """
     count = sum(len(item.child("builds").items()) or 1 for item in entry.items())
     if not entry.is_within(count, MAX_BUDGETS, "budgets, counting each glob"):
         return ()
@@ -54,8 +57,9 @@ def read_budgets(
             continue
         if item.is_empty or (item.is_mapping and item.mapping(_EXAMPLE).keys() <= {"builds"}):
             item.complain(Mistake("expected at least one limit", f"add {' or '.join(LIMITS)}"))
-        for glob in budget.builds if listed_ids else ():
-            _check_glob(item, glob, listed_ids, addable_ids)
+        if listed_ids:
+            for glob in budget.builds:
+                _check_glob(item, glob, listed_ids, addable_ids)
         budgets.append(budget)
     return tuple(budgets)
 
@@ -73,6 +77,7 @@ def _check_glob(
 
 
 def tightest(budgets: Iterable[Budget], build_id: str) -> tuple[tuple[str, int], ...]:
+    """The lowest limit on each metric, among the budgets that match this build."""
     limits: dict[str, int] = {}
     for budget in budgets:
         if any(fnmatchcase(build_id, glob) for glob in budget.builds):

@@ -17,21 +17,21 @@ class Build:
     option_set: str
     options: Options
     kernels: tuple[Kernel, ...]
-    """Sweeps are expanded, and each kernel's options lie over the option set's."""
+    """Sweeps are expanded, and each kernel's options are merged with the option set's."""
     lookups: tuple[Lookup, ...]
     programs: tuple[Program, ...] = ()
     visibility: Visibility = Visibility.DEFAULT
     recipe_builds: tuple[str, ...] = ()
-    """The ids of all that the recipe lists. No file but the manifest depends on them."""
+    """The ids of all builds that the recipe lists. Only the manifest depends on them."""
     budget: tuple[tuple[str, int], ...] = ()
-    """Each figure that has a limit, with the limit."""
+    """Pairs of a metric and its limit, such as `("stack_bytes", 512)`."""
 
     @property
     def id(self) -> str:
         return f"{self.recipe_name}/{self.target.name}/{self.option_set}"
 
     def for_variant(self, variant: Target) -> "Build":
-        """What one variant holds, under its own symbols."""
+        """The build of one CPU variant, with the variant's name in each symbol."""
         name = variant.name
         kernels = tuple(replace(k, symbol=variant_symbol(k.symbol, name)) for k in self.kernels)
         programs = tuple(replace(p, symbol=variant_symbol(p.symbol, name)) for p in self.programs)

@@ -9,7 +9,7 @@ from orchestrator.recipe.model import KernelGroup
 from orchestrator.source.entry import Entry
 from orchestrator.target.variants import name_symbol
 
-# Claimed whatever the `gen_` keys say, so that turning one on never forces a renaming.
+# These are reserved whatever the `gen_` keys say, so that turning one on never forces a renaming.
 _PROGRAM_SUFFIXES = (
     *("scratch_bytes", "scratch_align", "num_counters", "clock", "counter", "tensor"),
     *("shape_info", "program_shape", "profile_info", "profile_printer_data"),
@@ -17,7 +17,10 @@ _PROGRAM_SUFFIXES = (
 
 
 class Namespace:
-    """Case does not tell names apart: macros are upper-cased, and many file systems ignore it."""
+    """The names in use, each with a description of its owner and the entry that defines it.
+
+    Case is ignored, because macros are upper-cased and many file systems ignore it.
+    """
 
     def __init__(self) -> None:
         self._owners: dict[str, tuple[str, str, Entry]] = {}
@@ -25,6 +28,7 @@ class Namespace:
         self._classes: dict[str, tuple[str, Entry]] = {}
 
     def claim(self, name: str, owner: str, entry: Entry) -> bool:
+        """Reserves `name`. If it is taken, records a mistake and returns False."""
         if name.lower() not in self._owners:
             self._owners[name.lower()] = (name, owner, entry)
             return True
@@ -37,10 +41,12 @@ class Namespace:
         return False
 
     def claim_class(self, name: str, owner: str, entry: Entry) -> None:
-        """C++ minds case, and lets any number of classes share a namespace."""
+        """Reserves a C++ class's name. Here case matters, and classes may share a namespace."""
         scopes = list(accumulate(name.split("::")[:-1], "{}::{}".format))
-        rivals = [(name, self._scopes), *((each, self._classes) for each in (name, *scopes))]
-        for taken, owners in rivals:
+        # The class must not be a namespace, and neither it nor its namespaces may be a class.
+        checks = [(name, self._scopes)]
+        checks += [(each, self._classes) for each in (name, *scopes)]
+        for taken, owners in checks:
             if taken in owners:
                 other_owner, other = owners[taken]
                 clash = f"{taken} also names {other_owner} ({other.place})"
@@ -51,7 +57,7 @@ class Namespace:
         self._scopes |= dict.fromkeys(scopes, (f"a namespace of {owner}", entry))
 
     def check_classes(self) -> None:
-        """Once all is claimed: a class or a namespace may not be named as a C function is."""
+        """Checks that no class or namespace has a C function's name. Call it after all claims."""
         for name, (owner, entry) in (self._scopes | self._classes).items():
             symbol, other_owner, _ = self._owners.get(name.lower(), (None, None, None))
             if symbol == name:
@@ -64,7 +70,10 @@ def claim_recipe(symbols: Namespace, recipe: str, entry: Entry) -> None:
 
 
 def claim_group(symbols: Namespace, recipe: str, group: KernelGroup, entry: Entry) -> None:
-    """`symbols` spans all recipes, because their libraries may meet in one program."""
+    """Reserves the symbols of a kernel or a sweep.
+
+    `symbols` covers all recipes, because their libraries may be linked into one program.
+    """
     prefix = f"{recipe}_{group.name}"
     wanted = {}
     if group.is_sweep:
@@ -73,7 +82,7 @@ def claim_group(symbols: Namespace, recipe: str, group: KernelGroup, entry: Entr
         wanted[f"{prefix}_fn"] = f"the function type of {group.name}"
     for name in group.specs if group.is_sweep else [group.name]:
         wanted[f"{recipe}_{name}"] = f"kernel {name}"
-        # Also without packed_b, so that turning it on never forces another kernel's renaming.
+        # These are reserved even without packed_b, so that turning it on forces no renaming.
         wanted[f"{recipe}_{name}_pack_b"] = f"the pack function of {name}"
         wanted[f"{recipe}_{name}_packed_b_bytes".upper()] = f"the buffer size of {name}"
     _claim_all(symbols, recipe, prefix, wanted, entry)

@@ -1,4 +1,4 @@
-"""From files to recipes, or to all of their mistakes at once."""
+"""Loads recipe files, and reports all of their mistakes at once."""
 
 import re
 from collections.abc import Sequence
@@ -35,7 +35,11 @@ def load_recipes(paths: Sequence[Path]) -> list[Recipe]:
     """Raises a SourceError that holds every mistake in every file."""
     problems = Problems()
     folders, symbols = Namespace(), Namespace()
-    tops = [top for path in paths if (top := read(path, problems)) and _is_recipe(top)]
+    tops = []
+    for path in paths:
+        top = read(path, problems)
+        if top and _is_recipe(top):
+            tops.append(top)
     recipes = [_read_recipe(top, folders, symbols) for top in tops]
     symbols.check_classes()
     problems.raise_if_any()
@@ -50,14 +54,14 @@ def load_recipes(paths: Sequence[Path]) -> list[Recipe]:
 def _is_recipe(top: Entry) -> bool:
     keys = top.mapping(_EXAMPLE).keys()
     if not keys & {"kernels", "programs"} and keys & {"triple", "base"}:
-        mend = "move it to a subfolder, such as boards/, and list it under a recipe's targets"
-        top.complain(Mistake("expected a recipe, got a target file", mend))
+        hint = "move it to a subfolder, such as boards/, and list it under a recipe's targets"
+        top.complain(Mistake("expected a recipe, got a target file", hint))
         return False
     return top.is_mapping or top.is_empty
 
 
 def _read_recipe(top: Entry, folders: Namespace, symbols: Namespace) -> Recipe:
-    """What it returns means nothing if there were mistakes."""
+    """If it records mistakes, the result is incomplete and must not be built."""
     fields = top.known(_KEYS, _EXAMPLE)
     name = fields["name"].parse(names.recipe_name) if "name" in fields else _name_from_stem(top)
     if not name or not folders.claim(name, f"the recipe in {top.path}", top.child("name")):
@@ -95,6 +99,6 @@ def _name_from_stem(top: Entry) -> str | None:
     try:
         return names.recipe_name(re.sub(r"[-. ]", "_", top.path.stem))
     except Mistake as mistake:
-        mend = f"add a name key; {mistake.suggestion}"
-        top.complain(Mistake(f"{mistake} from the file's name", mend, "name"))
+        hint = f"add a name key; {mistake.suggestion}"
+        top.complain(Mistake(f"{mistake} from the file's name", hint, "name"))
         return None

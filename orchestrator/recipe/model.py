@@ -1,4 +1,4 @@
-"""A recipe once it is known to be right."""
+"""A validated recipe, and the builds that it describes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -30,7 +30,7 @@ class KernelGroup:
 
     name: str
     specs: Mapping[str, Spec]
-    """By kernel name."""
+    """The spec of each kernel, by the kernel's name."""
     options: Options
     is_sweep: bool
 
@@ -44,7 +44,7 @@ class Recipe:
     option_sets: Mapping[str, Options]
     groups: tuple[KernelGroup, ...]
     programs: tuple[Program, ...]
-    """Each with only its own options."""
+    """Each has only its own options. `build` merges them with an option set's."""
     budgets: tuple[Budget, ...] = ()
     notes: tuple[str, ...] = ()
     visibility: Visibility = Visibility.DEFAULT
@@ -60,7 +60,7 @@ class Recipe:
 
     @property
     def addable_ids(self) -> list[str]:
-        """Of the builds that `--target` can add from the catalog."""
+        """The ids of the builds that `--target` can add from the catalog."""
         own = {target.name for target in self.targets}
         added = [name for name in catalog.names() if name not in own]
         return [f"{self.name}/{target}/{name}" for target in added for name in self.option_sets]

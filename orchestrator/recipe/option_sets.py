@@ -1,4 +1,4 @@
-"""Options as users write them, under either spelling."""
+"""A recipe's `option_sets` and `options`, under orch's names or XLA's."""
 
 from collections.abc import Mapping
 
@@ -29,7 +29,8 @@ def read_option_sets(entry: Entry | None) -> dict[str, Options]:
 
 
 def read_options(entry: Entry) -> Options:
-    """Those that are valid, so that they can be checked against others all the same."""
+    """Returns the valid options even if others are wrong, so that contradictions are still
+    found."""
     options = _NO_OPTIONS
     spelled: dict[str, Entry] = {}
     for spelling, field in entry.known(_SPELLINGS, "{optimize_for_size: true}").items():
@@ -49,9 +50,11 @@ def read_options(entry: Entry) -> Options:
 
 
 def read_own_options(entry: Entry, option_sets: Mapping[str, Options]) -> Options:
-    """A kernel's or a program's, which must also make sense when laid over each set's."""
+    """Reads a kernel's or a program's options, and checks them against each option set."""
     own = read_options(entry)
-    for name, shared in option_sets.items() if own.model_fields_set else ():
+    if not own.model_fields_set:
+        return own
+    for name, shared in option_sets.items():
         for mistake in shared.overridden_by(own).mistakes():
             if str(mistake) not in map(str, [*own.mistakes(), *shared.mistakes()]):
                 message = f"with option set {name}, {mistake}"

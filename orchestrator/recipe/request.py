@@ -1,4 +1,4 @@
-"""What a command line asks for, before any recipe is read."""
+"""What a command line asks for: the recipe files, and the flags that select builds."""
 
 import os
 from collections.abc import Sequence
@@ -13,14 +13,15 @@ SUFFIXES = (".yaml", ".yml")
 
 @dataclass(frozen=True)
 class Selection:
-    """With no targets and no ids, the targets that this machine runs natively."""
+    """The selection flags. By default they select the targets that this machine runs natively."""
 
     all_targets: bool = False
     targets: tuple[str, ...] = ()
-    """Globs, as are the option sets."""
+    """Globs over target names."""
     option_sets: tuple[str, ...] = ()
+    """Globs over the names of option sets."""
     only: tuple[str, ...] = ()
-    """Build ids."""
+    """Globs over build ids."""
 
 
 def find_recipes(paths: Sequence[Path]) -> list[Path]:
@@ -34,7 +35,7 @@ def find_recipes(paths: Sequence[Path]) -> list[Path]:
 
 
 def recipes_in(folder: Path) -> list[Path]:
-    # Names with a dot first are editors' locks and the like.
+    # Hidden files, such as editors' lock files, are skipped.
     return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in SUFFIXES)
 
 

@@ -1,4 +1,8 @@
-"""The recipe's JSON Schema, for editors. It describes values as written: `F32`, `"8"`, `on`."""
+"""The recipe's JSON Schema, for editors.
+
+pydantic's own schemas describe parsed values. This one also accepts the spellings that users may
+write, such as `F32`, `"8"` and `on`.
+"""
 
 import re
 from typing import Annotated, Any
@@ -14,11 +18,10 @@ from orchestrator.program import ops
 from orchestrator.program.ops.base import Op
 from orchestrator.program.trial_data import SPD
 from orchestrator.recipe.budgets import LIMITS, Budget
-from orchestrator.recipe.kernels import can_sweep
+from orchestrator.recipe.kernels import SWEPT_KEYS, can_sweep
 from orchestrator.recipe.model import Linkage
-from orchestrator.recipe.programs.section import Bindings, Input
+from orchestrator.recipe.programs.section import Bindings, InputKeys
 from orchestrator.recipe.programs.trial_data import SampleKeys
-from orchestrator.recipe.sweep import SWEPT_KEYS
 from orchestrator.target import catalog
 from orchestrator.target.definition import Definition
 
@@ -110,7 +113,7 @@ def _program() -> Schema:
         "description": "What verification feeds it: spd, or the least and the greatest value.",
         "anyOf": [{"enum": [SPD]}, _in_any_case(SPD), limits],
     }
-    tensor = _mapping(_properties(Input) | {"domain": domain})
+    tensor = _mapping(_properties(InputKeys) | {"domain": domain})
     constant = {"type": ["string", "number", "array"]}
     step = {"anyOf": [_step(op) for op in ops.OPS.values()]}
     optional = {"type": ["object", "null"], "minProperties": 0}
@@ -152,26 +155,28 @@ def _properties(model: type[Settings]) -> dict[str, Schema]:
     for key, field in model.model_fields.items():
         annotation: Any = Annotated[field.annotation, field]
         adapter: TypeAdapter[object] = TypeAdapter(annotation)
-        meant = adapter.json_schema()
+        parsed = adapter.json_schema()
         # An enum class comes as a reference to the one definition.
-        meant = next(iter(meant.get("$defs", {}).values()), meant)
-        forms = [form for each in meant.get("anyOf", [meant]) for form in _written(each, adapter)]
+        parsed = next(iter(parsed.get("$defs", {}).values()), parsed)
+        forms = [
+            form for each in parsed.get("anyOf", [parsed]) for form in _spellings(each, adapter)
+        ]
         properties[key] = {"description": field.description or key, "anyOf": forms}
     return properties
 
 
-def _written(meant: Schema, adapter: TypeAdapter[object]) -> list[Schema]:
-    """The ways to write a value whose meaning has this schema."""
-    if words := meant.get("enum") or ([meant["const"]] if "const" in meant else []):
+def _spellings(parsed: Schema, adapter: TypeAdapter[object]) -> list[Schema]:
+    """The schemas of all the ways to write a value whose parsed form has the schema `parsed`."""
+    if words := parsed.get("enum") or ([parsed["const"]] if "const" in parsed else []):
         aliases = [alias for word in words for alias in _ALIASES.get(word, [])]
         return [{"enum": words}, _in_any_case(*words, *aliases)]
-    match meant.get("type"):
+    match parsed.get("type"):
         case "null":
             return []
         case "boolean":
             spelled = _in_any_case("true", "false", "yes", "no", "on", "off", "1", "0")
             return [{"type": ["boolean", "null"]}, {"enum": [0, 1]}, spelled]
-        case "array" if meant["items"].get("type") == "integer":
+        case "array" if parsed["items"].get("type") == "integer":
             whole = {"type": ["integer", "string"], "pattern": r"^[-+]?[\d_]+$"}
             return [whole, {"type": "array", "items": whole}]
         case "integer" if _accepts(adapter, "-1"):
@@ -181,7 +186,7 @@ def _written(meant: Schema, adapter: TypeAdapter[object]) -> list[Schema]:
             return [{"type": ["integer", "string"], "minimum": least, "pattern": r"^\+?[\d_]+$"}]
         case "number":
             return [{"type": ["number", "string"], "pattern": r"^[-+]?[\d_.]+([eE][-+]?\d+)?$"}]
-    return [{key: meant[key] for key in ("type", "pattern", "items") if key in meant}]
+    return [{key: parsed[key] for key in ("type", "pattern", "items") if key in parsed}]
 
 
 def _accepts(adapter: TypeAdapter[object], text: str) -> bool:
@@ -193,7 +198,7 @@ def _accepts(adapter: TypeAdapter[object], text: str) -> bool:
 
 
 def _in_any_case(*words: str) -> Schema:
-    """JSON Schema's patterns have no flag for it."""
+    """Matches the words in any case. JSON Schema's patterns have no flag for that."""
     choices = re.sub("[a-z]", lambda c: f"[{c[0]}{c[0].upper()}]", "|".join(words))
     return {"type": "string", "pattern": f"^({choices})$"}
 

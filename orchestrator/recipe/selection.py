@@ -14,7 +14,7 @@ from orchestrator.target import catalog
 from orchestrator.target.model import Target
 
 
-class _Candidate(NamedTuple):
+class _PossibleBuild(NamedTuple):
     recipe: Recipe
     target: Target
     option_set: str
@@ -27,13 +27,13 @@ class _Candidate(NamedTuple):
 def select(
     recipes: Sequence[Recipe], selection: Selection, runs_natively: Callable[[Target], bool]
 ) -> list[Build]:
-    """Each glob and id must select something, so that a typo never passes for success."""
+    """Returns the selected builds. A glob that matches nothing is an error, to catch typos."""
     if selection.all_targets and selection.targets:
         raise UsageError("give --all-targets or --target, not both")
     listed = [target.name for recipe in recipes for target in recipe.targets]
     _require("--target", selection.targets, [*listed, *catalog.names()], "target")
     chosen = [
-        _Candidate(recipe, target, option_set)
+        _PossibleBuild(recipe, target, option_set)
         for recipe in recipes
         for target in _targets(recipe, selection, runs_natively)
         for option_set in recipe.option_sets_for(target)
@@ -71,7 +71,7 @@ def _targets(
     if selection.targets:
         names = [name for glob in selection.targets for name in _own_else_catalog(own, glob)]
     elif selection.only:
-        globs = [glob for each in selection.only for glob in each.split("/")[1:2]]
+        globs = [each.split("/")[1] for each in selection.only if "/" in each]
         names = [*own, *(name for glob in globs for name in _own_else_catalog(own, glob))]
     else:
         return [target for target in own.values() if runs_natively(target)]

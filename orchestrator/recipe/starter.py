@@ -1,29 +1,48 @@
-"""The recipes that a new project starts from."""
+"""The recipes that `orch init` writes: the starters, or one for an ONNX model."""
 
+import json
+import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from orchestrator import resources
+from orchestrator import names, resources
 from orchestrator.errors import UsageError
+from orchestrator.fields import Mistake
 from orchestrator.recipe.request import DEFAULT_FOLDER, SUFFIXES
+
+_MODEL_RECIPE = """\
+name: {name}
+version: 0.1.0
+targets: [x86_64-avx2, aarch64-neon]  # `orch targets` lists more
+programs:
+  model:  # the C function {name}_model, and a C++ class
+    onnx: {path}
+{dims}    gen_name_to_index: true  # LookupArgIndex and LookupResultIndex take the model's own names
+"""
 
 
 def write_starters(
     project: Path, model: Path | None = None
 ) -> Iterator[tuple[Path, bool, str | None]]:
-    """Each starter's path, whether it was written (what is there already stays), and what must be
-    set in it before it builds."""
+    """Yields each recipe's path, whether it was written, and a warning if it needs editing.
+
+    A file that exists is kept.
+    """
     folder = project / DEFAULT_FOLDER
-    starters, caution = _for_model(model, folder) if model else (_examples(), None)
+    starters, warning = _for_model(model, folder) if model else (_examples(), None)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except (FileExistsError, NotADirectoryError):
         raise UsageError(f"cannot make the folder {folder}: a file is in the way") from None
     for name, content in starters.items():
         path = folder / name
-        # Under the other suffix, it would be a second recipe of the same name.
+        # If demo.yml exists, writing demo.yaml would make two recipes of the same name.
         present = [twin for twin in map(path.with_suffix, SUFFIXES) if twin.exists()]
-        yield (present[0], False, None) if present else (path, _create(path, content), caution)
+        if present:
+            yield present[0], False, None
+        else:
+            yield path, _create(path, content), warning
 
 
 def _examples() -> dict[str, bytes]:
@@ -31,10 +50,9 @@ def _examples() -> dict[str, bytes]:
 
 
 def _for_model(model: Path, folder: Path) -> tuple[dict[str, bytes], str | None]:
-    from orchestrator.recipe.model_starter import recipe_for
 
-    name, text, caution = recipe_for(model, folder)
-    return {f"{name}.yaml": text.encode()}, caution
+    name, text, warning = _recipe_for_model(model, folder)
+    return {f"{name}.yaml": text.encode()}, warning
 
 
 def _create(path: Path, content: bytes) -> bool:
@@ -50,3 +68,58 @@ def _create(path: Path, content: bytes) -> bool:
         path.unlink()
         raise
     return True
+
+
+def _recipe_for_model(model: Path, folder: Path) -> tuple[str, str, str | None]:
+    """Returns a recipe's name and text, and a warning if it must be edited before it builds.
+
+    Raises a UsageError for a model that is rejected whatever its dimensions are set to.
+    """
+    from orchestrator.recipe.programs.onnx import require_onnx
+
+    try:
+        require_onnx()
+        dims, warning = _try_import(model)
+    except* Mistake as group:
+        mistakes = (each for each in group.exceptions if isinstance(each, Mistake))
+        lines = (f"{model}: {each}\n    hint: {each.suggestion}" for each in mistakes)
+        raise UsageError("\n".join(lines)) from None
+    path = Path(os.path.relpath(model.parent.resolve() / model.name, folder.resolve())).as_posix()
+    path = os.fsencode(path).decode(errors="surrogateescape")  # As UTF-8, whatever the locale.
+    if not path.isprintable():
+        raise UsageError(f"a recipe cannot hold the path {path!r}; rename it")
+    quoted = path if re.fullmatch(r"[\w./-]+", path) else json.dumps(path, ensure_ascii=False)
+    name = _name_for_model(model.stem)
+    return name, _MODEL_RECIPE.format(name=name, path=quoted, dims=dims), warning
+
+
+def _try_import(path: Path) -> tuple[str, str | None]:
+    """Imports the model with every symbolic dimension set to 1.
+
+    Returns the recipe's `dims` line, if it needs one, and a warning if a size of 1 is rejected.
+    """
+    from orchestrator.program.importers.onnx.file import check_model, read_model
+    from orchestrator.program.importers.onnx.importer import import_model
+    from orchestrator.program.importers.onnx.ports import dims_example, symbolic_dimensions
+
+    model = read_model(path)
+    symbols = symbolic_dimensions(model.graph)
+    line = f"    {dims_example(symbols)}  # the sizes that you call it with\n" if symbols else ""
+    try:
+        import_model(model, dict.fromkeys(symbols, 1))
+    except Mistake as mistake:  # Bad ops and ports raise an ExceptionGroup, which passes through.
+        if not symbols:
+            raise
+        check_model(model)
+        unset = ", ".join(map(repr, symbols))
+        return line, f"set {unset} in dims before you build; at size 1 it is refused: {mistake}"
+    return line, None
+
+
+def _name_for_model(stem: str) -> str:
+    words = re.findall("[A-Za-z0-9]+", names.without_accents(stem))
+    name = "_".join(words)[: names.MAX_NAME_LENGTH // 2].rstrip("_")
+    try:
+        return names.recipe_name(name)
+    except Mistake:
+        return f"net_{name}".rstrip("_")

@@ -1,1 +1,1 @@
-"""From recipes to CI jobs, and from builds to archives."""
+"""Spreads builds over CI jobs, and packages builds as archives."""

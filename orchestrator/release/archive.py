@@ -1,4 +1,4 @@
-"""Archives whose bytes depend on their files' names and contents alone."""
+"""Writes reproducible archives: their bytes depend only on their files' names and contents."""
 
 import gzip
 import io
@@ -9,15 +9,19 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 
-# The earliest that zip can hold. GNU tar warns of a time of 0.
+# The earliest time that zip can store. GNU tar warns of a time of 0.
 _TIME = datetime(1980, 1, 1, tzinfo=UTC)
 _UNIX = 3
+"""Zip's code for the system that made a member. It says how to read the member's mode."""
 
 
 def write_archive(path: Path, root: str, files: Mapping[str, bytes]) -> None:
     """The files go in the folder `root`. The path's suffix chooses zip or tar.gz."""
     rooted = {f"{root}/{name}": files[name] for name in sorted(files)}
-    (_write_zip if path.suffix == ".zip" else _write_tar)(path, rooted)
+    if path.suffix == ".zip":
+        _write_zip(path, rooted)
+    else:
+        _write_tar(path, rooted)
 
 
 def _write_tar(path: Path, files: Mapping[str, bytes]) -> None:

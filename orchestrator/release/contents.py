@@ -1,4 +1,7 @@
-"""What a build's archive is called and what it holds: nothing that depends on who verified it."""
+"""The name and the files of a build's archive.
+
+They hold no verdict, so an archive is the same whichever machine verified the build.
+"""
 
 import hashlib
 import json
@@ -17,13 +20,13 @@ _BUILD_FACTS = {
 
 
 @dataclass(frozen=True)
-class Found:
+class StoredBuild:
     folder: Path
     manifest: Manifest
 
 
 def archive_stem(build: Manifest) -> str:
-    """Also the one folder in the archive."""
+    """The archive's name without its suffix, which also names its top folder."""
     return "-".join([build.recipe_name, build.version, *build.id.split("/")[1:]])
 
 
@@ -33,6 +36,7 @@ def archive_name(build: Manifest) -> str:
 
 
 def describe(build: Manifest) -> str:
+    """The text of `kernels.json`: the manifest's facts about the code, without the verdicts."""
     facts = json.loads(
         build.model_dump_json(include=_BUILD_FACTS),
         object_hook=lambda record: {k: v for k, v in record.items() if k != "verification"},
@@ -40,9 +44,9 @@ def describe(build: Manifest) -> str:
     return json.dumps(facts, indent=2) + "\n"
 
 
-def archive_files(found: Found) -> dict[str, bytes]:
-    """By their paths below the archive's folder."""
-    build, name = found.manifest, found.manifest.recipe_name
+def archive_files(stored: StoredBuild) -> dict[str, bytes]:
+    """The content of each file, by its path below the archive's top folder."""
+    build, name = stored.manifest, stored.manifest.recipe_name
     package = cmake_package(build, include="../../../include", lib="../..")
     texts = {
         **{f"lib/cmake/{name}/{file}": text for file, text in package.items()},
@@ -51,15 +55,15 @@ def archive_files(found: Found) -> dict[str, bytes]:
     }
     headers = [file for file in build.files if file in (f"{name}.h", f"{name}.hpp")]
     return {
-        **{f"include/{file}": _read(found, file) for file in headers},
-        f"lib/{build.library_file}": _read(found, build.library_file),
+        **{f"include/{file}": _read(stored, file) for file in headers},
+        f"lib/{build.library_file}": _read(stored, build.library_file),
         **{path: text.encode() for path, text in texts.items()},
     }
 
 
-def _read(found: Found, file: str) -> bytes:
-    """Hashes the very bytes that ship, since a build may have run since the checks."""
-    content = (found.folder / file).read_bytes()
-    if hashlib.sha256(content).hexdigest() != found.manifest.files[file]:
-        raise OrchError(f"{found.folder / file} changed while it was being packaged; try again")
+def _read(stored: StoredBuild, file: str) -> bytes:
+    """Reads a file and checks its hash again, since `orch build` may have replaced it by now."""
+    content = (stored.folder / file).read_bytes()
+    if hashlib.sha256(content).hexdigest() != stored.manifest.files[file]:
+        raise OrchError(f"{stored.folder / file} changed while it was being packaged; try again")
     return content

@@ -1,4 +1,4 @@
-"""Writes a release so that, whenever its folder holds `release.json`, the release is whole."""
+"""Updates a release folder safely: whenever it holds `release.json`, the release is complete."""
 
 import hashlib
 import shutil
@@ -13,18 +13,21 @@ from orchestrator import __version__
 from orchestrator.errors import UsageError, naming
 from orchestrator.manifest import digest
 from orchestrator.release.archive import write_archive
-from orchestrator.release.contents import Found, archive_files, archive_name, archive_stem
-from orchestrator.release.index import CHECKSUM_FILE, INDEX_FILE, Entry, Index
+from orchestrator.release.contents import StoredBuild, archive_files, archive_name, archive_stem
+from orchestrator.release.index import CHECKSUM_FILE, INDEX_FILE, Index, IndexEntry
 
 _JOURNAL = ".orch-journal"
-"""While files are being swapped, the checksums of all that orch may have put in the folder."""
+"""While files are being swapped, lists each file that orch may have written, with its checksum."""
 _KEPT = ".orch-kept"
-"""While files are being swapped, the index of the archives that stay."""
+"""While files are being swapped, holds the index of the archives that stay."""
 
 
-def write_release(builds: Sequence[Found], out: Path) -> list[str]:
-    """Replaces what `out` holds of these versions of these recipes, and keeps all others in its
-    index. Returns the archives that it removed without a successor."""
+def write_release(builds: Sequence[StoredBuild], out: Path) -> list[str]:
+    """Writes an archive of each build into `out`, with the index and the checksums.
+
+    Earlier archives of the same recipe and version are replaced, and all others are kept. Returns
+    the names of the archives that were removed and not replaced.
+    """
     if out.exists() and not out.is_dir():
         raise UsageError(f"--out {out} is a file; name a folder")
     with naming(out), _staging_in(out) as staging:
@@ -36,12 +39,12 @@ def write_release(builds: Sequence[Found], out: Path) -> list[str]:
         return _swap([*(each.archive for each in staged), CHECKSUM_FILE, INDEX_FILE], kept, staging)
 
 
-def _index(entries: Sequence[Entry]) -> Index:
+def _index(entries: Sequence[IndexEntry]) -> Index:
     ordered = sorted(entries, key=lambda each: (each.id, each.version))
     return Index(packaged_by=f"orch {__version__}", builds=ordered)
 
 
-def _other_releases(staged: Sequence[Entry], out: Path) -> list[Entry]:
+def _other_releases(staged: Sequence[IndexEntry], out: Path) -> list[IndexEntry]:
     """The entries of other recipes and versions, if their archives are still as orch wrote them."""
     earlier = _read_index(out / INDEX_FILE) or _read_index(out / _KEPT)
     replaced = {each.release for each in staged}
@@ -73,7 +76,10 @@ def _read_index(path: Path) -> Index | None:
 
 @contextmanager
 def _staging_in(out: Path) -> Iterator[Path]:
-    """Inside `out`, which may be a mount, or lie in a folder that is not ours to write."""
+    """Locks `out`, and yields an empty folder inside it.
+
+    It is not beside `out`, whose parent may be read-only or on another file system.
+    """
     staging, lock = out / ".orch-staging", out / ".orch-lock"
     out.mkdir(parents=True, exist_ok=True)
     with FileLock(lock):
@@ -83,16 +89,17 @@ def _staging_in(out: Path) -> Iterator[Path]:
             yield staging
         finally:
             shutil.rmtree(staging, ignore_errors=True)
-            # A waiting FileLock sees that its file is gone. Windows removes no open file.
+            # This is safe: a waiting FileLock notices that its file is gone. On Windows it fails,
+            # since the file is open.
             with suppress(OSError):
                 lock.unlink()
 
 
-def _stage_archive(found: Found, staging: Path) -> Entry:
-    build = found.manifest
+def _stage_archive(stored: StoredBuild, staging: Path) -> IndexEntry:
+    build = stored.manifest
     path = staging / archive_name(build)
-    write_archive(path, archive_stem(build), archive_files(found))
-    return Entry(
+    write_archive(path, archive_stem(build), archive_files(stored))
+    return IndexEntry(
         id=build.id,
         version=build.version,
         archive=path.name,
@@ -102,40 +109,50 @@ def _stage_archive(found: Found, staging: Path) -> Entry:
     )
 
 
-def _swap(names: Sequence[str], kept: Sequence[Entry], staging: Path) -> list[str]:
+def _swap(names: Sequence[str], kept: Sequence[IndexEntry], staging: Path) -> list[str]:
+    """Moves the staged files `names` into the release, and removes the files that they supersede.
+
+    A file is only removed if its checksum shows that orch wrote it. The index goes first and comes
+    back last. In between, the journal lets the next run finish an interrupted one.
+    """
     out = staging.parent
-    claims = _earlier_claims(out) - {(each.sha256, each.archive) for each in kept}
-    claims |= {(digest(staging / name), name) for name in names}
-    claimed = {name for _, name in claims}
-    present = {path.name: path for path in out.iterdir() if path.name in claimed}
-    own = {n for n, path in present.items() if path.is_file() and (digest(path), n) in claims}
-    if foreign := [name for name in names if name in present and name not in own]:
+    written = _written_earlier(out) - {(each.sha256, each.archive) for each in kept}
+    written |= {(digest(staging / name), name) for name in names}
+    written_names = {name for _, name in written}
+    present = {path.name: path for path in out.iterdir() if path.name in written_names}
+    owned = {n for n, path in present.items() if path.is_file() and (digest(path), n) in written}
+    if foreign := [name for name in names if name in present and name not in owned]:
         raise UsageError(
             f"nothing was packaged: {out} has {', '.join(foreign)}, which orch did not write or "
             "which has changed since; move that away, or choose another --out"
         )
-    lines = [f"{checksum}  {name}\n" for checksum, name in claims if name in own or name in names]
+    lines = [
+        f"{checksum}  {name}\n" for checksum, name in written if name in owned or name in names
+    ]
     (staging / _JOURNAL).write_text("".join(lines), "utf-8")
     (staging / _KEPT).write_bytes(_index(kept).dump())
     for name in (_KEPT, _JOURNAL):
         (staging / name).replace(out / name)
-    for name in sorted(own, key=lambda name: (name != INDEX_FILE, name != CHECKSUM_FILE)):
+    # The index is removed first, and the checksums second.
+    for name in sorted(owned, key=lambda name: (name != INDEX_FILE, name != CHECKSUM_FILE)):
         (out / name).unlink()
     for name in names:
         (staging / name).replace(out / name)
     for name in (_JOURNAL, _KEPT):
         (out / name).unlink()
-    return sorted(own - set(names))
+    return sorted(owned - set(names))
 
 
-def _earlier_claims(out: Path) -> set[tuple[str, str]]:
+def _written_earlier(out: Path) -> set[tuple[str, str]]:
     """The checksum and name of each file of the last release, or of a run that was killed."""
-    claims = set()
+    written = set()
     with suppress(FileNotFoundError):
         lines = (out / _JOURNAL).read_text("utf-8", "replace").splitlines()
-        claims |= {line.partition("  ")[::2] for line in lines}
+        for line in lines:
+            checksum, _, name = line.partition("  ")
+            written.add((checksum, name))
     if old := _read_index(out / INDEX_FILE):
-        claims |= {(each.sha256, each.archive) for each in old.builds}
-        claims.add((hashlib.sha256(old.checksums()).hexdigest(), CHECKSUM_FILE))
-        claims.add((digest(out / INDEX_FILE), INDEX_FILE))
-    return claims
+        written |= {(each.sha256, each.archive) for each in old.builds}
+        written.add((hashlib.sha256(old.checksums()).hexdigest(), CHECKSUM_FILE))
+        written.add((digest(out / INDEX_FILE), INDEX_FILE))
+    return written

@@ -10,14 +10,14 @@ INDEX_FILE = "release.json"
 CHECKSUM_FILE = "SHA256SUMS"
 
 
-class Entry(Record):
+class IndexEntry(Record):
     id: str
     version: str
     archive: str
     sha256: str
     verification: Verification
     tools: dict[str, str]
-    """The versions that made the build, whichever packaged it."""
+    """The versions of the tools that made the build, which may differ from the packager's."""
 
     @property
     def release(self) -> tuple[str, str]:
@@ -28,7 +28,7 @@ class Entry(Record):
 class Index(Record):
     schema_version: Literal[1] = Field(default=1, alias="schema")
     packaged_by: str
-    builds: list[Entry]
+    builds: list[IndexEntry]
 
     def dump(self) -> bytes:
         return f"{self.model_dump_json(indent=2)}\n".encode()

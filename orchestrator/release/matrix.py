@@ -33,7 +33,11 @@ class Row(TypedDict):
 def plan_rows(
     builds: Sequence[Build], recipes: Mapping[str, Recipe], overrides: Sequence[str], max_jobs: int
 ) -> list[Row]:
-    """`recipes` are by name; an override is `[TARGET_GLOB=]LABELS`."""
+    """Gives each target a row, or groups targets with the same labels to fit `max_jobs`.
+
+    A row whose arguments are too long for a command line is split in half while there are jobs to
+    spare. `recipes` is keyed by name, and an override is `[TARGET_GLOB=]LABELS`.
+    """
     rules = [_parse_override(text, builds) for text in overrides]
     by_label: dict[_Labels, dict[str, list[Build]]] = defaultdict(lambda: defaultdict(list))
     for build in builds:
@@ -52,19 +56,22 @@ def plan_rows(
     while waiting:
         labels, members = waiting.popleft()
         args = _args(members, recipes)
-        if not _fits(args) and members[1:] and len(rows) + len(waiting) + 2 <= max_jobs:
+        can_split = len(members) > 1 and len(rows) + len(waiting) + 2 <= max_jobs
+        if can_split and not _fits(args):
             half = len(members) // 2
             waiting.extendleft([(labels, members[half:]), (labels, members[:half])])
             continue
-        name = _name(list(dict.fromkeys(build.target.name for build in members)), taken)
-        rows.append(Row(name=name, runs_on=list(labels) if labels[1:] else labels[0], args=args))
+        name = _unique_name(list(dict.fromkeys(build.target.name for build in members)), taken)
+        runs_on = list(labels) if len(labels) > 1 else labels[0]
+        rows.append(Row(name=name, runs_on=runs_on, args=args))
     return rows
 
 
 def _parse_override(text: str, builds: Sequence[Build]) -> tuple[str, _Labels]:
     glob, _, listed = (part.strip() for part in text.rpartition("="))
     # A workflow would write the list as [self-hosted, linux].
-    labels = tuple(filter(None, (each.strip(" \t'\"") for each in listed.strip("[]").split(","))))
+    unquoted = [each.strip(" \t'\"") for each in listed.strip("[]").split(",")]
+    labels = tuple(label for label in unquoted if label)
     if not labels:
         raise UsageError(f"--runs-on {text!r} names no label; write LABEL or TARGET_GLOB=LABEL")
     targets = dict.fromkeys(build.target.name for build in builds)
@@ -84,10 +91,12 @@ def _targets_per_row(targets_by_label: Sequence[int], max_jobs: int) -> int:
     )
 
 
-def _name(targets: Sequence[str], taken: set[str]) -> str:
-    """It names an artifact too, so it is unique whatever the case."""
-    name = stem = targets[0] + (f"-and-{len(targets) - 1}-more" if targets[1:] else "")
-    numbers = count(2)
+def _unique_name(targets: Sequence[str], taken: set[str]) -> str:
+    """A row's name. It also names an artifact, so it must be unique even when case is ignored."""
+    stem = targets[0]
+    if len(targets) > 1:
+        stem += f"-and-{len(targets) - 1}-more"
+    name, numbers = stem, count(2)
     while name.lower() in taken:
         name = f"{stem}-{next(numbers)}"
     taken.add(name.lower())
@@ -95,25 +104,28 @@ def _name(targets: Sequence[str], taken: set[str]) -> str:
 
 
 def _args(builds: Sequence[Build], recipes: Mapping[str, Recipe]) -> list[str]:
-    """Ids, because `--target` would also give a catalog's target to recipes that lack it. Where
-    those are too many, folders and globs that select just the same builds."""
+    """The arguments for `orch build` that select exactly these builds.
+
+    They use `--only`, because `--target` would also add a catalog target to recipes that do not
+    list it. If the paths and ids are too long, folders and globs replace them.
+    """
     own = {build.recipe_name: recipes[build.recipe_name] for build in builds}
     paths = [recipe.path for recipe in own.values()]
-    plain = _words(paths, [build.id for build in builds])
-    return plain if _fits(plain) else _words(_as_folders(paths), _as_globs(builds, own))
+    plain = _command_words(paths, [build.id for build in builds])
+    return plain if _fits(plain) else _command_words(_as_folders(paths), _as_globs(builds, own))
 
 
 def _fits(args: Sequence[str]) -> bool:
-    # As GitHub's toJSON writes them.
+    # The workflow passes them through GitHub's toJSON, which indents like this.
     return len(json.dumps(args, indent=2)) <= MAX_ARGS_CHARACTERS
 
 
-def _words(paths: Sequence[Path], ids: Sequence[str]) -> list[str]:
-    return [*map(_portable, paths), *(word for each in ids for word in ("--only", each))]
+def _command_words(paths: Sequence[Path], ids: Sequence[str]) -> list[str]:
+    return [*map(_path_argument, paths), *(word for each in ids for word in ("--only", each))]
 
 
 def _as_folders(paths: Sequence[Path]) -> list[Path]:
-    """A folder stands for its recipes if all of them are wanted."""
+    """Replaces the recipes of a folder by that folder, if all of them are wanted."""
     by_folder = defaultdict(list)
     for path in paths:
         by_folder[path.parent].append(path)
@@ -124,7 +136,7 @@ def _as_folders(paths: Sequence[Path]) -> list[Path]:
 
 
 def _as_globs(builds: Sequence[Build], recipes: Mapping[str, Recipe]) -> list[str]:
-    """A star stands for all of a target's option sets, and for all of `recipes`."""
+    """Shortens the builds' ids with `*`, for all of a target's option sets or all `recipes`."""
     by_pair = defaultdict(list)
     for build in builds:
         by_pair[build.recipe_name, build.target.name].append(build)
@@ -141,8 +153,11 @@ def _as_globs(builds: Sequence[Build], recipes: Mapping[str, Recipe]) -> list[st
     ]
 
 
-def _portable(path: Path) -> str:
-    """Relative where it can be, for a job has its checkout elsewhere; and never like a flag."""
+def _path_argument(path: Path) -> str:
+    """Makes a path relative where possible, since a job's checkout is in another place.
+
+    A path that starts with `-` gets `./`, so that it is not read as a flag.
+    """
     located = Path(os.path.realpath(path.parent), path.name)
     if path.is_absolute() and located.is_relative_to(Path.cwd()):
         path = located.relative_to(Path.cwd())

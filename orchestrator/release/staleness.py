@@ -1,4 +1,8 @@
-"""Finds builds that are missing, or left over from an earlier state of their recipe."""
+"""Finds builds that are missing, or left over from an earlier state of their recipe.
+
+A build is compared with its recipe if that is at hand. The builds of one recipe are also compared
+with each other, which is the only check when it is not.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,33 +12,33 @@ from orchestrator.pipeline.budgets import overruns
 from orchestrator.pipeline.digests import recipe_digests
 from orchestrator.recipe.budgets import tightest
 from orchestrator.recipe.model import Recipe
-from orchestrator.release.contents import Found
-from orchestrator.release.origin import digests_of
+from orchestrator.release.contents import StoredBuild
+from orchestrator.release.stored_digests import digests_of
 from orchestrator.target import catalog
 from orchestrator.target.model import Target
 
-_MEND = "build the recipe again, and delete the folders of builds that it no longer has"
+_HINT = "build the recipe again, and delete the folders of builds that it no longer has"
 
-_Described = tuple[str, Mapping[str, object]]
-"""A build's id, and facts about it by their names."""
+_Facts = tuple[str, Mapping[str, object]]
+"""A build's id, and the named facts by which it is compared."""
 
 
-def mismatches(builds: Sequence[Found], recipes: Sequence[Recipe]) -> Iterator[str]:
-    """`builds` have all their files, as their manifests describe them."""
+def stale_builds(builds: Sequence[StoredBuild], recipes: Sequence[Recipe]) -> Iterator[str]:
+    """Yields a message for each stale build. The builds' files must match their manifests."""
     by_name = {recipe.name: recipe for recipe in recipes}
     by_recipe = defaultdict(list)
     for each in builds:
         by_recipe[each.manifest.recipe_name].append(each)
     for name, siblings in by_recipe.items():
         if name in by_name:
-            problems = list(_against_recipe(siblings, by_name[name]))
+            problems = list(_compare_with_recipe(siblings, by_name[name]))
         else:
-            problems = list(_against_each_other([each.manifest for each in siblings]))
-        yield from problems or _mixtures(siblings)
+            problems = list(_compare_versions_and_lists([each.manifest for each in siblings]))
+        yield from problems or _compare_contents(siblings)
 
 
-def unlike_the_lists(builds: Sequence[Manifest], recipes: Sequence[Recipe]) -> Iterator[str]:
-    """Where each recipe's builds must be exactly those that it lists."""
+def missing_or_unlisted(builds: Sequence[Manifest], recipes: Sequence[Recipe]) -> Iterator[str]:
+    """For `--recipe`, under which a recipe's builds must be exactly those that it lists."""
     for recipe in recipes:
         present = [build.id for build in builds if build.recipe_name == recipe.name]
         for build_id in recipe.build_ids:
@@ -47,16 +51,16 @@ def _unlisted(build_id: str, recipe: Recipe) -> str:
     return f"{build_id} is not a build of {recipe.path}; delete its folder, or list it there"
 
 
-def _against_recipe(builds: Sequence[Found], recipe: Recipe) -> Iterator[str]:
+def _compare_with_recipe(builds: Sequence[StoredBuild], recipe: Recipe) -> Iterator[str]:
     wanted_by_set: dict[str, Mapping[str, str]] = {}
-    for found in builds:
-        made = found.manifest
+    for stored in builds:
+        made = stored.manifest
         if not (target := _target_of(made, recipe)):
             yield _unlisted(made.id, recipe)
             continue
         if made.option_set not in wanted_by_set:
             wanted_by_set[made.option_set] = recipe_digests(recipe.build(target, made.option_set))
-        changed = _differing(digests_of(found), wanted_by_set[made.option_set])
+        changed = _differing_parts(digests_of(stored), wanted_by_set[made.option_set])
         if _identities(made.target, *made.variants) != _identities(target, *target.variants):
             changed.append("target")
         if changed:
@@ -68,7 +72,7 @@ def _against_recipe(builds: Sequence[Found], recipe: Recipe) -> Iterator[str]:
 
 
 def _target_of(build: Manifest, recipe: Recipe) -> Target | None:
-    """The one for which the recipe would make this build today, if it would."""
+    """The target that the recipe would use for this build now, or None if it has dropped it."""
     name = build.id.split("/")[1]
     target = next((each for each in recipe.targets if each.name == name), None)
     was_added_by_flag = build.id not in build.recipe_builds
@@ -77,8 +81,8 @@ def _target_of(build: Manifest, recipe: Recipe) -> Target | None:
     return target if target and build.option_set in recipe.option_sets_for(target) else None
 
 
-def _differing(made: Mapping[str, object], wanted: Mapping[str, object]) -> list[str]:
-    """Of a program that only one side has, no part is named."""
+def _differing_parts(made: Mapping[str, object], wanted: Mapping[str, object]) -> list[str]:
+    """Names the parts that differ. If the list of programs does, their keys are not named too."""
     parts = [part for part in {**made, **wanted} if made.get(part) != wanted.get(part)]
     if "programs" in parts:
         return [part for part in parts if not part.startswith("programs.")]
@@ -89,26 +93,33 @@ def _identities(*targets: TargetRecord | Target) -> list[tuple[object, ...]]:
     return [(t.name, t.triple, t.cpu, tuple(t.features), t.abi) for t in targets]
 
 
-def _against_each_other(builds: Sequence[Manifest]) -> Iterator[str]:
-    """Without the recipe, nothing says which of two builds that disagree is the current one."""
+def _compare_versions_and_lists(builds: Sequence[Manifest]) -> Iterator[str]:
+    """Checks that one recipe's builds have the same version, and that each lists the others.
+
+    Without the recipe there is no telling which of two builds is current, so both are named.
+    """
     versions = {build.version: build.id for build in builds}
     if len(versions) > 1:
         listing = ", ".join(f"{build_id} is {version}" for version, build_id in versions.items())
-        yield f"one recipe has several versions: {listing}; {_MEND}"
+        yield f"one recipe has several versions: {listing}; {_HINT}"
         return
     listings = {frozenset(build.recipe_builds): build.id for build in builds}
     for build in builds:
-        deniers = [other for listed, other in listings.items() if build.id not in listed]
-        if deniers and build.id in build.recipe_builds:
-            yield f"the recipe had no {build.id} when {deniers[0]} was built; {_MEND}"
+        lacking = [other for listed, other in listings.items() if build.id not in listed]
+        if lacking and build.id in build.recipe_builds:
+            yield f"the recipe had no {build.id} when {lacking[0]} was built; {_HINT}"
 
 
-def _mixtures(builds: Sequence[Found]) -> Iterator[str]:
-    """One version is one computation on every target, with one header for each option set."""
-    first: _Described | None = None
-    first_of_set: dict[str, _Described] = {}
-    for found in builds:
-        build, digests = found.manifest, digests_of(found)
+def _compare_contents(builds: Sequence[StoredBuild]) -> Iterator[str]:
+    """Checks that one recipe's builds can be released together.
+
+    All must have the same kernels, graphs and weights. Those of one option set must also have the
+    same settings and headers.
+    """
+    first: _Facts | None = None
+    first_of_set: dict[str, _Facts] = {}
+    for stored in builds:
+        build, digests = stored.manifest, digests_of(stored)
         computation = {
             "kernels": [(each.name, each.spec) for each in build.kernels],
             "programs or weights": {k: v for k, v in digests.items() if k.endswith(".graph")},
@@ -118,7 +129,7 @@ def _mixtures(builds: Sequence[Found]) -> Iterator[str]:
         first = first or (build.id, computation)
         peer = first_of_set.setdefault(build.option_set, (build.id, settings))
         for own, (other_id, other) in ((computation, first), (settings, peer)):
-            if changed := _differing(own, other):
+            if changed := _differing_parts(own, other):
                 parts = " and ".join(changed)
                 yield f"{other_id} and {build.id} have different {parts}; build all targets again"
                 break

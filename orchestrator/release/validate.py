@@ -1,4 +1,4 @@
-"""Which builds make up a release, or every reason why they cannot."""
+"""Finds the builds that make up a release, or gives every reason why they cannot be packaged."""
 
 import re
 from collections import defaultdict
@@ -12,20 +12,23 @@ from orchestrator.errors import OrchError, UsageError
 from orchestrator.fields import Mistake
 from orchestrator.manifest import FILE_NAME, Manifest, Status
 from orchestrator.recipe.model import Recipe
-from orchestrator.release.contents import Found, archive_name, describe
-from orchestrator.release.staleness import mismatches, unlike_the_lists
-from orchestrator.release.warnings import idle_globs
+from orchestrator.release.contents import StoredBuild, archive_name, describe
+from orchestrator.release.staleness import missing_or_unlisted, stale_builds
+from orchestrator.release.warnings import unmatched_globs
 from orchestrator.target.triple import parse_triple
 
 
-def admit(
+def validate_release(
     roots: Sequence[Path],
     allow_unverified: Sequence[str],
     recipes: Sequence[Recipe],
     exact: bool = False,
-) -> list[Found]:
-    """One copy of each build at or below `roots`, in the order of their ids. With `exact`, the
-    builds of `recipes` must be just those that they list."""
+) -> list[StoredBuild]:
+    """Returns one copy of each build at or below `roots`, sorted by id.
+
+    Raises an error that lists every problem. With `exact`, the builds of each of `recipes` must be
+    exactly those that it lists.
+    """
     found, broken = [], []
     for folder in (folder for root in roots for folder in manifest.find_builds(root)):
         try:
@@ -43,43 +46,49 @@ def admit(
         *_unverified(builds, allow_unverified),
         *_name_clashes(chosen),
         *disagreements(each.manifest for each in found),
-        *mismatches([each for each in chosen if not defects[each.folder]], recipes),
-        *unlike_the_lists(builds, recipes if exact else []),
+        *stale_builds([each for each in chosen if not defects[each.folder]], recipes),
+        *missing_or_unlisted(builds, recipes if exact else []),
     ]
     if problems:
-        problems += idle_globs(builds, allow_unverified)
+        problems += unmatched_globs(builds, allow_unverified)
         message = "\n  ".join(["nothing was packaged:", *dict.fromkeys(problems)])
         raise UsageError(message) if broken else OrchError(message)
     return chosen
 
 
-def _read(folder: Path) -> Found:
+def _read(folder: Path) -> StoredBuild:
     build = manifest.read(folder)
     try:
         names.version(build.version)
-        # For a CPU older than ARMv6, clang writes a version that no recipe may.
+        # For a CPU older than ARMv6, clang normalises the triple to one that recipes reject.
         parse_triple(re.sub(r"^armv[45]\w*", "arm", build.target.triple))
     except Mistake as mistake:
         raise UsageError(
             f"{folder / FILE_NAME} is not a valid manifest ({mistake}); "
             "`orch build` writes a new one"
         ) from None
-    return Found(folder, build)
+    return StoredBuild(folder, build)
 
 
-def _grouped(found: Iterable[Found], key: Callable[[Manifest], str]) -> list[list[Found]]:
+def _grouped(
+    found: Iterable[StoredBuild], key: Callable[[Manifest], str]
+) -> list[list[StoredBuild]]:
     groups = defaultdict(list)
     for each in found:
         groups[key(each.manifest)].append(each)
     return [groups[name] for name in sorted(groups)]
 
 
-def _preference(copy: Found) -> tuple[bool, str]:
-    """A pass holds for the same bytes anywhere. The order of the folders decides nothing."""
+def _preference(copy: StoredBuild) -> tuple[bool, str]:
+    """Sorts copies of a build: one that passed comes first, and the manifest breaks ties.
+
+    So the choice does not depend on the order in which the folders were named.
+    """
     return copy.manifest.verification.status is not Status.PASSED, manifest.dump(copy.manifest)
 
 
-def _defects(found: Found) -> Iterator[str]:
+def _defects(found: StoredBuild) -> Iterator[str]:
+    """What is wrong with one build by itself: it failed, or its files and manifest disagree."""
     build, place = found.manifest, f"{found.manifest.id} in {found.folder}"
     verdicts = [build.verification, *(each.verification for each in build.functions)]
     failures = [each.explanation for each in verdicts if each.status is Status.FAILED]
@@ -95,13 +104,13 @@ def _defects(found: Found) -> Iterator[str]:
         yield f"{place}: its manifest's version {build.version} is not its header's; build it again"
 
 
-def _header_has_version(found: Found) -> bool:
+def _header_has_version(found: StoredBuild) -> bool:
     name, version = found.manifest.recipe_name, found.manifest.version
     definition = f'#define {name.upper()}_VERSION "{version}"'
     return definition.encode() in (found.folder / f"{name}.h").read_bytes()
 
 
-def _conflicts(copies: Sequence[Found]) -> Iterator[str]:
+def _conflicts(copies: Sequence[StoredBuild]) -> Iterator[str]:
     first, *others = copies
     for other in others:
         ours, theirs = first.manifest, other.manifest
@@ -120,7 +129,7 @@ def _unverified(builds: Iterable[Manifest], allowed: Sequence[str]) -> Iterator[
 
 
 def _why_not_passed(build: Manifest) -> str:
-    """Running code again does not help where it ran and the results could not be judged."""
+    """Advises `orch verify`, unless the code already ran and its results could not be checked."""
     functions = [each for variant in build.by_variant() for each in variant.functions]
     unchecked = {
         each.name: each.verification.explanation
@@ -133,10 +142,13 @@ def _why_not_passed(build: Manifest) -> str:
     return f"is not_run: it ran, but could not be checked ({reasons}); mend that and build it again"
 
 
-def _name_clashes(chosen: Iterable[Found]) -> Iterator[str]:
-    """Target a-b with option set c, and target a with b-c; or names that differ only in case."""
+def _name_clashes(chosen: Iterable[StoredBuild]) -> Iterator[str]:
+    """Finds builds whose archives would have the same name, ignoring case.
+
+    For example, target `a-b` with option set `c` clashes with target `a` with option set `b-c`.
+    """
     for same in _grouped(chosen, lambda build: archive_name(build).lower()):
-        if same[1:]:
+        if len(same) > 1:
             ids = " and ".join(each.manifest.id for each in same)
             name = archive_name(same[0].manifest)
             yield f"{ids} would share the archive {name}; rename a target or an option set"

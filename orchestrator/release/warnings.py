@@ -1,4 +1,4 @@
-"""What does not stop a release, but may not be what its maker meant."""
+"""Warnings about a release that can be packaged, but may not be what the user intended."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,8 @@ from orchestrator.manifest import FILE_NAME, Manifest, Status
 from orchestrator.recipe.model import Recipe
 
 
-def uncompared(builds: Sequence[Manifest], recipes: Sequence[Recipe]) -> Iterator[str]:
+def missing_recipes(builds: Sequence[Manifest], recipes: Sequence[Recipe]) -> Iterator[str]:
+    """Warns of each recipe that has builds but was not found, so that they were not compared."""
     places = ", ".join(dict.fromkeys(f"{recipe.path.parent.as_posix()}/" for recipe in recipes))
     known = {recipe.name for recipe in recipes}
     for name in dict.fromkeys(b.recipe_name for b in builds if b.recipe_name not in known):
@@ -18,21 +19,22 @@ def uncompared(builds: Sequence[Manifest], recipes: Sequence[Recipe]) -> Iterato
         )
 
 
-def cautions(builds: Sequence[Manifest], recipes: Sequence[Recipe]) -> Iterator[str]:
+def release_warnings(builds: Sequence[Manifest], recipes: Sequence[Recipe]) -> Iterator[str]:
     for build in builds:
         if build.verification.status is Status.NOT_RUN:
             yield f"{build.id} is packaged, but is not_run: {build.verification.explanation}"
-    yield from _absent(builds, recipes)
+    yield from _missing_builds(builds, recipes)
     yield from _mixed_tools(builds)
 
 
-def idle_globs(builds: Sequence[Manifest], allow_unverified: Sequence[str]) -> Iterator[str]:
+def unmatched_globs(builds: Sequence[Manifest], allow_unverified: Sequence[str]) -> Iterator[str]:
     for glob in allow_unverified:
         if builds and not any(fnmatchcase(build.id, glob) for build in builds):
             yield f"--allow-unverified {glob!r} matches no build; an id is like {builds[0].id}"
 
 
-def _absent(builds: Sequence[Manifest], recipes: Sequence[Recipe]) -> Iterator[str]:
+def _missing_builds(builds: Sequence[Manifest], recipes: Sequence[Recipe]) -> Iterator[str]:
+    """Without a recipe, the list of builds comes from the manifests."""
     lists = {recipe.name: recipe.build_ids for recipe in recipes}
     listed = {
         each for build in builds for each in lists.get(build.recipe_name, build.recipe_builds)

@@ -1,4 +1,7 @@
-"""GitHub Actions reads commands from a step's output: orch writes its own, and no one else's."""
+"""GitHub Actions reads workflow commands from a step's output.
+
+This module writes orch's error annotations, and escapes any other text that looks like a command.
+"""
 
 import os
 import re
@@ -14,15 +17,15 @@ def is_under_actions() -> bool:
     return os.environ.get("GITHUB_ACTIONS") == "true"
 
 
-def defused(text: str) -> str:
-    """A command is `::` first on a line or, in the older form, `##[` anywhere."""
+def escape_commands(text: str) -> str:
+    """Under Actions, escapes `::` at the start of a line, and the older `##[` anywhere."""
     if not is_under_actions():
         return text
     return re.sub(r"(?m)^([^\S\n]*)::", r"\1\\x3a:", text).replace("##[", r"##\x5b")
 
 
-def defused_json(text: str) -> str:
-    """The same value, for `#` can only be within a string."""
+def escape_commands_in_json(text: str) -> str:
+    """Escapes `##[` in JSON. It can only occur inside a string, so the value stays the same."""
     return text.replace("##[", r"##\u005b")
 
 
@@ -31,5 +34,5 @@ def annotation(problem: Problem) -> str:
     workspace = os.path.realpath(os.environ.get("GITHUB_WORKSPACE", ""))
     shown = path.relative_to(workspace) if path.is_relative_to(workspace) else problem.path
     file = shown.as_posix().translate(_IN_PROPERTY)
-    message = defused(problem.explanation).translate(_IN_MESSAGE)
+    message = escape_commands(problem.explanation).translate(_IN_MESSAGE)
     return f"::error file={file},line={problem.line}::{message}"

@@ -29,15 +29,15 @@ def print_timings(timings: Timings) -> None:
 
 
 def _print_table(title: str, option_sets: Mapping[str, Sequence[KernelTiming]]) -> None:
-    """A kernel's option sets lie one above the other, and the fastest is bold."""
+    """Prints a row for each kernel and option set. A kernel's fastest time is bold."""
     rows: list[list[Cell]] = []
-    for rivals in zip(*option_sets.values(), strict=True):
-        for option_set, timing in zip(option_sets, rivals, strict=True):
+    for alternatives in zip(*option_sets.values(), strict=True):
+        for option_set, timing in zip(option_sets, alternatives, strict=True):
             rows.append(
                 [
                     f"{timing.name} ({timing.count})" if timing.count else timing.name,
                     *(option_set, timing.strategy, timing.tile),
-                    *_speed(timing, rivals),
+                    *_speed(timing, alternatives),
                     f"{timing.speedup:.2f}x",
                 ]
             )
@@ -55,21 +55,23 @@ def _print_table(title: str, option_sets: Mapping[str, Sequence[KernelTiming]]) 
 
 def _print_programs(title: str, option_sets: Mapping[str, Sequence[ProgramTiming]]) -> None:
     rows: list[list[Cell]] = [
-        [timing.name, option_set, *_speed(timing, rivals)]
-        for rivals in zip(*option_sets.values(), strict=True)
-        for option_set, timing in zip(option_sets, rivals, strict=True)
+        [timing.name, option_set, *_speed(timing, alternatives)]
+        for alternatives in zip(*option_sets.values(), strict=True)
+        for option_set, timing in zip(option_sets, alternatives, strict=True)
     ]
     columns = [*words("program", "options"), *figures("ns", "GFLOP/s", "of peak")]
     Grid(literal(title, "bold"), columns, rows).print()
 
 
-def _speed(timing: _Timing, rivals: Sequence[_Timing]) -> list[Cell]:
+def _speed(timing: _Timing, alternatives: Sequence[_Timing]) -> list[Cell]:
     time = timing.ns_per_call
-    wins = len(rivals) > 1 and time == min(rival.ns_per_call for rival in rivals)
-    shown = Text(f"{time:.{1 if time < 1000 else 0}f}", "bold" if wins else "")
+    is_fastest = len(alternatives) > 1 and time == min(each.ns_per_call for each in alternatives)
+    decimals = 1 if time < 1000 else 0
+    shown = Text(f"{time:.{decimals}f}", "bold" if is_fastest else "")
     return [shown, f"{timing.gflops:.1f}", f"{timing.share_of_peak:.0%}"]
 
 
 def _print_left_out(left_out: Sequence[LeftOut]) -> None:
-    for line in dict.fromkeys(f"{e.id.split('/')[1]} is not timed: {e.reason}" for e in left_out):
+    lines = [f"{each.id.split('/')[1]} is not timed: {each.reason}" for each in left_out]
+    for line in dict.fromkeys(lines):
         stderr.print(literal(line, console=stderr))

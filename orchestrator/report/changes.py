@@ -1,4 +1,4 @@
-"""What changed its meaning, what grew and what shrank since a baseline."""
+"""Compares builds with a baseline: what changed in meaning, what grew and what shrank."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -19,12 +19,14 @@ _KEYS = {
     "scratch": "scratch_bytes",
 }
 HEADINGS = tuple(_KEYS)
-WHOLE = "(library)"
+WHOLE_LIBRARY = "(library)"
 NEW_MEANING = "Changed signature or meaning"
 
 
 @dataclass(frozen=True)
-class Shift:
+class Delta:
+    """One metric in the baseline and now. It is None on a side that does not have it."""
+
     before: int | None
     after: int | None
 
@@ -33,7 +35,7 @@ class Shift:
         return 0 if self.before is None or self.after is None else self.after - self.before
 
     def __str__(self) -> str:
-        """The figure as it is now; of what is gone, as it was."""
+        """The current value and its change; for something that was removed, its last value."""
         known = self.before if self.after is None else self.after
         if known is None:
             return "-"
@@ -44,12 +46,12 @@ class Shift:
 class Change:
     build: str
     subject: str
-    """A kernel's or a program's name, or WHOLE."""
+    """A kernel's or a program's name, or WHOLE_LIBRARY."""
     kind: str
-    shifts: tuple[Shift, ...]
+    deltas: tuple[Delta, ...]
     """One for each of HEADINGS."""
     differences: tuple[str, ...] = ()
-    """In its signature or meaning. With any, the figures are those of two different things."""
+    """How its signature or meaning changed. If it did, the metrics are not comparable."""
 
     @property
     def statement(self) -> str:
@@ -66,11 +68,13 @@ def compare(baseline: Sequence[Manifest], current: Sequence[Manifest]) -> list[C
 
 
 def _compare_builds(name: str, old: Manifest | None, new: Manifest | None) -> Iterator[Change]:
-    # One that did not compile has zeros for figures, which are no saving.
-    if new and not new.files:
-        yield Change(name, WHOLE, "not built", _shifts(None, None))
-    elif not (old and old.files and new):
-        yield from _compare(name, WHOLE, old if not new else None, new)
+    if new is None:
+        yield from _compare(name, WHOLE_LIBRARY, old, None)
+    elif not new.files:
+        # A build that did not compile has sizes of zero, which must not show as a saving.
+        yield Change(name, WHOLE_LIBRARY, "not built", _deltas(None, None))
+    elif old is None or not old.files:
+        yield from _compare(name, WHOLE_LIBRARY, None, new)
     else:
         yield from _compare_contents(old, new)
 
@@ -83,7 +87,7 @@ def _compare_contents(old: Manifest, new: Manifest) -> list[Change]:
         was, now = before.get(subject), after.get(subject)
         differences = function_differences(was, now, old, new) if was and now else []
         functions += _compare(new.id, subject, was, now, differences)
-    whole = list(_compare(new.id, WHOLE, old, new, library_differences(old, new)))
+    whole = list(_compare(new.id, WHOLE_LIBRARY, old, new, library_differences(old, new)))
     if any(each.differences for each in functions):
         whole = [replace(each, kind="changed") for each in whole]
     return [*whole, *sorted(functions, key=lambda each: not each.differences)]
@@ -92,19 +96,21 @@ def _compare_contents(old: Manifest, new: Manifest) -> list[Change]:
 def _compare(
     build: str, subject: str, old: object, new: object, differences: Sequence[str] = ()
 ) -> Iterator[Change]:
-    shifts = _shifts(old, new)
-    directions = {shift.growth > 0 for shift in shifts if shift.growth}
+    deltas = _deltas(old, new)
+    grew = any(delta.growth > 0 for delta in deltas)
+    shrank = any(delta.growth < 0 for delta in deltas)
     if old is None or new is None:
-        yield Change(build, subject, "added" if old is None else "removed", shifts)
+        yield Change(build, subject, "added" if old is None else "removed", deltas)
     elif differences:
-        yield Change(build, subject, "changed", shifts, tuple(differences))
-    elif directions:
-        kind = "mixed" if len(directions) > 1 else "grew" if True in directions else "shrank"
-        yield Change(build, subject, kind, shifts)
+        yield Change(build, subject, "changed", deltas, tuple(differences))
+    elif grew and shrank:
+        yield Change(build, subject, "mixed", deltas)
+    elif grew or shrank:
+        yield Change(build, subject, "grew" if grew else "shrank", deltas)
 
 
-def _shifts(old: object, new: object) -> tuple[Shift, ...]:
-    return tuple(Shift(getattr(old, key, None), getattr(new, key, None)) for key in _KEYS.values())
+def _deltas(old: object, new: object) -> tuple[Delta, ...]:
+    return tuple(Delta(getattr(old, key, None), getattr(new, key, None)) for key in _KEYS.values())
 
 
 def summarize(changes: Sequence[Change]) -> str:
@@ -120,19 +126,21 @@ def print_changes(changes: Sequence[Change]) -> None:
     stdout.print()
     if statements := [change.statement for change in changes if change.differences]:
         stdout.print(NEW_MEANING, style="bold")
-        # A tensor's name may hold a line end.
+        # A tensor's name may contain a newline.
         lines = [f"  {' '.join(statement.split())}" for statement in statements]
         stdout.print(literal("\n".join(lines)), end="\n\n")
     for build, own in by_build.items():
-        shown = [i for i in range(len(HEADINGS)) if any(str(c.shifts[i]) != "-" for c in own)]
+        shown = [i for i in range(len(HEADINGS)) if any(str(c.deltas[i]) != "-" for c in own)]
         columns = [*words("name", "change"), *figures(*(HEADINGS[i] for i in shown))]
         rows: list[list[Cell]] = [
-            [change.subject, change.kind, *(_cell(change.shifts[i]) for i in shown)]
+            [change.subject, change.kind, *(_cell(change.deltas[i]) for i in shown)]
             for change in own
         ]
         Grid(f"{build} against the baseline", columns, rows).print()
     stdout.print(summarize(changes), style="bold")
 
 
-def _cell(shift: Shift) -> Text:
-    return Text(str(shift), "red" if shift.growth > 0 else "green" if shift.growth else "")
+def _cell(delta: Delta) -> Text:
+    if delta.growth == 0:
+        return Text(str(delta))
+    return Text(str(delta), "red" if delta.growth > 0 else "green")

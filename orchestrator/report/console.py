@@ -6,13 +6,13 @@ import sys
 from rich.console import Console
 from rich.text import Text
 
-from orchestrator.report.actions import annotation, defused, is_under_actions
+from orchestrator.report.actions import annotation, escape_commands, is_under_actions
 from orchestrator.source.problems import SourceError
 
 stdout = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 stderr = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
 
-# With those that end a line in Unicode, or turn the direction of the text after them.
+# Control characters, and Unicode's line separators and bidirectional overrides.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
@@ -21,10 +21,12 @@ def _visible(text: str) -> str:
 
 
 def literal(text: str, style: str = "", console: Console = stdout) -> Text:
-    """Text that shows as itself: control characters, and what the locale lacks, are escaped."""
+    """Makes any text safe to print, by escaping control characters and what the locale lacks."""
     visible = _visible(text)
     encoding = console.encoding
-    return Text(defused(visible).encode(encoding, "backslashreplace").decode(encoding), style)
+    return Text(
+        escape_commands(visible).encode(encoding, "backslashreplace").decode(encoding), style
+    )
 
 
 def print_error(message: object) -> None:
@@ -32,7 +34,10 @@ def print_error(message: object) -> None:
 
 
 def annotate(error: Exception) -> None:
-    """Actions reads stderr too, and stdout may be on its way to a parser."""
+    """Under GitHub Actions, prints an annotation for each mistake in a recipe.
+
+    They go to stderr, which Actions also reads, because stdout may be piped to a parser.
+    """
     if is_under_actions() and isinstance(error, SourceError):
         for problem in error.problems:
             print(_visible(annotation(problem)), file=sys.stderr)

@@ -1,4 +1,4 @@
-"""Prints a function's figures and its annotated code."""
+"""Prints a function's metrics and its annotated code."""
 
 from collections.abc import Iterable, Sequence
 
@@ -18,15 +18,19 @@ def print_function(
     facts: FunctionFacts,
     entries: Iterable[Entry],
 ) -> None:
-    """The function goes by the first of its symbols."""
-    heading = [f"shares its code with {', '.join(symbols[1:])}"] if symbols[1:] else []
+    """The first of `symbols` is the function's name, and the others share its code."""
+    name, *aliases = symbols
+    heading = []
+    if aliases:
+        heading.append(f"shares its code with {', '.join(aliases)}")
     if kernel:
         heading.append(f"{kernel.strategy}, tile {kernel.tile}")
     if steps:
-        heading.append(f"serves the step{'s' if steps[1:] else ''} {', '.join(map(repr, steps))}")
-    heading += _figures(facts, target)
+        noun = "steps" if len(steps) > 1 else "step"
+        heading.append(f"serves the {noun} {', '.join(map(repr, steps))}")
+    heading += _metrics(facts, target)
     lines = [
-        literal(f"{symbols[0]}:", "bold"),
+        literal(f"{name}:", "bold"),
         *(literal(f"; {line}", "dim") for line in heading),
     ]
     for entry in entries:
@@ -36,7 +40,7 @@ def print_function(
     stdout.print(Text("\n").join(lines), end="\n\n")
 
 
-def _figures(facts: FunctionFacts, target: TargetRecord) -> list[str]:
+def _metrics(facts: FunctionFacts, target: TargetRecord) -> list[str]:
     undecoded = f" ({facts.undecoded_bytes} undecoded)" if facts.undecoded_bytes else ""
     sizes = f"{facts.code_size_bytes} bytes of code{undecoded}, {facts.stack_bytes} of stack"
     if facts.spills is None:

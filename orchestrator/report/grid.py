@@ -1,4 +1,4 @@
-"""Lays a table out so that nothing in it is ever cut short."""
+"""Lays out tables. Unlike rich's Table, it never truncates or wraps a name or a number."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -17,10 +17,12 @@ class Column(NamedTuple):
 
 
 def words(*headings: str) -> list[Column]:
+    """Left-aligned columns, for text."""
     return [Column(heading, "left") for heading in headings]
 
 
 def figures(*headings: str) -> list[Column]:
+    """Right-aligned columns, for numbers."""
     return [Column(heading, "right") for heading in headings]
 
 
@@ -39,6 +41,7 @@ class Grid:
         ]
 
     def _spare(self, gap: int) -> int:
+        """The terminal's width minus the table's, with `gap` spaces between columns."""
         return stdout.width - sum(self._widths) - gap * (len(self._widths) - 1)
 
     @property
@@ -46,7 +49,7 @@ class Grid:
         return self._spare(gap=1) >= 0
 
     def print(self) -> None:
-        """In a window that is too narrow even so, the lines run over."""
+        """Narrows the gaps and then the first column to fit. After that, the lines overflow."""
         gap = 2 if self._spare(gap=2) >= 0 else 1
         names, *others = self._widths
         widths = [min(names, max(names + self._spare(gap), _NARROWEST_NAME)), *others]
@@ -64,16 +67,17 @@ class Grid:
         padded = []
         for cell, column, width in zip(cells, self._columns, widths, strict=False):
             room = " " * (width - cell.cell_len)
-            padded.append(
-                Text.assemble(*((cell, room) if column.justify == "left" else (room, cell)))
-            )
+            if column.justify == "left":
+                padded.append(Text.assemble(cell, room))
+            else:
+                padded.append(Text.assemble(room, cell))
         line = Text(" " * gap).join(padded)
         line.rstrip()
         return line
 
 
 def _cell(cell: Cell) -> Text:
-    """On one line, so that no name can pass for a row."""
+    """Escapes newlines and tabs, so that a name cannot look like another row."""
     if isinstance(cell, Text):
         return cell
     return literal(str(cell).replace("\n", r"\n").replace("\t", r"\t"))

@@ -6,18 +6,20 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from orchestrator.manifest import KernelRecord, Manifest, Status
 from orchestrator.report import changes
-from orchestrator.report.tables import figure, notes, registers
+from orchestrator.report.tables import largest, notes, registers
 from orchestrator.report.verdicts import reasons, total
 
 # GitHub drops a summary of more than 1 MiB. Each section has its share, so none crowds out another.
 _SHORT_SECTION_BYTES = 100_000
 _LONG_SECTION_BYTES = 310_000
+_ROW_BYTES = 200
+"""A generous estimate for a row in the table of changes."""
 _LONGEST_TEXT = 2000
 _MARKUP = re.compile(r"[\\`*\[\]|!~#$@:]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.")
 
 
 def render(manifests: Sequence[Manifest], changed: Sequence[changes.Change] | None) -> str:
-    """In ASCII, and so the same in any locale."""
+    """The result is all ASCII, and so the same in any locale."""
     sections = [
         f"## orch\n\n{total(manifests).plain}\n",
         _section("Failed or not run", _reasons(manifests), _SHORT_SECTION_BYTES),
@@ -30,30 +32,37 @@ def render(manifests: Sequence[Manifest], changed: Sequence[changes.Change] | No
     return "\n".join(filter(None, sections))
 
 
-def _section(title: str, blocks: Iterable[str], room: int) -> str:
+def _section(title: str, blocks: Iterable[str], bytes_left: int) -> str:
     kept = []
     for block in blocks:
-        if (room := room - len(block) - len("\r\n") * (block.count("\n") + 1)) < 0:
+        line_count = block.count("\n") + 1
+        bytes_left -= len(block) + line_count * len("\r\n")
+        if bytes_left < 0:
             kept.append("\nThe rest is left out for room; `orch report --all` shows it.")
             break
         kept.append(block)
     return "\n".join([f"### {title}\n", *kept, ""]) if kept else ""
 
 
-def _text(text: str) -> str:
-    """Shows as itself anywhere but first on a line: never markup, HTML, a link or an emoji."""
-    line = " ".join(text[:_LONGEST_TEXT].split()) + (" ..." if text[_LONGEST_TEXT:] else "")
+def _escape(text: str) -> str:
+    """Escapes text so that it never becomes markup, HTML, a link or an emoji.
+
+    The result must not start a line, where more characters are special.
+    """
+    line = " ".join(text[:_LONGEST_TEXT].split())
+    if len(text) > _LONGEST_TEXT:
+        line += " ..."
     visible = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
     escaped = html.escape(_MARKUP.sub(r"\\\g<0>", visible), quote=False)
     return escaped.encode("ascii", "xmlcharrefreplace").decode()
 
 
 def _row(*cells: object) -> str:
-    return f"| {' | '.join(_text(str(cell)) for cell in cells)} |"
+    return f"| {' | '.join(_escape(str(cell)) for cell in cells)} |"
 
 
-def _head(words: Sequence[str], figures: Sequence[str]) -> str:
-    return f"{_row(*words, *figures)}\n|{'---|' * len(words)}{'--:|' * len(figures)}"
+def _head(textual: Sequence[str], numeric: Sequence[str]) -> str:
+    return f"{_row(*textual, *numeric)}\n|{'---|' * len(textual)}{'--:|' * len(numeric)}"
 
 
 def _reasons(manifests: Sequence[Manifest]) -> Iterator[str]:
@@ -61,7 +70,7 @@ def _reasons(manifests: Sequence[Manifest]) -> Iterator[str]:
         for build in manifests:
             if build.verification.status is status:
                 reason = reasons(build).replace("\n", "; ")
-                yield f"- **{status}** {_text(build.id)}: {_text(reason)}"
+                yield f"- **{status}** {_escape(build.id)}: {_escape(reason)}"
 
 
 def _builds(manifests: Sequence[Manifest]) -> Iterator[str]:
@@ -75,7 +84,7 @@ def _builds(manifests: Sequence[Manifest]) -> Iterator[str]:
 
 
 def _meanings(changed: Sequence[changes.Change]) -> Iterator[str]:
-    return (f"- {_text(each.statement)}" for each in changed if each.differences)
+    return (f"- {_escape(each.statement)}" for each in changed if each.differences)
 
 
 def _changes(changed: Sequence[changes.Change] | None) -> Iterator[str]:
@@ -83,32 +92,36 @@ def _changes(changed: Sequence[changes.Change] | None) -> Iterator[str]:
         yield changes.summarize(changed)
     if changed:
         yield "\n" + _head(["build", "name", "change"], changes.HEADINGS)
-        # If room runs out, each build's own row is still there.
-        is_long = len(changed) * 200 > _LONG_SECTION_BYTES
-        for each in sorted(changed, key=lambda c: is_long and c.subject != changes.WHOLE):
-            yield _row(each.build, each.subject, each.kind, *each.shifts)
+        # If the section may be cut short, the rows of whole libraries go first.
+        if len(changed) * _ROW_BYTES > _LONG_SECTION_BYTES:
+            changed = sorted(changed, key=lambda each: each.subject != changes.WHOLE_LIBRARY)
+        for each in changed:
+            yield _row(each.build, each.subject, each.kind, *each.deltas)
 
 
 def _functions(manifests: Sequence[Manifest]) -> Iterator[str]:
     for build in (part for each in manifests for part in each.by_variant()):
         if not build.functions:
             continue
-        figures = ["regs", "spills", "stack", "code", *(["scratch"] if build.programs else [])]
-        yield f"\n#### {_text(build.id)}\n\n" + _head(["name", "plan", "verdict"], figures)
+        numeric = ["regs", "spills", "stack", "code"]
+        if build.programs:
+            numeric.append("scratch")
+        yield f"\n#### {_escape(build.id)}\n\n" + _head(["name", "plan", "verdict"], numeric)
         for each in build.functions:
             if isinstance(each, KernelRecord):
-                plan, scratch = f"{each.strategy} {each.tile}", ["-"] if build.programs else []
+                plan = f"{each.strategy} {each.tile}"
+                scratch = ["-"] if build.programs else []
             else:
                 plan, scratch = "program", [str(each.scratch_bytes)]
             yield _row(
                 *(each.name, plan, each.verification.status),
                 registers(each.vector_registers_used, build.target),
-                figure([each.spills]) + ("!" if each.inner_loop_spills else ""),
-                *(figure([each.stack_bytes]), each.code_size_bytes, *scratch),
+                largest([each.spills]) + ("!" if each.inner_loop_spills else ""),
+                *(largest([each.stack_bytes]), each.code_size_bytes, *scratch),
             )
 
 
 def _notes(manifests: Sequence[Manifest]) -> Iterator[str]:
     yield "- Sizes are in bytes; regs are the vector registers used, of those available."
     for note in dict.fromkeys(note for build in manifests for note in notes(build)):
-        yield f"- {_text(note)}"
+        yield f"- {_escape(note)}"

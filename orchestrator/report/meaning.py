@@ -1,4 +1,4 @@
-"""How a build's callers would find it changed: its signatures, and what its functions compute."""
+"""Finds the changes that a build's callers would notice: in signatures, or in what is computed."""
 
 from collections.abc import Mapping
 
@@ -7,12 +7,12 @@ from orchestrator.manifest import KernelRecord, Manifest, PortRecord, ProgramRec
 from orchestrator.program.stored import reference_files
 
 _Function = KernelRecord | ProgramRecord
-# The other options change a result's last bits at most, and promise nothing about them.
-_PROMISING_OPTIONS = ("fast_math", "bit_exact")
+# These options change what is promised about results. The others affect only rounding.
+_SEMANTIC_OPTIONS = ("fast_math", "bit_exact")
 
 
 def library_differences(old: Manifest, new: Manifest) -> list[str]:
-    """Under the same name, a target may now need another CPU."""
+    """Changes to the target, which may need another CPU although its name is the same."""
 
     def facts(build: Manifest) -> dict[str, object]:
         target = build.target.model_dump(include={"triple", "cpu", "abi"})
@@ -25,7 +25,7 @@ def library_differences(old: Manifest, new: Manifest) -> list[str]:
 def function_differences(
     old: _Function, new: _Function, old_build: Manifest, new_build: Manifest
 ) -> list[str]:
-    """Each like `layout: col -> row`."""
+    """Describes each change to a kernel or program, as in `layout: col -> row`."""
     before, after = _facts(old), _facts(new)
     if before["op"] != after["op"]:
         return [f"op: {before['op']} -> {after['op']}"]
@@ -37,7 +37,7 @@ def function_differences(
 
 
 def _facts(function: _Function) -> dict[str, object]:
-    options = {key: bool(function.options.get(key)) for key in _PROMISING_OPTIONS}
+    options = {key: bool(function.options.get(key)) for key in _SEMANTIC_OPTIONS}
     if isinstance(function, KernelRecord):
         return load_spec(function.spec).model_dump(mode="json") | options
     return {
@@ -55,13 +55,19 @@ def _signature(ports: list[PortRecord]) -> str:
 
 
 def _has_same_graph(program_name: str, old: Manifest, new: Manifest) -> bool:
-    """The graph's file also tells how it is verified, which is no part of its meaning."""
+    """Compares recipe digests, not the stored graph files.
+
+    Those files also hold settings for verification, which do not change what is computed.
+    """
     was, now = (build.recipe_digests.get(f"programs.{program_name}.graph") for build in (old, new))
     return was is not None and was == now
 
 
 def _sources(program_name: str, build: Manifest) -> dict[str, str | None]:
-    """Their digests. Another orch may import the same model as other steps and weights."""
+    """The hashes of what defines a program: its model, or else its steps and weights.
+
+    For a model, the steps are ignored, since another version of orch may import it differently.
+    """
     steps, weights, model, *_ = map(build.files.get, reference_files(program_name))
     return {"model": model} if model else {"steps": steps, "weights": weights}
 
@@ -73,7 +79,7 @@ def _differences(old: Mapping[str, object], new: Mapping[str, object]) -> list[s
 
 
 def _shown(value: object) -> str:
-    """As a recipe would have it."""
+    """Spells a value as a recipe would."""
     if value is None:
         return "unset"
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,7 +1,7 @@
 """The report of some builds: their targets, their kernels and programs, then their verdicts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from rich.text import Text
@@ -14,7 +14,6 @@ from orchestrator.manifest import (
     TargetRecord,
     Verification,
 )
-from orchestrator.report.buffers import print_buffers
 from orchestrator.report.console import counted, literal, stdout
 from orchestrator.report.grid import Cell, Column, Grid, figures, words
 from orchestrator.report.targets import print_targets
@@ -23,7 +22,7 @@ from orchestrator.report.verdicts import print_reasons, total, verdict
 MOST_KERNELS_LISTED = 24
 _LEGEND = "regs: vector registers used/available. align: required/fastest. Sizes in bytes."
 _Groups = Mapping[str, Mapping[str, Sequence[Cell]]]
-"""Under each name, the cells of each option set."""
+"""A table's cells, by the name of a kernel, program or target, and then by option set."""
 
 
 class _Id(NamedTuple):
@@ -87,7 +86,7 @@ def _print_programs(recipe_builds: Sequence[Manifest]) -> None:
         lambda build: {p.name: _program_cells(p, build.target) for p in build.programs},
     )
     _print_comparisons("program", columns, tables)
-    print_buffers(recipe_builds)
+    _print_buffers(recipe_builds)
 
 
 def _by_target(
@@ -112,7 +111,7 @@ def _kernel_cells(kernel: KernelRecord, target: TargetRecord) -> list[Cell]:
         kernel.tile,
         registers(kernel.vector_registers_used, target),
         _spills([kernel]),
-        figure([kernel.stack_bytes]),
+        largest([kernel.stack_bytes]),
         _alignment([kernel]),
         kernel.code_size_bytes,
         verdict(kernel.verification.status),
@@ -123,7 +122,7 @@ def _program_cells(program: ProgramRecord, target: TargetRecord) -> list[Cell]:
     return [
         registers(program.vector_registers_used, target),
         _spills([program]),
-        figure([program.stack_bytes]),
+        largest([program.stack_bytes]),
         program.scratch_bytes,
         program.constant_bytes,
         program.code_size_bytes,
@@ -131,13 +130,13 @@ def _program_cells(program: ProgramRecord, target: TargetRecord) -> list[Cell]:
     ]
 
 
-def _most(values: Iterable[int | None]) -> int | None:
+def _maximum(values: Iterable[int | None]) -> int | None:
     return max((value for value in values if value is not None), default=None)
 
 
-def figure(values: Iterable[int | None]) -> str:
-    """The largest. A figure that a target does not have is absent, not 0."""
-    most = _most(values)
+def largest(values: Iterable[int | None]) -> str:
+    """The largest value as text, or "-" if the target does not have this metric."""
+    most = _maximum(values)
     return "-" if most is None else str(most)
 
 
@@ -152,7 +151,7 @@ def _alignment(kernels: Sequence[KernelRecord]) -> str:
 
 
 def _spills(functions: Sequence[KernelRecord | ProgramRecord]) -> Text:
-    most = figure(each.spills for each in functions)
+    most = largest(each.spills for each in functions)
     if any(each.inner_loop_spills for each in functions):
         return Text(f"{most}!", "bold red")
     return Text(most, "" if most in ("0", "-") else "yellow")
@@ -165,9 +164,9 @@ def _print_summary(recipe: str, builds: Sequence[Manifest]) -> None:
         sizes = sorted(kernel.code_size_bytes for kernel in kernels)
         passed = sum(kernel.verification.status is Status.PASSED for kernel in kernels)
         groups[_id(build).target][_id(build).option_set] = [
-            registers(_most(k.vector_registers_used for k in kernels), build.target),
+            registers(_maximum(k.vector_registers_used for k in kernels), build.target),
             _spills(kernels),
-            figure(kernel.stack_bytes for kernel in kernels),
+            largest(kernel.stack_bytes for kernel in kernels),
             _alignment(kernels),
             sizes[-1],
             sizes[len(sizes) // 2],
@@ -186,8 +185,11 @@ def _print_comparisons(
     tables: Sequence[tuple[Text, _Groups]],
     name_option_sets: bool = False,
 ) -> None:
-    """Option sets lie one above the other: beside their subject if all the tables have room for
-    that, else beneath it."""
+    """Prints tables with a row for each subject and option set.
+
+    Option sets get a column of their own if every table fits the terminal that way. Otherwise they
+    are indented beneath their subject's name.
+    """
 
     def grid(title: Text, groups: _Groups, beside: bool) -> Grid:
         rows = [(name, *row) for name, group in groups.items() for row in group.items()]
@@ -238,3 +240,42 @@ def notes(manifest: Manifest) -> Iterable[str]:
         if undecoded := sum(bool(each.undecoded_bytes) for each in records):
             some = counted(undecoded, noun)
             yield f"{manifest.id}: undecoded bytes in {some}, whose figures may be too low."
+
+
+class _BufferRow(NamedTuple):
+    role: str
+    name: str
+    type: str
+    size_bytes: int
+    required_alignment: int
+
+
+def _print_buffers(builds: Sequence[Manifest]) -> None:
+    """Prints a table of the buffers that each program's caller provides.
+
+    Builds that agree on a buffer share its row, which shows their largest preferred alignment.
+    """
+    tables: dict[str, dict[_BufferRow, int]] = defaultdict(lambda: defaultdict(int))
+    for build in builds:
+        for program in build.programs:
+            fastest = tables[program.symbol]
+            for buffer, preferred in _buffers(program):
+                fastest[buffer] = max(fastest[buffer], preferred)
+    columns = [*words("buffer", "role", "type"), *figures("bytes", "align")]
+    for symbol, fastest in tables.items():
+        rows: list[list[Cell]] = [
+            [b.name, b.role, b.type, b.size_bytes, f"{b.required_alignment}/{preferred}"]
+            for b, preferred in fastest.items()
+        ]
+        Grid(f"Buffers of {symbol}", columns, rows).print()
+
+
+def _buffers(program: ProgramRecord) -> Iterator[tuple[_BufferRow, int]]:
+    """Yields each buffer with its preferred alignment."""
+    for role, ports in (("argument", program.arguments), ("result", program.results)):
+        for port in ports:
+            kind = f"{port.dtype}{port.shape}"
+            buffer = _BufferRow(role, port.name, kind, port.size_bytes, port.required_alignment)
+            yield buffer, port.preferred_alignment
+    alignment = program.scratch_alignment
+    yield _BufferRow("scratch", "scratch", "-", program.scratch_bytes, alignment), alignment

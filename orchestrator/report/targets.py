@@ -38,6 +38,6 @@ def print_catalog(targets: Sequence[Target]) -> None:
 def _row(
     name: str, cpu: str, vector_bytes: int, registers: int | None, lanes: Mapping[str, int]
 ) -> tuple[Cell, ...]:
-    """Operands are fastest when they are aligned to a whole vector."""
+    """The last cell is the preferred alignment, which is the size of a vector."""
     each_type = "/".join(str(lanes.get(dtype, "-")) for dtype in DType)
     return (name, cpu, vector_bytes or "-", registers or "-", each_type, vector_bytes or "-")

@@ -1,4 +1,4 @@
-"""What ends a report: each failure and each reason not to run in full, then the total."""
+"""The end of a report: the full reason for each `failed` and `not_run`, then the total."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ def verdict(status: Status) -> Text:
 
 
 def print_reasons(manifests: Sequence[Manifest]) -> None:
-    """Builds with the same reasons share them. Failures come last, where they are seen."""
+    """Groups builds with the same reasons. Failures come last, nearest to the prompt."""
     for status in (Status.NOT_RUN, Status.FAILED):
         builds = defaultdict(list)
         for manifest in manifests:
@@ -30,13 +30,16 @@ def print_reasons(manifests: Sequence[Manifest]) -> None:
 
 
 def reasons(manifest: Manifest) -> str:
-    """The build's own, and those of its kernels and programs that it does not already give."""
+    """The build's reason, then any other reasons of its kernels and programs, one on each line."""
     overall = manifest.verification.reason or ""
-    sharing = defaultdict(list)
+    names_by_reason = defaultdict(list)
     for each in manifest.functions:
         if (reason := each.verification.reason) and reason not in overall:
-            sharing[reason].append(each.name)
-    lines = [overall, *(f"{', '.join(names)}: {reason}" for reason, names in sharing.items())]
+            names_by_reason[reason].append(each.name)
+    lines = [
+        overall,
+        *(f"{', '.join(names)}: {reason}" for reason, names in names_by_reason.items()),
+    ]
     return "\n".join(filter(None, lines)) or "no reason was recorded"
 
 

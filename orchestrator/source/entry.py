@@ -1,4 +1,7 @@
-"""A value in a user's file, which reports its own mistakes. Reading goes on after each."""
+"""A value in a user's file, with its place there.
+
+A mistake is recorded, not raised, so that one run can report all of a file's mistakes.
+"""
 
 import os
 from collections.abc import Callable, Collection, Mapping
@@ -22,7 +25,7 @@ S = TypeVar("S", bound=Settings)
 class Entry:
     path: Path
     keys: tree.Keys
-    node: tree.Node
+    node: tree.YamlNode
     problems: Problems
 
     @property
@@ -42,12 +45,14 @@ class Entry:
         return isinstance(self.node.value, dict)
 
     def child(self, key: str) -> Self:
-        """One that the user left out is empty, and stands on this entry's line."""
+        """The value under `key`. If the key is absent, it is an empty entry on this entry's
+        line."""
         children = self.node.value if isinstance(self.node.value, dict) else {}
-        node = children.get(key) or tree.Node(None, self.line, 0)
+        node = children.get(key) or tree.YamlNode(None, self.line, 0)
         return replace(self, keys=(*self.keys, key), node=node)
 
     def mapping(self, example: str) -> dict[str, Self]:
+        """The children by key. Any other value is a mistake, whose hint shows `example`."""
         if isinstance(self.node.value, dict):
             return {key: self.child(key) for key in self.node.value}
         if not self.is_empty:
@@ -55,7 +60,7 @@ class Entry:
         return {}
 
     def items(self) -> list[Self]:
-        """A lone value counts as a list of one."""
+        """The items of a list. A single value counts as a list of one."""
         if not isinstance(self.node.value, list):
             return [] if self.is_empty else [self]
         return [
@@ -64,6 +69,7 @@ class Entry:
         ]
 
     def complain(self, mistake: Mistake) -> None:
+        """Records a mistake at this entry or, if the mistake names a key, at that child."""
         entry = self.child(mistake.key) if mistake.key else self
         key = "".join(f"[{k}]" if isinstance(k, int) else f".{k}" for k in entry.keys)[1:]
         self.problems.add(Problem(self.path, entry.line, key, str(mistake), mistake.suggestion))
@@ -72,15 +78,18 @@ class Entry:
         self.problems.add_note(self.path, f"{self.place}: {text}")
 
     def is_within(self, count: int, limit: int, things: str) -> bool:
+        """Whether `count` is at most `limit`. If not, a mistake is recorded."""
         if count > limit:
             self.complain(expected(f"at most {limit} {things}", count, "split the recipe"))
         return count <= limit
 
     def parse(self, rule: Callable[[object], T]) -> T | None:
+        """Applies `rule` to the value. If it raises a Mistake, records that and returns None."""
         return self.check(rule, self.node.plain())
 
     def check(self, rule: Callable[[object], T], value: object) -> T | None:
-        """Applies `rule` to something that this entry answers for, such as its key."""
+        """Like `parse`, but for another value whose mistakes belong here, such as the entry's
+        key."""
         try:
             return rule(value)
         except Mistake as mistake:
@@ -88,28 +97,34 @@ class Entry:
             return None
 
     def file(self, written: str) -> Path:
-        """A path that this file holds, perhaps with the backslashes of Windows."""
+        """Resolves a path relative to this entry's file. It may have Windows's backslashes."""
         # File names are UTF-8 on disk, whatever the locale says.
         return self.path.parent / os.fsdecode(written.replace("\\", "/").encode())
 
     def known(
         self, keys: Collection[str], example: str, hints: Mapping[str, str] | None = None
     ) -> dict[str, Self]:
-        """The children with these keys. Others are mistakes, but for anchors' homes: `x-...`.
-        `hints` are for wrong keys that are no misspellings."""
+        """Returns the children with these keys, and records a mistake for each other key.
+
+        Top-level keys that start with `x-` are allowed, as a place for anchors. `hints` has the
+        suggestions for wrong keys that are not misspellings.
+        """
         children = self.mapping(example)
         for key, child in children.items():
             if key not in keys and (self.keys or not key.startswith("x-")):
-                mend = (hints or {}).get(key) or _mend_key(key, keys)
-                child.complain(expected("a known key", key, mend))
+                hint = (hints or {}).get(key) or _hint_for_key(key, keys)
+                child.complain(expected("a known key", key, hint))
         return {key: child for key, child in children.items() if key in keys}
 
     def validate(
         self, model: type[S], fields: Mapping[str, Self], is_guess: bool = False
     ) -> S | None:
-        """Where the model is only a guess, no key is reported as missing."""
+        """Builds `model` from `fields`, or records the mistakes and returns None.
+
+        With `is_guess`, the model may be the wrong one, so no key is reported as missing.
+        """
         values = {key: field.node.plain() for key, field in fields.items()}
-        # As in XLA's options, a switch that is only named is on.
+        # As in XLA's options, a switch that is written with no value is on.
         switches = [key for key, field in model.model_fields.items() if field.annotation is bool]
         values |= {key: True for key in switches if key in fields and fields[key].node.is_blank}
         try:
@@ -126,16 +141,20 @@ class Entry:
                 cause = Mistake("expected this key, but it is missing", f"add {key}. {meaning}")
             elif not isinstance(cause, Mistake):
                 cause = Mistake(error["msg"], "`orch schema` describes every key")
-            (fields.get(key) or self.child(key) if key else self).complain(cause)
+            if key:
+                fields.get(key, self.child(key)).complain(cause)
+            else:
+                self.complain(cause)
         return None
 
     def _has_misspelt(self, key: str, keys: Collection[str]) -> bool:
+        """Whether an unknown key looks like `key`. It already has a mistake of its own."""
         written = self.node.value if isinstance(self.node.value, dict) else {}
         others = (each.partition(":")[0] for each in written if each not in keys)
         return any(closest(other, keys) == [key] for other in others)
 
 
-def _mend_key(key: str, keys: Collection[str]) -> str:
+def _hint_for_key(key: str, keys: Collection[str]) -> str:
     if key.startswith(("+", "-")):
         return 'inside { }, a comma ends the value; quote the list, like "+avx2,+fma"'
     # In `{m:4}`, YAML sees one key and no value.
@@ -143,10 +162,13 @@ def _mend_key(key: str, keys: Collection[str]) -> str:
 
 
 def read(path: Path, problems: Problems, named_by: Entry | None = None) -> Entry | None:
-    """The file's top value, or None if there is no making sense of it."""
+    """The file's top-level value, or None if the file cannot be read or parsed.
+
+    `named_by` is the entry that refers to this file. A missing file is reported there.
+    """
 
     def complain(line: int, keys: tree.Keys, mistake: Mistake) -> None:
-        Entry(path, keys, tree.Node(None, line, 0), problems).complain(mistake)
+        Entry(path, keys, tree.YamlNode(None, line, 0), problems).complain(mistake)
 
     try:
         with path.open("rb") as file:

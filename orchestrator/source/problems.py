@@ -8,7 +8,7 @@ from orchestrator.fields import abridged
 
 MAX_PROBLEMS = 100
 _LONGEST_LINE = 1 << 16
-"""Only a file made for it gets so far: a list of all of ONNX's ops is much shorter."""
+"""Only a contrived file reaches this. A message that lists all of ONNX's ops is much shorter."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,12 @@ class SourceError(UsageError):
 
     def __str__(self) -> str:
         count = len(self.problems)
-        heading = f"{count} mistakes" if count < MAX_PROBLEMS else f"stopped at {count} mistakes"
-        return "\n".join([*[heading] * (count > 1), *map(str, self.problems)])
+        lines = [str(problem) for problem in self.problems]
+        if count >= MAX_PROBLEMS:
+            lines.insert(0, f"stopped at {count} mistakes")
+        elif count > 1:
+            lines.insert(0, f"{count} mistakes")
+        return "\n".join(lines)
 
 
 class Problems:
@@ -49,7 +53,8 @@ class Problems:
         self._notes: dict[Path, list[str]] = {}
 
     def add(self, problem: Problem) -> None:
-        """Raises at the limit: nobody reads more, and each hint takes a while to find."""
+        """Raises a SourceError at MAX_PROBLEMS: nobody reads more, and hints are slow to
+        compute."""
         self._found[problem] = None
         if len(self._found) >= MAX_PROBLEMS:
             self.raise_if_any()
@@ -59,7 +64,7 @@ class Problems:
         return len(self._found)
 
     def add_note(self, path: Path, text: str) -> None:
-        """What is no mistake, but worth knowing."""
+        """Records a message that is not a mistake, such as that weights were converted."""
         self._notes.setdefault(path, []).append(_one_line(text))
 
     def notes_on(self, path: Path) -> tuple[str, ...]:
@@ -71,7 +76,7 @@ class Problems:
 
 
 def _one_line(text: str) -> str:
-    """A user's text must not start a line of its own, or steer the terminal."""
+    """Shortens a user's text and escapes its newlines and terminal control codes."""
     text = " ".join(map(abridged, text.split(" ")))
     if len(text) > _LONGEST_LINE:
         text = f"{text[:_LONGEST_LINE]} ... and {len(text) - _LONGEST_LINE} more characters"

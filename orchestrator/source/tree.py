@@ -1,4 +1,7 @@
-"""YAML as a tree of text. PyYAML only parses, so `010`, `1.10` and `no` stay as written."""
+"""Parses YAML into a tree of strings with line numbers.
+
+It uses only PyYAML's event parser, so `010`, `1.10` and `no` stay as they were written.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,15 +18,15 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 
 
 @dataclass(frozen=True, slots=True)
-class Node:
-    value: "str | list[Node] | dict[str, Node] | None"
+class YamlNode:
+    value: "str | list[YamlNode] | dict[str, YamlNode] | None"
     line: int
-    """In a mapping, the line of its key."""
+    """For a value in a mapping, this is the line of its key."""
     size: int
     """Roughly the bytes that it would take with every alias written out."""
     depth: int = 0
     is_blank: bool = False
-    """Nothing at all was written, where `null` and `~` say that there is no value."""
+    """True if nothing at all was written. It is False for an explicit `null` or `~`."""
 
     def plain(self) -> object:
         if isinstance(self.value, dict):
@@ -34,7 +37,7 @@ class Node:
 
 
 class UnreadableError(Exception):
-    """A mistake past which the file makes no sense."""
+    """A mistake after which the rest of the file cannot be parsed."""
 
     def __init__(self, line: int, message: str, suggestion: str) -> None:
         super().__init__(message)
@@ -46,7 +49,7 @@ Keys = tuple[str | int, ...]
 Complain = Callable[[int, Keys, Mistake], None]
 
 
-def parse(content: bytes, complain: Complain) -> Node:
+def parse(content: bytes, complain: Complain) -> YamlNode:
     try:
         return _Composer(content, complain).document()
     except yaml.MarkedYAMLError as error:
@@ -78,11 +81,11 @@ class _Composer:
     def __init__(self, content: bytes, complain: Complain) -> None:
         self._events = yaml.parse(content, yaml.CBaseLoader)
         self._complain = complain
-        self._anchors: dict[str, Node] = {}
+        self._anchors: dict[str, YamlNode] = {}
 
-    def document(self) -> Node:
+    def document(self) -> YamlNode:
         nodes = (self._node(e, ()) for e in self._events if isinstance(e, yaml.NodeEvent))
-        first = next(nodes, Node(None, 1, 0))
+        first = next(nodes, YamlNode(None, 1, 0))
         for other in nodes:
             if other.value is not None:
                 raise UnreadableError(
@@ -90,14 +93,14 @@ class _Composer:
                 )
         return first
 
-    def _node(self, event: yaml.NodeEvent, keys: Keys) -> Node:
+    def _node(self, event: yaml.NodeEvent, keys: Keys) -> YamlNode:
         _check_limits(_line(event), depth=len(keys))
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event)
         if isinstance(event, yaml.ScalarEvent):
             text = None if event.implicit[0] and event.value in _NULLS else event.value
             size, is_blank = _VALUE_OVERHEAD + len(event.value), text is None and not event.value
-            node = Node(text, _line(event), size, is_blank=is_blank)
+            node = YamlNode(text, _line(event), size, is_blank=is_blank)
         elif isinstance(event, yaml.SequenceStartEvent):
             node = self._list(_line(event), keys)
         else:
@@ -107,7 +110,7 @@ class _Composer:
             self._anchors[event.anchor] = node
         return node
 
-    def _alias(self, event: yaml.AliasEvent) -> Node:
+    def _alias(self, event: yaml.AliasEvent) -> YamlNode:
         name = str(event.anchor)
         if name not in self._anchors:
             raise UnreadableError(
@@ -117,17 +120,17 @@ class _Composer:
             )
         return self._anchors[name]
 
-    def _list(self, line: int, keys: Keys) -> Node:
-        items: list[Node] = []
+    def _list(self, line: int, keys: Keys) -> YamlNode:
+        items: list[YamlNode] = []
         size = _VALUE_OVERHEAD
         while isinstance(event := next(self._events), yaml.NodeEvent):
             items.append(self._node(event, (*keys, len(items))))
             size += items[-1].size
             _check_limits(items[-1].line, size=size)
-        return Node(items, line, size, 1 + max((item.depth for item in items), default=0))
+        return YamlNode(items, line, size, 1 + max((item.depth for item in items), default=0))
 
-    def _mapping(self, line: int, keys: Keys) -> Node:
-        own: dict[str, Node] = {}
+    def _mapping(self, line: int, keys: Keys) -> YamlNode:
+        own: dict[str, YamlNode] = {}
         size, depth = _VALUE_OVERHEAD, 0
         while isinstance(event := next(self._events), yaml.NodeEvent):
             key = self._key(event, keys)
@@ -137,11 +140,11 @@ class _Composer:
             _check_limits(node.line, size=size)
             if key in own:
                 message = f"expected this key once, found it on lines {own[key].line} and "
-                mend = "write <<: [*one, *other]" if key == "<<" else "remove or rename one"
-                self._complain(node.line, (*keys, key), Mistake(f"{message}{node.line}", mend))
+                hint = "write <<: [*one, *other]" if key == "<<" else "remove or rename one"
+                self._complain(node.line, (*keys, key), Mistake(f"{message}{node.line}", hint))
             own.setdefault(key, node)
         merged = self._merged(own.pop("<<"), keys) if "<<" in own else {}
-        return Node(merged | own, line, size, depth + 1)
+        return YamlNode(merged | own, line, size, depth + 1)
 
     def _key(self, event: yaml.NodeEvent, keys: Keys) -> str:
         node = self._node(event, (*keys, "?"))
@@ -158,9 +161,9 @@ class _Composer:
             )
         return key
 
-    def _merged(self, sources: Node, keys: Keys) -> dict[str, Node]:
-        """Of several mappings, the first that has a key wins."""
-        merged: dict[str, Node] = {}
+    def _merged(self, sources: YamlNode, keys: Keys) -> dict[str, YamlNode]:
+        """The keys that `<<` merges in. Of several mappings, the first that has a key wins."""
+        merged: dict[str, YamlNode] = {}
         for source in sources.value if isinstance(sources.value, list) else [sources]:
             if isinstance(source.value, dict):
                 for key, node in source.value.items():

@@ -10,8 +10,8 @@ from orchestrator import manifest
 from orchestrator.errors import BuildError
 from orchestrator.pipeline.folder import is_up_to_date
 from orchestrator.pipeline.request import BuildRequest
-from orchestrator.pipeline.scratch import scratch_folder
 from orchestrator.pipeline.tasks import build_into
+from orchestrator.pipeline.temporary import temporary_folder
 from tests.support import describe_build
 
 
@@ -80,7 +80,7 @@ def test_orchs_own_files_are_repaired_even_with_a_damaged_manifest(tmp_path):
 def test_only_temporary_folders_without_an_owner_are_swept(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     (tmp_path / "orch-mine").mkdir()
-    with scratch_folder() as in_use:
+    with temporary_folder() as in_use:
         shutil.copytree(in_use, tmp_path / "orch-killed")
-        with scratch_folder() as own:
+        with temporary_folder() as own:
             assert set(tmp_path.iterdir()) == {in_use, own, tmp_path / "orch-mine"}

@@ -20,7 +20,7 @@ from orchestrator.recipe.selection import select
 from orchestrator.release.contents import archive_files
 from orchestrator.release.folder import write_release
 from orchestrator.release.index import Index
-from orchestrator.release.validate import admit
+from orchestrator.release.validate import validate_release
 from tests.release.project import ARM, RECIPE, contents, edit_manifest, succeed
 from tests.support import dense_layers, describe_build, run_orch, write_programs
 
@@ -45,13 +45,13 @@ def _in_the_project(project, monkeypatch):
 
 
 def release(*roots, allow=()):
-    write_release(admit(roots or [BUILD], allow, []), DIST)
+    write_release(validate_release(roots or [BUILD], allow, []), DIST)
     return Index.model_validate_json((DIST / "release.json").read_bytes())
 
 
 def refusal(*roots, recipe=None):
     with pytest.raises(OrchError) as caught:
-        admit(roots or [BUILD], [], load_recipes([recipe]) if recipe else [])
+        validate_release(roots or [BUILD], [], load_recipes([recipe]) if recipe else [])
     return str(caught.value)
 
 
@@ -194,7 +194,7 @@ def test_other_weights_are_refused_and_no_reference_ships(tmp_path):
     assert "have different programs or weights" in refusal(out)
     stale = [line for line in refusal(out, recipe=recipe(1)).splitlines() if "programs" in line]
     assert [line.split()[0] for line in stale] == ["demo/aarch64-neon/default"]
-    (found,) = admit([out / "x86_64-sse2"], ["*"], [])
+    (found,) = validate_release([out / "x86_64-sse2"], ["*"], [])
     assert (found.folder / "reference").is_dir()
     assert sorted(archive_files(found)) == FILES
 

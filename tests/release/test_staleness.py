@@ -15,7 +15,7 @@ from orchestrator.pipeline.make import make_build
 from orchestrator.program.model import Program
 from orchestrator.program.stored import load_reference, write_reference
 from orchestrator.recipe.load import load_recipes
-from orchestrator.release.validate import admit
+from orchestrator.release.validate import validate_release
 from orchestrator.target import catalog
 from tests.manifest.stored.project import unpack
 from tests.program.importers.onnx.making import parse, save
@@ -55,13 +55,16 @@ def edit(old, new):
     RECIPE.write_text(text.replace(old, new))
 
 
-def admitted():
-    return [each.manifest.id for each in admit([Path("build")], ["*"], load_recipes([RECIPE]))]
+def accepted():
+    return [
+        each.manifest.id
+        for each in validate_release([Path("build")], ["*"], load_recipes([RECIPE]))
+    ]
 
 
 def refusal():
     with pytest.raises(OrchError) as caught:
-        admitted()
+        accepted()
     return str(caught.value)
 
 
@@ -107,7 +110,7 @@ def test_samples_count_by_their_values():
     edit("    dims:", "    samples: samples.npz\n    dims:")
     succeed("build", "--target", "x86_64-sse2", "--no-verify", "--jobs", "1")
     np.savez_compressed(samples, x=x)
-    assert admitted() == ["old/x86_64-sse2/default"]
+    assert accepted() == ["old/x86_64-sse2/default"]
     np.savez(samples, x=2 * x)
     assert f"in its {MODEL}.samples or domains;" in refusal()
 
@@ -122,7 +125,7 @@ def test_what_shapes_no_file_is_not_compared():
     edit("model.onnx", "../moved.onnx\n    cpp_class: OldModel\n    options: {fast_math: false}")
     edit("n: 3", "n: '3', dtype: Float32")
     edit("cortex-m4]", "aarch64-neon]\nbudgets: {code_size_bytes: 100000}")
-    assert admitted() == ["old/x86_64-sse2/default"]
+    assert accepted() == ["old/x86_64-sse2/default"]
 
 
 def test_a_model_counts_however_it_was_folded():
@@ -130,7 +133,9 @@ def test_a_model_counts_however_it_was_folded():
     layer, model = recipe.programs
     nudged = {name: np.nextafter(array, 9) for name, array in model.graph.constants.items()}
     model = dataclasses.replace(model, graph=dataclasses.replace(model.graph, constants=nudged))
-    assert admit([Path("build")], ["*"], [dataclasses.replace(recipe, programs=(layer, model))])
+    assert validate_release(
+        [Path("build")], ["*"], [dataclasses.replace(recipe, programs=(layer, model))]
+    )
 
 
 @fresh_only
@@ -159,9 +164,9 @@ def test_a_key_that_is_added_later_counts_once_it_is_used():
         ]
         return [dataclasses.replace(recipe, programs=programs)]
 
-    assert admit([Path("build")], ["*"], with_key())
+    assert validate_release([Path("build")], ["*"], with_key())
     with pytest.raises(OrchError, match=rf"in its {LAYER}\.stream"):
-        admit([Path("build")], ["*"], with_key(stream="time"))
+        validate_release([Path("build")], ["*"], with_key(stream="time"))
 
 
 def test_a_build_that_the_recipe_dropped_is_refused():
@@ -189,7 +194,7 @@ def test_a_target_that_a_flag_added_is_held_to_the_recipe_too():
     (recipe,) = load_recipes([RECIPE])
     build = recipe.build(catalog.load("x86_64-avx2"), "default")
     make_build(build, Path("build", build.id))
-    assert admitted() == [build.id]
+    assert accepted() == [build.id]
     edit("n: 3", "n: 4")
     assert f"{build.id} differs" in refusal()
 

@@ -7,7 +7,7 @@ import typer
 from orchestrator.cli import flags
 from orchestrator.errors import OrchError, UsageError
 
-_FOREIGN = "this machine cannot run it natively, and an emulator's time means nothing"
+_NOT_NATIVE = "this machine cannot run it natively, and an emulator's time means nothing"
 
 
 def bench(
@@ -33,7 +33,7 @@ def bench(
     from orchestrator.manifest import Status
     from orchestrator.pipeline.request import BuildRequest
     from orchestrator.pipeline.run import run_builds
-    from orchestrator.pipeline.scratch import scratch_folder
+    from orchestrator.pipeline.temporary import temporary_folder
     from orchestrator.recipe.request import Selection
     from orchestrator.recipe.selection import select
     from orchestrator.report.bench import print_timings
@@ -47,7 +47,7 @@ def bench(
     selection = Selection(
         all_targets, tuple(targets or ()), tuple(option_sets or ()), tuple(only or ())
     )
-    # Foreign targets are selected too, so that the user hears why they are not timed.
+    # Foreign targets are selected too, so that the user is told why they are not timed.
     selected = select(read_recipes(recipes), selection, lambda _: True)
     builds = [build for build in selected if runs_natively(build.target)]
     foreign = [build for build in selected if not runs_natively(build.target)]
@@ -59,14 +59,16 @@ def bench(
         )
     check_count(builds, count)
     requests = [BuildRequest.of(build) for build in builds]
-    with scratch_folder() as root:
-        # The timer loads code into this process, so a fault or a hang must show before that.
+    with temporary_folder() as root:
+        # The timer loads the code into this process, so it is verified in a worker first.
         results = run_builds(requests, root, RunnerChoice("native"), jobs)
         made = list(map(as_run_here, builds, gather(results, len(builds))))
         passed = [(build, m) for build, m in made if m.verification.status is Status.PASSED]
         with progress(sum(len(manifest.functions) for _, manifest in passed)) as advance:
             timed = time_builds(passed, root, count, advance)
-    timings = Timings(builds=timed, left_out=[LeftOut(id=b.id, reason=_FOREIGN) for b in foreign])
+    timings = Timings(
+        builds=timed, left_out=[LeftOut(id=b.id, reason=_NOT_NATIVE) for b in foreign]
+    )
     if as_json:
         print(timings.model_dump_json(indent=2, ensure_ascii=True))
     else:

@@ -20,9 +20,9 @@ def init(
     from orchestrator.recipe.starter import write_starters
     from orchestrator.report.console import print_warning
 
-    for path, is_new, caution in write_starters(project, model):
+    for path, is_new, warning in write_starters(project, model):
         print(f"wrote {path}" if is_new else f"kept {path}, which exists", file=sys.stderr)
-        if caution:
-            print_warning(f"{path}: {caution}")
+        if warning:
+            print_warning(f"{path}: {warning}")
     where = "" if project == Path() else f" in {project}"
     print(f"Next{where}: orch build --all-targets", file=sys.stderr)

@@ -37,7 +37,7 @@ def matrix(
     from orchestrator.recipe.request import Selection, find_recipes
     from orchestrator.recipe.selection import select
     from orchestrator.release.matrix import plan_rows
-    from orchestrator.report.actions import defused_json
+    from orchestrator.report.actions import escape_commands_in_json
 
     selection = Selection(
         all_targets, tuple(targets or ()), tuple(option_sets or ()), tuple(only or ())
@@ -45,4 +45,4 @@ def matrix(
     loaded = load_recipes(find_recipes(recipes or []))
     builds = select(loaded, selection, runs_natively=lambda _: True)
     rows = plan_rows(builds, {recipe.name: recipe for recipe in loaded}, runs_on or [], max_jobs)
-    print(defused_json(json.dumps({"include": rows})))
+    print(escape_commands_in_json(json.dumps({"include": rows})))

@@ -41,20 +41,22 @@ def package(
     from orchestrator.release.contents import archive_name
     from orchestrator.release.folder import write_release
     from orchestrator.release.index import CHECKSUM_FILE, INDEX_FILE
-    from orchestrator.release.validate import admit
-    from orchestrator.release.warnings import cautions, idle_globs, uncompared
+    from orchestrator.release.validate import validate_release
+    from orchestrator.release.warnings import missing_recipes, release_warnings, unmatched_globs
     from orchestrator.report.console import print_note, print_warning
 
     if recipe_paths and no_recipe:
         raise UsageError("give --recipe or --no-recipe, not both")
     recipes = [] if no_recipe else _read_recipes(recipe_paths or [])
-    builds = admit(roots or [Path("build")], allow_unverified or [], recipes, bool(recipe_paths))
+    builds = validate_release(
+        roots or [Path("build")], allow_unverified or [], recipes, exact=bool(recipe_paths)
+    )
     removed = write_release(builds, out)
     manifests = [each.manifest for each in builds]
-    unchecked = [] if no_recipe else uncompared(manifests, recipes)
-    for caution in (*unchecked, *cautions(manifests, recipes)):
-        print_warning(caution)
-    for note in idle_globs(manifests, allow_unverified or []):
+    unchecked = [] if no_recipe else missing_recipes(manifests, recipes)
+    for warning in (*unchecked, *release_warnings(manifests, recipes)):
+        print_warning(warning)
+    for note in unmatched_globs(manifests, allow_unverified or []):
         print_note(note)
     for name in removed:
         print_note(f"removed {out / name}: its version was packaged again without it")
@@ -69,7 +71,7 @@ def _read_recipes(paths: list[Path]) -> "list[Recipe]":
 
     if paths:
         return load_recipes(find_recipes(paths))
-    if not recipes_in(DEFAULT_FOLDER):  # As where builds are only gathered.
+    if not recipes_in(DEFAULT_FOLDER):  # A job that only gathers builds may have none.
         return []
     try:
         return load_recipes(find_recipes([]))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from orchestrator.report.changes import Change
 
 
-class Format(StrEnum):
+class OutputFormat(StrEnum):
     TABLE = "table"
     MARKDOWN = "markdown"
     JSON = "json"
@@ -24,9 +24,10 @@ def report(
     root: Annotated[
         Path, typer.Argument(metavar="DIR", help="The output folder, or any folder below it.")
     ] = Path("build"),
-    form: Annotated[
-        Format, typer.Option("--format", help="json prints the manifests.", **one_of(Format))
-    ] = Format.TABLE,
+    output_format: Annotated[
+        OutputFormat,
+        typer.Option("--format", help="json prints the manifests.", **one_of(OutputFormat)),
+    ] = OutputFormat.TABLE,
     baseline: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Earlier builds; shows what grew and shrank since."),
@@ -39,27 +40,27 @@ def report(
     from orchestrator.manifest import find_builds, read_each
     from orchestrator.report.changes import compare
 
-    if baseline and form is Format.JSON:
+    if baseline and output_format is OutputFormat.JSON:
         raise UsageError("--baseline needs --format table or markdown; json is the manifests alone")
     builds, broken = read_each(find_builds(root))
-    manifests = [_as_it_stands(folder, build) for folder, build in builds.items()]
+    manifests = [_failed_if_changed(folder, build) for folder, build in builds.items()]
     changes = None
     if baseline:
         earlier, broken_earlier = read_each(find_builds(baseline))
         broken |= broken_earlier
-        # A build that one side cannot describe was neither added nor removed.
+        # A build whose manifest is broken on one side must not show as added or removed.
         unknown = {"/".join(folder.resolve().parts[-3:]) for folder in broken}
         changes = compare(
             [build for build in earlier.values() if build.id not in unknown],
             [build for build in manifests if build.id not in unknown],
         )
     if manifests:
-        _print(manifests, changes, form, all_rows)
+        _print(manifests, changes, output_format, all_rows)
     if broken:
         raise UsageError("\n".join(broken.values()))
 
 
-def _as_it_stands(folder: Path, build: "Manifest") -> "Manifest":
+def _failed_if_changed(folder: Path, build: "Manifest") -> "Manifest":
     from orchestrator.manifest import Status, Verification, changed_files
 
     if changed := changed_files(folder, build):
@@ -69,17 +70,20 @@ def _as_it_stands(folder: Path, build: "Manifest") -> "Manifest":
 
 
 def _print(
-    manifests: list["Manifest"], changes: "list[Change] | None", form: Format, all_rows: bool
+    manifests: list["Manifest"],
+    changes: "list[Change] | None",
+    output_format: OutputFormat,
+    all_rows: bool,
 ) -> None:
     from orchestrator.manifest import dump_builds
     from orchestrator.report import markdown
-    from orchestrator.report.actions import defused_json
+    from orchestrator.report.actions import escape_commands_in_json
     from orchestrator.report.changes import print_changes
     from orchestrator.report.tables import print_builds
 
-    if form is Format.JSON:
-        print(defused_json(dump_builds(manifests)))
-    elif form is Format.MARKDOWN:
+    if output_format is OutputFormat.JSON:
+        print(escape_commands_in_json(dump_builds(manifests)))
+    elif output_format is OutputFormat.MARKDOWN:
         print(markdown.render(manifests, changes))
     else:
         print_builds(manifests, all_rows)

@@ -64,8 +64,8 @@ def _find_program(build: "Manifest", name: str) -> "ProgramRecord":
         if name in (program.name, program.symbol):
             return program
     names = [program.name for program in build.programs]
-    mend = suggest(name, names) if names else "it has only kernels, which `orch run` does not take"
-    raise UsageError(f"{build.id} has no program {name!r}; {mend}")
+    hint = suggest(name, names) if names else "it has only kernels, which `orch run` does not take"
+    raise UsageError(f"{build.id} has no program {name!r}; {hint}")
 
 
 def _read_inputs(path: Path, program: "ProgramRecord") -> dict[str, "Array"]:
@@ -76,15 +76,17 @@ def _read_inputs(path: Path, program: "ProgramRecord") -> dict[str, "Array"]:
     if not program.arguments:
         raise UsageError(f"{program.name} has no inputs, and so nothing to run samples through")
     tensors = {port.name: Tensor(port.dtype, tuple(port.shape)) for port in program.arguments}
-    most = min(_MAX_SAMPLES, max(MAX_BYTES // sum(port.size_bytes for port in program.results), 1))
+    max_samples = min(
+        _MAX_SAMPLES, max(MAX_BYTES // sum(port.size_bytes for port in program.results), 1)
+    )
     try:
-        return Archive(path).read_samples(tensors, most)
+        return Archive(path).read_samples(tensors, max_samples)
     except Mistake as mistake:
         raise UsageError(f"{mistake}\n    hint: {mistake.suggestion}") from None
 
 
 def _check_out(out: Path, data: Path) -> None:
-    """Before the run, which may be long."""
+    """Checks the output's path before the run, which may take long."""
     if (out.exists() and not out.is_file()) or not out.parent.is_dir():
         raise UsageError(f"--out {out} is not a file in a folder that exists")
     if out.exists() and out.samefile(data):

@@ -1,1 +1,1 @@
-"""What earlier runs made and found. Losing any part of it costs only time."""
+"""The cache of compiled builds and their verdicts. Losing any part of it costs only time."""

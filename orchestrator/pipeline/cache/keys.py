@@ -1,4 +1,7 @@
-"""Digests of values and of orch itself. No field is listed by hand, so none can be forgotten."""
+"""Cache keys: hashes of Python values, and of orch's own files.
+
+A value's fields are found by reflection, so a new field cannot be left out of a key by mistake.
+"""
 
 import dataclasses
 import functools
@@ -24,7 +27,7 @@ def fingerprint(*values: object) -> str:
 
 
 def _parts(value: Any) -> Iterator[bytes | memoryview]:
-    """Each value gives its type and marks its end, so unequal ones never read alike."""
+    """Serialises a value with its type and an end mark, so that unequal values hash differently."""
     yield f"{type(value).__qualname__}(".encode()
     if value is None or isinstance(value, str | int | float | Enum | Path):
         yield ascii(value).encode()
@@ -41,7 +44,7 @@ def _parts(value: Any) -> Iterator[bytes | memoryview]:
     elif dataclasses.is_dataclass(value):
         yield from _parts([getattr(value, field.name) for field in dataclasses.fields(value)])
     else:
-        # Bytes or an array. Anything else raises a TypeError, and so cannot pass for unchanged.
+        # Bytes or an array. Any other type raises a TypeError, so nothing goes unhashed.
         view = memoryview(value)
         yield f"{view.format}{view.shape}".encode()
         yield view if view.c_contiguous else view.tobytes()
@@ -50,7 +53,7 @@ def _parts(value: Any) -> Iterator[bytes | memoryview]:
 
 @functools.cache
 def orch_fingerprint() -> str:
-    """orch's modules, templates, driver and catalog, and the Python that runs them."""
+    """Hashes orch's modules, templates, driver and catalog, and the version of Python."""
     contents = []
     for root in (Path(orchestrator.__file__).parent, resources.TARGETS):
         for folder, children, names in os.walk(root):
@@ -65,5 +68,5 @@ def orch_fingerprint() -> str:
 
 @functools.cache
 def installed_packages() -> list[str]:
-    """Such as `numpy-2.1.0.dist-info`. Asking importlib for each version takes far longer."""
+    """Names such as `numpy-2.1.0.dist-info`. Asking importlib for each version is far slower."""
     return sorted(info.name for folder in sys.path for info in Path(folder).glob("*.dist-info"))

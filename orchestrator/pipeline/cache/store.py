@@ -1,10 +1,11 @@
-"""The cache's folder: files named by their content, and records named by a key.
+"""The cache's folder: files named by their hash, and JSON records named by a key.
 
-Each is written whole or not at all and is checked when it is read, so processes need no lock.
+Each is written atomically and checked against a hash when it is read, so processes need no lock.
 """
 
 import hashlib
 import json
+import math
 import os
 import re
 import shutil
@@ -18,7 +19,7 @@ from orchestrator.errors import UsageError
 
 _DEFAULT_MEGABYTES = 2000
 _BLOCK_BYTES = 4096
-_OWN_NAME = re.compile(r"[0-9a-f]{64}\.orch-(file|record|part)")
+_ENTRY_NAME = re.compile(r"[0-9a-f]{64}\.orch-(file|record|part)")
 
 
 def cache_folder() -> Path:
@@ -38,7 +39,10 @@ def cache_limit_bytes() -> int:
 
 @dataclass(frozen=True)
 class Store:
-    """A file's time is when it was last used. What cannot be read or written is just absent."""
+    """An entry that cannot be read or written is a cache miss, never an error.
+
+    A file's modification time records when it was last used.
+    """
 
     folder: Path
     limit_bytes: int = _DEFAULT_MEGABYTES * 1_000_000
@@ -46,18 +50,19 @@ class Store:
     def read_record(self, key: str) -> Any:
         path = self._path(key, "record")
         with suppress(OSError):
-            seal, _, body = path.read_bytes().partition(b"\n")
-            if seal == _seal(key, body):
+            checksum, _, body = path.read_bytes().partition(b"\n")
+            if checksum == _checksum(key, body):
                 _touch(path)
                 return json.loads(body)
         return None
 
     def write_record(self, key: str, record: object) -> None:
         body = json.dumps(record).encode()
-        with suppress(OSError), self._replacing(self._path(key, "record")) as part:
-            part.write_bytes(_seal(key, body) + b"\n" + body)
+        with suppress(OSError), self._atomic_write(self._path(key, "record")) as part:
+            part.write_bytes(_checksum(key, body) + b"\n" + body)
 
     def copy_out(self, digest: str, destination: Path) -> bool:
+        """Returns whether `destination` now has the content with this hash."""
         with suppress(OSError):
             shutil.copyfile(self._path(digest, "file"), destination)
             with destination.open("rb") as copy:
@@ -65,7 +70,7 @@ class Store:
         return False
 
     def copy_in(self, digest: str, source: Path) -> None:
-        with suppress(OSError), self._replacing(self._path(digest, "file")) as part:
+        with suppress(OSError), self._atomic_write(self._path(digest, "file")) as part:
             shutil.copyfile(source, part)
 
     def mark_used(self, digests: Iterable[str]) -> None:
@@ -73,32 +78,34 @@ class Store:
             _touch(self._path(digest, "file"))
 
     def trim(self) -> None:
-        """Removes the least recently used."""
+        """Removes the least recently used entries until the rest fit in the limit."""
         with suppress(OSError):
             total = 0
-            for path, status in sorted(self._own(), key=lambda each: -each[1].st_mtime_ns):
-                total += status.st_size + -status.st_size % _BLOCK_BYTES
+            for path, status in sorted(self._entries(), key=lambda each: -each[1].st_mtime_ns):
+                total += math.ceil(status.st_size / _BLOCK_BYTES) * _BLOCK_BYTES
                 if total > self.limit_bytes:
                     path.unlink(missing_ok=True)
 
     def clean(self) -> int:
-        """Returns the bytes removed."""
-        own = list(self._own()) if self.folder.is_dir() else []
-        for path, _ in own:
+        """Removes all entries, and returns how many bytes they had."""
+        entries = list(self._entries()) if self.folder.is_dir() else []
+        for path, _ in entries:
             path.unlink(missing_ok=True)
-        return sum(status.st_size for _, status in own)
+        return sum(status.st_size for _, status in entries)
 
     def _path(self, name: str, kind: str) -> Path:
         return self.folder / f"{name}.orch-{kind}"
 
-    def _own(self) -> Iterator[tuple[Path, os.stat_result]]:
+    def _entries(self) -> Iterator[tuple[Path, os.stat_result]]:
+        """The files that orch wrote. The folder may also hold files of the user's."""
         for path in self.folder.iterdir():
-            if _OWN_NAME.fullmatch(path.name):
+            if _ENTRY_NAME.fullmatch(path.name):
                 with suppress(FileNotFoundError):
                     yield path, path.lstat()
 
     @contextmanager
-    def _replacing(self, path: Path) -> Iterator[Path]:
+    def _atomic_write(self, path: Path) -> Iterator[Path]:
+        """Yields a temporary path, and renames it to `path` once it is written."""
         self.folder.mkdir(parents=True, exist_ok=True)
         part = self._path(os.urandom(32).hex(), "part")
         try:
@@ -108,7 +115,7 @@ class Store:
             part.unlink(missing_ok=True)
 
 
-def _seal(key: str, body: bytes) -> bytes:
+def _checksum(key: str, body: bytes) -> bytes:
     return hashlib.sha256(key.encode() + body).hexdigest().encode()
 
 

@@ -7,7 +7,7 @@ from orchestrator.program.model import Program
 from orchestrator.target.model import Target
 
 MAX_32_BIT_BYTES = (1 << 31) - 1
-"""Offsets are signed, and C allows no larger object, such as the class that holds the buffers."""
+"""Offsets are signed, and C allows no larger object. The C++ class holds all buffers in one."""
 
 
 def mistakes(

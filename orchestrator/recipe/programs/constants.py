@@ -16,8 +16,13 @@ from orchestrator.source.entry import Entry
 
 
 def read_constants(written: Mapping[str, Entry], dtype: DType) -> dict[str, Array]:
-    """Those that are valid. No file is read beyond its header until all are known to fit."""
-    found = {name: entry.parse(partial(_find, entry, dtype)) for name, entry in written.items()}
+    """Returns the valid constants.
+
+    Only the files' headers are read until their total size is known to be within the limit.
+    """
+    found = {
+        name: entry.parse(partial(_open_constant, entry, dtype)) for name, entry in written.items()
+    }
     sources = {name: source for name, source in found.items() if source is not None}
     total = 0
     for name, source in sources.items():
@@ -35,10 +40,10 @@ def read_constants(written: Mapping[str, Entry], dtype: DType) -> dict[str, Arra
     return arrays
 
 
-def _find(entry: Entry, dtype: DType, value: object) -> ArrayFile | Array:
+def _open_constant(entry: Entry, dtype: DType, value: object) -> ArrayFile | Array:
     source: ArrayFile | Array
     if isinstance(value, list) or is_number(value) or _infinity(value):
-        source = _in_place(value)
+        source = _inline_array(value)
     elif isinstance(value, str) and value.isprintable():
         source = open_array(entry.file(value))
     else:
@@ -47,10 +52,10 @@ def _find(entry: Entry, dtype: DType, value: object) -> ArrayFile | Array:
     return source
 
 
-def _in_place(value: object) -> Array:
+def _inline_array(value: object) -> Array:
     if not isinstance(value, list):
         return np.array(_infinity(value) or parse_number(value))
-    rows = [_in_place(each) for each in value]
+    rows = [_inline_array(each) for each in value]
     if len(shapes := list(dict.fromkeys(row.shape for row in rows))) > 1:
         message = f"expected rows of one shape, got {list(shapes[0])} and {list(shapes[1])}"
         raise Mistake(message, "make them equally long")
@@ -58,7 +63,7 @@ def _in_place(value: object) -> Array:
 
 
 def _infinity(value: object) -> float | None:
-    """As YAML or Python spells it. A mask for softmax holds -.inf."""
+    """Parses an infinity as YAML or Python spells it. A softmax's mask needs `-.inf`."""
     found = re.fullmatch(r"([-+]?)\.?inf", str(value), re.IGNORECASE)
     return float(f"{found[1]}inf") if found else None
 

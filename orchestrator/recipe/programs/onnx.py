@@ -11,7 +11,7 @@ from orchestrator.source.entry import Entry
 
 
 def read_onnx(entry: Entry) -> Graph | None:
-    """`entry` is the program's."""
+    """Imports the model that the program `entry` names. Returns None after a mistake."""
     size = partial(parse_integer, least=1, most=MAX_OPERAND_BYTES)
     written = entry.child("dims").mapping("{batch: 1}")
     dims = {name: value for name, child in written.items() if (value := child.parse(size))}
@@ -26,7 +26,8 @@ def read_onnx(entry: Entry) -> Graph | None:
     except* Mistake as group:
         for mistake in group.exceptions:
             assert isinstance(mistake, Mistake)
-            (entry if mistake.key else entry.child("onnx")).complain(mistake)
+            place = entry if mistake.key else entry.child("onnx")
+            place.complain(mistake)
     return None
 
 

@@ -33,7 +33,7 @@ _NO_GRAPH = Graph({}, {}, (), (), {})
 _Size = Annotated[int, integer(1, MAX_OPERAND_BYTES)]
 
 
-class Input(Settings):
+class InputKeys(Settings):
     dtype: Element = Field(DType.F32, description="f32 or f64, and the same for all inputs.")
     shape: Annotated[tuple[_Size, ...], BeforeValidator(listed)] = Field(
         description="The dimensions, such as [1, 12]; [] is one number."
@@ -49,14 +49,17 @@ class Bindings(Settings):
     gen_hlo_profile_printer_data: Switch = Field(False, description="Count each step's time.")
 
 
-_INPUT_KEYS = (*Input.model_fields, "domain")
+_INPUT_KEYS = (*InputKeys.model_fields, "domain")
 _KEYS = (*_GRAPH_KEYS, *_MODEL_KEYS, *Bindings.model_fields, *SampleKeys.model_fields, "options")
 
 
 def read_programs(
     entry: Entry, recipe: str, option_sets: Mapping[str, Options]
 ) -> Iterator[tuple[Entry, Program]]:
-    """Each with only its own options. One with mistakes means nothing, but its names count."""
+    """Yields each program that has a valid name, with only its own options.
+
+    One with other mistakes is incomplete, but its name is still checked for collisions.
+    """
     written = entry.mapping(f"net: {_EXAMPLE}")
     if not entry.is_within(len(written), MAX_PROGRAMS, "programs"):
         return
@@ -70,10 +73,10 @@ def read_programs(
         options = read_own_options(child.child("options"), option_sets)
         mistakes = child.problems.count
         graph = _read_model(child, known) if "onnx" in known else _read_graph(child)
-        is_sound = child.problems.count == mistakes
-        if is_sound and "onnx" not in known:
+        is_valid = child.problems.count == mistakes
+        if is_valid and "onnx" not in known:
             _check_weights(child, graph)
-        data = read_trial_data(child, known, graph if is_sound else None)
+        data = read_trial_data(child, known, graph if is_valid else None)
         if child.check(names.identifier, name):
             symbol = f"{recipe}_{name}"
             yield child, Program(name, symbol, graph, options, trial_data=data, **bindings)
@@ -99,12 +102,12 @@ def _parse_model_input(graph: Graph, name: object) -> bool:
 
 
 def _check_model_input(entry: Entry, tensor: Tensor) -> None:
-    """It is listed for its domain. A dtype or a shape can only repeat the model's."""
+    """A model's input is listed to give it a domain. Any dtype or shape must match the model's."""
     known = entry.known(_INPUT_KEYS, "{domain: [0, 1]}")
     models = {"dtype": tensor.dtype, "shape": tensor.shape}
     written = {key: known[key].node.plain() for key in models if key in known}
     with suppress(ValidationError):
-        if dict(Input.model_validate(models | written)) == models:
+        if dict(InputKeys.model_validate(models | written)) == models:
             return
     message = f"expected the dtype and the shape that the model has, {tensor}"
     entry.complain(Mistake(message, "give only its domain; symbolic sizes are set in dims"))
@@ -144,7 +147,7 @@ def _read_graph(entry: Entry) -> Graph:
 def _check_folded(
     entry: Entry, ordered: Sequence[Step], constant: set[str], tensors: Mapping[str, Tensor]
 ) -> None:
-    """Steps of constants alone are computed while building, and broadcasting can make them huge."""
+    """Limits the size of the results of constant folding, which broadcasting can make huge."""
     total = 0
     for step in ordered:
         if step.name in tensors and constant.issuperset(step.names):
@@ -156,6 +159,7 @@ def _check_folded(
 
 
 def _declare(*sections: Mapping[str, Entry]) -> dict[str, Entry]:
+    """Collects the names of inputs, constants and steps, and checks that they are distinct."""
     declared: dict[str, Entry] = {}
     for section in sections:
         for name, entry in section.items():
@@ -175,8 +179,8 @@ def _read_inputs(written: Mapping[str, Entry]) -> tuple[DType, dict[str, Tensor]
             entry.complain(expected("a mapping", entry.node.value, f"write it like {_INPUT}"))
             continue
         known = entry.known(_INPUT_KEYS, _INPUT)
-        known.pop("domain", None)  # Read with the samples, once the whole graph is sound.
-        if (found := entry.validate(Input, known)) is None:
+        known.pop("domain", None)  # Read with the samples, once the whole graph is valid.
+        if (found := entry.validate(InputKeys, known)) is None:
             continue
         if not found.dtype.is_float:
             message = f"expected f32 or f64, got {found.dtype}"

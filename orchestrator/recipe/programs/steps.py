@@ -35,10 +35,13 @@ _OTHER_KEY_NAMES = {
 def read_steps(
     written: Mapping[str, Entry], names: Collection[str], tensors: dict[str, Tensor], dtype: DType
 ) -> tuple[Step, ...]:
-    """Adds each result to `tensors`. A step that depends on a mistake is left out in silence."""
+    """Returns the steps in dependency order, and adds each result's type to `tensors`.
+
+    A step that depends on a wrong one gets no type, and no mistake of its own.
+    """
     read = {name: _read_step(name, entry, names) for name, entry in written.items()}
     steps = {name: step for name, step in read.items() if step}
-    ordered = _order(steps, written)
+    ordered = _sort_topologically(steps, written)
     for step in ordered:
         if all(name in tensors for name in step.names):
             try:
@@ -69,9 +72,9 @@ def _read_step(name: str, entry: Entry, names: Collection[str]) -> Step | None:
         entry.complain(mistake)
         return None
     args = tuple(arg for arg in parsed if arg is not None)
-    # With a misspelt key, a default would stand in and cause mistakes that are none.
-    is_whole = len(args) == len(parsed) and len(known) == len(entry.mapping(EXAMPLE))
-    return Step(name, op, args) if op is not None and is_whole else None
+    # A misspelt key would leave its default in place, which could cause spurious mistakes.
+    is_complete = len(args) == len(parsed) and len(known) == len(entry.mapping(EXAMPLE))
+    return Step(name, op, args) if op is not None and is_complete else None
 
 
 def _known_keys(entry: Entry, keys: list[str]) -> dict[str, Entry]:
@@ -90,10 +93,10 @@ def _parse_op(value: object) -> type[Op]:
         return OPS[word]
     # Also numpy's amax, and ONNX's ReduceMax.
     fn = re.sub("^(a|reduce_?)", "", word)
-    mend = suggest(_OTHER_OP_NAMES.get(word, word), OPS)
+    hint = suggest(_OTHER_OP_NAMES.get(word, word), OPS)
     if fn in FUNCTIONS:
-        mend = f"write op: reduce, fn: {fn}"
-    raise expected("a known op", value, mend)
+        hint = f"write op: reduce, fn: {fn}"
+    raise expected("a known op", value, hint)
 
 
 def _parse_arg(names: Collection[str], value: object) -> str | float:
@@ -102,17 +105,22 @@ def _parse_arg(names: Collection[str], value: object) -> str | float:
     return parse_name(names, value)
 
 
-def _order(steps: Mapping[str, Step], written: Mapping[str, Entry]) -> tuple[Step, ...]:
-    """As written, but that a step moves up to just before the first one that needs it."""
+def _sort_topologically(
+    steps: Mapping[str, Step], written: Mapping[str, Entry]
+) -> tuple[Step, ...]:
+    """Keeps the written order, but moves a step up to just before the first one that needs it.
+
+    Records a mistake for each cycle.
+    """
     path: dict[str, None] = {}
-    tangled: set[str] = set()
+    in_a_cycle: set[str] = set()
 
     def needs(name: str) -> list[str]:
         path[name] = None
         for used in steps[name].names:
-            if used in path and used not in tangled:
+            if used in path and used not in in_a_cycle:
                 cycle = list(path)[list(path).index(used) :]
-                tangled.update(cycle)
+                in_a_cycle.update(cycle)
                 message = f"expected no cycle, but {' needs '.join([*cycle, used])}"
                 written[used].complain(Mistake(message, "give each result a name of its own"))
         return [used for used in steps[name].names if used in steps]

@@ -43,7 +43,7 @@ class SampleKeys(Settings):
 
 
 def read_trial_data(entry: Entry, keys: Mapping[str, Entry], graph: Graph | None) -> TrialData:
-    """`entry` is the program's. Without a graph, only the keys' own form is checked."""
+    """Reads from the program `entry`. Without a graph, only the keys' syntax is checked."""
     given = {key: keys[key] for key in SampleKeys.model_fields if key in keys}
     settings = entry.validate(SampleKeys, given)
     if given.keys() == {"sample_tolerance"}:
@@ -67,8 +67,8 @@ def _parse_domain(tensor: Tensor, value: object) -> Domain:
     if isinstance(value, str) and value.lower() == SPD:
         return check_domain(SPD, tensor)
     if not isinstance(value, list) or len(value) != 2 or any(isinstance(v, list) for v in value):
-        mend = "write it like domain: [0, 4095]; where elements differ in range, give samples"
-        raise expected("spd, or the least and the greatest value", value, mend)
+        hint = "write it like domain: [0, 4095]; where elements differ in range, give samples"
+        raise expected("spd, or the least and the greatest value", value, hint)
     low, high = map(parse_number, value)
     return check_domain((low, high), tensor)
 
@@ -94,7 +94,10 @@ def _read_samples(entry: Entry, graph: Graph, tolerance: float, written: object)
 
 
 def _refuse_misnamed(name: str, shape: tuple[int, ...], absent: Mapping[str, Tensor]) -> None:
-    """It would look as if an output were compared with the framework's, and none would be."""
+    """Rejects an extra array that has an absent output's shape, or nearly its name.
+
+    Otherwise the user would believe that the output is compared with it, when it is not.
+    """
     alike = [*closest(name, absent), *(n for n, tensor in absent.items() if tensor.shape == shape)]
     if alike:
         message = f"expected arrays that are named like inputs or outputs, got {name!r}"

@@ -1,4 +1,4 @@
-"""Temporary folders, which a later run removes if `kill -9` kept this one from it."""
+"""Temporary folders. If `kill -9` keeps a run from removing its own, a later run removes them."""
 
 import functools
 import os
@@ -12,14 +12,16 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
-_PREFIX, _LOCK, _MARK = "orch-", ".orch-lock", ".orch-scratch"
+_PREFIX = "orch-"
+_LOCK = ".orch-lock"
+_MARK = ".orch-scratch"
 _MAX_SOCKET_PATH_BYTES = 107 if sys.platform == "linux" else 103
 _SOCKET_IN_TMPDIR = "/pymp-12345678/listener-12345678"
 
 
 @contextmanager
-def scratch_folder() -> Iterator[Path]:
-    _sweep()
+def temporary_folder() -> Iterator[Path]:
+    _remove_abandoned_folders()
     with (
         tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True) as name,
         FileLock(Path(name, _LOCK)),
@@ -36,7 +38,10 @@ def has_room_for_socket() -> bool:
 
 @functools.cache
 def claim_socket_folder() -> BaseFileLock:
-    """Marks the fork server's `pymp-*` as orch's. Caching holds the lock until exit."""
+    """Locks and marks the fork server's `pymp-*` folder like one of orch's own.
+
+    `functools.cache` keeps the lock alive until the process exits.
+    """
     folder = Path(get_temp_dir())
     lock = FileLock(folder / _LOCK)
     lock.acquire()
@@ -44,10 +49,10 @@ def claim_socket_folder() -> BaseFileLock:
     return lock
 
 
-def _sweep() -> None:
+def _remove_abandoned_folders() -> None:
     root = Path(tempfile.gettempdir())
     for folder in [*root.glob(f"{_PREFIX}*"), *root.glob("pymp-*")]:
-        with suppress(OSError):  # A lock that is held is one, too.
+        with suppress(OSError):  # This includes the Timeout of a lock that is held.
             is_own = sys.platform == "win32" or folder.lstat().st_uid == os.getuid()
             if is_own and not folder.is_symlink() and (folder / _MARK).exists():
                 with FileLock(folder / _LOCK, blocking=False):

@@ -1,4 +1,8 @@
-"""What a recipe asked for when a stored build was made from it."""
+"""The recipe digests of a stored build, including one made by orch 0.1.0.
+
+That version wrote no digests into its manifests. They are computed from a `Build` that is
+reconstructed from the folder, which records every key that recipes had then.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,21 +18,20 @@ from orchestrator.pipeline.digests import recipe_digests
 from orchestrator.program.model import Program
 from orchestrator.program.stored import load_reference, reference_files
 from orchestrator.recipe.build import Build
-from orchestrator.release.contents import Found
+from orchestrator.release.contents import StoredBuild
 from orchestrator.target.model import Target
 
 
-def digests_of(found: Found) -> Mapping[str, str]:
-    """A manifest of orch 0.1.0 has none, but its folder shows every key that there was then."""
+def digests_of(stored: StoredBuild) -> Mapping[str, str]:
     try:
-        return found.manifest.recipe_digests or recipe_digests(_recover(found))
+        return stored.manifest.recipe_digests or recipe_digests(_reconstruct_build(stored))
     except ValidationError:
-        path = found.folder / FILE_NAME
+        path = stored.folder / FILE_NAME
         raise UsageError(f"{path} has options that are not valid; build it again") from None
 
 
-def _recover(found: Found) -> Build:
-    made, folder = found.manifest, found.folder
+def _reconstruct_build(stored: StoredBuild) -> Build:
+    made, folder = stored.manifest, stored.folder
     kernels = {
         k.name: Kernel(k.name, k.symbol, load_spec(k.spec), Options.model_validate(k.options))
         for k in made.kernels
@@ -44,13 +47,14 @@ def _recover(found: Found) -> Build:
             Lookup(each.symbol, tuple(kernels[name] for name in each.kernels))
             for each in made.lookups
         ),
-        programs=tuple(_recover_program(each, made, folder) for each in made.programs),
+        programs=tuple(_reconstruct_program(each, made, folder) for each in made.programs),
     )
 
 
-def _recover_program(record: ProgramRecord, made: Manifest, folder: Path) -> Program:
-    stored = [name for name in reference_files(record.name) if name in made.files]
-    graph = load_reference(record.name, {name: (folder / name).read_bytes() for name in stored})
+def _reconstruct_program(record: ProgramRecord, made: Manifest, folder: Path) -> Program:
+    files = [name for name in reference_files(record.name) if name in made.files]
+    graph = load_reference(record.name, {name: (folder / name).read_bytes() for name in files})
+    # The manifest does not record two of the `gen_` keys, but the C++ class shows them.
     header = (folder / f"{made.recipe_name}.hpp").read_text("utf-8", "replace")
     class_text = header.partition(f"\n// The program {record.name}: ")[2].partition("\n};")[0]
     return Program(
