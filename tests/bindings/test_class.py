@@ -82,9 +82,9 @@ def folders(tmp_path_factory):
     ("compiler", "flags"),
     [
         ("g++", "-std=c++11 -fsanitize=address,undefined"),
-        ("g++", "-std=gnu++20 -O2"),
-        ("clang++", "-std=c++11"),
-        ("clang++", "-std=c++20 -O2"),
+        pytest.param("g++", "-std=gnu++20 -O2", marks=pytest.mark.slow),
+        pytest.param("clang++", "-std=c++11", marks=pytest.mark.slow),
+        pytest.param("clang++", "-std=c++20 -O2", marks=pytest.mark.slow),
     ],
 )
 def test_every_member(folders, tmp_path, needs, needs_cpu, compiler, flags):

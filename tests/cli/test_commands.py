@@ -55,6 +55,7 @@ def test_json_is_the_stored_manifests(first_run):
     assert json.loads(finished.stdout)["builds"][0] == stored
 
 
+@pytest.mark.slow
 def test_builds_are_the_same_bytes_anywhere(project):
     environment = ASCII | {"PYTHONHASHSEED": "7"}
     finished = run_orch("build", "--all-targets", "-j1", "--out", "é", cwd=project, env=environment)
@@ -63,6 +64,7 @@ def test_builds_are_the_same_bytes_anywhere(project):
     assert contents(project / "é") == contents(project / "build")
 
 
+@pytest.mark.slow
 def test_a_build_that_was_not_run_fails_only_if_asked_and_verifies_later(project):
     arguments = ["build", "--target", "aarch64*", "--no-verify", "--json"]
     finished = run_orch(*arguments, "--require-verified", cwd=project)
@@ -77,6 +79,7 @@ def without_docker(project, *arguments):
     return run_orch("verify", "--runner", "docker", "--json", *arguments, cwd=project, env=dead)
 
 
+@pytest.mark.slow
 def test_not_run_keeps_a_verdict_only_for_unchanged_files(project):
     finished = without_docker(project, BUILD)
     assert (finished.returncode, statuses(finished)) == (0, ["not_run"])
@@ -145,6 +148,7 @@ def test_starting_imports_nothing_heavy(flag, shown):
     assert not imported & {"pydantic", "numpy", "rich", "lief", "llvmlite", "docker", "yaml"}
 
 
+@pytest.mark.slow
 def test_a_broken_manifest_does_not_stop_the_other_builds(project):
     (project / BUILD / "manifest.json").write_text("{")
     finished = run_orch("verify", "--json", cwd=project)

@@ -58,7 +58,12 @@ def wait_until(condition):
 
 @pytest.mark.parametrize(
     ("number", "status"),
-    [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGHUP, 129), (signal.SIGKILL, -9)],
+    [
+        (signal.SIGINT, 130),
+        pytest.param(signal.SIGTERM, 143, marks=pytest.mark.slow),
+        pytest.param(signal.SIGHUP, 129, marks=pytest.mark.slow),
+        pytest.param(signal.SIGKILL, -9, marks=pytest.mark.slow),
+    ],
 )
 def test_a_stopped_run_leaves_no_process_and_no_build(tmp_path, number, status):
     run = start(tmp_path, "slow.yaml", SLOW)
@@ -92,6 +97,7 @@ def test_a_closed_stream_discards_what_is_written_to_it(tmp_path, command, statu
     assert (finished.returncode, finished.stdout, finished.stderr) == (status, b"", b"")
 
 
+@pytest.mark.slow
 def test_a_fork_server_that_dies_as_it_starts_is_reported(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
         "import os, sys, time\n"

@@ -4,9 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 CHECKOUT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow
 def test_an_installed_wheel_builds_the_starter_recipes(tmp_path):
     site, project = tmp_path / "site", tmp_path / "project"
     project.mkdir()

@@ -52,6 +52,7 @@ def test_the_readme_s_first_screen(tmp_path, needs_cpu):
     assert link_and_run("gcc", blocks("README.md", "c")[0] + main, built) == "6"
 
 
+@pytest.mark.slow
 @pytest.mark.needs("gcc", "g++")
 def test_the_documented_program_is_called_from_c_and_cpp(tmp_path, needs_cpu):
     needs_cpu("x86_64-avx2")

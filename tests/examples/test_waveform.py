@@ -11,6 +11,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "waveform"
 STRICT = ["-std=c++11", "-O2", "-Wall", "-Wextra", "-pedantic", "-Werror"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "cpu"), [("x86_64-avx2", "x86_64"), ("aarch64-neon", "aarch64")]
 )

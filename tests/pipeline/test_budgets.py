@@ -77,6 +77,7 @@ def test_a_bad_budget_is_one_mistake(tmp_path, budget):
     assert problem.key.startswith("budgets[0]")
 
 
+@pytest.mark.slow
 def test_no_later_command_lets_a_build_over_its_budget_pass(tmp_path):
     def orch(*arguments):
         return run_orch(*arguments, cwd=tmp_path)

@@ -15,6 +15,7 @@ from orchestrator.binary.inspect import Inspector
 from orchestrator.errors import BuildError
 from orchestrator.manifest import Manifest
 from orchestrator.target.probe import clang_flags, resolve
+from tests.marks import slow_except
 from tests.support import build_programs, dense_layers, run_orch
 
 pytestmark = pytest.mark.needs("llvm-nm", "llvm-objdump", "llvm-readobj")
@@ -37,6 +38,7 @@ NEEDS = {
     "cortex-m4": [*(f"__aeabi_d{each}" for each in DOUBLES), "one_exact_clock"],
     "wasm32-simd128": ["__memory_base", "__stack_pointer", "__table_base", "one_exact_clock"],
 }
+ONE_OF_EACH_FORMAT = ("aarch64-macos", "x86_64-windows", "cortex-m4", "wasm32-simd128")
 SMALL = {"op": "gemm", "m": 5, "n": 7, "k": 3, "activation": "tanh"}
 KERNELS = {
     "mm": SMALL,
@@ -101,7 +103,7 @@ def build(tmp_path_factory):
     return once
 
 
-@pytest.fixture(params=NEEDS)
+@pytest.fixture(params=slow_except(NEEDS, *ONE_OF_EACH_FORMAT))
 def built(request, build):
     return build(request.param)
 
@@ -195,7 +197,7 @@ def test_a_damaged_object_is_refused(built):
             Inspector(damaged, built.made.target.triple)
 
 
-@pytest.mark.parametrize("target", APPLE)
+@pytest.mark.parametrize("target", slow_except(APPLE, "aarch64-macos"))
 def test_every_mach_o_member_has_its_platform_and_may_be_cut_at_symbols(build, target):
     headers = tool("llvm-objdump", "--macho", "--private-headers", build(target).library)
     assert re.findall(r"platform (\w+)\s+sdk \S+\s+minos (\S+)", headers) == [APPLE[target]] * 3
@@ -203,6 +205,7 @@ def test_every_mach_o_member_has_its_platform_and_may_be_cut_at_symbols(build, t
     assert b"__.SYMDEF" in build(target).library.read_bytes()[:100]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "target", ["aarch64-macos", "aarch64-ios", "aarch64-android", "windows-arm"]
 )
@@ -214,6 +217,7 @@ def test_the_platform_register_never_appears(build, target):
     assert registers(target) == {"17", "19"}
 
 
+@pytest.mark.slow
 def test_windows_saves_are_no_spills_and_a_probed_frame_counts(build):
     windows, linux = (build(name).made.kernels[2] for name in ("x86_64-windows", "x86_64-avx2"))
     assert windows.spills < 10
@@ -223,7 +227,9 @@ def test_windows_saves_are_no_spills_and_a_probed_frame_counts(build):
     assert re.findall(r"SAVE_XMM128 reg=XMM(\d+)", entry) == [str(n) for n in range(6, 16)]
 
 
-@pytest.mark.parametrize("target", ["x86_64-windows", "x86_64-macos"])
+@pytest.mark.parametrize(
+    "target", slow_except(["x86_64-windows", "x86_64-macos"], "x86_64-windows")
+)
 def test_avx_code_clears_the_upper_halves(build, target):
     text = tool("llvm-objdump", "-d", build(target).code)
     wide = [part for part in text.split(">:\n") if "%ymm" in part]
@@ -231,6 +237,7 @@ def test_avx_code_clears_the_upper_halves(build, target):
     assert all(part.count("vzeroupper") == part.count("retq") > 0 for part in wide)
 
 
+@pytest.mark.slow
 def test_cortex_m4_is_tiled_and_needs_no_offset_table(build):
     built = build("cortex-m4")
     big = built.made.kernels[2]
@@ -240,6 +247,7 @@ def test_cortex_m4_is_tiled_and_needs_no_offset_table(build):
     assert "GOT" not in tool("llvm-objdump", "-r", built.library)
 
 
+@pytest.mark.slow
 def test_wasm_has_no_register_figures_and_is_disassembled_as_by_llvm(build):
     built = build("wasm32-simd128")
     figures = {

@@ -67,6 +67,7 @@ def test_a_read_only_folder_is_verified(root):
     assert (finished.returncode, verdict["runner"]) == (0, "embedded")
 
 
+@pytest.mark.slow
 def test_a_failure_that_cannot_be_stored_says_so(root):
     (root / BUILD / "demo.h").write_text("")
     make_read_only(root)
@@ -75,6 +76,7 @@ def test_a_failure_that_cannot_be_stored_says_so(root):
     assert "the manifest still says passed" in finished.stderr
 
 
+@pytest.mark.slow
 def test_a_verdict_is_stored_though_only_the_builds_own_folder_is_writable(root):
     make_read_only(root)
     (root / BUILD).chmod(0o755)
@@ -82,6 +84,7 @@ def test_a_verdict_is_stored_though_only_the_builds_own_folder_is_writable(root)
     assert manifest.read(root / BUILD).verification.runner == "embedded"
 
 
+@pytest.mark.slow
 def test_building_into_a_read_only_folder_is_an_error_and_no_verdict(root):
     make_read_only(root)
     finished, verdict = run(root, *COMMANDS["build"])
@@ -89,6 +92,7 @@ def test_building_into_a_read_only_folder_is_an_error_and_no_verdict(root):
     assert "Permission denied" in verdict["reason"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["libdemo.a", "demo.h"])
 def test_an_unreadable_file_is_not_a_changed_one(root, built, name):
     (root / BUILD / name).chmod(0)
@@ -106,8 +110,12 @@ def with_qemu(root, script):
     return {"PATH": f"{root}:{os.environ['PATH']}"}
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-@pytest.mark.parametrize(("victim", "status"), [("$PPID", 1), ("$$", 0)], ids=["worker", "driver"])
+@pytest.mark.parametrize("command", ["verify", pytest.param("build", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("victim", "status"),
+    [("$PPID", 1), pytest.param("$$", 0, marks=pytest.mark.slow)],
+    ids=["worker", "driver"],
+)
 def test_a_killed_process_leaves_the_build_as_it_was(root, built, command, victim, status):
     script = f'{shutil.which("qemu-aarch64")} "$@" | head -c 300; kill -KILL {victim}'
     arguments = (*COMMANDS[command], "--runner", "qemu")
@@ -117,6 +125,7 @@ def test_a_killed_process_leaves_the_build_as_it_was(root, built, command, victi
     assert contents(root) == contents(built)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", COMMANDS)
 @pytest.mark.parametrize("error", ["ImportError", "AttributeError"])
 def test_a_broken_package_leaves_the_build_as_it_was(root, built, command, error):
@@ -129,6 +138,7 @@ def test_a_broken_package_leaves_the_build_as_it_was(root, built, command, error
     assert contents(root) == contents(built)
 
 
+@pytest.mark.slow
 def test_a_changed_file_fails_though_the_worker_is_killed(root):
     (root / BUILD / "demo.h").write_text("")
     run(root, "verify", "--runner", "qemu", env=with_qemu(root, "kill -KILL $PPID"))
@@ -153,6 +163,7 @@ def test_a_full_disk_is_named(tmp_path):
     assert explain(caught.value) == f"{tmp_path / 'default'}: No space left on device"
 
 
+@pytest.mark.slow
 def test_a_long_temporary_folder(root):
     folder = root / ("t" * 120)
     folder.mkdir()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import pytest
 
+from tests.marks import slow_except
 from tests.support import build_library
 
 PROGRAM = Path(__file__).with_name("user.c")
@@ -42,7 +43,7 @@ class Libraries(NamedTuple):
         return output
 
 
-@pytest.fixture(scope="module", params=TARGETS)
+@pytest.fixture(scope="module", params=slow_except(TARGETS, "x86_64-avx2", "aarch64-neon"))
 def built(request, tmp_path_factory):
     root, target = tmp_path_factory.mktemp("libraries"), request.param
     one, _ = build_library(root, target, ONE, name="one", sweeps={"sq": ["sq_4x4x4", "sq_4x9x4"]})

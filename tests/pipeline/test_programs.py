@@ -14,6 +14,7 @@ import pytest
 from orchestrator import manifest
 from orchestrator.pipeline.request import BuildRequest
 from orchestrator.pipeline.tasks import build_into
+from tests.marks import slow_except
 from tests.support import (
     ORCH,
     build_programs,
@@ -45,7 +46,7 @@ int main(void) {
 """
 
 
-@pytest.fixture(scope="module", params=PREFIXES)
+@pytest.fixture(scope="module", params=slow_except(PREFIXES, "x86_64-avx2"))
 def built(request, tmp_path_factory):
     root = tmp_path_factory.mktemp("programs")
     (root / "user.c").write_text(USER)
@@ -130,7 +131,7 @@ def test_the_bytes_depend_on_no_folder_and_the_headers_on_no_target(tmp_path):
     assert build_programs(tmp_path / "b é", "x86_64-avx2", programs)[1].files == files[0]
 
 
-@pytest.mark.parametrize("target", PREFIXES)
+@pytest.mark.parametrize("target", slow_except(PREFIXES, "x86_64-avx2"))
 def test_ten_equal_layers_have_under_twice_the_code_of_one(tmp_path, target):
     one, ten = (
         build_programs(tmp_path / str(n), target, {"net": dense_layers([64] * (n + 1))})[1]
@@ -183,6 +184,7 @@ def resident_bytes(root):
     return sum(pages.get(pid, 0) for pid in family) * os.sysconf("SC_PAGE_SIZE")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_fifty_megabytes_of_weights_build_and_verify_in_ten_times_that(tmp_path, needs_cpu):
     needs_cpu("x86_64-sse2")

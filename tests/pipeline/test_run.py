@@ -4,6 +4,8 @@ import os
 import time
 from functools import partial
 
+import pytest
+
 from orchestrator import manifest
 from orchestrator.pipeline import workers
 from orchestrator.pipeline.request import BuildRequest
@@ -18,6 +20,7 @@ def requests(builds):
     return [BuildRequest.of(build) for build in builds]
 
 
+@pytest.mark.slow
 def test_a_fatal_error_in_llvm_fails_that_build_alone(tmp_path):
     good = describe_build("x86_64-sse2", SPECS)
     doomed = describe_build("x86_64-sse2", SPECS, name="doomed")
@@ -64,7 +67,9 @@ def test_a_worker_that_aborts_leaves_the_others(tmp_path, monkeypatch):
 
 def test_a_long_task_is_reported_while_it_runs(monkeypatch):
     monkeypatch.setattr(workers, "_QUIET_SECONDS", 0.05)
-    news = []
-    list(run_isolated([partial(time.sleep, 0.3)], 1, on_message=lambda *each: news.append(each)))
-    assert news[0][0] == 0
-    assert "s so far" in news[0][1]
+    messages = []
+    list(
+        run_isolated([partial(time.sleep, 0.3)], 1, on_message=lambda *each: messages.append(each))
+    )
+    assert messages[0][0] == 0
+    assert "s so far" in messages[0][1]

@@ -1,4 +1,4 @@
-"""The newest verdict on code that ran stands, in the build's folder and in the cache."""
+"""The latest verdict on code that ran replaces earlier ones, in its folder and in the cache."""
 
 from dataclasses import replace
 
@@ -76,6 +76,7 @@ def test_a_verification_that_runs_nothing_ends_nothing(project):
     assert project.cached() == built
 
 
+@pytest.mark.slow
 def test_a_gap_counts_though_another_variant_cannot_be_run(tmp_path, needs, monkeypatch):
     needs("qemu-x86_64")
     project = Project(tmp_path, "x86_64-auto", RunnerChoice("qemu"))

@@ -168,6 +168,7 @@ def slots(value):
             yield from slots(value[key])
 
 
+@pytest.mark.slow
 def test_no_value_in_any_place_gives_a_traceback(load):
     odd = [None, "", " ", "x", "\0", "-", "9" * 5000, "runtime", [], {}, [[]], [None], {"m": {}}]
     paths = sorted(resources.RECIPES.glob("*.yaml"))

@@ -9,6 +9,7 @@ import pytest
 
 from orchestrator import manifest
 from orchestrator.bindings.cmake import cmake_package
+from tests.marks import slow_except
 from tests.release.project import ARM
 
 MAIN = r"""
@@ -41,7 +42,7 @@ def run(*command, **options):
 
 
 @pytest.mark.needs("cmake", "make", "pkg-config", "tar")
-@pytest.mark.parametrize("target", TOOLS)
+@pytest.mark.parametrize("target", slow_except(TOOLS, "x86_64-sse2"))
 @pytest.mark.parametrize("way", ["archive", "build folder", "pkg-config"])
 def test_a_consumer_builds_and_runs(released, tmp_path, needs, target, way):
     compiler, emulator = TOOLS[target]
@@ -136,6 +137,7 @@ target_link_libraries(app PRIVATE PkgConfig::demo)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.needs("cmake", "make", "pkg-config", "tar", "g++")
 @pytest.mark.parametrize(
     ("way", "link"),

@@ -1,14 +1,16 @@
+import io
 import json
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import pytest
 
+from orchestrator.cli.app import app
 from orchestrator.errors import UsageError
 from orchestrator.recipe.load import load_recipes
 from orchestrator.recipe.request import Selection, find_recipes
 from orchestrator.recipe.selection import select
 from orchestrator.release.matrix import MAX_ARGS_CHARACTERS, plan_rows
-from tests.release.project import succeed
 from tests.support import describe_build, run_orch
 
 KERNELS = "kernels: {mm: {op: gemm, m: 2, n: 2, k: 2}}\n"
@@ -25,7 +27,10 @@ def recipes(tmp_path, monkeypatch):
 
 
 def rows_of(*arguments):
-    (line,) = succeed("matrix", *arguments).stdout.splitlines()
+    with redirect_stdout(io.StringIO()) as printed, pytest.raises(SystemExit) as ended:
+        app(["matrix", *map(str, arguments)], prog_name="orch")
+    assert not ended.value.code
+    (line,) = printed.getvalue().splitlines()
     return json.loads(line)["include"]
 
 
@@ -99,6 +104,7 @@ def test_impossible_plans(overrides, max_jobs, message):
         plan_rows(builds, {}, overrides, max_jobs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "builds", "is_one_row"),
     [

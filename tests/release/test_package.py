@@ -172,6 +172,7 @@ def test_builds_must_be_those_of_the_recipe(old, new, message):
     assert message in refusal(recipe=recipe)
 
 
+@pytest.mark.slow
 def test_a_left_over_build_is_noticed_without_the_recipe():
     Path("demo.yaml").write_text(RECIPE.replace(", aarch64-neon]", "]"))
     succeed("build", "demo.yaml", "--only", "demo/x86_64-sse2/size")
@@ -209,7 +210,7 @@ def test_an_option_set_has_one_header(recipe):
     assert f"{ARM} and demo/x86_64-sse2/speed have different headers" in refusal(recipe=recipe)
 
 
-def test_absent_builds_idle_globs_and_mixed_tools_are_mentioned():
+def test_absent_builds_unmatched_globs_and_mixed_tools_are_mentioned():
     (BUILD / ARM / "manifest.json").unlink()
     edit_manifest(BUILD / "demo/x86_64-sse2/size", tools={"numpy": "1.0"})
     said = succeed("package", "--allow-unverified", "typo*", "--allow-unverified", "*").stderr
@@ -253,6 +254,7 @@ def test_a_release_cut_short_has_no_index_and_is_repaired(failing, monkeypatch):
     assert set(contents(DIST)) == {f"{STEM}.tar.gz", "SHA256SUMS", "release.json"}
 
 
+@pytest.mark.slow
 def test_a_build_that_no_recipe_vouches_for_is_named():
     warning = "the builds of demo may be stale: recipes/ has no such recipe"
     assert warning in succeed("package", BUILD / ARM).stderr

@@ -103,6 +103,7 @@ def test_a_new_domain_needs_a_new_verdict():
     assert f"in its {LAYER}.samples or domains;" in refusal()
 
 
+@pytest.mark.slow
 @fresh_only
 def test_samples_count_by_their_values():
     samples, x = RECIPE.with_name("samples.npz"), np.ones((4, 2, 3), np.float32)
@@ -199,6 +200,7 @@ def test_a_target_that_a_flag_added_is_held_to_the_recipe_too():
     assert f"{build.id} differs" in refusal()
 
 
+@pytest.mark.slow
 @fresh_only
 def test_the_recipes_folder_is_the_default():
     edit_manifest(BUILD, verification={"status": "passed"})

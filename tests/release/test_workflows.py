@@ -1,7 +1,12 @@
-"""Replays the workflows' own scripts, each job in a checkout of its own."""
+"""Replays the workflows' own scripts, each job in a checkout of its own.
+
+actionlint and zizmor check the YAML. The few tests here that only read it check rules that span
+several jobs, which no linter knows.
+"""
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -27,7 +32,9 @@ def steps(workflow):
 
 
 def replay(workflow, step_id, folder, shell=sys.executable, **variables):
-    (script,) = [step["run"] for step in steps(workflow) if step.get("id") == step_id]
+    """Runs the script of the step with this id or name. `variables` stand in for its `env`."""
+    (script,) = [s["run"] for s in steps(workflow) if step_id in (s.get("id"), s.get("name"))]
+    assert "${{" not in script, "GitHub would run other text than this test does"
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"PATH": path, "RECIPES": "my recipes\n"} | variables
     subprocess.run([shell, "-c", script], cwd=folder, env=environment, umask=0o077, check=True)
@@ -40,6 +47,7 @@ def checkout(released, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_rows_built_apart_give_the_archives_of_one_run(released, checkout, tmp_path):
     output = tmp_path / "output"
     replay("build.yml", "plan", checkout("plan"), GITHUB_OUTPUT=str(output), RUNS_ON="x86*=big\n")
@@ -60,26 +68,50 @@ def test_rows_built_apart_give_the_archives_of_one_run(released, checkout, tmp_p
     assert (gathering / "notes.md").read_text().count(".tar.gz` | passed | embedded |") == 4
 
 
-@pytest.mark.parametrize("workflow", [SETUP, *sorted(path.name for path in WORKFLOWS.iterdir())])
-def test_no_script_holds_an_expression(workflow):
-    assert [step["run"] for step in steps(workflow) if "${{" in step.get("run", "")] == []
+def test_the_required_check_is_never_skipped_and_waits_for_every_job():
+    """GitHub counts a skipped check as passed."""
+    others = jobs("build.yml")
+    check = others.pop("package")
+    assert (check["if"], set(check["needs"])) == ("always()", set(others))
 
 
 def test_the_required_check_fails_without_a_plan(tmp_path):
-    package = jobs("build.yml")["package"]
-    assert (package["if"], package["steps"][0]["id"]) == ("always()", "planned")
     replay("build.yml", "planned", tmp_path, PLAN="success")
     with pytest.raises(subprocess.CalledProcessError):
         replay("build.yml", "planned", tmp_path, PLAN="failure")
 
 
-def test_the_baseline_is_uploaded_however_its_build_ended():
-    *_, build, upload = jobs("build.yml")["baseline"]["steps"]
-    assert build["continue-on-error"]
-    assert "if" not in upload
+@pytest.mark.slow
+def test_the_summary_compares_with_what_the_base_branch_could_build(released, checkout, tmp_path):
+    base, gathering = checkout("baseline"), checkout("package")
+    recipe = base / "my recipes/demo.yaml"
+    recipe.write_text(recipe.read_text().replace("k: 2", "k: 3"))
+    (base / "orch.work/baseline/demo").mkdir(parents=True)
+    (base / "orch.work/baseline/demo/aarch64-neon").write_text("This file fails two builds.")
+    with pytest.raises(subprocess.CalledProcessError):
+        replay("build.yml", "Build the base branch", base)
+    [step] = [each for each in steps("build.yml") if each.get("name") == "Build the base branch"]
+    assert step["continue-on-error"], "otherwise the job would end here, and upload nothing"
+
+    def summarise():
+        page = tmp_path / "summary.md"
+        page.write_text("")
+        replay("build.yml", "summary", gathering, GITHUB_STEP_SUMMARY=str(page))
+        return page.read_text()
+
+    shutil.copytree(released / "build", gathering / "orch.work/build")
+    alone = summarise()
+    assert ("4 passed" in alone, "baseline" in alone) == (True, False)
+    for path in base.glob("orch.work/baseline/**/manifest.json"):
+        downloaded = gathering / path.relative_to(base)
+        downloaded.parent.mkdir(parents=True)
+        shutil.copy(path, downloaded)
+    compared = summarise()
+    assert "| demo/x86_64-sse2/speed | mm | changed |" in compared
+    assert "| demo/aarch64-neon/speed | (library) | added |" in compared
 
 
-def test_every_job_installs_the_versions_that_the_plan_did(tmp_path):
+def test_the_setup_action_installs_the_versions_that_it_recorded(tmp_path):
     output = tmp_path / "output"
     replay(SETUP, "record", tmp_path, GITHUB_OUTPUT=str(output))
     (line,) = output.read_text().splitlines()
@@ -98,10 +130,22 @@ def test_every_job_installs_the_versions_that_the_plan_did(tmp_path):
     replay(SETUP, "install", tmp_path, VERSIONS=versions, CONSTRAINTS="my pins.txt", **places)
     assert (tmp_path / "given").read_text().split() == [*versions.split(), "numpy<9"]
 
-    setups = [
-        step["with"] for step in steps("build.yml") if step.get("uses", "").endswith("/setup")
-    ]
-    assert setups[1:] == [{"versions": "${{ needs.plan.outputs.versions }}"}] * 3
+
+@pytest.mark.parametrize("name", [name for name in jobs("build.yml") if name != "plan"])
+def test_every_job_gets_the_same_files_and_tools_as_the_plan(name):
+    def inputs(job, action):
+        """Of the job's first step that uses `action`."""
+        steps = jobs("build.yml")[job]["steps"]
+        return next(step["with"] for step in steps if action in step.get("uses", ""))
+
+    assert inputs(name, "actions/checkout").items() >= inputs("plan", "actions/checkout").items()
+    assert "needs.plan.outputs.versions" in inputs(name, "actions/setup")["versions"]
+
+
+def test_every_input_is_used():
+    text = (WORKFLOWS / "build.yml").read_text()
+    declared = yaml.load(text, yaml.BaseLoader)["on"]["workflow_call"]["inputs"]
+    assert set(re.findall(r"\binputs\.([\w-]+)", text)) == set(declared)
 
 
 def test_a_runners_name_stays_text_in_the_notes(tmp_path):
@@ -113,12 +157,7 @@ def test_a_runners_name_stays_text_in_the_notes(tmp_path):
     assert row == "| `a.zip` | passed | &#91;a&#93;&#40;b&#41;&#124;&#10;&#35; c |"
 
 
-def test_every_job_checks_out_the_callers_large_files_and_submodules():
-    checkouts = [s["with"] for s in steps("build.yml") if "actions/checkout" in s.get("uses", "")]
-    callers = [(each["lfs"], each["submodules"]) for each in checkouts if "repository" not in each]
-    assert callers == [("${{ inputs.lfs }}", "${{ inputs.submodules }}")] * len(jobs("build.yml"))
-
-
+@pytest.mark.slow
 @pytest.mark.needs("bash", "python3")
 def test_a_runners_own_python_becomes_the_jobs(tmp_path):
     places = {"RUNNER_TEMP": str(tmp_path), "GITHUB_PATH": str(tmp_path / "path")}

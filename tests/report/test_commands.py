@@ -7,6 +7,7 @@ from orchestrator import manifest
 from orchestrator.cli.commands.disasm import disasm
 from orchestrator.errors import UsageError
 from orchestrator.target import catalog
+from tests.marks import slow_except
 from tests.support import run_orch
 
 
@@ -41,7 +42,7 @@ def test_report_shows_no_stale_verdict(built, copy):
     assert "passed" not in shown
 
 
-@pytest.mark.parametrize("form", ["table", "markdown", "json"])
+@pytest.mark.parametrize("form", slow_except(["table", "markdown", "json"], "table"))
 def test_report_names_every_broken_manifest_and_shows_the_rest(built, copy, form):
     for name in ("a", "z"):
         copy.with_name(name).mkdir()
@@ -52,6 +53,7 @@ def test_report_names_every_broken_manifest_and_shows_the_rest(built, copy, form
     assert result.stderr.count("is not a valid manifest") == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("side", ["now", "before"])
 def test_a_broken_manifest_is_no_change(built, tmp_path, side):
     recipe, target, _ = built[1].id.split("/")

@@ -36,6 +36,7 @@ def test_users_text_stays_text(built, text):
     assert f"<td>{' '.join(text.split())}</td>" in html.unescape(page(text))
 
 
+@pytest.mark.slow
 def test_a_huge_report_fits_and_keeps_every_section(built):
     def builds(size):
         kernel = changed(built[1].kernels[0], code_size_bytes=size)
@@ -99,7 +100,9 @@ def commands(run):
     return [line for line in lines if line.lstrip().startswith("::") or "##[" in line]
 
 
-@pytest.mark.parametrize("command", [["matrix"], ["build", "--json"]])
+@pytest.mark.parametrize(
+    "command", [["matrix"], pytest.param(["build", "--json"], marks=pytest.mark.slow)]
+)
 def test_a_mistake_is_an_annotation_under_actions(tmp_path, command):
     name = "::a,b%.yaml"
     (tmp_path / name).write_text('name: demo\nkernels: {mm: {m: 1, k: 1, op: "5%\\n::x ##[y]"}}')

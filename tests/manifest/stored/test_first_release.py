@@ -27,6 +27,7 @@ def verdicts(printed):
     }
 
 
+@pytest.mark.slow
 def test_its_builds_pass_again():
     for build in BUILDS:
         # Otherwise the stored verdict would stand even if nothing ran.
@@ -36,6 +37,7 @@ def test_its_builds_pass_again():
     succeed("package")
 
 
+@pytest.mark.slow
 def test_its_builds_are_reported():
     table = succeed("report", "--baseline", "build").stdout
     assert "2 builds, 10 kernels, 4 programs: 2 passed" in table
@@ -44,7 +46,9 @@ def test_its_builds_are_reported():
     assert "old_mm" in succeed("disasm", f"build/{BUILDS[0]}", "mm").stdout
 
 
-@pytest.mark.parametrize("flags", [[], ["--recipe", "recipes/old.yaml"]])
+@pytest.mark.parametrize(
+    "flags", [[], pytest.param(["--recipe", "recipes/old.yaml"], marks=pytest.mark.slow)]
+)
 def test_its_builds_are_packaged_beside_their_recipe(flags):
     assert succeed("package", *flags).stderr == ""
     entries = json.loads(Path("dist/release.json").read_text())["builds"]
@@ -59,6 +63,7 @@ def test_its_builds_are_packaged_beside_their_recipe(flags):
         assert library == Path("build", entry["id"], "libold.a").read_bytes()
 
 
+@pytest.mark.slow
 def test_its_release_stays_beside_the_next():
     before = contents(Path("dist"))
     recipe = Path("recipes/old.yaml")

@@ -190,6 +190,7 @@ def chain(length):
     return recipe(*steps, f"s{length - 1}: {{op: neg, args: x}}", outputs="s0")
 
 
+@pytest.mark.slow
 def test_the_longest_chain_may_be_written_backwards(load, problems):
     assert load(chain(MAX_STEPS)).programs[0].graph.steps[-1].name == "s0"
     (problem,) = problems(chain(MAX_STEPS + 1))

@@ -66,6 +66,7 @@ def test_the_key_follows_orchs_own_files(tmp_path, monkeypatch):
     assert len(digests) == 2
 
 
+@pytest.mark.slow
 def test_a_failure_outranks_a_kept_pass_until_the_code_has_run_again(tmp_path, store, monkeypatch):
     build, choice = describe_build(TARGET, SPECS), RunnerChoice("embedded")
     wanted, passed = make(build, tmp_path, store, choice)
@@ -183,10 +184,10 @@ def test_a_docker_verdict_follows_the_image(tmp_path, store, docker_engine, requ
     assert reuse(wanted, tmp_path, choice, store) is None
 
 
-def test_the_least_recently_used_go_first_and_strangers_stay(tmp_path):
+def test_the_least_recently_used_go_first_and_other_files_stay(tmp_path):
     store = Store(tmp_path, limit_bytes=2 * 4096)
-    strangers = {"notes.txt", "a" * 64, "a.orch-file"}
-    for name in strangers:
+    others = {"notes.txt", "a" * 64, "a.orch-file"}
+    for name in others:
         (tmp_path / name).write_bytes(bytes(10_000))
     for age, letter in enumerate("abc"):
         store.write_record(letter * 64, letter)
@@ -196,9 +197,10 @@ def test_the_least_recently_used_go_first_and_strangers_stay(tmp_path):
     assert [store.read_record(letter * 64) for letter in "abc"] == ["a", None, "c"]
     cleaned = run_orch("cache", "clean", env={"ORCH_CACHE_DIR": str(tmp_path)})
     assert cleaned.returncode == 0
-    assert {path.name for path in tmp_path.iterdir()} == strangers
+    assert {path.name for path in tmp_path.iterdir()} == others
 
 
+@pytest.mark.slow
 def test_a_recipe_from_a_pipe_is_read_every_time(tmp_path):
     command = [*ORCH, "build", "/dev/stdin", "--target", TARGET, "--no-verify", "--json"]
     for m in (2, 3):
@@ -229,6 +231,7 @@ def test_an_unchanged_rebuild_compiles_and_verifies_nothing_and_new_weights_are_
     assert new["verification"]["status"] == "passed"
 
 
+@pytest.mark.slow
 def test_two_runs_share_a_cache_and_no_cache_leaves_it_alone(tmp_path):
     (tmp_path / "demo.yaml").write_text("kernels: {mm: {op: gemm, m: 4, n: 4, k: 4}}")
     command = [*ORCH, "build", "demo.yaml", "--target", TARGET, "--no-verify", "--json", "--out"]
