@@ -107,7 +107,8 @@ def test_a_fork_server_that_dies_as_it_starts_is_reported(tmp_path):
     )
     (tmp_path / "demo.yaml").write_text(f"kernels: {{mm: {{op: gemm, {QUICK}}}}}")
     arguments = ("build", "demo.yaml", "--no-cache")
-    finished = run_orch(*arguments, cwd=tmp_path, env={"PYTHONPATH": str(tmp_path)})
+    paths = os.pathsep.join([str(tmp_path), str(Path(__file__).parents[2])])
+    finished = run_orch(*arguments, cwd=tmp_path, env={"PYTHONPATH": paths})
     assert finished.returncode == 1
     assert "the worker process died" in finished.stderr
 
