@@ -12,7 +12,9 @@ import numpy as np
 import pytest
 
 from orchestrator import manifest
+from orchestrator.pipeline.request import BuildRequest
 from orchestrator.pipeline.tasks import build_into
+from tests.marks import slow_except
 from tests.support import (
     ORCH,
     build_programs,
@@ -44,7 +46,7 @@ int main(void) {
 """
 
 
-@pytest.fixture(scope="module", params=PREFIXES)
+@pytest.fixture(scope="module", params=slow_except(PREFIXES, "x86_64-avx2"))
 def built(request, tmp_path_factory):
     root = tmp_path_factory.mktemp("programs")
     (root / "user.c").write_text(USER)
@@ -129,7 +131,7 @@ def test_the_bytes_depend_on_no_folder_and_the_headers_on_no_target(tmp_path):
     assert build_programs(tmp_path / "b é", "x86_64-avx2", programs)[1].files == files[0]
 
 
-@pytest.mark.parametrize("target", PREFIXES)
+@pytest.mark.parametrize("target", slow_except(PREFIXES, "x86_64-avx2"))
 def test_ten_equal_layers_have_under_twice_the_code_of_one(tmp_path, target):
     one, ten = (
         build_programs(tmp_path / str(n), target, {"net": dense_layers([64] * (n + 1))})[1]
@@ -142,8 +144,10 @@ def test_ten_equal_layers_have_under_twice_the_code_of_one(tmp_path, target):
 
 def test_a_rebuild_without_programs_removes_their_files_alone(tmp_path):
     folder = tmp_path / "out"
-    with_programs = describe_programs(tmp_path, "x86_64-sse2", {"net": NETS["one"]})
-    without = describe_build("x86_64-sse2", {"mm": {"m": 1, "n": 1, "k": 1}})
+    with_programs = BuildRequest.of(
+        describe_programs(tmp_path, "x86_64-sse2", {"net": NETS["one"]})
+    )
+    without = BuildRequest.of(describe_build("x86_64-sse2", {"mm": {"m": 1, "n": 1, "k": 1}}))
     made = build_into(with_programs, folder, None)
     assert any(name.startswith("reference/") for name in made.files)
     assert manifest.changed_files(folder, made) == []
@@ -180,6 +184,7 @@ def resident_bytes(root):
     return sum(pages.get(pid, 0) for pid in family) * os.sysconf("SC_PAGE_SIZE")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_fifty_megabytes_of_weights_build_and_verify_in_ten_times_that(tmp_path, needs_cpu):
     needs_cpu("x86_64-sse2")

@@ -20,7 +20,7 @@ from orchestrator.recipe.selection import select
 from orchestrator.release.contents import archive_files
 from orchestrator.release.folder import write_release
 from orchestrator.release.index import Index
-from orchestrator.release.validate import admit
+from orchestrator.release.validate import validate_release
 from tests.release.project import ARM, RECIPE, contents, edit_manifest, succeed
 from tests.support import dense_layers, describe_build, run_orch, write_programs
 
@@ -45,13 +45,13 @@ def _in_the_project(project, monkeypatch):
 
 
 def release(*roots, allow=()):
-    write_release(admit(roots or [BUILD], allow, []), DIST)
+    write_release(validate_release(roots or [BUILD], allow, []), DIST)
     return Index.model_validate_json((DIST / "release.json").read_bytes())
 
 
 def refusal(*roots, recipe=None):
     with pytest.raises(OrchError) as caught:
-        admit(roots or [BUILD], [], load_recipes([recipe]) if recipe else [])
+        validate_release(roots or [BUILD], [], load_recipes([recipe]) if recipe else [])
     return str(caught.value)
 
 
@@ -172,6 +172,7 @@ def test_builds_must_be_those_of_the_recipe(old, new, message):
     assert message in refusal(recipe=recipe)
 
 
+@pytest.mark.slow
 def test_a_left_over_build_is_noticed_without_the_recipe():
     Path("demo.yaml").write_text(RECIPE.replace(", aarch64-neon]", "]"))
     succeed("build", "demo.yaml", "--only", "demo/x86_64-sse2/size")
@@ -194,7 +195,7 @@ def test_other_weights_are_refused_and_no_reference_ships(tmp_path):
     assert "have different programs or weights" in refusal(out)
     stale = [line for line in refusal(out, recipe=recipe(1)).splitlines() if "programs" in line]
     assert [line.split()[0] for line in stale] == ["demo/aarch64-neon/default"]
-    (found,) = admit([out / "x86_64-sse2"], ["*"], [])
+    (found,) = validate_release([out / "x86_64-sse2"], ["*"], [])
     assert (found.folder / "reference").is_dir()
     assert sorted(archive_files(found)) == FILES
 
@@ -209,7 +210,7 @@ def test_an_option_set_has_one_header(recipe):
     assert f"{ARM} and demo/x86_64-sse2/speed have different headers" in refusal(recipe=recipe)
 
 
-def test_absent_builds_idle_globs_and_mixed_tools_are_mentioned():
+def test_absent_builds_unmatched_globs_and_mixed_tools_are_mentioned():
     (BUILD / ARM / "manifest.json").unlink()
     edit_manifest(BUILD / "demo/x86_64-sse2/size", tools={"numpy": "1.0"})
     said = succeed("package", "--allow-unverified", "typo*", "--allow-unverified", "*").stderr
@@ -253,6 +254,7 @@ def test_a_release_cut_short_has_no_index_and_is_repaired(failing, monkeypatch):
     assert set(contents(DIST)) == {f"{STEM}.tar.gz", "SHA256SUMS", "release.json"}
 
 
+@pytest.mark.slow
 def test_a_build_that_no_recipe_vouches_for_is_named():
     warning = "the builds of demo may be stale: recipes/ has no such recipe"
     assert warning in succeed("package", BUILD / ARM).stderr

@@ -4,19 +4,23 @@ from collections.abc import Iterable, Iterator
 
 from orchestrator.fields import Mistake
 from orchestrator.program.model import Program
-from orchestrator.program.passes.pipeline import schedule_program
 from orchestrator.target.model import Target
 
 MAX_32_BIT_BYTES = (1 << 31) - 1
-"""Offsets are signed, and C allows no larger object, such as the class that holds the buffers."""
+"""Offsets are signed, and C allows no larger object. The C++ class holds all buffers in one."""
 
 
 def mistakes(
     programs: Iterable[Program], targets: Iterable[Target]
 ) -> Iterator[tuple[str, Mistake]]:
-    """Each with its program's name."""
+    """Yields the name of each program that does not fit, with the mistake to report."""
     narrow = dict.fromkeys(each.name for each in targets if each.architecture.pointer_bytes == 4)
-    for program in programs if narrow else ():
+    if not narrow:
+        return
+    for program in programs:
+        # Imported late, so that reading other recipes does not load the passes.
+        from orchestrator.program.passes.pipeline import schedule_program
+
         ports = sum(port.tensor.bytes for port in (*program.arguments, *program.results))
         scratch = schedule_program(program).scratch.size
         if ports + scratch > MAX_32_BIT_BYTES:
