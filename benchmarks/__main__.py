@@ -7,22 +7,23 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import conda, speed
+from benchmarks import conda
 from benchmarks.commands import run
-from benchmarks.count import print_count
-from benchmarks.features import print_features
-from benchmarks.machine import INSTRUCTION_SETS, InstructionSet, describe_cpu
-from benchmarks.networks import print_networks
-from benchmarks.onnx_runtime import print_onnx
-from benchmarks.scaling import print_scaling
-from benchmarks.shapes import LARGE, SMALL, Shape, shape
-from benchmarks.size import print_sizes
+from benchmarks.machine import ISA_SETTINGS, IsaSetting, describe_cpu
+from benchmarks.sections import speed
+from benchmarks.sections.count import print_count
+from benchmarks.sections.features import print_features
+from benchmarks.sections.networks import print_networks
+from benchmarks.sections.onnx_runtime import print_onnx
+from benchmarks.sections.scaling import print_scaling
+from benchmarks.sections.size import print_sizes
+from benchmarks.shapes import Shape, shape
+from benchmarks.suites import SUITES
 from orchestrator.errors import OrchError
 from orchestrator.target import catalog
 from orchestrator.verify.runners.native import runs_natively
 
-SHAPE_SETS = {"small": SMALL, "large": LARGE}
-SECTIONS = (*SHAPE_SETS, "networks", "onnx", "size", "features", "count", "scaling")
+SECTIONS = ("small", "large", "networks", "onnx", "size", "features", "count", "scaling")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -30,16 +31,18 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)}; default: all")
     add("--shape", action="append", type=shape, metavar="f32:MxNxK", help="compare this shape")
-    add("--isa", action="append", choices=INSTRUCTION_SETS, help="default: all")
+    add("--isa", action="append", choices=ISA_SETTINGS, help="default: all")
     add("--plot", type=Path, metavar="FILE", help="draw the ratios to the fastest peer, as SVG")
+    add("--suite", choices=SUITES, default="full", help="tiny only shows that the sections work")
     arguments = parser.parse_intermixed_args()
+    suite = SUITES[arguments.suite]
     if unknown := [name for name in arguments.sections if name not in SECTIONS]:
         parser.error(f"no section {unknown[0]!r}; choose from {', '.join(SECTIONS)}")
     if not arguments.sections and not arguments.shape:
         arguments.sections = SECTIONS
     arguments.sets = {
         f"{name.title()} set": shapes
-        for name, shapes in SHAPE_SETS.items()
+        for name, shapes in (("small", suite.small), ("large", suite.large))
         if name in arguments.sections
     }
     if arguments.shape:
@@ -52,12 +55,12 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def print_speeds(
-    sets: Mapping[str, Sequence[Shape]], isas: Sequence[InstructionSet], scratch: Path
-) -> dict[str, list[speed.Result]]:
+    sets: Mapping[str, Sequence[Shape]], isas: Sequence[IsaSetting], scratch: Path
+) -> dict[str, list[speed.Comparison]]:
     versions = conda.versions(conda.prefix())
     packages = ", ".join(f"{name} {versions[name]}" for name in conda.PEERS)
     print(f"Peers: {packages}, gcc {run('gcc', '-dumpfullversion').strip()}.\n", flush=True)
-    by_isa: dict[str, list[speed.Result]] = {isa.title: [] for isa in isas}
+    by_isa: dict[str, list[speed.Comparison]] = {isa.title: [] for isa in isas}
     for title, shapes in sets.items():
         for isa in isas:
             results = speed.compare(shapes, isa, scratch)
@@ -67,7 +70,8 @@ def print_speeds(
 
 
 def run_sections(arguments: argparse.Namespace, scratch: Path) -> None:
-    isas = [INSTRUCTION_SETS[name] for name in dict.fromkeys(arguments.isa or INSTRUCTION_SETS)]
+    suite = SUITES[arguments.suite]
+    isas = [ISA_SETTINGS[name] for name in dict.fromkeys(arguments.isa or ISA_SETTINGS)]
     native = [isa for isa in isas if runs_natively(catalog.load(isa.target))]
     print(f"CPU: {describe_cpu()}, one thread.\n")
     for isa in isas:
@@ -76,29 +80,29 @@ def run_sections(arguments: argparse.Namespace, scratch: Path) -> None:
     if arguments.sets and native:
         results = print_speeds(arguments.sets, native, scratch)
         if arguments.plot:
-            from benchmarks.plot import write_plot
+            from benchmarks.sections.plot import write_plot
 
             write_plot(arguments.plot, results)
     if "networks" in arguments.sections and native:
-        print_networks(native, scratch)
+        print_networks(suite.networks, native, scratch)
     if "onnx" in arguments.sections and native:
         widest = max(native, key=lambda isa: catalog.load(isa.target).facts.register_bytes)
-        print_onnx(widest, scratch)
+        print_onnx(suite.onnx_widths, suite.onnx_encoder, widest, scratch)
     if "size" in arguments.sections:
-        print_sizes(isas, scratch)
+        print_sizes(suite.small, isas, scratch)
     if "features" in arguments.sections and native:
-        print_features(native, scratch)
+        print_features(suite.features, native, scratch)
     if "count" in arguments.sections:
-        print_count(scratch)
+        print_count(suite.count, scratch)
     if "scaling" in arguments.sections:
-        print_scaling(scratch)
+        print_scaling(suite.scaling, scratch)
 
 
 def main() -> None:
     arguments = parse_arguments()
     try:
         with TemporaryDirectory(prefix="orch-benchmarks-") as scratch:
-            # No build may be answered from an earlier run's cache.
+            # An empty cache, so that build times do not depend on earlier runs.
             os.environ["ORCH_CACHE_DIR"] = str(Path(scratch, "cache"))
             run_sections(arguments, Path(scratch))
     except OrchError as error:

@@ -1,4 +1,4 @@
-"""Running other programs, orch among them."""
+"""Runs external commands, and `orch build`."""
 
 import shlex
 import subprocess

@@ -1,4 +1,5 @@
-"""The peers' packages from conda-forge, and a process in which they can be loaded."""
+"""Installs the peers (the libraries that orch is compared with) from conda-forge, and runs a
+function in a process that can load them."""
 
 import os
 import pickle
@@ -13,7 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 from benchmarks.commands import note, run
-from benchmarks.machine import InstructionSet
+from benchmarks.machine import IsaSetting
 from orchestrator.errors import OrchError
 
 ROOT = Path(__file__).parent.parent
@@ -26,7 +27,7 @@ Result = TypeVar("Result")
 
 
 def prefix() -> Path:
-    """Where the packages are, once any that were missing are installed."""
+    """The conda environment with the peers. Installs it on first use."""
     if named := os.environ.get("ORCH_BENCH_PREFIX"):
         if missing := _missing(Path(named)):
             raise OrchError(f"ORCH_BENCH_PREFIX={named} lacks {', '.join(missing)}")
@@ -54,21 +55,21 @@ def _missing(prefix: Path) -> list[str]:
     return sorted(_PACKAGES.keys() - versions(prefix).keys())
 
 
-def call_with_peers(isa: InstructionSet, function: Callable[[], Result]) -> Result:
+def call_with_peers(isa: IsaSetting, function: Callable[[], Result]) -> Result:
     """Calls a picklable function in a new process, since peers choose their code as they load."""
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", **isa.environment}
     with TemporaryDirectory() as folder:
-        mailbox = Path(folder, "mailbox")
-        mailbox.write_bytes(pickle.dumps(function))
-        command = [*_loader(), sys.executable, "-m", __name__, str(mailbox)]
+        exchange = Path(folder, "exchange")
+        exchange.write_bytes(pickle.dumps(function))
+        command = [*_loader(), sys.executable, "-m", __name__, str(exchange)]
         if status := subprocess.run(command, env=environment, cwd=ROOT).returncode:
             raise OrchError(f"the {isa.title} timing process ended with status {status}")
-        result: Result = pickle.loads(mailbox.read_bytes())
+        result: Result = pickle.loads(exchange.read_bytes())
     return result
 
 
 def _loader() -> list[str]:
-    """conda-forge's own glibc, where the system's is too old for its LIBXSMM."""
+    """A command prefix that loads conda-forge's glibc, if the system's is too old for LIBXSMM."""
     if tuple(map(int, platform.libc_ver()[1].split("."))) >= _LIBXSMM_GLIBC:
         return []
     glibc = prefix() / "x86_64-conda-linux-gnu/sysroot/lib64"
@@ -78,8 +79,8 @@ def _loader() -> list[str]:
 
 
 if __name__ == "__main__":
-    mailbox = Path(sys.argv[1])
+    exchange = Path(sys.argv[1])
     try:
-        mailbox.write_bytes(pickle.dumps(pickle.loads(mailbox.read_bytes())()))
+        exchange.write_bytes(pickle.dumps(pickle.loads(exchange.read_bytes())()))
     except OrchError as error:
         sys.exit(f"error: {error}")

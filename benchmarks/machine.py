@@ -1,4 +1,4 @@
-"""The instruction sets that are measured, and this machine."""
+"""The instruction sets that are measured, and a description of the host's CPU."""
 
 import re
 from collections.abc import Mapping
@@ -7,8 +7,8 @@ from pathlib import Path
 
 
 @dataclass(frozen=True)
-class InstructionSet:
-    """What holds orch and every peer to the same instructions."""
+class IsaSetting:
+    """The target, compiler flags and variables that limit orch and every peer to one ISA."""
 
     title: str
     target: str
@@ -16,15 +16,15 @@ class InstructionSet:
     environment: Mapping[str, str]
 
 
-INSTRUCTION_SETS = {
-    "avx2": InstructionSet(
+ISA_SETTINGS = {
+    "avx2": IsaSetting(
         "AVX2",
         "x86_64-avx2",
         ("-march=haswell",),
         # OpenBLAS crashes when it is told its core and not the size of the L2 cache.
         {"LIBXSMM_TARGET": "hsw", "OPENBLAS_CORETYPE": "Haswell", "OPENBLAS_L2_SIZE": "512"},
     ),
-    "avx512": InstructionSet(
+    "avx512": IsaSetting(
         "AVX-512",
         "x86_64-avx512",
         ("-march=skylake-avx512", "-mprefer-vector-width=512"),

@@ -9,7 +9,8 @@ def print_table(
     """The columns after the first `text_columns` hold figures, and are aligned right."""
     cells = [[str(cell) for cell in row] for row in (header, *rows)]
     widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
-    rule = ["-" * (width - 1) + "-:"[index >= text_columns] for index, width in enumerate(widths)]
+    rule = ["-" * width for width in widths[:text_columns]]
+    rule += [":".rjust(width, "-") for width in widths[text_columns:]]
     print(f"### {title}\n")
     for row in (cells[0], rule, *cells[1:]):
         padded = (

@@ -1,4 +1,4 @@
-"""The other libraries' code for each shape.
+"""C and C++ source that calls each peer library for a shape, and its compilation.
 
 All but OpenBLAS and plain C are column-major, and compute C' = B'A', which is the same memory.
 """
@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks import conda
 from benchmarks.commands import note, run
-from benchmarks.machine import InstructionSet
+from benchmarks.machine import IsaSetting
 from benchmarks.shapes import Shape
 from orchestrator.bench.native import Call, Library
 from orchestrator.bench.plain import plain_functions
@@ -26,13 +26,13 @@ class Peer:
     name: str
     preamble: str
     functions: Callable[[Shape], dict[str, str]]
-    """Source by symbol. Where there are several, the fastest counts."""
+    """Gives source code by symbol. If a shape has several functions, the fastest counts."""
     libraries: tuple[str, ...] = ()
     language: str = "c"
     is_jit: bool = False
-    """Its function is called once, and answers with the call to be timed."""
+    """If so, its function generates a kernel and returns the kernel's address and argument."""
 
-    def compile(self, shapes: Sequence[Shape], isa: InstructionSet) -> Path:
+    def compile(self, shapes: Sequence[Shape], isa: IsaSetting) -> Path:
         bodies = (body for shape in shapes for body in self.functions(shape).values())
         source = "\n".join([self.preamble, *bodies])
         return compile_peer(self.name, source, isa, self.language, self.libraries)
@@ -47,9 +47,9 @@ class Peer:
 
 
 def compile_peer(
-    name: str, source: str, isa: InstructionSet, language: str, libraries: Sequence[str] = ()
+    name: str, source: str, isa: IsaSetting, language: str, libraries: Sequence[str] = ()
 ) -> Path:
-    """A shared object, kept between runs because Eigen takes a minute."""
+    """Compiles a shared object, which is cached between runs because Eigen takes a minute."""
     prefix = conda.prefix()
     command = [
         *("g++" if language == "c++" else "gcc", "-O3", *isa.compiler_flags, "-DNDEBUG"),
@@ -80,7 +80,7 @@ def _gemm(shape: Shape) -> str:
 
 
 def _libxsmm(shape: Shape) -> dict[str, str]:
-    """Its arguments lie in a structure, filled here so that no wrapper is timed with it."""
+    """LIBXSMM's kernels take a structure. It is filled beforehand, so no wrapper is timed."""
     body = f"""
         static libxsmm_gemm_param parameters;
         parameters.a.primary = b, parameters.b.primary = a, parameters.c.primary = c;

@@ -1,5 +1,6 @@
 """A cold build against an unchanged rebuild: `python -m benchmarks.rebuild`."""
 
+import argparse
 import os
 import statistics
 import subprocess
@@ -9,12 +10,12 @@ import time
 from pathlib import Path
 
 ORCH = (sys.executable, "-m", "orchestrator")
-ROUNDS = 3
 CASES = {
-    "one 8×8×8 kernel, native": ("small.yaml",),
-    "the starter recipes, native": (),
-    "the starter recipes, `--all-targets`": ("--all-targets",),
+    "kernel": ("one 8×8×8 kernel, native", ("small.yaml",)),
+    "starters": ("the starter recipes, native", ()),
+    "all-targets": ("the starter recipes, `--all-targets`", ("--all-targets",)),
 }
+"""The title of each case, and its arguments for `orch build`."""
 
 
 def seconds(folder: str, *arguments: str) -> float:
@@ -33,8 +34,19 @@ def cold_and_warm(arguments: tuple[str, ...]) -> tuple[float, float]:
         return seconds(folder, "build", *arguments), seconds(folder, "build", *arguments)
 
 
-if __name__ == "__main__":
-    for name, arguments in CASES.items():
-        rounds = [cold_and_warm(arguments) for _ in range(ROUNDS)]
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.rebuild", description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3, help="to take the median of; default: 3")
+    parser.add_argument("--case", action="append", choices=CASES, help="default: all")
+    given = parser.parse_args()
+    if given.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    for case in given.case or CASES:
+        title, arguments = CASES[case]
+        rounds = [cold_and_warm(arguments) for _ in range(given.rounds)]
         cold, warm = map(statistics.median, zip(*rounds, strict=True))
-        print(f"| {name} | {cold:.2f} s | {warm:.2f} s | {warm / cold:.0%} |")
+        print(f"| {title} | {cold:.2f} s | {warm:.2f} s | {warm / cold:.0%} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,6 +1,8 @@
-"""The kernels and programs that mutants.py damages, and the calls that show what a mutant does."""
+"""The kernels and programs that are mutated, and the calls that show what a mutant does."""
 
 import numpy as np
+
+from benchmarks.mutants.emulated import NO_ACCESS, READ, READ_WRITE
 
 CALLS = 60
 KERNELS = {
@@ -16,7 +18,7 @@ KERNELS = {
     "max": {"op": "reduce", "fn": "max", "shape": [3, 37], "axes": [1]},
 }
 RAW_MEAN, RAW_SPREAD = 101325, 500
-"""Of the input `raw`: an air pressure, which its program standardises."""
+"""The input `raw` is an air pressure, which its program standardises."""
 
 
 def step(op, *args, **keys):
@@ -24,7 +26,7 @@ def step(op, *args, **keys):
 
 
 def programs():
-    """As a recipe has them."""
+    """The `programs` section of a recipe."""
     random = np.random.default_rng(0)
 
     def weights(*shape):
@@ -108,14 +110,15 @@ def draw(dtype, count, number, random):
 
 
 def kernel_calls(spec, random):
-    """Each call's buffers, counts and seed, for `Watched.call`. The last buffer is the result."""
+    """Each call's buffers, counts and seed, for `Emulated.call`. The last buffer is the result."""
     for number in range(CALLS):
         counts = [number % 21] if spec.runtime_key else []
         buffers = []
         for operand in spec.with_count(max([1, *counts])).operands():
-            rights = np.zeros(operand.extent, int)
+            rights = np.full(operand.extent, NO_ACCESS)
             places = np.tensordot(operand.strides, np.indices(operand.shape), 1)
-            rights[places] = 0 if counts == [0] else 1 + operand.is_written
+            if counts != [0]:
+                rights[places] = READ_WRITE if operand.is_written else READ
             buffers.append((draw(spec.dtype, operand.extent, number, random), rights))
         yield buffers, counts, number
 
@@ -131,7 +134,7 @@ def program_calls(record, random):
             array = draw(port.dtype, np.prod(port.shape), number, random)
             if port.name == "raw":
                 array = RAW_MEAN + RAW_SPREAD * array
-            buffers.append((array, np.full(array.size, 2 if port is result else 1)))
-        rights = np.where(np.arange(room) < record.scratch_bytes, 2, 0)
+            buffers.append((array, np.full(array.size, READ_WRITE if port is result else READ)))
+        rights = np.where(np.arange(room) < record.scratch_bytes, READ_WRITE, NO_ACCESS)
         buffers.append((np.frombuffer(random.bytes(room), np.uint8), rights))
         yield buffers, [], number

@@ -6,10 +6,10 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from benchmarks.speed import Result
+from benchmarks.sections.speed import Comparison
 
 
-def write_plot(path: Path, results: Mapping[str, Sequence[Result]]) -> None:
+def write_plot(path: Path, results: Mapping[str, Sequence[Comparison]]) -> None:
     """One row for each shape, and in it one bar for each instruction set."""
     shapes = [str(result.shape) for result in next(iter(results.values()))]
     height = 0.8 / len(results)

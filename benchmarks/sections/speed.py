@@ -10,7 +10,7 @@ from statistics import geometric_mean
 
 from benchmarks import conda
 from benchmarks.commands import Built, build
-from benchmarks.machine import InstructionSet
+from benchmarks.machine import IsaSetting
 from benchmarks.markdown import print_table
 from benchmarks.peers import LIBXSMM, PEERS
 from benchmarks.shapes import Shape
@@ -21,7 +21,7 @@ from orchestrator.target import catalog
 
 
 @dataclass(frozen=True)
-class Result:
+class Comparison:
     shape: Shape
     plan: str
     gflops: float
@@ -40,7 +40,7 @@ class Result:
         return self.gflops / theirs if theirs else None
 
 
-def compare(shapes: Sequence[Shape], isa: InstructionSet, scratch: Path) -> list[Result]:
+def compare(shapes: Sequence[Shape], isa: IsaSetting, scratch: Path) -> list[Comparison]:
     built = build(scratch, isa.target, kernels={shape.name: shape.keys for shape in shapes})
     with ThreadPoolExecutor(cpu_count()) as pool:
         compiled = {peer.name: pool.submit(peer.compile, shapes, isa) for peer in PEERS}
@@ -48,7 +48,7 @@ def compare(shapes: Sequence[Shape], isa: InstructionSet, scratch: Path) -> list
     return conda.call_with_peers(isa, partial(_measure, shapes, built, paths))
 
 
-def _measure(shapes: Sequence[Shape], built: Built, paths: Mapping[str, Path]) -> list[Result]:
+def _measure(shapes: Sequence[Shape], built: Built, paths: Mapping[str, Path]) -> list[Comparison]:
     timer = Timer(catalog.load(built.manifest.target.name), built.folder)
     ours = Library(link_library(built.archive, built.folder / "orch.so"))
     theirs = {name: Library(path) for name, path in paths.items()}
@@ -63,9 +63,10 @@ def _measure(shapes: Sequence[Shape], built: Built, paths: Mapping[str, Path]) -
         for (name, _), call in calls.items():
             workload.check(timer, f"{name} at {shape}", call)
         times, peak = timer.race_with_peak(calls, shape.dtype)
+        # A peer may have several calls. Its fastest comes last, and so overwrites the others.
         slowest_first = sorted(times.items(), key=lambda entry: -entry[1])
         gflops = {name: shape.flops / time for (name, _), time in slowest_first}
-        results.append(Result(shape, _plan(built, shape), gflops.pop("orch"), gflops, peak))
+        results.append(Comparison(shape, _plan(built, shape), gflops.pop("orch"), gflops, peak))
     return results
 
 
@@ -74,7 +75,7 @@ def _plan(built: Built, shape: Shape) -> str:
     return f"{kernel.strategy} {kernel.tile}"
 
 
-def print_results(title: str, results: Sequence[Result]) -> None:
+def print_results(title: str, results: Sequence[Comparison]) -> None:
     names = [peer.name for peer in PEERS]
     rows = [
         [

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.commands import build
-from benchmarks.machine import InstructionSet
+from benchmarks.machine import IsaSetting
 from benchmarks.markdown import print_table
 from benchmarks.peers import compile_peer
 from orchestrator.bench.native import Library, link_library
@@ -26,7 +26,8 @@ _ACTIVATIONS = {
     "tanh": (np.tanh, "array().tanh().matrix()"),
 }
 _EIGEN_ORDERS = {"ColMajor": np.asarray, "RowMajor": np.transpose}
-"""How Eigen's matrix, which has a row for each output, is stored. The faster counts."""
+"""Each of Eigen's storage orders, with the function that lays our weights out in it. Eigen's
+matrix has a row for each output. Both orders are timed, and the faster counts."""
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,10 @@ class Network:
                 np.save(constants[name], array)
             if i:
                 steps[f"h{i}"] = {"op": self.activation, "args": [last]}
-            steps[f"p{i}"] = {"op": "matmul", "args": [f"h{i}" if i else last, f"w{i}"]}
-            steps[last := f"s{i}"] = {"op": "add", "args": [f"p{i}", f"b{i}"]}
+                last = f"h{i}"
+            steps[f"p{i}"] = {"op": "matmul", "args": [last, f"w{i}"]}
+            steps[f"s{i}"] = {"op": "add", "args": [f"p{i}", f"b{i}"]}
+            last = f"s{i}"
         inputs = {"x": {"dtype": "f32", "shape": [1, self.widths[0]]}}
         return {"inputs": inputs, "constants": constants, "steps": steps, "outputs": [last]}
 
@@ -80,16 +83,10 @@ class Network:
         return f'extern "C" void {order}_net(float *x, float *y, float **p) {{ {" ".join(lines)} }}'
 
 
-NETWORKS = (
-    Network((640, 128, 128, 128, 8, 128, 128, 128, 640), "relu"),
-    Network((12, 64, 64, 4), "tanh"),
-)
-
-
-def print_networks(isas: Sequence[InstructionSet], scratch: Path) -> None:
+def print_networks(networks: Sequence[Network], isas: Sequence[IsaSetting], scratch: Path) -> None:
     rows = []
     for isa in isas:
-        for network in NETWORKS:
+        for network in networks:
             times = _compare(network, isa, Path(mkdtemp(dir=scratch)))
             ours, theirs = times.pop("orch"), min(times.values())
             rows.append(
@@ -99,7 +96,7 @@ def print_networks(isas: Sequence[InstructionSet], scratch: Path) -> None:
     print_table("Networks, f32, batch 1: ns a call", header, rows, text_columns=2)
 
 
-def _compare(network: Network, isa: InstructionSet, folder: Path) -> dict[str, float]:
+def _compare(network: Network, isa: IsaSetting, folder: Path) -> dict[str, float]:
     built = build(folder, isa.target, programs={"net": network.program(folder)})
     target, workload = catalog.load(isa.target), ProgramWorkload(built.manifest.programs[0])
     ours = Library(link_library(built.archive, folder / "orch.so"))
@@ -108,7 +105,7 @@ def _compare(network: Network, isa: InstructionSet, folder: Path) -> dict[str, f
     eigen = Library(compile_peer("Eigen", source, isa, "c++"))
     (x, y), calls = workload.tensors, {"orch": workload.call(ours, target, folder)}
     stored = {
-        order: _side_by_side([lay(array) for layer in network.layers() for array in layer])
+        order: _pointer_table([lay(array) for layer in network.layers() for array in layer])
         for order, lay in _EIGEN_ORDERS.items()
     }
     for order, (table, *_) in stored.items():
@@ -122,8 +119,9 @@ def _compare(network: Network, isa: InstructionSet, folder: Path) -> dict[str, f
     return timer.race(calls)
 
 
-def _side_by_side(arrays: Sequence[Array]) -> list[Array]:
-    """A table of addresses, then the aligned copies that it leads to."""
+def _pointer_table(arrays: Sequence[Array]) -> list[Array]:
+    """An array of pointers to aligned copies of the arrays, followed by the copies themselves,
+    which the caller must keep alive."""
     copies = allocate(*(array.nbytes for array in arrays))
     for copy, array in zip(copies, arrays, strict=True):
         copy.view(array.dtype)[:] = array.ravel()

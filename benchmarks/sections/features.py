@@ -1,42 +1,42 @@
 """What a transposed B, a fused epilogue, a run-time size and exact results cost."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from benchmarks.commands import build
-from benchmarks.machine import InstructionSet
+from benchmarks.machine import IsaSetting
 from benchmarks.markdown import print_table
-from benchmarks.shapes import Shape, shape
+from benchmarks.shapes import Shape
 from orchestrator.bench.native import Library, link_library
 from orchestrator.bench.timer import Timer
 from orchestrator.bench.workload import Workload
 from orchestrator.kernels.spec import load_spec
 from orchestrator.target import catalog
 
-_EXACT: dict[str, object] = {"options": {"bit_exact": True}}
-_FEATURES: list[tuple[str, Shape, dict[str, object]]] = [
-    ("`trans_b`", shape("f32:64x64x64"), {"trans_b": True}),
-    ("`bias` and `relu`", shape("f32:64x64x64"), {"bias": True, "activation": "relu"}),
-    ("`m: runtime`", shape("f32:64x16x16"), {"m": "runtime"}),
-    ("`bit_exact`", shape("f32:64x64x64"), _EXACT),
-    ("`bit_exact`", shape("f32:1x12x64"), _EXACT),
-    ("`bit_exact`", shape("f32:128x1x128"), _EXACT),
-]
+_RECIPE_KEYS: dict[str, dict[str, object]] = {
+    "`trans_b`": {"trans_b": True},
+    "`bias` and `relu`": {"bias": True, "activation": "relu"},
+    "`m: runtime`": {"m": "runtime"},
+    "`bit_exact`": {"options": {"bit_exact": True}},
+}
 
 
-def print_features(isas: Sequence[InstructionSet], scratch: Path) -> None:
-    rows = [
-        [feature, product, isa.title, f"{plain:.1f}", f"{featured:.1f}", f"{featured / plain:.2f}"]
-        for isa in isas
-        for feature, product, keys in _FEATURES
-        for plain, featured in [_measure(product, keys, isa, scratch)]
-    ]
+def print_features(
+    features: Mapping[str, Sequence[Shape]], isas: Sequence[IsaSetting], scratch: Path
+) -> None:
+    rows = []
+    for isa in isas:
+        for feature, products in features.items():
+            for product in products:
+                plain, featured = _measure(product, _RECIPE_KEYS[feature], isa, scratch)
+                figures = [f"{plain:.1f}", f"{featured:.1f}", f"{featured / plain:.2f}"]
+                rows.append([feature, product, isa.title, *figures])
     header = ["feature", "M×N×K", "with", "plain, ns", "feature, ns", "ratio"]
     print_table("Time with a feature, over the plain kernel's", header, rows, text_columns=3)
 
 
 def _measure(
-    product: Shape, keys: dict[str, object], isa: InstructionSet, scratch: Path
+    product: Shape, keys: dict[str, object], isa: IsaSetting, scratch: Path
 ) -> tuple[float, float]:
     kernels = {"plain": product.keys, "featured": product.keys | keys}
     built = build(scratch, isa.target, kernels=kernels)

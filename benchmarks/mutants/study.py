@@ -1,35 +1,28 @@
-"""Whether the verifier catches damaged builds: `python -m benchmarks.mutants [ROUNDS [SEED]]`.
+"""Makes the mutants of one build, and compares what each does with the verifier's verdict."""
 
-Each round flips one bit in each function of a real build, and verifies the build. The bit is in
-an instruction of a kernel, an instruction of a program, or a program's weights. watched.py and
-guarded.py tell, with inputs of their own, which of these mutants are really wrong.
-"""
-
-import argparse
 import json
-import sys
-import tempfile
-from collections import Counter
-from itertools import product
-from pathlib import Path
 from typing import NamedTuple
 
 import capstone
 import lief
 import numpy as np
 
-from benchmarks import guarded
-from benchmarks.mutant_subjects import KERNELS, kernel_calls, program_calls, programs
-from benchmarks.watched import X86, AArch64, MisbehavedError, UnknownInstructionError, Watched
+from benchmarks.mutants import guarded
+from benchmarks.mutants.emulated import (
+    X86,
+    AArch64,
+    Emulated,
+    MisbehavedError,
+    UnknownInstructionError,
+)
+from benchmarks.mutants.subjects import KERNELS, kernel_calls, program_calls, programs
 from orchestrator import manifest, toolchain
 from orchestrator.kernels.spec import load_spec
 from orchestrator.pipeline.make import make_build
 from orchestrator.recipe.load import load_recipes
 from orchestrator.recipe.request import Selection
 from orchestrator.recipe.selection import select
-from orchestrator.target import catalog
 from orchestrator.verify.runners.choice import RunnerChoice
-from orchestrator.verify.runners.native import runs_natively
 from orchestrator.verify.verifier import verify_folder
 
 X86_DECODER = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
@@ -41,10 +34,11 @@ TARGETS = {
 }
 KINDS = ("kernels", "programs", "weights")
 ROUNDING = 1e-4
-"""Of the largest result. A smaller change is what another order of summation may make."""
+"""Relative to the largest result. A smaller change could come from another order of summation."""
 WRONG = ("strays", "changes a result")
+"""The effects that the verifier must catch. To stray is to touch foreign memory, or to hang."""
 SYSTEM_CALLS = ("syscall", "sysenter", "int", "svc")
-"""No mutant may call the host's kernel, since it really runs."""
+"""Mutants really run, so none may make a system call."""
 
 
 class Mutation(NamedTuple):
@@ -56,7 +50,7 @@ class Mutation(NamedTuple):
     content: bytes
 
 
-class Part(NamedTuple):
+class SymbolBytes(NamedTuple):
     """A function or a constant, which has a section of its own."""
 
     name: str
@@ -67,19 +61,19 @@ class Part(NamedTuple):
 
 
 def parts_of(symbol, path, program):
-    """What an object holds of a kernel or a program, whose helpers and weights bear its name."""
+    """A kernel's or program's function, helpers and weights, whose names start with its symbol."""
     parsed = lief.parse(path)
     for each in parsed.symbols:
         if each.size and (each.name == symbol or each.name.startswith(f"{symbol}.")):
             section = each.section
             places = [r.address for r in parsed.relocations if r.section.name == section.name]
             address = program.get_symbol(each.name).value
-            yield Part(each.name, section.offset, address, bytes(section.content), places)
+            yield SymbolBytes(each.name, section.offset, address, bytes(section.content), places)
 
 
 def code_mutations(parts, decoder, random):
     """Each is a valid instruction of the same length, with one bit changed."""
-    # The linker would overwrite a change in an instruction that it completes.
+    # The linker would overwrite a change in an instruction that has a relocation.
     instructions = [
         (part, each)
         for part in parts
@@ -122,8 +116,8 @@ def effect_of(results, answers):
     return effect
 
 
-class Subject:
-    """One kernel or program, and what it gives when unharmed."""
+class Baseline:
+    """One kernel or program, with the results that it gives before any mutation."""
 
     def __init__(self, record, machine, folder, program, random):
         self._record, self._machine, self._folder, self._program = record, machine, folder, program
@@ -136,7 +130,7 @@ class Subject:
     def _results(self, patch):
         code = (self._program, self._record.symbol, self._record.stack_bytes, patch)
         if self._machine:
-            function = Watched(self._machine, *code)
+            function = Emulated(self._machine, *code)
         else:
             function = guarded.Guarded(self._folder / "enter.so", *code)
         return (function.call(*call)[self._result] for call in self._calls)
@@ -174,9 +168,9 @@ def study(target, kind, rounds, seed, folder):
     made = build(target, kind, folder)
     path = folder / (made.weights_file if kind == "weights" else made.object_file)
     original, program = path.read_bytes(), lief.parse(folder / "linked")
-    records, subjects, sources = [*made.kernels, *made.programs], [], []
+    records, baselines, sources = [*made.kernels, *made.programs], [], []
     for record in records:
-        subjects.append(Subject(record, machine, folder, program, random))
+        baselines.append(Baseline(record, machine, folder, program, random))
         parts = list(parts_of(record.symbol, path, program))
         if kind == "weights":
             sources.append(weight_mutations(parts, random))
@@ -184,7 +178,7 @@ def study(target, kind, rounds, seed, folder):
             sources.append(code_mutations(parts, decoder, random))
 
     def verdicts_with(mutations):
-        """The object is damaged and the hashes are mended, so that only execution can tell."""
+        """Updates the manifest's hashes too, so that only running the code can reveal a mutant."""
         damaged = bytearray(original)
         for each in mutations:
             damaged[each.offset : each.offset + len(each.content)] = each.content
@@ -194,8 +188,8 @@ def study(target, kind, rounds, seed, folder):
         result = verify_folder(folder, made.model_copy(update={"files": files}), RunnerChoice())
         return [each.verification for each in [*result.kernels, *result.programs]]
 
-    unharmed = verdicts_with([])
-    assert all(each.status == "passed" for each in unharmed), unharmed
+    unmutated = verdicts_with([])
+    assert all(each.status == "passed" for each in unmutated), unmutated
     for _ in range(rounds):
         mutations = [next(each) for each in sources]
         for index, verdict in enumerate(verdicts_with(mutations)):
@@ -203,33 +197,4 @@ def study(target, kind, rounds, seed, folder):
             if verdict.status == "not_run" or "driver" in (verdict.reason or ""):
                 # Another mutant may be to blame.
                 verdict = verdicts_with([mutation])[index]
-            yield mutation.text, subjects[index].effect(mutation), verdict.status == "failed"
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rounds", type=int, nargs="?", default=100)
-    parser.add_argument("seed", type=int, nargs="?", default=0)
-    parser.add_argument("--target", action="append", choices=TARGETS, help="default: all")
-    parser.add_argument("--kind", action="append", choices=KINDS, help="default: all")
-    given, missed = parser.parse_args(), 0
-    for target, kind in product(given.target or TARGETS, given.kind or KINDS):
-        if not TARGETS[target][0] and not runs_natively(catalog.load(target)):
-            print(f"{target} {kind}: left out, since this CPU cannot run it")
-            continue
-        made, caught = Counter(), Counter()
-        with tempfile.TemporaryDirectory() as folder:
-            for text, effect, failed in study(target, kind, given.rounds, given.seed, Path(folder)):
-                made[effect] += 1
-                caught[effect] += failed
-                if effect in WRONG and not failed:
-                    missed += 1
-                    print(f"missed on {target}: {text} ({effect})", flush=True)
-        for effect in sorted(made):
-            counts = f"{made[effect]} mutants, {caught[effect]} caught"
-            print(f"{target} {kind}: {effect}: {counts}", flush=True)
-    return 1 if missed else 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+            yield mutation.text, baselines[index].effect(mutation), verdict.status == "failed"

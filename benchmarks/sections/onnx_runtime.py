@@ -2,15 +2,17 @@
 
 import ctypes
 import os
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
+from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks import conda
 from benchmarks.commands import Built, build, run
-from benchmarks.machine import InstructionSet
+from benchmarks.machine import IsaSetting
 from benchmarks.markdown import print_table
 from benchmarks.peers import compile_peer
 from orchestrator.bench.native import Library, link_library
@@ -21,15 +23,24 @@ from orchestrator.reference.kernels import Array
 from orchestrator.target import catalog
 
 
-def print_onnx(isa: InstructionSet, scratch: Path) -> None:
-    # The process that times the models imports this module, and needs no onnx.
+class EncoderLayer(NamedTuple):
+    tokens: int
+    width: int
+    heads: int
+    hidden: int
+
+
+def print_onnx(
+    widths: Sequence[int], encoder: EncoderLayer, isa: IsaSetting, scratch: Path
+) -> None:
+    # Imported here, since the timing process imports this module and does not need onnx.
     from onnx.reference import ReferenceEvaluator
 
-    from benchmarks.onnx_models import dense_network, encoder_layer
+    from benchmarks.sections.onnx_models import dense_network, encoder_layer
 
     models = {
-        "12-64-64-4 tanh": dense_network(12, 64, 64, 4),
-        "encoder layer": encoder_layer(tokens=32, width=128, heads=4, hidden=512),
+        f"{'-'.join(map(str, widths))} tanh": dense_network(*widths),
+        "encoder layer": encoder_layer(*encoder),
     }
     runtime_bytes, times, sizes = _stripped_runtime_bytes(scratch), [], []
     for title, model in models.items():
@@ -38,14 +49,17 @@ def print_onnx(isa: InstructionSet, scratch: Path) -> None:
         built = build(scratch, isa.target, programs={"net": {"onnx": str(path)}})
         x, _ = ProgramWorkload(built.manifest.programs[0]).tensors
         (expected,) = ReferenceEvaluator(model).run(None, {"x": x})
-        ours, theirs = conda.call_with_peers(isa, partial(_race, path, built, expected, isa))
+        ours, theirs = conda.call_with_peers(isa, partial(_time_both, path, built, expected, isa))
         times.append([title, f"{ours:,.0f}", f"{theirs:,.0f}", f"{theirs / ours:.2f}"])
         code, data = built.manifest.code_size_bytes, built.manifest.constant_bytes
         figures = code, data, runtime_bytes, path.stat().st_size
         sizes.append([title, *(f"{each:,}" for each in figures)])
     version = conda.versions(conda.prefix())["onnxruntime-cpp"]
     print(f"orch uses {isa.title}; ONNX Runtime {version} always uses the widest that the CPU has.")
-    print("The encoder layer has 32 tokens, width 128, 4 heads and 512 hidden units.\n")
+    print(
+        f"The encoder layer has {encoder.tokens} tokens, width {encoder.width}, "
+        f"{encoder.heads} heads and {encoder.hidden} hidden units.\n"
+    )
     header = ["model", "orch", "ONNX Runtime", "× ONNX Runtime"]
     print_table("ONNX models, f32, batch 1: ns a call", header, times)
     header = ["model", "orch: code", "constants", "ONNX Runtime: stripped library", "model file"]
@@ -58,19 +72,19 @@ def _stripped_runtime_bytes(scratch: Path) -> int:
     return stripped.stat().st_size
 
 
-def _race(model: Path, built: Built, expected: Array, isa: InstructionSet) -> tuple[float, float]:
-    """Our nanoseconds, and ONNX Runtime's, on the same buffers."""
+def _time_both(model: Path, built: Built, expected: Array, isa: IsaSetting) -> tuple[float, float]:
+    """Nanoseconds a call for orch and for ONNX Runtime, on the same buffers."""
     record, folder, target = built.manifest.programs[0], model.parent, catalog.load(isa.target)
     workload, ours = ProgramWorkload(record), link_library(built.archive, folder / "orch.so")
     source = Path(__file__).with_suffix(".c").read_text("utf-8")
     theirs = Library(compile_peer("ONNX Runtime's caller", source, isa, "c", ["onnxruntime"]))
-    _ask(theirs, "open_model", os.fsencode(model))
+    _call_checked(theirs, "open_model", os.fsencode(model))
     ports = (*record.arguments, *record.results)
     for is_output, (port, tensor) in enumerate(zip(ports, workload.tensors, strict=True)):
         data = ctypes.c_void_p(tensor.ctypes.data), ctypes.c_size_t(tensor.nbytes)
         shape = tensor.ctypes.shape_as(ctypes.c_int64), ctypes.c_size_t(tensor.ndim)
-        _ask(theirs, "bind_tensor", is_output, port.name.encode(), *data, *shape)
-    _ask(theirs, "run_model")
+        _call_checked(theirs, "bind_tensor", is_output, port.name.encode(), *data, *shape)
+    _call_checked(theirs, "run_model")
     calls = {
         "orch": workload.call(Library(ours), target, folder),
         "ONNX Runtime": theirs.call("run_model"),
@@ -85,7 +99,7 @@ def _race(model: Path, built: Built, expected: Array, isa: InstructionSet) -> tu
     return times["orch"], times["ONNX Runtime"]
 
 
-def _ask(library: Library, symbol: str, *arguments: object) -> None:
+def _call_checked(library: Library, symbol: str, *arguments: object) -> None:
     function = library.functions[symbol]
     function.restype = ctypes.c_char_p
     if message := function(*arguments):

@@ -13,7 +13,7 @@ _OPSET, _IR_VERSION = 20, 10
 
 
 class _Writer:
-    """The input is called x. Each method returns the name of what it adds."""
+    """Builds a model whose input is called x. Each method returns the name of its result."""
 
     def __init__(self) -> None:
         self._nodes: list[onnx.NodeProto] = []

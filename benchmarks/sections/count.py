@@ -8,8 +8,9 @@ from unicorn import arm64_const
 
 from benchmarks.commands import Built, build
 from benchmarks.markdown import print_table
-from benchmarks.shapes import Shape, shape
+from benchmarks.shapes import Shape
 from orchestrator import toolchain
+from orchestrator.binary.image import Image, lay_out_elf
 from orchestrator.errors import OrchError
 
 _TARGET = "aarch64-neon"
@@ -18,8 +19,7 @@ _CODE, _A, _B, _C, _STACK_END = (_REGION * index for index in (1, 2, 3, 4, 6))
 _RETURN = _STACK_END
 
 
-def print_count(scratch: Path) -> None:
-    product = shape("f32:64x64x64")
+def print_count(product: Shape, scratch: Path) -> None:
     built = build(scratch, _TARGET, kernels={product.name: product.keys})
     executed = _execute(_image(built, product), product)
     needed = product.m * product.n * product.k // built.manifest.target.lanes[product.dtype]
@@ -28,28 +28,29 @@ def print_count(scratch: Path) -> None:
     print_table("A count under emulation, not a time", header, [row], text_columns=2)
 
 
-def _image(built: Built, product: Shape) -> bytes:
-    """The library's only kernel, linked to start at `_CODE`."""
-    script, image = built.folder / "flat.ld", built.folder / "flat.bin"
-    script.write_text(f"SECTIONS {{ .text {_CODE} : {{ *(.text*) *(.rodata*) }} }}", "utf-8")
-    entry = ("--gc-sections", "--entry", built.kernel(product.name).symbol)
-    toolchain.run("ld.lld", "-T", script, *entry, "--oformat=binary", built.archive, "-o", image)
-    return image.read_bytes()
+def _image(built: Built, product: Shape) -> Image:
+    """The library's only kernel, linked as a static program at `_CODE`."""
+    symbol, program = built.kernel(product.name).symbol, built.folder / "kernel.elf"
+    flags = ("-static", f"--image-base={_CODE}", "--entry", symbol)
+    toolchain.run("ld.lld", *flags, built.archive, "-o", program)
+    return lay_out_elf(program, symbol)
 
 
-def _execute(image: bytes, product: Shape) -> int:
+def _execute(image: Image, product: Shape) -> int:
     random = np.random.default_rng(0)
     a = random.integers(-9, 10, (product.m, product.k)).astype(product.dtype.numpy_name)
     b = random.integers(-9, 10, (product.k, product.n)).astype(product.dtype.numpy_name)
     cpu = unicorn.Uc(unicorn.UC_ARCH_ARM64, unicorn.UC_MODE_ARM)
     cpu.mem_map(_CODE, _STACK_END)
-    for address, content in ((_CODE, image), (_A, a.tobytes()), (_B, b.tobytes())):
-        cpu.mem_write(address, content)
+    for segment in image.segments:
+        cpu.mem_write(segment.address, bytes(segment.content))
+    cpu.mem_write(_A, a.tobytes())
+    cpu.mem_write(_B, b.tobytes())
     for name, value in {"X0": _A, "X1": _B, "X2": _C, "SP": _STACK_END, "LR": _RETURN}.items():
         cpu.reg_write(getattr(arm64_const, f"UC_ARM64_REG_{name}"), value)
     executed: list[int] = []
     cpu.hook_add(unicorn.UC_HOOK_CODE, lambda _cpu, address, *_: executed.append(address))
-    cpu.emu_start(_CODE, _RETURN)
+    cpu.emu_start(image.exported, _RETURN)
     expected = a @ b
     if not np.array_equal(np.frombuffer(cpu.mem_read(_C, expected.nbytes), a.dtype), expected.flat):
         raise OrchError(f"orch's {_TARGET} kernel is wrong at {product}")

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.commands import build
-from benchmarks.machine import InstructionSet
+from benchmarks.machine import IsaSetting
 from benchmarks.markdown import print_table
-from benchmarks.shapes import SMALL
+from benchmarks.shapes import Shape
 
 
-def print_sizes(isas: Sequence[InstructionSet], scratch: Path) -> None:
-    kernels = {shape.name: shape.keys for shape in SMALL}
+def print_sizes(shapes: Sequence[Shape], isas: Sequence[IsaSetting], scratch: Path) -> None:
+    kernels = {shape.name: shape.keys for shape in shapes}
     rows = []
     for target in [*(isa.target for isa in isas), "aarch64-neon"]:
         default, small = (

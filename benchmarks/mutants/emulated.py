@@ -1,4 +1,7 @@
-"""Runs one function in unicorn and watches each access. It shares no code with the verifier."""
+"""Runs one function in unicorn and checks each memory access.
+
+It shares no code with the verifier.
+"""
 
 import lief
 import numpy as np
@@ -8,6 +11,7 @@ from unicorn import arm64_const, x86_const
 PAGE = 4096
 STACK, STACK_BYTES, RETURN_ADDRESS = 0x7000_0000, 1 << 17, 0x6000_0000
 BUFFERS, BUFFER_BYTES = 0x1_0000_0000, 1 << 20
+NO_ACCESS, READ, READ_WRITE = range(3)
 
 
 def _registers(module, prefix, names):
@@ -45,11 +49,11 @@ class AArch64:
 
 
 class MisbehavedError(Exception):
-    """It touched memory that is not its own, or did not return."""
+    """The function touched memory that is not its own, or did not return."""
 
 
 class UnknownInstructionError(Exception):
-    """unicorn refuses some that a real CPU runs, so it cannot judge these."""
+    """unicorn lacks some instructions that a real CPU has, so it cannot judge this mutant."""
 
 
 def segments_of(program, patch):
@@ -63,7 +67,7 @@ def segments_of(program, patch):
     return low, bytes(image)
 
 
-class Watched:
+class Emulated:
     """A function of a linked program. A `patch` is an address and the bytes to put there."""
 
     def __init__(self, machine, program, symbol, stack_bytes, patch=None):
@@ -74,15 +78,15 @@ class Watched:
         cpu.mem_write(low, image)
         self._start = program.get_symbol(symbol).value
         data = [each for each in program.sections if each.name == ".rodata"]
-        self._constants = [(each.virtual_address, b"\1" * each.size) for each in data]
+        self._constants = [(each.virtual_address, bytes([READ]) * each.size) for each in data]
         cpu.mem_map(STACK, STACK_BYTES)
         cpu.mem_map(RETURN_ADDRESS, PAGE)
         cpu.mem_map(BUFFERS, 8 * BUFFER_BYTES)
         cpu.hook_add(unicorn.UC_HOOK_MEM_READ | unicorn.UC_HOOK_MEM_WRITE, self._check)
 
     def call(self, buffers, counts, seed):
-        """The buffers afterwards. Each is an array and, for each element, 0 if it is not the
-        function's, 1 if it may be read and 2 if it may be written too."""
+        """Returns the buffers after the call. Each buffer is given as an array and the access
+        rights of its elements."""
         cpu, machine, random = self._cpu, self._machine, np.random.default_rng(seed)
         for register in (*machine.arguments, *machine.others, *machine.saved):
             cpu.reg_write(register, int.from_bytes(random.bytes(8)))
@@ -91,7 +95,7 @@ class Watched:
         cpu.mem_write(STACK, random.bytes(STACK_BYTES))
         top = STACK + STACK_BYTES - PAGE
         frame = self._stack_bytes + machine.enter(cpu, top)
-        self._rights = [*self._constants, (top - frame, b"\2" * frame)]
+        self._rights = [*self._constants, (top - frame, bytes([READ_WRITE]) * frame)]
         addresses = [BUFFERS + i * BUFFER_BYTES + PAGE for i in range(len(buffers))]
         for address, (array, rights) in zip(addresses, buffers, strict=True):
             cpu.mem_write(address, array.tobytes())
@@ -110,7 +114,7 @@ class Watched:
         return [np.frombuffer(cpu.mem_read(at, x.nbytes), x.dtype) for at, (x, _) in placed]
 
     def _check(self, cpu, access, address, size, *_):
-        needed = 2 if access == unicorn.UC_MEM_WRITE else 1
+        needed = READ_WRITE if access == unicorn.UC_MEM_WRITE else READ
         for start, rights in self._rights:
             offset = address - start
             if 0 <= offset <= len(rights) - size and min(rights[offset : offset + size]) >= needed:

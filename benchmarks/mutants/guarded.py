@@ -1,6 +1,6 @@
 """Runs one x86-64 function on this CPU, between guard pages, for code that unicorn cannot run.
 
-It shares no code with the verifier. Unlike watched.py it cannot see a read of padding.
+It shares no code with the verifier. Unlike emulated.py it cannot see a read of padding.
 """
 
 import ctypes
@@ -11,7 +11,7 @@ from functools import cache
 
 import numpy as np
 
-from benchmarks.watched import PAGE, MisbehavedError, segments_of
+from benchmarks.mutants.emulated import PAGE, READ_WRITE, MisbehavedError, segments_of
 
 SECONDS = 2
 SAVED = ("rbx", "rbp", "r12", "r13", "r14", "r15")
@@ -50,7 +50,7 @@ function: .space 8
 
 
 def in_a_child(work):
-    """What `work` returns; None if a signal ends it, at a fault or when it is out of time."""
+    """Calls `work` in a child process. Returns its result, or None if it crashes or times out."""
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
 
@@ -81,7 +81,7 @@ def protect(pages, rights):
 
 
 def between_guards(size):
-    """Whole pages of bytes."""
+    """At least `size` bytes, in whole pages, with an inaccessible page on either side."""
     inner = size + -size % PAGE or PAGE
     pages = np.frombuffer(mmap.mmap(-1, inner + 2 * PAGE, mmap.MAP_PRIVATE), np.uint8)
     protect(pages[:PAGE], 0)
@@ -97,7 +97,8 @@ def load_enter(library):
 
 
 class Guarded:
-    """As `Watched`. The code is position-independent; `library` is ENTER as a shared library."""
+    """Has the interface of `Emulated`. The code must be position-independent, and `library` is
+    ENTER as a shared library."""
 
     def __init__(self, library, program, symbol, stack_bytes, patch=None):
         self._enter, self._stack_bytes = load_enter(str(library)), stack_bytes
@@ -111,7 +112,7 @@ class Guarded:
         random, placed = np.random.default_rng(seed), []
         # The frame, with the return address, is one more buffer; above it is the caller's.
         frame = np.zeros(STACK_BYTES, np.uint8)
-        frame[-PAGE - 8 - self._stack_bytes : -PAGE] = 2
+        frame[-PAGE - 8 - self._stack_bytes : -PAGE] = READ_WRITE
         stack = (np.frombuffer(random.bytes(STACK_BYTES), np.uint8), frame)
         for array, rights in [*buffers, stack]:
             pages = between_guards(array.nbytes)
@@ -120,7 +121,7 @@ class Guarded:
             place = slice(start, start + array.nbytes)
             pages[place] = array.view(np.uint8)
             is_fixed = np.ones(pages.size, bool)
-            is_fixed[place] = np.repeat(rights < 2, array.itemsize)
+            is_fixed[place] = np.repeat(rights < READ_WRITE, array.itemsize)
             placed.append((pages, pages.copy(), is_fixed, pages[place].view(array.dtype)))
         *arrays, stack = (array for *_, array in placed)
         registers = np.frombuffer(random.bytes(120 + 16 * 32), np.uint64).copy()

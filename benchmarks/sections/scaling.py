@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.commands import build
@@ -10,18 +11,19 @@ from benchmarks.shapes import Shape
 from orchestrator.dtypes import DType
 
 _TARGET = "x86_64-avx2"
-_SIZES = (2, 3, 5, 8, 11, 16, 20, 23, 32, 40)
 
 
-def print_scaling(scratch: Path) -> None:
-    thousand, hundred = [], []
-    for indices in itertools.product(range(len(_SIZES)), repeat=3):
-        thousand.append(Shape(DType.F32, *(_SIZES[index] for index in indices)))
+def print_scaling(sizes: Sequence[int], scratch: Path) -> None:
+    """With n sizes, times libraries of 1, n² and n³ kernels."""
+    cube, square = [], []
+    for indices in itertools.product(range(len(sizes)), repeat=3):
+        cube.append(Shape(DType.F32, *(sizes[index] for index in indices)))
         # A Latin square, so that both sets have the same mix of sizes.
-        if sum(indices) % len(_SIZES) == 0:
-            hundred.append(thousand[-1])
-    one, few, many = (_seconds(shapes, scratch) for shapes in (hundred[:1], hundred, thousand))
-    header = ["1 kernel", "100", "1,000", "1,000 over 100", "the same, less 1 kernel's time"]
+        if sum(indices) % len(sizes) == 0:
+            square.append(cube[-1])
+    one, few, many = (_seconds(shapes, scratch) for shapes in (square[:1], square, cube))
+    fewer, more = f"{len(square):,}", f"{len(cube):,}"
+    header = ["1 kernel", fewer, more, f"{more} over {fewer}", "the same, less 1 kernel's time"]
     row = [f"{figure:.1f}" for figure in (one, few, many, many / few, (many - one) / (few - one))]
     print_table(f"Seconds to build for {_TARGET}, in one job", header, [row], text_columns=0)
 

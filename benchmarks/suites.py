@@ -1,0 +1,69 @@
+"""The problems that each section measures, in a full and in a tiny suite."""
+
+from dataclasses import dataclass
+
+from benchmarks.sections.networks import Network
+from benchmarks.sections.onnx_runtime import EncoderLayer
+from benchmarks.shapes import Shape, shape, shapes
+
+
+@dataclass(frozen=True)
+class Suite:
+    small: tuple[Shape, ...]
+    """Also the kernels of the section `size`."""
+    large: tuple[Shape, ...]
+    networks: tuple[Network, ...]
+    onnx_widths: tuple[int, ...]
+    """The layers of the dense ONNX model."""
+    onnx_encoder: EncoderLayer
+    features: dict[str, tuple[Shape, ...]]
+    """The shapes at which each feature is timed."""
+    count: Shape
+    scaling: tuple[int, ...]
+    """The values of M, N and K. The largest library has a kernel for each combination."""
+
+
+FULL = Suite(
+    small=shapes(
+        "f64:23x23x23 f64:6x4x9 f64:5x13x7 f64:3x24x36",  # CP2K
+        "f64:9x56x56 f64:9x20x35 f64:9x10x20",  # SeisSol
+        "f64:64x8x8 f64:10x10x10 f64:12x144x12",  # Nek5000
+        "f64:4x4x4 f64:32x32x32",  # control
+        "f32:25x5x5 f32:5x25x5",  # SPECFEM
+        "f32:4x4x4 f32:64x3x3 f32:64x8x8 f32:16x16x16 f32:1x160x40",  # real-time audio
+        "f32:64x64x64 f32:125x64x40 f32:1x128x640 f32:1x12x64 f32:128x1x128",  # small networks
+    ),
+    large=shapes(
+        "f32:256x256x256 f32:1024x1024x1024 f32:128x1536x384 f32:35x700x2048",
+        "f64:300x300x300 f64:768x768x768",
+    ),
+    networks=(
+        Network((640, 128, 128, 128, 8, 128, 128, 128, 640), "relu"),
+        Network((12, 64, 64, 4), "tanh"),
+    ),
+    onnx_widths=(12, 64, 64, 4),
+    onnx_encoder=EncoderLayer(tokens=32, width=128, heads=4, hidden=512),
+    features={
+        "`trans_b`": shapes("f32:64x64x64"),
+        "`bias` and `relu`": shapes("f32:64x64x64"),
+        "`m: runtime`": shapes("f32:64x16x16"),
+        "`bit_exact`": shapes("f32:64x64x64 f32:1x12x64 f32:128x1x128"),
+    },
+    count=shape("f32:64x64x64"),
+    scaling=(2, 3, 5, 8, 11, 16, 20, 23, 32, 40),
+)
+
+TINY = Suite(
+    small=shapes("f32:4x4x4 f64:5x3x2"),
+    # Large enough that Eigen gets dynamic sizes, as it does in the full suite.
+    large=shapes("f32:104x104x104"),
+    networks=(Network((3, 5, 2), "relu"), Network((2, 4, 3), "tanh")),
+    onnx_widths=(3, 5, 2),
+    onnx_encoder=EncoderLayer(tokens=3, width=8, heads=2, hidden=12),
+    features=dict.fromkeys(FULL.features, shapes("f32:4x8x4")),
+    count=shape("f32:4x8x4"),
+    scaling=(2, 3),
+)
+"""Shows in seconds that every section works. Its figures say nothing about performance."""
+
+SUITES = {"full": FULL, "tiny": TINY}

@@ -1,0 +1,47 @@
+"""The sections of `python -m benchmarks` that need no peers, on the tiny suite."""
+
+import pytest
+
+from benchmarks.__main__ import SECTIONS
+from tests.benchmarks.reports import are_numbers, column, number, run_sections, table
+from tests.benchmarks.test_peers import SECTIONS_WITH_PEERS
+
+
+def test_every_section_has_a_test():
+    here = {name for name in SECTIONS if f"test_{name}" in globals()}
+    assert here | set(SECTIONS_WITH_PEERS) == set(SECTIONS)
+
+
+def test_count():
+    (row,) = table(run_sections("count"), "A count under emulation")
+    assert (row["target"], row["M×N×K"]) == ("aarch64-neon", "f32 4×8×4")
+    assert row["vector FMAs needed"] == "32"
+    assert 32 < number(row["instructions"]) < 320
+    assert row["instructions per FMA"] == f"{number(row['instructions']) / 32:.3f}"
+
+
+@pytest.mark.slow
+def test_size():
+    rows = table(run_sections("size"), "Small set: bytes of code")
+    assert column(rows, "target") == ["x86_64-avx2", "aarch64-neon"]
+    for row in rows:
+        default, small = number(row["default"]), number(row["`optimize_for_size`"])
+        assert 0 < small < default
+        assert row["ratio"] == f"{small / default:.2f}"
+
+
+@pytest.mark.slow
+def test_features(needs_cpu):
+    needs_cpu("x86_64-avx2")
+    rows = table(run_sections("features"), "Time with a feature")
+    features = ["`trans_b`", "`bias` and `relu`", "`m: runtime`", "`bit_exact`"]
+    assert column(rows, "feature") == features
+    assert {(row["M×N×K"], row["with"]) for row in rows} == {("f32 4×8×4", "AVX2")}
+    assert are_numbers(rows, "plain, ns", "feature, ns", "ratio")
+
+
+@pytest.mark.slow
+def test_scaling():
+    (row,) = table(run_sections("scaling"), "Seconds to build for x86_64-avx2")
+    assert list(row) == ["1 kernel", "4", "8", "8 over 4", "the same, less 1 kernel's time"]
+    assert are_numbers([row], *row)
