@@ -1,9 +1,14 @@
-"""A program's graph, weights and samples in a build's folder, to verify it without the recipe."""
+"""Stores a program's graph, weights and samples in its build folder, so that the build can be
+verified without the recipe.
+
+The graph is JSON. The weights file and the samples file hold raw arrays with no header or padding,
+each row-major and little-endian, so they can be read without a copy.
+"""
 
 import json
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -13,7 +18,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from orchestrator.dtypes import DType
 from orchestrator.errors import BuildError
 from orchestrator.manifest import REFERENCE_FOLDER
-from orchestrator.program.graph import Graph, Shape, Step, Tensor
+from orchestrator.program.graph import Graph, Step, Tensor
 from orchestrator.program.inference import MAX_PORTS, MAX_STEPS, check_size, infer
 from orchestrator.program.model import Program
 from orchestrator.program.ops import OPS
@@ -35,7 +40,7 @@ class _StoredStep(_Stored):
 class _StoredSamples(_Stored):
     count: Annotated[int, Field(ge=1, le=MAX_SAMPLES)]
     outputs: list[str]
-    """In the samples file they follow the inputs, each with all its samples, as weights do."""
+    """The samples file holds one array for each input, and then one for each of these."""
     tolerance: float
 
 
@@ -43,7 +48,7 @@ class _StoredGraph(_Stored):
     dtype: DType
     inputs: dict[str, tuple[int, ...]]
     constants: dict[str, tuple[int, ...]]
-    """In the weights file they follow each other in this order, row-major and little-endian."""
+    """Their shapes, in the order of the weights file."""
     steps: list[_StoredStep]
     outputs: list[str]
     is_from_onnx: bool = False
@@ -52,7 +57,7 @@ class _StoredGraph(_Stored):
 
 
 class ReferenceFiles(NamedTuple):
-    """As the manifest names them."""
+    """Paths relative to the build folder, as the manifest lists them."""
 
     graph: str
     weights: str
@@ -71,13 +76,13 @@ def write_reference(program: Program, folder: Path) -> list[str]:
     description = _describe(graph, program.trial_data).model_dump(mode="json", exclude_none=True)
     contents: dict[str, Iterable[bytes | memoryview]] = {
         files.graph: [f"{json.dumps(description)}\n".encode()],
-        files.weights: _packed(graph.constants.values(), graph.dtype),
+        files.weights: _pack(graph.constants, graph.tensors),
     }
     if graph.onnx_model is not None:
         contents[files.onnx] = [graph.onnx_model]
     if samples:
-        arrays = (*samples.inputs.values(), *samples.outputs.values())
-        contents[files.samples] = _packed(arrays, graph.dtype)
+        inputs, outputs = (_pack(each, graph.tensors) for each in (samples.inputs, samples.outputs))
+        contents[files.samples] = chain(inputs, outputs)
     (folder / REFERENCE_FOLDER).mkdir(exist_ok=True)
     for name, parts in contents.items():
         with (folder / name).open("wb") as file:
@@ -111,7 +116,8 @@ def _describe(graph: Graph, data: TrialData) -> _StoredGraph:
 
 
 def load_reference(program_name: str, contents: Mapping[str, bytes]) -> Graph:
-    """From the files' contents, which anyone may have written. The weights are not copied."""
+    """Rebuilds and validates the graph, since the files are untrusted. The weights are not
+    copied."""
     files = reference_files(program_name)
     with _reading(files, contents) as stored:
         model = _content(files.onnx, contents) if stored.is_from_onnx else None
@@ -121,15 +127,18 @@ def load_reference(program_name: str, contents: Mapping[str, bytes]) -> Graph:
 def load_trial_data(program_name: str, graph: Graph, contents: Mapping[str, bytes]) -> TrialData:
     files = reference_files(program_name)
     with _reading(files, contents) as stored:
-        for name, domain in (domains := stored.domains or {}).items():
+        domains = stored.domains or {}
+        for name, domain in domains.items():
             check_domain(domain, graph.inputs[name])
         if not (samples := stored.samples):
             return TrialData(domains)
         if not graph.inputs or not set(graph.outputs).issuperset(samples.outputs):
             raise ValueError("its samples are not of its inputs and outputs")
-        names = [*graph.inputs, *samples.outputs]
-        shapes = {name: (samples.count, *graph.tensors[name].shape) for name in names}
-        arrays = _unpacked(_content(files.samples, contents), shapes, graph.dtype)
+        stacked = {}
+        for name in [*graph.inputs, *samples.outputs]:
+            tensor = graph.tensors[name]
+            stacked[name] = Tensor(tensor.dtype, (samples.count, *tensor.shape))
+        arrays = _unpack(_content(files.samples, contents), stacked)
         inputs = {name: arrays.pop(name) for name in graph.inputs}
         return TrialData(domains, Samples(inputs, arrays, samples.tolerance))
 
@@ -155,7 +164,7 @@ def _rebuild(stored: _StoredGraph, weights: bytes, onnx_model: bytes | None) -> 
         raise ValueError("it is beyond what a recipe allows")
     shapes = stored.inputs | stored.constants
     tensors = {name: check_size(Tensor(dtype, shape)) for name, shape in shapes.items()}
-    constants = _unpacked(weights, stored.constants, dtype)
+    constants = _unpack(weights, {name: tensors[name] for name in stored.constants})
     steps = tuple(
         Step(each.name, OPS[each.op].model_validate(each.attributes), tuple(each.args))
         for each in stored.steps
@@ -170,15 +179,23 @@ def _rebuild(stored: _StoredGraph, weights: bytes, onnx_model: bytes | None) -> 
     return Graph(inputs, constants, steps, tuple(stored.outputs), tensors, onnx_model)
 
 
-def _packed(arrays: Iterable[Array], dtype: DType) -> Iterator[memoryview]:
-    return (array.astype(f"<f{dtype.size}", copy=False).data for array in arrays)
+def _pack(arrays: Mapping[str, Array], tensors: Mapping[str, Tensor]) -> Iterator[memoryview]:
+    """Each array's bytes, in the element type of the tensor with its name."""
+    for name, array in arrays.items():
+        yield array.astype(_file_dtype(tensors[name]), copy=False).data
 
 
-def _unpacked(content: bytes, shapes: Mapping[str, Shape], dtype: DType) -> dict[str, Array]:
-    if len(content) != sum(Tensor(dtype, shape).bytes for shape in shapes.values()):
+def _unpack(content: bytes, tensors: Mapping[str, Tensor]) -> dict[str, Array]:
+    """The reverse of `_pack`. The arrays are views of `content`."""
+    if len(content) != sum(tensor.bytes for tensor in tensors.values()):
         raise ValueError("its tensors and their file differ in size")
     arrays, offset = {}, 0
-    for name, shape in shapes.items():
-        flat = np.frombuffer(content, f"<f{dtype.size}", math.prod(shape), offset)
-        arrays[name], offset = flat.reshape(shape), offset + flat.nbytes
+    for name, tensor in tensors.items():
+        flat = np.frombuffer(content, _file_dtype(tensor), tensor.count, offset)
+        arrays[name] = flat.reshape(tensor.shape)
+        offset += tensor.bytes
     return arrays
+
+
+def _file_dtype(tensor: Tensor) -> np.dtype[Any]:
+    return np.dtype(tensor.dtype.numpy_name).newbyteorder("<")
