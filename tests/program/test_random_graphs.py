@@ -1,6 +1,6 @@
-"""Right code passes, whatever the graph, the target and the options.
+"""Correct code passes verification, whatever the graph, the target and the options.
 
-ORCH_TEST_GRAPHS sets how many graphs each case builds.
+ORCH_TEST_GRAPHS sets how many graphs must pass in each case.
 """
 
 import os
@@ -10,6 +10,8 @@ import pytest
 
 from orchestrator.program.ops import OPS
 from orchestrator.program.reference.expectations import expectations
+from orchestrator.program.reference.slabs import slabs_of
+from orchestrator.verify.inputs.program import choose_inputs
 from tests.program.random_graphs import random_program
 from tests.support import build_programs, describe_programs
 from tests.verify.tamper import verify
@@ -24,20 +26,55 @@ CASES = [
     ("aarch64-neon", {}),
     ("aarch64-neon", {"bit_exact": True}),
     ("armv7-neon", {}),
+    ("cortex-m4", {}),
+    ("wasm32-simd128", {}),
 ]
+"""A case's position seeds its graphs. Only the first runs in `make test`."""
 
 
-@pytest.mark.parametrize("case", range(len(CASES)), ids=[f"{t} {[*o]}" for t, o in CASES])
+def parameters():
+    for case, (target, options) in enumerate(CASES):
+        marks = pytest.mark.slow if case > 0 else ()
+        yield pytest.param(case, id=f"{target} {[*options]}", marks=marks)
+
+
+def can_be_judged(program):
+    """Whether some input shows each output and weight. A random graph may, for example, give NaN
+    for all inputs. This asks only the numpy reference, and compiles nothing."""
+    graph, fast_math = program.graph, program.options.fast_math
+    choice = choose_inputs(graph, slabs_of(graph), program.trial_data, program.symbol, fast_math)
+    return choice.gap is None
+
+
+def draw_programs(case, folder):
+    """Returns GRAPHS programs that can be judged, and those that were passed over on the way."""
+    target, options = CASES[case]
+    judgeable, passed_over = {}, {}
+    # Limited, so that a verifier that can judge less and less does not go unnoticed.
+    for number in range(GRAPHS + max(GRAPHS // 3, 1)):
+        drawn = {f"p{number}": random_program([case, number])}
+        (program,) = describe_programs(folder, target, drawn, option_sets={"set": options}).programs
+        if can_be_judged(program):
+            judgeable |= drawn
+        else:
+            passed_over |= drawn
+        if len(judgeable) == GRAPHS:
+            return judgeable, passed_over
+    pytest.fail(f"too many graphs cannot be judged: {', '.join(passed_over)}")
+
+
+@pytest.mark.parametrize("case", list(parameters()))
 def test_random_graphs_pass(case, tmp_path, needs_cpu):
     target, options = CASES[case]
     if target.startswith("x86"):
         needs_cpu(target)
-    programs = {f"p{i}": random_program([case, i]) for i in range(GRAPHS)}
-    result = verify(*build_programs(tmp_path, target, programs, option_sets={"set": options}))
-    verdicts = {program.name: program.verification for program in result.programs}
-    assert {name: v.reason for name, v in verdicts.items() if v.status == "failed"} == {}
-    assert all(v.status == "passed" or "unchecked" in v.reason for v in verdicts.values())
-    assert sum(v.status == "passed" for v in verdicts.values()) >= 0.75 * GRAPHS
+    judgeable, passed_over = draw_programs(case, tmp_path)
+    built = build_programs(tmp_path, target, judgeable | passed_over, option_sets={"set": options})
+    verdicts = {program.name: program.verification for program in verify(*built).programs}
+    for name in judgeable:
+        assert verdicts[name].status == "passed", f"{name}: {verdicts[name].reason}"
+    for name in passed_over:
+        assert verdicts[name].status == "not_run" and "unchecked" in verdicts[name].reason
 
 
 def test_inferred_shapes_are_numpys(tmp_path):

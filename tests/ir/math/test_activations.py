@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 from orchestrator import toolchain
-from orchestrator.reference.kernels import ACTIVATION_ERROR
 from tests.support import build_library
 
 NAMES = ("relu", "tanh", "sigmoid", "gelu")
 TYPES = {"f32": np.float32, "f64": np.float64}
+BOUNDS = {"tanh": 4, "sigmoid": 4, "gelu": 4}
+"""In units of eps, as docs/kernels.md promises: of the argument for gelu, else of the result."""
 
 
 @pytest.fixture(scope="module", params=["x86_64-sse2", "x86_64-avx2"])
@@ -45,7 +46,7 @@ def exact(name, x):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
-@pytest.mark.parametrize("name", NAMES[1:])
+@pytest.mark.parametrize("name", BOUNDS)
 def test_the_error_is_as_stated(activate, name, dtype):
     limits, random = np.finfo(TYPES[dtype]), np.random.default_rng(0)
     sizes = np.concatenate([np.geomspace(1e-30, 800, 50_000), random.uniform(0, 10, 100_000)])
@@ -53,7 +54,7 @@ def test_the_error_is_as_stated(activate, name, dtype):
     expected = exact(name, x)
     scale = np.abs(x if name == "gelu" else expected)
     error = np.maximum(np.abs(activate(name, dtype, x) - expected) - limits.tiny, 0)
-    assert (error <= ACTIVATION_ERROR * limits.eps * scale).all()
+    assert (error <= BOUNDS[name] * limits.eps * scale).all()
 
 
 @pytest.mark.parametrize("dtype", TYPES)
