@@ -14,7 +14,7 @@ from benchmarks import conda
 from benchmarks.commands import note, run
 from benchmarks.machine import IsaSetting
 from benchmarks.shapes import Shape
-from orchestrator.bench.native import Call, Library
+from orchestrator.bench.native import Library, NativeCall
 from orchestrator.bench.plain import plain_functions
 from orchestrator.dtypes import DType
 
@@ -37,13 +37,13 @@ class Peer:
         source = "\n".join([self.preamble, *bodies])
         return compile_peer(self.name, source, isa, self.language, self.libraries)
 
-    def calls(self, library: Library, shape: Shape, pointers: Sequence[int]) -> list[Call]:
+    def calls(self, library: Library, shape: Shape, pointers: Sequence[int]) -> list[NativeCall]:
         if not self.is_jit:
             return [library.call(symbol, *pointers) for symbol in self.functions(shape)]
         answer = (ctypes.c_size_t * 2)()
         library.functions[shape.name](*map(ctypes.c_void_p, pointers), answer)
         kernel, parameters = answer
-        return [Call(kernel, (parameters,))] if kernel else []
+        return [NativeCall(kernel, (parameters,))] if kernel else []
 
 
 def compile_peer(

@@ -47,5 +47,5 @@ def _measure(
         workload = workloads[kernel.name] = Workload(load_spec(kernel.spec), count=product.m)
         calls[kernel.name] = workload.kernel_call(timer, library, kernel.symbol)
         workload.check(timer, kernel.symbol, calls[kernel.name])
-    times = timer.race(calls)
+    times = timer.best_times(calls)
     return times["plain"], times["featured"]

@@ -14,9 +14,8 @@ from benchmarks.machine import IsaSetting
 from benchmarks.markdown import print_table
 from benchmarks.peers import compile_peer
 from orchestrator.bench.native import Library, link_library
-from orchestrator.bench.programs import ProgramWorkload
 from orchestrator.bench.timer import Timer
-from orchestrator.bench.workload import allocate
+from orchestrator.bench.workload import ProgramWorkload, allocate
 from orchestrator.errors import OrchError
 from orchestrator.reference.kernels import Array
 from orchestrator.target import catalog
@@ -116,7 +115,7 @@ def _compare(network: Network, isa: IsaSetting, folder: Path) -> dict[str, float
         timer.run(call)
         if not np.allclose(y, expected, rtol=0, atol=1e-5):
             raise OrchError(f"{name} is wrong on the network {network}")
-    return timer.race(calls)
+    return timer.best_times(calls)
 
 
 def _pointer_table(arrays: Sequence[Array]) -> list[Array]:

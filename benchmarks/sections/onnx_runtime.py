@@ -16,8 +16,8 @@ from benchmarks.machine import IsaSetting
 from benchmarks.markdown import print_table
 from benchmarks.peers import compile_peer
 from orchestrator.bench.native import Library, link_library
-from orchestrator.bench.programs import ProgramWorkload
 from orchestrator.bench.timer import Timer
+from orchestrator.bench.workload import ProgramWorkload
 from orchestrator.errors import OrchError
 from orchestrator.reference.kernels import Array
 from orchestrator.target import catalog
@@ -95,7 +95,7 @@ def _time_both(model: Path, built: Built, expected: Array, isa: IsaSetting) -> t
         timer.run(call)
         if not np.allclose(y, expected, rtol=0, atol=1e-5 * np.abs(expected).max()):
             raise OrchError(f"{name} disagrees with ONNX's reference evaluator")
-    times = timer.race(calls)
+    times = timer.best_times(calls)
     return times["orch"], times["ONNX Runtime"]
 
 

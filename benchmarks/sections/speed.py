@@ -62,7 +62,7 @@ def _measure(shapes: Sequence[Shape], built: Built, paths: Mapping[str, Path]) -
             calls |= {(peer.name, index): call for index, call in enumerate(forms)}
         for (name, _), call in calls.items():
             workload.check(timer, f"{name} at {shape}", call)
-        times, peak = timer.race_with_peak(calls, shape.dtype)
+        times, peak = timer.best_times_and_peak(calls, shape.dtype)
         # A peer may have several calls. Its fastest comes last, and so overwrites the others.
         slowest_first = sorted(times.items(), key=lambda entry: -entry[1])
         gflops = {name: shape.flops / time for (name, _), time in slowest_first}

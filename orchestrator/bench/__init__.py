@@ -1,1 +1,1 @@
-"""Native timing."""
+"""Times kernels and programs on this CPU, for `orch bench`."""

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from orchestrator.bench.native import Library, compile_library, link_library
 from orchestrator.bench.plain import plain_functions
-from orchestrator.bench.programs import ProgramWorkload
 from orchestrator.bench.results import BuildTiming, KernelTiming, ProgramTiming
 from orchestrator.bench.timer import Timer
-from orchestrator.bench.workload import Workload
+from orchestrator.bench.workload import ProgramWorkload, Workload
 from orchestrator.errors import UsageError
 from orchestrator.kernels.lowering import lower
 from orchestrator.kernels.reduce import Reduce
@@ -26,13 +25,17 @@ Made = tuple[Build, Manifest]
 
 def check_count(builds: Sequence[Build], count: int) -> None:
     for kernel in (kernel for build in builds for kernel in build.kernels):
-        for mistake in _fixed(kernel.spec, count).mistakes():
+        for mistake in _with_fixed_count(kernel.spec, count).mistakes():
             raise UsageError(f"--count {count} is too large for {kernel.symbol}: {mistake}")
 
 
 def as_run_here(build: Build, manifest: Manifest) -> Made:
-    """Of a build with variants, the one that this CPU gets sets the peak and the plain C's flags.
-    It is timed through the public functions, and need not wait for variants that cannot run."""
+    """Narrows a build with variants to the variant that this CPU runs.
+
+    That variant decides the peak and the compiler flags for plain C. Only its verdict counts, so
+    variants that cannot run here do not prevent the timing. The calls still go through the
+    dispatcher.
+    """
     variants = build.target.variants
     if not variants or manifest.verification.status is Status.FAILED:
         return build, manifest
@@ -45,19 +48,21 @@ def as_run_here(build: Build, manifest: Manifest) -> Made:
 def time_builds(
     made: Sequence[Made], root: Path, count: int, advance: Callable[[str], None]
 ) -> list[BuildTiming]:
-    """The builds lie under `root` and have passed natively. `advance` hears of each timing."""
-    rivals: dict[Path, list[Made]] = defaultdict(list)
+    """Times builds that lie under `root` and have passed verification on this CPU. Calls `advance`
+    after each timing."""
+    by_folder: dict[Path, list[Made]] = defaultdict(list)
     for build, manifest in made:
-        rivals[(root / build.id).parent].append((build, manifest))
+        by_folder[(root / build.id).parent].append((build, manifest))
     timings = {build.id: BuildTiming(id=build.id, kernels=[], programs=[]) for build, _ in made}
-    for folder, option_sets in rivals.items():
-        contest, (first, _) = _Contest(option_sets, folder, count), option_sets[0]
+    for folder, option_sets in by_folder.items():
+        comparison = _OptionSetComparison(option_sets, folder, count)
+        first, _ = option_sets[0]
         for kernel in first.kernels:
-            for build_id, timing in contest.time(kernel).items():
+            for build_id, timing in comparison.time(kernel).items():
                 timings[build_id].kernels.append(timing)
                 advance(f"{build_id}: {kernel.name}")
         for program in first.programs:
-            for build_id, whole in contest.time_program(program).items():
+            for build_id, whole in comparison.time_program(program).items():
                 timings[build_id].programs.append(whole)
                 advance(f"{build_id}: {program.name}")
     return list(timings.values())
@@ -74,12 +79,12 @@ def _count(spec: Spec, wanted: int) -> int:
     return min(wanted, spec.max_count or wanted)
 
 
-def _fixed(spec: Spec, wanted: int) -> Spec:
+def _with_fixed_count(spec: Spec, wanted: int) -> Spec:
     return spec.with_count(_count(spec, wanted))
 
 
-class _Contest:
-    """The option sets of one recipe on one target."""
+class _OptionSetComparison:
+    """Times the option sets of one recipe on one target against each other."""
 
     def __init__(self, option_sets: Sequence[Made], folder: Path, count: int) -> None:
         first, _ = option_sets[0]
@@ -88,7 +93,9 @@ class _Contest:
         self._folder = folder
         self._timer = Timer(first.target, folder)
         self._plain_functions = {
-            kernel.name: plain_functions(f"plain_{kernel.name}", _fixed(kernel.spec, count))
+            kernel.name: plain_functions(
+                f"plain_{kernel.name}", _with_fixed_count(kernel.spec, count)
+            )
             for kernel in first.kernels
         }
         source = "".join(body for each in self._plain_functions.values() for body in each.values())
@@ -101,7 +108,7 @@ class _Contest:
             self._records |= {(build.id, record.name): record for record in manifest.kernels}
 
     def time(self, kernel: Kernel) -> dict[str, KernelTiming]:
-        """By build id."""
+        """Returns a timing for each build id."""
         workload = Workload(kernel.spec, _count(kernel.spec, self._count))
         plain = {
             symbol: self._plain.call(symbol, *workload.pointers.values())
@@ -113,19 +120,19 @@ class _Contest:
         }
         for name, call in (plain | ours).items():
             workload.check(self._timer, f"{name}: {kernel.name}", call)
-        times, peak = self._timer.race_with_peak(plain | ours, kernel.spec.dtype)
+        times, peak = self._timer.best_times_and_peak(plain | ours, kernel.spec.dtype)
         plain_time = min(times[symbol] for symbol in plain)
         return {each: self._timing(each, kernel, times[each], plain_time, peak) for each in ours}
 
     def time_program(self, program: Program) -> dict[str, ProgramTiming]:
-        """By build id."""
+        """Returns a timing for each build id."""
         workloads, calls = [], {}
         for build, manifest in self._option_sets:
             workloads += [ProgramWorkload(r) for r in manifest.programs if r.name == program.name]
             library, folder = self._libraries[build.id], self._folder / build.option_set
             calls[build.id] = workloads[-1].call(library, build.target, folder)
         graph = program.graph
-        times, peak = self._timer.race_with_peak(calls, graph.dtype)
+        times, peak = self._timer.best_times_and_peak(calls, graph.dtype)
         flops = sum(
             step.op.flops([graph.tensor_of(arg).shape for arg in step.args])
             for step in graph.live_steps()
@@ -146,7 +153,7 @@ class _Contest:
         self, build_id: str, kernel: Kernel, time: float, plain: float, peak: float
     ) -> KernelTiming:
         record, spec = self._records[build_id, kernel.name], kernel.spec
-        gflops = _flops(_fixed(spec, self._count)) / time
+        gflops = _flops(_with_fixed_count(spec, self._count)) / time
         return KernelTiming(
             name=kernel.name,
             symbol=kernel.symbol,

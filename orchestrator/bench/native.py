@@ -11,7 +11,7 @@ from orchestrator.target.probe import clang_flags
 
 
 @dataclass(frozen=True)
-class Call:
+class NativeCall:
     """A C function's address, and its arguments: pointers and counts."""
 
     function: int
@@ -19,7 +19,8 @@ class Call:
 
 
 class Library:
-    """The loader knows a library by its path, so each needs a path of its own."""
+    """A loaded shared object. The dynamic loader caches by path, so each needs a path of its
+    own."""
 
     def __init__(self, path: Path) -> None:
         try:
@@ -27,18 +28,19 @@ class Library:
         except OSError as error:
             raise BuildError(f"cannot load code to time it: {error}") from error
 
-    def call(self, symbol: str, *arguments: int) -> Call:
-        return Call(ctypes.c_void_p.from_buffer(self.functions[symbol]).value or 0, arguments)
+    def call(self, symbol: str, *arguments: int) -> NativeCall:
+        return NativeCall(ctypes.c_void_p.from_buffer(self.functions[symbol]).value or 0, arguments)
 
 
 def link_library(code: Path, output: Path) -> Path:
-    """Links an object or archive with no libc: what plain C needs of one, this process has."""
+    """Links an object or an archive without libc. Any libc functions that plain C calls are
+    resolved from this process when it is loaded."""
     toolchain.run("ld.lld", "-shared", "-Bsymbolic", "--whole-archive", code, "-o", output)
     return output
 
 
 def compile_library(source: str, target: Target, output: Path) -> Path:
-    """Compiles C that includes no header, for all of the target's vector width."""
+    """Compiles C that includes no headers, preferring the target's widest vectors."""
     flags = [*clang_flags(target), "-O3", "-fPIC", "-fwrapv", "-fno-math-errno"]
     if target.architecture is Architecture.X86_64:
         flags.append(f"-mprefer-vector-width={8 * target.facts.register_bytes}")

@@ -7,8 +7,8 @@ from orchestrator.kernels.lowering import lower, lower_reduce
 from orchestrator.kernels.reduce import Reduce
 from orchestrator.kernels.spec import Spec
 
-# Beyond this many multiply-adds, the loop order that strides through memory has no chance,
-# and would take seconds to show it.
+# Beyond this many multiply-adds, the loop order that strides through memory is always slower,
+# and timing it would take seconds.
 _WORTH_BOTH_ORDERS = 1 << 22
 
 _ACTIVATIONS = {

@@ -1,4 +1,4 @@
-"""What `orch bench` measured. These are also the keys of its JSON."""
+"""The results of `orch bench`. The field names are the keys of its JSON."""
 
 from typing import Any
 

@@ -4,17 +4,17 @@
 typedef __UINTPTR_TYPE__ word;
 
 /* Every ABI that runs here lets a function ignore surplus arguments. */
-typedef void contestant(word, word, word, word, word);
+typedef void timed_function(word, word, word, word, word);
 
-void repeat(contestant *function, const word *arguments, word calls) {
+void repeat(timed_function *function, const word *arguments, word calls) {
     word a = arguments[0], b = arguments[1], c = arguments[2], d = arguments[3], e = arguments[4];
 #pragma clang loop unroll(disable)
     while (calls--)
         function(a, b, c, d, e);
 }
 
-/* Independent chains of multiply-adds that never leave their registers. x - x * x falls from 1/2
-   as 1/steps does, and so never becomes a slow subnormal. */
+/* Independent chains of multiply-adds that never leave their registers. Starting from 1/2,
+   x - x * x shrinks only like 1/steps, so it never becomes a slow subnormal. */
 #define PEAK(name, element, bytes)                                                                 \
     void name(void) {                                                                              \
         typedef element vector __attribute__((vector_size(bytes)));                                \

@@ -1,29 +1,35 @@
-"""The buffers on which a kernel is timed, and the check that comes before the timing."""
+"""The buffers on which kernels and programs are timed, and the check of a kernel's result."""
 
 import mmap
+from pathlib import Path
 
 import numpy as np
 
-from orchestrator.bench.native import Call, Library
-from orchestrator.bench.timer import Timer
+from orchestrator.bench.native import Library, NativeCall, compile_library
+from orchestrator.bench.timer import MOST_ARGUMENTS, Timer
 from orchestrator.errors import BuildError
 from orchestrator.kernels.operand import Operand
 from orchestrator.kernels.reduce import Reduce
 from orchestrator.kernels.spec import Spec
+from orchestrator.manifest import ProgramRecord
 from orchestrator.reference.kernels import Array, expect
+from orchestrator.target.model import Target
 
 ALIGNMENT = 64
+_COUNTER_BYTES = 8
 
 
 def allocate(*sizes: int) -> list[Array]:
-    """Aligned byte buffers, end to end from a page's start: every run meets the same cache sets."""
+    """Aligned byte buffers that follow each other from the start of a page, so that every run uses
+    the same cache sets."""
     starts = np.cumsum([0, *(size + -size % ALIGNMENT for size in sizes)])
     memory = np.frombuffer(mmap.mmap(-1, int(starts[-1]), access=mmap.ACCESS_COPY), np.uint8)
     return [memory[start : start + size] for start, size in zip(starts[:-1], sizes, strict=True)]
 
 
 class Workload:
-    """Seeded operands, which all contestants share, and which must outlive their calls."""
+    """A kernel's seeded operands, shared by all functions that are compared. It must outlive their
+    calls."""
 
     def __init__(self, spec: Spec, count: int = 1) -> None:
         """`count` is what a kernel with a run-time size is called with."""
@@ -53,8 +59,8 @@ class Workload:
         """Each operand's address, in the order of the parameters."""
         return {name: buffer.ctypes.data for name, buffer in self._buffers.items()}
 
-    def kernel_call(self, timer: Timer, library: Library, symbol: str) -> Call:
-        """Packs b beforehand, where the kernel wants that."""
+    def kernel_call(self, timer: Timer, library: Library, symbol: str) -> NativeCall:
+        """The call of one of orch's kernels. If it takes a packed b, this packs it first."""
         pointers = self.pointers
         if self._packed_b_bytes:
             self._packed += allocate(self._packed_b_bytes)
@@ -62,7 +68,7 @@ class Workload:
             pointers["b"] = self._packed[-1].ctypes.data
         return library.call(symbol, *pointers.values(), *self._count)
 
-    def check(self, timer: Timer, name: str, call: Call) -> None:
+    def check(self, timer: Timer, name: str, call: NativeCall) -> None:
         self._buffers[self._output.name][:] = self._old_output
         timer.run(call)
         got, (value, tolerance) = self._elements(self._output), self._expected
@@ -78,3 +84,37 @@ class Workload:
         buffer = self._buffers[operand.name]
         strides = [stride * buffer.itemsize for stride in operand.strides]
         return np.lib.stride_tricks.as_strided(buffer, operand.shape, strides)
+
+
+class ProgramWorkload:
+    """A program's seeded arguments, results and scratch. It must outlive the call. Its results are
+    not checked here, since the build has been verified."""
+
+    def __init__(self, record: ProgramRecord) -> None:
+        ports = [*record.arguments, *record.results]
+        sizes = [*(port.size_bytes for port in ports), record.scratch_bytes]
+        if record.counters is not None:
+            sizes.append(_COUNTER_BYTES * len(record.counters))
+        self._symbol = record.symbol
+        self._buffers = allocate(*sizes)
+        self._pointers = np.array([buffer.ctypes.data for buffer in self._buffers], np.uintp)
+        self.tensors = [
+            buffer.view(port.dtype.numpy_name).reshape(port.shape)
+            for port, buffer in zip(ports, self._buffers, strict=False)
+        ]
+        """The arguments, then the results."""
+        random = np.random.default_rng(0)
+        for tensor in self.tensors[: len(record.arguments)]:
+            tensor[...] = random.uniform(-1, 1, tensor.shape)
+
+    def call(self, library: Library, target: Target, folder: Path) -> NativeCall:
+        """The call of the program. If it has more arguments than the timer can pass, the call goes
+        through a trampoline, which is compiled into `folder`."""
+        direct = library.call(self._symbol, *map(int, self._pointers))
+        count = len(direct.arguments)
+        if count <= MOST_ARGUMENTS:
+            return direct
+        types, values = ", ".join(["void *"] * count), ", ".join(f"p[{i}]" for i in range(count))
+        source = f"void spread(void (*f)({types}), void **p) {{ f({values}); }}"
+        trampoline = Library(compile_library(source, target, folder / f"spread-{self._symbol}.so"))
+        return trampoline.call("spread", direct.function, self._pointers.ctypes.data)

@@ -1,6 +1,6 @@
-"""What is in an object: sizes, registers, stack and symbols."""
+"""Reads and analyses object files: sizes, registers, stack use and symbols."""
 
 import lief
 
-lief.logging.disable()  # It would print remarks on sound files.
-lief.disable_leak_warning()  # What still lives at exit is not collected, and is no leak.
+lief.logging.disable()  # It would print warnings about valid files.
+lief.disable_leak_warning()  # It would report objects that are alive at exit as leaks.

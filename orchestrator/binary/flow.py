@@ -4,19 +4,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from orchestrator.binary.isa.model import DATA, Line, Transfer
+from orchestrator.binary.isa.model import DATA, AsmLine, Transfer
 
 
-class Block(NamedTuple):
-    lines: Sequence[Line]
+class BasicBlock(NamedTuple):
+    lines: Sequence[AsmLine]
     successors: list[int]
 
 
-Blocks = Mapping[int, Block]
-"""By offset, in order."""
+Blocks = Mapping[int, BasicBlock]
+"""The blocks by their offsets, in ascending order."""
 
 
-class Loop(NamedTuple):
+class MachineLoop(NamedTuple):
     header: int
     blocks: frozenset[int]
     depth: int
@@ -24,12 +24,12 @@ class Loop(NamedTuple):
     is_innermost: bool
 
 
-def reference_in(line: Line, references: Mapping[int, str]) -> str | None:
+def reference_in(line: AsmLine, references: Mapping[int, str]) -> str | None:
     places = range(line.offset, line.offset + line.size)
     return next((references[place] for place in places if place in references), None)
 
 
-def find_blocks(lines: Sequence[Line], references: Mapping[int, str]) -> Blocks:
+def find_blocks(lines: Sequence[AsmLine], references: Mapping[int, str]) -> Blocks:
     positions = {line.offset: position for position, line in enumerate(lines)}
     targets, starts = {}, {0, len(lines)}
     for position, line in enumerate(lines):
@@ -46,12 +46,12 @@ def find_blocks(lines: Sequence[Line], references: Mapping[int, str]) -> Blocks:
         successors = [targets[last.offset]] if last.offset in targets else []
         if end < len(lines) and _falls_through(last):
             successors.append(lines[end].offset)
-        blocks[lines[start].offset] = Block(lines[start:end], successors)
+        blocks[lines[start].offset] = BasicBlock(lines[start:end], successors)
     _follow_jump_tables(blocks)
     return blocks
 
 
-def _falls_through(line: Line) -> bool:
+def _falls_through(line: AsmLine) -> bool:
     if branch := line.effect.branch:
         return branch.is_conditional or branch.transfer is Transfer.CALL
     return line.mnemonic != DATA
@@ -67,19 +67,20 @@ def _follow_jump_tables(blocks: Blocks) -> None:
             block.successors.extend(orphans)
 
 
-def find_loops(blocks: Blocks) -> list[Loop]:
-    """Outer loops come before those in them. A backward jump alone makes no loop: a cycle does."""
+def find_loops(blocks: Blocks) -> list[MachineLoop]:
+    """Finds the cycles of the control flow graph, each outer loop before the loops in it. A
+    backward jump that closes no cycle is not a loop."""
     predecessors: dict[int, list[int]] = {offset: [] for offset in blocks}
     for offset, block in blocks.items():
         for successor in block.successors:
             predecessors[successor].append(offset)
 
-    def within(region: frozenset[int], depth: int) -> Iterator[Loop]:
+    def within(region: frozenset[int], depth: int) -> Iterator[MachineLoop]:
         for cycle in _cycles(region, blocks, predecessors):
             entries = [b for b in cycle if b == 0 or not cycle.issuperset(predecessors[b])]
             header = min(entries or cycle)
             inner = list(within(cycle - {header}, depth + 1))
-            yield Loop(header, cycle, depth, is_innermost=not inner)
+            yield MachineLoop(header, cycle, depth, is_innermost=not inner)
             yield from inner
 
     return list(within(frozenset(blocks), 1))
@@ -88,7 +89,7 @@ def find_loops(blocks: Blocks) -> list[Loop]:
 def _cycles(
     region: frozenset[int], blocks: Blocks, predecessors: Mapping[int, list[int]]
 ) -> list[frozenset[int]]:
-    """The strongly connected components that can repeat, by Kosaraju's algorithm."""
+    """The strongly connected components that contain a cycle, by Kosaraju's algorithm."""
     finished, unseen = [], set(region)
     stack = [(offset, False) for offset in region]
     while stack:

@@ -1,23 +1,27 @@
-"""Follows the stack pointer along every path, for a frame's depth and its spills."""
+"""Finds a function's stack depth and spills, by following the stack pointer along every path."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from orchestrator.binary.flow import Blocks
+from orchestrator.binary.flow import Blocks, reference_in
 from orchestrator.binary.isa.model import (
     STACK_POINTER,
     Access,
-    InstructionSet,
-    Line,
+    AsmLine,
+    Effect,
+    IsaModel,
     Operation,
     Update,
     Value,
 )
 
 _MOST_VISITS = 8
-"""A block that is reached ever deeper is in a loop that grows the stack."""
+"""If a block is reached this often, each time with a deeper stack, a loop is growing the stack."""
+_WINDOWS_PROBES = ("__chkstk", "___chkstk_ms")
+"""Stack probe functions, which preserve all registers."""
 
 
 class Traffic(StrEnum):
@@ -31,7 +35,7 @@ class Frame:
     """Bytes below the stack pointer at entry."""
     is_bounded: bool = True
     traffic: dict[int, Traffic] = field(default_factory=dict)
-    """By the instruction's offset."""
+    """The spills and reloads, by the instruction's offset."""
     branch_depths: dict[int, int] = field(default_factory=dict)
     """The depth at each branch, by its offset: a callee's frame begins there."""
 
@@ -45,10 +49,11 @@ class _Address(NamedTuple):
 class _State(NamedTuple):
     values: dict[str, int | _Address]
     unsaved: set[str]
-    """The callee-saved registers that nothing has named yet."""
+    """The callee-saved registers that no instruction has used yet. Storing one is a save, not a
+    spill."""
 
 
-def trace_frame(blocks: Blocks, isa: InstructionSet) -> Frame:
+def trace_frame(blocks: Blocks, isa: IsaModel) -> Frame:
     tracer = _Tracer(isa)
     entry = _State({STACK_POINTER: _Address(0)}, set(isa.callee_saved))
     pending = [(0, entry)] if blocks else []
@@ -75,7 +80,7 @@ def _depth(state: _State) -> int:
 
 
 class _Tracer:
-    def __init__(self, isa: InstructionSet) -> None:
+    def __init__(self, isa: IsaModel) -> None:
         self.frame = Frame()
         self._isa = isa
         self._saves: set[int] = set()
@@ -83,8 +88,12 @@ class _Tracer:
         self._before_realignment: set[tuple[str, int | _Address]] = set()
 
     def enter_block(self, state: _State) -> _State:
-        """Only the stack and frame pointers outlive a block. A slot that is out of an offset's
-        reach gets its address just before use, whereas a buffer's is carried around a loop."""
+        """Forgets all registers but the stack and frame pointers.
+
+        This tells spills from accesses to a buffer on the stack. The address of a distant spill
+        slot is computed just before its use, whereas a buffer's address stays in a register across
+        blocks.
+        """
         kept = {STACK_POINTER: state.values[STACK_POINTER]}
         for register in self._isa.frame_pointers:
             address = state.values.get(register)
@@ -96,7 +105,7 @@ class _Tracer:
                 kept[register] = address
         return _State(kept, set(state.unsaved))
 
-    def step(self, line: Line, state: _State) -> None:
+    def step(self, line: AsmLine, state: _State) -> None:
         registers, updates, access, branch, _ = line.effect
         if access and isinstance(base := state.values.get(access.base), _Address):
             self._access(line, access, base.offset + access.offset, state)
@@ -117,7 +126,7 @@ class _Tracer:
         if branch:
             self.frame.branch_depths[line.offset] = _depth(state)
 
-    def _access(self, line: Line, access: Access, address: int, state: _State) -> None:
+    def _access(self, line: AsmLine, access: Access, address: int, state: _State) -> None:
         if address >= 0:
             return  # An argument, in the caller's frame.
         if access.stored is None:
@@ -151,7 +160,48 @@ class _Tracer:
         return None
 
     def _realign(self, offset: int, alignment: int) -> int:
-        """The caller aligned the stack as far as the ABI asks; beyond that, assume the worst."""
+        """The lowest offset that rounding down can give, if the caller aligned the stack only as
+        far as the ABI requires."""
         promised = min(alignment, self._isa.stack_alignment)
         excess = (offset - self._isa.return_address_bytes) % promised
         return offset - excess - (alignment - promised)
+
+
+def without_probes(lines: Sequence[AsmLine], references: Mapping[int, str]) -> list[AsmLine]:
+    """Replaces each stack probe by its net effect on the stack pointer.
+
+    A probe touches each page of a large frame as the frame is allocated. Its loop or call must not
+    count among the function's own loops and callees.
+    """
+    calls = {offset: name for offset, name in references.items() if name in _WINDOWS_PROBES}
+    effects = _probe_loop(lines, references)
+    if calls:
+        effects |= {line.offset: Effect() for line in lines if reference_in(line, calls)}
+    return [
+        line._replace(effect=effects[line.offset]) if line.offset in effects else line
+        for line in lines
+    ]
+
+
+def _probe_loop(lines: Sequence[AsmLine], references: Mapping[int, str]) -> dict[int, Effect]:
+    """The effects that replace those of an inline probe loop, by offset.
+
+    The loop lowers the stack pointer a page at a time until it equals a register, so it amounts to
+    one move from that register. LLVM may peel its first iteration.
+    """
+    effects: dict[int, Effect] = {}
+    step: AsmLine | None = None
+    is_compared = False
+    for line in lines:
+        effect = line.effect
+        if any(update.register == STACK_POINTER for update in effect.updates):
+            step = line
+        elif step and effect.stack_limit:
+            at_once = Update(STACK_POINTER, Operation.ADD, effect.stack_limit)
+            effects[step.offset], is_compared = Effect(updates=(at_once,)), True
+        elif effect.branch:
+            is_back = effect.branch.target in effects and not reference_in(line, references)
+            if is_compared or is_back:
+                effects[line.offset] = Effect()
+            step, is_compared = None, False
+    return effects

@@ -34,7 +34,7 @@ class Image:
 def lay_out_macho(path: Path, address: int, symbol: str) -> Image:
     library = lief.parse(path)
     assert isinstance(library, lief.MachO.Binary)
-    # The linker adds libSystem unasked, so what would be undefined elsewhere is an import here.
+    # The linker always adds libSystem, so an undefined symbol shows up as an import from it.
     if imports := [s.name for s in library.imported_symbols if s.name != "dyld_stub_binder"]:
         raise BuildError(f"the library does not link: undefined symbol: {str(imports[0])[1:]}")
     if library.has_dyld_chained_fixups:
@@ -88,7 +88,7 @@ def lay_out_pe(path: Path, address: int, symbol: str) -> Image:
 
 
 def lay_out_elf(path: Path, symbol: str) -> Image:
-    """Of a static program, which lies where it was linked."""
+    """Lays out a static program at the addresses that it was linked for."""
     program = lief.parse(path)
     assert isinstance(program, lief.ELF.Binary)
     flags = lief.ELF.Segment.FLAGS
@@ -107,8 +107,8 @@ def lay_out_elf(path: Path, symbol: str) -> Image:
 
 
 def _start(lowest: int, writable_offsets: Sequence[int]) -> int:
-    """The image's parts keep their distances, but the whole can move. It starts where its first
-    writable part begins a page of any size, and so shares none with the code before it."""
+    """A load address, at or above `lowest`, that puts the first writable segment on a page boundary
+    for every page size. That segment then shares no page with the code before it."""
     return lowest + -(lowest + min(writable_offsets, default=0)) % LARGEST_PAGE_BYTES
 
 
@@ -119,7 +119,8 @@ def _padded(content: memoryview, size: int) -> bytearray:
 def _rebase(
     segments: Sequence[Segment], slide: int, relocations: Iterable[tuple[int, bool]]
 ) -> None:
-    """Each relocation is an address, and whether a whole pointer is there."""
+    """Adds `slide` to the pointers in the image. Each relocation is an address, and whether it is
+    that of a full 64-bit pointer."""
     for address, is_pointer in relocations:
         segment = next(s for s in reversed(segments) if s.address <= address)
         if not is_pointer or segment.is_executable:

@@ -1,17 +1,16 @@
-"""The figures of an object and of each function in it, from its bytes alone."""
+"""Measures an object and each function in it, from its bytes alone."""
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from orchestrator.binary.flow import Blocks, Loop, find_blocks, find_loops, reference_in
+from orchestrator.binary.flow import Blocks, MachineLoop, find_blocks, find_loops, reference_in
 from orchestrator.binary.formats import read_object
-from orchestrator.binary.frame import Frame, Traffic, trace_frame
+from orchestrator.binary.frame import Frame, Traffic, trace_frame, without_probes
 from orchestrator.binary.isa import instruction_set
-from orchestrator.binary.isa.model import UNDECODED, Line, Transfer
-from orchestrator.binary.objects import Function, ObjectFile
-from orchestrator.binary.probes import without_probes
+from orchestrator.binary.isa.model import UNDECODED, AsmLine, Transfer
+from orchestrator.binary.objects import MachineFunction, ObjectFile
 from orchestrator.errors import BuildError
 
 
@@ -25,8 +24,7 @@ class FunctionFacts:
     inner_loop_spills: int | None
     """Spills and reloads in loops that hold no other loop."""
     stack_bytes: int
-    """The most that a call takes below the stack pointer at its entry, with the functions of
-    this object that it calls."""
+    """The deepest stack use below the stack pointer at entry, including callees in this object."""
     undecoded_bytes: int
 
 
@@ -40,7 +38,7 @@ class ObjectFacts:
     file: ObjectFile
 
     def with_callees(self, symbol: str) -> FunctionFacts:
-        """Of a function and all that it reaches, each counted once."""
+        """The combined figures of a function and all that it calls, each counted once."""
         parts = [self.functions[each.symbols[0]] for each in self.file.reached_from(symbol)]
         return FunctionFacts(
             code_size_bytes=sum(part.code_size_bytes for part in parts),
@@ -58,10 +56,10 @@ def _of_all(combine: Callable[[list[int]], int], figures: Iterable[int | None]) 
 
 
 class Analysis(NamedTuple):
-    function: Function
-    lines: list[Line]
+    function: MachineFunction
+    lines: list[AsmLine]
     blocks: Blocks
-    loops: list[Loop]
+    loops: list[MachineLoop]
     frame: Frame
 
 
@@ -86,20 +84,20 @@ class Inspector:
         self.file = read_object(code, triple)
         self.functions = self.file.by_symbol
         self._isa = instruction_set(triple)
-        self._facts: dict[Function, FunctionFacts | None] = {}
+        self._facts: dict[MachineFunction, FunctionFacts | None] = {}
         self.analyse = functools.lru_cache(1)(self._analyse)
 
-    def _analyse(self, function: Function) -> Analysis:
+    def _analyse(self, function: MachineFunction) -> Analysis:
         lines = self._isa.lines(function)
-        while lines and lines[-1].mnemonic == "nop":  # It aligns the next function.
+        while lines and lines[-1].mnemonic == "nop":  # Padding before the next function.
             lines.pop()
         lines = without_probes(lines, function.references)
         blocks = find_blocks(lines, function.references)
         return Analysis(function, lines, blocks, find_loops(blocks), trace_frame(blocks, self._isa))
 
-    def facts(self, function: Function) -> FunctionFacts:
+    def facts(self, function: MachineFunction) -> FunctionFacts:
         if function not in self._facts:
-            self._facts[function] = None  # Stays so for a call that leads back here.
+            self._facts[function] = None  # A recursive call finds this, and is refused.
             self._facts[function] = self._measure(self.analyse(function))
         if (facts := self._facts[function]) is None:
             raise BuildError(f"the stack that {function.symbols[0]} uses has no bound")
@@ -133,9 +131,13 @@ class Inspector:
                 stacks = (self.facts(each).stack_bytes for each in self._callees(line, analysis))
                 yield depth + max(stacks, default=0)
 
-    def _callees(self, line: Line, analysis: Analysis) -> list[Function]:
-        """A call through a register may be to any function whose address the caller takes. A jump
-        through one stays in its function, or is a dispatcher's, whose variants count apart."""
+    def _callees(self, line: AsmLine, analysis: Analysis) -> list[MachineFunction]:
+        """The functions that a branch may reach.
+
+        An indirect call may reach any function whose address the caller takes. An indirect jump
+        reaches none: it stays in its function, or it is a dispatcher's, whose variants are measured
+        separately.
+        """
         references, branch = analysis.function.references, line.effect.branch
         names = [reference_in(line, references)]
         if branch and branch.transfer is Transfer.CALL and branch.target is None and not names[0]:

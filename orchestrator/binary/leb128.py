@@ -1,7 +1,7 @@
-"""WebAssembly's numbers, names and vectors."""
+"""Reads WebAssembly's binary encodings: LEB128 numbers, names and vectors."""
 
 
-class Reader:
+class WasmReader:
     """Raises EOFError where the bytes end too soon."""
 
     def __init__(self, data: bytes) -> None:
@@ -31,7 +31,8 @@ class Reader:
     def signed(self) -> int:
         start, number = self.offset, self.unsigned()
         bits = 7 * (self.offset - start)
-        return number - (number >> (bits - 1) << bits)
+        is_negative = number >> (bits - 1)
+        return number - (1 << bits) if is_negative else number
 
     def sized(self) -> bytes:
         return self.take(self.unsigned())

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from orchestrator.binary.flow import Loop, reference_in
+from orchestrator.binary.flow import MachineLoop, reference_in
 from orchestrator.binary.frame import Traffic
 from orchestrator.binary.inspect import Analysis
-from orchestrator.binary.isa.model import UNDECODED, Line
+from orchestrator.binary.isa.model import UNDECODED, AsmLine
 
 
 class Label(NamedTuple):
     name: str
-    loop: Loop | None
+    loop: MachineLoop | None
 
 
 class Entry(NamedTuple):
@@ -57,11 +57,14 @@ def _labels(analysis: Analysis) -> dict[int, Label]:
     return labels
 
 
-def _operands(line: Line, reference: str | None, labels: dict[int, Label]) -> str:
-    """A branch's target, which is its last operand, goes by its name."""
+def _operands(line: AsmLine, reference: str | None, labels: dict[int, Label]) -> str:
+    """The operands, with a branch's target address replaced by its symbol or label."""
     branch = line.effect.branch
     if not branch or branch.target is None:
         return line.operands
     first, comma, address = line.operands.rpartition(", ")
-    label = labels.get(branch.target)
-    return first + comma + (reference or (label.name if label else address))
+    if reference:
+        address = reference
+    elif branch.target in labels:
+        address = labels[branch.target].name
+    return first + comma + address

@@ -1,4 +1,4 @@
-"""An object file, whatever its format."""
+"""The contents of an object file, in terms that all formats share."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -27,12 +27,12 @@ class Run(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Function:
+class MachineFunction:
     symbols: tuple[str, ...]
     """Its name, then its aliases."""
     runs: tuple[Run, ...]
     references: dict[int, str]
-    """What the linker fills in, by offset."""
+    """The symbol that each relocation refers to, by offset."""
 
     @property
     def size(self) -> int:
@@ -40,7 +40,7 @@ class Function:
 
 
 @dataclass(frozen=True, eq=False)
-class Constant:
+class ConstantData:
     """Read-only data that a linker keeps or drops as a whole."""
 
     size: int
@@ -48,18 +48,18 @@ class Constant:
 
 @dataclass(frozen=True)
 class ObjectFile:
-    functions: tuple[Function, ...]
+    functions: tuple[MachineFunction, ...]
     code_size_bytes: int
     constant_bytes: int
     undefined_symbols: tuple[str, ...]
-    constants: Mapping[str, Constant]
-    """By each name that a reference to it may have."""
+    constants: Mapping[str, ConstantData]
+    """Keyed by every name that a relocation may use for one."""
 
     @cached_property
-    def by_symbol(self) -> dict[str, Function]:
+    def by_symbol(self) -> dict[str, MachineFunction]:
         return {symbol: function for function in self.functions for symbol in function.symbols}
 
-    def reached_from(self, symbol: str) -> list[Function]:
+    def reached_from(self, symbol: str) -> list[MachineFunction]:
         """The function itself, then those that it calls, directly or not."""
         reached = [self.by_symbol[symbol]]
         seen = set(reached)
@@ -70,23 +70,23 @@ class ObjectFile:
                     reached.append(callee)
         return reached
 
-    def constant_bytes_of(self, functions: Iterable[Function]) -> int:
-        """What a linker keeps of this object's read-only data for them."""
+    def constant_bytes_of(self, functions: Iterable[MachineFunction]) -> int:
+        """The bytes of read-only data that a linker keeps for these functions."""
         names = {name.partition("+")[0] for each in functions for name in each.references.values()}
         kept = {self.constants[name] for name in names if name in self.constants}
         return sum(each.size for each in kept)
 
 
 References = Sequence[tuple[int, str]]
-"""The places in a section that the linker fills in, in order, and with what."""
+"""A section's relocations in ascending order, each as an offset and a symbol."""
 
 
 def function_between(
     section: bytes, start: int, end: int, symbols: Sequence[str], references: References
-) -> Function:
-    """One that is all code."""
+) -> MachineFunction:
+    """The function in this range of a section, which must hold no data."""
     runs = (Run(0, Content.CODE, section[start:end]),)
-    return Function(tuple(symbols), runs, references_between(references, start, end))
+    return MachineFunction(tuple(symbols), runs, references_between(references, start, end))
 
 
 def references_between(references: References, start: int, end: int) -> dict[int, str]:
@@ -96,8 +96,9 @@ def references_between(references: References, start: int, end: int) -> dict[int
 
 def cut_at_symbols(
     section: bytes, symbols: Iterable[tuple[int, str]], references: Iterable[tuple[int, str]]
-) -> Iterator[Function]:
-    """Where symbols have no sizes, a function runs up to the next, with any padding."""
+) -> Iterator[MachineFunction]:
+    """Splits a section into functions, for formats whose symbols have no sizes. Each runs up to the
+    next symbol, and so includes any padding."""
     aliases, ordered = defaultdict(list), sorted(references)
     for start, name in symbols:
         if not 0 <= start < len(section):

@@ -1,4 +1,4 @@
-"""Finds weights that spoil an output whatever the inputs are."""
+"""Finds NaN or infinite weights that make an output NaN or infinite for every input."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from orchestrator.reference.kernels import Array
 
 class BadWeight(NamedTuple):
     name: str
-    """Of a constant, or of a step of constants."""
+    """A constant, or a step that depends only on constants."""
     position: tuple[int, ...]
     value: float
     output: str
@@ -29,7 +29,8 @@ class BadWeight(NamedTuple):
 
 
 def find_bad_weight(graph: Graph) -> BadWeight | None:
-    """A NaN anywhere, or an infinite factor of a product. A mask may add infinity."""
+    """Looks for a NaN in any weight, or an infinity in a factor of a matrix product. Other
+    infinities are allowed, since attention masks add them."""
     varying, steps = graph.varying_names(), graph.live_steps()
     used = [name for step in steps if step.name in varying for name in step.names]
     fixed = [name for name in dict.fromkeys([*used, *graph.outputs]) if name not in varying]
@@ -43,13 +44,14 @@ def find_bad_weight(graph: Graph) -> BadWeight | None:
 
 
 def first_bad(name: str, array: Array, output: str) -> BadWeight:
+    """The array's first NaN or, if it has none, its first infinity."""
     marks = np.isnan(array) if np.isnan(array).any() else np.isinf(array)
     index = tuple(map(int, np.unravel_index(np.argmax(marks), array.shape)))
     return BadWeight(name, index, float(array[index]), output)
 
 
 def _origins(graph: Graph, name: str, output: str) -> Iterator[BadWeight]:
-    """The constants that a step of constants has its NaN or infinity from."""
+    """The non-finite constants that the tensor `name` is computed from."""
     for source, array in graph.only((name,)).constants.items():
         if not np.isfinite(array).all():
             yield first_bad(source, array, output)

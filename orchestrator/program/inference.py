@@ -1,4 +1,5 @@
-"""The rules that every graph keeps, whether it comes from a recipe or from a build's folder."""
+"""Shape inference and size limits for every graph, whether it is from a recipe or a build
+folder."""
 
 from collections.abc import Mapping, Sequence
 
@@ -33,12 +34,14 @@ def check_arity(op: type[Op], count: int) -> None:
     least, most = op.arity
     if not least <= count <= most:
         wanted = f"{least}" if least == most else f"{least} to {most}"
-        message = f"expected {wanted} arg{'s' * (most > 1)} for {op.name}, got {count}"
+        noun = "args" if most > 1 else "arg"
+        message = f"expected {wanted} {noun} for {op.name}, got {count}"
         raise Mistake(message, "list names or numbers, as in args: [x, 2]", "args")
 
 
 def infer(step: Step, tensors: Mapping[str, Tensor], dtype: DType) -> Tensor:
-    """The step's result. `tensors` has all that it names. A Mistake shows the args' shapes."""
+    """The type and shape of the step's result. `tensors` must have all its arguments. Raises a
+    Mistake that shows their shapes."""
     check_arity(type(step.op), len(step.args))
     _check_numbers([*step.args, *dict(step.op).values()], dtype)
     shapes = [tensors[arg].shape if isinstance(arg, str) else () for arg in step.args]

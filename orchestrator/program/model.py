@@ -1,4 +1,4 @@
-"""A named graph, and how C and C++ see it."""
+"""A program: a graph with a name and options, and the parameters of its C function."""
 
 import re
 from collections.abc import Iterable
@@ -15,6 +15,8 @@ _OTHER_PARAMETERS = ("scratch", "counters")
 
 @dataclass(frozen=True)
 class Port:
+    """An input or an output of a program."""
+
     name: str
     """As the user or the model wrote it."""
     identifier: str
@@ -29,7 +31,8 @@ class Program:
     graph: Graph
     options: Options
     cpp_class: str | None = None
-    """As written, and valid. None leaves the choice to the bindings."""
+    """The C++ class name that the recipe gives, already validated. With None, the bindings choose
+    one."""
     gen_name_to_index: bool = False
     gen_program_shape: bool = False
     gen_hlo_profile_printer_data: bool = False
@@ -53,7 +56,8 @@ class Program:
 
 
 def _identifiers(written: list[str]) -> Iterable[str]:
-    """A name that is already valid is kept, unless an earlier port has it."""
+    """A distinct C identifier for each name. A valid name is kept, unless an earlier port has
+    it."""
     taken = set(_OTHER_PARAMETERS)
     for name in written:
         stem = re.sub(r"[^A-Za-z0-9]+", "_", name)[: names.MAX_NAME_LENGTH]

@@ -1,4 +1,4 @@
-"""Arrays from .npy files that anyone may have written. Nothing is ever unpickled."""
+"""Reads arrays from untrusted .npy files. Nothing is ever unpickled."""
 
 import math
 import warnings
@@ -23,7 +23,7 @@ _NEVER_READ = {
 }
 
 
-class Header(NamedTuple):
+class NpyHeader(NamedTuple):
     shape: tuple[int, ...]
     is_column_major: bool
     dtype: np.dtype[Any]
@@ -31,7 +31,7 @@ class Header(NamedTuple):
 
 @dataclass(frozen=True)
 class ArrayFile:
-    """One whose header is sound, and which is as long as its header says."""
+    """A .npy file with a valid header, and with as much data as the header says."""
 
     path: Path
     shape: tuple[int, ...]
@@ -79,30 +79,34 @@ def _open(path: Path, file: BinaryIO) -> ArrayFile:
 
 
 def refuse_other_formats(
-    file: IO[bytes], wanted: str, formats: Mapping[bytes, str], mend: str
+    file: IO[bytes], wanted: str, formats: Mapping[bytes, str], suggestion: str
 ) -> None:
-    """`formats` names files by their first bytes, and `wanted` reads "an X, but PATH"."""
+    """Raises a Mistake if the file starts with the signature of another format.
+
+    `formats` maps signatures to descriptions. `wanted` is the start of the message, such as "a .npy
+    file, but PATH".
+    """
     start = file.read(64)
     file.seek(0)
     for signature, what in {**formats, **_NEVER_READ}.items():
         if start.startswith(signature):
-            raise Mistake(f"expected {wanted} is {what}", mend)
+            raise Mistake(f"expected {wanted} is {what}", suggestion)
 
 
-def read_header(file: IO[bytes]) -> Header:
-    """Raises a ValueError."""
+def read_header(file: IO[bytes]) -> NpyHeader:
+    """Raises a ValueError if the header is damaged."""
     try:
-        # numpy advises saving a file from Python 2 again, and reads it all the same.
+        # numpy warns about files from Python 2, but reads them correctly.
         with warnings.catch_warnings(action="ignore"):
             if npy_format.read_magic(file) == (1, 0):
-                return Header(*npy_format.read_array_header_1_0(file))
-            return Header(*npy_format.read_array_header_2_0(file))
+                return NpyHeader(*npy_format.read_array_header_1_0(file))
+            return NpyHeader(*npy_format.read_array_header_2_0(file))
     except (TypeError, SyntaxError, TokenError) as error:
         raise ValueError(error) from None
 
 
 def convert(array: Array, dtype: DType) -> Array:
-    """Row-major, in this machine's byte order. Raises a Mistake."""
+    """Converts to `dtype`, row-major and in native byte order. Raises a Mistake on overflow."""
     try:
         with np.errstate(over="raise", under="ignore", invalid="ignore"):
             return array.astype(dtype.numpy_name, order="C", copy=False)

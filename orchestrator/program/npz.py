@@ -1,4 +1,4 @@
-"""Runs of a program's tensors in .npz files, which anyone may have written."""
+"""Reads and writes .npz files with samples of a program's tensors. The files are untrusted."""
 
 import math
 import zipfile
@@ -13,7 +13,7 @@ from numpy.lib import format as npy_format
 
 from orchestrator.fields import Mistake, closest, expected
 from orchestrator.program.graph import Tensor
-from orchestrator.program.npy import Header, convert, read_header, refuse_other_formats
+from orchestrator.program.npy import NpyHeader, convert, read_header, refuse_other_formats
 from orchestrator.reference.kernels import Array
 
 MAX_BYTES = 1 << 30
@@ -23,11 +23,12 @@ _OTHER_FORMATS = {b"\x93NUMPY": "a .npy file, whose one array has no name"}
 
 
 class Archive:
-    """Reads no data until its header is known to fit. Whatever is wrong is a Mistake."""
+    """An .npz file. Each array's header is checked before its data is read, and every problem is
+    raised as a Mistake."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        with self._explained():
+        with self._as_mistakes():
             if path.exists() and not path.is_file():
                 raise Mistake(f"expected an .npz file, but {path} is no file", _SAVE)
             with path.open("rb") as file:
@@ -36,12 +37,13 @@ class Archive:
                 members = [name for name in archive.namelist() if name.endswith(".npy")]
         self.names = [member.removesuffix(".npy") for member in members]
 
-    def header(self, name: str) -> Header:
+    def header(self, name: str) -> NpyHeader:
         with self._member(name) as file:
             return read_header(file)
 
     def read_samples(self, tensors: Mapping[str, Tensor], most: int) -> dict[str, Array]:
-        """For each tensor, an array of its dtype with a leading axis of the same length."""
+        """Reads one array for each tensor. Its first axis counts the samples, and all arrays have
+        the same number, from 1 to `most`."""
         counts = {name: self._count(name, tensor) for name, tensor in tensors.items()}
         (first, count), *others = counts.items()
         for name, other in others:
@@ -59,19 +61,21 @@ class Archive:
         if name not in self.names:
             close = closest(name, self.names)
             has = f"it has {', '.join(map(repr, self.names))}" if self.names else "it has no arrays"
-            mend = f"is it the one named {close[0]!r}?" if close else _SAVE
-            raise Mistake(f"expected an array named {name!r} in {self._path}, but {has}", mend)
+            suggestion = f"is it the one named {close[0]!r}?" if close else _SAVE
+            raise Mistake(
+                f"expected an array named {name!r} in {self._path}, but {has}", suggestion
+            )
         shape, _, dtype = self.header(name)
         if dtype.kind not in "fiub":
             what = "pickled objects, which orch never loads" if dtype.hasobject else dtype
             raise Mistake(f"expected real numbers for {name!r} in {self._path}, got {what}", _SAVE)
         if not shape or shape[1:] != tensor.shape:
             wanted = ", ".join(map(str, ["samples", *tensor.shape]))
-            mend = "the first axis counts the samples, and the others are the tensor's own"
+            suggestion = "the first axis counts the samples, and the others are the tensor's own"
             if shape and math.prod(shape) % tensor.count == 0:
-                mend += f": reshape({', '.join(map(str, [-1, *tensor.shape]))}) may do"
+                suggestion += f": reshape({', '.join(map(str, [-1, *tensor.shape]))}) may do"
             message = f"expected the shape [{wanted}] for {name!r} in {self._path}"
-            raise Mistake(f"{message}, got {list(shape)}", mend)
+            raise Mistake(f"{message}, got {list(shape)}", suggestion)
         return shape[0]
 
     def _read(self, name: str, tensor: Tensor) -> Array:
@@ -85,14 +89,14 @@ class Archive:
     @contextmanager
     def _member(self, name: str) -> Iterator[IO[bytes]]:
         with (
-            self._explained(),
+            self._as_mistakes(),
             zipfile.ZipFile(self._path) as zip_,
             zip_.open(f"{name}.npy") as file,
         ):
             yield file
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _as_mistakes(self) -> Iterator[None]:
         try:
             yield
         except Mistake:
@@ -108,7 +112,8 @@ class Archive:
 
 
 def write_archive(path: Path, arrays: Mapping[str, Array]) -> None:
-    """Whole or not at all. numpy.savez would refuse an array named `file`."""
+    """Writes the file atomically. It does not use numpy.savez, which refuses an array named
+    `file`."""
     with TemporaryDirectory(prefix=".orch-", dir=path.resolve().parent) as folder:
         with zipfile.ZipFile(Path(folder, "npz"), "w") as archive:
             for name, array in arrays.items():

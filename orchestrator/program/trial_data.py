@@ -1,4 +1,4 @@
-"""What a user says about a program's inputs. Only verification reads it."""
+"""The samples and input domains that a recipe gives for a program. Only verification uses them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ class Samples:
     outputs: Mapping[str, Array]
     """What the user's own framework returned, for the outputs that the user has."""
     tolerance: float = DEFAULT_TOLERANCE
-    """Absolute and relative."""
+    """How far a result may be from `outputs`: this much, plus this share of the expected value."""
 
     def __len__(self) -> int:
         return len(next(iter(self.inputs.values())))
@@ -39,7 +39,7 @@ class TrialData:
 
 
 def check_domain(domain: Domain, tensor: Tensor) -> Domain:
-    """Raises a Mistake unless the tensor can have it."""
+    """Returns the domain, or raises a Mistake if it does not suit the tensor's shape or type."""
     if domain == SPD:
         if len(tensor.shape) < 2 or tensor.shape[-1] != tensor.shape[-2]:
             message = f"expected square matrices for spd, got the shape {list(tensor.shape)}"

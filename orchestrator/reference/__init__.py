@@ -1,1 +1,1 @@
-"""What numpy says that a kernel computes, and how far from that right code may land."""
+"""The reference for kernels: their results in numpy, and the tolerance for compiled code."""

@@ -1,4 +1,4 @@
-"""The very bits of a `bit_exact` kernel: terms in ascending order, and each operation rounded."""
+"""The exact bits of a `bit_exact` kernel, which adds terms in order and rounds each operation."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -23,11 +23,11 @@ from orchestrator.reference.kernels import (
 
 _TERMS_AT_ONCE = 1 << 16
 _FEW_RESULTS = 256
-"""With more, numpy's overhead for each step along K no longer counts."""
+"""With more results than this, one numpy call for each step along K is cheap enough."""
 
 
 def expect_in_order(spec: Spec, inputs: Mapping[str, Array]) -> tuple[Expectations, bool]:
-    """Also whether the sign of a zero is certain."""
+    """Returns the expected blocks, and whether the sign of a zero result must match too."""
     if not spec.dtype.is_float or (isinstance(spec, Reduce) and spec.fn in ("min", "max")):
         return expect_blocks(spec, inputs), False
     activation = spec.activation if isinstance(spec, Gemm) else None

@@ -1,6 +1,9 @@
-"""What numpy says that a kernel computes, and how far from it a right answer may lie.
+"""A kernel's expected result, and how far from it a correct answer may be.
 
 The work is done in blocks, since float64 copies of whole operands would take many times their size.
+
+The tolerance is 0 where no order of summation can round. That holds if all terms are multiples of
+one power of two, their quantum, and the sum of their magnitudes is at most `exact_limit` quanta.
 """
 
 import math
@@ -39,18 +42,19 @@ class Expectation(NamedTuple):
 
 
 Expectations = Iterator[tuple[Block, Expectation]]
-"""For one block of the result after another."""
+"""The expectation for each block of the result, in turn."""
 
 
 def exact_limit(dtype: DType) -> float:
-    """Every whole number up to this one is a number of the float type."""
+    """The float type represents every integer up to this one exactly."""
     return 2 / float(np.finfo(dtype.numpy_name).eps)
 
 
 def expect(spec: Spec, inputs: Mapping[str, Array], passes: int = 1) -> Expectation:
-    """The output, given each operand's content before the call, shaped as in `operands()`.
+    """The expected output, given each operand's content before the call, shaped as in `operands()`.
 
-    The kernel may scale its sums and add them to the result in so many `passes`.
+    `passes` is the number of blocks along K, after each of which the kernel may scale its partial
+    sums and add them to the result.
     """
     shape = spec.operands()[-1].shape
     whole = Expectation(
@@ -67,9 +71,11 @@ def expect_blocks(spec: Spec, inputs: Mapping[str, Array], passes: int = 1) -> E
         for block, pieces in reduction_blocks(spec, inputs["x"]):
             yield block, _reduction(spec, shape_of(block), pieces)
         return
-    grain = math.prod(_grain(factor) for factor in factors_of(spec, inputs) if spec.dtype.is_float)
+    quantum = 1.0
+    if spec.dtype.is_float:
+        quantum = math.prod(_quantum(factor) for factor in factors_of(spec, inputs))
     for part in product_blocks(spec, inputs):
-        total = _sum_of_terms(spec.dtype, part, grain, passes)
+        total = _sum_of_terms(spec.dtype, part, quantum, passes)
         if isinstance(spec, Gemm) and spec.activation:
             with np.errstate(all="ignore"):
                 total = activate(spec.activation, spec.dtype, total)
@@ -134,19 +140,19 @@ def reduction_blocks(spec: Reduce, x: Array) -> Iterator[tuple[Block, Iterator[A
 
 def activate(name: str, dtype: DType, before: Expectation) -> Expectation:
     """Carries the tolerance through an activation, and adds the activation's own stated error."""
-    x, slack = before
+    x, error = before
     if name == "relu":
-        return Expectation(np.where(x < 0, 0, x), slack)
+        return Expectation(np.where(x < 0, 0, x), error)
     function = SMOOTH[name]
     value, limits = function(x), np.finfo(dtype.numpy_name)
     if name == "gelu":
-        carried, scale = _GELU_STEEPEST_SLOPE * slack, np.abs(x)
+        carried, scale = _GELU_STEEPEST_SLOPE * error, np.abs(x)
     else:
-        carried = np.maximum(function(x + slack) - value, value - function(x - slack))
+        carried = np.maximum(function(x + error) - value, value - function(x - error))
         scale = np.abs(value)
-    own = ACTIVATION_ERROR * float(limits.eps) * scale + float(limits.tiny)
-    tolerance = np.where(np.isfinite(x), carried + own, float(limits.tiny))
-    return Expectation(value, np.where(np.isposinf(slack), np.inf, tolerance))
+    activation_error = ACTIVATION_ERROR * float(limits.eps) * scale + float(limits.tiny)
+    tolerance = np.where(np.isfinite(x), carried + activation_error, float(limits.tiny))
+    return Expectation(value, np.where(np.isposinf(error), np.inf, tolerance))
 
 
 def _gelu(x: Array) -> Array:
@@ -163,10 +169,10 @@ SMOOTH: dict[str, Callable[[Array], Array]] = {
 
 @np.errstate(all="ignore")
 def _reduction(spec: Reduce, shape: tuple[int, ...], pieces: Iterator[Array]) -> Expectation:
-    """A product must stay in the normal range, whatever the order of its factors."""
+    """The bound for `prod` assumes that no order of the factors overflows or underflows."""
     reducer = REDUCERS[spec.fn]
 
-    def including(so_far: Array | None, terms: Array) -> Array:
+    def accumulate(so_far: Array | None, terms: Array) -> Array:
         reduced = reducer.reduce(terms, 1).reshape(shape)
         return np.asarray(reduced if so_far is None else reducer(so_far, reduced))
 
@@ -174,7 +180,7 @@ def _reduction(spec: Reduce, shape: tuple[int, ...], pieces: Iterator[Array]) ->
     is_whole = True
     for piece in pieces:
         wide = _widened(piece)
-        value, magnitude = including(value, wide), including(magnitude, np.abs(wide))
+        value, magnitude = accumulate(value, wide), accumulate(magnitude, np.abs(wide))
         is_whole = is_whole and bool((wide == np.round(wide)).all())
     assert value is not None
     assert magnitude is not None
@@ -194,14 +200,16 @@ class _Term(NamedTuple):
     total: Array
     size: Array
     """The total of the absolute values."""
-    grain: float
+    quantum: float
     nonzero: Array | None = None
     """How many of each sum's products may be other than zero."""
 
 
 @np.errstate(all="ignore")
-def _sum_of_terms(dtype: DType, part: ProductBlock, own_grain: float, passes: int) -> Expectation:
-    """`own_grain` is that of the product."""
+def _sum_of_terms(
+    dtype: DType, part: ProductBlock, product_quantum: float, passes: int
+) -> Expectation:
+    """The sum of the scaled product and the addends, with its error bound."""
     shape = part.shape
     if dtype is DType.I32:
         wrapped = np.zeros(shape, np.int64)
@@ -213,26 +221,28 @@ def _sum_of_terms(dtype: DType, part: ProductBlock, own_grain: float, passes: in
 
     limits, limit = np.finfo(dtype.numpy_name), exact_limit(dtype)
     value, magnitude, rounded = np.zeros(shape), np.zeros(shape), np.zeros(shape)
-    grain, depth = 1.0, np.zeros(shape)
-    for term in _terms(part, own_grain):
+    quantum, roundings = 1.0, np.zeros(shape)
+    for term in _terms(part, product_quantum):
         scale = float(np.dtype(dtype.numpy_name).type(term.scale))
-        is_exact = term.size <= term.grain * limit
+        is_exact = term.size <= term.quantum * limit
         value += scale * term.total
         magnitude += abs(scale) * term.size
         rounded += abs(scale) * np.where(is_exact & (passes == 1), np.abs(term.total), term.size)
-        grain = min(grain, term.grain * math.ldexp(1, 1 - scale.as_integer_ratio()[1].bit_length()))
+        _, denominator = scale.as_integer_ratio()
+        scale_quantum = math.ldexp(1, 1 - denominator.bit_length())
+        quantum = min(quantum, term.quantum * scale_quantum)
         if term.nonzero is not None:
-            depth = np.where(is_exact, np.minimum(term.nonzero, passes), term.nonzero)
-    exact = (magnitude <= grain * limit) & (grain >= limits.tiny)
-    # One rounding for each term of an inexact sum, or else each pass, and for each of the
-    # epilogue's steps, in the kernel and again in the float64 reference; eps is two roundings.
-    bound = (depth + 4) * (float(limits.eps) * rounded + float(limits.tiny))
+            roundings = np.where(is_exact, np.minimum(term.nonzero, passes), term.nonzero)
+    exact = (magnitude <= quantum * limit) & (quantum >= limits.tiny)
+    # An inexact sum rounds once for each term, and an exact one once for each pass. The epilogue
+    # adds up to four. eps is twice the unit roundoff, which covers the float64 reference's errors.
+    bound = (roundings + 4) * (float(limits.eps) * rounded + float(limits.tiny))
     tolerance = np.where(exact | ~np.isfinite(value), 0.0, bound)
     may_overflow = np.nan_to_num(magnitude, posinf=0) > limits.max
     return Expectation(value, np.where(may_overflow, np.inf, tolerance))
 
 
-def _terms(part: ProductBlock, grain_of_product: float) -> Iterator[_Term]:
+def _terms(part: ProductBlock, product_quantum: float) -> Iterator[_Term]:
     if part.factors:
         total, size = np.zeros(part.shape), np.zeros(part.shape)
         nonzero = np.zeros((*part.shape[:-1], 1), np.int64)
@@ -240,14 +250,14 @@ def _terms(part: ProductBlock, grain_of_product: float) -> Iterator[_Term]:
             total += a @ b
             size += np.abs(a) @ np.abs(b)
             nonzero += np.count_nonzero(a, axis=-1, keepdims=True)
-        yield _Term(part.alpha, total, size, grain_of_product, nonzero)
+        yield _Term(part.alpha, total, size, product_quantum, nonzero)
     for scale, addend in part.addends:
         wide = _widened(addend)
-        yield _Term(scale, wide, np.abs(wide), _grain(wide))
+        yield _Term(scale, wide, np.abs(wide), _quantum(wide))
 
 
 def _along_k(part: ProductBlock) -> Iterator[tuple[Array, Array]]:
-    """Wide copies of the factors, for one stretch of the sums after another."""
+    """Yields 64-bit copies of the two factors, for one block along K after another."""
     if part.factors:
         a, b = part.factors
         batch, rows, columns = part.shape
@@ -260,15 +270,15 @@ def _widened(array: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def _grain(array: Array) -> float:
+def _quantum(array: Array) -> float:
     """A power of two of which all elements are multiples; 0 unless one is easily found."""
     smallest = 1.0
     for block in blocks(array.shape):
         sizes = np.abs(array[block])
         smallest = float(sizes.min(where=sizes > 0, initial=smallest))
-    grain = math.ldexp(1, math.frexp(smallest)[1] - 1)
+    quantum = math.ldexp(1, math.frexp(smallest)[1] - 1)
     for block in blocks(array.shape):
-        multiples = _widened(array[block]) / grain
+        multiples = _widened(array[block]) / quantum
         if (np.abs(multiples - np.round(multiples)) > 0).any():
             return 0.0
-    return grain
+    return quantum

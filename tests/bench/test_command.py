@@ -51,6 +51,7 @@ def test_json_has_every_native_build_and_says_what_was_left_out(bench, tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["demo.yaml"]
 
 
+@pytest.mark.slow
 def test_the_table_puts_option_sets_together(bench):
     finished = bench()
     assert finished.returncode == 0, finished.stderr

@@ -54,12 +54,12 @@ class _Writer:
         return name
 
     def operand(self, shape):
-        fitting = [name for name, each in self.shapes.items() if each == tuple(shape)]
-        if fitting and self.chance(0.6):
-            return self.pick(fitting)
+        same_shape = [name for name, each in self.shapes.items() if each == tuple(shape)]
+        if same_shape and self.chance(0.6):
+            return self.pick(same_shape)
         return self.leaf(shape, is_input=self.chance(0.3))
 
-    def stretchable(self, shape):
+    def broadcastable(self, shape):
         if self.chance(0.15):
             return self.pick([2, -0.5, 0.1])
         kept = shape[self.pick([0, 0, 1, -1]) :]
@@ -77,7 +77,7 @@ class _Writer:
             other = self.operand([*shape[:axis], self.pick(SIZES[:5]), *shape[axis + 1 :]])
             args = self.pick([[x, other], [other, x, x]])
         if op == "clip" and not keys:
-            args += [self.stretchable(shape), self.stretchable(shape)]
+            args += [self.broadcastable(shape), self.broadcastable(shape)]
         self.add(op, args, keys)
 
     def arguments(self, op, x, shape):
@@ -92,9 +92,9 @@ class _Writer:
             k = shape[-2:][0]
             return [self.operand(self.pick([[k], [n, k], [*shape[:-2], n, k]])), x]
         if op == "layer_norm":
-            return [x, *(self.stretchable(shape) for _ in range(self.pick([0, 1, 2])))]
+            return [x, *(self.broadcastable(shape) for _ in range(self.pick([0, 1, 2])))]
         if OPS[op].arity == (2, 2):
-            return [x, self.stretchable(shape)][:: self.pick([1, -1])]
+            return [x, self.broadcastable(shape)][:: self.pick([1, -1])]
         return [x]
 
     def attributes(self, op, shape):
@@ -136,9 +136,9 @@ class _Writer:
         if op != "abs" and (math.prod(shape) > MOST_ELEMENTS or len(shape) > 5):
             return None
         varies = bool(self.varying.intersection(args))
-        is_of_size = self.steps.get(args[0], {}).get("op") == "abs"
+        follows_abs = self.steps.get(args[0], {}).get("op") == "abs"
         # A NaN among the constants is a mistake in the recipe.
-        if not varies and op in ("log", "sqrt", "pow") and not is_of_size:
+        if not varies and op in ("log", "sqrt", "pow") and not follows_abs:
             return None
         name = f"t{len(self.shapes)}"
         if varies:

@@ -1,4 +1,4 @@
-"""The object formats, each of which is read into the terms of `objects`."""
+"""One reader for each object format. Each returns an `ObjectFile`."""
 
 from orchestrator.binary.formats.coff import read_coff
 from orchestrator.binary.formats.elf import read_elf

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from orchestrator.binary.objects import Constant, ObjectFile, cut_at_symbols
+from orchestrator.binary.objects import ConstantData, ObjectFile, cut_at_symbols
 from orchestrator.codegen.formats.coff_layout import Symbol, read_header, read_symbols
 from orchestrator.errors import BuildError
 from orchestrator.target.model import Architecture
@@ -46,7 +46,7 @@ def _read(code: bytes) -> ObjectFile:
         if symbol.type == _FUNCTION:
             functions[symbol.section].append((symbol.value, symbol.name))
     text = {number: each for number, each in sections.items() if each.flags & _EXECUTABLE}
-    data = {n: Constant(s.size) for n, s in sections.items() if names[n].startswith(".rdata")}
+    data = {n: ConstantData(s.size) for n, s in sections.items() if names[n].startswith(".rdata")}
     # Many sections are called .rdata, so only the symbols that code refers to have unique names.
     used = [symbol for each in text.values() for _, symbol in _references(code, each, symbols)]
     return ObjectFile(

@@ -9,9 +9,9 @@ from itertools import pairwise
 from lief import ELF
 
 from orchestrator.binary.objects import (
-    Constant,
+    ConstantData,
     Content,
-    Function,
+    MachineFunction,
     ObjectFile,
     Run,
     references_between,
@@ -24,7 +24,7 @@ _MACHINES = {
     Architecture.AARCH64: ELF.ARCH.AARCH64,
     Architecture.ARM: ELF.ARCH.ARM,
 }
-# The mapping symbols of Arm's ELF supplements; each holds until the next.
+# Arm's mapping symbols. Each gives the kind of content from its address up to the next one.
 _MAPPING = {"$a": Content.CODE, "$x": Content.CODE, "$t": Content.THUMB, "$d": Content.DATA}
 
 
@@ -41,7 +41,7 @@ def read_elf(code: bytes, architecture: Architecture) -> ObjectFile:
     references = _references(binary)
     text = {i: s for i, s in enumerate(sections) if s.has(ELF.Section.FLAGS.EXECINSTR)}
     data = {i: s for i, s in enumerate(sections) if str(s.name).startswith(".rodata")}
-    constants: dict[str, Constant] = {}
+    constants: dict[str, ConstantData] = {}
     for index, section in data.items():
         names = [str(each.name or section.name) for each in by_section[index]]
         constants |= dict.fromkeys(names, _constant(section))
@@ -58,17 +58,18 @@ def read_elf(code: bytes, architecture: Architecture) -> ObjectFile:
     )
 
 
-def _constant(section: ELF.Section) -> Constant:
-    """All functions' literals of one size share a section. GNU ld keeps each value in it once."""
+def _constant(section: ELF.Section) -> ConstantData:
+    """A section's size after linking. Literals of one size share a mergeable section, in which GNU
+    ld keeps each value once."""
     if not section.has(ELF.Section.FLAGS.MERGE) or not section.entry_size:
-        return Constant(section.size)
+        return ConstantData(section.size)
     content, size = bytes(section.content), section.entry_size
     values = {content[start : start + size] for start in range(0, len(content), size)}
-    return Constant(size * len(values))
+    return ConstantData(size * len(values))
 
 
 def _references(binary: ELF.Binary) -> dict[int, list[tuple[int, str]]]:
-    """For the section at each file offset, the places that the linker fills in, and with what."""
+    """Each section's relocations as (offset, symbol), keyed by the section's file offset."""
     references = defaultdict(list)
     for relocation in binary.object_relocations:
         symbol, section = relocation.symbol, relocation.section
@@ -76,7 +77,7 @@ def _references(binary: ELF.Binary) -> dict[int, list[tuple[int, str]]]:
             continue
         name = str(symbol.name or (symbol.section.name if symbol.section else ""))
         name = name.removeprefix(".text.")  # A function may be reached through its own section.
-        # x86 counts from the end of the instruction, so a negative addend names no other place.
+        # A negative addend only makes up for x86 counting from the end of the instruction.
         suffix = f"+{relocation.addend:#x}" if relocation.addend > 0 else ""
         references[section.offset].append((relocation.address, name + suffix))
     return references
@@ -84,14 +85,14 @@ def _references(binary: ELF.Binary) -> dict[int, list[tuple[int, str]]]:
 
 def _functions(
     section: ELF.Section, symbols: list[ELF.Symbol], references: list[tuple[int, str]]
-) -> Iterator[Function]:
+) -> Iterator[MachineFunction]:
     content = bytes(section.content)
     marks = {s.value: _MAPPING[kind] for s in symbols if (kind := str(s.name)[:2]) in _MAPPING}
     starts, references = sorted({0, *marks}), sorted(references)
     aliases = defaultdict(list)
     for symbol in symbols:
         if symbol.type == ELF.Symbol.TYPE.FUNC:
-            # On Arm, which alone has marks, the lowest bit only says that the code is Thumb.
+            # Only Arm has mapping symbols. There an address's lowest bit marks Thumb code.
             aliases[symbol.value & ~1 if marks else symbol.value].append(symbol)
     for start, named in sorted(aliases.items()):
         end = start + max(symbol.size for symbol in named)
@@ -99,7 +100,7 @@ def _functions(
             raise BuildError(f"the object is damaged: {named[0].name!s} ends outside its section")
         first = bisect_left(starts, start + 1)
         cuts = [start, *starts[first : bisect_left(starts, end)], end]
-        yield Function(
+        yield MachineFunction(
             symbols=tuple(str(symbol.name) for symbol in named),
             runs=tuple(
                 Run(low - start, marks.get(starts[mark], Content.CODE), content[low:high])

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from lief import MachO
 
-from orchestrator.binary.objects import Constant, ObjectFile, cut_at_symbols
+from orchestrator.binary.objects import ConstantData, ObjectFile, cut_at_symbols
 from orchestrator.errors import BuildError
 from orchestrator.target.model import Architecture
 
@@ -22,7 +22,7 @@ _RELOCATION = struct.Struct("<II")
 _NUMBER, _NAMES_SYMBOL, _TYPE_SHIFT = (1 << 24) - 1, 1 << 27, 28
 _ARM64_ADDEND = 10
 _X86_IMMEDIATE_BYTES = {6: 1, 7: 2, 8: 4}
-"""What follows the displacement in an instruction, by the relocation's type."""
+"""The bytes of immediate after the displacement in an instruction, by relocation type."""
 
 
 def read_macho(code: bytes, architecture: Architecture) -> ObjectFile:
@@ -44,7 +44,7 @@ def _read(code: bytes, binary: MachO.Binary) -> ObjectFile:
     by_section = defaultdict(list)
     for symbol in symbols:
         if (name := str(symbol.name)).startswith("_"):  # The others are the assembler's labels.
-            # What lief calls a count is the section's number, from 1.
+            # Despite its name, numberof_sections is the index of the symbol's section, from 1.
             by_section[symbol.numberof_sections].append((symbol.value, name[1:]))
     text = {number: s for number, s in enumerate(sections, 1) if s.name == "__text"}
     atoms = dict(each for section in sections for each in _atoms(section, symbols))
@@ -72,18 +72,19 @@ def _read(code: bytes, binary: MachO.Binary) -> ObjectFile:
 
 def _atoms(
     section: MachO.Section, symbols: Sequence[MachO.Symbol]
-) -> Iterator[tuple[int, Constant]]:
-    """By address. A linker cuts constants at their symbols, and keeps equal literals once."""
+) -> Iterator[tuple[int, ConstantData]]:
+    """The units in which a linker keeps constants, each with its address. It splits a section at
+    its symbols, and keeps equal literals once."""
     name, content, base = str(section.name), bytes(section.content), section.virtual_address
     if name.startswith("__literal"):
-        size, known = int(name.removeprefix("__literal")), dict[bytes, Constant]()
+        size, known = int(name.removeprefix("__literal")), dict[bytes, ConstantData]()
         for start in range(0, len(content), size):
-            yield base + start, known.setdefault(content[start : start + size], Constant(size))
+            yield base + start, known.setdefault(content[start : start + size], ConstantData(size))
     elif name.startswith(_CONSTANTS):
         limit = base + section.size
         cuts = {base, limit, *(each.value for each in symbols if base <= each.value < limit)}
         for start, end in pairwise(sorted(cuts)):
-            yield start, Constant(end - start)
+            yield start, ConstantData(end - start)
 
 
 def _unnamed(address: int) -> str:
@@ -93,7 +94,7 @@ def _unnamed(address: int) -> str:
 def _references(
     code: bytes, section: MachO.Section, names: list[str], atom_starts: list[int]
 ) -> Iterator[tuple[int, str]]:
-    """From the file itself: lief gives some relocations a section in place of their symbol."""
+    """Parses the relocations directly, since lief gives some a section in place of their symbol."""
     start = section.relocation_offset
     table = code[start : start + section.numberof_relocations * _RELOCATION.size]
     for offset, word in _RELOCATION.iter_unpack(table):

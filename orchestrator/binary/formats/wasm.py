@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from orchestrator.binary.leb128 import Reader
-from orchestrator.binary.objects import Constant, ObjectFile, function_between
+from orchestrator.binary.leb128 import WasmReader
+from orchestrator.binary.objects import ConstantData, ObjectFile, function_between
 from orchestrator.errors import BuildError
 from orchestrator.target.model import Architecture
 
@@ -18,7 +18,7 @@ _TYPE_INDEX = 6
 _WITH_ADDEND = {3, 4, 5, 8, 9, 11, 14, 15, 16, 17, 21, 22, 23, 25}
 
 _Imports = dict[int, list[str]]
-"""Their names, by the kind of their symbols."""
+"""The names of the imports, by symbol kind."""
 
 
 class _Symbol(NamedTuple):
@@ -32,33 +32,33 @@ def read_wasm(code: bytes, _: Architecture) -> ObjectFile:
     if not code.startswith(_MAGIC):
         raise BuildError("not a wasm object")
     try:
-        return _read(_sections(Reader(code[len(_MAGIC) :])))
+        return _read(_sections(WasmReader(code[len(_MAGIC) :])))
     except (EOFError, LookupError):
         raise BuildError("the object is damaged: its sections do not fit together") from None
 
 
-def _sections(reader: Reader) -> dict[int | str, bytes]:
+def _sections(reader: WasmReader) -> dict[int | str, bytes]:
     sections: dict[int | str, bytes] = {}
     while reader.has_more:
         kind, content = reader.byte(), reader.sized()
-        inner = Reader(content)
+        inner = WasmReader(content)
         key = inner.name() if kind == _CUSTOM else kind
         sections[key] = content[inner.offset :]
     return sections
 
 
 def _read(sections: dict[int | str, bytes]) -> ObjectFile:
-    imports = _imports(Reader(sections.get(_IMPORTS, b"\0")))
-    symbols = list(_symbols(Reader(sections["linking"]), imports))
-    references = sorted(_references(Reader(sections.get("reloc.CODE", b"\0\0")), symbols))
+    imports = _imports(WasmReader(sections.get(_IMPORTS, b"\0")))
+    symbols = list(_symbols(WasmReader(sections["linking"]), imports))
+    references = sorted(_references(WasmReader(sections.get("reloc.CODE", b"\0\0")), symbols))
     names = defaultdict(list)
     for symbol in symbols:
         if symbol.kind == _FUNCTION and symbol.is_defined:
             names[symbol.number - len(imports[_FUNCTION])].append(symbol.name)
     code = sections.get(_CODE, b"\0")
-    bodies = list(_bodies(Reader(code)))
+    bodies = list(_bodies(WasmReader(code)))
     functions = [function_between(code, *bodies[n], names[n], references) for n in sorted(names)]
-    segments = list(map(Constant, _segment_sizes(Reader(sections.get(_DATA, b"\0")))))
+    segments = list(map(ConstantData, _segment_sizes(WasmReader(sections.get(_DATA, b"\0")))))
     data = (each for each in symbols if each.kind == _DATUM and each.is_defined)
     return ObjectFile(
         functions=tuple(functions),
@@ -71,7 +71,7 @@ def _read(sections: dict[int | str, bytes]) -> ObjectFile:
     )
 
 
-def _imports(reader: Reader) -> _Imports:
+def _imports(reader: WasmReader) -> _Imports:
     imports: _Imports = defaultdict(list)
     for _ in reader.items():
         _module, name, kind = reader.name(), reader.name(), reader.byte()
@@ -85,20 +85,22 @@ def _imports(reader: Reader) -> _Imports:
             if kind == 1:
                 imports[_TABLE].append(name)
                 reader.byte()
-            for _limit in range(1 + (reader.byte() & 1)):
+            has_maximum = reader.byte() & 1
+            reader.unsigned()  # The minimum size.
+            if has_maximum:
                 reader.unsigned()
     return imports
 
 
-def _symbols(reader: Reader, imports: _Imports) -> Iterator[_Symbol]:
+def _symbols(reader: WasmReader, imports: _Imports) -> Iterator[_Symbol]:
     reader.unsigned()  # The version.
     while reader.has_more:
-        kind, table = reader.byte(), Reader(reader.sized())
+        kind, table = reader.byte(), WasmReader(reader.sized())
         if kind == _SYMBOL_TABLE:
             yield from (_symbol(table, imports) for _ in table.items())
 
 
-def _symbol(reader: Reader, imports: _Imports) -> _Symbol:
+def _symbol(reader: WasmReader, imports: _Imports) -> _Symbol:
     kind, flags = reader.byte(), reader.unsigned()
     is_defined = not flags & _UNDEFINED
     if kind == _DATUM:
@@ -112,7 +114,7 @@ def _symbol(reader: Reader, imports: _Imports) -> _Symbol:
     return _Symbol(name, kind, number, is_defined)
 
 
-def _references(reader: Reader, symbols: list[_Symbol]) -> Iterator[tuple[int, str]]:
+def _references(reader: WasmReader, symbols: list[_Symbol]) -> Iterator[tuple[int, str]]:
     reader.unsigned()  # The section's number.
     for _ in reader.items():
         kind, offset, number = reader.byte(), reader.unsigned(), reader.unsigned()
@@ -121,19 +123,16 @@ def _references(reader: Reader, symbols: list[_Symbol]) -> Iterator[tuple[int, s
             yield offset, symbols[number].name + (f"{addend:+#x}" if addend else "")
 
 
-def _bodies(reader: Reader) -> Iterator[tuple[int, int]]:
+def _bodies(reader: WasmReader) -> Iterator[tuple[int, int]]:
     for _ in reader.items():
         size = len(reader.sized())
         yield reader.offset - size, reader.offset
 
 
-def _segment_sizes(reader: Reader) -> Iterator[int]:
+def _segment_sizes(reader: WasmReader) -> Iterator[int]:
     for _ in reader.items():
         # Each is active in memory 0, at an address that is written `i32.const N`, `end`.
-        _flags, _const, _address, _end = (
-            reader.byte(),
-            reader.byte(),
-            reader.signed(),
-            reader.byte(),
-        )
+        reader.take(2)  # The flags and `i32.const`.
+        reader.signed()
+        reader.byte()
         yield len(reader.sized())

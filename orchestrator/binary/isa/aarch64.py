@@ -10,7 +10,7 @@ from orchestrator.binary.isa.model import (
     Access,
     Branch,
     Effect,
-    InstructionSet,
+    IsaModel,
     Operation,
     Transfer,
     Update,
@@ -58,7 +58,8 @@ def _load_or_store(mnemonic: str, match: re.Match[str]) -> tuple[tuple[Update, .
     stores = mnemonic.startswith("st")
     updates = [] if stores else [Update(register) for register in moved]
     if writeback:
-        step = match[3] or "0" if writeback == "!" else writeback.removeprefix(", ")
+        is_pre_indexed = writeback == "!"
+        step = (match[3] or "0") if is_pre_indexed else writeback.removeprefix(", ")
         updates.append(Update(base, Operation.ADD, base, value(step, _NAMES)))
     if offset is None:
         return tuple(updates), None
@@ -86,7 +87,7 @@ def _update(mnemonic: str, operands: list[str]) -> Update:
 
 _MODES = {Content.CODE: (capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)}
 
-AARCH64 = InstructionSet(
+AARCH64 = IsaModel(
     lines=Decoder(_MODES, _effect, length=lambda code, content: 4).lines,
     callee_saved=frozenset({*(f"x{n}" for n in range(19, 31)), *(f"v{n}" for n in range(8, 16))}),
     frame_pointers=frozenset({"x29"}),

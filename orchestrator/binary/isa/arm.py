@@ -16,7 +16,7 @@ from orchestrator.binary.isa.model import (
     Access,
     Branch,
     Effect,
-    InstructionSet,
+    IsaModel,
     Operation,
     Transfer,
     Update,
@@ -47,12 +47,13 @@ def _effect(mnemonic: str, text: str) -> Effect:
     updates, access = _memory(name, text) or (_arithmetic(name, operands), None)
     branch = _branch(name, operands, updates, is_conditional)
     if is_conditional:
-        updates = tuple(filter(None, map(_perhaps, updates)))
+        updates = tuple(filter(None, map(_conditional_update, updates)))
     return Effect(registers, updates, access, branch)
 
 
-def _perhaps(update: Update) -> Update | None:
-    """The worse of making an update and not: what follows a conditional epilogue has a frame."""
+def _conditional_update(update: Update) -> Update | None:
+    """The worst case for an update that may not happen. A register becomes unknown. A release of
+    the frame is ignored, since the code after a conditional epilogue still has the frame."""
     if update.register != STACK_POINTER:
         return Update(update.register)
     releases = update.operation is Operation.ADD and not str(update.right).startswith("-")
@@ -85,7 +86,10 @@ def _memory(name: str, text: str) -> tuple[tuple[Update, ...], Access | None] | 
     elif match := _MEMORY.fullmatch(text):
         listed, base, index, writeback = match.groups()
         offset = immediate(index or "0")
-        step = (offset if writeback == "!" else immediate((writeback or "")[2:])) or 0
+        if writeback == "!":
+            step = offset or 0
+        else:
+            step = immediate((writeback or "").removeprefix(", ")) or 0
     else:
         return None
     stores, moved, base = "st" in name[:3], named_registers(listed, _NAMES), _NAMES[base]
@@ -142,7 +146,7 @@ _MODES = {
 }
 _SAVED_CORE = frozenset({*(f"r{n}" for n in range(4, 12)), "lr"})
 
-ARM = InstructionSet(
+ARM = IsaModel(
     lines=Decoder(_MODES, _effect, _length).lines,
     callee_saved=_SAVED_CORE | {"v4", "v5", "v6", "v7"},
     frame_pointers=frozenset({"r7", "r11"}),

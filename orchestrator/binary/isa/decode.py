@@ -1,12 +1,13 @@
-"""A function's bytes as lines: every byte is in an instruction, is data, or is undecoded."""
+"""Disassembles a function with capstone. Every byte ends up in an instruction, in data, or in an
+undecoded line."""
 
 import functools
 from collections.abc import Callable, Iterator, Mapping
 
 import capstone
 
-from orchestrator.binary.isa.model import DATA, UNDECODED, Effect, Line
-from orchestrator.binary.objects import Content, Function, Run
+from orchestrator.binary.isa.model import DATA, UNDECODED, AsmLine, Effect
+from orchestrator.binary.objects import Content, MachineFunction, Run
 
 _WINDOW_BYTES = 1 << 16
 
@@ -24,29 +25,29 @@ class Decoder:
         self._effect = functools.lru_cache(1 << 16)(effect)
         self._engines = {content: capstone.Cs(*mode) for content, mode in modes.items()}
 
-    def lines(self, function: Function) -> list[Line]:
+    def lines(self, function: MachineFunction) -> list[AsmLine]:
         return [
             line
             for run in function.runs
             for line in (self._instructions(run) if run.content in self._engines else _words(run))
         ]
 
-    def _instructions(self, run: Run) -> Iterator[Line]:
-        """capstone stops, silently, at what it does not know: step over that and go on."""
+    def _instructions(self, run: Run) -> Iterator[AsmLine]:
+        """capstone stops silently at an unknown instruction, so this skips it and continues."""
         engine, done = self._engines[run.content], 0
         while done < len(run.data):
             start, window = done, run.data[done : done + _WINDOW_BYTES]
             for offset, size, mnemonic, operands in engine.disasm_lite(window, run.offset + done):
-                yield Line(offset, size, mnemonic, operands, self._effect(mnemonic, operands))
+                yield AsmLine(offset, size, mnemonic, operands, self._effect(mnemonic, operands))
                 done += size
             if done == start:
                 unknown = window[: self._length(window, run.content)]
                 listed = ", ".join(f"{byte:#04x}" for byte in unknown)
-                yield Line(run.offset + done, len(unknown), UNDECODED, listed)
+                yield AsmLine(run.offset + done, len(unknown), UNDECODED, listed)
                 done += len(unknown)
 
 
-def _words(run: Run) -> Iterator[Line]:
+def _words(run: Run) -> Iterator[AsmLine]:
     for start in range(0, len(run.data), 4):
         word = run.data[start : start + 4]
-        yield Line(run.offset + start, len(word), DATA, f"0x{word[::-1].hex()}")
+        yield AsmLine(run.offset + start, len(word), DATA, f"0x{word[::-1].hex()}")

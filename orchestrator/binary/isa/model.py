@@ -1,4 +1,4 @@
-"""As much of an instruction's meaning as loops, spills and the stack's depth depend on."""
+"""The part of an instruction's meaning that matters for finding loops, spills and stack depth."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from orchestrator.binary.objects import Function
+from orchestrator.binary.objects import MachineFunction
 
 DATA = ".word"
 UNDECODED = ".byte"
 STACK_POINTER = "sp"
 Value = str | int
-"""A register, by the name of the whole of it, or an immediate."""
+"""An immediate, or a register. Parts of a register, such as eax and al, share one name."""
 
 
 class Transfer(Enum):
@@ -63,7 +63,7 @@ class Access(NamedTuple):
 
 class Effect(NamedTuple):
     registers: frozenset[str] = frozenset()
-    """All that it names. Vector registers are v0, v1 and so on."""
+    """Every register that the instruction names. Vector registers are v0, v1 and so on."""
     updates: tuple[Update, ...] = ()
     access: Access | None = None
     branch: Branch | None = None
@@ -71,7 +71,7 @@ class Effect(NamedTuple):
     """The register that it compares the stack pointer with."""
 
 
-class Line(NamedTuple):
+class AsmLine(NamedTuple):
     offset: int
     size: int
     mnemonic: str
@@ -80,13 +80,13 @@ class Line(NamedTuple):
 
 
 @dataclass(frozen=True)
-class InstructionSet:
-    lines: Callable[[Function], list[Line]]
+class IsaModel:
+    lines: Callable[[MachineFunction], list[AsmLine]]
     callee_saved: frozenset[str]
     frame_pointers: frozenset[str]
     stack_alignment: int
     return_address_bytes: int = 0
-    """What a call pushes."""
+    """The bytes that a call instruction pushes."""
     has_registers: bool = True
 
 
@@ -96,7 +96,7 @@ def split_operands(text: str) -> list[str]:
 
 
 def immediate(text: str) -> int | None:
-    """Signed, although capstone prints masks such as -32 as 64 unsigned bits."""
+    """Parses a signed immediate. capstone prints masks such as -32 as unsigned 64-bit numbers."""
     if not re.fullmatch(r"#?-?(0x[0-9a-f]+|0|[1-9]\d*)", text):
         return None
     number = int(text.lstrip("#"), 0)

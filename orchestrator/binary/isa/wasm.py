@@ -9,18 +9,18 @@ import struct
 from orchestrator.binary.isa.model import (
     STACK_POINTER,
     UNDECODED,
+    AsmLine,
     Branch,
     Effect,
-    InstructionSet,
-    Line,
+    IsaModel,
     Operation,
     Transfer,
     Update,
     move_stack,
 )
 from orchestrator.binary.isa.wasm_opcodes import NAMES, PREFIXES
-from orchestrator.binary.leb128 import Reader
-from orchestrator.binary.objects import Function
+from orchestrator.binary.leb128 import WasmReader
+from orchestrator.binary.objects import MachineFunction
 
 _TYPES = {0x40: "", 0x7B: "v128", 0x7C: "f64", 0x7D: "f32", 0x7E: "i64", 0x7F: "i32"}
 _OPENERS = ("block", "loop", "if")
@@ -28,9 +28,9 @@ _TAKE_INDEX = ("br", "br_if", "call")
 _READS_STACK_POINTER = ("global.get", "__stack_pointer")
 
 
-def _lines(function: Function) -> list[Line]:
+def _lines(function: MachineFunction) -> list[AsmLine]:
     [run] = function.runs
-    reader, lines = Reader(run.data), list[Line]()
+    reader, lines = WasmReader(run.data), list[AsmLine]()
     while reader.has_more:
         start = reader.offset
         try:
@@ -38,20 +38,20 @@ def _lines(function: Function) -> list[Line]:
         except (EOFError, KeyError):
             # Without its length, nothing after an unknown instruction can be found.
             rest = run.data[start:]
-            lines.append(Line(start, len(rest), UNDECODED, ", ".join(f"{b:#04x}" for b in rest)))
+            lines.append(AsmLine(start, len(rest), UNDECODED, ", ".join(f"{b:#04x}" for b in rest)))
             break
-        lines.append(Line(start, reader.offset - start, mnemonic, operands))
+        lines.append(AsmLine(start, reader.offset - start, mnemonic, operands))
     effects = _branches(lines) | _frame(lines, function)
     return [line._replace(effect=effects.get(n, Effect())) for n, line in enumerate(lines)]
 
 
-def _locals(reader: Reader) -> tuple[str, str]:
+def _locals(reader: WasmReader) -> tuple[str, str]:
     return ".local", ", ".join(
         f"{reader.unsigned()} {_TYPES[reader.byte()]}" for _ in reader.items()
     )
 
 
-def _instruction(reader: Reader) -> tuple[str, str]:
+def _instruction(reader: WasmReader) -> tuple[str, str]:
     first = reader.byte()
     name = NAMES[(first, reader.unsigned()) if first in PREFIXES else (None, first)]
     operands = []
@@ -73,7 +73,7 @@ def _instruction(reader: Reader) -> tuple[str, str]:
     return name, " ".join(operands)
 
 
-def _constant(name: str, reader: Reader) -> str:
+def _constant(name: str, reader: WasmReader) -> str:
     if name == "v128.const":
         return " ".join(["i32x4", *(f"{n:#010x}" for n in struct.unpack("<4I", reader.take(16)))])
     if layout := {"f32.const": "<f", "f64.const": "<d"}.get(name):
@@ -81,8 +81,9 @@ def _constant(name: str, reader: Reader) -> str:
     return str(reader.signed())
 
 
-def _branches(lines: list[Line]) -> dict[int, Effect]:
-    """By position. A branch counts outwards to a loop's start, or to another construct's end."""
+def _branches(lines: list[AsmLine]) -> dict[int, Effect]:
+    """The effect of each branch, by line number. A branch's operand counts enclosing constructs
+    outwards. It jumps to the start of a loop, or to the end of any other construct."""
     branches, opened, targets, labels = {}, [0], {}, {}
     for position, (offset, _, mnemonic, operands, _) in enumerate(lines):
         if mnemonic in _OPENERS:
@@ -105,7 +106,7 @@ def _branches(lines: list[Line]) -> dict[int, Effect]:
     return {position: Effect(branch=branch) for position, branch in branches.items()}
 
 
-def _frame(lines: list[Line], function: Function) -> dict[int, Effect]:
+def _frame(lines: list[AsmLine], function: MachineFunction) -> dict[int, Effect]:
     """LLVM reads the stack pointer once, subtracts the frame's size and perhaps rounds down."""
     effects = {}
     for position, line in enumerate(lines):
@@ -122,7 +123,7 @@ def _frame(lines: list[Line], function: Function) -> dict[int, Effect]:
     return effects
 
 
-WASM32 = InstructionSet(
+WASM32 = IsaModel(
     lines=_lines,
     callee_saved=frozenset(),
     frame_pointers=frozenset(),

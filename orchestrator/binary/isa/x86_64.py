@@ -12,7 +12,7 @@ from orchestrator.binary.isa.model import (
     Access,
     Branch,
     Effect,
-    InstructionSet,
+    IsaModel,
     Operation,
     Transfer,
     Update,
@@ -89,7 +89,8 @@ def _access(mnemonic: str, operands: list[str]) -> Access | None:
 
 
 def _length(code: bytes, _: Content) -> int:
-    """What capstone lacks is VEX or EVEX, whose length follows from the prefix and ModRM."""
+    """The length of an instruction that capstone does not know. Those have a VEX or EVEX prefix, so
+    the length follows from the prefix and the ModRM byte."""
     prefix = {0xC5: 2, 0xC4: 3, 0x62: 4}.get(code[0])
     if prefix is None or len(code) < prefix + 2:
         return 1
@@ -97,12 +98,12 @@ def _length(code: bytes, _: Content) -> int:
     opcode_map = 1 if prefix == 2 else code[1] & 7
     mode, has_sib = modrm >> 6, modrm < 0xC0 and modrm & 7 == 4
     has_no_base = (sib if has_sib else modrm) & 7 == 5
-    displacement = (4 * has_no_base, 1, 4, 0)[mode]
+    displacement = {0: 4 if has_no_base else 0, 1: 1, 2: 4, 3: 0}[mode]
     has_immediate = opcode_map == 3 or (opcode_map == 1 and opcode in _TAKE_IMMEDIATE)
     return prefix + 2 + has_sib + displacement + has_immediate
 
 
-X86_64 = InstructionSet(
+X86_64 = IsaModel(
     lines=Decoder(
         {Content.CODE: (capstone.CS_ARCH_X86, capstone.CS_MODE_64)}, _effect, _length
     ).lines,

@@ -1,1 +1,1 @@
-"""What numpy says that a graph computes, and how far from that right code may land."""
+"""The reference for programs: a graph's values in numpy, and the tolerance for compiled code."""

@@ -1,9 +1,10 @@
-"""A closer bound on a matrix product's rounding, for weights whose signs follow no pattern.
+"""A tighter bound on a matrix product's rounding error, for weights whose signs look random.
 
-A sum rounds by the size of its partial sums. Those come near the sum of all magnitudes only if the
-terms that one accumulator takes have one sign for long, as with a step or an alternating filter.
-Accumulators take terms at regular distances, so that shows as a peak in the weights' spectrum.
-With no peak the partial sums wander as a random walk does, which is far less.
+The rounding error of a sum is proportional to the size of its partial sums. These approach the sum
+of all magnitudes only if one accumulator gets a long run of terms with the same sign, as it does
+from a step or an alternating filter. Accumulators take terms at regular strides, so such a run
+shows as a peak in the weights' Fourier spectrum. Without a peak, the partial sums behave like a
+random walk and stay far smaller.
 """
 
 import math
@@ -17,18 +18,18 @@ from orchestrator.program.ops.matmul import Matmul
 from orchestrator.reference.kernels import Array
 
 _FEWEST_TERMS = 96
-"""In a shorter sum, a pattern's peak does not stand out."""
+"""In a shorter sum, a peak cannot be told from noise."""
 _HIGHEST_PEAK = 4.5
-"""In units of the weights' length. Noise passes it once in 10^9 frequencies."""
+"""In units of the weights' Euclidean norm. White noise exceeds it at one frequency in 10^9."""
 _WEIGHTS_AT_ONCE = 1 << 16
-_known: WeakKeyDictionary[Graph, frozenset[str]] = WeakKeyDictionary()
+_cache: WeakKeyDictionary[Graph, frozenset[str]] = WeakKeyDictionary()
 
 
-def patternless_products(graph: Graph) -> frozenset[str]:
-    """The matmul steps that have such weights on either side."""
-    if graph not in _known:
-        _known[graph] = _find(graph)
-    return _known[graph]
+def random_sign_matmuls(graph: Graph) -> frozenset[str]:
+    """The names of the matmul steps that have a constant factor whose signs look random."""
+    if graph not in _cache:
+        _cache[graph] = _find(graph)
+    return _cache[graph]
 
 
 def _find(graph: Graph) -> frozenset[str]:
@@ -36,13 +37,14 @@ def _find(graph: Graph) -> frozenset[str]:
     for step in graph.steps:
         if isinstance(step.op, Matmul):
             a, b = (graph.constants.get(name) for name in step.names)
-            sides = (a, b if b is None or b.ndim == 1 else b.swapaxes(-1, -2))
-            if any(rows is not None and _is_patternless(rows) for rows in sides):
+            if b is not None and b.ndim > 1:
+                b = b.swapaxes(-1, -2)  # The terms of a sum now lie along the last axis, as in a.
+            if any(rows is not None and _has_random_signs(rows) for rows in (a, b)):
                 found.add(step.name)
     return frozenset(found)
 
 
-def _is_patternless(weights: Array) -> bool:
+def _has_random_signs(weights: Array) -> bool:
     terms = weights.shape[-1]
     if terms < _FEWEST_TERMS:
         return False
@@ -54,11 +56,12 @@ def _is_patternless(weights: Array) -> bool:
     )
 
 
-def patternless_rounding(a: Array, b: Array, total: Array, largest: float) -> Array:
-    """In place of `Matmul.rounding`, except where terms may add up to more than `largest`."""
+def random_sign_rounding(a: Array, b: Array, total: Array, largest: float) -> Array:
+    """Replaces `Matmul.rounding` for those steps. Keeps the usual bound where that is above
+    `largest`, since the sum may then overflow."""
     terms, magnitude = a.shape[-1], np.abs(a) @ np.abs(b)
-    # The bounds on the length hold anyway, unless a square overflowed or vanished.
-    length = np.clip(np.sqrt((a * a) @ (b * b)), magnitude / math.sqrt(terms), magnitude)
+    # The Euclidean norm of the terms. The clip only matters if a square overflows or underflows.
+    norm = np.clip(np.sqrt((a * a) @ (b * b)), magnitude / math.sqrt(terms), magnitude)
     usual = sum_rounding(total, magnitude, terms)
-    unreached = np.maximum(magnitude - length - np.abs(total), 0)
-    return np.where(usual > largest, usual, usual - (1 + math.sqrt(terms) / 6) * unreached)
+    cancelled = np.maximum(magnitude - norm - np.abs(total), 0)
+    return np.where(usual > largest, usual, usual - (1 + math.sqrt(terms) / 6) * cancelled)

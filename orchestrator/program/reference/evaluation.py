@@ -1,4 +1,4 @@
-"""A graph's values as numpy computes them, with no word on rounding."""
+"""Evaluates a graph with numpy, without estimating rounding errors."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
@@ -42,9 +42,11 @@ def args_of(graph: Graph, step: Step, values: Mapping[str, Array]) -> list[Array
 
 
 def reached_outputs(graph: Graph, marks: Mapping[str, Array]) -> list[str]:
-    """Those that depend on a marked element of these constants or steps of constants.
+    """The outputs that depend on a marked element. `marks` has a boolean mask for some constants,
+    or steps of constants.
 
-    Every op hands a NaN on, so the marks travel as NaN among harmless numbers.
+    Every op propagates NaN, so the graph is evaluated with NaN for the marked elements and 0.5 for
+    all others.
     """
     steps = graph.live_steps()
     last_use = {name: step for step in steps for name in step.names}

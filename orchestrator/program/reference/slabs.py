@@ -1,7 +1,7 @@
 """Cuts a large computation into parts that can be evaluated one after another.
 
-The reference holds several float64 copies of each tensor. In parts, those take the same memory
-however large the tensors are.
+The reference holds several float64 copies of each tensor. Working in parts bounds that memory,
+however large the tensors are. A slab is a part of a whole graph, and a piece is a part of one step.
 """
 
 import math
@@ -21,7 +21,7 @@ _WHOLE: Index = (...,)
 
 
 class Piece(NamedTuple):
-    """Of one step: where in its result, and what that needs of each arg."""
+    """A part of one step: an index into its result, and the index into each arg that this needs."""
 
     result: Index
     args: list[Index]
@@ -38,11 +38,11 @@ class Slab:
         return self.cuts.get(name, _WHOLE)
 
     def part(self, name: str, whole: Array) -> Array:
-        """A view."""
+        """This slab's part of a tensor, as a view."""
         return whole[self.index(name)]
 
     def label(self, name: str) -> str:
-        """Of its part of a tensor, as numpy writes it."""
+        """The name of this slab's part of a tensor, in numpy's notation: `y[:, 0:64]`."""
         if name not in self.cuts:
             return name
         *whole, span = self.cuts[name]
@@ -53,7 +53,8 @@ class Slab:
 
 
 def pieces_of(op: Op, shapes: Sequence[Shape]) -> list[Piece]:
-    """They cut the largest arg, such as a layer's weights. Empty if it is small or cannot be."""
+    """Splits a step so that its largest arg, such as a layer's weights, is cut. Returns no pieces
+    if that arg is small or cannot be cut."""
     largest = max(range(len(shapes)), key=lambda position: math.prod(shapes[position]))
     if math.prod(shapes[largest]) <= MOST_ELEMENTS:
         return []
@@ -63,24 +64,32 @@ def pieces_of(op: Op, shapes: Sequence[Shape]) -> list[Piece]:
         if sources and sources[largest] is not None:
             return [
                 Piece(_along(axis, span), [_along(source, span) for source in sources])
-                for span in _spans(shape[axis], math.prod(shapes[largest]))
+                for span in spans_along(shape[axis], math.prod(shapes[largest]))
             ]
     return []
 
 
 def slabs_of(graph: Graph) -> list[Slab]:
-    """Together they give every element of every output."""
+    """Slabs that together compute every element of every output. A small graph is one slab."""
     if _largest_varying(graph) <= MOST_ELEMENTS:
         return [Slab(graph, {})]
     return [slab for name in graph.outputs for slab in _slabs_of_output(graph.only((name,)))]
 
 
+def spans_along(length: int, elements: int) -> list[slice]:
+    """Cuts an axis of this length, in a tensor of this many elements, so that each part has at most
+    MOST_ELEMENTS. A span is never shorter than 1."""
+    step = max(length * MOST_ELEMENTS // elements, 1)
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
 def _slabs_of_output(graph: Graph) -> Iterator[Slab]:
     shape, size = graph.tensors[graph.outputs[0]].shape, _largest_varying(graph)
-    for axis in _longest_first(shape) if size > MOST_ELEMENTS else ():
-        if axes := _trace_axis(graph, axis):
-            yield from (_cut(graph, axes, span) for span in _spans(shape[axis], size))
-            return
+    if size > MOST_ELEMENTS:
+        for axis in _longest_first(shape):
+            if axes := _trace_axis(graph, axis):
+                yield from (_cut(graph, axes, span) for span in spans_along(shape[axis], size))
+                return
     yield Slab(graph, {})
 
 
@@ -124,12 +133,6 @@ def _largest_varying(graph: Graph) -> int:
 
 def _longest_first(shape: Shape) -> list[int]:
     return sorted((a for a, size in enumerate(shape) if size > 1), key=lambda a: -shape[a])
-
-
-def _spans(length: int, elements: int) -> list[slice]:
-    """Of an axis of this length, in a tensor of so many elements."""
-    step = max(length * MOST_ELEMENTS // elements, 1)
-    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
 def _along(axis: int | None, span: slice) -> Index:

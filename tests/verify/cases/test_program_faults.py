@@ -5,7 +5,7 @@ import pytest
 
 from orchestrator.codegen import program as codegen
 from orchestrator.codegen.clock import TICKS
-from orchestrator.program.reference.cancellation import patternless_products
+from orchestrator.program.reference.cancellation import random_sign_matmuls
 from tests.support import build_programs, dense_layers, describe_programs
 from tests.verify.tamper import verify
 from tests.verify.test_programs import change_weight, program
@@ -91,6 +91,6 @@ def test_the_closer_bound_is_only_for_weights_without_a_pattern(tmp_path, option
     steps = [(f"y_{name}", "matmul", ["x", name]) for name in weights]
     programs = {"p": program([2048], *steps, **weights) | {"outputs": [step[0] for step in steps]}}
     graph = describe_programs(tmp_path, HOST, programs).programs[0].graph
-    assert patternless_products(graph) == {"y_noise", "y_signs", "y_spiky"}
+    assert random_sign_matmuls(graph) == {"y_noise", "y_signs", "y_spiky"}
     built = build_programs(tmp_path, HOST, programs, option_sets={"set": options})
     assert verify(*built).verification.reason is None

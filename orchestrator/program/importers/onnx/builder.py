@@ -1,4 +1,4 @@
-"""The graph that a model's nodes are added to, and one node as its translation sees it."""
+"""Builds a graph from a model's nodes. Each translation adds its steps through a `NodeView`."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from orchestrator.program.ops import OPS
 from orchestrator.reference.kernels import Array
 
 
-class Builder:
+class GraphBuilder:
     def __init__(self, dtype: DType, inputs: Mapping[str, Tensor], names: Collection[str]) -> None:
         self.dtype, self._inputs, self._taken = dtype, inputs, set(names)
         self.tensors = dict(inputs)
@@ -58,16 +58,17 @@ class Builder:
 
 
 @dataclass(frozen=True)
-class Node:
-    """One that onnx has checked, and whose results depend on the model's inputs."""
+class NodeView:
+    """A node as its translation sees it. onnx has checked it, and its results depend on the model's
+    inputs."""
 
-    builder: Builder
+    builder: GraphBuilder
     inputs: list[str]
-    """One that is left out is "" or beyond the end."""
+    """An omitted optional input is an empty string, or is missing from the end."""
     outputs: list[str]
-    """One that nothing needs is ""."""
+    """An output that nothing uses is an empty string."""
     attributes: Mapping[str, Any]
-    """With their defaults."""
+    """Includes the defaults of those that the node does not set."""
     result_shapes: Mapping[str, Shape]
     """As onnx infers them."""
 
@@ -79,7 +80,7 @@ class Node:
         return known[name].shape if name in known else self.builder.tensors[name].shape
 
     def constant(self, position: int) -> Array | None:
-        """None if the input is left out."""
+        """The value of an input that must be constant, or None if it is omitted."""
         if (name := self.input(position)) and name not in self.builder.known:
             message = f"expected a constant, but {name!r} depends on the model's inputs"
             raise Mistake(message, "export the model with a fixed value for it")
@@ -95,18 +96,21 @@ class Node:
         return name
 
     def step(self, op: str, *args: str | float, **keys: Any) -> str:
-        """One on the way to a result. Returns its name."""
-        self.builder.add_step(name := self._fresh_name(op), op, args, keys)
+        """Adds a step for an intermediate value, and returns its name."""
+        name = self._fresh_name(op)
+        self.builder.add_step(name, op, args, keys)
         return name
 
     def result(self, op: str, *args: str | float, output: int = 0, **keys: Any) -> None:
+        """Adds the step that computes one of the node's outputs, if anything uses that."""
         if self.needs(output):
             self.builder.add_step(self.outputs[output], op, args, keys)
 
     def needs(self, output: int) -> bool:
-        return any(self.outputs[output : output + 1])
+        return output < len(self.outputs) and self.outputs[output] != ""
 
-    def pass_on(self, name: str) -> None:
+    def forward(self, name: str) -> None:
+        """Makes the tensor `name` the node's first output, unchanged."""
         self.result("reshape", name, shape=self.shape(name))
 
     def _fresh_name(self, kind: str) -> str:

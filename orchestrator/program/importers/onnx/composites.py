@@ -1,6 +1,6 @@
-"""Ops that models spell out, put together again.
+"""Recognises GELU and log-softmax where a model writes them as several nodes.
 
-As one step, GELU fuses into a matrix product, and log-softmax keeps results that are near zero.
+As one step, GELU fuses into a matrix product, and log-softmax stays accurate for results near zero.
 """
 
 import math
@@ -18,16 +18,16 @@ _Arg = str | float
 
 
 def with_composites(graph: Graph) -> Graph:
-    """Also without the steps and constants that nothing needs then."""
-    finder = _Finder(graph)
-    return replace(graph, steps=tuple(map(finder.whole, graph.steps))).only(graph.outputs)
+    """Replaces each match by one step, and drops the steps and constants that are then unused."""
+    matcher = _Matcher(graph)
+    return replace(graph, steps=tuple(map(matcher.rewrite, graph.steps))).only(graph.outputs)
 
 
-class _Finder:
+class _Matcher:
     def __init__(self, graph: Graph) -> None:
         self._graph, self._steps = graph, {step.name: step for step in graph.steps}
 
-    def whole(self, step: Step) -> Step:
+    def rewrite(self, step: Step) -> Step:
         return self._gelu(step) or self._log_softmax(step) or step
 
     def _log_softmax(self, step: Step) -> Step | None:
@@ -44,44 +44,49 @@ class _Finder:
         return None
 
     def _axis(self, reduced: _Arg, fn: str) -> int | None:
-        """None unless `fn` reduces just one, and keeps it."""
+        """The reduced axis, if the step reduces exactly one axis with `fn` and keeps it."""
         op = self._steps[str(reduced)].op
-        if isinstance(op, Reduce) and op.fn == fn and op.keepdims and op.axes and not op.axes[1:]:
-            return op.axes[0] % len(self._graph.tensor_of(reduced).shape)
-        return None
+        if not isinstance(op, Reduce) or op.fn != fn or not op.keepdims:
+            return None
+        if op.axes is None or len(op.axes) != 1:
+            return None
+        return op.axes[0] % len(self._graph.tensor_of(reduced).shape)
 
     def _gelu(self, step: Step) -> Step | None:
         """The product of x, 0.5 and 1 + erf(x / sqrt(2)), in any order and grouping."""
         for product, third in self._pairs(step.name, "mul"):
             for pair in self._pairs(product, "mul"):
-                for x, half, share in permutations((*pair, third)):
-                    is_gelu = self._is(half, 0.5) and self._is_share(share, x)
+                for x, half, factor in permutations((*pair, third)):
+                    is_gelu = self._is_constant(half, 0.5) and self._is_one_plus_erf(factor, x)
                     if is_gelu and self._graph.tensor_of(x) == self._graph.tensors[step.name]:
                         return Step(step.name, OPS["gelu"](), (x,))
         return None
 
-    def _is_share(self, share: _Arg, x: _Arg) -> bool:
+    def _is_one_plus_erf(self, factor: _Arg, x: _Arg) -> bool:
         return any(
-            self._is(one, 1) and self._is_scaled(scaled, x)
-            for one, erf in self._pairs(share, "add")
+            self._is_constant(one, 1) and self._is_over_root_two(scaled, x)
+            for one, erf in self._pairs(factor, "add")
             for scaled in self._args(erf, "erf")
         )
 
-    def _is_scaled(self, scaled: _Arg, x: _Arg) -> bool:
+    def _is_over_root_two(self, scaled: _Arg, x: _Arg) -> bool:
         if quotient := self._args(scaled, "div"):
-            return quotient[0] == x and self._is(quotient[1], math.sqrt(2))
-        return any(a == x and self._is(b, math.sqrt(0.5)) for a, b in self._pairs(scaled, "mul"))
+            return quotient[0] == x and self._is_constant(quotient[1], math.sqrt(2))
+        return any(
+            a == x and self._is_constant(b, math.sqrt(0.5)) for a, b in self._pairs(scaled, "mul")
+        )
 
     def _args(self, arg: _Arg, op: str) -> tuple[_Arg, ...]:
-        """Empty unless `op` made `arg`."""
+        """The arguments of the step that computes `arg`, or () if that is not an `op` step."""
         step = self._steps.get(arg) if isinstance(arg, str) else None
         return step.args if step and step.op.name == op else ()
 
     def _pairs(self, arg: _Arg, op: str) -> Iterator[tuple[_Arg, _Arg]]:
         return permutations(self._args(arg, op), 2)
 
-    def _is(self, arg: _Arg, number: float) -> bool:
-        """To the last bit or so: a rougher constant makes another function."""
+    def _is_constant(self, arg: _Arg, number: float) -> bool:
+        """Whether `arg` is this number to within one rounding. A rougher constant would make a
+        different function."""
         array = self._graph.constants.get(arg) if isinstance(arg, str) else None
         if array is None or array.size != 1:
             return False

@@ -1,7 +1,8 @@
-"""Computes the nodes that read only constants, as the ONNX specification defines them.
+"""Constant folding: computes the nodes that read only constants, as the ONNX specification says.
 
-The verifier has onnx's evaluator for this, so nothing here may use it. Every host must get the
-same bits, so the arithmetic is IEEE 754's basic operations in a fixed order: no libm and no BLAS.
+The verifier checks the results with onnx's evaluator, so nothing here may use that. Every host must
+get the same bits, so the arithmetic is IEEE 754's basic operations in a fixed order: no libm and no
+BLAS.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -15,8 +16,8 @@ import onnx
 from orchestrator.dtypes import DType
 from orchestrator.program.graph import Shape
 from orchestrator.program.importers.onnx import elementary
-from orchestrator.program.importers.onnx.builder import Builder, Node
-from orchestrator.program.importers.onnx.inference import Result
+from orchestrator.program.importers.onnx.builder import GraphBuilder, NodeView
+from orchestrator.program.importers.onnx.inference import ResultType
 from orchestrator.program.importers.onnx.nodes import array_of
 from orchestrator.program.importers.onnx.translations import TRANSLATIONS
 from orchestrator.program.passes import folding
@@ -51,7 +52,7 @@ def fold_node(
     node: onnx.NodeProto,
     attributes: Mapping[str, Any],
     args: Mapping[str, Array],
-    results: Mapping[str, Result],
+    results: Mapping[str, ResultType],
 ) -> dict[str, Array]:
     """Raises a ValueError or an IndexError if the constants do not fit the op."""
     with np.errstate(all="ignore"):
@@ -67,7 +68,7 @@ def fold_node(
         return {name: _conform(values[name], result) for name, result in results.items()}
 
 
-def _conform(value: Array, result: Result) -> Array:
+def _conform(value: Array, result: ResultType) -> Array:
     dtype = onnx.helper.tensor_dtype_to_np_dtype(result.element_type)
     return np.asarray(value).astype(dtype, copy=False).reshape(result.shape)
 
@@ -76,18 +77,19 @@ def _as_steps(
     node: onnx.NodeProto,
     attributes: Mapping[str, Any],
     args: Mapping[str, Array],
-    results: Mapping[str, Result],
+    results: Mapping[str, ResultType],
 ) -> dict[str, Array]:
-    """In float64, by the formulas that compiled code has for the same op."""
+    """Folds a node by translating it into steps in float64, which use the same formulas as compiled
+    code."""
     shapes = {name: result.shape for name, result in results.items()}
     if any(0 in shape for shape in shapes.values()):
         return {name: np.zeros(shape) for name, shape in shapes.items()}
-    builder = Builder(DType.F64, {}, [*args, *shapes])
+    builder = GraphBuilder(DType.F64, {}, [*args, *shapes])
     for name, array in args.items():
-        # No step takes an empty tensor, and a sum of no terms is that of one zero.
+        # No step takes an empty tensor. A single zero gives the same sum as no terms.
         filled = array if array.size else np.zeros([size or 1 for size in array.shape])
         builder.known[name] = filled.astype(np.float64)
-    TRANSLATIONS[node.op_type](Node(builder, [*node.input], [*node.output], attributes, shapes))
+    TRANSLATIONS[node.op_type](NodeView(builder, [*node.input], [*node.output], attributes, shapes))
     outputs = lower_graph(builder.finish(tuple(shapes))).outputs
     return {n: v.array for n, v in zip(shapes, outputs, strict=True) if isinstance(v, Constant)}
 
@@ -209,7 +211,7 @@ def _modulo(given: _Given) -> Array:
 
 
 def _maximum(a: Array, b: Array | int) -> Array:
-    """numpy's leaves the choice between 0 and -0 to the CPU."""
+    """np.maximum is not used, since its choice between 0 and -0 depends on the CPU."""
     return np.where((a < b) | (b != b), b, a)
 
 
@@ -245,7 +247,7 @@ def _in_turn(function: Callable[[Any, Any], Array]) -> _Rule:
 
 
 def _unchanged(given: _Given) -> Array:
-    """Every result gets the shape and the type that onnx infers, and that is all these ops do."""
+    """For ops that only change the shape or the type, which `_conform` does to every result."""
     return given[0]
 
 
@@ -316,5 +318,5 @@ _RULES: dict[str, _Rule] = {
     "ReduceL2": partial(_reduce, "l2"),
 }
 FOLDED = frozenset([*TRANSLATIONS, *_RULES])
-"""Computed at build time where all that they read is constant. Each one's cost follows from the
-sizes of its tensors, which are known beforehand."""
+"""The ops that are computed at build time when all their inputs are constant. The cost of each
+follows from the sizes of its tensors, so it can be limited beforehand."""

@@ -1,6 +1,7 @@
-"""Large results of a model's nodes, computed a part at a time and only when asked for.
+"""Lazy evaluation of large results in an ONNX model, one part at a time.
 
-Whole, each would be a float64 array of twice its tensor's size, beside numpy's temporaries.
+Computed at once, each would be a float64 array of twice its tensor's size, plus numpy's
+temporaries.
 """
 
 import math
@@ -10,7 +11,7 @@ import numpy as np
 import onnx
 
 from orchestrator.program.graph import Shape
-from orchestrator.program.reference.slabs import MOST_ELEMENTS, Index
+from orchestrator.program.reference.slabs import MOST_ELEMENTS, Index, spans_along
 from orchestrator.reference.kernels import Array
 
 _ELEMENTWISE = """
@@ -18,7 +19,7 @@ _ELEMENTWISE = """
     Sigmoid Softplus Sqrt Sub Sum Tanh
 """
 _MOST_DEPTH = 64
-"""Each waiting node is a few frames on Python's stack."""
+"""The longest chain of deferred nodes. Evaluating each takes a few frames of Python's stack."""
 _ALL = slice(None)
 
 _Spans = tuple[slice, ...]
@@ -26,7 +27,7 @@ _Compute = Callable[[Mapping[str, Array]], Array]
 
 
 class Deferred:
-    """Indexed like an array, with slices."""
+    """A node's result that is not computed yet. Indexing it with slices computes that part."""
 
     def __init__(
         self, node: onnx.NodeProto, args: "Mapping[str, Array | Deferred]", compute: _Compute
@@ -51,11 +52,10 @@ class Deferred:
         if self._whole is None:
             axis = int(np.argmax(self.shape))
             largest = max(math.prod(each.shape) for each in (self, *self._args.values()))
-            step = max(self.shape[axis] * MOST_ELEMENTS // largest, 1)
             whole = np.empty(self.shape)
-            for start in range(0, self.shape[axis], step):
+            for span in spans_along(self.shape[axis], largest):
                 spans = [_ALL] * len(self.shape)
-                spans[axis] = slice(start, start + step)
+                spans[axis] = span
                 whole[tuple(spans)] = self._part(tuple(spans))
             self._whole, self._args, self._last, self.depth = whole, {}, None, 0
         return self._whole
@@ -65,7 +65,7 @@ class Deferred:
         for name, wanted in zip(self._node.input, _sources(self._node, spans), strict=False):
             if name:
                 shape = self._args[name].shape
-                # Counted from the last axis; one of size 1 is broadcast.
+                # Axes are matched from the last one, and an axis of size 1 is broadcast.
                 ends = zip(wanted[len(wanted) - len(shape) :], shape, strict=True)
                 index: Index = (*(span if size > 1 else _ALL for span, size in ends), ...)
                 parts[name] = self._args[name][index]
@@ -96,7 +96,7 @@ def _result_shape(node: onnx.NodeProto, shapes: Sequence[Shape]) -> Shape:
 
 
 def _sources(node: onnx.NodeProto, spans: _Spans) -> list[_Spans]:
-    """What this part of the result needs of each argument."""
+    """The part of each argument that this part of the result needs."""
     if node.op_type not in ("Gemm", "MatMul"):
         return [spans] * len(node.input)
     *batch, rows, columns = spans
@@ -105,4 +105,5 @@ def _sources(node: onnx.NodeProto, spans: _Spans) -> list[_Spans]:
 
 
 def _order(node: onnx.NodeProto, transposed: str) -> int:
+    """A slice step that reverses the axes if the node has this attribute set."""
     return -1 if any(each.name == transposed and each.i for each in node.attribute) else 1

@@ -43,7 +43,8 @@ def _sine(x: Array, added_quarter_turns: int) -> Array:
 
 
 def _series(angle: Array, first_power: int) -> Array:
-    """Taylor's, for cos(angle) from the power 0, and for sin(angle) / angle from the power 1."""
+    """The Taylor series of cos(angle) if `first_power` is 0, or of sin(angle) / angle if it is
+    1."""
     total = np.zeros_like(angle)
     for power in reversed(range(first_power, _TAYLOR_DEGREE + 1, 2)):
         total = 1 / math.factorial(power) - total * (angle * angle)
@@ -51,7 +52,8 @@ def _series(angle: Array, first_power: int) -> Array:
 
 
 def power(base: Array, exponent: Array) -> Array:
-    """Whole powers and square roots are exact where they can be, since sizes are computed so."""
+    """Integer powers and square roots are exact where possible, since models compute sizes with
+    them."""
     if base.dtype.kind in "iu" and exponent.dtype.kind in "iu":
         return np.asarray(np.power(base, exponent.astype(base.dtype)))
     x, y = np.broadcast_arrays(base.astype(np.float64), exponent.astype(np.float64))

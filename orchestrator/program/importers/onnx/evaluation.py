@@ -1,6 +1,6 @@
-"""One node at a time in onnx's reference evaluator, with the ops replaced where that is wrong.
+"""Evaluates one node with onnx's reference evaluator, replacing the ops that it gets wrong.
 
-Only the verifier may use this: what judges the compiler must share no evaluation with it.
+Only the verifier may use this. If the compiler shared it, a bug here would go unnoticed.
 """
 
 import math
@@ -14,25 +14,25 @@ from onnx.reference.op_run import OpRun
 
 from orchestrator.reference.kernels import Array
 
-# The specification leaves their last bits open.
+# The ops whose last bits the specification leaves to the implementation.
 _INEXACT = """
     BatchNormalization Cos CumSum Elu Erf Exp Gelu Gemm LayerNormalization Log LogSoftmax MatMul
     Pow Range ReduceL2 ReduceMean ReduceProd ReduceSum Sigmoid Sin Softmax Softplus Tanh
 """
 _ROUNDING = 4 * float(np.finfo(np.float64).eps)
-"""How far right code may be off in one of those, relative to its arguments and its result."""
+"""The relative error that correct code may have in the arguments and the result of such an op."""
 _erf = np.vectorize(math.erf, otypes=[np.float64])
 
 
 class Erf(OpRun):
-    """onnx's rounds to float32."""
+    """onnx's version rounds to float32."""
 
     def _run(self, x: Array) -> tuple[Array]:
         return (_erf(x),)
 
 
 class Gelu(OpRun):
-    """onnx's has float32 coefficients."""
+    """onnx's version has float32 coefficients."""
 
     def _run(self, x: Array, approximate: str) -> tuple[Array]:
         if approximate == "tanh":
@@ -41,7 +41,7 @@ class Gelu(OpRun):
 
 
 class LayerNormalization(OpRun):
-    """onnx's computes in float32."""
+    """onnx's version computes in float32."""
 
     def _run(self, x: Array, scale: Array, bias: Any = None, **keys: Any) -> tuple[Array, ...]:
         axes = tuple(range(x.ndim))[keys["axis"] :]
@@ -51,7 +51,7 @@ class LayerNormalization(OpRun):
 
 
 class BatchNormalization(OpRun):
-    """Before opset 14, onnx's mixes the batch's own statistics in, as if it were training."""
+    """Before opset 14, onnx's version mixes in the batch's own statistics, as in training."""
 
     def _run(self, x: Array, *weights: Array, **keys: Any) -> tuple[Array]:
         if keys["training_mode"]:
@@ -61,7 +61,7 @@ class BatchNormalization(OpRun):
 
 
 class Slice(OpRun):
-    """onnx's follows Python, which takes nothing if it starts backwards from before the start."""
+    """onnx's version follows Python, where a backward slice from before the start is empty."""
 
     def _run(
         self, x: Array, starts: Array, ends: Array, axes: Any = None, steps: Any = None
@@ -69,7 +69,8 @@ class Slice(OpRun):
         for position in range(len(starts)):
             axis = position if axes is None else int(axes[position])
             step, size = 1 if steps is None else int(steps[position]), x.shape[axis]
-            start, end = (int(n) + size * int(n < 0) for n in (starts[position], ends[position]))
+            bounds = int(starts[position]), int(ends[position])
+            start, end = (n + size if n < 0 else n for n in bounds)
             if step > 0:
                 start, end = min(max(start, 0), size), min(max(end, 0), size)
             else:
@@ -89,14 +90,15 @@ class Evaluator:
     def in_own_types(
         self, args: Mapping[str, Array], random: np.random.Generator | None = None
     ) -> dict[str, Array]:
-        """With `random`, an inexact op is rounded as another right implementation might."""
+        """Evaluates the node in the model's own types. With `random`, an inexact op is perturbed as
+        another correct implementation might round it."""
         if not self.is_inexact:
             return self._run(args)
         dtype = args[self._node.input[0]].dtype
         wide = {name: _widened(array) for name, array in args.items()}
         with np.errstate(all="ignore"):
-            results = self._run({name: _disturbed(each, random) for name, each in wide.items()})
-            return {name: _disturbed(each, random).astype(dtype) for name, each in results.items()}
+            results = self._run({name: _perturbed(each, random) for name, each in wide.items()})
+            return {name: _perturbed(each, random).astype(dtype) for name, each in results.items()}
 
     def in_float64(self, args: Mapping[str, Array]) -> dict[str, Array]:
         return self._run({name: _widened(array) for name, array in args.items()})
@@ -111,8 +113,9 @@ def _widened(array: Array) -> Array:
     return array.astype(np.float64, copy=False) if array.dtype.kind == "f" else array
 
 
-def _disturbed(array: Array, random: np.random.Generator | None) -> Array:
-    """A lone whole number stays: it may be an exponent, or the end of a range."""
+def _perturbed(array: Array, random: np.random.Generator | None) -> Array:
+    """Adds rounding noise, but not to a single integer, which may be an exponent or a range's
+    end."""
     if random is None or array.dtype.kind != "f":
         return array
     if array.size == 1 and array.item().is_integer():

@@ -1,4 +1,4 @@
-"""A model from a file that anyone may have written, with its external data inside it."""
+"""Reads an untrusted ONNX file, and loads its external data into the model."""
 
 import io
 import os
@@ -24,7 +24,7 @@ _OTHER_FORMATS = {
     b"\x89HDF": "an HDF5 file, such as Keras's own",
 }
 _TFLITE = b"TFL3"
-"""After the four bytes that start any flatbuffer."""
+"""TFLite's file identifier, which a flatbuffer has at offset 4."""
 
 
 def read_model(path: Path) -> onnx.ModelProto:
@@ -45,7 +45,8 @@ def read_model(path: Path) -> onnx.ModelProto:
 
 
 def check_model(model: onnx.ModelProto) -> None:
-    """Gives each output a shape if it has none: runtimes do without, but the checker insists."""
+    """Runs onnx's checker. It first gives an empty shape to each output without one, since the
+    checker insists on a shape although runtimes do not."""
     for output in model.graph.output:
         if output.type.HasField("tensor_type"):
             output.type.tensor_type.shape.SetInParent()
@@ -73,7 +74,7 @@ def _parse(path: Path, content: bytes) -> onnx.ModelProto:
         model = onnx.load_model_from_string(content)
     except DecodeError:
         model = onnx.ModelProto()
-    # Cut between two fields, a file still parses. Protobuf hands over broken text as bytes.
+    # A file that is cut between two fields still parses. Protobuf returns invalid UTF-8 as bytes.
     if model.graph.output and model.opset_import and set(map(type, _texts(model))) == {str}:
         return model
     message = f"expected an ONNX model, but {path} is truncated, damaged or something else"
@@ -94,8 +95,8 @@ def _check_opset(opset: int | None) -> None:
     if opset is None:
         return
     if opset < OLDEST_OPSET:
-        mend = "export it with a later one, or convert it with onnx.version_converter"
-        raise expected(f"opset {OLDEST_OPSET} or later", opset, mend)
+        suggestion = "export it with a later one, or convert it with onnx.version_converter"
+        raise expected(f"opset {OLDEST_OPSET} or later", opset, suggestion)
     if opset > (newest := onnx.defs.onnx_opset_version()):
         what = f"opset {newest} or earlier, which onnx {onnx.__version__} knows"
         raise expected(what, opset, "export it with an earlier one, or upgrade onnx")
@@ -108,7 +109,7 @@ def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
 
 
 def _load_external_data(model: onnx.ModelProto, path: Path) -> None:
-    """Nothing is read until all of it is known to fit."""
+    """Checks the total size before it reads any data."""
     folder, total = path.parent, path.stat().st_size
     external = list(filter(external_data_helper.uses_external_data, _tensors(model)))
     try:

@@ -1,4 +1,4 @@
-"""onnx's own word on one node: its attributes, and the types and shapes of its results."""
+"""Asks onnx for a node's attributes, and for the types and shapes of its results."""
 
 import math
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ _LARGEST_SHAPE_DATA = 4096
 """Larger constants are weights, on whose values no shape depends."""
 
 
-class Result(NamedTuple):
+class ResultType(NamedTuple):
     element_type: int
     shape: Shape
 
@@ -34,8 +34,10 @@ def attributes_of(node: onnx.NodeProto, opset: int) -> dict[str, Any]:
     return {k: v.decode(errors="replace") if isinstance(v, bytes) else v for k, v in values.items()}
 
 
-def infer_results(node: onnx.NodeProto, opset: int, args: Mapping[str, Array]) -> dict[str, Result]:
-    """Of an arg that varies, only the shape and the type count."""
+def infer_results(
+    node: onnx.NodeProto, opset: int, args: Mapping[str, Array]
+) -> dict[str, ResultType]:
+    """For an arg that depends on the model's inputs, only the shape and the type are used."""
     types = {
         name: helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)
         for name, a in args.items()
@@ -47,8 +49,10 @@ def infer_results(node: onnx.NodeProto, opset: int, args: Mapping[str, Array]) -
         inferred = infer_node_outputs(schema, node, types, data, opset_imports=opsets)
     except (InferenceError, ValidationError, ValueError) as error:
         shapes = " and ".join(str(list(array.shape)) for array in args.values())
-        mend = "check the values in dims; an exporter may have fixed a size that it calls symbolic"
-        raise Mistake(f"given {shapes}, onnx says: {first_line(error)}", mend) from None
+        suggestion = (
+            "check the values in dims; an exporter may have fixed a size that it calls symbolic"
+        )
+        raise Mistake(f"given {shapes}, onnx says: {first_line(error)}", suggestion) from None
     return {name: _result(name, inferred.get(name)) for name in node.output if name}
 
 
@@ -56,10 +60,10 @@ def _may_set_a_shape(array: Array) -> bool:
     return array.size <= (_LARGEST_SHAPE_DATA if array.dtype.kind == "i" else 1)
 
 
-def _result(name: str, inferred: onnx.TypeProto | None) -> Result:
+def _result(name: str, inferred: onnx.TypeProto | None) -> ResultType:
     tensor = (inferred or onnx.TypeProto()).tensor_type
     sizes = [dim.dim_value if dim.HasField("dim_value") else -1 for dim in tensor.shape.dim]
     if not tensor.HasField("shape") or min(sizes, default=0) < 0:
-        mend = "export the model with its shapes and axes as constants"
-        raise Mistake(f"expected a fixed shape, but onnx finds none for {name!r}", mend)
-    return Result(tensor.elem_type, tuple(sizes))
+        suggestion = "export the model with its shapes and axes as constants"
+        raise Mistake(f"expected a fixed shape, but onnx finds none for {name!r}", suggestion)
+    return ResultType(tensor.elem_type, tuple(sizes))

@@ -1,4 +1,4 @@
-"""What can be said of a model's nodes without knowing their ops one by one."""
+"""Helpers for a model's nodes and tensors that apply to every op."""
 
 from collections.abc import Collection, Iterable, Sequence
 
@@ -22,18 +22,16 @@ def op_name(node: onnx.NodeProto) -> str:
 
 
 def label(node: onnx.NodeProto) -> str:
-    """Many exporters name no nodes."""
-    return (
-        f"node {node.name!r}"
-        if node.name
-        else f"the node that gives {next(filter(None, node.output), '')!r}"
-    )
+    """Identifies a node in a message: by its name or, since many have none, by its output."""
+    if node.name:
+        return f"node {node.name!r}"
+    return f"the node that gives {next(filter(None, node.output), '')!r}"
 
 
 def live_nodes(
     nodes: Sequence[onnx.NodeProto], outputs: Iterable[onnx.ValueInfoProto]
 ) -> list[onnx.NodeProto]:
-    """Those that an output depends on, in order."""
+    """The nodes that an output depends on, in order."""
     needed, live = {output.name for output in outputs}, []
     for node in reversed(nodes):
         if needed.intersection(node.output):
@@ -43,7 +41,7 @@ def live_nodes(
 
 
 def free_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
-    """Older exporters list the weights among the inputs."""
+    """The inputs that have no initializer. Older exporters list the weights among the inputs."""
     weights = {tensor.name for tensor in graph.initializer}
     return [each for each in graph.input if each.name not in weights]
 
@@ -53,7 +51,8 @@ def varies(node: onnx.NodeProto, varying: Collection[str]) -> bool:
 
 
 def varying_names(graph: onnx.GraphProto, nodes: Iterable[onnx.NodeProto]) -> set[str]:
-    """Of the tensors that depend on an input's values. All others are known at build time."""
+    """The names of the tensors that depend on an input's values. All others are known at build
+    time."""
     varying = {each.name for each in free_inputs(graph)}
     for node in nodes:
         if varies(node, varying):

@@ -1,4 +1,4 @@
-"""What the ONNX file itself computes. Nothing here knows how the file was imported."""
+"""Evaluates the original ONNX model for the verifier, independently of the importer."""
 
 import copy
 from collections.abc import Iterator, Mapping
@@ -16,12 +16,12 @@ from orchestrator.program.importers.onnx.evaluation import Evaluator
 from orchestrator.program.reference.slabs import MOST_ELEMENTS
 from orchestrator.reference.kernels import Array
 
-# A last bit can move these by far more, but they never round.
+# Step functions. They are exact, and would turn a perturbed last bit into a large jump.
 _STEPWISE = ("Ceil", "Floor", "Mod", "Round", "Sign")
 
 
 class EvaluationError(OrchError):
-    """The model may well be right, but onnx's evaluator does not take it."""
+    """onnx's evaluator cannot run the model, although the model may be valid."""
 
 
 class Original:
@@ -35,9 +35,9 @@ class Original:
         graph, opset = model.graph, nodes.opset_of(model) or 0
         if any(map(onnx.external_data_helper.uses_external_data, graph.initializer)):
             raise BuildError("the stored ONNX model has its weights in another file")
-        # Copies, since a part of the model would keep all its weights in memory.
+        # Copied, since a reference to a node would keep the whole model in memory.
         live = [copy.deepcopy(node) for node in nodes.live_nodes(graph.node, graph.output)]
-        with _explained():
+        with _as_evaluation_error():
             self._nodes = [(node, Evaluator(node, opset)) for node in live]
             self._constants = {t.name: _array_within(content, t) for t in graph.initializer}
         self._varying = nodes.varying_names(graph, live)
@@ -52,15 +52,16 @@ class Original:
     def evaluate(
         self, inputs: Mapping[str, Array], random: np.random.Generator | None = None
     ) -> dict[str, Array | Deferred]:
-        """The inputs have the same shapes each time. With `random`, which a first call may not
-        have, constants are rounded as another right implementation might."""
+        """The inputs must have the same shapes in every call. With `random`, constants are
+        perturbed as another correct implementation might round them. The first call must be without
+        it."""
         values: dict[str, Array | Deferred] = {**self._constants, **inputs}
         dtype = next((array.dtype for array in inputs.values()), None)
-        with _explained():
+        with _as_evaluation_error():
             for node, evaluator in self._nodes:
                 args = {name: values[name] for name in node.input if name}
                 if not nodes.varies(node, self._varying):
-                    # Only the shape or the type of a varying one is asked for.
+                    # Such a node reads at most the shape or the type of a varying arg.
                     known = {
                         name: np.empty(each.shape, dtype) if name in self._varying else whole(each)
                         for name, each in args.items()
@@ -116,7 +117,7 @@ def _cast_type(node: onnx.NodeProto) -> str | None:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _as_evaluation_error() -> Iterator[None]:
     try:
         yield
     except (MemoryError, OSError):

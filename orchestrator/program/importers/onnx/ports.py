@@ -1,4 +1,4 @@
-"""A model's inputs, once its symbolic dimensions have values."""
+"""Checks a model's inputs and outputs, and gives their symbolic dimensions values."""
 
 import json
 import re
@@ -17,13 +17,13 @@ DTYPES: dict[int, DType] = {onnx.TensorProto.FLOAT: DType.F32, onnx.TensorProto.
 
 
 def symbolic_dimensions(graph: onnx.GraphProto) -> list[str]:
-    """Those of the inputs, which `dims` must set."""
+    """The symbolic dimensions of the inputs, which `dims` must set."""
     sizes = (size for port in free_inputs(graph) for size in _sizes(port))
     return list(dict.fromkeys(size for size in sizes if isinstance(size, str)))
 
 
 def dims_example(names: list[str]) -> str:
-    """As YAML, whatever the names hold."""
+    """A line of YAML that sets each dimension to 1, with its name quoted if necessary."""
     keys = (name if re.fullmatch(r"[A-Za-z_][\w.]*", name) else json.dumps(name) for name in names)
     return f"dims: {{{', '.join(f'{key}: 1' for key in keys)}}}"
 
@@ -38,13 +38,18 @@ def port_mistakes(graph: onnx.GraphProto, dims: Mapping[str, int]) -> Iterator[M
             yield Mistake(f"expected each output once, got {name!r} again", "export it once")
     needed = symbolic_dimensions(graph)
     if unset := [name for name in needed if name not in dims]:
-        message = f"expected a value for the symbolic dimension{'s' * bool(unset[1:])}"
+        noun = "dimensions" if len(unset) > 1 else "dimension"
+        message = f"expected a value for the symbolic {noun}"
         yield Mistake(f"{message} {', '.join(map(repr, unset))}", f"add {dims_example(unset)}")
     of_outputs = {size for port in graph.output for size in _sizes(port)}
     for name in dims:
         if name not in needed and name not in of_outputs:
-            mend = suggest(name, needed) if needed else "remove it: all input shapes are fixed"
-            yield Mistake(f"expected a symbolic dimension of the model, got {name!r}", mend, "dims")
+            suggestion = (
+                suggest(name, needed) if needed else "remove it: all input shapes are fixed"
+            )
+            yield Mistake(
+                f"expected a symbolic dimension of the model, got {name!r}", suggestion, "dims"
+            )
 
 
 def check_output_dims(
@@ -61,7 +66,7 @@ def check_output_dims(
 
 
 def dtype_of(graph: onnx.GraphProto) -> DType:
-    """Of a graph without `port_mistakes`."""
+    """The type of all inputs and outputs. The graph must have no `port_mistakes`."""
     return DTYPES[graph.output[0].type.tensor_type.elem_type]
 
 
@@ -81,18 +86,20 @@ def _type_mistakes(graph: onnx.GraphProto) -> Iterator[Mistake]:
     for role, ports in (("input", free_inputs(graph)), ("output", list(graph.output))):
         for port in ports:
             what, tensor = f"{role} {port.name!r}", port.type.tensor_type
+            if first is None and tensor.elem_type in DTYPES:
+                first = tensor.elem_type
             if tensor.elem_type not in DTYPES:
                 found = type_name(tensor.elem_type) if tensor.elem_type else "no plain tensor"
-                mend = _mend_type(role, found)
-                yield Mistake(f"expected float or double, but {what} is {found}", mend)
-            elif tensor.elem_type != (first := first or tensor.elem_type):
+                suggestion = _type_suggestion(role, found)
+                yield Mistake(f"expected float or double, but {what} is {found}", suggestion)
+            elif first is not None and tensor.elem_type != first:
                 message = f"expected {type_name(first)} throughout, but {what} is"
                 yield Mistake(f"{message} {type_name(tensor.elem_type)}", "export it in one type")
             elif role == "input" and not tensor.HasField("shape"):
                 yield Mistake(f"expected a shape, but {what} has none", "export it with one")
 
 
-def _mend_type(role: str, found: str) -> str:
+def _type_suggestion(role: str, found: str) -> str:
     if "float" in found:
         return "export the model in float32"
     if role == "output":
@@ -101,7 +108,9 @@ def _mend_type(role: str, found: str) -> str:
 
 
 def _sizes(port: onnx.ValueInfoProto) -> Iterator[int | str]:
-    """One with neither a value nor a name is called after its place: `x.0`."""
+    """Each dimension's value or name. One with neither is named after its input and axis: `x.0`."""
     for axis, dim in enumerate(port.type.tensor_type.shape.dim):
-        is_fixed = dim.HasField("dim_value") and dim.dim_value >= 0
-        yield dim.dim_value if is_fixed else dim.dim_param or f"{port.name}.{axis}"
+        if dim.HasField("dim_value") and dim.dim_value >= 0:
+            yield dim.dim_value
+        else:
+            yield dim.dim_param or f"{port.name}.{axis}"

@@ -1,4 +1,4 @@
-"""Each ONNX op that orch compiles, as steps."""
+"""Translates each ONNX op that orch compiles into steps."""
 
 from collections.abc import Callable
 from functools import partial, reduce
@@ -7,26 +7,26 @@ from typing import Any
 import numpy as np
 
 from orchestrator.fields import Mistake
-from orchestrator.program.importers.onnx.builder import Node
+from orchestrator.program.importers.onnx.builder import NodeView
 from orchestrator.program.ops.base import broadcast, resolve_axes
 
 _TRAINING = ("expected inference, got training mode", "call model.eval() before exporting")
 
 
-def _same(op: str, *keys: str) -> Callable[[Node], None]:
-    """For an op that has the same inputs and attributes here."""
+def _same(op: str, *keys: str) -> Callable[[NodeView], None]:
+    """The translation of an ONNX op that has the same inputs and attributes as orch's `op`."""
     return lambda node: node.result(op, *node.inputs, **{key: node.attributes[key] for key in keys})
 
 
-def _chain(op: str, node: Node) -> None:
+def _chain(op: str, node: NodeView) -> None:
     *others, last = node.inputs
     if others:
         node.result(op, reduce(partial(node.step, op), others), last)
     else:
-        node.pass_on(last)
+        node.forward(last)
 
 
-def _gemm(node: Node) -> None:
+def _gemm(node: NodeView) -> None:
     def oriented(name: str, key: str) -> str:
         axes = list(range(len(node.shape(name))))
         swapped = axes[:-2] + axes[-2:][::-1]
@@ -40,27 +40,27 @@ def _gemm(node: Node) -> None:
     if node.input(2) and node.attributes["beta"] != 0:
         node.result("add", product, scaled(node.input(2), "beta"))
     else:
-        node.pass_on(product)
+        node.forward(product)
 
 
-def _pow(node: Node) -> None:
+def _pow(node: NodeView) -> None:
     x, exponent = node.inputs
     if exponent in node.builder.known:
         exponent = node.new_constant(node.builder.known[exponent])
     node.result("pow", x, exponent)
 
 
-def _clip(node: Node) -> None:
+def _clip(node: NodeView) -> None:
     x, low, high = map(node.input, range(3))
     if low and high:
         node.result("clip", x, low, high)
     elif low or high:
         node.result("max" if low else "min", x, low or high)
     else:
-        node.pass_on(x)
+        node.forward(x)
 
 
-def _layer_normalization(node: Node) -> None:
+def _layer_normalization(node: NodeView) -> None:
     x, axis, epsilon = node.input(0), node.attributes["axis"], node.attributes["epsilon"]
     node.result("layer_norm", *filter(None, node.inputs), axis=axis, epsilon=epsilon)
     mean = {"fn": "mean", "axes": list(range(len(node.shape(x))))[axis:], "keepdims": True}
@@ -71,7 +71,7 @@ def _layer_normalization(node: Node) -> None:
         node.result("reciprocal", node.step("sqrt", node.step("add", variance, epsilon)), output=2)
 
 
-def _batch_normalization(node: Node) -> None:
+def _batch_normalization(node: NodeView) -> None:
     # Before opset 14, only its further outputs tell that it is training.
     if node.attributes.get("training_mode") or len(node.outputs) > 1:
         raise Mistake(*_TRAINING)
@@ -83,16 +83,16 @@ def _batch_normalization(node: Node) -> None:
     node.result("add", node.step("mul", node.step("sub", x, mean), factor), bias)
 
 
-def _reduce(fn: str, node: Node) -> None:
+def _reduce(fn: str, node: NodeView) -> None:
     node.result("reduce", node.input(0), fn=fn, **_reduced_axes(node))
 
 
-def _reduce_l2(node: Node) -> None:
+def _reduce_l2(node: NodeView) -> None:
     squares = node.step("mul", node.input(0), node.input(0))
     node.result("sqrt", node.step("reduce", squares, fn="sum", **_reduced_axes(node)))
 
 
-def _reduced_axes(node: Node) -> dict[str, Any]:
+def _reduced_axes(node: NodeView) -> dict[str, Any]:
     # An attribute before opset 18, and an input since.
     axes = node.attributes.get("axes") or node.integers(1)
     if not axes and not node.attributes.get("noop_with_empty_axes"):
@@ -100,11 +100,11 @@ def _reduced_axes(node: Node) -> dict[str, Any]:
     return {"axes": axes or [], "keepdims": bool(node.attributes["keepdims"])}
 
 
-def _reshape(node: Node) -> None:
+def _reshape(node: NodeView) -> None:
     node.result("reshape", node.input(0), shape=node.result_shapes[node.outputs[0]])
 
 
-def _expand(node: Node) -> None:
+def _expand(node: NodeView) -> None:
     x, whole = node.input(0), node.result_shapes[node.outputs[0]]
     sizes = broadcast([node.shape(x), (1,) * len(whole)])
     if sizes == whole:
@@ -114,16 +114,16 @@ def _expand(node: Node) -> None:
     node.result("mul", x, node.new_constant(np.broadcast_to(1, added)))
 
 
-def _transpose(node: Node) -> None:
+def _transpose(node: NodeView) -> None:
     node.result("transpose", node.input(0), axes=node.attributes.get("perm"))
 
 
-def _concat(node: Node) -> None:
+def _concat(node: NodeView) -> None:
     filled = (name for name in node.inputs if 0 not in node.shape(name))
     node.result("concat", *filled, axis=node.attributes["axis"])
 
 
-def _split(node: Node) -> None:
+def _split(node: NodeView) -> None:
     x, count = node.input(0), len(node.outputs)
     (axis,) = resolve_axes([node.attributes["axis"]], node.shape(x), "axis")
     start = 0
@@ -132,7 +132,7 @@ def _split(node: Node) -> None:
         start += size
 
 
-def _slice(node: Node) -> None:
+def _slice(node: NodeView) -> None:
     starts, ends, axes, steps = map(node.integers, range(1, 5))
     shape = node.shape(node.input(0))
     sizes = (shape[axis] for axis in resolve_axes(axes or range(len(starts or ())), shape, "axes"))
@@ -141,23 +141,23 @@ def _slice(node: Node) -> None:
     node.result("slice", node.input(0), starts=starts, ends=ends, axes=axes, steps=steps)
 
 
-def _gather(node: Node) -> None:
+def _gather(node: NodeView) -> None:
     taken = node.step("take", node.input(0), indices=node.integers(1), axis=node.attributes["axis"])
     node.result("reshape", taken, shape=node.result_shapes[node.outputs[0]])
 
 
-def _identity(node: Node) -> None:
-    """Also a cast: one that changes the type is refused like any result of another type."""
-    node.pass_on(node.input(0))
+def _identity(node: NodeView) -> None:
+    """Also serves for casts. The importer has already refused those that change the type."""
+    node.forward(node.input(0))
 
 
-def _dropout(node: Node) -> None:
+def _dropout(node: NodeView) -> None:
     if node.constant(2) and node.constant(1) != 0:
         raise Mistake(*_TRAINING)
     _identity(node)
 
 
-TRANSLATIONS: dict[str, Callable[[Node], None]] = {
+TRANSLATIONS: dict[str, Callable[[NodeView], None]] = {
     "Gemm": _gemm,
     "MatMul": _same("matmul"),
     "Add": _same("add"),

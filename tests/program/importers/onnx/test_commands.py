@@ -17,6 +17,7 @@ def dense():
     return parse("(float[?,3] x) => (float[?,4] y) {y = MatMul(x, w)}", w=weights(3, 4))
 
 
+@pytest.mark.slow
 def test_init_writes_a_recipe_whose_builds_follow_the_external_data(tmp_path):
     save(dense(), tmp_path, save_as_external_data=True, size_threshold=0, location="net.data")
     assert run_orch("init", "--from", "net.onnx", cwd=tmp_path).returncode == 0

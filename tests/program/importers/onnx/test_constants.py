@@ -9,7 +9,7 @@ import pytest
 from onnx.backend.test.case.node import collect_testcases
 
 from orchestrator.program.importers.onnx import constants, elementary
-from orchestrator.program.importers.onnx.inference import Result, attributes_of
+from orchestrator.program.importers.onnx.inference import ResultType, attributes_of
 from orchestrator.program.importers.onnx.nodes import opset_of
 from tests.program.importers.onnx.making import build_models, graph_of, parse, runner, weights
 from tests.program.importers.onnx.test_node_cases import as_array
@@ -37,7 +37,7 @@ def test_onnxs_own_cases_of_every_folded_op():
             continue
         wanted = dict(zip(filter(None, node.output), outputs, strict=True))
         results = {
-            name: Result(onnx.helper.np_dtype_to_tensor_dtype(each.dtype), each.shape)
+            name: ResultType(onnx.helper.np_dtype_to_tensor_dtype(each.dtype), each.shape)
             for name, each in wanted.items()
         }
         args = dict(zip((port.name for port in case.model.graph.input), inputs, strict=True))
@@ -74,7 +74,9 @@ def test_a_slice_backwards_from_before_the_start_takes_the_first_element(tmp_pat
     assert [runner(*built)(name, np.float32([1, 2, 3]))[0].item() for name in models] == [1, 11]
 
 
-@pytest.mark.parametrize("op", ["Transpose", "Sin", "Neg"])
+@pytest.mark.parametrize(
+    "op", ["Transpose", *(pytest.param(op, marks=pytest.mark.slow) for op in ("Sin", "Neg"))]
+)
 def test_a_fault_in_folding_is_caught(tmp_path, monkeypatch, op):
     monkeypatch.setitem(constants._RULES, op, lambda given: given[0])
     model = parse(
@@ -98,6 +100,7 @@ def test_folding_calls_nothing_whose_bits_depend_on_the_host(tmp_path, monkeypat
     assert graph_of(model, tmp_path).constants["h"].tobytes() == here.tobytes()
 
 
+@pytest.mark.slow
 def test_the_rounding_of_folded_doubles_is_allowed_for_but_no_more(tmp_path, monkeypatch):
     models = {"net": chain_of_functions()}
     assert verify(*build_models(tmp_path, TARGET, models)).verification.status == "passed"

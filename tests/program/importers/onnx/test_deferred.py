@@ -5,6 +5,7 @@ import pytest
 
 from orchestrator.program.importers.onnx import deferred
 from orchestrator.program.importers.onnx.original import Original
+from orchestrator.program.reference import slabs
 from tests.program.importers.onnx.making import parse, weights
 
 CONSTANTS = {"w": weights(5, 5), "row": weights(5), "column": weights(6, 1), "top": np.float32(1)}
@@ -26,7 +27,8 @@ def test_parts_are_those_of_the_whole(name, monkeypatch):
     model = parse(f"(float[{shape}] x) => (float y) {{{nodes}}}", **CONSTANTS)
     original, inputs = Original(model.SerializeToString()), {"x": weights(*map(int, shape[::2]))}
     expected = original.evaluate(inputs)["y"]
-    monkeypatch.setattr(deferred, "MOST_ELEMENTS", 12)
+    for module in (deferred, slabs):
+        monkeypatch.setattr(module, "MOST_ELEMENTS", 12)
     result = original.evaluate(inputs)["y"]
     assert isinstance(result, deferred.Deferred)
     for index in ((slice(1, 3),), (slice(None), slice(2, 9)), (...,)):

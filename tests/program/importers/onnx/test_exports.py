@@ -33,6 +33,7 @@ def products(program):
 @pytest.mark.parametrize(
     ("target", "batch"), [("x86_64-sse2", 3), ("aarch64-neon", 1), ("armv7-neon", 2)]
 )
+@pytest.mark.slow
 def test_pytorchs_exports_verify(tmp_path, target, batch):
     built = build_programs(tmp_path, target, programs(batch))
     assert verdicts(*built) == dict.fromkeys(EXPORTS, "passed")

@@ -36,7 +36,7 @@ class Case(NamedTuple):
 
 
 def bound(case):
-    """With shapes, axes and indices as constants."""
+    """The case with its integer inputs, such as shapes, axes and indices, turned into constants."""
     model, (given, outputs), inputs = onnx.ModelProto(), case.data_sets[0], []
     model.CopyFrom(case.model)
     has_floats = any(port.type.tensor_type.elem_type in FLOATS for port in model.graph.output)
@@ -85,6 +85,7 @@ def refusals(cases, tmp_path_factory):
     return found
 
 
+@pytest.mark.slow
 def test_what_is_promised_is_accepted_and_the_rest_is_refused_clearly(cases, refusals):
     promised = {name for name, case in cases.items() if is_promised(name, case)}
     assert {name: str(refusals[name]) for name in promised & refusals.keys()} == {}
@@ -95,7 +96,7 @@ def test_what_is_promised_is_accepted_and_the_rest_is_refused_clearly(cases, ref
 
 @pytest.fixture(scope="module")
 def builds(cases, refusals, tmp_path_factory, needs_cpu):
-    """Each has many of the accepted cases, as programs that it maps to their names."""
+    """Builds of all accepted cases, each with a map from its programs to the cases' names."""
     needs_cpu("x86_64-avx2")
     accepted, made = sorted(cases.keys() - refusals.keys()), []
     for first in range(0, len(accepted), MAX_PROGRAMS):
@@ -105,6 +106,7 @@ def builds(cases, refusals, tmp_path_factory, needs_cpu):
     return made
 
 
+@pytest.mark.slow
 def test_no_accepted_case_gives_a_wrong_answer(cases, builds):
     for names, folder, manifest in builds:
         call = runner(folder, manifest)
@@ -114,6 +116,7 @@ def test_no_accepted_case_gives_a_wrong_answer(cases, builds):
                 np.testing.assert_allclose(result, wanted, rtol, atol, err_msg=name, strict=True)
 
 
+@pytest.mark.slow
 def test_the_verifier_passes_them(cases, builds):
     """One for each set of ops; all of them with ORCH_TEST_ALL_CASES=1."""
     kinds = {

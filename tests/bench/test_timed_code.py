@@ -68,9 +68,9 @@ def test_large_plain_loops_walk_along_b(trans_b, symbol):
 @pytest.mark.parametrize(
     ("body", "element"),
     [("", "0, 0, 0"), ("f_ikj(a, b, c); c[9] += 1e-4f;", "0, 1, 2")],
-    ids=["leaves the last contestant's answer", "slightly wrong"],
+    ids=["leaves the last function's answer", "slightly wrong"],
 )
-def test_a_wrong_contestant_is_refused(body, element, timer, load):
+def test_a_wrong_function_is_refused(body, element, timer, load):
     spec = load_spec(SHAPE)
     right = plain_functions("f", spec)["f_ikj"]
     library = load(f"{right} void wrong(float *a, float *b, float *c) {{ {body} }}")
@@ -87,10 +87,12 @@ def test_the_loop_makes_every_call_with_every_argument(timer, load):
     assert total.value == 7777
 
 
-def test_contestants_take_turns(timer, load):
+def test_timed_functions_take_turns(timer, load):
     library = load("void mark(long *state, long me) { state[1] += *state != me; *state = me; }")
     state = (ctypes.c_long * 2)()
-    times = timer.race({me: library.call("mark", ctypes.addressof(state), me) for me in (1, 2)})
+    times = timer.best_times(
+        {me: library.call("mark", ctypes.addressof(state), me) for me in (1, 2)}
+    )
     assert times.keys() == {1, 2}
     assert state[1] >= 2 * 21
 
