@@ -17,7 +17,6 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from orchestrator.dtypes import DType
 from orchestrator.errors import BuildError
-from orchestrator.ir.strides import Shape
 from orchestrator.manifest import REFERENCE_FOLDER
 from orchestrator.program.graph import Graph, Step, Tensor
 from orchestrator.program.inference import MAX_PORTS, MAX_STEPS, check_size, infer

@@ -129,6 +129,19 @@ def test_idle_lanes_of_programs_raise_nothing(tmp_path, target):
     assert cases.raised(tmp_path, target) == {}
 
 
+def test_idle_lanes_of_an_epilogue_raise_nothing(tmp_path, target):
+    cases = Cases()
+    shapes = [(1, 3, 4), (2, 2, 2), (7, 3, 3), (5, 1, 19), (3, 7, 2), (6, 2, 40), (1, 5, 33)]
+    for (m, n, k), turned in product(shapes, (False, True)):
+        sketch = Sketch()
+        b = sketch.transpose(positive(sketch, n, k)) if turned else positive(sketch, k, n)
+        sums = sketch.matmul(positive(sketch, m, k), b)
+        # Only an element's own sum makes this difference positive.
+        margin = sketch.sub(sums, sketch.input(values=0.99 * sketch.values[sums]))
+        cases.add((m, n, k, turned), sketch, sketch.div(sketch.sqrt(margin), sums))
+    assert cases.raised(tmp_path, target) == {}
+
+
 def test_idle_lanes_pair_no_strangers(tmp_path, target):
     """Each row is fine by itself, but not with a neighbour's element."""
     cases, sketch = Cases(), Sketch()

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from orchestrator.ir.expr import Expr, Opcode, argument, substitute
-from orchestrator.ir.math.activations import ACTIVATIONS
 from orchestrator.ir.scalar_function import operation_count
 from orchestrator.ir.strides import Layout, Shape
 from orchestrator.program.passes.lowering import Lowered
@@ -151,9 +150,6 @@ def _add_epilogue(group: MatmulGroup, lowered: Lowered, taken: Container[Value])
         if not all(_as_seen_by(dot, each) for each in inputs):
             return
         members.append(last)
-        is_activation = isinstance(last, Map) and last.expr.name in ACTIVATIONS
-        if group.epilogue or waiting != {last} or not (is_activation or isinstance(last, Reshape)):
-            return
         waiting.remove(last)
         if not waiting and isinstance(last, Map):
             group.epilogue = list(members)
