@@ -106,6 +106,29 @@ def lay_out_elf(path: Path, symbol: str) -> Image:
     return Image(segments, address)
 
 
+def elf_load_map(path: Path) -> tuple[int, list[dict[str, int]]]:
+    """A static program's entry point, and where each part of its file belongs in memory.
+
+    The result is plain data, so it can be passed to a loader in a process that lacks lief.
+    """
+    program = lief.ELF.parse(path)
+    assert program is not None
+    flags = lief.ELF.Segment.FLAGS
+    segments = [
+        {
+            "address": each.virtual_address,
+            "memory_bytes": each.virtual_size,
+            "file_offset": each.file_offset,
+            "file_bytes": each.physical_size,
+            "is_writable": each.has(flags.W),
+            "is_executable": each.has(flags.X),
+        }
+        for each in program.segments
+        if each.type == lief.ELF.Segment.TYPE.LOAD
+    ]
+    return program.entrypoint, segments
+
+
 def _start(lowest: int, writable_offsets: Sequence[int]) -> int:
     """The image's parts keep their distances, but the whole can move. It starts where its first
     writable part begins a page of any size, and so shares none with the code before it."""

@@ -1,13 +1,16 @@
 """The docker runner, against a real engine."""
 
 import os
+import secrets
 import shutil
 import subprocess
 import time
 from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
+from docker.errors import ImageLoadError
 from docker.models.containers import Container
 from requests.adapters import HTTPAdapter
 
@@ -36,7 +39,7 @@ def existing(client, **filters):
 
 
 def make_image(client, name, files):
-    client.images.load(image._image_archive(name, client.version()["Arch"], files))
+    image.import_image(client, name, files)
     return name
 
 
@@ -104,6 +107,35 @@ def test_an_image_of_the_users(tmp_path, docker_engine, started):
         verdict = verify(*build, "docker", name).verification
         assert verdict.status == "not_run"
         assert words in verdict.reason
+
+
+def test_the_image_is_imported_once_from_the_hosts_static_qemu(docker_engine, monkeypatch):
+    name = f"orch-test:{secrets.token_hex(4)}"
+    monkeypatch.setattr(image, "image_tag", lambda *_: name)
+    first = docker_engine.images.get(image.provide_image(docker_engine, Architecture.AARCH64))
+    again = docker_engine.images.get(image.provide_image(docker_engine, Architecture.AARCH64))
+    assert again.id == first.id
+    assert first.attrs["Config"]["Env"] == ["PATH=/usr/bin"]
+    assert first.attrs["Size"] == Path(shutil.which("qemu-aarch64-static")).stat().st_size
+    first.remove()
+
+
+def test_an_image_that_the_engine_cannot_import_gives_no_verdict(
+    tmp_path, docker_engine, monkeypatch
+):
+    monkeypatch.setattr(image, "image_tag", lambda *_: "orch-test:truncated")
+    truncated = image._tar({"usr/bin/qemu-aarch64": bytes(4096)})[:1000]
+    monkeypatch.setattr(image, "_tar", lambda _: truncated)
+    verdict = verify(*build_library(tmp_path, "aarch64-neon", SMALL), "docker").verification
+    assert verdict.status == "not_run"
+    assert "unexpected EOF" in verdict.reason
+
+
+def test_a_failure_that_the_engine_reports_in_its_progress_is_raised():
+    client = Mock()
+    client.api.import_image_from_data.return_value = '{"status": "x"}\r\n{"error": "no space"}\r\n'
+    with pytest.raises(ImageLoadError, match="no space"):
+        image.import_image(client, "orch-test:full", {})
 
 
 @pytest.mark.parametrize(("step", "words"), [("USER 65534", None), ("RUN absent", "--image")])

@@ -2,13 +2,16 @@
 
 import dataclasses
 import shutil
+import subprocess
 import sys
 
 import pytest
 
+from orchestrator.cli import flags
 from orchestrator.target import catalog, probe
-from orchestrator.verify.runners import cpus, native
+from orchestrator.verify.runners import cpus, native, registry
 from orchestrator.verify.runners.base import Job
+from orchestrator.verify.runners.choice import AUTO, RunnerChoice
 from orchestrator.verify.runners.process import run_process
 from tests.support import build_library, run_orch
 from tests.verify import tamper
@@ -140,6 +143,16 @@ def test_the_outer_deadline_ends_an_emulator_that_hangs(tmp_path):
     paths = (tmp_path / name for name in ("driver", "cases", "results"))
     job = Job(catalog.load("aarch64-neon"), *paths, deadline_seconds=0.2, case_bytes=0)
     assert "had not finished" in run_process([sys.executable, "-c", "while True: pass"], job)
+
+
+def test_the_runner_flag_offers_each_registered_runner():
+    registered = [runner.name for runner in registry.candidates(RunnerChoice())]
+    assert list(flags.Runner) == [AUTO, *registered]
+
+
+def test_the_emulators_process_does_not_import_lief():
+    code = "import sys, orchestrator.verify.runners.embedded.emulator; print(*sys.modules)"
+    assert "lief" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
 
 
 def test_features_that_arithmetic_never_uses_are_not_needed():

@@ -48,9 +48,8 @@ def provide_image(client: DockerClient, architecture: Architecture) -> str:
 
 
 def _make_image(client: DockerClient, tag: str, name: str) -> None:
-    engine = client.version()["Arch"]
-    if qemu := _static_qemu(name, engine):
-        client.images.load(_image_archive(tag, engine, {f"usr/bin/{name}": qemu}))
+    if qemu := _static_qemu(name, client.version()["Arch"]):
+        import_image(client, tag, {f"usr/bin/{name}": qemu})
         return
     try:
         client.images.build(fileobj=io.BytesIO(DOCKERFILE.read_bytes()), tag=tag, forcerm=True)
@@ -83,23 +82,16 @@ def _static_qemu(name: str, engine: str) -> bytes | None:
     return program if machine == _ELF_MACHINES.get(engine) else None
 
 
-def _image_archive(tag: str, engine: str, files: Mapping[str, bytes]) -> bytes:
-    """As `docker save` writes it. It holds no time, so builds that race make the same image."""
-    layer = _tar(files)
-    configuration = {
-        "architecture": engine,
-        "os": "linux",
-        "config": {"Env": ["PATH=/usr/bin"]},
-        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
-    }
-    index = [{"Config": "config.json", "RepoTags": [tag], "Layers": ["layer.tar"]}]
-    return _tar(
-        {
-            "manifest.json": json.dumps(index).encode(),
-            "config.json": json.dumps(configuration).encode(),
-            "layer.tar": layer,
-        }
+def import_image(client: DockerClient, name: str, files: Mapping[str, bytes]) -> None:
+    """Makes an image whose file system holds only these files, as `docker import` does."""
+    repository, _, tag = name.rpartition(":")
+    progress = client.api.import_image_from_data(
+        _tar(files), repository, tag, changes=["ENV PATH=/usr/bin"]
     )
+    # Once the engine has begun to answer, it reports a failure in the text and not in the status.
+    for message in map(json.loads, progress.splitlines()):
+        if "error" in message:
+            raise ImageLoadError(message["error"])
 
 
 def _tar(files: Mapping[str, bytes]) -> bytes:

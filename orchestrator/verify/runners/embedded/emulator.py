@@ -1,9 +1,12 @@
 """Runs the driver in unicorn.
 
-python -m orchestrator.verify.runners.embedded.emulator ARCHITECTURE CPU EXECUTABLE <cases >results
+python -m orchestrator.verify.runners.embedded.emulator MACHINE CPU DRIVER LOAD_MAP <cases >results
+
+LOAD_MAP is the result of `binary.image.elf_load_map`, as JSON. The parent process reads it from
+the ELF file, because importing lief here would add half a second and 50 MB to every run.
 """
 
-import struct
+import json
 import sys
 from pathlib import Path
 
@@ -20,10 +23,12 @@ _UNEXPLAINED = (Ending.ILLEGAL_INSTRUCTION, 0)
 
 
 class Process(Linux):
-    def __init__(self, machine: Machine, model: str, executable: bytes) -> None:
+    def __init__(self, machine: Machine, model: str, elf: bytes, load_map: str) -> None:
         self._machine = machine
         self._cpu = cpu = unicorn.Uc(*machine.kind, machine.models[model])
-        self._entry = self._map_segments(executable)
+        self._entry, segments = json.loads(load_map)
+        for segment in segments:
+            self._map_segment(elf, segment)
         self._stack_top = max(last for _, last, _ in cpu.mem_regions()) + 1 + _GAP_BYTES
         super().__init__(machine.word, machine.call_numbers, self._stack_top + _GAP_BYTES)
         self._signal = _UNEXPLAINED
@@ -50,27 +55,17 @@ class Process(Linux):
                 return self._status
             address = self._enter_handler()
 
-    def _map_segments(self, elf: bytes) -> int:
-        """Returns the entry point."""
-        is_wide = self._machine.word == "Q"
-        entry, table, size, count = struct.unpack_from(
-            "<24xQQ14xHH" if is_wide else "<24xII10xHH", elf
-        )
-        for at in range(table, table + size * count, size):
-            if is_wide:
-                kind, flags, offset, address, stored, needed = struct.unpack_from(
-                    "<IIQQ8xQQ", elf, at
-                )
-            else:
-                kind, offset, address, stored, needed, flags = struct.unpack_from(
-                    "<III4xIII", elf, at
-                )
-            if kind == 1:
-                start, end = address & -_PAGE, (address + needed + _PAGE - 1) & -_PAGE
-                rights = unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE * bool(flags & 2)
-                self._cpu.mem_map(start, end - start, rights | unicorn.UC_PROT_EXEC * (flags & 1))
-                self._store(address, elf[offset : offset + stored])
-        return int(entry)
+    def _map_segment(self, elf: bytes, segment: dict[str, int]) -> None:
+        rights = unicorn.UC_PROT_READ
+        if segment["is_writable"]:
+            rights |= unicorn.UC_PROT_WRITE
+        if segment["is_executable"]:
+            rights |= unicorn.UC_PROT_EXEC
+        address, offset = segment["address"], segment["file_offset"]
+        start = address & -_PAGE
+        end = (address + segment["memory_bytes"] + _PAGE - 1) & -_PAGE
+        self._cpu.mem_map(start, end - start, rights)
+        self._store(address, elf[offset : offset + segment["file_bytes"]])
 
     def _enter_handler(self) -> int:
         (number, address), self._signal = self._signal, _UNEXPLAINED
@@ -119,5 +114,5 @@ class Process(Linux):
 
 
 if __name__ == "__main__":
-    architecture, model, executable = sys.argv[1:]
-    sys.exit(Process(MACHINES[architecture], model, Path(executable).read_bytes()).run())
+    machine_name, model, driver, load_map = sys.argv[1:]
+    sys.exit(Process(MACHINES[machine_name], model, Path(driver).read_bytes(), load_map).run())

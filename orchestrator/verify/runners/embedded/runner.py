@@ -1,5 +1,6 @@
 """Runs the driver in unicorn or wasmtime, which pip installs, in a process of its own."""
 
+import json
 import sys
 from importlib.util import find_spec
 
@@ -32,14 +33,26 @@ class EmbeddedRunner:
             raise CannotRunError("the extra orch[wasm] is missing; pip install wasmtime")
 
     def run(self, job: Job) -> str:
-        target = job.target
-        if target.architecture is not Architecture.WASM32:
-            machine = "thumb" if target.is_thumb else target.architecture
-            return run_process([*_UNICORN, machine, _unicorn_cpu(target), job.driver], job)
-        last_words = run_process([*_WASMTIME, ",".join(target.enabled_features), job.driver], job)
-        if last_words.startswith(INVALID_MODULE):
-            raise BuildError(last_words)
-        return last_words
+        if job.target.architecture is Architecture.WASM32:
+            return _run_in_wasmtime(job)
+        return _run_in_unicorn(job)
+
+
+def _run_in_unicorn(job: Job) -> str:
+    from orchestrator.binary.image import elf_load_map  # lief is slow to import
+
+    target = job.target
+    machine = "thumb" if target.is_thumb else target.architecture
+    load_map = json.dumps(elf_load_map(job.driver))
+    return run_process([*_UNICORN, machine, _unicorn_cpu(target), job.driver, load_map], job)
+
+
+def _run_in_wasmtime(job: Job) -> str:
+    features = ",".join(job.target.enabled_features)
+    last_words = run_process([*_WASMTIME, features, job.driver], job)
+    if last_words.startswith(INVALID_MODULE):
+        raise BuildError(last_words)
+    return last_words
 
 
 def unicorn_x86_features(target: Target) -> frozenset[str]:
