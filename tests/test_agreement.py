@@ -10,7 +10,7 @@ from orchestrator.agreement import disagreements
 from orchestrator.dtypes import DType
 from orchestrator.pipeline.cache.store import Store, cache_folder, cache_limit_bytes
 from orchestrator.program.ops import OPS
-from orchestrator.verify.inputs.bit_exact import Portable, canonical_bytes, portable_values
+from orchestrator.verify.inputs.bit_exact import ValuePattern, bit_exact_values, canonical_bytes
 from tests.support import build_library, build_programs, run_orch
 from tests.verify.tamper import rehash, substitute, verify
 
@@ -107,9 +107,9 @@ def test_all_targets_agree(tmp_path, first, needs_cpu, target):
 
 
 def test_the_shared_inputs_never_change():
-    values = portable_values(Portable.SIGNED, DType.F32, (2,), "0 a")
+    values = bit_exact_values(ValuePattern.SIGNED, DType.F32, (2,), "0 a")
     assert values.tobytes().hex() == "6540173fea8b34bf"
-    sprinkled = portable_values(Portable.SPRINKLED, DType.F32, (99,), "")
+    sprinkled = bit_exact_values(ValuePattern.SPRINKLED, DType.F32, (99,), "")
     assert set(np.signbit(sprinkled[sprinkled == 0])) == {False, True}
     assert (np.abs(sprinkled[sprinkled != 0]) < np.finfo(np.float32).tiny).any()
 

@@ -16,7 +16,7 @@ _ENDINGS = {
 }
 
 
-def misconduct(case: Case, report: Report, convention: Convention) -> str | None:
+def abi_violation(case: Case, report: Report, convention: Convention) -> str | None:
     if report.ending is Ending.MEMORY_FAULT:
         return _memory_fault(case, report)
     if report.ending is not Ending.RETURNED:
@@ -27,7 +27,7 @@ def misconduct(case: Case, report: Report, convention: Convention) -> str | None
         if buffer.stray_write:
             return f"wrote {_beside_a_buffer(case, report, buffer.stray_write)}"
     for call in report.calls:
-        if breach := _convention_breach(call, convention):
+        if breach := _convention_violation(call, convention):
             return breach
     used = report.calls[-1].stack_bytes
     if case.stack_bytes is not None and used > case.stack_bytes:
@@ -35,9 +35,9 @@ def misconduct(case: Case, report: Report, convention: Convention) -> str | None
     return None
 
 
-def needless_exception(case: Case, report: Report) -> str | None:
+def spurious_exception(case: Case, report: Report) -> str | None:
     """Asked last, since a read of poison raises one too, and is better told by its result."""
-    if not case.is_quiet:
+    if not case.is_exception_free:
         return None
     for bit, name in enumerate(("invalid", "divide-by-zero")):
         if any(call.exceptions >> bit & 1 for call in report.calls):
@@ -45,7 +45,7 @@ def needless_exception(case: Case, report: Report) -> str | None:
     return None
 
 
-def _convention_breach(call: CallReport, convention: Convention) -> str | None:
+def _convention_violation(call: CallReport, convention: Convention) -> str | None:
     names = convention.saved_words
     if lost := [name for bit, name in enumerate(names) if call.lost_registers >> bit & 1]:
         return f"did not preserve {', '.join(dict.fromkeys(lost))}"
@@ -70,7 +70,7 @@ def _memory_fault(case: Case, report: Report) -> str:
 def _in_padding(case: Case, report: Report, address: int) -> tuple[str, int] | None:
     """The buffer between whose lines a stray access lies, and how many elements from its start."""
     for buffer, placed in zip(case.buffers, report.buffers, strict=True):
-        if buffer.spread and 0 <= address - placed.address < buffer.extent:
+        if buffer.layout and 0 <= address - placed.address < buffer.extent:
             return buffer.name, (address - placed.address) // len(buffer.fill)
     return None
 

@@ -8,7 +8,7 @@ from contextlib import closing
 from orchestrator.errors import FIRST_WINDOWS_CRASH, blames_host
 from orchestrator.manifest import Status, Verification
 from orchestrator.target.model import Target
-from orchestrator.verify.abi_checks import misconduct, needless_exception
+from orchestrator.verify.abi_checks import abi_violation, spurious_exception
 from orchestrator.verify.cases.trial import Subject
 from orchestrator.verify.driver import protocol
 from orchestrator.verify.driver.batches import Reports
@@ -45,14 +45,14 @@ def run_subjects(
             try:
                 finding, digest = _judge(subject, reports, driver.target)
             except protocol.BrokenResultsError as error:
-                job, last_words = reports.job, reports.last_words
+                job, exit_message = reports.job, reports.exit_message
                 if error.args:  # A finding from before the results broke off.
                     verdicts[subject.symbol] = verdict(Status.FAILED, str(error))
-                elif _was_stopped_by_the_code(runner, last_words):
-                    reason = f"the driver stopped: {last_words}"
+                elif _was_stopped_by_the_code(runner, exit_message):
+                    reason = f"the driver stopped: {exit_message}"
                     verdicts[subject.symbol] = verdict(Status.FAILED, reason)
                 else:
-                    verdicts[subject.symbol] = _cut_short(runner, job, last_words)
+                    verdicts[subject.symbol] = _cut_short(runner, job, exit_message)
                 break
             if finding := subject.fault or finding:
                 verdicts[subject.symbol] = verdict(Status.FAILED, finding)
@@ -63,26 +63,26 @@ def run_subjects(
     return verdicts
 
 
-def _was_stopped_by_the_code(runner: Runner, last_words: str) -> bool:
+def _was_stopped_by_the_code(runner: Runner, exit_message: str) -> bool:
     """The driver catches faults and hangs and reports them, so results that break off are the
     host's doing unless there is evidence against the code."""
-    if _DAMAGED.search(last_words):
+    if _DAMAGED.search(exit_message):
         return True
     # How a user's command ended says nothing about the driver behind it.
-    if runner.name == RUN_WITH or blames_host(last_words):
+    if runner.name == RUN_WITH or blames_host(exit_message):
         return False
-    if silent_exit := re.fullmatch(r"exit status (\d+)", last_words):
+    if silent_exit := re.fullmatch(r"exit status (\d+)", exit_message):
         status = int(silent_exit[1])
         return status == 0 or status >= FIRST_WINDOWS_CRASH
-    return _CRASHED.search(last_words) is not None
+    return _CRASHED.search(exit_message) is not None
 
 
-def _cut_short(runner: Runner, job: Job, last_words: str) -> Verification:
+def _cut_short(runner: Runner, job: Job, exit_message: str) -> Verification:
     if runner.name == RUN_WITH:
-        ending = f"{job.results.stat().st_size} bytes; {last_words}"
+        ending = f"{job.results.stat().st_size} bytes; {exit_message}"
         reason = f"the command's output was cut short or altered ({ending})"
     else:
-        reason = f"the {runner.name} runner was cut short before any wrong answer: {last_words}"
+        reason = f"the {runner.name} runner was cut short before any wrong answer: {exit_message}"
     return Verification(status=Status.NOT_RUN, reason=reason)
 
 
@@ -95,9 +95,9 @@ def _judge(subject: Subject, reports: Reports, target: Target) -> tuple[str | No
         except protocol.BrokenResultsError:
             raise protocol.BrokenResultsError(*filter(None, [first])) from None
         if first is None:
-            finding = misconduct(trial.case, report, convention_of(target))
+            finding = abi_violation(trial.case, report, convention_of(target))
             finding = finding or trial.wrong_answer(report, reports.addresses)
-            if finding := finding or needless_exception(trial.case, report):
+            if finding := finding or spurious_exception(trial.case, report):
                 first = f"{finding} ({trial.description})"
             elif trial.output_bytes:
                 shared.append(hashlib.sha256(trial.output_bytes(report)).digest())

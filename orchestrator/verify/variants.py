@@ -13,11 +13,21 @@ from itertools import islice
 
 from orchestrator.codegen.formats import format_of
 from orchestrator.manifest import Manifest, Status, Verification
+from orchestrator.target.cpuid import tested_features
+from orchestrator.target.model import Target
 from orchestrator.target.variants import choice_symbol, name_symbol, pointer_symbol, variant_symbol
 from orchestrator.verify.cases.trial import Subject, Trial
-from orchestrator.verify.driver.protocol import Buffer, Call, Case, Report
+from orchestrator.verify.driver.protocol import Case, DriverBuffer, DriverCall, Report
 from orchestrator.verify.link.parts import Driver
+from orchestrator.verify.runners.base import CannotRunError
+from orchestrator.verify.runners.choice import AUTO, RunnerChoice
+from orchestrator.verify.runners.docker.runner import DockerRunner
+from orchestrator.verify.runners.embedded.runner import EmbeddedRunner, unicorn_x86_features
+from orchestrator.verify.runners.native import NativeRunner, native_variant
+from orchestrator.verify.runners.qemu import QemuRunner
+from orchestrator.verify.runners.registry import candidates
 
+_QEMU_RUNNERS = (QemuRunner.name, DockerRunner.name)
 _ASK = "__orch_ask_variant"
 _JUMPS = "__orch_jumps_to_variant"
 _SOURCE = """
@@ -41,13 +51,13 @@ _JUMP_TEST = """
 
 
 @dataclass
-class Question:
+class VariantQuery:
     """Has the driver ask the library which variant it runs."""
 
     recipe_name: str
     names: Sequence[str]
     """Of all variants, in the library's order."""
-    imposed: str | None = None
+    forced: str | None = None
     """None leaves the choice to the library."""
     answer: str | None = None
 
@@ -61,14 +71,14 @@ class Question:
         )
         asking = Subject(name_symbol(self.recipe_name), partial(self._trials, len(driver.symbols)))
         driver = replace(driver, symbols=[*driver.symbols, _ASK], more_source=source)
-        if self.imposed:
-            driver, subjects = _following_jumps(driver, subjects, self.imposed)
+        if self.forced:
+            driver, subjects = _with_jump_checks(driver, subjects, self.forced)
             return driver, [asking, *subjects]
         # Asked last, so that it is a kernel's call that makes the choice.
         return driver, [*(replace(s, trials=_first_of(s)) for s in subjects), asking]
 
     def _trials(self, function: int) -> Iterator[Trial]:
-        allowed = [self.imposed] if self.imposed else self.names
+        allowed = [self.forced] if self.forced else self.names
 
         def wrong_answer(report: Report, _: Sequence[int]) -> str | None:
             self.answer = report.contents["name"].rstrip(b"\0").decode(errors="replace")
@@ -76,14 +86,16 @@ class Question:
                 return None
             return f"returned {self.answer!r}, expected {' or '.join(allowed)}"
 
-        number = self.names.index(self.imposed) + 1 if self.imposed else 0
+        number = self.names.index(self.forced) + 1 if self.forced else 0
         size = max(map(len, self.names)) + 1
-        copy = Buffer("name", bytes(size), b"\xff", 0)
-        case = Case((copy,), (Call(function, (number, copy.name, size)),), size, is_setup=True)
+        copy = DriverBuffer("name", bytes(size), b"\xff", 0)
+        case = Case(
+            (copy,), (DriverCall(function, (number, copy.name, size)),), size, is_setup=True
+        )
         yield Trial("asked for its variant", case, wrong_answer)
 
 
-def _following_jumps(
+def _with_jump_checks(
     driver: Driver, subjects: Sequence[Subject], variant: str
 ) -> tuple[Driver, list[Subject]]:
     """Right answers do not tell whose code ran, on a CPU that can run every variant."""
@@ -104,7 +116,7 @@ def _following_jumps(
             return None if is_right else f"ran other code than that of {variant}"
 
         yield from subject.trials()
-        if calls := tuple(Call(len(numbers), (numbers.index(e),)) for e in subject.entries):
+        if calls := tuple(DriverCall(len(numbers), (numbers.index(e),)) for e in subject.entries):
             yield Trial("with that variant chosen", Case((), calls, work=0), wrong_answer)
 
     source = driver.more_source + _JUMPS_SOURCE.format(jumps=_JUMPS, tests=tests)
@@ -112,9 +124,52 @@ def _following_jumps(
     return replace(driver, symbols=[*numbers, _JUMPS], more_source=source), followed
 
 
-def judge_whole(free: Manifest, variants: Sequence[Manifest]) -> Manifest:
-    """`free` has the verdicts of the run in which the library chose."""
-    labels, runs = [*(each.target.name for each in variants), "dispatch"], [*variants, free]
+def check_dispatch(
+    run: Manifest, target: Target, answer: str | None, variants: Sequence[Target]
+) -> Manifest:
+    """`run` was on its runner's CPU for `target`, where the library named `answer`."""
+    best = _best(run.verification.runner, target, variants)
+    if not best or answer == best.name or answer not in [each.name for each in variants]:
+        return run
+    reason = f"it chose {answer} on a CPU that calls for {best.name}"
+    wrong = {"status": Status.FAILED, "reason": reason}
+    return run.refuted(run.verification.model_copy(update=wrong))
+
+
+def emulated_cpus(
+    runner: str | None, choice: RunnerChoice, variants: Sequence[Target]
+) -> Iterator[tuple[Target, RunnerChoice]]:
+    """The variants whose weakest CPU QEMU has, but for one on which `runner` has already run."""
+    if runner in _QEMU_RUNNERS:
+        choice, variants = RunnerChoice(runner, choice.image), variants[:-1]
+    elif choice.runner == AUTO and not choice.command:
+        choice = RunnerChoice(QemuRunner.name)
+    else:
+        return
+    for each in variants:
+        try:
+            candidates(choice)[0].check(each)
+        except CannotRunError:
+            continue
+        yield each, choice
+
+
+def _best(runner: str | None, target: Target, variants: Sequence[Target]) -> Target | None:
+    """None where the CPU is not known, as behind a user's command."""
+    if runner == NativeRunner.name:
+        return native_variant(variants)
+    if runner == EmbeddedRunner.name:
+        present = unicorn_x86_features(target)
+    elif runner in _QEMU_RUNNERS:
+        present = tested_features(target)
+    else:
+        return None
+    return next((each for each in variants if tested_features(each) <= present), None)
+
+
+def combine_variants(dispatched: Manifest, variants: Sequence[Manifest]) -> Manifest:
+    """`dispatched` has the verdicts of the run in which the library chose."""
+    labels, runs = [*(each.target.name for each in variants), "dispatch"], [*variants, dispatched]
     by_symbol = {
         same[0].symbol: _worst(labels, [each.verification for each in same])
         for same in zip(*(run.functions for run in runs), strict=True)
@@ -124,12 +179,12 @@ def judge_whole(free: Manifest, variants: Sequence[Manifest]) -> Manifest:
     if failures and overall.status is not Status.FAILED:
         symbol, verdict = failures[0]
         overall = verdict.model_copy(update={"reason": f"{symbol}: {verdict.reason}"})
-    return free.judged(overall, by_symbol).with_variants(variants)
+    return dispatched.judged(overall, by_symbol).with_variants(variants)
 
 
 def _worst(labels: Sequence[str], verdicts: Sequence[Verification]) -> Verification:
     """The last verdict is that of the free run, which has too few trials for a digest."""
-    *variants, free = verdicts
+    *variants, dispatched = verdicts
     by_digest = defaultdict(list)
     for label, verdict in zip(labels, variants, strict=False):
         if verdict.output_digest:
@@ -137,7 +192,7 @@ def _worst(labels: Sequence[str], verdicts: Sequence[Verification]) -> Verificat
     if len(by_digest) > 1 and all(each.status is not Status.FAILED for each in verdicts):
         sides = " than on ".join(", ".join(each) for each in by_digest.values())
         reason = f"is bit_exact, but gives other bits on {sides}"
-        return Verification(status=Status.FAILED, runner=free.runner, reason=reason)
+        return Verification(status=Status.FAILED, runner=dispatched.runner, reason=reason)
     for status in (Status.FAILED, Status.NOT_RUN):
         sharing = defaultdict(list)
         for label, verdict in zip(labels, verdicts, strict=True):
@@ -147,7 +202,7 @@ def _worst(labels: Sequence[str], verdicts: Sequence[Verification]) -> Verificat
             reason = "; ".join(f"{', '.join(names)}: {text}" for text, names in sharing.items())
             first = next(each for each in verdicts if each.status is status)
             return first.model_copy(update={"reason": reason, "output_digest": None})
-    return free.model_copy(update={"output_digest": next(iter(by_digest), None)})
+    return dispatched.model_copy(update={"output_digest": next(iter(by_digest), None)})
 
 
 def _first_of(subject: Subject) -> Callable[[], Iterator[Trial]]:

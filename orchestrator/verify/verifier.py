@@ -18,7 +18,6 @@ from orchestrator.target.cpuid import tested_features
 from orchestrator.target.model import Target
 from orchestrator.verify.cases.subjects import list_subjects, require_identifiers
 from orchestrator.verify.cases.trial import Subject
-from orchestrator.verify.dispatch import judge_choice, other_cpus
 from orchestrator.verify.files import read_files
 from orchestrator.verify.interface import RunTimeChecks, check_headers
 from orchestrator.verify.interface.classes import ClassProbes
@@ -29,7 +28,12 @@ from orchestrator.verify.runners.choice import RunnerChoice
 from orchestrator.verify.runners.cpu_query import require_features
 from orchestrator.verify.runners.registry import candidates
 from orchestrator.verify.session import run_subjects
-from orchestrator.verify.variants import Question, judge_whole
+from orchestrator.verify.variants import (
+    VariantQuery,
+    check_dispatch,
+    combine_variants,
+    emulated_cpus,
+)
 from orchestrator.verify.verdicts import not_run
 
 _NEARLY_FULL_BYTES = 1 << 16
@@ -50,7 +54,7 @@ def verify_folder(folder: Path, manifest: Manifest, choice: RunnerChoice) -> Man
         return _failed_outright(manifest, error)
     if not differences:
         return _judge_with_headers(files, manifest, choice)
-    return _refute(_judge_code(files, manifest, choice), differences)
+    return _fail_build(_judge_code(files, manifest, choice), differences)
 
 
 def _judge_with_headers(
@@ -73,7 +77,7 @@ def _judge_with_headers(
             faults.append(verdict.explanation)
         elif verdict.status is Status.NOT_RUN and judged.verification.status is Status.PASSED:
             return not_run(manifest, verdict.explanation)
-    return _refute(judged, faults) if faults else judged
+    return _fail_build(judged, faults) if faults else judged
 
 
 def _judge_code(
@@ -96,7 +100,7 @@ def _try_classes(probes: ClassProbes, manifest: Manifest, choice: RunnerChoice) 
         return Verification(status=Status.FAILED, reason=f"with the C++ header's classes, {error}")
 
 
-def _refute(judged: Manifest, differences: Sequence[str]) -> Manifest:
+def _fail_build(judged: Manifest, differences: Sequence[str]) -> Manifest:
     # Whatever ran, it was not what the manifest describes.
     refutation = _failed_for(differences, judged.verification)
     ran = (each for each in judged.functions if each.verification != judged.verification)
@@ -147,9 +151,9 @@ def _judge_variants(
         return not_run(manifest, str(error))
     except BuildError as error:
         return _failed_outright(manifest, error)
-    question = Question(manifest.recipe_name, list(targets))
-    free = _judge_free(files, manifest, choice, question, list(targets.values()), readers)
-    chosen = targets.get(question.answer or "")
+    query = VariantQuery(manifest.recipe_name, list(targets))
+    dispatched = _judge_dispatch(files, manifest, choice, query, list(targets.values()), readers)
+    chosen = targets.get(query.answer or "")
     variants = []
     for build, (name, target) in zip(manifest.by_variant(), targets.items(), strict=False):
         # Only the library's own choice tells what the CPU behind a user's command has.
@@ -157,29 +161,31 @@ def _judge_variants(
             reason = f"the CPU behind --run-with gets {chosen.name}, and may lack this variant"
             variants.append(build.judged(Verification(status=Status.NOT_RUN, reason=reason), {}))
         else:
-            variants.append(_judge(files, build, choice, [replace(question, imposed=name)]))
-    return judge_whole(free, variants)
+            variants.append(_judge(files, build, choice, [replace(query, forced=name)]))
+    return combine_variants(dispatched, variants)
 
 
-def _judge_free(
+def _judge_dispatch(
     files: Mapping[str, bytes],
     manifest: Manifest,
     choice: RunnerChoice,
-    question: Question,
+    query: VariantQuery,
     targets: Sequence[Target],
     readers: Sequence[Extension],
 ) -> Manifest:
     """The library chooses, on the runner's own CPU and then on each variant's weakest."""
-    free = _judge(files, manifest, choice, [question, *readers])
-    free = judge_choice(free, targets[-1], question.answer, targets)
-    if free.verification.status is Status.FAILED:
-        return free
-    for target, emulator in other_cpus(free.verification.runner, choice, targets):
-        again, build = replace(question, answer=None), manifest.by_variant()[targets.index(target)]
-        run = judge_choice(_judge(files, build, emulator, [again]), target, again.answer, targets)
+    dispatched = _judge(files, manifest, choice, [query, *readers])
+    dispatched = check_dispatch(dispatched, targets[-1], query.answer, targets)
+    if dispatched.verification.status is Status.FAILED:
+        return dispatched
+    for target, emulator in emulated_cpus(dispatched.verification.runner, choice, targets):
+        again, build = replace(query, answer=None), manifest.by_variant()[targets.index(target)]
+        run = check_dispatch(_judge(files, build, emulator, [again]), target, again.answer, targets)
         if run.verification.status is Status.FAILED:
-            return free.judged(run.verification, {e.symbol: e.verification for e in run.functions})
-    return free
+            return dispatched.judged(
+                run.verification, {e.symbol: e.verification for e in run.functions}
+            )
+    return dispatched
 
 
 def _resolve(record: TargetRecord) -> Target:

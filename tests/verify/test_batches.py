@@ -18,9 +18,9 @@ def disk_bytes(monkeypatch, needs_cpu):
     run, sizes = NativeRunner.run, []
 
     def measuring(runner, job):
-        last_words = run(runner, job)
+        exit_message = run(runner, job)
         sizes.append(sum(path.stat().st_size for path in job.cases.parent.iterdir()))
-        return last_words
+        return exit_message
 
     monkeypatch.setattr(NativeRunner, "run", measuring)
     return sizes

@@ -11,7 +11,7 @@ from orchestrator.agreement import disagreements
 from orchestrator.codegen.dispatch import cpu_detection as chooser
 from orchestrator.codegen.dispatch import entry as dispatch
 from orchestrator.verify.runners.choice import RunnerChoice
-from orchestrator.verify.variants import judge_whole
+from orchestrator.verify.variants import combine_variants
 from orchestrator.verify.verifier import verify_folder
 from tests.codegen.dispatch.builds import TARGETS, WIDE
 from tests.support import build_library, build_programs, run_orch
@@ -62,7 +62,7 @@ def test_every_variant_runs_in_every_format(variant_build, target, needs_cpu):
     )
     [message] = disagreements([judged])
     assert message.endswith(f"than on {target}:x86_64-sse2")
-    whole = judge_whole(judged, judged.by_variant())
+    whole = combine_variants(judged, judged.by_variant())
     assert whole.verification.status == whole.kernels[2].verification.status == "failed"
     assert whole.verification.reason.startswith(f"{whole.kernels[2].symbol}: is bit_exact, but")
 

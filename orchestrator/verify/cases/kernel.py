@@ -15,17 +15,17 @@ from orchestrator.manifest import KernelRecord
 from orchestrator.reference.bit_exact import expect_in_order
 from orchestrator.reference.kernels import Array, expect_blocks
 from orchestrator.verify.cases import operands
-from orchestrator.verify.cases.kernel_memory import Memory
+from orchestrator.verify.cases.kernel_memory import OperandMemory
 from orchestrator.verify.cases.operands import POISON, Placement, Values
 from orchestrator.verify.cases.trial import Trial
-from orchestrator.verify.driver.protocol import Buffer, Call, Case, Report
+from orchestrator.verify.driver.protocol import Case, DriverBuffer, DriverCall, Report
 from orchestrator.verify.inputs.bit_exact import (
     SUBNORMAL_SLOWDOWN,
-    Portable,
+    ValuePattern,
     canonical_bytes,
-    fill_portably,
+    fill_bit_exact,
 )
-from orchestrator.verify.inputs.counts import LARGE_WORK, counts_for, portable_count, work_of
+from orchestrator.verify.inputs.counts import LARGE_WORK, bit_exact_count, counts_for, work_of
 from orchestrator.verify.inputs.matmul import (
     END_TERMS,
     FEW_TERMS,
@@ -46,18 +46,28 @@ _ROUNDS = (
 _SCALED_ROUNDS, _SMALL_WORK = 32, 1 << 20
 """For faults that only some bit patterns show."""
 _MOST_REPEATS = 1 << 23
-_PORTABLE_ROUNDS = (
+_BIT_EXACT_ROUNDS = (
     # Operands take the kinds in turn. A large kernel gets the first three rounds only.
-    (Portable.SIGNED,),
-    (Portable.SPRINKLED,),
-    (Portable.MINUS_ZERO, Portable.POSITIVE, Portable.MINUS_ZERO, Portable.MINUS_ZERO),
-    (Portable.SMALL, Portable.SIGNED),
-    (Portable.SUBNORMAL, Portable.SIGNED, Portable.SUBNORMAL, Portable.SUBNORMAL),
-    (Portable.NEARLY_SUBNORMAL, Portable.NEARLY_SUBNORMAL, Portable.ZEROS, Portable.SUBNORMAL),
-    (Portable.ZEROS,),
-    (Portable.WIDE,),
-    (Portable.NEAR_ONE,),
-    (Portable.NOT_FINITE,),
+    (ValuePattern.SIGNED,),
+    (ValuePattern.SPRINKLED,),
+    (
+        ValuePattern.MINUS_ZERO,
+        ValuePattern.POSITIVE,
+        ValuePattern.MINUS_ZERO,
+        ValuePattern.MINUS_ZERO,
+    ),
+    (ValuePattern.SMALL, ValuePattern.SIGNED),
+    (ValuePattern.SUBNORMAL, ValuePattern.SIGNED, ValuePattern.SUBNORMAL, ValuePattern.SUBNORMAL),
+    (
+        ValuePattern.NEARLY_SUBNORMAL,
+        ValuePattern.NEARLY_SUBNORMAL,
+        ValuePattern.ZEROS,
+        ValuePattern.SUBNORMAL,
+    ),
+    (ValuePattern.ZEROS,),
+    (ValuePattern.WIDE,),
+    (ValuePattern.NEAR_ONE,),
+    (ValuePattern.NOT_FINITE,),
 )
 
 
@@ -66,9 +76,9 @@ class _Round(NamedTuple):
     """The run-time count."""
     placement: Placement
     values: str
-    memories: dict[str, Memory]
-    is_quiet: bool
-    is_portable: bool = False
+    memories: dict[str, OperandMemory]
+    is_exception_free: bool
+    is_for_digest: bool = False
 
 
 def kernel_symbols(symbol: str, spec: Spec) -> list[str]:
@@ -82,15 +92,15 @@ def kernel_trials(
     make = partial(_trial, kernel, spec, functions)
     yield from map(make, _seeded_rounds(kernel, spec))
     if kernel.options.get("bit_exact"):
-        yield from map(make, _portable_rounds(spec))
+        yield from map(make, _bit_exact_rounds(spec))
     if spec.runtime_key and contract >= 1:
         yield _trial_without_memory(kernel, spec, functions[kernel.symbol])
 
 
 def _trial_without_memory(kernel: KernelRecord, spec: Spec, function: int) -> Trial:
     """A count of 0 allows no access at all, so any that is made through these pointers faults."""
-    call = Call(function, (*(0 for _ in spec.operands()), 0))
-    case = Case((), (call,), 0, kernel.stack_bytes, is_quiet=True)
+    call = DriverCall(function, (*(0 for _ in spec.operands()), 0))
+    case = Case((), (call,), 0, kernel.stack_bytes, is_exception_free=True)
     return Trial(f"{spec.runtime_key} = 0, null pointers", case, lambda *_: None)
 
 
@@ -146,49 +156,51 @@ def _further_rounds(spec: Spec, has_nan: bool) -> Iterator[tuple[Values, int]]:
             yield Values.NO_FINITE_RESULT, has_nan * len(NOT_FINITE)
 
 
-def _portable_rounds(spec: Spec) -> Iterator[_Round]:
-    count = portable_count(spec)
+def _bit_exact_rounds(spec: Spec) -> Iterator[_Round]:
+    count = bit_exact_count(spec)
     bound = spec.with_count(count or 1)
     is_large = work_of(bound) > LARGE_WORK or not spec.dtype.is_float
     # These factors are not kept in range, so a product may overflow and then meet a zero.
     is_product = isinstance(bound, Reduce) and bound.fn == "prod"
 
-    def make(number: int, kinds: Sequence[Portable]) -> _Round:
+    def make(number: int, kinds: Sequence[ValuePattern]) -> _Round:
         memories, inputs = _memories(bound)
         for (name, each), kind in zip(inputs.items(), cycle(kinds)):
             # A matrix that many batches share would be drawn whole for each of them.
             is_much_repeated = each.elements.size > each.array.size + _MOST_REPEATS
-            fill_portably(
+            fill_bit_exact(
                 each.array if is_much_repeated else each.elements,
                 kind,
                 spec.dtype,
                 f"{number} {name}",
             )
-        is_quiet = _finish(bound, memories) and not is_product
-        return _Round(count, Placement.END, f"bit_exact values {number}", memories, is_quiet, True)
+        is_exception_free = _finish(bound, memories) and not is_product
+        return _Round(
+            count, Placement.END, f"bit_exact values {number}", memories, is_exception_free, True
+        )
 
-    return starmap(make, enumerate(_PORTABLE_ROUNDS[:3] if is_large else _PORTABLE_ROUNDS))
+    return starmap(make, enumerate(_BIT_EXACT_ROUNDS[:3] if is_large else _BIT_EXACT_ROUNDS))
 
 
-def _memories(spec: Spec) -> tuple[dict[str, Memory], dict[str, Memory]]:
+def _memories(spec: Spec) -> tuple[dict[str, OperandMemory], dict[str, OperandMemory]]:
     """Each operand's memory, and that of those that are read."""
-    memories = {each.name: Memory(each, spec.dtype) for each in spec.operands()}
+    memories = {each.name: OperandMemory(each, spec.dtype) for each in spec.operands()}
     return memories, {name: each for name, each in memories.items() if each.operand.is_read}
 
 
-def _finish(spec: Spec, memories: Mapping[str, Memory]) -> bool:
+def _finish(spec: Spec, memories: Mapping[str, OperandMemory]) -> bool:
     """Readies the memories for the driver. Returns whether their values can raise no exception."""
     for each in memories.values():
         each.finish()
     return stays_finite(spec, _inputs(memories))
 
 
-def _inputs(memories: Mapping[str, Memory]) -> dict[str, Array]:
+def _inputs(memories: Mapping[str, OperandMemory]) -> dict[str, Array]:
     return {name: each.elements for name, each in memories.items() if each.operand.is_read}
 
 
 def _trial(kernel: KernelRecord, spec: Spec, functions: Mapping[str, int], given: _Round) -> Trial:
-    count, placement, values, memories, is_quiet, is_portable = given
+    count, placement, values, memories, is_exception_free, is_for_digest = given
     bound = spec.with_count(count or 1)
     pointers = {operand.name: operand.name for operand in bound.operands()}
     description = f"{values}, {placement.value}"
@@ -198,40 +210,49 @@ def _trial(kernel: KernelRecord, spec: Spec, functions: Mapping[str, int], given
             memories[result].array = memories[operand.name].array
             description += f", {operand.name} in {result}"
     calls = _calls(kernel.symbol, spec, [*pointers.values()], count, functions)
-    work = work_of(bound) * (SUBNORMAL_SLOWDOWN if is_portable else 1)
+    work = work_of(bound) * (SUBNORMAL_SLOWDOWN if is_for_digest else 1)
     judge = _Judge(kernel, bound, memories, does_nothing=count == 0)
     return Trial(
         description if count is None else f"{spec.runtime_key} = {count}, {description}",
-        Case(_buffers(spec, memories, placement), calls, work, kernel.stack_bytes, is_quiet),
+        Case(
+            _buffers(spec, memories, placement), calls, work, kernel.stack_bytes, is_exception_free
+        ),
         judge,
-        judge.output_bytes if is_portable else None,
+        judge.output_bytes if is_for_digest else None,
     )
 
 
 def _calls(
     symbol: str, spec: Spec, buffers: Sequence[str], count: int | None, functions: Mapping[str, int]
-) -> tuple[Call, ...]:
+) -> tuple[DriverCall, ...]:
     *packers, kernel = (functions[name] for name in kernel_symbols(symbol, spec))
     pointers = [_PACKED if packers and name == "b" else name for name in buffers]
     counts = [] if count is None else [count]
-    return (*(Call(f, ("b", _PACKED)) for f in packers), Call(kernel, (*pointers, *counts)))
+    return (
+        *(DriverCall(f, ("b", _PACKED)) for f in packers),
+        DriverCall(kernel, (*pointers, *counts)),
+    )
 
 
 def _buffers(
-    spec: Spec, memories: Mapping[str, Memory], placement: Placement
-) -> tuple[Buffer, ...]:
+    spec: Spec, memories: Mapping[str, OperandMemory], placement: Placement
+) -> tuple[DriverBuffer, ...]:
     poison = POISON[spec.dtype]
     offset = placement.offset(len(poison))
     buffers = [each.buffer(offset) for each in memories.values()]
     if spec.packed_b_bytes:
         count = spec.packed_b_bytes // len(poison) if memories["b"].operand.is_read else 0
-        buffers.append(Buffer(_PACKED, poison * count, poison, offset))
+        buffers.append(DriverBuffer(_PACKED, poison * count, poison, offset))
     return tuple(buffers)
 
 
 class _Judge:
     def __init__(
-        self, kernel: KernelRecord, spec: Spec, before: Mapping[str, Memory], does_nothing: bool
+        self,
+        kernel: KernelRecord,
+        spec: Spec,
+        before: Mapping[str, OperandMemory],
+        does_nothing: bool,
     ) -> None:
         self._kernel, self._spec = kernel, spec
         self._before, self._does_nothing = before, does_nothing
@@ -251,7 +272,7 @@ class _Judge:
                 yield self._wrong_element(memory, after)
             yield memory.forbidden_change(after, writes)
 
-    def _wrong_element(self, result: Memory, after: Array) -> str | None:
+    def _wrong_element(self, result: OperandMemory, after: Array) -> str | None:
         spec, inputs = self._spec, _inputs(self._before)
         if self._kernel.options.get("bit_exact"):
             expected, signed_zeros = expect_in_order(spec, inputs)

@@ -11,25 +11,25 @@ from orchestrator.kernels.operand import Operand
 from orchestrator.reference.kernels import Array
 from orchestrator.verify.cases import operands
 from orchestrator.verify.cases.operands import POISON
-from orchestrator.verify.driver.protocol import Buffer, Report, Spread
+from orchestrator.verify.driver.protocol import DriverBuffer, Report, StridedLayout
 
 _LITTLE_PADDING = 1 << 12
 """So many elements of padding are simply kept, and sent to the driver with the rest."""
 
 
-class Memory:
+class OperandMemory:
     """An input starts as zeros, is given its values, and is then finished."""
 
     def __init__(self, operand: Operand, dtype: DType) -> None:
         self._given, self._poison = operand, POISON[dtype]
-        self._spread: Spread | None = None
+        self._layout: StridedLayout | None = None
         self.operand = operand
         """With the strides of `array`."""
         if not operand.is_read and not operand.is_written:
             # The kernel may not touch it at all, so it needs no memory.
             self.operand = replace(operand, shape=(0,), strides=(1,))
         elif operand.extent > math.prod(n for _, n, _ in _axes(operand)) + _LITTLE_PADDING:
-            self.operand, self._spread = _without_padding(operand, dtype.size)
+            self.operand, self._layout = _without_padding(operand, dtype.size)
         self.array: Array = np.zeros(self.operand.extent, dtype.numpy_name)
 
     @property
@@ -43,7 +43,7 @@ class Memory:
             operands.distinct(operands.elements(is_poison, self.operand))[...] = False
         bits = f"<u{self.array.itemsize}"
         np.copyto(self.array.view(bits), np.frombuffer(self._poison, bits), where=is_poison)
-        if self._spread and self.operand.is_read and _may_overlap(self._spread):
+        if self._layout and self.operand.is_read and _may_overlap(self._layout):
             self._agree_where_lines_overlap()
 
     def _agree_where_lines_overlap(self) -> None:
@@ -54,9 +54,9 @@ class Memory:
         operands.distinct(real)[...] = operands.distinct(self.elements)
         operands.distinct(self.elements)[...] = operands.distinct(real)
 
-    def buffer(self, offset: int | None) -> Buffer:
+    def buffer(self, offset: int | None) -> DriverBuffer:
         content = self.array.view(np.uint8).data
-        return Buffer(self.operand.name, content, self._poison, offset, self._spread)
+        return DriverBuffer(self.operand.name, content, self._poison, offset, self._layout)
 
     def after(self, report: Report) -> Array:
         """What `array` has become."""
@@ -66,8 +66,8 @@ class Memory:
         place = operands.first_change(self.operand, self.array, after, writes)
         if place is None:
             return None
-        if self._spread:
-            place = self._spread.place_of(place * after.itemsize) // after.itemsize
+        if self._layout:
+            place = self._layout.place_of(place * after.itemsize) // after.itemsize
         return operands.describe_change(self.operand.name, place, in_padding=writes)
 
 
@@ -77,7 +77,7 @@ def _axes(operand: Operand) -> list[tuple[int, int, int]]:
     return sorted((stride, length, axis) for stride, length, axis in every if stride and length > 1)
 
 
-def _without_padding(operand: Operand, element_bytes: int) -> tuple[Operand, Spread]:
+def _without_padding(operand: Operand, element_bytes: int) -> tuple[Operand, StridedLayout]:
     """Only a gemm's matrices have padding: contiguous lines, and at most two more axes."""
     strides, count = [0] * len(operand.shape), 1
     line_bytes = element_bytes
@@ -89,10 +89,10 @@ def _without_padding(operand: Operand, element_bytes: int) -> tuple[Operand, Spr
             line_bytes *= length
         else:
             repeats += [length, stride * element_bytes]
-    return replace(operand, strides=tuple(strides)), Spread(line_bytes, *repeats)
+    return replace(operand, strides=tuple(strides)), StridedLayout(line_bytes, *repeats)
 
 
-def _may_overlap(spread: Spread) -> bool:
+def _may_overlap(layout: StridedLayout) -> bool:
     """The batches of an input may share elements, as windows on one signal do."""
-    group_bytes = (spread.lines - 1) * spread.line_step + spread.line_bytes
-    return spread.line_step < spread.line_bytes or 0 < spread.group_step < group_bytes
+    group_bytes = (layout.lines - 1) * layout.line_step + layout.line_bytes
+    return layout.line_step < layout.line_bytes or 0 < layout.group_step < group_bytes

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from orchestrator.verify.cases.trial import Trial
-from orchestrator.verify.driver.protocol import Call, Case, Report
+from orchestrator.verify.driver.protocol import Case, DriverCall, Report
 
 Shape = tuple[int, ...]
 _NEAR_MISSES_OF = 64
@@ -28,7 +28,7 @@ def lookup_trials(
                 return f"found {'the wrong' if call.result else 'no'} kernel for {shape}"
         return None
 
-    calls = tuple(Call(function, shape) for shape in shapes)
+    calls = tuple(DriverCall(function, shape) for shape in shapes)
     yield Trial("its shapes and others", Case((), calls, _CALL_WORK * len(calls)), wrong_answer)
 
 

@@ -39,7 +39,7 @@ class Placement(Enum):
     OFFSET = "offset by one element"
 
     def offset(self, alignment: int) -> int | None:
-        """As a `Buffer` has it."""
+        """As a `DriverBuffer` has it."""
         return {Placement.END: None, Placement.START: 0, Placement.OFFSET: alignment}[self]
 
 

@@ -21,10 +21,10 @@ from orchestrator.verify.cases.program_oracle import Oracle
 from orchestrator.verify.cases.trial import Subject, Trial
 from orchestrator.verify.driver.protocol import Report
 from orchestrator.verify.inputs.bit_exact import SUBNORMAL_SLOWDOWN, canonical_bytes
-from orchestrator.verify.inputs.draws import Draw, PortableDraw, SampleDraw, portable_draws
+from orchestrator.verify.inputs.draws import BitExactDraw, Draw, SampleDraw, bit_exact_draws
 from orchestrator.verify.inputs.program import choose_inputs
 
-_AnyDraw = Draw | SampleDraw | PortableDraw
+_AnyDraw = Draw | SampleDraw | BitExactDraw
 
 
 def program_subject(program: ProgramRecord, files: Mapping[str, bytes], function: int) -> Subject:
@@ -45,31 +45,31 @@ class _Trials:
             Caller(program, graph, function),
             Oracle(graph, slabs, fast_math),
         )
-        self._chosen, unshown = choose_inputs(graph, slabs, data, program.symbol, fast_math)
-        self.gap = unshown or self._oracle.gap
+        self._chosen, coverage_gap = choose_inputs(graph, slabs, data, program.symbol, fast_math)
+        self.gap = coverage_gap or self._oracle.gap
 
     def all(self) -> Iterator[Trial]:
         every: list[tuple[_AnyDraw, bool]] = list(self._chosen)
         if self._program.options.get("bit_exact"):
-            every += [(draw, False) for draw in portable_draws(self._graph)]
-        for (draw, is_quiet), placement in zip(every, cycle(Placement)):
-            yield self._trial(draw, placement, is_quiet)
+            every += [(draw, False) for draw in bit_exact_draws(self._graph)]
+        for (draw, is_exception_free), placement in zip(every, cycle(Placement)):
+            yield self._trial(draw, placement, is_exception_free)
         if self._program.counters:
             usual = self._caller.case(every[0][0].inputs(), Placement.END)
             yield counter_trial(self._program.counters, usual)
 
-    def _trial(self, draw: _AnyDraw, placement: Placement, is_quiet: bool) -> Trial:
+    def _trial(self, draw: _AnyDraw, placement: Placement, is_exception_free: bool) -> Trial:
         inputs = draw.inputs()
-        case = replace(self._caller.case(inputs, placement), is_quiet=is_quiet)
-        if isinstance(draw, PortableDraw):
+        case = replace(self._caller.case(inputs, placement), is_exception_free=is_exception_free)
+        if isinstance(draw, BitExactDraw):
             case = replace(case, work=case.work * SUBNORMAL_SLOWDOWN)
         # A user's samples are the same on every host too.
-        is_shared = self._program.options.get("bit_exact") and not isinstance(draw, Draw)
+        is_for_digest = self._program.options.get("bit_exact") and not isinstance(draw, Draw)
         return Trial(
             f"{draw}, {placement.value}",
             case,
             partial(self._wrong_answer, draw, inputs),
-            self._output_bytes if is_shared else None,
+            self._output_bytes if is_for_digest else None,
         )
 
     def _output_bytes(self, report: Report) -> bytes:
@@ -83,12 +83,12 @@ class _Trials:
             if change := operands.forbidden_change(operand, before, after.ravel(), writes=False):
                 return change
         outputs = self._caller.outputs(report)
-        finding = self._unlike_oracle(inputs, outputs)
+        finding = self._compare_with_oracle(inputs, outputs)
         if not finding and isinstance(draw, SampleDraw):
-            return _unlike_framework(draw, outputs)
+            return _compare_with_sample_outputs(draw, outputs)
         return finding
 
-    def _unlike_oracle(
+    def _compare_with_oracle(
         self, inputs: Mapping[str, Array], outputs: Mapping[str, Array]
     ) -> str | None:
         for slab, estimates in self._oracle.expect(inputs):
@@ -105,7 +105,7 @@ class _Trials:
         return None
 
 
-def _unlike_framework(draw: SampleDraw, outputs: Mapping[str, Array]) -> str | None:
+def _compare_with_sample_outputs(draw: SampleDraw, outputs: Mapping[str, Array]) -> str | None:
     tolerance = draw.samples.tolerance
     for name, returned in draw.samples.outputs.items():
         value = returned[draw.number, ...].astype(np.float64)

@@ -11,7 +11,7 @@ from orchestrator.program.stored import load_reference
 from orchestrator.reference.kernels import Array
 from orchestrator.verify.cases.counters import COUNTERS
 from orchestrator.verify.cases.operands import POISON, Placement
-from orchestrator.verify.driver.protocol import Buffer, Call, Case, Report
+from orchestrator.verify.driver.protocol import Case, DriverBuffer, DriverCall, Report
 
 _MAX_SCRATCH_ALIGNMENT = 64
 _MAX_SCRATCH_BYTES = 1 << 34
@@ -49,7 +49,7 @@ class Caller:
 
     def case(self, inputs: Mapping[str, Array], placement: Placement) -> Case:
         buffers = tuple(self._buffers(inputs, placement))
-        call = Call(self._function, tuple(buffer.name for buffer in buffers))
+        call = DriverCall(self._function, tuple(buffer.name for buffer in buffers))
         return Case(buffers, (call,), self._work, self._program.stack_bytes)
 
     def outputs(self, report: Report) -> dict[str, Array]:
@@ -63,19 +63,19 @@ class Caller:
         flat = np.frombuffer(report.contents[f"{role} {name}"], tensor.dtype.numpy_name)
         return flat.reshape(tensor.shape)
 
-    def _buffers(self, inputs: Mapping[str, Array], placement: Placement) -> Iterator[Buffer]:
+    def _buffers(self, inputs: Mapping[str, Array], placement: Placement) -> Iterator[DriverBuffer]:
         program, graph = self._program, self._graph
         poison = POISON[graph.dtype]
         offset = placement.offset(len(poison))
         for name, array in inputs.items():
-            yield Buffer(f"input {name}", array.tobytes(), poison, offset)
+            yield DriverBuffer(f"input {name}", array.tobytes(), poison, offset)
         for name in graph.outputs:
-            yield Buffer(f"output {name}", poison * graph.tensors[name].count, poison, offset)
+            yield DriverBuffer(f"output {name}", poison * graph.tensors[name].count, poison, offset)
         size, alignment = program.scratch_bytes, program.scratch_alignment
         # Flush against the end it would be misaligned, unless its size is a multiple.
         offset = placement.offset(alignment) if size % alignment == 0 else alignment
-        yield Buffer("scratch", (poison * -(-size // len(poison)))[:size], poison, offset)
+        yield DriverBuffer("scratch", (poison * -(-size // len(poison)))[:size], poison, offset)
         if program.counters is not None:
             word = np.dtype(np.uint64).itemsize
             zeros, fill = bytes(word * len(program.counters)), (poison * 2)[:word]
-            yield Buffer(COUNTERS, zeros, fill, placement.offset(word))
+            yield DriverBuffer(COUNTERS, zeros, fill, placement.offset(word))

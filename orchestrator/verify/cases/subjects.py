@@ -45,7 +45,7 @@ def _allowing_exceptions(trials: Callable[[], Iterator[Trial]]) -> Iterator[Tria
     """Builds of the first contract did not promise to leave the floating-point flags alone."""
 
     def allowing(trial: Trial) -> Trial:
-        return replace(trial, case=replace(trial.case, is_quiet=False))
+        return replace(trial, case=replace(trial.case, is_exception_free=False))
 
     # Unlike a loop's variable, `map` does not keep one trial's memory while the next is made.
     return map(allowing, trials())

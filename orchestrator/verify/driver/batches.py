@@ -5,16 +5,18 @@ judged before the next is run, so these hold little more than the largest case. 
 only one batch.
 """
 
-from collections.abc import Generator, Sequence
-from contextlib import ExitStack
+import logging
+import threading
+from bisect import bisect_right
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import accumulate, count
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from orchestrator.verify.cases.trial import Subject
 from orchestrator.verify.driver import protocol
-from orchestrator.verify.driver.progress import Step, following
 from orchestrator.verify.driver.protocol import Case, Report
 from orchestrator.verify.link.parts import Driver
 from orchestrator.verify.runners.base import CannotRunError, Job, Runner
@@ -27,6 +29,36 @@ _BUSY_MACHINE_FACTOR = 4
 """The driver's timers count CPU time; the deadline is on the clock."""
 _SOFT_FLOAT_FACTOR = 16
 
+_log = logging.getLogger(__name__)
+
+
+class _QueuedCase(NamedTuple):
+    symbol: str
+    result_bytes: int
+
+
+@contextmanager
+def _logging_progress(job: Job, runner: str, cases: Sequence[_QueuedCase]) -> Iterator[None]:
+    ends, is_over = list(accumulate(case.result_bytes for case in cases)), threading.Event()
+
+    def follow() -> None:
+        while not is_over.wait(1):
+            with suppress(OSError):
+                if (done := bisect_right(ends, job.results.stat().st_size)) < len(cases):
+                    place = f"{cases[done].symbol}, case {done + 1} of {len(cases)}"
+                    _log.info(
+                        "%s is at %s, and may take %.0f s", runner, place, job.deadline_seconds
+                    )
+
+    follower = threading.Thread(target=follow, daemon=True)
+    follower.start()
+    try:
+        yield
+    finally:
+        is_over.set()
+        follower.join()
+    _log.info("comparing the results with numpy's")
+
 
 @dataclass
 class _Batch:
@@ -34,7 +66,7 @@ class _Batch:
     work_per_second: float
     repeated: Sequence[Case] = ()
     """Cases that it starts with to set the library up, and that have been judged before."""
-    steps: list[Step] = field(default_factory=list)
+    cases: list[_QueuedCase] = field(default_factory=list)
     groups: set[int] = field(default_factory=set)
     working_seconds: float = 0
     result_bytes: int = 0
@@ -43,10 +75,10 @@ class _Batch:
     def add(self, stream: BinaryIO, case: Case, group: int, symbol: str) -> None:
         seconds = case.work / self.work_per_second
         protocol.write_case(stream, case, group, _SECONDS_FOR_ANY_CASE + seconds)
-        self.steps.append(Step(symbol, protocol.report_bytes(case)))
+        self.cases.append(_QueuedCase(symbol, protocol.report_bytes(case)))
         self.groups.add(group)
         self.working_seconds += seconds
-        self.result_bytes += self.steps[-1].result_bytes
+        self.result_bytes += self.cases[-1].result_bytes
         memory_bytes = sum(buffer.memory_bytes for buffer in case.buffers)
         self.largest_case_bytes = max(self.largest_case_bytes, memory_bytes)
 
@@ -94,7 +126,7 @@ class Reports:
     """The report of each of the subjects' trials in turn."""
 
     job: Job
-    last_words: str
+    exit_message: str
     addresses: Sequence[int]
     """Of the driver's functions. These three are the current batch's."""
 
@@ -111,8 +143,8 @@ class Reports:
         self._open_results.close()
         self.job = batch.job(self._driver)
         self.job.results.unlink(missing_ok=True)
-        with following(self.job, self._runner.name, batch.steps):
-            self.last_words = self._runner.run(self.job)
+        with _logging_progress(self.job, self._runner.name, batch.cases):
+            self.exit_message = self._runner.run(self.job)
         batch.path.unlink()
         self._results = self._open_results.enter_context(self.job.results.open("rb"))
         try:
@@ -120,10 +152,10 @@ class Reports:
             for case in batch.repeated:
                 protocol.read_report(self._results, case)
         except protocol.BrokenResultsError:
-            raise CannotRunError(f"the driver did not start: {self.last_words}") from None
+            raise CannotRunError(f"the driver did not start: {self.exit_message}") from None
         if token != self._driver.token:
             raise CannotRunError("the results are from another driver, perhaps an earlier copy")
-        self._unread = len(batch.steps) - len(batch.repeated)
+        self._unread = len(batch.cases) - len(batch.repeated)
 
     def read(self, case: Case) -> Report:
         self._unread -= 1

@@ -20,7 +20,7 @@ _PAGE_BYTES = 4096
 _FILL_ELEMENTS = 4096
 
 
-class Spread(NamedTuple):
+class StridedLayout(NamedTuple):
     """Where the content of a buffer with much padding goes: in lines, which come in groups.
 
     The padding is never sent. The driver fills that which is near a line, and looks at it
@@ -44,30 +44,30 @@ class Spread(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Buffer:
+class DriverBuffer:
     name: str
     content: bytes | memoryview
     fill: bytes
     """One element. The driver surrounds the buffer with copies of it, up to the guard pages."""
     offset: int | None
     """Bytes after a guard page; None puts the buffer's end flush against one."""
-    spread: Spread | None = None
+    layout: StridedLayout | None = None
 
     @property
     def extent(self) -> int:
         """Bytes from the first to the last, padding included."""
-        return self.spread.extent if self.spread else len(self.content)
+        return self.layout.extent if self.layout else len(self.content)
 
     @property
     def memory_bytes(self) -> int:
         """About what the driver needs for it: the content, and the pages that lines lie in."""
-        if not self.spread:
+        if not self.layout:
             return len(self.content)
-        margins = 2 * _PAGE_BYTES * self.spread.lines * self.spread.groups
+        margins = 2 * _PAGE_BYTES * self.layout.lines * self.layout.groups
         return len(self.content) + min(self.extent, len(self.content) + margins)
 
 
-class Call(NamedTuple):
+class DriverCall(NamedTuple):
     function: int
     arguments: tuple[str | int, ...]
     """The name of a buffer stands for its address."""
@@ -75,13 +75,13 @@ class Call(NamedTuple):
 
 @dataclass(frozen=True)
 class Case:
-    buffers: tuple[Buffer, ...]
-    calls: tuple[Call, ...]
+    buffers: tuple[DriverBuffer, ...]
+    calls: tuple[DriverCall, ...]
     work: int
     """About how many multiply-adds the calls take."""
     stack_bytes: int | None = None
     """What the last call may use."""
-    is_quiet: bool = False
+    is_exception_free: bool = False
     """Whether the data gives no cause for an invalid or a divide-by-zero exception."""
     is_setup: bool = False
     """Whether later cases depend on it, so that each new run of the driver must repeat it."""
@@ -146,13 +146,13 @@ def write_case(stream: BinaryIO, case: Case, group: int, seconds: float) -> None
         fill = int.from_bytes((buffer.fill * 8)[:8], "little")
         is_sent = not _is_all_fill(buffer)
         words += [buffer.extent, _AT_END if buffer.offset is None else buffer.offset, fill]
-        words += [is_sent, *(buffer.spread or Spread(len(buffer.content)))]
+        words += [is_sent, *(buffer.layout or StridedLayout(len(buffer.content)))]
         sent += [buffer.content] if is_sent else []
     stream.write(struct.pack(f"<{len(words)}Q", *words))
     stream.writelines(sent)
 
 
-def _is_all_fill(buffer: Buffer) -> bool:
+def _is_all_fill(buffer: DriverBuffer) -> bool:
     """As results and scratch are. They must start where a copy of the fill does."""
     size, element = len(buffer.content), len(buffer.fill)
     if size % element or (buffer.offset or 0) % element:

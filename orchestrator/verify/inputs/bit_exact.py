@@ -19,7 +19,7 @@ SUBNORMAL_SLOWDOWN = 8
 """Beyond the slowest that a runner is otherwise allowed to be."""
 
 
-class Portable(Enum):
+class ValuePattern(Enum):
     """Every number has a full significand, so that each rounding and their order shows."""
 
     SIGNED = "signed"
@@ -35,21 +35,21 @@ class Portable(Enum):
     NEAR_ONE = "near 1"
 
 
-def portable_words(seed: str, shape: tuple[int, ...]) -> Array:
+def _hashed_words(seed: str, shape: tuple[int, ...]) -> Array:
     stream = hashlib.shake_128(seed.encode()).digest(8 * math.prod(shape))
     return np.frombuffer(stream, "<u8").reshape(shape)
 
 
-def portable_values(kind: Portable, dtype: DType, shape: tuple[int, ...], seed: str) -> Array:
+def bit_exact_values(kind: ValuePattern, dtype: DType, shape: tuple[int, ...], seed: str) -> Array:
     values = np.empty(math.prod(shape), dtype.numpy_name)
-    fill_portably(values, kind, dtype, seed)
+    fill_bit_exact(values, kind, dtype, seed)
     return values.reshape(shape)
 
 
-def fill_portably(view: Array, kind: Portable, dtype: DType, seed: str) -> None:
-    words = portable_words(seed, view.shape)
+def fill_bit_exact(view: Array, kind: ValuePattern, dtype: DType, seed: str) -> None:
+    words = _hashed_words(seed, view.shape)
     planted = {}
-    if kind is Portable.NOT_FINITE and dtype.is_float:
+    if kind is ValuePattern.NOT_FINITE and dtype.is_float:
         places = (words.ravel()[:3] % words.size).tolist()
         planted = dict(zip(places, [np.inf, np.nan, -np.inf], strict=False))
     start = 0
@@ -62,7 +62,7 @@ def fill_portably(view: Array, kind: Portable, dtype: DType, seed: str) -> None:
         start += values.size
 
 
-def _floats(kind: Portable, dtype: DType, words: Array) -> Array:
+def _floats(kind: ValuePattern, dtype: DType, words: Array) -> Array:
     limits = np.finfo(dtype.numpy_name)
     fraction = (words >> 12).astype(np.float64) / 2**52
     sign, dice = np.where(words & 1, -1.0, 1.0), (words >> 1 & 0x7FF).astype(np.int32)
@@ -71,25 +71,25 @@ def _floats(kind: Portable, dtype: DType, words: Array) -> Array:
         return np.asarray(np.ldexp(sign * (1 + fraction), least + dice % span))
 
     match kind:
-        case Portable.SIGNED | Portable.NOT_FINITE:
+        case ValuePattern.SIGNED | ValuePattern.NOT_FINITE:
             return scaled(-3, 4)
-        case Portable.POSITIVE:
+        case ValuePattern.POSITIVE:
             return np.abs(scaled(-3, 4))
-        case Portable.SMALL:
+        case ValuePattern.SMALL:
             return scaled(-8, 4)
-        case Portable.WIDE:
+        case ValuePattern.WIDE:
             return scaled(-12, 20)
-        case Portable.MINUS_ZERO:
+        case ValuePattern.MINUS_ZERO:
             return np.full(words.shape, -0.0)
-        case Portable.ZEROS:
+        case ValuePattern.ZEROS:
             return sign * 0
-        case Portable.SUBNORMAL:
+        case ValuePattern.SUBNORMAL:
             return scaled(limits.minexp - 4, 4)
-        case Portable.NEARLY_SUBNORMAL:
+        case ValuePattern.NEARLY_SUBNORMAL:
             return scaled(limits.minexp // 2 - 4, 4)
-        case Portable.NEAR_ONE:
+        case ValuePattern.NEAR_ONE:
             return sign * (1 + (fraction - 0.5) / 1024)
-        case Portable.SPRINKLED:
+        case ValuePattern.SPRINKLED:
             rare = [dice < 256, dice < 512], [sign * 0, scaled(limits.minexp - 4, 4)]
             return np.select(*rare, scaled(-3, 4))
 

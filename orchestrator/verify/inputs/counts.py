@@ -10,7 +10,7 @@ from orchestrator.kernels.spec import Spec
 LARGE_WORK = 1 << 24
 _DENSE_COUNTS = {"m": 66, "n": 130, "batch": 5}
 _SPARSE_COUNTS = (2, 3, 7, 16, 31, 65, 127, 261)
-_PORTABLE_COUNT = 67
+_BIT_EXACT_COUNT = 67
 
 
 def work_of(spec: Spec) -> int:
@@ -32,11 +32,11 @@ def counts_for(spec: Spec, span: int) -> list[int | None]:
     return [0, *_allowed(spec, (1, *dense, *sparse, *_covering(span)))]
 
 
-def portable_count(spec: Spec) -> int | None:
+def bit_exact_count(spec: Spec) -> int | None:
     """One that depends on no plan."""
     if spec.runtime_key is None:
         return None
-    return _allowed(spec, [min(max(LARGE_WORK // _work_of_one(spec), 2), _PORTABLE_COUNT)])[0]
+    return _allowed(spec, [min(max(LARGE_WORK // _work_of_one(spec), 2), _BIT_EXACT_COUNT)])[0]
 
 
 def _covering(span: int) -> list[int]:

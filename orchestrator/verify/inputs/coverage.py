@@ -11,23 +11,29 @@ from orchestrator.program.reference.expectations import outcomes
 from orchestrator.program.reference.slabs import Slab
 from orchestrator.reference.kernels import Array, Expectation
 from orchestrator.verify.inputs.saturation import Saturation
-from orchestrator.verify.inputs.sensitivity import can_matter, shown_weights, weight_tensors
+from orchestrator.verify.inputs.sensitivity import (
+    can_affect_outputs,
+    sensitive_weights,
+    weight_tensors,
+)
 
 _LOOSEST = 0.01
 """An element is checked only where its tolerance is at most this share of its size."""
 _MOST_NAMED = 8
-_MEND = "give the program `samples`, or its inputs a `domain`, from the range that it is meant for"
-_MEND_FURTHER = (
+_ADVICE = (
+    "give the program `samples`, or its inputs a `domain`, from the range that it is meant for"
+)
+_ADVICE_WITH_RANGE = (
     "add `samples`, or widen a `domain`, so that these show; if no input can, take them out"
 )
 
 
-class Shown(NamedTuple):
+class CoverageGain(NamedTuple):
     """By one set of inputs."""
 
-    anything: bool
-    anything_new: bool
-    is_quiet: bool
+    checks_outputs: bool
+    adds_coverage: bool
+    is_exception_free: bool
 
 
 class Coverage:
@@ -36,20 +42,20 @@ class Coverage:
     ) -> None:
         self._graph, self._slabs, self._fast_math = graph, slabs, fast_math
         self._checked = {n: np.zeros(graph.tensors[n].shape, bool) for n in graph.outputs}
-        self._mend = _MEND_FURTHER if has_stated_range else _MEND
-        self._idle_weights = weight_tensors(graph, has_stated_range)
+        self._advice = _ADVICE_WITH_RANGE if has_stated_range else _ADVICE
+        self._unchecked_weights = weight_tensors(graph, has_stated_range)
         # A feature may stay at its limit throughout the user's own range.
-        self._saturation = Saturation(graph, [] if has_stated_range else self._idle_weights)
+        self._saturation = Saturation(graph, [] if has_stated_range else self._unchecked_weights)
 
     @property
     def is_complete(self) -> bool:
-        are_weights_shown = not self._idle_weights and self._saturation.is_complete
-        return are_weights_shown and all(each.all() for each in self._checked.values())
+        are_weights_checked = not self._unchecked_weights and self._saturation.is_complete
+        return are_weights_checked and all(each.all() for each in self._checked.values())
 
-    def add(self, inputs: Mapping[str, Array]) -> Shown:
-        shown = [self._add_slab(slab, slab.inputs(inputs)) for slab in self._slabs]
-        anything, anything_new, is_quiet = zip(*shown, strict=True)
-        return Shown(any(anything), any(anything_new), all(is_quiet))
+    def add(self, inputs: Mapping[str, Array]) -> CoverageGain:
+        gains = [self._add_slab(slab, slab.inputs(inputs)) for slab in self._slabs]
+        checks_outputs, adds_coverage, is_exception_free = zip(*gains, strict=True)
+        return CoverageGain(any(checks_outputs), any(adds_coverage), all(is_exception_free))
 
     def gives_numbers(self, inputs: Mapping[str, Array]) -> bool:
         """Quicker than `add`, for when there is nothing left to show."""
@@ -65,7 +71,9 @@ class Coverage:
             for name, checked in self._checked.items()
             if not checked.all()
         ][:1]
-        if idle := [name for name in self._idle_weights if can_matter(self._graph, name)]:
+        if idle := [
+            name for name in self._unchecked_weights if can_affect_outputs(self._graph, name)
+        ]:
             rest = f" and {len(idle) - _MOST_NAMED} more" if idle[_MOST_NAMED:] else ""
             gaps.append(
                 f"the weights of {', '.join(idle[:_MOST_NAMED])}{rest} are unchecked, since they "
@@ -73,27 +81,27 @@ class Coverage:
             )
         elif saturated := self._saturation.gap():
             gaps.append(saturated)
-        return "; ".join([*gaps, self._mend]) if gaps else None
+        return "; ".join([*gaps, self._advice]) if gaps else None
 
-    def _add_slab(self, slab: Slab, inputs: Mapping[str, Array]) -> Shown:
+    def _add_slab(self, slab: Slab, inputs: Mapping[str, Array]) -> CoverageGain:
         # Pushes that all lean one way can cancel, as in a difference; so take the next estimate.
-        _, (outputs, is_quiet) = islice(outcomes(slab.graph, inputs, self._fast_math), 2)
-        anything = anything_new = False
+        _, (outputs, is_exception_free) = islice(outcomes(slab.graph, inputs, self._fast_math), 2)
+        checks_outputs = adds_coverage = False
         for name, expected in outputs.items():
-            definite, checked = _definite(expected), slab.part(name, self._checked[name])
-            anything |= bool(definite.any())
-            anything_new |= bool((definite & ~checked).any())
-            checked |= definite
-        if anything and self._idle_weights:
-            for name in shown_weights(slab.graph, inputs, outputs, self._idle_weights):
-                self._idle_weights.remove(name)
-                anything_new = True
-        if anything:
-            anything_new |= self._saturation.add(slab, inputs)
-        return Shown(anything, anything_new, is_quiet)
+            checkable, checked = _is_checkable(expected), slab.part(name, self._checked[name])
+            checks_outputs |= bool(checkable.any())
+            adds_coverage |= bool((checkable & ~checked).any())
+            checked |= checkable
+        if checks_outputs and self._unchecked_weights:
+            for name in sensitive_weights(slab.graph, inputs, outputs, self._unchecked_weights):
+                self._unchecked_weights.remove(name)
+                adds_coverage = True
+        if checks_outputs:
+            adds_coverage |= self._saturation.add(slab, inputs)
+        return CoverageGain(checks_outputs, adds_coverage, is_exception_free)
 
 
-def _definite(expected: Expectation) -> Array:
+def _is_checkable(expected: Expectation) -> Array:
     """An element that is small beside the others need only be precise beside them."""
     value, tolerance = expected
     size, is_number = np.abs(value), np.isfinite(value) & np.isfinite(tolerance)

@@ -13,14 +13,14 @@ from orchestrator.program.graph import Graph
 from orchestrator.program.reference.evaluation import evaluate
 from orchestrator.reference.kernels import Array
 from orchestrator.verify.inputs.gates import Window, gated_arg, window_of
-from orchestrator.verify.inputs.gradients import input_slopes
-from orchestrator.verify.inputs.ranges import Range
+from orchestrator.verify.inputs.gradients import input_gradients
+from orchestrator.verify.inputs.ranges import InputRange
 
-_SELDOM = 4
-_SLEEPERS = 16
+_ENOUGH_ACTIVATIONS = 4
+_UNITS_PER_DRAW = 16
 """For one set of inputs. More would pull in too many directions."""
-_MOVES = 24
-_STRIDE = 0.25
+_GRADIENT_STEPS = 24
+_STEP_SIZE = 0.25
 """Of the inputs' own distance from their range's centre."""
 _MOST_ELEMENTS = 1 << 22
 """A gradient needs all of a graph's values at once."""
@@ -28,7 +28,7 @@ _MOST_ELEMENTS = 1 << 22
 _Inputs = Mapping[str, Array]
 
 
-class Waker:
+class DeadUnitSteering:
     def __init__(self, graph: Graph) -> None:
         self._graph, varying = graph, graph.varying_names()
         is_small = sum(graph.tensors[name].count for name in varying) <= _MOST_ELEMENTS
@@ -36,34 +36,38 @@ class Waker:
         self._gates = [(s, name) for s in steps if (name := gated_arg(graph, s, varying))]
         sizes = [graph.tensors[name].count for _, name in self._gates]
         self._starts = np.cumsum([0, *sizes])
-        self._turns = np.random.default_rng(0).random(self._starts[-1])
+        self._activations = np.random.default_rng(0).random(self._starts[-1])
         """How often each unit was awake or steered for; the fraction breaks ties."""
 
     @property
-    def has_sleepers(self) -> bool:
-        return bool((self._turns < _SELDOM).any())
+    def has_dead_units(self) -> bool:
+        return bool((self._activations < _ENOUGH_ACTIVATIONS).any())
 
-    def note(self, inputs: _Inputs) -> None:
+    def record(self, inputs: _Inputs) -> None:
         """Counts the units that these inputs wake."""
         for _, units, x, window in self._at_gates(self._evaluate(inputs)):
-            self._turns[units] += window.holds(x).ravel()
+            self._activations[units] += window.holds(x).ravel()
 
     def steer(
-        self, inputs: _Inputs, around: Range, admit: Callable[[str, Array, Array], Array]
+        self, inputs: _Inputs, around: InputRange, clamp: Callable[[str, Array, Array], Array]
     ) -> dict[str, Array]:
         """Inputs as far from the range's centre, moved to wake some of the units that were awake
-        least. `admit` is given an input's name, old and new value, and keeps it in its domain."""
-        chosen = np.zeros(len(self._turns), bool)
-        chosen[np.argpartition(self._turns, min(_SLEEPERS, len(chosen) - 1))[:_SLEEPERS]] = True
-        self._turns[chosen] += 1
+        least. `clamp` is given an input's name, old and new value, and keeps it in its domain."""
+        chosen = np.zeros(len(self._activations), bool)
+        chosen[
+            np.argpartition(self._activations, min(_UNITS_PER_DRAW, len(chosen) - 1))[
+                :_UNITS_PER_DRAW
+            ]
+        ] = True
+        self._activations[chosen] += 1
         moved = dict(inputs)
-        for _ in range(_MOVES):
+        for _ in range(_GRADIENT_STEPS):
             values = self._evaluate(moved)
-            if not (slopes := input_slopes(self._graph, values, self._pulls(values, chosen))):
+            if not (gradients := input_gradients(self._graph, values, self._pulls(values, chosen))):
                 break
-            for name, slope in slopes.items():
-                further = _move(moved[name], slope, *around.of(name))
-                moved[name] = admit(name, moved[name], further)
+            for name, gradient in gradients.items():
+                further = _move(moved[name], gradient, *around.of(name))
+                moved[name] = clamp(name, moved[name], further)
         return moved
 
     def _evaluate(self, inputs: _Inputs) -> dict[str, Array]:
@@ -90,10 +94,10 @@ class Waker:
         return pulls
 
 
-def _move(x: Array, slope: Array, centre: Array | float, scale: Array | float) -> Array:
+def _move(x: Array, gradient: Array, centre: Array | float, scale: Array | float) -> Array:
     with np.errstate(all="ignore"):
-        offset, slope = (x - centre) / scale, slope * scale
+        offset, gradient = (x - centre) / scale, gradient * scale
         length = np.linalg.norm(offset)
-        offset = offset + slope * (_STRIDE * length / np.linalg.norm(slope))
+        offset = offset + gradient * (_STEP_SIZE * length / np.linalg.norm(gradient))
         moved = np.asarray(centre + scale * offset * (length / np.linalg.norm(offset)), x.dtype)
     return moved if np.isfinite(moved).all() else x

@@ -8,8 +8,8 @@ import numpy as np
 from orchestrator.program.graph import Graph, Shape
 from orchestrator.program.trial_data import SPD, Domain, Samples
 from orchestrator.reference.kernels import Array
-from orchestrator.verify.inputs.bit_exact import Portable, portable_values
-from orchestrator.verify.inputs.ranges import ORDINARY, Range
+from orchestrator.verify.inputs.bit_exact import ValuePattern, bit_exact_values
+from orchestrator.verify.inputs.ranges import ORDINARY, InputRange
 
 _WIDE = "normal * 4"
 # Each scale wakes other relu units and saturates other tanh units; log and sqrt need one sign,
@@ -37,7 +37,7 @@ _SPD_CONDITION = 100
 class Draw:
     graph: Graph
     domains: Mapping[str, Domain]
-    around: Range
+    around: InputRange
     seed: int
     number: int
     """Among the draws around that range."""
@@ -58,7 +58,7 @@ class Draw:
             chosen.flat[random.integers(chosen.size)] = number
         return arrays
 
-    def admit(self, name: str, old: Array, new: Array) -> Array:
+    def clamp(self, name: str, old: Array, new: Array) -> Array:
         """`new`, as far as the input's domain allows."""
         domain = self.domains.get(name)
         if domain == SPD:
@@ -96,7 +96,7 @@ class Draw:
             else:
                 values = DISTRIBUTIONS[kind](random, tensor.shape)
             array = np.asarray(values, tensor.dtype.numpy_name)
-        return self.admit(name, array, array)
+        return self.clamp(name, array, array)
 
     def __str__(self) -> str:
         if self.around is ORDINARY:
@@ -155,16 +155,16 @@ class SampleDraw:
 
 
 @dataclass(frozen=True)
-class PortableDraw:
+class BitExactDraw:
     """Inputs for the digest of a `bit_exact` program."""
 
     graph: Graph
-    kinds: tuple[Portable, Portable]
+    kinds: tuple[ValuePattern, ValuePattern]
     """Of the first input, and of the others."""
 
     def inputs(self) -> dict[str, Array]:
         return {
-            name: portable_values(
+            name: bit_exact_values(
                 self.kinds[number > 0], each.dtype, each.shape, f"{self} {number}"
             )
             for number, (name, each) in enumerate(self.graph.inputs.items())
@@ -174,8 +174,11 @@ class PortableDraw:
         return f"bit_exact inputs: {', then '.join(dict.fromkeys(k.value for k in self.kinds))}"
 
 
-def portable_draws(graph: Graph) -> list[PortableDraw]:
-    kinds = [(kind, kind) for kind in Portable]
+def bit_exact_draws(graph: Graph) -> list[BitExactDraw]:
+    kinds = [(kind, kind) for kind in ValuePattern]
     if len(graph.inputs) > 1:
-        kinds += [(Portable.MINUS_ZERO, Portable.POSITIVE), (Portable.SUBNORMAL, Portable.SIGNED)]
-    return [PortableDraw(graph, each) for each in kinds]
+        kinds += [
+            (ValuePattern.MINUS_ZERO, ValuePattern.POSITIVE),
+            (ValuePattern.SUBNORMAL, ValuePattern.SIGNED),
+        ]
+    return [BitExactDraw(graph, each) for each in kinds]

@@ -34,7 +34,7 @@ class Window(NamedTuple):
         return np.nan_to_num(ends)
 
 
-def behind_products(graph: Graph) -> set[str]:
+def after_matmuls(graph: Graph) -> set[str]:
     """The matrix products that depend on an input, and the steps that depend on those."""
     varying, found = graph.varying_names(), set[str]()
     for step in graph.live_steps():

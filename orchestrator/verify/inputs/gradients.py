@@ -19,26 +19,26 @@ from orchestrator.reference.kernels import Array
 _NUDGE = 1 / 256
 
 
-def input_slopes(
+def input_gradients(
     graph: Graph, values: Mapping[str, Array], seeds: Mapping[str, Array]
 ) -> dict[str, Array]:
     """The gradient of the sum of each seed times its tensor, for the inputs that have any.
     `values` has all that the seeds' tensors depend on."""
-    slopes, varying = dict(seeds), graph.varying_names()
+    gradients, varying = dict(seeds), graph.varying_names()
     with np.errstate(all="ignore"):
         for step in reversed(graph.steps):
-            if (slope := slopes.pop(step.name, None)) is None:
+            if (gradient := gradients.pop(step.name, None)) is None:
                 continue
-            for name, share in _shares(graph, step, values, slope, varying):
-                slopes[name] = slopes.get(name, 0) + _summed_to(values[name].shape, share)
-    return slopes
+            for name, share in _backpropagate(graph, step, values, gradient, varying):
+                gradients[name] = gradients.get(name, 0) + _summed_to(values[name].shape, share)
+    return gradients
 
 
-def _shares(
-    graph: Graph, step: Step, values: Mapping[str, Array], slope: Array, varying: set[str]
+def _backpropagate(
+    graph: Graph, step: Step, values: Mapping[str, Array], gradient: Array, varying: set[str]
 ) -> Iterator[tuple[str, Array]]:
     op, args = step.op, args_of(graph, step, values)
-    moved = _through_moves(op, args, slope) if op.only_moves else []
+    moved = _through_moves(op, args, gradient) if op.only_moves else []
     for position, name in enumerate(step.args):
         if not isinstance(name, str) or name not in varying:
             continue
@@ -46,35 +46,35 @@ def _shares(
         if op.only_moves:
             yield name, moved[position]
         elif isinstance(op, Matmul):
-            yield name, _through_product(args, position, slope)
+            yield name, _through_product(args, position, gradient)
         elif isinstance(op, Elementwise):
             nudge = _NUDGE * (np.abs(arg) + _NUDGE)
             nudged = op.evaluate([*args[:position], arg + nudge, *args[position + 1 :]])
-            yield name, slope * (nudged.astype(slope.dtype) - values[step.name]) / nudge
+            yield name, gradient * (nudged.astype(gradient.dtype) - values[step.name]) / nudge
         elif isinstance(op, Reduce):
             kept = op.model_copy(update={"keepdims": True}).result_shape([arg.shape])
-            weight = slope.size / arg.size if op.fn != "sum" else 1
-            yield name, np.broadcast_to(slope.reshape(kept) * weight, arg.shape)
+            weight = gradient.size / arg.size if op.fn != "sum" else 1
+            yield name, np.broadcast_to(gradient.reshape(kept) * weight, arg.shape)
         elif position == 0:
             # Near enough for a normalisation.
-            yield name, slope
+            yield name, gradient
 
 
-def _through_moves(op: Op, args: Sequence[Array], slope: Array) -> list[Array]:
+def _through_moves(op: Op, args: Sequence[Array], gradient: Array) -> list[Array]:
     """Applied to the elements' numbers, the op itself tells where each one went."""
     starts = [0, *accumulate(arg.size for arg in args)]
     numbers = [np.arange(arg.size).reshape(arg.shape) + starts[i] for i, arg in enumerate(args)]
-    totals = np.bincount(op.evaluate(numbers).ravel(), slope.ravel(), minlength=starts[-1])
-    return [totals[each].astype(slope.dtype) for each in numbers]
+    totals = np.bincount(op.evaluate(numbers).ravel(), gradient.ravel(), minlength=starts[-1])
+    return [totals[each].astype(gradient.dtype) for each in numbers]
 
 
-def _through_product(args: Sequence[Array], position: int, slope: Array) -> Array:
+def _through_product(args: Sequence[Array], position: int, gradient: Array) -> Array:
     a, b = args
     # In the weights' own type, so that numpy does not make a wider copy of them.
-    slope = slope.astype(args[1 - position].dtype, copy=False)
-    slope, b = (slope[..., None], b[:, None]) if b.ndim == 1 else (slope, b)
-    slope, a = (slope[..., None, :], a[None]) if a.ndim == 1 else (slope, a)
-    share = a.swapaxes(-1, -2) @ slope if position else slope @ b.swapaxes(-1, -2)
+    gradient = gradient.astype(args[1 - position].dtype, copy=False)
+    gradient, b = (gradient[..., None], b[:, None]) if b.ndim == 1 else (gradient, b)
+    gradient, a = (gradient[..., None, :], a[None]) if a.ndim == 1 else (gradient, a)
+    share = a.swapaxes(-1, -2) @ gradient if position else gradient @ b.swapaxes(-1, -2)
     return _summed_to((a, b)[position].shape, share).reshape(args[position].shape)
 
 

@@ -10,7 +10,7 @@ from orchestrator.kernels.gemv import Gemv
 from orchestrator.kernels.spec import Spec
 from orchestrator.reference.blocks import BLOCK_ELEMENTS, blocks
 from orchestrator.reference.kernels import Array, exact_limit
-from orchestrator.verify.cases.kernel_memory import Memory
+from orchestrator.verify.cases.kernel_memory import OperandMemory
 from orchestrator.verify.cases.operands import LARGEST_INTEGER, Values, distinct, keep_signs_only
 
 FEW_TERMS = 32
@@ -26,7 +26,7 @@ _LARGEST_EXPONENT = 60
 
 def adapt_inputs(
     spec: Gemm | Gemv,
-    inputs: Mapping[str, Memory],
+    inputs: Mapping[str, OperandMemory],
     values: Values,
     turn: int,
     random: np.random.Generator,
@@ -93,7 +93,7 @@ def _thin_out(a: Array, random: np.random.Generator) -> None:
         np.put_along_axis(rows, kept, survivors, -1)
 
 
-def _scales(spec: Gemm | Gemv, inputs: Mapping[str, Memory]) -> dict[str, float]:
+def _scales(spec: Gemm | Gemv, inputs: Mapping[str, OperandMemory]) -> dict[str, float]:
     """One operand of each term of the formula, and what the kernel multiplies the term by."""
     every = {"a": spec.alpha, "c": spec.beta, "bias": 1.0} if isinstance(spec, Gemm) else {"a": 1.0}
     return {name: scale for name, scale in every.items() if name in inputs}

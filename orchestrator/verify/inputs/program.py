@@ -13,7 +13,7 @@ from orchestrator.program.reference.slabs import Slab
 from orchestrator.program.trial_data import TrialData
 from orchestrator.verify.cases.program_calls import work_of
 from orchestrator.verify.inputs.coverage import Coverage
-from orchestrator.verify.inputs.dead_units import Waker
+from orchestrator.verify.inputs.dead_units import DeadUnitSteering
 from orchestrator.verify.inputs.draws import DISTRIBUTIONS, Draw, SampleDraw
 from orchestrator.verify.inputs.ranges import ORDINARY, range_of_samples, responsive_ranges
 
@@ -28,21 +28,21 @@ _WORK_OF_AN_ELEMENT = 64
 """Of a step's result, whose tolerance takes many passes over it."""
 
 
-class Chosen(NamedTuple):
+class ChosenDraw(NamedTuple):
     draw: Draw | SampleDraw
-    is_quiet: bool = False
+    is_exception_free: bool = False
     """Whether it is known to give no cause for a floating-point exception."""
 
 
-class Choice(NamedTuple):
-    chosen: list[Chosen]
+class InputSelection(NamedTuple):
+    chosen: list[ChosenDraw]
     gap: str | None
     """What none of them shows."""
 
 
 def choose_inputs(
     graph: Graph, slabs: Sequence[Slab], data: TrialData, symbol: str, fast_math: bool
-) -> Choice:
+) -> InputSelection:
     """The user's samples, and then draws that give numbers, until there are enough of those, each
     output element has been one and each weight tensor has mattered."""
     has_stated_range = bool(data.samples) or data.domains.keys() == graph.inputs.keys()
@@ -51,10 +51,10 @@ def choose_inputs(
     seed = zlib.crc32(symbol.encode())
     drawn = _useful_draws(graph, _all_draws(graph, slabs[0], data, seed), coverage)
     drawn = drawn or {Draw(graph, data.domains, ORDINARY, seed, 0): False}
-    chosen += [Chosen(*each) for each in drawn.items()]
+    chosen += [ChosenDraw(*each) for each in drawn.items()]
     if graph.inputs and not fast_math:
-        chosen += map(Chosen, _not_finite(list(drawn)))
-    return Choice(chosen, coverage.gap())
+        chosen += map(ChosenDraw, _not_finite(list(drawn)))
+    return InputSelection(chosen, coverage.gap())
 
 
 def _not_finite(draws: Sequence[Draw]) -> Iterator[Draw]:
@@ -64,12 +64,12 @@ def _not_finite(draws: Sequence[Draw]) -> Iterator[Draw]:
     return (replace(draw, planted=each) for draw, each in zip(cycle(draws), plants))
 
 
-def _samples(data: TrialData, coverage: Coverage) -> Iterator[Chosen]:
+def _samples(data: TrialData, coverage: Coverage) -> Iterator[ChosenDraw]:
     for number in range(len(data.samples or ())):
         assert data.samples
         draw = SampleDraw(data.samples, number)
         is_examined = number < _FEWEST_DRAWS or not coverage.is_complete
-        yield Chosen(draw, is_examined and coverage.add(draw.inputs()).is_quiet)
+        yield ChosenDraw(draw, is_examined and coverage.add(draw.inputs()).is_exception_free)
 
 
 def _all_draws(graph: Graph, slab: Slab, data: TrialData, seed: int) -> Iterator[Draw]:
@@ -86,22 +86,22 @@ def _useful_draws(graph: Graph, draws: Iterator[Draw], coverage: Coverage) -> di
     wanted = min(max(_WORK_FOR_ALL_DRAWS // cost, _FEWEST_DRAWS), _MOST_DRAWS)
     attempts = min(max(4 * wanted, 2 * len(DISTRIBUTIONS)), _MOST_ATTEMPTS)
     useful: dict[Draw, bool] = {}
-    waker = Waker(graph)
+    steering = DeadUnitSteering(graph)
     for attempt, draw in enumerate(islice(draws, attempts)):
         is_early = attempt < len(DISTRIBUTIONS)
-        if waker.has_sleepers and not is_early and draw.number % 4:
-            draw = replace(draw, steered=waker.steer(draw.inputs(), draw.around, draw.admit))
-        inputs, is_quiet = draw.inputs(), False
+        if steering.has_dead_units and not is_early and draw.number % 4:
+            draw = replace(draw, steered=steering.steer(draw.inputs(), draw.around, draw.clamp))
+        inputs, is_exception_free = draw.inputs(), False
         if is_early or not coverage.is_complete:
-            anything, anything_new, is_quiet = coverage.add(inputs)
-            is_useful = anything_new or (anything and len(useful) < wanted)
+            checks_outputs, adds_coverage, is_exception_free = coverage.add(inputs)
+            is_useful = adds_coverage or (checks_outputs and len(useful) < wanted)
         else:
             is_useful = bool(draw.steered) or coverage.gives_numbers(inputs)
         if is_useful:
-            useful[draw] = is_quiet
-            if waker.has_sleepers:
-                waker.note(inputs)
-        enough = wanted if waker.has_sleepers else min(wanted, _ENOUGH_DRAWS)
+            useful[draw] = is_exception_free
+            if steering.has_dead_units:
+                steering.record(inputs)
+        enough = wanted if steering.has_dead_units else min(wanted, _ENOUGH_DRAWS)
         if len(useful) >= enough and coverage.is_complete:
             break
     return useful

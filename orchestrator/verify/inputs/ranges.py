@@ -18,8 +18,8 @@ from orchestrator.program.reference.evaluation import evaluate
 from orchestrator.program.reference.slabs import Slab
 from orchestrator.program.trial_data import SPD, Domain, Samples
 from orchestrator.reference.kernels import Array
-from orchestrator.verify.inputs.gates import behind_products, gated_arg, window_of
-from orchestrator.verify.inputs.gradients import input_slopes
+from orchestrator.verify.inputs.gates import after_matmuls, gated_arg, window_of
+from orchestrator.verify.inputs.gradients import input_gradients
 
 _MOST_LAYERS = 4
 """Of nonlinear steps before the first weights, as when an input is clipped and then logged."""
@@ -34,7 +34,7 @@ _NUDGE = 1e-3
 
 
 @dataclass(frozen=True)
-class Range:
+class InputRange:
     """Element by element. An input that it does not list has the centre 0 and the scale 1."""
 
     centres: Mapping[str, Array] = field(default_factory=dict)
@@ -45,7 +45,7 @@ class Range:
     def of(self, name: str) -> tuple[Array | float, Array | float]:
         return self.centres.get(name, 0.0), self.scales.get(name, 1.0)
 
-    def differs_from(self, other: "Range") -> bool:
+    def differs_from(self, other: "InputRange") -> bool:
         for name in self.centres:
             (centre, scale), (other_centre, other_scale) = self.of(name), other.of(name)
             wider, narrower = np.maximum(scale, other_scale), np.minimum(scale, other_scale)
@@ -54,10 +54,10 @@ class Range:
         return False
 
 
-ORDINARY = Range()
+ORDINARY = InputRange()
 
 
-def range_of_samples(samples: Samples) -> Range:
+def range_of_samples(samples: Samples) -> InputRange:
     centres, scales = {}, {}
     for name, array in samples.inputs.items():
         finite = np.where(np.isfinite(array), array, 0)
@@ -66,10 +66,10 @@ def range_of_samples(samples: Samples) -> Range:
         # An element that the samples never vary must still show its weights.
         least = np.maximum(np.abs(centre), 1) / 100
         centres[name], scales[name] = centre, np.where(np.ptp(finite, 0) > 0, spread, least)
-    return Range(centres, scales, samples)
+    return InputRange(centres, scales, samples)
 
 
-def responsive_ranges(whole: Graph, slab: Slab, domains: Mapping[str, Domain]) -> list[Range]:
+def responsive_ranges(whole: Graph, slab: Slab, domains: Mapping[str, Domain]) -> list[InputRange]:
     """Those that ordinary numbers miss, the deepest first. `slab` stands for all of the graph."""
     graph, found = slab.graph, [ORDINARY]
     free = [name for name in graph.inputs if domains.get(name) != SPD]
@@ -79,7 +79,7 @@ def responsive_ranges(whole: Graph, slab: Slab, domains: Mapping[str, Domain]) -
         with np.errstate(all="ignore"):
             searches = [_Search(graph, targets, start, free) for start in (point, guess)]
             point, scales = min(searches, key=_Search.first_distance).run(scales)
-        candidate = Range({name: point[name] for name in free}, scales)
+        candidate = InputRange({name: point[name] for name in free}, scales)
         if all(map(candidate.differs_from, found)):
             found.append(candidate)
     return [_repeated_over(whole, each) for each in reversed(found[1:])]
@@ -92,7 +92,7 @@ def _first_guess(shape: tuple[int, ...], domain: Domain | None) -> Array:
     return np.full(shape, sum(domain) / 2 if isinstance(domain, tuple) else 1.0)
 
 
-def _repeated_over(graph: Graph, part: Range) -> Range:
+def _repeated_over(graph: Graph, part: InputRange) -> InputRange:
     def repeated(name: str, array: Array) -> Array:
         with np.errstate(over="ignore"):
             array = array.astype(graph.dtype.numpy_name)
@@ -104,14 +104,14 @@ def _repeated_over(graph: Graph, part: Range) -> Range:
         {name: repeated(name, array) for name, array in arrays.items()}
         for arrays in (part.centres, part.scales)
     )
-    return Range(centres, scales)
+    return InputRange(centres, scales)
 
 
 def _layers(graph: Graph) -> Iterator[dict[str, Step | None]]:
     """The arguments of the nonlinear steps, layer by layer up to the first that has weights
     before it. Each comes with its step if that is a gate."""
     varying = graph.varying_names()
-    depths, mixed = dict.fromkeys(graph.inputs, 0), behind_products(graph)
+    depths, after_matmul = dict.fromkeys(graph.inputs, 0), after_matmuls(graph)
     layers: dict[int, dict[str, Step | None]] = defaultdict(dict)
     for step in graph.live_steps():
         if not (names := [name for name in step.names if name in varying]):
@@ -123,9 +123,9 @@ def _layers(graph: Graph) -> Iterator[dict[str, Step | None]]:
             layers[depth] |= dict.fromkeys(names, gate)
     for depth in range(min(len(layers), _MOST_LAYERS)):
         yield layers[depth]
-        if mixed.issuperset(layers[depth]):
+        if after_matmul.issuperset(layers[depth]):
             return
-    if outputs := [name for name in graph.outputs if name in mixed]:
+    if outputs := [name for name in graph.outputs if name in after_matmul]:
         yield dict.fromkeys(outputs)
 
 
@@ -153,7 +153,7 @@ class _Search:
         self._wanted = {*targets, *(name for step in steps for name in (step.name, *step.names))}
 
     def first_distance(self) -> float:
-        return _size(np.fmin(np.abs(self._distances(self._joined(self._start))), _MASKED))
+        return _squared_norm(np.fmin(np.abs(self._distances(self._joined(self._start))), _MASKED))
 
     def run(self, scales: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str, Array]]:
         """The centres, and the scales. An input that no target depends on keeps its own."""
@@ -171,7 +171,9 @@ class _Search:
                 break
             move = scale * self._solve(x, values, scale, distances)
             steps = (x + move / 2**halving for halving in range(_HALVINGS))
-            nearer = (each for each in steps if _size(distances(each)) < 0.99 * _size(now))
+            nearer = (
+                each for each in steps if _squared_norm(distances(each)) < 0.99 * _squared_norm(now)
+            )
             if (further := next(nearer, None)) is None:
                 break
             x, limit = further, _CENTRED
@@ -181,10 +183,10 @@ class _Search:
         """With which each input adds a like share to a variation of about 1 in each target."""
         random, squares = np.random.default_rng(0), np.zeros_like(before)
         for _ in range(_PROBES):
-            squares += self._slopes(values, is_used * random.choice([-1.0, 1], len(is_used))) ** 2
-        matters = np.isfinite(squares) & (squares > 0)
-        share = is_used.sum() / max(matters.sum(), 1)
-        return np.where(matters, np.sqrt(share * _PROBES / squares), before)
+            squares += self._gradient(values, is_used * random.choice([-1.0, 1], len(is_used))) ** 2
+        has_effect = np.isfinite(squares) & (squares > 0)
+        share = is_used.sum() / max(has_effect.sum(), 1)
+        return np.where(has_effect, np.sqrt(share * _PROBES / squares), before)
 
     def _solve(
         self,
@@ -196,17 +198,17 @@ class _Search:
         """Conjugate gradients on the normal equations, in units of `scale`."""
         here = distances(x)
         move, left = np.zeros_like(x), -here
-        direction = gradient = scale * self._slopes(values, left)
+        direction = gradient = scale * self._gradient(values, left)
         for _ in range(_SOLVER_STEPS):
-            if np.abs(left).max() <= _CENTRED or not _size(gradient) > 0:
+            if np.abs(left).max() <= _CENTRED or not _squared_norm(gradient) > 0:
                 break
             nudge = _NUDGE / np.abs(direction).max()
             image = (distances(x + scale * direction * nudge) - here) / nudge
-            if not np.isfinite(length := _size(gradient) / _size(image)):
+            if not np.isfinite(length := _squared_norm(gradient) / _squared_norm(image)):
                 break
             move, left = move + length * direction, left - length * image
-            earlier, gradient = gradient, scale * self._slopes(values, left)
-            direction = gradient + _size(gradient) / _size(earlier) * direction
+            earlier, gradient = gradient, scale * self._gradient(values, left)
+            direction = gradient + _squared_norm(gradient) / _squared_norm(earlier) * direction
         return move
 
     def _values(self, x: Array) -> dict[str, Array]:
@@ -219,9 +221,11 @@ class _Search:
             parts.append(np.ravel(values[name] - bend))
         return np.concatenate(parts)
 
-    def _slopes(self, values: Mapping[str, Array], weights: Array) -> Array:
-        slopes = input_slopes(self._graph, values, self._split(weights, list(self._targets)))
-        return self._joined({n: slopes.get(n, np.zeros(a.shape)) for n, a in self._start.items()})
+    def _gradient(self, values: Mapping[str, Array], weights: Array) -> Array:
+        gradients = input_gradients(self._graph, values, self._split(weights, list(self._targets)))
+        return self._joined(
+            {n: gradients.get(n, np.zeros(a.shape)) for n, a in self._start.items()}
+        )
 
     def _joined(self, arrays: Mapping[str, Array]) -> Array:
         return np.concatenate([arrays[name].ravel() for name in self._free], dtype=np.float64)
@@ -232,5 +236,5 @@ class _Search:
         return {n: p.reshape(t.shape) for n, p, t in zip(names, parts, tensors, strict=True)}
 
 
-def _size(vector: Array) -> float:
+def _squared_norm(vector: Array) -> float:
     return np.float64(vector @ vector)

@@ -13,7 +13,7 @@ from orchestrator.program.graph import Graph, Shape, Step
 from orchestrator.program.reference.evaluation import evaluate
 from orchestrator.program.reference.slabs import Slab
 from orchestrator.reference.kernels import Array
-from orchestrator.verify.inputs.gates import behind_products, gated_arg, window_of
+from orchestrator.verify.inputs.gates import after_matmuls, gated_arg, window_of
 
 
 class _Gate(NamedTuple):
@@ -33,7 +33,7 @@ class Saturation:
     """Watches the gates that have any of `weights` before them, and no matrix product."""
 
     def __init__(self, graph: Graph, weights: Collection[str]) -> None:
-        self._gates = list(_gates_before_products(graph, weights))
+        self._gates = list(_gates_before_matmuls(graph, weights))
 
     @property
     def is_complete(self) -> bool:
@@ -43,13 +43,13 @@ class Saturation:
         """Whether these inputs of the slab bring a further feature through."""
         gates = [gate for gate in self._gates if gate.step.name in slab.graph.tensors]
         values = evaluate(slab.graph, inputs, {name for gate in gates for name in gate.step.names})
-        anything_new = False
+        adds_coverage = False
         for gate in gates:
             seen, window = gate.features_seen(), window_of(slab.graph, gate.step, gate.arg, values)
             slab.part(gate.arg, gate.was_open)[...] |= window.holds(values[gate.arg])
-            anything_new |= bool((gate.features_seen() & ~seen).any())
+            adds_coverage |= bool((gate.features_seen() & ~seen).any())
         self._gates = [gate for gate in self._gates if not gate.features_seen().all()]
-        return anything_new
+        return adds_coverage
 
     def gap(self) -> str | None:
         if not self._gates:
@@ -63,11 +63,11 @@ class Saturation:
         )
 
 
-def _gates_before_products(graph: Graph, weights: Collection[str]) -> Iterator[_Gate]:
-    varying, mixed = graph.varying_names(), behind_products(graph)
+def _gates_before_matmuls(graph: Graph, weights: Collection[str]) -> Iterator[_Gate]:
+    varying, after_matmul = graph.varying_names(), after_matmuls(graph)
     made_with = {name: {name} for name in weights}
     for step in graph.live_steps():
-        if step.name in mixed:
+        if step.name in after_matmul:
             continue
         made_with[step.name] = {each for name in step.names for each in made_with.get(name, ())}
         if (arg := gated_arg(graph, step, varying)) and (names := sorted(made_with.get(arg, ()))):

@@ -36,7 +36,7 @@ def weight_tensors(graph: Graph, has_stated_range: bool) -> list[str]:
     ]
 
 
-def can_matter(graph: Graph, name: str) -> bool:
+def can_affect_outputs(graph: Graph, name: str) -> bool:
     """Not if it is all sliced away or ends in a softmax of one number, whatever the inputs."""
     marks = {name: np.ones(graph.tensors[name].shape, bool)}
     for step in graph.steps:
@@ -45,16 +45,18 @@ def can_matter(graph: Graph, name: str) -> bool:
     return bool(reached_outputs(graph, marks))
 
 
-def shown_weights(
+def sensitive_weights(
     graph: Graph, inputs: Mapping[str, Array], outputs: Mapping[str, Expectation], names: list[str]
 ) -> list[str]:
     """Those of `names` that matter with these inputs, for which `outputs` are expected."""
     return [
-        name for name in names if name in graph.constants and _matters(graph, inputs, outputs, name)
+        name
+        for name in names
+        if name in graph.constants and _is_sensitive_to(graph, inputs, outputs, name)
     ]
 
 
-def _matters(
+def _is_sensitive_to(
     graph: Graph, inputs: Mapping[str, Array], outputs: Mapping[str, Expectation], name: str
 ) -> bool:
     """Evaluates the graph with and without a nudge to these weights, side by side.
@@ -72,7 +74,7 @@ def _matters(
             if step.op.name in ("add", "sub", "layer_norm"):
                 change = np.nan_to_num(after[step.name] - before[step.name], posinf=0, neginf=0)
                 after[step.name] += change * random.uniform(-_UNEVENNESS, _UNEVENNESS, change.shape)
-        return any(_is_noticed(after[n] - before[n], outputs[n]) for n in outputs)
+        return any(_exceeds_tolerance(after[n] - before[n], outputs[n]) for n in outputs)
 
 
 def _is_only_added(graph: Graph, name: str) -> bool:
@@ -100,6 +102,6 @@ def _nudged(weights: Array, least: float, random: np.random.Generator) -> Array:
     return nudged
 
 
-def _is_noticed(moved: Array, expected: Expectation) -> bool:
+def _exceeds_tolerance(moved: Array, expected: Expectation) -> bool:
     change = np.abs(moved) * (_CHANGE / _NUDGE)
     return bool((np.isfinite(change) & (change > _MARGIN * expected.tolerance)).any())

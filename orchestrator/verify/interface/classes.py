@@ -18,9 +18,9 @@ from orchestrator.errors import BuildError
 from orchestrator.kernels.operand import tight_strides
 from orchestrator.manifest import PortRecord, ProgramRecord
 from orchestrator.verify.cases.trial import Subject, Trial
-from orchestrator.verify.driver.protocol import Buffer, Call, Case, Report
-from orchestrator.verify.interface.declarations import program_function
-from orchestrator.verify.interface.headers import CPP, Headers, Line, literal
+from orchestrator.verify.driver.protocol import Case, DriverBuffer, DriverCall, Report
+from orchestrator.verify.interface.declarations import program_prototype
+from orchestrator.verify.interface.headers import CPP, CheckLine, Headers, literal
 
 _OBJECT_OFFSET = 8
 """From the start of a page. `new` promises no more, and the class must align its buffers itself."""
@@ -63,9 +63,9 @@ class ClassProbes:
         """Raises a BuildError if the header does not compile, or lacks a member."""
         programs, target = headers.manifest.programs, headers.target
         probes = [_Probe(each, dict(_claims(headers, each))) for each in programs]
-        lines = [Line(code, "does not compile") for code in _PRELUDE.splitlines()]
+        lines = [CheckLine(code, "does not compile") for code in _PRELUDE.splitlines()]
         for probe in probes:
-            lines += [*_stand_ins(headers, probe.program), *probe.source()]
+            lines += [*_stubs(headers, probe.program), *probe.source()]
         flags = [*CPP, *_FLAGS, *(["-fPIC"] if target.is_position_independent else [])]
         headers.compile(headers.cpp_file, lines, *flags, "-c", "-o", "probes.o")
         kind = f"--format={format_of(target.triple).archive}"
@@ -93,7 +93,7 @@ class _Probe:
         """More than any object needs for its regions, their padding and its own members."""
         return sum(region.size + -region.size % 8 + 128 for region in _regions(self.program)) + 1024
 
-    def source(self) -> Iterator[Line]:
+    def source(self) -> Iterator[CheckLine]:
         name = self.program.cpp_class
         if not re.fullmatch(r"\w+(::\w+)*", name, re.ASCII):
             raise BuildError(f"the manifest's class {name!r} is no C++ name")
@@ -103,24 +103,24 @@ class _Probe:
             "const auto &constant = object;",
             f"const void **given = __orch_given_{self.program.symbol};",
         )
-        yield from (Line(code, f"has no class {name}") for code in setup)
+        yield from (CheckLine(code, f"has no class {name}") for code in setup)
         fits = f'static_assert(sizeof object <= {self.room_bytes}, "");'
-        yield Line(fits, f"makes {name} far larger than its buffers")
+        yield CheckLine(fits, f"makes {name} far larger than its buffers")
         starts = (f"(const char *){each} - room" for each in _given(self.program))
         expressions = [*self.claims, *starts, "sizeof object"]
         for first in range(0, len(expressions), _WORDS_PER_FUNCTION):
-            yield Line("[&] {", "does not compile")
+            yield CheckLine("[&] {", "does not compile")
             for each in expressions[first : first + _WORDS_PER_FUNCTION]:
-                yield Line(f"*words++ = {each};", f"does not let {name} evaluate {each}")
-            yield Line("}();", "does not compile")
-        yield Line("}", "does not compile")
+                yield CheckLine(f"*words++ = {each};", f"does not let {name} evaluate {each}")
+            yield CheckLine("}();", "does not compile")
+        yield CheckLine("}", "does not compile")
 
     def subject(self, header: str, function: int) -> Subject:
         def trials() -> Iterator[Trial]:
             count = len(self.claims) + len(_given(self.program)) + 1
-            room = Buffer("object", _POISON * (self.room_bytes // 8), _POISON, _OBJECT_OFFSET)
-            words = Buffer("words", _POISON * count, _POISON, 0)
-            call = Call(function, (room.name, words.name))
+            room = DriverBuffer("object", _POISON * (self.room_bytes // 8), _POISON, _OBJECT_OFFSET)
+            words = DriverBuffer("words", _POISON * count, _POISON, 0)
+            call = DriverCall(function, (room.name, words.name))
             case = Case((room, words), (call,), 4 * self.room_bytes, _STACK_BYTES)
             yield Trial(f"a class of {header}", case, self._wrong_answer)
 
@@ -137,13 +137,13 @@ class _Probe:
 
 def _given(program: ProgramRecord) -> list[str]:
     """A probe's expressions for what the C function was called with."""
-    parameters = program_function(program).parameters
+    parameters = program_prototype(program).parameters
     return [f"given[{index}]" for index in range(len(parameters))]
 
 
-def _stand_ins(headers: Headers, program: ProgramRecord) -> Iterator[Line]:
+def _stubs(headers: Headers, program: ProgramRecord) -> Iterator[CheckLine]:
     """For what the class takes from the real library."""
-    given, parameters = f"__orch_given_{program.symbol}", program_function(program).parameters
+    given, parameters = f"__orch_given_{program.symbol}", program_prototype(program).parameters
     declared = ", ".join(f"{each.type}p{index}" for index, each in enumerate(parameters))
     noting = " ".join(f"{given}[{index}] = p{index};" for index in range(len(parameters)))
     definitions = [
@@ -152,7 +152,7 @@ def _stand_ins(headers: Headers, program: ProgramRecord) -> Iterator[Line]:
         *(f'extern "C" decltype({name}) {name} = {{}};' for name in headers.data_of(program)),
     ]
     complaint = f"does not leave {program.symbol} to the library"
-    yield from (Line(code, complaint) for code in definitions)
+    yield from (CheckLine(code, complaint) for code in definitions)
 
 
 def _claims(headers: Headers, program: ProgramRecord) -> Iterator[tuple[str, str]]:

@@ -9,23 +9,23 @@ from orchestrator.errors import BuildError
 from orchestrator.kernels.spec import Spec, load_spec
 from orchestrator.manifest import Manifest, ProgramRecord
 from orchestrator.target.variants import name_symbol
-from orchestrator.verify.interface.headers import CPP, C, Headers, Line, literal
+from orchestrator.verify.interface.headers import CPP, C, CheckLine, Headers, literal
 
 # __ORCH_SPELL(name) is what the preprocessor makes of `name`, as a string.
 _SPELLING = [
-    Line(f"#define {definition}", "does not compile")
+    CheckLine(f"#define {definition}", "does not compile")
     for definition in ("__ORCH_QUOTE(...) #__VA_ARGS__", "__ORCH_SPELL(name) __ORCH_QUOTE(name)")
 ]
 
 
-class Parameter(NamedTuple):
+class CParameter(NamedTuple):
     type: str
     name: str
 
 
-class Function(NamedTuple):
+class Prototype(NamedTuple):
     symbol: str
-    parameters: Sequence[Parameter]
+    parameters: Sequence[CParameter]
     returns: str = "void"
 
     @property
@@ -38,48 +38,48 @@ def check_declarations(headers: Headers) -> None:
     functions = list(_functions(headers.manifest))
     facts = [*_SPELLING, *map(_is_declared, functions), *_macros(headers.manifest), *_data(headers)]
     for language, linkage in ((C, ""), (CPP, 'extern "C" ')):
-        own = (_is_the_librarys(each, linkage) for each in functions)
+        own = (_is_left_to_the_library(each, linkage) for each in functions)
         headers.compile(headers.c_file, [*facts, *own], *language, "-fsyntax-only")
     _check_parameter_order(headers, functions)
 
 
-def program_function(program: ProgramRecord) -> Function:
+def program_prototype(program: ProgramRecord) -> Prototype:
     parameters = [
-        *(Parameter(f"const {port.dtype.c_name} *", port.name) for port in program.arguments),
-        *(Parameter(f"{port.dtype.c_name} *", port.name) for port in program.results),
-        Parameter("void *", "scratch"),
+        *(CParameter(f"const {port.dtype.c_name} *", port.name) for port in program.arguments),
+        *(CParameter(f"{port.dtype.c_name} *", port.name) for port in program.results),
+        CParameter("void *", "scratch"),
     ]
     if program.counters is not None:
-        parameters.append(Parameter("uint64_t *", "counters"))
-    return Function(program.symbol, parameters)
+        parameters.append(CParameter("uint64_t *", "counters"))
+    return Prototype(program.symbol, parameters)
 
 
-def _functions(manifest: Manifest) -> Iterator[Function]:
-    yield Function(name_symbol(manifest.recipe_name), [], "const char *")
+def _functions(manifest: Manifest) -> Iterator[Prototype]:
+    yield Prototype(name_symbol(manifest.recipe_name), [], "const char *")
     by_name = {}
     for kernel in manifest.kernels:
         spec = load_spec(kernel.spec)
-        by_name[kernel.name] = Function(kernel.symbol, _kernel_parameters(spec))
+        by_name[kernel.name] = Prototype(kernel.symbol, _kernel_parameters(spec))
         yield by_name[kernel.name]
         if spec.packed_b_bytes:
             pointer = f"{spec.dtype.c_name} *"
-            parameters = [Parameter(f"const {pointer}", "b"), Parameter(pointer, "packed")]
-            yield Function(f"{kernel.symbol}_pack_b", parameters)
+            parameters = [CParameter(f"const {pointer}", "b"), CParameter(pointer, "packed")]
+            yield Prototype(f"{kernel.symbol}_pack_b", parameters)
     for lookup in manifest.lookups:
         found = f"__typeof__(void (*)({by_name[lookup.kernels[0]].types}))"
-        yield Function(lookup.symbol, [Parameter("size_t", name) for name in "mnk"], found)
-    yield from map(program_function, manifest.programs)
+        yield Prototype(lookup.symbol, [CParameter("size_t", name) for name in "mnk"], found)
+    yield from map(program_prototype, manifest.programs)
 
 
-def _kernel_parameters(spec: Spec) -> list[Parameter]:
+def _kernel_parameters(spec: Spec) -> list[CParameter]:
     parameters = []
     for operand in spec.operands():
         qualifier = "" if operand.is_written else "const "
-        parameters.append(Parameter(f"{qualifier}{spec.dtype.c_name} *", operand.name))
-    return [*parameters, Parameter("size_t", "count")] if spec.runtime_key else parameters
+        parameters.append(CParameter(f"{qualifier}{spec.dtype.c_name} *", operand.name))
+    return [*parameters, CParameter("size_t", "count")] if spec.runtime_key else parameters
 
 
-def _is_declared(function: Function) -> Line:
+def _is_declared(function: Prototype) -> CheckLine:
     symbol, returns = function.symbol, function.returns
     has_type = f"_Generic(&{symbol}, {returns} (*)({function.types}): 1, default: 0)"
     is_not_a_macro = f'!__builtin_strcmp(__ORCH_SPELL({symbol}), "{symbol}")'
@@ -88,16 +88,16 @@ def _is_declared(function: Function) -> Line:
     )
 
 
-def _is_the_librarys(function: Function, linkage: str) -> Line:
+def _is_left_to_the_library(function: Prototype, linkage: str) -> CheckLine:
     """Defining it fails if the header has done so, or has left out `extern "C"`."""
     parameters = ", ".join(f"{p.type} __orch_{i}" for i, p in enumerate(function.parameters))
     head = f"{linkage}{function.returns} {function.symbol}({parameters or 'void'})"
-    return Line(
+    return CheckLine(
         f"{head} {{ __builtin_trap(); }}", f"does not leave {function.symbol} to the library"
     )
 
 
-def _macros(manifest: Manifest) -> Iterator[Line]:
+def _macros(manifest: Manifest) -> Iterator[CheckLine]:
     version = f"{manifest.recipe_name.upper()}_VERSION"
     yield _assertion(
         f"!__builtin_strcmp({version}, {literal(manifest.version)})",
@@ -128,17 +128,17 @@ def _numbers(manifest: Manifest) -> Iterator[tuple[str, int]]:
             yield from zip(macros, (prod(port.shape) for port in ports), strict=True)
 
 
-def _data(headers: Headers) -> Iterator[Line]:
+def _data(headers: Headers) -> Iterator[CheckLine]:
     for program in headers.manifest.programs:
         for name in headers.data_of(program):
             yield _assertion(f"sizeof {name}", f"does not declare {name}")
 
 
-def _assertion(condition: str, complaint: str) -> Line:
-    return Line(f'_Static_assert({condition}, "");', complaint)
+def _assertion(condition: str, complaint: str) -> CheckLine:
+    return CheckLine(f'_Static_assert({condition}, "");', complaint)
 
 
-def _check_parameter_order(headers: Headers, functions: Sequence[Function]) -> None:
+def _check_parameter_order(headers: Headers, functions: Sequence[Prototype]) -> None:
     """Two pointers of one type may change places unseen by a compiler, but not by a reader."""
     declared = dict(re.findall(r"(\w+)\s*\(([^()]*)\)\s*;", headers.code(headers.c_file)))
     for function in functions:

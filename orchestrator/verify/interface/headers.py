@@ -28,7 +28,7 @@ int fputc(int, FILE *);
 """
 
 
-class Line(NamedTuple):
+class CheckLine(NamedTuple):
     code: str
     complaint: str
     """What is wrong with the header if the line does not compile."""
@@ -90,7 +90,7 @@ class Headers:
     def _data_names(self) -> set[str]:
         return set(re.findall(r"\bstruct\s+\w+\s+(\w+)\s*;", self.code(self.c_file)))
 
-    def compile(self, header: str, lines: Sequence[Line], *flags: str) -> str:
+    def compile(self, header: str, lines: Sequence[CheckLine], *flags: str) -> str:
         """The compiler's output for a file that includes `header` and goes on with `lines`."""
         source = "\n".join([f'#include "{header}"', "#line 1", *(line.code for line in lines), ""])
         includes = ("-I.", "-isystem./system", f"-isystem{toolchain.FREESTANDING_HEADERS}")

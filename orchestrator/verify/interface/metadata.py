@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from orchestrator.manifest import ProgramRecord
 from orchestrator.verify.cases.trial import Subject, Trial
-from orchestrator.verify.driver.protocol import Buffer, Call, Case, Report
+from orchestrator.verify.driver.protocol import Case, DriverBuffer, DriverCall, Report
 from orchestrator.verify.interface.headers import C, Headers
 from orchestrator.verify.link.parts import Driver
 
@@ -120,6 +120,6 @@ def _trials(table: Table, function: int) -> Iterator[Trial]:
 
     count = sum(len(words_of(value)) for value in table.fields.values())
     poison = b"\xa5" * _WORD_BYTES
-    buffer = Buffer("fields", poison * count, poison, 0)
-    case = Case((buffer,), (Call(function, (buffer.name, count)),), work=count)
+    buffer = DriverBuffer("fields", poison * count, poison, 0)
+    case = Case((buffer,), (DriverCall(function, (buffer.name, count)),), work=count)
     yield Trial("read through the header's structs", case, wrong_answer)

@@ -27,7 +27,7 @@ class CommandRunner:
 
     def run(self, job: Job) -> str:
         # In the user's folder, which the command's relative paths start from.
-        said = run_process([*self.command, job.driver], job, folder=Path())
+        stderr = run_process([*self.command, job.driver], job, folder=Path())
         for path in (self.command[0], job.driver):
-            said = said.replace(str(path), Path(path).name)
-        return said
+            stderr = stderr.replace(str(path), Path(path).name)
+        return stderr

@@ -8,7 +8,7 @@ from orchestrator.target import probe
 from orchestrator.target.cpuid import cpuid_masks
 from orchestrator.target.model import Architecture, Target
 from orchestrator.verify.cases.trial import Subject, Trial
-from orchestrator.verify.driver.protocol import Call, Case, Report
+from orchestrator.verify.driver.protocol import Case, DriverCall, Report
 from orchestrator.verify.link import link_driver
 from orchestrator.verify.link.parts import Driver
 from orchestrator.verify.runners.base import CannotRunError, Runner
@@ -45,7 +45,7 @@ def require_features(runner: Runner, target: Target, folder: Path) -> None:
         answers = zip(bits, report.calls, strict=True)
         lacking.update(feature for (feature, _, mask), call in answers if not call.result & mask)
 
-    case = Case((), tuple(Call(0, tuple(word)) for _, word, _ in bits), work=0)
+    case = Case((), tuple(DriverCall(0, tuple(word)) for _, word, _ in bits), work=0)
     subject = Subject(_SYMBOL, lambda: iter([Trial("CPUID", case, take_answer)]))
     oldest = probe.resolve("oldest", "x86_64-unknown-linux-gnu", "x86-64", [], None)
     driver = Driver(oldest, folder / "driver", [_SYMBOL], [], [], _SOURCE)

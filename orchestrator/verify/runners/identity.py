@@ -9,12 +9,12 @@ import json
 import os
 import platform
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
 from orchestrator.errors import OrchError
 from orchestrator.verify.runners.choice import RunnerChoice
-from orchestrator.verify.runners.programs import find_qemu
 
 _SECONDS_TO_ANSWER = 30
 _CPU_FACTS = r"(?m)^(?:vendor_id|model|flags|Features|CPU (?:implementer|part|variant)|isa)\b.*"
@@ -41,6 +41,11 @@ def cpu_identity() -> list[str]:
     except OSError:
         facts = [platform.node(), platform.processor()]
     return [platform.system(), platform.machine(), *sorted(set(facts))]
+
+
+def find_qemu(architecture: str) -> str | None:
+    name = f"qemu-{architecture}"
+    return shutil.which(name) or shutil.which(f"{name}-static")
 
 
 def _qemu(architecture: str) -> list[object]:

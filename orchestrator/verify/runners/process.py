@@ -34,10 +34,10 @@ def run_process(command: Sequence[str | Path], job: Job, folder: Path | None = N
         return out_of_time(job)
     finally:
         _end_group(process)
-    said = last_line(log.read_bytes())
+    stderr = last_line(log.read_bytes())
     if status < 0:
-        return f"{said} (killed by signal {-status})" if said else f"killed by signal {-status}"
-    return said or f"exit status {status}"
+        return f"{stderr} (killed by signal {-status})" if stderr else f"killed by signal {-status}"
+    return stderr or f"exit status {status}"
 
 
 def _end_group(process: subprocess.Popen[bytes]) -> None:

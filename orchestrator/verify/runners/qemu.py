@@ -14,8 +14,8 @@ from orchestrator.verify.runners.base import (
     UnavailableError,
 )
 from orchestrator.verify.runners.cpus import qemu_cpu
+from orchestrator.verify.runners.identity import find_qemu
 from orchestrator.verify.runners.process import run_process
-from orchestrator.verify.runners.programs import find_qemu
 
 _SECONDS_TO_ANSWER = 30
 

@@ -182,14 +182,14 @@ def _start_and_follow(client: docker.DockerClient, container: Container, job: Jo
     errors: Future[bytes] = Future()
 
     def copy() -> None:
-        said = b""
+        stderr = b""
         try:
             with job.results.open("ab", buffering=0) as results:
                 for out, error in output:
                     with naming(job.results):
                         results.write(out or b"")
-                    said = (said + (error or b""))[-4096:]
-            errors.set_result(said)
+                    stderr = (stderr + (error or b""))[-4096:]
+            errors.set_result(stderr)
         except Exception as error:
             errors.set_exception(error)
 
@@ -198,8 +198,8 @@ def _start_and_follow(client: docker.DockerClient, container: Container, job: Jo
     job.results.write_bytes(b"")
     threading.Thread(target=copy, daemon=True).start()
     try:
-        said = errors.result(job.deadline_seconds)
+        stderr = errors.result(job.deadline_seconds)
     except TimeoutError:
         return out_of_time(job)
     client.ping()  # an engine that dies ends the stream too, and that is no verdict
-    return last_line(said) or "the container was killed, or the connection to it was lost"
+    return last_line(stderr) or "the container was killed, or the connection to it was lost"

@@ -7,7 +7,7 @@ from orchestrator.target.model import Target
 from orchestrator.verify.runners.base import EMULATED_WORK_PER_SECOND, Job
 from orchestrator.verify.runners.cpus import qemu_cpu
 
-_news = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -27,8 +27,8 @@ class DockerRunner:
     def run(self, job: Job) -> str:
         from orchestrator.verify.runners.docker import engine
 
-        last_words, warnings = engine.run(job, self.image)
+        exit_message, warnings = engine.run(job, self.image)
         self.note = f"the Docker engine warns: {' '.join(warnings)}" if warnings else None
         if self.note:
-            _news.warning("%s", self.note)
-        return last_words
+            _log.warning("%s", self.note)
+        return exit_message

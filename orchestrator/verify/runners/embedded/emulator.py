@@ -14,7 +14,7 @@ import unicorn
 from unicorn import x86_const as x86
 
 from orchestrator.verify.driver.protocol import Ending
-from orchestrator.verify.runners.embedded.linux import Linux
+from orchestrator.verify.runners.embedded.linux import EmulatedLinux
 from orchestrator.verify.runners.embedded.machines import MACHINES, Machine
 
 _PAGE, _STACK_BYTES, _GAP_BYTES = 4096, 1 << 16, 1 << 28
@@ -22,7 +22,7 @@ _SUPERVISOR_CALL = 2
 _UNEXPLAINED = (Ending.ILLEGAL_INSTRUCTION, 0)
 
 
-class Process(Linux):
+class UnicornProcess(EmulatedLinux):
     def __init__(self, machine: Machine, model: str, elf: bytes, load_map: str) -> None:
         self._machine = machine
         self._cpu = cpu = unicorn.Uc(*machine.kind, machine.models[model])
@@ -115,4 +115,6 @@ class Process(Linux):
 
 if __name__ == "__main__":
     machine_name, model, driver, load_map = sys.argv[1:]
-    sys.exit(Process(MACHINES[machine_name], model, Path(driver).read_bytes(), load_map).run())
+    sys.exit(
+        UnicornProcess(MACHINES[machine_name], model, Path(driver).read_bytes(), load_map).run()
+    )

@@ -14,7 +14,7 @@ _CHUNK_BYTES = 1 << 24
 _AT_PAGESZ, _ENOMEM = 6, 12
 
 
-class Linux(ABC):
+class EmulatedLinux(ABC):
     def __init__(self, word: str, call_numbers: tuple[int, ...], first_free_address: int) -> None:
         """`word` is struct's letter for a pointer; `call_numbers` are in the order of CALLS."""
         self._word = word

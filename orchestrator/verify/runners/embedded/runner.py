@@ -49,10 +49,10 @@ def _run_in_unicorn(job: Job) -> str:
 
 def _run_in_wasmtime(job: Job) -> str:
     features = ",".join(job.target.enabled_features)
-    last_words = run_process([*_WASMTIME, features, job.driver], job)
-    if last_words.startswith(INVALID_MODULE):
-        raise BuildError(last_words)
-    return last_words
+    exit_message = run_process([*_WASMTIME, features, job.driver], job)
+    if exit_message.startswith(INVALID_MODULE):
+        raise BuildError(exit_message)
+    return exit_message
 
 
 def unicorn_x86_features(target: Target) -> frozenset[str]:

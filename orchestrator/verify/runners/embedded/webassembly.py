@@ -19,7 +19,7 @@ from wasmtime import TrapCode
 
 from orchestrator.verify.driver.protocol import Ending
 from orchestrator.verify.runners.base import INVALID_MODULE
-from orchestrator.verify.runners.embedded.linux import CALLS, Linux
+from orchestrator.verify.runners.embedded.linux import CALLS, EmulatedLinux
 
 _WASM_PAGE = 1 << 16
 _WORD_MASK = 2**32 - 1
@@ -38,7 +38,7 @@ class _ExitError(Exception):
     """Unwinds the module."""
 
 
-class Process(Linux):
+class WasmProcess(EmulatedLinux):
     def __init__(self, engine: wasmtime.Engine, module: wasmtime.Module) -> None:
         self._engine = engine
         self._state = state = wasmtime.Store(engine)
@@ -144,4 +144,4 @@ if __name__ == "__main__":
         wasmtime.Module.validate(engine, code)
     except wasmtime.WasmtimeError as error:
         sys.exit(f"{INVALID_MODULE}: {' '.join(str(error).split())}")
-    sys.exit(Process(engine, wasmtime.Module(engine, code)).run())
+    sys.exit(WasmProcess(engine, wasmtime.Module(engine, code)).run())
