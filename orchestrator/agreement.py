@@ -1,4 +1,8 @@
-"""Whether `bit_exact` kernels and programs gave the same bits on all targets."""
+"""Checks that `bit_exact` kernels and programs gave the same bits on all targets.
+
+Verification records a digest of each one's outputs in the build's manifest. This module compares
+those digests across builds.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -10,7 +14,8 @@ def disagreements(builds: Iterable[Manifest]) -> Iterator[str]:
     """One message for each function whose digests differ within a recipe and an option set."""
     targets: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     definitions = defaultdict(set)
-    for build in (variant for each in builds for variant in each.by_variant()):
+    variants = [variant for each in builds for variant in each.by_variant()]
+    for build in variants:
         recipe, target, option_set = build.id.split("/")
         for each in build.functions:
             if digest := each.verification.output_digest:
@@ -21,12 +26,14 @@ def disagreements(builds: Iterable[Manifest]) -> Iterator[str]:
     for what, by_digest in targets.items():
         if len(by_digest) > 1:
             sides = " than on ".join(", ".join(each) for each in by_digest.values())
-            stale = "; its definition changed between these builds, so build them all again"
-            cause = stale if len(definitions[what]) > 1 else ""
-            yield f"{what} is bit_exact, but gives other bits on {sides}{cause}"
+            message = f"{what} is bit_exact, but gives other bits on {sides}"
+            if len(definitions[what]) > 1:
+                message += "; its definition changed between these builds, so build them all again"
+            yield message
 
 
 def _definition(build: Manifest, function: KernelRecord | ProgramRecord) -> str:
+    """Text that changes whenever the kernel's spec or the program's graph or weights do."""
     if isinstance(function, KernelRecord):
         return repr(function.spec)
     stem = f"{REFERENCE_FOLDER}/{function.name}."

@@ -1,10 +1,15 @@
-"""What every call must do, whatever it computes: return, and keep to what is its own."""
+"""Checks that apply to every call, whatever it computes.
+
+A call must return, stay inside its buffers and its stack, and follow the calling convention. Each
+check returns a description of the problem, or None.
+"""
 
 from orchestrator.verify.cases.operands import describe_change
 from orchestrator.verify.driver.conventions import Convention
 from orchestrator.verify.driver.protocol import CallReport, Case, Ending, Report
 
 _GUARD_BYTES = 1 << 20
+"""The unmapped space on either side of a buffer or the stack, as in driver/buffers.h."""
 
 _ENDINGS = {
     Ending.ILLEGAL_INSTRUCTION: "ran an illegal instruction",
@@ -17,6 +22,7 @@ _ENDINGS = {
 
 
 def abi_violation(case: Case, report: Report, convention: Convention) -> str | None:
+    """The first fault, stray write, clobbered register or stack overrun in the report."""
     if report.ending is Ending.MEMORY_FAULT:
         return _memory_fault(case, report)
     if report.ending is not Ending.RETURNED:
@@ -36,7 +42,11 @@ def abi_violation(case: Case, report: Report, convention: Convention) -> str | N
 
 
 def spurious_exception(case: Case, report: Report) -> str | None:
-    """Asked last, since a read of poison raises one too, and is better told by its result."""
+    """A floating-point exception that the inputs cannot have caused.
+
+    Check this after the results. Reading a poison value raises an exception too, and the wrong
+    result that it leads to makes a clearer message.
+    """
     if not case.is_exception_free:
         return None
     for bit, name in enumerate(("invalid", "divide-by-zero")):
@@ -59,7 +69,8 @@ def _memory_fault(case: Case, report: Report) -> str:
         return f"read or wrote the padding of {name}, {distance} elements from its start"
     if place := _beside_a_buffer(case, report, address):
         return f"read or wrote {place}"
-    if 0 < (depth := report.stack_pointer - address) < _GUARD_BYTES + (case.stack_bytes or 0):
+    depth = report.stack_pointer - address
+    if 0 < depth < _GUARD_BYTES + (case.stack_bytes or 0):
         return f"overflowed its stack, {depth} bytes deep"
     if address == 0:
         # x86 gives no address with a general protection fault.
@@ -68,7 +79,7 @@ def _memory_fault(case: Case, report: Report) -> str:
 
 
 def _in_padding(case: Case, report: Report, address: int) -> tuple[str, int] | None:
-    """The buffer between whose lines a stray access lies, and how many elements from its start."""
+    """If `address` is in a strided buffer, the buffer's name and the offset in elements."""
     for buffer, placed in zip(case.buffers, report.buffers, strict=True):
         if buffer.layout and 0 <= address - placed.address < buffer.extent:
             return buffer.name, (address - placed.address) // len(buffer.fill)
@@ -76,7 +87,10 @@ def _in_padding(case: Case, report: Report, address: int) -> tuple[str, int] | N
 
 
 def _beside_a_buffer(case: Case, report: Report, address: int) -> str | None:
-    """Distances take in the whole element at `address`, so the nearest is 4 or 8 bytes."""
+    """Says how far `address` is from the nearest buffer, unless none is near.
+
+    The distance includes the whole element at `address`, so the least is 4 or 8 bytes.
+    """
     places = []
     for buffer, placed in zip(case.buffers, report.buffers, strict=True):
         element, size = len(buffer.fill), buffer.extent

@@ -1,4 +1,4 @@
-"""Whether a build's files are the ones that its manifest describes."""
+"""Checks that a build's files are the ones that its manifest describes."""
 
 import hashlib
 import re
@@ -10,8 +10,10 @@ from orchestrator.manifest import Manifest, digest
 
 
 class _PinnedFiles(Mapping[str, bytes]):
-    """A build holds its weights several times over, so a file is read only when it is needed.
-    The bytes are always the ones that were first hashed."""
+    """File contents by name, read on demand and checked against the hashes taken earlier.
+
+    A build folder holds its weights several times over, which is too much to keep in memory.
+    """
 
     def __init__(self, folder: Path, digests: Mapping[str, str]) -> None:
         self._folder, self._digests = folder, digests
@@ -43,7 +45,9 @@ def read_files(folder: Path, manifest: Manifest) -> tuple[Mapping[str, bytes], l
     HostError.
     """
     library, code = manifest.library_file, manifest.object_file
-    interface = [*header_files(manifest), *([manifest.metadata_file] if manifest.programs else [])]
+    interface = header_files(manifest)
+    if manifest.programs:
+        interface.append(manifest.metadata_file)
     digests, differences, unreadable = {}, [], []
     for name in dict.fromkeys([*manifest.files, library, code, *interface]):
         try:
@@ -63,9 +67,11 @@ def read_files(folder: Path, manifest: Manifest) -> tuple[Mapping[str, bytes], l
         for name in (code, manifest.weights_file, manifest.metadata_file):
             if name in files and not _holds(archive, files[name]):
                 differences.append(f"{name} is not the object in {library}")
+    if unreadable and differences:
+        # The files that could be read are enough to fail the build.
+        raise BuildError("; ".join(differences))
     if unreadable:
-        # What could be read may already refute the build.
-        raise BuildError("; ".join(differences)) if differences else HostError(unreadable[0])
+        raise HostError(unreadable[0])
     return files, differences
 
 
@@ -76,7 +82,10 @@ def header_files(manifest: Manifest) -> list[str]:
 
 
 def _holds(archive: bytes, code: bytes) -> bool:
-    """Apple's archives count the newlines that pad a member to 8 bytes as part of it."""
+    """Whether `code` is a member of the archive.
+
+    Apple's archives pad a member to 8 bytes with newlines, and count those as part of it.
+    """
     return any(
         member[: len(code)] == code and member[len(code) :] in (b"", b"\n" * (-len(code) % 8))
         for member in _members(archive)
@@ -84,11 +93,15 @@ def _holds(archive: bytes, code: bytes) -> bool:
 
 
 def _members(archive: bytes) -> Iterator[memoryview]:
-    """After an 8-byte signature, each has a 60-byte header and starts at an even offset."""
+    """The content of each member of an `ar` archive.
+
+    After an 8-byte signature, each member has a 60-byte header and starts at an even offset.
+    """
     start = 8 + 60
     while (digits := archive[start - 12 : start - 2].strip()).isdigit():
         size = int(digits)
-        # In Apple's archives the header gives the name's length, and the name leads the member.
-        name = re.match(rb"#1/(\d+)", archive[start - 60 : start - 44])
-        yield memoryview(archive)[start + (int(name[1]) if name else 0) : start + size]
+        # In Apple's archives the header gives the name's length, and the name precedes the content.
+        long_name = re.match(rb"#1/(\d+)", archive[start - 60 : start - 44])
+        name_bytes = int(long_name[1]) if long_name else 0
+        yield memoryview(archive)[start + name_bytes : start + size]
         start += size + size % 2 + 60

@@ -27,13 +27,13 @@ def this_system() -> System:
 
 
 def this_architecture() -> str:
-    """The value of an `Architecture`, if orch knows it."""
+    """This machine's architecture, spelled as in `Architecture` if orch knows it."""
     machine = platform.machine().lower()
     return _MACHINES.get(machine, machine)
 
 
 def is_own_target(system: System, target: Target) -> bool:
-    """Whether the target's code is meant for that system's ordinary programs."""
+    """Whether the target is for ordinary programs on `system`, not phones or bare metal."""
     is_mobile = "android" in target.triple or "-ios" in target.triple
     is_hosted = not (is_mobile or target.is_bare_metal)
     return is_hosted and target.object_format is system.object_format

@@ -1,4 +1,4 @@
-"""Puts a user's data through a build's own bytes, under the verifier's driver and runners."""
+"""`orch run`: calls a built program on the user's data, with the verifier's driver and runners."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -25,11 +25,15 @@ def run_program(
     inputs: Mapping[str, Array],
     choice: RunnerChoice,
 ) -> tuple[dict[str, Array], str | None]:
-    """The outputs, laid out like the inputs with a leading axis of samples, and the runner."""
+    """Returns the outputs and the name of the runner that computed them.
+
+    Inputs and outputs have a leading axis with one entry for each sample.
+    """
     files, differences = read_files(folder, manifest)
     if differences:
         raise BuildError(f"{folder}: {'; '.join(differences)}; build it again")
-    caller, count = Caller(program, load_graph(program, files), 0), len(next(iter(inputs.values())))
+    caller = Caller(program, load_graph(program, files), function=0)
+    count = len(next(iter(inputs.values())))
     outputs = {
         port.name: np.empty((count, *port.shape), port.dtype.numpy_name) for port in program.results
     }

@@ -1,4 +1,4 @@
-"""Judges what the driver reports of all of a build's subjects."""
+"""Runs all of a build's trials on one runner, and turns the driver's reports into verdicts."""
 
 import hashlib
 import re
@@ -19,9 +19,9 @@ from orchestrator.verify.runners.base import Job, Runner
 from orchestrator.verify.runners.command import RUN_WITH
 
 _DAMAGED = re.compile("own memory was damaged|the driver itself faulted")
-"""Among the driver's last words, if a kernel wrote over it."""
+"""What the driver or the emulator prints if a kernel has overwritten the driver's memory."""
 _CRASHED = re.compile(r"(killed by|uncaught target) signal (4|5|6|7|8|11|31)\b")
-"""The signals that a process brings upon itself, unlike those that are sent to end it."""
+"""The signals of a crash, such as SIGSEGV, as opposed to those that another process sends."""
 
 
 def run_subjects(
@@ -46,7 +46,7 @@ def run_subjects(
                 finding, digest = _judge(subject, reports, driver.target)
             except protocol.BrokenResultsError as error:
                 job, exit_message = reports.job, reports.exit_message
-                if error.args:  # A finding from before the results broke off.
+                if error.args:  # `_judge` had found a problem before the results ended.
                     verdicts[subject.symbol] = verdict(Status.FAILED, str(error))
                 elif _was_stopped_by_the_code(runner, exit_message):
                     reason = f"the driver stopped: {exit_message}"
@@ -64,8 +64,11 @@ def run_subjects(
 
 
 def _was_stopped_by_the_code(runner: Runner, exit_message: str) -> bool:
-    """The driver catches faults and hangs and reports them, so results that break off are the
-    host's doing unless there is evidence against the code."""
+    """Whether the code under test is to blame for results that end early.
+
+    The driver catches and reports faults and hangs, so the host is blamed unless the exit message
+    points at the code.
+    """
     if _DAMAGED.search(exit_message):
         return True
     # How a user's command ended says nothing about the driver behind it.
@@ -78,6 +81,7 @@ def _was_stopped_by_the_code(runner: Runner, exit_message: str) -> bool:
 
 
 def _cut_short(runner: Runner, job: Job, exit_message: str) -> Verification:
+    """The `not_run` verdict for results that ended early through no fault of the code."""
     if runner.name == RUN_WITH:
         ending = f"{job.results.stat().st_size} bytes; {exit_message}"
         reason = f"the command's output was cut short or altered ({ending})"
@@ -87,20 +91,31 @@ def _cut_short(runner: Runner, job: Job, exit_message: str) -> Verification:
 
 
 def _judge(subject: Subject, reports: Reports, target: Target) -> tuple[str | None, str | None]:
-    """The first finding; or, with none, the digest of the outputs that all targets share."""
-    first, shared = None, []
+    """Returns the first problem found, if any, and the `bit_exact` digest of the outputs.
+
+    There is a digest only if nothing went wrong. Reports are read even after a problem, because
+    the next subject's follow them in the stream.
+    """
+    first_problem, output_hashes = None, []
     for trial in subject.trials():
         try:
             report = reports.read(trial.case)
         except protocol.BrokenResultsError:
-            raise protocol.BrokenResultsError(*filter(None, [first])) from None
-        if first is None:
-            finding = abi_violation(trial.case, report, convention_of(target))
-            finding = finding or trial.wrong_answer(report, reports.addresses)
-            if finding := finding or spurious_exception(trial.case, report):
-                first = f"{finding} ({trial.description})"
+            if first_problem:
+                raise protocol.BrokenResultsError(first_problem) from None
+            raise protocol.BrokenResultsError from None
+        if first_problem is None:
+            problem = (
+                abi_violation(trial.case, report, convention_of(target))
+                or trial.wrong_answer(report, reports.addresses)
+                or spurious_exception(trial.case, report)
+            )
+            if problem:
+                first_problem = f"{problem} ({trial.description})"
             elif trial.output_bytes:
-                shared.append(hashlib.sha256(trial.output_bytes(report)).digest())
-        del trial, report  # before the next ones are made, which may be as large
+                output_hashes.append(hashlib.sha256(trial.output_bytes(report)).digest())
+        del trial, report  # Free them before the next ones are made, which may be as large.
         reports.prepare()
-    return first, hashlib.sha256(b"".join(shared)).hexdigest() if shared and not first else None
+    if first_problem or not output_hashes:
+        return first_problem, None
+    return None, hashlib.sha256(b"".join(output_hashes)).hexdigest()

@@ -1,8 +1,10 @@
-"""Verifies a library with variants, always through its public functions.
+"""Verifies a library that has several CPU variants, always through its public functions.
 
-It runs as a user's program would, to see that it chooses well and that the arguments of a
-first call arrive. Then each variant gets all its trials, on a runner that has its instructions,
-with the driver setting the choice beforehand, and looking afterwards whose code ran.
+First comes the *dispatch run*, in which the library picks a variant by itself as it would in a
+user's program. This checks that it picks the best one, and that the arguments of the first call
+survive the CPU detection. Then each variant gets all its trials, on a runner that has its
+instructions. For those runs the driver forces the choice, and checks afterwards that the public
+functions jumped to that variant's code.
 """
 
 from collections import defaultdict
@@ -52,14 +54,15 @@ _JUMP_TEST = """
 
 @dataclass
 class VariantQuery:
-    """Has the driver ask the library which variant it runs."""
+    """Extends the driver so that it asks the library for its variant, or forces one."""
 
     recipe_name: str
     names: Sequence[str]
-    """Of all variants, in the library's order."""
+    """The names of all variants, in the library's order."""
     forced: str | None = None
-    """None leaves the choice to the library."""
+    """The variant to force. None leaves the choice to the library."""
     answer: str | None = None
+    """The name that the library gave, once the driver has run."""
 
     def extend(self, driver: Driver, subjects: Sequence[Subject]) -> tuple[Driver, list[Subject]]:
         prefix = format_of(driver.target.triple).symbol_prefix
@@ -74,7 +77,7 @@ class VariantQuery:
         if self.forced:
             driver, subjects = _with_jump_checks(driver, subjects, self.forced)
             return driver, [asking, *subjects]
-        # Asked last, so that it is a kernel's call that makes the choice.
+        # Ask last, so that the CPU detection happens during a kernel's first call.
         return driver, [*(replace(s, trials=_first_of(s)) for s in subjects), asking]
 
     def _trials(self, function: int) -> Iterator[Trial]:
@@ -98,7 +101,10 @@ class VariantQuery:
 def _with_jump_checks(
     driver: Driver, subjects: Sequence[Subject], variant: str
 ) -> tuple[Driver, list[Subject]]:
-    """Right answers do not tell whose code ran, on a CPU that can run every variant."""
+    """Adds a last trial to each subject, which checks that its functions jump to `variant`.
+
+    Right answers alone do not show whose code ran, since one CPU may be able to run every variant.
+    """
     prefix, numbers = format_of(driver.target.triple).symbol_prefix, list(driver.symbols)
     tests = "".join(
         _JUMP_TEST.format(
@@ -116,7 +122,9 @@ def _with_jump_checks(
             return None if is_right else f"ran other code than that of {variant}"
 
         yield from subject.trials()
-        if calls := tuple(DriverCall(len(numbers), (numbers.index(e),)) for e in subject.entries):
+        # `_JUMPS` is appended to the driver's functions below, so its number is `len(numbers)`.
+        calls = tuple(DriverCall(len(numbers), (numbers.index(e),)) for e in subject.entries)
+        if calls:
             yield Trial("with that variant chosen", Case((), calls, work=0), wrong_answer)
 
     source = driver.more_source + _JUMPS_SOURCE.format(jumps=_JUMPS, tests=tests)
@@ -127,7 +135,10 @@ def _with_jump_checks(
 def check_dispatch(
     run: Manifest, target: Target, answer: str | None, variants: Sequence[Target]
 ) -> Manifest:
-    """`run` was on its runner's CPU for `target`, where the library named `answer`."""
+    """Fails the dispatch run if the library did not pick the best variant for the CPU.
+
+    `run` took place on the CPU that its runner uses for `target`. `answer` is the library's pick.
+    """
     best = _best(run.verification.runner, target, variants)
     if not best or answer == best.name or answer not in [each.name for each in variants]:
         return run
@@ -139,7 +150,11 @@ def check_dispatch(
 def emulated_cpus(
     runner: str | None, choice: RunnerChoice, variants: Sequence[Target]
 ) -> Iterator[tuple[Target, RunnerChoice]]:
-    """The variants whose weakest CPU QEMU has, but for one on which `runner` has already run."""
+    """The variants on whose weakest CPU QEMU can repeat the dispatch run, and the runner for that.
+
+    `runner` made the first dispatch run. If that was QEMU too, it has covered the last variant's
+    CPU.
+    """
     if runner in _QEMU_RUNNERS:
         choice, variants = RunnerChoice(runner, choice.image), variants[:-1]
     elif choice.runner == AUTO and not choice.command:
@@ -155,7 +170,7 @@ def emulated_cpus(
 
 
 def _best(runner: str | None, target: Target, variants: Sequence[Target]) -> Target | None:
-    """None where the CPU is not known, as behind a user's command."""
+    """The right variant for the runner's CPU. None if that is unknown, as with --run-with."""
     if runner == NativeRunner.name:
         return native_variant(variants)
     if runner == EmbeddedRunner.name:
@@ -168,7 +183,7 @@ def _best(runner: str | None, target: Target, variants: Sequence[Target]) -> Tar
 
 
 def combine_variants(dispatched: Manifest, variants: Sequence[Manifest]) -> Manifest:
-    """`dispatched` has the verdicts of the run in which the library chose."""
+    """Gives the build and each function the worst of its verdicts over all the runs."""
     labels, runs = [*(each.target.name for each in variants), "dispatch"], [*variants, dispatched]
     by_symbol = {
         same[0].symbol: _worst(labels, [each.verification for each in same])
@@ -183,7 +198,10 @@ def combine_variants(dispatched: Manifest, variants: Sequence[Manifest]) -> Mani
 
 
 def _worst(labels: Sequence[str], verdicts: Sequence[Verification]) -> Verification:
-    """The last verdict is that of the free run, which has too few trials for a digest."""
+    """Combines one verdict for each variant with that of the dispatch run, which comes last.
+
+    The variants' `bit_exact` digests must agree. The dispatch run has too few trials for a digest.
+    """
     *variants, dispatched = verdicts
     by_digest = defaultdict(list)
     for label, verdict in zip(labels, variants, strict=False):

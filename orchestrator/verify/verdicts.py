@@ -1,4 +1,7 @@
-"""What a verdict proves. Light enough for the process that starts the workers."""
+"""Questions about a manifest's verdicts.
+
+This is apart from verifier.py so that the process that starts the workers need not import that.
+"""
 
 from collections.abc import Iterator
 
@@ -6,22 +9,25 @@ from orchestrator.manifest import Manifest, Status, Verification
 
 
 def not_run(manifest: Manifest, reason: str) -> Manifest:
-    """With no trace of earlier verdicts, on any function or variant."""
+    """The manifest with `not_run` in place of every verdict, on all functions and variants."""
     verdict = Verification(status=Status.NOT_RUN, reason=reason)
     variants = (each.judged(verdict, {}) for each in manifest.by_variant())
     return manifest.judged(verdict, {}).with_variants(variants)
 
 
 def is_conclusive(manifest: Manifest) -> bool:
-    """Whether the verdict is about the build, and so overrules an earlier one. That includes code
-    which ran but could not be checked. Any other `not_run` is only about this machine."""
+    """Whether the verdict says something about the build, and so should replace an earlier one.
+
+    That includes code which ran but could not be fully checked. Any other `not_run` only says that
+    this machine could not run it.
+    """
     if manifest.verification.status is not Status.NOT_RUN:
         return True
     return any(each.runner for each in unverified(manifest))
 
 
 def unverified(manifest: Manifest) -> Iterator[Verification]:
-    """Each `not_run` in it. One that names a runner is of code that ran."""
+    """Every `not_run` verdict in the manifest. If one names a runner, the code did run."""
     for build in (manifest, *manifest.by_variant()):
         for each in (build.verification, *(function.verification for function in build.functions)):
             if each.status is Status.NOT_RUN:

@@ -1,4 +1,8 @@
-"""From a build's folder to its verdicts."""
+"""The entry point of verification: from a build's folder to a manifest with verdicts.
+
+Trouble on the host (a HostError, a full disk, no memory) gives `not_run`. Any other error gives
+`failed`.
+"""
 
 import errno
 import os
@@ -67,8 +71,10 @@ def _judge_with_headers(
         return not_run(manifest, explain(error))
     except BuildError as error:
         faults.append(str(error))
-    judged = _judge_code(files, manifest, choice, [checks.metadata] if checks.metadata else [])
-    # The headers are held to the manifest, so they are not at fault if the code belies it too.
+    readers = [checks.metadata] if checks.metadata else []
+    judged = _judge_code(files, manifest, choice, readers)
+    # The headers are compared with the manifest. If the code disagrees with it too, the manifest
+    # may be what is wrong, so report only the code's failure.
     if judged.verification.status is Status.FAILED:
         return judged
     if checks.classes and any(each.verification.runner for each in judged.by_variant()):
@@ -86,10 +92,13 @@ def _judge_code(
     choice: RunnerChoice,
     readers: Sequence[Extension] = (),
 ) -> Manifest:
-    return (_judge_variants if manifest.variants else _judge)(files, manifest, choice, readers)
+    if manifest.variants:
+        return _judge_variants(files, manifest, choice, readers)
+    return _judge(files, manifest, choice, readers)
 
 
 def _try_classes(probes: ClassProbes, manifest: Manifest, choice: RunnerChoice) -> Verification:
+    """Runs the probes of the C++ classes, which form a library of their own."""
     files = {manifest.library_file: probes.library}
     self_contained = manifest.model_copy(update={"undefined_symbols": []})
     try:
@@ -101,14 +110,18 @@ def _try_classes(probes: ClassProbes, manifest: Manifest, choice: RunnerChoice) 
 
 
 def _fail_build(judged: Manifest, differences: Sequence[str]) -> Manifest:
-    # Whatever ran, it was not what the manifest describes.
-    refutation = _failed_for(differences, judged.verification)
-    ran = (each for each in judged.functions if each.verification != judged.verification)
-    return judged.judged(refutation, {e.symbol: e.verification for e in ran}).refuted(refutation)
+    """Fails the build because its files differ from the manifest, however the code did."""
+    failure = _failed_for(differences, judged.verification)
+    own_verdicts = {
+        each.symbol: each.verification
+        for each in judged.functions
+        if each.verification != judged.verification
+    }
+    return judged.judged(failure, own_verdicts).refuted(failure)
 
 
 def is_beyond_runners(manifest: Manifest, choice: RunnerChoice) -> bool:
-    """Whether its verdict says no more than that each runner lacks what the target needs."""
+    """Whether the only reason for the verdict is that no runner here supports the target."""
     obstacles = []
     for runner in candidates(choice):
         try:
@@ -128,6 +141,7 @@ def _judge(
     choice: RunnerChoice,
     extensions: Sequence[Extension],
 ) -> Manifest:
+    """Runs the trials of one build or one variant, and records the verdicts."""
     verdicts: dict[str, Verification] = {}
     try:
         verdicts = _try_all(files, manifest, choice, extensions)
@@ -173,13 +187,14 @@ def _judge_dispatch(
     targets: Sequence[Target],
     readers: Sequence[Extension],
 ) -> Manifest:
-    """The library chooses, on the runner's own CPU and then on each variant's weakest."""
+    """Lets the library pick a variant: on the runner's CPU, then on each variant's weakest."""
     dispatched = _judge(files, manifest, choice, [query, *readers])
     dispatched = check_dispatch(dispatched, targets[-1], query.answer, targets)
     if dispatched.verification.status is Status.FAILED:
         return dispatched
     for target, emulator in emulated_cpus(dispatched.verification.runner, choice, targets):
-        again, build = replace(query, answer=None), manifest.by_variant()[targets.index(target)]
+        again = replace(query, answer=None)
+        build = manifest.by_variant()[targets.index(target)]
         run = check_dispatch(_judge(files, build, emulator, [again]), target, again.answer, targets)
         if run.verification.status is Status.FAILED:
             return dispatched.judged(
@@ -214,7 +229,10 @@ def run_library(
     subjects: Sequence[Subject],
     extensions: Sequence[Extension] = (),
 ) -> dict[str, Verification]:
-    """Verdicts by symbol, from the first runner that can give them. Calls number `symbols`."""
+    """Links the driver and runs the subjects on the first runner that can.
+
+    Returns verdicts by symbol. A call refers to its function by the index in `symbols`.
+    """
     target = _resolve(manifest.target)
     clocks = [clock_symbol(each.symbol) for each in manifest.programs if each.counters is not None]
     helpers = [symbol for symbol in manifest.undefined_symbols if symbol not in clocks]
@@ -254,18 +272,23 @@ def _scratch() -> Iterator[Path]:
 
 
 def _require_room(scratch: Path) -> None:
-    """A full disk breaks the linker and cuts results short, and leaves them no room to say so."""
+    """Raises an OSError if the disk is full.
+
+    A full disk breaks the linker or truncates the results, and may leave no room for an error
+    message.
+    """
     if shutil.disk_usage(scratch).free < _NEARLY_FULL_BYTES:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 def _is_cut_short(verdicts: Mapping[str, Verification]) -> bool:
-    """Whether the results broke off with nothing found before that."""
+    """Whether the results ended early, with no failure before that."""
     has_failure = any(each.status is Status.FAILED for each in verdicts.values())
     return not has_failure and not all(each.runner for each in verdicts.values())
 
 
 def _summary(verdicts: Mapping[str, Verification]) -> Verification:
+    """One verdict for all: the first failure, else the first `not_run`, else a pass."""
     failed = [symbol for symbol, verdict in verdicts.items() if verdict.status is Status.FAILED]
     if not failed:
         for symbol, verdict in verdicts.items():
@@ -274,7 +297,7 @@ def _summary(verdicts: Mapping[str, Verification]) -> Verification:
         nothing = Verification(status=Status.NOT_RUN, reason="the manifest lists no kernels")
         return next(iter(verdicts.values()), nothing)
     first = verdicts[failed[0]]
-    others = f"; {len(failed) - 1} more failed" if failed[1:] else ""
+    others = f"; {len(failed) - 1} more failed" if len(failed) > 1 else ""
     return first.model_copy(update={"reason": f"{failed[0]}: {first.reason}{others}"})
 
 
@@ -284,6 +307,7 @@ def _failed_outright(manifest: Manifest, error: OrchError) -> Manifest:
 
 
 def _failed_for(differences: Sequence[str], run: Verification) -> Verification:
+    """A failure that lists the run's own reason, if it failed, and then `differences`."""
     found = [run.reason] if run.status is Status.FAILED and run.reason else []
     return Verification(
         status=Status.FAILED, runner=run.runner, reason="; ".join([*found, *differences])

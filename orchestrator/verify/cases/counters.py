@@ -1,4 +1,4 @@
-"""The calls that put a program's profile counters to the test; program/profile.py has the rules."""
+"""The trial of a program's profile counters. program/profile.py says how they must behave."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,16 +12,17 @@ from orchestrator.verify.driver.protocol import Case, Report
 
 COUNTERS = "counters"
 _START = (1 << 62) + (1 << 32) - 1
-"""Shows a counter that is set instead of added to, and a lost carry."""
+"""Each counter's first value. It reveals code that overwrites a counter or drops a carry."""
 _MOST_TICKS = 1 << 48
 _WORK_OF_ALL_CALLS = 1 << 25
 _WORK_OF_A_CALL = 2000
-# A clock may tick only each microsecond. It has done so in a step that ran this often or this long.
+# A clock may tick only once a microsecond. A step is sure to see a tick after this many calls, or
+# this many operations in all.
 _SURE_CALLS, _SURE_FLOPS = 2048, 1 << 22
 
 
 def counter_trial(counters: Sequence[CounterRecord], usual: Case) -> Trial:
-    """`usual` is any one call of the program."""
+    """Calls the program many times in a row. `usual` is a case with any one call of it."""
     work = usual.work + _WORK_OF_A_CALL + (usual.stack_bytes or 0)
     calls = min(max(_WORK_OF_ALL_CALLS // work, 2), _SURE_CALLS)
     start = np.full(len(counters), _START, "<u8").tobytes()
@@ -34,9 +35,12 @@ def _wrong_count(counters: Sequence[CounterRecord], report: Report, _: Sequence[
     added = [total - _START for total in np.frombuffer(report.contents[COUNTERS], "<u8").tolist()]
     calls = len(report.calls)
     for index, (counter, ticks) in enumerate(zip(counters, added, strict=True)):
-        if not 0 <= ticks < (_MOST_TICKS if counter.counted_in == index else 1):
+        # A step that is fused into another is counted there, and its own counter must not change.
+        has_own_code = counter.counted_in == index
+        limit = _MOST_TICKS if has_own_code else 1
+        if not 0 <= ticks < limit:
             return f"changed the counter of step {counter.name} by {ticks}"
         is_sure = calls >= _SURE_CALLS or calls * counter.flops >= _SURE_FLOPS
-        if counter.counted_in == index and not ticks and (is_sure or not any(added)):
+        if has_own_code and not ticks and (is_sure or not any(added)):
             return f"counted no ticks for step {counter.name}"
     return None

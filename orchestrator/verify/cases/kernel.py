@@ -1,4 +1,8 @@
-"""The calls that put one kernel to the test."""
+"""The trials of one kernel.
+
+A *round* is the data for one call: a count, a kind of values, and where the operands lie.
+`_schedule` plans the rounds, and `_trial` turns each into a case for the driver.
+"""
 
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -43,8 +47,10 @@ _ROUNDS = (
     (Values.RANDOM, Placement.START),
     (Values.INTEGERS, Placement.OFFSET),
 )
-_SCALED_ROUNDS, _SMALL_WORK = 32, 1 << 20
-"""For faults that only some bit patterns show."""
+_SCALED_ROUNDS = 32
+"""More random rounds for a small kernel, to catch faults that need particular bit patterns."""
+_SMALL_WORK = 1 << 20
+"""The budget for each kind of such extra rounds, in multiply-adds."""
 _MOST_REPEATS = 1 << 23
 _BIT_EXACT_ROUNDS = (
     # Operands take the kinds in turn. A large kernel gets the first three rounds only.
@@ -76,19 +82,21 @@ class _Round(NamedTuple):
     """The run-time count."""
     placement: Placement
     values: str
+    """A description of the values, for messages."""
     memories: dict[str, OperandMemory]
     is_exception_free: bool
     is_for_digest: bool = False
 
 
 def kernel_symbols(symbol: str, spec: Spec) -> list[str]:
-    """In the order in which they are called."""
+    """The kernel's functions, in the order in which a trial calls them."""
     return [f"{symbol}_pack_b", symbol] if spec.packed_b_bytes else [symbol]
 
 
 def kernel_trials(
     kernel: KernelRecord, spec: Spec, functions: Mapping[str, int], contract: int
 ) -> Iterator[Trial]:
+    """`functions` maps each symbol to its index in the driver. `contract` is the manifest's."""
     make = partial(_trial, kernel, spec, functions)
     yield from map(make, _seeded_rounds(kernel, spec))
     if kernel.options.get("bit_exact"):
@@ -98,14 +106,14 @@ def kernel_trials(
 
 
 def _trial_without_memory(kernel: KernelRecord, spec: Spec, function: int) -> Trial:
-    """A count of 0 allows no access at all, so any that is made through these pointers faults."""
+    """A call with a count of 0 and null pointers, which must not be dereferenced."""
     call = DriverCall(function, (*(0 for _ in spec.operands()), 0))
     case = Case((), (call,), 0, kernel.stack_bytes, is_exception_free=True)
     return Trial(f"{spec.runtime_key} = 0, null pointers", case, lambda *_: None)
 
 
 def _seeded_rounds(kernel: KernelRecord, spec: Spec) -> Iterator[_Round]:
-    """Each is made in a call of its own, so that nothing here keeps its memory afterwards."""
+    """Rounds of random values, seeded by the kernel's symbol."""
     random = np.random.default_rng(zlib.crc32(kernel.symbol.encode()))
 
     def make(turn: int, count: int | None, values: Values, placement: Placement) -> _Round:
@@ -119,44 +127,58 @@ def _seeded_rounds(kernel: KernelRecord, spec: Spec) -> Iterator[_Round]:
             adapt_inputs(bound, inputs, values, turn, random)
         return _Round(count, placement, values.value, memories, _finish(bound, memories))
 
+    # `make` is a function so that no local variable here keeps a round's memory alive.
     return (make(turn, *planned) for turn, planned in enumerate(_schedule(kernel, spec)))
 
 
 def _schedule(kernel: KernelRecord, spec: Spec) -> Iterator[tuple[int | None, Values, Placement]]:
+    """The count, the kind of values and the placement of each round."""
     counts = counts_for(spec, kernel.count_span or 1)
     for count in counts:
-        # Remainders are where a kernel runs off an end, so each count meets both guard pages.
-        for values, placement in _ROUNDS if count in (None, 1, counts[-1]) else _ROUNDS[:2]:
+        # Overruns happen in remainder tiles, so every count is tried against both guard pages.
+        # Only the smallest and the largest are also tried misaligned.
+        usual = _ROUNDS if count in (None, 1, counts[-1]) else _ROUNDS[:2]
+        for values, placement in usual:
             yield count, values, placement
         if isinstance(spec, Gemm) and spec.activation == "relu":
             yield count, Values.POSITIVE, Placement.END
     if not isinstance(spec, Reduce) and spec.dtype.is_float and spec.k > 2 * FEW_TERMS:
         yield counts[-1], Values.SPARSE, Placement.START
-    if cheap := [count for count in counts if work_of(spec.with_count(count or 1)) <= LARGE_WORK]:
-        has_nan = spec.dtype.is_float and not kernel.options.get("fast_math")
-        for values, rounds in _further_rounds(spec.with_count(cheap[-1] or 1), has_nan):
-            yield from [(cheap[-1], values, Placement.END)] * rounds
+    cheap = [count for count in counts if work_of(spec.with_count(count or 1)) <= LARGE_WORK]
+    if not cheap:
+        return
+    has_nan = spec.dtype.is_float and not kernel.options.get("fast_math")
+    for values, rounds in _further_rounds(spec.with_count(cheap[-1] or 1), has_nan):
+        for _ in range(rounds):
+            yield cheap[-1], values, Placement.END
 
 
 def _further_rounds(spec: Spec, has_nan: bool) -> Iterator[tuple[Values, int]]:
-    """How many calls with which values a kernel can afford that is not large."""
-    yield Values.NOT_FINITE, has_nan
+    """Extra kinds of values for a kernel that is cheap to run, and how many rounds of each.
+
+    `has_nan` is whether the kernel must handle NaN and infinity.
+    """
+    if has_nan:
+        yield Values.NOT_FINITE, 1
     if isinstance(spec, Reduce):
         rounds = extra_rounds(spec, LARGE_WORK)
         yield Values.RANDOM, rounds
-        yield Values.NO_FINITE_RESULT, has_nan * min(rounds, spec.terms)
+        if has_nan:
+            yield Values.NO_FINITE_RESULT, min(rounds, spec.terms)
     elif spec.dtype.is_float:
-        if_small = _SMALL_WORK // work_of(spec)
-        yield Values.SCALED, min(if_small, _SCALED_ROUNDS)
-        yield Values.INFINITE_TERM, has_nan * min(if_small, 2 * spec.k, 2 * END_TERMS)
+        affordable = _SMALL_WORK // work_of(spec)
+        yield Values.SCALED, min(affordable, _SCALED_ROUNDS)
+        if has_nan:
+            yield Values.INFINITE_TERM, min(affordable, 2 * spec.k, 2 * END_TERMS)
         if is_smooth(spec):
             yield Values.WIDE, min(LARGE_WORK // work_of(spec), len(WIDE_EXPONENTS))
-        if isinstance(spec, Gemm) and spec.activation:
-            # Comparisons are what can lose a NaN, and each lane has its own.
-            yield Values.NO_FINITE_RESULT, has_nan * len(NOT_FINITE)
+        if has_nan and isinstance(spec, Gemm) and spec.activation:
+            # An activation's comparisons can drop a NaN, so put one in every vector lane.
+            yield Values.NO_FINITE_RESULT, len(NOT_FINITE)
 
 
 def _bit_exact_rounds(spec: Spec) -> Iterator[_Round]:
+    """Rounds whose inputs are the same on every host and target, for the digest."""
     count = bit_exact_count(spec)
     bound = spec.with_count(count or 1)
     is_large = work_of(bound) > LARGE_WORK or not spec.dtype.is_float
@@ -166,7 +188,7 @@ def _bit_exact_rounds(spec: Spec) -> Iterator[_Round]:
     def make(number: int, kinds: Sequence[ValuePattern]) -> _Round:
         memories, inputs = _memories(bound)
         for (name, each), kind in zip(inputs.items(), cycle(kinds)):
-            # A matrix that many batches share would be drawn whole for each of them.
+            # Filling `elements` would generate a shared matrix again for each batch.
             is_much_repeated = each.elements.size > each.array.size + _MOST_REPEATS
             fill_bit_exact(
                 each.array if is_much_repeated else each.elements,
@@ -183,13 +205,13 @@ def _bit_exact_rounds(spec: Spec) -> Iterator[_Round]:
 
 
 def _memories(spec: Spec) -> tuple[dict[str, OperandMemory], dict[str, OperandMemory]]:
-    """Each operand's memory, and that of those that are read."""
+    """The memory of all operands, and of just those that the kernel reads."""
     memories = {each.name: OperandMemory(each, spec.dtype) for each in spec.operands()}
     return memories, {name: each for name, each in memories.items() if each.operand.is_read}
 
 
 def _finish(spec: Spec, memories: Mapping[str, OperandMemory]) -> bool:
-    """Readies the memories for the driver. Returns whether their values can raise no exception."""
+    """Poisons the padding. Returns whether the values are sure to raise no exception."""
     for each in memories.values():
         each.finish()
     return stays_finite(spec, _inputs(memories))
@@ -206,6 +228,7 @@ def _trial(kernel: KernelRecord, spec: Spec, functions: Mapping[str, int], given
     description = f"{values}, {placement.value}"
     for operand in bound.operands():
         if operand.may_be_result and placement is Placement.OFFSET:
+            # The API lets this input alias the result, so the misaligned round tests that too.
             result = pointers[operand.name] = bound.operands()[-1].name
             memories[result].array = memories[operand.name].array
             description += f", {operand.name} in {result}"
@@ -225,13 +248,13 @@ def _trial(kernel: KernelRecord, spec: Spec, functions: Mapping[str, int], given
 def _calls(
     symbol: str, spec: Spec, buffers: Sequence[str], count: int | None, functions: Mapping[str, int]
 ) -> tuple[DriverCall, ...]:
+    """The call of the kernel, after that of its pack function if it has one."""
     *packers, kernel = (functions[name] for name in kernel_symbols(symbol, spec))
-    pointers = [_PACKED if packers and name == "b" else name for name in buffers]
-    counts = [] if count is None else [count]
-    return (
-        *(DriverCall(f, ("b", _PACKED)) for f in packers),
-        DriverCall(kernel, (*pointers, *counts)),
-    )
+    calls = [DriverCall(packer, ("b", _PACKED)) for packer in packers]
+    arguments: list[str | int] = [_PACKED if packers and name == "b" else name for name in buffers]
+    if count is not None:
+        arguments.append(count)
+    return (*calls, DriverCall(kernel, tuple(arguments)))
 
 
 def _buffers(
@@ -247,6 +270,8 @@ def _buffers(
 
 
 class _Judge:
+    """Compares the result with numpy's, and checks that nothing else has changed."""
+
     def __init__(
         self,
         kernel: KernelRecord,
@@ -278,6 +303,6 @@ class _Judge:
             expected, signed_zeros = expect_in_order(spec, inputs)
         else:
             expected, signed_zeros = expect_blocks(spec, inputs, self._kernel.passes), False
-        # A batch of one is how a gemm says that there is no batch.
+        # A gemm without a batch has a batch axis of length 1, which messages leave out.
         hides_batch = isinstance(spec, Gemm) and result.operand.shape[:-2] == (1,)
         return operands.wrong_in_blocks(result.operand, after, expected, hides_batch, signed_zeros)

@@ -1,4 +1,8 @@
-"""What the host keeps of a kernel's operand, which is never much more than its elements."""
+"""The host's copy of a kernel's operand.
+
+A long stride can leave gigabytes of padding, so such an operand is stored without it, and the
+driver puts each row in its place.
+"""
 
 import math
 import mmap
@@ -14,17 +18,17 @@ from orchestrator.verify.cases.operands import POISON
 from orchestrator.verify.driver.protocol import DriverBuffer, Report, StridedLayout
 
 _LITTLE_PADDING = 1 << 12
-"""So many elements of padding are simply kept, and sent to the driver with the rest."""
+"""Up to this many elements of padding are simply stored and sent with the rest."""
 
 
 class OperandMemory:
-    """An input starts as zeros, is given its values, and is then finished."""
+    """One operand's data, at first zeros. Write the values to `elements`, then call `finish`."""
 
     def __init__(self, operand: Operand, dtype: DType) -> None:
         self._given, self._poison = operand, POISON[dtype]
         self._layout: StridedLayout | None = None
         self.operand = operand
-        """With the strides of `array`."""
+        """The operand as it lies in `array`, which may be without its padding."""
         if not operand.is_read and not operand.is_written:
             # The kernel may not touch it at all, so it needs no memory.
             self.operand = replace(operand, shape=(0,), strides=(1,))
@@ -37,7 +41,7 @@ class OperandMemory:
         return operands.elements(self.array, self.operand)
 
     def finish(self) -> None:
-        """Padding becomes poison, and so does all of an operand that must not be read."""
+        """Fills the padding with poison, or the whole operand if it must not be read."""
         is_poison = np.ones(self.array.size, bool)
         if self.operand.is_read:
             operands.distinct(operands.elements(is_poison, self.operand))[...] = False
@@ -47,7 +51,10 @@ class OperandMemory:
             self._agree_where_lines_overlap()
 
     def _agree_where_lines_overlap(self) -> None:
-        """Puts the elements in their real places, and reads them back."""
+        """Gives the same value to all elements that will share an address in the driver.
+
+        It writes the elements to their real places and reads them back.
+        """
         # Only the pages that are written take memory.
         pages = mmap.mmap(-1, self._given.extent * self.array.itemsize)
         real = operands.elements(np.frombuffer(pages, self.array.dtype), self._given)
@@ -59,7 +66,7 @@ class OperandMemory:
         return DriverBuffer(self.operand.name, content, self._poison, offset, self._layout)
 
     def after(self, report: Report) -> Array:
-        """What `array` has become."""
+        """The content of `array` after the call."""
         return np.frombuffer(report.contents[self.operand.name], self.array.dtype)
 
     def forbidden_change(self, after: Array, writes: bool) -> str | None:
@@ -72,13 +79,16 @@ class OperandMemory:
 
 
 def _axes(operand: Operand) -> list[tuple[int, int, int]]:
-    """The stride, length and number of each axis along which the address changes, by stride."""
+    """The stride, length and index of each axis that changes the address, sorted by stride."""
     every = zip(operand.strides, operand.shape, range(len(operand.shape)), strict=True)
     return sorted((stride, length, axis) for stride, length, axis in every if stride and length > 1)
 
 
 def _without_padding(operand: Operand, element_bytes: int) -> tuple[Operand, StridedLayout]:
-    """Only a gemm's matrices have padding: contiguous lines, and at most two more axes."""
+    """The operand with tight strides, and the layout with which the driver restores the padding.
+
+    Only a gemm's matrices have padding, so there are contiguous lines and at most two more axes.
+    """
     strides, count = [0] * len(operand.shape), 1
     line_bytes = element_bytes
     repeats: list[int] = []
@@ -93,6 +103,6 @@ def _without_padding(operand: Operand, element_bytes: int) -> tuple[Operand, Str
 
 
 def _may_overlap(layout: StridedLayout) -> bool:
-    """The batches of an input may share elements, as windows on one signal do."""
+    """Whether lines can share elements, as batches do that are windows on one signal."""
     group_bytes = (layout.lines - 1) * layout.line_step + layout.line_bytes
     return layout.line_step < layout.line_bytes or 0 < layout.group_step < group_bytes

@@ -1,4 +1,4 @@
-"""The calls that put a sweep's lookup function to the test."""
+"""The trial of a sweep's lookup function, which maps a shape to a kernel."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -7,14 +7,15 @@ from orchestrator.verify.driver.protocol import Case, DriverCall, Report
 
 Shape = tuple[int, ...]
 _NEAR_MISSES_OF = 64
+"""At most this many of the sweep's shapes also have their neighbours looked up."""
 _CALL_WORK = 2000
-"""Painting the stack for a call costs more than the call."""
+"""The driver's overhead for a call, in multiply-adds. It is more than the lookup takes."""
 
 
 def lookup_trials(
     function: int, kernels: Mapping[Shape, int], pointer_bytes: int
 ) -> Iterator[Trial]:
-    """`kernels` gives the function that each shape should find."""
+    """`kernels` maps each shape to the index of the function that it should find."""
     known = list(kernels)
     sample = known[:: len(known) // _NEAR_MISSES_OF + 1]
     near = (miss for shape in sample for miss in _near_misses(shape, pointer_bytes))
@@ -33,7 +34,7 @@ def lookup_trials(
 
 
 def _near_misses(shape: Shape, pointer_bytes: int) -> Iterator[Shape]:
-    """The large steps catch a lookup that compares only the low bits."""
+    """Shapes that differ in one size. The large steps catch a comparison of only the low bits."""
     for axis, size in enumerate(shape):
         for step in (-1, 1, 1 << 21, 1 << 4 * pointer_bytes):
             yield (*shape[:axis], size + step, *shape[axis + 1 :])

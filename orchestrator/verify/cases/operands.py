@@ -1,4 +1,4 @@
-"""An operand's memory: the values that go in, and what is wrong with those that come out."""
+"""Fills operands with test values, and describes what is wrong with them after a call."""
 
 import math
 from collections.abc import Iterable
@@ -22,6 +22,8 @@ _SMALL_INTEGERS = np.array([n for n in range(-LARGEST_INTEGER, LARGEST_INTEGER +
 
 
 class Values(Enum):
+    """The kinds of test values. Each one's text appears in failure messages."""
+
     INTEGERS = "small integers"
     POSITIVE = "positive terms"
     RANDOM = "random values"
@@ -34,12 +36,14 @@ class Values(Enum):
 
 
 class Placement(Enum):
+    """Where a trial's operands lie relative to the unmapped guard pages."""
+
     END = "ending at a guard page"
     START = "starting at a guard page"
     OFFSET = "offset by one element"
 
     def offset(self, alignment: int) -> int | None:
-        """As a `DriverBuffer` has it."""
+        """The value for `DriverBuffer.offset`."""
         return {Placement.END: None, Placement.START: 0, Placement.OFFSET: alignment}[self]
 
 
@@ -50,7 +54,7 @@ def elements(memory: Array, operand: Operand) -> Array:
 
 
 def distinct(view: Array) -> Array:
-    """Without the repeats of a matrix that all batches share."""
+    """The view without its repeats along axes of stride 0, such as a matrix that batches share."""
     return view[tuple(slice(None if step else 1) for step in view.strides)]
 
 
@@ -66,7 +70,7 @@ def fill(view: Array, values: Values, random: np.random.Generator) -> None:
         else:
             part[...] = random.integers(-(2**31), 2**31, part.shape)
     if values is Values.NOT_FINITE:
-        # Few enough that most results stay finite, and would show a NaN that strays.
+        # So few that most results stay finite, and a NaN that leaks into one of those is noticed.
         view.flat[random.integers(view.size)] = random.choice([np.inf, -np.inf])
         if random.integers(2):
             view.flat[random.integers(view.size)] = np.nan
@@ -84,6 +88,7 @@ def wrong_element(
     hides_batch: bool = False,
     signed_zeros: bool = False,
 ) -> str | None:
+    """Like `wrong_in_blocks`, for an expectation that covers the whole operand."""
     value, tolerance = (np.broadcast_to(each, operand.shape) for each in expected)
     parts = ((at, Expectation(value[at], tolerance[at])) for at in blocks(operand.shape))
     return wrong_in_blocks(operand, memory, parts, hides_batch, signed_zeros)
@@ -110,7 +115,9 @@ def wrong_in_blocks(
             name = operand.name + "".join(index[1:] if hides_batch else index)
             right = expected.value[first].astype(actual.dtype)
             finding = f"{name} is {actual[first]!s}, expected {right!s}{within}"
-    return finding and f"{finding}; {wrong} of {math.prod(operand.shape)} elements are wrong"
+    if finding is None:
+        return None
+    return f"{finding}; {wrong} of {math.prod(operand.shape)} elements are wrong"
 
 
 @np.errstate(all="ignore")

@@ -1,4 +1,4 @@
-"""The calls that put one program to the test."""
+"""The trials of one program."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -28,7 +28,7 @@ _AnyDraw = Draw | SampleDraw | BitExactDraw
 
 
 def program_subject(program: ProgramRecord, files: Mapping[str, bytes], function: int) -> Subject:
-    """A program whose reference is damaged fails by itself, and the others are still tried."""
+    """If the program's stored reference is damaged, only this subject fails."""
     try:
         trials = _Trials(program, files, function)
     except BuildError as error:
@@ -38,13 +38,12 @@ def program_subject(program: ProgramRecord, files: Mapping[str, bytes], function
 
 class _Trials:
     def __init__(self, program: ProgramRecord, files: Mapping[str, bytes], function: int) -> None:
-        self._program, self._graph = program, (graph := load_graph(program, files))
+        graph = load_graph(program, files)
+        self._program, self._graph = program, graph
         data, slabs = load_trial_data(program.name, graph, files), slabs_of(graph)
         fast_math = bool(program.options.get("fast_math"))
-        self._caller, self._oracle = (
-            Caller(program, graph, function),
-            Oracle(graph, slabs, fast_math),
-        )
+        self._caller = Caller(program, graph, function)
+        self._oracle = Oracle(graph, slabs, fast_math)
         self._chosen, coverage_gap = choose_inputs(graph, slabs, data, program.symbol, fast_math)
         self.gap = coverage_gap or self._oracle.gap
 
@@ -63,7 +62,7 @@ class _Trials:
         case = replace(self._caller.case(inputs, placement), is_exception_free=is_exception_free)
         if isinstance(draw, BitExactDraw):
             case = replace(case, work=case.work * SUBNORMAL_SLOWDOWN)
-        # A user's samples are the same on every host too.
+        # The digest takes the bit_exact draws and the user's samples, which no host changes.
         is_for_digest = self._program.options.get("bit_exact") and not isinstance(draw, Draw)
         return Trial(
             f"{draw}, {placement.value}",
@@ -91,6 +90,7 @@ class _Trials:
     def _compare_with_oracle(
         self, inputs: Mapping[str, Array], outputs: Mapping[str, Array]
     ) -> str | None:
+        """An output is wrong only if it is outside even the last, widest estimate's tolerance."""
         for slab, estimates in self._oracle.expect(inputs):
             finding = None
             for estimate in estimates:
@@ -98,7 +98,8 @@ class _Trials:
                     _wrong_element(slab.label(name), slab.part(name, outputs[name]), expected)
                     for name, expected in estimate.items()
                 )
-                if not (finding := next(filter(None, findings), None)):
+                finding = next(filter(None, findings), None)
+                if not finding:
                     break
             if finding:
                 return finding
@@ -106,6 +107,7 @@ class _Trials:
 
 
 def _compare_with_sample_outputs(draw: SampleDraw, outputs: Mapping[str, Array]) -> str | None:
+    """Compares with the outputs that the user's framework gave, if the samples have any."""
     tolerance = draw.samples.tolerance
     for name, returned in draw.samples.outputs.items():
         value = returned[draw.number, ...].astype(np.float64)

@@ -1,4 +1,4 @@
-"""One call of a program: the buffers that the driver gives it, and its outputs afterwards."""
+"""Builds the driver's case for one call of a program, and reads the outputs from its report."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -16,11 +16,11 @@ from orchestrator.verify.driver.protocol import Case, DriverBuffer, DriverCall, 
 _MAX_SCRATCH_ALIGNMENT = 64
 _MAX_SCRATCH_BYTES = 1 << 34
 _WORK_OF_A_CALL = 20_000
-"""The driver's own, in painting the stack and the pages around each buffer."""
+"""The driver's overhead for filling the stack and the pages around each buffer."""
 
 
 def load_graph(program: ProgramRecord, files: Mapping[str, bytes]) -> Graph:
-    """Raises a BuildError unless it is the one that the manifest describes."""
+    """The program's stored graph. Raises a BuildError if it does not match the manifest."""
 
     def described(ports: Sequence[PortRecord]) -> list[tuple[str, Tensor]]:
         return [(port.name, Tensor(port.dtype, tuple(port.shape))) for port in ports]
@@ -38,7 +38,7 @@ def load_graph(program: ProgramRecord, files: Mapping[str, bytes]) -> Graph:
 
 
 def work_of(graph: Graph) -> int:
-    """Of one call: its arithmetic, and all memory moved once."""
+    """The cost of one call: its arithmetic, plus one for each element of every tensor."""
     return sum(map(graph.flops, graph.live_steps())) + sum(t.count for t in graph.tensors.values())
 
 
@@ -72,9 +72,10 @@ class Caller:
         for name in graph.outputs:
             yield DriverBuffer(f"output {name}", poison * graph.tensors[name].count, poison, offset)
         size, alignment = program.scratch_bytes, program.scratch_alignment
-        # Flush against the end it would be misaligned, unless its size is a multiple.
+        # Scratch can end at a guard page and be aligned only if the alignment divides its size.
         offset = placement.offset(alignment) if size % alignment == 0 else alignment
-        yield DriverBuffer("scratch", (poison * -(-size // len(poison)))[:size], poison, offset)
+        elements = (size + len(poison) - 1) // len(poison)
+        yield DriverBuffer("scratch", (poison * elements)[:size], poison, offset)
         if program.counters is not None:
             word = np.dtype(np.uint64).itemsize
             zeros, fill = bytes(word * len(program.counters)), (poison * 2)[:word]

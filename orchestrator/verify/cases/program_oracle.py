@@ -1,4 +1,4 @@
-"""What a program must compute: what its graph says, or the ONNX model that it came from."""
+"""The results expected of a program: those of its graph, or of the ONNX model that it came from."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -17,19 +17,19 @@ if TYPE_CHECKING:
     from orchestrator.program.importers.onnx.original import Original
 
 _ROUNDINGS = 16
-"""How often a model's constants are rounded in another way, to see how far that moves a result."""
+"""How many random roundings of a model's constants are tried, to see how far results move."""
 
 Estimates = Iterator[dict[str, Expectation]]
-"""Of one slab's outputs, ever wider, as `expectations` gives them."""
+"""Expectations for one slab's outputs with ever wider tolerances, as `expectations` yields them."""
 
 
 class Oracle:
     def __init__(self, graph: Graph, slabs: Sequence[Slab], fast_math: bool) -> None:
-        """Raises a BuildError if the graph is not its model's."""
+        """Raises a BuildError if the graph does not match its ONNX model."""
         self._slabs, self._fast_math = slabs, fast_math
         self._original: Original | None = None
         self.gap: str | None = None
-        """What it cannot show. The graph alone is then the judge."""
+        """Why the ONNX model cannot be evaluated. Results are then compared with the graph only."""
         if graph.onnx_model is None:
             return
         if not onnx.is_installed():
@@ -63,7 +63,7 @@ def _checked_original(graph: Graph, content: bytes) -> "Original":
 
 
 class _ModelValues:
-    """The values are the model's. The imported graph only says how far rounding can move them."""
+    """Takes expected values from the ONNX model, and their tolerances from the imported graph."""
 
     def __init__(self, original: "Original", inputs: Mapping[str, Array]) -> None:
         self._original, self._inputs = original, inputs
@@ -84,13 +84,17 @@ class _ModelValues:
     def _expected(self, slab: Slab, name: str, imported: Expectation) -> Expectation:
         value = self._values[name][slab.index(name)].astype(np.float64, copy=False)
         if self._has_infinity:
-            # ONNX's formulas meet infinity times zero where ours saturate, as GELU's does.
+            # Some ONNX formulas, such as GELU's, compute infinity times zero where orch's saturate.
             value = np.where(np.isnan(value), imported.value, value)
         return Expectation(value, imported.tolerance)
 
     @cached_property
     def _spread(self) -> dict[str, Array]:
-        """The graph takes folded constants for exact, which the model's exp or sin is not."""
+        """How far each output moves when the model's computed constants are rounded differently.
+
+        The graph's tolerance treats folded constants as exact, but the result of an exp or a sin is
+        not.
+        """
         from orchestrator.program.importers.onnx.deferred import whole
 
         random = np.random.default_rng(0)

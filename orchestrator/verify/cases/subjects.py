@@ -1,4 +1,4 @@
-"""All that a build's manifest says can be called."""
+"""Lists everything in a build's manifest that can be called, with its trials."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -17,7 +17,7 @@ from orchestrator.verify.cases.trial import Subject, Trial
 def list_subjects(
     manifest: Manifest, files: Mapping[str, bytes], pointer_bytes: int
 ) -> tuple[list[str], list[Subject]]:
-    """The symbols of the functions, in the order in which calls number them, and the subjects."""
+    """Returns the functions' symbols and the subjects. Calls refer to a symbol by its index."""
     kernels = {kernel.name: (kernel, load_spec(kernel.spec)) for kernel in manifest.kernels}
     symbols = [name for k, spec in kernels.values() for name in kernel_symbols(k.symbol, spec)]
     symbols += [lookup.symbol for lookup in manifest.lookups]
@@ -42,17 +42,17 @@ def list_subjects(
 
 
 def _allowing_exceptions(trials: Callable[[], Iterator[Trial]]) -> Iterator[Trial]:
-    """Builds of the first contract did not promise to leave the floating-point flags alone."""
+    """Turns off the check of floating-point flags, which contract 0 did not promise."""
 
     def allowing(trial: Trial) -> Trial:
         return replace(trial, case=replace(trial.case, is_exception_free=False))
 
-    # Unlike a loop's variable, `map` does not keep one trial's memory while the next is made.
+    # A loop variable would keep one trial's memory alive while the next is made; `map` does not.
     return map(allowing, trials())
 
 
 def require_identifiers(symbols: Iterable[str]) -> None:
-    """They become part of the driver's source."""
+    """Rejects symbols that are not C identifiers, since they go into the driver's source."""
     for symbol in symbols:
         if not re.fullmatch(r"[A-Za-z_]\w*", symbol, re.ASCII):
             raise BuildError(f"the manifest's symbol {symbol!r} is not a C identifier")

@@ -1,4 +1,4 @@
-"""A case for the driver, together with the means to judge its answer."""
+"""The units of testing: a trial, and the subject that it tests."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,12 +8,17 @@ from orchestrator.verify.driver.protocol import Case, Report
 
 @dataclass(frozen=True)
 class Trial:
+    """A case for the driver, with the function that judges its result."""
+
     description: str
     case: Case
     wrong_answer: Callable[[Report, Sequence[int]], str | None]
-    """Given the report of calls that all returned, and the address of each function."""
+    """Describes what is wrong with the result, or returns None.
+
+    It takes the report and the address of each function, and is called only if all calls returned.
+    """
     output_bytes: Callable[[Report], bytes] | None = None
-    """What the answer adds to the digest. Only a trial that is the same for all targets has it."""
+    """The output to add to the `bit_exact` digest. Only for trials that all targets share."""
 
 
 @dataclass(frozen=True)
@@ -24,8 +29,8 @@ class Subject:
     trials: Callable[[], Iterator[Trial]]
     """Gives the same trials each time, so that only one need be in memory."""
     gap: str | None = None
-    """What the trials cannot show. With one, passing them all does not earn `passed`."""
+    """What the trials leave unchecked. With a gap, passing them all gives `not_run`."""
     entries: Sequence[str] = ()
-    """The functions that the trials call, of which each variant has its own."""
+    """The public functions that the trials call, if each variant has its own code for them."""
     fault: str | None = None
-    """What fails it before any trial, such as a damaged reference."""
+    """A reason to fail it without any trial, such as a damaged reference."""

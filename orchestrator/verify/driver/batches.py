@@ -22,11 +22,11 @@ from orchestrator.verify.link.parts import Driver
 from orchestrator.verify.runners.base import CannotRunError, Job, Runner
 
 _BATCH_BYTES = 32 << 20
-"""A batch takes no more operands once its results are this large."""
+"""A new batch is started once the results of the current one would be this large."""
 _SECONDS_FOR_ANY_CASE = 1.0
 _SECONDS_TO_START = 60.0
 _BUSY_MACHINE_FACTOR = 4
-"""The driver's timers count CPU time; the deadline is on the clock."""
+"""The driver's timers count CPU time, but a batch's deadline is in wall-clock time."""
 _SOFT_FLOAT_FACTOR = 16
 
 _log = logging.getLogger(__name__)
@@ -39,12 +39,15 @@ class _QueuedCase(NamedTuple):
 
 @contextmanager
 def _logging_progress(job: Job, runner: str, cases: Sequence[_QueuedCase]) -> Iterator[None]:
-    ends, is_over = list(accumulate(case.result_bytes for case in cases)), threading.Event()
+    """Logs each second which case the driver is at, going by the size of its results so far."""
+    ends = list(accumulate(case.result_bytes for case in cases))
+    is_over = threading.Event()
 
     def follow() -> None:
         while not is_over.wait(1):
             with suppress(OSError):
-                if (done := bisect_right(ends, job.results.stat().st_size)) < len(cases):
+                done = bisect_right(ends, job.results.stat().st_size)
+                if done < len(cases):
                     place = f"{cases[done].symbol}, case {done + 1} of {len(cases)}"
                     _log.info(
                         "%s is at %s, and may take %.0f s", runner, place, job.deadline_seconds
@@ -65,9 +68,10 @@ class _Batch:
     path: Path
     work_per_second: float
     repeated: Sequence[Case] = ()
-    """Cases that it starts with to set the library up, and that have been judged before."""
+    """Setup cases from earlier batches. They run again first, and are not judged again."""
     cases: list[_QueuedCase] = field(default_factory=list)
     groups: set[int] = field(default_factory=set)
+    """The subjects with cases in this batch. The driver calls one subject's cases a group."""
     working_seconds: float = 0
     result_bytes: int = 0
     largest_case_bytes: int = 0
@@ -95,7 +99,7 @@ class _Batch:
 def _write_batches(
     runner: Runner, driver: Driver, subjects: Sequence[Subject]
 ) -> Generator[_Batch, None, None]:
-    """There is always at least one."""
+    """Writes the cases to files, and yields each batch when it is full. There is at least one."""
     slowdown = _SOFT_FLOAT_FACTOR if driver.target.facts.emulated_types else 1
     rate = runner.least_work_per_second / slowdown
     paths = (driver.path.with_name(f"cases{number}") for number in count())
@@ -109,26 +113,30 @@ def _write_batches(
                 # A case without buffers may ask about the calls before it, so it stays with them.
                 if batch.result_bytes >= _BATCH_BYTES and trial.case.buffers:
                     stream.close()
-                    full, batch = batch, _Batch(next(paths), rate, [case for case, *_ in setups])
+                    full = batch
+                    batch = _Batch(next(paths), rate, [case for case, *_ in setups])
                     stream = files.enter_context(batch.path.open("wb"))
                     for setup in setups:
                         batch.add(stream, *setup)
                 batch.add(stream, trial.case, group, subject.symbol)
                 if trial.case.is_setup:
                     setups.append((trial.case, group, subject.symbol))
-                del trial  # before another is made, which may be as large
+                del trial  # Free it before the next is made, which may be as large.
                 if full:
                     yield full
     yield batch
 
 
 class Reports:
-    """The report of each of the subjects' trials in turn."""
+    """Reads the report of each trial in turn, and runs the driver whenever more are needed.
+
+    `job`, `exit_message` and `addresses` describe the current batch.
+    """
 
     job: Job
     exit_message: str
     addresses: Sequence[int]
-    """Of the driver's functions. These three are the current batch's."""
+    """The address of each function in the running driver."""
 
     def __init__(self, runner: Runner, driver: Driver, subjects: Sequence[Subject]) -> None:
         self._runner, self._driver = runner, driver
@@ -137,8 +145,14 @@ class Reports:
         self._unread = 0
 
     def prepare(self) -> None:
-        """Runs the next batch, if the last has been read. Call it while no trial takes memory."""
-        if self._unread or not (batch := next(self._batches, None)):
+        """Runs the next batch if all reports of the last one have been read.
+
+        Call it between trials, when none is in memory, because writing a batch makes trials too.
+        """
+        if self._unread:
+            return
+        batch = next(self._batches, None)
+        if batch is None:
             return
         self._open_results.close()
         self.job = batch.job(self._driver)

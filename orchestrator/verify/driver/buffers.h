@@ -8,7 +8,7 @@
 enum { MAX_BUFFERS = 1024, GUARD_BYTES = 1 << 20 };
 /* Emulators slow down with each separate mapping. */
 enum { MOST_UNMAPPED_GAPS = 64 };
-/* Up to so many lines, the pages before and after each are watched too. */
+/* With at most this many lines, the pages before and after each line are checked too. */
 enum { FEW_LINES = 1024 };
 #define AT_END ((Word)-1)
 
@@ -21,7 +21,8 @@ typedef struct { Word address, stray_write; } BufferReport;
 /* Whole pages, with nothing mapped on either side. */
 typedef struct { char *start; size_t size; } Region;
 
-/* The last two are for a buffer of several lines: these end to end, and a flag for each page. */
+/* `pages` holds the buffer. A buffer of several lines also has `content`, which holds its lines
+ * end to end, and `is_watched`, which has a flag for each page that is filled and checked. */
 typedef struct { Region pages, content, is_watched; } Storage;
 
 static size_t page_bytes;
@@ -38,7 +39,7 @@ static void release(Region *region) {
     region->size = 0;
 }
 
-/* None of it is usable yet. */
+/* Reserves addresses for the region and its guards, but makes none of them accessible. */
 static void set_aside(Region *region, size_t bytes) {
     release(region);
     region->size = whole_pages(bytes);
@@ -65,7 +66,8 @@ static size_t region_bytes(const Buffer *buffer) {
     return buffer->size + (buffer->offset == AT_END ? 0 : buffer->offset);
 }
 
-/* What shares a page with a buffer cannot be guarded, so it is filled, and looked at afterwards. */
+/* Memory that shares a page with a buffer cannot be unmapped, so it is filled with a pattern and
+ * checked after the call. */
 static void fill(char *from, char *to, Word pattern) {
     for (Word *at = (Word *)((uintptr_t)from & -8); (char *)at < to; at++) *at = pattern;
 }
@@ -80,6 +82,8 @@ static uintptr_t first_change(char *from, char *to, Word pattern) {
     return 0;
 }
 
+/* WATCH flags a line's pages. SCATTER copies a line into the buffer, and GATHER copies it back.
+ * ERASE overwrites it with the fill. */
 typedef enum { WATCH, SCATTER, GATHER, ERASE } LineAction;
 
 /* `content` is the line's place in the storage's content. */
@@ -175,7 +179,7 @@ static void load_lines(Word index) {
     for_each_line(index, SCATTER);
 }
 
-/* Pages that the next case can use as they are stay mapped; all others go before any is added. */
+/* Mappings of the right size are reused. All others are freed first, to keep peak memory low. */
 static void load_buffers(Word count) {
     static Word earlier_count;
     for (Word i = 0; i < earlier_count; i++) {
@@ -219,7 +223,7 @@ static void inspect_buffer(Word index) {
         has_lines ? stray_write_among_lines(index) : stray_write_beside_line(index);
 }
 
-/* After `inspect_buffer`. */
+/* Call `inspect_buffer` first, which gathers the lines. */
 static void send_content(Word index) {
     const Buffer *buffer = &buffers[index];
     int has_lines = line_count(buffer) > 1;

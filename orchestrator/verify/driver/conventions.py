@@ -1,7 +1,7 @@
 """The calling conventions that the driver's trampolines follow.
 
-Every argument is a pointer or a size_t. Apple's packing of smaller ones on the stack therefore
-changes nothing, and macOS on x86-64 is System V.
+Every argument is a pointer or a size_t. Apple's conventions differ in how they pack smaller
+arguments on the stack, so they need no entry of their own.
 """
 
 from dataclasses import dataclass
@@ -13,9 +13,9 @@ from orchestrator.target.model import Architecture, ObjectFormat, Target
 class Convention:
     name: str
     saved_words: tuple[str, ...]
-    """The register of each word that a call must preserve, in the trampoline's order."""
+    """The callee-saved registers in the trampoline's order. One of two words is listed twice."""
     flags: tuple[str, ...] = ()
-    """What chooses this convention in the driver's header for the architecture."""
+    """The compiler flags that select this convention in the architecture's header."""
 
 
 def _each(prefix: str, first: int, last: int, words: int = 1) -> tuple[str, ...]:

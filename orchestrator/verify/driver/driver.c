@@ -35,6 +35,7 @@ static volatile int is_in_library;
 enum { RETURNED = 0, SKIPPED = 255 };
 enum { SPARE_STACK_BYTES = 3072, CALLER_FRAME_BYTES = 256 };
 #define GREETING 0x337672646863726full /* "orchdrv3"; TOKEN follows it */
+/* The stack is filled with this before each call, to see afterwards how much of it was written. */
 #define STACK_PAINT ((uintptr_t)0xfff5c3a5fff5c3a5ull)
 
 typedef struct { Word group, milliseconds, stack_bytes, buffers, calls, call_words; } Case;
@@ -43,14 +44,14 @@ typedef struct { Word function, count; Argument arguments[]; } Call;
 typedef struct { Word ending, calls_returned, fault_address, stack_pointer; } Report;
 typedef struct { Word result, stack_bytes, lost_registers, wrote_callers_frame, exceptions; } CallReport;
 
-/* All that the trampoline touches. It can trust no register after the call, so this is global.
- * The labels give the assembly the same names on macOS, which would put "_" before them. */
+/* The trampoline's inputs and outputs. They are global because it can trust no register after the
+ * call. The asm labels keep macOS from putting "_" before the names. */
 struct {
     uintptr_t function, stack_pointer, stack_pointer_after, own_stack_pointer, result;
     uintptr_t argument_count, arguments[8], saved[SAVED_WORDS];
 } __orch_frame __asm__("__orch_frame");
 void __orch_trampoline(void) __asm__("__orch_trampoline");
-/* What the other registers hold at a call. Zeros, or any fixed values, would hide a wrong read. */
+/* Random values for the registers that hold no argument. Fixed ones could hide a wrong read. */
 enum { NOISE_WORDS = 64 };
 Word __orch_noise[NOISE_WORDS] __asm__("__orch_noise");
 
@@ -87,6 +88,7 @@ static void stir_noise(unsigned turn) {
     }
 }
 
+/* The value put in a callee-saved register, which must still be there after the call. */
 static uintptr_t sentinel(int index) { return __orch_noise[NOISE_WORDS - 1] + index; }
 
 static void run_call(const Call *call, CallReport *out) {
@@ -95,7 +97,7 @@ static void run_call(const Call *call, CallReport *out) {
     uintptr_t *bottom = (uintptr_t *)stack.start, *top = (uintptr_t *)(stack.start + stack.size);
     for (uintptr_t *at = bottom; at < top; at++) *at = STACK_PAINT;
 
-    /* A function that realigns its frame uses more stack from some starting points than others. */
+    /* Vary the stack pointer's alignment: a function that realigns its frame uses more or less. */
     size_t stacked = SHADOW_WORDS;
     if (call->count > REGISTER_ARGUMENTS) stacked += call->count - REGISTER_ARGUMENTS;
     uintptr_t lowest = (uintptr_t)(top - stacked) - CALLER_FRAME_BYTES;
@@ -170,7 +172,8 @@ static _Noreturn void serve(void) {
     leave(0);
 }
 
-/* The remaining cases are served on the signal stack, below the room for the next signal. */
+/* The handler does not return, so the remaining cases run on the signal stack. `room` keeps the
+ * top of that stack free for the next signal's frame. */
 static __attribute__((noinline)) _Noreturn void serve_after_signal(void) {
     char room[SIGNAL_STACK_BYTES / 2];
     __asm__ volatile("" : : "r"(room));
@@ -192,7 +195,7 @@ static void on_signal(int number, const SignalInfo *info, uintptr_t *context) {
 _Noreturn void __orch_main(uintptr_t *initial_stack) {
     page_bytes = start_process(initial_stack);
     catch_signals(on_signal);
-    /* Kept inverted, so that a copy of this file is not taken for its output. */
+    /* Stored inverted, so that a command that only prints this program does not seem to greet. */
     static const volatile Word inverse[] = {~GREETING, ~TOKEN};
     Word greeting[] = {~inverse[0], ~inverse[1]};
     send(greeting, sizeof greeting);

@@ -1,4 +1,4 @@
-/* What the layers for systems other than Linux share. */
+/* Definitions shared by windows.h and posix.h, which take the place of linux.h. */
 
 /* `Ending` in protocol.py. */
 enum {
@@ -9,12 +9,13 @@ enum {
 typedef struct { int number; uintptr_t address; } SignalInfo;
 typedef void SignalHandler(int ending, const SignalInfo *info, uintptr_t *context);
 
-/* The handler starts afresh on the thread's own stack, and need leave no room for the next. */
+/* Here each signal restarts the handler on the thread's own stack, so no room is kept free. */
 enum { SIGNAL_STACK_BYTES = 2 };
 
 _Noreturn void __orch_main(uintptr_t *initial_stack);
 
-/* A stack pointer as a function finds it on entry. What lies below is not needed after a fault. */
+/* A stack pointer, aligned as on entry to a function, at which the handler can start after a
+ * fault. The frames that it overwrites are never returned to. */
 static uintptr_t stack_for_handler(void) {
     enum { MARGIN_BYTES = 256 };
     uintptr_t frame = (uintptr_t)__builtin_frame_address(0) & -STACK_ALIGNMENT;

@@ -1,4 +1,4 @@
-/* What the driver needs of Linux. runners/linux.py answers the same system calls. */
+/* The driver's system layer for Linux. runners/embedded/linux.py emulates the same calls. */
 
 typedef struct { int number, error, code; uintptr_t address; } SignalInfo;
 

@@ -1,4 +1,4 @@
-/* What the driver needs of macOS, whose only stable interface is its C library. */
+/* The driver's system layer for macOS, whose only stable interface is its C library. */
 
 #ifdef __aarch64__
 #define PROGRAM_COUNTER(context) (context)->uc_mcontext->__ss.__pc

@@ -1,4 +1,4 @@
-/* What the driver needs of a system, from a POSIX C library. The header that includes this one
+/* The driver's system layer on top of a POSIX C library. The header that includes this one
  * says where a signal's context keeps the program counter and the stack pointer. */
 
 #include <fenv.h>

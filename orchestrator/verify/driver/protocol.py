@@ -1,10 +1,11 @@
-"""The two streams between the host and driver/driver.c. Every number is 8 bytes, little-endian.
+"""The two streams between the host and driver.c. Every number is 8 bytes, little-endian.
 
-cases    for each case: a header, its calls, its buffers' descriptions, their content (but
-         for those that hold nothing but their fill)
-results  a greeting, the driver's token and each function's address; then for each case: a
-         report, one for each buffer, one for each call that returned and, if all did, the
-         buffers' content
+The driver reads *cases*. Each has a header, its calls, a description of each buffer, and then the
+buffers' contents. A buffer that holds only its fill pattern is not sent.
+
+The driver writes *results*. They start with a greeting, the driver's token and the address of each
+function. Each case then has a report on the whole, one for each buffer, and one for each call that
+returned. If all calls returned, the buffers' contents follow.
 """
 
 import struct
@@ -21,9 +22,9 @@ _FILL_ELEMENTS = 4096
 
 
 class StridedLayout(NamedTuple):
-    """Where the content of a buffer with much padding goes: in lines, which come in groups.
+    """The layout of a buffer with much padding: groups (matrices) of lines (rows).
 
-    The padding is never sent. The driver fills that which is near a line, and looks at it
+    The padding is never sent. The driver fills the part that is near a line, and checks it
     afterwards. All distances are in bytes, and multiples of 4.
     """
 
@@ -38,6 +39,7 @@ class StridedLayout(NamedTuple):
         return self.place_of(self.groups * self.lines * self.line_bytes - 1) + 1
 
     def place_of(self, byte_of_content: int) -> int:
+        """The offset in the padded buffer of a byte of the unpadded content."""
         number, within = divmod(byte_of_content, self.line_bytes)
         group, line = divmod(number, self.lines)
         return group * self.group_step + line * self.line_step + within
@@ -45,12 +47,14 @@ class StridedLayout(NamedTuple):
 
 @dataclass(frozen=True)
 class DriverBuffer:
+    """A block of memory that the driver sets up between guard pages."""
+
     name: str
     content: bytes | memoryview
     fill: bytes
     """One element. The driver surrounds the buffer with copies of it, up to the guard pages."""
     offset: int | None
-    """Bytes after a guard page; None puts the buffer's end flush against one."""
+    """Its distance in bytes from the guard page before it. With None, it ends at the one after."""
     layout: StridedLayout | None = None
 
     @property
@@ -60,7 +64,7 @@ class DriverBuffer:
 
     @property
     def memory_bytes(self) -> int:
-        """About what the driver needs for it: the content, and the pages that lines lie in."""
+        """About what the driver needs: the content, and the pages with lines in them."""
         if not self.layout:
             return len(self.content)
         margins = 2 * _PAGE_BYTES * self.layout.lines * self.layout.groups
@@ -69,18 +73,21 @@ class DriverBuffer:
 
 class DriverCall(NamedTuple):
     function: int
+    """An index into `Driver.symbols`."""
     arguments: tuple[str | int, ...]
     """The name of a buffer stands for its address."""
 
 
 @dataclass(frozen=True)
 class Case:
+    """Some buffers, and the calls to make on them."""
+
     buffers: tuple[DriverBuffer, ...]
     calls: tuple[DriverCall, ...]
     work: int
     """About how many multiply-adds the calls take."""
     stack_bytes: int | None = None
-    """What the last call may use."""
+    """How much stack the last call may use."""
     is_exception_free: bool = False
     """Whether the data gives no cause for an invalid or a divide-by-zero exception."""
     is_setup: bool = False
@@ -88,7 +95,7 @@ class Case:
 
 
 class Ending(IntEnum):
-    """Linux's signal numbers, but for the first and the last."""
+    """How a case ended. All but the first and the last are Linux's signal numbers."""
 
     RETURNED = 0
     ILLEGAL_INSTRUCTION = 4
@@ -110,7 +117,7 @@ class CallReport(NamedTuple):
     result: int
     stack_bytes: int
     lost_registers: int
-    """Bit 0 is the stack pointer; the others follow the trampoline's order."""
+    """A bit for each clobbered register, in the order of `Convention.saved_words`."""
     wrote_callers_frame: int
     exceptions: int
     """Bit 0 is invalid, and bit 1 divide-by-zero. 0 where the CPU or emulator keeps no flags."""
@@ -127,7 +134,7 @@ class Report:
 
 
 class BrokenResultsError(Exception):
-    """The results end early, or make no sense."""
+    """The results end early or are malformed."""
 
 
 def write_case(stream: BinaryIO, case: Case, group: int, seconds: float) -> None:
@@ -137,7 +144,11 @@ def write_case(stream: BinaryIO, case: Case, group: int, seconds: float) -> None
     for call in case.calls:
         calls += [call.function, len(call.arguments)]
         for argument in call.arguments:
-            calls += [1, index[argument]] if isinstance(argument, str) else [0, argument]
+            # Each argument is a flag for "is a buffer", and then a value.
+            if isinstance(argument, str):
+                calls += [1, index[argument]]
+            else:
+                calls += [0, argument]
     milliseconds = min(round(1000 * seconds), _MAX_MILLISECONDS)
     words = [group, milliseconds, case.stack_bytes or 0, len(index), len(case.calls), len(calls)]
     words += calls
@@ -147,13 +158,14 @@ def write_case(stream: BinaryIO, case: Case, group: int, seconds: float) -> None
         is_sent = not _is_all_fill(buffer)
         words += [buffer.extent, _AT_END if buffer.offset is None else buffer.offset, fill]
         words += [is_sent, *(buffer.layout or StridedLayout(len(buffer.content)))]
-        sent += [buffer.content] if is_sent else []
+        if is_sent:
+            sent.append(buffer.content)
     stream.write(struct.pack(f"<{len(words)}Q", *words))
     stream.writelines(sent)
 
 
 def _is_all_fill(buffer: DriverBuffer) -> bool:
-    """As results and scratch are. They must start where a copy of the fill does."""
+    """Whether the buffer holds only aligned copies of its fill, as outputs and scratch do."""
     size, element = len(buffer.content), len(buffer.fill)
     if size % element or (buffer.offset or 0) % element:
         return False
@@ -163,7 +175,7 @@ def _is_all_fill(buffer: DriverBuffer) -> bool:
 
 
 def read_greeting(stream: BinaryIO, function_count: int) -> tuple[int, tuple[int, ...]]:
-    """The token and the addresses. A user's command may have printed something first."""
+    """Returns the token and the functions' addresses, skipping any text that came before."""
     start = stream.read(_MAX_BANNER_BYTES).find(GREETING)
     if start < 0:
         raise BrokenResultsError
@@ -190,7 +202,7 @@ def read_report(stream: BinaryIO, case: Case) -> Report:
 
 
 def report_bytes(case: Case) -> int:
-    """What `read_report` reads if all calls returned."""
+    """The size of the case's report if all its calls return."""
     return 32 + sum(16 + len(buffer.content) for buffer in case.buffers) + 40 * len(case.calls)
 
 

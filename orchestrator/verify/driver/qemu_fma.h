@@ -1,6 +1,6 @@
-/* QEMU 7.2 loads 16 bytes for the memory operand of a scalar fused multiply-add, so sound code
- * faults at the end of a buffer. Under QEMU, that one instruction is stepped with the guard page
- * readable. One that truly overruns still meets poison in the cases that leave room behind. */
+/* QEMU 7.2 loads 16 bytes for the memory operand of a scalar fused multiply-add, so correct code
+ * faults at the end of a buffer. Under QEMU, that one instruction is single-stepped with the guard
+ * page readable. A real overrun is still caught: in other cases, poison follows the buffer. */
 
 #ifdef __x86_64__
 static int is_qemu(void) {

@@ -1,5 +1,5 @@
-/* WebAssembly. runners/webassembly.py answers the system calls, and is the trampoline too: only
- * the host can call a function whose type is not known until run time. */
+/* WebAssembly. runners/embedded/webassembly.py answers the system calls, and is the trampoline
+ * too: only the host can call a function whose type is not known until run time. */
 
 enum { REGISTER_ARGUMENTS = 0, STACK_ALIGNMENT = 16, RETURN_ADDRESS_WORDS = 0, SAVED_WORDS = 0 };
 enum { SHADOW_WORDS = 0 };

@@ -1,4 +1,4 @@
-/* What the driver needs of Windows on x86-64.
+/* The driver's system layer for Windows on x86-64.
  *
  * Windows has no signal stack: it delivers an exception on the stack of the code that raised it,
  * and ends the process if that is the very stack that overflowed. A debugger hears first, though.
@@ -153,7 +153,7 @@ static int ending_of(DWORD code) {
 
 static DWORD on_exception(const DEBUG_EVENT *event) {
     const EXCEPTION_RECORD *record = &event->u.Exception.ExceptionRecord;
-    /* Not the driver's: the loader's greeting to a debugger, or a thread that Windows added. */
+    /* Ignore the loader's initial breakpoint, and threads that Windows added. */
     if (event->dwThreadId != worker.dwThreadId || !read_shared()->resuming_stack)
         return record->ExceptionCode == EXCEPTION_BREAKPOINT ? DBG_CONTINUE
                                                              : DBG_EXCEPTION_NOT_HANDLED;
@@ -177,7 +177,7 @@ static void stop_if_out_of_time(void) {
     ResumeThread(worker.hThread);
 }
 
-/* No path starts so. */
+/* The command line that marks the worker. No real path starts with "*". */
 static WCHAR worker_command[] = L"*";
 
 static void start_worker(void) {

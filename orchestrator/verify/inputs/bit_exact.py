@@ -16,11 +16,15 @@ from orchestrator.reference.blocks import blocks
 from orchestrator.reference.kernels import Array
 
 SUBNORMAL_SLOWDOWN = 8
-"""Beyond the slowest that a runner is otherwise allowed to be."""
+"""The time limit is multiplied by this, since arithmetic on subnormals is slow."""
 
 
 class ValuePattern(Enum):
-    """Every number has a full significand, so that each rounding and their order shows."""
+    """A kind of test data.
+
+    Nonzero numbers have full significands, so that a different rounding or order of operations
+    changes the result.
+    """
 
     SIGNED = "signed"
     POSITIVE = "positive"
@@ -47,6 +51,7 @@ def bit_exact_values(kind: ValuePattern, dtype: DType, shape: tuple[int, ...], s
 
 
 def fill_bit_exact(view: Array, kind: ValuePattern, dtype: DType, seed: str) -> None:
+    """Fills `view` with values that depend only on its shape, `kind`, `dtype` and `seed`."""
     words = _hashed_words(seed, view.shape)
     planted = {}
     if kind is ValuePattern.NOT_FINITE and dtype.is_float:
@@ -63,11 +68,14 @@ def fill_bit_exact(view: Array, kind: ValuePattern, dtype: DType, seed: str) -> 
 
 
 def _floats(kind: ValuePattern, dtype: DType, words: Array) -> Array:
+    """In each word, bit 0 is the sign, the next 11 pick an exponent, and 52 are the fraction."""
     limits = np.finfo(dtype.numpy_name)
     fraction = (words >> 12).astype(np.float64) / 2**52
-    sign, dice = np.where(words & 1, -1.0, 1.0), (words >> 1 & 0x7FF).astype(np.int32)
+    sign = np.where(words & 1, -1.0, 1.0)
+    dice = (words >> 1 & 0x7FF).astype(np.int32)
 
     def scaled(least: int, span: int) -> Array:
+        """Numbers with one of `span` exponents, from `least` up."""
         return np.asarray(np.ldexp(sign * (1 + fraction), least + dice % span))
 
     match kind:
@@ -90,12 +98,12 @@ def _floats(kind: ValuePattern, dtype: DType, words: Array) -> Array:
         case ValuePattern.NEAR_ONE:
             return sign * (1 + (fraction - 0.5) / 1024)
         case ValuePattern.SPRINKLED:
-            rare = [dice < 256, dice < 512], [sign * 0, scaled(limits.minexp - 4, 4)]
-            return np.select(*rare, scaled(-3, 4))
+            zeros, subnormals = sign * 0, scaled(limits.minexp - 4, 4)
+            return np.select([dice < 256, dice < 512], [zeros, subnormals], scaled(-3, 4))
 
 
 def canonical_bytes(output: Array) -> bytes:
-    """CPUs differ in the sign and the payload of a NaN, and in nothing else."""
+    """The output's bytes with all NaNs made alike, since CPUs differ in their sign and payload."""
     stream = io.BytesIO()
     for block in blocks(output.shape):
         part = output[block]

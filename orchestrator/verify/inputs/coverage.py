@@ -1,4 +1,4 @@
-"""What a program's trial inputs have shown so far, and what they have not."""
+"""Tracks which outputs and weights of a program the inputs chosen so far can check."""
 
 from collections.abc import Mapping, Sequence
 from itertools import islice
@@ -29,11 +29,14 @@ _ADVICE_WITH_RANGE = (
 
 
 class CoverageGain(NamedTuple):
-    """By one set of inputs."""
+    """What one set of inputs contributes."""
 
     checks_outputs: bool
+    """Whether any output element has a tolerance tight enough to check it."""
     adds_coverage: bool
+    """Whether it checks an element, weight tensor or feature that no earlier set did."""
     is_exception_free: bool
+    """Whether it gives no cause for a floating-point exception."""
 
 
 class Coverage:
@@ -44,7 +47,7 @@ class Coverage:
         self._checked = {n: np.zeros(graph.tensors[n].shape, bool) for n in graph.outputs}
         self._advice = _ADVICE_WITH_RANGE if has_stated_range else _ADVICE
         self._unchecked_weights = weight_tensors(graph, has_stated_range)
-        # A feature may stay at its limit throughout the user's own range.
+        # If the user has stated the inputs' range, a feature may rightly be saturated in all of it.
         self._saturation = Saturation(graph, [] if has_stated_range else self._unchecked_weights)
 
     @property
@@ -54,29 +57,36 @@ class Coverage:
 
     def add(self, inputs: Mapping[str, Array]) -> CoverageGain:
         gains = [self._add_slab(slab, slab.inputs(inputs)) for slab in self._slabs]
-        checks_outputs, adds_coverage, is_exception_free = zip(*gains, strict=True)
-        return CoverageGain(any(checks_outputs), any(adds_coverage), all(is_exception_free))
+        return CoverageGain(
+            any(each.checks_outputs for each in gains),
+            any(each.adds_coverage for each in gains),
+            all(each.is_exception_free for each in gains),
+        )
 
     def gives_numbers(self, inputs: Mapping[str, Array]) -> bool:
-        """Quicker than `add`, for when there is nothing left to show."""
+        """Whether any output is finite. Cheaper than `add`, for when coverage is complete."""
         slab = self._slabs[0]
         outputs, _ = next(outcomes(slab.graph, slab.inputs(inputs), self._fast_math))
         return any((np.isfinite(v) & np.isfinite(within)).any() for v, within in outputs.values())
 
     def gap(self) -> str | None:
-        """What keeps the program from `passed`, however right its answers are."""
-        gaps = [
-            f"output {name} was NaN, infinite or at the mercy of rounding for all inputs that were "
-            f"tried, so {(~checked).sum()} of its {checked.size} numbers are unchecked"
-            for name, checked in self._checked.items()
-            if not checked.all()
-        ][:1]
-        if idle := [
-            name for name in self._unchecked_weights if can_affect_outputs(self._graph, name)
-        ]:
-            rest = f" and {len(idle) - _MOST_NAMED} more" if idle[_MOST_NAMED:] else ""
+        """Describes what is still unchecked. With a gap, right answers do not earn `passed`."""
+        gaps = []
+        for name, checked in self._checked.items():
+            if not checked.all():
+                gaps.append(
+                    f"output {name} was NaN, infinite or at the mercy of rounding for all inputs "
+                    f"that were tried, so {(~checked).sum()} of its {checked.size} numbers are "
+                    "unchecked"
+                )
+                break
+        weights = [n for n in self._unchecked_weights if can_affect_outputs(self._graph, n)]
+        if weights:
+            names = ", ".join(weights[:_MOST_NAMED])
+            if len(weights) > _MOST_NAMED:
+                names += f" and {len(weights) - _MOST_NAMED} more"
             gaps.append(
-                f"the weights of {', '.join(idle[:_MOST_NAMED])}{rest} are unchecked, since they "
+                f"the weights of {names} are unchecked, since they "
                 "mattered to no output for any input that was tried"
             )
         elif saturated := self._saturation.gap():
@@ -84,7 +94,8 @@ class Coverage:
         return "; ".join([*gaps, self._advice]) if gaps else None
 
     def _add_slab(self, slab: Slab, inputs: Mapping[str, Array]) -> CoverageGain:
-        # Pushes that all lean one way can cancel, as in a difference; so take the next estimate.
+        # The first estimate of the tolerance perturbs every step in the same direction, which can
+        # cancel, as in a difference. So use the second.
         _, (outputs, is_exception_free) = islice(outcomes(slab.graph, inputs, self._fast_math), 2)
         checks_outputs = adds_coverage = False
         for name, expected in outputs.items():
@@ -102,9 +113,14 @@ class Coverage:
 
 
 def _is_checkable(expected: Expectation) -> Array:
-    """An element that is small beside the others need only be precise beside them."""
+    """A mask of the elements whose tolerance is tight enough to catch an error.
+
+    The tolerance is compared with the element's own size, or with the median size if that is
+    larger.
+    """
     value, tolerance = expected
     size, is_number = np.abs(value), np.isfinite(value) & np.isfinite(tolerance)
+    # Halved, so that the mean of the two middle sizes cannot overflow.
     typical = np.median(size[is_number] / 2) * 2 if is_number.any() else 0
     is_close = is_number & (tolerance <= _LOOSEST * np.maximum(size, typical))
     # An infinity among numbers, such as a mask's, is a result like any other.

@@ -1,4 +1,7 @@
-"""Sets of inputs for a program. Each can be made again at any time, so none need be kept."""
+"""Sets of inputs for a program.
+
+A draw is a recipe for one set, and makes the same arrays each time, so none has to stay in memory.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -12,8 +15,8 @@ from orchestrator.verify.inputs.bit_exact import ValuePattern, bit_exact_values
 from orchestrator.verify.inputs.ranges import ORDINARY, InputRange
 
 _WIDE = "normal * 4"
-# Each scale wakes other relu units and saturates other tanh units; log and sqrt need one sign,
-# and a mask needs exact ones.
+# Different scales activate different relu units and saturate different tanh units. log and sqrt
+# need inputs of one sign, and a mask needs exact zeros and ones.
 DISTRIBUTIONS: dict[str, Callable[[np.random.Generator, Shape], Array]] = {
     "normal": lambda random, shape: random.normal(0, 1, shape),
     _WIDE: lambda random, shape: random.normal(0, 4, shape),
@@ -28,23 +31,26 @@ DISTRIBUTIONS: dict[str, Callable[[np.random.Generator, Shape], Array]] = {
     "0 or 1": lambda random, shape: random.integers(0, 2, shape),
 }
 _SPREADS = (1, 1 / 8, 3, 1, 1 / 64)
-"""Around the centre of a range other than the ordinary one, in units of its scale."""
+"""Standard deviations that draws take in turn, as multiples of a range's scale."""
 _SPD_SIZES = (1, 1 / 16, 16, 1, 1 / 1024)
+"""Scales that symmetric positive definite (SPD) inputs take in turn."""
 _SPD_CONDITION = 100
 
 
 @dataclass(frozen=True, eq=False)
 class Draw:
+    """A seeded random set of inputs."""
+
     graph: Graph
     domains: Mapping[str, Domain]
     around: InputRange
     seed: int
     number: int
-    """Among the draws around that range."""
+    """Its position among the draws from the same range."""
     planted: tuple[float, ...] = ()
-    """Each takes the place of one element."""
+    """Special values, such as NaN. Each replaces one random element."""
     steered: Mapping[str, Array] | None = None
-    """What became of the drawn inputs on the way to waking more units."""
+    """If given, these replace the drawn inputs. They come from dead_units.py."""
 
     def inputs(self) -> dict[str, Array]:
         random = np.random.default_rng([self.seed, self.number])
@@ -59,15 +65,19 @@ class Draw:
         return arrays
 
     def clamp(self, name: str, old: Array, new: Array) -> Array:
-        """`new`, as far as the input's domain allows."""
+        """`new`, clipped to the input's domain. An SPD input cannot be clipped, and stays `old`."""
         domain = self.domains.get(name)
         if domain == SPD:
             return old
         return new if domain is None else np.asarray(np.clip(new, *domain))
 
     def _distributions(self) -> list[str]:
-        """First each in turn. Then wide ones, which wake the most units, alternate with another
-        for each input, as log(x - y) needs."""
+        """The name of each input's distribution.
+
+        The first draws take each distribution in turn. After that, odd draws use the wide one,
+        which activates the most units. Even draws give each input its own, which a step like log(x
+        - y) needs.
+        """
         names, count = list(DISTRIBUTIONS), len(self.graph.inputs)
         if self.number < len(names):
             return [names[self.number]] * count
@@ -78,9 +88,10 @@ class Draw:
 
     def _draw(self, name: str, kind: str, random: np.random.Generator) -> Array:
         tensor, domain = self.graph.inputs[name], self.domains.get(name)
-        (centre, scale), spread = self.around.of(name), _SPREADS[self.number % len(_SPREADS)]
+        centre, scale = self.around.of(name)
+        spread = _SPREADS[self.number % len(_SPREADS)]
         if samples := self.around.samples:
-            # The same for all inputs, which may belong together.
+            # All inputs take the same sample, because their values may belong together.
             centre = samples.inputs[name][(self.seed + 7919 * self.number) % len(samples)]
         with np.errstate(all="ignore"):
             if domain == SPD and samples:
@@ -112,7 +123,11 @@ class Draw:
 def _within(
     low: float, high: float, shape: Shape, number: int, random: np.random.Generator
 ) -> Array:
-    """Mostly even; also at the ends, and at every scale down from the end that is nearer 0."""
+    """Uniform values from `low` to `high`.
+
+    One draw in four has only the two ends. Another is shrunk by up to a million towards the point
+    of the interval that is nearest to 0.
+    """
     share = random.random(shape)
     if number % 4 == 1:
         share = np.rint(share)
@@ -124,13 +139,18 @@ def _within(
 
 
 def _spd(shape: Shape, random: np.random.Generator) -> Array:
+    """Random symmetric positive definite matrices with a bounded condition number."""
     axes, _ = np.linalg.qr(random.standard_normal(shape))
     variances = _SPD_CONDITION ** random.uniform(-0.5, 0.5, (*shape[:-2], 1, shape[-1]))
     return _symmetric((axes * variances) @ axes.swapaxes(-1, -2))
 
 
 def _near_spd(sample: Array, spread: float, random: np.random.Generator) -> Array:
-    """T S T' is positive definite wherever S is. T mixes variables in units of their deviations."""
+    """A random positive definite matrix near `sample`.
+
+    T S T' is positive definite if S is. T is the identity plus noise, scaled by the variables'
+    standard deviations.
+    """
     size = sample.shape[-1]
     deviations = np.sqrt(np.abs(np.diagonal(sample, 0, -2, -1)))
     ratios = np.nan_to_num(deviations[..., :, None] / deviations[..., None, :], posinf=0)
@@ -144,6 +164,8 @@ def _symmetric(matrices: Array) -> Array:
 
 @dataclass(frozen=True)
 class SampleDraw:
+    """One of the user's samples."""
+
     samples: Samples
     number: int
 
@@ -160,17 +182,18 @@ class BitExactDraw:
 
     graph: Graph
     kinds: tuple[ValuePattern, ValuePattern]
-    """Of the first input, and of the others."""
+    """The pattern of the first input, and that of all the others."""
 
     def inputs(self) -> dict[str, Array]:
-        return {
-            name: bit_exact_values(
-                self.kinds[number > 0], each.dtype, each.shape, f"{self} {number}"
-            )
-            for number, (name, each) in enumerate(self.graph.inputs.items())
-        }
+        first, others = self.kinds
+        arrays = {}
+        for number, (name, tensor) in enumerate(self.graph.inputs.items()):
+            kind = first if number == 0 else others
+            arrays[name] = bit_exact_values(kind, tensor.dtype, tensor.shape, f"{self} {number}")
+        return arrays
 
     def __str__(self) -> str:
+        # This text seeds the values, so changing it changes every stored digest.
         return f"bit_exact inputs: {', then '.join(dict.fromkeys(k.value for k in self.kinds))}"
 
 

@@ -1,4 +1,8 @@
-"""Steps that hand a change of their argument on only while it lies within a window."""
+"""Finds a graph's gates: the steps that can saturate, such as relu, tanh and clip.
+
+A gate's *window* is the interval in which its result responds to its argument. Outside the window,
+an error in the argument does not reach the output.
+"""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -28,14 +32,14 @@ class Window(NamedTuple):
         return np.asarray((x > self.low) & (x < self.high))
 
     def middle(self) -> Array:
-        """Or its one end, if it has only one."""
+        """The midpoint; or the finite end if there is only one; or else 0."""
         low, high = (np.where(np.isfinite(end), end, np.nan) for end in self)
         ends = np.fmin(low, high) / 2 + np.fmax(low, high) / 2
         return np.nan_to_num(ends)
 
 
 def after_matmuls(graph: Graph) -> set[str]:
-    """The matrix products that depend on an input, and the steps that depend on those."""
+    """The names of the matmuls that depend on an input, and of all steps that depend on those."""
     varying, found = graph.varying_names(), set[str]()
     for step in graph.live_steps():
         if found.intersection(step.names) or (isinstance(step.op, Matmul) and step.name in varying):
@@ -44,7 +48,7 @@ def after_matmuls(graph: Graph) -> set[str]:
 
 
 def gated_arg(graph: Graph, step: Step, varying: Collection[str]) -> str | None:
-    """The tensor that must lie in the step's window, if it has one."""
+    """If the step is a gate, the name of the argument that must lie in its window."""
     if step.op.name not in (*_WINDOWS, "clip", "min", "max"):
         return None
     candidates = step.args if step.op.name in ("min", "max") else step.args[:1]
@@ -55,6 +59,7 @@ def gated_arg(graph: Graph, step: Step, varying: Collection[str]) -> str | None:
 
 
 def window_of(graph: Graph, step: Step, gated: str, values: Mapping[str, Array]) -> Window:
+    """The gate's window. Its limits may be other tensors, which `values` must then have."""
     op = step.op
     if op.name in _WINDOWS:
         return Window(*_WINDOWS[op.name])

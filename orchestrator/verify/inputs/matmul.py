@@ -1,4 +1,4 @@
-"""Inputs with which each term of a matrix kernel shows in its result."""
+"""Adjusts the inputs of a gemm or gemv so that an error in any one term changes the result."""
 
 import math
 from collections.abc import Mapping
@@ -14,13 +14,14 @@ from orchestrator.verify.cases.kernel_memory import OperandMemory
 from orchestrator.verify.cases.operands import LARGEST_INTEGER, Values, distinct, keep_signs_only
 
 FEW_TERMS = 32
+"""How many nonzero terms each sum has in a sparse trial."""
 END_TERMS = 32
-"""So many at the two ends of a sum take turns to be infinite."""
+"""This many terms, half at each end of a sum, take turns to be infinite."""
 NOT_FINITE = (np.nan, np.inf, -np.inf)
 WIDE_EXPONENTS = (-12, -6, -3, *[-2, -1, 0, 1, 2] * 5, 3, 4, 6, 10)
-"""From where an activation is linear to far beyond saturation; most where it bends."""
+"""Powers of two for an activation's argument, from its linear part to far beyond saturation."""
 _TYPICAL_INTEGER = 3.3
-"""The root of the small integers' mean square."""
+"""The root mean square of the small integers that operands are filled with."""
 _LARGEST_EXPONENT = 60
 
 
@@ -31,12 +32,16 @@ def adapt_inputs(
     turn: int,
     random: np.random.Generator,
 ) -> None:
-    """Changes in place what any kernel would get. `inputs` has only operands that are read."""
+    """Adjusts, in place, the generic values that `operands.fill` wrote.
+
+    `inputs` has only the operands that the kernel reads. `turn` numbers the kernel's trials.
+    """
     terms, scales = spec.k, _scales(spec, inputs)
     if values is Values.POSITIVE:
         for name, each in inputs.items():
             np.abs(each.array, out=each.array)
-            each.array *= -1 if scales.get(name, 1) < 0 else 1
+            if scales.get(name, 1) < 0:
+                each.array *= -1
     if not spec.dtype.is_float:
         return
     a = inputs.get("a")
@@ -49,17 +54,22 @@ def adapt_inputs(
     if a and values is Values.NO_FINITE_RESULT:
         a.elements[..., 0] = NOT_FINITE[turn % len(NOT_FINITE)]
     if a and values is Values.INFINITE_TERM:
-        # An idle lane that multiplies a stray element by zero shows only when that is infinite.
+        # An unused vector lane may multiply a stray element by zero. That changes the result only
+        # if the element is infinite.
         b = inputs["b"].elements.swapaxes(-1, -2) if "b" in inputs else inputs["x"].elements
         places = min(spec.k, END_TERMS)
-        (a.elements, b)[turn % 2][..., turn // 2 % places - places // 2] = np.inf
+        factor = b if turn % 2 else a.elements
+        term = turn // 2 % places - places // 2  # A negative one counts from the end.
+        factor[..., term] = np.inf
     if a and values is Values.SCALED:
         a.array *= 2.0 ** (turn % 4)
     elif values is not Values.RANDOM and is_smooth(spec):
+        # Scale the terms so that the activation's argument has about this size.
         wanted = 2.0 ** WIDE_EXPONENTS[turn % len(WIDE_EXPONENTS)] if values is Values.WIDE else 1
         for name, scale in scales.items():
             size = _TYPICAL_INTEGER * math.sqrt(terms) if name == "a" else 1
-            size *= 1 if values is Values.SPARSE else _TYPICAL_INTEGER
+            if values is not Values.SPARSE:
+                size *= _TYPICAL_INTEGER
             inputs[name].array *= _power_of_two_near(wanted / (size * abs(scale)))
 
 
@@ -79,7 +89,7 @@ def stays_finite(spec: Spec, inputs: Mapping[str, Array]) -> bool:
 
 
 def is_smooth(spec: Gemm | Gemv) -> bool:
-    """Such a kernel's results show their sums only while those are near 1."""
+    """Whether it ends in tanh, sigmoid or gelu, which hide errors unless the sums are near 1."""
     return isinstance(spec, Gemm) and spec.activation not in (None, "relu")
 
 
@@ -94,7 +104,7 @@ def _thin_out(a: Array, random: np.random.Generator) -> None:
 
 
 def _scales(spec: Gemm | Gemv, inputs: Mapping[str, OperandMemory]) -> dict[str, float]:
-    """One operand of each term of the formula, and what the kernel multiplies the term by."""
+    """For each term of alpha*A*B + beta*C + bias, one of its operands and the term's factor."""
     every = {"a": spec.alpha, "c": spec.beta, "bias": 1.0} if isinstance(spec, Gemm) else {"a": 1.0}
     return {name: scale for name, scale in every.items() if name in inputs}
 

@@ -1,4 +1,4 @@
-"""Chooses inputs that make a program show what it computes."""
+"""Chooses a program's trial inputs, aiming to check every output element and weight tensor."""
 
 import zlib
 from collections.abc import Iterator, Sequence
@@ -19,13 +19,14 @@ from orchestrator.verify.inputs.ranges import ORDINARY, range_of_samples, respon
 
 _FEWEST_DRAWS, _MOST_DRAWS = 4, 96
 _ENOUGH_DRAWS = 48
-"""Unless units are left to wake."""
+"""Drawing stops here, unless some units are still dead."""
 _MOST_ATTEMPTS = 160
 _WORK_FOR_ALL_DRAWS = 3 << 29
+"""The budget, in multiply-adds, that sets how many draws a large program gets."""
 _WORK_OF_A_STEP = 1 << 17
-"""What numpy's call overhead is worth."""
+"""numpy's overhead for one step, in multiply-adds."""
 _WORK_OF_AN_ELEMENT = 64
-"""Of a step's result, whose tolerance takes many passes over it."""
+"""The cost of one element of a step's result. Its tolerance takes many passes to estimate."""
 
 
 class ChosenDraw(NamedTuple):
@@ -37,20 +38,24 @@ class ChosenDraw(NamedTuple):
 class InputSelection(NamedTuple):
     chosen: list[ChosenDraw]
     gap: str | None
-    """What none of them shows."""
+    """What these inputs leave unchecked, if anything."""
 
 
 def choose_inputs(
     graph: Graph, slabs: Sequence[Slab], data: TrialData, symbol: str, fast_math: bool
 ) -> InputSelection:
-    """The user's samples, and then draws that give numbers, until there are enough of those, each
-    output element has been one and each weight tensor has mattered."""
+    """The user's samples, followed by random draws that give finite results.
+
+    Drawing goes on until there are enough and the coverage is complete, or the attempts run out.
+    """
     has_stated_range = bool(data.samples) or data.domains.keys() == graph.inputs.keys()
     coverage = Coverage(graph, slabs, fast_math, has_stated_range)
     chosen = list(_samples(data, coverage))
     seed = zlib.crc32(symbol.encode())
     drawn = _useful_draws(graph, _all_draws(graph, slabs[0], data, seed), coverage)
-    drawn = drawn or {Draw(graph, data.domains, ORDINARY, seed, 0): False}
+    if not drawn:
+        # No draw gave a checkable result, but the code must still run once.
+        drawn = {Draw(graph, data.domains, ORDINARY, seed, 0): False}
     chosen += [ChosenDraw(*each) for each in drawn.items()]
     if graph.inputs and not fast_math:
         chosen += map(ChosenDraw, _not_finite(list(drawn)))
@@ -58,29 +63,36 @@ def choose_inputs(
 
 
 def _not_finite(draws: Sequence[Draw]) -> Iterator[Draw]:
-    """One NaN spoils all of a layer's units. Two infinities spoil only those in which they cancel,
-    and so show a NaN that strays into another lane."""
+    """Copies of the draws with NaN or infinity planted in them.
+
+    One NaN makes all of a layer's units NaN. Two opposite infinities affect only the units in which
+    they cancel, so they reveal a NaN that leaks into another vector lane.
+    """
     plants = [(np.nan,), (np.inf,), (-np.inf,), *[(np.inf, -np.inf)] * (len(draws) // 3)]
     return (replace(draw, planted=each) for draw, each in zip(cycle(draws), plants))
 
 
 def _samples(data: TrialData, coverage: Coverage) -> Iterator[ChosenDraw]:
-    for number in range(len(data.samples or ())):
-        assert data.samples
+    """All of the user's samples. Only the first few, and any that coverage needs, are analysed."""
+    if not data.samples:
+        return
+    for number in range(len(data.samples)):
         draw = SampleDraw(data.samples, number)
-        is_examined = number < _FEWEST_DRAWS or not coverage.is_complete
-        yield ChosenDraw(draw, is_examined and coverage.add(draw.inputs()).is_exception_free)
+        if number < _FEWEST_DRAWS or not coverage.is_complete:
+            yield ChosenDraw(draw, coverage.add(draw.inputs()).is_exception_free)
+        else:
+            yield ChosenDraw(draw)
 
 
 def _all_draws(graph: Graph, slab: Slab, data: TrialData, seed: int) -> Iterator[Draw]:
-    """The ranges take turns."""
+    """An endless series of draws, from each range in turn."""
     ranges = [range_of_samples(data.samples)] if data.samples else []
     ranges += [*responsive_ranges(graph, slab, data.domains), ORDINARY]
     return (Draw(graph, data.domains, each, seed, number) for number in count() for each in ranges)
 
 
 def _useful_draws(graph: Graph, draws: Iterator[Draw], coverage: Coverage) -> dict[Draw, bool]:
-    """Each with whether it is quiet."""
+    """The draws worth running, each mapped to whether it is known to be free of exceptions."""
     elements = sum(graph.tensors[name].count for name in graph.varying_names())
     cost = work_of(graph) + _WORK_OF_A_STEP * len(graph.steps) + _WORK_OF_AN_ELEMENT * elements
     wanted = min(max(_WORK_FOR_ALL_DRAWS // cost, _FEWEST_DRAWS), _MOST_DRAWS)
@@ -89,7 +101,8 @@ def _useful_draws(graph: Graph, draws: Iterator[Draw], coverage: Coverage) -> di
     steering = DeadUnitSteering(graph)
     for attempt, draw in enumerate(islice(draws, attempts)):
         is_early = attempt < len(DISTRIBUTIONS)
-        if steering.has_dead_units and not is_early and draw.number % 4:
+        # Once each distribution has had a turn, three draws in four are steered.
+        if steering.has_dead_units and not is_early and draw.number % 4 != 0:
             draw = replace(draw, steered=steering.steer(draw.inputs(), draw.around, draw.clamp))
         inputs, is_exception_free = draw.inputs(), False
         if is_early or not coverage.is_complete:

@@ -1,8 +1,9 @@
-"""Where trial inputs are drawn: around a user's samples, or where the program itself responds.
+"""Finds the ranges to draw inputs from: around a user's samples, or where the program responds.
 
 A program that standardises a pressure of 101325 +- 500 Pa is saturated by any ordinary random
-number. But up to its first nonlinear steps it is an affine map, so least squares finds the inputs
-that put those steps' arguments where they bend, and the map's columns tell how far to vary each.
+number. But up to its first nonlinear steps it is an affine map. So least squares can find the
+inputs that put those steps' arguments in the middle of their windows, and the map's Jacobian tells
+how far to vary each input.
 """
 
 from collections import defaultdict
@@ -22,20 +23,23 @@ from orchestrator.verify.inputs.gates import after_matmuls, gated_arg, window_of
 from orchestrator.verify.inputs.gradients import input_gradients
 
 _MOST_LAYERS = 4
-"""Of nonlinear steps before the first weights, as when an input is clipped and then logged."""
+"""How many nonlinear layers before the first matmul are solved for, as in a clip and then a log."""
 _NEWTON_STEPS, _SOLVER_STEPS, _HALVINGS, _PROBES = 16, 32, 8, 8
-_SATURATED, _CENTRED = 4, 0.5
-"""The search starts if an argument is further than the one from its bend, and ends at the other."""
+_SATURATED = 4
+"""The search starts only if some argument is further than this from the middle of its window."""
+_CENTRED = 0.5
+"""The search ends once all arguments are this near."""
 _MASKED = 1e8
-"""An argument that far off is a mask's, which no input should be asked to make up for."""
+"""An argument this far off has had a mask added to it, and the search ignores it."""
 _DISTINCT = 16
-"""A range is new if its centre is so many scales from the others', or its scale so many times."""
+"""Two ranges differ if their centres are this many scales apart, or their scales by this factor."""
 _NUDGE = 1e-3
+"""The step of a finite difference, in units of the inputs' scales."""
 
 
 @dataclass(frozen=True)
 class InputRange:
-    """Element by element. An input that it does not list has the centre 0 and the scale 1."""
+    """A centre and a scale for each input element. Inputs that are not listed have 0 and 1."""
 
     centres: Mapping[str, Array] = field(default_factory=dict)
     scales: Mapping[str, Array] = field(default_factory=dict)
@@ -63,19 +67,26 @@ def range_of_samples(samples: Samples) -> InputRange:
         finite = np.where(np.isfinite(array), array, 0)
         with np.errstate(all="ignore"):
             centre, spread = finite.mean(0), finite.std(0)
-        # An element that the samples never vary must still show its weights.
+        # An element that is the same in all samples still has to vary, to test its weights.
         least = np.maximum(np.abs(centre), 1) / 100
         centres[name], scales[name] = centre, np.where(np.ptp(finite, 0) > 0, spread, least)
     return InputRange(centres, scales, samples)
 
 
 def responsive_ranges(whole: Graph, slab: Slab, domains: Mapping[str, Domain]) -> list[InputRange]:
-    """Those that ordinary numbers miss, the deepest first. `slab` stands for all of the graph."""
+    """The ranges in which the program responds and which ordinary numbers would miss.
+
+    The one for the deepest layer comes first. The search runs on `slab`, a part of the `whole`
+    graph, and its result is tiled over the whole.
+    """
     graph, found = slab.graph, [ORDINARY]
     free = [name for name in graph.inputs if domains.get(name) != SPD]
-    point = guess = {n: _first_guess(t.shape, domains.get(n)) for n, t in graph.inputs.items()}
+    guess = {n: _first_guess(t.shape, domains.get(n)) for n, t in graph.inputs.items()}
+    point = guess
     scales = {name: np.ones(point[name].shape) for name in free}
-    for targets in _layers(graph) if free else ():
+    if not free:
+        return []
+    for targets in _layers(graph):
         with np.errstate(all="ignore"):
             searches = [_Search(graph, targets, start, free) for start in (point, guess)]
             point, scales = min(searches, key=_Search.first_distance).run(scales)
@@ -86,13 +97,15 @@ def responsive_ranges(whole: Graph, slab: Slab, domains: Mapping[str, Domain]) -
 
 
 def _first_guess(shape: tuple[int, ...], domain: Domain | None) -> Array:
-    """Not 0, at which a logarithm has no slope."""
+    """The middle of the domain, or else ones. At zero, a log would have no gradient."""
     if domain == SPD:
         return np.broadcast_to(np.eye(shape[-1]), shape)
     return np.full(shape, sum(domain) / 2 if isinstance(domain, tuple) else 1.0)
 
 
 def _repeated_over(graph: Graph, part: InputRange) -> InputRange:
+    """Tiles a slab's range to the shapes of the whole graph's inputs."""
+
     def repeated(name: str, array: Array) -> Array:
         with np.errstate(over="ignore"):
             array = array.astype(graph.dtype.numpy_name)
@@ -108,13 +121,16 @@ def _repeated_over(graph: Graph, part: InputRange) -> InputRange:
 
 
 def _layers(graph: Graph) -> Iterator[dict[str, Step | None]]:
-    """The arguments of the nonlinear steps, layer by layer up to the first that has weights
-    before it. Each comes with its step if that is a gate."""
+    """The arguments of the nonlinear steps, by layer, up to the first layer after a matmul.
+
+    Each argument's name maps to its step if that is a gate, and otherwise to None.
+    """
     varying = graph.varying_names()
     depths, after_matmul = dict.fromkeys(graph.inputs, 0), after_matmuls(graph)
     layers: dict[int, dict[str, Step | None]] = defaultdict(dict)
     for step in graph.live_steps():
-        if not (names := [name for name in step.names if name in varying]):
+        names = [name for name in step.names if name in varying]
+        if not names:
             continue
         depths[step.name] = depth = max(depths[name] for name in names)
         if not _is_affine(step, varying):
@@ -139,7 +155,11 @@ def _is_affine(step: Step, varying: Collection[str]) -> bool:
 
 
 class _Search:
-    """Gauss-Newton, with the free inputs as one vector and the targets' distances as another."""
+    """A Gauss-Newton search for inputs that put each target tensor in the middle of its window.
+
+    The `free` inputs are joined into one vector, `x`. The residuals, here called distances, form
+    another. A target that is not a gate's argument is moved to 0.
+    """
 
     def __init__(
         self,
@@ -156,7 +176,7 @@ class _Search:
         return _squared_norm(np.fmin(np.abs(self._distances(self._joined(self._start))), _MASKED))
 
     def run(self, scales: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str, Array]]:
-        """The centres, and the scales. An input that no target depends on keeps its own."""
+        """Returns the centres and the scales. An input that affects no target keeps its scale."""
         x, scale = self._joined(self._start), self._joined(scales)
         is_used = np.abs(self._distances(x)) < _MASKED
 
@@ -174,13 +194,17 @@ class _Search:
             nearer = (
                 each for each in steps if _squared_norm(distances(each)) < 0.99 * _squared_norm(now)
             )
-            if (further := next(nearer, None)) is None:
+            further = next(nearer, None)
+            if further is None:
                 break
             x, limit = further, _CENTRED
         return {**self._start, **self._split(x, self._free)}, self._split(scale, self._free)
 
     def _scale(self, values: Mapping[str, Array], is_used: Array, before: Array) -> Array:
-        """With which each input adds a like share to a variation of about 1 in each target."""
+        """Scales with which all inputs contribute equally to a variation of about 1 in each target.
+
+        The norms of the Jacobian's columns are estimated from its products with random signs.
+        """
         random, squares = np.random.default_rng(0), np.zeros_like(before)
         for _ in range(_PROBES):
             squares += self._gradient(values, is_used * random.choice([-1.0, 1], len(is_used))) ** 2
@@ -204,7 +228,8 @@ class _Search:
                 break
             nudge = _NUDGE / np.abs(direction).max()
             image = (distances(x + scale * direction * nudge) - here) / nudge
-            if not np.isfinite(length := _squared_norm(gradient) / _squared_norm(image)):
+            length = _squared_norm(gradient) / _squared_norm(image)
+            if not np.isfinite(length):
                 break
             move, left = move + length * direction, left - length * image
             earlier, gradient = gradient, scale * self._gradient(values, left)
@@ -222,6 +247,7 @@ class _Search:
         return np.concatenate(parts)
 
     def _gradient(self, values: Mapping[str, Array], weights: Array) -> Array:
+        """The transposed Jacobian of the distances, times `weights`."""
         gradients = input_gradients(self._graph, values, self._split(weights, list(self._targets)))
         return self._joined(
             {n: gradients.get(n, np.zeros(a.shape)) for n, a in self._start.items()}

@@ -1,4 +1,4 @@
-"""Inputs with which each term of a reduction shows in its result."""
+"""Adjusts the input of a reduction so that an error in any one term changes the result."""
 
 import numpy as np
 
@@ -9,13 +9,13 @@ from orchestrator.verify.cases.operands import LARGEST_INTEGER, Values, keep_sig
 
 _MOST_EXTRA_ROUNDS = 256
 _TURNS_OF_A_TERM = 8
-"""A faulty comparison may still pick the winner by chance."""
+"""How often each term is the winner. One turn is too few: a faulty comparison may be lucky."""
 _LARGE_FACTORS = 10
-"""So few integers other than 1 and -1 that every partial product is exact."""
+"""A product has at most this many factors other than 1 and -1, so that it stays exact."""
 
 
 def extra_rounds(spec: Reduce, affordable_elements: int) -> int:
-    """A minimum shows only one of its terms, so each gets turns while that is cheap."""
+    """How many more trials a min or max gets. Each trial tests only the position of its winner."""
     if spec.fn not in ("min", "max"):
         return 0
     affordable = affordable_elements // (4 * spec.operands()[0].extent)
@@ -25,7 +25,7 @@ def extra_rounds(spec: Reduce, affordable_elements: int) -> int:
 def adapt_reduce_input(
     spec: Reduce, x: Array, values: Values, turn: int, random: np.random.Generator
 ) -> None:
-    """Changes in place what any kernel would get for these `values`. `x` is flat."""
+    """Adjusts, in place, the generic values that `operands.fill` wrote. `x` is flat."""
     if spec.fn == "sum":
         if values is not Values.RANDOM:
             _make_summable(spec, x, random)
@@ -55,7 +55,7 @@ def _adapt_rows(
 
 
 def _make_summable(spec: Reduce, integers: Array, random: np.random.Generator) -> None:
-    """Small enough, and if need be few enough, that every partial sum is exact."""
+    """Shrinks the integers, and zeroes some if need be, so that every partial sum is exact."""
     if not spec.dtype.is_float or spec.terms * LARGEST_INTEGER <= exact_limit(spec.dtype):
         return
     keep_signs_only(integers)
@@ -67,7 +67,7 @@ def _make_summable(spec: Reduce, integers: Array, random: np.random.Generator) -
 
 
 def _make_factors(rows: Array, values: Values, random: np.random.Generator) -> None:
-    """No product may overflow, vanish, or wrap to zero."""
+    """Adjusts the factors so that no product overflows, underflows, or wraps to zero."""
     terms = rows.shape[1]
     if rows.dtype.kind == "i":
         rows |= 1
@@ -83,9 +83,9 @@ def _make_factors(rows: Array, values: Values, random: np.random.Generator) -> N
 
 
 def _take_turns(rows: Array, fn: str, turn: int) -> None:
-    """Moves each row's winner to the place whose turn it is: the ends first, then inwards.
+    """Moves each row's minimum or maximum to a position that depends on `turn`.
 
-    A NaN is the winner.
+    Successive turns take the two ends first, and then move inwards. A NaN counts as the winner.
     """
     every, terms = np.arange(len(rows)), rows.shape[1]
     rank = (turn + every) % terms

@@ -1,7 +1,8 @@
-"""Whether each feature has come through the steps that prepare a program's inputs.
+"""Checks that each input feature gets through a program's preprocessing without saturating.
 
-A feature that is standardised and then clipped shows its mean and its deviation only while it lies
-within the limits. The other features would make both tensors matter, and so hide it.
+If a feature is standardised and then clipped, its mean and deviation affect the output only while
+it lies within the limits. sensitivity.py would miss a feature that is always clipped, because it
+looks at whole tensors, and the other features make those affect the output.
 """
 
 from collections.abc import Collection, Iterator, Mapping
@@ -20,17 +21,18 @@ class _Gate(NamedTuple):
     step: Step
     arg: str
     weights: list[str]
-    """That its argument is made with."""
+    """The weight tensors that its argument depends on."""
     was_open: Array
+    """For each unit, whether it has been inside the window for any input so far."""
     shared_axes: tuple[int, ...]
-    """Such as the batch's, along which all units have the same weights."""
+    """The axes along which all units have the same weights, such as the batch axis."""
 
     def features_seen(self) -> Array:
         return np.asarray(self.was_open.any(self.shared_axes))
 
 
 class Saturation:
-    """Watches the gates that have any of `weights` before them, and no matrix product."""
+    """Tracks the gates that come after any of `weights` and before any matmul."""
 
     def __init__(self, graph: Graph, weights: Collection[str]) -> None:
         self._gates = list(_gates_before_matmuls(graph, weights))
@@ -40,12 +42,13 @@ class Saturation:
         return not self._gates
 
     def add(self, slab: Slab, inputs: Mapping[str, Array]) -> bool:
-        """Whether these inputs of the slab bring a further feature through."""
+        """Records the slab's inputs. Returns whether they get a new feature through a gate."""
         gates = [gate for gate in self._gates if gate.step.name in slab.graph.tensors]
         values = evaluate(slab.graph, inputs, {name for gate in gates for name in gate.step.names})
         adds_coverage = False
         for gate in gates:
-            seen, window = gate.features_seen(), window_of(slab.graph, gate.step, gate.arg, values)
+            seen = gate.features_seen()
+            window = window_of(slab.graph, gate.step, gate.arg, values)
             slab.part(gate.arg, gate.was_open)[...] |= window.holds(values[gate.arg])
             adds_coverage |= bool((gate.features_seen() & ~seen).any())
         self._gates = [gate for gate in self._gates if not gate.features_seen().all()]
@@ -70,14 +73,16 @@ def _gates_before_matmuls(graph: Graph, weights: Collection[str]) -> Iterator[_G
         if step.name in after_matmul:
             continue
         made_with[step.name] = {each for name in step.names for each in made_with.get(name, ())}
-        if (arg := gated_arg(graph, step, varying)) and (names := sorted(made_with.get(arg, ()))):
+        arg = gated_arg(graph, step, varying)
+        if arg and made_with.get(arg):
+            names = sorted(made_with[arg])
             shape = graph.tensors[arg].shape
             shared = _shared_axes(shape, [graph.tensors[name].shape for name in names])
             yield _Gate(step, arg, names, np.zeros(shape, bool), shared)
 
 
 def _shared_axes(shape: Shape, weight_shapes: list[Shape]) -> tuple[int, ...]:
-    """The axes of `shape` along which all the weights are stretched."""
+    """The axes of `shape` along which all the weights are broadcast."""
     shared = set(range(-len(shape), 0))
     for weights in weight_shapes:
         own = {axis for axis in range(-len(weights), 0) if weights[axis] > 1}

@@ -1,4 +1,7 @@
-"""Whether each weight tensor has mattered: whether the trials would see it changed by a quarter."""
+"""Finds the weight tensors that a set of inputs can check.
+
+A tensor is checked if changing it by about a quarter would move some output beyond its tolerance.
+"""
 
 import zlib
 from collections.abc import Mapping
@@ -12,19 +15,26 @@ from orchestrator.reference.blocks import blocks
 from orchestrator.reference.kernels import Array, Expectation
 
 _CHANGE = 0.25
-"""On average, of a weight's size."""
+"""The average relative change in the weights that the trials must be able to detect."""
 _NUDGE = 0.01
-"""What is really applied. The whole change could wake units that the trial itself does not."""
+"""The change that is really applied; its effect is then scaled up to `_CHANGE`.
+
+The full change could activate units that the trial itself leaves dead.
+"""
 _LEAST_ADDEND = 0.04
-"""An addend that is smaller counts as this large: next to nothing is right for many a bias."""
+"""A smaller bias is treated as this large, because a bias may rightly be almost zero."""
 _MARGIN = 4
-"""The tolerances here are early estimates, which later ones may exceed."""
+"""A safety factor on the tolerances, which are early estimates and may still grow."""
 _UNEVENNESS = 0.25
+"""How much the change is varied after each sum, so that it cannot cancel."""
 
 
 def weight_tensors(graph: Graph, has_stated_range: bool) -> list[str]:
-    """The constants that must matter. A lone number, such as an epsilon, is no weight tensor. Nor
-    is a limit that the user's own range of inputs may never reach."""
+    """The constants that the trials must check.
+
+    Scalars, such as an epsilon, are left out. So are the limits of clip, min and max if the user
+    has stated the inputs' range, since that range may never reach them.
+    """
     steps = graph.live_steps()
     if has_stated_range:
         steps = [step for step in steps if step.op.name not in ("clip", "min", "max")]
@@ -37,7 +47,7 @@ def weight_tensors(graph: Graph, has_stated_range: bool) -> list[str]:
 
 
 def can_affect_outputs(graph: Graph, name: str) -> bool:
-    """Not if it is all sliced away or ends in a softmax of one number, whatever the inputs."""
+    """False if the tensor is all sliced away, or only feeds a softmax of one element."""
     marks = {name: np.ones(graph.tensors[name].shape, bool)}
     for step in graph.steps:
         if isinstance(step.op, Softmax) and graph.tensors[step.name].shape[step.op.axis] == 1:
@@ -48,7 +58,7 @@ def can_affect_outputs(graph: Graph, name: str) -> bool:
 def sensitive_weights(
     graph: Graph, inputs: Mapping[str, Array], outputs: Mapping[str, Expectation], names: list[str]
 ) -> list[str]:
-    """Those of `names` that matter with these inputs, for which `outputs` are expected."""
+    """Those of `names` that these inputs check. `outputs` are the results expected for them."""
     return [
         name
         for name in names
@@ -59,10 +69,11 @@ def sensitive_weights(
 def _is_sensitive_to(
     graph: Graph, inputs: Mapping[str, Array], outputs: Mapping[str, Expectation], name: str
 ) -> bool:
-    """Evaluates the graph with and without a nudge to these weights, side by side.
+    """Evaluates the graph with and without a nudge to these weights, in lockstep.
 
-    Some weights cancel for every input: the keys' bias in attention, or a bias before a
-    normalisation. Wrong code would not cancel, so each sum hands the change on unevenly.
+    Some weights cancel for every input, such as the keys' bias in attention or a bias before a
+    normalisation. In wrong code they would not cancel, so the change is varied at random after each
+    sum.
     """
     random, weights = np.random.default_rng(zlib.crc32(name.encode())), graph.constants[name]
     is_addend = _is_only_added(graph, name) or not np.any(weights, where=np.isfinite(weights))
@@ -78,7 +89,10 @@ def _is_sensitive_to(
 
 
 def _is_only_added(graph: Graph, name: str) -> bool:
-    """A factor, however small, may meet a large input, and so must show at its own size."""
+    """Whether the tensor is used only as a bias.
+
+    `_LEAST_ADDEND` must not apply to a factor: however small it is, it may multiply a large input.
+    """
     copies = {name}
     for step in graph.live_steps():
         if not copies.intersection(step.names):
@@ -92,10 +106,11 @@ def _is_only_added(graph: Graph, name: str) -> bool:
 
 
 def _nudged(weights: Array, least: float, random: np.random.Generator) -> Array:
-    """Away from zero, so that a variance stays positive."""
+    """A copy with each weight moved slightly away from zero, so that a variance stays positive."""
     nudged = weights.copy()
     flat = nudged.reshape(-1)
-    for part in (flat[block] for block in blocks(flat.shape)):
+    for block in blocks(flat.shape):
+        part = flat[block]
         size = np.maximum(np.abs(part), least) * random.uniform(0, 2 * _NUDGE, len(part))
         with np.errstate(all="ignore"):
             part += np.copysign(size, part)

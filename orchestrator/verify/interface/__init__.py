@@ -1,6 +1,10 @@
-"""Holds the shipped headers and metadata to the manifest, by which the trials call the code.
+"""Checks the shipped headers and metadata against the manifest.
 
-Nothing here uses the templates that wrote them: a compiler reads the headers as a user's would.
+The trials call the code as the manifest describes it, but users go by the headers, so the two must
+agree. A compiler reads the headers as a user's would; the templates that wrote them are not used.
+
+Start at `check_headers`. declarations.py checks the C header at compile time. metadata.py and
+classes.py prepare checks that have to run. headers.py calls the compiler for all three.
 """
 
 from collections.abc import Mapping
@@ -18,7 +22,7 @@ from orchestrator.verify.interface.metadata import MetadataReader
 
 
 class RunTimeChecks(NamedTuple):
-    """What a compiler alone cannot tell."""
+    """The checks that need to run on the target."""
 
     metadata: MetadataReader | None = None
     classes: ClassProbes | None = None

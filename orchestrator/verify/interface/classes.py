@@ -1,7 +1,8 @@
-"""Whether each C++ class has its program's sizes, and hands the function the right buffers.
+"""Checks that each C++ class has its program's sizes, and gives the C function the right buffers.
 
-A probe for each program makes an object, calls its members and writes out what they give. The
-probes form a library of their own, in which each C function only notes its arguments.
+For each program, a generated *probe* function makes an object, calls its members and writes out the
+results. The probes form a library of their own, in which each C function is a stub that only
+records its arguments.
 """
 
 import re
@@ -23,9 +24,9 @@ from orchestrator.verify.interface.declarations import program_prototype
 from orchestrator.verify.interface.headers import CPP, CheckLine, Headers, literal
 
 _OBJECT_OFFSET = 8
-"""From the start of a page. `new` promises no more, and the class must align its buffers itself."""
+"""The object's offset in its page. `new` promises no more alignment than this."""
 _WORDS_PER_FUNCTION = 32
-"""The compiler's time grows faster than a function's length."""
+"""A probe is split into lambdas of this length, since long functions compile slowly."""
 _STACK_BYTES = 1 << 14
 _POISON = b"\xa5" * 8
 # With `-meabi gnu`, ARM code too calls memset by that name. Apple's calls bzero.
@@ -45,7 +46,7 @@ extern "C" void bzero(void *start, size_t size) { memset(start, 0, size); }
 
 
 class Region(NamedTuple):
-    """What the C function is given for one parameter."""
+    """The buffer that the C function needs for one parameter."""
 
     name: str
     size: int
@@ -66,7 +67,9 @@ class ClassProbes:
         lines = [CheckLine(code, "does not compile") for code in _PRELUDE.splitlines()]
         for probe in probes:
             lines += [*_stubs(headers, probe.program), *probe.source()]
-        flags = [*CPP, *_FLAGS, *(["-fPIC"] if target.is_position_independent else [])]
+        flags = [*CPP, *_FLAGS]
+        if target.is_position_independent:
+            flags.append("-fPIC")
         headers.compile(headers.cpp_file, lines, *flags, "-c", "-o", "probes.o")
         kind = f"--format={format_of(target.triple).archive}"
         toolchain.run("ar", kind, "rcsD", "probes.a", "probes.o", folder=headers.folder)
@@ -79,10 +82,11 @@ class ClassProbes:
 
 @dataclass(frozen=True)
 class _Probe:
-    """It writes a word for each claim, where each region starts, and the object's size."""
+    """Writes out a word for each claim, then the offset of each region, then the object's size."""
 
     program: ProgramRecord
     claims: dict[str, str]
+    """Maps each C++ expression that must be true to the message for when it is not."""
 
     @property
     def symbol(self) -> str:
@@ -136,13 +140,13 @@ class _Probe:
 
 
 def _given(program: ProgramRecord) -> list[str]:
-    """A probe's expressions for what the C function was called with."""
+    """C++ expressions for the arguments that the stub has recorded."""
     parameters = program_prototype(program).parameters
     return [f"given[{index}]" for index in range(len(parameters))]
 
 
 def _stubs(headers: Headers, program: ProgramRecord) -> Iterator[CheckLine]:
-    """For what the class takes from the real library."""
+    """Definitions of the function and the data that the class takes from the real library."""
     given, parameters = f"__orch_given_{program.symbol}", program_prototype(program).parameters
     declared = ", ".join(f"{each.type}p{index}" for index, each in enumerate(parameters))
     noting = " ".join(f"{given}[{index}] = p{index};" for index in range(len(parameters)))
@@ -156,8 +160,7 @@ def _stubs(headers: Headers, program: ProgramRecord) -> Iterator[CheckLine]:
 
 
 def _claims(headers: Headers, program: ProgramRecord) -> Iterator[tuple[str, str]]:
-    """Each is an expression that must be true, and what is wrong otherwise. They are evaluated
-    in this order."""
+    """Pairs of an expression that must be true and its failure message, in evaluation order."""
     symbol, given = program.symbol, _given(program)
     yield "object.Run()", "does not run"
     for member, ports in (("args", program.arguments), ("results", program.results)):
@@ -182,7 +185,7 @@ def _claims(headers: Headers, program: ProgramRecord) -> Iterator[tuple[str, str
             claim = f"object.{lookup}({literal(port.name)})"
             claim += f" == (object.HasNameIndices() ? {index} : -1)"
             yield claim, f"has the wrong {lookup}({port.name!r})"
-            # Only some names are spelled in C++ as they are written.
+            # Named accessors are checked only if the C++ name is the port's name, unchanged.
             stem = f"{role}_{port.name}"
             if port.name.isidentifier() and f"size_t {stem}_count()" in code:
                 yield from _accessor_claims(stem, port, pointer, f"&{stem}(" in code)
@@ -203,7 +206,7 @@ def _accessor_claims(
             yield f"{each}.{member} == {value}", f"has the wrong {member}"
     if has_elements:
         strides, axes = tight_strides(tuple(port.shape)), range(len(port.shape))
-        # The last element, and the far end of each axis.
+        # Check the last element, and the last along each single axis.
         for far in (axes, *([axis] for axis in axes)):
             place = [port.shape[axis] - 1 if axis in far else 0 for axis in axes]
             offset = sum(index * stride for index, stride in zip(place, strides, strict=True))
@@ -221,6 +224,7 @@ def _regions(program: ProgramRecord) -> Iterator[Region]:
 
 
 def _misplaced(placed: list[tuple[int, Region]], object_bytes: int) -> Iterator[str]:
+    """Messages for regions that lie outside the object, are misaligned or overlap."""
     used = sorted((start, region) for start, region in placed if region.size)
     for start, region in used:
         if start < 0 or start + region.size > object_bytes:

@@ -1,4 +1,4 @@
-"""Whether the C header's prototypes and macros are those by which the code was called."""
+"""Checks that the C header's prototypes and macros match the way the trials call the code."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -34,7 +34,7 @@ class Prototype(NamedTuple):
 
 
 def check_declarations(headers: Headers) -> None:
-    """In C and in C++, since a header can say different things to each."""
+    """Compiles the checks as C and as C++, since a header can differ between the two."""
     functions = list(_functions(headers.manifest))
     facts = [*_SPELLING, *map(_is_declared, functions), *_macros(headers.manifest), *_data(headers)]
     for language, linkage in ((C, ""), (CPP, 'extern "C" ')):
@@ -76,7 +76,9 @@ def _kernel_parameters(spec: Spec) -> list[CParameter]:
     for operand in spec.operands():
         qualifier = "" if operand.is_written else "const "
         parameters.append(CParameter(f"{qualifier}{spec.dtype.c_name} *", operand.name))
-    return [*parameters, CParameter("size_t", "count")] if spec.runtime_key else parameters
+    if spec.runtime_key:
+        parameters.append(CParameter("size_t", "count"))
+    return parameters
 
 
 def _is_declared(function: Prototype) -> CheckLine:
@@ -89,7 +91,7 @@ def _is_declared(function: Prototype) -> CheckLine:
 
 
 def _is_left_to_the_library(function: Prototype, linkage: str) -> CheckLine:
-    """Defining it fails if the header has done so, or has left out `extern "C"`."""
+    """A definition of the function. It fails if the header defines it too or omits `extern "C"`."""
     parameters = ", ".join(f"{p.type} __orch_{i}" for i, p in enumerate(function.parameters))
     head = f"{linkage}{function.returns} {function.symbol}({parameters or 'void'})"
     return CheckLine(
@@ -108,12 +110,13 @@ def _macros(manifest: Manifest) -> Iterator[CheckLine]:
 
 
 def _numbers(manifest: Manifest) -> Iterator[tuple[str, int]]:
+    """The name of each numeric macro, and the value that it must have."""
     for kernel in manifest.kernels:
         if size := load_spec(kernel.spec).packed_b_bytes:
             yield f"{kernel.symbol.upper()}_PACKED_B_BYTES", size
     for program in manifest.programs:
         prefix = program.symbol.upper()
-        # The trials of each variant go by that variant's own record.
+        # Each variant is tested with its own record's scratch, so all must match the header.
         for build in (manifest, *manifest.by_variant()):
             own = next(each for each in build.programs if each.symbol == program.symbol)
             yield f"{prefix}_SCRATCH_BYTES", own.scratch_bytes
@@ -139,7 +142,7 @@ def _assertion(condition: str, complaint: str) -> CheckLine:
 
 
 def _check_parameter_order(headers: Headers, functions: Sequence[Prototype]) -> None:
-    """Two pointers of one type may change places unseen by a compiler, but not by a reader."""
+    """Compares parameter names, since a compiler cannot see two pointers of one type swapped."""
     declared = dict(re.findall(r"(\w+)\s*\(([^()]*)\)\s*;", headers.code(headers.c_file)))
     for function in functions:
         names = [each.name for each in function.parameters]

@@ -1,4 +1,4 @@
-"""A build's headers, laid out for the compiler."""
+"""Copies a build's headers to a temporary folder, and compiles checks against them."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ CPP = ("-x", "c++", "-std=c++11", "-fno-exceptions", "-fno-rtti")
 
 _FLAGS = ("-ffreestanding", "-nostdinc", "-fno-caret-diagnostics", "-ferror-limit=1")
 _COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
-# A cross compiler has no C library. This is all that a profiled program's class takes from it.
+# There is no C library to compile against. This is all of stdio.h that a profiled class uses.
 _STDIO = """
 typedef struct __orch_file FILE;
 extern FILE *stdout;
@@ -29,6 +29,8 @@ int fputc(int, FILE *);
 
 
 class CheckLine(NamedTuple):
+    """A line of C or C++ that compiles only if the header is right."""
+
     code: str
     complaint: str
     """What is wrong with the header if the line does not compile."""
@@ -45,8 +47,9 @@ class Headers:
     def unpack(
         cls, files: Mapping[str, bytes], manifest: Manifest, target: Target, folder: Path
     ) -> Self:
-        metadata = [manifest.metadata_file] if manifest.programs else []
-        own = {name: files[name] for name in (*header_files(manifest), *metadata)}
+        own = {name: files[name] for name in header_files(manifest)}
+        if manifest.programs:
+            own[manifest.metadata_file] = files[manifest.metadata_file]
         for name in header_files(manifest):
             (folder / name).write_bytes(own[name])
         (folder / "system").mkdir()
@@ -66,11 +69,14 @@ class Headers:
         return _COMMENT.sub(" ", self.files[name].decode(errors="replace"))
 
     def class_code(self, program: ProgramRecord) -> str:
-        """Of the class that calls this program. Two in different namespaces may share a name."""
+        """The source of the program's class. It is found by its call, as names may repeat."""
         return next((each for each in self._classes if f" ::{program.symbol}(" in each), "")
 
     def has_shape(self, program: ProgramRecord) -> bool:
-        """The manifest does not say. Whether the header or the library has it, both must."""
+        """Whether the program should have shape metadata.
+
+        The manifest does not say. So if either the header or the library has it, both must.
+        """
         symbol = f"{program.symbol}_program_shape"
         metadata = self.files[self.manifest.metadata_file]
         return symbol in self._data_names or bool(re.search(rf"\0_?{symbol}\0".encode(), metadata))

@@ -1,4 +1,4 @@
-"""Whether the metadata in the linked library, read through the header's structs, is true."""
+"""Checks the metadata in the linked library, by reading it through the header's structs."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from orchestrator.verify.interface.headers import C, Headers
 from orchestrator.verify.link.parts import Driver
 
 _WORD_BYTES = 8
-# Each number and each character becomes one word, so no layout has to be known here.
+# Each number and each character is written as one word, so Python needs no struct layouts.
 _WRITER = """
 static volatile __INT64_TYPE__ *__orch_next, *__orch_end;
 static void __orch_number(__INT64_TYPE__ number) {
@@ -50,6 +50,8 @@ _READ_COUNTERS = """
 
 
 class Table(NamedTuple):
+    """One metadata struct in the library, and the values that its fields must have."""
+
     symbol: str
     reading: str
     """C that writes out the fields of `*data`, in the order of `fields`."""
@@ -58,8 +60,10 @@ class Table(NamedTuple):
 
 @dataclass(frozen=True)
 class MetadataReader:
+    """Extends the driver with a function for each table, which writes out its fields."""
+
     header: str
-    """Preprocessed."""
+    """The C header, preprocessed."""
     tables: Sequence[Table]
 
     @classmethod

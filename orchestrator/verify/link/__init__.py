@@ -1,7 +1,12 @@
-"""Links a static library, unchanged, with the driver: one module for each object format.
+"""Links a static library, unchanged, with the driver.
 
-The driver is a Linux program, which every emulator runs. For the native runner on Windows and
-macOS it is linked once more, by the module for that system.
+Start at `link_driver`, which picks the module for the library's object format: elf.py, macho.py,
+coff.py or wasm.py. Except for WebAssembly the result is a Linux program, which every emulator can
+run. A Mach-O or COFF library is therefore linked by itself first, and embedding.py copies its
+memory image into the driver.
+
+For the native runner on Windows or macOS, `driver_for` links once more with windows.py or macos.py.
+parts.py has the compilation steps that all of these share.
 """
 
 from dataclasses import replace
@@ -28,19 +33,22 @@ _HOST_LINKERS = {System.WINDOWS: windows.link, System.MACOS: macos.link}
 def link_driver(driver: Driver, library: bytes) -> None:
     """Makes `driver.path`, and works in its folder."""
     (driver.folder / LIBRARY).write_bytes(library)
-    del library  # The linker holds the weights twice more.
+    del library  # Free it, since the linker makes two more copies of the weights.
     try:
         _LINKERS[driver.target.object_format](driver)
     except ToolError as error:
-        if lacking := [h for h in driver.helpers if f"undefined symbol: {h}\n" in error.output]:
+        lacking = [h for h in driver.helpers if f"undefined symbol: {h}\n" in error.output]
+        if lacking:
             needed = ", ".join(lacking)
             raise CannotRunError(f"the library needs {needed}, which the driver lacks") from error
         raise BuildError(f"the library does not link: {error.first_error}") from error
 
 
 def driver_for(runner: Runner, driver: Driver) -> Driver:
-    """The program that this runner can start. `driver` must have been linked, which shows that
-    the library takes nothing from a system's own libraries."""
+    """The driver that this runner can start: `driver` itself, or one for Windows or macOS.
+
+    Call `link_driver` first. That link shows that the library needs nothing from system libraries.
+    """
     if not isinstance(runner, NativeRunner) or runner.system not in _HOST_LINKERS:
         return driver
     own = replace(driver, path=driver.path.with_name("native.exe"), system=runner.system)
@@ -52,7 +60,7 @@ def driver_for(runner: Runner, driver: Driver) -> Driver:
 
 
 def describe_link(driver: Driver) -> str | None:
-    """How the driver differs from a program on the target's own system."""
+    """A note on how the driver differs from a program on the target's own system, if it does."""
     target = driver.target
     if target.object_format is ObjectFormat.WASM:
         return "linked with wasm-ld, and run in wasmtime"

@@ -1,4 +1,4 @@
-"""lld-link makes a DLL, and the driver carries its image."""
+"""Links a COFF library: lld-link makes a DLL, whose memory image is embedded in a Linux driver."""
 
 from orchestrator.verify.link.parts import FUNCTION_TABLE, LIBRARY, Driver, compile_functions
 

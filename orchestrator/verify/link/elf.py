@@ -1,4 +1,4 @@
-"""ld.lld makes a static Linux program."""
+"""Links an ELF library: ld.lld makes a static Linux program."""
 
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,8 @@ from orchestrator.verify.link.parts import (
 if TYPE_CHECKING:
     from orchestrator.binary.image import Image
 
-# Otherwise one page of the file is mapped twice, and a stray read finds the right constant.
+# Without separate segments, one page of the file is mapped twice, and a read from the wrong
+# address can still find the right constant.
 _STATIC = ("-static", "-z", "separate-loadable-segments")
 
 
@@ -29,7 +30,7 @@ def link(driver: Driver) -> None:
 
 
 def link_image(driver: Driver, address: int) -> "Image":
-    """The library without the driver, for another system's driver to carry."""
+    """Links the library without the driver, to be embedded in another system's driver."""
     from orchestrator.binary.image import lay_out_elf
 
     inputs = (compile_functions(driver, more_flags=["-fPIE"]), LIBRARY)

@@ -1,4 +1,4 @@
-"""Carries code that is already linked into the driver, at a fixed address."""
+"""Embeds code that is already linked in the driver, at a fixed address."""
 
 from collections.abc import Sequence
 
@@ -9,12 +9,16 @@ ADDRESS = 0x100_0000
 
 
 def embed(driver: Driver, segments: Sequence[Segment], target_flags: Sequence[str]) -> list[str]:
-    """The arguments for ld.lld that give each segment its address, and pages with its rights."""
+    """Wraps the segments in an object. Returns ld.lld's arguments to put each at its address."""
     source, arguments = "", ["image.o"]
     for number, segment in enumerate(segments):
         name = f"image{number}"
         (driver.folder / name).write_bytes(segment.content)
-        rights = "a" + "w" * segment.is_writable + "x" * segment.is_executable
+        rights = "a"
+        if segment.is_writable:
+            rights += "w"
+        if segment.is_executable:
+            rights += "x"
         source += f'.section .{name},"{rights}",%progbits\n.incbin "{name}"\n'
         arguments.append(f"--section-start=.{name}={segment.address:#x}")
     flags = (*target_flags, "-c", "-x", "assembler")
@@ -23,8 +27,11 @@ def embed(driver: Driver, segments: Sequence[Segment], target_flags: Sequence[st
 
 
 def _by_rights(segments: Sequence[Segment]) -> list[Segment]:
-    """A large page would hold several segments, and get the last one's rights. So all before the
-    first writable segment become one that can run, and the rest one that can be written."""
+    """Merges the segments into an executable one and a writable one.
+
+    With large pages, several segments would share a page and all get the last one's permissions. So
+    all before the first writable segment are merged, and so are the rest.
+    """
     count = next((n for n, each in enumerate(segments) if each.is_writable), len(segments))
     joined = []
     for group, is_writable in ((segments[:count], False), (segments[count:], True)):
@@ -37,7 +44,7 @@ def _by_rights(segments: Sequence[Segment]) -> list[Segment]:
 
 
 def link_around(driver: Driver, image: Image) -> None:
-    """A Linux program around another system's library, which exports the function table."""
+    """Links a Linux driver around the image of another system's library."""
     flags = [f"--target={driver.target.architecture}-linux-gnu"]
     inputs = (compile_driver(driver, flags), *embed(driver, _by_rights(image.segments), flags))
     table = f"--defsym={FUNCTION_TABLE}={image.exported:#x}"

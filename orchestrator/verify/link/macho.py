@@ -1,4 +1,4 @@
-"""Zig's Mach-O linker makes a dynamic library, and the driver carries its image."""
+"""Links a Mach-O library: Zig makes a dylib, whose memory image is embedded in a Linux driver."""
 
 from typing import TYPE_CHECKING
 
@@ -7,7 +7,7 @@ from orchestrator.verify.link.parts import FUNCTION_TABLE, LIBRARY, Driver, comp
 if TYPE_CHECKING:
     from orchestrator.binary.image import Image
 
-# Otherwise Zig first compiles its own run-time libraries, which takes many seconds.
+# Without these, Zig first compiles its own run-time libraries, which takes many seconds.
 NO_RUNTIME = ("-OReleaseSmall", "-fno-compiler-rt", "-fno-ubsan-rt")
 
 
@@ -21,7 +21,9 @@ def link_image(driver: Driver, address: int) -> "Image":
     from orchestrator.binary.image import lay_out_macho
 
     triple = driver.target.triple
-    system = "ios" + "-simulator" * ("simulator" in triple) if "-ios" in triple else "macos"
+    system = "macos"
+    if "-ios" in triple:
+        system = "ios-simulator" if "simulator" in triple else "ios"
     driver.run_zig(
         "build-lib",
         *("-dynamic", "-target", f"{driver.target.architecture}-{system}", *NO_RUNTIME),

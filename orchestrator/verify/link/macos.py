@@ -1,4 +1,4 @@
-"""Zig's Mach-O linker makes a macOS program, and signs it, as Apple silicon requires."""
+"""Links the driver as a macOS program. Zig's linker also signs it, as Apple silicon requires."""
 
 from orchestrator.target.probe import clang_flags
 from orchestrator.verify.link.macho import NO_RUNTIME

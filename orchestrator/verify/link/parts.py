@@ -1,4 +1,4 @@
-"""What goes into a driver, whatever the library's format."""
+"""Describes a driver, and compiles the parts that it has whatever the library's format."""
 
 import secrets
 from collections.abc import Sequence
@@ -22,20 +22,22 @@ _CLOCK = "__UINT64_TYPE__ {name}(void) {{ static __UINT64_TYPE__ ticks; return +
 
 @dataclass(frozen=True)
 class Driver:
+    """Everything needed to link one driver program."""
+
     target: Target
     path: Path
     symbols: Sequence[str]
-    """Calls number the functions in this order."""
+    """The functions that can be called. A call refers to one by its index here."""
     clocks: Sequence[str]
-    """The functions that a user of profiled programs would define."""
+    """The clock functions that profiled programs leave to the user. The driver defines them."""
     helpers: Sequence[str]
-    """What else the manifest says that the library needs."""
+    """The library's other undefined symbols, such as soft-float routines."""
     more_source: str = ""
     """C that is linked beside the library, and may define some of `symbols`."""
     token: int = field(default_factory=lambda: secrets.randbits(64))
-    """In its greeting. It tells this driver from one that an earlier run left on a board."""
+    """A random number that the driver prints first, to tell it from a stale copy on a board."""
     system: System = System.LINUX
-    """The one that the driver is a program for."""
+    """The operating system that the driver runs on."""
 
     @property
     def folder(self) -> Path:
@@ -45,7 +47,7 @@ class Driver:
         toolchain.run(tool, *arguments, folder=self.folder, source=source)
 
     def run_zig(self, command: str, *arguments: str | Path) -> None:
-        """Zig's own commands would otherwise leave a cache in the user's home."""
+        """Runs one of Zig's own commands, keeping its cache out of the user's home folder."""
         self.run_tool(command, *arguments, "--cache-dir", "zig", "--global-cache-dir", "zig")
 
 
@@ -58,7 +60,7 @@ def compile_driver(driver: Driver, target_flags: Sequence[str]) -> str:
 
 
 def layer_flags(header: str, libc_headers: str) -> list[str]:
-    """For a driver that has `header` in place of linux.h. Zig brings every system's headers."""
+    """Flags to compile the driver with `header` in place of linux.h, and Zig's system headers."""
     folders = (
         toolchain.FREESTANDING_HEADERS,
         toolchain.FREESTANDING_HEADERS.parent / "libc" / "include" / libc_headers,
@@ -67,7 +69,7 @@ def layer_flags(header: str, libc_headers: str) -> list[str]:
 
 
 def compile_functions(driver: Driver, more_source: str = "", more_flags: Sequence[str] = ()) -> str:
-    """The table of the library's functions, and the clocks, in the library's own format."""
+    """Compiles the table of the library's functions, and the clocks, in the library's format."""
     prefix = format_of(driver.target.triple).symbol_prefix
     entries = "".join(f"f{i}, " for i in range(len(driver.symbols)))
     source = "".join(

@@ -1,7 +1,8 @@
-"""The arithmetic that a Cortex-M lacks, from driver/soft_float.c.
+"""Provides the f64 routines that a Cortex-M library calls, from driver/soft_float.c.
 
-It is linked apart from the library, which so gets the helpers that its manifest lists and no
-memcpy. It runs on a stack of its own, because `stack_bytes` cannot cover the user's helpers.
+They are linked separately, so the library can reach only those that its manifest lists, and no
+memcpy. They run on a stack of their own, because `stack_bytes` does not include the user's
+routines.
 """
 
 from orchestrator.binary.image import Segment
@@ -36,7 +37,7 @@ _ENTRY = """
 
 
 def provide_helpers(driver: Driver) -> list[str]:
-    """More arguments for ld.lld."""
+    """Builds the routines and their stack-switching wrappers. Returns arguments for ld.lld."""
     entries = (_ENTRY.format(name=h, slot=ADDRESS + 4 * i) for i, h in enumerate(driver.helpers))
     _assemble(driver, _STACK + "".join(entries), "helpers.o")
     runtime = Segment(ADDRESS, _link_runtime(driver), is_executable=True)
@@ -44,7 +45,7 @@ def provide_helpers(driver: Driver) -> list[str]:
 
 
 def _link_runtime(driver: Driver) -> bytearray:
-    """It starts with the address of each helper."""
+    """The routines as a flat binary, which starts with a table of their addresses."""
     _assemble(driver, f'.section .entries,"a"\n.word {", ".join(driver.helpers)}\n', "entries.o")
     driver.run_tool("clang", *clang_flags(driver.target), "-O2", "-c", _SOURCE, "-o", "runtime.o")
     (driver.folder / "runtime.ld").write_text(_SCRIPT, encoding="ascii")

@@ -1,5 +1,8 @@
-"""lld-link makes a Windows program. A COFF library is linked into it; any other is linked apart,
-and the program carries its image."""
+"""Links the driver as a Windows program.
+
+A COFF library is linked straight in. Any other is linked by itself, and its memory image is
+embedded as data that the driver loads when it starts.
+"""
 
 import struct
 from collections.abc import Sequence
@@ -34,7 +37,8 @@ def link(driver: Driver) -> None:
     else:
         linker = elf if object_format is ObjectFormat.ELF else macho
         image = linker.link_image(driver, _ADDRESS)
-        inputs, tables = [], _segment_table(driver, image.segments) + _function_table(driver, image)
+        inputs = []
+        tables = _segment_table(driver, image.segments) + _function_table(driver, image)
     driver.run_tool("clang", _TARGET, "-c", "-x", "assembler", "-", "-o", "tables.o", source=tables)
     imports = (f"-def:{SOURCES / 'kernel32.def'}", "-machine:x64", "-out:kernel32.lib")
     driver.run_tool("lld-link", "-lib", *imports)
@@ -47,7 +51,7 @@ def link(driver: Driver) -> None:
 
 
 def _segment_table(driver: Driver, segments: Sequence["Segment"]) -> str:
-    """`__orch_segments` of windows.h."""
+    """Assembly that defines `__orch_segments`, which driver/windows.h loads."""
     table, contents, end = ".data\n.balign 8\n.globl __orch_segments\n__orch_segments:\n", "", 0
     for number, segment in enumerate(each for each in segments if each.content):
         name, size = f"image{number}", len(segment.content)
@@ -65,7 +69,7 @@ def _rights(segment: "Segment") -> int:
 
 
 def _function_table(driver: Driver, image: "Image") -> str:
-    """A copy of the image's, since a PE file's symbols cannot lie so far away."""
+    """Assembly for a copy of the image's function table, which a PE symbol could not reach."""
     segment = next(each for each in reversed(image.segments) if each.address <= image.exported)
     layout, offset = f"<{len(driver.symbols) + 1}Q", image.exported - segment.address
     addresses = ", ".join(map(str, struct.unpack_from(layout, segment.content, offset)))

@@ -1,4 +1,4 @@
-"""What a runner is."""
+"""The protocol that every runner implements, and the errors that it may raise."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,15 +12,17 @@ INVALID_MODULE = "the library is not valid WebAssembly for its target"
 
 
 class CannotRunError(HostError):
-    """No fault of the build's. The message says what is missing, and how to get it."""
+    """The runner cannot execute this build here. The message says what to install or change."""
 
 
 class UnavailableError(CannotRunError):
-    """The runner may do better the next time, with nothing new installed."""
+    """A failure that may be temporary, such as a Docker engine that is not running."""
 
 
 @dataclass(frozen=True)
 class Job:
+    """One run of the driver, which reads the file `cases` and writes the file `results`."""
+
     target: Target
     driver: Path
     cases: Path
@@ -33,14 +35,14 @@ class Job:
 class Runner(Protocol):
     name: str
     least_work_per_second: float
-    """Multiply-adds; far below the truth, for it only tells slow code from a hang."""
+    """A very low estimate of its multiply-adds a second, which sets the time limit for a hang."""
 
     @property
     def note(self) -> str | None:
-        """For the manifest, where the name does not say what ran the code."""
+        """A remark for the manifest, if the runner's name does not say enough."""
 
     def check(self, target: Target) -> None:
         """Raises CannotRunError unless this runner can execute the target's code here."""
 
     def run(self, job: Job) -> str:
-        """Executes the driver. Returns how it ended, to explain results that stop early."""
+        """Executes the driver. Returns its exit message, which explains results that end early."""

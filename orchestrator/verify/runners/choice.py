@@ -1,4 +1,7 @@
-"""Which runner the user asked for."""
+"""The runner that the user asked for.
+
+This imports no runner, so that the command line and the cache can use it cheaply.
+"""
 
 import shlex
 import shutil
@@ -16,11 +19,11 @@ class RunnerChoice:
     image: str | None = None
     """For the docker runner, in place of the image that orch makes."""
     command: tuple[str, ...] = ()
-    """What runs the driver, in place of any runner."""
+    """The words of `--run-with`, which replaces all runners."""
 
 
 def choose_runner(runner: str, image: str | None, run_with: str | None) -> RunnerChoice:
-    """From the flags. `run_with` is split as a shell would split it, but no shell sees it."""
+    """Validates the flags. `run_with` is split as a shell would split it, but no shell runs it."""
     if run_with is None:
         return RunnerChoice(runner, image)
     if runner != AUTO or image:

@@ -1,4 +1,4 @@
-"""Runs the driver through a command of the user's."""
+"""Runs the driver through the command that the user gave with `--run-with`."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ class CommandRunner:
 
     @property
     def note(self) -> str:
-        """Without its folder and its arguments, which may be private."""
+        """Names only the program, because its folder and its arguments may be private."""
         return f"run through {Path(self.command[0]).name}"
 
     def check(self, target: Target) -> None:
@@ -26,7 +26,7 @@ class CommandRunner:
             raise CannotRunError("WebAssembly has no Linux driver; leave --run-with out")
 
     def run(self, job: Job) -> str:
-        # In the user's folder, which the command's relative paths start from.
+        # Run in the current folder, so that relative paths in the command work.
         stderr = run_process([*self.command, job.driver], job, folder=Path())
         for path in (self.command[0], job.driver):
             stderr = stderr.replace(str(path), Path(path).name)

@@ -1,4 +1,4 @@
-"""Asks the x86 CPU behind a user's command what it has, which only code that runs there can."""
+"""Finds the features of the x86 CPU behind `--run-with`, by running CPUID in a tiny driver."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -30,13 +30,10 @@ unsigned long __orch_cpuid(unsigned leaf, unsigned subleaf, unsigned index) {
 
 def require_features(runner: Runner, target: Target, folder: Path) -> None:
     """Raises CannotRunError if the CPU says that it lacks what the target needs."""
-    bits = [
-        (feature, word, mask)
-        for feature in needed_features(target)
-        for word, mask in cpuid_masks(
-            replace(target, enabled_features=frozenset([feature]))
-        ).items()
-    ]
+    bits = []
+    for feature in needed_features(target):
+        masks = cpuid_masks(replace(target, enabled_features=frozenset([feature])))
+        bits += [(feature, word, mask) for word, mask in masks.items()]
     if target.architecture is not Architecture.X86_64 or not bits:
         return
     lacking: set[str] = set()

@@ -12,8 +12,11 @@ _AARCH64_NOT_EMULATED = {"cssc", "sve2p1"}
 
 
 def needed_features(target: Target) -> frozenset[str]:
-    """Those that LLVM may use for arithmetic. A CPU's name also brings many that only an
-    intrinsic or an operating system uses, and that virtual machines often hide."""
+    """The target's features that LLVM may use for arithmetic.
+
+    A CPU's name implies many more, which only intrinsics or operating systems use, and which
+    virtual machines often hide.
+    """
     features = target.enabled_features
     match target.architecture:
         case Architecture.X86_64:
@@ -27,7 +30,7 @@ def needed_features(target: Target) -> frozenset[str]:
 
 
 def qemu_cpu(target: Target) -> str:
-    """On the weakest model, an instruction that the target does not allow faults."""
+    """The `-cpu` value of the weakest model for the target, so that other instructions fault."""
     if lacking := _not_emulated(target):
         raise CannotRunError(f"QEMU does not emulate {name_features(lacking)}")
     features = target.enabled_features

@@ -1,7 +1,7 @@
-"""Tells, without loading the runners, whether a verdict's runner is still the one to be chosen.
+"""Fingerprints a runner, so that the cache can tell whether a stored verdict still applies.
 
-A runner's identity includes those of the runners that `auto` tries before it: while they are
-unchanged, they would decline again.
+The fingerprint also covers the runners that `auto` tries earlier: if they are unchanged, they would
+decline the build again. This module imports no runner, to keep a cache lookup fast.
 """
 
 import functools
@@ -22,8 +22,11 @@ _CPU_FACTS = r"(?m)^(?:vendor_id|model|flags|Features|CPU (?:implementer|part|va
 
 @functools.cache
 def runner_identity(runner: str, architecture: str, choice: RunnerChoice) -> str | None:
-    """None where it cannot be known, as for a user's own command. The embedded runner's is the
-    versions of Python packages, which are the caller's to compare."""
+    """A fingerprint of the CPU, QEMU and Docker image that the runner depends on.
+
+    None if it cannot be known, as with `--run-with`. Versions of Python packages, such as unicorn,
+    are not included; the caller compares those.
+    """
     if choice.command:
         return None
     try:

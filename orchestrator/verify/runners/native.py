@@ -1,4 +1,4 @@
-"""Runs the driver directly."""
+"""Runs the driver directly on this machine's CPU."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -31,7 +31,7 @@ class NativeRunner:
 
 
 def runs_natively(target: Target) -> bool:
-    """Whether the target is one for this machine: its CPU, and its system or Linux."""
+    """Whether this CPU can run the target, and it is for this system, Linux or bare metal."""
     # Linux counts everywhere, so that most recipes select something on any system.
     is_own = is_own_target(this_system(), target) or is_own_target(System.LINUX, target)
     return (is_own or target.is_bare_metal) and _cpu_shortfall(target) is None
@@ -43,8 +43,11 @@ def native_variant(variants: Sequence[Target]) -> Target:
 
 
 def _present() -> set[str]:
-    reported = {feature for feature, is_present in host_features().items() if is_present}
-    return reported | _ON_EVERY_AARCH64 if this_architecture() == Architecture.AARCH64 else reported
+    """The features of this machine's CPU."""
+    features = {feature for feature, is_present in host_features().items() if is_present}
+    if this_architecture() == Architecture.AARCH64:
+        features |= _ON_EVERY_AARCH64
+    return features
 
 
 def _system_shortfall(system: System, target: Target) -> str | None:

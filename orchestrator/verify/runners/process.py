@@ -12,8 +12,12 @@ from orchestrator.verify.runners.base import CannotRunError, Job
 
 
 def run_process(command: Sequence[str | Path], job: Job, folder: Path | None = None) -> str:
-    """By default in the driver's folder, where a core dump is cleaned up."""
-    # Not a pipe, which whatever the command leaves behind would keep open.
+    """Runs the command on the job's cases, and returns its exit message.
+
+    That is the last line of its standard error, or else its exit status. It runs in the driver's
+    temporary folder by default, so that a core dump gets cleaned up.
+    """
+    # A file and not a pipe, which a process that the command leaves behind would keep open.
     log = job.results.with_name("errors")
     with job.cases.open("rb") as cases, job.results.open("wb") as out, log.open("wb") as errors:
         try:

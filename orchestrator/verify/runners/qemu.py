@@ -28,7 +28,7 @@ class QemuRunner:
     def check(self, target: Target) -> None:
         command = _command(target)
         try:
-            # QEMU makes its CPU before it finds that this is no program.
+            # QEMU sets up its CPU, and names any missing feature, before it loads the program.
             complaints = subprocess.run(
                 [*command, os.devnull], capture_output=True, timeout=_SECONDS_TO_ANSWER
             ).stderr.decode(errors="replace")

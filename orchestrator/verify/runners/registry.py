@@ -11,6 +11,7 @@ from orchestrator.verify.runners.qemu import QemuRunner
 
 
 def candidates(choice: RunnerChoice) -> list[Runner]:
+    """The runners to try, given the user's flags."""
     if choice.command:
         return [CommandRunner(choice.command)]
     every: list[Runner] = [
@@ -23,7 +24,7 @@ def candidates(choice: RunnerChoice) -> list[Runner]:
 
 
 def obstacles(target: Target) -> dict[str, str]:
-    """Why not, for each runner that cannot execute the target's code here."""
+    """Maps each runner that cannot execute the target's code here to the reason."""
     found = {}
     for runner in candidates(RunnerChoice()):
         try:

@@ -1,4 +1,4 @@
-"""All that is said to the Docker engine about containers."""
+"""Creates, runs and removes the container, and turns the engine's failures into messages."""
 
 import contextlib
 import math
@@ -26,7 +26,7 @@ _NOBODY = "65534:65534"
 _QEMU_BYTES = 512 << 20
 _MAX_PROCESSES = 16
 _ABANDONED_SECONDS = 600
-"""Far longer than it takes to copy the files into a new container."""
+"""A container still not started after this long was left by a run that was killed."""
 
 
 def check(image: str | None) -> None:
@@ -41,7 +41,7 @@ def image_id(architecture: str, image: str | None) -> str | None:
 
 
 def run(job: Job, image: str | None) -> tuple[str, list[str]]:
-    """How the driver ended, and the engine's warnings, such as that it ignores a limit."""
+    """Returns the driver's exit message, and the engine's warnings, such as of an ignored limit."""
     qemu, archive = f"qemu-{job.target.architecture}", _pack(job)
     refusals = []
     with _engine() as client:
@@ -53,7 +53,7 @@ def run(job: Job, image: str | None) -> tuple[str, list[str]]:
                 try:
                     return _start_and_follow(client, container, job), warnings
                 except APIError as error:
-                    # Each engine has its own words for a missing program.
+                    # Engines word "no such program" differently, so try the next on any error.
                     refusals.append(error.explanation)
     raise UnavailableError(
         f"the engine could start neither {qemu} nor {qemu}-static in {image!r}: {refusals[0]}"
@@ -62,7 +62,11 @@ def run(job: Job, image: str | None) -> tuple[str, list[str]]:
 
 @contextlib.contextmanager
 def _engine() -> Iterator[docker.DockerClient]:
-    """The SDK lets through whatever its transports raise: sockets, requests, paramiko, pywin32."""
+    """A client whose failures become UnavailableError.
+
+    It catches every exception, because the SDK passes on whatever its transports raise: sockets,
+    requests, paramiko or pywin32.
+    """
     try:
         client = docker.from_env()
     except Exception as error:
@@ -79,7 +83,7 @@ def _engine() -> Iterator[docker.DockerClient]:
     except ImageLoadError as error:
         raise UnavailableError(f"the engine cannot load the image: {error}") from error
     except Exception as error:
-        if isinstance(error, OSError) and error.filename:  # A file here, and not the engine.
+        if isinstance(error, OSError) and error.filename:  # A local file failed, not the engine.
             raise
         raise UnavailableError(_explain_loss(client, error)) from error
     finally:
@@ -105,7 +109,7 @@ def _root_cause(error: BaseException) -> str:
 
 
 def _pack(job: Job) -> Path:
-    """Files are copied in, because a remote or rootless engine cannot mount them."""
+    """A tar of the driver and its cases. A remote or rootless engine could not mount them."""
 
     def for_anyone(member: tarfile.TarInfo) -> tarfile.TarInfo:
         member.mode, member.uid, member.gid = 0o555, 0, 0
@@ -137,7 +141,7 @@ def _container(
 
 
 def _remove_abandoned(client: docker.DockerClient, newest: str) -> None:
-    """A container whose run was killed before it started never ends, and so is never removed."""
+    """Removes containers that a killed run created but never started, which auto-remove misses."""
     waiting = client.api.containers(all=True, filters={"label": LABEL, "status": "created"})
     # By the engine's clock, which need not agree with this machine's.
     now = next((each["Created"] for each in waiting if f"/{newest}" in each["Names"]), 0)
@@ -148,8 +152,11 @@ def _remove_abandoned(client: docker.DockerClient, newest: str) -> None:
 
 
 def _create(client: docker.DockerClient, name: str, image: str, qemu: str, job: Job) -> list[str]:
-    """Returns the engine's warnings. If orch is killed, the driver still ends, by its timers or at
-    the CPU limit, and the engine then removes the container."""
+    """Creates the container, and returns the engine's warnings.
+
+    If orch is killed, the driver's timers or the CPU limit still end it, and the engine then
+    removes the container.
+    """
     memory, seconds = _QEMU_BYTES + 2 * job.case_bytes, math.ceil(job.deadline_seconds)
     limits = client.api.create_host_config(
         network_mode="none",
@@ -178,6 +185,7 @@ def _create(client: docker.DockerClient, name: str, image: str, qemu: str, job: 
 
 
 def _start_and_follow(client: docker.DockerClient, container: Container, job: Job) -> str:
+    """Starts the container, copies its output to `job.results`, and returns its exit message."""
     output = container.attach(stream=True, demux=True)
     errors: Future[bytes] = Future()
 
@@ -201,5 +209,5 @@ def _start_and_follow(client: docker.DockerClient, container: Container, job: Jo
         stderr = errors.result(job.deadline_seconds)
     except TimeoutError:
         return out_of_time(job)
-    client.ping()  # an engine that dies ends the stream too, and that is no verdict
+    client.ping()  # The stream also ends if the engine dies, which must not blame the code.
     return last_line(stderr) or "the container was killed, or the connection to it was lost"

@@ -1,4 +1,4 @@
-"""The docker runner's image: QEMU, and nothing that a build provides."""
+"""Provides the docker runner's image, which holds QEMU and nothing from any build."""
 
 import hashlib
 import io
@@ -23,12 +23,13 @@ _ELF_MACHINES = {"amd64": 62, "arm64": 183, "arm": 40}
 
 
 def image_tag(client: DockerClient, architecture: Architecture) -> str:
-    """It follows the content, so an image is made once and is never out of date."""
+    """A tag from a hash of the image's source, so that it is made once and is never stale."""
     content = _static_qemu(f"qemu-{architecture}", client.version()["Arch"])
     return f"orch-qemu:{hashlib.sha256(content or DOCKERFILE.read_bytes()).hexdigest()[:16]}"
 
 
 def provide_image(client: DockerClient, architecture: Architecture) -> str:
+    """Returns the image's tag, after making the image if the engine lacks it."""
     if has_image(client, tag := image_tag(client, architecture)):
         return tag
     # The workers of a run share this folder, so one makes the image while the others wait.
@@ -74,11 +75,11 @@ def has_image(client: DockerClient, name: str) -> bool:
 
 
 def _static_qemu(name: str, engine: str) -> bytes | None:
-    """The host's, unless the engine is on another kind of machine."""
+    """The host's static QEMU, if it has one that runs on the engine's architecture."""
     if not (path := shutil.which(f"{name}-static")):
         return None
     program = Path(path).read_bytes()
-    machine = int.from_bytes(program[18:20], "little")
+    machine = int.from_bytes(program[18:20], "little")  # e_machine in the ELF header
     return program if machine == _ELF_MACHINES.get(engine) else None
 
 

@@ -1,4 +1,7 @@
-"""Runs the driver under QEMU in a container. The SDK is imported only if it comes to that."""
+"""The docker runner.
+
+It is apart from engine.py so that the Docker SDK is imported only when this runner is tried.
+"""
 
 import logging
 from dataclasses import dataclass
@@ -19,7 +22,7 @@ class DockerRunner:
     least_work_per_second: float = EMULATED_WORK_PER_SECOND
 
     def check(self, target: Target) -> None:
-        qemu_cpu(target)
+        qemu_cpu(target)  # Raises if QEMU cannot run the target.
         from orchestrator.verify.runners.docker import engine
 
         engine.check(self.image)

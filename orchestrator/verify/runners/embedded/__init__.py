@@ -1,1 +1,5 @@
-"""Runs the driver in unicorn or wasmtime, which pip installs."""
+"""Runs the driver in unicorn or wasmtime, which pip installs.
+
+Start at runner.py. It starts a child process that runs emulator.py (unicorn, with the tables in
+machines.py) or webassembly.py (wasmtime). Both answer the driver's system calls with linux.py.
+"""

@@ -20,6 +20,7 @@ from orchestrator.verify.runners.embedded.machines import MACHINES, Machine
 _PAGE, _STACK_BYTES, _GAP_BYTES = 4096, 1 << 16, 1 << 28
 _SUPERVISOR_CALL = 2
 _UNEXPLAINED = (Ending.ILLEGAL_INSTRUCTION, 0)
+"""The signal and address to report if unicorn stops and no hook has said why."""
 
 
 class UnicornProcess(EmulatedLinux):
@@ -68,6 +69,7 @@ class UnicornProcess(EmulatedLinux):
         self._store(address, elf[offset : offset + segment["file_bytes"]])
 
     def _enter_handler(self) -> int:
+        """Sets up a call of the driver's signal handler, and returns the handler's address."""
         (number, address), self._signal = self._signal, _UNEXPLAINED
         info = self._signal_frame(address)
         return_address_bytes = 8 if self._machine.kind[0] == unicorn.UC_ARCH_X86 else 0

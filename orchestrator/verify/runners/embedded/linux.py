@@ -15,6 +15,8 @@ _AT_PAGESZ, _ENOMEM = 6, 12
 
 
 class EmulatedLinux(ABC):
+    """Answers the driver's system calls. A subclass gives access to its emulator's memory."""
+
     def __init__(self, word: str, call_numbers: tuple[int, ...], first_free_address: int) -> None:
         """`word` is struct's letter for a pointer; `call_numbers` are in the order of CALLS."""
         self._word = word
@@ -34,10 +36,12 @@ class EmulatedLinux(ABC):
     def _store(self, address: int, data: bytes) -> None: ...
 
     @abstractmethod
-    def _allow(self, address: int, size: int) -> None: ...
+    def _allow(self, address: int, size: int) -> None:
+        """Makes the pages readable and writable."""
 
     @abstractmethod
-    def _forbid(self, address: int, size: int) -> None: ...
+    def _forbid(self, address: int, size: int) -> None:
+        """Makes any access to the pages fault."""
 
     @abstractmethod
     def _interrupt(self) -> None:
@@ -51,17 +55,18 @@ class EmulatedLinux(ABC):
         self._store(address, struct.pack(f"<{len(words)}{self._word}", *words))
 
     def _first_stack(self, top: int, page_bytes: int) -> int:
-        """No arguments, no environment, and the page size."""
+        """Builds the initial stack: no arguments, no environment, and the page size."""
         return self._push(top, 0, 0, 0, _AT_PAGESZ, page_bytes)
 
     def _signal_frame(self, fault_address: int) -> int:
-        """The siginfo for the handler, whose stack starts below it."""
-        # The driver sets its timer around the calls, and nowhere else.
+        """Writes a siginfo to the signal stack, and returns its address."""
+        # The timer runs only during calls of the library, so without it the fault is the driver's.
         if self._timer_end is None:
             sys.exit("the driver itself faulted")
         self._timer_end = None
         # The address follows three ints, and padding where words have 8 bytes.
-        return self._push(self._signal_stack, *[0] * (2 if self._word == "Q" else 3), fault_address)
+        leading_words = [0, 0] if self._word == "Q" else [0, 0, 0]
+        return self._push(self._signal_stack, *leading_words, fault_address)
 
     def _push(self, top: int, *words: int) -> int:
         address = (top & -16) - 64
@@ -76,7 +81,10 @@ class EmulatedLinux(ABC):
 
     def _system_call(self, number: int, *arguments: int) -> int:
         name = self._call_names.get(number)
-        return int((name and getattr(self, f"_{name}")(*arguments)) or 0)
+        if name is None:
+            return 0  # Other calls, such as sigprocmask, succeed and do nothing.
+        result = getattr(self, f"_{name}")(*arguments)
+        return 0 if result is None else int(result)
 
     def _read(self, _descriptor: int, address: int, size: int) -> int:
         data = sys.stdin.buffer.read(min(size, _CHUNK_BYTES))
@@ -90,13 +98,14 @@ class EmulatedLinux(ABC):
         return written
 
     def _mmap(self, _hint: int, size: int, _rights: int) -> int:
-        """Only finds room: what has not been allowed is as good as a guard page."""
+        """Only reserves addresses. They act as guard pages until `_mprotect` maps them."""
         address = self._first_free_address
         for start, taken in sorted(self._reserved.items()):
             if address + size <= start:
                 break
             address = start + taken
-        if (address + size) >> 8 * struct.calcsize(self._word):
+        address_bits = 8 * struct.calcsize(self._word)
+        if address + size >= 1 << address_bits:
             return -_ENOMEM
         self._reserved[address] = size
         return address

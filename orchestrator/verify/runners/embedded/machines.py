@@ -1,4 +1,4 @@
-"""Each architecture as unicorn and Linux name its parts."""
+"""For each architecture, unicorn's constants and Linux's convention for system calls."""
 
 from dataclasses import dataclass, field, replace
 
@@ -11,15 +11,18 @@ from unicorn import x86_const as x86
 @dataclass(frozen=True)
 class Machine:
     kind: tuple[int, int]
+    """unicorn's architecture and mode."""
     models: dict[str, int]
     word: str
+    """struct's format letter for a pointer."""
     stack_pointer: int
     call_number: int
     result: int
     arguments: tuple[int, ...]
     call_numbers: tuple[int, ...]
-    """In the order of linux.CALLS."""
+    """The system calls' numbers, in the order of `linux.CALLS`."""
     first_values: dict[int, int] = field(default_factory=dict)
+    """Registers to set before the driver starts."""
 
 
 MACHINES = {

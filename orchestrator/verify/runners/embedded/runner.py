@@ -56,7 +56,7 @@ def _run_in_wasmtime(job: Job) -> str:
 
 
 def unicorn_x86_features(target: Target) -> frozenset[str]:
-    """What CPUID shows there, of the features that a variant may need."""
+    """The features, of those that variants test for, that unicorn's CPU for the target reports."""
     return frozenset(_X86_AFTER_SSE2 if _unicorn_cpu(target) == "nehalem" else {"sse3", "sahf"})
 
 

@@ -24,7 +24,7 @@ from orchestrator.verify.runners.embedded.linux import CALLS, EmulatedLinux
 _WASM_PAGE = 1 << 16
 _WORD_MASK = 2**32 - 1
 _NEVER = 1 << 32
-"""In epochs, which pass only while code is out of time."""
+"""A deadline that is never reached. wasmtime counts epochs, which advance only on a timeout."""
 _ENDINGS: dict[TrapCode | None, Ending] = {
     TrapCode.MEMORY_OUT_OF_BOUNDS: Ending.MEMORY_FAULT,
     TrapCode.INTERRUPT: Ending.OUT_OF_TIME,
@@ -35,7 +35,7 @@ _ENDINGS: dict[TrapCode | None, Ending] = {
 
 
 class _ExitError(Exception):
-    """Unwinds the module."""
+    """Raised by the exit system call, to unwind out of the module."""
 
 
 class WasmProcess(EmulatedLinux):
@@ -81,7 +81,7 @@ class WasmProcess(EmulatedLinux):
         return result
 
     def _trampoline(self) -> None:
-        """The words are those of `__orch_frame`, in driver.c."""
+        """Makes the call that `__orch_frame` in driver.c describes, and stores the outcome."""
         pointer, stack, _, _, _, count = self._words(self._frame, 6)
         own_stack = self._stack.value(self._state)
         self._stack.set_value(self._state, stack)
@@ -101,7 +101,9 @@ class WasmProcess(EmulatedLinux):
 
     def _allow(self, address: int, size: int) -> None:
         end = self._memory.data_len(self._state)
-        if (pages := -((end - address - size) // _WASM_PAGE)) > 0:
+        missing_bytes = address + size - end
+        if missing_bytes > 0:
+            pages = (missing_bytes + _WASM_PAGE - 1) // _WASM_PAGE
             self._memory.grow(self._state, pages)
             self._forbid(end, pages * _WASM_PAGE)
         _protect(self._base + address, size, is_usable=True)
@@ -123,13 +125,14 @@ def _protect(address: int, size: int, is_usable: bool) -> None:
         rights, old = 4 if is_usable else 1, ctypes.c_ulong()  # PAGE_READWRITE, PAGE_NOACCESS
         failed = not ctypes.windll.kernel32.VirtualProtect(*pages, rights, ctypes.byref(old))
     else:
-        failed = ctypes.CDLL(None).mprotect(*pages, (mmap.PROT_READ | mmap.PROT_WRITE) * is_usable)
+        rights = mmap.PROT_READ | mmap.PROT_WRITE if is_usable else 0
+        failed = ctypes.CDLL(None).mprotect(*pages, rights)
     if failed:
         sys.exit("cannot make guard pages")
 
 
 def _engine(features: list[str]) -> wasmtime.Engine:
-    """It refuses vector instructions that the target does not allow."""
+    """An engine that rejects the vector instructions that the target does not have."""
     config = wasmtime.Config()
     config.wasm_simd = "simd128" in features
     config.wasm_relaxed_simd = "relaxed-simd" in features
