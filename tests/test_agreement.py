@@ -12,6 +12,7 @@ from orchestrator.pipeline.cache.store import Store, cache_folder, cache_limit_b
 from orchestrator.program.ops import OPS
 from orchestrator.verify.inputs.bit_exact import ValuePattern, bit_exact_values, canonical_bytes
 from tests.support import build_library, build_programs, run_orch
+from tests.verify.marks import slow
 from tests.verify.tamper import rehash, substitute, verify
 
 EXACT = {"bit_exact": True}
@@ -97,6 +98,7 @@ def first(tmp_path_factory):
     return digests(tmp_path_factory.mktemp("first"), FIRST)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", OTHERS)
 def test_all_targets_agree(tmp_path, first, needs_cpu, target):
     if target == "x86_64-avx512":
@@ -104,6 +106,16 @@ def test_all_targets_agree(tmp_path, first, needs_cpu, target):
     assert len(set(first.values()) - {None}) == len(first) - 1
     assert first["gemv_row"] == first["gemv_col"]
     assert digests(tmp_path, target) == first
+
+
+def test_a_small_kernel_agrees_on_two_targets(tmp_path):
+    builds = [
+        verify(*build_library(tmp_path, target, {"mm": KERNELS["tanh"]}, EXACT))
+        for target in (FIRST, "aarch64-neon")
+    ]
+    first, second = (each.kernels[0].verification.output_digest for each in builds)
+    assert first == second is not None
+    assert not list(disagreements(builds))
 
 
 def test_the_shared_inputs_never_change():
@@ -127,8 +139,8 @@ def test_only_nans_are_normalised():
     [
         ("-0.0f", "i", "p", None),
         ("0.0f", "i", "p", "y[0] is 0.0, expected -0.0"),
-        ("-0.0f", "8 - i", "p", "random values"),
-        ("-0.0f", "i", "p < 1e-38f && p > -1e-38f ? p * 0 : p", "bit_exact values"),
+        slow("-0.0f", "8 - i", "p", "random values"),
+        slow("-0.0f", "i", "p < 1e-38f && p > -1e-38f ? p * 0 : p", "bit_exact values"),
     ],
 )
 def test_a_kernel_must_give_the_very_bits(tmp_path, start, order, term, words):
@@ -156,6 +168,7 @@ def nudge_a_coefficient(folder):
     (folder / manifest.FILE_NAME).write_text(manifest.dump(rehash(folder, manifest.read(folder))))
 
 
+@pytest.mark.slow
 def test_the_commands_refuse_digests_that_differ(tmp_path):
     program = {
         "inputs": {"x": {"dtype": "f32", "shape": [3]}},
@@ -174,6 +187,7 @@ def test_the_commands_refuse_digests_that_differ(tmp_path):
         assert words in " ".join(done.stderr.split())
 
 
+@pytest.mark.slow
 def test_a_build_refuses_digests_that_differ(tmp_path):
     recipe = {"targets": [FIRST, "aarch64-neon"], "option_sets": {"exact": EXACT}}
     (tmp_path / "demo.yaml").write_text(

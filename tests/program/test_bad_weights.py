@@ -7,7 +7,7 @@ from orchestrator.errors import UsageError
 from orchestrator.recipe.load import load_recipes
 from tests.program.importers.onnx.making import parse, save, weights
 from tests.support import write_programs
-from tests.verify.test_programs import program
+from tests.verify.programs import program
 
 
 def spoilt(value):

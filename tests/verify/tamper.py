@@ -46,6 +46,15 @@ def substitute(folder, manifest, source, stack_bytes=256):
     return reseal(folder, manifest.model_copy(update={"kernels": kernels}))
 
 
+def change_weight(folder, manifest, old, new):
+    """Changes a weight in the library, while the stored reference keeps the right one."""
+    for name in (manifest.weights_file, manifest.library_file):
+        content = (folder / name).read_bytes()
+        assert old.tobytes() in content
+        (folder / name).write_bytes(content.replace(old.tobytes(), new.tobytes()))
+    return rehash(folder, manifest)
+
+
 def reseal(folder, manifest):
     toolchain.run("ar", "rcsD", manifest.library_file, manifest.object_file, folder=folder)
     return rehash(folder, manifest)

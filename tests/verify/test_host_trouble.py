@@ -13,6 +13,7 @@ from orchestrator.verify import session
 from orchestrator.verify.verdicts import is_conclusive
 from tests.support import build_library
 from tests.verify import tamper
+from tests.verify.marks import slow
 from tests.verify.tamper import verify
 
 pytestmark = pytest.mark.needs("sh", "qemu-aarch64")
@@ -37,16 +38,17 @@ def wrap_qemu(tmp_path, monkeypatch):
     return wrap
 
 
-def hindrance(result):
+def host_trouble(result):
+    """The reason for a `not_run` that must be about the host and not about the build."""
     assert result.verification.status == "not_run"
     assert not is_conclusive(result)
     return result.verification.reason
 
 
-@pytest.mark.parametrize("name", ["KILL", "TERM", "XFSZ"])
+@pytest.mark.parametrize("name", ["KILL", slow("TERM"), slow("XFSZ")])
 def test_a_driver_that_is_killed(build, wrap_qemu, name):
     wrap_qemu(f'qemu "$@" | head -c 300; kill -{name} $$')
-    assert "cut short before any wrong answer: killed by" in hindrance(verify(*build, "qemu"))
+    assert "cut short before any wrong answer: killed by" in host_trouble(verify(*build, "qemu"))
 
 
 def test_a_driver_that_crashes_has_failed(build, wrap_qemu):
@@ -76,20 +78,20 @@ def test_a_driver_that_is_refused_memory(tmp_path, needs_cpu, monkeypatch):
             super().__init__(command, **keywords)
 
     monkeypatch.setattr(subprocess, "Popen", Limited)
-    assert "out of memory" in hindrance(verify(*build, "native"))
+    assert "out of memory" in host_trouble(verify(*build, "native"))
 
 
 def test_a_verifier_that_is_refused_memory(build, monkeypatch):
     monkeypatch.setattr(session, "_judge", lambda *_: bytes(1 << 60))
-    assert "ran out of memory" in hindrance(verify(*build, "qemu"))
+    assert "ran out of memory" in host_trouble(verify(*build, "qemu"))
 
 
 @pytest.mark.parametrize(
     ("script", "words"),
     [
         ("kill -KILL $$", "ld.lld was ended by signal 9"),
-        ("echo 'LLVM ERROR: out of memory' >&2; kill -ABRT $$", "out of memory"),
-        ("echo 'error: cannot write: No space left on device' >&2; exit 1", "No space left"),
+        slow("echo 'LLVM ERROR: out of memory' >&2; kill -ABRT $$", "out of memory"),
+        slow("echo 'error: cannot write: No space left on device' >&2; exit 1", "No space left"),
     ],
 )
 def test_a_linker_in_trouble(build, monkeypatch, script, words):
@@ -99,7 +101,7 @@ def test_a_linker_in_trouble(build, monkeypatch, script, words):
         return run(["sh", "-c", script] if "ld.lld" in command else command, **keywords)
 
     monkeypatch.setattr(subprocess, "run", run_or_fail)
-    assert words in hindrance(verify(*build, "qemu"))
+    assert words in host_trouble(verify(*build, "qemu"))
 
 
 def test_the_compilers_own_words_for_a_full_disk_are_known(tmp_path):
@@ -121,4 +123,4 @@ def files_limited_to(size):
 def test_files_that_cannot_be_written_whole(build, size):
     with files_limited_to(size):
         result = verify(*build, "qemu")
-    assert hindrance(result)
+    assert host_trouble(result)

@@ -13,15 +13,15 @@ from orchestrator import manifest
 from orchestrator.kernels.spec import load_spec
 from tests.program.importers.onnx.making import build_models, parse, weights
 from tests.support import ORCH, build_library, build_programs
+from tests.verify.programs import program
 from tests.verify.tamper import verify
-from tests.verify.test_programs import program
 
 MEGABYTE = 10**6
 LONG_STRIDES = {"m": 4, "n": 4, "k": 4, "batch": 4} | {f"stride_{x}": 80_000_000 for x in "abc"}
 LONG_ROWS = {"m": 2048, "n": 4, "k": 4, "lda": 1 << 17, "ldc": 1 << 17}
 EXACT = {"bit_exact": True}
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")]
 
 
 def touched_bytes(keys):

@@ -15,6 +15,7 @@ from orchestrator.verify.variants import combine_variants
 from orchestrator.verify.verifier import verify_folder
 from tests.codegen.dispatch.builds import TARGETS, WIDE
 from tests.support import build_library, build_programs, run_orch
+from tests.verify.marks import slow
 from tests.verify.tamper import reseal, verify
 
 TWO = "{name: two, triple: x86_64-linux-gnu, variants: [x86_64-sse2, x86_64-avx2]}"
@@ -45,7 +46,7 @@ def overwrite(folder, manifest, function, code):
     return reseal(folder, manifest)
 
 
-@pytest.mark.parametrize("target", ["x86_64-auto", "win", "mac"])
+@pytest.mark.parametrize("target", ["x86_64-auto", slow("win"), slow("mac")])
 def test_every_variant_runs_in_every_format(variant_build, target, needs_cpu):
     needs_cpu("x86_64-avx2")
     judged = verify(*variant_build(target))
@@ -67,6 +68,7 @@ def test_every_variant_runs_in_every_format(variant_build, target, needs_cpu):
     assert whole.verification.reason.startswith(f"{whole.kernels[2].symbol}: is bit_exact, but")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["x86_64-auto", "win"])
 def test_nine_arguments_survive_the_very_first_call(tmp_path, target, needs_cpu):
     needs_cpu("x86_64-sse2")
@@ -75,6 +77,7 @@ def test_nine_arguments_survive_the_very_first_call(tmp_path, target, needs_cpu)
     assert statuses(judged)[-1] == "passed"
 
 
+@pytest.mark.slow
 @pytest.mark.needs("qemu-x86_64")
 @pytest.mark.parametrize(
     "choice", [RunnerChoice("qemu"), RunnerChoice(command=("qemu-x86_64", "-cpu", "Haswell"))]
@@ -96,7 +99,7 @@ def test_one_corrupt_variant_fails_the_build(small):
 
 
 @pytest.mark.needs("qemu-x86_64")
-@pytest.mark.parametrize("runner", ["native", "qemu"])
+@pytest.mark.parametrize("runner", ["native", slow("qemu")])
 def test_a_chooser_that_always_falls_back_fails(small, needs_cpu, runner):
     needs_cpu("x86_64-avx2")
     zeros = bytes.fromhex("0f57c0 410f1100 c3")  # xorps xmm0, xmm0; movups [r8], xmm0; ret
@@ -105,6 +108,7 @@ def test_a_chooser_that_always_falls_back_fails(small, needs_cpu, runner):
     assert judged.verification.reason.startswith("dispatch: it chose x86_64-sse2 on a CPU that")
 
 
+@pytest.mark.slow
 @pytest.mark.needs("qemu-x86_64")
 @pytest.mark.parametrize("runner", ["auto", "embedded"])
 def test_a_chooser_that_asks_too_little_fails(tmp_path, monkeypatch, runner):
@@ -132,6 +136,7 @@ def test_entries_that_ignore_the_choice_fail(tmp_path, monkeypatch, needs_cpu):
     assert "demo_mm: ran other code than that of x86_64-sse2" in judged.verification.reason
 
 
+@pytest.mark.slow
 def test_a_changed_file_leaves_no_variant_passed(small):
     (small[0] / "demo.h").write_text("")
     judged = verify(*small)
@@ -139,6 +144,7 @@ def test_a_changed_file_leaves_no_variant_passed(small):
     assert "passed" not in judged.model_dump_json()
 
 
+@pytest.mark.slow
 def test_the_commands_cope(tmp_path, needs_cpu):
     needs_cpu("x86_64-avx2")
     recipe = tmp_path / "demo.yaml"

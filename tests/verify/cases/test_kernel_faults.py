@@ -6,6 +6,7 @@ from orchestrator.codegen.matmul import loops as gemm
 from orchestrator.kernels.spec import load_spec
 from orchestrator.verify.inputs.counts import counts_for
 from tests.support import build_library
+from tests.verify.marks import slow
 from tests.verify.tamper import reasons, substitute, verify
 
 HOST = "x86_64-sse2"
@@ -25,6 +26,7 @@ CLAIMS = {
 }
 
 
+@pytest.mark.slow
 def test_a_kernel_that_computes_something_else_fails(tmp_path):
     folder, made = build_library(tmp_path, HOST, {name: c[0] for name, c in CLAIMS.items()})
     assert reasons(verify(folder, made)) == dict.fromkeys(CLAIMS)
@@ -33,7 +35,7 @@ def test_a_kernel_that_computes_something_else_fails(tmp_path):
     assert [name for name, reason in found.items() if "expected" not in (reason or "")] == []
 
 
-@pytest.mark.parametrize(("skipped", "status"), [(-1, "passed"), (777_777, "failed")])
+@pytest.mark.parametrize(("skipped", "status"), [slow(-1, "passed"), (777_777, "failed")])
 def test_each_term_of_a_long_sum_counts(tmp_path, skipped, status):
     built = build_library(
         tmp_path, HOST, {"r": {"op": "reduce", "fn": "sum", "shape": [4, 1 << 20]}}

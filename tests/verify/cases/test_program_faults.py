@@ -7,8 +7,9 @@ from orchestrator.codegen import program as codegen
 from orchestrator.codegen.clock import TICKS
 from orchestrator.program.reference.cancellation import patternless_products
 from tests.support import build_programs, dense_layers, describe_programs
-from tests.verify.tamper import verify
-from tests.verify.test_programs import change_weight, program
+from tests.verify.marks import slow
+from tests.verify.programs import program
+from tests.verify.tamper import change_weight, verify
 
 HOST = "x86_64-sse2"
 PROFILED = dense_layers([3, 5, 2]) | {"gen_hlo_profile_printer_data": True}
@@ -28,6 +29,7 @@ def test_one_definite_element_does_not_vouch_for_the_others(tmp_path):
     assert "31 of its 32 numbers are unchecked" in part.reason
 
 
+@pytest.mark.slow
 def test_a_chaotic_program_with_a_wrong_weight_does_not_pass(tmp_path):
     w = np.random.default_rng(0).normal(0, 4 / 32**0.5, (32, 32)).astype(np.float32)
     steps = []
@@ -43,7 +45,9 @@ def test_a_chaotic_program_with_a_wrong_weight_does_not_pass(tmp_path):
     )
 
 
-@pytest.mark.parametrize("target", [HOST, "aarch64-neon", "cortex-m4", "wasm32-simd128"])
+@pytest.mark.parametrize(
+    "target", [HOST, slow("aarch64-neon"), slow("cortex-m4"), slow("wasm32-simd128")]
+)
 def test_right_counters_pass(tmp_path, target):
     assert verify(*build_programs(tmp_path, target, {"p": PROFILED})).verification.reason is None
 
@@ -62,7 +66,7 @@ def test_ticks_in_the_wrong_counter_fail(tmp_path):
     assert "changed the counter of step p0" in verdict.reason
 
 
-def test_a_weight_of_a_unit_that_random_inputs_leave_asleep_shows(tmp_path):
+def test_a_weight_of_a_unit_that_random_inputs_leave_dead_is_checked(tmp_path):
     net = dense_layers([64, 40])
     w, b = net["constants"].values()
     # Six standard deviations below zero for the widest inputs.
@@ -85,6 +89,7 @@ def filters(terms):
     return found | {"noise": noise, "signs": np.sign(noise) / 10, "spiky": noise**5}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"bit_exact": True}])
 def test_the_closer_bound_is_only_for_weights_without_a_pattern(tmp_path, options):
     weights = filters(2048)

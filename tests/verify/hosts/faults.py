@@ -2,8 +2,8 @@
 
 from orchestrator.target import catalog
 from tests.support import build_library
+from tests.verify.c_kernels import FAULTS, PRELUDE, RIGHT, SPEC
 from tests.verify.tamper import reasons, substitute, verify
-from tests.verify.test_findings import FAULTS, PRELUDE, RIGHT, SPEC
 
 _IN_C = {
     **{name: FAULTS[name] for name in ("reads_past", "reads_before", "writes_beside")},

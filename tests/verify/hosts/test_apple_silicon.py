@@ -1,4 +1,4 @@
-"""A Mac's answers about itself, given to orch on this machine. Its programs cannot start here."""
+"""orch on this machine, made to believe that it is on a Mac. No macOS program can start here."""
 
 import json
 
@@ -24,6 +24,7 @@ def orch(tmp_path, pytestconfig):
     return lambda *arguments: run_orch(*arguments, cwd=tmp_path, env=environment)
 
 
+@pytest.mark.slow
 def test_a_plain_build_takes_the_arm_targets_and_verifies_them(tmp_path, orch):
     (tmp_path / "recipes").mkdir()
     (tmp_path / "recipes/demo.yaml").write_text(

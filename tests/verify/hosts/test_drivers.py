@@ -13,8 +13,9 @@ from orchestrator.verify.runners import native, registry
 from orchestrator.verify.runners.process import run_process
 from tests.support import build_library, build_programs, dense_layers, describe_build
 from tests.verify.hosts.faults import assert_each_fault_is_named
+from tests.verify.link.test_formats import KERNELS, MANY_ARGUMENTS
+from tests.verify.marks import slow
 from tests.verify.tamper import verify
-from tests.verify.test_formats import KERNELS, MANY_ARGUMENTS
 
 
 def run_through(monkeypatch, system, *command):
@@ -31,11 +32,13 @@ def on_windows(wine, needs_cpu, monkeypatch):
     run_through(monkeypatch, System.WINDOWS, "wine")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["x86_64-windows", "x86_64-sse2"])
 def test_windows_names_each_fault(tmp_path, on_windows, target):
     assert_each_fault_is_named(tmp_path, target)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "note"),
     [
@@ -52,6 +55,7 @@ def test_windows_passes_good_code_of_every_format(tmp_path, on_windows, target, 
     assert (verdict.note and verdict.note.partition(" under")[0]) == note
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "compiler", "emulator"),
     [
@@ -83,7 +87,7 @@ def test_the_posix_layer_of_macos_names_each_fault(
 
 
 @pytest.mark.parametrize(
-    ("target", "cpu"), [("aarch64-macos", "ARM64"), ("x86_64-macos", "X86_64")]
+    ("target", "cpu"), [("aarch64-macos", "ARM64"), slow("x86_64-macos", "X86_64")]
 )
 def test_the_macos_driver_links_against_libsystem_alone(tmp_path, target, cpu):
     specs = {"mm": {"m": 2, "n": 3, "k": 4}}

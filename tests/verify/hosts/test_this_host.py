@@ -7,6 +7,8 @@ from tests.support import run_orch
 from tests.verify.hosts.faults import assert_each_fault_is_named
 from tests.verify.hosts.session import assert_a_project_is_built_and_packaged
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def own_target():

@@ -9,6 +9,8 @@ import pytest
 from tests.support import run_orch
 from tests.verify.hosts.session import assert_a_project_is_built_and_packaged
 
+pytestmark = pytest.mark.slow
+
 
 def on_windows(path):
     return str(PureWindowsPath("Z:", path))

@@ -8,33 +8,21 @@ import pytest
 from orchestrator import toolchain
 from tests.support import build_library, build_programs, dense_layers
 from tests.verify import tamper
-from tests.verify.tamper import verify
+from tests.verify.marks import slow
+from tests.verify.programs import program
+from tests.verify.tamper import change_weight, verify
 
 HOST = "x86_64-sse2"
 
 
-def change_weight(folder, manifest, old, new):
-    """In the bytes that are linked; the reference keeps the right one."""
-    for name in (manifest.weights_file, manifest.library_file):
-        content = (folder / name).read_bytes()
-        assert old.tobytes() in content
-        (folder / name).write_bytes(content.replace(old.tobytes(), new.tobytes()))
-    return tamper.rehash(folder, manifest)
-
-
-def program(shape, *steps, dtype="f32", **constants):
-    """Each step is a name, an op, its args and perhaps its keys. The last is the output."""
-    return {
-        "inputs": {"x": {"dtype": dtype, "shape": shape}},
-        "constants": constants,
-        "steps": {name: dict(*keys, op=op, args=args) for name, op, args, *keys in steps},
-        "outputs": [steps[-1][0]],
-    }
-
-
 @pytest.mark.parametrize(
     ("runner", "target"),
-    [("native", HOST), ("qemu", "armv7-neon"), ("embedded", "aarch64-neon"), ("docker", HOST)],
+    [
+        ("native", HOST),
+        slow("qemu", "armv7-neon"),
+        slow("embedded", "aarch64-neon"),
+        slow("docker", HOST),
+    ],
 )
 def test_every_runner_passes_a_network_and_catches_a_weight(tmp_path, use_runner, runner, target):
     use_runner(runner, target)
@@ -48,6 +36,7 @@ def test_every_runner_passes_a_network_and_catches_a_weight(tmp_path, use_runner
     assert result.verification.reason.startswith("demo_net: y[0][")
 
 
+@pytest.mark.slow
 def test_one_weight_shows_through_nine_wide_layers(tmp_path):
     net = dense_layers([640] * 10)
     for name, array in net["constants"].items():
@@ -99,6 +88,7 @@ HARD = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"optimize_for_size": True}])
 def test_badly_conditioned_programs_pass(tmp_path, options):
     result = verify(*build_programs(tmp_path, HOST, HARD, option_sets={"set": options}))
@@ -108,6 +98,7 @@ def test_badly_conditioned_programs_pass(tmp_path, options):
     assert set(reasons.values()) == {None}
 
 
+@pytest.mark.slow
 def test_a_program_that_only_gives_nan_has_not_been_checked(tmp_path):
     hopeless = program([4], ("t", "tanh", ["x"]), ("d", "sub", ["t", 2]), ("y", "sqrt", ["d"]))
     result = verify(*build_programs(tmp_path, HOST, {"fine": dense_layers([2, 2]), "no": hopeless}))
@@ -128,11 +119,11 @@ def substitute(folder, manifest, body):
 @pytest.mark.parametrize(
     ("body", "words"),
     [
-        ("*y = *x < 0 ? 0 : *x; scratch[15] = 1;", None),
+        slow("*y = *x < 0 ? 0 : *x; scratch[15] = 1;", None),
         ("*y = *x < 0 ? 0 : *x; scratch[16] = 1;", "4 bytes past the end of scratch"),
-        ("*y = (*x < 0 ? 0 : *x) + 0 * *scratch;", "y[0] is nan"),
-        ("*y = *x = *x < 0 ? 0 : *x;", "changed input x"),
-        ("*y = *x > 0 ? *x : 0;", "with one nan"),
+        slow("*y = (*x < 0 ? 0 : *x) + 0 * *scratch;", "y[0] is nan"),
+        slow("*y = *x = *x < 0 ? 0 : *x;", "changed input x"),
+        slow("*y = *x > 0 ? *x : 0;", "with one nan"),
     ],
 )
 def test_what_a_program_may_do(tmp_path, body, words):
@@ -144,6 +135,7 @@ def test_what_a_program_may_do(tmp_path, body, words):
     assert words in verdict.reason if words else verdict.status == "passed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("stray", "status"), [("0", "passed"), ("0 * y[0]", "failed")])
 def test_a_nan_must_keep_to_its_lane(tmp_path, stray, status):
     steps = ("m", "matmul", ["x", "w"]), ("y", "clip", ["m", -1, 1])
@@ -161,11 +153,11 @@ def test_a_nan_must_keep_to_its_lane(tmp_path, stray, status):
     "damage",
     [
         lambda graph: graph["steps"].reverse(),
-        lambda graph: graph["steps"][0].update(op="eval"),
-        lambda graph: graph["constants"].update(w0=[1 << 40, 2]),
-        lambda graph: graph["constants"].pop("b0"),
-        lambda graph: graph.update(outputs=["p0"]),
-        lambda graph: graph.clear(),
+        slow(lambda graph: graph["steps"][0].update(op="eval")),
+        slow(lambda graph: graph["constants"].update(w0=[1 << 40, 2])),
+        slow(lambda graph: graph["constants"].pop("b0")),
+        slow(lambda graph: graph.update(outputs=["p0"])),
+        slow(lambda graph: graph.clear()),
     ],
 )
 def test_a_damaged_reference_fails(tmp_path, damage):
@@ -189,6 +181,7 @@ def test_the_reference_is_reproducible(tmp_path):
         assert first[name] == second[name]
 
 
+@pytest.mark.slow
 def test_a_chain_deeper_than_pythons_stack(tmp_path):
     steps = [
         (f"s{i + 1}", "add" if i % 2 else "max", [f"s{i}" if i else "x", 0.1]) for i in range(1500)
@@ -197,6 +190,7 @@ def test_a_chain_deeper_than_pythons_stack(tmp_path):
     assert result.verification.status == "passed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", [HOST, "armv7-neon"])
 def test_reductions_pass(tmp_path, target):
     specs = {
@@ -210,7 +204,7 @@ def test_reductions_pass(tmp_path, target):
 
 @pytest.mark.parametrize(
     ("fn", "start", "combine"),
-    [("prod", "1", "r * x[i]"), ("max", "x[0]", "x[i] > r || x[i] != x[i] ? x[i] : r")],
+    [("prod", "1", "r * x[i]"), slow("max", "x[0]", "x[i] > r || x[i] != x[i] ? x[i] : r")],
 )
 def test_a_reduction_that_skips_a_term_fails(tmp_path, fn, start, combine):
     folder, manifest = build_library(tmp_path, HOST, {"r": {"op": "reduce", "fn": fn, "shape": 99}})

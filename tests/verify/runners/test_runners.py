@@ -15,6 +15,7 @@ from orchestrator.verify.runners.choice import AUTO, RunnerChoice
 from orchestrator.verify.runners.process import run_process
 from tests.support import build_library, run_orch
 from tests.verify import tamper
+from tests.verify.marks import slow
 from tests.verify.tamper import reasons, verify
 
 SMALL = {"mm": {"m": 3, "n": 5, "k": 4}}
@@ -24,13 +25,13 @@ SMALL = {"mm": {"m": 3, "n": 5, "k": 4}}
     ("runner", "target"),
     [
         ("native", "x86_64-sse2"),
-        ("qemu", "x86_64-avx2"),
-        ("qemu", "aarch64-neon"),
-        ("qemu", "armv7-neon"),
-        ("embedded", "x86_64-sse2"),
-        ("embedded", "aarch64-neon"),
-        ("embedded", "armv7-neon"),
-        ("docker", "aarch64-neon"),
+        slow("qemu", "x86_64-avx2"),
+        slow("qemu", "aarch64-neon"),
+        slow("qemu", "armv7-neon"),
+        slow("embedded", "x86_64-sse2"),
+        slow("embedded", "aarch64-neon"),
+        slow("embedded", "armv7-neon"),
+        slow("docker", "aarch64-neon"),
     ],
 )
 def test_a_corrupted_kernel_is_caught_and_the_rest_still_run(tmp_path, use_runner, runner, target):
@@ -53,7 +54,7 @@ def test_a_corrupted_kernel_is_caught_and_the_rest_still_run(tmp_path, use_runne
     assert "illegal instruction" in found["illegal"]
 
 
-@pytest.mark.parametrize("target", ["aarch64-neon", "armv7-neon"])
+@pytest.mark.parametrize("target", ["aarch64-neon", slow("armv7-neon")])
 def test_arm_verifies_with_pip_alone(tmp_path, monkeypatch, target):
     folder, manifest = build_library(tmp_path, target, SMALL)
     monkeypatch.setenv("PATH", str(tmp_path))
@@ -75,6 +76,7 @@ def test_what_nothing_can_run_says_what_to_install(tmp_path, monkeypatch):
     assert "start Docker" in result.verification.reason
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("runner", ["qemu", "embedded", "docker"])
 def test_no_emulator_claims_avx512(tmp_path, runner):
     verdict = verify(*build_library(tmp_path, "x86_64-avx512", SMALL), runner).verification
@@ -82,6 +84,7 @@ def test_no_emulator_claims_avx512(tmp_path, runner):
     assert "does not emulate AVX-512" in verdict.reason
 
 
+@pytest.mark.slow
 @pytest.mark.needs("qemu-x86_64")
 def test_a_feature_that_qemu_turns_out_to_lack_is_not_run(tmp_path, monkeypatch):
     monkeypatch.setitem(cpus._X86_FLAGS, "avx2", "avx512f")
@@ -94,9 +97,9 @@ def test_a_feature_that_qemu_turns_out_to_lack_is_not_run(tmp_path, monkeypatch)
     ("target", "stray"),
     [
         ("x86_64-sse2", "haddps %xmm0, %xmm0"),
-        ("x86_64-sse2", "vzeroupper"),
-        ("aarch64-neon", ".inst 0x4e809400"),  # sdot
-        ("armv7-neon", ".inst 0xeea00a00"),  # vfma
+        slow("x86_64-sse2", "vzeroupper"),
+        slow("aarch64-neon", ".inst 0x4e809400"),  # sdot
+        slow("armv7-neon", ".inst 0xeea00a00"),  # vfma
     ],
 )
 def test_an_instruction_beyond_the_target_faults_under_qemu(tmp_path, use_runner, target, stray):
@@ -106,6 +109,7 @@ def test_an_instruction_beyond_the_target_faults_under_qemu(tmp_path, use_runner
     assert "illegal instruction" in verify(folder, manifest, "qemu").verification.reason
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("runner", ["qemu", "embedded"])
 @pytest.mark.parametrize(
     ("base", "triple", "cpu", "features"),
@@ -126,6 +130,7 @@ def test_an_inline_target_gets_a_runner(
     assert (verdict.status, verdict.reason) == ("passed", None)
 
 
+@pytest.mark.slow
 @pytest.mark.needs("sh")
 def test_an_emulator_that_does_not_start_gives_no_verdict(tmp_path, monkeypatch):
     broken = tmp_path / "qemu-aarch64"
@@ -161,6 +166,7 @@ def test_features_that_arithmetic_never_uses_are_not_needed():
     assert cpus.needed_features(target) == {"avx"}
 
 
+@pytest.mark.slow
 def test_doctor_says_what_verifies_each_target_and_what_to_install(tmp_path):
     finished = run_orch("doctor", env={"PATH": str(tmp_path)})
     assert finished.returncode == 0

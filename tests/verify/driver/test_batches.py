@@ -26,6 +26,7 @@ def disk_bytes(monkeypatch, needs_cpu):
     return sizes
 
 
+@pytest.mark.slow
 def test_the_files_hold_three_copies_of_a_large_operand_at_most(tmp_path, disk_bytes):
     specs = {name: {"op": "reduce", "fn": "sum", "shape": [3000, 3000]} for name in "ab"}
     assert verify(*build_library(tmp_path, HOST, specs)).verification.status == "passed"

@@ -1,7 +1,6 @@
-"""A user's `samples` and `domain` in verification, and `orch run`."""
+"""A user's `samples` and `domain` in verification."""
 
 import pickle
-import shutil
 
 import numpy as np
 import pytest
@@ -11,9 +10,9 @@ from orchestrator.recipe.load import load_recipes
 from orchestrator.verify.inputs.draws import Draw
 from orchestrator.verify.inputs.ranges import ORDINARY
 from tests.program.importers.onnx.making import parse, save, weights
-from tests.support import build_programs, dense_layers, run_orch, write_programs
+from tests.support import build_programs, dense_layers, write_programs
+from tests.verify.programs import program
 from tests.verify.tamper import verify
-from tests.verify.test_programs import program
 
 HOST = "x86_64-sse2"
 NET = dense_layers([3, 2], "tanh")
@@ -41,6 +40,7 @@ def whitening(size=8, **domain):
     return made
 
 
+@pytest.mark.slow
 def test_a_factorisation_passes_with_a_domain_or_samples(tmp_path):
     roots = weights(3, 8, 20)
     np.savez(tmp_path / "s.npz", x=roots @ roots.swapaxes(1, 2))
@@ -86,6 +86,7 @@ def test_the_frameworks_outputs_are_compared_without_the_recipe(tmp_path):
     assert "y[0][1]" in wrong.reason and "sample 4" in wrong.reason
 
 
+@pytest.mark.slow
 def test_a_model_takes_samples_and_domains_under_its_own_names(tmp_path):
     model = parse(
         "(float[2] x) => (float[2] y) {r = Relu(x) d = Sub(r, k) y = Log(d)}",
@@ -133,6 +134,7 @@ def test_what_is_wrong_with_samples_is_named(tmp_path, write, words):
         load_recipes([write_programs(tmp_path, {"p": NET | {"samples": "s.npz"}})])
 
 
+@pytest.mark.slow
 def test_samples_damaged_anywhere_give_no_traceback(tmp_path):
     np.savez_compressed(path := tmp_path / "s.npz", x=X)
     content, recipe = path.read_bytes(), write_programs(tmp_path, {"p": NET | {"samples": "s.npz"}})
@@ -157,52 +159,3 @@ def test_samples_damaged_anywhere_give_no_traceback(tmp_path):
 )
 def test_a_wrong_domain_is_a_mistake(tmp_path, domain, words):
     assert words in refusal(tmp_path, NET | {"inputs": {"x": {"shape": [1, 3], "domain": domain}}})
-
-
-@pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("run")
-    np.savez(folder / "in.npz", x=X, labels=np.arange(6))
-    targets = [HOST, "x86_64-auto", "aarch64-macos", "cortex-m4", "wasm32-simd128"]
-    recipe = write_programs(folder, {"p": NET}, targets=targets)
-    assert run_orch("build", recipe, "--all-targets", "--no-verify", cwd=folder).returncode == 0
-    return folder
-
-
-@pytest.mark.parametrize(
-    ("target", "runner"),
-    [
-        (HOST, "native"),
-        (HOST, "docker"),
-        ("x86_64-auto", "auto"),
-        ("aarch64-macos", "qemu"),
-        ("cortex-m4", "embedded"),
-        ("wasm32-simd128", "auto"),
-    ],
-)
-def test_run_gives_the_programs_outputs(built, tmp_path, use_runner, target, runner):
-    use_runner(runner, target)
-    arguments = (f"build/demo/{target}", "p", "in.npz", "--runner", runner)
-    done = run_orch("run", *arguments, "--out", tmp_path / "out", cwd=built)
-    assert done.returncode == 0, done.stderr
-    with np.load(tmp_path / "out") as outputs:
-        assert list(outputs) == ["y"]
-        np.testing.assert_allclose(outputs["y"], Y, rtol=1e-5, strict=True)
-
-
-def test_run_refuses_what_is_wrong_and_writes_nothing(built, tmp_path):
-    shutil.copytree(built / f"build/demo/{HOST}/default", tmp_path / "b")
-    np.savez(tmp_path / "flat.npz", x=X[:, 0])
-    np.savez(tmp_path / "in.npz", x=X)
-
-    def refused(name="p", data="in.npz", out="out.npz"):
-        done = run_orch("run", "b", name, data, "--out", out, cwd=tmp_path)
-        assert not (tmp_path / "out.npz").exists()
-        return f"{done.returncode} {done.stderr}"
-
-    assert refused(data="flat.npz").startswith("2 error: expected the shape [samples, 1, 3]")
-    assert refused(name="q").startswith("2 error: demo/x86_64-sse2/default has no program 'q'")
-    assert refused(out="in.npz").startswith("2 error: --out in.npz is the input")
-    with (tmp_path / "b/libdemo.a").open("ab") as library:
-        library.write(b"\n")
-    assert refused().startswith("1 error: b: libdemo.a differs from the manifest")

@@ -8,8 +8,9 @@ from orchestrator.verify.runners import native
 from orchestrator.verify.runners.embedded import runner as embedded
 from tests.support import build_library, build_programs, dense_layers
 from tests.verify import tamper
+from tests.verify.c_kernels import PRELUDE, RIGHT, SPEC
+from tests.verify.marks import slow
 from tests.verify.tamper import reasons, substitute, verify
-from tests.verify.test_findings import PRELUDE, RIGHT, SPEC
 
 KERNELS = {
     "smooth": {"op": "gemm", "m": 3, "n": 9, "k": 5, "bias": True, "activation": "tanh"},
@@ -35,15 +36,15 @@ def check(tmp_path, target, bodies, runner="embedded", source=""):
 @pytest.mark.parametrize(
     ("runner", "target", "note"),
     [
-        ("qemu", "aarch64-macos", "linked as Mach-O, then run in a Linux program"),
-        ("docker", "aarch64-macos", "x18 reserved"),
-        ("embedded", "aarch64-ios", "linked as Mach-O"),
+        slow("qemu", "aarch64-macos", "linked as Mach-O, then run in a Linux program"),
+        slow("docker", "aarch64-macos", "x18 reserved"),
+        slow("embedded", "aarch64-ios", "linked as Mach-O"),
         ("native", "x86_64-macos", "linked as Mach-O"),
         ("native", "x86_64-windows", "linked as COFF"),
-        ("qemu", "x86_64-windows", "Windows x64"),
-        ("embedded", "aarch64-android", "in a Linux program"),
-        ("embedded", "cortex-m4", "with the driver's own __aeabi_d"),
-        ("embedded", "wasm32-simd128", "wasmtime"),
+        slow("qemu", "x86_64-windows", "Windows x64"),
+        slow("embedded", "aarch64-android", "in a Linux program"),
+        slow("embedded", "cortex-m4", "with the driver's own __aeabi_d"),
+        slow("embedded", "wasm32-simd128", "wasmtime"),
     ],
 )
 def test_kernels_lookups_and_programs_pass(tmp_path, use_runner, runner, target, note):
@@ -55,6 +56,7 @@ def test_kernels_lookups_and_programs_pass(tmp_path, use_runner, runner, target,
     assert note in verdict.note
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("runner", "target", "returns"),
     [
@@ -78,7 +80,7 @@ def test_a_corrupted_object_is_caught(tmp_path, use_runner, runner, target, retu
 
 @pytest.mark.parametrize(
     ("opcode", "reason"),
-    [("fde501", "demo_mm: c[0][0] is "), ("ffffff", "the library is not valid WebAssembly")],
+    [slow("fde501", "demo_mm: c[0][0] is "), ("ffffff", "the library is not valid WebAssembly")],
 )
 def test_a_corrupted_wasm_object_is_caught(tmp_path, opcode, reason):
     folder, manifest = build_library(tmp_path, "wasm32-simd128", {"mm": {"m": 4, "n": 8, "k": 4}})
@@ -91,7 +93,11 @@ def test_a_corrupted_wasm_object_is_caught(tmp_path, opcode, reason):
 
 @pytest.mark.parametrize(
     ("runner", "target"),
-    [("embedded", "aarch64-macos"), ("native", "x86_64-macos"), ("native", "x86_64-windows")],
+    [
+        slow("embedded", "aarch64-macos"),
+        slow("native", "x86_64-macos"),
+        ("native", "x86_64-windows"),
+    ],
 )
 def test_an_image_is_relocated_and_has_its_page_rights(tmp_path, use_runner, runner, target):
     use_runner(runner, target)
@@ -123,6 +129,7 @@ def test_windows_code_may_write_its_shadow_space(tmp_path, use_runner):
     assert result.verification.status == "passed"
 
 
+@pytest.mark.slow
 def test_what_a_cortex_m4_lacks_faults(tmp_path):
     strays = {
         "neon": ".inst.w 0xef000d40",  # vadd.f32 q0, q0, q0
@@ -137,6 +144,7 @@ def test_what_a_cortex_m4_lacks_faults(tmp_path):
     assert {name for name, reason in found.items() if "illegal" in (reason or "")} == strays.keys()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("triple", "cpu"),
     [("thumbv7em-none-eabihf", "cortex-m7"), ("thumbv8m.main-none-eabi", "cortex-m33")],
@@ -148,6 +156,7 @@ def test_other_cortex_m_cores_have_their_models(tmp_path, monkeypatch, triple, c
     assert (verdict.status, verdict.reason) == ("passed", None)
 
 
+@pytest.mark.slow
 def test_wasm_goes_on_after_a_hang_or_a_trap(tmp_path):
     bodies = {"hangs": "for (;;) {}", "traps": "__builtin_trap();", "null": "AT(0, 1) = 1;"}
     found = reasons(check(tmp_path, "wasm32-simd128", bodies | {"sound": RIGHT}))

@@ -12,6 +12,7 @@ from orchestrator.verify.runners.choice import choose_runner
 from orchestrator.verify.verifier import verify_folder
 from tests.support import build_library, run_orch
 from tests.verify import tamper
+from tests.verify.marks import slow
 
 pytestmark = pytest.mark.needs("sh", "qemu-aarch64")
 
@@ -29,6 +30,7 @@ def script(text):
     return shlex.join(["sh", "-c", text, "script"])
 
 
+@pytest.mark.slow
 def test_a_script_that_copies_the_driver_passes_from_the_command_line(tmp_path, build):
     wrapper = tmp_path / "on board.sh"
     wrapper.write_text('#!/bin/sh\necho Welcome\ncp "$2" "$1" && exec qemu-aarch64 "$1"\n')
@@ -51,13 +53,16 @@ def test_a_corrupted_kernel_is_caught(build):
     assert (verdict.status, verdict.runner) == ("failed", "run-with")
 
 
-@pytest.mark.parametrize("command", ["true", "echo", "cat", "sh -c cat", "ls -l"])
+@pytest.mark.parametrize(
+    "command", [slow("true"), slow("echo"), "cat", slow("sh -c cat"), slow("ls -l")]
+)
 def test_a_command_that_does_not_run_the_driver_never_passes(build, command):
     verdict = run_with(build, command)
     assert verdict.status == "not_run"
     assert verdict.reason.startswith("run-with: ")
 
 
+@pytest.mark.slow
 def test_the_reason_names_no_temporary_folder(build):
     verdict = run_with(build, script('echo "cannot copy $1" >&2'))
     assert verdict.reason == "run-with: the driver did not start: cannot copy driver"
@@ -72,6 +77,7 @@ def test_a_driver_left_from_an_earlier_run_does_not_pass(tmp_path, monkeypatch, 
     assert "another driver" in verdict.reason
 
 
+@pytest.mark.slow
 @pytest.mark.needs("flock")
 @pytest.mark.parametrize(("then", "reason"), [("wait", "had not finished"), (":", "exit status 0")])
 def test_nothing_outlives_the_command(tmp_path, monkeypatch, build, then, reason):
@@ -105,6 +111,7 @@ def test_output_that_is_cut_short_does_not_blame_the_kernel(build):
     assert "output was cut short" in verdict.reason
 
 
+@pytest.mark.slow
 @pytest.mark.needs("qemu-x86_64")
 def test_a_cpu_that_lacks_the_features_is_told_from_a_wrong_kernel(tmp_path):
     folder, manifest = build_library(tmp_path, "x86_64-avx2", {"mm": {"m": 3, "n": 8, "k": 4}})
@@ -115,6 +122,7 @@ def test_a_cpu_that_lacks_the_features_is_told_from_a_wrong_kernel(tmp_path):
     assert run_with((folder, manifest), "qemu-x86_64 -cpu max").status == "failed"
 
 
+@pytest.mark.slow
 def test_a_slow_run_logs_the_case_that_it_is_at(build, caplog):
     caplog.set_level("INFO", "orchestrator")
     assert run_with(build, script('sleep 1.5; qemu-aarch64 "$1"')).status == "passed"

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support import build_library
+from tests.verify.marks import slow
 from tests.verify.tamper import reasons, substitute, verify
 
 SPEC = {"m": 1, "n": 1, "k": 1}
@@ -30,13 +31,13 @@ def faulty(folder, target, specs, source):
     ("runner", "target"),
     [
         ("native", "x86_64-sse2"),
-        ("native", "x86_64-windows"),
-        ("qemu", "x86_64-avx2"),
-        ("qemu", "aarch64-neon"),
-        ("qemu", "armv7-neon"),
+        slow("native", "x86_64-windows"),
+        slow("qemu", "x86_64-avx2"),
+        slow("qemu", "aarch64-neon"),
+        slow("qemu", "armv7-neon"),
         ("embedded", "aarch64-neon"),
-        ("embedded", "armv7-neon"),
-        ("embedded", "cortex-m4"),
+        slow("embedded", "armv7-neon"),
+        slow("embedded", "cortex-m4"),
     ],
 )
 def test_an_exception_without_a_cause_in_the_data_fails(tmp_path, use_runner, runner, target):
@@ -60,7 +61,7 @@ def test_data_that_overflows_is_a_cause(tmp_path):
     assert "exception" not in (verify(*built).verification.reason or "")
 
 
-@pytest.mark.parametrize("target", ["x86_64-sse2", "cortex-m4", "wasm32-simd128"])
+@pytest.mark.parametrize("target", ["x86_64-sse2", slow("cortex-m4"), slow("wasm32-simd128")])
 def test_a_count_of_zero_allows_no_read(tmp_path, target):
     built = faulty(tmp_path, target, {"mm": SPEC | {"m": "runtime"}}, COUNTED)
     assert verify(*built).verification.reason.endswith("(m = 0, null pointers)")

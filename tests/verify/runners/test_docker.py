@@ -43,6 +43,7 @@ def make_image(client, name, files):
     return name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["x86_64-avx2", "armv7-neon"])
 def test_the_container_is_confined_and_removed(tmp_path, started, target):
     verdict = verify(*build_library(tmp_path, target, SMALL), "docker").verification
@@ -58,6 +59,7 @@ def test_the_container_is_confined_and_removed(tmp_path, started, target):
     assert not container.attrs["Mounts"]
 
 
+@pytest.mark.slow
 def test_the_deadline_removes_a_container_that_runs_on(tmp_path, started, monkeypatch):
     folder, manifest = build_library(tmp_path, "aarch64-neon", SMALL)
     manifest = tamper.overwrite(folder, manifest, {"mm": tamper.JUMP_TO_SELF})
@@ -69,6 +71,7 @@ def test_the_deadline_removes_a_container_that_runs_on(tmp_path, started, monkey
     assert started
 
 
+@pytest.mark.slow
 def test_the_container_ends_by_itself_if_orch_is_killed(tmp_path, docker_engine):
     qemu = Path(shutil.which("qemu-aarch64-static")).read_bytes()
     name = make_image(
@@ -95,6 +98,7 @@ def test_the_container_ends_by_itself_if_orch_is_killed(tmp_path, docker_engine)
     wait_until(lambda: not existing(docker_engine, ancestor=name))
 
 
+@pytest.mark.slow
 def test_an_image_of_the_users(tmp_path, docker_engine, started):
     build = build_library(tmp_path, "aarch64-neon", SMALL)
     files = {"usr/bin/qemu-aarch64-static": Path(shutil.which("qemu-aarch64-static")).read_bytes()}
@@ -109,6 +113,7 @@ def test_an_image_of_the_users(tmp_path, docker_engine, started):
         assert words in verdict.reason
 
 
+@pytest.mark.slow
 def test_the_image_is_imported_once_from_the_hosts_static_qemu(docker_engine, monkeypatch):
     name = f"orch-test:{secrets.token_hex(4)}"
     monkeypatch.setattr(image, "image_tag", lambda *_: name)
@@ -120,6 +125,7 @@ def test_the_image_is_imported_once_from_the_hosts_static_qemu(docker_engine, mo
     first.remove()
 
 
+@pytest.mark.slow
 def test_an_image_that_the_engine_cannot_import_gives_no_verdict(
     tmp_path, docker_engine, monkeypatch
 ):
@@ -138,6 +144,7 @@ def test_a_failure_that_the_engine_reports_in_its_progress_is_raised():
         image.import_image(client, "orch-test:full", {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("step", "words"), [("USER 65534", None), ("RUN absent", "--image")])
 def test_without_a_static_qemu_the_dockerfile_is_built(
     tmp_path, docker_engine, monkeypatch, step, words
@@ -158,6 +165,7 @@ def test_without_an_engine_nothing_is_run(tmp_path):
     assert "DOCKER_HOST" in verdict.reason
 
 
+@pytest.mark.slow
 def test_a_container_that_a_killed_run_never_started_is_removed(
     tmp_path, docker_engine, monkeypatch
 ):
@@ -174,6 +182,7 @@ def test_a_container_that_a_killed_run_never_started_is_removed(
     users.remove()
 
 
+@pytest.mark.slow
 def test_an_engine_that_is_lost_in_mid_run_gives_no_verdict(tmp_path, docker_engine, monkeypatch):
     """The engine is shared, so only the link to its socket goes, and the container is killed."""
     if not (host := os.environ["DOCKER_HOST"]).startswith("unix://"):

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support import build_library
+from tests.verify.marks import slow
 from tests.verify.tamper import reasons, substitute, verify
 
 FAR = 1_000_000
@@ -48,9 +49,9 @@ LAYOUTS = {
     ("runner", "target"),
     [
         ("native", "x86_64-sse2"),
-        ("qemu", "aarch64-neon"),
-        ("embedded", "cortex-m4"),
-        ("embedded", "wasm32-simd128"),
+        slow("qemu", "aarch64-neon"),
+        slow("embedded", "cortex-m4"),
+        slow("embedded", "wasm32-simd128"),
     ],
 )
 def test_a_stray_access_between_distant_rows_is_named(tmp_path, use_runner, runner, target):
@@ -64,7 +65,7 @@ def test_a_stray_access_between_distant_rows_is_named(tmp_path, use_runner, runn
         assert words in (found[name] or "passed"), name
 
 
-@pytest.mark.parametrize("options", [{}, {"bit_exact": True}])
+@pytest.mark.parametrize("options", [{}, slow({"bit_exact": True})])
 def test_right_kernels_pass_however_their_lines_lie(tmp_path, options):
     built = build_library(tmp_path, "x86_64-sse2", LAYOUTS, options)
     assert reasons(verify(*built)) == dict.fromkeys(LAYOUTS)

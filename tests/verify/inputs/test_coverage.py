@@ -1,12 +1,13 @@
-"""Trial inputs reach where a program responds, and `passed` needs every weight tensor to matter."""
+"""Trial inputs reach where a program responds, and `passed` needs every weight tensor checked."""
 
 import numpy as np
 import pytest
 
 from tests.program.importers.onnx.making import build_models, parse, weights
 from tests.support import build_programs
-from tests.verify.tamper import verify
-from tests.verify.test_programs import change_weight, program
+from tests.verify.marks import slow
+from tests.verify.programs import program
+from tests.verify.tamper import change_weight, verify
 
 HOST = "x86_64-sse2"
 MEAN, DEVIATION = np.float32([101325, 293, 0.002]), np.float32([500, 10, 1e-4])
@@ -49,7 +50,9 @@ RAW_INPUTS = {
 }
 
 
-@pytest.mark.parametrize("name", RAW_INPUTS)
+@pytest.mark.parametrize(
+    "name", [name if name == "folded_into_the_weights" else slow(name) for name in RAW_INPUTS]
+)
 def test_each_raw_input_reaches_its_range(tmp_path, name):
     folder, manifest = build_programs(tmp_path, HOST, {"p": RAW_INPUTS[name]})
     assert verify(folder, manifest).verification.reason is None
@@ -70,6 +73,7 @@ def reduced(name, fn, arg="x"):
     return name, "reduce", [arg], {"fn": fn, "axis": 1, "keepdims": True}
 
 
+@pytest.mark.slow
 def test_the_extremes_of_a_raw_signal_reach_their_ranges(tmp_path):
     steps = clipped_features(reduced("m", "mean"), reduced("top", "max"), reduced("low", "min"))
     mean, deviation = np.float32([101325, 101900, 100700]), np.float32([50, 60, 70])
@@ -99,7 +103,7 @@ def narrow_window():
     return program([1, 3], *steps, ("z", "tanh", ["c"]), *layers("z"), one=np.eye(3), w0=W0, w1=W1)
 
 
-def test_a_weight_that_never_mattered_is_named_until_a_domain_or_samples_reach_it(tmp_path):
+def test_an_unchecked_weight_is_named_until_a_domain_or_samples_reach_it(tmp_path):
     np.savez(tmp_path / "near.npz", x=np.random.default_rng(0).normal(3000, 1, (5, 1, 3)))
     with_domain = narrow_window()
     with_domain["inputs"]["x"]["domain"] = [2998, 3002]
@@ -115,7 +119,8 @@ def test_a_weight_that_never_mattered_is_named_until_a_domain_or_samples_reach_i
     assert [each.verification.status for each in others] == ["passed", "passed"]
 
 
-def test_a_tiny_factor_must_matter_at_its_own_size_and_a_tiny_bias_need_not(tmp_path):
+@pytest.mark.slow
+def test_a_tiny_factor_is_checked_at_its_own_size_and_a_tiny_bias_is_not(tmp_path):
     steps = [("a", "matmul", ["x", "w0"]), ("h", "relu", ["a"]), ("usual", "matmul", ["h", "w1"])]
     branch = [("b", "matmul", ["h", "tiny"]), ("c", "sub", ["b", 1]), ("rare", "relu", ["c"])]
     common, tiny = {"w0": W0, "w1": W1}, np.abs(weights(2, 16)).T * 1e-5
@@ -132,6 +137,7 @@ def test_a_tiny_factor_must_matter_at_its_own_size_and_a_tiny_bias_need_not(tmp_
     assert bias.verification.status == "passed"
 
 
+@pytest.mark.slow
 def test_weights_that_no_input_could_show_are_not_asked_to(tmp_path):
     attention = program(
         [5, 4],
@@ -166,6 +172,7 @@ def test_weights_that_no_input_could_show_are_not_asked_to(tmp_path):
     assert [each.verification.reason for each in result.programs] == [None] * len(programs)
 
 
+@pytest.mark.slow
 def test_a_limit_must_be_reached_unless_the_user_states_the_range(tmp_path):
     def limited(**domain):
         made = program(
@@ -179,6 +186,7 @@ def test_a_limit_must_be_reached_unless_the_user_states_the_range(tmp_path):
     assert [each.verification.status for each in result.programs] == ["not_run", "passed"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "dtype"), [("float", np.float32), ("double", np.float64)])
 def test_masks_of_the_lowest_number_pass(tmp_path, kind, dtype):
     lowest = np.finfo(dtype).min
@@ -196,6 +204,7 @@ def test_masks_of_the_lowest_number_pass(tmp_path, kind, dtype):
     assert [each.verification.reason for each in result.programs] == [None] * len(models)
 
 
+@pytest.mark.slow
 def test_a_mask_made_from_an_input_passes(tmp_path):
     steps = [("off", "sub", [1, "keep"]), ("k", "mul", ["off", float(np.finfo("f").min)])]
     made = program([4], *steps, ("s", "add", ["x", "k"]), ("y", "softmax", ["s"]))

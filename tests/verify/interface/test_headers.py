@@ -12,6 +12,7 @@ from orchestrator.verify.files import read_files
 from orchestrator.verify.interface import check_headers
 from tests.support import build_programs, dense_layers
 from tests.verify import tamper
+from tests.verify.marks import slow
 from tests.verify.tamper import verify
 
 EXTRAS = ("gen_name_to_index", "gen_program_shape", "gen_hlo_profile_printer_data")
@@ -82,20 +83,22 @@ def test_the_c_header(build, pattern, replacement, words):
 @pytest.mark.parametrize(
     ("pattern", "replacement", "words"),
     [
-        (r"public:", "public", "demo.hpp does not compile"),
-        (r"(?s)class \w+ DemoMix .*\};", "", "demo.hpp has no class DemoMix"),
+        slow(r"public:", "public", "demo.hpp does not compile"),
+        slow(r"(?s)class \w+ DemoMix .*\};", "", "demo.hpp has no class DemoMix"),
         (r"(arg0_size\(\) \{ return) \d+", r"\1 4", "DemoNet: has the wrong arg_size(0)"),
-        (r"(result_rest_count\(\) \{ return) 6", r"\1 7", "has the wrong result_rest_count()"),
-        (r"(arg_left_data\(\)\[i0 \*) 3", r"\1 2", "DemoMix: has the wrong arg_left(1, 2)"),
-        (r"(demo_mix\()arg0_data\(\), arg1", r"\1arg1_data(), arg0", "has the wrong arg_data(0)"),
+        slow(r"(result_rest_count\(\) \{ return) 6", r"\1 7", "has the wrong result_rest_count()"),
+        slow(r"(arg_left_data\(\)\[i0 \*) 3", r"\1 2", "DemoMix: has the wrong arg_left(1, 2)"),
+        slow(
+            r"(demo_mix\()arg0_data\(\), arg1", r"\1arg1_data(), arg0", "has the wrong arg_data(0)"
+        ),
         (r"(orch_args\[1\] = orch_at\()\d+", r"\g<1>8", "lays 'right' over 'left'"),
-        (r"(orch_args\[0\] = orch_at\()\d+", r"\g<1>0", "over"),
-        (r"orch_storage\[\d+", "orch_storage[1", "DemoNet: has no room for"),
-        (r"(orch_storage \+) skipped \+", r"\1 4 + skipped +", "does not align the scratch"),
-        (r'\{"x", nullptr', '{"z", nullptr', "has the wrong LookupArgIndex('x')"),
-        (r"&::demo_net_program_shape", "nullptr", "has the wrong ProgramShape()"),
-        (r"return true;\n", "__builtin_trap();\n", "DemoNet: ran "),
-        (r"::demo_mix\(.*\);", "", "DemoMix: has the wrong arg_data(0)"),
+        slow(r"(orch_args\[0\] = orch_at\()\d+", r"\g<1>0", "over"),
+        slow(r"orch_storage\[\d+", "orch_storage[1", "DemoNet: has no room for"),
+        slow(r"(orch_storage \+) skipped \+", r"\1 4 + skipped +", "does not align the scratch"),
+        slow(r'\{"x", nullptr', '{"z", nullptr', "has the wrong LookupArgIndex('x')"),
+        slow(r"&::demo_net_program_shape", "nullptr", "has the wrong ProgramShape()"),
+        slow(r"return true;\n", "__builtin_trap();\n", "DemoNet: ran "),
+        slow(r"::demo_mix\(.*\);", "", "DemoMix: has the wrong arg_data(0)"),
     ],
 )
 def test_the_cpp_header(build, pattern, replacement, words):
@@ -118,6 +121,7 @@ def test_a_header_cannot_be_left_out_of_the_manifest(build):
     assert (verdict.status, "cannot read demo.hpp" in verdict.reason) == ("failed", True)
 
 
+@pytest.mark.slow
 def test_the_headers_structs_must_fit_the_metadata(build):
     verdict = verify(*edit(build, "demo.h", "int32_t num_args", "int64_t num_args")).verification
     assert verdict.status == "failed"
@@ -128,7 +132,7 @@ def test_the_headers_structs_must_fit_the_metadata(build):
     ("old", "new", "words"),
     [
         (b"f32\0", b"f64\0", "demo_net_program_shape: args[0].dtype is not 'f32'"),
-        (b"p1\0\0", b"q1\0\0", "demo_net_profile_printer_data: counters[3].name is not 'p1'"),
+        slow(b"p1\0\0", b"q1\0\0", "demo_net_profile_printer_data: counters[3].name is not 'p1'"),
     ],
 )
 def test_the_metadata_in_the_library(build, old, new, words):
@@ -141,6 +145,7 @@ def test_the_metadata_in_the_library(build, old, new, words):
     assert verdict.reason.startswith(words)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "target", ["x86_64-auto", "x86_64-windows", "aarch64-macos", "cortex-m4", "wasm32-simd128"]
 )
@@ -154,6 +159,7 @@ def test_every_format_has_its_headers_and_metadata_checked(tmp_path, target):
     assert "demo_mix_program_shape: args[0]." in verify(*shifted).verification.reason
 
 
+@pytest.mark.slow
 def test_each_class_is_held_to_its_own_members(tmp_path):
     """`arg_x_size` is a tensor's accessor in one class, and a size in the other."""
 

@@ -3,56 +3,10 @@
 import pytest
 
 from tests.support import build_library
+from tests.verify.c_kernels import FAULTS, PRELUDE, RIGHT, SPEC
+from tests.verify.marks import slow
 from tests.verify.tamper import reasons, substitute, verify
 
-SPEC = {"m": 2, "n": 3, "k": 4, "ldc": 5}
-PRELUDE = """
-typedef __SIZE_TYPE__ size_t;
-#define AT(p, i) (((volatile float *)(p))[i])
-#define USE_STACK(n) char room[n]; room[0] = 1; __asm__ volatile("" :: "r"(room) : "memory")
-#define KERNEL(name) void demo_##name(const float *a, const float *b, float *c)
-static inline __attribute__((always_inline))
-void product(const float *a, const float *b, float *c, size_t m) {
-    for (size_t i = 0; i < m; i++)
-        for (int j = 0; j < 3; j++) {
-            float sum = 0;
-            for (int p = 0; p < 4; p++) sum += a[4 * i + p] * b[3 * p + j];
-            c[5 * i + j] = sum;
-        }
-}
-"""
-RIGHT = "product(a, b, c, 2);"
-FAULTS = {
-    "reads_past": (f"{RIGHT} AT(b, 12);", "read or wrote 4 bytes past the end of b"),
-    "reads_before": (f"{RIGHT} AT(a, -2);", "read or wrote 8 bytes before the start of a"),
-    "writes_beside": (f"{RIGHT} AT(c, -1) = 0;", "wrote 4 bytes before the start of c"),
-    "adds_to_padding": (f"{RIGHT} AT(c, 3) += 1;", "changed the padding of c, 3 elements"),
-    "changes_input": (f"{RIGHT} AT(a, 1) = 0;", "changed a, 1 elements"),
-    "reads_old_c": (f"float old = c[6]; {RIGHT} c[6] += 0 * old;", "c[1][1] is nan"),
-    "one_bit_off": (f"{RIGHT} *(int *)&AT(c, 7) ^= 1;", "c[1][2] is "),
-    "imprecise": (f"{RIGHT} if (c[0] != (int)c[0]) c[0] *= 1.001f;", "random values"),
-    "hides_nan": (
-        f"{RIGHT} for (int i = 0; i < 8; i++) if (i % 5 < 3 && c[i] - c[i] != 0) c[i] = 0;",
-        "NaN and infinity",
-    ),
-    "needs_alignment": (f"if ((size_t)a & 15) return; {RIGHT}", "offset by one element"),
-    "much_stack": (f"USE_STACK(900); {RIGHT}", "the manifest says 256"),
-    "all_stack": (f"USE_STACK(99999); {RIGHT}", "overflowed its stack"),
-}
-PLACES = [
-    ("native", "x86_64-sse2"),
-    ("qemu", "aarch64-neon"),
-    ("qemu", "armv7-neon"),
-    ("embedded", "x86_64-sse2"),
-    ("embedded", "aarch64-neon"),
-    ("embedded", "armv7-neon"),
-    ("embedded", "cortex-m4"),
-    ("embedded", "wasm32-simd128"),
-    ("embedded", "aarch64-ios"),
-    ("qemu", "aarch64-android"),
-    ("qemu", "x86_64-macos"),
-    ("native", "x86_64-windows"),
-]
 SETS_X18 = ("mov x18, 0\\n mov x19, 0\\n ret", "x19, x18")
 LOSES_REGISTERS = {
     "x86_64-sse2": ("xor %ebx, %ebx; xor %r15d, %r15d; ret", "rbx, r15"),
@@ -84,7 +38,23 @@ def check(tmp_path, specs, source, runner="embedded", target="aarch64-neon", **k
     return verify(folder, substitute(folder, manifest, PRELUDE + source), runner)
 
 
-@pytest.mark.parametrize(("runner", "target"), PLACES)
+@pytest.mark.parametrize(
+    ("runner", "target"),
+    [
+        ("native", "x86_64-sse2"),
+        ("qemu", "aarch64-neon"),
+        slow("qemu", "armv7-neon"),
+        slow("embedded", "x86_64-sse2"),
+        slow("embedded", "aarch64-neon"),
+        slow("embedded", "armv7-neon"),
+        ("embedded", "cortex-m4"),
+        ("embedded", "wasm32-simd128"),
+        slow("embedded", "aarch64-ios"),
+        slow("qemu", "aarch64-android"),
+        slow("qemu", "x86_64-macos"),
+        slow("native", "x86_64-windows"),
+    ],
+)
 def test_each_fault_is_named(tmp_path, use_runner, runner, target):
     use_runner(runner, target)
     assembly = {}
@@ -105,6 +75,7 @@ def test_each_fault_is_named(tmp_path, use_runner, runner, target):
         assert words in (found[name] or "passed"), name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("runner", ["native", "embedded"])
 def test_the_stack_is_measured_to_the_byte(tmp_path, use_runner, runner):
     """Spilled AVX-512 masks leave frames that end within a word."""
@@ -182,8 +153,8 @@ def test_the_addend_may_be_the_result(tmp_path):
     ("answer", "reason"),
     [
         ("m == 2 && n == 3 && k == 4 ? demo_mm : 0", None),
-        ("0", "demo_all_find: found no kernel for (2, 3, 4)"),
-        ("(void *)demo_all_find", "demo_all_find: found the wrong kernel for (2, 3, 4)"),
+        slow("0", "demo_all_find: found no kernel for (2, 3, 4)"),
+        slow("(void *)demo_all_find", "demo_all_find: found the wrong kernel for (2, 3, 4)"),
         ("(int)m == 2 && n == 3 && k == 4 ? demo_mm : 0", "for (4294967298, 3, 4), expected NULL"),
     ],
 )
