@@ -51,6 +51,7 @@ def test_batches_change_no_verdict_or_digest(tmp_path, monkeypatch, disk_bytes):
     assert len(disk_bytes) > 10
 
 
+@pytest.mark.slow
 def test_each_batch_runs_the_variant_that_is_being_verified(tmp_path, monkeypatch, needs_cpu):
     needs_cpu("x86_64-avx2")
     targets = [{"name": "both", "base": HOST, "variants": ["x86_64-avx2", HOST]}]

@@ -91,7 +91,7 @@ def test_the_c_header(build, pattern, replacement, words):
         slow(
             r"(demo_mix\()arg0_data\(\), arg1", r"\1arg1_data(), arg0", "has the wrong arg_data(0)"
         ),
-        (r"(orch_args\[1\] = orch_at\()\d+", r"\g<1>8", "lays 'right' over 'left'"),
+        slow(r"(orch_args\[1\] = orch_at\()\d+", r"\g<1>8", "lays 'right' over 'left'"),
         slow(r"(orch_args\[0\] = orch_at\()\d+", r"\g<1>0", "over"),
         slow(r"orch_storage\[\d+", "orch_storage[1", "DemoNet: has no room for"),
         slow(r"(orch_storage \+) skipped \+", r"\1 4 + skipped +", "does not align the scratch"),
