@@ -1,10 +1,15 @@
-"""What every call must do, whatever it computes: return, and keep to what is its own."""
+"""Checks that apply to every call, whatever it computes.
+
+A call must return, stay inside its buffers and its stack, and follow the calling convention. Each
+check returns a description of the problem, or None.
+"""
 
 from orchestrator.verify.cases.operands import describe_change
 from orchestrator.verify.driver.conventions import Convention
 from orchestrator.verify.driver.protocol import CallReport, Case, Ending, Report
 
 _GUARD_BYTES = 1 << 20
+"""The unmapped space on either side of a buffer or the stack, as in driver/buffers.h."""
 
 _ENDINGS = {
     Ending.ILLEGAL_INSTRUCTION: "ran an illegal instruction",
@@ -16,7 +21,8 @@ _ENDINGS = {
 }
 
 
-def misconduct(case: Case, report: Report, convention: Convention) -> str | None:
+def abi_violation(case: Case, report: Report, convention: Convention) -> str | None:
+    """The first fault, stray write, clobbered register or stack overrun in the report."""
     if report.ending is Ending.MEMORY_FAULT:
         return _memory_fault(case, report)
     if report.ending is not Ending.RETURNED:
@@ -27,7 +33,7 @@ def misconduct(case: Case, report: Report, convention: Convention) -> str | None
         if buffer.stray_write:
             return f"wrote {_beside_a_buffer(case, report, buffer.stray_write)}"
     for call in report.calls:
-        if breach := _convention_breach(call, convention):
+        if breach := _convention_violation(call, convention):
             return breach
     used = report.calls[-1].stack_bytes
     if case.stack_bytes is not None and used > case.stack_bytes:
@@ -35,9 +41,13 @@ def misconduct(case: Case, report: Report, convention: Convention) -> str | None
     return None
 
 
-def needless_exception(case: Case, report: Report) -> str | None:
-    """Asked last, since a read of poison raises one too, and is better told by its result."""
-    if not case.is_quiet:
+def spurious_exception(case: Case, report: Report) -> str | None:
+    """A floating-point exception that the inputs cannot have caused.
+
+    Check this after the results. Reading a poison value raises an exception too, and the wrong
+    result that it leads to makes a clearer message.
+    """
+    if not case.is_exception_free:
         return None
     for bit, name in enumerate(("invalid", "divide-by-zero")):
         if any(call.exceptions >> bit & 1 for call in report.calls):
@@ -45,7 +55,7 @@ def needless_exception(case: Case, report: Report) -> str | None:
     return None
 
 
-def _convention_breach(call: CallReport, convention: Convention) -> str | None:
+def _convention_violation(call: CallReport, convention: Convention) -> str | None:
     names = convention.saved_words
     if lost := [name for bit, name in enumerate(names) if call.lost_registers >> bit & 1]:
         return f"did not preserve {', '.join(dict.fromkeys(lost))}"
@@ -59,7 +69,8 @@ def _memory_fault(case: Case, report: Report) -> str:
         return f"read or wrote the padding of {name}, {distance} elements from its start"
     if place := _beside_a_buffer(case, report, address):
         return f"read or wrote {place}"
-    if 0 < (depth := report.stack_pointer - address) < _GUARD_BYTES + (case.stack_bytes or 0):
+    depth = report.stack_pointer - address
+    if 0 < depth < _GUARD_BYTES + (case.stack_bytes or 0):
         return f"overflowed its stack, {depth} bytes deep"
     if address == 0:
         # x86 gives no address with a general protection fault.
@@ -68,15 +79,18 @@ def _memory_fault(case: Case, report: Report) -> str:
 
 
 def _in_padding(case: Case, report: Report, address: int) -> tuple[str, int] | None:
-    """The buffer between whose lines a stray access lies, and how many elements from its start."""
+    """If `address` is in a strided buffer, the buffer's name and the offset in elements."""
     for buffer, placed in zip(case.buffers, report.buffers, strict=True):
-        if buffer.spread and 0 <= address - placed.address < buffer.extent:
+        if buffer.layout and 0 <= address - placed.address < buffer.extent:
             return buffer.name, (address - placed.address) // len(buffer.fill)
     return None
 
 
 def _beside_a_buffer(case: Case, report: Report, address: int) -> str | None:
-    """Distances take in the whole element at `address`, so the nearest is 4 or 8 bytes."""
+    """Says how far `address` is from the nearest buffer, unless none is near.
+
+    The distance includes the whole element at `address`, so the least is 4 or 8 bytes.
+    """
     places = []
     for buffer, placed in zip(case.buffers, report.buffers, strict=True):
         element, size = len(buffer.fill), buffer.extent

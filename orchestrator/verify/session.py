@@ -1,4 +1,4 @@
-"""Judges what the driver reports of all of a build's subjects."""
+"""Runs all of a build's trials on one runner, and turns the driver's reports into verdicts."""
 
 import hashlib
 import re
@@ -8,7 +8,7 @@ from contextlib import closing
 from orchestrator.errors import FIRST_WINDOWS_CRASH, blames_host
 from orchestrator.manifest import Status, Verification
 from orchestrator.target.model import Target
-from orchestrator.verify.abi_checks import misconduct, needless_exception
+from orchestrator.verify.abi_checks import abi_violation, spurious_exception
 from orchestrator.verify.cases.trial import Subject
 from orchestrator.verify.driver import protocol
 from orchestrator.verify.driver.batches import Reports
@@ -19,9 +19,9 @@ from orchestrator.verify.runners.base import Job, Runner
 from orchestrator.verify.runners.command import RUN_WITH
 
 _DAMAGED = re.compile("own memory was damaged|the driver itself faulted")
-"""Among the driver's last words, if a kernel wrote over it."""
+"""What the driver or the emulator prints if a kernel has overwritten the driver's memory."""
 _CRASHED = re.compile(r"(killed by|uncaught target) signal (4|5|6|7|8|11|31)\b")
-"""The signals that a process brings upon itself, unlike those that are sent to end it."""
+"""The signals of a crash, such as SIGSEGV, as opposed to those that another process sends."""
 
 
 def run_subjects(
@@ -45,14 +45,14 @@ def run_subjects(
             try:
                 finding, digest = _judge(subject, reports, driver.target)
             except protocol.BrokenResultsError as error:
-                job, last_words = reports.job, reports.last_words
-                if error.args:  # A finding from before the results broke off.
+                job, exit_message = reports.job, reports.exit_message
+                if error.args:  # `_judge` had found a problem before the results ended.
                     verdicts[subject.symbol] = verdict(Status.FAILED, str(error))
-                elif _was_stopped_by_the_code(runner, last_words):
-                    reason = f"the driver stopped: {last_words}"
+                elif _was_stopped_by_the_code(runner, exit_message):
+                    reason = f"the driver stopped: {exit_message}"
                     verdicts[subject.symbol] = verdict(Status.FAILED, reason)
                 else:
-                    verdicts[subject.symbol] = _cut_short(runner, job, last_words)
+                    verdicts[subject.symbol] = _cut_short(runner, job, exit_message)
                 break
             if finding := subject.fault or finding:
                 verdicts[subject.symbol] = verdict(Status.FAILED, finding)
@@ -63,44 +63,59 @@ def run_subjects(
     return verdicts
 
 
-def _was_stopped_by_the_code(runner: Runner, last_words: str) -> bool:
-    """The driver catches faults and hangs and reports them, so results that break off are the
-    host's doing unless there is evidence against the code."""
-    if _DAMAGED.search(last_words):
+def _was_stopped_by_the_code(runner: Runner, exit_message: str) -> bool:
+    """Whether the code under test is to blame for results that end early.
+
+    The driver catches and reports faults and hangs, so the host is blamed unless the exit message
+    points at the code.
+    """
+    if _DAMAGED.search(exit_message):
         return True
     # How a user's command ended says nothing about the driver behind it.
-    if runner.name == RUN_WITH or blames_host(last_words):
+    if runner.name == RUN_WITH or blames_host(exit_message):
         return False
-    if silent_exit := re.fullmatch(r"exit status (\d+)", last_words):
+    if silent_exit := re.fullmatch(r"exit status (\d+)", exit_message):
         status = int(silent_exit[1])
         return status == 0 or status >= FIRST_WINDOWS_CRASH
-    return _CRASHED.search(last_words) is not None
+    return _CRASHED.search(exit_message) is not None
 
 
-def _cut_short(runner: Runner, job: Job, last_words: str) -> Verification:
+def _cut_short(runner: Runner, job: Job, exit_message: str) -> Verification:
+    """The `not_run` verdict for results that ended early through no fault of the code."""
     if runner.name == RUN_WITH:
-        ending = f"{job.results.stat().st_size} bytes; {last_words}"
+        ending = f"{job.results.stat().st_size} bytes; {exit_message}"
         reason = f"the command's output was cut short or altered ({ending})"
     else:
-        reason = f"the {runner.name} runner was cut short before any wrong answer: {last_words}"
+        reason = f"the {runner.name} runner was cut short before any wrong answer: {exit_message}"
     return Verification(status=Status.NOT_RUN, reason=reason)
 
 
 def _judge(subject: Subject, reports: Reports, target: Target) -> tuple[str | None, str | None]:
-    """The first finding; or, with none, the digest of the outputs that all targets share."""
-    first, shared = None, []
+    """Returns the first problem found, if any, and the `bit_exact` digest of the outputs.
+
+    There is a digest only if nothing went wrong. Reports are read even after a problem, because
+    the next subject's follow them in the stream.
+    """
+    first_problem, output_hashes = None, []
     for trial in subject.trials():
         try:
             report = reports.read(trial.case)
         except protocol.BrokenResultsError:
-            raise protocol.BrokenResultsError(*filter(None, [first])) from None
-        if first is None:
-            finding = misconduct(trial.case, report, convention_of(target))
-            finding = finding or trial.wrong_answer(report, reports.addresses)
-            if finding := finding or needless_exception(trial.case, report):
-                first = f"{finding} ({trial.description})"
+            if first_problem:
+                raise protocol.BrokenResultsError(first_problem) from None
+            raise protocol.BrokenResultsError from None
+        if first_problem is None:
+            problem = (
+                abi_violation(trial.case, report, convention_of(target))
+                or trial.wrong_answer(report, reports.addresses)
+                or spurious_exception(trial.case, report)
+            )
+            if problem:
+                first_problem = f"{problem} ({trial.description})"
             elif trial.output_bytes:
-                shared.append(hashlib.sha256(trial.output_bytes(report)).digest())
-        del trial, report  # before the next ones are made, which may be as large
+                output_hashes.append(hashlib.sha256(trial.output_bytes(report)).digest())
+        del trial, report  # Free them before the next ones are made, which may be as large.
         reports.prepare()
-    return first, hashlib.sha256(b"".join(shared)).hexdigest() if shared and not first else None
+    if first_problem or not output_hashes:
+        return first_problem, None
+    return None, hashlib.sha256(b"".join(output_hashes)).hexdigest()

@@ -1,4 +1,4 @@
-"""Asks the x86 CPU behind a user's command what it has, which only code that runs there can."""
+"""Finds the features of the x86 CPU behind `--run-with`, by running CPUID in a tiny driver."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ from orchestrator.target import probe
 from orchestrator.target.cpuid import cpuid_masks
 from orchestrator.target.model import Architecture, Target
 from orchestrator.verify.cases.trial import Subject, Trial
-from orchestrator.verify.driver.protocol import Call, Case, Report
+from orchestrator.verify.driver.protocol import Case, DriverCall, Report
 from orchestrator.verify.link import link_driver
 from orchestrator.verify.link.parts import Driver
 from orchestrator.verify.runners.base import CannotRunError, Runner
@@ -30,13 +30,10 @@ unsigned long __orch_cpuid(unsigned leaf, unsigned subleaf, unsigned index) {
 
 def require_features(runner: Runner, target: Target, folder: Path) -> None:
     """Raises CannotRunError if the CPU says that it lacks what the target needs."""
-    bits = [
-        (feature, word, mask)
-        for feature in needed_features(target)
-        for word, mask in cpuid_masks(
-            replace(target, enabled_features=frozenset([feature]))
-        ).items()
-    ]
+    bits = []
+    for feature in needed_features(target):
+        masks = cpuid_masks(replace(target, enabled_features=frozenset([feature])))
+        bits += [(feature, word, mask) for word, mask in masks.items()]
     if target.architecture is not Architecture.X86_64 or not bits:
         return
     lacking: set[str] = set()
@@ -45,7 +42,7 @@ def require_features(runner: Runner, target: Target, folder: Path) -> None:
         answers = zip(bits, report.calls, strict=True)
         lacking.update(feature for (feature, _, mask), call in answers if not call.result & mask)
 
-    case = Case((), tuple(Call(0, tuple(word)) for _, word, _ in bits), work=0)
+    case = Case((), tuple(DriverCall(0, tuple(word)) for _, word, _ in bits), work=0)
     subject = Subject(_SYMBOL, lambda: iter([Trial("CPUID", case, take_answer)]))
     oldest = probe.resolve("oldest", "x86_64-unknown-linux-gnu", "x86-64", [], None)
     driver = Driver(oldest, folder / "driver", [_SYMBOL], [], [], _SOURCE)

@@ -1,4 +1,4 @@
-"""The docker runner's image: QEMU, and nothing that a build provides."""
+"""Provides the docker runner's image, which holds QEMU and nothing from any build."""
 
 import hashlib
 import io
@@ -23,12 +23,13 @@ _ELF_MACHINES = {"amd64": 62, "arm64": 183, "arm": 40}
 
 
 def image_tag(client: DockerClient, architecture: Architecture) -> str:
-    """It follows the content, so an image is made once and is never out of date."""
+    """A tag from a hash of the image's source, so that it is made once and is never stale."""
     content = _static_qemu(f"qemu-{architecture}", client.version()["Arch"])
     return f"orch-qemu:{hashlib.sha256(content or DOCKERFILE.read_bytes()).hexdigest()[:16]}"
 
 
 def provide_image(client: DockerClient, architecture: Architecture) -> str:
+    """Returns the image's tag, after making the image if the engine lacks it."""
     if has_image(client, tag := image_tag(client, architecture)):
         return tag
     # The workers of a run share this folder, so one makes the image while the others wait.
@@ -48,9 +49,8 @@ def provide_image(client: DockerClient, architecture: Architecture) -> str:
 
 
 def _make_image(client: DockerClient, tag: str, name: str) -> None:
-    engine = client.version()["Arch"]
-    if qemu := _static_qemu(name, engine):
-        client.images.load(_image_archive(tag, engine, {f"usr/bin/{name}": qemu}))
+    if qemu := _static_qemu(name, client.version()["Arch"]):
+        import_image(client, tag, {f"usr/bin/{name}": qemu})
         return
     try:
         client.images.build(fileobj=io.BytesIO(DOCKERFILE.read_bytes()), tag=tag, forcerm=True)
@@ -75,31 +75,24 @@ def has_image(client: DockerClient, name: str) -> bool:
 
 
 def _static_qemu(name: str, engine: str) -> bytes | None:
-    """The host's, unless the engine is on another kind of machine."""
+    """The host's static QEMU, if it has one that runs on the engine's architecture."""
     if not (path := shutil.which(f"{name}-static")):
         return None
     program = Path(path).read_bytes()
-    machine = int.from_bytes(program[18:20], "little")
+    machine = int.from_bytes(program[18:20], "little")  # e_machine in the ELF header
     return program if machine == _ELF_MACHINES.get(engine) else None
 
 
-def _image_archive(tag: str, engine: str, files: Mapping[str, bytes]) -> bytes:
-    """As `docker save` writes it. It holds no time, so builds that race make the same image."""
-    layer = _tar(files)
-    configuration = {
-        "architecture": engine,
-        "os": "linux",
-        "config": {"Env": ["PATH=/usr/bin"]},
-        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
-    }
-    index = [{"Config": "config.json", "RepoTags": [tag], "Layers": ["layer.tar"]}]
-    return _tar(
-        {
-            "manifest.json": json.dumps(index).encode(),
-            "config.json": json.dumps(configuration).encode(),
-            "layer.tar": layer,
-        }
+def import_image(client: DockerClient, name: str, files: Mapping[str, bytes]) -> None:
+    """Makes an image whose file system holds only these files, as `docker import` does."""
+    repository, _, tag = name.rpartition(":")
+    progress = client.api.import_image_from_data(
+        _tar(files), repository, tag, changes=["ENV PATH=/usr/bin"]
     )
+    # Once the engine has begun to answer, it reports a failure in the text and not in the status.
+    for message in map(json.loads, progress.splitlines()):
+        if "error" in message:
+            raise ImageLoadError(message["error"])
 
 
 def _tar(files: Mapping[str, bytes]) -> bytes:

@@ -1,4 +1,7 @@
-"""Runs the driver under QEMU in a container. The SDK is imported only if it comes to that."""
+"""The docker runner.
+
+It is apart from engine.py so that the Docker SDK is imported only when this runner is tried.
+"""
 
 import logging
 from dataclasses import dataclass
@@ -7,7 +10,7 @@ from orchestrator.target.model import Target
 from orchestrator.verify.runners.base import EMULATED_WORK_PER_SECOND, Job
 from orchestrator.verify.runners.cpus import qemu_cpu
 
-_news = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -19,7 +22,7 @@ class DockerRunner:
     least_work_per_second: float = EMULATED_WORK_PER_SECOND
 
     def check(self, target: Target) -> None:
-        qemu_cpu(target)
+        qemu_cpu(target)  # Raises if QEMU cannot run the target.
         from orchestrator.verify.runners.docker import engine
 
         engine.check(self.image)
@@ -27,8 +30,8 @@ class DockerRunner:
     def run(self, job: Job) -> str:
         from orchestrator.verify.runners.docker import engine
 
-        last_words, warnings = engine.run(job, self.image)
+        exit_message, warnings = engine.run(job, self.image)
         self.note = f"the Docker engine warns: {' '.join(warnings)}" if warnings else None
         if self.note:
-            _news.warning("%s", self.note)
-        return last_words
+            _log.warning("%s", self.note)
+        return exit_message

@@ -1,9 +1,12 @@
 """Runs the driver in unicorn.
 
-python -m orchestrator.verify.runners.embedded.emulator ARCHITECTURE CPU EXECUTABLE <cases >results
+python -m orchestrator.verify.runners.embedded.emulator MACHINE CPU DRIVER LOAD_MAP <cases >results
+
+LOAD_MAP is the result of `binary.image.elf_load_map`, as JSON. The parent process reads it from
+the ELF file, because importing lief here would add half a second and 50 MB to every run.
 """
 
-import struct
+import json
 import sys
 from pathlib import Path
 
@@ -11,19 +14,22 @@ import unicorn
 from unicorn import x86_const as x86
 
 from orchestrator.verify.driver.protocol import Ending
-from orchestrator.verify.runners.embedded.linux import Linux
+from orchestrator.verify.runners.embedded.linux import EmulatedLinux
 from orchestrator.verify.runners.embedded.machines import MACHINES, Machine
 
 _PAGE, _STACK_BYTES, _GAP_BYTES = 4096, 1 << 16, 1 << 28
 _SUPERVISOR_CALL = 2
 _UNEXPLAINED = (Ending.ILLEGAL_INSTRUCTION, 0)
+"""The signal and address to report if unicorn stops and no hook has said why."""
 
 
-class Process(Linux):
-    def __init__(self, machine: Machine, model: str, executable: bytes) -> None:
+class UnicornProcess(EmulatedLinux):
+    def __init__(self, machine: Machine, model: str, elf: bytes, load_map: str) -> None:
         self._machine = machine
         self._cpu = cpu = unicorn.Uc(*machine.kind, machine.models[model])
-        self._entry = self._map_segments(executable)
+        self._entry, segments = json.loads(load_map)
+        for segment in segments:
+            self._map_segment(elf, segment)
         self._stack_top = max(last for _, last, _ in cpu.mem_regions()) + 1 + _GAP_BYTES
         super().__init__(machine.word, machine.call_numbers, self._stack_top + _GAP_BYTES)
         self._signal = _UNEXPLAINED
@@ -50,29 +56,20 @@ class Process(Linux):
                 return self._status
             address = self._enter_handler()
 
-    def _map_segments(self, elf: bytes) -> int:
-        """Returns the entry point."""
-        is_wide = self._machine.word == "Q"
-        entry, table, size, count = struct.unpack_from(
-            "<24xQQ14xHH" if is_wide else "<24xII10xHH", elf
-        )
-        for at in range(table, table + size * count, size):
-            if is_wide:
-                kind, flags, offset, address, stored, needed = struct.unpack_from(
-                    "<IIQQ8xQQ", elf, at
-                )
-            else:
-                kind, offset, address, stored, needed, flags = struct.unpack_from(
-                    "<III4xIII", elf, at
-                )
-            if kind == 1:
-                start, end = address & -_PAGE, (address + needed + _PAGE - 1) & -_PAGE
-                rights = unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE * bool(flags & 2)
-                self._cpu.mem_map(start, end - start, rights | unicorn.UC_PROT_EXEC * (flags & 1))
-                self._store(address, elf[offset : offset + stored])
-        return int(entry)
+    def _map_segment(self, elf: bytes, segment: dict[str, int]) -> None:
+        rights = unicorn.UC_PROT_READ
+        if segment["is_writable"]:
+            rights |= unicorn.UC_PROT_WRITE
+        if segment["is_executable"]:
+            rights |= unicorn.UC_PROT_EXEC
+        address, offset = segment["address"], segment["file_offset"]
+        start = address & -_PAGE
+        end = (address + segment["memory_bytes"] + _PAGE - 1) & -_PAGE
+        self._cpu.mem_map(start, end - start, rights)
+        self._store(address, elf[offset : offset + segment["file_bytes"]])
 
     def _enter_handler(self) -> int:
+        """Sets up a call of the driver's signal handler, and returns the handler's address."""
         (number, address), self._signal = self._signal, _UNEXPLAINED
         info = self._signal_frame(address)
         return_address_bytes = 8 if self._machine.kind[0] == unicorn.UC_ARCH_X86 else 0
@@ -119,5 +116,7 @@ class Process(Linux):
 
 
 if __name__ == "__main__":
-    architecture, model, executable = sys.argv[1:]
-    sys.exit(Process(MACHINES[architecture], model, Path(executable).read_bytes()).run())
+    machine_name, model, driver, load_map = sys.argv[1:]
+    sys.exit(
+        UnicornProcess(MACHINES[machine_name], model, Path(driver).read_bytes(), load_map).run()
+    )

@@ -18,14 +18,15 @@ def disk_bytes(monkeypatch, needs_cpu):
     run, sizes = NativeRunner.run, []
 
     def measuring(runner, job):
-        last_words = run(runner, job)
+        exit_message = run(runner, job)
         sizes.append(sum(path.stat().st_size for path in job.cases.parent.iterdir()))
-        return last_words
+        return exit_message
 
     monkeypatch.setattr(NativeRunner, "run", measuring)
     return sizes
 
 
+@pytest.mark.slow
 def test_the_files_hold_three_copies_of_a_large_operand_at_most(tmp_path, disk_bytes):
     specs = {name: {"op": "reduce", "fn": "sum", "shape": [3000, 3000]} for name in "ab"}
     assert verify(*build_library(tmp_path, HOST, specs)).verification.status == "passed"
@@ -50,6 +51,7 @@ def test_batches_change_no_verdict_or_digest(tmp_path, monkeypatch, disk_bytes):
     assert len(disk_bytes) > 10
 
 
+@pytest.mark.slow
 def test_each_batch_runs_the_variant_that_is_being_verified(tmp_path, monkeypatch, needs_cpu):
     needs_cpu("x86_64-avx2")
     targets = [{"name": "both", "base": HOST, "variants": ["x86_64-avx2", HOST]}]
