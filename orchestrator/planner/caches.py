@@ -7,7 +7,7 @@ L1 from one tile to the next.
 from math import gcd
 
 from orchestrator.ir.matmul import Matmul
-from orchestrator.ir.sizes import typical
+from orchestrator.ir.sizes import is_runtime, typical
 from orchestrator.planner.tiles.base import Tile
 from orchestrator.target.core import Caches
 
@@ -22,6 +22,16 @@ _PREFETCHED_STREAMS = 8
 
 def b_bytes(matmul: Matmul) -> int:
     return matmul.k * typical(matmul.n) * matmul.b.dtype.size
+
+
+def b_row_distance(matmul: Matmul, tile: Tile) -> int:
+    """The bytes from one of the tile's rows of B to the next.
+
+    Where that depends on the run-time count, this is the worst case, a page. Callers often pass a
+    power of two, and a plan for that case loses little at other counts.
+    """
+    stride = matmul.b.within_panel(tile.columns).k
+    return _PAGE_BYTES if is_runtime(stride) else stride * matmul.b.dtype.size
 
 
 def strip_stays_in_l1(matmul: Matmul, tile: Tile, caches: Caches) -> bool:
@@ -42,7 +52,7 @@ def miss_cycles(matmul: Matmul, tile: Tile, caches: Caches) -> float:
     if strip_stays_in_l1(matmul, tile, caches):
         return 0
     lines = _strip_lines(matmul, tile)
-    if matmul.b.within_panel(tile.columns).k <= tile.columns:
+    if b_row_distance(matmul, tile) <= tile.columns * matmul.b.dtype.size:
         return lines * 0.05
     room = max(_L2_SHARE_FOR_B * caches.l2_bytes, caches.l1_bytes)
     overflow = min(max(_strip_footprint(matmul, tile) / room - 1, 0), 3)
@@ -83,8 +93,7 @@ def _strip_lines(matmul: Matmul, tile: Tile) -> float:
 def _strip_footprint(matmul: Matmul, tile: Tile) -> int:
     """The bytes of cache that the strip's B takes up. Rows that lie a power of two apart map to
     only a few of the cache's sets, so each of them counts as that power of two."""
-    size, row_stride = matmul.b.dtype.size, matmul.b.within_panel(tile.columns).k
-    row_bytes = tile.columns * size
-    if row_stride:
-        row_bytes = max(row_bytes, gcd(row_stride * size, _PAGE_BYTES))
+    row_bytes = tile.columns * matmul.b.dtype.size
+    if distance := b_row_distance(matmul, tile):
+        row_bytes = max(row_bytes, gcd(distance, _PAGE_BYTES))
     return matmul.k * row_bytes

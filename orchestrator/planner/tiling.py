@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from math import ceil
+from math import ceil, prod
 from typing import NamedTuple
 
 from orchestrator.ir.matmul import Matmul
-from orchestrator.ir.sizes import power_of_two_below
+from orchestrator.ir.sizes import power_of_two_below, typical
 from orchestrator.planner import caches, cost
 from orchestrator.planner.constraints import Constraints
 from orchestrator.planner.plan import Band, MatmulPlan, Strip
@@ -43,11 +43,12 @@ def plans_from(matmul: Matmul, choices: Sequence[list[CostedStrip]]) -> Iterator
     fill the first strip, which does most of the work, with the cheapest for the others."""
     main, *others = choices
     edges = [each[0] for each in others]
+    products = prod(map(typical, matmul.batch))
     for first in main:
         chosen = [first, *edges]
         trips = trip_counts([each.strip.columns for each in chosen])
         cycles = sum(n * each.cycles for n, each in zip(trips, chosen, strict=True))
-        yield MatmulPlan(matmul, tuple(each.strip for each in chosen), cycles)
+        yield MatmulPlan(matmul, tuple(each.strip for each in chosen), products * cycles)
 
 
 def fill_strip(
@@ -60,7 +61,7 @@ def fill_strip(
     misses = caches.miss_cycles(matmul, row, sizes)
     a_and_c = caches.pass_cycles(matmul, columns.size, matmul.k, sizes)
     found = []
-    for cycles, strip in fill_cached_strip(matmul, columns, row, constraints, row_multiple)[:1]:
+    for cycles, strip in fill_cached_strip(matmul, columns, row, constraints, row_multiple):
         tiles = sum(trip_counts([band.rows for band in strip.bands]))
         if tiles > 1:  # A single tile reads B once, as every plan must.
             cycles = max(cycles, tiles * refill)
@@ -130,7 +131,7 @@ def _unroll_factor(matmul: Matmul, tile: Tile, k_split: int, constraints: Constr
     least = 4 if facts.multiplies_by_lane else 2
     most = min(8, ceil(_MULTIPLY_ADDS_IN_AN_ITERATION / tile.accumulators))
     if not caches.strip_stays_in_l1(matmul, tile, facts.caches):
-        step_bytes = matmul.b.within_panel(tile.columns).k * matmul.b.dtype.size
+        step_bytes = caches.b_row_distance(matmul, tile)
         most = min(most, max(1, _PREFETCHED_STRIDE_BYTES // max(step_bytes, 1)))
     return max(least, k_split, power_of_two_below(most))
 

@@ -127,3 +127,18 @@ def test_a_tile_that_waits_for_b_takes_no_shuffles():
 def test_every_block_of_b_fits_the_stack(limit):
     offered = plans("x86_64-avx2", SHAPES["blocked"], max_stack_bytes=limit)
     assert 0 < max(each.buffer_bytes for each in offered) < limit
+
+
+def test_the_estimate_covers_the_whole_batch():
+    """Or a plan for one product would beat a plan that takes the whole batch as rows."""
+    keys = {"m": 2, "n": 8, "k": 16}
+    one, many = (plan("x86_64-avx2", keys | {"batch": batch}) for batch in (1, 50))
+    assert many.cycles == pytest.approx(50 * one.cycles)
+    sharing_b = plan("x86_64-avx2", keys | {"batch": 50, "stride_b": 0})
+    assert sharing_b.cycles == plan("x86_64-avx2", keys | {"m": 100}).cycles
+
+
+def test_a_run_time_stride_is_planned_as_a_whole_page():
+    keys = {"m": 37, "n": "runtime", "k": 64}
+    tight, paged = (plan("x86_64-avx2", keys | more) for more in ({}, {"ldb": 1024}))
+    assert (tight.strips, tight.cycles) == (paged.strips, paged.cycles)
