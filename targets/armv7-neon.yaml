@@ -3,4 +3,7 @@ description: 32-bit Cortex-A with NEON, hard float
 triple: armv7-unknown-linux-gnueabihf
 cpu: cortex-a9
 features: [+neon]
+core: out-of-order
+l1_cache_bytes: 32768
+l2_cache_bytes: 524288
 runs_on: ubuntu-24.04

@@ -3,4 +3,7 @@ description: WebAssembly with 128-bit SIMD
 triple: wasm32-unknown-unknown
 cpu: mvp
 features: [+simd128, +nontrapping-fptoint, +sign-ext]
+core: out-of-order
+l1_cache_bytes: 32768
+l2_cache_bytes: 524288
 runs_on: ubuntu-24.04

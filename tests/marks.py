@@ -9,3 +9,8 @@ def slow_except(values, *quick):
     return [
         value if value in quick else pytest.param(value, marks=pytest.mark.slow) for value in values
     ]
+
+
+def slow(*values):
+    """One set of parameters that `make test` leaves out."""
+    return pytest.param(*values, marks=pytest.mark.slow)

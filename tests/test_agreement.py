@@ -11,8 +11,8 @@ from orchestrator.dtypes import DType
 from orchestrator.pipeline.cache.store import Store, cache_folder, cache_limit_bytes
 from orchestrator.program.ops import OPS
 from orchestrator.verify.inputs.bit_exact import ValuePattern, bit_exact_values, canonical_bytes
+from tests.marks import slow
 from tests.support import build_library, build_programs, run_orch
-from tests.verify.marks import slow
 from tests.verify.tamper import rehash, substitute, verify
 
 EXACT = {"bit_exact": True}

@@ -14,7 +14,7 @@ class Label(NamedTuple):
     loop: MachineLoop | None
 
 
-class Entry(NamedTuple):
+class ListedInstruction(NamedTuple):
     offset: int
     label: Label | None
     depth: int
@@ -29,13 +29,13 @@ class Entry(NamedTuple):
         return self.mnemonic == UNDECODED
 
 
-def annotate(analysis: Analysis) -> Iterator[Entry]:
+def annotate(analysis: Analysis) -> Iterator[ListedInstruction]:
     labels = _labels(analysis)
     depths = {block: loop.depth for loop in analysis.loops for block in loop.blocks}
     for start, block in analysis.blocks.items():
         for line in block.lines:
             reference = reference_in(line, analysis.function.references)
-            yield Entry(
+            yield ListedInstruction(
                 line.offset,
                 labels.get(line.offset),
                 depths.get(start, 0),

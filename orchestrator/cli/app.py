@@ -11,6 +11,7 @@ from orchestrator.cli.commands.cache import cache
 from orchestrator.cli.commands.check import check
 from orchestrator.cli.commands.disasm import disasm
 from orchestrator.cli.commands.doctor import doctor
+from orchestrator.cli.commands.explain import explain
 from orchestrator.cli.commands.init import init
 from orchestrator.cli.commands.matrix import matrix
 from orchestrator.cli.commands.package import package
@@ -29,7 +30,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(init, check, build, verify, run, report, disasm, bench),
+    *(init, check, build, verify, run, report, disasm, explain, bench),
     *(matrix, package, targets, doctor, schema),
 ):
     app.command(cls=Command)(command)

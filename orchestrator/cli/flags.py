@@ -34,7 +34,7 @@ def one_of(choices: type[StrEnum]) -> dict[str, Any]:
     return {"parser": parse, "metavar": f"[{'|'.join(choices)}]"}
 
 
-class Runner(StrEnum):
+class RunnerName(StrEnum):
     AUTO = "auto"
     NATIVE = "native"
     QEMU = "qemu"
@@ -64,7 +64,7 @@ Only = Annotated[
     typer.Option("--only", metavar="BUILD_ID", help="Only this recipe/target/option set."),
 ]
 RunnerFlag = Annotated[
-    Runner, typer.Option("--runner", help="What executes the code.", **one_of(Runner))
+    RunnerName, typer.Option("--runner", help="What executes the code.", **one_of(RunnerName))
 ]
 Image = Annotated[
     str | None,

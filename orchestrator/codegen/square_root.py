@@ -4,7 +4,7 @@ from llvmlite import ir
 
 from orchestrator.codegen.builder import llvm
 from orchestrator.codegen.builder.control_flow import ControlFlow
-from orchestrator.target.model import VectorFacts
+from orchestrator.target.model import CpuFacts
 
 _SYMBOL = "sqrt.f64"
 _DOUBLE, _BITS, _COUNT = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
@@ -13,7 +13,7 @@ _ONE = 1 << _FRACTION_BITS
 _INFINITY, _NAN, _SIGN = 0x7FF * _ONE, 0xFFF * _ONE // 2, -(1 << 63)
 
 
-def square_root(module: ir.Module, facts: VectorFacts) -> ir.Function:
+def square_root(module: ir.Module, facts: CpuFacts) -> ir.Function:
     """Rounds as IEEE 754 asks, so its results are those of any CPU's instruction."""
     if _SYMBOL in module.globals:
         return module.globals[_SYMBOL]

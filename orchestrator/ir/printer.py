@@ -4,6 +4,9 @@ nothing that shapes the code, and no name of a Python class or field appears in 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
+from orchestrator.dtypes import DType
 from orchestrator.ir.expr import Expr, Opcode, nodes
 from orchestrator.ir.loop_nest import LoopNest
 from orchestrator.ir.matmul import Matmul, Matrix
@@ -52,7 +55,7 @@ def format_assignment(left: str, expr: Expr, arguments: Sequence[str]) -> list[s
         if node.opcode is Opcode.ARGUMENT:
             text = arguments[int(node.number)]
         elif node.opcode is Opcode.CONSTANT:
-            text = format_number(node.number)
+            text = format_number(node.number, node.dtype)
         elif node.opcode in _OPERATORS:
             text = f" {_OPERATORS[node.opcode]} ".join(bracketed[each] for each in node.operands)
         else:
@@ -65,9 +68,9 @@ def format_assignment(left: str, expr: Expr, arguments: Sequence[str]) -> list[s
     return [*lines, f"{left} {texts[expr]}"]
 
 
-def format_number(number: float) -> str:
-    """With all of its digits."""
-    return repr(float(number)).removesuffix(".0")
+def format_number(number: float, dtype: DType) -> str:
+    """With just enough digits to tell it from every other number of its type."""
+    return str(np.dtype(dtype.numpy_name).type(number)).removesuffix(".0")
 
 
 def format_size(size: int) -> str:
@@ -98,10 +101,6 @@ def _times(factor: int, name: str) -> str:
     return name if factor == 1 else f"{format_size(factor)}*{name}"
 
 
-def _scaled(scale: float, text: str) -> str:
-    return text if scale == 1 else f"{format_number(scale)} * {text}"
-
-
 def _loops(indices: Sequence[str], sizes: Sequence[int]) -> str:
     pairs = zip(indices, sizes, strict=True)
     return ", ".join(f"{index} < {format_size(size)}" for index, size in pairs)
@@ -114,9 +113,12 @@ def _format_matmul(matmul: Matmul) -> list[str]:
         text = format_element(matrix, indices)
         return f"panels({text})" if matrix.in_panels else text
 
+    def scaled(scale: float, text: str) -> str:
+        return text if scale == 1 else f"{format_number(scale, matmul.accumulator)} * {text}"
+
     product = f"sum(k < {matmul.k}: {element(matmul.a)} * {element(matmul.b)})"
-    terms = [_scaled(matmul.alpha, product)]
-    terms += [_scaled(each.scale, element(each.matrix)) for each in matmul.addends]
+    terms = [scaled(matmul.alpha, product)]
+    terms += [scaled(each.scale, element(each.matrix)) for each in matmul.addends]
     body = [f"acc: {matmul.accumulator} = {' + '.join(terms)}"]
     if matmul.epilogue:
         arguments = ["acc", *map(element, matmul.epilogue.inputs)]

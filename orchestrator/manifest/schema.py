@@ -17,7 +17,8 @@ from orchestrator.target.model import ObjectFormat
 
 REFERENCE_FOLDER = "reference"
 CONTRACT = 1
-"""Counts the additions to what generated code promises. A stored build is held to its own."""
+"""Goes up whenever generated code promises something more. A stored build is verified against the
+promises of its own number."""
 
 _IDENTIFIER = "[A-Za-z_][A-Za-z0-9_]*"
 _PATH_PART = "[A-Za-z0-9_][A-Za-z0-9_.+-]*"
@@ -75,6 +76,10 @@ class TargetRecord(Record):
     vector_register_count: _Count | None
     """None where code names no registers. Each function's registers and spills are None there."""
     lanes: dict[str, _Count]
+    core: str | None = None
+    """What the plans were made for. This and the sizes are None in a manifest of orch 0.1.0."""
+    l1_cache_bytes: _Count | None = None
+    l2_cache_bytes: _Count | None = None
 
     @property
     def object_format(self) -> ObjectFormat:
@@ -91,9 +96,9 @@ class KernelRecord(Record):
     strategy: str
     tile: str
     count_span: Annotated[int, Field(ge=1, le=MAX_DIMENSION)] | None = None
-    """How much of a run-time count one turn of the main loop takes."""
+    """How much of a run-time count one iteration of the main loop takes."""
     passes: Annotated[int, Field(ge=1, le=MAX_DIMENSION)] = 1
-    """In how many parts each sum is added to the result."""
+    """The blocks of K: in how many parts each sum is added to the result."""
     code_size_bytes: _Count
     required_alignment: _Count
     preferred_alignment: _Count
@@ -187,9 +192,9 @@ class Manifest(Record):
     tools: dict[str, str] = {}
     """The versions of what made the files."""
     recipe_builds: list[str] = []
-    """The ids of all that the recipe listed then, by which a left-over build is told."""
+    """The ids of all builds that the recipe listed. They show when a build is left over."""
     recipe_digests: dict[str, str] = {}
-    """Of each part of the recipe that shaped the files, by which a stale build is told."""
+    """Digests of the parts of the recipe that shaped the files. They show when a build is stale."""
     error: str | None = None
     """Why the build itself failed. No run of its code can overturn that."""
     verification: Verification
@@ -225,7 +230,7 @@ class Manifest(Record):
 
     @property
     def functions(self) -> list[KernelRecord | ProgramRecord]:
-        """All that has figures and a verdict of its own."""
+        """Each of these has metrics and a verdict of its own."""
         return [*self.kernels, *self.programs]
 
     def by_variant(self) -> list[Self]:
@@ -242,7 +247,7 @@ class Manifest(Record):
         ] or [self]
 
     def with_variants(self, builds: Iterable[Self]) -> Self:
-        """Takes back the verdicts of what `by_variant` gave."""
+        """The inverse of `by_variant`: stores the verdicts of those builds in the variants."""
         own = ("kernels", "programs", "verification")
         variants = [
             variant.model_copy(update={key: getattr(build, key) for key in own})
@@ -255,7 +260,7 @@ class Manifest(Record):
         return self._given_up(verdict).model_copy(update={"error": error, "verification": verdict})
 
     def _given_up(self, verdict: Verification) -> Self:
-        """What was waiting for `orch verify` now waits in vain, and says why."""
+        """Gives whatever has not been verified the reason why it never will be."""
         unrun = verdict.model_copy(update={"status": Status.NOT_RUN})
         kept = {e.symbol: e.verification for e in self.functions if e.verification != UNVERIFIED}
         own = self.judged(unrun, kept)
@@ -275,7 +280,7 @@ class Manifest(Record):
         return self.model_copy(update={**parts, "verification": overall})
 
     def refuted(self, verdict: Verification) -> Self:
-        """With a verdict against the whole build, which leaves no kernel or program `passed`."""
+        """Applies a verdict against the whole build, which leaves no kernel or program `passed`."""
         kept = (each for each in self.functions if each.verification.status is not Status.PASSED)
         own = self.judged(verdict, {each.symbol: each.verification for each in kept})
         return own.with_variants(each.refuted(verdict) for each in self.by_variant())

@@ -19,6 +19,9 @@ def target_record(target: Target) -> TargetRecord:
         vector_register_bytes=facts.register_bytes,
         vector_register_count=facts.register_count if facts.names_registers else None,
         lanes={dtype.value: facts.lanes(dtype) for dtype in RECIPE_TYPES},
+        core=facts.core.name,
+        l1_cache_bytes=facts.caches.l1_bytes,
+        l2_cache_bytes=facts.caches.l2_bytes,
     )
 
 

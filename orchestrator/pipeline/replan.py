@@ -18,7 +18,7 @@ from orchestrator.planner.constraints import stack_limit
 from orchestrator.program.passes.pipeline import schedule_program
 from orchestrator.program.schedule import Schedule
 from orchestrator.recipe.build import Build
-from orchestrator.target.model import Target, VectorFacts
+from orchestrator.target.model import CpuFacts, Target
 
 _PROGRAM_FRAME_BYTES = 256
 """What a program's own function keeps on the stack while it calls another."""
@@ -96,12 +96,13 @@ def _plan(build: Build) -> tuple[CpuCode, list[Routine]]:
     facts, schedules = build.target.facts, [schedule_program(each) for each in build.programs]
     routines = [lower_kernel(kernel) for kernel in build.kernels]
     for schedule in schedules:
-        routines += _routines_of(schedule, facts)
+        routines += program_routines(schedule, facts)
     plans = {each.symbol: plan_routine(each, facts) for each in routines}
     return CpuCode(build.target, plans, schedules), routines
 
 
-def _routines_of(schedule: Schedule, facts: VectorFacts) -> list[Routine]:
+def program_routines(schedule: Schedule, facts: CpuFacts) -> list[Routine]:
+    """The functions that a program calls. They get the stack that its own frame leaves."""
     options = schedule.program.options
     stack_left = max(0, stack_limit(options, facts) - _PROGRAM_FRAME_BYTES)
     options = options.model_copy(update={"max_stack_bytes": stack_left})
@@ -114,7 +115,7 @@ def _is_faulty(routine: Routine, measured: ObjectFacts, target: Target) -> bool:
     return bool(function.inner_loop_spills) or is_too_deep
 
 
-def _plan_with(fallback: _Fallback, routine: Routine, facts: VectorFacts) -> Plan:
+def _plan_with(fallback: _Fallback, routine: Routine, facts: CpuFacts) -> Plan:
     k_steps = routine.options.k_tiling_factor or fallback.k_steps
     options = routine.options.model_copy(update={"k_tiling_factor": k_steps})
     fewer_registers = replace(

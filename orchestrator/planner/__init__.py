@@ -9,12 +9,12 @@ from orchestrator.ir.routine import Routine
 from orchestrator.planner.loop_nest import NestPlan, plan_nest
 from orchestrator.planner.matmul import plan_matmul
 from orchestrator.planner.plan import MatmulPlan
-from orchestrator.target.model import VectorFacts
+from orchestrator.target.model import CpuFacts
 
 Plan = MatmulPlan | NestPlan
 
 
-def plan_routine(routine: Routine, facts: VectorFacts) -> Plan:
+def plan_routine(routine: Routine, facts: CpuFacts) -> Plan:
     if isinstance(routine.computation, Matmul):
         return plan_matmul(routine.computation, routine.options, facts)
     return plan_nest(routine.computation, routine.options, facts)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from orchestrator.options import Options
-from orchestrator.target.model import VectorFacts
+from orchestrator.target.model import CpuFacts
 
 
 class Flags(NamedTuple):
@@ -32,7 +32,7 @@ class Flags(NamedTuple):
 class Constraints:
     """For one matmul. What is None is the planner's choice."""
 
-    facts: VectorFacts
+    facts: CpuFacts
     width: int
     """The most lanes in a vector."""
     stack_bytes: int
@@ -48,6 +48,6 @@ class Constraints:
     """Each sum takes its terms one by one, from first to last."""
 
 
-def stack_limit(options: Options, facts: VectorFacts) -> int:
+def stack_limit(options: Options, facts: CpuFacts) -> int:
     given = options.max_stack_bytes
     return facts.default_stack_bytes if given is None else given

@@ -10,13 +10,13 @@ from orchestrator.ir.matmul import Matmul
 from orchestrator.planner import caches
 from orchestrator.planner.tiles.base import Tile
 from orchestrator.planner.work import Work
-from orchestrator.target.model import VectorFacts
+from orchestrator.target.model import CpuFacts
 
 _TILE_OVERHEAD_CYCLES = 1.0
 _PACKING_OVERHEAD_CYCLES = 20
 
 
-def tile_cycles(tile: Tile, matmul: Matmul, facts: VectorFacts) -> float:
+def tile_cycles(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
     """For one tile, through all of K and to its stores."""
     core, steps = facts.core, ceil(matmul.k / tile.k_lanes)
     finish = _finishing_work(tile, matmul, facts)
@@ -37,14 +37,12 @@ def tile_cycles(tile: Tile, matmul: Matmul, facts: VectorFacts) -> float:
     return slower + 0.1 * faster + waiting + _TILE_OVERHEAD_CYCLES + streaming
 
 
-def kept_b_cycles(tile: Tile, matmul: Matmul, facts: VectorFacts) -> float:
+def kept_b_cycles(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
     """To load, once for a strip, the B that the tile keeps in registers."""
     return (tile.b_work(matmul, facts) * ceil(matmul.k / tile.k_lanes)).cycles(facts.core)
 
 
-def packing_cycles(
-    matmul: Matmul, columns: int, depth: int, width: int, facts: VectorFacts
-) -> float:
+def packing_cycles(matmul: Matmul, columns: int, depth: int, width: int, facts: CpuFacts) -> float:
     """To copy a block of B into panels."""
     vectors = depth * ceil(columns / width)
     transposing_rounds = 0 if matmul.b.n == 1 else width.bit_length() - 1
@@ -52,7 +50,7 @@ def packing_cycles(
     return _PACKING_OVERHEAD_CYCLES + work.cycles(facts.core)
 
 
-def _step_work(tile: Tile, matmul: Matmul, facts: VectorFacts) -> Work:
+def _step_work(tile: Tile, matmul: Matmul, facts: CpuFacts) -> Work:
     work = Work(arithmetic=tile.accumulators) + tile.a_work(matmul, facts)
     if not tile.keeps_b:
         work += tile.b_work(matmul, facts)
@@ -62,7 +60,7 @@ def _step_work(tile: Tile, matmul: Matmul, facts: VectorFacts) -> Work:
     return work
 
 
-def _finishing_work(tile: Tile, matmul: Matmul, facts: VectorFacts) -> Work:
+def _finishing_work(tile: Tile, matmul: Matmul, facts: CpuFacts) -> Work:
     """From the accumulators to C. The epilogue's own arithmetic is left out."""
     work = Work(arithmetic=tile.accumulators * (tile.k_split - 1))
     work += tile.lane_sum_work(matmul, facts)

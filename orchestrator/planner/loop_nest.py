@@ -13,7 +13,7 @@ from orchestrator.ir.sizes import power_of_two_above, power_of_two_below
 from orchestrator.options import Options
 from orchestrator.planner.constraints import Flags
 from orchestrator.planner.vectors import vector_width
-from orchestrator.target.model import VectorFacts
+from orchestrator.target.model import CpuFacts
 
 _SHORT_ROW = 4
 """Up to this length, shuffling several rows into place beats combining the lanes of each."""
@@ -64,7 +64,7 @@ class NestPlan:
         return self.width * self.nest.dtype.size
 
 
-def plan_nest(nest: LoopNest, options: Options, facts: VectorFacts) -> NestPlan:
+def plan_nest(nest: LoopNest, options: Options, facts: CpuFacts) -> NestPlan:
     flags = Flags.of(options)
     width = 1 if nest.reduction and flags.for_size else vector_width(nest.dtype, options, facts)
     axis = _choose_vector_axis(nest, width, keeps_order=options.bit_exact or width == 1)
@@ -110,7 +110,7 @@ def _affordable_unrolling(nest: LoopNest) -> int:
     )
 
 
-def _unrolled(plan: NestPlan, axis: int, facts: VectorFacts) -> NestPlan:
+def _unrolled(plan: NestPlan, axis: int, facts: CpuFacts) -> NestPlan:
     nest = plan.nest
     registers = facts.register_count - (_INDEPENDENT_TOTALS if plan.is_horizontal else 0)
     interleaved = power_of_two_below(most_interleaved(nest.body, registers))
@@ -121,7 +121,7 @@ def _unrolled(plan: NestPlan, axis: int, facts: VectorFacts) -> NestPlan:
     return replace(plan, vectors=vectors, interleaved=min(interleaved, vectors))
 
 
-def _unrolled_vertical_reduction(plan: NestPlan, axis: int, facts: VectorFacts) -> NestPlan:
+def _unrolled_vertical_reduction(plan: NestPlan, axis: int, facts: CpuFacts) -> NestPlan:
     nest, affordable = plan.nest, _affordable_unrolling(plan.nest)
     vectors = min(
         affordable,
@@ -135,7 +135,7 @@ def _unrolled_vertical_reduction(plan: NestPlan, axis: int, facts: VectorFacts) 
     return replace(plan, vectors=vectors, partial_totals=partial_totals)
 
 
-def _with_short_rows_in_blocks(plan: NestPlan, axis: int, facts: VectorFacts) -> NestPlan:
+def _with_short_rows_in_blocks(plan: NestPlan, axis: int, facts: CpuFacts) -> NestPlan:
     """Combining the lanes of several totals takes about as many shuffles as those of one."""
     nest, parallel = plan.nest, plan.nest.parallel_axes
     if not parallel or nest.result.strides[parallel[-1]] != 1:
@@ -149,7 +149,7 @@ def _with_short_rows_in_blocks(plan: NestPlan, axis: int, facts: VectorFacts) ->
     return replace(plan, block_axis=parallel[-1], block_rows=power_of_two_below(rows))
 
 
-def _with_transposed_blocks(plan: NestPlan, axis: int, facts: VectorFacts) -> NestPlan:
+def _with_transposed_blocks(plan: NestPlan, axis: int, facts: CpuFacts) -> NestPlan:
     """Square blocks, where one input would otherwise be gathered lane by lane."""
     nest = plan.nest
     gathered, *others = (each for each in nest.accesses if abs(each.strides[axis]) > 1)

@@ -11,34 +11,32 @@ from orchestrator.planner.packed_layouts import packing_for, with_each_layout
 from orchestrator.planner.plan import MatmulPlan
 from orchestrator.planner.strategies import dot_products, narrow_rows, outer_products, smallest_code
 from orchestrator.planner.vectors import vector_width
-from orchestrator.target.model import VectorFacts
+from orchestrator.target.model import CpuFacts
 
 _Strategy = Callable[[Matmul, Constraints], Iterator[MatmulPlan]]
 
 _STRATEGIES: Sequence[_Strategy] = (outer_products, narrow_rows, dot_products, blocked)
 
 
-def plan_matmul(matmul: Matmul, options: Options, facts: VectorFacts) -> MatmulPlan:
+def plan_matmul(matmul: Matmul, options: Options, facts: CpuFacts) -> MatmulPlan:
     """The first of `ranked_plans`."""
     cheapest = min(_candidates(matmul, options, facts), key=lambda plan: plan.cycles)
     return _completed(cheapest, matmul, options, facts)
 
 
-def ranked_plans(matmul: Matmul, options: Options, facts: VectorFacts) -> list[MatmulPlan]:
+def ranked_plans(matmul: Matmul, options: Options, facts: CpuFacts) -> list[MatmulPlan]:
     """Every plan that was considered, cheapest first."""
     ranked = sorted(_candidates(matmul, options, facts), key=lambda plan: plan.cycles)
     return [_completed(plan, matmul, options, facts) for plan in dict.fromkeys(ranked)]
 
 
-def _completed(
-    plan: MatmulPlan, original: Matmul, options: Options, facts: VectorFacts
-) -> MatmulPlan:
+def _completed(plan: MatmulPlan, original: Matmul, options: Options, facts: CpuFacts) -> MatmulPlan:
     """With what is the same for all candidates, and so plays no part in choosing."""
     copy_width = 1 if options.optimize_for_size else vector_width(original.b.dtype, options, facts)
     return replace(plan, flags=Flags.of(options), packing=packing_for(original, plan, copy_width))
 
 
-def _candidates(matmul: Matmul, options: Options, facts: VectorFacts) -> Iterator[MatmulPlan]:
+def _candidates(matmul: Matmul, options: Options, facts: CpuFacts) -> Iterator[MatmulPlan]:
     matmul, constraints = _constrained(matmul, options, facts)
     for_size = options.optimize_for_size
     orientations = [matmul]
@@ -55,9 +53,7 @@ def _candidates(matmul: Matmul, options: Options, facts: VectorFacts) -> Iterato
                     yield from strategy(laid_out.with_batch_in_rows(), constraints)
 
 
-def _constrained(
-    matmul: Matmul, options: Options, facts: VectorFacts
-) -> tuple[Matmul, Constraints]:
+def _constrained(matmul: Matmul, options: Options, facts: CpuFacts) -> tuple[Matmul, Constraints]:
     """What the options mean for this matmul, which one of them may also transpose."""
     width, min_width = vector_width(matmul.accumulator, options, facts), None
     if options.min_vectorization_width:

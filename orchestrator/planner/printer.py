@@ -58,11 +58,13 @@ def _matmul_notes(plan: MatmulPlan) -> list[str]:
 
 
 def _strips(plan: MatmulPlan) -> list[str]:
+    """The axes have the user's names, also where the plan makes them change places."""
+    across, down = ("m", "n") if plan.matmul.is_transposed else ("n", "m")
     lines = []
     for strip in plan.strips:
         panels = f" in {strip.panels} panels" if strip.panels > 1 else ""
-        lines.append(f"n: {_span(strip.columns)}{panels}")
-        lines += indented(f"m: {_span(band.rows)}, {band.tile}" for band in strip.bands)
+        lines.append(f"{across}: {_span(strip.columns)}{panels}")
+        lines += indented(f"{down}: {_span(band.rows)}, {band.tile}" for band in strip.bands)
     return lines
 
 

@@ -6,14 +6,14 @@ from typing import NamedTuple
 from orchestrator.dtypes import DType
 from orchestrator.ir.sizes import power_of_two_above, power_of_two_below
 from orchestrator.options import Options
-from orchestrator.target.model import VectorFacts
+from orchestrator.target.model import CpuFacts
 
 SHUFFLE_LANES = 4
 """A shuffle that stays within groups of this many lanes has its pattern in the instruction. Any
 other needs a register for the pattern."""
 
 
-def vector_width(dtype: DType, options: Options, facts: VectorFacts) -> int:
+def vector_width(dtype: DType, options: Options, facts: CpuFacts) -> int:
     """The most lanes that the target and the options allow."""
     if options.bit_exact and facts.flushes_subnormals and dtype.is_float:
         return 1

@@ -114,9 +114,12 @@ def reshape(value: Value, shape: Sequence[int]) -> Value:
 
 
 def transpose(value: Value, axes: Sequence[int]) -> Value:
-    if list(axes) == sorted(axes):
-        return value
-    return Transpose(value.dtype, tuple(value.shape[a] for a in axes), (value,), tuple(axes))
+    """One that moves only axes of length 1 is a reshape, which fusion can see through."""
+    shape = tuple(value.shape[axis] for axis in axes)
+    long_axes = [axis for axis in axes if value.shape[axis] > 1]
+    if long_axes == sorted(long_axes):
+        return reshape(value, shape)
+    return Transpose(value.dtype, shape, (value,), tuple(axes))
 
 
 def slice(value: Value, ranges: Sequence[Range]) -> Value:

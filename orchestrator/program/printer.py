@@ -17,7 +17,7 @@ from orchestrator.program.schedule import Call, Schedule
 def format_graph(graph: Graph) -> list[str]:
     lines = [f"input {name}: {tensor}" for name, tensor in graph.inputs.items()]
     lines += [f"constant {name}: {graph.tensors[name]}" for name in graph.constants]
-    lines += [f"{s.name}: {graph.tensors[s.name]} = {_format_step(s)}" for s in graph.steps]
+    lines += [f"{s.name}: {graph.tensors[s.name]} = {_format_step(s, graph)}" for s in graph.steps]
     return [*lines, *(f"output {name}" for name in graph.outputs)]
 
 
@@ -60,8 +60,8 @@ def short_name(symbol: str) -> str:
     return symbol.rpartition(".")[2]
 
 
-def _format_step(step: Step) -> str:
-    args = [arg if isinstance(arg, str) else format_number(arg) for arg in step.args]
+def _format_step(step: Step, graph: Graph) -> str:
+    args = [arg if isinstance(arg, str) else format_number(arg, graph.dtype) for arg in step.args]
     attributes = step.op.model_dump(mode="json", exclude_none=True)
     args += [f"{key}={value}" for key, value in attributes.items()]
     return f"{step.op.name}({', '.join(args)})"

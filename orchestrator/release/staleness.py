@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from orchestrator.manifest import Manifest, TargetRecord
 from orchestrator.pipeline.budgets import overruns
 from orchestrator.pipeline.digests import recipe_digests
+from orchestrator.pipeline.records import target_record
 from orchestrator.recipe.budgets import tightest
 from orchestrator.recipe.model import Recipe
 from orchestrator.release.contents import StoredBuild
@@ -61,7 +62,7 @@ def _compare_with_recipe(builds: Sequence[StoredBuild], recipe: Recipe) -> Itera
         if made.option_set not in wanted_by_set:
             wanted_by_set[made.option_set] = recipe_digests(recipe.build(target, made.option_set))
         changed = _differing_parts(digests_of(stored), wanted_by_set[made.option_set])
-        if _identities(made.target, *made.variants) != _identities(target, *target.variants):
+        if not _is_built_for(made, target):
             changed.append("target")
         if changed:
             parts = " and ".join(changed)
@@ -89,8 +90,16 @@ def _differing_parts(made: Mapping[str, object], wanted: Mapping[str, object]) -
     return [part.replace(".trial_data", ".samples or domains") for part in parts]
 
 
-def _identities(*targets: TargetRecord | Target) -> list[tuple[object, ...]]:
-    return [(t.name, t.triple, t.cpu, tuple(t.features), t.abi) for t in targets]
+def _is_built_for(made: Manifest, target: Target) -> bool:
+    recorded, wanted = [made.target, *made.variants], [target, *target.variants]
+    return len(recorded) == len(wanted) and all(map(_is_record_of, recorded, wanted))
+
+
+def _is_record_of(record: TargetRecord, target: Target) -> bool:
+    keys = {"name", "triple", "cpu", "features", "abi"}
+    if record.core is not None:  # A manifest of orch 0.1.0 does not say what it was planned for.
+        keys |= {"core", "l1_cache_bytes", "l2_cache_bytes"}
+    return record.model_dump(include=keys) == target_record(target).model_dump(include=keys)
 
 
 def _compare_versions_and_lists(builds: Sequence[Manifest]) -> Iterator[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from rich.text import Text
 
 from orchestrator.binary.inspect import FunctionFacts
-from orchestrator.binary.listing import Entry, Label
+from orchestrator.binary.listing import Label, ListedInstruction
 from orchestrator.manifest import KernelRecord, TargetRecord
 from orchestrator.report.console import counted, literal, stdout
 
@@ -16,7 +16,7 @@ def print_function(
     steps: Sequence[str],
     target: TargetRecord,
     facts: FunctionFacts,
-    entries: Iterable[Entry],
+    entries: Iterable[ListedInstruction],
 ) -> None:
     """The first of `symbols` is the function's name, and the others share its code."""
     name, *aliases = symbols
@@ -60,7 +60,7 @@ def _label(label: Label) -> Text:
     return text
 
 
-def _instruction(entry: Entry) -> Text:
+def _instruction(entry: ListedInstruction) -> Text:
     code = f"{entry.mnemonic:<7} {entry.operands}".rstrip()
     text = Text.assemble((f"{entry.offset:6x}  {'| ' * entry.depth}", "dim"), literal(code))
     if entry.reference and entry.reference not in entry.operands:

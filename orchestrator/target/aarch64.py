@@ -3,14 +3,14 @@
 from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake
 from orchestrator.target.instruction_set import InstructionSet
-from orchestrator.target.model import Architecture, MultiplyAdd, VectorFacts
+from orchestrator.target.model import Architecture, CpuFacts, MultiplyAdd
 
 
-def _facts(features: frozenset[str]) -> VectorFacts:
+def _facts(features: frozenset[str]) -> CpuFacts:
     if "fp-armv8" not in features:
         raise Mistake("expected a floating-point unit", "leave fp-armv8 on", "features")
     has_neon = "neon" in features
-    return VectorFacts(
+    return CpuFacts(
         register_bytes=16 if has_neon else 0,
         register_count=32,
         has_broadcast_load=has_neon,

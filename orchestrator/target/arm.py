@@ -6,7 +6,7 @@ from itertools import pairwise
 from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake
 from orchestrator.target.instruction_set import InstructionSet
-from orchestrator.target.model import Architecture, MultiplyAdd, VectorFacts
+from orchestrator.target.model import Architecture, CpuFacts, MultiplyAdd
 
 _CHAINS = (
     ("neon", "vfp3", "vfp3d16", "vfp2", "vfp2sp", "fpregs"),
@@ -19,7 +19,7 @@ _CHAINS = (
 """In each chain, a feature implies the next."""
 
 
-def _facts(features: frozenset[str]) -> VectorFacts:
+def _facts(features: frozenset[str]) -> CpuFacts:
     if "thumb-mode" in features:
         return _cortex_m_facts(features)
     if "vfp2" not in features or "soft-float" in features:
@@ -30,8 +30,8 @@ def _facts(features: frozenset[str]) -> VectorFacts:
         )
     double_registers = 32 if "d32" in features else 16
     if "neon" not in features:
-        return VectorFacts(register_bytes=0, register_count=double_registers)
-    return VectorFacts(
+        return CpuFacts(register_bytes=0, register_count=double_registers)
+    return CpuFacts(
         register_bytes=16,
         register_count=16,
         widest_bytes=((DType.F64, 8),),
@@ -42,7 +42,7 @@ def _facts(features: frozenset[str]) -> VectorFacts:
     )
 
 
-def _cortex_m_facts(features: frozenset[str]) -> VectorFacts:
+def _cortex_m_facts(features: frozenset[str]) -> CpuFacts:
     if not any(re.fullmatch(r"armv[\d.e]+s?-m.*", feature) for feature in features):
         raise Mistake("expected Thumb code on Cortex-M only", "leave thumb-mode out", "features")
     if "vfp2sp" not in features or "soft-float" in features:
@@ -51,7 +51,7 @@ def _cortex_m_facts(features: frozenset[str]) -> VectorFacts:
             "choose a CPU such as cortex-m4, cortex-m7 or cortex-m33",
             "cpu",
         )
-    return VectorFacts(
+    return CpuFacts(
         register_bytes=0,
         register_count=32,
         scalar_register_bytes=4,

@@ -5,19 +5,23 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
 from orchestrator import names, resources
-from orchestrator.fields import Mistake, Settings, expected, suggest
+from orchestrator.fields import Mistake, Settings, expected, one_of, parse_integer, suggest
 from orchestrator.source.entry import Entry, read
 from orchestrator.target import probe
+from orchestrator.target.core import CORES
 from orchestrator.target.model import Target
 from orchestrator.target.variants import MAX_VARIANTS, with_variants
 
 MAX_BASES = 16
 MAX_FEATURES = 256
+MAX_CACHE_BYTES = 1 << 30
+_SMALLEST_CACHE_BYTES = 1024
+_CORE_KEYS = ("core", "l1_cache_bytes", "l2_cache_bytes")
 _EXAMPLE = "{name: pi4, base: aarch64-neon, cpu: cortex-a72}"
 
 
@@ -62,6 +66,17 @@ def _variants(value: object) -> tuple[object, ...]:
     return tuple(value)
 
 
+def _cache_size(value: object) -> int:
+    if re.fullmatch(r"\d+\s*[KM]i?B?", str(value), re.IGNORECASE):
+        raise expected("a number of bytes", value, "write 32 KiB as 32768")
+    size = parse_integer(value, 0, MAX_CACHE_BYTES)
+    if 0 < size < _SMALLEST_CACHE_BYTES:
+        what = f"0 for no cache, or at least {_SMALLEST_CACHE_BYTES} bytes"
+        raise expected(what, size, f"{size} KiB are {size * 1024} bytes")
+    return size
+
+
+_CacheSize = Annotated[int | None, BeforeValidator(_cache_size)]
 _Text = Annotated[str | None, BeforeValidator(_text)]
 _Name = Annotated[str | None, BeforeValidator(names.folder_name)]
 
@@ -78,6 +93,15 @@ class Definition(Settings):
         (), description="LLVM features such as +neon or -fma; they add to the base's."
     )
     abi: _Text = Field(None, description="Where the triple leaves it open.")
+    core: Annotated[Literal["out-of-order", "in-order"] | None, one_of(*CORES)] = Field(
+        None, description="The kind of core that plans are made for; default: out-of-order."
+    )
+    l1_cache_bytes: _CacheSize = Field(
+        None, description="One core's first data cache, or 0 for none; default: 32768."
+    )
+    l2_cache_bytes: _CacheSize = Field(
+        None, description="Its second cache, or 0 for none; default: 524288."
+    )
     option_sets: Annotated[tuple[str, ...] | None, BeforeValidator(_option_sets)] = Field(
         None, description="Build only these option sets; default: all."
     )
@@ -88,11 +112,12 @@ class Definition(Settings):
 
 
 _Layers = list[tuple[Entry, Definition]]
+"""A target's own definition, then its base's, and so on."""
 
 
 @dataclass(frozen=True)
 class WrittenTarget:
-    """As much as could be read, so that a recipe can check it even beside a mistake."""
+    """As much of a target as could be read, so that a mistake in it hides none in the recipe."""
 
     name: str | None = None
     option_sets: tuple[str, ...] = ()
@@ -117,19 +142,22 @@ def read_target(entry: Entry, siblings: Mapping[str, Entry]) -> WrittenTarget:
         return WrittenTarget()
     own_entry, own = layers[0]
     places = {key: at for at, layer in reversed(layers) for key in layer.model_fields_set}
-    values = {key: getattr(d, key) for _, d in reversed(layers) for key in d.model_fields_set}
     dispatching = _down_to_variants(layers)
-    values |= {
+    # What a base below the variants says about its CPU does not apply to them.
+    cpu_layers = dispatching or layers
+    values = _inherited(layers) | {
         "name": own.name or _default_name(own_entry),
         "description": own.description,
-        "features": tuple(f for _, d in reversed(dispatching or layers) for f in d.features),
-        **({"cpu": None} if dispatching else {}),
+        "features": tuple(each for _, layer in reversed(cpu_layers) for each in layer.features),
+        **{key: _inherited(cpu_layers).get(key) for key in _CORE_KEYS},
     }
+    if dispatching:
+        values["cpu"] = None
     merged = own.model_copy(update=values)
     target = None
     try:
-        lenders = _read_variants(*dispatching[-1], siblings) if dispatching else []
-        target = None if lenders is None else _resolve(merged, lenders)
+        variants = _read_variants(*dispatching[-1], siblings) if dispatching else []
+        target = None if variants is None else _resolve(merged, variants)
     except probe.TargetMistakes as found:
         for mistake in found.mistakes:
             place = places.get(mistake.key or "", own_entry)
@@ -139,9 +167,15 @@ def read_target(entry: Entry, siblings: Mapping[str, Entry]) -> WrittenTarget:
     return WrittenTarget(merged.name, merged.option_sets or (), option_sets_entry, target)
 
 
+def _inherited(layers: _Layers) -> dict[str, object]:
+    """The value of each key that is written, from the nearest layer that has it."""
+    bases_first = [layer for _, layer in reversed(layers)]
+    return {key: getattr(layer, key) for layer in bases_first for key in layer.model_fields_set}
+
+
 def _down_to_variants(layers: _Layers) -> _Layers:
-    """Empty for a target without any. Variants replace a base's CPU and features, and a CPU
-    replaces a base's variants."""
+    """The layers down to the one that lists the variants; empty if the target has none. Variants
+    replace a base's CPU and features, and a CPU replaces a base's variants."""
     for depth, (_, layer) in enumerate(layers):
         if layer.variants or layer.cpu:
             return layers[: depth + 1] if layer.variants else []
@@ -151,7 +185,7 @@ def _down_to_variants(layers: _Layers) -> _Layers:
 def _read_variants(
     entry: Entry, definition: Definition, siblings: Mapping[str, Entry]
 ) -> list[Target] | None:
-    """None after a mistake."""
+    """Returns None if it has reported a mistake."""
     if definition.cpu:
         entry.complain(Mistake("expected cpu or variants, got both", "remove one", "cpu"))
         return None
@@ -165,7 +199,7 @@ def _read_variants(
     return found if len(found) == len(definition.variants) else None
 
 
-def _resolve(merged: Definition, lenders: Sequence[Target]) -> Target:
+def _resolve(merged: Definition, variants: Sequence[Target]) -> Target:
     if merged.triple is None:
         base = merged.name if merged.name in catalog_files() else "aarch64-neon"
         mistake = Mistake("expected a triple or a base", f"add one, such as base: {base}")
@@ -173,12 +207,22 @@ def _resolve(merged: Definition, lenders: Sequence[Target]) -> Target:
     target = probe.resolve(
         merged.name or "", merged.triple, merged.cpu, merged.features, merged.abi
     )
+    if variants:
+        target = with_variants(target, [_with_core_keys(each, merged) for each in variants])
     return replace(
-        with_variants(target, lenders) if lenders else target,
+        _with_core_keys(target, merged),
         description=merged.description or "",
         runs_on=merged.runs_on,
         option_sets=merged.option_sets,
     )
+
+
+def _with_core_keys(target: Target, written: Definition) -> Target:
+    facts = target.facts
+    sizes = {"l1_bytes": written.l1_cache_bytes, "l2_bytes": written.l2_cache_bytes}
+    caches = replace(facts.caches, **{key: n for key, n in sizes.items() if n is not None})
+    core = CORES[written.core] if written.core else facts.core
+    return replace(target, facts=replace(facts, core=core, caches=caches))
 
 
 def _default_name(entry: Entry) -> str | None:
@@ -191,7 +235,7 @@ def _default_name(entry: Entry) -> str | None:
 
 
 def _layers(entry: Entry, siblings: Mapping[str, Entry]) -> _Layers:
-    """The target's own definition, then its base's, and so on. Empty after a mistake."""
+    """Returns none if it has reported a mistake."""
     layers: _Layers = []
     seen: list[object] = []
     while mapping := _follow(entry, siblings):
@@ -206,6 +250,7 @@ def _layers(entry: Entry, siblings: Mapping[str, Entry]) -> _Layers:
         fields = mapping.known(Definition.model_fields, _EXAMPLE)
         valid = {key: at for key, at in fields.items() if mapping.validate(Definition, {key: at})}
         definition = mapping.validate(Definition, valid)
+        # Other faulty keys are left out, but without these there is no target to go on with.
         if not definition or (fields.keys() - valid) & {"base", "triple", "variants"}:
             break
         layers.append((mapping, definition))
@@ -216,7 +261,7 @@ def _layers(entry: Entry, siblings: Mapping[str, Entry]) -> _Layers:
 
 
 def _follow(entry: Entry, siblings: Mapping[str, Entry]) -> Entry | None:
-    """The mapping that an entry is, or names."""
+    """The entry itself if it is a mapping, or else the mapping of the target that it names."""
     if entry.is_mapping:
         return entry
     if (word := entry.parse(_text)) is None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from orchestrator.target.model import Architecture, MultiplyAdd, VectorFacts
+from orchestrator.target.model import Architecture, CpuFacts, MultiplyAdd
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class InstructionSet:
     default_cpu: str
     cpu_flag: str
     abis: tuple[str, ...]
-    facts: Callable[[frozenset[str]], VectorFacts]
+    facts: Callable[[frozenset[str]], CpuFacts]
     """Derives them from the enabled features. Raises a Mistake for a CPU that orch cannot serve."""
     multiply_adds: tuple[MultiplyAdd, ...] = ()
     """A CPU gets those whose feature it has."""

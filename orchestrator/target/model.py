@@ -48,7 +48,7 @@ class MultiplyAdd(NamedTuple):
 
 
 @dataclass(frozen=True)
-class VectorFacts:
+class CpuFacts:
     """All that the planner and the emitters know of a CPU."""
 
     register_bytes: int
@@ -112,7 +112,7 @@ class Target:
     """As the user wrote them, each with its sign."""
     enabled_features: frozenset[str]
     """Every feature that the CPU and `features` turn on, by LLVM's names."""
-    facts: VectorFacts
+    facts: CpuFacts
     abi: str | None = None
     description: str = ""
     runs_on: str | None = None
@@ -121,7 +121,7 @@ class Target:
     """Best first. With variants, the CPU, features and facts above are the weakest one's."""
 
     @property
-    def best_facts(self) -> VectorFacts:
+    def best_facts(self) -> CpuFacts:
         return self.variants[0].facts if self.variants else self.facts
 
     @property

@@ -12,18 +12,18 @@ from orchestrator.target.model import Architecture, ObjectFormat, Target
 MAX_VARIANTS = 8
 
 
-def with_variants(target: Target, lenders: Sequence[Target]) -> Target:
-    """Each lender gives a variant its name, CPU and features; `target` gives all the triple and
-    its own features. Raises TargetMistakes."""
+def with_variants(target: Target, listed: Sequence[Target]) -> Target:
+    """Each listed target gives one variant its name, CPU, features, core and caches. `target` gives
+    all of them its triple, and adds its own features. Raises TargetMistakes."""
     if target.architecture is not Architecture.X86_64:
         what = f"variants on x86_64 only, but this target is {target.architecture}"
         raise _mistake(what, "list each CPU as a target of its own")
-    variants = sorted((_lend(each, target) for each in lenders), key=_rank, reverse=True)
+    variants = sorted((_as_variant(each, target) for each in listed), key=_rank, reverse=True)
     variants = _safe_on_system(variants)
     if target.features:
-        _check_shared_features(target, lenders)
+        _check_shared_features(target, listed)
     for one, other in combinations(variants, 2):
-        _tell_apart(one, other)
+        _check_distinct(one, other)
     weakest = variants[-1]
     for each in variants:
         if extra := cpuid.tested_features(weakest) - cpuid.tested_features(each):
@@ -33,7 +33,7 @@ def with_variants(target: Target, lenders: Sequence[Target]) -> Target:
 
 
 def variant_symbol(symbol: str, variant_name: str) -> str:
-    """Of one variant's code for a kernel or a program. It is hidden."""
+    """The hidden symbol of one variant's code for a kernel or a program."""
     return symbol + "." + re.sub(r"\W", "_", variant_name)
 
 
@@ -51,17 +51,18 @@ def choice_symbol(recipe_name: str) -> str:
     return f"{name_symbol(recipe_name)}.chosen"
 
 
-def _lend(lender: Target, target: Target) -> Target:
-    if lender.architecture is not target.architecture:
-        what = f"variants for {target.architecture}, but {lender.name} is {lender.architecture}"
+def _as_variant(source: Target, target: Target) -> Target:
+    if source.architecture is not target.architecture:
+        what = f"variants for {target.architecture}, but {source.name} is {source.architecture}"
         raise _mistake(what, "list it as a target of its own")
-    features = (*lender.features, *target.features)
-    variant = probe.resolve(lender.name, target.triple, lender.cpu, features, target.abi)
+    features = (*source.features, *target.features)
+    variant = probe.resolve(source.name, target.triple, source.cpu, features, target.abi)
     if untestable := cpuid.untestable_features(variant):
-        what = f"features that orch can test for at run time, but {lender.name} has"
+        what = f"features that orch can test for at run time, but {source.name} has"
         without = ", ".join(f"-{each}" for each in untestable)
         raise _mistake(f"{what} {', '.join(untestable)}", f"give it features: [{without}]")
-    return variant
+    facts = replace(variant.facts, core=source.facts.core, caches=source.facts.caches)
+    return replace(variant, facts=facts)
 
 
 def _safe_on_system(variants: Sequence[Target]) -> list[Target]:
@@ -82,11 +83,12 @@ def _macos_version(triple: str) -> tuple[int, ...]:
     return tuple(map(int, found[1].split("."))) if found else ()
 
 
-def _check_shared_features(target: Target, lenders: Sequence[Target]) -> None:
-    """The weakest variant is the library's minimum, which `features` must not raise unseen."""
-    weakest = min(lenders, key=_rank)
+def _check_shared_features(target: Target, listed: Sequence[Target]) -> None:
+    """The weakest variant sets the oldest CPU that the library runs on. Features that are meant
+    for all variants must not raise that by accident."""
+    weakest = min(listed, key=_rank)
     plain = probe.resolve(weakest.name, target.triple, weakest.cpu, weakest.features, target.abi)
-    if added := cpuid.tested_features(_lend(weakest, target)) - cpuid.tested_features(plain):
+    if added := cpuid.tested_features(_as_variant(weakest, target)) - cpuid.tested_features(plain):
         message = (
             f"expected features that add nothing to the weakest variant, {weakest.name}, "
             f"but it would need {', '.join(sorted(added))}"
@@ -97,12 +99,12 @@ def _check_shared_features(target: Target, lenders: Sequence[Target]) -> None:
 
 
 def _rank(variant: Target) -> tuple[int, int, bool, int, str]:
-    """One that needs all that another does, and more, ranks higher."""
+    """Wider vectors rank higher, and then a variant that needs more features."""
     facts, needs = variant.facts, len(cpuid.tested_features(variant))
     return facts.register_bytes, facts.register_count, facts.has_fma, needs, variant.name
 
 
-def _tell_apart(one: Target, other: Target) -> None:
+def _check_distinct(one: Target, other: Target) -> None:
     both = f"{one.name} and {other.name}"
     if variant_symbol("", one.name) == variant_symbol("", other.name):
         raise _mistake(f"variants with names of their own, got {both}", "remove or rename one")

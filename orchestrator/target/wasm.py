@@ -1,15 +1,15 @@
 """WebAssembly with 32-bit memory, and perhaps simd128."""
 
 from orchestrator.target.instruction_set import InstructionSet
-from orchestrator.target.model import Architecture, VectorFacts
+from orchestrator.target.model import Architecture, CpuFacts
 
 _ENGINE_REGISTERS = 14
 """The engine maps locals to registers. On x86-64 it has 16, and keeps one or two for itself."""
 
 
-def _facts(features: frozenset[str]) -> VectorFacts:
+def _facts(features: frozenset[str]) -> CpuFacts:
     has_simd = "simd128" in features
-    return VectorFacts(
+    return CpuFacts(
         register_bytes=16 if has_simd else 0,
         register_count=_ENGINE_REGISTERS,
         has_broadcast_load=has_simd,

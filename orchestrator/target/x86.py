@@ -3,16 +3,16 @@
 from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake
 from orchestrator.target.instruction_set import InstructionSet
-from orchestrator.target.model import Architecture, MultiplyAdd, VectorFacts
+from orchestrator.target.model import Architecture, CpuFacts, MultiplyAdd
 
 
-def _facts(features: frozenset[str]) -> VectorFacts:
+def _facts(features: frozenset[str]) -> CpuFacts:
     if "sse2" not in features or "soft-float" in features:
         raise Mistake("expected SSE2, which x86-64's ABI needs", "leave it on", "features")
     has_avx = "avx" in features
     # Without VL, masks and the upper 16 registers serve 64-byte vectors only.
     has_vl = "avx512vl" in features
-    return VectorFacts(
+    return CpuFacts(
         register_bytes=64 if "avx512f" in features else 32 if has_avx else 16,
         register_count=32 if has_vl else 16,
         widest_bytes=((DType.I32, 16),) if has_avx and "avx2" not in features else (),

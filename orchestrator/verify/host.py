@@ -9,7 +9,7 @@ from orchestrator.target.model import ObjectFormat, Target
 _MACHINES = {"amd64": "x86_64", "arm64": "aarch64", "armv7l": "arm", "armv8l": "arm"}
 
 
-class System(StrEnum):
+class HostSystem(StrEnum):
     LINUX = "Linux"
     MACOS = "macOS"
     WINDOWS = "Windows"
@@ -17,13 +17,13 @@ class System(StrEnum):
 
     @property
     def object_format(self) -> ObjectFormat:
-        formats = {System.MACOS: ObjectFormat.MACHO, System.WINDOWS: ObjectFormat.COFF}
+        formats = {HostSystem.MACOS: ObjectFormat.MACHO, HostSystem.WINDOWS: ObjectFormat.COFF}
         return formats.get(self, ObjectFormat.ELF)
 
 
-def this_system() -> System:
-    systems = {"linux": System.LINUX, "darwin": System.MACOS, "win32": System.WINDOWS}
-    return systems.get(sys.platform, System.OTHER)
+def this_system() -> HostSystem:
+    systems = {"linux": HostSystem.LINUX, "darwin": HostSystem.MACOS, "win32": HostSystem.WINDOWS}
+    return systems.get(sys.platform, HostSystem.OTHER)
 
 
 def this_architecture() -> str:
@@ -32,7 +32,7 @@ def this_architecture() -> str:
     return _MACHINES.get(machine, machine)
 
 
-def is_own_target(system: System, target: Target) -> bool:
+def is_own_target(system: HostSystem, target: Target) -> bool:
     """Whether the target is for ordinary programs on `system`, not phones or bare metal."""
     is_mobile = "android" in target.triple or "-ios" in target.triple
     is_hosted = not (is_mobile or target.is_bare_metal)

@@ -9,7 +9,7 @@ import numpy as np
 
 from orchestrator.pipeline.library import write_weights
 from orchestrator.target import catalog
-from tests.program.passes.graphs import compile_programs
+from tests.program.sketch import compile_programs
 
 MODES = ("nearest", "upward", "downward", "toward zero")
 EXCEPTIONS = ("invalid", "divide-by-zero")

@@ -9,7 +9,8 @@ import pytest
 from orchestrator.kernels.spec import Kernel, load_spec
 from orchestrator.options import Options
 from tests.codegen.environment import MODES, TOOLS, require_tools, running
-from tests.program.passes.graphs import Sketch
+from tests.marks import slow_except
+from tests.program.sketch import Sketch
 
 STYLES = [{}, {"fast_math": True}, {"bit_exact": True}, {"optimize_for_size": True}]
 INF = math.inf
@@ -28,7 +29,7 @@ FUNCTIONS = [
 """Each with arguments at which it is defined."""
 
 
-@pytest.fixture(params=TOOLS)
+@pytest.fixture(params=slow_except(TOOLS, "x86_64-avx2"))
 def target(request, needs, needs_cpu):
     require_tools(request.param, needs, needs_cpu)
     return request.param

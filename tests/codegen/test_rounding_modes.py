@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.codegen.environment import MODES, require_tools, running
-from tests.program.passes.graphs import Sketch
+from tests.program.sketch import Sketch
 
 TARGETS = ["x86_64-sse2", "x86_64-avx2", "aarch64-neon", "armv7-neon"]
 COUNT = 12_000

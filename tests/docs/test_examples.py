@@ -11,6 +11,7 @@ from tests.support import run_orch
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/*/README.md")]
+FOLDERS = ("orchestrator", "tests", "benchmarks", "examples", "recipes", "targets")
 STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
 
 
@@ -79,6 +80,24 @@ def test_the_documented_target_file_and_tile_comparison_are_valid(tmp_path):
         (tmp_path / name).write_text(text, "utf-8")
     checked = run_orch("check", "own.yaml", "tiles.yaml", cwd=tmp_path)
     assert checked.returncode == 0, checked.stderr
+
+
+def test_the_documented_explanations_are_what_is_printed(tmp_path):
+    (tmp_path / "demo.yaml").write_text(blocks("docs/explain.md", "yaml")[0], "utf-8")
+    for name, documented in zip(("mm", "block"), blocks("docs/explain.md", ""), strict=True):
+        flags = ("--target=x86_64-avx2", f"--runners-up={int(name == 'mm')}")
+        assert run_orch("explain", "demo.yaml", name, *flags, cwd=tmp_path).stdout.startswith(
+            documented
+        )
+
+
+def test_the_paths_in_the_architecture_page_exist():
+    text = (ROOT / "docs/architecture.md").read_text("utf-8")
+    files = [path.as_posix() for name in FOLDERS for path in (ROOT / name).rglob("*")]
+    named = re.findall(r"`([\w/]+(?:\.py|/))`", text)
+    assert len(named) > 50
+    endings = [f"/{each.rstrip('/')}" for each in named if each.rstrip("/") not in FOLDERS]
+    assert [each for each in endings if not any(file.endswith(each) for file in files)] == []
 
 
 def test_every_documented_command_line_has_real_flags():

@@ -18,7 +18,7 @@ def test_the_text_tells_a_kernels_plans_apart(target):
 
 def test_the_key_tells_apart_whatever_changes_the_code():
     base, facts = {"m": 48, "n": 48, "k": 48}, catalog.load("x86_64-avx2").facts
-    changes = [{}, {"alpha": 2}, {"alpha": 2.0000001}, {"beta": 1}, {"lda": 50}, {"bias": True}]
+    changes = [{}, {"alpha": 2}, {"alpha": 2.0000003}, {"beta": 1}, {"lda": 50}, {"bias": True}]
     changes += [{"activation": "relu"}, {"activation": "tanh"}, {"dtype": "i32"}, {"batch": 2}]
     changes += [{"packed_b": True}, {"packed_b": True, "ldb": 50}, {"layout": "col"}]
     plans = [plan_kernel(base | change, Options(), facts) for change in changes]

@@ -98,6 +98,13 @@ def test_all_that_shapes_the_files_is_compared(old, new, part):
     assert f"differs from {RECIPE} in its {part}; build it again" in refusal()
 
 
+@fresh_only
+@pytest.mark.parametrize("key", ["core: in-order", "l1_cache_bytes: 16384", "l2_cache_bytes: 0"])
+def test_what_the_plans_were_made_for_is_compared(key):
+    edit("x86_64-sse2", f"{{name: x86_64-sse2, base: x86_64-sse2, {key}}}")
+    assert f"differs from {RECIPE} in its target; build it again" in refusal()
+
+
 def test_a_new_domain_needs_a_new_verdict():
     edit("shape: [1, 3]", "shape: [1, 3], domain: [0, 9]")
     assert f"in its {LAYER}.samples or domains;" in refusal()

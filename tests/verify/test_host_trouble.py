@@ -11,9 +11,9 @@ from orchestrator import toolchain
 from orchestrator.errors import HostError
 from orchestrator.verify import session
 from orchestrator.verify.verdicts import is_conclusive
+from tests.marks import slow
 from tests.support import build_library
 from tests.verify import tamper
-from tests.verify.marks import slow
 from tests.verify.tamper import verify
 
 pytestmark = pytest.mark.needs("sh", "qemu-aarch64")

@@ -6,9 +6,9 @@ import shutil
 import numpy as np
 import pytest
 
+from tests.marks import slow
 from tests.program.importers.onnx.making import weights
 from tests.support import dense_layers, run_orch, write_programs
-from tests.verify.marks import slow
 
 HOST = "x86_64-sse2"
 NET = dense_layers([3, 2], "tanh")

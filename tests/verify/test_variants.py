@@ -14,8 +14,8 @@ from orchestrator.verify.runners.choice import RunnerChoice
 from orchestrator.verify.variants import combine_variants
 from orchestrator.verify.verifier import verify_folder
 from tests.codegen.dispatch.builds import TARGETS, WIDE
+from tests.marks import slow
 from tests.support import build_library, build_programs, run_orch
-from tests.verify.marks import slow
 from tests.verify.tamper import reseal, verify
 
 TWO = "{name: two, triple: x86_64-linux-gnu, variants: [x86_64-sse2, x86_64-avx2]}"

@@ -38,11 +38,11 @@ def bench(
     from orchestrator.recipe.selection import select
     from orchestrator.report.bench import print_timings
     from orchestrator.report.progress import progress
-    from orchestrator.verify.host import System, this_system
+    from orchestrator.verify.host import HostSystem, this_system
     from orchestrator.verify.runners.choice import RunnerChoice
     from orchestrator.verify.runners.native import runs_natively
 
-    if this_system() is not System.LINUX:
+    if this_system() is not HostSystem.LINUX:
         raise UsageError("timing needs Linux; `orch build` and `orch verify` work here")
     selection = Selection(
         all_targets, tuple(targets or ()), tuple(option_sets or ()), tuple(only or ())

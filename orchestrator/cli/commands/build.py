@@ -29,7 +29,7 @@ def build(
     no_cache: Annotated[
         bool, typer.Option("--no-cache", help="Neither read nor write the cache.")
     ] = False,
-    runner: flags.RunnerFlag = flags.Runner.AUTO,
+    runner: flags.RunnerFlag = flags.RunnerName.AUTO,
     image: flags.Image = None,
     run_with: flags.RunWith = None,
     require_verified: flags.RequireVerified = False,

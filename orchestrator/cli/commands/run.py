@@ -32,7 +32,7 @@ def run(
         Path,
         typer.Option(metavar="OUTPUT.npz", help="Gets an array for each output, laid out alike."),
     ],
-    runner: flags.RunnerFlag = flags.Runner.AUTO,
+    runner: flags.RunnerFlag = flags.RunnerName.AUTO,
     image: flags.Image = None,
     run_with: flags.RunWith = None,
 ) -> None:

@@ -14,7 +14,7 @@ def verify(
         Path, typer.Argument(metavar="DIR", help="The output folder, or any folder below it.")
     ] = Path("build"),
     jobs: flags.Jobs = None,
-    runner: flags.RunnerFlag = flags.Runner.AUTO,
+    runner: flags.RunnerFlag = flags.RunnerName.AUTO,
     image: flags.Image = None,
     run_with: flags.RunWith = None,
     require_verified: flags.RequireVerified = False,

@@ -7,7 +7,7 @@ from llvmlite import ir
 
 from orchestrator.codegen.builder.llvm import POINTER
 from orchestrator.ir.sizes import split_size
-from orchestrator.target.model import VectorFacts
+from orchestrator.target.model import CpuFacts
 
 
 class ControlFlow:
@@ -19,7 +19,7 @@ class ControlFlow:
     """
 
     def __init__(
-        self, function: ir.Function, index: ir.IntType, count: ir.Value | None, facts: VectorFacts
+        self, function: ir.Function, index: ir.IntType, count: ir.Value | None, facts: CpuFacts
     ) -> None:
         self.builder = ir.IRBuilder(function.append_basic_block("entry"))
         self.index = index

@@ -15,7 +15,7 @@ from orchestrator.codegen.builder.control_flow import ControlFlow
 from orchestrator.codegen.builder.llvm import POINTER, element_type, intrinsic, shuffle
 from orchestrator.dtypes import DType
 from orchestrator.planner.constraints import Flags
-from orchestrator.target.model import VectorFacts
+from orchestrator.target.model import CpuFacts
 
 _LANE = ir.IntType(32)
 
@@ -38,7 +38,7 @@ def butterfly_pairs(count: int) -> Iterator[tuple[int, int, int]]:
 
 
 class VectorBuilder:
-    def __init__(self, flow: ControlFlow, dtype: DType, facts: VectorFacts, flags: Flags) -> None:
+    def __init__(self, flow: ControlFlow, dtype: DType, facts: CpuFacts, flags: Flags) -> None:
         self.flow = flow
         self.builder = flow.builder
         self.dtype = dtype

@@ -1,1 +1,1 @@
-"""Emits a planned matmul. `loops.py` is the place to start, and `tile.py` explains GEBP."""
+"""Emits a planned matmul. `loops.py` is the place to start."""

@@ -1,30 +1,4 @@
-"""The loop along K for one tile: the heart of GEBP ("general block times panel").
-
-A plain matmul loads two numbers for each multiply-add, so it waits for memory. GEBP computes a
-whole tile of C at once. The tile's sums stay in vector registers, the *accumulators*, through all
-of K, and each number that is loaded is used for a whole row or column of them.
-
-Here is a tile of 3 rows and 8 columns, with vectors of 4 lanes:
-
-                                  B
-                        +-------------------+
-                        |                   |
-                      k | [b b b b][b b b b]|   2 loads
-                        |                   |
-            A   k       +-------------------+
-        +-----------+   +-------------------+
-        |       a0  |   | [c c c c][c c c c]|
-        |       a1  |   | [c c c c][c c c c]|   6 accumulators
-        |       a2  |   | [c c c c][c c c c]|
-        +-----------+   +-------------------+
-          3 broadcasts            C
-
-One *step* handles one k. It loads row k of B as two vectors. For each row of the tile, it copies
-that row's element of A into all lanes of a vector, and adds its product with each vector of B to
-one accumulator. That is 6 multiply-adds for 5 loads, and a larger tile has a better ratio. The six
-do not depend on each other, so the CPU overlaps them.
-
-The emitted code is:
+"""The loop along K for one tile of any kind. docs/architecture.md explains it over a diagram.
 
     accumulators = 0
     repeat K // (terms in one iteration) times:        matmul.k
@@ -32,14 +6,11 @@ The emitted code is:
         advance the pointers to A and B
     the steps for the terms that are left, written out
     add up the sets of accumulators, if `tile.k_split` made several
-    add up the lanes, if several work on one element
+    add up the lanes, if several worked on one element
 
-A K too short for two iterations gets no loop. All its steps are written out, and the first is a
-plain multiplication, so that nothing needs clearing.
-
-The other kinds of tile go through the same code. A tile only says which (m, n, k) each lane of
-each accumulator works on. That gives each lane's offset in A and in B, and the `Loader` finds the
-loads, broadcasts and shuffles that bring those elements there.
+A step is one multiply-add for each accumulator. The tile says which (m, n, k) each of its lanes
+works on. That gives each lane's offset in A and in B, and the `Loader` finds the loads, broadcasts
+and shuffles that bring those elements there.
 """
 
 from functools import reduce

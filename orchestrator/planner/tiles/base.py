@@ -14,7 +14,7 @@ from typing import ClassVar, Self
 from orchestrator.ir.matmul import Matmul, Matrix, Point
 from orchestrator.ir.sizes import power_of_two_above
 from orchestrator.planner.work import Work
-from orchestrator.target.model import VectorFacts
+from orchestrator.target.model import CpuFacts
 
 Lanes = tuple[Point | None, ...]
 """The position in the tile that each lane of one vector works on; None for an idle lane."""
@@ -71,7 +71,7 @@ class Tile(ABC):
         iterations, remainder = divmod(k, self.k_steps * self.k_lanes)
         return (iterations, remainder) if iterations > 1 else (0, k)
 
-    def multiplies_by_lane(self, facts: VectorFacts) -> bool:
+    def multiplies_by_lane(self, facts: CpuFacts) -> bool:
         """Whether it loads A as whole vectors, and each multiply-add picks one lane of them."""
         return False
 
@@ -97,7 +97,7 @@ class Tile(ABC):
         """With its multiply-adds in the order that needs the fewest registers."""
         return self
 
-    def variations(self, matmul: Matmul, facts: VectorFacts, may_unroll: bool) -> Iterator[Self]:
+    def variations(self, matmul: Matmul, facts: CpuFacts, may_unroll: bool) -> Iterator[Self]:
         """Other ways to compute the same tile. They keep `k_steps` unless they `may_unroll`."""
         return iter(())
 
@@ -117,7 +117,7 @@ class Tile(ABC):
     def has_scalars(self) -> bool:
         return self.width == 1
 
-    def fits(self, matmul: Matmul, facts: VectorFacts) -> bool:
+    def fits(self, matmul: Matmul, facts: CpuFacts) -> bool:
         """Whether the registers should suffice. LLVM has the last word; see pipeline/replan.py."""
         dtype, sums = matmul.accumulator, self.accumulators * self.k_split
         if dtype in facts.emulated_types:
@@ -135,7 +135,7 @@ class Tile(ABC):
             needed += self.b_vectors + 3  # The multiplication is a sequence with temporaries.
         return needed * ceil(self.width / facts.lanes(dtype)) <= available
 
-    def operand_registers(self, matmul: Matmul, facts: VectorFacts) -> int:
+    def operand_registers(self, matmul: Matmul, facts: CpuFacts) -> int:
         """For A and B. Each vector of A is used once; those of B serve every row."""
         is_reused = self.rows > 1 or self.keeps_b
         return 1 + (self.held_b_vectors(matmul) if is_reused else 1)
@@ -147,18 +147,18 @@ class Tile(ABC):
     # The instructions that it takes.
 
     @abstractmethod
-    def a_work(self, matmul: Matmul, facts: VectorFacts) -> Work:
+    def a_work(self, matmul: Matmul, facts: CpuFacts) -> Work:
         """To bring one step's elements of A into the right lanes."""
 
     @abstractmethod
-    def b_work(self, matmul: Matmul, facts: VectorFacts) -> Work:
+    def b_work(self, matmul: Matmul, facts: CpuFacts) -> Work:
         """The same for B."""
 
     @property
     def result_vectors(self) -> int:
         return ceil(self.accumulators / self.k_lanes)
 
-    def c_work(self, c: Matrix, facts: VectorFacts) -> Work:
+    def c_work(self, c: Matrix, facts: CpuFacts) -> Work:
         """To load the tile's part of C, or of an addend. Storing it takes as many instructions."""
         if self.columns > 1 and not c.is_contiguous_along_n:
             pieces = self.rows * self.columns
@@ -168,7 +168,7 @@ class Tile(ABC):
             pieces = self.rows * self.columns.bit_count()
         return Work(loads=pieces, shuffles=max(0, pieces - self.result_vectors))
 
-    def lane_sum_work(self, matmul: Matmul, facts: VectorFacts) -> Work:
+    def lane_sum_work(self, matmul: Matmul, facts: CpuFacts) -> Work:
         """To add up the `k_lanes` lanes of each element, after the loop along K."""
         return Work()
 

@@ -17,7 +17,7 @@ from orchestrator.ir.matmul import Matmul, Point
 from orchestrator.planner.tiles.base import Lanes, Tile, into_vectors
 from orchestrator.planner.vectors import cut_into_chunks
 from orchestrator.planner.work import Work
-from orchestrator.target.model import VectorFacts
+from orchestrator.target.model import CpuFacts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,16 +66,16 @@ class DotTile(Tile):
     def b_vectors(self) -> int:
         return ceil(self.columns * self.terms / self.width)
 
-    def operand_registers(self, matmul: Matmul, facts: VectorFacts) -> int:
+    def operand_registers(self, matmul: Matmul, facts: CpuFacts) -> int:
         registers = super().operand_registers(matmul, facts)
         if matmul.k % self.terms or self.terms < self.width:
             registers += 2  # A vector of B is put together from several loads.
         return registers
 
-    def a_work(self, matmul: Matmul, facts: VectorFacts) -> Work:
+    def a_work(self, matmul: Matmul, facts: CpuFacts) -> Work:
         return Work(loads=self.rows)
 
-    def b_work(self, matmul: Matmul, facts: VectorFacts) -> Work:
+    def b_work(self, matmul: Matmul, facts: CpuFacts) -> Work:
         b = matmul.b.within_panel(self.columns)
         columns = min(self.columns, self._columns_in_a_vector)
         if b.k == 1:
@@ -88,7 +88,7 @@ class DotTile(Tile):
         shuffles = 0 if is_plain_load else 1.5 * loads - 0.5
         return Work(loads=loads, shuffles=shuffles) * self.b_vectors
 
-    def lane_sum_work(self, matmul: Matmul, facts: VectorFacts) -> Work:
+    def lane_sum_work(self, matmul: Matmul, facts: CpuFacts) -> Work:
         # Each round adds the vectors in pairs, and so halves their number.
         rounds = range(self.terms.bit_length() - 1)
         additions = sum(ceil(self.accumulators / (2 << each)) for each in rounds)

@@ -14,7 +14,7 @@ from orchestrator.ir.matmul import Matmul, Point
 from orchestrator.planner.tiles.base import Lanes, Tile, into_vectors
 from orchestrator.planner.vectors import SHUFFLE_LANES
 from orchestrator.planner.work import Work
-from orchestrator.target.model import VectorFacts
+from orchestrator.target.model import CpuFacts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,10 +40,10 @@ class FlatTile(Tile):
         """The pattern of columns repeats as soon as a vector starts with a row again."""
         return min(self.accumulators, self.columns // gcd(self.columns, self.filled))
 
-    def operand_registers(self, matmul: Matmul, facts: VectorFacts) -> int:
+    def operand_registers(self, matmul: Matmul, facts: CpuFacts) -> int:
         return self.held_b_vectors(matmul) + self.accumulators * self._a_loads(matmul) + 2
 
-    def a_work(self, matmul: Matmul, facts: VectorFacts) -> Work:
+    def a_work(self, matmul: Matmul, facts: CpuFacts) -> Work:
         a_loads = self._a_loads(matmul)
         # A shuffle's pattern takes a load too. Vectors that start alike share one.
         pattern_loads = min(1, self.b_vectors / self.accumulators)
@@ -53,7 +53,7 @@ class FlatTile(Tile):
         each = Work(loads=pattern_loads + a_loads / matmul.k, shuffles=1.5 * a_loads - 0.5)
         return each * self.accumulators
 
-    def b_work(self, matmul: Matmul, facts: VectorFacts) -> Work:
+    def b_work(self, matmul: Matmul, facts: CpuFacts) -> Work:
         pieces = 1 if matmul.b.is_contiguous_along_n else self.columns
         return Work(loads=pieces, shuffles=pieces) * self.b_vectors
 

@@ -1,4 +1,4 @@
-"""The tile of GEBP, whose every step is an outer product. codegen/matmul/tile.py explains it.
+"""The tile of GEBP, whose every step is an outer product. docs/architecture.md explains it.
 
       one row of B, in chunks
       [ b0 b1 b2 b3 ][ b4 b5 b6 b7 ]
@@ -16,7 +16,7 @@ from orchestrator.planner import caches
 from orchestrator.planner.tiles.base import Lanes, Tile
 from orchestrator.planner.vectors import SHUFFLE_LANES, Chunk
 from orchestrator.planner.work import Work
-from orchestrator.target.model import VectorFacts
+from orchestrator.target.model import CpuFacts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +44,7 @@ class OuterTile(Tile):
             for row, chunk in places
         ]
 
-    def multiplies_by_lane(self, facts: VectorFacts) -> bool:
+    def multiplies_by_lane(self, facts: CpuFacts) -> bool:
         return facts.multiplies_by_lane
 
     def shuffles_a(self, lanes: Lanes, step: int, depth: int) -> bool:
@@ -62,7 +62,7 @@ class OuterTile(Tile):
     def in_best_order(self) -> Self:
         return replace(self, by_columns=1 < self.rows < len(self.chunks) and not self.keeps_b)
 
-    def variations(self, matmul: Matmul, facts: VectorFacts, may_unroll: bool) -> Iterator[Self]:
+    def variations(self, matmul: Matmul, facts: CpuFacts, may_unroll: bool) -> Iterator[Self]:
         """Trades loads for shuffles, if the tile has at least as many loads as multiply-adds."""
         k_steps = max(self.k_steps, SHUFFLE_LANES) if may_unroll else self.k_steps
         dtype = matmul.accumulator
@@ -95,7 +95,7 @@ class OuterTile(Tile):
     def has_scalars(self) -> bool:
         return self.chunks[-1].width == 1
 
-    def operand_registers(self, matmul: Matmul, facts: VectorFacts) -> int:
+    def operand_registers(self, matmul: Matmul, facts: CpuFacts) -> int:
         if facts.multiplies_by_lane:
             registers = self.held_b_vectors(matmul) + self.rows + 1
         elif self.by_columns:
@@ -107,7 +107,7 @@ class OuterTile(Tile):
             registers += 2  # A vector of B is put together from several loads.
         return registers + self.shuffled_rows
 
-    def a_work(self, matmul: Matmul, facts: VectorFacts) -> Work:
+    def a_work(self, matmul: Matmul, facts: CpuFacts) -> Work:
         if facts.multiplies_by_lane:
             return Work(loads=self.rows / self._elements_in_a_load(matmul.a))
         work = self._broadcast_work(facts)
@@ -119,16 +119,16 @@ class OuterTile(Tile):
             work += Work(loads=1 / SHUFFLE_LANES - 1, shuffles=1) * shuffled
         return work
 
-    def _broadcast_work(self, facts: VectorFacts) -> Work:
+    def _broadcast_work(self, facts: CpuFacts) -> Work:
         if self.width == 1 or facts.has_broadcast_load:
             return Work(loads=self.rows)
         return Work(loads=self.rows, shuffles=self.rows / 2)
 
-    def b_work(self, matmul: Matmul, facts: VectorFacts) -> Work:
+    def b_work(self, matmul: Matmul, facts: CpuFacts) -> Work:
         rows_adjoin = matmul.b.in_panels or matmul.b.k == self.columns
         return self._row_work(matmul.b, rows_adjoin, facts)
 
-    def c_work(self, c: Matrix, facts: VectorFacts) -> Work:
+    def c_work(self, c: Matrix, facts: CpuFacts) -> Work:
         return self._row_work(c, self.rows_adjoin(c), facts) * self.rows
 
     def _elements_in_a_load(self, a: Matrix) -> int:
@@ -136,7 +136,7 @@ class OuterTile(Tile):
             return min(self.k_steps, self.width)
         return min(self.rows, self.width) if a.m == 1 else 1
 
-    def _row_work(self, matrix: Matrix, rows_adjoin: bool, facts: VectorFacts) -> Work:
+    def _row_work(self, matrix: Matrix, rows_adjoin: bool, facts: CpuFacts) -> Work:
         """To load one row. Where rows adjoin, a chunk with idle lanes can read on into the next."""
         if not matrix.is_contiguous_along_n:
             loads = sum(chunk.active for chunk in self.chunks)

@@ -15,7 +15,7 @@ from orchestrator.errors import BuildError
 from orchestrator.target.model import ObjectFormat
 from orchestrator.toolchain import ToolError
 from orchestrator.verify.driver.conventions import convention_of
-from orchestrator.verify.host import System, is_own_target
+from orchestrator.verify.host import HostSystem, is_own_target
 from orchestrator.verify.link import coff, elf, macho, macos, wasm, windows
 from orchestrator.verify.link.parts import LIBRARY, Driver
 from orchestrator.verify.runners.base import CannotRunError, Runner
@@ -27,7 +27,7 @@ _LINKERS = {
     ObjectFormat.COFF: coff.link,
     ObjectFormat.WASM: wasm.link,
 }
-_HOST_LINKERS = {System.WINDOWS: windows.link, System.MACOS: macos.link}
+_HOST_LINKERS = {HostSystem.WINDOWS: windows.link, HostSystem.MACOS: macos.link}
 
 
 def link_driver(driver: Driver, library: bytes) -> None:

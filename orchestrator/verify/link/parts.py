@@ -10,7 +10,7 @@ from orchestrator.codegen.formats import format_of
 from orchestrator.target.model import Target
 from orchestrator.target.probe import clang_flags
 from orchestrator.verify.driver.conventions import convention_of
-from orchestrator.verify.host import System
+from orchestrator.verify.host import HostSystem
 
 LIBRARY = "library.a"
 FUNCTION_TABLE = "__orch_functions"
@@ -36,7 +36,7 @@ class Driver:
     """C that is linked beside the library, and may define some of `symbols`."""
     token: int = field(default_factory=lambda: secrets.randbits(64))
     """A random number that the driver prints first, to tell it from a stale copy on a board."""
-    system: System = System.LINUX
+    system: HostSystem = HostSystem.LINUX
     """The operating system that the driver runs on."""
 
     @property
@@ -53,7 +53,7 @@ class Driver:
 
 def compile_driver(driver: Driver, target_flags: Sequence[str]) -> str:
     flags = [*convention_of(driver.target).flags, f"-DTOKEN={driver.token}ull", *_C_FLAGS]
-    if driver.system is System.LINUX:
+    if driver.system is HostSystem.LINUX:
         flags.append("-fno-pic")
     driver.run_tool("clang", *flags, *target_flags, "-c", SOURCES / "driver.c", "-o", "driver.o")
     return "driver.o"

@@ -4,6 +4,6 @@ Start at base.py, which defines the `Runner` protocol, and at registry.py, which
 qemu.py is a short example of one. command.py is the runner behind `--run-with`.
 
 To add a runner, write its module and list it in `registry.candidates`. For `--runner` to accept its
-name, add that to `Runner` in cli/flags.py. If its verdicts depend on a tool that pip does not
+name, add that to `RunnerName` in cli/flags.py. If its verdicts depend on a tool that pip does not
 install, identity.py must notice when that tool changes.
 """

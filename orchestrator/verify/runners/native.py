@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from orchestrator.codegen.builder.llvm import host_features
 from orchestrator.target.cpuid import tested_features
 from orchestrator.target.model import Architecture, Target
-from orchestrator.verify.host import System, is_own_target, this_architecture, this_system
+from orchestrator.verify.host import HostSystem, is_own_target, this_architecture, this_system
 from orchestrator.verify.runners.base import CannotRunError, Job
 from orchestrator.verify.runners.cpus import name_features, needed_features
 from orchestrator.verify.runners.process import run_process
@@ -17,7 +17,7 @@ _ON_EVERY_AARCH64 = {"fp-armv8", "neon"}
 
 @dataclass
 class NativeRunner:
-    system: System = field(default_factory=this_system)
+    system: HostSystem = field(default_factory=this_system)
     name: str = "native"
     note: None = None
     least_work_per_second: float = 2e7
@@ -33,7 +33,7 @@ class NativeRunner:
 def runs_natively(target: Target) -> bool:
     """Whether this CPU can run the target, and it is for this system, Linux or bare metal."""
     # Linux counts everywhere, so that most recipes select something on any system.
-    is_own = is_own_target(this_system(), target) or is_own_target(System.LINUX, target)
+    is_own = is_own_target(this_system(), target) or is_own_target(HostSystem.LINUX, target)
     return (is_own or target.is_bare_metal) and _cpu_shortfall(target) is None
 
 
@@ -50,13 +50,13 @@ def _present() -> set[str]:
     return features
 
 
-def _system_shortfall(system: System, target: Target) -> str | None:
-    if system is System.OTHER:
+def _system_shortfall(system: HostSystem, target: Target) -> str | None:
+    if system is HostSystem.OTHER:
         return "it needs Linux, macOS or Windows"
-    if system is System.WINDOWS and target.architecture is not Architecture.X86_64:
+    if system is HostSystem.WINDOWS and target.architecture is not Architecture.X86_64:
         return "on Windows it needs x86-64"
     # On Apple silicon, code for other systems may use x18, which macOS clears when it likes.
-    if system is System.MACOS and not is_own_target(system, target):
+    if system is HostSystem.MACOS and not is_own_target(system, target):
         return "macOS runs only targets for macOS"
     return None
 

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from orchestrator.target.model import Target
-from orchestrator.verify.host import System, this_system
+from orchestrator.verify.host import HostSystem, this_system
 from orchestrator.verify.runners.base import (
     EMULATED_WORK_PER_SECOND,
     CannotRunError,
@@ -45,7 +45,7 @@ class QemuRunner:
 
 def _command(target: Target) -> list[str]:
     cpu, name = qemu_cpu(target), f"qemu-{target.architecture}"
-    if this_system() is not System.LINUX:
+    if this_system() is not HostSystem.LINUX:
         raise CannotRunError("QEMU's user mode needs Linux; here the docker runner provides it")
     program = find_qemu(target.architecture)
     if not program:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from tests.program.passes.graphs import Sketch
+from tests.program.sketch import Sketch
 
 STATED_ERROR = 4
 """In units of eps, as docs/programs.md promises."""

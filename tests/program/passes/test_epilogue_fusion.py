@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from orchestrator.ir.matmul import Matmul
-from tests.program.passes.graphs import Sketch, compile_programs
+from tests.program.sketch import Sketch, compile_programs
 
 
 def calls(sketch, *outputs):

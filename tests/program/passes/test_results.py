@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.program.passes.graphs import Sketch
+from tests.program.sketch import Sketch
 
 
 def attention(s):

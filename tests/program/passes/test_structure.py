@@ -8,8 +8,8 @@ from orchestrator.ir.matmul import Matmul
 from orchestrator.kernels.spec import Kernel, load_spec
 from orchestrator.options import Options
 from orchestrator.program.profile import Counter
-from tests.program.passes.graphs import Sketch, compile_programs
 from tests.program.passes.test_results import attention, layouts, reductions
+from tests.program.sketch import Sketch, compile_programs
 
 TARGETS = ["x86_64-sse2", "x86_64-avx512", "aarch64-neon", "armv7-neon"]
 

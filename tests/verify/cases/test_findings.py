@@ -2,9 +2,9 @@
 
 import pytest
 
+from tests.marks import slow
 from tests.support import build_library
 from tests.verify.c_kernels import FAULTS, PRELUDE, RIGHT, SPEC
-from tests.verify.marks import slow
 from tests.verify.tamper import reasons, substitute, verify
 
 SETS_X18 = ("mov x18, 0\\n mov x19, 0\\n ret", "x19, x18")

@@ -5,8 +5,8 @@ import pytest
 from orchestrator.codegen.matmul import loops
 from orchestrator.kernels.spec import load_spec
 from orchestrator.verify.inputs.counts import counts_for
+from tests.marks import slow
 from tests.support import build_library
-from tests.verify.marks import slow
 from tests.verify.tamper import reasons, substitute, verify
 
 HOST = "x86_64-sse2"

@@ -6,8 +6,8 @@ import pytest
 from orchestrator.codegen import program as codegen
 from orchestrator.codegen.program import TICKS
 from orchestrator.program.reference.cancellation import random_sign_matmuls
+from tests.marks import slow
 from tests.support import build_programs, dense_layers, describe_programs
-from tests.verify.marks import slow
 from tests.verify.programs import program
 from tests.verify.tamper import change_weight, verify
 

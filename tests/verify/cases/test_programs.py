@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from orchestrator import toolchain
+from tests.marks import slow
 from tests.support import build_library, build_programs, dense_layers
 from tests.verify import tamper
-from tests.verify.marks import slow
 from tests.verify.programs import program
 from tests.verify.tamper import change_weight, verify
 

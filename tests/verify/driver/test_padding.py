@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.marks import slow
 from tests.support import build_library
-from tests.verify.marks import slow
 from tests.verify.tamper import reasons, substitute, verify
 
 FAR = 1_000_000

@@ -13,7 +13,7 @@ from orchestrator.verify import host
 
 platform.machine = lambda: "arm64"
 binding.get_host_cpu_features = dict
-host.this_system = lambda: host.System.MACOS
+host.this_system = lambda: host.HostSystem.MACOS
 """
 
 

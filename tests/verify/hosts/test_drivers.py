@@ -7,14 +7,14 @@ import lief
 import pytest
 
 from orchestrator.verify import link
-from orchestrator.verify.host import System
+from orchestrator.verify.host import HostSystem
 from orchestrator.verify.link.parts import LIBRARY, SOURCES, Driver, compile_functions
 from orchestrator.verify.runners import native, registry
 from orchestrator.verify.runners.process import run_process
+from tests.marks import slow
 from tests.support import build_library, build_programs, dense_layers, describe_build
 from tests.verify.hosts.faults import assert_each_fault_is_named
 from tests.verify.link.test_formats import KERNELS, MANY_ARGUMENTS
-from tests.verify.marks import slow
 from tests.verify.tamper import verify
 
 
@@ -29,7 +29,7 @@ def on_windows(wine, needs_cpu, monkeypatch):
     needs_cpu("x86_64-avx2")
     for name, value in wine.items():
         monkeypatch.setenv(name, value)
-    run_through(monkeypatch, System.WINDOWS, "wine")
+    run_through(monkeypatch, HostSystem.WINDOWS, "wine")
 
 
 @pytest.mark.slow
@@ -80,8 +80,8 @@ def test_the_posix_layer_of_macos_names_each_fault(
         ):
             subprocess.run(command, cwd=driver.folder, check=True)
 
-    run_through(monkeypatch, System.MACOS, *emulator)
-    monkeypatch.setitem(link._HOST_LINKERS, System.MACOS, link_with_glibc)
+    run_through(monkeypatch, HostSystem.MACOS, *emulator)
+    monkeypatch.setitem(link._HOST_LINKERS, HostSystem.MACOS, link_with_glibc)
     monkeypatch.setattr(native.NativeRunner, "check", lambda *_: None)
     assert "in a macOS program" in assert_each_fault_is_named(tmp_path, target).note
 
@@ -95,7 +95,7 @@ def test_the_macos_driver_links_against_libsystem_alone(tmp_path, target, cpu):
     driver = Driver(describe_build(target, specs).target, tmp_path / "driver", ["demo_mm"], [], [])
     link.link_driver(driver, (folder / manifest.library_file).read_bytes())
 
-    own = link.driver_for(native.NativeRunner(System.MACOS), driver)
+    own = link.driver_for(native.NativeRunner(HostSystem.MACOS), driver)
 
     program = lief.parse(own.path)
     assert (program.header.file_type.name, program.header.cpu_type.name) == ("EXECUTE", cpu)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.verify.host import System, this_architecture, this_system
+from orchestrator.verify.host import HostSystem, this_architecture, this_system
 from tests.support import run_orch
 from tests.verify.hosts.faults import assert_each_fault_is_named
 from tests.verify.hosts.session import assert_a_project_is_built_and_packaged
@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture
 def own_target():
     architecture = this_architecture()
-    if this_system() is System.LINUX:
+    if this_system() is HostSystem.LINUX:
         return {"x86_64": "x86_64-sse2", "aarch64": "aarch64-neon"}[architecture]
     return f"{architecture}-{this_system().lower()}"
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from tests.marks import slow
 from tests.program.importers.onnx.making import build_models, parse, weights
 from tests.support import build_programs
-from tests.verify.marks import slow
 from tests.verify.programs import program
 from tests.verify.tamper import change_weight, verify
 

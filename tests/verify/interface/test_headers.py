@@ -10,9 +10,9 @@ from orchestrator.errors import BuildError
 from orchestrator.target import catalog
 from orchestrator.verify.files import read_files
 from orchestrator.verify.interface import check_headers
+from tests.marks import slow
 from tests.support import build_programs, dense_layers
 from tests.verify import tamper
-from tests.verify.marks import slow
 from tests.verify.tamper import verify
 
 EXTRAS = ("gen_name_to_index", "gen_program_shape", "gen_hlo_profile_printer_data")

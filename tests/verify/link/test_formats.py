@@ -6,10 +6,10 @@ import pytest
 from orchestrator.target import catalog, probe
 from orchestrator.verify.runners import native
 from orchestrator.verify.runners.embedded import runner as embedded
+from tests.marks import slow
 from tests.support import build_library, build_programs, dense_layers
 from tests.verify import tamper
 from tests.verify.c_kernels import PRELUDE, RIGHT, SPEC
-from tests.verify.marks import slow
 from tests.verify.tamper import reasons, substitute, verify
 
 KERNELS = {
@@ -175,6 +175,6 @@ def test_without_wasmtime_it_says_what_to_install(tmp_path, monkeypatch):
 
 def test_another_systems_target_is_not_this_machines(monkeypatch):
     monkeypatch.setattr(native, "_cpu_shortfall", lambda _: None)
-    monkeypatch.setattr(native, "this_system", lambda: native.System.LINUX)
+    monkeypatch.setattr(native, "this_system", lambda: native.HostSystem.LINUX)
     names = ["aarch64-neon", "aarch64-android", "aarch64-macos", "x86_64-windows"]
     assert [name for name in names if native.runs_natively(catalog.load(name))] == names[:1]

@@ -10,9 +10,9 @@ from orchestrator.errors import UsageError
 from orchestrator.verify.driver import batches
 from orchestrator.verify.runners.choice import choose_runner
 from orchestrator.verify.verifier import verify_folder
+from tests.marks import slow
 from tests.support import build_library, run_orch
 from tests.verify import tamper
-from tests.verify.marks import slow
 
 pytestmark = pytest.mark.needs("sh", "qemu-aarch64")
 

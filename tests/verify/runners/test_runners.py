@@ -13,9 +13,9 @@ from orchestrator.verify.runners import cpus, native, registry
 from orchestrator.verify.runners.base import Job
 from orchestrator.verify.runners.choice import AUTO, RunnerChoice
 from orchestrator.verify.runners.process import run_process
+from tests.marks import slow
 from tests.support import build_library, run_orch
 from tests.verify import tamper
-from tests.verify.marks import slow
 from tests.verify.tamper import reasons, verify
 
 SMALL = {"mm": {"m": 3, "n": 5, "k": 4}}
@@ -152,7 +152,7 @@ def test_the_outer_deadline_ends_an_emulator_that_hangs(tmp_path):
 
 def test_the_runner_flag_offers_each_registered_runner():
     registered = [runner.name for runner in registry.candidates(RunnerChoice())]
-    assert list(flags.Runner) == [AUTO, *registered]
+    assert list(flags.RunnerName) == [AUTO, *registered]
 
 
 def test_the_emulators_process_does_not_import_lief():

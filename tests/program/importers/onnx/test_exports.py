@@ -32,7 +32,11 @@ def products(program):
 
 
 def fused(matmul):
-    return len(matmul.addends), matmul.epilogue and matmul.epilogue.function.expr.name
+    """Its number of biases, and its epilogue."""
+    epilogue = matmul.epilogue
+    if epilogue is None:
+        return len(matmul.addends), None
+    return len(matmul.addends), epilogue.activation or epilogue.function.expr.opcode.name
 
 
 @pytest.mark.parametrize(
@@ -52,7 +56,7 @@ def test_they_give_what_pytorch_gave(tmp_path, needs_cpu):
             np.testing.assert_allclose(call(name, sample["x"])[0], sample["y"], atol=2e-6)
 
 
-def test_weights_are_packed_and_bias_and_activation_fused(tmp_path):
+def test_weights_are_packed_and_bias_activation_and_residual_fused(tmp_path):
     made = {p.name: p for p in describe_programs(tmp_path, "x86_64-avx2", programs(1)).programs}
     for exporter in ("dynamo", "torchscript"):
         policy, encoder = made[f"policy_{exporter}"], made[f"encoder_{exporter}"]
@@ -60,7 +64,7 @@ def test_weights_are_packed_and_bias_and_activation_fused(tmp_path):
         layers = [fused(each) for each in products(policy) if each.b.is_packable]
         assert layers == [(1, "relu"), (1, "relu"), (1, "tanh")]
         dense = [fused(each) for each in products(encoder) if each.b.is_packable]
-        assert dense == [(1, None), (1, None), (1, "gelu"), (1, None)]
+        assert dense == [(1, None), (1, "ADD"), (1, "gelu"), (1, "ADD")]
 
 
 @pytest.mark.parametrize(

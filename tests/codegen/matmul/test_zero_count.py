@@ -6,6 +6,7 @@ from orchestrator.kernels.spec import Kernel, load_spec
 from orchestrator.options import Options
 from orchestrator.target import catalog
 from tests.codegen.environment import TOOLS, require_tools, running
+from tests.marks import slow_except
 from tests.planner.plans import plan_kernel
 
 SHAPES = [
@@ -20,7 +21,7 @@ SHAPES = [
 ]
 
 
-@pytest.mark.parametrize("target", TOOLS)
+@pytest.mark.parametrize("target", slow_except(TOOLS, "x86_64-avx2"))
 def test_a_count_of_zero_touches_nothing(tmp_path, target, needs, needs_cpu):
     require_tools(target, needs, needs_cpu)
     specs = [load_spec({"op": "gemm", **keys}) for keys in SHAPES]

@@ -7,7 +7,9 @@ import pytest
 
 from orchestrator.kernels.spec import Kernel, load_spec
 from orchestrator.options import Options
+from orchestrator.pipeline import replan
 from orchestrator.pipeline.make import make_build
+from orchestrator.planner.matmul import ranked_plans
 from orchestrator.target import catalog
 from orchestrator.target.helpers import abi_helpers
 from orchestrator.verify.runners.choice import RunnerChoice
@@ -87,6 +89,7 @@ def test_the_remainders_of_a_run_time_count_need_other_vectors_of_a_kept_b(
     run(tmp_path, runnable_target, cases)
 
 
+@pytest.mark.slow
 def test_blocked_kernels_keep_within_their_stack(tmp_path, runnable_target):
     shape = {"m": 67, "n": 75, "k": 330}
     small_stack = Options(max_stack_bytes=16384)
@@ -114,3 +117,15 @@ def test_a_frame_need_not_be_whole_words(tmp_path, runnable_target):
 def test_a_tiny_stack_still_leaves_a_plan(tmp_path, runnable_target):
     cases = [(gemm(m=40, n=40, k=40, trans_b=True), Options(max_stack_bytes=256))]
     assert run(tmp_path, runnable_target, cases).kernels[0].strategy != "blocked"
+
+
+def test_the_runners_up_are_right_too(tmp_path, runnable_target, monkeypatch):
+    """`orch explain` shows them as plans that would do."""
+    source = random.Random(f"runners-up for {runnable_target.name}")
+
+    def any_plan(routine, facts):
+        return source.choice(ranked_plans(routine.computation, routine.options, facts))
+
+    monkeypatch.setattr(replan, "plan_routine", any_plan)
+    options = Options(max_stack_bytes=1 << 17)
+    run(tmp_path, runnable_target, [(random_spec(source), options) for _ in range(12)])

@@ -13,7 +13,7 @@ from orchestrator.options import Options
 from orchestrator.planner.loop_nest import plan_nest
 from orchestrator.reference.kernels import expect
 from orchestrator.target import catalog
-from tests.program.passes.graphs import compile_programs, load
+from tests.program.sketch import compile_programs, load
 
 
 def random_specs(random):

@@ -104,3 +104,12 @@ def test_transposed_and_strided_kernels_are_vector_code(target, flags):
     assert compiled(target, keys).plans["f"].main_tile.width == max(
         1, target.facts.register_bytes // 4
     )
+
+
+def test_emitted_loops_have_names():
+    keys = {"m": 300, "n": 300, "k": 2000, "batch": 2, "trans_b": True}
+    source = compiled(catalog.load("x86_64-avx2"), keys).ir
+    labels = re.findall(r"^([\w.]+?)(?:\.done)?(?:\.\d+)?:$", source, re.MULTILINE)
+    loops = {"matmul.batch0", "matmul.n", "matmul.k_block", "matmul.m", "matmul.k", "pack.k"}
+    assert loops <= set(labels)
+    assert {label.partition(".")[0] for label in labels} == {"entry", "matmul", "pack"}

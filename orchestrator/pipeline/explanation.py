@@ -1,0 +1,80 @@
+"""Collects what `orch explain` shows. It compiles the build, since only the compiled code decides
+whether the planner's first choice stands."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from orchestrator.binary.inspect import FunctionFacts
+from orchestrator.ir.matmul import Matmul
+from orchestrator.ir.routine import Routine
+from orchestrator.kernels.lowering import lower_kernel
+from orchestrator.kernels.spec import Kernel
+from orchestrator.pipeline.replan import compile_build, program_routines
+from orchestrator.planner import Plan, plan_routine
+from orchestrator.planner.matmul import ranked_plans
+from orchestrator.planner.plan import MatmulPlan
+from orchestrator.program.schedule import Schedule
+from orchestrator.recipe.build import Build
+from orchestrator.target.model import Target
+
+
+@dataclass(frozen=True)
+class ExplainedRoutine:
+    routine: Routine
+    target: Target
+    plan: Plan
+    """The one that was compiled."""
+    measured: FunctionFacts
+
+    @property
+    def was_replanned(self) -> bool:
+        return self.plan != plan_routine(self.routine, self.target.facts)
+
+    @cached_property
+    def other_plans(self) -> list[MatmulPlan]:
+        """Cheapest first. A loop nest has none."""
+        matmul = self.routine.computation
+        if not isinstance(matmul, Matmul):
+            return []
+        ranked = ranked_plans(matmul, self.routine.options, self.target.facts)
+        return [each for each in ranked if each != self.plan]
+
+
+@dataclass(frozen=True)
+class ExplainedKernel:
+    build_id: str
+    """With `:` and the variant's name after the target's, if it has variants."""
+    kernel: Kernel
+    routine: ExplainedRoutine
+
+
+@dataclass(frozen=True)
+class ExplainedProgram:
+    build_id: str
+    target: Target
+    schedule: Schedule
+    routines: list[ExplainedRoutine]
+
+
+def explain_build(build: Build) -> tuple[list[ExplainedKernel], list[ExplainedProgram]]:
+    """Each kernel and program, once for each variant."""
+    compiled, measured = compile_build(build)
+
+    def explained(routine: Routine, target: Target) -> ExplainedRoutine:
+        symbol = routine.symbol
+        return ExplainedRoutine(routine, target, compiled.plans[symbol], measured.functions[symbol])
+
+    kernels, programs = [], []
+    for own in build.for_each_cpu():
+        target, build_id = own.target, build.id
+        if build.target.variants:
+            build_id = f"{build.recipe_name}/{build.target.name}:{target.name}/{build.option_set}"
+        for kernel in own.kernels:
+            kernels.append(
+                ExplainedKernel(build_id, kernel, explained(lower_kernel(kernel), target))
+            )
+        for program in own.programs:
+            schedule = compiled.programs[program.symbol].schedule
+            routines = [explained(r, target) for r in program_routines(schedule, target.facts)]
+            programs.append(ExplainedProgram(build_id, target, schedule, routines))
+    return kernels, programs

@@ -1,0 +1,77 @@
+"""The core and the caches that plans are made for come from the target's file."""
+
+import pytest
+
+from orchestrator.errors import UsageError
+from orchestrator.options import Options
+from orchestrator.recipe.load import load_recipes
+from orchestrator.target.core import IN_ORDER, OUT_OF_ORDER, Caches
+from tests.planner.plans import plan_kernel
+
+
+@pytest.fixture
+def load(tmp_path):
+    def read(keys):
+        (tmp_path / "board.yaml").write_text(keys.replace("; ", "\n"))
+        path = tmp_path / "demo.yaml"
+        path.write_text("targets: [board.yaml]\nkernels: {mm: {op: gemm, m: 1, n: 1, k: 1}}")
+        return load_recipes([path])[0].targets[0]
+
+    return read
+
+
+def numbers(target):
+    return target.facts.core, target.facts.caches
+
+
+def test_each_key_is_inherited_by_itself(load):
+    assert numbers(load("triple: aarch64-linux-gnu")) == (OUT_OF_ORDER, Caches(32768, 524288))
+    assert numbers(load("base: cortex-m4")) == (IN_ORDER, Caches(0, 0))
+    m7 = load("base: cortex-m4; cpu: cortex-m7; l1_cache_bytes: 16384")
+    assert numbers(m7) == (IN_ORDER, Caches(16384, 0))
+
+
+def test_a_variant_has_its_own_unless_the_target_says_otherwise(load):
+    listed = "variants: [x86_64-sse2, {name: big, base: x86_64-avx2, l1_cache_bytes: 49152}]"
+    target = load(f"base: x86_64-windows; {listed}; l2_cache_bytes: 2097152")
+    assert [v.facts.caches for v in target.variants] == [Caches(49152, 2**21), Caches(32768, 2**21)]
+
+
+def test_a_larger_l1_makes_blocking_needless(load):
+    keys = {"m": 256, "n": 256, "k": 1024}
+    small, huge = (load(f"base: x86_64-avx2; l1_cache_bytes: {n}").facts for n in (32768, 2**24))
+    assert plan_kernel(keys, Options(), small).strategy == "blocked"
+    assert plan_kernel(keys, Options(), huge).strategy == "gebp"
+
+
+def test_a_smaller_l2_makes_smaller_blocks(load):
+    keys = {"m": 256, "n": 256, "k": 1024}
+    small, large = (load(f"base: x86_64-avx2; l2_cache_bytes: {n}").facts for n in (2**17, 2**20))
+    sizes = [plan_kernel(keys, Options(), facts).buffer_bytes for facts in (small, large)]
+    assert 0 < sizes[0] <= 2**14 < sizes[1]
+
+
+def test_the_core_changes_the_price_and_the_choice(load):
+    wide, narrow = (
+        load(f"base: aarch64-neon; core: {c.name}").facts for c in (OUT_OF_ORDER, IN_ORDER)
+    )
+    shapes = [{"m": m, "n": 8, "k": k} for m in (1, 3, 20) for k in (4, 48)]
+    pairs = [[plan_kernel(keys, Options(), facts) for facts in (wide, narrow)] for keys in shapes]
+    assert all(fast.cycles < slow.cycles for fast, slow in pairs)
+    assert any(fast != slow for fast, slow in pairs)
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("core: inorder", "did you mean 'in-order'"),
+        ("l1_cache_bytes: 32", "32 KiB are 32768 bytes"),
+        ("l2_cache_bytes: 512 KiB", "write 32 KiB as 32768"),
+        ("l2_cache_bytes: -1", "from 0 to"),
+        ("l1_cache_bytes:", "whole number"),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(load, line, said):
+    with pytest.raises(UsageError, match=r"board\.yaml:2") as raised:
+        load(f"base: x86_64-avx2; {line}")
+    assert said in str(raised.value)
