@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from orchestrator.ir.expr import Expr, Opcode, argument, substitute
+from orchestrator.ir.math.activations import ACTIVATIONS
 from orchestrator.ir.scalar_function import operation_count
 from orchestrator.ir.strides import Layout, Shape
 from orchestrator.program.passes.lowering import Lowered
@@ -15,8 +16,9 @@ from orchestrator.program.primitives import Dot, Map, Reshape, Value
 
 _MOST_INPUTS = 3
 """Each takes a register in every loop around the tiles."""
-_MOST_OPERATIONS = 64
-"""Every accumulator of every tile gets its own copy of the epilogue's code."""
+_MOST_OPERATIONS = 8
+"""Every accumulator of every tile gets its own copy of the epilogue, and few registers are free
+for it. A long expression, such as elu, is smaller and faster in a loop of its own."""
 
 
 class SideInput(NamedTuple):
@@ -132,19 +134,25 @@ def _add_epilogue(group: MatmulGroup, lowered: Lowered, taken: Container[Value])
     """Takes the users of the values so far, in the graph's order, until one cannot join.
 
     Only the last member is stored. So the epilogue ends at the last point where no earlier member
-    still had a user outside it. That lets it take all of x * sigmoid(x).
+    still had a user outside it. That lets it take all of max(x, 0.1 * x).
     """
     dot, start = group.dot, group.members[-1]
     members: list[Value] = []
     inputs: set[SideInput] = set()
-    operations, last, waiting = 0, start, set(lowered.users[start])
+    operations = 0
+    last, waiting = start, set(lowered.users[start])
     while waiting and last not in lowered.outputs:
         last = min(waiting, key=lowered.positions.__getitem__)
         if not _may_follow(dot, last, taken):
             return
         outside = (each for each in last.operands if each is not start and each not in members)
         inputs.update(SideInput(each, last.shape) for each in outside)
-        operations += max(1, operation_count(last.expr)) if isinstance(last, Map) else 0
+        if isinstance(last, Map):
+            # A dense layer's own activation always joins, as it does in a `gemm` kernel.
+            is_own_activation = (
+                last.expr.name in ACTIVATIONS and not operations and waiting == {last}
+            )
+            operations += 1 if is_own_activation else max(1, operation_count(last.expr))
         if len(inputs) > _MOST_INPUTS or operations > _MOST_OPERATIONS:
             return
         if not all(_as_seen_by(dot, each) for each in inputs):

@@ -79,7 +79,8 @@ class Fused:
 
 def fuse(lowered: Lowered) -> Fused:
     group_of: dict[Value, Group] = {}
-    for value in lowered.values:
+    # From the last, so that in a sum of products each one adds itself to the total so far.
+    for value in reversed(lowered.values):
         if isinstance(value, Dot):
             group = group_matmul(value, lowered, taken=group_of)
             group_of |= dict.fromkeys(group.members, group)

@@ -17,14 +17,19 @@ def residual(s, m, n):
     return s.add(x, s.dense(x, n, "leaky_relu"))
 
 
+def residual_after_gelu(s, m, n):
+    x = s.input(m, n)
+    return s.add(x, s.dense(x, n, "gelu"))
+
+
 def residual_then_activation(s, m, n):
     x = s.input(m, n)
     return s.leaky_relu(s.add(s.dense(x, n, "neg"), x), alpha=0.2)
 
 
-def swish(s, m, n):
+def uses_the_product_twice(s, m, n):
     product = s.matmul(s.input(m, 7), s.constant(7, n))
-    return s.mul(product, s.sigmoid(product))
+    return s.max(product, s.mul(product, 0.1))
 
 
 def scaled_by_row_and_column(s, m, n):
@@ -34,7 +39,7 @@ def scaled_by_row_and_column(s, m, n):
 
 def through_a_reshape(s, m, n):
     product = s.reshape(s.matmul(s.input(2, m, 3), s.constant(3, n)), shape=[2 * m * n])
-    return s.elu(s.max(product, s.input(2 * m * n)))
+    return s.abs(s.max(product, s.input(2 * m * n)))
 
 
 def from_a_slice(s, m, n):
@@ -42,8 +47,8 @@ def from_a_slice(s, m, n):
     return s.sub(backwards, s.matmul(s.input(m, 40), s.constant(40, n)))
 
 
-FUSED = [residual, residual_then_activation, swish, scaled_by_row_and_column]
-FUSED += [through_a_reshape, from_a_slice]
+FUSED = [residual, residual_then_activation, uses_the_product_twice, scaled_by_row_and_column]
+FUSED += [residual_after_gelu, through_a_reshape, from_a_slice]
 
 
 @pytest.mark.parametrize("write", FUSED)
@@ -67,6 +72,11 @@ def test_every_kind_of_tile_gives_numpys_results(tmp_path, needs_cpu, target, dt
     sketch = Sketch(dtype)
     shapes = [(1, 1), (1, 13), (21, 1), (19, 3), (7, 2), (6, 21)]
     outputs = [write(sketch, m, n) for write in FUSED for m, n in shapes]
+    if not options:
+        compiled, _ = compile_programs(target, sketch.program(*outputs))
+        plans = [plan for symbol, plan in compiled.plans.items() if ".gemm" in symbol]
+        assert {plan.main_tile.kind for plan in plans} == {"gebp", "narrow", "dot"}
+        assert {plan.matmul.is_transposed for plan in plans} == {False, True}
     results = sketch.run(tmp_path, target, *outputs, options=options)
     for name, got in zip(outputs, results, strict=True):
         slack = 40 * np.finfo(got.dtype).eps
@@ -83,10 +93,14 @@ def test_with_k_in_blocks_the_epilogue_is_applied_once(tmp_path, needs_cpu):
     np.testing.assert_allclose(s.run(tmp_path, "x86_64-avx2", y)[0], s.values[y], atol=1e-4)
 
 
-def test_the_second_of_two_products_is_an_input_of_the_first():
+def test_in_a_sum_of_products_each_adds_itself_to_the_total():
     s = Sketch()
-    x, h = (s.matmul(s.input(1, 4), s.constant(4, 8)) for _ in "xh")
-    assert calls(s, s.tanh(s.add(s.add(x, h), s.constant(8)))) == ["matmul", "matmul"]
+    total = s.matmul(s.input(64, 16), s.constant(16, 16))
+    for _ in range(7):
+        total = s.add(total, s.matmul(s.input(64, 16), s.constant(16, 16)))
+    schedule = s.schedule(total)
+    assert calls(s, total) == ["matmul"] * 8
+    assert (len(schedule.symbols), schedule.scratch.size) == (2, 2 * 64 * 16 * 4)
 
 
 def test_a_value_that_is_needed_elsewhere_is_stored():
@@ -109,9 +123,15 @@ def test_an_input_that_no_strides_can_follow_stays_apart():
     assert calls(s, s.add(product, s.input(4))) == ["matmul", "loops"]
 
 
-def test_a_long_chain_is_not_copied_for_every_accumulator():
+@pytest.mark.parametrize(
+    "finish",
+    [
+        lambda s, y: s.elu(y),
+        lambda s, y: s.tanh(s.tanh(y)),
+        lambda s, y: s.mul(y, s.sigmoid(y)),
+        lambda s, y: s.mul(y, s.tanh(s.softplus(y))),
+    ],
+)
+def test_a_long_expression_is_not_copied_for_every_accumulator(finish):
     s = Sketch()
-    y = s.matmul(s.input(3, 4), s.constant(4, 8))
-    for _ in range(6):
-        y = s.tanh(y)
-    assert calls(s, y) == ["matmul", "loops"]
+    assert calls(s, finish(s, s.matmul(s.input(3, 4), s.constant(4, 8)))) == ["matmul", "loops"]
