@@ -133,9 +133,11 @@ class ProgramEmitter:
         plan = self._callee(call).plan
         if not isinstance(plan, MatmulPlan) or not plan.packing:
             return call.arguments
-        a, b, *others = call.arguments
-        assert isinstance(b.buffer, Weights)
-        return a, b._replace(buffer=b.buffer.packed(plan.packing)), *others
+        arguments = dict(zip(plan.matmul.parameters, call.arguments, strict=True))
+        weights, offset = arguments[plan.packing.source.name]
+        assert isinstance(weights, Weights)
+        arguments[plan.packing.source.name] = Address(weights.packed(plan.packing), offset)
+        return tuple(arguments.values())
 
     def _pointer(self, address: Address) -> ir.Value:
         buffer, offset = address

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import NoReturn
 
-from orchestrator.dtypes import DType
+from orchestrator.dtypes import DType, Kind
 from orchestrator.ir.dag import topological_order
 
 
@@ -35,9 +35,20 @@ class Opcode(Enum):
     BITCAST = auto()
     SHIFT_LEFT = auto()
     SHIFT_RIGHT = auto()
-    """Shifts zeros in."""
     OR = auto()
     AND = auto()
+
+
+_OPERAND_KINDS = {
+    Opcode.ADD: (Kind.FLOAT, Kind.SIGNED),
+    Opcode.MULTIPLY: (Kind.FLOAT, Kind.SIGNED),
+    Opcode.LESS: (Kind.FLOAT, Kind.SIGNED),
+    Opcode.SHIFT_LEFT: (Kind.UNSIGNED,),
+    Opcode.SHIFT_RIGHT: (Kind.UNSIGNED,),
+    Opcode.OR: (Kind.UNSIGNED,),
+    Opcode.AND: (Kind.UNSIGNED,),
+}
+"""What the emitter and the constant folder implement. All other arithmetic is for floats only."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,22 +90,22 @@ class Expr:
         return _apply(Opcode.ABS, self)
 
     def __lt__(self, other: "Term") -> "Expr":
-        return Expr(Opcode.LESS, DType.BOOL, _of_one_type(self, other))
+        return _compare(Opcode.LESS, self, other)
 
     def __gt__(self, other: "Term") -> "Expr":
-        return Expr(Opcode.LESS, DType.BOOL, _of_one_type(other, self))
+        return _compare(Opcode.LESS, other, self)
 
     def __or__(self, other: "Term") -> "Expr":
-        return _on_bits(Opcode.OR, self, other)
+        return _apply(Opcode.OR, self, other)
 
     def __and__(self, other: "Term") -> "Expr":
-        return _on_bits(Opcode.AND, self, other)
+        return _apply(Opcode.AND, self, other)
 
     def __lshift__(self, places: int) -> "Expr":
-        return _on_bits(Opcode.SHIFT_LEFT, self, places)
+        return _apply(Opcode.SHIFT_LEFT, self, places)
 
     def __rshift__(self, places: int) -> "Expr":
-        return _on_bits(Opcode.SHIFT_RIGHT, self, places)
+        return _apply(Opcode.SHIFT_RIGHT, self, places)
 
     def __bool__(self) -> NoReturn:
         raise TypeError("an expression has no value at build time; use select()")
@@ -120,12 +131,12 @@ def multiply_add(x: Term, y: Term, z: Term) -> Expr:
 
 
 def is_nan(x: Expr) -> Expr:
-    return Expr(Opcode.IS_NAN, DType.BOOL, (x,))
+    return _compare(Opcode.IS_NAN, x)
 
 
 def select(condition: Expr, if_true: Term, if_false: Term) -> Expr:
     """Both arms are always computed. Two plain numbers take the type of what was compared."""
-    if condition.dtype is not DType.BOOL:
+    if condition.dtype.kind is not Kind.BOOLEAN:
         raise TypeError(f"expected a condition, got {condition.dtype}")
     if not isinstance(if_true, Expr) and not isinstance(if_false, Expr):
         if_true = constant(if_true, condition.operands[0].dtype)
@@ -186,13 +197,14 @@ def inline(expr: Expr) -> Expr:
 
 def _apply(opcode: Opcode, *terms: Term) -> Expr:
     operands = _of_one_type(*terms)
-    return Expr(opcode, operands[0].dtype, operands)
+    dtype = operands[0].dtype
+    if dtype.kind not in _OPERAND_KINDS.get(opcode, (Kind.FLOAT,)):
+        raise TypeError(f"{opcode.name} does not take {dtype}")
+    return Expr(opcode, dtype, operands)
 
 
-def _on_bits(opcode: Opcode, x: Expr, y: Term) -> Expr:
-    if x.dtype.is_float:
-        raise TypeError(f"expected an integer, got {x.dtype}; use bitcast()")
-    return _apply(opcode, x, y)
+def _compare(opcode: Opcode, *terms: Term) -> Expr:
+    return replace(_apply(opcode, *terms), dtype=DType.BOOL)
 
 
 def _of_one_type(*terms: Term) -> tuple[Expr, ...]:

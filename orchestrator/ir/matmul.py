@@ -89,11 +89,10 @@ class Epilogue(NamedTuple):
     """Its other arguments. None overlaps C."""
 
     @property
-    def activation(self) -> str | None:
-        """Its name, if it is nothing but one of `ACTIVATIONS`."""
+    def is_safe_on_any_number(self) -> bool:
+        """Whether it is known never to divide by zero or make a NaN: a lone activation."""
         expr = self.function.expr
-        is_alone = expr.name in ACTIVATIONS and expr.operands[0].opcode is Opcode.ARGUMENT
-        return expr.name if is_alone else None
+        return expr.name in ACTIVATIONS and expr.operands[0].opcode is Opcode.ARGUMENT
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from orchestrator.dtypes import DType
-from orchestrator.ir.expr import Expr, Opcode, argument, inline, nodes
+from orchestrator.ir.expr import Expr, Opcode, inline, nodes
 
 _PART_OF_THEIR_USER = (Opcode.LESS, Opcode.IS_NAN, Opcode.BITCAST)
 """A bitcast is no instruction. A comparison is emitted right before the select that uses it, since
@@ -28,10 +27,6 @@ class ScalarFunction:
             operands = [numbers[each] for each in node.operands]
             lines.append(f"{node.opcode} {node.dtype} {node.name} {float(node.number)} {operands}")
         return cls(hashlib.sha256("\n".join(lines).encode()).hexdigest(), expr)
-
-    @classmethod
-    def identity(cls, dtype: DType) -> "ScalarFunction":
-        return cls.of(argument(0, dtype))
 
     @cached_property
     def inlined(self) -> Expr:

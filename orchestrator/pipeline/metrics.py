@@ -53,7 +53,7 @@ def _kernel_record(
         options=kernel.options.given(),
         cache_key=plan_key(plan),
         strategy=plan.strategy,
-        tile=plan.tile,
+        tile=plan.tile_shape,
         count_span=plan.count_span if isinstance(plan, MatmulPlan) else None,
         passes=plan.pass_count if isinstance(plan, MatmulPlan) else 1,
         required_alignment=kernel.spec.dtype.size,

@@ -75,7 +75,7 @@ def _even_depth(k: int, deepest: int) -> int:
 def _plans(
     matmul: Matmul, constraints: Constraints, panel_width: int, panels: int, depth: int
 ) -> Iterator[MatmulPlan]:
-    facts, packs_b, passes = constraints.facts, not matmul.b.in_panels, matmul.k / depth
+    facts, copies_blocks, passes = constraints.facts, not matmul.b.in_panels, matmul.k / depth
     block = replace(matmul, k=depth, b=block_of_b(matmul, depth))
 
     def choices(columns: Span, side_by_side: int) -> list[CostedStrip]:
@@ -84,7 +84,7 @@ def _plans(
         for cycles, strip in fill_cached_strip(block, columns, row, constraints):
             cycles *= side_by_side
             cycles += caches.pass_cycles(matmul, columns.size, depth, facts.caches)
-            if packs_b:
+            if copies_blocks:
                 cycles += cost.packing_cycles(matmul, columns.size, depth, constraints.width, facts)
             found.append(CostedStrip(cycles * passes, strip._replace(panels=side_by_side)))
         return found
@@ -97,4 +97,4 @@ def _plans(
         if rest:
             strips.append(choices(Span(rest, span.count), 1))
     for plan in plans_from(matmul, strips):
-        yield replace(plan, k_block=depth, packs_b=packs_b)
+        yield replace(plan, k_block=depth, copies_blocks=copies_blocks)

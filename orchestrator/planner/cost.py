@@ -54,7 +54,7 @@ def _step_work(tile: Tile, matmul: Matmul, facts: CpuFacts) -> Work:
     work = Work(arithmetic=tile.accumulators) + tile.a_work(matmul, facts)
     if not tile.keeps_b:
         work += tile.b_work(matmul, facts)
-    if not facts.multiply_add(matmul.accumulator):
+    if not facts.multiply_add(matmul.b.dtype, matmul.accumulator):
         # A separate addition counts half, since it often has a unit of its own.
         work += Work(arithmetic=work.arithmetic / 2)
     return work

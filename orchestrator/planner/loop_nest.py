@@ -56,7 +56,7 @@ class NestPlan:
         return "horizontal" if self.is_horizontal else "vertical"
 
     @property
-    def tile(self) -> str:
+    def tile_shape(self) -> str:
         return f"{self.partial_totals * self.block_rows}x{self.vectors * self.width}"
 
     @property

@@ -20,13 +20,16 @@ _STRATEGIES: Sequence[_Strategy] = (outer_products, narrow_rows, dot_products, b
 
 def plan_matmul(matmul: Matmul, options: Options, facts: CpuFacts) -> MatmulPlan:
     """The first of `ranked_plans`."""
-    cheapest = min(_candidates(matmul, options, facts), key=lambda plan: plan.cycles)
+    candidates = _candidates(*_constrained(matmul, options, facts), options)
+    cheapest = min(candidates, key=lambda plan: plan.cycles)
     return _completed(cheapest, matmul, options, facts)
 
 
 def ranked_plans(matmul: Matmul, options: Options, facts: CpuFacts) -> list[MatmulPlan]:
-    """Every plan that was considered, cheapest first."""
-    ranked = sorted(_candidates(matmul, options, facts), key=lambda plan: plan.cycles)
+    """A plan for every main tile that was priced, each with its cheapest edges; cheapest first."""
+    oriented, constraints = _constrained(matmul, options, facts)
+    candidates = _candidates(oriented, replace(constraints, lists_every_tile=True), options)
+    ranked = sorted(candidates, key=lambda plan: plan.cycles)
     return [_completed(plan, matmul, options, facts) for plan in dict.fromkeys(ranked)]
 
 
@@ -36,8 +39,7 @@ def _completed(plan: MatmulPlan, original: Matmul, options: Options, facts: CpuF
     return replace(plan, flags=Flags.of(options), packing=packing_for(original, plan, copy_width))
 
 
-def _candidates(matmul: Matmul, options: Options, facts: CpuFacts) -> Iterator[MatmulPlan]:
-    matmul, constraints = _constrained(matmul, options, facts)
+def _candidates(matmul: Matmul, constraints: Constraints, options: Options) -> Iterator[MatmulPlan]:
     for_size = options.optimize_for_size
     orientations = [matmul]
     if not constraints.keeps_axes and not for_size:

@@ -52,7 +52,7 @@ class MatmulPlan:
     """The cost model's estimate for one call."""
     k_block: int | None = None
     """If K is taken in blocks, the terms that are summed in one pass over a strip."""
-    packs_b: bool = False
+    copies_blocks: bool = False
     """Each block of B is first copied into panels on the stack."""
     flags: Flags = field(default_factory=Flags)
     packing: Packing | None = None
@@ -70,7 +70,7 @@ class MatmulPlan:
         return "split-k" if tile.kind == "gebp" and tile.k_split > 1 else tile.kind
 
     @property
-    def tile(self) -> str:
+    def tile_shape(self) -> str:
         return self.main_tile.shape
 
     @property

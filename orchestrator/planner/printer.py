@@ -20,7 +20,7 @@ def format_plan(plan: Plan) -> list[str]:
         notes, lines = _matmul_notes(plan), _strips(plan)
     else:
         notes, lines = [], _nest_loops(plan)
-    title = ", ".join([f"{plan.strategy} {plan.tile}", *notes, *plan.flags.option_names()])
+    title = ", ".join([f"{plan.strategy} {plan.tile_shape}", *notes, *plan.flags.option_names()])
     return [title, *indented(lines)]
 
 
@@ -52,7 +52,7 @@ def _matmul_notes(plan: MatmulPlan) -> list[str]:
             notes.append("b packed along k" if packing.target.k == 1 else "b packed along n")
     if plan.k_block:
         notes.append(f"k in blocks of {plan.k_block}")
-    if plan.packs_b:
+    if plan.copies_blocks:
         notes.append("each block copied to the stack")
     return notes
 

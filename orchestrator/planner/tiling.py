@@ -14,8 +14,6 @@ from orchestrator.planner.spans import Span, cut, cut_evenly, trip_counts
 from orchestrator.planner.tiles.base import Tile
 
 _TALLEST_TILE = 64
-_ENOUGH_ACCUMULATORS = 8
-"""So many hide a multiply-add's latency without a split of K."""
 _MULTIPLY_ADDS_WITHOUT_A_LOOP = 160
 _MULTIPLY_ADDS_IN_AN_ITERATION = 48
 _PREFETCHED_STRIDE_BYTES = 1024
@@ -76,19 +74,22 @@ def fill_cached_strip(
     found: list[CostedStrip] = []
     may_keep_b = row.columns == columns.size
     for keeps_b in (False, True) if may_keep_b else (False,):
-        tiles = _best_tile_by_height(matmul, replace(row, keeps_b=keeps_b), constraints)
+        tiles = _tiles_by_height(matmul, replace(row, keeps_b=keeps_b), constraints)
         # Keeping B pays only if there is a second tile to use it.
         if tiles and not (keeps_b and matmul.m in tiles):
             for rows in _row_cuts(matmul.m, max(tiles), constraints, row_multiple):
-                found.append(_costed_strip(matmul, columns, rows, tiles, constraints))
+                main, *edges = (tiles[span.size] for span in rows)
+                for first in main if constraints.lists_every_tile else main[:1]:
+                    chosen = [first, *(each[0] for each in edges)]
+                    found.append(_costed_strip(matmul, columns, rows, chosen, constraints))
     return cheapest_first(found)
 
 
-def _best_tile_by_height(
+def _tiles_by_height(
     matmul: Matmul, row: Tile, constraints: Constraints
-) -> dict[int, _CostedTile]:
-    """From one row up, for as long as some tile fits the registers."""
-    facts, best = constraints.facts, {}
+) -> dict[int, list[_CostedTile]]:
+    """The tiles of each height, cheapest first, for as long as some fit the registers."""
+    facts, found = constraints.facts, {}
     for rows in range(1, min(matmul.m, constraints.rows or _TALLEST_TILE) + 1):
         tiles = list(_unrollings(matmul, replace(row, rows=rows).in_best_order(), constraints))
         fitting = [tile for tile in tiles if tile.fits(matmul, facts)]
@@ -98,14 +99,17 @@ def _best_tile_by_height(
         if not fitting:
             break
         costed = [_CostedTile(cost.tile_cycles(tile, matmul, facts), tile) for tile in fitting]
-        best[rows] = min(costed, key=lambda each: each.cycles)
-    return best
+        found[rows] = sorted(costed, key=lambda each: each.cycles)
+    return found
 
 
 def _unrollings(matmul: Matmul, tile: Tile, constraints: Constraints) -> Iterator[Tile]:
     """The tile with each split of K that makes sense, and the unroll factor that suits it."""
     steps = ceil(matmul.k / tile.k_lanes)
-    may_split = not constraints.keeps_order and tile.accumulators < _ENOUGH_ACCUMULATORS
+    # With this many accumulators, one is always ready for its next multiply-add.
+    core = constraints.facts.core
+    enough = core.multiply_add_latency * core.multiply_adds_per_cycle
+    may_split = not constraints.keeps_order and tile.accumulators < enough
     for k_split in (1, 2, 4, 8) if may_split else (1,):
         k_steps = constraints.k_steps or _unroll_factor(matmul, tile, k_split, constraints)
         if k_split > min(k_steps, max(steps // 2, 1)):
@@ -154,13 +158,13 @@ def _costed_strip(
     matmul: Matmul,
     columns: Span,
     rows: Sequence[Span],
-    tiles: dict[int, _CostedTile],
+    tiles: Sequence[_CostedTile],
     constraints: Constraints,
 ) -> CostedStrip:
-    trips = zip(trip_counts(rows), rows, strict=True)
-    cycles = sum(n * tiles[span.size].cycles for n, span in trips)
+    """There is a tile for each span of rows."""
+    cycles = sum(n * each.cycles for n, each in zip(trip_counts(rows), tiles, strict=True))
     cycles += _FETCH_CYCLES_FOR_A_BAND * len(rows)
-    bands = tuple(Band(span, tiles[span.size].tile) for span in rows)
+    bands = tuple(Band(span, each.tile) for span, each in zip(rows, tiles, strict=True))
     if bands[0].tile.keeps_b:
         cycles += cost.kept_b_cycles(bands[0].tile, matmul, constraints.facts)
     return CostedStrip(cycles, Strip(columns, 1, bands))

@@ -39,6 +39,8 @@ def format_schedule(schedule: Schedule, notes: Mapping[str, str] | None = None) 
         words = [f"{result} = {short_name(symbol)}({', '.join(inputs)})"]
         if notes and symbol in notes:
             words.append(f"[{notes[symbol]}]")
+        if schedule.counters is not None and call.steps:
+            words.append(f"counters[{call.steps[0]}]")
         if call.steps:
             words.append("# " + ", ".join(graph.steps[i].name for i in sorted(call.steps)))
         return "  ".join(words)

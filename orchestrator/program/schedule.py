@@ -16,7 +16,7 @@ from orchestrator.program.profile import Counter
 class Call:
     computation: Computation
     arguments: tuple[Address, ...]
-    """The result is the last."""
+    """In the order of the computation's parameters, so the result is the last."""
     steps: tuple[int, ...]
     """The graph's steps that it computes, by index. A profile counts it under the first."""
 
@@ -42,7 +42,7 @@ class Schedule:
     body: tuple[Call | Repeat, ...]
     scratch: Scratch
     """It has no offsets until memory is planned."""
-    counters: tuple[Counter, ...] | None
+    counters: tuple[Counter, ...] | None = None
     """None unless the program is profiled."""
 
     def calls(self) -> Iterator[Call]:

@@ -34,7 +34,7 @@ def print_program(explained: ExplainedProgram, runners_up: int, passes: bool) ->
 
     if passes:
         schedule_program(program, after_pass=print_stage)
-    notes = {e.routine.symbol: f"{e.plan.strategy} {e.plan.tile}" for e in explained.routines}
+    notes = {e.routine.symbol: f"{e.plan.strategy} {e.plan.tile_shape}" for e in explained.routines}
     _print_section("schedule", format_schedule(explained.schedule, notes))
     for routine in explained.routines:
         name = short_name(routine.routine.symbol)

@@ -27,8 +27,8 @@ AARCH64 = InstructionSet(
     abis=("aapcs",),
     facts=_facts,
     multiply_adds=(
-        MultiplyAdd(DType.F32, intrinsic="fma", feature="fp-armv8"),
-        MultiplyAdd(DType.F64, intrinsic="fma", feature="fp-armv8"),
+        MultiplyAdd(DType.F32, DType.F32, intrinsic="fma", feature="fp-armv8"),
+        MultiplyAdd(DType.F64, DType.F64, intrinsic="fma", feature="fp-armv8"),
     ),
     implies=(("neon", "fp-armv8"),),
 )

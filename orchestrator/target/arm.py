@@ -76,8 +76,8 @@ ARM = InstructionSet(
     abis=("aapcs", "aapcs-linux"),
     facts=_facts,
     multiply_adds=(
-        MultiplyAdd(DType.F32, intrinsic="fma", feature="vfp4d16sp"),
-        MultiplyAdd(DType.F64, intrinsic="fma", feature="vfp4d16"),
+        MultiplyAdd(DType.F32, DType.F32, intrinsic="fma", feature="vfp4d16sp"),
+        MultiplyAdd(DType.F64, DType.F64, intrinsic="fma", feature="vfp4d16"),
     ),
     implies=tuple(pair for chain in _CHAINS for pair in pairwise(chain)),
     flags=_flags,

@@ -40,7 +40,8 @@ class ObjectFormat(StrEnum):
 class MultiplyAdd(NamedTuple):
     """An instruction that adds a product to an accumulator, in each lane of a vector."""
 
-    dtype: DType
+    factors: DType
+    accumulator: DType
     intrinsic: str
     """LLVM's name, without `llvm.` and the type."""
     feature: str
@@ -89,17 +90,16 @@ class CpuFacts:
 
     @property
     def has_fma(self) -> bool:
-        return bool(self.multiply_adds)
+        return self.multiply_add(DType.F32, DType.F32) is not None
 
     def lanes(self, dtype: DType) -> int:
         return max(1, dict(self.widest_bytes).get(dtype, self.register_bytes) // dtype.size)
 
-    def multiply_add(self, dtype: DType) -> MultiplyAdd | None:
-        return next((each for each in self.multiply_adds if each.dtype is dtype), None)
-
-    @staticmethod
-    def minimum_alignment(allocation_bytes: int) -> int:
-        return min(16, 1 << max(allocation_bytes - 1, 0).bit_length())
+    def multiply_add(self, factors: DType, accumulator: DType) -> MultiplyAdd | None:
+        for each in self.multiply_adds:
+            if each.factors is factors and each.accumulator is accumulator:
+                return each
+        return None
 
 
 @dataclass(frozen=True)

@@ -35,9 +35,9 @@ X86_64 = InstructionSet(
     abis=(),
     facts=_facts,
     multiply_adds=(
-        MultiplyAdd(DType.F32, intrinsic="fma", feature="fma"),
-        MultiplyAdd(DType.F64, intrinsic="fma", feature="fma"),
-        MultiplyAdd(DType.F32, intrinsic="fma", feature="fma4"),
-        MultiplyAdd(DType.F64, intrinsic="fma", feature="fma4"),
+        MultiplyAdd(DType.F32, DType.F32, intrinsic="fma", feature="fma"),
+        MultiplyAdd(DType.F64, DType.F64, intrinsic="fma", feature="fma"),
+        MultiplyAdd(DType.F32, DType.F32, intrinsic="fma", feature="fma4"),
+        MultiplyAdd(DType.F64, DType.F64, intrinsic="fma", feature="fma4"),
     ),
 )

@@ -64,7 +64,7 @@ def test_random_shapes_give_the_exact_answer(tmp_path, needs_cpu, target, option
 def test_the_lanes_follow_the_axes_and_the_options(axis, options, plan):
     nest = lower_reduce(Reduce(shape=[100, 200], axes=[axis], fn="sum"))
     made = plan_nest(nest, Options(**options), catalog.load("x86_64-avx2").facts)
-    assert f"{made.strategy} {made.tile}" == plan
+    assert f"{made.strategy} {made.tile_shape}" == plan
 
 
 @pytest.mark.parametrize(

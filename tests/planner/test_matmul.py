@@ -75,8 +75,8 @@ def test_bit_exact_offers_nothing_that_reorders_a_sum(strategy):
 @pytest.mark.parametrize("small", [False, True])
 def test_a_given_tile_binds_the_planner(small):
     options = {"gemm_tile_size": "5:3:2*vectwidth", "optimize_for_size": small}
-    assert plan("x86_64-avx2", SHAPES["gebp"], **options).tile == "5x16 k3"
-    assert plan("aarch64-neon", SHAPES["gebp"], **options).tile == "5x8 k3"
+    assert plan("x86_64-avx2", SHAPES["gebp"], **options).tile_shape == "5x16 k3"
+    assert plan("aarch64-neon", SHAPES["gebp"], **options).tile_shape == "5x8 k3"
 
 
 def test_the_options_for_gemm_leave_a_gemv_alone():
@@ -97,6 +97,12 @@ def test_the_gemv_factor_applies_to_products_with_a_vector_only():
     keys = SHAPES["gebp"]
     assert plan("x86_64-avx2", keys, gemv_tiling_factor=3) == plan("x86_64-avx2", keys)
     assert plan("x86_64-avx2", SHAPES["dot"], gemv_tiling_factor=3).main_tile.rows == 3
+
+
+def test_each_way_to_compute_one_shape_of_tile_is_listed():
+    main = [each.main_tile for each in plans("x86_64-avx2", {"m": 4, "n": 8, "k": 96})]
+    whole = [tile for tile in main if (tile.kind, tile.rows, tile.columns) == ("gebp", 4, 8)]
+    assert {(tile.k_split, tile.shuffled_rows) for tile in whole} >= {(1, 0), (2, 0), (2, 1)}
 
 
 def test_a_k_tiling_factor_beyond_k_is_k():

@@ -65,11 +65,6 @@ def test_which_targets_have_a_fact(fact, names):
     assert {name for name in catalog.names() if getattr(catalog.load(name).facts, fact)} == names
 
 
-def test_minimum_alignment():
-    alignment = catalog.load("x86_64-avx2").facts.minimum_alignment
-    assert [alignment(size) for size in (0, 1, 3, 8, 9, 1000)] == [1, 1, 4, 8, 16, 16]
-
-
 @pytest.mark.parametrize(
     ("triple", "cpu", "features", "wanted"),
     [
@@ -125,7 +120,7 @@ def test_a_cortex_m_is_told_by_its_cpu(cpu, fuses_f64):
         True,
         1024,
     )
-    assert [bool(target.facts.multiply_add(each)) for each in RECIPE_TYPES] == [
+    assert [bool(target.facts.multiply_add(each, each)) for each in RECIPE_TYPES] == [
         True,
         fuses_f64,
         False,

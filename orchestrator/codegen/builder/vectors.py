@@ -49,7 +49,7 @@ class VectorBuilder:
         self._flags = flags
         self._math_flags = ("fast",) if flags.fast_math and dtype.is_float else ()
         # Without the instruction, llvm.fma would be a call into libm.
-        self._multiply_add = facts.multiply_add(dtype) if flags.may_reorder else None
+        self._multiply_add = facts.multiply_add(dtype, dtype) if flags.may_reorder else None
 
     def of_type(self, dtype: DType) -> "VectorBuilder":
         """One that writes to the same function."""

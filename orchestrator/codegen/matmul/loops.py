@@ -32,7 +32,7 @@ from orchestrator.planner.spans import Span
 
 def emit_matmul(vectors: VectorBuilder, start: Cursor, plan: MatmulPlan) -> None:
     matmul, flow = plan.matmul, vectors.flow
-    buffer = flow.stack_buffer(plan.buffer_bytes, LINE_BYTES) if plan.packs_b else None
+    buffer = flow.stack_buffer(plan.buffer_bytes, LINE_BYTES) if plan.copies_blocks else None
     if matmul.m == RUNTIME:
         # With a count of 0 nothing may be read, but B is loaded and packed ahead of the rows.
         flow.return_if_count_is_zero()

@@ -63,7 +63,8 @@ class Tile(ABC):
     @property
     def finishes_each_sum(self) -> bool:
         """Whether one accumulator takes all its steps before the next, which reads A in order."""
-        return self.keeps_b and self.k_lanes == self.width > 1 and self.columns == 1
+        is_dot_product = self.columns == 1 and self.width > 1 and self.k_lanes == self.width
+        return self.keeps_b and is_dot_product
 
     def k_loop(self, k: int) -> tuple[int, int]:
         """The iterations of the loop along K, and the terms left after them. What would be a
@@ -129,7 +130,7 @@ class Tile(ABC):
         if not dtype.is_float and self.has_scalars:
             available = _INTEGER_REGISTERS
         needed = sums + self.operand_registers(matmul, facts)
-        if not facts.multiply_add(dtype):
+        if not facts.multiply_add(matmul.b.dtype, dtype):
             needed += 1  # For the product, until it is added.
         if not dtype.is_float and not facts.has_integer_multiply:
             needed += self.b_vectors + 3  # The multiplication is a sequence with temporaries.

@@ -47,7 +47,7 @@ class FlatTile(Tile):
         a_loads = self._a_loads(matmul)
         # A shuffle's pattern takes a load too. Vectors that start alike share one.
         pattern_loads = min(1, self.b_vectors / self.accumulators)
-        if matmul.a.m == self.columns in (2, SHUFFLE_LANES):
+        if matmul.a.m == self.columns and self.columns in (2, SHUFFLE_LANES):
             pattern_loads = 0  # No row crosses a group of lanes, so it is in the instruction.
         # The loads of A bring whole rows, which serve all steps.
         each = Work(loads=pattern_loads + a_loads / matmul.k, shuffles=1.5 * a_loads - 0.5)

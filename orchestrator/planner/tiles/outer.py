@@ -68,7 +68,7 @@ class OuterTile(Tile):
         dtype = matmul.accumulator
         if not (facts.has_broadcast_load and facts.has_memory_operands):
             return
-        if not facts.multiply_add(dtype) or matmul.a.k != 1:
+        if not facts.multiply_add(matmul.b.dtype, dtype) or matmul.a.k != 1:
             return
         if self.width < SHUFFLE_LANES or not SHUFFLE_LANES <= k_steps <= matmul.k:
             return

@@ -10,14 +10,14 @@ from math import prod
 
 from orchestrator.ir.expr import Expr, argument
 from orchestrator.ir.loop_nest import loop_nest
-from orchestrator.ir.strides import Shape
+from orchestrator.ir.matmul import Addend, Epilogue, Matmul, Matrix
+from orchestrator.ir.scalar_function import ScalarFunction
+from orchestrator.ir.strides import Layout, Shape, merge_axes
 from orchestrator.program import primitives
 from orchestrator.program.buffers import Argument, Temporary, View, Weights
 from orchestrator.program.model import Program
-from orchestrator.program.passes.counters import assign_counters
 from orchestrator.program.passes.epilogue_fusion import MatmulGroup, SideInput
 from orchestrator.program.passes.fusion import Fused, Group, LoopGroup
-from orchestrator.program.passes.matmul_building import build_matmul
 from orchestrator.program.primitives import Range, Value
 from orchestrator.program.schedule import Call, Schedule, Scratch
 
@@ -38,10 +38,7 @@ def bufferize(program: Program, fused: Fused) -> Schedule:
     for value, output in outputs:
         # This copies only an output that is an input, a constant or another output.
         builder.copy(builder.views[value], output, cause=value)
-    counters = None
-    if program.gen_hlo_profile_printer_data:
-        counters = assign_counters(program.graph, fused, builder.calls)
-    return Schedule(program, tuple(builder.calls), Scratch(0, 1, {}), counters)
+    return Schedule(program, tuple(builder.calls), Scratch(0, 1, {}))
 
 
 def _find_destinations(values: list[Value], outputs: Mapping[Value, View]) -> dict[Value, View]:
@@ -89,6 +86,38 @@ def _concatenated_parts(value: primitives.Concat, whole: View) -> Iterator[tuple
 def _temporary(value: Value) -> View:
     buffer = Temporary(prod(value.shape) * value.dtype.size)
     return View.of_whole(buffer, value.dtype, value.shape)
+
+
+def _as_matrices(views: Mapping[str, View]) -> tuple[Shape, dict[str, Matrix]]:
+    """The sizes of a matmul's loops, and each view's strides in them. The views other than `a` and
+    `b` have the shape of `c`."""
+    (*batch, m, n), k = views["c"].shape, views["a"].shape[-1]
+    strides = {}
+    for name, view in views.items():
+        if name == "a":
+            *outer, along_m, along_k = view.broadcast((*batch, m, k)).strides
+            strides[name] = (*outer, along_m, 0, along_k)
+        elif name == "b":
+            *outer, along_k, along_n = view.broadcast((*batch, k, n)).strides
+            strides[name] = (*outer, 0, along_n, along_k)
+        else:
+            strides[name] = (*view.strides, 0)
+    # Products that share B merge into one taller product, if their rows follow each other evenly.
+    rows = [Layout((*batch, m), each[:-2]) for each in strides.values()]
+    merged = dict(zip(views, merge_axes(rows), strict=True))
+    if not merged["b"].shape or merged["b"].strides[-1] != 0:
+        # M was 1, so merging dropped it, and no batch axis can take its place.
+        merged = {name: Layout((*e.shape, 1), (*e.strides, 0)) for name, e in merged.items()}
+    matrices = {
+        name: Matrix(
+            name,
+            view.dtype,
+            (*merged[name].strides, *strides[name][-2:]),
+            is_packable=name == "b" and isinstance(view.address.buffer, Weights),
+        )
+        for name, view in views.items()
+    }
+    return (*merged["c"].shape, n, k), matrices
 
 
 class _CallBuilder:
@@ -165,17 +194,38 @@ class _CallBuilder:
 
     def _call_matmul(self, group: MatmulGroup, destination: View | None) -> View:
         dot, last = group.dot, group.members[-1]
-        a, b = (self._factor(each, dot) for each in dot.operands)
-        bias = self._side_input(group.bias, dot) if group.bias else None
-        epilogue, side_inputs = group.epilogue_expr() if group.epilogue else (None, [])
-        inputs = [self._side_input(each, dot) for each in side_inputs]
+        views = {"a": self._factor(dot.operands[0], dot), "b": self._factor(dot.operands[1], dot)}
+        if group.bias:
+            views["bias"] = self._side_input(group.bias, dot)
+        expr, side_inputs = group.epilogue_expr()
+        input_names = [f"x{number}" for number in range(len(side_inputs))]
+        for name, side in zip(input_names, side_inputs, strict=True):
+            views[name] = self._side_input(side, dot)
         c = destination.reshaped(dot.shape) if destination else None
         if destination is None or c is None or c.strides[-1] > 1:
             destination = _temporary(last)
             c = View.of_whole(destination.address.buffer, last.dtype, dot.shape)
-        matmul = build_matmul(a, b, c, group.alpha, bias, epilogue, inputs)
-        views = [a, b, *([bias] if bias else []), *inputs, c]
-        arguments = tuple(view.address for view in views)
+        views["c"] = c
+
+        (*batch, m, n, k), matrices = _as_matrices(views)
+        addends = (Addend(1.0, matrices["bias"], may_be_c=False),) if group.bias else ()
+        epilogue = None
+        if group.epilogue:
+            epilogue = Epilogue(ScalarFunction.of(expr), tuple(matrices[x] for x in input_names))
+        matmul = Matmul(
+            tuple(batch),
+            m,
+            n,
+            k,
+            a=matrices["a"],
+            b=matrices["b"],
+            c=matrices["c"],
+            accumulator=dot.dtype,
+            alpha=group.alpha,
+            addends=addends,
+            epilogue=epilogue,
+        )
+        arguments = tuple(views[name].address for name in matmul.parameters)
         self.calls.append(Call(matmul, arguments, self._steps(group.members)))
         return destination
 

@@ -1,27 +1,28 @@
 """Assigns each step to a counter of the profile, by the rules in program/profile.py."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
-from orchestrator.program.graph import Graph
 from orchestrator.program.passes.epilogue_fusion import MatmulGroup
 from orchestrator.program.passes.fusion import Fused
 from orchestrator.program.profile import Counter
-from orchestrator.program.schedule import Call
+from orchestrator.program.schedule import Schedule
 
 
-def assign_counters(graph: Graph, fused: Fused, calls: Sequence[Call]) -> tuple[Counter, ...]:
-    step_of, counted_in = fused.lowered.step_of, dict[int, int]()
+def assign_counters(schedule: Schedule, fused: Fused) -> Schedule:
+    graph, step_of = schedule.program.graph, fused.lowered.step_of
+    counted_in: dict[int, int] = {}
     for value in fused.lowered.values:
         if group := fused.group_of.get(value):
             leader = group.dot if isinstance(group, MatmulGroup) else group.members[-1]
             counted_in[step_of[value]] = step_of[leader]
     computed_steps = list(counted_in)
     # A step that has a call of its own, even a copy, is counted under itself.
-    counted_in |= {call.steps[0]: call.steps[0] for call in calls if call.steps}
+    counted_in |= {call.steps[0]: call.steps[0] for call in schedule.calls() if call.steps}
     flops = [0] * len(graph.steps)
     for index in computed_steps:
         flops[counted_in[index]] += graph.flops(graph.steps[index])
-    return tuple(
+    counters = tuple(
         Counter(step.name, flops[index], counted_in.get(index))
         for index, step in enumerate(graph.steps)
     )
+    return replace(schedule, counters=counters)

@@ -4,11 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from orchestrator.ir.expr import Expr, Opcode, inline, nodes
 from orchestrator.program import primitives
 from orchestrator.program.primitives import Value
-from orchestrator.reference.kernels import Array
+
+Array = NDArray[Any]
 
 _REDUCTIONS: dict[str, Callable[..., Array]] = {
     "sum": np.sum,

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from orchestrator.program.model import Program
 from orchestrator.program.passes.bufferization import bufferize
+from orchestrator.program.passes.counters import assign_counters
 from orchestrator.program.passes.fusion import Fused, fuse
 from orchestrator.program.passes.lowering import Lowered, lower_graph
 from orchestrator.program.passes.memory_planning import plan_memory
@@ -28,6 +29,11 @@ def schedule_program(
     # Each value gets a view of a buffer, and each group becomes a call.
     schedule = bufferize(program, fused)
     after_pass("bufferization", schedule)
+
+    # In a profiled program, each call gets the counter that its time is added to.
+    if program.gen_hlo_profile_printer_data:
+        schedule = assign_counters(schedule, fused)
+        after_pass("counters", schedule)
 
     # Temporaries that are never live together share scratch memory.
     schedule = plan_memory(schedule)

@@ -101,7 +101,7 @@ def test_blocked_kernels_keep_within_their_stack(tmp_path, runnable_target):
         (gemm(**shape | {"k": 1500}, packed_b=True, ldb=1024), Options()),
     ]
     plans = [plan_kernel(spec, options, runnable_target.facts) for spec, options in cases]
-    is_blocked = any(plan.packs_b and plan.pass_count > 1 for plan in plans)
+    is_blocked = any(plan.copies_blocks and plan.pass_count > 1 for plan in plans)
     assert is_blocked == bool(runnable_target.facts.register_bytes)
     for kernel in run(tmp_path, runnable_target, cases).kernels:
         assert kernel.stack_bytes <= kernel.options.get(

@@ -28,7 +28,11 @@ def test_scale_bias_and_activation_join_the_product():
     plan = s.schedule(s.tanh(s.add(s.constant(5), s.mul(product, 0.5))))
     (call,) = plan.body
     matmul = call.computation
-    assert (matmul.alpha, len(matmul.addends), matmul.epilogue.activation) == (0.5, 1, "tanh")
+    assert (matmul.alpha, len(matmul.addends), matmul.epilogue.function.expr.name) == (
+        0.5,
+        1,
+        "tanh",
+    )
     assert matmul.b.is_packable
     assert plan.scratch.size == 0
 

@@ -36,7 +36,8 @@ def fused(matmul):
     epilogue = matmul.epilogue
     if epilogue is None:
         return len(matmul.addends), None
-    return len(matmul.addends), epilogue.activation or epilogue.function.expr.opcode.name
+    expr = epilogue.function.expr
+    return len(matmul.addends), expr.name or expr.opcode.name
 
 
 @pytest.mark.parametrize(
