@@ -54,6 +54,8 @@ class ExplainedProgram:
     target: Target
     schedule: Schedule
     routines: list[ExplainedRoutine]
+    measured: FunctionFacts
+    """With the functions that it calls."""
 
 
 def explain_build(build: Build) -> tuple[list[ExplainedKernel], list[ExplainedProgram]]:
@@ -76,5 +78,6 @@ def explain_build(build: Build) -> tuple[list[ExplainedKernel], list[ExplainedPr
         for program in own.programs:
             schedule = compiled.programs[program.symbol].schedule
             routines = [explained(r, target) for r in program_routines(schedule, target.facts)]
-            programs.append(ExplainedProgram(build_id, target, schedule, routines))
+            whole = measured.with_callees(program.symbol)
+            programs.append(ExplainedProgram(build_id, target, schedule, routines, whole))
     return kernels, programs

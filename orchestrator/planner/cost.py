@@ -37,6 +37,16 @@ def tile_cycles(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
     return slower + 0.1 * faster + waiting + _TILE_OVERHEAD_CYCLES + streaming
 
 
+def fetch_cycles(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
+    """To fetch the tile's code, once in a call."""
+    if not facts.core.fetch_cycles_per_instruction:
+        return 0
+    iterations, remaining_terms = tile.k_loop(matmul.k)
+    steps = (tile.k_steps if iterations else 0) + ceil(remaining_terms / tile.k_lanes)
+    code = _step_work(tile, matmul, facts) * steps + _finishing_work(tile, matmul, facts)
+    return facts.core.fetch_cycles_per_instruction * code.instructions
+
+
 def kept_b_cycles(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
     """To load, once for a strip, the B that the tile keeps in registers."""
     return (tile.b_work(matmul, facts) * ceil(matmul.k / tile.k_lanes)).cycles(facts.core)

@@ -164,6 +164,9 @@ def _costed_strip(
     """There is a tile for each span of rows."""
     cycles = sum(n * each.cycles for n, each in zip(trip_counts(rows), tiles, strict=True))
     cycles += _FETCH_CYCLES_FOR_A_BAND * len(rows)
+    # The code is fetched once, however often the loops over the batch and the strips run it.
+    fetching = sum(cost.fetch_cycles(each.tile, matmul, constraints.facts) for each in tiles)
+    cycles += fetching / ((columns.count or 1) * prod(map(typical, matmul.batch)))
     bands = tuple(Band(span, each.tile) for span, each in zip(rows, tiles, strict=True))
     if bands[0].tile.keeps_b:
         cycles += cost.kept_b_cycles(bands[0].tile, matmul, constraints.facts)

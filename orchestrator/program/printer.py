@@ -52,7 +52,7 @@ def format_schedule(schedule: Schedule, notes: Mapping[str, str] | None = None) 
         if isinstance(each, Call):
             lines.append(format_call(each))
         else:
-            lines.append(f"loop of {len(each.iterations)} iterations, which make these calls")
+            lines.append(f"loop of {len(each.iterations)} iterations, all shown here")
             lines += indented(format_call(call) for calls in each.iterations for call in calls)
     return lines
 
@@ -65,7 +65,10 @@ def short_name(symbol: str) -> str:
 def _format_step(step: Step, graph: Graph) -> str:
     args = [arg if isinstance(arg, str) else format_number(arg, graph.dtype) for arg in step.args]
     attributes = step.op.model_dump(mode="json", exclude_none=True)
-    args += [f"{key}={value}" for key, value in attributes.items()]
+    args += [
+        f"{key}={format_number(value, graph.dtype) if isinstance(value, float) else value}"
+        for key, value in attributes.items()
+    ]
     return f"{step.op.name}({', '.join(args)})"
 
 

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable
 
+from orchestrator.binary.inspect import FunctionFacts
 from orchestrator.ir.matmul import Matmul
 from orchestrator.ir.printer import format_computation, indented
 from orchestrator.ir.sizes import TYPICAL_COUNT
 from orchestrator.pipeline.explanation import ExplainedKernel, ExplainedProgram, ExplainedRoutine
+from orchestrator.planner import Plan
+from orchestrator.planner.constraints import stack_limit
 from orchestrator.planner.plan import MatmulPlan
 from orchestrator.planner.printer import format_plan
 from orchestrator.program.passes.pipeline import Stage, schedule_program
@@ -19,14 +22,17 @@ def print_kernel(explained: ExplainedKernel, runners_up: int) -> None:
     title = f"kernel {kernel.name} in {explained.build_id}"
     _print_section(title, [kernel.spec.formula(), _assumptions(routine.target)])
     _print_section("computation", _computation(routine))
-    _print_section("plan", _plan(routine))
+    limit = stack_limit(kernel.options, routine.target.facts)
+    _print_section("plan", [*_plan(routine), *_stack_warning(routine.measured, limit)])
     _print_runners_up("runners-up", routine, runners_up)
 
 
 def print_program(explained: ExplainedProgram, runners_up: int, passes: bool) -> None:
     program = explained.schedule.program
     title = f"program {program.name} in {explained.build_id}"
-    _print_section(title, [_assumptions(explained.target)])
+    limit = stack_limit(program.options, explained.target.facts)
+    lines = [_assumptions(explained.target), _metrics(explained.measured)]
+    _print_section(title, [*lines, *_stack_warning(explained.measured, limit)])
     _print_section("graph", format_graph(program.graph))
 
     def print_stage(name: str, stage: Stage) -> None:
@@ -57,20 +63,42 @@ def _computation(explained: ExplainedRoutine) -> list[str]:
 
 
 def _plan(explained: ExplainedRoutine) -> list[str]:
-    plan, measured = explained.plan, explained.measured
-    lines = format_plan(plan)
+    plan = explained.plan
+    lines = _format_plan(plan, explained)
     if isinstance(plan, MatmulPlan):
         count = f" at a count of {TYPICAL_COUNT}" if plan.matmul.takes_count else ""
         lines.append(f"estimated cost: {_cycles(plan)}{count}")
     else:
         lines.append("estimated cost: none, since loop nests are planned by rule")
-    metrics = [f"{measured.code_size_bytes} bytes of code", f"{measured.stack_bytes} of stack"]
-    if measured.spills is not None:
-        metrics.append(counted(measured.spills, "spill"))
-    lines.append(f"compiled: {', '.join(metrics)}")
+    lines.append(_metrics(explained.measured))
     if explained.was_replanned:
         lines.append("planned again, because the first choice spilled or took too much stack")
     return lines
+
+
+def _format_plan(plan: Plan, explained: ExplainedRoutine) -> list[str]:
+    title, *lines = format_plan(plan)
+    written = explained.routine.computation
+    written_batch = written.batch if isinstance(written, Matmul) else ()
+    if isinstance(plan, MatmulPlan) and len(plan.matmul.batch) < len(written_batch):
+        axis = "n" if plan.matmul.is_transposed else "m"
+        title += f", b{len(plan.matmul.batch)} merged into {axis}"
+    return [title, *lines]
+
+
+def _metrics(measured: FunctionFacts) -> str:
+    metrics = [f"{measured.code_size_bytes} bytes of code", f"{measured.stack_bytes} of stack"]
+    if measured.spills is not None:
+        metrics.append(counted(measured.spills, "spill"))
+    if measured.inner_loop_spills:
+        metrics.append(f"{measured.inner_loop_spills} of them in an inner loop")
+    return f"compiled: {', '.join(metrics)}"
+
+
+def _stack_warning(measured: FunctionFacts, limit: int) -> list[str]:
+    if measured.stack_bytes <= limit:
+        return []
+    return [f"this is over max_stack_bytes, which is {limit}, so `orch build` will fail"]
 
 
 def _print_runners_up(title: str, explained: ExplainedRoutine, count: int) -> None:
@@ -85,7 +113,7 @@ def _print_runners_up(title: str, explained: ExplainedRoutine, count: int) -> No
             shown.append(plan)
     lines = []
     for plan in shown:
-        first, *rest = format_plan(plan)
+        first, *rest = _format_plan(plan, explained)
         lines += [f"{_cycles(plan)} ({plan.cycles / chosen.cycles - 1:+.1%}): {first}", *rest]
     if others:
         title += f", {len(shown)} of {len(others)}"

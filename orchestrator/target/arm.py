@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake
+from orchestrator.target.core import IN_ORDER, Caches
 from orchestrator.target.instruction_set import InstructionSet
 from orchestrator.target.model import Architecture, CpuFacts, MultiplyAdd
 
@@ -56,6 +57,8 @@ def _cortex_m_facts(features: frozenset[str]) -> CpuFacts:
         register_count=32,
         scalar_register_bytes=4,
         emulated_types=() if "fp64" in features else (DType.F64,),
+        core=IN_ORDER,
+        caches=Caches(l1_bytes=0, l2_bytes=0),
     )
 
 

@@ -26,6 +26,9 @@ class Core:
     store_queue_bytes: int
     store_stall_cycles: float
     """What each store costs that comes in one burst with more than the queue holds."""
+    fetch_cycles_per_instruction: float
+    """What each instruction of a tile's code costs once in a call, for being fetched. It keeps the
+    planner from trading much code for little speed on a small core, which often runs from flash."""
 
 
 OUT_OF_ORDER = Core(
@@ -42,6 +45,7 @@ OUT_OF_ORDER = Core(
     reorder_window=128,
     store_queue_bytes=1024,
     store_stall_cycles=2,
+    fetch_cycles_per_instruction=0,
 )
 IN_ORDER = Core(
     "in-order",
@@ -57,6 +61,7 @@ IN_ORDER = Core(
     # Its stores never get ahead of the arithmetic, so they do not pile up.
     store_queue_bytes=0,
     store_stall_cycles=0,
+    fetch_cycles_per_instruction=0.2,
 )
 CORES = {core.name: core for core in (OUT_OF_ORDER, IN_ORDER)}
 

@@ -67,7 +67,7 @@ def _variants(value: object) -> tuple[object, ...]:
 
 
 def _cache_size(value: object) -> int:
-    if re.fullmatch(r"\d+\s*[KM]i?B?", str(value), re.IGNORECASE):
+    if not re.fullmatch(r"-?\d+", str(value)):
         raise expected("a number of bytes", value, "write 32 KiB as 32768")
     size = parse_integer(value, 0, MAX_CACHE_BYTES)
     if 0 < size < _SMALLEST_CACHE_BYTES:
@@ -94,14 +94,12 @@ class Definition(Settings):
     )
     abi: _Text = Field(None, description="Where the triple leaves it open.")
     core: Annotated[Literal["out-of-order", "in-order"] | None, one_of(*CORES)] = Field(
-        None, description="The kind of core that plans are made for; default: out-of-order."
+        None, description="The kind of core that plans are made for."
     )
     l1_cache_bytes: _CacheSize = Field(
-        None, description="One core's first data cache, or 0 for none; default: 32768."
+        None, description="One core's first data cache, or 0 for none."
     )
-    l2_cache_bytes: _CacheSize = Field(
-        None, description="Its second cache, or 0 for none; default: 524288."
-    )
+    l2_cache_bytes: _CacheSize = Field(None, description="Its second cache, or 0 for none.")
     option_sets: Annotated[tuple[str, ...] | None, BeforeValidator(_option_sets)] = Field(
         None, description="Build only these option sets; default: all."
     )
@@ -221,6 +219,11 @@ def _with_core_keys(target: Target, written: Definition) -> Target:
     facts = target.facts
     sizes = {"l1_bytes": written.l1_cache_bytes, "l2_bytes": written.l2_cache_bytes}
     caches = replace(facts.caches, **{key: n for key, n in sizes.items() if n is not None})
+    if 0 < caches.l2_bytes < caches.l1_bytes and written.l2_cache_bytes:
+        message = f"expected 0, or no less than the first cache's {caches.l1_bytes} bytes"
+        mend = "give the size in bytes, not in KiB"
+        mistake = Mistake(f"{message}, got {caches.l2_bytes}", mend, "l2_cache_bytes")
+        raise probe.TargetMistakes([mistake])
     core = CORES[written.core] if written.core else facts.core
     return replace(target, facts=replace(facts, core=core, caches=caches))
 

@@ -14,6 +14,7 @@ KERNELS = {
     "sq": {"op": "gemm", "sweep": {"m": [2, 3]}, "n": 4, "k": 4},
     "total": {"op": "reduce", "fn": "sum", "shape": [9, 40], "axes": [1]},
     "tight": {"op": "gemm", "dtype": "i32", "m": 9, "n": 9, "k": 33},
+    "shared": {"op": "gemm", "m": 3, "n": 8, "k": 4, "batch": 10, "stride_b": 0},
 }
 BLOCK = dense_layers([8, 8], "leaky_relu")
 BLOCK["steps"]["out"] = {"op": "add", "args": ["y", "x"]}
@@ -94,6 +95,21 @@ def test_a_models_names_cannot_pass_for_lines_or_escapes(tmp_path):
     found = dict(sections(write_programs(tmp_path, {"m": {"onnx": "m.onnx"}}), "m"))
     assert found["graph"][0] == r"input a\nb: f32[3]"
     assert found["graph"][-1] == r"output \x1b[2J[bold]"
+
+
+def test_a_batch_that_became_rows_is_named(recipe):
+    assert dict(sections(recipe, "shared"))["plan"][0].endswith(", b0 merged into m")
+
+
+def test_a_build_that_will_fail_its_stack_limit_is_pointed_out(tmp_path):
+    options = {"max_stack_bytes": 16, "gemm_tile_size": "8:2:8"}
+    kernels = {"mm": {"op": "gemm", "m": 16, "n": 64, "k": 64, "options": options}}
+    programs = {"net": dense_layers([40, 64, 3]) | {"options": {"max_stack_bytes": 0}}}
+    recipe = write_programs(tmp_path, programs, kernels=kernels, targets=["aarch64-neon"])
+    for name, limit in (("mm", 16), ("net", 0)):
+        printed = run_orch("explain", recipe, name).stdout
+        assert f"over max_stack_bytes, which is {limit}, so `orch build` will fail" in printed
+        assert ("of them in an inner loop" in printed) == (name == "mm")
 
 
 def test_a_wrong_name_gets_a_suggestion(recipe):

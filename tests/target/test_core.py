@@ -26,6 +26,7 @@ def numbers(target):
 
 def test_each_key_is_inherited_by_itself(load):
     assert numbers(load("triple: aarch64-linux-gnu")) == (OUT_OF_ORDER, Caches(32768, 524288))
+    assert numbers(load("triple: thumbv7em-none-eabihf")) == (IN_ORDER, Caches(0, 0))
     assert numbers(load("base: cortex-m4")) == (IN_ORDER, Caches(0, 0))
     m7 = load("base: cortex-m4; cpu: cortex-m7; l1_cache_bytes: 16384")
     assert numbers(m7) == (IN_ORDER, Caches(16384, 0))
@@ -39,7 +40,10 @@ def test_a_variant_has_its_own_unless_the_target_says_otherwise(load):
 
 def test_a_larger_l1_makes_blocking_needless(load):
     keys = {"m": 256, "n": 256, "k": 1024}
-    small, huge = (load(f"base: x86_64-avx2; l1_cache_bytes: {n}").facts for n in (32768, 2**24))
+    small, huge = (
+        load(f"base: x86_64-avx2; l1_cache_bytes: {n}; l2_cache_bytes: {2**24}").facts
+        for n in (32768, 2**24)
+    )
     assert plan_kernel(keys, Options(), small).strategy == "blocked"
     assert plan_kernel(keys, Options(), huge).strategy == "gebp"
 
@@ -68,7 +72,8 @@ def test_the_core_changes_the_price_and_the_choice(load):
         ("l1_cache_bytes: 32", "32 KiB are 32768 bytes"),
         ("l2_cache_bytes: 512 KiB", "write 32 KiB as 32768"),
         ("l2_cache_bytes: -1", "from 0 to"),
-        ("l1_cache_bytes:", "whole number"),
+        ("l1_cache_bytes:", "a number of bytes"),
+        ("l2_cache_bytes: 1024", "not in KiB"),
     ],
 )
 def test_a_mistake_is_named_with_its_line(load, line, said):

@@ -25,25 +25,25 @@ def explain(
             "--runners-up",
             min=0,
             metavar="N",
-            help="Other plans to show for each product; default: 4 for a kernel, 0 for a program.",
+            help="The next cheapest plans to show, beside the best of each other strategy; "
+            "default: 4 for a kernel, 0 for a program.",
         ),
     ] = None,
     passes: Annotated[
         bool, typer.Option("--passes", help="Also print a program after each pass.")
     ] = False,
 ) -> None:
-    """Show how a kernel or a program is compiled, and why."""
+    """Show how a kernel or a program is compiled; by default, for all of its targets."""
     from orchestrator.cli.recipes import read_recipes
     from orchestrator.pipeline.explanation import explain_build
     from orchestrator.recipe.request import Selection
     from orchestrator.recipe.selection import select
     from orchestrator.report.explanation import print_kernel, print_program
-    from orchestrator.verify.runners.native import runs_natively
 
     if recipe.is_dir():
         raise UsageError(f"{recipe} is a folder; name one recipe's file")
-    selection = Selection(targets=tuple(targets or ()), option_sets=tuple(option_sets or ()))
-    for build in select(read_recipes([recipe]), selection, runs_natively):
+    selection = Selection(not targets, tuple(targets or ()), tuple(option_sets or ()))
+    for build in select(read_recipes([recipe]), selection, runs_natively=lambda _: True):
         kernels, programs = explain_build(_only(name, build))
         for kernel in kernels:
             print_kernel(kernel, 4 if runners_up is None else runners_up)

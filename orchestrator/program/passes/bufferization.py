@@ -37,7 +37,7 @@ def bufferize(program: Program, fused: Fused) -> Schedule:
             builder.add(value, group)
     for value, output in outputs:
         # This copies only an output that is an input, a constant or another output.
-        builder.copy(builder.views[value], output, cause=value)
+        builder.copy(builder.views[value], output, [value])
     return Schedule(program, tuple(builder.calls), Scratch(0, 1, {}))
 
 
@@ -141,16 +141,16 @@ class _CallBuilder:
             view = self._call_loops(group, destination or _temporary(value))
         else:
             view = self._view_of(value)
-        self.views[value] = self.copy(view, destination or view, cause=value)
+        self.views[value] = self.copy(view, destination or view, [value])
 
-    def copy(self, source: View, target: View, cause: Value) -> View:
-        """The copy counts as part of the step that `cause` comes from."""
+    def copy(self, source: View, target: View, causes: Sequence[Value]) -> View:
+        """The copy is listed under the steps that its `causes` come from."""
         if source != target:
-            self._add_nest(argument(0, source.dtype), [source], target, target.shape, None, [cause])
+            self._add_nest(argument(0, source.dtype), [source], target, target.shape, None, causes)
         return target
 
     def _tight_copy(self, value: Value, cause: Value) -> View:
-        return self.copy(self.views[value], _temporary(value), cause)
+        return self.copy(self.views[value], _temporary(value), [cause, value])
 
     def _view_of(self, value: Value) -> View:
         match value:
@@ -167,7 +167,7 @@ class _CallBuilder:
                 return View.of_whole(buffer, value.dtype, value.shape)
             case primitives.Concat():
                 for operand, part in _concatenated_parts(value, self._destinations[value]):
-                    self.copy(self.views[operand], part, cause=value)
+                    self.copy(self.views[operand], part, [value])
                 return self._destinations[value]
         return self.views[value]
 

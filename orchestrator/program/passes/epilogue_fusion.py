@@ -16,7 +16,7 @@ from orchestrator.program.primitives import Dot, Map, Reshape, Value
 
 _MOST_INPUTS = 3
 """Each takes a register in every loop around the tiles."""
-_MOST_OPERATIONS = 8
+_MOST_OPERATIONS = 4
 """Every accumulator of every tile gets its own copy of the epilogue, and few registers are free
 for it. A long expression, such as elu, is smaller and faster in a loop of its own."""
 
