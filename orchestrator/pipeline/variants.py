@@ -34,7 +34,7 @@ def combine_variants(
     for program, *same in zip(build.programs, *(v.programs for v in variants), strict=True):
         each = (compiled.programs[variant_symbol(program.symbol, v.name)] for v in variants)
         weights = {symbol: size for one in each for symbol, size in one.data_sizes.items()}
-        # Its first call leads to the chooser and to every variant.
+        # Its first call leads to the CPU detection and to every variant.
         first = first_call_symbol(program.symbol)
         entry_bytes = facts.functions[program.symbol].code_size_bytes
         literal_bytes = facts.file.constant_bytes_of(facts.file.reached_from(first))

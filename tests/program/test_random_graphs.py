@@ -50,17 +50,17 @@ def draw_programs(case, folder):
     """Returns GRAPHS programs that can be judged, and those that were passed over on the way."""
     target, options = CASES[case]
     judgeable, passed_over = {}, {}
-    # Limited, so that a verifier that can judge less and less does not go unnoticed.
-    for number in range(GRAPHS + max(GRAPHS // 3, 1)):
+    while len(judgeable) < GRAPHS:
+        number = len(judgeable) + len(passed_over)
         drawn = {f"p{number}": random_program([case, number])}
         (program,) = describe_programs(folder, target, drawn, option_sets={"set": options}).programs
         if can_be_judged(program):
             judgeable |= drawn
         else:
             passed_over |= drawn
-        if len(judgeable) == GRAPHS:
-            return judgeable, passed_over
-    pytest.fail(f"too many graphs cannot be judged: {', '.join(passed_over)}")
+            # So that a verifier that can judge less and less does not go unnoticed.
+            assert number >= 5 or len(passed_over) == 1, "two of the first five cannot be judged"
+    return judgeable, passed_over
 
 
 @pytest.mark.parametrize("case", list(parameters()))

@@ -8,7 +8,7 @@ import pytest
 from llvmlite import ir
 
 from orchestrator.agreement import disagreements
-from orchestrator.codegen.dispatch import cpu_detection as chooser
+from orchestrator.codegen.dispatch import cpu_detection
 from orchestrator.codegen.dispatch import entry as dispatch
 from orchestrator.verify.runners.choice import RunnerChoice
 from orchestrator.verify.variants import combine_variants
@@ -100,7 +100,7 @@ def test_one_corrupt_variant_fails_the_build(small):
 
 @pytest.mark.needs("qemu-x86_64")
 @pytest.mark.parametrize("runner", ["native", slow("qemu")])
-def test_a_chooser_that_always_falls_back_fails(small, needs_cpu, runner):
+def test_a_cpu_detection_that_always_falls_back_fails(small, needs_cpu, runner):
     needs_cpu("x86_64-avx2")
     zeros = bytes.fromhex("0f57c0 410f1100 c3")  # xorps xmm0, xmm0; movups [r8], xmm0; ret
     judged = verify(small[0], overwrite(*small, "demo_variant.cpuid", zeros), runner)
@@ -111,8 +111,8 @@ def test_a_chooser_that_always_falls_back_fails(small, needs_cpu, runner):
 @pytest.mark.slow
 @pytest.mark.needs("qemu-x86_64")
 @pytest.mark.parametrize("runner", ["auto", "embedded"])
-def test_a_chooser_that_asks_too_little_fails(tmp_path, monkeypatch, runner):
-    monkeypatch.setattr(chooser._Cpu, "runs", lambda *_: ir.IntType(1)(1))
+def test_a_cpu_detection_that_asks_too_little_fails(tmp_path, monkeypatch, runner):
+    monkeypatch.setattr(cpu_detection._Cpu, "runs", lambda *_: ir.IntType(1)(1))
     two = {"name": "two", "base": "x86_64-sse2"}
     two["variants"] = ["x86_64-sse2", {"name": "new", "base": "x86_64-sse2", "cpu": "nehalem"}]
     variant_build = build_programs(tmp_path, "two", {"wide": WIDE}, targets=[two])
@@ -125,9 +125,11 @@ def test_entries_that_ignore_the_choice_fail(tmp_path, monkeypatch, needs_cpu):
     needs_cpu("x86_64-avx2")
     pick = dispatch._pick
 
-    def never_the_last(builder, chooser, addresses):
+    def never_the_last(builder, cpu_detection, addresses):
         is_code = addresses[0].name.startswith("demo_mm")
-        return pick(builder, chooser, [*addresses[:-1], addresses[-2]] if is_code else addresses)
+        return pick(
+            builder, cpu_detection, [*addresses[:-1], addresses[-2]] if is_code else addresses
+        )
 
     monkeypatch.setattr(dispatch, "_pick", never_the_last)
     variant_build = build_library(tmp_path, "x86_64-auto", {"mm": {"m": 1, "n": 4, "k": 2}})

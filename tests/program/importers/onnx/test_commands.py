@@ -40,9 +40,9 @@ def test_init_writes_a_recipe_whose_builds_follow_the_external_data(tmp_path):
 def test_any_name_of_a_file_or_a_dimension_gives_a_working_recipe(tmp_path, stem, name):
     model = dense()
     model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "2*s0: {é}\n"
-    ((path, _, caution),) = write_starters(tmp_path / "project", save(model, tmp_path, stem))
+    ((path, _, warning),) = write_starters(tmp_path / "project", save(model, tmp_path, stem))
     (recipe,) = load_recipes([path])
-    assert (recipe.name, caution) == (name, None)
+    assert (recipe.name, warning) == (name, None)
     jsonschema.validate(yaml.safe_load(path.read_bytes()), recipe_schema())
 
 
