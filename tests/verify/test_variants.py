@@ -115,8 +115,8 @@ def test_a_cpu_detection_that_asks_too_little_fails(tmp_path, monkeypatch, runne
     monkeypatch.setattr(cpu_detection._Cpu, "runs", lambda *_: ir.IntType(1)(1))
     two = {"name": "two", "base": "x86_64-sse2"}
     two["variants"] = ["x86_64-sse2", {"name": "new", "base": "x86_64-sse2", "cpu": "nehalem"}]
-    variant_build = build_programs(tmp_path, "two", {"wide": WIDE}, targets=[two])
-    verdict = verify(*variant_build, runner).verification
+    built = build_programs(tmp_path, "two", {"wide": WIDE}, targets=[two])
+    verdict = verify(*built, runner).verification
     assert verdict.status == "failed"
     assert verdict.reason == "dispatch: it chose new on a CPU that calls for x86_64-sse2"
 
@@ -132,8 +132,8 @@ def test_entries_that_ignore_the_choice_fail(tmp_path, monkeypatch, needs_cpu):
         )
 
     monkeypatch.setattr(dispatch, "_pick", never_the_last)
-    variant_build = build_library(tmp_path, "x86_64-auto", {"mm": {"m": 1, "n": 4, "k": 2}})
-    judged = verify(*variant_build, "native")
+    built = build_library(tmp_path, "x86_64-auto", {"mm": {"m": 1, "n": 4, "k": 2}})
+    judged = verify(*built, "native")
     assert statuses(judged)[1:] == ["passed", "failed"]
     assert "demo_mm: ran other code than that of x86_64-sse2" in judged.verification.reason
 
