@@ -105,7 +105,7 @@ class ProgramEmitter:
 
     def _define_table(self, repeat: Repeat) -> ir.Value:
         entries: list[int | str] = []
-        for call in (call for iteration in repeat.iterations for call in iteration):
+        for call in repeat.calls():
             for buffer, offset in self._packed_arguments(call):
                 if isinstance(buffer, Temporary):
                     entries.append(self._schedule.scratch.offsets[buffer] + offset)

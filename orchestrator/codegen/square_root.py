@@ -4,11 +4,13 @@ from llvmlite import ir
 
 from orchestrator.codegen.builder import llvm
 from orchestrator.codegen.builder.control_flow import ControlFlow
+from orchestrator.dtypes import DType
+from orchestrator.ir.math.floats import FORMATS
 from orchestrator.target.model import CpuFacts
 
 _SYMBOL = "sqrt.f64"
 _DOUBLE, _BITS, _COUNT = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
-_FRACTION_BITS, _BIAS = 52, 1023
+_FRACTION_BITS, _BIAS = FORMATS[DType.F64]
 _ONE = 1 << _FRACTION_BITS
 _INFINITY, _NAN, _SIGN = 0x7FF * _ONE, 0xFFF * _ONE // 2, -(1 << 63)
 

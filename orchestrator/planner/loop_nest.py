@@ -12,7 +12,7 @@ from orchestrator.ir.scalar_function import ScalarFunction
 from orchestrator.ir.sizes import power_of_two_above, power_of_two_below
 from orchestrator.options import Options
 from orchestrator.planner.constraints import Flags
-from orchestrator.planner.vectors import vector_width
+from orchestrator.planner.vectors import min_vector_width, vector_width
 from orchestrator.target.model import CpuFacts
 
 _SHORT_ROW = 4
@@ -70,9 +70,7 @@ def plan_nest(nest: LoopNest, options: Options, facts: CpuFacts) -> NestPlan:
     axis = _choose_vector_axis(nest, width, keeps_order=options.bit_exact or width == 1)
     if axis is None:
         return NestPlan(nest, flags, None, 1, None)
-    min_width = None
-    if options.min_vectorization_width:
-        min_width = min(options.min_vectorization_width, width)
+    min_width = min_vector_width(width, options)
     # A short loop takes a narrower vector. Idle lanes would spoil a total, and they cost code.
     may_idle = not nest.reduces(axis) and not flags.for_size
     fitting = (power_of_two_above if may_idle else power_of_two_below)(nest.sizes[axis])

@@ -10,7 +10,7 @@ from orchestrator.planner.constraints import Constraints, Flags, stack_limit
 from orchestrator.planner.packed_layouts import packing_for, with_each_layout
 from orchestrator.planner.plan import MatmulPlan
 from orchestrator.planner.strategies import dot_products, narrow_rows, outer_products, smallest_code
-from orchestrator.planner.vectors import vector_width
+from orchestrator.planner.vectors import min_vector_width, vector_width
 from orchestrator.target.model import CpuFacts
 
 _Strategy = Callable[[Matmul, Constraints], Iterator[MatmulPlan]]
@@ -51,20 +51,19 @@ def _candidates(matmul: Matmul, constraints: Constraints, options: Options) -> I
             elif constraints.only_gebp:
                 yield from outer_products(laid_out, constraints)
             else:
+                merged = laid_out.with_batch_in_rows()
                 for strategy in _STRATEGIES:
-                    yield from strategy(laid_out.with_batch_in_rows(), constraints)
+                    yield from strategy(merged, constraints)
 
 
 def _constrained(matmul: Matmul, options: Options, facts: CpuFacts) -> tuple[Matmul, Constraints]:
     """What the options mean for this matmul, which one of them may also transpose."""
-    width, min_width = vector_width(matmul.accumulator, options, facts), None
-    if options.min_vectorization_width:
-        min_width = min(width, options.min_vectorization_width)
+    width = vector_width(matmul.accumulator, options, facts)
     constraints = Constraints(
         replace(facts, multiply_adds=()) if options.bit_exact else facts,
         width,
         stack_limit(options, facts),
-        min_width,
+        min_vector_width(width, options),
         k_steps=options.k_tiling_factor,
         keeps_order=options.bit_exact,
     )

@@ -21,6 +21,12 @@ def vector_width(dtype: DType, options: Options, facts: CpuFacts) -> int:
     return min(width, options.max_vectorization_width or width)
 
 
+def min_vector_width(width: int, options: Options) -> int | None:
+    """The fewest lanes that the options ask for, if any, but no more than `width`."""
+    least = options.min_vectorization_width
+    return min(least, width) if least else None
+
+
 class Chunk(NamedTuple):
     """A vector of `width` lanes. The first `active` of them hold the elements from `start` on,
     and the rest are idle."""

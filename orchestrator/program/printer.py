@@ -53,7 +53,7 @@ def format_schedule(schedule: Schedule, notes: Mapping[str, str] | None = None) 
             lines.append(format_call(each))
         else:
             lines.append(f"loop of {len(each.iterations)} iterations, all shown here")
-            lines += indented(format_call(call) for calls in each.iterations for call in calls)
+            lines += indented(map(format_call, each.calls()))
     return lines
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from orchestrator.ir.matmul import Matmul
@@ -26,6 +27,10 @@ class Repeat:
     """A loop. Its iterations make the same calls, with other temporaries and weights."""
 
     iterations: tuple[tuple[Call, ...], ...]
+
+    def calls(self) -> Iterator[Call]:
+        """In the order in which they run."""
+        return chain.from_iterable(self.iterations)
 
 
 class Scratch(NamedTuple):
@@ -51,7 +56,7 @@ class Schedule:
             if isinstance(each, Call):
                 yield each
             else:
-                yield from (call for iteration in each.iterations for call in iteration)
+                yield from each.calls()
 
     @cached_property
     def symbols(self) -> dict[Computation, str]:
