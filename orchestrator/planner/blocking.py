@@ -81,12 +81,13 @@ def _plans(
     def choices(columns: Span, side_by_side: int) -> list[CostedStrip]:
         row = outer_rows(columns.size // side_by_side, constraints)[0]
         found = []
-        for cycles, strip in fill_cached_strip(block, columns, row, constraints):
+        for strip, cycles, fetch_cycles in fill_cached_strip(block, columns, row, constraints):
             cycles *= side_by_side
             cycles += caches.pass_cycles(matmul, columns.size, depth, facts.caches)
             if copies_blocks:
                 cycles += cost.packing_cycles(matmul, columns.size, depth, constraints.width, facts)
-            found.append(CostedStrip(cycles * passes, strip._replace(panels=side_by_side)))
+            wide = strip._replace(panels=side_by_side)
+            found.append(CostedStrip(wide, cycles * passes, fetch_cycles))
         return found
 
     strips = []

@@ -46,8 +46,6 @@ class Constraints:
     """M and N may not change places."""
     keeps_order: bool = False
     """Each sum takes its terms one by one, from first to last."""
-    lists_every_tile: bool = False
-    """Also offer main tiles that a cheaper one of the same shape beats, and so cannot win."""
 
 
 def stack_limit(options: Options, facts: CpuFacts) -> int:

@@ -27,8 +27,7 @@ def plan_matmul(matmul: Matmul, options: Options, facts: CpuFacts) -> MatmulPlan
 
 def ranked_plans(matmul: Matmul, options: Options, facts: CpuFacts) -> list[MatmulPlan]:
     """A plan for every main tile that was priced, each with its cheapest edges; cheapest first."""
-    oriented, constraints = _constrained(matmul, options, facts)
-    candidates = _candidates(oriented, replace(constraints, lists_every_tile=True), options)
+    candidates = _candidates(*_constrained(matmul, options, facts), options)
     ranked = sorted(candidates, key=lambda plan: plan.cycles)
     return [_completed(plan, matmul, options, facts) for plan in dict.fromkeys(ranked)]
 

@@ -64,10 +64,7 @@ class MatmulPlan:
 
     @property
     def strategy(self) -> str:
-        if self.k_block:
-            return "blocked"
-        tile = self.main_tile
-        return "split-k" if tile.kind == "gebp" and tile.k_split > 1 else tile.kind
+        return "blocked" if self.k_block else self.main_tile.strategy
 
     @property
     def tile_shape(self) -> str:

@@ -14,7 +14,7 @@ from orchestrator.planner.spans import Span, cut, cut_evenly, cut_with_overlap, 
 from orchestrator.planner.tiles.dot import DotTile
 from orchestrator.planner.tiles.flat import FlatTile
 from orchestrator.planner.tiles.outer import OuterTile
-from orchestrator.planner.tiling import CostedStrip, cheapest_first, fill_strip, plans_from
+from orchestrator.planner.tiling import CostedStrip, fill_strip, plans_from
 from orchestrator.planner.vectors import cut_into_chunks
 
 _MOST_VECTORS_IN_A_ROW = 16
@@ -30,9 +30,7 @@ def outer_products(matmul: Matmul, constraints: Constraints) -> Iterator[MatmulP
             *outer_rows(columns.size, constraints),
             *_interleaved_rows(matmul, columns.size, constraints),
         ]
-        return cheapest_first(
-            [each for row in rows for each in fill_strip(matmul, columns, row, constraints)]
-        )
+        return [each for row in rows for each in fill_strip(matmul, columns, row, constraints)]
 
     for strips in _column_cuts(matmul, constraints):
         yield from plans_from(matmul, [choices(columns) for columns in strips])
@@ -83,7 +81,7 @@ def smallest_code(matmul: Matmul, constraints: Constraints) -> Iterator[MatmulPl
             n * cost.tile_cycles(band.tile, matmul, constraints.facts)
             for n, band in zip(trip_counts(rows), bands, strict=True)
         )
-        return [CostedStrip(cycles, Strip(columns, 1, bands))]
+        return [CostedStrip(Strip(columns, 1, bands), cycles)]
 
     return plans_from(matmul, [only_choice(each) for each in _fewest_strips(matmul, constraints)])
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from math import ceil, prod
 from typing import NamedTuple
 
@@ -18,53 +19,59 @@ _MULTIPLY_ADDS_WITHOUT_A_LOOP = 160
 _MULTIPLY_ADDS_IN_AN_ITERATION = 48
 _PREFETCHED_STRIDE_BYTES = 1024
 """The prefetcher does not follow a load that moves further than this in each iteration."""
-_FETCH_CYCLES_FOR_A_BAND = 0.5
-"""Each further shape of tile is more code to fetch."""
+_BAND_OVERHEAD_CYCLES = 0.5
+"""Each band is a loop to set up. Of two strips that are alike, this favours the one with fewer."""
 
 
 class CostedStrip(NamedTuple):
-    cycles: float
     strip: Strip
+    cycles: float
+    """For each time that it runs."""
+    fetch_cycles: float = 0
+    """For its code, which is fetched once however often it runs."""
+
+    def total_cycles(self, runs: float) -> float:
+        return runs * self.cycles + self.fetch_cycles
 
 
 class _CostedTile(NamedTuple):
-    cycles: float
     tile: Tile
-
-
-def cheapest_first(strips: Sequence[CostedStrip]) -> list[CostedStrip]:
-    return sorted(strips, key=lambda each: each.cycles)
+    cycles: float
+    fetch_cycles: float
 
 
 def plans_from(matmul: Matmul, choices: Sequence[list[CostedStrip]]) -> Iterator[MatmulPlan]:
-    """`choices` has the ways to fill each strip, cheapest first. There is a plan for each way to
-    fill the first strip, which does most of the work, with the cheapest for the others."""
-    main, *others = choices
-    edges = [each[0] for each in others]
+    """`choices` has the ways to fill each strip. There is a plan for each way to fill the first
+    strip, which does most of the work, with the cheapest for the others."""
+    if not all(choices):
+        return
     products = prod(map(typical, matmul.batch))
-    for first in main:
-        chosen = [first, *edges]
-        trips = trip_counts([each.strip.columns for each in chosen])
-        cycles = sum(n * each.cycles for n, each in zip(trips, chosen, strict=True))
-        yield MatmulPlan(matmul, tuple(each.strip for each in chosen), products * cycles)
+    runs = [products * n for n in trip_counts([ways[0].strip.columns for ways in choices])]
+    edges, edge_cycles = [], 0.0
+    for ways, edge_runs in zip(choices[1:], runs[1:], strict=True):
+        cheapest = min(ways, key=partial(CostedStrip.total_cycles, runs=edge_runs))
+        edges.append(cheapest.strip)
+        edge_cycles += cheapest.total_cycles(edge_runs)
+    for main in choices[0]:
+        yield MatmulPlan(matmul, (main.strip, *edges), main.total_cycles(runs[0]) + edge_cycles)
 
 
 def fill_strip(
     matmul: Matmul, columns: Span, row: Tile, constraints: Constraints, row_multiple: int = 1
 ) -> list[CostedStrip]:
-    """The ways to fill a strip with taller versions of the one-row tile `row`, cheapest first.
-    Their heights are multiples of `row_multiple`."""
+    """The ways to fill a strip with taller versions of the one-row tile `row`. Their heights
+    are multiples of `row_multiple`."""
     sizes = constraints.facts.caches
     refill = caches.refill_cycles(matmul, row, sizes)
     misses = caches.miss_cycles(matmul, row, sizes)
     a_and_c = caches.pass_cycles(matmul, columns.size, matmul.k, sizes)
     found = []
-    for cycles, strip in fill_cached_strip(matmul, columns, row, constraints, row_multiple):
-        tiles = sum(trip_counts([band.rows for band in strip.bands]))
-        if tiles > 1:  # A single tile reads B once, as every plan must.
-            cycles = max(cycles, tiles * refill)
-        found.append(CostedStrip(cycles + tiles * misses + a_and_c, strip))
-    return cheapest_first(found)
+    for cached in fill_cached_strip(matmul, columns, row, constraints, row_multiple):
+        tiles = sum(trip_counts([band.rows for band in cached.strip.bands]))
+        # A single tile reads B once, as every plan must.
+        cycles = max(cached.cycles, tiles * refill) if tiles > 1 else cached.cycles
+        found.append(cached._replace(cycles=cycles + tiles * misses + a_and_c))
+    return found
 
 
 def fill_cached_strip(
@@ -79,10 +86,10 @@ def fill_cached_strip(
         if tiles and not (keeps_b and matmul.m in tiles):
             for rows in _row_cuts(matmul.m, max(tiles), constraints, row_multiple):
                 main, *edges = (tiles[span.size] for span in rows)
-                for first in main if constraints.lists_every_tile else main[:1]:
+                for first in main:
                     chosen = [first, *(each[0] for each in edges)]
                     found.append(_costed_strip(matmul, columns, rows, chosen, constraints))
-    return cheapest_first(found)
+    return found
 
 
 def _tiles_by_height(
@@ -98,7 +105,10 @@ def _tiles_by_height(
             fitting = tiles[:1]
         if not fitting:
             break
-        costed = [_CostedTile(cost.tile_cycles(tile, matmul, facts), tile) for tile in fitting]
+        costed = [
+            _CostedTile(t, cost.tile_cycles(t, matmul, facts), cost.fetch_cycles(t, matmul, facts))
+            for t in fitting
+        ]
         found[rows] = sorted(costed, key=lambda each: each.cycles)
     return found
 
@@ -163,11 +173,8 @@ def _costed_strip(
 ) -> CostedStrip:
     """There is a tile for each span of rows."""
     cycles = sum(n * each.cycles for n, each in zip(trip_counts(rows), tiles, strict=True))
-    cycles += _FETCH_CYCLES_FOR_A_BAND * len(rows)
-    # The code is fetched once, however often the loops over the batch and the strips run it.
-    fetching = sum(cost.fetch_cycles(each.tile, matmul, constraints.facts) for each in tiles)
-    cycles += fetching / ((columns.count or 1) * prod(map(typical, matmul.batch)))
+    cycles += _BAND_OVERHEAD_CYCLES * len(rows)
     bands = tuple(Band(span, each.tile) for span, each in zip(rows, tiles, strict=True))
     if bands[0].tile.keeps_b:
         cycles += cost.kept_b_cycles(bands[0].tile, matmul, constraints.facts)
-    return CostedStrip(cycles, Strip(columns, 1, bands))
+    return CostedStrip(Strip(columns, 1, bands), cycles, sum(each.fetch_cycles for each in tiles))

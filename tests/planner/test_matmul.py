@@ -1,11 +1,14 @@
 """What holds for the planner's plans, however the cost model is tuned."""
 
+import itertools
 import random
+from dataclasses import replace
 
 import pytest
 
 from orchestrator.ir.sizes import RUNTIME
 from orchestrator.options import Options
+from orchestrator.planner.cost import fetch_cycles
 from orchestrator.target import catalog
 from orchestrator.target.probe import resolve
 from tests.codegen.random_kernels import random_options, random_spec
@@ -142,6 +145,23 @@ def test_the_estimate_covers_the_whole_batch():
     assert many.cycles == pytest.approx(50 * one.cycles)
     sharing_b = plan("x86_64-avx2", keys | {"batch": 50, "stride_b": 0})
     assert sharing_b.cycles == plan("x86_64-avx2", keys | {"m": 100}).cycles
+
+
+def test_the_cheapest_is_chosen_where_code_has_a_price():
+    for m, k in itertools.product((1, 2, 3), (5, 9, 17)):
+        keys = {"m": m, "n": 1, "k": k}
+        assert plan("cortex-m4", keys).cycles == plans("cortex-m4", keys)[0].cycles, keys
+
+
+@pytest.mark.parametrize("more", [{"n": 64}, {"n": "runtime"}, {"n": 64, "batch": 9}])
+def test_code_is_fetched_once_however_often_it_runs(more):
+    facts = catalog.load("cortex-m4").facts
+    for_free = replace(facts, core=replace(facts.core, fetch_cycles_per_instruction=0))
+    keys, options = {"m": 4, "k": 16} | more, Options(gemm_tile_size="4:4:1")
+    priced, free = (plan_kernel(keys, options, each) for each in (facts, for_free))
+    assert priced == free
+    once = fetch_cycles(priced.main_tile, priced.matmul, facts)
+    assert priced.cycles - free.cycles == pytest.approx(once)
 
 
 def test_a_run_time_stride_is_planned_as_a_whole_page():

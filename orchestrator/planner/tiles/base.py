@@ -2,7 +2,8 @@
 
 The emitter needs only the lanes: which multiply-add each lane of each accumulator does. The
 planner needs the registers and the instructions that follow from them. It tries thousands of
-tiles for one kernel, so those are closed formulas, which the tests hold to the lanes.
+tiles for one kernel, so those are closed formulas. Tests compare the counts of vectors with the
+lanes; the counts of instructions are estimates.
 """
 
 from abc import ABC, abstractmethod
@@ -26,7 +27,7 @@ _INTEGER_REGISTERS = 6
 @dataclass(frozen=True, kw_only=True)
 class Tile(ABC):
     kind: ClassVar[str]
-    """Its name in plans and tables."""
+    """Its name in a plan's text."""
 
     rows: int
     columns: int
@@ -84,6 +85,11 @@ class Tile(ABC):
         """Words for whatever its kind, shape and unroll factor leave unsaid."""
         words = [f"split={self.k_split}"] if self.k_split > 1 else []
         return [*words, "keeps-b"] if self.keeps_b else words
+
+    @property
+    def strategy(self) -> str:
+        """What the tables call a plan whose main tile it is."""
+        return self.kind
 
     @property
     def shape(self) -> str:

@@ -31,6 +31,10 @@ class OuterTile(Tile):
     """So many of the first rows load four elements of A at once, and broadcast each by a shuffle.
     That takes work from the load units, where those are the busiest."""
 
+    @property
+    def strategy(self) -> str:
+        return "split-k" if self.k_split > 1 else self.kind
+
     def results(self) -> list[Lanes]:
         # The widest vector is the last to use a broadcast, or LLVM would move an accumulator
         # into the broadcast's register.
