@@ -5,6 +5,7 @@ type of the expression beside it. Nothing is converted unasked, so mixing types 
 """
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -179,7 +180,8 @@ def substitute(expr: Expr, arguments: Sequence[Expr]) -> Expr:
         if node.opcode is Opcode.ARGUMENT:
             copies[node] = arguments[int(node.number)]
         else:
-            copies[node] = replace(node, operands=tuple(copies[each] for each in node.operands))
+            copy = replace(node, operands=tuple(copies[each] for each in node.operands))
+            copies[node] = _without_needless_nan_test(copy)
     return copies[expr]
 
 
@@ -193,6 +195,16 @@ def inline(expr: Expr) -> Expr:
         else:
             copies[node] = substitute(node.body, operands)
     return copies[expr]
+
+
+def _without_needless_nan_test(node: Expr) -> Expr:
+    """A bound such as the 6 of min(x, 6) is known to be a number."""
+    if node.opcode is Opcode.SELECT and node.operands[0].opcode is Opcode.IS_NAN:
+        condition, _, otherwise = node.operands
+        (tested,) = condition.operands
+        if tested.opcode is Opcode.CONSTANT and not math.isnan(tested.number):
+            return otherwise
+    return node
 
 
 def _apply(opcode: Opcode, *terms: Term) -> Expr:

@@ -55,11 +55,7 @@ class ScalarFunction:
 
 
 def operation_count(expr: Expr) -> int:
-    """The length of `ScalarFunction.of(expr).operations`, without the work of inlining."""
-    return sum(
-        _is_operation(node) if node.body is None else operation_count(node.body)
-        for node in nodes(expr)
-    )
+    return sum(map(_is_operation, nodes(inline(expr))))
 
 
 def sources(operation: Expr) -> Iterator[Expr]:

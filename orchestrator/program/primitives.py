@@ -5,6 +5,7 @@ Nothing here checks shapes, since the op's shape rule has done that. Axes are ne
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from orchestrator.dtypes import DType
 from orchestrator.ir.expr import Expr, argument
+from orchestrator.ir.scalar_function import operation_count
 from orchestrator.ir.strides import Shape
 
 
@@ -41,6 +43,11 @@ class Map(Value):
     """`expr` for each element, where argument i is operand i. The operands broadcast."""
 
     expr: Expr
+
+    @cached_property
+    def operation_count(self) -> int:
+        """What fusion's limits count. A mere copy is one, so that a chain of those ends too."""
+        return max(1, operation_count(self.expr))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,7 +5,8 @@ import pytest
 
 from orchestrator.dtypes import DType
 from orchestrator.ir.expr import argument, bitcast, select
-from orchestrator.ir.math.activations import ACTIVATIONS, leaky_relu, sigmoid
+from orchestrator.ir.math.activations import leaky_relu, sigmoid
+from orchestrator.ir.math.ordering import minimum
 from orchestrator.ir.printer import format_assignment
 from orchestrator.ir.scalar_function import ScalarFunction, operation_count
 
@@ -50,10 +51,13 @@ def test_functions_that_were_written_alike_are_equal():
     assert ScalarFunction.of(X + 0.0) != ScalarFunction.of(X + -0.0)
 
 
-@pytest.mark.parametrize("name", ACTIVATIONS)
-def test_operations_are_counted_alike_with_and_without_inlining(name):
-    expr = ACTIVATIONS[name](X + Y) * Y
-    assert operation_count(expr) == len(ScalarFunction.of(expr).operations) > 2
+def test_the_operations_inside_a_call_are_counted():
+    assert operation_count(leaky_relu(X + Y, 0.1) * Y) == 4
+
+
+@pytest.mark.parametrize(("bound", "count"), [(6.0, 1), (np.inf, 1), (np.nan, 2), (Y, 2)])
+def test_only_a_bound_that_may_be_nan_is_tested_for_it(bound, count):
+    assert operation_count(minimum(X, bound)) == count
 
 
 def test_a_value_that_is_used_twice_is_printed_once():

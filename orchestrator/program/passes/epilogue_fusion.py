@@ -9,7 +9,6 @@ import numpy as np
 
 from orchestrator.ir.expr import Expr, Opcode, argument, substitute
 from orchestrator.ir.math.activations import ACTIVATIONS
-from orchestrator.ir.scalar_function import operation_count
 from orchestrator.ir.strides import Layout, Shape
 from orchestrator.program.passes.lowering import Lowered
 from orchestrator.program.primitives import Dot, Map, Reshape, Value
@@ -152,7 +151,7 @@ def _add_epilogue(group: MatmulGroup, lowered: Lowered, taken: Container[Value])
             is_own_activation = (
                 last.expr.name in ACTIVATIONS and not operations and waiting == {last}
             )
-            operations += 1 if is_own_activation else max(1, operation_count(last.expr))
+            operations += 1 if is_own_activation else last.operation_count
         if len(inputs) > _MOST_INPUTS or operations > _MOST_OPERATIONS:
             return
         if not all(_as_seen_by(dot, each) for each in inputs):

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from math import prod
 
 from orchestrator.ir.expr import Expr, Opcode, argument, substitute
-from orchestrator.ir.scalar_function import operation_count
 from orchestrator.ir.strides import Shape
 from orchestrator.program.passes.epilogue_fusion import MatmulGroup, group_matmul
 from orchestrator.program.passes.lowering import Lowered
@@ -39,7 +38,7 @@ class LoopGroup:
         return (
             prod(value.shape) == prod(self.shape)
             and len(self._inputs_with(value)) <= _MOST_INPUTS
-            and self.operations + _operations(value) <= _MOST_OPERATIONS
+            and self.operations + value.operation_count <= _MOST_OPERATIONS
         )
 
     def prepend(self, value: Map | Reduction) -> None:
@@ -112,9 +111,9 @@ def _nests_to_join(
 def _is_cheaper_than_storing(value: Map) -> bool:
     """One quick operation, which reads no more memory than its result would take."""
     full_size_operands = [each for each in value.operands if prod(each.shape) == prod(value.shape)]
-    is_quick = value.expr.opcode in _CHEAP_OPCODES and operation_count(value.expr) == 1
+    is_quick = value.expr.opcode in _CHEAP_OPCODES and value.operation_count == 1
     return is_quick and len(full_size_operands) <= 1
 
 
 def _operations(value: Map | Reduction) -> int:
-    return max(1, operation_count(value.expr)) if isinstance(value, Map) else 1
+    return value.operation_count if isinstance(value, Map) else 1

@@ -27,6 +27,16 @@ def residual_then_activation(s, m, n):
     return s.leaky_relu(s.add(s.dense(x, n, "neg"), x), alpha=0.2)
 
 
+def residual_after_relu6(s, m, n):
+    """With the bounds as args, as an ONNX Clip has them."""
+    return s.add(s.clip(s.matmul(s.input(m, 3), s.constant(3, n)), 0, 6), s.input(m, n))
+
+
+def residual_after_max_and_min(s, m, n):
+    product = s.matmul(s.input(m, 3), s.constant(3, n))
+    return s.add(s.min(s.max(product, -0.5), 0.5), s.input(m, n))
+
+
 def uses_the_product_twice(s, m, n):
     product = s.matmul(s.input(m, 7), s.constant(7, n))
     return s.max(product, s.mul(product, 0.1))
@@ -49,6 +59,7 @@ def from_a_slice(s, m, n):
 
 FUSED = [residual, residual_then_activation, uses_the_product_twice, scaled_by_row_and_column]
 FUSED += [residual_after_gelu, through_a_reshape, from_a_slice]
+FUSED += [residual_after_relu6, residual_after_max_and_min]
 
 
 @pytest.mark.parametrize("write", FUSED)
