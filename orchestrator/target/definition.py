@@ -219,10 +219,12 @@ def _with_core_keys(target: Target, written: Definition) -> Target:
     facts = target.facts
     sizes = {"l1_bytes": written.l1_cache_bytes, "l2_bytes": written.l2_cache_bytes}
     caches = replace(facts.caches, **{key: n for key, n in sizes.items() if n is not None})
-    if 0 < caches.l2_bytes < caches.l1_bytes and written.l2_cache_bytes:
-        message = f"expected 0, or no less than the first cache's {caches.l1_bytes} bytes"
-        mend = "give the size in bytes, not in KiB"
-        mistake = Mistake(f"{message}, got {caches.l2_bytes}", mend, "l2_cache_bytes")
+    if not caches.l1_bytes:
+        caches = replace(caches, l2_bytes=0)
+    if 0 < caches.l2_bytes < caches.l1_bytes:
+        message = f"expected 0, or no less than l1_cache_bytes ({caches.l1_bytes})"
+        mend = "write both sizes, in bytes and not in KiB"
+        mistake = Mistake(f"{message}, but it is {caches.l2_bytes}", mend, "l2_cache_bytes")
         raise probe.TargetMistakes([mistake])
     core = CORES[written.core] if written.core else facts.core
     return replace(target, facts=replace(facts, core=core, caches=caches))

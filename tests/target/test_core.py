@@ -80,3 +80,13 @@ def test_a_mistake_is_named_with_its_line(load, line, said):
     with pytest.raises(UsageError, match=r"board\.yaml:2") as raised:
         load(f"base: x86_64-avx2; {line}")
     assert said in str(raised.value)
+
+
+@pytest.mark.parametrize("start", ["base: x86_64-avx2", "triple: aarch64-linux-gnu"])
+def test_a_first_cache_beyond_the_inherited_second_names_both(load, start):
+    with pytest.raises(UsageError, match=r"l2_cache_bytes.*l1_cache_bytes \(1048576\).* 524288"):
+        load(f"{start}; l1_cache_bytes: 1048576")
+
+
+def test_without_a_first_cache_there_is_no_second(load):
+    assert load("base: x86_64-avx2; l1_cache_bytes: 0").facts.caches == Caches(0, 0)
