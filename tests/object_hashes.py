@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 
 from orchestrator import resources
 from orchestrator.kernels.spec import dump_spec
-from orchestrator.pipeline.replan import compile_build
+from orchestrator.pipeline.compile import compile_build
 from orchestrator.recipe.build import Build
 from orchestrator.recipe.load import load_recipes
 from orchestrator.recipe.request import Selection, recipes_in

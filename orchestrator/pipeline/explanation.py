@@ -1,7 +1,7 @@
 """Collects what `orch explain` shows. It compiles the build, since only the compiled code decides
 whether the planner's first choice stands."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from orchestrator.binary.inspect import FunctionFacts
@@ -9,7 +9,8 @@ from orchestrator.ir.matmul import Matmul
 from orchestrator.ir.routine import Routine
 from orchestrator.kernels.lowering import lower_kernel
 from orchestrator.kernels.spec import Kernel
-from orchestrator.pipeline.replan import compile_build, program_routines
+from orchestrator.pipeline.compile import compile_build, program_routines
+from orchestrator.pipeline.variants import stack_with_first_call
 from orchestrator.planner import Plan, plan_routine
 from orchestrator.planner.matmul import ranked_plans
 from orchestrator.planner.plan import MatmulPlan
@@ -66,18 +67,24 @@ def explain_build(build: Build) -> tuple[list[ExplainedKernel], list[ExplainedPr
         symbol = routine.symbol
         return ExplainedRoutine(routine, target, compiled.plans[symbol], measured.functions[symbol])
 
+    def as_called(public_symbol: str, own: FunctionFacts) -> FunctionFacts:
+        if not build.target.variants:
+            return own
+        stack_bytes = stack_with_first_call(public_symbol, own.stack_bytes, measured)
+        return replace(own, stack_bytes=stack_bytes)
+
     kernels, programs = [], []
     for own in build.for_each_cpu():
         target, build_id = own.target, build.id
         if build.target.variants:
             build_id = f"{build.recipe_name}/{build.target.name}:{target.name}/{build.option_set}"
-        for kernel in own.kernels:
-            kernels.append(
-                ExplainedKernel(build_id, kernel, explained(lower_kernel(kernel), target))
-            )
-        for program in own.programs:
+        for public_kernel, kernel in zip(build.kernels, own.kernels, strict=True):
+            routine = explained(lower_kernel(kernel), target)
+            routine = replace(routine, measured=as_called(public_kernel.symbol, routine.measured))
+            kernels.append(ExplainedKernel(build_id, kernel, routine))
+        for public_program, program in zip(build.programs, own.programs, strict=True):
             schedule = compiled.programs[program.symbol].schedule
             routines = [explained(r, target) for r in program_routines(schedule, target.facts)]
-            whole = measured.with_callees(program.symbol)
+            whole = as_called(public_program.symbol, measured.with_callees(program.symbol))
             programs.append(ExplainedProgram(build_id, target, schedule, routines, whole))
     return kernels, programs

@@ -11,10 +11,10 @@ from orchestrator.bindings.interface import Interface
 from orchestrator.codegen.compile import Compiled
 from orchestrator.errors import BuildError
 from orchestrator.manifest import LookupRecord, Manifest
+from orchestrator.pipeline.compile import compile_build
 from orchestrator.pipeline.library import write_archive, write_metadata, write_weights
 from orchestrator.pipeline.metrics import function_records, interface_of
 from orchestrator.pipeline.records import blank_manifest
-from orchestrator.pipeline.replan import compile_build
 from orchestrator.pipeline.tools import tool_versions
 from orchestrator.pipeline.variants import combine_variants, variant_records
 from orchestrator.program.model import Program

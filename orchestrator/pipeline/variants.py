@@ -46,6 +46,11 @@ def combine_variants(
     return Functions(kernels, programs)
 
 
+def stack_with_first_call(public_symbol: str, variant_bytes: int, facts: ObjectFacts) -> int:
+    """CPU detection needs some stack, and gives it back before the variant's code starts."""
+    return max(variant_bytes, facts.functions[first_call_symbol(public_symbol)].stack_bytes)
+
+
 def _variant_record(
     build: Build, variant: Target, compiled: Compiled, facts: ObjectFacts
 ) -> VariantRecord:
@@ -64,18 +69,17 @@ def _variant_record(
 
 
 def _with_first_call(record: _Record, facts: ObjectFacts) -> _Record:
-    """Choosing needs some stack, and gives it back before the variant's code starts."""
-    choosing = facts.functions[first_call_symbol(record.symbol)].stack_bytes
-    return record.model_copy(update={"stack_bytes": max(record.stack_bytes, choosing)})
+    stack_bytes = stack_with_first_call(record.symbol, record.stack_bytes, facts)
+    return record.model_copy(update={"stack_bytes": stack_bytes})
 
 
 def _combined(records: Sequence[_Record], **known: Any) -> _Record:
-    """Sizes add up, and of other figures the largest holds. The plan is the best variant's."""
+    """Sizes add up, and of other metrics the largest holds. The plan is the best variant's."""
     best = records[0]
-    figures = {
+    metrics = {
         key: combine(getattr(each, key) for each in records)
         for keys, combine in ((_SUMS, sum), (_MAXIMA, max))
         for key in keys
         if hasattr(best, key)
     }
-    return best.model_copy(update=figures | known)
+    return best.model_copy(update=metrics | known)

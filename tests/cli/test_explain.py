@@ -84,6 +84,18 @@ def test_each_kernel_of_a_sweep_is_shown_for_each_variant(recipe):
     ]
 
 
+def test_a_variants_stack_is_the_one_in_the_manifest(recipe, tmp_path):
+    """It includes the test of the CPU that the first call makes."""
+    kernels = {"mm": KERNELS["mm"]}
+    build = describe_programs(tmp_path, "x86_64-auto", {"deep": PROGRAMS["deep"]}, kernels=kernels)
+    variants = make_build(build, tmp_path / "b").variants
+    for name, kind, section in (("mm", "kernels", "plan"), ("deep", "programs", "program")):
+        printed = sections(recipe, name, target="x86_64-auto")
+        text = " ".join(" ".join(lines) for title, lines in printed if title.startswith(section))
+        built = [str(getattr(each, kind)[0].stack_bytes) for each in variants]
+        assert re.findall(r"(\d+) of stack", text) == built
+
+
 def test_a_models_names_cannot_pass_for_lines_or_escapes(tmp_path):
     x, y = (
         helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [3])

@@ -5,7 +5,6 @@ import pytest
 
 from orchestrator import manifest
 from orchestrator.binary.inspect import inspect_object
-from orchestrator.pipeline import replan
 from orchestrator.pipeline.request import BuildRequest
 from orchestrator.pipeline.tasks import build_into, verify_again
 from orchestrator.verify.runners.choice import RunnerChoice
@@ -57,6 +56,6 @@ def test_only_missing_arithmetic_may_be_undefined(tmp_path, monkeypatch, target,
     def inspect_with_symbol(*arguments):
         return dataclasses.replace(inspect_object(*arguments), undefined_symbols=[symbol])
 
-    monkeypatch.setattr(replan, "inspect_object", inspect_with_symbol)
+    monkeypatch.setattr("orchestrator.pipeline.compile.inspect_object", inspect_with_symbol)
     _, made = build_library(tmp_path, target, SPECS)
     assert (made.verification.status, made.undefined_symbols) == (status, [symbol])

@@ -8,8 +8,8 @@ from orchestrator import toolchain
 from orchestrator.bench.workload import allocate
 from orchestrator.dtypes import DType
 from orchestrator.options import Options
+from orchestrator.pipeline.compile import compile_build
 from orchestrator.pipeline.library import write_weights
-from orchestrator.pipeline.replan import compile_build
 from orchestrator.program.graph import Graph, Step, Tensor
 from orchestrator.program.model import Program
 from orchestrator.program.ops import OPS

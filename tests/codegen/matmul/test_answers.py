@@ -7,7 +7,6 @@ import pytest
 
 from orchestrator.kernels.spec import Kernel, load_spec
 from orchestrator.options import Options
-from orchestrator.pipeline import replan
 from orchestrator.pipeline.make import make_build
 from orchestrator.planner.matmul import ranked_plans
 from orchestrator.target import catalog
@@ -126,6 +125,7 @@ def test_the_runners_up_are_right_too(tmp_path, runnable_target, monkeypatch):
     def any_plan(routine, facts):
         return source.choice(ranked_plans(routine.computation, routine.options, facts))
 
-    monkeypatch.setattr(replan, "plan_routine", any_plan)
+    for module in ("compile", "replan"):
+        monkeypatch.setattr(f"orchestrator.pipeline.{module}.plan_routine", any_plan)
     options = Options(max_stack_bytes=1 << 17)
     run(tmp_path, runnable_target, [(random_spec(source), options) for _ in range(12)])
