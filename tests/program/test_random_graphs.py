@@ -59,7 +59,7 @@ def draw_programs(case, folder):
         else:
             passed_over |= drawn
             # So that a verifier that can judge less and less does not go unnoticed.
-            assert number >= 5 or len(passed_over) == 1, "two of the first five cannot be judged"
+            assert len(passed_over) <= max(1, (number + 1) // 3), "too many cannot be judged"
     return judgeable, passed_over
 
 
