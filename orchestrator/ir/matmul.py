@@ -89,7 +89,7 @@ class Epilogue(NamedTuple):
     """Its other arguments. None overlaps C."""
 
     @property
-    def is_safe_on_any_number(self) -> bool:
+    def cannot_raise_exceptions(self) -> bool:
         """Whether it is known never to divide by zero or make a NaN: a lone activation."""
         expr = self.function.expr
         return expr.name in ACTIVATIONS and expr.operands[0].opcode is Opcode.ARGUMENT

@@ -2,7 +2,8 @@
 
 Unlike cache keys, they are stored in manifests, so they must be the same on every host and in later
 versions of orch. Fields are found by reflection. A field at its default value is left out, so that
-adding a key to recipes does not make stored builds stale.
+adding a key to recipes does not make stored builds stale. The names of fields and of the ops'
+classes are hashed too, so renaming one changes a stored format.
 """
 
 import dataclasses

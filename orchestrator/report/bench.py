@@ -7,7 +7,7 @@ from rich.text import Text
 
 from orchestrator.bench.results import BuildTiming, KernelTiming, LeftOut, ProgramTiming, Timings
 from orchestrator.report.console import literal, stderr, stdout
-from orchestrator.report.grid import Cell, Grid, figures, words
+from orchestrator.report.grid import Cell, Grid, number_columns, text_columns
 
 _Timing = KernelTiming | ProgramTiming
 
@@ -45,8 +45,8 @@ def _print_table(title: str, option_sets: Mapping[str, Sequence[KernelTiming]]) 
     peaks = {timing.spec["dtype"]: timing.peak_gflops for timing in kernels}
     peak = ", ".join(f"{dtype} {gflops:.0f}" for dtype, gflops in sorted(peaks.items()))
     columns = [
-        *words("kernel", "options", "strategy", "tile"),
-        *figures("ns", "GFLOP/s", "of peak", "vs C"),
+        *text_columns("kernel", "options", "strategy", "tile"),
+        *number_columns("ns", "GFLOP/s", "of peak", "vs C"),
     ]
     Grid(
         Text.assemble(literal(title, "bold"), f"  peak GFLOP/s, at most: {peak}"), columns, rows
@@ -59,7 +59,7 @@ def _print_programs(title: str, option_sets: Mapping[str, Sequence[ProgramTiming
         for alternatives in zip(*option_sets.values(), strict=True)
         for option_set, timing in zip(option_sets, alternatives, strict=True)
     ]
-    columns = [*words("program", "options"), *figures("ns", "GFLOP/s", "of peak")]
+    columns = [*text_columns("program", "options"), *number_columns("ns", "GFLOP/s", "of peak")]
     Grid(literal(title, "bold"), columns, rows).print()
 
 

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from orchestrator.manifest import Manifest
 from orchestrator.report.console import counted, literal, stdout
-from orchestrator.report.grid import Cell, Grid, figures, words
+from orchestrator.report.grid import Cell, Grid, number_columns, text_columns
 from orchestrator.report.meaning import function_differences, library_differences
 
 _KEYS = {
@@ -131,7 +131,7 @@ def print_changes(changes: Sequence[Change]) -> None:
         stdout.print(literal("\n".join(lines)), end="\n\n")
     for build, own in by_build.items():
         shown = [i for i in range(len(HEADINGS)) if any(str(c.deltas[i]) != "-" for c in own)]
-        columns = [*words("name", "change"), *figures(*(HEADINGS[i] for i in shown))]
+        columns = [*text_columns("name", "change"), *number_columns(*(HEADINGS[i] for i in shown))]
         rows: list[list[Cell]] = [
             [change.subject, change.kind, *(_cell(change.deltas[i]) for i in shown)]
             for change in own

@@ -16,12 +16,12 @@ class Column(NamedTuple):
     justify: Literal["left", "right"]
 
 
-def words(*headings: str) -> list[Column]:
+def text_columns(*headings: str) -> list[Column]:
     """Left-aligned columns, for text."""
     return [Column(heading, "left") for heading in headings]
 
 
-def figures(*headings: str) -> list[Column]:
+def number_columns(*headings: str) -> list[Column]:
     """Right-aligned columns, for numbers."""
     return [Column(heading, "right") for heading in headings]
 

@@ -15,7 +15,7 @@ from orchestrator.manifest import (
     Verification,
 )
 from orchestrator.report.console import counted, literal, stdout
-from orchestrator.report.grid import Cell, Column, Grid, figures, words
+from orchestrator.report.grid import Cell, Column, Grid, number_columns, text_columns
 from orchestrator.report.targets import print_targets
 from orchestrator.report.verdicts import print_reasons, total, verdict
 
@@ -66,9 +66,9 @@ def print_builds(manifests: Sequence[Manifest], all_rows: bool = False) -> None:
 
 def _print_kernels(recipe_builds: Sequence[Manifest]) -> None:
     columns = [
-        *words("strategy", "tile"),
-        *figures("regs", "spills", "stack", "align", "code"),
-        *words("verdict"),
+        *text_columns("strategy", "tile"),
+        *number_columns("regs", "spills", "stack", "align", "code"),
+        *text_columns("verdict"),
     ]
     tables = _by_target(
         recipe_builds, lambda build: {k.name: _kernel_cells(k, build.target) for k in build.kernels}
@@ -78,8 +78,8 @@ def _print_kernels(recipe_builds: Sequence[Manifest]) -> None:
 
 def _print_programs(recipe_builds: Sequence[Manifest]) -> None:
     columns = [
-        *figures("regs", "spills", "stack", "scratch", "constants", "code"),
-        *words("verdict"),
+        *number_columns("regs", "spills", "stack", "scratch", "constants", "code"),
+        *text_columns("verdict"),
     ]
     tables = _by_target(
         recipe_builds,
@@ -175,7 +175,7 @@ def _print_summary(recipe: str, builds: Sequence[Manifest]) -> None:
     count = counted(max(len(build.kernels) for build in builds), "kernel")
     note = f"  the maxima of {count}; `orch report --all` lists each"
     title = Text.assemble(literal(recipe, "bold"), note)
-    columns = figures("regs", "spills", "stack", "align", "code", "median code", "passed")
+    columns = number_columns("regs", "spills", "stack", "align", "code", "median code", "passed")
     _print_comparisons("target", columns, [(title, groups)], name_option_sets=True)
 
 
@@ -194,14 +194,15 @@ def _print_comparisons(
     def grid(title: Text, groups: _Groups, beside: bool) -> Grid:
         rows = [(name, *row) for name, group in groups.items() for row in group.items()]
         if not name_option_sets and len({option_set for _, option_set, _ in rows}) == 1:
-            return Grid(title, [*words(subject), *columns], [[n, *cells] for n, _, cells in rows])
+            named = [[name, *cells] for name, _, cells in rows]
+            return Grid(title, [*text_columns(subject), *columns], named)
         if beside:
-            headings = words(subject, "options")
+            headings = text_columns(subject, "options")
             return Grid(title, [*headings, *columns], [[n, o, *cells] for n, o, cells in rows])
         stacked: list[list[Cell]] = []
         for name, group in groups.items():
             stacked += [[literal(name, "bold")], *([f"  {o}", *row] for o, row in group.items())]
-        return Grid(title, [*words(subject), *columns], stacked)
+        return Grid(title, [*text_columns(subject), *columns], stacked)
 
     grids = [grid(*table, beside=True) for table in tables]
     if not all(each.fits for each in grids):
@@ -211,7 +212,11 @@ def _print_comparisons(
 
 
 def _print_objects(manifests: Sequence[Manifest]) -> None:
-    columns = [*words("build"), *figures("code", "constants"), *words("verdict", "runner")]
+    columns = [
+        *text_columns("build"),
+        *number_columns("code", "constants"),
+        *text_columns("verdict", "runner"),
+    ]
     rows: list[list[Cell]] = []
     for manifest in manifests:
         sizes = (
@@ -261,7 +266,7 @@ def _print_buffers(builds: Sequence[Manifest]) -> None:
             fastest = tables[program.symbol]
             for buffer, preferred in _buffers(program):
                 fastest[buffer] = max(fastest[buffer], preferred)
-    columns = [*words("buffer", "role", "type"), *figures("bytes", "align")]
+    columns = [*text_columns("buffer", "role", "type"), *number_columns("bytes", "align")]
     for symbol, fastest in tables.items():
         rows: list[list[Cell]] = [
             [b.name, b.role, b.type, b.size_bytes, f"{b.required_alignment}/{preferred}"]

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from orchestrator.dtypes import RECIPE_TYPES
 from orchestrator.manifest import TargetRecord
-from orchestrator.report.grid import Cell, Grid, figures, words
+from orchestrator.report.grid import Cell, Grid, number_columns, text_columns
 from orchestrator.target.model import Target
 
 _COLUMNS = [
-    *words("target", "cpu"),
-    *figures("vector bytes", "registers", f"lanes {'/'.join(RECIPE_TYPES)}", "align"),
+    *text_columns("target", "cpu"),
+    *number_columns("vector bytes", "registers", f"lanes {'/'.join(RECIPE_TYPES)}", "align"),
 ]
 
 
@@ -30,9 +30,10 @@ def print_catalog(targets: Sequence[Target]) -> None:
         cpu = "variants" if target.variants else target.cpu
         rows.append(_row(target.name, cpu, facts.register_bytes, registers, lanes))
     Grid("Targets", _COLUMNS, rows).print()
-    Grid("Triples", words("target", "triple"), [(t.name, t.triple) for t in targets]).print()
+    Grid("Triples", text_columns("target", "triple"), [(t.name, t.triple) for t in targets]).print()
     variants = [(t.name, ", ".join(v.name for v in t.variants)) for t in targets if t.variants]
-    Grid("Variants", words("target", "chooses the first that the CPU runs"), variants).print()
+    headings = text_columns("target", "chooses the first that the CPU runs")
+    Grid("Variants", headings, variants).print()
 
 
 def _row(

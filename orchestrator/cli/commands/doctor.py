@@ -9,7 +9,7 @@ from functools import partial
 def doctor() -> None:
     """Show what can verify each target on this machine, and what to install."""
     from orchestrator.report.console import literal, stdout
-    from orchestrator.report.grid import Grid, words
+    from orchestrator.report.grid import Grid, text_columns
     from orchestrator.target import catalog
     from orchestrator.verify.runners.choice import RunnerChoice
     from orchestrator.verify.runners.registry import candidates, obstacles
@@ -23,7 +23,8 @@ def doctor() -> None:
         blocked = [found[cpu.name] for cpu in target.variants or [target]]
         can_run = ["no" if any(runner in each for each in blocked) else "yes" for runner in runners]
         rows.append([target.name, *can_run, _auto_choice(runners, blocked)])
-    Grid("What can verify each target here", words("target", *runners, "auto uses"), rows).print()
+    columns = text_columns("target", *runners, "auto uses")
+    Grid("What can verify each target here", columns, rows).print()
     wrap = partial(
         textwrap.fill, width=stdout.width, subsequent_indent="    ", break_on_hyphens=False
     )

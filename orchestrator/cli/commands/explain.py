@@ -42,7 +42,9 @@ def explain(
 
     if recipe.is_dir():
         raise UsageError(f"{recipe} is a folder; name one recipe's file")
-    selection = Selection(not targets, tuple(targets or ()), tuple(option_sets or ()))
+    selection = Selection(
+        all_targets=not targets, targets=tuple(targets or ()), option_sets=tuple(option_sets or ())
+    )
     for build in select(read_recipes([recipe]), selection, runs_natively=lambda _: True):
         kernels, programs = explain_build(_only(name, build))
         for kernel in kernels:

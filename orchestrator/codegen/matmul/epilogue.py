@@ -41,7 +41,7 @@ def prefetch_c(vectors: VectorBuilder, corner: Cursor, matmul: Matmul, tile: Til
 def _apply_epilogue(
     vectors: VectorBuilder, corner: Cursor, epilogue: Epilogue, tile: Tile, sums: list[ir.Value]
 ) -> list[ir.Value]:
-    if not epilogue.is_safe_on_any_number:
+    if not epilogue.cannot_raise_exceptions:
         # An idle lane holds any number, such as a 0 to divide by. So it copies a real result.
         sums = [
             vectors.repeat_last_lane(value, len(lanes) - lanes.count(None), len(lanes))

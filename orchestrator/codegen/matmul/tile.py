@@ -96,7 +96,8 @@ class _StepEmitter:
                 a = from_a.broadcast_by_shuffle(in_a, step % SHUFFLE_LANES, tile.width)
             else:
                 a = from_a.load(in_a)
-            slot = step % tile.k_split * tile.accumulators + index
+            accumulator_set = step % tile.k_split
+            slot = accumulator_set * tile.accumulators + index
             accumulators[slot] = self._vectors.accumulate(b, a, accumulators[slot])
 
     def _a_loader(self, at: Cursor, all_lanes: list[Lanes]) -> Loader:
