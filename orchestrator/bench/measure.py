@@ -133,10 +133,7 @@ class _OptionSetComparison:
             calls[build.id] = workloads[-1].call(library, build.target, folder)
         graph = program.graph
         times, peak = self._timer.best_times_and_peak(calls, graph.dtype)
-        flops = sum(
-            step.op.flops([graph.tensor_of(arg).shape for arg in step.args])
-            for step in graph.live_steps()
-        )
+        flops = sum(map(graph.flops, graph.live_steps()))
         return {
             build_id: ProgramTiming(
                 name=program.name,

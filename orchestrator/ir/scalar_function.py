@@ -54,10 +54,6 @@ class ScalarFunction:
         return most
 
 
-def operation_count(expr: Expr) -> int:
-    return sum(map(_is_operation, nodes(inline(expr))))
-
-
 def sources(operation: Expr) -> Iterator[Expr]:
     """The arguments, constants and other operations that it reads."""
     for operand in operation.operands:

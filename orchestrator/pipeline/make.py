@@ -11,12 +11,14 @@ from orchestrator.bindings.interface import Interface
 from orchestrator.codegen.compile import Compiled
 from orchestrator.errors import BuildError
 from orchestrator.manifest import LookupRecord, Manifest
+from orchestrator.options import Options
 from orchestrator.pipeline.compile import compile_build
 from orchestrator.pipeline.library import write_archive, write_metadata, write_weights
 from orchestrator.pipeline.metrics import function_records, interface_of
 from orchestrator.pipeline.records import blank_manifest
 from orchestrator.pipeline.tools import tool_versions
 from orchestrator.pipeline.variants import combine_variants, variant_records
+from orchestrator.planner.constraints import stack_limit
 from orchestrator.program.model import Program
 from orchestrator.program.profile import clock_symbol
 from orchestrator.program.stored import write_reference
@@ -119,9 +121,7 @@ def _write_library(
 def _broken_promises(build: Build, made: Manifest) -> Iterator[str]:
     for noun, records in (("kernel", made.kernels), ("program", made.programs)):
         for each in records:
-            limit = each.options.get("max_stack_bytes")
-            if limit is None:
-                limit = build.target.facts.default_stack_bytes
+            limit = stack_limit(Options.model_validate(each.options), build.target.facts)
             if each.stack_bytes > limit:
                 given = [key for key in _TILE_OPTIONS if each.options.get(key)]
                 yield (

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from orchestrator.binary.inspect import ObjectFacts
 from orchestrator.codegen.compile import Compiled
 from orchestrator.codegen.dispatch.entry import first_call_symbol
+from orchestrator.codegen.routines import PACK_SUFFIX
 from orchestrator.manifest import UNVERIFIED, KernelRecord, ProgramRecord, VariantRecord
 from orchestrator.pipeline.metrics import Functions, function_records
 from orchestrator.pipeline.records import target_record
@@ -57,7 +58,7 @@ def _variant_record(
     own = build.for_variant(variant)
     kernels, programs = function_records(build, own, compiled, facts)
     symbols = [each.symbol for each in own.programs]
-    symbols += [kernel.symbol + end for kernel in own.kernels for end in ("", "_pack_b")]
+    symbols += [kernel.symbol + end for kernel in own.kernels for end in ("", PACK_SUFFIX)]
     code = {f for s in symbols if s in facts.functions for f in facts.file.reached_from(s)}
     return VariantRecord(
         **dict(target_record(variant)),

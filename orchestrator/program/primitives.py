@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from orchestrator.dtypes import DType
 from orchestrator.ir.expr import Expr, argument
-from orchestrator.ir.scalar_function import operation_count
+from orchestrator.ir.scalar_function import ScalarFunction
 from orchestrator.ir.strides import Shape
 
 
@@ -47,7 +47,7 @@ class Map(Value):
     @cached_property
     def operation_count(self) -> int:
         """What fusion's limits count. A mere copy is one, so that a chain of those ends too."""
-        return max(1, operation_count(self.expr))
+        return max(1, len(ScalarFunction.of(self.expr).operations))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,7 +8,7 @@ from orchestrator.ir.expr import argument, bitcast, select
 from orchestrator.ir.math.activations import leaky_relu, sigmoid
 from orchestrator.ir.math.ordering import minimum
 from orchestrator.ir.printer import format_assignment
-from orchestrator.ir.scalar_function import ScalarFunction, operation_count
+from orchestrator.ir.scalar_function import ScalarFunction
 
 X, Y, WIDE = argument(0, DType.F32), argument(1, DType.F32), argument(1, DType.F64)
 
@@ -52,12 +52,12 @@ def test_functions_that_were_written_alike_are_equal():
 
 
 def test_the_operations_inside_a_call_are_counted():
-    assert operation_count(leaky_relu(X + Y, 0.1) * Y) == 4
+    assert len(ScalarFunction.of(leaky_relu(X + Y, 0.1) * Y).operations) == 4
 
 
 @pytest.mark.parametrize(("bound", "count"), [(6.0, 1), (np.inf, 1), (np.nan, 2), (Y, 2)])
 def test_only_a_bound_that_may_be_nan_is_tested_for_it(bound, count):
-    assert operation_count(minimum(X, bound)) == count
+    assert len(ScalarFunction.of(minimum(X, bound)).operations) == count
 
 
 def test_a_value_that_is_used_twice_is_printed_once():
