@@ -63,6 +63,22 @@ class NestPlan:
     def preferred_alignment(self) -> int:
         return self.width * self.nest.dtype.size
 
+    def describe_loops(self) -> list[str]:
+        """For the plan's text, which must show every choice."""
+        if self.vector_axis is None:
+            return []
+        words = [f"lanes={self.width}", f"unroll={self.vectors}"]
+        if self.min_width:
+            words.append(f"min-lanes={self.min_width}")
+        if self.interleaved > 1:
+            words.append(f"interleave={self.interleaved}")
+        if self.partial_totals > 1:
+            words.append(f"partial-totals={self.partial_totals}")
+        lines = [f"i{self.vector_axis}: {' '.join(words)}"]
+        if self.block_axis is not None:
+            lines.append(f"i{self.block_axis}: {self.block_rows} at once, transposed in registers")
+        return lines
+
 
 def plan_nest(nest: LoopNest, options: Options, facts: CpuFacts) -> NestPlan:
     flags = Flags.of(options)

@@ -9,7 +9,6 @@ import hashlib
 from orchestrator.ir.printer import format_computation, indented
 from orchestrator.ir.sizes import RUNTIME
 from orchestrator.planner import Plan
-from orchestrator.planner.loop_nest import NestPlan
 from orchestrator.planner.plan import MatmulPlan
 from orchestrator.planner.spans import Span
 
@@ -19,7 +18,7 @@ def format_plan(plan: Plan) -> list[str]:
     if isinstance(plan, MatmulPlan):
         notes, lines = _matmul_notes(plan), _strips(plan)
     else:
-        notes, lines = [], _nest_loops(plan)
+        notes, lines = [], plan.describe_loops()
     title = ", ".join([f"{plan.strategy} {plan.tile_shape}", *notes, *plan.flags.option_names()])
     return [title, *indented(lines)]
 
@@ -71,19 +70,3 @@ def _strips(plan: MatmulPlan) -> list[str]:
 def _span(span: Span) -> str:
     text = f"{span.count or 'any'} x {span.size}"
     return f"{text}, the last {span.overlap} back" if span.overlap else text
-
-
-def _nest_loops(plan: NestPlan) -> list[str]:
-    if plan.vector_axis is None:
-        return []
-    words = [f"lanes={plan.width}", f"unroll={plan.vectors}"]
-    if plan.min_width:
-        words.append(f"min-lanes={plan.min_width}")
-    if plan.interleaved > 1:
-        words.append(f"interleave={plan.interleaved}")
-    if plan.partial_totals > 1:
-        words.append(f"partial-totals={plan.partial_totals}")
-    lines = [f"i{plan.vector_axis}: {' '.join(words)}"]
-    if plan.block_axis is not None:
-        lines.append(f"i{plan.block_axis}: {plan.block_rows} at once, transposed in registers")
-    return lines
