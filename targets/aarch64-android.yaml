@@ -5,5 +5,5 @@ cpu: generic
 features: [+neon]
 core: out-of-order
 l1_cache_bytes: 32768
-l2_cache_bytes: 524288
+l2_cache_bytes: 262144
 runs_on: ubuntu-24.04-arm

@@ -71,7 +71,7 @@ class Caches:
     """The data caches of one core. A size of 0 means that there is no such cache."""
 
     l1_bytes: int = 32 * 1024
-    l2_bytes: int = 512 * 1024
+    l2_bytes: int = 256 * 1024
 
     def fits_l1(self, size: float) -> bool:
         """Without a cache nothing can miss, so then everything counts as fitting."""

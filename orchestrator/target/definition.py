@@ -14,6 +14,7 @@ from orchestrator.fields import Mistake, Settings, expected, one_of, parse_integ
 from orchestrator.source.entry import Entry, read
 from orchestrator.target import probe
 from orchestrator.target.core import CORES
+from orchestrator.target.known_cpus import KNOWN_CPUS
 from orchestrator.target.model import Target
 from orchestrator.target.variants import MAX_VARIANTS, with_variants
 
@@ -147,7 +148,7 @@ def read_target(entry: Entry, siblings: Mapping[str, Entry]) -> WrittenTarget:
         "name": own.name or _default_name(own_entry),
         "description": own.description,
         "features": tuple(each for _, layer in reversed(cpu_layers) for each in layer.features),
-        **{key: _inherited(cpu_layers).get(key) for key in _CORE_KEYS},
+        **{key: _inherited(_down_to_known_cpu(cpu_layers)).get(key) for key in _CORE_KEYS},
     }
     if dispatching:
         values["cpu"] = None
@@ -169,6 +170,14 @@ def _inherited(layers: _Layers) -> dict[str, object]:
     """The value of each key that is written, from the nearest layer that has it."""
     bases_first = [layer for _, layer in reversed(layers)]
     return {key: getattr(layer, key) for layer in bases_first for key in layer.model_fields_set}
+
+
+def _down_to_known_cpu(layers: _Layers) -> _Layers:
+    """What a base says about its core and caches gives way to a CPU whose own are known."""
+    for depth, (_, layer) in enumerate(layers):
+        if layer.cpu:
+            return layers[: depth + 1] if layer.cpu.lower() in KNOWN_CPUS else layers
+    return layers
 
 
 def _down_to_variants(layers: _Layers) -> _Layers:

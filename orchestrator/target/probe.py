@@ -8,6 +8,7 @@ from dataclasses import replace
 from orchestrator import toolchain
 from orchestrator.fields import Mistake, closest, suggest
 from orchestrator.target.instruction_set import InstructionSet
+from orchestrator.target.known_cpus import KNOWN_CPUS
 from orchestrator.target.model import Target
 from orchestrator.target.triple import INSTRUCTION_SETS, leaves_profile_open, parse_triple
 
@@ -49,6 +50,8 @@ def resolve(
         raise TargetMistakes([mistake]) from None
     usable = tuple(each for each in instruction_set.multiply_adds if each.feature in enabled)
     facts = replace(facts, multiply_adds=usable)
+    if known := KNOWN_CPUS.get(cpu):
+        facts = replace(facts, core=known.core, caches=known.caches)
     architecture = instruction_set.architecture
     target = Target(name, architecture, triple, cpu, tuple(features), enabled, facts, abi)
     if target.is_bare_metal:

@@ -6,7 +6,10 @@ from orchestrator.errors import UsageError
 from orchestrator.options import Options
 from orchestrator.recipe.load import load_recipes
 from orchestrator.target.core import IN_ORDER, OUT_OF_ORDER, Caches
-from tests.planner.plans import plan_kernel
+from orchestrator.target.known_cpus import KNOWN_CPUS
+from orchestrator.target.probe import _known_names
+from orchestrator.target.triple import INSTRUCTION_SETS
+from tests.planner.plans import all_plans, plan_kernel
 
 
 @pytest.fixture
@@ -25,11 +28,26 @@ def numbers(target):
 
 
 def test_each_key_is_inherited_by_itself(load):
-    assert numbers(load("triple: aarch64-linux-gnu")) == (OUT_OF_ORDER, Caches(32768, 524288))
+    assert numbers(load("triple: aarch64-linux-gnu")) == (OUT_OF_ORDER, Caches(32768, 262144))
     assert numbers(load("triple: thumbv7em-none-eabihf")) == (IN_ORDER, Caches(0, 0))
     assert numbers(load("base: cortex-m4")) == (IN_ORDER, Caches(0, 0))
     m7 = load("base: cortex-m4; cpu: cortex-m7; l1_cache_bytes: 16384")
     assert numbers(m7) == (IN_ORDER, Caches(16384, 0))
+
+
+def test_a_known_cpu_brings_its_own_core_and_caches(load):
+    assert numbers(load("base: aarch64-neon; cpu: Cortex-A53")) == (IN_ORDER, Caches(32768, 2**17))
+    written = load("base: aarch64-neon; cpu: cortex-a55; core: out-of-order; l1_cache_bytes: 16384")
+    assert numbers(written) == (OUT_OF_ORDER, Caches(16384, 2**17))
+    unknown = load("base: aarch64-macos; cpu: apple-m2")
+    assert numbers(unknown) == numbers(load("base: aarch64-macos"))
+
+
+def test_every_known_cpu_is_one_of_llvm_s():
+    named = {
+        cpu for each in INSTRUCTION_SETS.values() for cpu in _known_names(each.triple_prefix)[0]
+    }
+    assert KNOWN_CPUS.keys() <= named
 
 
 def test_a_variant_has_its_own_unless_the_target_says_otherwise(load):
@@ -51,8 +69,8 @@ def test_a_larger_l1_makes_blocking_needless(load):
 def test_a_smaller_l2_makes_smaller_blocks(load):
     keys = {"m": 256, "n": 256, "k": 1024}
     small, large = (load(f"base: x86_64-avx2; l2_cache_bytes: {n}").facts for n in (2**17, 2**20))
-    sizes = [plan_kernel(keys, Options(), facts).buffer_bytes for facts in (small, large)]
-    assert 0 < sizes[0] <= 2**14 < sizes[1]
+    sizes = [max(p.buffer_bytes for p in all_plans(keys, Options(), f)) for f in (small, large)]
+    assert 0 < sizes[0] <= 2**15 < sizes[1]
 
 
 def test_the_core_changes_the_price_and_the_choice(load):
@@ -84,7 +102,7 @@ def test_a_mistake_is_named_with_its_line(load, line, said):
 
 @pytest.mark.parametrize("start", ["base: x86_64-avx2", "triple: aarch64-linux-gnu"])
 def test_a_first_cache_beyond_the_inherited_second_names_both(load, start):
-    with pytest.raises(UsageError, match=r"l2_cache_bytes.*l1_cache_bytes \(1048576\).* 524288"):
+    with pytest.raises(UsageError, match=r"l2_cache_bytes.*l1_cache_bytes \(1048576\).* 262144"):
         load(f"{start}; l1_cache_bytes: 1048576")
 
 
