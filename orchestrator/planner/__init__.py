@@ -1,7 +1,7 @@
 """Decides how a matmul or a loop nest is computed on a CPU. It knows no LLVM and no target's name.
 
 For a matmul, `matmul.py` asks each strategy for plans, and takes the one that `cost.py` and
-`caches.py` price lowest. `plan.py` shows what a plan is, and `tiles/` has the kinds of tile.
+`traffic.py` price lowest. `plan.py` shows what a plan is, and `tiles/` has the kinds of tile.
 """
 
 from orchestrator.ir.matmul import Matmul

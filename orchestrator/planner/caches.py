@@ -1,99 +1,92 @@
-"""The cycles that a plan loses where its operands do not fit the L1 cache.
-
-Every tile of a strip reads the same columns of B. So what matters most is whether those stay in
-L1 from one tile to the next.
-"""
+"""How a piece of a matrix lies in the caches: its lines, and the room that they take."""
 
 from math import gcd
+from typing import NamedTuple
 
-from orchestrator.ir.matmul import Matmul
+from orchestrator.ir.matmul import Matmul, Matrix
 from orchestrator.ir.sizes import is_runtime, typical
 from orchestrator.planner.tiles.base import Tile
 from orchestrator.target.core import Caches
 
 LINE_BYTES = 64
+PAGE_BYTES = 4096
+"""Addresses that lie a multiple of this apart share a set of the L1 cache."""
+PREFETCHED_STREAMS = 8
+"""The runs of memory that a CPU's own prefetcher can be relied on to follow at once."""
 
-_PAGE_BYTES = 4096
-_L2_CYCLES_PER_LINE = 3
-_L2_SHARE_FOR_B = 0.75
+_L1_SHARE_FOR_B = 0.75
 """A and C pass through the rest."""
-_PREFETCHED_STREAMS = 8
 
 
-def b_bytes(matmul: Matmul) -> int:
-    return matmul.k * typical(matmul.n) * matmul.b.dtype.size
+class Piece(NamedTuple):
+    """A rectangle of a matrix, as the runs of neighbouring addresses that it is made of."""
+
+    runs: float
+    run_bytes: float
+    distance: int
+    """The bytes from one run to the next."""
+
+    @classmethod
+    def of(cls, matrix: Matrix, *axes: tuple[int, int]) -> "Piece":
+        """Each of its two axes is a length and a stride."""
+        steps = [(stride_bytes(matrix, stride), typical(n) if stride else 1) for n, stride in axes]
+        (step, length), (distance, runs) = sorted(steps)
+        run_bytes = (length - 1) * min(step, LINE_BYTES) + matrix.dtype.size
+        if runs == 1 or distance <= run_bytes:
+            return cls(1, run_bytes + (runs - 1) * distance, 0)
+        return cls(runs, run_bytes, distance)
+
+    @property
+    def lines(self) -> float:
+        """Runs that do not start with a line take a part of one more."""
+        if not self.distance:
+            return self.run_bytes / LINE_BYTES
+        straddling = LINE_BYTES - gcd(self.distance, LINE_BYTES)
+        each = max(self.run_bytes + straddling, LINE_BYTES)
+        return self.runs * min(each, self.distance) / LINE_BYTES
+
+    @property
+    def pages(self) -> float:
+        """Those that it touches only in part, and so needs an entry of the TLB for little data."""
+        return self.runs * min(1, self.distance / PAGE_BYTES)
+
+    @property
+    def alignment(self) -> int:
+        """The largest power of two that the runs lie apart, up to a page."""
+        return gcd(self.distance, PAGE_BYTES) if self.distance else 0
+
+    @property
+    def footprint(self) -> float:
+        """The bytes of cache that it takes up. Runs that lie a power of two apart map to only a
+        few of the cache's sets, so each of them counts as that power of two."""
+        return max(self.lines * LINE_BYTES, self.runs * self.alignment)
 
 
-def b_row_distance(matmul: Matmul, tile: Tile) -> int:
-    """The bytes from one of the tile's rows of B to the next.
-
-    Where that depends on the run-time count, this is the worst case, a page. Callers often pass a
-    power of two, and a plan for that case loses little at other counts.
-    """
-    stride = matmul.b.within_panel(tile.columns).k
-    return _PAGE_BYTES if is_runtime(stride) else stride * matmul.b.dtype.size
+def stride_bytes(matrix: Matrix, stride: int) -> int:
+    """Where the stride depends on the run-time count, this is the worst case, a page. Callers
+    often pass a power of two, and a plan for that case loses little at other counts."""
+    return PAGE_BYTES if is_runtime(stride) else abs(stride) * matrix.dtype.size
 
 
-def strip_stays_in_l1(matmul: Matmul, tile: Tile, caches: Caches) -> bool:
-    return caches.fits_l1(_strip_footprint(matmul, tile))
+def operand_bytes(matmul: Matmul) -> int:
+    """Of A, B and C in one product of the batch."""
+    m, n, k = typical(matmul.m), typical(matmul.n), matmul.k
+    return m * k * matmul.a.dtype.size + k * n * matmul.b.dtype.size + m * n * matmul.c.dtype.size
+
+
+def panel_of_b(matmul: Matmul, columns: int) -> Piece:
+    """What every tile of a strip reads."""
+    b = matmul.b.within_panel(columns)
+    return Piece.of(b, (matmul.k, b.k), (columns, b.n))
+
+
+def panel_stays_in_l1(matmul: Matmul, columns: int, caches: Caches) -> bool:
+    return caches.fits_l1(panel_of_b(matmul, columns).footprint / _L1_SHARE_FOR_B)
 
 
 def waits_for_b(matmul: Matmul, tile: Tile, caches: Caches) -> bool:
     """Whether L2 sets the tile's pace, and not the load units."""
     if matmul.m == 1:
-        # No second tile reads the strip, so only the next call could find it in L1.
-        return not caches.fits_l1(b_bytes(matmul))
-    return not strip_stays_in_l1(matmul, tile, caches)
-
-
-def miss_cycles(matmul: Matmul, tile: Tile, caches: Caches) -> float:
-    """What one tile loses in waiting for B. The prefetcher hides nearly all of it where B's rows
-    follow each other, and less where they lie apart, above all once they outgrow L2 too."""
-    if strip_stays_in_l1(matmul, tile, caches):
-        return 0
-    lines = _strip_lines(matmul, tile)
-    if b_row_distance(matmul, tile) <= tile.columns * matmul.b.dtype.size:
-        return lines * 0.05
-    room = max(_L2_SHARE_FOR_B * caches.l2_bytes, caches.l1_bytes)
-    overflow = min(max(_strip_footprint(matmul, tile) / room - 1, 0), 3)
-    return (lines + matmul.k) * (0.05 + 0.2 * overflow)
-
-
-def refill_cycles(matmul: Matmul, tile: Tile, caches: Caches) -> float:
-    """The least that one tile takes, however few its rows, if B comes from L2."""
-    if strip_stays_in_l1(matmul, tile, caches):
-        return 0
-    return _strip_lines(matmul, tile) * _L2_CYCLES_PER_LINE
-
-
-def pass_cycles(matmul: Matmul, columns: int, depth: int, caches: Caches) -> float:
-    """To read A, and to read and write C, in one pass down a strip."""
-    rows, size = typical(matmul.m), matmul.a.dtype.size
-    if caches.fits_l1(rows * matmul.k * size):
-        return 0
-    return rows * (depth * size + 2 * columns * matmul.c.dtype.size) / LINE_BYTES * 0.5
-
-
-def stream_cycles(matmul: Matmul, tile: Tile, caches: Caches) -> float:
-    """A large matrix times a vector is read once, one stream for each accumulator of a dot tile.
-    This is the penalty for more streams than the prefetcher follows."""
-    if tile.k_lanes == 1 or 1 not in (matmul.m, matmul.n) or tile.finishes_each_sum:
-        return 0
-    row_bytes = matmul.k * matmul.a.dtype.size
-    if caches.fits_l1(typical(matmul.m) * typical(matmul.n) * row_bytes):
-        return 0
-    lines = tile.accumulators * row_bytes / LINE_BYTES
-    return 0.05 * max(0, tile.accumulators - _PREFETCHED_STREAMS) * lines
-
-
-def _strip_lines(matmul: Matmul, tile: Tile) -> float:
-    return matmul.k * tile.columns * matmul.b.dtype.size / LINE_BYTES
-
-
-def _strip_footprint(matmul: Matmul, tile: Tile) -> int:
-    """The bytes of cache that the strip's B takes up. Rows that lie a power of two apart map to
-    only a few of the cache's sets, so each of them counts as that power of two."""
-    row_bytes = tile.columns * matmul.b.dtype.size
-    if distance := b_row_distance(matmul, tile):
-        row_bytes = max(row_bytes, gcd(distance, _PAGE_BYTES))
-    return matmul.k * row_bytes
+        # No second tile reads the panel, so only the next call could find it in L1.
+        return not caches.fits_l1(operand_bytes(matmul))
+    return not panel_stays_in_l1(matmul, tile.columns, caches)

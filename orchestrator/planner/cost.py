@@ -1,13 +1,12 @@
 """The cost model: the cycles that a tile takes while its operands are in the L1 cache.
 
-caches.py adds what is lost where they are not. The estimates only have to rank the plans for one
+traffic.py adds what is lost where they are not. The estimates only have to rank the plans for one
 shape, and the weights without a name were fitted to timings of that ranking.
 """
 
 from math import ceil
 
 from orchestrator.ir.matmul import Matmul
-from orchestrator.planner import caches
 from orchestrator.planner.tiles.base import Tile
 from orchestrator.planner.work import Work
 from orchestrator.target.model import CpuFacts
@@ -33,8 +32,7 @@ def tile_cycles(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
     waiting += core.store_stall_cycles * max(0, burst - queued_stores)
 
     slower, faster = max(throughput_bound, latency_bound), min(throughput_bound, latency_bound)
-    streaming = caches.stream_cycles(matmul, tile, facts.caches)
-    return slower + 0.1 * faster + waiting + _TILE_OVERHEAD_CYCLES + streaming
+    return slower + 0.1 * faster + waiting + _TILE_OVERHEAD_CYCLES
 
 
 def fetch_cycles(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
@@ -53,7 +51,7 @@ def kept_b_cycles(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
 
 
 def packing_cycles(matmul: Matmul, columns: int, depth: int, width: int, facts: CpuFacts) -> float:
-    """To copy a block of B into panels."""
+    """To copy one panel of B."""
     vectors = depth * ceil(columns / width)
     transposing_rounds = 0 if matmul.b.n == 1 else width.bit_length() - 1
     work = Work(loads=vectors, shuffles=vectors * transposing_rounds, stores=1.5 * vectors)

@@ -32,10 +32,7 @@ def packing_for(original: Matmul, plan: MatmulPlan, width: int) -> Packing | Non
     if given.k == 0:
         panels = []
     elif planned.b.in_panels:
-        panels = [
-            Panels(strip.panel_width, (strip.columns.count or 0) * strip.panels)
-            for strip in plan.strips
-        ]
+        panels = [Panels(strip.columns.size, strip.columns.count or 0) for strip in plan.strips]
     else:
         panels = [Panels(given.n, 1)]
     # The batch loops are the original's, since the plan may have merged one into its rows.

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field, replace
 from math import ceil
 from typing import NamedTuple
 
-from orchestrator.ir.matmul import Addend, Matmul
+from orchestrator.ir.matmul import Addend, Matmul, Matrix
 from orchestrator.ir.packing import Packing
 from orchestrator.ir.sizes import RUNTIME
 from orchestrator.planner.constraints import Flags
@@ -34,13 +34,34 @@ class Strip(NamedTuple):
     """Its columns are finished from top to bottom before the next ones are begun."""
 
     columns: Span
-    panels: int
-    """The tiles side by side in it. Only a plan that takes K in blocks has more than one."""
     bands: tuple[Band, ...]
 
-    @property
-    def panel_width(self) -> int:
-        return self.columns.size // self.panels
+
+class Blocking(NamedTuple):
+    """How a product is cut for the caches; see blocking.py. The strips are the blocks of N."""
+
+    k: int
+    """The terms that are summed in one pass over C."""
+    m: int | None
+    """The rows in a block, a multiple of each strip's main tile. None if M is not cut."""
+    copies_b: bool
+    """Each panel of B is first copied to the stack."""
+    prefetches_a: bool = False
+    prefetches_b: bool = False
+    prefetches_c: bool = False
+
+    def block_of(self, whole: Matmul) -> Matmul:
+        """The matmul of a block of K in the middle, which adds to the partial sums in C."""
+        if self.k >= whole.k:
+            return whole
+        old_c = Addend(1.0, whole.c, may_be_c=True)
+        return replace(whole, k=self.k, addends=(old_c,), epilogue=None)
+
+    @staticmethod
+    def with_copied_b(block: Matmul) -> Matmul:
+        """With the panel on the stack in the place of B."""
+        strides = (0,) * len(block.b.strides)
+        return replace(block, b=Matrix("buffer", block.b.dtype, strides, in_panels=True))
 
 
 @dataclass(frozen=True)
@@ -50,10 +71,7 @@ class MatmulPlan:
     strips: tuple[Strip, ...]
     cycles: float = field(compare=False)
     """The cost model's estimate for one call."""
-    k_block: int | None = None
-    """If K is taken in blocks, the terms that are summed in one pass over a strip."""
-    copies_blocks: bool = False
-    """Each block of B is first copied into panels on the stack."""
+    blocking: Blocking | None = None
     flags: Flags = field(default_factory=Flags)
     packing: Packing | None = None
     """How a packable B gets its layout before the call."""
@@ -64,7 +82,7 @@ class MatmulPlan:
 
     @property
     def strategy(self) -> str:
-        return "blocked" if self.k_block else self.main_tile.strategy
+        return "blocked" if self.blocking else self.main_tile.strategy
 
     @property
     def tile_shape(self) -> str:
@@ -86,22 +104,24 @@ class MatmulPlan:
     @property
     def pass_count(self) -> int:
         """How often each element of C is written."""
-        return ceil(self.matmul.k / self.k_block) if self.k_block else 1
+        return ceil(self.matmul.k / self.blocking.k) if self.blocking else 1
 
     @property
     def buffer_bytes(self) -> int:
-        """For one block of B."""
+        """On the stack, for one panel of B."""
+        if not self.blocking or not self.blocking.copies_b:
+            return 0
         columns = max(strip.columns.size for strip in self.strips)
-        return (self.k_block or 0) * columns * self.matmul.b.dtype.size
+        return self.blocking.k * columns * self.matmul.b.dtype.size
 
-    def k_blocks(self, whole: Matmul) -> list[tuple[Span, Matmul]]:
+    def k_blocks(self) -> list[tuple[Span, Matmul]]:
         """The matmul of each block of K. C holds the partial sums in between: the first block
         takes the addends, the others add to C, and the last one applies the epilogue."""
-        if self.pass_count == 1:
+        whole = self.matmul
+        if not self.blocking or self.pass_count == 1:
             return [(Span(whole.k, 1), whole)]
-        depth, between = self.k_block or 0, self.pass_count - 2
-        first = replace(whole, k=depth, epilogue=None)
-        middle = replace(first, addends=(Addend(1.0, whole.c, may_be_c=True),))
+        depth, between = self.blocking.k, self.pass_count - 2
+        first, middle = replace(whole, k=depth, epilogue=None), self.blocking.block_of(whole)
         last = replace(middle, k=whole.k - (between + 1) * depth, epilogue=whole.epilogue)
         counted = [(first, 1), (middle, between), (last, 1)]
         if middle == last:

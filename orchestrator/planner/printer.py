@@ -16,7 +16,7 @@ from orchestrator.planner.spans import Span
 def format_plan(plan: Plan) -> list[str]:
     """The first line has the strategy and the main tile, as the tables show them."""
     if isinstance(plan, MatmulPlan):
-        notes, lines = _matmul_notes(plan), _strips(plan)
+        notes, lines = _matmul_notes(plan), [*_blocks(plan), *_strips(plan)]
     else:
         notes, lines = [], plan.describe_loops()
     title = ", ".join([f"{plan.strategy} {plan.tile_shape}", *notes, *plan.flags.option_names()])
@@ -49,11 +49,22 @@ def _matmul_notes(plan: MatmulPlan) -> list[str]:
             notes.append("b packed in panels")
         else:
             notes.append("b packed along k" if packing.target.k == 1 else "b packed along n")
-    if plan.k_block:
-        notes.append(f"k in blocks of {plan.k_block}")
-    if plan.copies_blocks:
-        notes.append("each block copied to the stack")
     return notes
+
+
+def _blocks(plan: MatmulPlan) -> list[str]:
+    if not (blocking := plan.blocking):
+        return []
+    a, b, down = ("b", "a", "n") if plan.matmul.is_transposed else ("a", "b", "m")
+    notes = [f"k in blocks of {blocking.k}"]
+    if blocking.m:
+        notes.append(f"{down} in blocks of {blocking.m}")
+    if blocking.copies_b:
+        notes.append(f"{b} copied to the stack")
+    is_prefetched = {a: blocking.prefetches_a, b: blocking.prefetches_b, "c": blocking.prefetches_c}
+    if prefetched := [name for name in "abc" if is_prefetched[name]]:
+        notes.append(f"prefetch={'+'.join(prefetched)}")
+    return [", ".join(notes)]
 
 
 def _strips(plan: MatmulPlan) -> list[str]:
@@ -61,8 +72,7 @@ def _strips(plan: MatmulPlan) -> list[str]:
     across, down = ("m", "n") if plan.matmul.is_transposed else ("n", "m")
     lines = []
     for strip in plan.strips:
-        panels = f" in {strip.panels} panels" if strip.panels > 1 else ""
-        lines.append(f"{across}: {_span(strip.columns)}{panels}")
+        lines.append(f"{across}: {_span(strip.columns)}")
         lines += indented(f"{down}: {_span(band.rows)}, {band.tile}" for band in strip.bands)
     return lines
 

@@ -81,7 +81,7 @@ def smallest_code(matmul: Matmul, constraints: Constraints) -> Iterator[MatmulPl
             n * cost.tile_cycles(band.tile, matmul, constraints.facts)
             for n, band in zip(trip_counts(rows), bands, strict=True)
         )
-        return [CostedStrip(Strip(columns, 1, bands), cycles)]
+        return [CostedStrip(Strip(columns, bands), cycles)]
 
     return plans_from(matmul, [only_choice(each) for each in _fewest_strips(matmul, constraints)])
 

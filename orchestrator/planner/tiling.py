@@ -13,6 +13,7 @@ from orchestrator.planner.constraints import Constraints
 from orchestrator.planner.plan import Band, MatmulPlan, Strip
 from orchestrator.planner.spans import Span, cut, cut_evenly, trip_counts
 from orchestrator.planner.tiles.base import Tile
+from orchestrator.planner.traffic import with_misses
 
 _TALLEST_TILE = 64
 _MULTIPLY_ADDS_WITHOUT_A_LOOP = 160
@@ -62,16 +63,10 @@ def fill_strip(
     """The ways to fill a strip with taller versions of the one-row tile `row`. Their heights
     are multiples of `row_multiple`."""
     sizes = constraints.facts.caches
-    refill = caches.refill_cycles(matmul, row, sizes)
-    misses = caches.miss_cycles(matmul, row, sizes)
-    a_and_c = caches.pass_cycles(matmul, columns.size, matmul.k, sizes)
-    found = []
-    for cached in fill_cached_strip(matmul, columns, row, constraints, row_multiple):
-        tiles = sum(trip_counts([band.rows for band in cached.strip.bands]))
-        # A single tile reads B once, as every plan must.
-        cycles = max(cached.cycles, tiles * refill) if tiles > 1 else cached.cycles
-        found.append(cached._replace(cycles=cycles + tiles * misses + a_and_c))
-    return found
+    return [
+        cached._replace(cycles=with_misses(cached.cycles, matmul, cached.strip, None, sizes))
+        for cached in fill_cached_strip(matmul, columns, row, constraints, row_multiple)
+    ]
 
 
 def fill_cached_strip(
@@ -79,8 +74,7 @@ def fill_cached_strip(
 ) -> list[CostedStrip]:
     """Like `fill_strip`, but priced as if nothing ever missed the cache."""
     found: list[CostedStrip] = []
-    may_keep_b = row.columns == columns.size
-    for keeps_b in (False, True) if may_keep_b else (False,):
+    for keeps_b in (False, True):
         tiles = _tiles_by_height(matmul, replace(row, keeps_b=keeps_b), constraints)
         # Keeping B pays only if there is a second tile to use it.
         if tiles and not (keeps_b and matmul.m in tiles):
@@ -144,8 +138,8 @@ def _unroll_factor(matmul: Matmul, tile: Tile, k_split: int, constraints: Constr
         return max(steps, 1)
     least = 4 if facts.multiplies_by_lane else 2
     most = min(8, ceil(_MULTIPLY_ADDS_IN_AN_ITERATION / tile.accumulators))
-    if not caches.strip_stays_in_l1(matmul, tile, facts.caches):
-        step_bytes = caches.b_row_distance(matmul, tile)
+    if not caches.panel_stays_in_l1(matmul, tile.columns, facts.caches):
+        step_bytes = caches.stride_bytes(matmul.b, matmul.b.within_panel(tile.columns).k)
         most = min(most, max(1, _PREFETCHED_STRIDE_BYTES // max(step_bytes, 1)))
     return max(least, k_split, power_of_two_below(most))
 
@@ -177,4 +171,4 @@ def _costed_strip(
     bands = tuple(Band(span, each.tile) for span, each in zip(rows, tiles, strict=True))
     if bands[0].tile.keeps_b:
         cycles += cost.kept_b_cycles(bands[0].tile, matmul, constraints.facts)
-    return CostedStrip(Strip(columns, 1, bands), cycles, sum(each.fetch_cycles for each in tiles))
+    return CostedStrip(Strip(columns, bands), cycles, sum(each.fetch_cycles for each in tiles))

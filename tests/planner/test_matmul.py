@@ -53,7 +53,7 @@ def test_every_plan_covers_c_and_the_cheapest_is_chosen(target):
             for strip in each.strips:
                 assert covers([band.rows for band in strip.bands], each.matmul.m), spec
                 for rows, tile in strip.bands:
-                    assert (tile.rows, tile.columns) == (rows.size, strip.panel_width), spec
+                    assert (tile.rows, tile.columns) == (rows.size, strip.columns.size), spec
 
 
 @pytest.mark.parametrize("target_name", ["x86_64-avx2", "x86_64-avx512"])

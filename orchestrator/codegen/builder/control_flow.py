@@ -76,14 +76,31 @@ class ControlFlow:
             self.builder.ret_void()
 
     @contextmanager
-    def repeat(self, name: str, count: int, carried: list[ir.Value]) -> Iterator[None]:
-        """A count of 1 emits the body alone."""
-        if count == 1:
-            yield
-            return
+    def when(self, name: str, condition: ir.Value, carried: list[ir.Value]) -> Iterator[None]:
+        """An `if`, whose body may replace the values in `carried`."""
+        before, unchanged = self.builder.block, list(carried)
+        body = self.builder.append_basic_block(name)
+        done = self.builder.append_basic_block(f"{name}.done")
+        self.builder.cbranch(condition, body, done)
+        self.builder.position_at_end(body)
+        yield
+        last = self.builder.block
+        self.builder.branch(done)
+        self.builder.position_at_end(done)
+        for position, (old, new) in enumerate(zip(unchanged, carried, strict=True)):
+            carried[position] = self.builder.phi(old.type)
+            carried[position].add_incoming(old, before)
+            carried[position].add_incoming(new, last)
+
+    @contextmanager
+    def repeat(self, name: str, count: int, carried: list[ir.Value]) -> Iterator[ir.Value]:
+        """Gives the iterations that are left, this one included. A count of 1 emits no loop."""
         remaining = [self.index(count)]
+        if count == 1:
+            yield remaining[0]
+            return
         with self.until_zero(name, remaining, carried):
-            yield
+            yield remaining[0]
             remaining[0] = self.builder.sub(remaining[0], self.index(1))
 
     @contextmanager

@@ -51,16 +51,18 @@ class Cursor:
         axis: int,
         spans: Iterable[tuple[Span, _Item]],
         totals: list[ir.Value] | None = None,
+        length: ir.Value | None = None,
     ) -> Iterator[tuple["Cursor", _Item]]:
         """One loop for each span, each going on where the one before has stopped. The item that
-        came with a span is handed back in its body."""
+        came with a span is handed back in its body. Spans without a count share `length`, which
+        by default is the run-time count."""
         flow, totals = self.flow, [] if totals is None else totals
         moving = [access for access in self.pointers if access.strides[axis]]
         carried = [*(self[access] for access in moving), *totals]
         remaining: list[ir.Value] = []
         for span, item in spans:
             if span.count is None:
-                remaining = remaining or [flow.size(RUNTIME)]
+                remaining = remaining or [flow.size(RUNTIME) if length is None else length]
                 loop = flow.while_fits(name, span.size, remaining, carried)
             elif span.overlap:
                 remaining = [flow.size(span.count * span.size - span.overlap)]
@@ -77,6 +79,22 @@ class Cursor:
                     after = here.moved(axis, span.size)
                 carried[:] = [*after.pointers.values(), *totals]
             totals[:] = carried[len(moving) :]
+
+    def blocks(
+        self, name: str, axis: int, length: int, size: int
+    ) -> Iterator[tuple["Cursor", ir.Value]]:
+        """One loop over blocks of `size`, of which the last may be shorter. Its body gets the
+        block's length, so that it is emitted only once."""
+        flow, builder = self.flow, self.flow.builder
+        moving = [access for access in self.pointers if access.strides[axis]]
+        carried, remaining = [self[access] for access in moving], [flow.size(length)]
+        with flow.until_zero(name, remaining, carried):
+            here = Cursor(flow, dict(zip(moving, carried, strict=True)))
+            is_short = builder.icmp_unsigned("<", remaining[0], flow.size(size))
+            taken = builder.select(is_short, remaining[0], flow.size(size))
+            yield Cursor(flow, {**self.pointers, **here.pointers}), taken
+            remaining[0] = builder.sub(remaining[0], taken)
+            carried[:] = here.moved(axis, size).pointers.values()
 
     def nested_loops(
         self, name: str, sizes: Mapping[int, int], totals: list[ir.Value] | None = None

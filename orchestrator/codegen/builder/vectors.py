@@ -203,14 +203,12 @@ class VectorBuilder:
         arguments = [value, self.address(pointer, offset), self._mask(active, width_of(value))]
         self._masked("store", width_of(value), ir.VoidType(), arguments)
 
-    def prefetch(self, pointer: ir.Value, offset: int) -> None:
+    def prefetch(self, pointer: ir.Value, offset: int, cache_level: int) -> None:
         function = intrinsic(
             self.builder.module, "llvm.prefetch.p0", ir.VoidType(), [POINTER, _LANE, _LANE, _LANE]
         )
-        for_reading, nearest_cache, data = _LANE(0), _LANE(3), _LANE(1)
-        self.builder.call(
-            function, [self.address(pointer, offset), for_reading, nearest_cache, data]
-        )
+        for_reading, locality, data = _LANE(0), _LANE(4 - cache_level), _LANE(1)
+        self.builder.call(function, [self.address(pointer, offset), for_reading, locality, data])
 
     def address(self, pointer: ir.Value, offset: int) -> ir.Value:
         return self.flow.advance(pointer, self.element, offset)

@@ -8,8 +8,7 @@ from orchestrator.codegen.builder.cursor import Cursor
 from orchestrator.codegen.builder.memory import Idle, Loader, offsets_of, store_computed
 from orchestrator.codegen.builder.vectors import VectorBuilder, width_of
 from orchestrator.codegen.expr import evaluate_each
-from orchestrator.ir.matmul import Epilogue, Matmul, Matrix, Point
-from orchestrator.planner.caches import LINE_BYTES
+from orchestrator.ir.matmul import Epilogue, Matmul, Matrix
 from orchestrator.planner.loop_nest import most_interleaved
 from orchestrator.planner.tiles.base import Tile
 
@@ -29,13 +28,6 @@ def finish_tile(
     places = [offsets_of(matmul.c, lanes) for lanes in tile.results()]
     results = zip(places, values, strict=True)
     store_computed(vectors.of_type(matmul.c.dtype), corner[matmul.c], results)
-
-
-def prefetch_c(vectors: VectorBuilder, corner: Cursor, matmul: Matmul, tile: Tile) -> None:
-    c = matmul.c
-    for row in range(tile.rows):
-        for column in range(0, tile.columns, LINE_BYTES // c.dtype.size):
-            vectors.of_type(c.dtype).prefetch(corner[c], c.offset(Point(row, column)))
 
 
 def _apply_epilogue(

@@ -21,6 +21,7 @@ from orchestrator.codegen.builder.cursor import Cursor
 from orchestrator.codegen.builder.lane_reduction import combine_pairs, reduce_lanes
 from orchestrator.codegen.builder.memory import Idle, Loader, offsets_of
 from orchestrator.codegen.builder.vectors import VectorBuilder
+from orchestrator.codegen.matmul.prefetch import Prefetcher
 from orchestrator.ir.matmul import Axis, Matmul
 from orchestrator.ir.sizes import power_of_two_above
 from orchestrator.planner.tiles.base import Lanes, Tile
@@ -28,7 +29,12 @@ from orchestrator.planner.vectors import SHUFFLE_LANES
 
 
 def sum_along_k(
-    vectors: VectorBuilder, corner: Cursor, matmul: Matmul, tile: Tile, kept_b: Loader | None
+    vectors: VectorBuilder,
+    corner: Cursor,
+    matmul: Matmul,
+    tile: Tile,
+    kept_b: Loader | None,
+    prefetcher: Prefetcher,
 ) -> list[ir.Value]:
     """The sums over all of K: one vector for each of `tile.results()`."""
     if matmul.k == 0:
@@ -43,13 +49,17 @@ def sum_along_k(
         widths = [vectors.computed_width(len(lanes)) for lanes in next(tile.steps(1))]
         accumulators = [vectors.empty_sum(width) for width in widths] * tile.k_split
         terms = tile.k_steps * tile.k_lanes
-        carried = [*at.pointers.values(), *accumulators]
-        with vectors.flow.repeat("matmul.k", iterations, carried):
-            a_pointer, b_pointer, *accumulators = carried
+        carried = [*at.pointers.values(), *accumulators, *prefetcher.carried]
+        with vectors.flow.repeat("matmul.k", iterations, carried) as iterations_left:
+            a_pointer, b_pointer, *others = carried
+            count = len(accumulators)
+            accumulators, prefetcher.carried[:] = others[:count], others[count:]
             at = Cursor(at.flow, {steps.a: a_pointer, steps.b: b_pointer})
+            # Ahead of the steps: LLVM would sink multiply-adds past its branch, but not loads.
+            prefetcher.in_loop_along_k(a_pointer, tile, iterations_left)
             steps.emit(at, terms, accumulators)
             at = at.moved(Axis.K, terms)
-            carried[:] = [*at.pointers.values(), *accumulators]
+            carried[:] = [*at.pointers.values(), *accumulators, *prefetcher.carried]
     if remaining_terms:
         steps.emit(at, remaining_terms, accumulators)
 

@@ -100,7 +100,7 @@ def test_blocked_kernels_keep_within_their_stack(tmp_path, runnable_target):
         (gemm(**shape | {"k": 1500}, packed_b=True, ldb=1024), Options()),
     ]
     plans = [plan_kernel(spec, options, runnable_target.facts) for spec, options in cases]
-    is_blocked = any(plan.copies_blocks and plan.pass_count > 1 for plan in plans)
+    is_blocked = any(plan.buffer_bytes and plan.pass_count > 1 for plan in plans)
     assert is_blocked == bool(runnable_target.facts.register_bytes)
     for kernel in run(tmp_path, runnable_target, cases).kernels:
         assert kernel.stack_bytes <= kernel.options.get(
@@ -115,7 +115,7 @@ def test_a_frame_need_not_be_whole_words(tmp_path, runnable_target):
 
 def test_a_tiny_stack_still_leaves_a_plan(tmp_path, runnable_target):
     cases = [(gemm(m=40, n=40, k=40, trans_b=True), Options(max_stack_bytes=256))]
-    assert run(tmp_path, runnable_target, cases).kernels[0].strategy != "blocked"
+    assert run(tmp_path, runnable_target, cases).kernels[0].stack_bytes <= 256
 
 
 def test_the_runners_up_are_right_too(tmp_path, runnable_target, monkeypatch):

@@ -112,4 +112,4 @@ def test_emitted_loops_have_names():
     labels = re.findall(r"^([\w.]+?)(?:\.done)?(?:\.\d+)?:$", source, re.MULTILINE)
     loops = {"matmul.batch0", "matmul.n", "matmul.k_block", "matmul.m", "matmul.k", "pack.k"}
     assert loops <= set(labels)
-    assert {label.partition(".")[0] for label in labels} == {"entry", "matmul", "pack"}
+    assert {label.partition(".")[0] for label in labels} == {"entry", "matmul", "pack", "prefetch"}

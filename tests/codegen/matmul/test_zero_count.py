@@ -27,9 +27,8 @@ def test_a_count_of_zero_touches_nothing(tmp_path, target, needs, needs_cpu):
     specs = [load_spec({"op": "gemm", **keys}) for keys in SHAPES]
     kernels = [Kernel(f"k{i}", f"demo_k{i}", spec, Options()) for i, spec in enumerate(specs)]
     plans = [plan_kernel(spec, Options(), catalog.load(target).facts) for spec in specs]
-    assert any(plan.main_tile.keeps_b for plan in plans) and any(
-        plan.copies_blocks for plan in plans
-    )
+    assert any(plan.main_tile.keeps_b for plan in plans)
+    assert any(plan.buffer_bytes for plan in plans)
     with running(tmp_path, target, kernels=kernels) as caller:
         for kernel in kernels:
             # Every argument is zero, and a fault would end the caller without an answer.

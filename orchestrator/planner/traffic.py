@@ -1,0 +1,173 @@
+"""The cost model's second half: what a strip loses where its operands are not in the L1 cache.
+
+It counts the lines that come from L2, and from *memory*, which is everything beyond L2. They
+travel while the tiles compute, so the slower of the two sets the pace. On top of that, a tile
+stalls for the lines that no prefetcher has asked for in time.
+"""
+
+from dataclasses import dataclass
+from enum import Enum
+from math import ceil
+from typing import NamedTuple
+
+from orchestrator.ir.matmul import Matmul
+from orchestrator.ir.sizes import typical
+from orchestrator.planner import caches
+from orchestrator.planner.caches import PAGE_BYTES, PREFETCHED_STREAMS, Piece
+from orchestrator.planner.plan import Blocking, Strip
+from orchestrator.planner.spans import trip_counts
+from orchestrator.planner.tiles.base import Tile
+from orchestrator.target.core import Caches
+
+_L2_SHARE = 0.75
+_L1_WAYS = 8
+_LINES_TO_NOTICE_A_RUN = 8
+"""A CPU's own prefetcher is up to speed only after so many."""
+_PREFETCH_CYCLES = 0.25
+_PAGES_FOR_B = 48
+"""Of the 64 that the first TLB holds."""
+_TLB_MISS_CYCLES = 0.2
+_PAGES_FOR_A = 512
+"""Of the thousand or so that the second TLB holds. The rows of C take as many."""
+_PAGE_WALK_CYCLES = 10
+_STREAMS_OF_A_DOT_TILE = 4
+_SPLIT_LOAD_CYCLES = 0.2
+"""For a line from which vectors are loaded that reach into the next."""
+_CONFLICT_CYCLES = 1.0
+"""For each load whose line was pushed out by others that lie whole pages from it."""
+
+
+class _LineCost(NamedTuple):
+    transfer_cycles: float
+    stall_cycles: float
+
+
+class Level(_LineCost, Enum):
+    """Where a line comes from."""
+
+    L1 = 0, 0
+    L2 = 2, 0.3
+    MEMORY = 5, 4
+
+    @property
+    def nearer(self) -> "Level":
+        return Level.L2 if self is Level.MEMORY else Level.L1
+
+    @staticmethod
+    def holding(size: float, sizes: Caches) -> "Level":
+        if sizes.fits_l1(size):
+            return Level.L1
+        return Level.L2 if size <= _L2_SHARE * sizes.l2_bytes else Level.MEMORY
+
+
+@dataclass
+class _Traffic:
+    transfer_cycles: float = 0
+    stall_cycles: float = 0
+
+    def read(self, piece: Piece, level: Level, times: float, is_prefetched: bool = False) -> None:
+        self.transfer_cycles += times * piece.lines * level.transfer_cycles
+        if piece.runs > PREFETCHED_STREAMS:
+            late_lines = min(piece.lines, piece.runs * _LINES_TO_NOTICE_A_RUN)
+            source = level.nearer if is_prefetched else level
+            self.stall_cycles += times * late_lines * source.stall_cycles
+        if is_prefetched:
+            self.stall_cycles += times * piece.lines * _PREFETCH_CYCLES
+
+
+def with_misses(
+    cycles: float, matmul: Matmul, strip: Strip, blocking: Blocking | None, sizes: Caches
+) -> float:
+    """`cycles` is what the strip takes, over all of M and K, if nothing misses L1."""
+    home = Level.holding(caches.operand_bytes(matmul), sizes)
+    if home is Level.L1:
+        return cycles
+    blocking, traffic = blocking or Blocking(max(matmul.k, 1), None, copies_b=False), _Traffic()
+    _read_a(traffic, matmul, strip, blocking, home, sizes)
+    _read_b(traffic, matmul, strip, blocking, home, sizes)
+    _update_c(traffic, matmul, strip, blocking, home, sizes)
+    faster, slower = sorted((cycles, traffic.transfer_cycles))
+    streaming = _stream_cycles(matmul, strip.bands[0].tile) * _tile_count(strip)
+    return slower + 0.1 * faster + traffic.stall_cycles + streaming
+
+
+def _read_a(
+    traffic: _Traffic, matmul: Matmul, strip: Strip, blocking: Blocking, home: Level, sizes: Caches
+) -> None:
+    """The first strip brings a block of A from its `home`, and the others find it in a cache."""
+    a, tile, rows = matmul.a, strip.bands[0].tile, blocking.m or typical(matmul.m)
+    block = Piece.of(a, (rows, a.m), (blocking.k, a.k))
+    blocks = typical(matmul.m) / rows * matmul.k / blocking.k
+    as_the_first = min(1, tile.columns / typical(matmul.n))
+    # Only if B leaves room for it does it stay in L1.
+    beside_b = block.footprint + blocking.k * tile.columns * matmul.b.dtype.size
+    cached = min(home, Level.holding(beside_b, sizes))
+    traffic.read(block, home, blocks * as_the_first, blocking.prefetches_a)
+    traffic.read(block, cached, blocks * (1 - as_the_first), blocking.prefetches_a)
+    if block.pages > _PAGES_FOR_A:
+        traffic.stall_cycles += blocks * block.pages * _PAGE_WALK_CYCLES
+
+    # Each step reads one element of each row, so the rows' lines must stay in L1 for many steps.
+    rows_in_flight = tile.rows * (2 if blocking.prefetches_a else 1)
+    rows_in_a_set = rows_in_flight * block.alignment / PAGE_BYTES
+    if a.k == 1 and tile.k_lanes == 1 and rows_in_a_set > _L1_WAYS:
+        share_missing = 1 - _L1_WAYS / rows_in_a_set
+        traffic.stall_cycles += typical(matmul.m) * matmul.k * share_missing * _CONFLICT_CYCLES
+
+
+def _read_b(
+    traffic: _Traffic, matmul: Matmul, strip: Strip, blocking: Blocking, home: Level, sizes: Caches
+) -> None:
+    """A panel comes from its `home` once for each block of M, and every further tile rereads it."""
+    tile, columns, passes = strip.bands[0].tile, strip.columns.size, matmul.k / blocking.k
+    m_blocks = ceil(matmul.m / blocking.m) if blocking.m else 1
+    block = blocking.block_of(matmul)
+    source = caches.panel_of_b(block, columns)
+    traffic.read(source, home, passes * m_blocks, blocking.prefetches_b)
+
+    if blocking.copies_b:
+        block = blocking.with_copied_b(block)
+    if tile.keeps_b:
+        return
+    panel, rereads = caches.panel_of_b(block, columns), passes * (_tile_count(strip) - m_blocks)
+    for_each_line = 0.0
+    if panel.distance % (tile.width * matmul.b.dtype.size):
+        for_each_line += _SPLIT_LOAD_CYCLES
+    if panel.pages > _PAGES_FOR_B:
+        for_each_line += _TLB_MISS_CYCLES
+    if not caches.panel_stays_in_l1(block, columns, sizes):
+        traffic.read(panel, max(Level.L2, Level.holding(panel.footprint, sizes)), rereads)
+        for_each_line += panel.alignment / PAGE_BYTES * _CONFLICT_CYCLES
+    traffic.stall_cycles += rereads * panel.lines * for_each_line
+
+
+def _update_c(
+    traffic: _Traffic, matmul: Matmul, strip: Strip, blocking: Blocking, home: Level, sizes: Caches
+) -> None:
+    """Each block of K passes over all of C. A line of it is read, and later written back."""
+    c, passes = matmul.c, ceil(matmul.k / blocking.k)
+    own = Piece.of(c, (matmul.m, c.m), (strip.columns.size, c.n))
+    m, n = typical(matmul.m), typical(matmul.n)
+    in_a_pass = m * n * c.dtype.size + blocking.k * (m + n) * matmul.a.dtype.size
+    between = min(home, Level.holding(in_a_pass, sizes))
+    # The first pass only stores, which holds nothing up.
+    traffic.transfer_cycles += own.lines * (2 * home.transfer_cycles)
+    traffic.transfer_cycles += own.lines * between.transfer_cycles * max(passes - 1, 0)
+    traffic.read(own, between, max(passes - 1, 0), blocking.prefetches_c)
+    if c.n != 1 and strip.columns.size > 1:
+        # Each column of a tile is stored to a line of its own.
+        scattered = passes * _tile_count(strip) * strip.columns.size
+        traffic.stall_cycles += scattered * (_CONFLICT_CYCLES + home.stall_cycles)
+
+
+def _stream_cycles(matmul: Matmul, tile: Tile) -> float:
+    """A large matrix times a vector is read once, one stream for each accumulator of a dot tile.
+    This is one tile's penalty for more streams than the prefetcher follows at full speed."""
+    if tile.k_lanes == 1 or 1 not in (matmul.m, matmul.n) or tile.finishes_each_sum:
+        return 0
+    lines = tile.accumulators * matmul.k * matmul.a.dtype.size / caches.LINE_BYTES
+    return 0.05 * max(0, tile.accumulators - _STREAMS_OF_A_DOT_TILE) * lines
+
+
+def _tile_count(strip: Strip) -> float:
+    return sum(trip_counts([band.rows for band in strip.bands]))
