@@ -10,7 +10,7 @@ Start at `verify_folder` in verifier.py. For one build it does the following:
    broken calling conventions, and each test judges its own results.
 
 A library with several CPU variants goes through steps 2 to 5 once for each; see variants.py.
-program_run.py uses the same driver and runners for `orch run`.
+program_run.py uses the same driver and runners for `orch run`, and counting/ for `orch bench`.
 
 Three words recur. A *subject* is anything that gets a verdict, such as a kernel. A *case* is the
 buffers and calls that the driver is sent. A *trial* is a case with a function that judges its

@@ -27,8 +27,9 @@ from orchestrator.verify.interface import RunTimeChecks, check_headers
 from orchestrator.verify.interface.classes import ClassProbes
 from orchestrator.verify.link import driver_for, link_driver
 from orchestrator.verify.link.parts import Driver
-from orchestrator.verify.runners.base import CannotRunError, UnavailableError
+from orchestrator.verify.runners.base import CannotRunError, Runner, UnavailableError
 from orchestrator.verify.runners.choice import RunnerChoice
+from orchestrator.verify.runners.command import RUN_WITH
 from orchestrator.verify.runners.cpu_query import require_features
 from orchestrator.verify.runners.registry import candidates
 from orchestrator.verify.session import run_subjects
@@ -229,6 +230,18 @@ def run_library(
     subjects: Sequence[Subject],
     extensions: Sequence[Extension] = (),
 ) -> dict[str, Verification]:
+    """`run_on_first`, with the runners that the user's flags allow."""
+    return run_on_first(candidates(choice), files, manifest, symbols, subjects, extensions)
+
+
+def run_on_first(
+    runners: Sequence[Runner],
+    files: Mapping[str, bytes],
+    manifest: Manifest,
+    symbols: Sequence[str],
+    subjects: Sequence[Subject],
+    extensions: Sequence[Extension] = (),
+) -> dict[str, Verification]:
     """Links the driver and runs the subjects on the first runner that can.
 
     Returns verdicts by symbol. A call refers to its function by the index in `symbols`.
@@ -244,10 +257,10 @@ def run_library(
             for extension in extensions:
                 driver, subjects = extension.extend(driver, subjects)
             link_driver(driver, files[manifest.library_file])
-            for runner in candidates(choice):
+            for runner in runners:
                 try:
                     runner.check(target)
-                    if choice.command:
+                    if runner.name == RUN_WITH:
                         require_features(runner, target, scratch / "cpu")
                     verdicts = run_subjects(runner, driver_for(runner, driver), subjects)
                     if _is_cut_short(verdicts):

@@ -14,7 +14,7 @@ import numpy as np
 
 from orchestrator.kernels.gemm import Gemm
 from orchestrator.kernels.reduce import Reduce
-from orchestrator.kernels.spec import Spec
+from orchestrator.kernels.spec import Spec, load_spec
 from orchestrator.manifest import KernelRecord
 from orchestrator.reference.bit_exact import expect_in_order
 from orchestrator.reference.kernels import Array, expect_blocks
@@ -105,6 +105,13 @@ def kernel_trials(
         yield _trial_without_memory(kernel, spec, functions[kernel.symbol])
 
 
+def typical_trial(kernel: KernelRecord, functions: Mapping[str, int], count: int | None) -> Trial:
+    """One call on ordinary random values, which are the same for all targets and options."""
+    spec = load_spec(kernel.spec)
+    given = _seeded_round(spec, _random_for(kernel), 0, count, Values.RANDOM, Placement.START)
+    return _trial(kernel, spec, functions, given)
+
+
 def _trial_without_memory(kernel: KernelRecord, spec: Spec, function: int) -> Trial:
     """A call with a count of 0 and null pointers, which must not be dereferenced."""
     call = DriverCall(function, (*(0 for _ in spec.operands()), 0))
@@ -112,23 +119,34 @@ def _trial_without_memory(kernel: KernelRecord, spec: Spec, function: int) -> Tr
     return Trial(f"{spec.runtime_key} = 0, null pointers", case, lambda *_: None)
 
 
+def _random_for(kernel: KernelRecord) -> np.random.Generator:
+    return np.random.default_rng(zlib.crc32(kernel.symbol.encode()))
+
+
 def _seeded_rounds(kernel: KernelRecord, spec: Spec) -> Iterator[_Round]:
     """Rounds of random values, seeded by the kernel's symbol."""
-    random = np.random.default_rng(zlib.crc32(kernel.symbol.encode()))
-
-    def make(turn: int, count: int | None, values: Values, placement: Placement) -> _Round:
-        bound = spec.with_count(count or 1)
-        memories, inputs = _memories(bound)
-        for each in inputs.values():
-            operands.fill(each.elements, values, random)
-        if isinstance(bound, Reduce):
-            adapt_reduce_input(bound, inputs["x"].array, values, turn, random)
-        else:
-            adapt_inputs(bound, inputs, values, turn, random)
-        return _Round(count, placement, values.value, memories, _finish(bound, memories))
-
-    # `make` is a function so that no local variable here keeps a round's memory alive.
+    make = partial(_seeded_round, spec, _random_for(kernel))
+    # No local variable here may keep a round's memory alive.
     return (make(turn, *planned) for turn, planned in enumerate(_schedule(kernel, spec)))
+
+
+def _seeded_round(
+    spec: Spec,
+    random: np.random.Generator,
+    turn: int,
+    count: int | None,
+    values: Values,
+    placement: Placement,
+) -> _Round:
+    bound = spec.with_count(count or 1)
+    memories, inputs = _memories(bound)
+    for each in inputs.values():
+        operands.fill(each.elements, values, random)
+    if isinstance(bound, Reduce):
+        adapt_reduce_input(bound, inputs["x"].array, values, turn, random)
+    else:
+        adapt_inputs(bound, inputs, values, turn, random)
+    return _Round(count, placement, values.value, memories, _finish(bound, memories))
 
 
 def _schedule(kernel: KernelRecord, spec: Spec) -> Iterator[tuple[int | None, Values, Placement]]:

@@ -99,6 +99,9 @@ __asm__(
     "    ldp x4, x5, [x9, 80]\n"
     "    ldp x6, x7, [x9, 96]\n"
     "    blr x16\n"
+#ifdef __ELF__
+    "__orch_return_address:\n" /* where counting/tally.c stops counting */
+#endif
     "    exchange\n"
     "    str x0, [x9, 32]\n"
     "    mov x10, sp\n"

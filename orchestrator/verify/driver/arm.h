@@ -70,6 +70,7 @@ __asm__(
     "    ldm r0, {r0-r3}\n"
     "    ldr r12, [r12]\n"
     "    blx r12\n"
+    "__orch_return_address:\n" /* where counting/tally.c stops counting */
     "    exchange\n"
     "    str r0, [r12, #16]\n"
     "    str sp, [r12, #8]\n"

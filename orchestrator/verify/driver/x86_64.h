@@ -94,6 +94,9 @@ __asm__(
     "        .set slot, slot + 8\n"
     "    .endr\n"
     "    call *(%rax)\n"
+#ifdef __ELF__
+    "__orch_return_address:\n" /* where counting/tally.c stops counting */
+#endif
     "    mov %rax, __orch_frame+32(%rip)\n"
     "    mov %rsp, __orch_frame+16(%rip)\n"
     "    mov __orch_frame+24(%rip), %rsp\n"

@@ -8,19 +8,24 @@ from orchestrator.verify.link.parts import FUNCTION_TABLE, Driver, compile_drive
 ADDRESS = 0x100_0000
 
 
+def section_name(number: int) -> str:
+    """The driver's section that holds this segment."""
+    return f".image{number}"
+
+
 def embed(driver: Driver, segments: Sequence[Segment], target_flags: Sequence[str]) -> list[str]:
     """Wraps the segments in an object. Returns ld.lld's arguments to put each at its address."""
     source, arguments = "", ["image.o"]
     for number, segment in enumerate(segments):
-        name = f"image{number}"
+        name, section = f"image{number}", section_name(number)
         (driver.folder / name).write_bytes(segment.content)
         rights = "a"
         if segment.is_writable:
             rights += "w"
         if segment.is_executable:
             rights += "x"
-        source += f'.section .{name},"{rights}",%progbits\n.incbin "{name}"\n'
-        arguments.append(f"--section-start=.{name}={segment.address:#x}")
+        source += f'.section {section},"{rights}",%progbits\n.incbin "{name}"\n'
+        arguments.append(f"--section-start={section}={segment.address:#x}")
     flags = (*target_flags, "-c", "-x", "assembler")
     driver.run_tool("clang", *flags, "-", "-o", "image.o", source=source)
     return arguments

@@ -10,6 +10,8 @@ from orchestrator.target.probe import clang_flags
 from orchestrator.verify.link.embedding import ADDRESS, embed
 from orchestrator.verify.link.parts import SOURCES, Driver
 
+WRAPPER_SECTION = ".wrappers"
+
 _SOURCE = SOURCES / "soft_float.c"
 _SCRIPT = f"""
 SECTIONS {{
@@ -17,7 +19,14 @@ SECTIONS {{
     /DISCARD/ : {{ *(.ARM.exidx* .ARM.extab*) }}
 }}
 """
-_STACK = ".bss\n.balign 8\n.space 4096\ntop: .space 8\n.text\n"
+_STACK = f"""
+.bss
+.balign 8
+.space 4096
+top: .space 8
+.section {WRAPPER_SECTION}, "ax"
+.balign 4
+"""
 _ENTRY = """
 .globl {name}
 .type {name}, %function

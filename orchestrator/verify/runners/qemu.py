@@ -17,7 +17,7 @@ from orchestrator.verify.runners.cpus import qemu_cpu
 from orchestrator.verify.runners.identity import find_qemu
 from orchestrator.verify.runners.process import run_process
 
-_SECONDS_TO_ANSWER = 30
+SECONDS_TO_ANSWER = 30
 
 
 class QemuRunner:
@@ -26,11 +26,11 @@ class QemuRunner:
     least_work_per_second = EMULATED_WORK_PER_SECOND
 
     def check(self, target: Target) -> None:
-        command = _command(target)
+        command = qemu_command(target)
         try:
             # QEMU sets up its CPU, and names any missing feature, before it loads the program.
             complaints = subprocess.run(
-                [*command, os.devnull], capture_output=True, timeout=_SECONDS_TO_ANSWER
+                [*command, os.devnull], capture_output=True, timeout=SECONDS_TO_ANSWER
             ).stderr.decode(errors="replace")
         except (OSError, subprocess.TimeoutExpired) as error:
             raise UnavailableError(
@@ -40,10 +40,10 @@ class QemuRunner:
             raise CannotRunError(f"this QEMU lacks {', '.join(lacking)}; install 7.2 or later")
 
     def run(self, job: Job) -> str:
-        return run_process([*_command(job.target), job.driver], job)
+        return run_process([*qemu_command(job.target), job.driver], job)
 
 
-def _command(target: Target) -> list[str]:
+def qemu_command(target: Target) -> list[str]:
     cpu, name = qemu_cpu(target), f"qemu-{target.architecture}"
     if this_system() is not HostSystem.LINUX:
         raise CannotRunError("QEMU's user mode needs Linux; here the docker runner provides it")

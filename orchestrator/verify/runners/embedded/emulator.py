@@ -1,17 +1,22 @@
 """Runs the driver in unicorn.
 
-python -m orchestrator.verify.runners.embedded.emulator MACHINE CPU DRIVER LOAD_MAP <cases >results
+python -m orchestrator.verify.runners.embedded.emulator MACHINE CPU DRIVER LOAD_MAP [HOOK]
+
+It reads the cases from standard input, and writes the results to standard output. HOOK is
+counting/tally.c as a shared object.
 
 LOAD_MAP is the result of `binary.image.elf_load_map`, as JSON. The parent process reads it from
 the ELF file, because importing lief here would add half a second and 50 MB to every run.
 """
 
+import ctypes
 import json
 import sys
 from pathlib import Path
 
 import unicorn
 from unicorn import x86_const as x86
+from unicorn.unicorn_py3.unicorn import uclib
 
 from orchestrator.verify.driver.protocol import Ending
 from orchestrator.verify.runners.embedded.linux import EmulatedLinux
@@ -39,6 +44,15 @@ class UnicornProcess(EmulatedLinux):
         cpu.hook_add(unicorn.UC_HOOK_INTR, self._on_exception)
         if machine.kind[0] == unicorn.UC_ARCH_X86:
             cpu.hook_add(unicorn.UC_HOOK_INSN, self._on_system_call, aux1=x86.UC_X86_INS_SYSCALL)
+
+    def tally_blocks(self, hook_path: str) -> None:
+        """Has unicorn call C for each basic block. Its Python interface takes only Python
+        functions, which cost more than emulating most blocks."""
+        hook = ctypes.CDLL(hook_path)
+        handle, every_address = ctypes.c_size_t(), (1, 0)
+        arguments = (unicorn.UC_HOOK_BLOCK, hook.unicorn_block_hook, None, *every_address)
+        if hook.open_tally() or uclib.uc_hook_add(self._cpu._uch, handle, *arguments):
+            sys.exit("cannot start the count")
 
     def run(self) -> int:
         self._allow(self._stack_top - _STACK_BYTES, _STACK_BYTES)
@@ -116,7 +130,8 @@ class UnicornProcess(EmulatedLinux):
 
 
 if __name__ == "__main__":
-    machine_name, model, driver, load_map = sys.argv[1:]
-    sys.exit(
-        UnicornProcess(MACHINES[machine_name], model, Path(driver).read_bytes(), load_map).run()
-    )
+    machine_name, model, driver, load_map, *hook_path = sys.argv[1:]
+    process = UnicornProcess(MACHINES[machine_name], model, Path(driver).read_bytes(), load_map)
+    if hook_path:
+        process.tally_blocks(*hook_path)
+    sys.exit(process.run())

@@ -34,22 +34,25 @@ class EmbeddedRunner:
 
     def run(self, job: Job) -> str:
         if job.target.architecture is Architecture.WASM32:
-            return _run_in_wasmtime(job)
-        return _run_in_unicorn(job)
+            return run_in_wasmtime(job)
+        return run_in_unicorn(job)
 
 
-def _run_in_unicorn(job: Job) -> str:
+def run_in_unicorn(job: Job, *counting: str) -> str:
+    """`counting` is emulator.py's optional argument."""
     from orchestrator.binary.image import elf_load_map  # lief is slow to import
 
     target = job.target
     machine = "thumb" if target.is_thumb else target.architecture
     load_map = json.dumps(elf_load_map(job.driver))
-    return run_process([*_UNICORN, machine, _unicorn_cpu(target), job.driver, load_map], job)
+    cpu = _unicorn_cpu(target)
+    return run_process([*_UNICORN, machine, cpu, job.driver, load_map, *counting], job)
 
 
-def _run_in_wasmtime(job: Job) -> str:
+def run_in_wasmtime(job: Job, *counting: str) -> str:
+    """`counting` is webassembly.py's optional argument."""
     features = ",".join(job.target.enabled_features)
-    exit_message = run_process([*_WASMTIME, features, job.driver], job)
+    exit_message = run_process([*_WASMTIME, features, job.driver, *counting], job)
     if exit_message.startswith(INVALID_MODULE):
         raise BuildError(exit_message)
     return exit_message

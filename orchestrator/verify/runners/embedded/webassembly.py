@@ -1,6 +1,8 @@
 """Runs the driver's module in wasmtime.
 
-python -m orchestrator.verify.runners.embedded.webassembly FEATURES MODULE <cases >results
+python -m orchestrator.verify.runners.embedded.webassembly FEATURES MODULE [LOG] <cases >results
+
+With LOG, it adds a line to that file for each call: the function, and the fuel that it used.
 
 WebAssembly has no guard pages within its memory. But wasmtime checks bounds by catching the
 host's page faults, so pages that the host takes away from that memory trap just the same.
@@ -25,6 +27,7 @@ _WASM_PAGE = 1 << 16
 _WORD_MASK = 2**32 - 1
 _NEVER = 1 << 32
 """A deadline that is never reached. wasmtime counts epochs, which advance only on a timeout."""
+_FULL_TANK = 1 << 62
 _ENDINGS: dict[TrapCode | None, Ending] = {
     TrapCode.MEMORY_OUT_OF_BOUNDS: Ending.MEMORY_FAULT,
     TrapCode.INTERRUPT: Ending.OUT_OF_TIME,
@@ -39,10 +42,14 @@ class _ExitError(Exception):
 
 
 class WasmProcess(EmulatedLinux):
-    def __init__(self, engine: wasmtime.Engine, module: wasmtime.Module) -> None:
-        self._engine = engine
+    def __init__(
+        self, engine: wasmtime.Engine, module: wasmtime.Module, fuel_log: Path | None
+    ) -> None:
+        self._engine, self._fuel_log = engine, fuel_log
         self._state = state = wasmtime.Store(engine)
         state.set_epoch_deadline(_NEVER)
+        if fuel_log:
+            state.set_fuel(_FULL_TANK)
         word, linker = wasmtime.ValType.i32(), wasmtime.Linker(engine)
         linker.define_func("orch", "system_call", wasmtime.FuncType([word] * 6, [word]), self._call)
         linker.define_func("orch", "trampoline", wasmtime.FuncType([], []), self._trampoline)
@@ -85,10 +92,15 @@ class WasmProcess(EmulatedLinux):
         pointer, stack, _, _, _, count = self._words(self._frame, 6)
         own_stack = self._stack.value(self._state)
         self._stack.set_value(self._state, stack)
+        if self._fuel_log:
+            self._state.set_fuel(_FULL_TANK)
         try:
             result = self._function(pointer)(self._state, *self._words(stack, count))
         except wasmtime.WasmtimeError as error:
             raise wasmtime.Trap("the function has another type, as call_indirect says") from error
+        if self._fuel_log:
+            with self._fuel_log.open("a", encoding="ascii") as log:
+                print(pointer, _FULL_TANK - self._state.get_fuel(), file=log)
         stack_after = self._stack.value(self._state)
         self._stack.set_value(self._state, own_stack)
         self._store_words(self._frame + 8, stack_after & _WORD_MASK, 0, (result or 0) & _WORD_MASK)
@@ -131,20 +143,22 @@ def _protect(address: int, size: int, is_usable: bool) -> None:
         sys.exit("cannot make guard pages")
 
 
-def _engine(features: list[str]) -> wasmtime.Engine:
+def _engine(features: list[str], uses_fuel: bool) -> wasmtime.Engine:
     """An engine that rejects the vector instructions that the target does not have."""
     config = wasmtime.Config()
     config.wasm_simd = "simd128" in features
     config.wasm_relaxed_simd = "relaxed-simd" in features
     config.epoch_interruption = True
+    config.consume_fuel = uses_fuel
     config.memory_may_move = False
     return wasmtime.Engine(config)
 
 
 if __name__ == "__main__":
-    engine, code = _engine(sys.argv[1].split(",")), Path(sys.argv[2]).read_bytes()
+    features, module, *log = sys.argv[1:]
+    engine, code = _engine(features.split(","), uses_fuel=bool(log)), Path(module).read_bytes()
     try:
         wasmtime.Module.validate(engine, code)
     except wasmtime.WasmtimeError as error:
         sys.exit(f"{INVALID_MODULE}: {' '.join(str(error).split())}")
-    sys.exit(WasmProcess(engine, wasmtime.Module(engine, code)).run())
+    sys.exit(WasmProcess(engine, wasmtime.Module(engine, code), Path(*log) if log else None).run())

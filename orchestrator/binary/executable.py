@@ -1,0 +1,35 @@
+"""A static ELF program: where its parts are, and how many instructions a stretch of it has."""
+
+from pathlib import Path
+
+import lief
+
+from orchestrator.binary.isa import instruction_set
+from orchestrator.binary.objects import Content, MachineFunction, Run
+
+_LONGEST_INSTRUCTION_BYTES = 15
+
+
+class Executable:
+    def __init__(self, path: Path, triple: str) -> None:
+        program = lief.ELF.parse(path)
+        assert program is not None
+        self._program = program
+        self._lines = instruction_set(triple).lines
+        self._content = Content.THUMB if triple.startswith("thumb") else Content.CODE
+        self.symbols = {str(each.name): each.value for each in program.symtab_symbols}
+        self.sections = {
+            str(each.name): range(each.virtual_address, each.virtual_address + each.size)
+            for each in program.sections
+        }
+
+    def instructions_in(self, address: int, size: int) -> int:
+        """The instructions that lie wholly in these bytes. The first one starts at `address`.
+
+        QEMU 7 may report a block with the first bytes of an instruction that crosses a page,
+        although it leaves that instruction to the next block.
+        """
+        wanted = size + _LONGEST_INSTRUCTION_BYTES
+        code = bytes(self._program.get_content_from_virtual_address(address, wanted))
+        lines = self._lines(MachineFunction((), (Run(0, self._content, code),), {}))
+        return sum(line.offset + line.size <= size for line in lines)
