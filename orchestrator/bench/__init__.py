@@ -1,1 +1,1 @@
-"""Times kernels and programs on this CPU, for `orch bench`."""
+"""`orch bench`: measure.py times code on this CPU, and count.py counts it in an emulator."""

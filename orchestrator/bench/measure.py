@@ -1,6 +1,5 @@
 """Times finished builds against each other, and their kernels against plain C."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,12 +8,11 @@ from pathlib import Path
 from orchestrator.bench.native import Library, compile_library, link_library
 from orchestrator.bench.plain import plain_functions
 from orchestrator.bench.results import BuildTiming, KernelTiming, ProgramTiming
+from orchestrator.bench.sizes import flops_of, run_time_size, with_fixed_size
 from orchestrator.bench.timer import Timer
 from orchestrator.bench.workload import ProgramWorkload, Workload
 from orchestrator.errors import UsageError
-from orchestrator.kernels.lowering import lower_product
-from orchestrator.kernels.reduce import Reduce
-from orchestrator.kernels.spec import Kernel, Spec
+from orchestrator.kernels.spec import Kernel
 from orchestrator.manifest import KernelRecord, Manifest, Status
 from orchestrator.program.model import Program
 from orchestrator.recipe.build import Build
@@ -25,7 +23,7 @@ Made = tuple[Build, Manifest]
 
 def check_count(builds: Sequence[Build], count: int) -> None:
     for kernel in (kernel for build in builds for kernel in build.kernels):
-        for mistake in _with_fixed_count(kernel.spec, count).mistakes():
+        for mistake in with_fixed_size(kernel.spec, count).mistakes():
             raise UsageError(f"--count {count} is too large for {kernel.symbol}: {mistake}")
 
 
@@ -68,21 +66,6 @@ def time_builds(
     return list(timings.values())
 
 
-def _flops(spec: Spec) -> int:
-    if isinstance(spec, Reduce):
-        return math.prod(spec.shape)
-    product = lower_product(spec)
-    return 2 * product.m * product.n * product.k * math.prod(product.batch)
-
-
-def _count(spec: Spec, wanted: int) -> int:
-    return min(wanted, spec.max_count or wanted)
-
-
-def _with_fixed_count(spec: Spec, wanted: int) -> Spec:
-    return spec.with_count(_count(spec, wanted))
-
-
 class _OptionSetComparison:
     """Times the option sets of one recipe on one target against each other."""
 
@@ -94,7 +77,7 @@ class _OptionSetComparison:
         self._timer = Timer(first.target, folder)
         self._plain_functions = {
             kernel.name: plain_functions(
-                f"plain_{kernel.name}", _with_fixed_count(kernel.spec, count)
+                f"plain_{kernel.name}", with_fixed_size(kernel.spec, count)
             )
             for kernel in first.kernels
         }
@@ -109,7 +92,7 @@ class _OptionSetComparison:
 
     def time(self, kernel: Kernel) -> dict[str, KernelTiming]:
         """Returns a timing for each build id."""
-        workload = Workload(kernel.spec, _count(kernel.spec, self._count))
+        workload = Workload(kernel.spec, run_time_size(kernel.spec, self._count))
         plain = {
             symbol: self._plain.call(symbol, *workload.pointers.values())
             for symbol in self._plain_functions[kernel.name]
@@ -150,12 +133,12 @@ class _OptionSetComparison:
         self, build_id: str, kernel: Kernel, time: float, plain: float, peak: float
     ) -> KernelTiming:
         record, spec = self._records[build_id, kernel.name], kernel.spec
-        gflops = _flops(_with_fixed_count(spec, self._count)) / time
+        gflops = flops_of(with_fixed_size(spec, self._count)) / time
         return KernelTiming(
             name=kernel.name,
             symbol=kernel.symbol,
             spec=record.spec,
-            count=_count(spec, self._count) if spec.runtime_key else None,
+            count=run_time_size(spec, self._count) if spec.runtime_key else None,
             strategy=record.strategy,
             tile=record.tile,
             ns_per_call=time,

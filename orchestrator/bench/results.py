@@ -36,11 +36,44 @@ class BuildTiming(Record):
     programs: list[ProgramTiming]
 
 
+class ProgramCount(Record):
+    name: str
+    symbol: str
+    instructions: int
+    """Of one call, in the build's `unit`."""
+    helper_instructions: int
+    """The part of them that is in soft-float routines."""
+
+
+class KernelCount(ProgramCount):
+    spec: dict[str, Any]
+    count: int | None
+    """The run-time size that it was called with, if it takes one."""
+    strategy: str
+    tile: str
+    vector_multiply_adds: int | None
+    """The fewest that the product needs. None for a reduction."""
+    instructions_per_multiply_add: float | None
+
+
+class BuildCount(Record):
+    id: str
+    variant: str | None
+    """The one that was counted, if the target has variants."""
+    emulator: str
+    unit: str
+    """`instructions`, or for WebAssembly wasmtime's `fuel`."""
+    kernels: list[KernelCount]
+    programs: list[ProgramCount]
+
+
 class LeftOut(Record):
     id: str
     reason: str
 
 
-class Timings(Record):
+class Results(Record):
     builds: list[BuildTiming]
+    """Those that were timed."""
+    counts: list[BuildCount]
     left_out: list[LeftOut]

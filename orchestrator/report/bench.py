@@ -1,31 +1,75 @@
 """The tables of `orch bench`."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from rich.text import Text
 
-from orchestrator.bench.results import BuildTiming, KernelTiming, LeftOut, ProgramTiming, Timings
+from orchestrator.bench.results import (
+    BuildCount,
+    BuildTiming,
+    KernelCount,
+    KernelTiming,
+    LeftOut,
+    ProgramCount,
+    ProgramTiming,
+    Results,
+)
 from orchestrator.report.console import literal, stderr, stdout
 from orchestrator.report.grid import Cell, Grid, number_columns, text_columns
 
 _Timing = KernelTiming | ProgramTiming
+_Build = TypeVar("_Build", BuildTiming, BuildCount)
 
 
-def print_timings(timings: Timings) -> None:
-    tables: dict[str, dict[str, BuildTiming]] = defaultdict(dict)
-    for build in timings.builds:
-        title, _, option_set = build.id.rpartition("/")
-        tables[title][option_set] = build
-    for title, option_sets in tables.items():
+def print_results(results: Results) -> None:
+    for title, option_sets in _by_target(results.builds).items():
         first = next(iter(option_sets.values()))
         if first.kernels:
             _print_table(title, {name: build.kernels for name, build in option_sets.items()})
         if first.programs:
             _print_programs(title, {name: build.programs for name, build in option_sets.items()})
-    if any(timing.count for build in timings.builds for timing in build.kernels):
-        stdout.print("(N) is the run-time size that was timed; --count sets it.", end="\n\n")
-    _print_left_out(timings.left_out)
+    for title, counted in _by_target(results.counts).items():
+        _print_counts(title, counted)
+    if legend := list(_legend(results)):
+        stdout.print(literal("\n".join(legend)), end="\n\n")
+    for line in left_out_lines(results.left_out):
+        stderr.print(literal(line, console=stderr))
+
+
+def left_out_lines(left_out: Sequence[LeftOut]) -> list[str]:
+    """A line for each recipe and target, since their option sets mostly share the reason."""
+    lines = (f"{each.id.rpartition('/')[0]} is left out: {each.reason}" for each in left_out)
+    return list(dict.fromkeys(lines))
+
+
+def _by_target(builds: Sequence[_Build]) -> dict[str, dict[str, _Build]]:
+    """The builds by recipe and target, and then by option set."""
+    tables: dict[str, dict[str, _Build]] = defaultdict(dict)
+    for build in builds:
+        title, _, option_set = build.id.rpartition("/")
+        tables[title][option_set] = build
+    return tables
+
+
+def _legend(results: Results) -> Iterator[str]:
+    builds: list[BuildTiming | BuildCount] = [*results.builds, *results.counts]
+    counted = [each for build in results.counts for each in (*build.kernels, *build.programs)]
+    if any(kernel.count for build in builds for kernel in build.kernels):
+        yield "(N) is the run-time size of the call; --count sets it."
+    if counted:
+        yield "A count is of one call in an emulator. It does not say how long the call takes."
+    if any(build.kernels for build in results.counts):
+        yield "per FMA: over the fewest vector multiply-adds that the product needs."
+    if any(each.helper_instructions for each in counted):
+        yield "helpers: the share in orch's soft-float routines; your toolchain's will differ."
+    if any(build.unit == "fuel" for build in results.counts):
+        yield "fuel: WebAssembly operators as wasmtime counts them, not machine instructions."
+
+
+def _name(kernel: KernelTiming | KernelCount) -> str:
+    return f"{kernel.name} ({kernel.count})" if kernel.count else kernel.name
 
 
 def _print_table(title: str, option_sets: Mapping[str, Sequence[KernelTiming]]) -> None:
@@ -35,7 +79,7 @@ def _print_table(title: str, option_sets: Mapping[str, Sequence[KernelTiming]]) 
         for option_set, timing in zip(option_sets, alternatives, strict=True):
             rows.append(
                 [
-                    f"{timing.name} ({timing.count})" if timing.count else timing.name,
+                    _name(timing),
                     *(option_set, timing.strategy, timing.tile),
                     *_speed(timing, alternatives),
                     f"{timing.speedup:.2f}x",
@@ -71,7 +115,48 @@ def _speed(timing: _Timing, alternatives: Sequence[_Timing]) -> list[Cell]:
     return [shown, f"{timing.gflops:.1f}", f"{timing.share_of_peak:.0%}"]
 
 
-def _print_left_out(left_out: Sequence[LeftOut]) -> None:
-    lines = [f"{each.id.split('/')[1]} is not timed: {each.reason}" for each in left_out]
-    for line in dict.fromkeys(lines):
-        stderr.print(literal(line, console=stderr))
+def _print_counts(title: str, option_sets: Mapping[str, BuildCount]) -> None:
+    """Prints the kernels' table and the programs'. Neither has a column of the timings' numbers."""
+    builds = list(option_sets.values())
+    first = builds[0]
+    name = f"{title}:{first.variant}" if first.variant else title
+    heading = Text.assemble(literal(name, "bold"), f"  a count in {first.emulator}, not a time")
+    has_helpers = any(
+        each.helper_instructions for b in builds for each in (*b.kernels, *b.programs)
+    )
+    executed = number_columns(first.unit, *(["helpers"] if has_helpers else []))
+    if first.kernels:
+        rows: list[list[Cell]] = [
+            [
+                *(_name(kernel), option_set, kernel.strategy, kernel.tile),
+                *_executed(kernel, alternatives, has_helpers),
+                _per_multiply_add(kernel),
+            ]
+            for alternatives in zip(*(build.kernels for build in builds), strict=True)
+            for option_set, kernel in zip(option_sets, alternatives, strict=True)
+        ]
+        names = text_columns("kernel", "options", "strategy", "tile")
+        Grid(heading, [*names, *executed, *number_columns("per FMA")], rows).print()
+    if first.programs:
+        rows = [
+            [program.name, option_set, *_executed(program, alternatives, has_helpers)]
+            for alternatives in zip(*(build.programs for build in builds), strict=True)
+            for option_set, program in zip(option_sets, alternatives, strict=True)
+        ]
+        Grid(heading, [*text_columns("program", "options"), *executed], rows).print()
+
+
+def _executed(
+    call: ProgramCount, alternatives: Sequence[ProgramCount], has_helpers: bool
+) -> list[Cell]:
+    total = call.instructions
+    is_fewest = len(alternatives) > 1 and total == min(each.instructions for each in alternatives)
+    cells: list[Cell] = [Text(f"{total:,}", "bold" if is_fewest else "")]
+    if has_helpers:
+        cells.append(f"{call.helper_instructions / total:.0%}")
+    return cells
+
+
+def _per_multiply_add(kernel: KernelCount) -> str:
+    ratio = kernel.instructions_per_multiply_add
+    return "-" if ratio is None else f"{ratio:.2f}"

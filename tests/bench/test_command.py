@@ -31,15 +31,26 @@ def bench(tmp_path):
     return run
 
 
-def test_json_has_every_native_build_and_says_what_was_left_out(bench, tmp_path):
+def test_json_keeps_times_and_counts_apart(bench, tmp_path):
     finished = bench("--json", "--count", 10)
     assert finished.returncode == 0, finished.stderr
-    builds, left_out = (json.loads(finished.stdout)[key] for key in ("builds", "left_out"))
+    results = json.loads(finished.stdout)
+    builds, counts = results["builds"], results["counts"]
     assert [build["id"] for build in builds] == ["demo/x86_64-sse2/speed", "demo/x86_64-sse2/size"]
-    assert [each["id"] for each in left_out] == [
+    assert [build["id"] for build in counts] == [
         "demo/aarch64-neon/speed",
         "demo/aarch64-neon/size",
     ]
+    assert results["left_out"] == []
+    for build in counts:
+        assert build["unit"] == "instructions"
+        kernels = build["kernels"]
+        assert [k["count"] for k in kernels] == [None, None, 10, 6]
+        assert [k["vector_multiply_adds"] for k in kernels] == [240, 42, 200, 18]
+        for k in kernels:
+            ratio = k["instructions"] / k["vector_multiply_adds"]
+            assert k["instructions_per_multiply_add"] == ratio > 1
+            assert "ns_per_call" not in k
     for build in builds:
         kernels = build["kernels"]
         assert [kernel["count"] for kernel in kernels] == [None, None, 10, 6]
@@ -57,16 +68,67 @@ def test_the_table_puts_option_sets_together(bench):
     assert finished.returncode == 0, finished.stderr
     lines = finished.stdout.splitlines()
     rows = [line.split()[:2] for line in lines if line.startswith(("mm", "mv"))]
-    assert rows == [["mm", "speed"], ["mm", "size"], ["mv", "speed"], ["mv", "size"]]
+    assert rows == [["mm", "speed"], ["mm", "size"], ["mv", "speed"], ["mv", "size"]] * 2
     assert "block (64)" in finished.stdout
     assert max(map(len, lines)) <= 80
-    assert finished.stderr.count("aarch64-neon is not timed") == 1
+
+
+def test_soft_float_and_fuel_are_labelled(bench):
+    recipe = """
+    targets: [cortex-m4, wasm32-simd128]
+    kernels: {mm: {op: gemm, dtype: f64, m: 1, n: 2, k: 2}}
+    """
+    finished = bench(recipe=recipe)
+    assert finished.returncode == 0, finished.stderr
+    lines = finished.stdout.splitlines()
+    assert "demo/cortex-m4  a count in unicorn, not a time" in lines
+    headings = [line.split()[4:-2] for line in lines if line.startswith("kernel")]
+    assert headings == [["instructions", "helpers"], ["fuel"]]
+    assert {"helpers", "fuel"} <= {line.partition(":")[0] for line in lines}
 
 
 def test_an_emulator_is_never_timed(bench):
-    finished = bench("--target", "aarch64-neon")
+    recipe = """
+    kernels:
+      mm: {op: gemm, m: 3, n: 3, k: 3}
+      top: {op: reduce, shape: [6, 50], axes: [1], fn: max}
+    programs:
+      twice:
+        inputs: {a: {dtype: f32, shape: [10]}}
+        steps: {x: {op: add, args: [a, a]}}
+        outputs: [x]
+    """
+    finished = bench("--target", "aarch64-neon", recipe=recipe)
+    assert finished.returncode == 0, finished.stderr
+    rows = {line.split()[0]: line.split() for line in finished.stdout.splitlines() if line}
+    assert rows["kernel"][-3:] == ["instructions", "per", "FMA"]
+    assert rows["program"] == ["program", "options", "instructions"]
+    assert finished.stdout.count(", not a time") == 2
+    # 27 multiply-adds need 7 vectors of 4.
+    assert rows["mm"][-1] == f"{int(rows['mm'][-2]) / 7:.2f}"
+    assert rows["top"][-1] == "-"
+
+
+def test_a_target_that_no_emulator_runs_is_left_out_with_the_reason(bench, tmp_path):
+    (tmp_path / "wide.yaml").write_text("{triple: x86_64-pc-windows-msvc, cpu: x86-64-v4}")
+    recipe = "{targets: [x86_64-sse2, ./wide.yaml], kernels: {mm: {op: gemm, m: 2, n: 2, k: 2}}}"
+    finished = bench("--json", recipe=recipe)
+    assert finished.returncode == 0, finished.stderr
+    (left_out,) = json.loads(finished.stdout)["left_out"]
+    assert left_out["id"] == "demo/wide/default"
+    assert "QEMU does not emulate AVX-512" in left_out["reason"]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "size", "limit"), [("f32", 2048, "2,000,000,000"), ("f64", 300, "20,000,000 in soft")]
+)
+def test_a_product_past_the_limit_is_not_even_built(bench, dtype, size, limit):
+    kernels = {"big": {"op": "gemm", "dtype": dtype, **dict.fromkeys("mnk", size)}}
+    finished = bench("--target", "cortex-m4", recipe=json.dumps({"kernels": kernels}))
     assert (finished.returncode, finished.stdout) == (2, "")
-    assert "cannot run aarch64-neon natively" in finished.stderr
+    message = " ".join(finished.stderr.split())
+    assert "demo/cortex-m4 is left out: big takes" in message
+    assert f"the limit for a count is {limit}" in message
 
 
 def test_a_count_that_needs_too_much_memory_is_refused(bench):

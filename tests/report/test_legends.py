@@ -1,5 +1,5 @@
-from orchestrator.bench.results import BuildTiming, KernelTiming, Timings
-from orchestrator.report.bench import print_timings
+from orchestrator.bench.results import BuildTiming, KernelTiming, Results
+from orchestrator.report.bench import print_results
 from orchestrator.report.tables import print_builds
 
 IDS = ["one/sse2/default", "one/avx2/default", "two/avx2/default"]
@@ -16,6 +16,6 @@ def test_timings_explain_their_counts_once(capsys):
     names = dict.fromkeys(["name", "symbol", "strategy", "tile"], "mm")
     kernel = KernelTiming(spec={"dtype": "f32"}, count=64, **names, **dict.fromkeys(figures, 1))
     builds = [BuildTiming(id=each, kernels=[kernel], programs=[]) for each in IDS]
-    print_timings(Timings(builds=builds, left_out=[]))
+    print_results(Results(builds=builds, counts=[], left_out=[]))
     printed = capsys.readouterr().out
     assert (printed.count("mm (64)"), printed.count("(N) is the run-time size")) == (3, 1)
