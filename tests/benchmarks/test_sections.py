@@ -13,11 +13,12 @@ def test_every_section_has_a_test():
 
 
 def test_count():
-    (row,) = table(run_sections("count"), "A count under emulation")
-    assert (row["target"], row["M×N×K"]) == ("aarch64-neon", "f32 4×8×4")
-    assert row["vector FMAs needed"] == "32"
-    assert 32 < number(row["instructions"]) < 320
-    assert row["instructions per FMA"] == f"{number(row['instructions']) / 32:.3f}"
+    rows = table(run_sections("count"), "A count under emulation")
+    assert column(rows, "target") == ["aarch64-neon", "armv7-neon", "cortex-m4"]
+    for row, needed in zip(rows, (32, 32, 128), strict=True):
+        assert (row["M×N×K"], row["vector FMAs needed"]) == ("f32 4×8×4", str(needed))
+        assert needed < number(row["instructions"]) < 10 * needed
+        assert row["instructions per FMA"] == f"{number(row['instructions']) / needed:.3f}"
 
 
 @pytest.mark.slow
