@@ -44,10 +44,8 @@ def test_a_known_cpu_brings_its_own_core_and_caches(load):
 
 
 def test_every_known_cpu_is_one_of_llvm_s():
-    named = {
-        cpu for each in INSTRUCTION_SETS.values() for cpu in _known_names(each.triple_prefix)[0]
-    }
-    assert KNOWN_CPUS.keys() <= named
+    listed = [_known_names(each.triple_prefix)[0] for each in INSTRUCTION_SETS.values()]
+    assert KNOWN_CPUS.keys() <= set().union(*listed)
 
 
 def test_a_variant_has_its_own_unless_the_target_says_otherwise(load):

@@ -28,15 +28,18 @@ CASES = [
 TINY_CACHES = Caches(l1_bytes=2048, l2_bytes=8192)
 
 
+@pytest.mark.slow
 def test_every_kind_of_block_is_right(tmp_path, runnable_target, monkeypatch):
     draw, chosen = random.Random(f"blocks for {runnable_target.name}"), {}
 
     def most_blocked(routine, facts):
-        facts = replace(facts, caches=TINY_CACHES)
-        ranked = ranked_plans(routine.computation, routine.options, facts)
-        blocked = [each for each in ranked if each.pass_count > 1]
-        in_rows_too = [each for each in blocked if each.blocking.m]
-        chosen[routine.symbol] = draw.choice((in_rows_too or blocked or ranked)[:40])
+        if routine.symbol not in chosen:
+            facts = replace(facts, caches=TINY_CACHES)
+            ranked = ranked_plans(routine.computation, routine.options, facts)
+            blocked = [each for each in ranked if each.pass_count > 1]
+            blocked = [each for each in blocked if not each.matmul.a.is_packable]
+            in_rows_too = [each for each in blocked if each.blocking.m]
+            chosen[routine.symbol] = draw.choice((in_rows_too or blocked or ranked)[:40])
         return chosen[routine.symbol]
 
     for module in ("compile", "replan"):

@@ -13,7 +13,7 @@ SHAPES = [
     {"m": "runtime", "n": 8, "k": 4, "bias": True},
     {"m": "runtime", "n": 1, "k": 8, "beta": 1},
     {"m": "runtime", "n": 3, "k": 3, "packed_b": True},
-    {"m": "runtime", "n": 64, "k": 300, "trans_b": True},
+    {"m": "runtime", "n": 64, "k": 300, "ldb": 1024},
     {"m": "runtime", "n": 4, "k": 4, "batch": 2, "layout": "col"},
     {"m": 4, "n": "runtime", "k": 4, "layout": "col", "bias": True},
     {"m": 4, "n": "runtime", "k": 4, "activation": "tanh"},
