@@ -58,8 +58,9 @@ def _ways_to_read_b(matmul: Matmul, constraints: Constraints) -> Iterator[bool]:
     b, fits_l1 = matmul.b, constraints.facts.caches.fits_l1(caches.operand_bytes(matmul))
     if b.is_contiguous_along_n and not fits_l1:
         yield False
-    may_copy = matmul.m >= _FEWEST_ROWS_TO_COPY_FOR and constraints.width > 1 and not b.in_panels
-    if may_copy and not (b.is_contiguous_along_n and fits_l1):
+    if b.is_packable or matmul.m < _FEWEST_ROWS_TO_COPY_FOR or constraints.width == 1:
+        return
+    if not (b.is_contiguous_along_n and fits_l1):
         yield True
 
 
