@@ -52,7 +52,7 @@ def builds(folder: Path, pattern: str) -> Iterator[tuple[str, Build]]:
 def main(pattern: str = "*") -> None:
     with TemporaryDirectory() as folder:
         for name, build in builds(Path(folder), pattern):
-            compiled, _ = compile_build(build)
+            compiled, *_ = compile_build(build)
             print(name, hashlib.sha256(compiled.object_code).hexdigest()[:16], flush=True)
 
 

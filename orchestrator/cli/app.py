@@ -19,6 +19,7 @@ from orchestrator.cli.commands.report import report
 from orchestrator.cli.commands.run import run
 from orchestrator.cli.commands.schema import schema
 from orchestrator.cli.commands.targets import targets
+from orchestrator.cli.commands.tune import tune
 from orchestrator.cli.commands.verify import verify
 from orchestrator.cli.flags import Command
 
@@ -30,7 +31,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(init, check, build, verify, run, report, disasm, explain, bench),
+    *(init, check, build, verify, run, report, disasm, explain, bench, tune),
     *(matrix, package, targets, doctor, schema),
 ):
     app.command(cls=Command)(command)

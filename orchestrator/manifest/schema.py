@@ -95,6 +95,8 @@ class KernelRecord(Record):
     cache_key: str
     strategy: str
     tile: str
+    tuned: bool = False
+    """Whether the plan comes from the recipe's tuning file."""
     count_span: Annotated[int, Field(ge=1, le=MAX_DIMENSION)] | None = None
     """How much of a run-time count one iteration of the main loop takes."""
     passes: Annotated[int, Field(ge=1, le=MAX_DIMENSION)] = 1
@@ -150,6 +152,8 @@ class ProgramRecord(Record):
     """None unless the function takes `counters`."""
     steps_by_function: dict[str, list[str]] = {}
     """The names of the steps that each of its internal functions computes, by symbol."""
+    tuned_functions: list[_Name] = []
+    """Those whose plans come from the recipe's tuning file, such as `gemm0`."""
     constant_bytes: _Count
     code_size_bytes: _Count
     """Like the other figures, this covers the functions that the program calls."""
@@ -168,6 +172,15 @@ class VariantRecord(TargetRecord):
     kernels: list[KernelRecord]
     programs: list[ProgramRecord]
     verification: Verification
+
+
+class StalePlanRecord(Record):
+    """An entry of the tuning file that did not fit, so that the planner's own choice was built."""
+
+    function: str
+    target: str
+    """The build's target, or one of its variants."""
+    reason: str
 
 
 class Manifest(Record):
@@ -189,6 +202,7 @@ class Manifest(Record):
     """For each program, the header's `_COUNT` macros of its arguments and then of its results."""
     variants: list[VariantRecord] = []
     """Best first. With them, `target` has the last one's CPU and the first one's vectors."""
+    stale_plans: list[StalePlanRecord] = []
     tools: dict[str, str] = {}
     """The versions of what made the files."""
     recipe_builds: list[str] = []

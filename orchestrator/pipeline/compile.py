@@ -1,6 +1,6 @@
 """From a build to its object: plans each function, compiles them, and measures the result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from orchestrator.binary.inspect import ObjectFacts, inspect_object
@@ -8,10 +8,13 @@ from orchestrator.codegen.compile import Compiled, CpuCode, compile_object
 from orchestrator.codegen.probes import needs_own_probes
 from orchestrator.ir.routine import Routine
 from orchestrator.kernels.lowering import lower_kernel
+from orchestrator.manifest import StalePlanRecord
+from orchestrator.pipeline.pins import Pinned, Routines, resolve_pins
 from orchestrator.pipeline.replan import replan
 from orchestrator.planner import plan_routine
 from orchestrator.planner.constraints import stack_limit
 from orchestrator.program.passes.pipeline import schedule_program
+from orchestrator.program.printer import short_name
 from orchestrator.program.schedule import Schedule
 from orchestrator.recipe.build import Build
 from orchestrator.target.model import CpuFacts
@@ -20,38 +23,48 @@ _PROGRAM_FRAME_BYTES = 256
 """What a program's own function keeps on the stack while it calls another."""
 
 
-def compile_build(build: Build) -> tuple[Compiled, ObjectFacts]:
+def compile_build(build: Build) -> tuple[Compiled, ObjectFacts, Pinned]:
+    cpus = [_CpuPlans(each) for each in build.for_each_cpu()]
+
     def compile_and_measure(
-        code: Sequence[CpuCode], stacks_to_probe: Mapping[str, int] | None = None
+        stacks_to_probe: Mapping[str, int] | None = None,
     ) -> tuple[Compiled, ObjectFacts]:
-        compiled = compile_object(build, code, stacks_to_probe)
+        compiled = compile_object(build, [each.code for each in cpus], stacks_to_probe)
         return compiled, inspect_object(compiled.object_code, build.target.triple)
 
-    code, routines = zip(*map(_plan, build.for_each_cpu()), strict=True)
-    compiled, measured = compile_and_measure(code)
-    better = [
-        replan(own_routines, each.plans, measured, each.target)
-        for each, own_routines in zip(code, routines, strict=True)
-    ]
-    if any(better):
-        pairs = zip(code, better, strict=True)
-        code = tuple(replace(each, plans=each.plans | plans) for each, plans in pairs)
-        compiled, measured = compile_and_measure(code)
+    compiled, measured = compile_and_measure()
+    for mend in (_CpuPlans.unpin_deep_plans, _CpuPlans.replan):
+        has_changed = [mend(each, measured) for each in cpus]
+        if any(has_changed):
+            compiled, measured = compile_and_measure()
     deep_stacks = {
         symbol: each.stack_bytes
         for symbol, each in measured.functions.items()
         if needs_own_probes(build.target, each.stack_bytes)
     }
-    return compile_and_measure(code, deep_stacks) if deep_stacks else (compiled, measured)
+    if deep_stacks:
+        compiled, measured = compile_and_measure(deep_stacks)
+    pinned = Pinned(
+        {symbol: plan for each in cpus for symbol, plan in each.pinned.plans.items()},
+        [record for each in cpus for record in each.pinned.stale],
+    )
+    return compiled, measured, pinned
 
 
-def _plan(build: Build) -> tuple[CpuCode, list[Routine]]:
-    facts, schedules = build.target.facts, [schedule_program(each) for each in build.programs]
-    routines = [lower_kernel(kernel) for kernel in build.kernels]
-    for schedule in schedules:
-        routines += program_routines(schedule, facts)
-    plans = {each.symbol: plan_routine(each, facts) for each in routines}
-    return CpuCode(build.target, plans, schedules), routines
+def stale_pins(build: Build) -> Iterator[StalePlanRecord]:
+    """Those that can be found without compiling."""
+    for each in build.for_each_cpu():
+        if each.tuning:
+            yield from resolve_pins(each, routines_of(each)).stale
+
+
+def routines_of(build: Build, schedules: Sequence[Schedule] | None = None) -> Routines:
+    """The kernels of a build for one CPU, and after them the functions that its programs call."""
+    routines = {kernel.name: lower_kernel(kernel) for kernel in build.kernels}
+    for schedule in schedules or map(schedule_program, build.programs):
+        for routine in program_routines(schedule, build.target.facts):
+            routines[f"{schedule.program.name}.{short_name(routine.symbol)}"] = routine
+    return routines
 
 
 def program_routines(schedule: Schedule, facts: CpuFacts) -> list[Routine]:
@@ -60,3 +73,48 @@ def program_routines(schedule: Schedule, facts: CpuFacts) -> list[Routine]:
     stack_left = max(0, stack_limit(options, facts) - _PROGRAM_FRAME_BYTES)
     options = options.model_copy(update={"max_stack_bytes": stack_left})
     return [Routine(symbol, work, options) for work, symbol in schedule.symbols.items()]
+
+
+class _CpuPlans:
+    """The plans for one CPU, and the corrections that their compiled code calls for."""
+
+    def __init__(self, build: Build) -> None:
+        self._build, self._facts = build, build.target.facts
+        schedules = [schedule_program(each) for each in build.programs]
+        self._routines = routines_of(build, schedules)
+        self.pinned = resolve_pins(build, self._routines)
+        plans = {
+            each.symbol: self.pinned.plans.get(each.symbol) or plan_routine(each, self._facts)
+            for each in self._routines.values()
+        }
+        self.code = CpuCode(build.target, plans, schedules)
+
+    def unpin_deep_plans(self, measured: ObjectFacts) -> bool:
+        """Gives up each pinned plan that breaks `max_stack_bytes`. Returns whether any did."""
+        owners = {each.name: (each.symbol, each.options) for each in self._build.kernels}
+        owners |= {each.name: (each.symbol, each.options) for each in self._build.programs}
+        defaults = {}
+        for pin in self._build.tuning:
+            routine = self._routines.get(pin.function)
+            if routine is None or routine.symbol not in self.pinned.plans:
+                continue
+            symbol, options = owners[pin.owner]
+            stack, limit = measured.functions[symbol].stack_bytes, stack_limit(options, self._facts)
+            own_stack = measured.functions[routine.symbol].stack_bytes
+            # A program may also be too deep for another of its functions.
+            if stack > limit and own_stack > stack_limit(routine.options, self._facts):
+                reason = f"with it {pin.owner} takes {stack} bytes of stack"
+                reason += f", but max_stack_bytes is {limit}"
+                stale = StalePlanRecord(function=pin.function, target=pin.cpu, reason=reason)
+                self.pinned.stale.append(stale)
+                del self.pinned.plans[routine.symbol]
+                defaults[routine.symbol] = plan_routine(routine, self._facts)
+        self.code = replace(self.code, plans=self.code.plans | defaults)
+        return bool(defaults)
+
+    def replan(self, measured: ObjectFacts) -> bool:
+        """A pinned plan stays even if it spills. Returns whether any plan changed."""
+        free = [each for each in self._routines.values() if each.symbol not in self.pinned.plans]
+        better = replan(free, self.code.plans, measured, self.code.target)
+        self.code = replace(self.code, plans=self.code.plans | better)
+        return bool(better)

@@ -9,7 +9,7 @@ classes are hashed too, so renaming one changes a stored format.
 import dataclasses
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,13 @@ from pydantic import BaseModel
 
 from orchestrator import names
 from orchestrator.program.model import Program
-from orchestrator.recipe.build import Build
+from orchestrator.recipe.build import Build, Pin
 
-# The target is compared with the manifest's own record of it. The other two change no file.
-_NOT_DIGESTED = ("target", "recipe_builds", "budget")
+TUNING = "tuning"
+"""The one part that differs between the targets of an option set."""
+
+# The target is compared with the manifest's own record of it. The next two change no file.
+_NOT_DIGESTED = ("target", "recipe_builds", "budget", TUNING)
 
 
 def recipe_digests(build: Build) -> dict[str, str]:
@@ -30,10 +33,15 @@ def recipe_digests(build: Build) -> dict[str, str]:
     for program in build.programs:
         for key, value in _fields(_as_written(program)).items():
             parts[f"programs.{program.name}.{key}"] = value
-    return {
-        key: hashlib.sha256(json.dumps(_plain(value)).encode()).hexdigest()
-        for key, value in parts.items()
-    }
+    return {key: _digest(value) for key, value in parts.items()} | tuning_digests(build.tuning)
+
+
+def tuning_digests(pins: Sequence[Pin]) -> dict[str, str]:
+    return {TUNING: _digest(pins)} if pins else {}
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(_plain(value)).encode()).hexdigest()
 
 
 def _as_written(program: Program) -> Program:

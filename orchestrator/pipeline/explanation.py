@@ -3,12 +3,14 @@ whether the planner's first choice stands."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from orchestrator.binary.inspect import FunctionFacts
 from orchestrator.ir.matmul import Matmul
 from orchestrator.ir.routine import Routine
 from orchestrator.kernels.lowering import lower_kernel
 from orchestrator.kernels.spec import Kernel
+from orchestrator.manifest import StalePlanRecord
 from orchestrator.pipeline.compile import compile_build, program_routines
 from orchestrator.pipeline.variants import stack_with_first_call
 from orchestrator.planner import Plan, plan_routine
@@ -26,10 +28,11 @@ class ExplainedRoutine:
     plan: Plan
     """The one that was compiled."""
     measured: FunctionFacts
+    is_tuned: bool
 
     @property
     def was_replanned(self) -> bool:
-        return self.plan != plan_routine(self.routine, self.target.facts)
+        return not self.is_tuned and self.plan != plan_routine(self.routine, self.target.facts)
 
     @cached_property
     def other_plans(self) -> list[MatmulPlan]:
@@ -59,13 +62,21 @@ class ExplainedProgram:
     """With the functions that it calls."""
 
 
-def explain_build(build: Build) -> tuple[list[ExplainedKernel], list[ExplainedProgram]]:
+class Explanation(NamedTuple):
     """Each kernel and program, once for each variant."""
-    compiled, measured = compile_build(build)
+
+    kernels: list[ExplainedKernel]
+    programs: list[ExplainedProgram]
+    stale_plans: list[StalePlanRecord]
+
+
+def explain_build(build: Build) -> Explanation:
+    compiled, measured, pinned = compile_build(build)
 
     def explained(routine: Routine, target: Target) -> ExplainedRoutine:
         symbol = routine.symbol
-        return ExplainedRoutine(routine, target, compiled.plans[symbol], measured.functions[symbol])
+        plan, facts = compiled.plans[symbol], measured.functions[symbol]
+        return ExplainedRoutine(routine, target, plan, facts, is_tuned=symbol in pinned.plans)
 
     def as_called(public_symbol: str, own: FunctionFacts) -> FunctionFacts:
         if not build.target.variants:
@@ -87,4 +98,4 @@ def explain_build(build: Build) -> tuple[list[ExplainedKernel], list[ExplainedPr
             routines = [explained(r, target) for r in program_routines(schedule, target.facts)]
             whole = as_called(public_program.symbol, measured.with_callees(program.symbol))
             programs.append(ExplainedProgram(build_id, target, schedule, routines, whole))
-    return kernels, programs
+    return Explanation(kernels, programs, pinned.stale)

@@ -31,13 +31,13 @@ _TILE_OPTIONS = ("gemm_tile_size", "gemv_tiling_factor", "k_tiling_factor")
 
 def make_build(build: Build, folder: Path) -> Manifest:
     """Fills `folder` with a build that nothing has run yet."""
-    compiled, facts = compile_build(build)
+    compiled, facts, pinned = compile_build(build)
     interfaces = [_interface(build, each, compiled) for each in build.programs]
-    variants = variant_records(build, compiled, facts)
+    variants = variant_records(build, compiled, facts, pinned.plans)
     if variants:
         kernels, programs = combine_variants(build, variants, compiled, facts)
     else:
-        kernels, programs = function_records(build, build, compiled, facts)
+        kernels, programs = function_records(build, build, compiled, facts, pinned.plans)
     blank = blank_manifest(build)
     folder.mkdir(parents=True, exist_ok=True)
     names = [
@@ -63,6 +63,7 @@ def make_build(build: Build, folder: Path) -> Manifest:
             ],
             "programs": programs,
             "variants": variants,
+            "stale_plans": pinned.stale,
         }
     )
     if broken := list(_broken_promises(build, made)):

@@ -1,5 +1,6 @@
 """What the manifest records of each compiled kernel and program."""
 
+from collections.abc import Container
 from dataclasses import asdict
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from orchestrator.manifest import UNVERIFIED, CounterRecord, KernelRecord, PortR
 from orchestrator.planner.plan import MatmulPlan
 from orchestrator.planner.printer import plan_key
 from orchestrator.program.model import Port, Program
+from orchestrator.program.printer import short_name
 from orchestrator.recipe.build import Build
 from orchestrator.target.model import Target
 
@@ -21,17 +23,17 @@ class Functions(NamedTuple):
 
 
 def function_records(
-    build: Build, code: Build, compiled: Compiled, facts: ObjectFacts
+    build: Build, code: Build, compiled: Compiled, facts: ObjectFacts, tuned: Container[str]
 ) -> Functions:
     """The names come from `build`. The metrics come from `code`, which is the same build or one of
-    its variants."""
+    its variants. `tuned` has the symbols whose plans were pinned."""
     return Functions(
         [
-            _kernel_record(kernel, own.symbol, compiled, facts)
+            _kernel_record(kernel, own.symbol, compiled, facts, tuned)
             for kernel, own in zip(build.kernels, code.kernels, strict=True)
         ],
         [
-            _program_record(program, own.symbol, compiled, facts, code.target)
+            _program_record(program, own.symbol, compiled, facts, code.target, tuned)
             for program, own in zip(build.programs, code.programs, strict=True)
         ],
     )
@@ -43,7 +45,7 @@ def interface_of(program: Program, compiled: CompiledProgram) -> Interface:
 
 
 def _kernel_record(
-    kernel: Kernel, symbol: str, compiled: Compiled, facts: ObjectFacts
+    kernel: Kernel, symbol: str, compiled: Compiled, facts: ObjectFacts, tuned: Container[str]
 ) -> KernelRecord:
     plan = compiled.plans[symbol]
     return KernelRecord(
@@ -54,6 +56,7 @@ def _kernel_record(
         cache_key=plan_key(plan),
         strategy=plan.strategy,
         tile=plan.tile_shape,
+        tuned=symbol in tuned,
         count_span=plan.count_span if isinstance(plan, MatmulPlan) else None,
         passes=plan.pass_count if isinstance(plan, MatmulPlan) else 1,
         required_alignment=kernel.spec.dtype.size,
@@ -64,10 +67,15 @@ def _kernel_record(
 
 
 def _program_record(
-    program: Program, symbol: str, compiled: Compiled, facts: ObjectFacts, target: Target
+    program: Program,
+    symbol: str,
+    compiled: Compiled,
+    facts: ObjectFacts,
+    target: Target,
+    tuned: Container[str],
 ) -> ProgramRecord:
     interface = interface_of(program, compiled.programs[symbol])
-    counters = interface.counters
+    counters, schedule = interface.counters, compiled.programs[symbol].schedule
     weight_bytes = sum(compiled.programs[symbol].data_sizes.values())
     return ProgramRecord(
         name=program.name,
@@ -79,7 +87,8 @@ def _program_record(
         scratch_bytes=interface.scratch_bytes,
         scratch_alignment=interface.scratch_alignment,
         counters=None if counters is None else [CounterRecord(**c._asdict()) for c in counters],
-        steps_by_function=compiled.programs[symbol].schedule.steps_by_function(),
+        steps_by_function=schedule.steps_by_function(),
+        tuned_functions=[short_name(each) for each in schedule.symbols.values() if each in tuned],
         constant_bytes=weight_bytes + facts.file.constant_bytes_of(facts.file.reached_from(symbol)),
         verification=UNVERIFIED,
         **asdict(facts.with_callees(symbol)),

@@ -4,7 +4,7 @@ The planner counts registers, but LLVM allocates them. If a function spills in a
 takes more stack than it may, it is planned again as if the target had fewer registers.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -37,7 +37,7 @@ def replan(
 ) -> Plans:
     """Better plans for the routines that need one, where there is one."""
     better = {}
-    faulty = [each for each in routines if _is_faulty(each, measured, target)]
+    faulty = [each for each in routines if is_faulty(each, measured, target)]
     tried = {each.symbol: {plans[each.symbol]} for each in faulty}
     least_stack = {each.symbol: measured.functions[each.symbol].stack_bytes for each in faulty}
     for fallback in _FALLBACKS:
@@ -50,7 +50,7 @@ def replan(
             symbol, limit = routine.symbol, stack_limit(routine.options, target.facts)
             tried[symbol].add(untried[symbol])
             stack = measured.functions[symbol].stack_bytes
-            if not _is_faulty(routine, measured, target):
+            if not is_faulty(routine, measured, target):
                 better[symbol] = untried[symbol]
                 faulty.remove(routine)
             elif stack < least_stack[symbol] and least_stack[symbol] > limit:
@@ -59,7 +59,12 @@ def replan(
     return better
 
 
-def _is_faulty(routine: Routine, measured: ObjectFacts, target: Target) -> bool:
+def fallback_plans(routine: Routine, facts: CpuFacts) -> Iterator[Plan]:
+    """All that `replan` may choose."""
+    return (_plan_with(each, routine, facts) for each in _FALLBACKS)
+
+
+def is_faulty(routine: Routine, measured: ObjectFacts, target: Target) -> bool:
     function = measured.functions[routine.symbol]
     is_too_deep = function.stack_bytes > stack_limit(routine.options, target.facts)
     return bool(function.inner_loop_spills) or is_too_deep

@@ -1,6 +1,6 @@
 """The records of a build with variants: each variant's own, and the worst of them."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, TypeVar
 
 from orchestrator.binary.inspect import ObjectFacts
@@ -19,12 +19,14 @@ _Record = TypeVar("_Record", KernelRecord, ProgramRecord)
 _SUMS = ("code_size_bytes", "undecoded_bytes")
 _MAXIMA = (
     *("vector_registers_used", "spills", "inner_loop_spills", "stack_bytes"),
-    *("preferred_alignment", "passes"),
+    *("preferred_alignment", "passes", "tuned"),
 )
 
 
-def variant_records(build: Build, compiled: Compiled, facts: ObjectFacts) -> list[VariantRecord]:
-    return [_variant_record(build, each, compiled, facts) for each in build.target.variants]
+def variant_records(
+    build: Build, compiled: Compiled, facts: ObjectFacts, tuned: Container[str]
+) -> list[VariantRecord]:
+    return [_variant_record(build, each, compiled, facts, tuned) for each in build.target.variants]
 
 
 def combine_variants(
@@ -42,6 +44,7 @@ def combine_variants(
         kept = {
             "code_size_bytes": entry_bytes + facts.with_callees(first).code_size_bytes,
             "constant_bytes": literal_bytes + sum(weights.values()),
+            "tuned_functions": sorted({name for one in same for name in one.tuned_functions}),
         }
         programs.append(_combined(same, **kept))
     return Functions(kernels, programs)
@@ -53,10 +56,10 @@ def stack_with_first_call(public_symbol: str, variant_bytes: int, facts: ObjectF
 
 
 def _variant_record(
-    build: Build, variant: Target, compiled: Compiled, facts: ObjectFacts
+    build: Build, variant: Target, compiled: Compiled, facts: ObjectFacts, tuned: Container[str]
 ) -> VariantRecord:
     own = build.for_variant(variant)
-    kernels, programs = function_records(build, own, compiled, facts)
+    kernels, programs = function_records(build, own, compiled, facts, tuned)
     symbols = [each.symbol for each in own.programs]
     symbols += [kernel.symbol + end for kernel in own.kernels for end in ("", PACK_SUFFIX)]
     code = {f for s in symbols if s in facts.functions for f in facts.file.reached_from(s)}

@@ -10,6 +10,25 @@ from orchestrator.target.variants import variant_symbol
 
 
 @dataclass(frozen=True)
+class Pin:
+    """A plan that the recipe's tuning file asks for. The build may find that it no longer fits."""
+
+    cpu: str
+    """The name of the build's target, or of one of its variants."""
+    function: str
+    """A kernel's name, or a program's and its function's, as in `net.gemm0`."""
+    plan: str
+    """Its text, condensed."""
+    computation: str | None = None
+    """What the function must compute, if the entry says."""
+
+    @property
+    def owner(self) -> str:
+        """The name of the kernel or the program."""
+        return self.function.partition(".")[0]
+
+
+@dataclass(frozen=True)
 class Build:
     recipe_name: str
     version: str
@@ -25,6 +44,7 @@ class Build:
     """The ids of all builds that the recipe lists. Only the manifest depends on them."""
     budget: tuple[tuple[str, int], ...] = ()
     """Pairs of a metric and its limit, such as `("stack_bytes", 512)`."""
+    tuning: tuple[Pin, ...] = ()
 
     @property
     def id(self) -> str:
@@ -39,4 +59,7 @@ class Build:
         name = variant.name
         kernels = tuple(replace(k, symbol=variant_symbol(k.symbol, name)) for k in self.kernels)
         programs = tuple(replace(p, symbol=variant_symbol(p.symbol, name)) for p in self.programs)
-        return replace(self, target=variant, kernels=kernels, lookups=(), programs=programs)
+        tuning = tuple(pin for pin in self.tuning if pin.cpu == name)
+        return replace(
+            self, target=variant, kernels=kernels, lookups=(), programs=programs, tuning=tuning
+        )

@@ -1,5 +1,6 @@
 """Loads recipe files, and reports all of their mistakes at once."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,6 +16,7 @@ from orchestrator.recipe.option_sets import read_option_sets
 from orchestrator.recipe.programs import address_space
 from orchestrator.recipe.programs.section import read_programs
 from orchestrator.recipe.targets import read_recipe_targets
+from orchestrator.recipe.tuning import read_tuning_key
 from orchestrator.source.entry import Entry, read
 from orchestrator.source.problems import Problems
 
@@ -27,6 +29,7 @@ _KEYS = (
     "kernels",
     "programs",
     "budgets",
+    "tuning",
 )
 _EXAMPLE = "kernels: {mm: {op: gemm, m: 4, n: 4, k: 4}}"
 
@@ -42,6 +45,7 @@ def load_recipes(paths: Sequence[Path]) -> list[Recipe]:
             tops.append(top)
     recipes = [_read_recipe(top, folders, symbols) for top in tops]
     symbols.check_classes()
+    _check_tuning_files(tops, recipes)
     problems.raise_if_any()
     # Only a graph without mistakes can be laid out in memory.
     for top, recipe in zip(tops, recipes, strict=True):
@@ -49,6 +53,17 @@ def load_recipes(paths: Sequence[Path]) -> list[Recipe]:
             top.child("programs").child(name).complain(mistake)
     problems.raise_if_any()
     return recipes
+
+
+def _check_tuning_files(tops: Sequence[Entry], recipes: Sequence[Recipe]) -> None:
+    """An entry does not name its recipe, so two recipes cannot share a file."""
+    owners: dict[str, Recipe] = {}
+    for top, recipe in zip(tops, recipes, strict=True):
+        if recipe.tuning:
+            owner = owners.setdefault(os.path.realpath(recipe.tuning.path), recipe)
+            if owner is not recipe:
+                message = f"expected a file of its own, but {owner.path} names it too"
+                top.complain(Mistake(message, "give each recipe its own tuning file", "tuning"))
 
 
 def _is_recipe(top: Entry) -> bool:
@@ -91,8 +106,9 @@ def _read_recipe(top: Entry, folders: Namespace, symbols: Namespace) -> Recipe:
     linkage = top.validate(
         Linkage, {key: fields[key] for key in Linkage.model_fields if key in fields}
     )
+    tuning = read_tuning_key(fields["tuning"]) if "tuning" in fields else None
     notes = top.problems.notes_on(top.path)
-    return replace(recipe, budgets=budgets, notes=notes, **dict(linkage or ()))
+    return replace(recipe, budgets=budgets, notes=notes, tuning=tuning, **dict(linkage or ()))
 
 
 def _name_from_stem(top: Entry) -> str | None:

@@ -13,7 +13,8 @@ from orchestrator.kernels.spec import Kernel, Lookup, Spec
 from orchestrator.options import Options, Visibility
 from orchestrator.program.model import Program
 from orchestrator.recipe.budgets import Budget, tightest
-from orchestrator.recipe.build import Build
+from orchestrator.recipe.build import Build, Pin
+from orchestrator.recipe.tuning import TuningFile
 from orchestrator.target import catalog
 from orchestrator.target.model import Target
 
@@ -48,6 +49,7 @@ class Recipe:
     budgets: tuple[Budget, ...] = ()
     notes: tuple[str, ...] = ()
     visibility: Visibility = Visibility.DEFAULT
+    tuning: TuningFile | None = None
 
     @property
     def kernel_count(self) -> int:
@@ -68,6 +70,17 @@ class Recipe:
     def option_sets_for(self, target: Target) -> list[str]:
         return [name for name in self.option_sets if name in (target.option_sets or [name])]
 
+    def may_have_function(self, name: str) -> bool:
+        """Which functions a program calls is known only once it is scheduled."""
+        owner, dot, _ = name.partition(".")
+        if dot:
+            return any(program.name == owner for program in self.programs)
+        return any(name in group.specs for group in self.groups)
+
+    def pins(self, target: Target, option_set: str) -> tuple[Pin, ...]:
+        pins = self.tuning.pins_for(target, option_set) if self.tuning else []
+        return tuple(pin for pin in pins if self.may_have_function(pin.function))
+
     def build(self, target: Target, option_set: str) -> Build:
         shared = self.option_sets[option_set]
         kernels: list[Kernel] = []
@@ -86,4 +99,9 @@ class Recipe:
         build = Build(
             self.name, self.version, target, option_set, shared, *contents, self.visibility
         )
-        return replace(build, recipe_builds=self.build_ids, budget=tightest(self.budgets, build.id))
+        return replace(
+            build,
+            recipe_builds=self.build_ids,
+            budget=tightest(self.budgets, build.id),
+            tuning=self.pins(target, option_set),
+        )

@@ -48,6 +48,8 @@ def recipe_schema() -> Schema:
         "programs": {"description": "Each gives the function <recipe>_<program>, and a C++ class."}
         | _named(names.IDENTIFIER_PATTERN, _program()),
         "budgets": {"description": "A build over one of these limits fails."} | _budgets(),
+        "tuning": {"description": "The path of the file of plans that `orch tune` writes."}
+        | {"type": "string", "minLength": 1},
     }
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",

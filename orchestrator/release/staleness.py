@@ -6,10 +6,11 @@ with each other, which is the only check when it is not.
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from orchestrator.manifest import Manifest, TargetRecord
 from orchestrator.pipeline.budgets import overruns
-from orchestrator.pipeline.digests import recipe_digests
+from orchestrator.pipeline.digests import TUNING, recipe_digests, tuning_digests
 from orchestrator.pipeline.records import target_record
 from orchestrator.recipe.budgets import tightest
 from orchestrator.recipe.model import Recipe
@@ -60,8 +61,10 @@ def _compare_with_recipe(builds: Sequence[StoredBuild], recipe: Recipe) -> Itera
             yield _unlisted(made.id, recipe)
             continue
         if made.option_set not in wanted_by_set:
-            wanted_by_set[made.option_set] = recipe_digests(recipe.build(target, made.option_set))
-        changed = _differing_parts(digests_of(stored), wanted_by_set[made.option_set])
+            untuned = replace(recipe.build(target, made.option_set), tuning=())
+            wanted_by_set[made.option_set] = recipe_digests(untuned)
+        tuning = tuning_digests(recipe.pins(target, made.option_set))
+        changed = _differing_parts(digests_of(stored), {**wanted_by_set[made.option_set], **tuning})
         if not _is_built_for(made, target):
             changed.append("target")
         if changed:
@@ -135,6 +138,7 @@ def _compare_contents(builds: Sequence[StoredBuild]) -> Iterator[str]:
         }
         headers = [build.files.get(build.recipe_name + suffix) for suffix in (".h", ".hpp")]
         settings = {**digests, "headers": headers}
+        settings.pop(TUNING, None)
         first = first or (build.id, computation)
         peer = first_of_set.setdefault(build.option_set, (build.id, settings))
         for own, (other_id, other) in ((computation, first), (settings, peer)):

@@ -7,10 +7,9 @@ from orchestrator.ir.matmul import Matmul
 from orchestrator.ir.printer import format_computation, indented
 from orchestrator.ir.sizes import TYPICAL_COUNT
 from orchestrator.pipeline.explanation import ExplainedKernel, ExplainedProgram, ExplainedRoutine
-from orchestrator.planner import Plan
+from orchestrator.pipeline.pins import explained_lines
 from orchestrator.planner.constraints import stack_limit
 from orchestrator.planner.plan import MatmulPlan
-from orchestrator.planner.printer import format_plan
 from orchestrator.program.passes.pipeline import Stage, schedule_program
 from orchestrator.program.printer import format_graph, format_schedule, format_stage, short_name
 from orchestrator.report.console import counted, literal, stdout
@@ -40,7 +39,7 @@ def print_program(explained: ExplainedProgram, runners_up: int, passes: bool) ->
 
     if passes:
         schedule_program(program, after_pass=print_stage)
-    notes = {e.routine.symbol: f"{e.plan.strategy} {e.plan.tile_shape}" for e in explained.routines}
+    notes = {each.routine.symbol: _summary(each) for each in explained.routines}
     _print_section("schedule", format_schedule(explained.schedule, notes))
     for routine in explained.routines:
         name = short_name(routine.routine.symbol)
@@ -64,26 +63,23 @@ def _computation(explained: ExplainedRoutine) -> list[str]:
 
 def _plan(explained: ExplainedRoutine) -> list[str]:
     plan = explained.plan
-    lines = _format_plan(plan, explained)
+    lines = explained_lines(plan, explained.routine)
     if isinstance(plan, MatmulPlan):
         count = f" at a count of {TYPICAL_COUNT}" if plan.matmul.takes_count else ""
         lines.append(f"estimated cost: {_cycles(plan)}{count}")
     else:
         lines.append("estimated cost: none, since loop nests are planned by rule")
     lines.append(_metrics(explained.measured))
+    if explained.is_tuned:
+        lines.append("tuned: the recipe's tuning file pins this plan")
     if explained.was_replanned:
         lines.append("planned again, because the first choice spilled or took too much stack")
     return lines
 
 
-def _format_plan(plan: Plan, explained: ExplainedRoutine) -> list[str]:
-    title, *lines = format_plan(plan)
-    written = explained.routine.computation
-    written_batch = written.batch if isinstance(written, Matmul) else ()
-    if isinstance(plan, MatmulPlan) and len(plan.matmul.batch) < len(written_batch):
-        axis = "n" if plan.matmul.is_transposed else "m"
-        title += f", b{len(plan.matmul.batch)} merged into {axis}"
-    return [title, *lines]
+def _summary(explained: ExplainedRoutine) -> str:
+    plan = explained.plan
+    return f"{plan.strategy} {plan.tile_shape}" + (", tuned" if explained.is_tuned else "")
 
 
 def _metrics(measured: FunctionFacts) -> str:
@@ -113,7 +109,7 @@ def _print_runners_up(title: str, explained: ExplainedRoutine, count: int) -> No
             shown.append(plan)
     lines = []
     for plan in shown:
-        first, *rest = _format_plan(plan, explained)
+        first, *rest = explained_lines(plan, explained.routine)
         lines += [f"{_cycles(plan)} ({plan.cycles / chosen.cycles - 1:+.1%}): {first}", *rest]
     if others:
         title += f", {len(shown)} of {len(others)}"

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from orchestrator.manifest import KernelRecord, Manifest, Status
 from orchestrator.report import changes
-from orchestrator.report.tables import largest, notes, registers
+from orchestrator.report.stale_plans import describe_stale_plan
+from orchestrator.report.tables import largest, notes, registers, tile
 from orchestrator.report.verdicts import reasons, total
 
 # GitHub drops a summary of more than 1 MiB. Each section has its share, so none crowds out another.
@@ -109,10 +110,12 @@ def _functions(manifests: Sequence[Manifest]) -> Iterator[str]:
         yield f"\n#### {_escape(build.id)}\n\n" + _head(["name", "plan", "verdict"], numeric)
         for each in build.functions:
             if isinstance(each, KernelRecord):
-                plan = f"{each.strategy} {each.tile}"
+                plan = f"{each.strategy} {tile(each)}"
                 scratch = ["-"] if build.programs else []
             else:
                 plan, scratch = "program", [str(each.scratch_bytes)]
+                if each.tuned_functions:
+                    plan += f", {len(each.tuned_functions)} tuned"
             yield _row(
                 *(each.name, plan, each.verification.status),
                 registers(each.vector_registers_used, build.target),
@@ -125,3 +128,6 @@ def _notes(manifests: Sequence[Manifest]) -> Iterator[str]:
     yield "- Sizes are in bytes; regs are the vector registers used, of those available."
     for note in dict.fromkeys(note for build in manifests for note in notes(build)):
         yield f"- {_escape(note)}"
+    for build in manifests:
+        for each in build.stale_plans:
+            yield f"- In the tuning file, {_escape(describe_stale_plan(build.id, each))}"

@@ -77,13 +77,18 @@ def _print_kernels(recipe_builds: Sequence[Manifest]) -> None:
 
 
 def _print_programs(recipe_builds: Sequence[Manifest]) -> None:
+    has_tuned = any(each.tuned_functions for build in recipe_builds for each in build.programs)
     columns = [
         *number_columns("regs", "spills", "stack", "scratch", "constants", "code"),
-        *text_columns("verdict"),
+        *text_columns("verdict", *(["plans"] if has_tuned else [])),
     ]
+
+    def cells(program: ProgramRecord, target: TargetRecord) -> list[Cell]:
+        plans = [_tuned_count(len(program.tuned_functions))] if has_tuned else []
+        return [*_program_cells(program, target), *plans]
+
     tables = _by_target(
-        recipe_builds,
-        lambda build: {p.name: _program_cells(p, build.target) for p in build.programs},
+        recipe_builds, lambda build: {p.name: cells(p, build.target) for p in build.programs}
     )
     _print_comparisons("program", columns, tables)
     _print_buffers(recipe_builds)
@@ -108,7 +113,7 @@ def _by_target(
 def _kernel_cells(kernel: KernelRecord, target: TargetRecord) -> list[Cell]:
     return [
         kernel.strategy,
-        kernel.tile,
+        tile(kernel),
         registers(kernel.vector_registers_used, target),
         _spills([kernel]),
         largest([kernel.stack_bytes]),
@@ -116,6 +121,10 @@ def _kernel_cells(kernel: KernelRecord, target: TargetRecord) -> list[Cell]:
         kernel.code_size_bytes,
         verdict(kernel.verification.status),
     ]
+
+
+def tile(kernel: KernelRecord) -> str:
+    return f"{kernel.tile} tuned" if kernel.tuned else kernel.tile
 
 
 def _program_cells(program: ProgramRecord, target: TargetRecord) -> list[Cell]:
@@ -128,6 +137,10 @@ def _program_cells(program: ProgramRecord, target: TargetRecord) -> list[Cell]:
         program.code_size_bytes,
         verdict(program.verification.status),
     ]
+
+
+def _tuned_count(count: int) -> str:
+    return f"{count} tuned" if count else "-"
 
 
 def _maximum(values: Iterable[int | None]) -> int | None:
@@ -159,6 +172,7 @@ def _spills(functions: Sequence[KernelRecord | ProgramRecord]) -> Text:
 
 def _print_summary(recipe: str, builds: Sequence[Manifest]) -> None:
     groups: dict[str, dict[str, Sequence[Cell]]] = defaultdict(dict)
+    has_tuned = any(kernel.tuned for build in builds for kernel in build.kernels)
     for build in builds:
         kernels = build.kernels
         sizes = sorted(kernel.code_size_bytes for kernel in kernels)
@@ -171,11 +185,14 @@ def _print_summary(recipe: str, builds: Sequence[Manifest]) -> None:
             sizes[-1],
             sizes[len(sizes) // 2],
             Text(f"{passed}/{len(kernels)}", verdict(build.verification.status).style),
+            *([_tuned_count(sum(kernel.tuned for kernel in kernels))] if has_tuned else []),
         ]
     count = counted(max(len(build.kernels) for build in builds), "kernel")
     note = f"  the maxima of {count}; `orch report --all` lists each"
     title = Text.assemble(literal(recipe, "bold"), note)
     columns = number_columns("regs", "spills", "stack", "align", "code", "median code", "passed")
+    if has_tuned:
+        columns += text_columns("plans")
     _print_comparisons("target", columns, [(title, groups)], name_option_sets=True)
 
 

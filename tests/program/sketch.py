@@ -83,7 +83,7 @@ class Sketch:
 
 def compile_programs(target, *programs, kernels=()):
     build = Build("demo", "1", catalog.load(target), "default", Options(), kernels, (), programs)
-    return compile_build(build)
+    return compile_build(build)[:2]
 
 
 def load(compiled, target, folder):

@@ -46,6 +46,7 @@ def build(
     from orchestrator.pipeline.request import BuildRequest
     from orchestrator.recipe.request import Selection
     from orchestrator.recipe.selection import select
+    from orchestrator.report.stale_plans import warn_of_stale_plans
     from orchestrator.verify.runners.choice import choose_runner
     from orchestrator.verify.runners.native import runs_natively
 
@@ -54,7 +55,8 @@ def build(
     )
     choice = None if no_verify else choose_runner(runner.value, image, run_with)
     store = None if no_cache else Store(cache_folder(), cache_limit_bytes())
-    builds = select(read_recipes(recipes), selection, runs_natively)
+    loaded = {recipe.name: recipe for recipe in read_recipes(recipes)}
+    builds = select(list(loaded.values()), selection, runs_natively)
     if out.exists() and not out.is_dir():
         raise UsageError(f"--out {out} is a file; name a folder")
     out.mkdir(parents=True, exist_ok=True)
@@ -63,6 +65,8 @@ def build(
     if manifests is None:
         manifests = _build_all(requests, out, choice, jobs, store)
     _warn_of_dropped_builds(out, manifests)
+    for each in manifests:
+        warn_of_stale_plans(loaded[each.recipe_name], each.id, each.stale_plans)
     report_outcome(manifests, as_json, require_verified)
 
 

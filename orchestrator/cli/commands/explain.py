@@ -39,14 +39,17 @@ def explain(
     from orchestrator.recipe.request import Selection
     from orchestrator.recipe.selection import select
     from orchestrator.report.explanation import print_kernel, print_program
+    from orchestrator.report.stale_plans import warn_of_stale_plans
 
     if recipe.is_dir():
         raise UsageError(f"{recipe} is a folder; name one recipe's file")
     selection = Selection(
         all_targets=not targets, targets=tuple(targets or ()), option_sets=tuple(option_sets or ())
     )
-    for build in select(read_recipes([recipe]), selection, runs_natively=lambda _: True):
-        kernels, programs = explain_build(_only(name, build))
+    (loaded,) = read_recipes([recipe])
+    for build in select([loaded], selection, runs_natively=lambda _: True):
+        kernels, programs, stale_plans = explain_build(_only(name, build))
+        warn_of_stale_plans(loaded, build.id, stale_plans)
         for kernel in kernels:
             print_kernel(kernel, 4 if runners_up is None else runners_up)
         for program in programs:
@@ -65,6 +68,10 @@ def _only(name: str, build: "Build") -> "Build":
     for wanted in (name, name.removeprefix(prefix)):
         if wanted in kernels or wanted in programs:
             own_kernels, own_programs = kernels.get(wanted, ()), programs.get(wanted, ())
-            return replace(build, kernels=own_kernels, lookups=(), programs=own_programs)
+            names = {each.name for each in own_kernels} | {each.name for each in own_programs}
+            tuning = tuple(pin for pin in build.tuning if pin.owner in names)
+            return replace(
+                build, kernels=own_kernels, lookups=(), programs=own_programs, tuning=tuning
+            )
     hint = suggest(name, [*kernels, *programs])
     raise UsageError(f"{build.recipe_name} has no kernel or program {name!r}; {hint}")

@@ -1,0 +1,89 @@
+"""Finds the plans that a tuning file pins, by their text, among those that the planner offers."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from orchestrator.codegen.compile import Plans
+from orchestrator.fields import suggest
+from orchestrator.ir.matmul import Matmul
+from orchestrator.ir.printer import format_computation, format_size
+from orchestrator.ir.routine import Computation, Routine
+from orchestrator.manifest import StalePlanRecord
+from orchestrator.pipeline.replan import fallback_plans
+from orchestrator.planner import Plan, plan_routine
+from orchestrator.planner.matmul import ranked_plans
+from orchestrator.planner.plan import MatmulPlan
+from orchestrator.planner.printer import format_plan
+from orchestrator.recipe.build import Build
+from orchestrator.recipe.tuning import condensed
+from orchestrator.target.model import CpuFacts
+
+Routines = Mapping[str, Routine]
+"""By the names that a tuning file has for them, such as `mm` and `net.gemm0`."""
+
+
+class Pinned(NamedTuple):
+    """What has become of a build's pins."""
+
+    plans: Plans
+    stale: list[StalePlanRecord]
+
+
+def resolve_pins(build: Build, routines: Routines) -> Pinned:
+    """`build` is for one CPU."""
+    pinned = Pinned({}, [])
+    for pin in build.tuning:
+        routine = routines.get(pin.function)
+        if routine is None:
+            prefix = f"{pin.owner}."
+            hint = suggest(pin.function, [name for name in routines if name.startswith(prefix)])
+            reason = f"the program has no such function; {hint}"
+        elif pin.computation not in (None, now := describe_computation(routine.computation)):
+            reason = f"it was tuned for {pin.computation}, but the function is now {now}"
+        elif plan := find_plan(pin.plan, routine, build.target.facts):
+            pinned.plans[routine.symbol] = plan
+            continue
+        else:
+            reason = "it is none of the plans that this shape, target and options allow"
+        pinned.stale.append(StalePlanRecord(function=pin.function, target=pin.cpu, reason=reason))
+    return pinned
+
+
+def find_plan(text: str, routine: Routine, facts: CpuFacts) -> Plan | None:
+    """`text` is condensed."""
+    for plan in _offered_plans(routine, facts):
+        if text in (condensed(format_plan(plan)), condensed(explained_lines(plan, routine))):
+            return plan
+    return None
+
+
+def explained_lines(plan: Plan, routine: Routine) -> list[str]:
+    """The plan's text, which also says how it differs from the computation as it was written."""
+    title, *lines = format_plan(plan)
+    written = routine.computation
+    written_batch = written.batch if isinstance(written, Matmul) else ()
+    if isinstance(plan, MatmulPlan) and len(plan.matmul.batch) < len(written_batch):
+        axis = "n" if plan.matmul.is_transposed else "m"
+        title += f", b{len(plan.matmul.batch)} merged into {axis}"
+    return [title, *lines]
+
+
+def describe_computation(computation: Computation) -> str:
+    """Its type and sizes for people, and a digest that also covers strides and the epilogue."""
+    digest = hashlib.sha256("\n".join(format_computation(computation)).encode()).hexdigest()
+    if isinstance(computation, Matmul):
+        written = computation.transposed() if computation.is_transposed else computation
+        dtype, sizes = written.accumulator, (*written.batch, written.m, written.n, written.k)
+    else:
+        dtype, sizes = computation.dtype, computation.sizes
+    return f"{dtype} {'x'.join(map(format_size, sizes))} #{digest[:12]}"
+
+
+def _offered_plans(routine: Routine, facts: CpuFacts) -> Iterator[Plan]:
+    """Every plan that `orch explain` can show."""
+    if isinstance(routine.computation, Matmul):
+        yield from ranked_plans(routine.computation, routine.options, facts)
+    else:
+        yield plan_routine(routine, facts)
+    yield from fallback_plans(routine, facts)

@@ -1,0 +1,109 @@
+"""Where plans for one product are compiled, checked and timed. It runs their code, so it belongs in
+a worker."""
+
+import faulthandler
+import itertools
+import math
+import os
+import resource
+import shutil
+import signal
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from orchestrator.bench.native import Library, NativeCall, compile_library, link_library
+from orchestrator.bench.timer import MOST_ARGUMENTS, ROUND_NANOSECONDS, Timer
+from orchestrator.binary.inspect import ObjectFacts, inspect_object
+from orchestrator.codegen.compile import compile_plans
+from orchestrator.planner.plan import MatmulPlan
+from orchestrator.tuning.jobs import Job
+from orchestrator.tuning.operands import Answer, Operands
+
+Name = TypeVar("Name")
+
+
+@dataclass(frozen=True)
+class Entrant:
+    plan: MatmulPlan
+    library: Path
+    measured: ObjectFacts
+
+
+class Track:
+    def __init__(self, job: Job, folder: Path) -> None:
+        self._job, self._symbol = job, job.routine.symbol
+        self._paths = (folder / f"{number}.so" for number in itertools.count())
+        self._timer = Timer(job.target, folder)
+        self._checked = Operands(job.matmul, job.count)
+        self._answer = Answer(self._checked)
+        self._trampoline = self._compile_trampoline(len(self._checked.arguments))
+
+    def compile(self, plan: MatmulPlan) -> Entrant:
+        target, library = self._job.target, next(self._paths)
+        code = compile_plans({self._symbol: plan}, target)
+        library.with_suffix(".o").write_bytes(code)
+        link_library(library.with_suffix(".o"), library)
+        return Entrant(plan, library, inspect_object(code, target.triple))
+
+    def fault_of(self, entrant: Entrant) -> str | None:
+        """Runs it once, in a child process, which keeps a crash and all its writes to itself."""
+        if not (child := os.fork()):
+            is_right = False
+            try:
+                faulthandler.disable()
+                resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+                if entrant.plan.packing:
+                    self._checked.pack(entrant.plan.packing)
+                arguments = np.array(self._checked.arguments, np.uintp)
+                self._timer.run(self._load(entrant, arguments))
+                is_right = self._answer.is_met()
+            finally:
+                os._exit(0 if is_right else 1)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        if status < 0:
+            return f"crashed ({signal.strsignal(-status)})"
+        return "gave a wrong answer" if status else None
+
+    def race(
+        self, entrants: Mapping[Name, Entrant], rounds: int, placement: int = 0
+    ) -> dict[Name, float]:
+        """Each one's best time in nanoseconds. They take turns, as in `Timer.best_times`, but for
+        only as many rounds as the budget allows."""
+        operands = Operands(self._job.matmul, self._job.count, placement)
+        arguments = np.array(operands.arguments, np.uintp)
+        calls = {name: self._load(each, arguments) for name, each in entrants.items()}
+        best = {name: self._warm_up(call) for name, call in calls.items()}
+        for _ in range(rounds):
+            for name, call in calls.items():
+                best[name] = min(best[name], self._round(call, best[name]))
+        return best
+
+    def _warm_up(self, call: NativeCall) -> float:
+        """A first call's time is mostly that of entering C, unless the call is long."""
+        time = self._timer.run(call)
+        if time < ROUND_NANOSECONDS:
+            time = self._round(call, self._round(call, time))
+        return time
+
+    def _round(self, call: NativeCall, estimate: float) -> float:
+        return self._timer.run(call, math.ceil(ROUND_NANOSECONDS / estimate))
+
+    def _load(self, entrant: Entrant, arguments: np.ndarray) -> NativeCall:
+        """A new copy each time, so that no plan owes its time to one lucky address."""
+        library = Library(shutil.copyfile(entrant.library, next(self._paths)))
+        direct = library.call(self._symbol, *map(int, arguments))
+        if self._trampoline:
+            return self._trampoline.call("spread", direct.function, arguments.ctypes.data)
+        return direct
+
+    def _compile_trampoline(self, count: int) -> Library | None:
+        """For a function with more arguments than the timer passes."""
+        if count <= MOST_ARGUMENTS:
+            return None
+        types, values = ", ".join(["void *"] * count), ", ".join(f"p[{i}]" for i in range(count))
+        source = f"void spread(void (*f)({types}), void **p) {{ f({values}); }}"
+        return Library(compile_library(source, self._job.target, next(self._paths)))
