@@ -14,8 +14,9 @@ from orchestrator.planner.spans import Span, cut, cut_evenly, cut_with_overlap, 
 from orchestrator.planner.tiles.dot import DotTile
 from orchestrator.planner.tiles.flat import FlatTile
 from orchestrator.planner.tiles.outer import OuterTile
+from orchestrator.planner.tiles.paired import PairedTile
 from orchestrator.planner.tiling import CostedStrip, fill_strip, plans_from
-from orchestrator.planner.vectors import cut_into_chunks
+from orchestrator.planner.vectors import SHUFFLE_LANES, cut_into_chunks
 
 _MOST_VECTORS_IN_A_ROW = 16
 _LONGEST_NARROW_K = 16
@@ -49,6 +50,12 @@ def narrow_rows(matmul: Matmul, constraints: Constraints) -> Iterator[MatmulPlan
         row_multiple = filled // gcd(filled, n)
         choices = fill_strip(matmul, Span(n, 1), row, constraints, row_multiple)
         yield from plans_from(matmul, [choices])
+    is_contiguous = matmul.a.k == 1 and matmul.b.is_contiguous_along_n
+    fills_halves = width == 2 * SHUFFLE_LANES and 2 < n <= SHUFFLE_LANES
+    has_slow_crossing = constraints.facts.crossing_shuffle_cost > 1
+    if is_contiguous and fills_halves and has_slow_crossing and matmul.accumulator.is_float:
+        paired = PairedTile(rows=1, columns=n, width=width)
+        yield from plans_from(matmul, [fill_strip(matmul, Span(n, 1), paired, constraints, 2)])
 
 
 def dot_products(matmul: Matmul, constraints: Constraints) -> Iterator[MatmulPlan]:

@@ -17,6 +17,7 @@ from orchestrator.planner.traffic import with_misses
 
 _TALLEST_TILE = 64
 _MULTIPLY_ADDS_WITHOUT_A_LOOP = 160
+_MULTIPLY_ADDS_WITHOUT_A_LOOP_OF_TILES = 64
 _MULTIPLY_ADDS_IN_AN_ITERATION = 48
 _PREFETCHED_STRIDE_BYTES = 1024
 """The prefetcher does not follow a load that moves further than this in each iteration."""
@@ -158,6 +159,17 @@ def _row_cuts(
     return list(dict.fromkeys(cuts))
 
 
+def _is_too_short_for_loops(
+    matmul: Matmul, bands: Sequence[Band], constraints: Constraints
+) -> bool:
+    """Whether a loop's own instructions would be a good part of the whole call."""
+    if matmul.takes_count or constraints.facts.core.fetch_cycles_per_instruction:
+        return False
+    tile = bands[0].tile
+    in_a_strip = matmul.m / tile.rows * tile.accumulators * ceil(matmul.k / tile.k_lanes)
+    return in_a_strip * matmul.n / tile.columns <= _MULTIPLY_ADDS_WITHOUT_A_LOOP_OF_TILES
+
+
 def _costed_strip(
     matmul: Matmul,
     columns: Span,
@@ -169,6 +181,8 @@ def _costed_strip(
     cycles = sum(n * each.cycles for n, each in zip(trip_counts(rows), tiles, strict=True))
     cycles += _BAND_OVERHEAD_CYCLES * len(rows)
     bands = tuple(Band(span, each.tile) for span, each in zip(rows, tiles, strict=True))
+    if _is_too_short_for_loops(matmul, bands, constraints):
+        bands = tuple(Band(Span(s.size, 1), tile) for s, tile in bands for _ in range(s.count or 0))
     if bands[0].tile.keeps_b:
         cycles += cost.kept_b_cycles(bands[0].tile, matmul, constraints.facts)
     return CostedStrip(Strip(columns, bands), cycles, sum(each.fetch_cycles for each in tiles))

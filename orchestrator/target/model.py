@@ -79,6 +79,10 @@ class CpuFacts:
     """Arithmetic can read a vector from memory without a register for it."""
     shuffles_displace_arithmetic: bool = False
     """A shuffle of a whole register takes the place of a multiply-add."""
+    crossing_shuffle_cost: float = 1
+    """Of a shuffle that moves lanes between a register's 16-byte parts, in ordinary shuffles."""
+    has_duplicating_loads: bool = False
+    """One instruction loads every other element into two lanes, and needs no shuffle unit."""
     has_integer_multiply: bool = True
     """False where a 32-bit vector multiply is a sequence of instructions."""
     flushes_subnormals: bool = False

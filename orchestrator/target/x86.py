@@ -22,6 +22,9 @@ def _facts(features: frozenset[str]) -> CpuFacts:
         has_memory_operands=True,
         # Intel has two ports for 64-byte vectors, and AMD four. Only AMD has SSE4a.
         shuffles_displace_arithmetic="avx512f" in features and "sse4a" not in features,
+        # AMD's cores with 32-byte vectors take two cycles for one, and half a cycle for the others.
+        crossing_shuffle_cost=2 if has_avx and "avx512f" not in features else 1,
+        has_duplicating_loads=has_avx,
         has_integer_multiply="sse4.1" in features,
     )
 

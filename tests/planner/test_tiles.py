@@ -17,6 +17,9 @@ def tiles():
     for name in ("x86_64-avx2", "x86_64-avx512", "aarch64-neon") * 25:
         for plan in all_plans(random_spec(draw), random_options(draw), catalog.load(name).facts):
             found |= dict.fromkeys(band.tile for strip in plan.strips for band in strip.bands)
+    for m, n, k in ((9, 3, 5), (7, 4, 2)):
+        for plan in all_plans({"m": m, "n": n, "k": k}, None, catalog.load("x86_64-avx2").facts):
+            found |= dict.fromkeys(band.tile for band in plan.strips[0].bands)
     assert {type(each) for each in found} == set(Tile.__subclasses__())
     return list(found)
 

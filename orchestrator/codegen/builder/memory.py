@@ -107,20 +107,46 @@ class Loader:
         return other
 
     def broadcast_by_shuffle(self, offsets: Offsets, index: int, width: int) -> ir.Value:
-        """What `load` gives for one element in every lane, but with fewer loads. The element is
-        number `index` of a contiguous group, which is loaded once into a vector of `width`."""
-        (offset,) = _used([offsets])
-        start = offset - index
-        group = tuple(start + lane % SHUFFLE_LANES for lane in range(width))
-        if group not in self._made:
-            # If it saw the load, LLVM would turn each shuffle back into a load of its own.
-            self._made[group] = self._vectors.opaque(self._make(group))
-        element = (offset,) * width
-        if element not in self._made:
-            picks = [lane - lane % SHUFFLE_LANES + index for lane in range(width)]
-            self._made[element] = self._vectors.shuffle(self._made[group], None, picks)
+        """What `load` gives where each group of four lanes has one element, but with fewer loads.
+        Each element is number `index` of four neighbours, which are loaded once into its group of
+        a vector of `width`."""
+        firsts = [offsets[lane % len(offsets)] for lane in range(0, width, SHUFFLE_LANES)]
+        elements = [min(_used([offsets])) if first is None else first for first in firsts]
+        # Near the end of what may be read, the four neighbours start earlier.
+        for place in range(index, SHUFFLE_LANES):
+            groups = [_Window(element - place, SHUFFLE_LANES) for element in elements]
+            if all(map(self._can_read, groups)):
+                break
+        else:
+            return self.load(offsets)
+        broadcast = tuple(element for element in elements for _ in range(SHUFFLE_LANES))
+        if broadcast not in self._made:
+            picks = [lane - lane % SHUFFLE_LANES + place for lane in range(width)]
+            self._made[broadcast] = self._vectors.shuffle(self._load_groups(groups), None, picks)
         lanes = range(self._vectors.computed_width(len(offsets)))
-        return self._vectors.shuffle(self._made[element], None, lanes)
+        return self._vectors.shuffle(self._made[broadcast], None, lanes)
+
+    def broadcast_from_wider(self, offsets: Offsets, width: int) -> ir.Value:
+        """What `load` gives for one element in every lane, as the first lanes of a vector of
+        `width`. LLVM would load the narrowest one, and make the others from it by shuffles."""
+        wide = (offsets[0],) * width
+        if wide not in self._made:
+            self._made[wide] = self._vectors.pin(self._make(wide))
+        lanes = range(self._vectors.computed_width(len(offsets)))
+        return self._vectors.shuffle(self._made[wide], None, lanes)
+
+    def _load_groups(self, groups: list[_Window]) -> ir.Value:
+        offsets = tuple(start + lane for start, size in groups for lane in range(size))
+        if offsets not in self._made:
+            first, last = groups[0], groups[-1]
+            if first == last or last.start == first.start + first.size:
+                loaded = self._make(offsets)
+            else:
+                halves = self._load_window(first), self._load_window(last)
+                loaded = self._vectors.shuffle(*halves, range(len(offsets)))
+            # If it saw the load, LLVM would turn each shuffle back into a load of its own.
+            self._made[offsets] = self._vectors.opaque(loaded)
+        return self._made[offsets]
 
     def _for_arithmetic(self, loaded: ir.Value, offsets: Offsets) -> ir.Value:
         """Widens a vector to what the CPU computes. One whose idle lanes were filled by a shuffle
@@ -153,6 +179,11 @@ class Loader:
         if self._is_broadcast(offsets):
             window = self._choose_window([start], self._broadcast_loads, widest=True)
             return vectors.shuffle(self._load_window(window), None, [start - window.start] * width)
+        if window := self._duplicated_window(offsets):
+            # A load that has no other use becomes one instruction with its shuffle.
+            vectors.flow.barrier()
+            picks = [offset - window.start for offset in offsets if offset is not None]
+            return vectors.shuffle(vectors.load(self._pointer, window.start, width), None, picks)
         if len(runs) == 1:
             if self._can_read(_Window(start, width)) and not must_zero and not must_repeat:
                 return self._load_window(_Window(start, width))
@@ -165,6 +196,20 @@ class Loader:
             last = offsets[offsets.index(None) - 1]
             offsets = tuple(last if offset is None else offset for offset in offsets)
         return self._gather(offsets, vectors.constant(0, width) if must_zero else None)
+
+    def _duplicated_window(self, offsets: Offsets) -> _Window | None:
+        """The window whose even or odd elements fill two lanes each, if one load does that."""
+        vectors, first, width = self._vectors, offsets[0], len(offsets)
+        if not vectors.facts.has_duplicating_loads or first is None:
+            return None
+        if offsets != tuple(first + lane - lane % 2 for lane in range(width)):
+            return None
+        # Only 4-byte elements have a load for the odd ones.
+        start = first - first % 2
+        if start != first and vectors.dtype.size != 4:
+            return None
+        window = _Window(start, width)
+        return window if self._can_read(window) else None
 
     def _gather(self, offsets: Offsets, result: ir.Value | None) -> ir.Value:
         """Blends one window after another into `result`, from the lowest address up."""

@@ -104,6 +104,8 @@ class _StepEmitter:
             in_a = offsets_of(self.a, lanes)
             if tile.shuffles_a(lanes, step, terms):
                 a = from_a.broadcast_by_shuffle(in_a, step % SHUFFLE_LANES, tile.width)
+            elif tile.shares_broadcasts(self._vectors.facts):
+                a = from_a.broadcast_from_wider(in_a, tile.width)
             else:
                 a = from_a.load(in_a)
             accumulator_set = step % tile.k_split

@@ -81,6 +81,10 @@ class Tile(ABC):
         """Whether these lanes get their element of A by a shuffle, and not by a load of its own."""
         return False
 
+    def shares_broadcasts(self, facts: CpuFacts) -> bool:
+        """Whether vectors of several widths take their element of A from one broadcast load."""
+        return False
+
     def details(self) -> list[str]:
         """Words for whatever its kind, shape and unroll factor leave unsaid."""
         words = [f"split={self.k_split}"] if self.k_split > 1 else []

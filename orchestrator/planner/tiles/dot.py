@@ -94,7 +94,8 @@ class DotTile(Tile):
         additions = sum(ceil(self.accumulators / (2 << each)) for each in rounds)
         shuffles = 2.5 * additions
         if self.terms < self.width:
-            shuffles += self.result_vectors  # To put the sums in order.
+            # To put the sums in order, which moves them between the parts of the register.
+            shuffles += self.result_vectors * (2 * facts.crossing_shuffle_cost - 1)
         if matmul.k % self.terms and not (facts.has_masks and self.terms == self.width):
             shuffles += self.rows + self.b_vectors  # To clear the last step's idle lanes.
         return Work(arithmetic=1.5 * additions, shuffles=shuffles)

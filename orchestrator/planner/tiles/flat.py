@@ -44,13 +44,16 @@ class FlatTile(Tile):
         return self.held_b_vectors(matmul) + self.accumulators * self._a_loads(matmul) + 2
 
     def a_work(self, matmul: Matmul, facts: CpuFacts) -> Work:
-        a_loads = self._a_loads(matmul)
-        # A shuffle's pattern takes a load too. Vectors that start alike share one.
-        pattern_loads = min(1, self.b_vectors / self.accumulators)
-        if matmul.a.m == self.columns and self.columns in (2, SHUFFLE_LANES):
-            pattern_loads = 0  # No row crosses a group of lanes, so it is in the instruction.
+        a, a_loads = matmul.a, self._a_loads(matmul)
+        if facts.has_duplicating_loads and a.m == self.columns == 2 and a.dtype.size == 4:
+            return Work(loads=self.accumulators)
         # The loads of A bring whole rows, which serve all steps.
-        each = Work(loads=pattern_loads + a_loads / matmul.k, shuffles=1.5 * a_loads - 0.5)
+        each = Work(loads=a_loads / matmul.k, shuffles=1.5 * a_loads - 0.5)
+        if a.m != self.columns or self.columns not in (2, SHUFFLE_LANES):
+            # Rows cross the groups of lanes, so the pattern is no part of the instruction, and
+            # takes a load too. Vectors that start alike share one.
+            pattern_loads = min(1, self.b_vectors / self.accumulators)
+            each += Work(loads=pattern_loads, shuffles=facts.crossing_shuffle_cost - 1)
         return each * self.accumulators
 
     def b_work(self, matmul: Matmul, facts: CpuFacts) -> Work:

@@ -55,6 +55,10 @@ class OuterTile(Tile):
         row = next(point.m for point in lanes if point)
         return row < self.shuffled_rows and step < _in_whole_groups(depth)
 
+    def shares_broadcasts(self, facts: CpuFacts) -> bool:
+        loads_broadcasts = facts.has_broadcast_load and not facts.multiplies_by_lane
+        return loads_broadcasts and self.chunks[-1].width < self.width
+
     def details(self) -> list[str]:
         words = ["lanes=" + "+".join(str(chunk.width) for chunk in self.chunks), *super().details()]
         if self.by_columns:
@@ -109,6 +113,8 @@ class OuterTile(Tile):
         has_idle_lanes = self.chunks[-1].active < self.chunks[-1].width
         if has_idle_lanes or (self.columns > 1 and not matmul.b.is_contiguous_along_n):
             registers += 2  # A vector of B is put together from several loads.
+        if self._deinterleaves_b(matmul) and not self.keeps_b:
+            registers += len(self.chunks) * matmul.k + matmul.k
         return registers + self.shuffled_rows
 
     def a_work(self, matmul: Matmul, facts: CpuFacts) -> Work:
@@ -129,11 +135,18 @@ class OuterTile(Tile):
         return Work(loads=self.rows, shuffles=self.rows / 2)
 
     def b_work(self, matmul: Matmul, facts: CpuFacts) -> Work:
-        rows_adjoin = matmul.b.in_panels or matmul.b.k == self.columns
-        return self._row_work(matmul.b, rows_adjoin, facts)
+        b = matmul.b
+        if self._deinterleaves_b(matmul):
+            return Work(loads=1, shuffles=2 * b.n - 1) * len(self.chunks)
+        return self._row_work(b, b.in_panels or b.k == self.columns, facts)
 
     def c_work(self, c: Matrix, facts: CpuFacts) -> Work:
         return self._row_work(c, self.rows_adjoin(c), facts) * self.rows
+
+    def _deinterleaves_b(self, matmul: Matmul) -> bool:
+        """Short columns that adjoin are loaded as whole vectors, which serve all steps."""
+        b = matmul.b
+        return b.k == 1 and 1 < b.n == matmul.k < self.width and not b.in_panels
 
     def _elements_in_a_load(self, a: Matrix) -> int:
         if a.k == 1:
