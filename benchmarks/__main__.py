@@ -13,6 +13,7 @@ from benchmarks.machine import ISA_SETTINGS, IsaSetting, describe_cpu
 from benchmarks.sections import speed
 from benchmarks.sections.count import print_count
 from benchmarks.sections.features import print_features
+from benchmarks.sections.modelled import print_modelled
 from benchmarks.sections.networks import print_networks
 from benchmarks.sections.onnx_runtime import print_onnx
 from benchmarks.sections.scaling import print_scaling
@@ -23,7 +24,10 @@ from orchestrator.errors import OrchError
 from orchestrator.target import catalog
 from orchestrator.verify.runners.native import runs_natively
 
-SECTIONS = ("small", "large", "networks", "onnx", "size", "features", "count", "scaling")
+SECTIONS = (
+    *("small", "large", "networks", "onnx", "size"),
+    *("features", "count", "modelled", "scaling"),
+)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -94,6 +98,8 @@ def run_sections(arguments: argparse.Namespace, scratch: Path) -> None:
         print_features(suite.features, native, scratch)
     if "count" in arguments.sections:
         print_count(suite.count, scratch)
+    if "modelled" in arguments.sections:
+        print_modelled(suite.modelled, scratch)
     if "scaling" in arguments.sections:
         print_scaling(suite.scaling, scratch)
 

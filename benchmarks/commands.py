@@ -42,7 +42,9 @@ class Built:
         return next(kernel for kernel in self.manifest.kernels if kernel.name == name)
 
 
-def build(scratch: Path, target: str, *flags: str, **recipe: Mapping[str, object]) -> Built:
+def build(
+    scratch: Path, target: str | Mapping[str, str], *flags: str, **recipe: Mapping[str, object]
+) -> Built:
     """Writes a recipe with one option set and builds it, as a user would."""
     folder = Path(mkdtemp(dir=scratch))
     path = folder / "bench.yaml"

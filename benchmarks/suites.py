@@ -19,6 +19,8 @@ class Suite:
     features: dict[str, tuple[Shape, ...]]
     """The shapes at which each feature is timed."""
     count: Shape
+    modelled: tuple[Shape, ...]
+    """Each must be deep enough to have a loop along K."""
     scaling: tuple[int, ...]
     """The values of M, N and K. The largest library has a kernel for each combination."""
 
@@ -51,6 +53,7 @@ FULL = Suite(
         "`bit_exact`": shapes("f32:64x64x64 f32:1x12x64 f32:128x1x128"),
     },
     count=shape("f32:64x64x64"),
+    modelled=shapes("f32:64x64x64 f32:128x1x128"),
     scaling=(2, 3, 5, 8, 11, 16, 20, 23, 32, 40),
 )
 
@@ -63,6 +66,7 @@ TINY = Suite(
     onnx_encoder=EncoderLayer(tokens=3, width=8, heads=2, hidden=12),
     features=dict.fromkeys(FULL.features, shapes("f32:4x8x4")),
     count=shape("f32:4x8x4"),
+    modelled=shapes("f32:8x8x64"),
     scaling=(2, 3),
 )
 """Shows in seconds that every section works. Its figures say nothing about performance."""

@@ -56,6 +56,8 @@ def _emit_matmul_function(module: ir.Module, symbol: str, plan: MatmulPlan, targ
         matmul.parameters,
         for_size=plan.flags.for_size,
         takes_count=matmul.takes_count,
+        # LLVM's scheduler would spread the loads out among the multiply-adds again.
+        keeps_order=plan.main_tile.loads_ahead > 0,
     )
     vectors = VectorBuilder(function.flow, matmul.accumulator, target.facts, plan.flags)
     emit_matmul(vectors, _start(function, matmul.matrices), plan)

@@ -30,6 +30,9 @@ def tile_cycles(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
     queued_stores = core.store_queue_bytes // (tile.width * matmul.c.dtype.size)
     burst = min(finish.stores, tile.accumulators)
     waiting += core.store_stall_cycles * max(0, burst - queued_stores)
+    if core.load_stall_cycles:
+        waiting += core.load_stall_cycles * steps * _groups_of_loads(tile, matmul, facts)
+        waiting += core.loop_cycles * tile.k_loop(matmul.k)[0]
 
     slower, faster = max(throughput_bound, latency_bound), min(throughput_bound, latency_bound)
     return slower + 0.1 * faster + waiting + _TILE_OVERHEAD_CYCLES
@@ -56,6 +59,13 @@ def packing_cycles(matmul: Matmul, columns: int, depth: int, width: int, facts: 
     transposing_rounds = 0 if matmul.b.n == 1 else width.bit_length() - 1
     work = Work(loads=vectors, shuffles=vectors * transposing_rounds, stores=1.5 * vectors)
     return _PACKING_OVERHEAD_CYCLES + work.cycles(facts.core)
+
+
+def _groups_of_loads(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
+    """In one step. Where each load comes just before its use, about every other starts a group."""
+    if tile.loads_ahead:
+        return 1 / tile.loads_ahead
+    return max(1, _step_work(tile, matmul, facts).loads / 2)
 
 
 def _step_work(tile: Tile, matmul: Matmul, facts: CpuFacts) -> Work:

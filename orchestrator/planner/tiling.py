@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from math import ceil, prod
 from typing import NamedTuple
 
@@ -14,11 +15,14 @@ from orchestrator.planner.plan import Band, MatmulPlan, Strip
 from orchestrator.planner.spans import Span, cut, cut_evenly, trip_counts
 from orchestrator.planner.tiles.base import Tile
 from orchestrator.planner.traffic import with_misses
+from orchestrator.target.model import CpuFacts
 
 _TALLEST_TILE = 64
 _MULTIPLY_ADDS_WITHOUT_A_LOOP = 160
 _MULTIPLY_ADDS_WITHOUT_A_LOOP_OF_TILES = 64
 _MULTIPLY_ADDS_IN_AN_ITERATION = 48
+_MULTIPLY_ADDS_IN_A_SHORT_ITERATION = 64
+"""For a core that cannot overlap a loop's own instructions with them."""
 _PREFETCHED_STRIDE_BYTES = 1024
 """The prefetcher does not follow a load that moves further than this in each iteration."""
 _BAND_OVERHEAD_CYCLES = 0.5
@@ -125,6 +129,23 @@ def _unrollings(matmul: Matmul, tile: Tile, constraints: Constraints) -> Iterato
         yield unrolled
         may_unroll = constraints.k_steps is None
         yield from unrolled.variations(matmul, constraints.facts, may_unroll)
+        yield from _with_loads_ahead(unrolled, matmul, constraints.facts, may_unroll)
+
+
+def _with_loads_ahead(
+    tile: Tile, matmul: Matmul, facts: CpuFacts, may_unroll: bool
+) -> Iterator[Tile]:
+    if not (facts.core.load_stall_cycles and facts.features_to_keep_order and tile.may_load_ahead):
+        return
+    if matmul.accumulator in facts.emulated_types:
+        return
+    steps, unroll_factors = ceil(matmul.k / tile.k_lanes), [tile.k_steps]
+    is_short = tile.k_steps * tile.accumulators <= _MULTIPLY_ADDS_IN_A_SHORT_ITERATION
+    if may_unroll and tile.width > 1 and is_short and steps >= 8 * tile.k_steps:
+        unroll_factors.append(2 * tile.k_steps)
+    for k_steps, loads_ahead in product(unroll_factors, (1, 2, 4)):
+        if loads_ahead <= k_steps:
+            yield replace(tile, k_steps=k_steps, loads_ahead=loads_ahead)
 
 
 def _unroll_factor(matmul: Matmul, tile: Tile, k_split: int, constraints: Constraints) -> int:

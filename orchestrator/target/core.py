@@ -21,6 +21,10 @@ class Core:
     extra_cycles_per_instruction: float
     """The busiest unit sets the pace, but no core hides the other units' work entirely."""
     multiply_add_latency: int
+    load_stall_cycles: float
+    """What is lost each time that multiply-adds give way to loads and then wait for them."""
+    loop_cycles: float
+    """To move a loop's pointers and branch back."""
     reorder_window: int
     """The instructions across which it overlaps one tile's sums with the next tile's."""
     store_queue_bytes: int
@@ -42,6 +46,8 @@ OUT_OF_ORDER = Core(
     instructions_per_cycle=5,
     extra_cycles_per_instruction=0.08,
     multiply_add_latency=4,
+    load_stall_cycles=0,
+    loop_cycles=0,
     reorder_window=128,
     store_queue_bytes=1024,
     store_stall_cycles=2,
@@ -57,6 +63,8 @@ IN_ORDER = Core(
     instructions_per_cycle=2,
     extra_cycles_per_instruction=0.5,
     multiply_add_latency=4,
+    load_stall_cycles=2,
+    loop_cycles=4,
     reorder_window=1,
     # Its stores never get ahead of the arithmetic, so they do not pile up.
     store_queue_bytes=0,

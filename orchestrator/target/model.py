@@ -86,6 +86,8 @@ class CpuFacts:
     has_integer_multiply: bool = True
     """False where a 32-bit vector multiply is a sequence of instructions."""
     flushes_subnormals: bool = False
+    features_to_keep_order: tuple[str, ...] = ()
+    """They keep LLVM from moving or merging loads. Where none do, no tile loads ahead."""
     vectorization_factor_bytes: int = 128
     """The most that one iteration of a column-wise reduction takes from a row."""
     default_stack_bytes: int = 65536

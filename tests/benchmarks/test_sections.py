@@ -3,6 +3,7 @@
 import pytest
 
 from benchmarks.__main__ import SECTIONS
+from benchmarks.sections.modelled import LLVM_MCA
 from tests.benchmarks.reports import are_numbers, column, number, run_sections, table
 from tests.benchmarks.test_peers import SECTIONS_WITH_PEERS
 
@@ -19,6 +20,14 @@ def test_count():
         assert (row["M×N×K"], row["vector FMAs needed"]) == ("f32 4×8×4", str(needed))
         assert needed < number(row["instructions"]) < 10 * needed
         assert row["instructions per FMA"] == f"{number(row['instructions']) / needed:.3f}"
+
+
+@pytest.mark.slow
+@pytest.mark.needs(LLVM_MCA)
+def test_modelled():
+    rows = table(run_sections("modelled"), "Inner loops")
+    assert column(rows, "cpu") == ["cortex-a53", "cortex-a55", "cortex-m4", "cortex-m7"]
+    assert all(0.5 < number(row["cycles per FMA"]) < 2 for row in rows)
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from llvmlite import binding, ir
@@ -65,6 +66,12 @@ def _features(target: Target) -> str:
 def cpu_attributes(target: Target) -> list[str]:
     """Attributes that compile one function for another CPU than the rest of its module."""
     return [f'"target-cpu"="{target.cpu}"', f'"target-features"="{_features(target)}"']
+
+
+def unscheduled_attributes(target: Target) -> list[str]:
+    """Attributes with which a function's instructions stay in the order that they were emitted."""
+    features = (*target.features, *target.facts.features_to_keep_order)
+    return cpu_attributes(replace(target, features=features))
 
 
 class _Module(ir.Module):  # type: ignore[misc]

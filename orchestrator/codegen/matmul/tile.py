@@ -14,6 +14,7 @@ and shuffles that bring those elements there.
 """
 
 from functools import reduce
+from itertools import chain
 
 from llvmlite import ir
 
@@ -97,6 +98,8 @@ class _StepEmitter:
         if tile.finishes_each_sum:
             order.sort(key=lambda pair: pair[1])
         for step, index in order:
+            if tile.loads_ahead and index == 0:
+                self._load_ahead(from_a, from_b, steps, step)
             lanes = steps[step][index]
             # A loader emits each load once, at its first use. So the vectors of B are loaded for
             # the first row and reused by the others.
@@ -111,6 +114,17 @@ class _StepEmitter:
             accumulator_set = step % tile.k_split
             slot = accumulator_set * tile.accumulators + index
             accumulators[slot] = self._vectors.accumulate(b, a, accumulators[slot])
+
+    def _load_ahead(
+        self, from_a: Loader, from_b: Loader, steps: list[list[Lanes]], step: int
+    ) -> None:
+        """In the order of their use, so that the first have arrived when the last is issued."""
+        count = self._tile.loads_ahead
+        if step % count or step + count > len(steps):
+            count = 1  # The last few steps take A in several narrow loads, and so more registers.
+        for lanes in chain.from_iterable(steps[step : step + count]):
+            from_b.load(offsets_of(self.b, lanes))
+            from_a.load(offsets_of(self.a, lanes))
 
     def _a_loader(self, at: Cursor, all_lanes: list[Lanes]) -> Loader:
         tile, vectors = self._tile, self._vectors.of_type(self.a.dtype)

@@ -39,6 +39,9 @@ class Tile(ABC):
     """Sets of accumulators that take the steps in turn, to hide the multiply-add's latency."""
     keeps_b: bool = False
     """All of its B is loaded once, and stays in registers from one tile of rows to the next."""
+    loads_ahead: int = 0
+    """The operands of so many steps are loaded together, ahead of their multiply-adds. An in-order
+    core then waits for none of them. With 0, each is loaded just before its first use."""
 
     # What the lanes do.
 
@@ -88,7 +91,11 @@ class Tile(ABC):
     def details(self) -> list[str]:
         """Words for whatever its kind, shape and unroll factor leave unsaid."""
         words = [f"split={self.k_split}"] if self.k_split > 1 else []
-        return [*words, "keeps-b"] if self.keeps_b else words
+        if self.keeps_b:
+            words.append("keeps-b")
+        if self.loads_ahead:
+            words.append(f"loads-ahead={self.loads_ahead}")
+        return words
 
     @property
     def strategy(self) -> str:
@@ -107,6 +114,11 @@ class Tile(ABC):
     def in_best_order(self) -> Self:
         """With its multiply-adds in the order that needs the fewest registers."""
         return self
+
+    @property
+    def may_load_ahead(self) -> bool:
+        """Whether its operands need no shuffles between their loads and their use."""
+        return False
 
     def variations(self, matmul: Matmul, facts: CpuFacts, may_unroll: bool) -> Iterator[Self]:
         """Other ways to compute the same tile. They keep `k_steps` unless they `may_unroll`."""
@@ -139,7 +151,10 @@ class Tile(ABC):
             available //= ceil(dtype.size / facts.scalar_register_bytes)
         if not dtype.is_float and self.has_scalars:
             available = _INTEGER_REGISTERS
-        needed = sums + self.operand_registers(matmul, facts)
+        if self.loads_ahead:
+            needed = sums + self._registers_loaded_ahead(matmul, facts)
+        else:
+            needed = sums + self.operand_registers(matmul, facts)
         if not facts.multiply_add(matmul.b.dtype, dtype):
             needed += 1  # For the product, until it is added.
         if not dtype.is_float and not facts.has_integer_multiply:
@@ -150,6 +165,14 @@ class Tile(ABC):
         """For A and B. Each vector of A is used once; those of B serve every row."""
         is_reused = self.rows > 1 or self.keeps_b
         return 1 + (self.held_b_vectors(matmul) if is_reused else 1)
+
+    def _registers_loaded_ahead(self, matmul: Matmul, facts: CpuFacts) -> int:
+        for_a = ceil(self.a_work(matmul, facts).loads * self.loads_ahead)
+        if self.multiplies_by_lane(facts) and matmul.a.k == 1:
+            for_a = max(for_a, self.rows)  # Each row's vector stays until its last lane is used.
+        for_b = self.held_b_vectors(matmul) * (1 if self.keeps_b else self.loads_ahead)
+        is_pieced_together = self.b_work(matmul, facts).shuffles > 0
+        return for_a + for_b + 2 * is_pieced_together
 
     def held_b_vectors(self, matmul: Matmul) -> int:
         steps = ceil(matmul.k / self.k_lanes) if self.keeps_b else 1

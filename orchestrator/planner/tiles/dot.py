@@ -59,6 +59,10 @@ class DotTile(Tile):
         return [*words, f"min-lanes={self.min_width}"] if self.min_width else words
 
     @property
+    def may_load_ahead(self) -> bool:
+        return self.terms == self.width and not self.finishes_each_sum
+
+    @property
     def accumulators(self) -> int:
         return self.rows * self.b_vectors
 

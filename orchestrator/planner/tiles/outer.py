@@ -70,6 +70,10 @@ class OuterTile(Tile):
     def in_best_order(self) -> Self:
         return replace(self, by_columns=1 < self.rows < len(self.chunks) and not self.keeps_b)
 
+    @property
+    def may_load_ahead(self) -> bool:
+        return True
+
     def variations(self, matmul: Matmul, facts: CpuFacts, may_unroll: bool) -> Iterator[Self]:
         """Trades loads for shuffles, if the tile has at least as many loads as multiply-adds."""
         k_steps = max(self.k_steps, SHUFFLE_LANES) if may_unroll else self.k_steps

@@ -1,7 +1,6 @@
 """Kernels of every kind are built and really run, between guard pages and against numpy."""
 
 import random
-from dataclasses import replace
 
 import pytest
 
@@ -9,13 +8,13 @@ from orchestrator.kernels.spec import Kernel, load_spec
 from orchestrator.options import Options
 from orchestrator.pipeline.make import make_build
 from orchestrator.planner.matmul import ranked_plans
+from orchestrator.recipe.build import Build
 from orchestrator.target import catalog
 from orchestrator.target.helpers import abi_helpers
 from orchestrator.verify.runners.choice import RunnerChoice
 from orchestrator.verify.verifier import verify_folder
 from tests.codegen.random_kernels import random_options, random_spec
 from tests.planner.plans import plan_kernel
-from tests.support import describe_build
 
 
 def gemm(**keys):
@@ -27,7 +26,7 @@ def run(folder, target, cases):
         Kernel(f"k{number}", f"demo_k{number}", spec, options)
         for number, (spec, options) in enumerate(cases)
     )
-    made = make_build(replace(describe_build(target.name, {}), kernels=kernels), folder)
+    made = make_build(Build("demo", "1.0.0", target, "default", Options(), kernels, ()), folder)
     verified = verify_folder(folder, made, RunnerChoice())
     wrong = [
         (kernel.spec, kernel.options, kernel.verification.reason)

@@ -29,7 +29,7 @@ def test_rows_in_pairs_are_right_at_every_edge(tmp_path, avx2, monkeypatch):
     for module in ("compile", "replan"):
         monkeypatch.setattr(f"orchestrator.pipeline.{module}.plan_routine", paired)
     extras = itertools.cycle([{}, {"beta": 2, "lda": 11}, {"bias": True, "activation": "sigmoid"}])
-    shapes = itertools.product((2, 13, "runtime"), (3, 4), (1, 3, 4, 9))
+    shapes = itertools.product((2, 13, "runtime"), (3, 4), (2, 3, 4, 9))
     specs = [gemm(m=m, n=n, k=k, **keys) for (m, n, k), keys in zip(shapes, extras, strict=False)]
     run(tmp_path, avx2, [(spec, Options()) for spec in specs])
 
