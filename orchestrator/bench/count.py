@@ -45,8 +45,8 @@ class Counting:
         specs = {kernel.name: kernel.spec for kernel in self.build.kernels}
         sizes = {name: run_time_size(s, self._count) for name, s in specs.items() if s.runtime_key}
         counts = count_calls(folder, manifest, self._counter, sizes, variant)
-        kernels = []
-        for record in self._counted_part(manifest).kernels:
+        counted, kernels = self._counted_part(manifest), []
+        for record in counted.kernels:
             count, needed = counts[record.name], self._vector_multiply_adds(specs[record.name])
             kernels.append(
                 KernelCount(
@@ -56,6 +56,7 @@ class Counting:
                     count=sizes.get(record.name),
                     strategy=record.strategy,
                     tile=record.tile,
+                    tuned=record.tuned,
                     instructions=count.instructions,
                     helper_instructions=count.helper_instructions,
                     vector_multiply_adds=needed,
@@ -63,8 +64,13 @@ class Counting:
                 )
             )
         programs = [
-            ProgramCount(name=each.name, symbol=each.symbol, **counts[each.name]._asdict())
-            for each in manifest.programs
+            ProgramCount(
+                name=each.name,
+                symbol=each.symbol,
+                tuned_functions=each.tuned_functions,
+                **counts[each.name]._asdict(),
+            )
+            for each in counted.programs
         ]
         return BuildCount(
             id=manifest.id,

@@ -109,9 +109,10 @@ class _OptionSetComparison:
 
     def time_program(self, program: Program) -> dict[str, ProgramTiming]:
         """Returns a timing for each build id."""
-        workloads, calls = [], {}
+        workloads, calls, records = [], {}, {}
         for build, manifest in self._option_sets:
-            workloads += [ProgramWorkload(r) for r in manifest.programs if r.name == program.name]
+            [records[build.id]] = (r for r in manifest.programs if r.name == program.name)
+            workloads.append(ProgramWorkload(records[build.id]))
             library, folder = self._libraries[build.id], self._folder / build.option_set
             calls[build.id] = workloads[-1].call(library, build.target, folder)
         graph = program.graph
@@ -121,6 +122,7 @@ class _OptionSetComparison:
             build_id: ProgramTiming(
                 name=program.name,
                 symbol=program.symbol,
+                tuned_functions=records[build_id].tuned_functions,
                 ns_per_call=time,
                 gflops=flops / time,
                 peak_gflops=peak,
@@ -141,6 +143,7 @@ class _OptionSetComparison:
             count=run_time_size(spec, self._count) if spec.runtime_key else None,
             strategy=record.strategy,
             tile=record.tile,
+            tuned=record.tuned,
             ns_per_call=time,
             gflops=gflops,
             peak_gflops=peak,

@@ -13,6 +13,7 @@ class KernelTiming(Record):
     """The run-time size that it was called with, if it takes one."""
     strategy: str
     tile: str
+    tuned: bool
     ns_per_call: float
     gflops: float
     peak_gflops: float
@@ -24,6 +25,7 @@ class KernelTiming(Record):
 class ProgramTiming(Record):
     name: str
     symbol: str
+    tuned_functions: list[str]
     ns_per_call: float
     gflops: float
     peak_gflops: float
@@ -36,7 +38,7 @@ class BuildTiming(Record):
     programs: list[ProgramTiming]
 
 
-class ProgramCount(Record):
+class FunctionCount(Record):
     name: str
     symbol: str
     instructions: int
@@ -45,12 +47,17 @@ class ProgramCount(Record):
     """The part of them that is in soft-float routines."""
 
 
-class KernelCount(ProgramCount):
+class ProgramCount(FunctionCount):
+    tuned_functions: list[str]
+
+
+class KernelCount(FunctionCount):
     spec: dict[str, Any]
     count: int | None
     """The run-time size that it was called with, if it takes one."""
     strategy: str
     tile: str
+    tuned: bool
     vector_multiply_adds: int | None
     """The fewest that the product needs. None for a reduction."""
     instructions_per_multiply_add: float | None

@@ -1,7 +1,7 @@
 """The tables of `orch bench`."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from rich.text import Text
@@ -9,6 +9,7 @@ from rich.text import Text
 from orchestrator.bench.results import (
     BuildCount,
     BuildTiming,
+    FunctionCount,
     KernelCount,
     KernelTiming,
     LeftOut,
@@ -17,7 +18,7 @@ from orchestrator.bench.results import (
     Results,
 )
 from orchestrator.report.console import literal, stderr, stdout
-from orchestrator.report.grid import Cell, Grid, number_columns, text_columns
+from orchestrator.report.grid import Cell, Column, Grid, number_columns, text_columns
 
 _Timing = KernelTiming | ProgramTiming
 _Build = TypeVar("_Build", BuildTiming, BuildCount)
@@ -72,6 +73,10 @@ def _name(kernel: KernelTiming | KernelCount) -> str:
     return f"{kernel.name} ({kernel.count})" if kernel.count else kernel.name
 
 
+def _tile(kernel: KernelTiming | KernelCount) -> str:
+    return f"{kernel.tile} tuned" if kernel.tuned else kernel.tile
+
+
 def _print_table(title: str, option_sets: Mapping[str, Sequence[KernelTiming]]) -> None:
     """Prints a row for each kernel and option set. A kernel's fastest time is bold."""
     rows: list[list[Cell]] = []
@@ -80,7 +85,7 @@ def _print_table(title: str, option_sets: Mapping[str, Sequence[KernelTiming]]) 
             rows.append(
                 [
                     _name(timing),
-                    *(option_set, timing.strategy, timing.tile),
+                    *(option_set, timing.strategy, _tile(timing)),
                     *_speed(timing, alternatives),
                     f"{timing.speedup:.2f}x",
                 ]
@@ -104,7 +109,26 @@ def _print_programs(title: str, option_sets: Mapping[str, Sequence[ProgramTiming
         for option_set, timing in zip(option_sets, alternatives, strict=True)
     ]
     columns = [*text_columns("program", "options"), *number_columns("ns", "GFLOP/s", "of peak")]
-    Grid(literal(title, "bold"), columns, rows).print()
+    _program_grid(literal(title, "bold"), columns, rows, option_sets.values()).print()
+
+
+def _program_grid(
+    title: Text,
+    columns: Sequence[Column],
+    rows: Sequence[Sequence[Cell]],
+    option_sets: Iterable[Sequence[ProgramTiming | ProgramCount]],
+) -> Grid:
+    """Adds a column of tuned plans, if there are any. A program's option sets follow each other."""
+    tuned = [
+        len(each.tuned_functions)
+        for programs in zip(*option_sets, strict=True)
+        for each in programs
+    ]
+    if not any(tuned):
+        return Grid(title, columns, rows)
+    marks = [f"{count} tuned" if count else "-" for count in tuned]
+    marked = [[*row, mark] for row, mark in zip(rows, marks, strict=True)]
+    return Grid(title, [*columns, *text_columns("plans")], marked)
 
 
 def _speed(timing: _Timing, alternatives: Sequence[_Timing]) -> list[Cell]:
@@ -128,7 +152,7 @@ def _print_counts(title: str, option_sets: Mapping[str, BuildCount]) -> None:
     if first.kernels:
         rows: list[list[Cell]] = [
             [
-                *(_name(kernel), option_set, kernel.strategy, kernel.tile),
+                *(_name(kernel), option_set, kernel.strategy, _tile(kernel)),
                 *_executed(kernel, alternatives, has_helpers),
                 _per_multiply_add(kernel),
             ]
@@ -143,11 +167,12 @@ def _print_counts(title: str, option_sets: Mapping[str, BuildCount]) -> None:
             for alternatives in zip(*(build.programs for build in builds), strict=True)
             for option_set, program in zip(option_sets, alternatives, strict=True)
         ]
-        Grid(heading, [*text_columns("program", "options"), *executed], rows).print()
+        columns = [*text_columns("program", "options"), *executed]
+        _program_grid(heading, columns, rows, (build.programs for build in builds)).print()
 
 
 def _executed(
-    call: ProgramCount, alternatives: Sequence[ProgramCount], has_helpers: bool
+    call: FunctionCount, alternatives: Sequence[FunctionCount], has_helpers: bool
 ) -> list[Cell]:
     total = call.instructions
     is_fewest = len(alternatives) > 1 and total == min(each.instructions for each in alternatives)

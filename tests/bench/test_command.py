@@ -5,7 +5,8 @@ import platform
 
 import pytest
 
-from tests.support import run_orch
+from tests.support import dense_layers, run_orch
+from tests.tuning.project import TARGET, builds_of, runner_up, write_entries, write_recipe
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="this CPU lacks SSE2")
 
@@ -155,3 +156,20 @@ def test_reductions_and_programs_are_timed(bench):
     (build,) = json.loads(finished.stdout)["builds"]
     timings = [*build["kernels"], *build["programs"]]
     assert [each["gflops"] * each["ns_per_call"] for each in timings] == pytest.approx([300, 20])
+
+
+@pytest.mark.slow
+def test_tuned_plans_are_marked_in_times_and_counts(tmp_path):
+    programs = {"net": dense_layers([6, 9, 5])}
+    path = write_recipe(tmp_path, programs=programs, targets=[TARGET, "aarch64-neon"])
+    entries = [
+        runner_up(build, name)[0] | {"target": build.target.name}
+        for build in builds_of(path)
+        for name in ("mm", "net.gemm1")
+    ]
+    write_entries(path, entries)
+    finished = run_orch("bench", path, "--all-targets", cwd=tmp_path)
+    assert finished.returncode == 0, finished.stderr
+    rows = [line for line in finished.stdout.splitlines() if line.startswith(("mm ", "net "))]
+    assert [" tuned " in row for row in rows[::2]] == [True, True]
+    assert [row.endswith(" 1 tuned") for row in rows[1::2]] == [True, True]

@@ -14,7 +14,9 @@ def test_a_report_explains_its_columns_and_marks_once(built, capsys):
 def test_timings_explain_their_counts_once(capsys):
     figures = [key for key, field in KernelTiming.model_fields.items() if field.annotation is float]
     names = dict.fromkeys(["name", "symbol", "strategy", "tile"], "mm")
-    kernel = KernelTiming(spec={"dtype": "f32"}, count=64, **names, **dict.fromkeys(figures, 1))
+    kernel = KernelTiming(
+        spec={"dtype": "f32"}, count=64, tuned=False, **names, **dict.fromkeys(figures, 1)
+    )
     builds = [BuildTiming(id=each, kernels=[kernel], programs=[]) for each in IDS]
     print_results(Results(builds=builds, counts=[], left_out=[]))
     printed = capsys.readouterr().out

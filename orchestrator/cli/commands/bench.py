@@ -40,6 +40,7 @@ def bench(
     from orchestrator.recipe.selection import select
     from orchestrator.report.bench import left_out_lines, print_results
     from orchestrator.report.progress import progress
+    from orchestrator.report.stale_plans import warn_of_stale_plans
     from orchestrator.verify.host import HostSystem, this_system
     from orchestrator.verify.runners.choice import AUTO
     from orchestrator.verify.runners.native import runs_natively
@@ -51,7 +52,8 @@ def bench(
     selection = Selection(
         all_targets, tuple(targets or ()), tuple(option_sets or ()), tuple(only or ())
     )
-    selected = select(read_recipes(recipes), selection, lambda _: True)
+    loaded = {recipe.name: recipe for recipe in read_recipes(recipes)}
+    selected = select(list(loaded.values()), selection, lambda _: True)
     native, countings, left_out = [], [], []
     for build in selected:
         if runs_natively(build.target):
@@ -70,17 +72,20 @@ def bench(
     counts = []
     with temporary_folder() as root:
         # The timer loads the code into this process, so it is verified in a worker first.
-        made = list(map(as_run_here, native, _build(native, root, "native", jobs)))
+        to_time = _build(native, root, "native", jobs)
+        to_count = _build(emulated, root, AUTO, jobs)
+        for each in (*to_time, *to_count):
+            warn_of_stale_plans(loaded[each.recipe_name], each.id, each.stale_plans)
+        made = list(map(as_run_here, native, to_time))
         passed = [(build, m) for build, m in made if m.verification.status is Status.PASSED]
         failures = {
             m.id: m.verification.reason
             for _, m in made
             if m.verification.status is not Status.PASSED
         }
-        manifests = _build(emulated, root, AUTO, jobs)
         with progress(sum(len(m.functions) for _, m in passed) + len(countings)) as advance:
             timed = time_builds(passed, root, count, advance)
-            for counting, manifest in zip(countings, manifests, strict=True):
+            for counting, manifest in zip(countings, to_count, strict=True):
                 try:
                     counts.append(counting.run(root / manifest.id, manifest))
                 except HostError as error:
