@@ -3,7 +3,7 @@
 import argparse
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,14 +18,15 @@ from benchmarks.sections.networks import print_networks
 from benchmarks.sections.onnx_runtime import print_onnx
 from benchmarks.sections.scaling import print_scaling
 from benchmarks.sections.size import print_sizes
-from benchmarks.shapes import Shape, shape
+from benchmarks.sections.speed import ShapeSet
+from benchmarks.shapes import shape
 from benchmarks.suites import SUITES
 from orchestrator.errors import OrchError
 from orchestrator.target import catalog
 from orchestrator.verify.runners.native import runs_natively
 
 SECTIONS = (
-    *("small", "large", "networks", "onnx", "size"),
+    *("small", "large", "ragged", "networks", "onnx", "size"),
     *("features", "count", "modelled", "scaling"),
 )
 
@@ -44,31 +45,32 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"no section {unknown[0]!r}; choose from {', '.join(SECTIONS)}")
     if not arguments.sections and not arguments.shape:
         arguments.sections = SECTIONS
-    arguments.sets = {
-        f"{name.title()} set": shapes
-        for name, shapes in (("small", suite.small), ("large", suite.large))
-        if name in arguments.sections
+    sets = {
+        "small": ShapeSet("Small set", suite.small),
+        "large": ShapeSet("Large set", suite.large),
+        "ragged": ShapeSet("Ragged set, tuned", suite.ragged, is_tuned=True),
     }
+    arguments.sets = [each for name, each in sets.items() if name in arguments.sections]
     if arguments.shape:
-        arguments.sets["Chosen shapes"] = tuple(dict.fromkeys(arguments.shape))
+        arguments.sets.append(ShapeSet("Chosen shapes", tuple(dict.fromkeys(arguments.shape))))
     if arguments.plot and not arguments.sets:
-        parser.error("--plot needs small, large or --shape")
+        parser.error("--plot needs small, large, ragged or --shape")
     if arguments.plot and not arguments.plot.parent.is_dir():
         parser.error(f"--plot: there is no folder {arguments.plot.parent}")
     return arguments
 
 
 def print_speeds(
-    sets: Mapping[str, Sequence[Shape]], isas: Sequence[IsaSetting], scratch: Path
+    sets: Sequence[ShapeSet], isas: Sequence[IsaSetting], scratch: Path
 ) -> dict[str, list[speed.Comparison]]:
     versions = conda.versions(conda.prefix())
     packages = ", ".join(f"{name} {versions[name]}" for name in conda.PEERS)
     print(f"Peers: {packages}, gcc {run('gcc', '-dumpfullversion').strip()}.\n", flush=True)
     by_isa: dict[str, list[speed.Comparison]] = {isa.title: [] for isa in isas}
-    for title, shapes in sets.items():
+    for shape_set in sets:
         for isa in isas:
-            results = speed.compare(shapes, isa, scratch)
-            speed.print_results(f"{title}, {isa.title}", results)
+            results = speed.compare(shape_set, isa, scratch)
+            speed.print_results(f"{shape_set.title}, {isa.title}", results)
             by_isa[isa.title] += results
     return by_isa
 

@@ -43,13 +43,21 @@ class Built:
 
 
 def build(
-    scratch: Path, target: str | Mapping[str, str], *flags: str, **recipe: Mapping[str, object]
+    scratch: Path,
+    target: str | Mapping[str, str],
+    *flags: str,
+    tuning_seconds: int = 0,
+    **recipe: Mapping[str, object],
 ) -> Built:
-    """Writes a recipe with one option set and builds it, as a user would."""
+    """Writes a recipe with one option set, perhaps tunes it, and builds it, as a user would."""
     folder = Path(mkdtemp(dir=scratch))
     path = folder / "bench.yaml"
-    path.write_text(yaml.safe_dump({"targets": [target], **recipe}), "utf-8")
+    tuning = {"tuning": "bench.tuning.json"} if tuning_seconds else {}
+    path.write_text(yaml.safe_dump({"targets": [target], **tuning, **recipe}), "utf-8")
     orch = (sys.executable, "-m", "orchestrator")
+    if tuning_seconds:
+        note(f"tuning for at most {tuning_seconds} s")
+        run(*orch, "tune", path, "--budget", str(tuning_seconds))
     run(*orch, "build", path, "--all-targets", "--no-verify", "--out", folder / "out", *flags)
     (built,) = manifest.find_builds(folder / "out")
     return Built(built, manifest.read(built))

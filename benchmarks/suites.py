@@ -12,6 +12,8 @@ class Suite:
     small: tuple[Shape, ...]
     """Also the kernels of the section `size`."""
     large: tuple[Shape, ...]
+    ragged: tuple[Shape, ...]
+    """Small shapes whose sizes fill no whole vectors. They are tuned first."""
     networks: tuple[Network, ...]
     onnx_widths: tuple[int, ...]
     """The layers of the dense ONNX model."""
@@ -40,6 +42,10 @@ FULL = Suite(
         "f32:176x1500x1408 f32:700x900x500",
         "f64:300x300x300 f64:768x768x768",
     ),
+    ragged=shapes(
+        "f32:13x22x17 f32:22x17x6 f32:17x6x13 f32:6x13x22 f32:19x29x11 f32:7x35x26",
+        "f64:13x22x17 f64:22x17x6 f64:17x6x13 f64:6x13x22 f64:19x29x11 f64:7x35x26",
+    ),
     networks=(
         Network((640, 128, 128, 128, 8, 128, 128, 128, 640), "relu"),
         Network((12, 64, 64, 4), "tanh"),
@@ -61,6 +67,7 @@ TINY = Suite(
     small=shapes("f32:4x4x4 f64:5x3x2"),
     # Large enough that Eigen gets dynamic sizes, as it does in the full suite.
     large=shapes("f32:104x104x104"),
+    ragged=shapes("f32:3x5x7"),
     networks=(Network((3, 5, 2), "relu"), Network((2, 4, 3), "tanh")),
     onnx_widths=(3, 5, 2),
     onnx_encoder=EncoderLayer(tokens=3, width=8, heads=2, hidden=12),

@@ -7,6 +7,7 @@ from functools import partial
 from os import cpu_count
 from pathlib import Path
 from statistics import geometric_mean
+from typing import NamedTuple
 
 from benchmarks import conda
 from benchmarks.commands import Built, build
@@ -18,6 +19,8 @@ from orchestrator.bench.native import Library, link_library
 from orchestrator.bench.timer import Timer
 from orchestrator.bench.workload import Workload
 from orchestrator.target import catalog
+
+_TUNING_SECONDS_FOR_A_SHAPE = 10
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,17 @@ class Comparison:
         return self.gflops / theirs if theirs else None
 
 
-def compare(shapes: Sequence[Shape], isa: IsaSetting, scratch: Path) -> list[Comparison]:
-    built = build(scratch, isa.target, kernels={shape.name: shape.keys for shape in shapes})
+class ShapeSet(NamedTuple):
+    title: str
+    shapes: Sequence[Shape]
+    is_tuned: bool = False
+
+
+def compare(shape_set: ShapeSet, isa: IsaSetting, scratch: Path) -> list[Comparison]:
+    shapes = shape_set.shapes
+    seconds = _TUNING_SECONDS_FOR_A_SHAPE * len(shapes) if shape_set.is_tuned else 0
+    kernels = {shape.name: shape.keys for shape in shapes}
+    built = build(scratch, isa.target, tuning_seconds=seconds, kernels=kernels)
     with ThreadPoolExecutor(cpu_count()) as pool:
         compiled = {peer.name: pool.submit(peer.compile, shapes, isa) for peer in PEERS}
     paths = {name: future.result() for name, future in compiled.items()}
@@ -72,7 +84,7 @@ def _measure(shapes: Sequence[Shape], built: Built, paths: Mapping[str, Path]) -
 
 def _plan(built: Built, shape: Shape) -> str:
     kernel = built.kernel(shape.name)
-    return f"{kernel.strategy} {kernel.tile}"
+    return f"{kernel.strategy} {kernel.tile}" + (", tuned" if kernel.tuned else "")
 
 
 def print_results(title: str, results: Sequence[Comparison]) -> None:

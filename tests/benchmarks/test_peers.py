@@ -9,7 +9,7 @@ import pytest
 
 from tests.benchmarks.reports import are_numbers, column, number, run_sections, table
 
-SECTIONS_WITH_PEERS = ("small", "large", "networks", "onnx")
+SECTIONS_WITH_PEERS = ("small", "large", "ragged", "networks", "onnx")
 CONTESTANTS = ("orch", "LIBXSMM", "OpenBLAS", "BLASFEO", "Eigen", "plain C")
 
 
@@ -23,6 +23,7 @@ def test_the_sections_with_peers(tmp_path, needs_cpu):
     assert "Peers: libxsmm 2" in report
     check_speeds(table(report, "Small set, AVX2"), small)
     check_speeds(table(report, "Large set, AVX2"), large)
+    check_speeds(table(report, "Ragged set, tuned, AVX2"), ["f32 3×5×7"])
     labels = ElementTree.parse(tmp_path / "plot.svg").getroot().itertext()
     assert set(labels) >= {"AVX2", *small, *large}
     check_networks(report)

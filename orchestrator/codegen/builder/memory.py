@@ -179,11 +179,11 @@ class Loader:
         if self._is_broadcast(offsets):
             window = self._choose_window([start], self._broadcast_loads, widest=True)
             return vectors.shuffle(self._load_window(window), None, [start - window.start] * width)
-        if window := self._duplicated_window(offsets):
+        if duplicated := self._duplicated_window(offsets):
             # A load that has no other use becomes one instruction with its shuffle.
             vectors.flow.barrier()
-            picks = [offset - window.start for offset in offsets if offset is not None]
-            return vectors.shuffle(vectors.load(self._pointer, window.start, width), None, picks)
+            picks = [offset - duplicated.start for offset in offsets if offset is not None]
+            return vectors.shuffle(vectors.load(self._pointer, *duplicated), None, picks)
         if len(runs) == 1:
             if self._can_read(_Window(start, width)) and not must_zero and not must_repeat:
                 return self._load_window(_Window(start, width))
