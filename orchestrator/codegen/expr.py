@@ -1,6 +1,6 @@
 """Emits a scalar function for whole vectors of arguments."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from llvmlite import ir
@@ -16,7 +16,7 @@ from orchestrator.ir.scalar_function import ScalarFunction, sources
 def evaluate(
     vectors: VectorBuilder, function: ScalarFunction, arguments: Sequence[ir.Value]
 ) -> ir.Value:
-    return evaluate_each(vectors, function, [arguments], interleaved=1)[0]
+    return next(evaluate_lazily(vectors, function, [arguments], interleaved=1))
 
 
 def evaluate_each(
@@ -25,14 +25,22 @@ def evaluate_each(
     argument_lists: Iterable[Sequence[ir.Value]],
     interleaved: int,
 ) -> list[ir.Value]:
+    return list(evaluate_lazily(vectors, function, argument_lists, interleaved))
+
+
+def evaluate_lazily(
+    vectors: VectorBuilder,
+    function: ScalarFunction,
+    argument_lists: Iterable[Sequence[ir.Value]],
+    interleaved: int,
+) -> Iterator[ir.Value]:
     """One result for each list of arguments. `interleaved` of them go through the function
     together. The lists are asked for only when their turn comes, so they can be loaded lazily."""
     # The math functions round on purpose, and with fast-math flags LLVM would cancel that out.
     vectors = vectors.without_fast_math()
-    results, pending = [], iter(argument_lists)
+    pending = iter(argument_lists)
     while group := list(islice(pending, interleaved)):
-        results += _evaluate_interleaved(vectors, function, group)
-    return results
+        yield from _evaluate_interleaved(vectors, function, group)
 
 
 def _evaluate_interleaved(

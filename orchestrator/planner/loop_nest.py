@@ -1,19 +1,18 @@
-"""Chooses how a loop nest is vectorised and unrolled. This goes by rules, with no cost model.
+"""Chooses how a loop nest is vectorised and unrolled. This goes by rules, with no cost model."""
 
-A *vertical* plan puts different results in a vector's lanes. A *horizontal* one puts terms of one
-result there, and combines the lanes at the end.
-"""
-
-from dataclasses import dataclass, replace
-from math import ceil
+from dataclasses import replace
+from math import ceil, gcd
 
 from orchestrator.ir.loop_nest import LoopNest
 from orchestrator.ir.scalar_function import ScalarFunction
 from orchestrator.ir.sizes import power_of_two_above, power_of_two_below
 from orchestrator.options import Options
 from orchestrator.planner.constraints import Flags
+from orchestrator.planner.nest_plan import GROUP_BYTES, NestPlan
 from orchestrator.planner.vectors import min_vector_width, vector_width
 from orchestrator.target.model import CpuFacts
+
+__all__ = ["NestPlan", "most_interleaved", "plan_nest"]
 
 _SHORT_ROW = 4
 """Up to this length, shuffling several rows into place beats combining the lanes of each."""
@@ -26,79 +25,32 @@ _TEMPORARY_REGISTERS = 3
 """For one operation's constants and its comparison."""
 
 
-@dataclass(frozen=True)
-class NestPlan:
-    nest: LoopNest
-    flags: Flags
-    vector_axis: int | None
-    """The loop along which the lanes lie; None for scalar code."""
-    width: int
-    min_width: int | None
-    vectors: int = 1
-    """The unroll factor of that loop."""
-    partial_totals: int = 1
-    """In a vertical reduction, the sets of totals that take the terms in turn."""
-    interleaved: int = 1
-    """The vectors that go through the body together, operation by operation."""
-    block_axis: int | None = None
-    """A second loop, of which `block_rows` iterations are transposed in registers. Those are the
-    totals of short rows, or an input that is contiguous along this loop."""
-    block_rows: int = 1
-
-    @property
-    def is_horizontal(self) -> bool:
-        return self.vector_axis is not None and self.nest.reduces(self.vector_axis)
-
-    @property
-    def strategy(self) -> str:
-        if self.width == 1:
-            return "scalar"
-        return "horizontal" if self.is_horizontal else "vertical"
-
-    @property
-    def tile_shape(self) -> str:
-        return f"{self.partial_totals * self.block_rows}x{self.vectors * self.width}"
-
-    @property
-    def preferred_alignment(self) -> int:
-        return self.width * self.nest.dtype.size
-
-    def describe_loops(self) -> list[str]:
-        """For the plan's text, which must show every choice."""
-        if self.vector_axis is None:
-            return []
-        words = [f"lanes={self.width}", f"unroll={self.vectors}"]
-        if self.min_width:
-            words.append(f"min-lanes={self.min_width}")
-        if self.interleaved > 1:
-            words.append(f"interleave={self.interleaved}")
-        if self.partial_totals > 1:
-            words.append(f"partial-totals={self.partial_totals}")
-        lines = [f"i{self.vector_axis}: {' '.join(words)}"]
-        if self.block_axis is not None:
-            lines.append(f"i{self.block_axis}: {self.block_rows} at once, transposed in registers")
-        return lines
-
-
 def plan_nest(nest: LoopNest, options: Options, facts: CpuFacts) -> NestPlan:
     flags = Flags.of(options)
     width = 1 if nest.reduction and flags.for_size else vector_width(nest.dtype, options, facts)
     axis = _choose_vector_axis(nest, width, keeps_order=options.bit_exact or width == 1)
     if axis is None:
-        return NestPlan(nest, flags, None, 1, None)
+        plan = NestPlan(nest, flags, None, 1, None)
+        return plan if flags.for_size else _with_small_loops_written_out(_with_steps(plan), facts)
     min_width = min_vector_width(width, options)
-    # A short loop takes a narrower vector. Idle lanes would spoil a total, and they cost code.
-    may_idle = not nest.reduces(axis) and not flags.for_size
+    # A short loop takes a narrower vector. Idle lanes would spoil a total, they cost code, and
+    # they keep the rows of a reduction from being transposed.
+    is_gathered = any(abs(access.strides[axis]) > 1 for access in nest.accesses)
+    fills_a_group = nest.sizes[axis] * nest.dtype.size >= GROUP_BYTES
+    is_transposed = nest.reduction and is_gathered and fills_a_group
+    may_idle = not (nest.reduces(axis) or flags.for_size or is_transposed)
     fitting = (power_of_two_above if may_idle else power_of_two_below)(nest.sizes[axis])
     plan = NestPlan(nest, flags, axis, max(min(width, fitting), min_width or 1), min_width)
     if flags.for_size:
         return plan
-    if any(abs(access.strides[axis]) > 1 for access in nest.accesses):
-        return _with_transposed_blocks(plan, axis, facts)
-    if nest.reduction and not plan.is_horizontal:
-        return _unrolled_vertical_reduction(plan, axis, facts)
-    plan = _unrolled(plan, axis, facts)
-    return _with_short_rows_in_blocks(plan, axis, facts) if plan.is_horizontal else plan
+    if not nest.reduction:
+        return (_with_transposed_blocks if is_gathered else _unrolled)(plan, axis, facts)
+    if plan.is_horizontal and not is_gathered:
+        plan = _with_short_rows_in_blocks(_unrolled(plan, axis, facts), axis, width, facts)
+    elif not is_gathered:
+        folded = _with_folded_rows(plan, axis, width, facts)
+        plan = folded or _unrolled_vertical_reduction(plan, axis, facts)
+    return _with_small_loops_written_out(_with_steps(plan), facts)
 
 
 def most_interleaved(function: ScalarFunction, registers: int) -> int:
@@ -149,25 +101,111 @@ def _unrolled_vertical_reduction(plan: NestPlan, axis: int, facts: CpuFacts) -> 
     return replace(plan, vectors=vectors, partial_totals=partial_totals)
 
 
-def _with_short_rows_in_blocks(plan: NestPlan, axis: int, facts: CpuFacts) -> NestPlan:
-    """Combining the lanes of several totals takes about as many shuffles as those of one."""
+def _with_folded_rows(plan: NestPlan, axis: int, widest: int, facts: CpuFacts) -> NestPlan | None:
+    """Rows that leave lanes idle, and follow each other in memory, fill whole vectors together."""
+    nest, length = plan.nest, plan.nest.sizes[axis]
+    row_axis, *others = plan.reduced_axes
+    is_dense = all(each.strides[row_axis] == length * each.strides[axis] for each in nest.inputs)
+    if others or not is_dense or plan.min_width or not plan.flags.may_reorder:
+        return None
+    rows, for_a_term = nest.sizes[row_axis], len(nest.body.operations) + 2
+    most_vectors = min(facts.register_count // 2, _affordable_unrolling(nest))
+
+    def operations(width: int, folded: int) -> int:
+        total = rows // folded * ceil(folded * length / width) * for_a_term
+        while folded := folded // 2:
+            half = folded * length
+            shuffles = 0 if half % width == 0 else 1 if half.bit_count() == 1 else 3
+            joining = for_a_term if rows & folded else 0
+            total += ceil(half / width) * (shuffles + 1 + joining)
+        return total
+
+    widths = [1 << power for power in range(1, widest.bit_length())]
+    choices = [(width, width // gcd(width, length)) for width in widths]
+    choices = [(w, n) for w, n in choices if 1 < n <= rows and n * length <= most_vectors * w]
+    width, folded = min([(plan.width, 1), *choices], key=lambda choice: operations(*choice))
+    if folded == 1:
+        return None
+    enough = min(_INDEPENDENT_TOTALS, most_vectors // 2 + 1)
+    while folded * length < enough * width and 2 * folded <= rows:
+        folded *= 2
+    return replace(plan, width=width, vectors=folded * length // width, folded_rows=folded)
+
+
+def _with_short_rows_in_blocks(plan: NestPlan, axis: int, widest: int, facts: CpuFacts) -> NestPlan:
+    """Combining the lanes of several totals takes about as many shuffles as those of one. Rows
+    that are shorter than the widest vector go through the body in pairs."""
     nest, parallel = plan.nest, plan.nest.parallel_axes
     if not parallel or nest.result.strides[parallel[-1]] != 1:
         return plan
-    whole_vectors, rest = divmod(nest.sizes[axis], plan.width)
-    operations_in_a_row = (whole_vectors + rest.bit_count()) * (len(nest.body.operations) + 2)
+    block_axis = parallel[-1]
+    operations_in_a_row = ceil(nest.sizes[axis] / plan.width) * (len(nest.body.operations) + 2)
     affordable = _OPERATIONS_IN_A_BLOCK // operations_in_a_row
-    rows = min(affordable, plan.width, facts.register_count // 4, nest.sizes[parallel[-1]])
-    if rows < 2:
+    most_vectors = min(affordable, plan.width, facts.register_count // 2)
+    if min(most_vectors, nest.sizes[block_axis]) < 2:
         return plan
-    return replace(plan, block_axis=parallel[-1], block_rows=power_of_two_below(rows))
+    is_pair_cheap = plan.width * nest.dtype.size >= GROUP_BYTES and not plan.min_width
+    if is_pair_cheap and most_vectors == plan.width < min(widest, nest.sizes[block_axis] - 1):
+        width = 2 * plan.width
+        return replace(
+            plan, width=width, rows_in_a_vector=2, block_axis=block_axis, block_rows=width
+        )
+    rows = power_of_two_below(min(most_vectors, nest.sizes[block_axis]))
+    return replace(plan, block_axis=block_axis, block_rows=rows)
+
+
+def _with_steps(plan: NestPlan) -> NestPlan:
+    """Gives each total several terms at once, where those share some of the work."""
+    nest, axis = plan.nest, plan.vector_axis
+    if not plan.is_horizontal and plan.folded_rows == 1:
+        term_axis = plan.reduced_axes[-1]
+        if nest.sizes[term_axis] <= _SHORT_ROW:
+            return replace(plan, partial_totals=1, steps=nest.sizes[term_axis])
+        if axis is not None and plan.width > 1:
+            is_transposed = any(
+                each.strides[term_axis] == 1 < each.strides[axis] for each in nest.inputs
+            )
+            if is_transposed and _affordable_unrolling(nest) >= _SHORT_ROW:
+                return replace(plan, steps=GROUP_BYTES // nest.dtype.size)
+    # One comparison finds a NaN in either of two terms.
+    is_in_pairs = plan.tests_for_nan and plan.width > 1 and not nest.body.operations
+    return replace(plan, steps=2) if is_in_pairs else plan
+
+
+def _with_small_loops_written_out(plan: NestPlan, facts: CpuFacts) -> NestPlan:
+    """From the innermost loop outwards, for as long as the code stays short. Straight code needs
+    no counter, and its totals start as their first terms."""
+    nest, axis = plan.nest, plan.vector_axis
+    if facts.core.fetch_cycles_per_instruction or nest.dtype in facts.emulated_types:
+        return plan
+    lanes = [] if axis is None else [axis]
+    reduced = [each for each in plan.reduced_axes if each != axis]
+    parallel = [each for each in nest.parallel_axes if each != axis]
+    order = [*parallel, *reduced, *lanes] if plan.is_horizontal else [*parallel, *lanes, *reduced]
+    operations = float(len(nest.body.operations) + 2 + plan.tests_for_nan)
+    # The vectors of one piece, or the rows of one block, are there even in a loop.
+    side_by_side = plan.block_rows / plan.rows_in_a_vector if plan.is_horizontal else plan.vectors
+    operations *= side_by_side / plan.folded_rows
+    written_out = []
+    for loop in reversed(order):
+        size = nest.sizes[loop]
+        if loop == plan.block_axis:
+            operations *= size / plan.block_rows
+        elif loop != axis:
+            operations *= size
+        elif plan.folded_rows == 1:
+            operations *= ceil(size / plan.row_lanes) / (1 if plan.is_horizontal else plan.vectors)
+        if operations > _OPERATIONS_IN_A_BLOCK:
+            break
+        written_out.append(loop)
+    return replace(plan, written_out=tuple(sorted(written_out)))
 
 
 def _with_transposed_blocks(plan: NestPlan, axis: int, facts: CpuFacts) -> NestPlan:
     """Square blocks, where one input would otherwise be gathered lane by lane."""
     nest = plan.nest
     gathered, *others = (each for each in nest.accesses if abs(each.strides[axis]) > 1)
-    if nest.reduction or others or 1 not in gathered.strides or nest.result.strides[axis] != 1:
+    if others or 1 not in gathered.strides or nest.result.strides[axis] != 1:
         return plan
     block_axis = gathered.strides.index(1)
     registers = facts.register_count - _TEMPORARY_REGISTERS - nest.body.most_live_values

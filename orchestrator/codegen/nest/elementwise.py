@@ -1,0 +1,60 @@
+"""Loop nests that reduce nothing: each vector is loaded, evaluated and stored."""
+
+from collections.abc import Iterator
+
+from llvmlite import ir
+
+from orchestrator.codegen.builder.cursor import Cursor
+from orchestrator.codegen.builder.memory import Offsets
+from orchestrator.codegen.builder.vectors import butterfly_pairs
+from orchestrator.codegen.expr import evaluate_each
+from orchestrator.codegen.nest.emitter import Emitter
+from orchestrator.ir.strides import Access
+from orchestrator.planner.spans import cut, cut_with_overlap
+from orchestrator.planner.vectors import Chunk, cut_into_chunks
+
+
+class Elementwise(Emitter):
+    def emit(self, start: Cursor) -> None:
+        plan, length = self.plan, self.size(self.plan.vector_axis)
+        has_one_loop = plan.flags.for_size and not plan.min_width
+        spans = (cut_with_overlap if has_one_loop else cut)(length, plan.vectors * plan.width)
+        for at, size in self.loops(start, plan.vector_axis, spans):
+            chunks = cut_into_chunks(size, plan.width, plan.min_width, may_overlap=True)
+            self.store_chunks(at, chunks, self.terms(at, chunks))
+
+
+class Transposing(Emitter):
+    """A vertical plan in square blocks, for an input that is contiguous along another axis."""
+
+    def emit(self, start: Cursor) -> None:
+        plan, result, side = self.plan, self.nest.result, self.plan.width
+        assert plan.block_axis is not None
+        down, across = (
+            cut_with_overlap(self.size(axis), side) for axis in (plan.block_axis, plan.vector_axis)
+        )
+        for top, _ in self.loops(start, plan.block_axis, down):
+            for at, _ in self.loops(top, plan.vector_axis, across):
+                inputs = [self._rows(at, access) for access in self.nest.inputs]
+                arguments = zip(*inputs, strict=True)
+                values = evaluate_each(self.vectors, self.nest.body, arguments, interleaved=1)
+                for offsets, value in zip(self._row_offsets(result), values, strict=True):
+                    self.store(at, [(offsets, value)])
+
+    def _row_offsets(self, access: Access) -> list[Offsets]:
+        assert self.plan.block_axis is not None
+        side, row_stride = self.plan.width, access.strides[self.plan.block_axis]
+        return [self.offsets(access, Chunk(0, side, side), row * row_stride) for row in range(side)]
+
+    def _rows(self, at: Cursor, access: Access) -> Iterator[ir.Value]:
+        assert self.plan.vector_axis is not None
+        vectors, side = self.vectors.of_type(access.dtype), self.plan.width
+        column_stride = access.strides[self.plan.vector_axis]
+        if abs(column_stride) <= 1:
+            return self.load(at, access, self._row_offsets(access))
+        values = [vectors.load(at[access], column * column_stride, side) for column in range(side)]
+        for low, high, distance in butterfly_pairs(side):
+            values[low], values[high] = vectors.butterfly(values[low], values[high], distance)
+        if self.only_copies:
+            return iter(values)
+        return (vectors.pin(vectors.widen(value)) for value in values)
