@@ -77,7 +77,7 @@ def describe_computation(computation: Computation) -> str:
         dtype, sizes = written.accumulator, (*written.batch, written.m, written.n, written.k)
     else:
         dtype, sizes = computation.dtype, computation.sizes
-    return f"{dtype} {'x'.join(map(format_size, sizes))} #{digest[:12]}"
+    return f"{dtype} {' x '.join(map(format_size, sizes))} #{digest[:12]}"
 
 
 def _offered_plans(routine: Routine, facts: CpuFacts) -> Iterator[Plan]:

@@ -55,7 +55,7 @@ class Job:
 class Agenda:
     jobs: list[Job] = field(default_factory=list)
     left_alone: list[str] = field(default_factory=list)
-    """A sentence for each target or build that is not tuned."""
+    """Sentences that name what is not tuned, and say why."""
 
 
 def list_jobs(
@@ -69,11 +69,11 @@ def list_jobs(
             "with --target (`orch doctor` shows which run here)"
         )
     jobs: dict[tuple[str, str], Job] = {}
-    foreign, unchosen = {}, {}
+    foreign, unchosen = [], {}
     for build in builds:
         target = build.target
         if not runs_natively(target):
-            foreign[target.name] = f"{target.name} is not tuned: this CPU cannot run it natively"
+            foreign.append(target.name)
             continue
         own = build.for_variant(native_variant(target.variants)) if target.variants else build
         for other in target.variants:
@@ -86,7 +86,10 @@ def list_jobs(
             if earlier is None or earlier.is_pinned_by_hand:
                 jobs[job.build_id, job.function] = job
     tuned_targets = {job.target.name for job in jobs.values()}
-    agenda = Agenda(left_alone=list(foreign.values()))
+    agenda = Agenda()
+    if foreign:
+        names = ", ".join(dict.fromkeys(foreign))
+        agenda.left_alone.append(f"not tuned, since this machine cannot run them natively: {names}")
     agenda.left_alone += [line for name, line in unchosen.items() if name not in tuned_targets]
     for job in _matching(list(jobs.values()), globs):
         if not job.routine.options.optimize_for_size:

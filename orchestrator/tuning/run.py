@@ -26,7 +26,7 @@ _MOST_SHARES = 2
 
 class Result(StrEnum):
     TUNED = "tuned"
-    KEPT_DEFAULT = "kept default"
+    KEPT_DEFAULT = "kept"
     KEPT_TUNED = "kept tuned"
     BACK_TO_DEFAULT = "back to default"
     BY_HAND = "pinned by hand"

@@ -29,12 +29,12 @@ def test_it_tunes_what_runs_here_and_leaves_the_rest(tmp_path):
     write_entries(path, [by_hand])
     done = run_orch("tune", path, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    assert "aarch64-neon is not tuned" in done.stderr
+    assert "cannot run them natively: aarch64-neon" in done.stderr
     assert f"demo/{TARGET}/size is not tuned" in done.stderr
     assert "[3/3]" in done.stderr
     rows = {line.split()[0]: line for line in done.stdout.splitlines() if line}
     assert rows["mm"].endswith("pinned by hand")
-    assert all(rows[name].endswith(("kept default", " tuned")) for name in ("tiny", "net.gemm0"))
+    assert all(rows[name].endswith(("kept", " tuned")) for name in ("tiny", "net.gemm0"))
     assert by_hand in json.loads(path.with_suffix(".tuning.json").read_text())["plans"]
     built = run_orch("build", path, "--require-verified", cwd=tmp_path)
     assert (built.returncode, "warning" in built.stderr) == (0, False)

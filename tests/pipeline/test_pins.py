@@ -129,9 +129,9 @@ def test_a_pin_changes_only_the_keys_and_digests_of_its_builds(tmp_path):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ({"k": 8}, "it was tuned for f32 5x6x7 #"),
-        ({"lda": 9}, "it was tuned for f32 5x6x7 #"),
-        ({"activation": "relu"}, "it was tuned for f32 5x6x7 #"),
+        ({"k": 8}, "it was tuned for f32 5 x 6 x 7 #"),
+        ({"lda": 9}, "it was tuned for f32 5 x 6 x 7 #"),
+        ({"activation": "relu"}, "it was tuned for f32 5 x 6 x 7 #"),
         ({"options": {"bit_exact": True}}, "none of the plans"),
         ({"options": {"gemm_tile_size": "1:1:1"}}, "none of the plans"),
     ],
