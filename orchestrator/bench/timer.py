@@ -1,9 +1,10 @@
-"""Times C functions against each other, each called from the same C loop."""
+"""Times C functions against each other, each called from a copy of one C loop."""
 
 import ctypes
 import math
+import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import TypeVar
@@ -14,13 +15,23 @@ from orchestrator.target.model import Target
 
 ROUNDS = 21
 ROUND_NANOSECONDS = 400_000
-_CALIBRATION_ROUNDS = 2
 _TIME_LIMIT_SECONDS = 30
 _PEAK_STEPS = 4096
 MOST_ARGUMENTS = 5
 _Arguments = ctypes.c_size_t * MOST_ARGUMENTS
 
 Name = TypeVar("Name")
+
+
+def compile_trampoline(arguments: int, target: Target, output: Path) -> Library | None:
+    """For a function with more arguments than the timer passes; otherwise None. Its function
+    `spread` takes that function and an array of the arguments."""
+    if arguments <= MOST_ARGUMENTS:
+        return None
+    types = ", ".join(["void *"] * arguments)
+    values = ", ".join(f"p[{position}]" for position in range(arguments))
+    source = f"void spread(void (*f)({types}), void **p) {{ f({values}); }}"
+    return Library(compile_library(source, target, output))
 
 
 class Timer:
@@ -36,32 +47,50 @@ class Timer:
         macros |= {"CHAINS": self._chains, "STEPS": _PEAK_STEPS}
         source = "".join(f"#define {name} {value}\n" for name, value in macros.items())
         source += files(__package__).joinpath("timer.c").read_text("utf-8")
-        self._library = Library(compile_library(source, target, folder / "timer.so"))
-        self._repeat = self._library.functions.repeat
-        self._repeat.argtypes = (ctypes.c_size_t, _Arguments, ctypes.c_size_t)
-        self._repeat.restype = None
+        self._path = compile_library(source, target, folder / "timer.so")
+        self._library = Library(self._path)
+        self._loops: dict[int, Callable[..., None]] = {}
+
+    def _loop(self, function: int) -> Callable[..., None]:
+        """Each function gets its own copy of the loop. If one call instruction served several, a
+        CPU might predict one of them sooner than the others: on Zen 3, by three cycles."""
+        if function not in self._loops:
+            copy = shutil.copy(self._path, self._path.with_stem(f"timer-{len(self._loops)}"))
+            loop = self._loops[function] = Library(Path(copy)).functions.repeat
+            loop.argtypes, loop.restype = (ctypes.c_size_t, _Arguments, ctypes.c_size_t), None
+        return self._loops[function]
 
     def run(self, call: NativeCall, times: int = 1) -> float:
         """Nanoseconds a call."""
-        arguments = _Arguments(*call.arguments)
+        loop, arguments = self._loop(call.function), _Arguments(*call.arguments)
         start = time.perf_counter_ns()
-        self._repeat(call.function, arguments, times)
+        loop(call.function, arguments, times)
         return (time.perf_counter_ns() - start) / times
 
-    def best_times(self, calls: Mapping[Name, NativeCall]) -> dict[Name, float]:
+    def best_times(
+        self, calls: Mapping[Name, NativeCall], rounds: int = ROUNDS
+    ) -> dict[Name, float]:
         """Each call's best time in nanoseconds. The calls take turns, so that noise affects all
         alike."""
         deadline = time.monotonic() + _TIME_LIMIT_SECONDS
-        best = {name: self.run(call) for name, call in calls.items()}
-        # The cost of entering C from Python distorts a short round, so the first rounds serve to
-        # find how many calls fill one.
-        for _ in range(_CALIBRATION_ROUNDS + ROUNDS):
+        best = {name: self._warm_up(call) for name, call in calls.items()}
+        for _ in range(rounds):
             if time.monotonic() > deadline:
                 break
             for name, call in calls.items():
-                times = math.ceil(ROUND_NANOSECONDS / best[name])
-                best[name] = min(best[name], self.run(call, times))
+                best[name] = min(best[name], self._round(call, best[name]))
         return best
+
+    def _warm_up(self, call: NativeCall) -> float:
+        """A first call's time is mostly that of entering C, unless the call is long. So two more
+        rounds find how many calls fill one."""
+        estimate = self.run(call)
+        if estimate < ROUND_NANOSECONDS:
+            estimate = self._round(call, self._round(call, estimate))
+        return estimate
+
+    def _round(self, call: NativeCall, estimate: float) -> float:
+        return self.run(call, math.ceil(ROUND_NANOSECONDS / estimate))
 
     def best_times_and_peak(
         self, calls: Mapping[Name, NativeCall], dtype: DType

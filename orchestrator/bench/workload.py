@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from orchestrator.bench.native import Library, NativeCall, compile_library
-from orchestrator.bench.timer import MOST_ARGUMENTS, Timer
+from orchestrator.bench.native import Library, NativeCall
+from orchestrator.bench.timer import Timer, compile_trampoline
 from orchestrator.errors import BuildError
 from orchestrator.kernels.operand import Operand
 from orchestrator.kernels.reduce import Reduce
@@ -111,10 +111,7 @@ class ProgramWorkload:
         """The call of the program. If it has more arguments than the timer can pass, the call goes
         through a trampoline, which is compiled into `folder`."""
         direct = library.call(self._symbol, *map(int, self._pointers))
-        count = len(direct.arguments)
-        if count <= MOST_ARGUMENTS:
+        path = folder / f"spread-{self._symbol}.so"
+        if not (trampoline := compile_trampoline(len(direct.arguments), target, path)):
             return direct
-        types, values = ", ".join(["void *"] * count), ", ".join(f"p[{i}]" for i in range(count))
-        source = f"void spread(void (*f)({types}), void **p) {{ f({values}); }}"
-        trampoline = Library(compile_library(source, target, folder / f"spread-{self._symbol}.so"))
         return trampoline.call("spread", direct.function, self._pointers.ctypes.data)

@@ -3,7 +3,6 @@ a worker."""
 
 import faulthandler
 import itertools
-import math
 import os
 import resource
 import shutil
@@ -15,8 +14,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from orchestrator.bench.native import Library, NativeCall, compile_library, link_library
-from orchestrator.bench.timer import MOST_ARGUMENTS, ROUND_NANOSECONDS, Timer
+from orchestrator.bench.native import Library, NativeCall, link_library
+from orchestrator.bench.timer import Timer, compile_trampoline
 from orchestrator.binary.inspect import ObjectFacts, inspect_object
 from orchestrator.codegen.compile import compile_plans
 from orchestrator.planner.plan import MatmulPlan
@@ -40,7 +39,9 @@ class Track:
         self._timer = Timer(job.target, folder)
         self._checked = Operands(job.matmul, job.count)
         self._answer = Answer(self._checked)
-        self._trampoline = self._compile_trampoline(len(self._checked.arguments))
+        self._trampoline = compile_trampoline(
+            len(self._checked.arguments), job.target, next(self._paths)
+        )
 
     def compile(self, plan: MatmulPlan) -> Entrant:
         target, library = self._job.target, next(self._paths)
@@ -71,26 +72,11 @@ class Track:
     def race(
         self, entrants: Mapping[Name, Entrant], rounds: int, placement: int = 0
     ) -> dict[Name, float]:
-        """Each one's best time in nanoseconds. They take turns, as in `Timer.best_times`, but for
-        only as many rounds as the budget allows."""
+        """Each one's best time in nanoseconds."""
         operands = Operands(self._job.matmul, self._job.count, placement)
         arguments = np.array(operands.arguments, np.uintp)
         calls = {name: self._load(each, arguments) for name, each in entrants.items()}
-        best = {name: self._warm_up(call) for name, call in calls.items()}
-        for _ in range(rounds):
-            for name, call in calls.items():
-                best[name] = min(best[name], self._round(call, best[name]))
-        return best
-
-    def _warm_up(self, call: NativeCall) -> float:
-        """A first call's time is mostly that of entering C, unless the call is long."""
-        time = self._timer.run(call)
-        if time < ROUND_NANOSECONDS:
-            time = self._round(call, self._round(call, time))
-        return time
-
-    def _round(self, call: NativeCall, estimate: float) -> float:
-        return self._timer.run(call, math.ceil(ROUND_NANOSECONDS / estimate))
+        return self._timer.best_times(calls, rounds)
 
     def _load(self, entrant: Entrant, arguments: np.ndarray) -> NativeCall:
         """A new copy each time, so that no plan owes its time to one lucky address."""
@@ -99,11 +85,3 @@ class Track:
         if self._trampoline:
             return self._trampoline.call("spread", direct.function, arguments.ctypes.data)
         return direct
-
-    def _compile_trampoline(self, count: int) -> Library | None:
-        """For a function with more arguments than the timer passes."""
-        if count <= MOST_ARGUMENTS:
-            return None
-        types, values = ", ".join(["void *"] * count), ", ".join(f"p[{i}]" for i in range(count))
-        source = f"void spread(void (*f)({types}), void **p) {{ f({values}); }}"
-        return Library(compile_library(source, self._job.target, next(self._paths)))
