@@ -64,7 +64,7 @@ class Idle(Enum):
     CHEAPEST = auto()
     """Zero or another of the wanted elements, whichever costs less: for multiplying and adding."""
     REPEATED = auto()
-    """The last active lane again. Any expression is as safe there as in that lane."""
+    """The lane before the first idle one again. Any expression is as safe there as in it."""
 
 
 class Loader:

@@ -72,11 +72,13 @@ class VectorBuilder:
         width = width_of(x)
         return self.shuffle(x, None, [lane % width for lane in range(self.computed_width(width))])
 
-    def repeat_last_lane(self, x: ir.Value, active: int, width: int) -> ir.Value:
-        """Fills the idle lanes of a result of `width` lanes, as `Idle.REPEATED` does in a load."""
-        if not self.has_exceptions or active == width == width_of(x):
+    def fill_idle_lanes(self, x: ir.Value, is_idle: Sequence[bool]) -> ir.Value:
+        """Of a result, as `Idle.REPEATED` does in a load."""
+        width = len(is_idle)
+        if not self.has_exceptions or (width == width_of(x) and not any(is_idle)):
             return x
-        picks = [min(lane % width, active - 1) for lane in range(self.computed_width(width))]
+        filled = [is_idle.index(True) - 1 if idle else lane for lane, idle in enumerate(is_idle)]
+        picks = [filled[lane % width] for lane in range(self.computed_width(width))]
         return self.pin(self.shuffle(self.pin(x), None, picks))
 
     def pin(self, x: ir.Value) -> ir.Value:

@@ -36,7 +36,7 @@ def _apply_epilogue(
     if not epilogue.cannot_raise_exceptions:
         # An idle lane holds any number, such as a 0 to divide by. So it copies a real result.
         sums = [
-            vectors.repeat_last_lane(value, len(lanes) - lanes.count(None), len(lanes))
+            vectors.fill_idle_lanes(value, [point is None for point in lanes])
             for value, lanes in zip(sums, tile.results(), strict=True)
         ]
     inputs = [_load_like_c(vectors, corner, each, tile, Idle.REPEATED) for each in epilogue.inputs]
