@@ -63,8 +63,8 @@ IN_ORDER = Core(
     instructions_per_cycle=2,
     extra_cycles_per_instruction=0.5,
     multiply_add_latency=4,
-    load_stall_cycles=2,
-    loop_cycles=4,
+    load_stall_cycles=1,
+    loop_cycles=2,
     reorder_window=1,
     # Its stores never get ahead of the arithmetic, so they do not pile up.
     store_queue_bytes=0,
