@@ -108,7 +108,10 @@ def _plans(
     @cache
     def in_l1(columns: Span) -> list[CostedStrip]:
         row = outer_rows(columns.size, constraints)[0]
-        return fill_cached_strip(block, columns, row, constraints)
+        ways = fill_cached_strip(block, columns, row, constraints)
+        # A low tile may suit the caches, but it leaves the load units no slack for any miss.
+        tallest = max((each.strip.bands[0].tile.rows for each in ways), default=0)
+        return [each for each in ways if 2 * each.strip.bands[0].tile.rows > tallest]
 
     def choices(columns: Span, blocking: Blocking) -> list[CostedStrip]:
         copying = 0.0

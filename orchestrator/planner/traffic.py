@@ -2,12 +2,13 @@
 
 It counts the lines that come from L2, and from *memory*, which is everything beyond L2. They
 travel while the tiles compute, so the slower of the two sets the pace. On top of that, a tile
-stalls for the lines that no prefetcher has asked for in time.
+stalls for the lines that no prefetcher has asked for in time. The cycles below were fitted to
+timings of large products, and only have to rank the plans.
 """
 
 from dataclasses import dataclass
 from enum import Enum
-from math import ceil
+from math import ceil, gcd
 from typing import NamedTuple
 
 from orchestrator.ir.matmul import Matmul
@@ -23,18 +24,27 @@ _L2_SHARE = 0.75
 _L1_WAYS = 8
 _LINES_TO_NOTICE_A_RUN = 8
 """A CPU's own prefetcher is up to speed only after so many."""
-_PREFETCH_CYCLES = 0.25
+_SHARE_STILL_LATE = 0.25
+"""Of a run's further lines. The prefetcher stops at the end of each page."""
+_STREAMS_OF_A_DOT_TILE = 4
 _PAGES_FOR_B = 48
 """Of the 64 that the first TLB holds."""
-_TLB_MISS_CYCLES = 0.2
 _PAGES_FOR_A = 512
 """Of the thousand or so that the second TLB holds. The rows of C take as many."""
-_PAGE_WALK_CYCLES = 10
-_STREAMS_OF_A_DOT_TILE = 4
-_SPLIT_LOAD_CYCLES = 0.2
-"""For a line from which vectors are loaded that reach into the next."""
+
+# For one line.
+_PREFETCH_CYCLES = 0.25
+_TLB_MISS_CYCLES = 0.2
+_SPLIT_LOAD_CYCLES = 0.4
+"""Its vectors reach into the next line."""
 _CONFLICT_CYCLES = 1.0
-"""For each load whose line was pushed out by others that lie whole pages from it."""
+"""It was pushed out by others that lie whole pages from it."""
+
+# For one page or one element of A.
+_PAGE_WALK_CYCLES = 10
+_CROWDED_CYCLES = 4
+_CROWDED_BY_PREFETCHES_CYCLES = 0.2
+"""Half of what it costs on AMD's cores, which also bring a prefetch for L2 into L1."""
 
 
 class _LineCost(NamedTuple):
@@ -46,8 +56,8 @@ class Level(_LineCost, Enum):
     """Where a line comes from."""
 
     L1 = 0, 0
-    L2 = 2, 0.3
-    MEMORY = 5, 4
+    L2 = 2.5, 0.3
+    MEMORY = 8, 4
 
     @property
     def nearer(self) -> "Level":
@@ -67,10 +77,12 @@ class _Traffic:
 
     def read(self, piece: Piece, level: Level, times: float, is_prefetched: bool = False) -> None:
         self.transfer_cycles += times * piece.lines * level.transfer_cycles
+        late_lines = 0.0
         if piece.runs > PREFETCHED_STREAMS:
             late_lines = min(piece.lines, piece.runs * _LINES_TO_NOTICE_A_RUN)
-            source = level.nearer if is_prefetched else level
-            self.stall_cycles += times * late_lines * source.stall_cycles
+        late_lines += _SHARE_STILL_LATE * (piece.lines - late_lines)
+        source = level.nearer if is_prefetched else level
+        self.stall_cycles += times * late_lines * source.stall_cycles
         if is_prefetched:
             self.stall_cycles += times * piece.lines * _PREFETCH_CYCLES
 
@@ -104,15 +116,23 @@ def _read_a(
     cached = min(home, Level.holding(beside_b, sizes))
     traffic.read(block, home, blocks * as_the_first, blocking.prefetches_a)
     traffic.read(block, cached, blocks * (1 - as_the_first), blocking.prefetches_a)
-    if block.pages > _PAGES_FOR_A:
-        traffic.stall_cycles += blocks * block.pages * _PAGE_WALK_CYCLES
+    share_unmapped = 1 if block.pages > _PAGES_FOR_A else as_the_first * (home is Level.MEMORY)
+    traffic.stall_cycles += blocks * block.pages * share_unmapped * _PAGE_WALK_CYCLES
+    if a.k == 1 and tile.k_lanes == 1:
+        for_each_element = _crowding_cycles(matmul, tile, blocking.prefetches_a)
+        traffic.stall_cycles += typical(matmul.m) * matmul.k * for_each_element
 
-    # Each step reads one element of each row, so the rows' lines must stay in L1 for many steps.
-    rows_in_flight = tile.rows * (2 if blocking.prefetches_a else 1)
-    rows_in_a_set = rows_in_flight * block.alignment / PAGE_BYTES
-    if a.k == 1 and tile.k_lanes == 1 and rows_in_a_set > _L1_WAYS:
-        share_missing = 1 - _L1_WAYS / rows_in_a_set
-        traffic.stall_cycles += typical(matmul.m) * matmul.k * share_missing * _CONFLICT_CYCLES
+
+def _crowding_cycles(matmul: Matmul, tile: Tile, prefetches: bool) -> float:
+    """Each step reads one element of each row of A, so the rows' lines must stay in L1 for many
+    steps. Too many in one set push each other out, and so, less often, do the next tile's."""
+    alignment = gcd(caches.stride_bytes(matmul.a, matmul.a.m) or 1, PAGE_BYTES)
+
+    def share_missing(rows: int) -> float:
+        return max(0, 1 - _L1_WAYS * PAGE_BYTES / (rows * alignment))
+
+    cycles = share_missing(tile.rows) * _CROWDED_CYCLES
+    return cycles + share_missing(2 * tile.rows) * _CROWDED_BY_PREFETCHES_CYCLES * prefetches
 
 
 def _read_b(
@@ -151,9 +171,13 @@ def _update_c(
     in_a_pass = m * n * c.dtype.size + blocking.k * (m + n) * matmul.a.dtype.size
     between = min(home, Level.holding(in_a_pass, sizes))
     # The first pass only stores, which holds nothing up.
-    traffic.transfer_cycles += own.lines * (2 * home.transfer_cycles)
-    traffic.transfer_cycles += own.lines * between.transfer_cycles * max(passes - 1, 0)
-    traffic.read(own, between, max(passes - 1, 0), blocking.prefetches_c)
+    traffic.transfer_cycles += 2 * own.lines * home.transfer_cycles
+    updates = max(passes - 1, 0)
+    traffic.read(own, between, updates, blocking.prefetches_c)
+    traffic.transfer_cycles += updates * own.lines * between.transfer_cycles
+    if blocking.prefetches_c:
+        # A tile asks for all of its lines at once, and that burst holds up its own loads.
+        traffic.stall_cycles += updates * own.lines * between.stall_cycles / 2
     if c.n != 1 and strip.columns.size > 1:
         # Each column of a tile is stored to a line of its own.
         scattered = passes * _tile_count(strip) * strip.columns.size
