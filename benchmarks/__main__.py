@@ -16,6 +16,7 @@ from benchmarks.sections.features import print_features
 from benchmarks.sections.modelled import print_modelled
 from benchmarks.sections.networks import print_networks
 from benchmarks.sections.onnx_runtime import print_onnx
+from benchmarks.sections.reductions import print_reductions
 from benchmarks.sections.scaling import print_scaling
 from benchmarks.sections.size import print_sizes
 from benchmarks.sections.speed import ShapeSet
@@ -26,8 +27,8 @@ from orchestrator.target import catalog
 from orchestrator.verify.runners.native import runs_natively
 
 SECTIONS = (
-    *("small", "large", "ragged", "networks", "onnx", "size"),
-    *("features", "count", "modelled", "scaling"),
+    *("small", "large", "ragged", "reductions", "networks", "onnx"),
+    *("size", "features", "count", "modelled", "scaling"),
 )
 
 
@@ -89,6 +90,8 @@ def run_sections(arguments: argparse.Namespace, scratch: Path) -> None:
             from benchmarks.sections.plot import write_plot
 
             write_plot(arguments.plot, results)
+    if "reductions" in arguments.sections and native:
+        print_reductions(suite.reductions, native, scratch)
     if "networks" in arguments.sections and native:
         print_networks(suite.networks, native, scratch)
     if "onnx" in arguments.sections and native:

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 from benchmarks.sections.networks import Network
 from benchmarks.sections.onnx_runtime import EncoderLayer
+from benchmarks.sections.reductions import reductions
 from benchmarks.shapes import Shape, shape, shapes
+from orchestrator.kernels.reduce import Reduce
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,7 @@ class Suite:
     large: tuple[Shape, ...]
     ragged: tuple[Shape, ...]
     """Small shapes whose sizes fill no whole vectors. They are tuned first."""
+    reductions: tuple[Reduce, ...]
     networks: tuple[Network, ...]
     onnx_widths: tuple[int, ...]
     """The layers of the dense ONNX model."""
@@ -46,6 +49,13 @@ FULL = Suite(
         "f32:13x22x17 f32:22x17x6 f32:17x6x13 f32:6x13x22 f32:19x29x11 f32:7x35x26",
         "f64:13x22x17 f64:22x17x6 f64:17x6x13 f64:6x13x22 f64:19x29x11 f64:7x35x26",
     ),
+    reductions=reductions(
+        *("f32 sum 4 0", "f32 max 7 0", "f32 sum 64 0", "i32 sum 100 0", "f64 sum 3x3 1"),
+        *("f32 sum 4x4 1", "f32 sum 8x8 0", "f32 sum 8x3 1", "f64 max 3x8 1", "f32 sum 64x2 1"),
+        *("i32 max 64x2 0", "f32 sum 64x3 0", "f32 sum 64x3 1", "f32 max 16x5 1"),
+        *("f32 prod 13x6 0", "f64 min 5x7 1", "i32 sum 2x64 0", "f32 sum 16x16 1"),
+        *("i32 min 100x10 0", "f64 sum 8x4x2 1"),
+    ),
     networks=(
         Network((640, 128, 128, 128, 8, 128, 128, 128, 640), "relu"),
         Network((12, 64, 64, 4), "tanh"),
@@ -68,6 +78,7 @@ TINY = Suite(
     # Large enough that Eigen gets dynamic sizes, as it does in the full suite.
     large=shapes("f32:104x104x104"),
     ragged=shapes("f32:3x5x7"),
+    reductions=reductions("f32 sum 4x3 1", "i32 max 5 0"),
     networks=(Network((3, 5, 2), "relu"), Network((2, 4, 3), "tanh")),
     onnx_widths=(3, 5, 2),
     onnx_encoder=EncoderLayer(tokens=3, width=8, heads=2, hidden=12),

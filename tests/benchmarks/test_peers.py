@@ -9,7 +9,7 @@ import pytest
 
 from tests.benchmarks.reports import are_numbers, column, number, run_sections, table
 
-SECTIONS_WITH_PEERS = ("small", "large", "ragged", "networks", "onnx")
+SECTIONS_WITH_PEERS = ("small", "large", "ragged", "reductions", "networks", "onnx")
 CONTESTANTS = ("orch", "LIBXSMM", "OpenBLAS", "BLASFEO", "Eigen", "plain C")
 
 
@@ -26,6 +26,9 @@ def test_the_sections_with_peers(tmp_path, needs_cpu):
     check_speeds(table(report, "Ragged set, tuned, AVX2"), ["f32 3×5×7"])
     labels = ElementTree.parse(tmp_path / "plot.svg").getroot().itertext()
     assert set(labels) >= {"AVX2", *small, *large}
+    rows = table(report, "Reductions, AVX2")
+    assert column(rows, "kernel")[:2] == ["f32 sum 4×3", "i32 max 5"]
+    assert are_numbers(rows, "× plain C")
     check_networks(report)
     check_onnx(report)
 
