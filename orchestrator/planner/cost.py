@@ -32,7 +32,7 @@ def tile_cycles(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
     waiting += core.store_stall_cycles * max(0, burst - queued_stores)
     if core.load_stall_cycles:
         waiting += core.load_stall_cycles * steps * _groups_of_loads(tile, matmul, facts)
-        waiting += core.loop_cycles * tile.k_loop(matmul.k)[0]
+        waiting += core.loop_cycles * tile.k_loop(matmul.k).iterations
 
     slower, faster = max(throughput_bound, latency_bound), min(throughput_bound, latency_bound)
     return slower + 0.1 * faster + waiting + _TILE_OVERHEAD_CYCLES
@@ -42,8 +42,8 @@ def fetch_cycles(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
     """To fetch the tile's code, once in a call."""
     if not facts.core.fetch_cycles_per_instruction:
         return 0
-    iterations, remaining_terms = tile.k_loop(matmul.k)
-    steps = (tile.k_steps if iterations else 0) + ceil(remaining_terms / tile.k_lanes)
+    before, iterations, after = tile.k_loop(matmul.k)
+    steps = (tile.k_steps if iterations else 0) + ceil((before + after) / tile.k_lanes)
     code = _step_work(tile, matmul, facts) * steps + _finishing_work(tile, matmul, facts)
     return facts.core.fetch_cycles_per_instruction * code.instructions
 

@@ -18,6 +18,7 @@ from orchestrator.planner.traffic import with_misses
 from orchestrator.target.model import CpuFacts
 
 _TALLEST_TILE = 64
+_DEEPEST_PEELED_K = 256
 _MULTIPLY_ADDS_WITHOUT_A_LOOP = 160
 _MULTIPLY_ADDS_WITHOUT_A_LOOP_OF_TILES = 64
 _MULTIPLY_ADDS_IN_AN_ITERATION = 48
@@ -126,10 +127,20 @@ def _unrollings(matmul: Matmul, tile: Tile, constraints: Constraints) -> Iterato
         if tile.keeps_b and k_steps < steps:
             continue  # A loop cannot index registers.
         unrolled = replace(tile, k_steps=max(1, min(k_steps, steps)), k_split=k_split)
-        yield unrolled
         may_unroll = constraints.k_steps is None
+        if may_unroll and _gains_from_peeling(unrolled, matmul, constraints.facts):
+            unrolled = replace(unrolled, is_peeled=True)
+        yield unrolled
         yield from unrolled.variations(matmul, constraints.facts, may_unroll)
         yield from _with_loads_ahead(unrolled, matmul, constraints.facts, may_unroll)
+
+
+def _gains_from_peeling(tile: Tile, matmul: Matmul, facts: CpuFacts) -> bool:
+    """It doubles a tile's code, for a gain that is the same however long the loop is. A tile that
+    multiplies by lane would also lose its whole vectors of A."""
+    if not facts.has_memory_operands or tile.k_lanes > 1 or tile.k_split > 1:
+        return False
+    return tile.k_steps < matmul.k <= _DEEPEST_PEELED_K
 
 
 def _with_loads_ahead(

@@ -39,9 +39,8 @@ class Track:
         self._timer = Timer(job.target, folder)
         self._checked = Operands(job.matmul, job.count)
         self._answer = Answer(self._checked)
-        self._trampoline = compile_trampoline(
-            len(self._checked.arguments), job.target, next(self._paths)
-        )
+        arguments = len(self._checked.arguments)
+        self._trampoline = compile_trampoline(arguments, job.target, next(self._paths))
 
     def compile(self, plan: MatmulPlan) -> Entrant:
         target, library = self._job.target, next(self._paths)

@@ -1,11 +1,12 @@
 """From a tile's sums to C: the scale, the addends, the epilogue and the stores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 
 from llvmlite import ir
 
 from orchestrator.codegen.builder.cursor import Cursor
-from orchestrator.codegen.builder.memory import Idle, Loader, offsets_of, store_computed
+from orchestrator.codegen.builder.memory import Idle, Loader, Offsets, offsets_of, store_computed
 from orchestrator.codegen.builder.vectors import VectorBuilder, width_of
 from orchestrator.codegen.expr import evaluate_each
 from orchestrator.ir.matmul import Epilogue, Matmul, Matrix
@@ -14,20 +15,48 @@ from orchestrator.planner.tiles.base import Tile
 
 
 def finish_tile(
-    vectors: VectorBuilder, corner: Cursor, matmul: Matmul, tile: Tile, sums: list[ir.Value]
+    vectors: VectorBuilder, corner: Cursor, matmul: Matmul, tile: Tile, sums: Iterator[ir.Value]
 ) -> None:
-    """Every load comes before the first store, since vectors may overlap and an addend may be C."""
-    values = sums
-    if matmul.alpha != 1:
-        values = [vectors.multiply(x, vectors.constant(matmul.alpha, width_of(x))) for x in values]
-    for scale, matrix, _ in matmul.addends:
-        addends = _load_like_c(vectors, corner, matrix, tile, Idle.CHEAPEST)
-        values = [_add_scaled(vectors, x, scale, y) for x, y in zip(values, addends, strict=True)]
+    """`sums` may emit each one's last multiply-add only when it is asked for."""
+    places = [offsets_of(matmul.c, lanes) for lanes in tile.results()]
+    store = partial(store_computed, vectors.of_type(matmul.c.dtype), corner[matmul.c])
+    if _may_store_each_at_once(matmul, tile, places):
+        for result in zip(places, _linear_part(vectors, corner, matmul, tile, sums), strict=True):
+            store([result])
+        return
+    # Every load comes before the first store, since vectors may overlap and an addend may be C.
+    values = list(_linear_part(vectors, corner, matmul, tile, list(sums)))
     if matmul.epilogue:
         values = _apply_epilogue(vectors, corner, matmul.epilogue, tile, values)
-    places = [offsets_of(matmul.c, lanes) for lanes in tile.results()]
-    results = zip(places, values, strict=True)
-    store_computed(vectors.of_type(matmul.c.dtype), corner[matmul.c], results)
+    store(zip(places, values, strict=True))
+
+
+def _may_store_each_at_once(matmul: Matmul, tile: Tile, places: list[Offsets]) -> bool:
+    """A burst of stores would leave the multipliers idle. But an addend needs a spare register,
+    which only a memory operand does without, and idle lanes need the stores in a certain order."""
+    if not tile.is_peeled or matmul.epilogue or matmul.alpha != 1:
+        return False
+    cells = [offset for offsets in places for offset in offsets]
+    if None in cells or matmul.c.n != 1:
+        return False
+    is_only_old_c = all(each.scale == 1 and each.matrix == matmul.c for each in matmul.addends)
+    return not matmul.addends or (is_only_old_c and len(set(cells)) == len(cells))
+
+
+def _linear_part(
+    vectors: VectorBuilder, corner: Cursor, matmul: Matmul, tile: Tile, sums: Iterable[ir.Value]
+) -> Iterator[ir.Value]:
+    """Each sum times alpha, plus the addends."""
+    addends = [
+        (scale, _load_like_c(vectors, corner, matrix, tile, Idle.CHEAPEST))
+        for scale, matrix, _ in matmul.addends
+    ]
+    for value in sums:
+        if matmul.alpha != 1:
+            value = vectors.multiply(value, vectors.constant(matmul.alpha, width_of(value)))
+        for scale, loads in addends:
+            value = _add_scaled(vectors, value, scale, next(loads))
+        yield value
 
 
 def _apply_epilogue(

@@ -1,6 +1,6 @@
 """The loop along K for one tile of any kind. docs/architecture.md explains it over a diagram.
 
-    accumulators = 0
+    accumulators = 0, or the first step if it is peeled
     repeat K // (terms in one iteration) times:        matmul.k
         `tile.k_steps` steps, written out
         advance the pointers to A and B
@@ -13,6 +13,7 @@ works on. That gives each lane's offset in A and in B, and the `Loader` finds th
 and shuffles that bring those elements there.
 """
 
+from collections.abc import Iterator
 from functools import reduce
 from itertools import chain
 
@@ -36,19 +37,26 @@ def sum_along_k(
     tile: Tile,
     kept_b: Loader | None,
     prefetcher: Prefetcher,
-) -> list[ir.Value]:
-    """The sums over all of K: one vector for each of `tile.results()`."""
+) -> Iterator[ir.Value]:
+    """The sums over all of K: one vector for each of `tile.results()`. For a peeled tile it yields
+    each right after its last multiply-add, so that the caller's stores come among those."""
     if matmul.k == 0:
-        return [vectors.constant(0, vectors.computed_width(len(lanes))) for lanes in tile.results()]
+        for lanes in tile.results():
+            yield vectors.constant(0, vectors.computed_width(len(lanes)))
+        return
     steps = _StepEmitter(vectors, matmul, tile, kept_b)
     at = Cursor(corner.flow, {steps.a: corner[matmul.a], steps.b: corner[matmul.b]})
-    iterations, remaining_terms = tile.k_loop(matmul.k)
+    terms_before, iterations, terms_after = tile.k_loop(matmul.k)
     # The sets of a split K follow each other in this list. None has had no term yet.
     accumulators: list[ir.Value | None] = [None] * (tile.accumulators * tile.k_split)
 
-    if iterations:
+    if terms_before:
+        steps.emit(at, terms_before, accumulators)
+        at = at.moved(Axis.K, terms_before)
+    elif iterations:
         widths = [vectors.computed_width(len(lanes)) for lanes in next(tile.steps(1))]
         accumulators = [vectors.empty_sum(width) for width in widths] * tile.k_split
+    if iterations:
         terms = tile.k_steps * tile.k_lanes
         carried = [*at.pointers.values(), *accumulators, *prefetcher.carried]
         with vectors.flow.repeat("matmul.k", iterations, carried) as iterations_left:
@@ -61,14 +69,17 @@ def sum_along_k(
             steps.emit(at, terms, accumulators)
             at = at.moved(Axis.K, terms)
             carried[:] = [*at.pointers.values(), *accumulators, *prefetcher.carried]
-    if remaining_terms:
-        steps.emit(at, remaining_terms, accumulators)
+    if tile.is_peeled:
+        yield from steps.emit_lazily(at, terms_after, accumulators)
+        return
+    if terms_after:
+        steps.emit(at, terms_after, accumulators)
 
     totals = []
     for index in range(tile.accumulators):
         of_each_set = accumulators[index :: tile.accumulators]
         totals.append(reduce(vectors.add, [each for each in of_each_set if each is not None]))
-    return totals if tile.k_lanes == 1 else _add_up_lanes(vectors, tile, totals)
+    yield from totals if tile.k_lanes == 1 else _add_up_lanes(vectors, tile, totals)
 
 
 def load_kept_b(vectors: VectorBuilder, top: Cursor, matmul: Matmul, tile: Tile) -> Loader:
@@ -90,6 +101,12 @@ class _StepEmitter:
 
     def emit(self, at: Cursor, terms: int, accumulators: list[ir.Value | None]) -> None:
         """Straight-line code that adds so many terms to each sum, and replaces `accumulators`."""
+        list(self.emit_lazily(at, terms, accumulators))
+
+    def emit_lazily(
+        self, at: Cursor, terms: int, accumulators: list[ir.Value | None]
+    ) -> Iterator[ir.Value]:
+        """Like `emit`, but pauses after each multiply-add of the last step, and yields its sum."""
         tile, steps = self._tile, list(self._tile.steps(terms))
         all_lanes = [lanes for step in steps for lanes in step]
         from_a, from_b = self._a_loader(at, all_lanes), self._b_loader(at, all_lanes)
@@ -114,6 +131,8 @@ class _StepEmitter:
             accumulator_set = step % tile.k_split
             slot = accumulator_set * tile.accumulators + index
             accumulators[slot] = self._vectors.accumulate(b, a, accumulators[slot])
+            if step == len(steps) - 1:
+                yield accumulators[slot]
 
     def _load_ahead(
         self, from_a: Loader, from_b: Loader, steps: list[list[Lanes]], step: int

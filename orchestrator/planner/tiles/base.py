@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import ceil
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 from orchestrator.ir.matmul import Matmul, Matrix, Point
 from orchestrator.ir.sizes import power_of_two_above
@@ -22,6 +22,14 @@ Lanes = tuple[Point | None, ...]
 
 _INTEGER_REGISTERS = 6
 """What the pointers and counters leave for scalar integer arithmetic."""
+
+
+class KLoop(NamedTuple):
+    """How a tile takes the terms of K."""
+
+    terms_before: int
+    iterations: int
+    terms_after: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +47,10 @@ class Tile(ABC):
     """Sets of accumulators that take the steps in turn, to hide the multiply-add's latency."""
     keeps_b: bool = False
     """All of its B is loaded once, and stays in registers from one tile of rows to the next."""
+    is_peeled: bool = False
+    """Its first and last steps lie outside the loop along K. The first needs no cleared sums, and
+    the last overlaps with the stores, so the multipliers are never idle between two tiles.
+    Only for a tile with one set of accumulators, whose step takes one term."""
     loads_ahead: int = 0
     """The operands of so many steps are loaded together, ahead of their multiply-adds. An in-order
     core then waits for none of them. With 0, each is loaded just before its first use."""
@@ -70,11 +82,13 @@ class Tile(ABC):
         is_dot_product = self.columns == 1 and self.width > 1 and self.k_lanes == self.width
         return self.keeps_b and is_dot_product
 
-    def k_loop(self, k: int) -> tuple[int, int]:
-        """The iterations of the loop along K, and the terms left after them. What would be a
-        single iteration is emitted without a loop."""
-        iterations, remainder = divmod(k, self.k_steps * self.k_lanes)
-        return (iterations, remainder) if iterations > 1 else (0, k)
+    def k_loop(self, k: int) -> KLoop:
+        """What would be a single iteration is emitted without a loop."""
+        peeled, terms = int(self.is_peeled), self.k_steps * self.k_lanes
+        iterations = (k - 2 * peeled) // terms
+        if iterations < 2:
+            return KLoop(0, 0, k)
+        return KLoop(peeled, iterations, k - peeled - iterations * terms)
 
     def multiplies_by_lane(self, facts: CpuFacts) -> bool:
         """Whether it loads A as whole vectors, and each multiply-add picks one lane of them."""
@@ -93,6 +107,8 @@ class Tile(ABC):
         words = [f"split={self.k_split}"] if self.k_split > 1 else []
         if self.keeps_b:
             words.append("keeps-b")
+        if self.is_peeled:
+            words.append("peeled")
         if self.loads_ahead:
             words.append(f"loads-ahead={self.loads_ahead}")
         return words

@@ -126,11 +126,15 @@ class OuterTile(Tile):
             return Work(loads=self.rows / self._elements_in_a_load(matmul.a))
         work = self._broadcast_work(facts)
         if self.shuffled_rows:
-            iterations, remainder = self.k_loop(matmul.k)
-            steps = iterations * _in_whole_groups(self.k_steps) + _in_whole_groups(remainder)
+            before, iterations, after = self.k_loop(matmul.k)
+            steps = iterations * _in_whole_groups(self.k_steps)
+            steps += _in_whole_groups(before) + _in_whole_groups(after)
             # Each of these has a shuffle and a share of a load, in the place of a load.
             shuffled = self.shuffled_rows * steps / matmul.k
-            work += Work(loads=1 / SHUFFLE_LANES - 1, shuffles=1) * shuffled
+            crosses = SHUFFLE_LANES * matmul.a.dtype.size > 16
+            # A slow shuffle also keeps the multiply-add that needs it waiting for longer.
+            shuffles = 2 * facts.crossing_shuffle_cost - 1 if crosses else 1
+            work += Work(loads=1 / SHUFFLE_LANES - 1, shuffles=shuffles) * shuffled
         return work
 
     def _broadcast_work(self, facts: CpuFacts) -> Work:

@@ -1,6 +1,7 @@
 """Kernels of every kind are built and really run, between guard pages and against numpy."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -10,6 +11,7 @@ from orchestrator.pipeline.make import make_build
 from orchestrator.planner.matmul import ranked_plans
 from orchestrator.recipe.build import Build
 from orchestrator.target import catalog
+from orchestrator.target.core import Caches
 from orchestrator.target.helpers import abi_helpers
 from orchestrator.verify.runners.choice import RunnerChoice
 from orchestrator.verify.verifier import verify_folder
@@ -128,3 +130,17 @@ def test_the_runners_up_are_right_too(tmp_path, runnable_target, monkeypatch):
         monkeypatch.setattr(f"orchestrator.pipeline.{module}.plan_routine", any_plan)
     options = Options(max_stack_bytes=1 << 17)
     run(tmp_path, runnable_target, [(random_spec(source), options) for _ in range(12)])
+
+
+@pytest.mark.slow
+def test_plans_for_avx512_are_right_when_compiled_for_avx2(tmp_path, needs_cpu, monkeypatch):
+    """No emulator runs AVX-512. LLVM splits the wide vectors, so any host can check their lanes."""
+    needs_cpu("x86_64-avx2")
+    wide = replace(catalog.load("x86_64-avx512").facts, caches=Caches(8192, 32768))
+    monkeypatch.setattr("orchestrator.pipeline.compile.replan", lambda *_: {})
+    source, options = random.Random("wide plans"), Options(max_stack_bytes=1 << 17)
+    specs = [random_spec(source) for _ in range(30)]
+    specs += [gemm(m=150, n=n, k=170, ldb=256, beta=beta) for n, beta in ((75, 0), (128, 1))]
+    specs += [gemm(m=32, n=2, k=2), gemm(m=5, n=20, k=40), gemm(dtype="f64", m=9, n=2, k=2)]
+    target = replace(catalog.load("x86_64-avx2"), facts=wide)
+    run(tmp_path, target, [(spec, options) for spec in specs])

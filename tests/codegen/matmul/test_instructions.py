@@ -113,3 +113,10 @@ def test_emitted_loops_have_names():
     loops = {"matmul.batch0", "matmul.n", "matmul.k_block", "matmul.m", "matmul.k", "pack.k"}
     assert loops <= set(labels)
     assert {label.partition(".")[0] for label in labels} == {"entry", "matmul", "pack", "prefetch"}
+
+
+def test_a_short_loop_along_k_has_no_clearing_before_it_and_no_burst_of_stores_after(tmp_path):
+    code = listing(tmp_path, "x86_64-avx2", {"dtype": "f64", "m": 48, "n": 48, "k": 24})
+    assert "vxorp" not in code
+    kinds = re.findall(r"(vfmadd)|(vmovup. ymmword)", code)
+    assert "s" * 3 not in "".join("f" if multiply_add else "s" for multiply_add, _ in kinds)
