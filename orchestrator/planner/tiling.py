@@ -198,7 +198,8 @@ def _is_too_short_for_loops(
     if matmul.takes_count or constraints.facts.core.fetch_cycles_per_instruction:
         return False
     tile = bands[0].tile
-    in_a_strip = matmul.m / tile.rows * tile.accumulators * ceil(matmul.k / tile.k_lanes)
+    steps = max(1, ceil(matmul.k / tile.k_lanes))  # Without terms, a tile still has its stores.
+    in_a_strip = matmul.m / tile.rows * tile.accumulators * steps
     return in_a_strip * matmul.n / tile.columns <= _MULTIPLY_ADDS_WITHOUT_A_LOOP_OF_TILES
 
 

@@ -168,3 +168,9 @@ def test_a_run_time_stride_is_planned_as_a_whole_page():
     keys = {"m": 37, "n": "runtime", "k": 64}
     tight, paged = (plan("x86_64-avx2", keys | more) for more in ({}, {"ldb": 1024}))
     assert (tight.strips, tight.cycles) == (paged.strips, paged.cycles)
+
+
+@pytest.mark.parametrize("keys", [{"k": 1}, {"k": 64, "alpha": 0, "beta": 2}])
+def test_only_a_few_tiles_are_ever_written_out(keys):
+    offered = plans("x86_64-avx2", {"m": 1000, "n": 8} | keys)
+    assert max(len(strip.bands) for each in offered for strip in each.strips) <= 2
