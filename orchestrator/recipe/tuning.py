@@ -5,7 +5,6 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,8 +15,9 @@ from pydantic import BeforeValidator, Field
 from orchestrator.fields import Mistake, Number, Settings, expected, integer, listed
 from orchestrator.kernels.base import MAX_DIMENSION
 from orchestrator.recipe.build import Pin
-from orchestrator.source.entry import MAX_FILE_BYTES, Entry, read
-from orchestrator.source.problems import Problem, Problems
+from orchestrator.source import json_tree
+from orchestrator.source.entry import Entry, read
+from orchestrator.source.problems import Problems
 from orchestrator.target.model import Target
 
 FORMAT = 1
@@ -151,34 +151,11 @@ def read_tuning(path: Path, problems: Problems, named_by: Entry | None = None) -
     """A file that is missing or empty has no entries yet."""
     if not path.exists():
         return TuningFile(path, exists=False)
-    # JSON is also YAML, whose reader knows the line of each value.
-    top = read(path, problems, named_by) if _is_json(path, problems) else None
+    top = read(path, problems, named_by, json_tree.parse)
     if top is None or top.is_empty or not _has_known_format(top):
         return TuningFile(path)
     top.known(("format", "plans"), _FILE_EXAMPLE)
     return TuningFile(path, _read_entries(top.child("plans").items()))
-
-
-def _is_json(path: Path, problems: Problems) -> bool:
-    """Comments and YAML's other liberties are refused, since the tuner could not write them back.
-
-    Line breaks in a string are allowed, so that a plan can be pasted between quotes.
-    """
-    try:
-        with suppress(OSError, RecursionError):  # `read` reports these, and a file too large.
-            if path.stat().st_size <= MAX_FILE_BYTES:
-                json.loads(path.read_bytes(), strict=False)
-    except json.JSONDecodeError as error:
-        if not error.doc.strip():
-            return True
-        message = f"expected valid JSON: {error.msg} (column {error.colno})"
-        hint = "look for a missing or a last comma, a comment, or the marks of a merge conflict"
-        problems.add(Problem(path, error.lineno, "", message, hint))
-        return False
-    except ValueError as error:
-        problems.add(Problem(path, 1, "", f"expected JSON: {error}", "save the file as UTF-8"))
-        return False
-    return True
 
 
 def _has_known_format(top: Entry) -> bool:

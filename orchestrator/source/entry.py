@@ -161,7 +161,12 @@ def _hint_for_key(key: str, keys: Collection[str]) -> str:
     return "put a space after the colon" if ":" in key else suggest(key, keys)
 
 
-def read(path: Path, problems: Problems, named_by: Entry | None = None) -> Entry | None:
+def read(
+    path: Path,
+    problems: Problems,
+    named_by: Entry | None = None,
+    parse: Callable[[bytes, tree.Complain], tree.YamlNode] = tree.parse,
+) -> Entry | None:
     """The file's top-level value, or None if the file cannot be read or parsed.
 
     `named_by` is the entry that refers to this file. A missing file is reported there.
@@ -176,7 +181,7 @@ def read(path: Path, problems: Problems, named_by: Entry | None = None) -> Entry
         if len(content) > MAX_FILE_BYTES:
             limit = f"expected a file of at most {MAX_FILE_BYTES >> 20} MiB"
             raise tree.UnreadableError(1, limit, "list many shapes as a sweep, or split the file")
-        return Entry(path, (), tree.parse(content, complain), problems)
+        return Entry(path, (), parse(content, complain), problems)
     except OSError as error:
         message = f"expected a readable file at {path}: {error.strerror}"
         if named_by:

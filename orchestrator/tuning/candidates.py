@@ -34,7 +34,7 @@ def promising_order(ranked: Sequence[MatmulPlan]) -> Iterator[MatmulPlan]:
 
 
 def _traits(plan: MatmulPlan) -> tuple[Hashable, ...]:
-    """From the coarsest. The title also has the unroll factor and the blocks."""
+    """From the coarsest. The title also has the unroll factor."""
     family = (plan.strategy, plan.matmul.is_transposed, plan.packing and plan.packing.target)
     tile = (family, plan.main_tile.rows, plan.main_tile.columns)
-    return family, tile, format_plan(plan)[0]
+    return family, tile, (format_plan(plan)[0], plan.blocking)

@@ -2,6 +2,7 @@
 
 import platform
 import re
+import shutil
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -54,6 +55,8 @@ def save(path: Path, entries: Iterable[TuningEntry]) -> None:
     with naming(path), TemporaryDirectory(prefix=".orch-", dir=real.parent) as folder:
         part = Path(folder, real.name)
         part.write_bytes(content)
+        if real.exists():
+            shutil.copymode(real, part)
         part.replace(real)
 
 

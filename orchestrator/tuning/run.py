@@ -62,12 +62,13 @@ def run_jobs(
         own_deadline = now + min(left, _MOST_SHARES * share)
         found = _search(job, now + _AIM * min(left, share), own_deadline, notify)
         if isinstance(found, Finding):
-            is_recorded = file.record(files[job.recipe_name].path, job, found)
-            yield (
-                Outcome(job, _result(job, found), found)
-                if is_recorded
-                else Outcome(job, Result.BY_HAND)
-            )
+            if not file.record(files[job.recipe_name].path, job, found):
+                yield Outcome(job, Result.BY_HAND)
+                continue
+            result = _result(job, found)
+            if result is Result.BACK_TO_DEFAULT and job.entry and job.entry.note:
+                notify(f"{job.build_id}: {job.function}: removed with its note: {job.entry.note}")
+            yield Outcome(job, result, found)
         elif time.monotonic() >= own_deadline:
             yield Outcome(job, Result.OUT_OF_TIME)
         else:

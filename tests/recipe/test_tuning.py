@@ -155,3 +155,19 @@ def test_the_key_must_name_a_file(problems, value):
 def test_two_recipes_cannot_share_a_file(write):
     with pytest.raises(SourceError, match="a file of its own"):
         load_recipes([write(RECIPE, "one.yaml"), write(RECIPE, "two.yaml")])
+
+
+@pytest.mark.parametrize("ensure_ascii", [True, False])
+def test_any_text_survives_being_read_and_written(tuned, ensure_ascii):
+    note = '\U0001f600 \x7f \x85 \u2028 "a\\b" /\n\tend '
+    content = {"format": 1, "plans": [ENTRY | {"note": note}]}
+    ((_, entry),) = tuned(json.dumps(content, ensure_ascii=ensure_ascii)).tuning.entries
+    assert entry.note == note
+    assert tuned(format_tuning([entry])).tuning.entries[0].entry == entry
+
+
+def test_pasted_lines_keep_their_breaks_and_the_lines_after_them_their_numbers(tuned):
+    pasted = '{"function": "mm", "plan": "first 1\r\n  second"}'
+    other = '{"function": "net.gemm0", "plan": "third"}'
+    first, second = tuned(f'{{"format": 1, "plans": [{pasted},\n{other}]}}').tuning.entries
+    assert (first.entry.plan, second.line) == (("first 1\n  second",), 3)
