@@ -7,7 +7,7 @@ from rich.text import Text
 
 from orchestrator.report.console import counted, literal, stdout
 from orchestrator.report.grid import Cell, Grid, number_columns, text_columns
-from orchestrator.tuning.contest import Role
+from orchestrator.tuning.comparison import Role
 from orchestrator.tuning.run import Outcome, Result
 
 _COLUMNS = [
@@ -27,7 +27,7 @@ def print_outcomes(outcomes: Sequence[Outcome], cpu: str) -> None:
         Grid(build_id, _COLUMNS, rows).print()
     if any(each.job.count for each in outcomes):
         stdout.print("(N) is the run-time size that was timed; --count sets it.")
-    if any(each.finding and each.finding.was_cut_short for each in outcomes):
+    if any(each.found and each.found.was_cut_short for each in outcomes):
         stdout.print("+ marks where a larger --budget would try more plans.")
     results = Counter(each.result for each in outcomes)
     if results[Result.NOT_REACHED] or results[Result.OUT_OF_TIME]:
@@ -42,20 +42,20 @@ def describe_outcome(outcome: Outcome) -> str:
 
 
 def _row(outcome: Outcome) -> list[Cell]:
-    job, finding = outcome.job, outcome.finding
+    job, found = outcome.job, outcome.found
     name = f"{job.function} ({job.count})" if job.count else job.function
     result = Text(outcome.result, "bold" if outcome.result is Result.TUNED else "")
-    if finding is None:
+    if found is None:
         return [name, *["-"] * (len(_COLUMNS) - 2), result]
-    contest = finding.contest
+    comparison = found.comparison
 
     def plan_and_time(role: Role) -> list[Cell]:
-        plan, time = finding.plans[role], contest.time(role)
+        plan, time = found.plans[role], comparison.time(role)
         return [f"{plan.strategy} {plan.tile_shape}", f"{time:.{1 if time < 1000 else 0}f}"]
 
     tuned: list[Cell] = ["-", "-", "-"]
-    if contest.winner is not Role.DEFAULT:
-        gain = 1 - contest.time(contest.winner) / contest.time(Role.DEFAULT)
-        tuned = [*plan_and_time(contest.winner), f"{gain:.0%}"]
-    tried = f"{finding.tried}{'+' if finding.was_cut_short else ''}"
-    return [name, *plan_and_time(Role.DEFAULT), *tuned, f"{contest.noise:.1%}", tried, result]
+    if comparison.winner is not Role.DEFAULT:
+        gain = 1 - comparison.time(comparison.winner) / comparison.time(Role.DEFAULT)
+        tuned = [*plan_and_time(comparison.winner), f"{gain:.0%}"]
+    tried = f"{found.tried}{'+' if found.was_cut_short else ''}"
+    return [name, *plan_and_time(Role.DEFAULT), *tuned, f"{comparison.noise:.1%}", tried, result]

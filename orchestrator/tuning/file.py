@@ -21,9 +21,9 @@ from orchestrator.recipe.tuning import (
 )
 from orchestrator.source.entry import MAX_FILE_BYTES
 from orchestrator.source.problems import Problems
-from orchestrator.tuning.contest import Role
+from orchestrator.tuning.comparison import Role
 from orchestrator.tuning.jobs import Job
-from orchestrator.tuning.search import Finding
+from orchestrator.tuning.search import SearchResult
 
 _CPU_FIELDS = ("cpu family", "model", "CPU implementer", "CPU part")
 
@@ -60,14 +60,14 @@ def save(path: Path, entries: Iterable[TuningEntry]) -> None:
         part.replace(real)
 
 
-def record(path: Path, job: Job, finding: Finding) -> bool:
+def record(path: Path, job: Job, found: SearchResult) -> bool:
     """Returns False, and changes nothing, if the function has been pinned by hand meanwhile."""
     entries = {entry.key: entry for _, entry in load(path).entries}
-    old, winner = entries.get(job.key), finding.contest.winner
+    old, winner = entries.get(job.key), found.comparison.winner
     if old and old.is_by_hand:
         return False
     if winner is Role.CHALLENGER:
-        entries[job.key] = _new_entry(job, finding, note=old.note if old else None)
+        entries[job.key] = _new_entry(job, found, note=old.note if old else None)
         save(path, entries.values())
     elif winner is Role.DEFAULT and old:
         del entries[job.key]
@@ -75,20 +75,20 @@ def record(path: Path, job: Job, finding: Finding) -> bool:
     return True
 
 
-def _new_entry(job: Job, finding: Finding, note: str | None) -> TuningEntry:
+def _new_entry(job: Job, found: SearchResult, note: str | None) -> TuningEntry:
     entry = TuningEntry(
         function=job.function,
         target=job.target.name,
         option_set=job.option_set,
         computation=describe_computation(job.matmul),
-        plan=tuple(explained_lines(finding.plans[Role.CHALLENGER], job.routine)),
+        plan=tuple(explained_lines(found.plans[Role.CHALLENGER], job.routine)),
         note=note,
     )
     measured = Measurement(
         cpu=cpu_name(),
         count=job.count,
-        default_ns=round(finding.contest.time(Role.DEFAULT), 2),
-        tuned_ns=round(finding.contest.time(Role.CHALLENGER), 2),
+        default_ns=round(found.comparison.time(Role.DEFAULT), 2),
+        tuned_ns=round(found.comparison.time(Role.CHALLENGER), 2),
         checksum=entry.checksum,
     )
     return entry.model_copy(update={"measured": measured})

@@ -52,7 +52,7 @@ class Job:
 
 
 @dataclass
-class Agenda:
+class JobList:
     jobs: list[Job] = field(default_factory=list)
     left_alone: list[str] = field(default_factory=list)
     """Sentences that name what is not tuned, and say why."""
@@ -60,7 +60,7 @@ class Agenda:
 
 def list_jobs(
     builds: Sequence[Build], files: Mapping[str, TuningFile], globs: Sequence[str], count: int
-) -> Agenda:
+) -> JobList:
     """`files` has each recipe's, by its name. With `globs`, only the matching functions count."""
     if not any(runs_natively(build.target) for build in builds):
         names = ", ".join(dict.fromkeys(build.target.name for build in builds))
@@ -86,17 +86,17 @@ def list_jobs(
             if earlier is None or earlier.is_pinned_by_hand:
                 jobs[job.build_id, job.function] = job
     tuned_targets = {job.target.name for job in jobs.values()}
-    agenda = Agenda()
+    listed = JobList()
     if foreign:
         names = ", ".join(dict.fromkeys(foreign))
-        agenda.left_alone.append(f"not tuned, since this machine cannot run them natively: {names}")
-    agenda.left_alone += [line for name, line in unchosen.items() if name not in tuned_targets]
+        listed.left_alone.append(f"not tuned, since this machine cannot run them natively: {names}")
+    listed.left_alone += [line for name, line in unchosen.items() if name not in tuned_targets]
     for job in _matching(list(jobs.values()), globs):
         if not job.routine.options.optimize_for_size:
-            agenda.jobs.append(job)
-        elif (line := _for_size_line(job, builds)) not in agenda.left_alone:
-            agenda.left_alone.append(line)
-    return agenda
+            listed.jobs.append(job)
+        elif (line := _for_size_line(job, builds)) not in listed.left_alone:
+            listed.left_alone.append(line)
+    return listed
 
 
 def _jobs_of(build: Build, entries: Mapping[str, TuningEntry], count: int) -> Iterator[Job]:

@@ -11,9 +11,9 @@ from orchestrator.ir.sizes import typical
 from orchestrator.pipeline.workers import Failure, run_isolated
 from orchestrator.recipe.tuning import TuningFile
 from orchestrator.tuning import file, search
-from orchestrator.tuning.contest import Role
+from orchestrator.tuning.comparison import Role
 from orchestrator.tuning.jobs import Job
-from orchestrator.tuning.search import Finding
+from orchestrator.tuning.search import SearchResult
 
 _LEAST_SHARE_SECONDS = 3.0
 """With less, hardly a candidate would be tried. It is better to leave some functions unreached."""
@@ -39,7 +39,7 @@ class Result(StrEnum):
 class Outcome:
     job: Job
     result: Result
-    finding: Finding | None = None
+    found: SearchResult | None = None
     error: str | None = None
 
 
@@ -61,7 +61,7 @@ def run_jobs(
         share = max(left / (len(waiting) - position), _LEAST_SHARE_SECONDS)
         own_deadline = now + min(left, _MOST_SHARES * share)
         found = _search(job, now + _AIM * min(left, share), own_deadline, notify)
-        if isinstance(found, Finding):
+        if isinstance(found, SearchResult):
             if not file.record(files[job.recipe_name].path, job, found):
                 yield Outcome(job, Result.BY_HAND)
                 continue
@@ -77,7 +77,7 @@ def run_jobs(
 
 def _search(
     job: Job, aim: float, deadline: float, notify: Callable[[str], None]
-) -> Finding | Failure:
+) -> SearchResult | Failure:
     def on_message(_: int, message: str) -> None:
         notify(f"{job.build_id}: {job.function}: {message}")
 
@@ -86,10 +86,10 @@ def _search(
     return found
 
 
-def _result(job: Job, finding: Finding) -> Result:
-    if finding.contest.winner is Role.CHALLENGER:
+def _result(job: Job, found: SearchResult) -> Result:
+    if found.comparison.winner is Role.CHALLENGER:
         return Result.TUNED
-    if finding.contest.winner is Role.INCUMBENT:
+    if found.comparison.winner is Role.INCUMBENT:
         return Result.KEPT_TUNED
     return Result.BACK_TO_DEFAULT if job.entry else Result.KEPT_DEFAULT
 

@@ -13,8 +13,8 @@ from orchestrator.pipeline.compile import compile_build
 from orchestrator.planner.matmul import ranked_plans
 from orchestrator.tuning import file, search
 from orchestrator.tuning.candidates import promising_order
-from orchestrator.tuning.contest import Role
-from orchestrator.tuning.track import Track
+from orchestrator.tuning.comparison import Role
+from orchestrator.tuning.harness import Harness
 from tests.support import dense_layers
 from tests.tuning.project import MM, builds_of, jobs_of, plans_of, write_entries, write_recipe
 
@@ -49,23 +49,25 @@ def test_each_kind_of_plan_is_right_and_is_timed(tmp_path, name):
     assert name in KERNELS or len(job.matmul.parameters) > 5
     ranked = ranked_plans(job.matmul, job.routine.options, job.target.facts)
     kinds = {(p.strategy, p.matmul.is_transposed, p.matmul.b.strides): p for p in ranked[::-1]}
-    track = Track(job, tmp_path)
-    entrants = {kind: track.compile(plan) for kind, plan in kinds.items()}
-    assert [track.fault_of(each) for each in entrants.values()] == [None] * len(kinds)
-    assert all(np.isfinite(each) for each in track.race(entrants, 1, placement=1).values())
+    harness = Harness(job, tmp_path)
+    candidates = {kind: harness.compile(plan) for kind, plan in kinds.items()}
+    assert [harness.fault_of(each) for each in candidates.values()] == [None] * len(kinds)
+    assert all(np.isfinite(each) for each in harness.race(candidates, 1, placement=1).values())
 
 
 def test_a_wrong_or_crashing_plan_is_caught(tmp_path):
     kernels = {"mm": MM | {"activation": "tanh", "lda": 7, "ldc": 8}}
     (job,) = jobs_of(write_recipe(tmp_path, kernels=kernels))
-    track = Track(job, tmp_path)
+    harness = Harness(job, tmp_path)
     plan = ranked_plans(job.matmul, job.routine.options, job.target.facts)[0]
     short = replace(plan, matmul=replace(plan.matmul, k=6))
-    assert track.fault_of(track.compile(short)) == "gave a wrong answer"
+    assert harness.fault_of(harness.compile(short)) == "gave a wrong answer"
     source = "void demo_mm(void) { __builtin_trap(); }"
-    trap = replace(track.compile(plan), library=compile_library(source, job.target, tmp_path / "t"))
-    assert track.fault_of(trap).startswith("crashed")
-    assert track.fault_of(track.compile(plan)) is None
+    trap = replace(
+        harness.compile(plan), library=compile_library(source, job.target, tmp_path / "t")
+    )
+    assert harness.fault_of(trap).startswith("crashed")
+    assert harness.fault_of(harness.compile(plan)) is None
 
 
 def test_candidates_are_more_varied_than_the_cheapest(tmp_path):
@@ -81,13 +83,13 @@ def test_candidates_are_more_varied_than_the_cheapest(tmp_path):
     assert len(tiles(chosen)) > len(tiles(ranked[:20]))
 
 
-class RiggedTrack(Track):
+class RiggedHarness(Harness):
     def __init__(self, job, folder, times):
         super().__init__(job, folder)
         self.times = times
 
-    def race(self, entrants, rounds, placement=0):
-        return {name: self.times.get(each.plan, 100.0) for name, each in entrants.items()}
+    def race(self, candidates, rounds, placement=0):
+        return {name: self.times.get(each.plan, 100.0) for name, each in candidates.items()}
 
 
 def test_a_winner_is_written_built_kept_and_dropped(tmp_path, monkeypatch):
@@ -101,13 +103,13 @@ def test_a_winner_is_written_built_kept_and_dropped(tmp_path, monkeypatch):
         (job,) = jobs_of(path)
         folder = tmp_path / str(len(list(tmp_path.iterdir())))
         folder.mkdir()
-        finding = search.Search(job, RiggedTrack(job, folder, times), time.monotonic() + 600).run()
-        return finding.contest.winner, file.record(tuning, job, finding), job, finding
+        found = search.Search(job, RiggedHarness(job, folder, times), time.monotonic() + 600).run()
+        return found.comparison.winner, file.record(tuning, job, found), job, found
 
     assert tune({first: 98})[0] is Role.DEFAULT
     assert json.loads(tuning.read_text())["plans"] == others
 
-    _, _, job, finding = tune({first: 80})
+    _, _, job, found = tune({first: 80})
     kept, written = json.loads(tuning.read_text())["plans"]
     assert [kept] == others
     assert (written["measured"]["default_ns"], written["measured"]["tuned_ns"]) == (100, 80)
@@ -123,5 +125,5 @@ def test_a_winner_is_written_built_kept_and_dropped(tmp_path, monkeypatch):
     # Edited by hand while the search ran.
     write_entries(path, [written | {"plan": ["mine"]}])
     before = tuning.read_bytes()
-    assert not file.record(tuning, job, finding)
+    assert not file.record(tuning, job, found)
     assert tuning.read_bytes() == before

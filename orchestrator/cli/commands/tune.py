@@ -68,16 +68,16 @@ def tune(
     check_count(builds, count)
     selected = [each for each in loaded if any(b.recipe_name == each.name for b in builds)]
     files = file.files_of(selected)
-    agenda = list_jobs(builds, files, functions or [], count)
-    for line in agenda.left_alone:
+    listed = list_jobs(builds, files, functions or [], count)
+    for line in listed.left_alone:
         print_note(line)
-    _warn_of_lasting_entries(selected, builds, agenda.jobs)
+    _warn_of_lasting_entries(selected, builds, listed.jobs)
     for recipe in selected:
         if recipe.tuning and not recipe.tuning.exists:
             file.save(recipe.tuning.path, [])
     try:
-        if agenda.jobs:
-            _tune_all(agenda.jobs, files, deadline)
+        if listed.jobs:
+            _tune_all(listed.jobs, files, deadline)
         else:
             print("Nothing to tune: only matrix products that are built for speed have candidates.")
     finally:

@@ -26,13 +26,13 @@ Name = TypeVar("Name")
 
 
 @dataclass(frozen=True)
-class Entrant:
+class Candidate:
     plan: MatmulPlan
     library: Path
     measured: ObjectFacts
 
 
-class Track:
+class Harness:
     def __init__(self, job: Job, folder: Path) -> None:
         self._job, self._symbol = job, job.routine.symbol
         self._paths = (folder / f"{number}.so" for number in itertools.count())
@@ -42,24 +42,24 @@ class Track:
         arguments = len(self._checked.arguments)
         self._trampoline = compile_trampoline(arguments, job.target, next(self._paths))
 
-    def compile(self, plan: MatmulPlan) -> Entrant:
+    def compile(self, plan: MatmulPlan) -> Candidate:
         target, library = self._job.target, next(self._paths)
         code = compile_plans({self._symbol: plan}, target)
         library.with_suffix(".o").write_bytes(code)
         link_library(library.with_suffix(".o"), library)
-        return Entrant(plan, library, inspect_object(code, target.triple))
+        return Candidate(plan, library, inspect_object(code, target.triple))
 
-    def fault_of(self, entrant: Entrant) -> str | None:
+    def fault_of(self, candidate: Candidate) -> str | None:
         """Runs it once, in a child process, which keeps a crash and all its writes to itself."""
         if not (child := os.fork()):
             is_right = False
             try:
                 faulthandler.disable()
                 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-                if entrant.plan.packing:
-                    self._checked.pack(entrant.plan.packing)
+                if candidate.plan.packing:
+                    self._checked.pack(candidate.plan.packing)
                 arguments = np.array(self._checked.arguments, np.uintp)
-                self._timer.run(self._load(entrant, arguments))
+                self._timer.run(self._load(candidate, arguments))
                 is_right = self._answer.is_met()
             finally:
                 os._exit(0 if is_right else 1)
@@ -69,17 +69,17 @@ class Track:
         return "gave a wrong answer" if status else None
 
     def race(
-        self, entrants: Mapping[Name, Entrant], rounds: int, placement: int = 0
+        self, candidates: Mapping[Name, Candidate], rounds: int, placement: int = 0
     ) -> dict[Name, float]:
         """Each one's best time in nanoseconds."""
         operands = Operands(self._job.matmul, self._job.count, placement)
         arguments = np.array(operands.arguments, np.uintp)
-        calls = {name: self._load(each, arguments) for name, each in entrants.items()}
+        calls = {name: self._load(each, arguments) for name, each in candidates.items()}
         return self._timer.best_times(calls, rounds)
 
-    def _load(self, entrant: Entrant, arguments: np.ndarray) -> NativeCall:
+    def _load(self, candidate: Candidate, arguments: np.ndarray) -> NativeCall:
         """A new copy each time, so that no plan owes its time to one lucky address."""
-        library = Library(shutil.copyfile(entrant.library, next(self._paths)))
+        library = Library(shutil.copyfile(candidate.library, next(self._paths)))
         direct = library.call(self._symbol, *map(int, arguments))
         if self._trampoline:
             return self._trampoline.call("spread", direct.function, arguments.ctypes.data)

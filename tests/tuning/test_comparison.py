@@ -1,12 +1,12 @@
 import pytest
 
-from orchestrator.tuning.contest import Contest, Role
+from orchestrator.tuning.comparison import Comparison, Role
 
 QUIET = [100] * 5
 
 
 @pytest.mark.parametrize(
-    ("twin", "incumbent", "challenger", "winner"),
+    ("control", "incumbent", "challenger", "winner"),
     [
         (QUIET, None, None, Role.DEFAULT),
         (QUIET, None, [96] * 5, Role.CHALLENGER),
@@ -21,8 +21,8 @@ QUIET = [100] * 5
         (QUIET, [110] * 5, [99] * 5, Role.DEFAULT),
     ],
 )
-def test_a_plan_stays_unless_it_is_beaten_beyond_the_noise(twin, incumbent, challenger, winner):
-    times = {Role.DEFAULT: QUIET, Role.TWIN: twin}
+def test_a_plan_stays_unless_it_is_beaten_beyond_the_noise(control, incumbent, challenger, winner):
+    times = {Role.DEFAULT: QUIET, Role.CONTROL: control}
     times |= {Role.INCUMBENT: incumbent, Role.CHALLENGER: challenger}
     trials = [{role: each[i] for role, each in times.items() if each} for i in range(5)]
-    assert Contest(trials).winner is winner
+    assert Comparison(trials).winner is winner

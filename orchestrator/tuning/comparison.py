@@ -12,7 +12,7 @@ LEAST_GAIN = 0.03
 class Role(Enum):
     DEFAULT = auto()
     """The planner's own choice."""
-    TWIN = auto()
+    CONTROL = auto()
     """A second copy of the default. Whatever tells the two apart is noise."""
     INCUMBENT = auto()
     """The plan that the tuning file has so far."""
@@ -20,7 +20,7 @@ class Role(Enum):
 
 
 @dataclass(frozen=True)
-class Contest:
+class Comparison:
     trials: Sequence[Mapping[Role, float]]
     """The nanoseconds of a call, in measurements that did not take part in picking the plans."""
 
@@ -29,14 +29,16 @@ class Contest:
 
     @property
     def noise(self) -> float:
-        return median(map(abs, self._gains(Role.TWIN, Role.DEFAULT)))
+        return median(map(abs, self._gains(Role.CONTROL, Role.DEFAULT)))
 
     @property
     def winner(self) -> Role:
         """The incumbent, or else the default, stays unless it is clearly beaten."""
         roles = self.trials[0].keys()
-        holders = roles & {Role.DEFAULT, Role.INCUMBENT}
-        if Role.CHALLENGER in roles and all(self._beats(Role.CHALLENGER, each) for each in holders):
+        baselines = roles & {Role.DEFAULT, Role.INCUMBENT}
+        if Role.CHALLENGER in roles and all(
+            self._beats(Role.CHALLENGER, each) for each in baselines
+        ):
             return Role.CHALLENGER
         if Role.INCUMBENT in roles and not self._beats(Role.DEFAULT, Role.INCUMBENT):
             return Role.INCUMBENT
