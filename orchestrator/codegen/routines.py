@@ -14,7 +14,7 @@ from orchestrator.codegen.matmul.packing import emit_packing
 from orchestrator.codegen.program import Callee
 from orchestrator.ir.strides import Access
 from orchestrator.planner import Plan
-from orchestrator.planner.loop_nest import NestPlan
+from orchestrator.planner.nest_plan import NestPlan
 from orchestrator.planner.plan import MatmulPlan
 from orchestrator.target.model import Target
 
@@ -57,7 +57,7 @@ def _emit_matmul_function(module: ir.Module, symbol: str, plan: MatmulPlan, targ
         for_size=plan.flags.for_size,
         takes_count=matmul.takes_count,
         # LLVM's scheduler would spread the loads out among the multiply-adds again.
-        keeps_order=plan.main_tile.loads_ahead > 0,
+        unscheduled=plan.main_tile.loads_ahead > 0,
     )
     vectors = VectorBuilder(function.flow, matmul.accumulator, target.facts, plan.flags)
     emit_matmul(vectors, _start(function, matmul.matrices), plan)

@@ -6,8 +6,9 @@ For a matmul, `matmul.py` asks each strategy for plans, and takes the one that `
 
 from orchestrator.ir.matmul import Matmul
 from orchestrator.ir.routine import Routine
-from orchestrator.planner.loop_nest import NestPlan, plan_nest
+from orchestrator.planner.loop_nest import plan_nest
 from orchestrator.planner.matmul import plan_matmul
+from orchestrator.planner.nest_plan import NestPlan
 from orchestrator.planner.plan import MatmulPlan
 from orchestrator.target.model import CpuFacts
 

@@ -38,7 +38,7 @@ _DEPTH_MULTIPLE = 16
 _ROW_MULTIPLE = 24
 """Most heights of a tile divide it."""
 _MOST_VECTORS_IN_A_PANEL = 6
-_FEWEST_ROWS_TO_COPY_FOR = 4
+_FEWEST_ROWS_THAT_REUSE_B = 4
 
 
 def blocked(matmul: Matmul, constraints: Constraints) -> Iterator[MatmulPlan]:
@@ -58,7 +58,7 @@ def _ways_to_read_b(matmul: Matmul, constraints: Constraints) -> Iterator[bool]:
     b, fits_l1 = matmul.b, constraints.facts.caches.fits_l1(caches.operand_bytes(matmul))
     if b.is_contiguous_along_n and not fits_l1:
         yield False
-    if b.is_packable or matmul.m < _FEWEST_ROWS_TO_COPY_FOR or constraints.width == 1:
+    if b.is_packable or matmul.m < _FEWEST_ROWS_THAT_REUSE_B or constraints.width == 1:
         return
     if not (b.is_contiguous_along_n and fits_l1):
         yield True
@@ -76,7 +76,7 @@ def _depths(matmul: Matmul, constraints: Constraints, columns: int, copies_b: bo
         reserved = 2 * facts.register_count * facts.register_bytes + 512
         sizes = [min(size, constraints.stack_bytes - reserved) for size in sizes]
     depths = [_even_depth(k, size // (columns * matmul.b.dtype.size)) for size in sizes]
-    if matmul.m < _FEWEST_ROWS_TO_COPY_FOR and not matmul.b.in_panels:
+    if matmul.m < _FEWEST_ROWS_THAT_REUSE_B and not matmul.b.in_panels:
         # One tile takes all rows, so nothing is reused. But so few rows of B are read in order.
         depths = [min(k, PREFETCHED_STREAMS)]
     least = k if constraints.keeps_order else 1
@@ -148,7 +148,7 @@ def _with_rows_and_prefetches(
         row_blocks.append(_even_block(matmul.m, most_rows, _ROW_MULTIPLE))
     # What is in L2 comes soon enough by itself, and a single tile has no time to spare.
     is_far = Level.holding(caches.operand_bytes(matmul), facts.caches) is Level.MEMORY
-    prefetches = is_far and facts.names_registers and matmul.m >= _FEWEST_ROWS_TO_COPY_FOR
+    prefetches = is_far and facts.has_prefetch and matmul.m >= _FEWEST_ROWS_THAT_REUSE_B
     ways_for_a = (False, True) if prefetches and a.k == 1 else (False,)
     for rows, prefetches_a in product(row_blocks, ways_for_a):
         blocking = of_k._replace(

@@ -8,11 +8,9 @@ from orchestrator.ir.scalar_function import ScalarFunction
 from orchestrator.ir.sizes import power_of_two_above, power_of_two_below
 from orchestrator.options import Options
 from orchestrator.planner.constraints import Flags
-from orchestrator.planner.nest_plan import GROUP_BYTES, NestPlan
-from orchestrator.planner.vectors import min_vector_width, vector_width
+from orchestrator.planner.nest_plan import NestPlan
+from orchestrator.planner.vectors import GROUP_BYTES, min_vector_width, vector_width
 from orchestrator.target.model import CpuFacts
-
-__all__ = ["NestPlan", "most_interleaved", "plan_nest"]
 
 _SHORT_ROW = 4
 """Up to this length, shuffling several rows into place beats combining the lanes of each."""

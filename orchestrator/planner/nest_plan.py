@@ -9,9 +9,6 @@ from dataclasses import dataclass
 from orchestrator.ir.loop_nest import LoopNest
 from orchestrator.planner.constraints import Flags
 
-GROUP_BYTES = 16
-"""A wide vector consists of groups of this size. A shuffle within the groups is the cheap kind."""
-
 
 @dataclass(frozen=True)
 class NestPlan:

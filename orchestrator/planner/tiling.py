@@ -136,9 +136,8 @@ def _unrollings(matmul: Matmul, tile: Tile, constraints: Constraints) -> Iterato
 
 
 def _gains_from_peeling(tile: Tile, matmul: Matmul, facts: CpuFacts) -> bool:
-    """It doubles a tile's code, for a gain that is the same however long the loop is. A tile that
-    multiplies by lane would also lose its whole vectors of A."""
-    if not facts.has_memory_operands or tile.k_lanes > 1 or tile.k_split > 1:
+    """It doubles a tile's code, for a gain that is the same however long the loop is."""
+    if not facts.gains_from_peeling or tile.k_lanes > 1 or tile.k_split > 1:
         return False
     return tile.k_steps < matmul.k <= _DEEPEST_PEELED_K
 
@@ -146,7 +145,7 @@ def _gains_from_peeling(tile: Tile, matmul: Matmul, facts: CpuFacts) -> bool:
 def _with_loads_ahead(
     tile: Tile, matmul: Matmul, facts: CpuFacts, may_unroll: bool
 ) -> Iterator[Tile]:
-    if not (facts.core.load_stall_cycles and facts.features_to_keep_order and tile.may_load_ahead):
+    if not (facts.core.load_stall_cycles and facts.unscheduled_features and tile.may_load_ahead):
         return
     if matmul.accumulator in facts.emulated_types:
         return

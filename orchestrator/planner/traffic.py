@@ -7,9 +7,8 @@ timings of large products, and only have to rank the plans.
 """
 
 from dataclasses import dataclass
-from enum import Enum
+from enum import IntEnum
 from math import ceil, gcd
-from typing import NamedTuple
 
 from orchestrator.ir.matmul import Matmul
 from orchestrator.ir.sizes import typical
@@ -18,19 +17,17 @@ from orchestrator.planner.caches import PAGE_BYTES, PREFETCHED_STREAMS, Piece
 from orchestrator.planner.plan import Blocking, Strip
 from orchestrator.planner.spans import trip_counts
 from orchestrator.planner.tiles.base import Tile
-from orchestrator.target.core import Caches
+from orchestrator.target.core import Caches, LineCost
 
 _L2_SHARE = 0.75
-_L1_WAYS = 8
 _LINES_TO_NOTICE_A_RUN = 8
 """A CPU's own prefetcher is up to speed only after so many."""
 _SHARE_STILL_LATE = 0.25
 """Of a run's further lines. The prefetcher stops at the end of each page."""
 _STREAMS_OF_A_DOT_TILE = 4
-_PAGES_FOR_B = 48
-"""Of the 64 that the first TLB holds."""
-_PAGES_FOR_A = 512
-"""Of the thousand or so that the second TLB holds. The rows of C take as many."""
+_FIRST_TLB_SHARE_FOR_B = 0.75
+_SECOND_TLB_SHARE_FOR_A = 0.5
+"""The rows of C take the rest."""
 
 # For one line.
 _PREFETCH_CYCLES = 0.25
@@ -40,24 +37,21 @@ _SPLIT_LOAD_CYCLES = 0.4
 _CONFLICT_CYCLES = 1.0
 """It was pushed out by others that lie whole pages from it."""
 
-# For one page or one element of A.
-_PAGE_WALK_CYCLES = 10
+# For one element of A.
 _CROWDED_CYCLES = 4
 _CROWDED_BY_PREFETCHES_CYCLES = 0.2
-"""Half of what it costs on AMD's cores, which also bring a prefetch for L2 into L1."""
+"""Only some cores bring a prefetch for L2 into L1 too."""
 
 
-class _LineCost(NamedTuple):
-    transfer_cycles: float
-    stall_cycles: float
-
-
-class Level(_LineCost, Enum):
+class Level(IntEnum):
     """Where a line comes from."""
 
-    L1 = 0, 0
-    L2 = 2.5, 0.3
-    MEMORY = 8, 4
+    L1 = 1
+    L2 = 2
+    MEMORY = 3
+
+    def cost(self, sizes: Caches) -> LineCost:
+        return {Level.L2: sizes.from_l2, Level.MEMORY: sizes.from_memory}.get(self, LineCost(0, 0))
 
     @property
     def nearer(self) -> "Level":
@@ -72,17 +66,18 @@ class Level(_LineCost, Enum):
 
 @dataclass
 class _Traffic:
+    sizes: Caches
     transfer_cycles: float = 0
     stall_cycles: float = 0
 
     def read(self, piece: Piece, level: Level, times: float, is_prefetched: bool = False) -> None:
-        self.transfer_cycles += times * piece.lines * level.transfer_cycles
+        self.transfer_cycles += times * piece.lines * level.cost(self.sizes).transfer
         late_lines = 0.0
         if piece.runs > PREFETCHED_STREAMS:
             late_lines = min(piece.lines, piece.runs * _LINES_TO_NOTICE_A_RUN)
         late_lines += _SHARE_STILL_LATE * (piece.lines - late_lines)
         source = level.nearer if is_prefetched else level
-        self.stall_cycles += times * late_lines * source.stall_cycles
+        self.stall_cycles += times * late_lines * source.cost(self.sizes).stall
         if is_prefetched:
             self.stall_cycles += times * piece.lines * _PREFETCH_CYCLES
 
@@ -94,7 +89,8 @@ def with_misses(
     home = Level.holding(caches.operand_bytes(matmul), sizes)
     if home is Level.L1:
         return cycles
-    blocking, traffic = blocking or Blocking(max(matmul.k, 1), None, copies_b=False), _Traffic()
+    blocking = blocking or Blocking(max(matmul.k, 1), None, copies_b=False)
+    traffic = _Traffic(sizes)
     _read_a(traffic, matmul, strip, blocking, home, sizes)
     _read_b(traffic, matmul, strip, blocking, home, sizes)
     _update_c(traffic, matmul, strip, blocking, home, sizes)
@@ -116,20 +112,22 @@ def _read_a(
     cached = min(home, Level.holding(beside_b, sizes))
     traffic.read(block, home, blocks * as_the_first, blocking.prefetches_a)
     traffic.read(block, cached, blocks * (1 - as_the_first), blocking.prefetches_a)
-    share_unmapped = 1 if block.pages > _PAGES_FOR_A else as_the_first * (home is Level.MEMORY)
-    traffic.stall_cycles += blocks * block.pages * share_unmapped * _PAGE_WALK_CYCLES
+    page_walks = blocks * block.pages
+    if block.pages <= _SECOND_TLB_SHARE_FOR_A * sizes.second_tlb_pages:
+        page_walks *= as_the_first if home is Level.MEMORY else 0
+    traffic.stall_cycles += page_walks * sizes.page_walk_cycles
     if a.k == 1 and tile.k_lanes == 1:
-        for_each_element = _crowding_cycles(matmul, tile, blocking.prefetches_a)
+        for_each_element = _crowding_cycles(matmul, tile, blocking.prefetches_a, sizes)
         traffic.stall_cycles += typical(matmul.m) * matmul.k * for_each_element
 
 
-def _crowding_cycles(matmul: Matmul, tile: Tile, prefetches: bool) -> float:
+def _crowding_cycles(matmul: Matmul, tile: Tile, prefetches: bool, sizes: Caches) -> float:
     """Each step reads one element of each row of A, so the rows' lines must stay in L1 for many
     steps. Too many in one set push each other out, and so, less often, do the next tile's."""
     alignment = gcd(caches.stride_bytes(matmul.a, matmul.a.m) or 1, PAGE_BYTES)
 
     def share_missing(rows: int) -> float:
-        return max(0, 1 - _L1_WAYS * PAGE_BYTES / (rows * alignment))
+        return max(0, 1 - sizes.l1_ways * PAGE_BYTES / (rows * alignment))
 
     cycles = share_missing(tile.rows) * _CROWDED_CYCLES
     return cycles + share_missing(2 * tile.rows) * _CROWDED_BY_PREFETCHES_CYCLES * prefetches
@@ -153,7 +151,7 @@ def _read_b(
     for_each_line = 0.0
     if panel.distance % (tile.width * matmul.b.dtype.size):
         for_each_line += _SPLIT_LOAD_CYCLES
-    if panel.pages > _PAGES_FOR_B:
+    if panel.pages > _FIRST_TLB_SHARE_FOR_B * sizes.first_tlb_pages:
         for_each_line += _TLB_MISS_CYCLES
     if not caches.panel_stays_in_l1(block, columns, sizes):
         traffic.read(panel, max(Level.L2, Level.holding(panel.footprint, sizes)), rereads)
@@ -171,17 +169,17 @@ def _update_c(
     in_a_pass = m * n * c.dtype.size + blocking.k * (m + n) * matmul.a.dtype.size
     between = min(home, Level.holding(in_a_pass, sizes))
     # The first pass only stores, which holds nothing up.
-    traffic.transfer_cycles += 2 * own.lines * home.transfer_cycles
+    traffic.transfer_cycles += 2 * own.lines * home.cost(sizes).transfer
     updates = max(passes - 1, 0)
     traffic.read(own, between, updates, blocking.prefetches_c)
-    traffic.transfer_cycles += updates * own.lines * between.transfer_cycles
+    traffic.transfer_cycles += updates * own.lines * between.cost(sizes).transfer
     if blocking.prefetches_c:
         # A tile asks for all of its lines at once, and that burst holds up its own loads.
-        traffic.stall_cycles += updates * own.lines * between.stall_cycles / 2
+        traffic.stall_cycles += updates * own.lines * between.cost(sizes).stall / 2
     if c.n != 1 and strip.columns.size > 1:
         # Each column of a tile is stored to a line of its own.
         scattered = passes * _tile_count(strip) * strip.columns.size
-        traffic.stall_cycles += scattered * (_CONFLICT_CYCLES + home.stall_cycles)
+        traffic.stall_cycles += scattered * (_CONFLICT_CYCLES + home.cost(sizes).stall)
 
 
 def _stream_cycles(matmul: Matmul, tile: Tile) -> float:

@@ -8,6 +8,8 @@ from orchestrator.ir.sizes import power_of_two_above, power_of_two_below
 from orchestrator.options import Options
 from orchestrator.target.model import CpuFacts
 
+GROUP_BYTES = 16
+"""A wide vector consists of groups of this size. A shuffle within the groups is the cheap kind."""
 SHUFFLE_LANES = 4
 """A shuffle that stays within groups of this many lanes has its pattern in the instruction. Any
 other needs a register for the pattern."""

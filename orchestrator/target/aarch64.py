@@ -15,7 +15,7 @@ def _facts(features: frozenset[str]) -> CpuFacts:
         register_count=32,
         has_broadcast_load=has_neon,
         multiplies_by_lane=has_neon,
-        features_to_keep_order=("-use-postra-scheduler", "+disable-ldp"),
+        unscheduled_features=("-use-postra-scheduler", "+disable-ldp"),
     )
 
 

@@ -57,7 +57,7 @@ def _cortex_m_facts(features: frozenset[str]) -> CpuFacts:
         register_count=32,
         scalar_register_bytes=4,
         emulated_types=() if "fp64" in features else (DType.F64,),
-        features_to_keep_order=("+disable-postra-scheduler",),
+        unscheduled_features=("+disable-postra-scheduler",),
         core=IN_ORDER,
         caches=Caches(l1_bytes=0, l2_bytes=0),
     )

@@ -75,11 +75,29 @@ CORES = {core.name: core for core in (OUT_OF_ORDER, IN_ORDER)}
 
 
 @dataclass(frozen=True)
+class LineCost:
+    """The cycles for bringing one line into L1."""
+
+    transfer: float
+    stall: float
+    """If no prefetcher has asked for it in time."""
+
+
+@dataclass(frozen=True)
 class Caches:
     """The data caches of one core. A size of 0 means that there is no such cache."""
 
     l1_bytes: int = 32 * 1024
     l2_bytes: int = 256 * 1024
+
+    # A target's file does not set the rest. They are the less favourable figures of common CPUs.
+    l1_ways: int = 8
+    from_l2: LineCost = LineCost(2.5, 0.3)
+    from_memory: LineCost = LineCost(8, 4)
+    """From anywhere beyond L2."""
+    first_tlb_pages: int = 64
+    second_tlb_pages: int = 1024
+    page_walk_cycles: float = 10
 
     def fits_l1(self, size: float) -> bool:
         """Without a cache nothing can miss, so then everything counts as fitting."""

@@ -83,10 +83,14 @@ class CpuFacts:
     """Of a shuffle that moves lanes between a register's 16-byte parts, in ordinary shuffles."""
     has_duplicating_loads: bool = False
     """One instruction loads every other element into two lanes, and needs no shuffle unit."""
+    has_horizontal_add: bool = False
+    has_prefetch: bool = True
+    gains_from_peeling: bool = False
+    """Whether a short loop along K is known to be faster as `Tile.is_peeled` describes."""
     has_integer_multiply: bool = True
     """False where a 32-bit vector multiply is a sequence of instructions."""
     flushes_subnormals: bool = False
-    features_to_keep_order: tuple[str, ...] = ()
+    unscheduled_features: tuple[str, ...] = ()
     """They keep LLVM from moving or merging loads. Where none do, no tile loads ahead."""
     vectorization_factor_bytes: int = 128
     """The most that one iteration of a column-wise reduction takes from a row."""

@@ -14,6 +14,7 @@ def _facts(features: frozenset[str]) -> CpuFacts:
         register_count=_ENGINE_REGISTERS,
         has_broadcast_load=has_simd,
         names_registers=False,
+        has_prefetch=False,
         # Emscripten and wasm-ld give a whole program 64 KiB unless they are told otherwise.
         default_stack_bytes=16384,
     )

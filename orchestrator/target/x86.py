@@ -25,6 +25,8 @@ def _facts(features: frozenset[str]) -> CpuFacts:
         # AMD's cores with 32-byte vectors take two cycles for one, and half a cycle for the others.
         crossing_shuffle_cost=2 if has_avx and "avx512f" not in features else 1,
         has_duplicating_loads=has_avx,
+        has_horizontal_add="sse3" in features,
+        gains_from_peeling=True,
         has_integer_multiply="sse4.1" in features,
     )
 

@@ -21,3 +21,13 @@ def plan_kernel(spec, options, facts):
 def all_plans(spec, options, facts):
     routine = _routine(spec, options)
     return ranked_plans(routine.computation, routine.options, facts)
+
+
+def choose(monkeypatch, is_wanted):
+    """Makes builds take the cheapest plan of one kind, whatever the cost model prefers."""
+
+    def cheapest(routine, facts):
+        return next(filter(is_wanted, ranked_plans(routine.computation, routine.options, facts)))
+
+    for module in ("compile", "replan"):
+        monkeypatch.setattr(f"orchestrator.pipeline.{module}.plan_routine", cheapest)

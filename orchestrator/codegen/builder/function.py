@@ -23,7 +23,7 @@ class FunctionBuilder:
         *,
         for_size: bool,
         takes_count: bool = False,
-        keeps_order: bool = False,
+        unscheduled: bool = False,
     ) -> None:
         index, bits = index_type(target), 8 * target.facts.register_bytes
         parameters = dict.fromkeys(pointers, llvm.POINTER)
@@ -36,7 +36,7 @@ class FunctionBuilder:
             # Speed then does not depend on where the linker puts the function in a cache line.
             # On a Cortex-M, the padding would only cost flash.
             attributes.append("align 64")
-        if keeps_order:
+        if unscheduled:
             attributes += llvm.unscheduled_attributes(target)
         signature = ir.FunctionType(ir.VoidType(), list(parameters.values()))
         self._function = llvm.new_function(module, symbol, signature, attributes)

@@ -6,7 +6,7 @@ from llvmlite import ir
 
 from orchestrator.codegen.builder.vectors import VectorBuilder, width_of
 from orchestrator.ir.sizes import power_of_two_above
-from orchestrator.planner.nest_plan import GROUP_BYTES
+from orchestrator.planner.vectors import GROUP_BYTES
 
 Combine = Callable[[ir.Value, ir.Value], ir.Value]
 _TwoShuffles = tuple[list[int], list[int]]

@@ -70,7 +70,7 @@ def cpu_attributes(target: Target) -> list[str]:
 
 def unscheduled_attributes(target: Target) -> list[str]:
     """Attributes with which a function's instructions stay in the order that they were emitted."""
-    features = (*target.features, *target.facts.features_to_keep_order)
+    features = (*target.features, *target.facts.unscheduled_features)
     return cpu_attributes(replace(target, features=features))
 
 

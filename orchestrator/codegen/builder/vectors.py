@@ -73,7 +73,7 @@ class VectorBuilder:
         return self.shuffle(x, None, [lane % width for lane in range(self.computed_width(width))])
 
     def fill_idle_lanes(self, x: ir.Value, is_idle: Sequence[bool]) -> ir.Value:
-        """Of a result, as `Idle.REPEATED` does in a load."""
+        """Copies a real result into the idle lanes: the same lane that `Idle.REPEATED` loads."""
         width = len(is_idle)
         if not self.has_exceptions or (width == width_of(x) and not any(is_idle)):
             return x

@@ -16,7 +16,7 @@ from llvmlite import ir
 from orchestrator.codegen.builder.cursor import Cursor
 from orchestrator.codegen.builder.vectors import VectorBuilder
 from orchestrator.ir.matmul import Matmul, Matrix, Point
-from orchestrator.ir.sizes import power_of_two_below, typical
+from orchestrator.ir.sizes import is_runtime, power_of_two_below, typical
 from orchestrator.planner.caches import LINE_BYTES
 from orchestrator.planner.plan import Blocking, Strip
 from orchestrator.planner.tiles.base import Tile
@@ -50,13 +50,13 @@ class Prefetcher:
         self._wants_c = bool(blocking and blocking.prefetches_c)
         self._b_runs: _Runs | None = None
         self.carried: list[ir.Value] = []
-        """What the loops of the strip must carry: the next run of B, and how many are left."""
+        """What the loops of the strip must carry: the next run of B, and the rounds left."""
         if blocking and blocking.prefetches_b:
             runs = _runs_of_panel(matmul.b, matmul.k, strip.columns.size)
             tiles = (blocking.m or typical(matmul.m)) / strip.bands[0].tile.rows
-            turns = tiles * matmul.k / _in_a_line(matmul.a)
+            rounds = tiles * matmul.k / _in_a_line(matmul.a)
             most = max(1, _MOST_LINES_AT_ONCE // len(runs.lines))
-            self._b_runs, self._runs_at_once = runs, min(ceil(runs.number / turns), most)
+            self._b_runs, self._runs_at_once = runs, min(ceil(runs.number / rounds), most)
             next_strip = matmul.b.n * strip.columns.size
             first = vectors.of_type(matmul.b.dtype).address(top[matmul.b], next_strip)
             self.carried += [first, self._flow.index(runs.number // self._runs_at_once)]
@@ -70,7 +70,7 @@ class Prefetcher:
                     self._vectors.of_type(c.dtype).prefetch(corner[c], offset, cache_level=1)
 
     def in_loop_along_k(self, a_pointer: ir.Value, tile: Tile, iterations_left: ir.Value) -> None:
-        """It takes a turn each time that the loop has used up a cache line of A's rows."""
+        """Emits a round of prefetches for each time that the loop uses up a line of A's rows."""
         if not self._wants_a and not self._b_runs:
             return
         a, flow, builder = self._matmul.a, self._flow, self._flow.builder
@@ -86,14 +86,14 @@ class Prefetcher:
 
     def _prefetch_b(self, runs: _Runs) -> None:
         flow, vectors = self._flow, self._vectors.of_type(self._matmul.b.dtype)
-        pointer, turns_left = self.carried
-        is_unfinished = flow.builder.icmp_unsigned("!=", turns_left, flow.index(0))
+        pointer, rounds_left = self.carried
+        is_unfinished = flow.builder.icmp_unsigned("!=", rounds_left, flow.index(0))
         with flow.when("prefetch.b", is_unfinished, self.carried):
             for _ in range(self._runs_at_once):
                 for offset in runs.lines:
                     vectors.prefetch(pointer, offset, cache_level=2)
                 pointer = vectors.address(pointer, runs.distance)
-            self.carried[:] = [pointer, flow.builder.sub(turns_left, flow.index(1))]
+            self.carried[:] = [pointer, flow.builder.sub(rounds_left, flow.index(1))]
 
 
 def _runs_of_panel(b: Matrix, depth: int, columns: int) -> _Runs:
@@ -114,5 +114,5 @@ def _one_in_each_line(matrix: Matrix, length: int, distance: int) -> list[int]:
     element may lie in one more."""
     line = _in_a_line(matrix)
     firsts = list(range(0, length, line))
-    is_aligned = distance % line == 0 and length % line == 0
+    is_aligned = not is_runtime(distance) and distance % line == length % line == 0
     return firsts if is_aligned or firsts[-1] == length - 1 else [*firsts, length - 1]

@@ -12,7 +12,7 @@ from llvmlite import ir
 
 from orchestrator.codegen.builder.vectors import VectorBuilder, width_of
 from orchestrator.dtypes import DType
-from orchestrator.planner.nest_plan import GROUP_BYTES
+from orchestrator.planner.vectors import GROUP_BYTES
 
 _LONGEST_STRUCTURE = 4
 """The most columns that ARM's loads of interleaved data take apart."""

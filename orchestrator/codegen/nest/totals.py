@@ -67,10 +67,8 @@ class Reducer:
     def without_hadd(self, shuffled: ir.Value) -> ir.Value:
         """Keeps LLVM from making x86's `hadd` of this shuffle, another one and their sum. On Intel
         that instruction is as fast as the three, and on AMD it is slower."""
-        vectors, facts = self._vectors, self._vectors.facts
-        # Of x86's instruction sets, SSE2 alone has neither that nor a multiply of integers.
-        has_hadd = facts.has_memory_operands and facts.has_integer_multiply
-        if not has_hadd or self._nest.reduction != "sum":
+        vectors = self._vectors
+        if not vectors.facts.has_horizontal_add or self._nest.reduction != "sum":
             return shuffled
         floats = vectors.of_type(DType.F32)
         lanes = width_of(shuffled) * vectors.dtype.size // DType.F32.size

@@ -14,7 +14,7 @@ from typing import Self
 from orchestrator.ir.matmul import Matmul, Matrix, Point
 from orchestrator.planner import caches
 from orchestrator.planner.tiles.base import Lanes, Tile
-from orchestrator.planner.vectors import SHUFFLE_LANES, Chunk
+from orchestrator.planner.vectors import GROUP_BYTES, SHUFFLE_LANES, Chunk
 from orchestrator.planner.work import Work
 from orchestrator.target.model import CpuFacts
 
@@ -131,7 +131,7 @@ class OuterTile(Tile):
             steps += _in_whole_groups(before) + _in_whole_groups(after)
             # Each of these has a shuffle and a share of a load, in the place of a load.
             shuffled = self.shuffled_rows * steps / matmul.k
-            crosses = SHUFFLE_LANES * matmul.a.dtype.size > 16
+            crosses = SHUFFLE_LANES * matmul.a.dtype.size > GROUP_BYTES
             # A slow shuffle also keeps the multiply-add that needs it waiting for longer.
             shuffles = 2 * facts.crossing_shuffle_cost - 1 if crosses else 1
             work += Work(loads=1 / SHUFFLE_LANES - 1, shuffles=shuffles) * shuffled

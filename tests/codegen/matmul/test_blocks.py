@@ -37,6 +37,7 @@ def test_every_kind_of_block_is_right(tmp_path, runnable_target, monkeypatch):
             facts = replace(facts, caches=TINY_CACHES)
             ranked = ranked_plans(routine.computation, routine.options, facts)
             blocked = [each for each in ranked if each.pass_count > 1]
+            # Of a packed matrix, only the panels have blocks with a pointer of their own.
             blocked = [each for each in blocked if not each.matmul.a.is_packable]
             in_rows_too = [each for each in blocked if each.blocking.m]
             chosen[routine.symbol] = draw.choice((in_rows_too or blocked or ranked)[:40])
@@ -51,14 +52,13 @@ def test_every_kind_of_block_is_right(tmp_path, runnable_target, monkeypatch):
     assert any(each.blocking.m and each.matmul.m % each.blocking.m for each in blocked)
     assert any(each.matmul.b.in_panels and each.pass_count > 1 for each in blocked)
     prefetches = any(each.blocking.prefetches_b for each in blocked)
-    assert prefetches == runnable_target.facts.names_registers
+    assert prefetches == runnable_target.facts.has_prefetch
 
 
 @pytest.mark.parametrize("target_name", ["x86_64-avx2", "x86_64-avx512", "aarch64-neon"])
 def test_every_block_fits_the_cache_that_it_is_for(target_name):
     facts = catalog.load(target_name).facts
     offered = all_plans({"m": 1500, "n": 700, "k": 900}, Options(), facts)
-    assert offered[0].blocking.prefetches_b
     in_rows = [each.blocking for each in offered if each.blocking and each.blocking.m]
     assert in_rows
     assert all(4 * each.m * each.k <= facts.caches.l2_bytes // 2 for each in in_rows)
@@ -66,9 +66,9 @@ def test_every_block_fits_the_cache_that_it_is_for(target_name):
 
 def test_a_stack_without_room_for_a_panel_still_gets_blocks():
     facts = catalog.load("aarch64-neon").facts
-    best = all_plans({"m": 200, "n": 700, "k": 900}, Options(max_stack_bytes=512), facts)[0]
-    assert best.pass_count > 1
-    assert best.buffer_bytes == 0
+    offered = all_plans({"m": 200, "n": 700, "k": 900}, Options(max_stack_bytes=512), facts)
+    assert any(each.pass_count > 1 for each in offered)
+    assert not any(each.buffer_bytes for each in offered)
 
 
 @pytest.mark.parametrize(

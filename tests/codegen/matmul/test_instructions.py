@@ -9,7 +9,7 @@ from orchestrator.kernels.spec import load_spec
 from orchestrator.options import Options
 from orchestrator.recipe.build import Build
 from orchestrator.target import catalog
-from tests.planner.plans import plan_kernel
+from tests.planner.plans import choose, plan_kernel
 from tests.support import build_library, run_orch
 
 SQUARE = {"m": 32, "n": 44, "k": 32}
@@ -62,8 +62,10 @@ def test_fast_math_sets_the_flags(target):
     assert " fast " not in compiled(target).ir
 
 
-def test_llvm_does_not_turn_shuffles_back_into_loads(tmp_path):
-    code = listing(tmp_path, "x86_64-avx2", {"dtype": "f64", "m": 6, "n": 4, "k": 8})
+def test_llvm_does_not_turn_shuffles_back_into_loads(tmp_path, monkeypatch):
+    keys = {"dtype": "f64", "m": 6, "n": 4, "k": 8}
+    choose(monkeypatch, lambda plan: str(plan.main_tile) == "gebp 6x4 k8 lanes=4 shuffled-rows=2")
+    code = listing(tmp_path, "x86_64-avx2", keys)
     assert len(re.findall(r"vbroadcastsd \w+, qword ptr", code)) == 4 * 8
 
 

@@ -6,13 +6,17 @@ import re
 import pytest
 
 from orchestrator.options import Options
-from orchestrator.planner.matmul import ranked_plans
 from orchestrator.planner.tiles.paired import PairedTile
 from orchestrator.target import catalog
 from tests.codegen.matmul.test_answers import gemm, run
 from tests.codegen.matmul.test_instructions import listing
+from tests.planner.plans import choose
 
 SHUFFLE = re.compile(r"\bv(shuf|perm|unpck)\w+|\bv(broadcasts[sd]|movs[lh]dup) [xy]mm\d+, [xy]mm\d")
+
+
+def is_paired(plan):
+    return isinstance(plan.main_tile, PairedTile)
 
 
 @pytest.fixture
@@ -22,12 +26,7 @@ def avx2(needs_cpu):
 
 
 def test_rows_in_pairs_are_right_at_every_edge(tmp_path, avx2, monkeypatch):
-    def paired(routine, facts):
-        ranked = ranked_plans(routine.computation, routine.options, facts)
-        return next(each for each in ranked if isinstance(each.main_tile, PairedTile))
-
-    for module in ("compile", "replan"):
-        monkeypatch.setattr(f"orchestrator.pipeline.{module}.plan_routine", paired)
+    choose(monkeypatch, is_paired)
     extras = itertools.cycle([{}, {"beta": 2, "lda": 11}, {"bias": True, "activation": "sigmoid"}])
     shapes = itertools.product((2, 13, "runtime"), (3, 4), (2, 3, 4, 9))
     specs = [gemm(m=m, n=n, k=k, **keys) for (m, n, k), keys in zip(shapes, extras, strict=False)]
@@ -39,14 +38,16 @@ def test_one_or_two_columns_are_right_at_every_edge(tmp_path, avx2):
     run(tmp_path, avx2, [(gemm(dtype=t, m=m, n=n, k=k), Options()) for t, m, (n, k) in shapes])
 
 
-def test_two_columns_take_no_shuffle_and_no_loop(tmp_path):
+def test_two_columns_take_no_shuffle_and_no_loop(tmp_path, monkeypatch):
+    choose(monkeypatch, lambda plan: plan.strategy == "narrow")
     code = listing(tmp_path, "x86_64-avx2", {"m": 32, "n": 2, "k": 2})
     assert code.count("vmovsldup") == code.count("vmovshdup") == 8
     assert not SHUFFLE.search(code)
     assert "jne" not in code
 
 
-def test_the_rows_of_three_columns_do_not_cross_halves(tmp_path):
+def test_the_rows_of_three_columns_do_not_cross_halves(tmp_path, monkeypatch):
+    choose(monkeypatch, lambda plan: is_paired(plan) and plan.main_tile.keeps_b)
     code = listing(tmp_path, "x86_64-avx2", {"m": 64, "n": 3, "k": 3})
     assert code.count("vpermps") <= 3  # For the rows of b, once.
 
