@@ -147,7 +147,8 @@ def _with_loads_ahead(
 ) -> Iterator[Tile]:
     if not (facts.core.load_stall_cycles and facts.unscheduled_features and tile.may_load_ahead):
         return
-    if matmul.accumulator in facts.emulated_types:
+    # A vector that is put together from several loads would hold a register for each.
+    if matmul.accumulator in facts.emulated_types or tile.b_work(matmul, facts).shuffles:
         return
     steps, unroll_factors = ceil(matmul.k / tile.k_lanes), [tile.k_steps]
     is_short = tile.k_steps * tile.accumulators <= _MULTIPLY_ADDS_IN_A_SHORT_ITERATION

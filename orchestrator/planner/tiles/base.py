@@ -187,8 +187,7 @@ class Tile(ABC):
         if self.multiplies_by_lane(facts) and matmul.a.k == 1:
             for_a = max(for_a, self.rows)  # Each row's vector stays until its last lane is used.
         for_b = self.held_b_vectors(matmul) * (1 if self.keeps_b else self.loads_ahead)
-        is_pieced_together = self.b_work(matmul, facts).shuffles > 0
-        return for_a + for_b + 2 * is_pieced_together
+        return for_a + for_b
 
     def held_b_vectors(self, matmul: Matmul) -> int:
         steps = ceil(matmul.k / self.k_lanes) if self.keeps_b else 1
