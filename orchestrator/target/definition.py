@@ -225,9 +225,11 @@ def _resolve(merged: Definition, variants: Sequence[Target]) -> Target:
 
 
 def _with_core_keys(target: Target, written: Definition) -> Target:
-    facts = target.facts
-    sizes = {"l1_bytes": written.l1_cache_bytes, "l2_bytes": written.l2_cache_bytes}
-    caches = replace(facts.caches, **{key: n for key, n in sizes.items() if n is not None})
+    facts, caches = target.facts, target.facts.caches
+    if written.l1_cache_bytes is not None:
+        caches = replace(caches, l1_bytes=written.l1_cache_bytes)
+    if written.l2_cache_bytes is not None:
+        caches = replace(caches, l2_bytes=written.l2_cache_bytes)
     if not caches.l1_bytes:
         caches = replace(caches, l2_bytes=0)
     if 0 < caches.l2_bytes < caches.l1_bytes:
