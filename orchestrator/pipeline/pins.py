@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
+from os.path import commonprefix
 from typing import NamedTuple
 
 from orchestrator.codegen.compile import Plans
@@ -40,14 +41,32 @@ def resolve_pins(build: Build, routines: Routines) -> Pinned:
             hint = suggest(pin.function, [name for name in routines if name.startswith(prefix)])
             reason = f"the program has no such function; {hint}"
         elif pin.computation not in (None, now := describe_computation(routine.computation)):
-            reason = f"it was tuned for {pin.computation}, but the function is now {now}"
+            reason = _changed_computation(pin.computation or "", now)
         elif plan := find_plan(pin.plan, routine, build.target.facts):
             pinned.plans[routine.symbol] = plan
             continue
         else:
-            reason = "it is none of the plans that this shape, target and options allow"
+            reason = _unknown_plan(pin.plan, routine, build.target.facts)
         pinned.stale.append(StalePlanRecord(function=pin.function, target=pin.cpu, reason=reason))
     return pinned
+
+
+def _changed_computation(tuned_for: str, now: str) -> str:
+    sizes_then, sizes_now = (text.partition(" #")[0] for text in (tuned_for, now))
+    if sizes_then == sizes_now:
+        return f"it was tuned for {sizes_then} with other strides, addends or another epilogue"
+    return f"it was tuned for {sizes_then}, but the function is now {sizes_now}"
+
+
+def _unknown_plan(text: str, routine: Routine, facts: CpuFacts) -> str:
+    """A typo, missing lines, or an option in the title all show beside the nearest plan."""
+    offered = (explained_lines(plan, routine) for plan in _offered_plans(routine, facts))
+    # The longest common start, since a plan's text begins with what matters most.
+    nearest = max(offered, key=lambda lines: len(commonprefix([text, condensed(lines)])))  # noqa: RUF071
+    return (
+        "it is none of the plans that this shape, target and options allow; "
+        f"the nearest is: {' / '.join(map(str.strip, nearest))}"
+    )
 
 
 def find_plan(text: str, routine: Routine, facts: CpuFacts) -> Plan | None:

@@ -8,9 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from orchestrator.errors import UsageError, naming
+from orchestrator.errors import UsageError
 from orchestrator.pipeline.pins import describe_computation, explained_lines
 from orchestrator.recipe.model import Recipe
+from orchestrator.recipe.stray_entries import stray_entries
 from orchestrator.recipe.tuning import (
     SUFFIX,
     Measurement,
@@ -51,13 +52,27 @@ def save(path: Path, entries: Iterable[TuningEntry]) -> None:
     if len(content) > MAX_FILE_BYTES:
         raise UsageError(f"{path} would exceed {MAX_FILE_BYTES >> 20} MiB; split the recipe")
     real = path.resolve()
-    real.parent.mkdir(parents=True, exist_ok=True)
-    with naming(path), TemporaryDirectory(prefix=".orch-", dir=real.parent) as folder:
-        part = Path(folder, real.name)
-        part.write_bytes(content)
-        if real.exists():
-            shutil.copymode(real, part)
-        part.replace(real)
+    try:
+        with TemporaryDirectory(prefix=".orch-", dir=real.parent) as folder:
+            part = Path(folder, real.name)
+            part.write_bytes(content)
+            if real.exists():
+                shutil.copymode(real, part)
+            part.replace(real)
+    except OSError as error:
+        error.filename = str(path)  # The temporary's name would mean nothing to the user.
+        raise
+
+
+def remove_strays(recipe: Recipe) -> list[TuningEntry]:
+    """Removes and returns the tuner's own entries for what the recipe no longer has. One with a
+    note stays."""
+    strays = [stray.placed.entry for stray in stray_entries(recipe)]
+    removed = [entry for entry in strays if not entry.is_by_hand and not entry.note]
+    if recipe.tuning and removed:
+        kept = [entry for _, entry in recipe.tuning.entries if entry not in removed]
+        save(recipe.tuning.path, kept)
+    return removed
 
 
 def record(path: Path, job: Job, found: SearchResult) -> bool:

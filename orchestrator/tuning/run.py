@@ -15,7 +15,7 @@ from orchestrator.tuning.comparison import Role
 from orchestrator.tuning.jobs import Job
 from orchestrator.tuning.search import SearchResult
 
-_LEAST_SHARE_SECONDS = 3.0
+LEAST_SHARE_SECONDS = 3.0
 """With less, hardly a candidate would be tried. It is better to leave some functions unreached."""
 _LEAST_START_SECONDS = 1.0
 _AIM = 0.85
@@ -58,7 +58,7 @@ def run_jobs(
         left = deadline - now
         if left < _LEAST_START_SECONDS:
             return
-        share = max(left / (len(waiting) - position), _LEAST_SHARE_SECONDS)
+        share = max(left / (len(waiting) - position), LEAST_SHARE_SECONDS)
         own_deadline = now + min(left, _MOST_SHARES * share)
         found = _search(job, now + _AIM * min(left, share), own_deadline, notify)
         if isinstance(found, SearchResult):

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from orchestrator.recipe.tuning import TuningEntry
 from tests.support import ORCH, dense_layers, run_orch
 from tests.tuning.project import MM, TARGET, builds_of, runner_up, write_entries, write_recipe
 
@@ -48,7 +49,27 @@ def test_what_the_budget_does_not_allow_is_named(tmp_path):
     rows = {line.split()[0]: line for line in done.stdout.splitlines() if line}
     assert rows["one"].endswith(("out of time", "not reached"))
     assert rows["two"].endswith("not reached")
+    assert "they need 6 seconds" in done.stderr
     assert json.loads(path.with_suffix(".tuning.json").read_text()) == {"format": 1, "plans": []}
+
+
+def test_its_own_entries_for_what_is_gone_are_removed(tmp_path):
+    def own(function, **more):
+        entry = TuningEntry(function=function, plan=("first 1",))
+        measured = {"cpu": "any", "default_ns": 2, "tuned_ns": 1, "checksum": entry.checksum}
+        return {"function": function, "plan": ["first 1"], **more, "measured": measured}
+
+    staying = [{"function": "by_hand", "plan": ["mine"]}, own("noted", note="keep")]
+    path = write_recipe(tmp_path, [*staying, own("renamed")])
+    done = run_orch("tune", path, "--budget=1", cwd=tmp_path)
+    assert "removed the plan for renamed" in done.stderr
+    assert json.loads(path.with_suffix(".tuning.json").read_text())["plans"] == staying
+
+
+def test_a_file_that_cannot_be_written_is_named(tmp_path):
+    done = run_orch("tune", write_recipe(tmp_path, tuning="no/t.json"), cwd=tmp_path)
+    assert done.returncode == 1
+    assert "no/t.json: No such file or directory" in done.stderr
 
 
 def test_ctrl_c_loses_nothing(tmp_path):

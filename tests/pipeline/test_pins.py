@@ -129,11 +129,11 @@ def test_a_pin_changes_only_the_keys_and_digests_of_its_builds(tmp_path):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ({"k": 8}, "it was tuned for f32 5 x 6 x 7 #"),
-        ({"lda": 9}, "it was tuned for f32 5 x 6 x 7 #"),
-        ({"activation": "relu"}, "it was tuned for f32 5 x 6 x 7 #"),
+        ({"k": 8}, "it was tuned for f32 5 x 6 x 7, but the function is now f32 5 x 6 x 8"),
+        ({"lda": 9}, "it was tuned for f32 5 x 6 x 7 with other strides"),
+        ({"activation": "relu"}, "or another epilogue"),
         ({"options": {"bit_exact": True}}, "none of the plans"),
-        ({"options": {"gemm_tile_size": "1:1:1"}}, "none of the plans"),
+        ({"options": {"gemm_tile_size": "1:1:1"}}, "options allow; the nearest is: gebp 1x"),
     ],
 )
 def test_a_changed_kernel_gets_the_default_plan(tmp_path, change, reason):

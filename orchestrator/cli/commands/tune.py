@@ -1,5 +1,6 @@
 """`orch tune`"""
 
+import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -75,6 +76,8 @@ def tune(
     for recipe in selected:
         if recipe.tuning and not recipe.tuning.exists:
             file.save(recipe.tuning.path, [])
+        for entry in file.remove_strays(recipe):
+            print_note(f"removed the plan for {entry.function}, which no build uses")
     try:
         if listed.jobs:
             _tune_all(listed.jobs, files, deadline)
@@ -112,8 +115,14 @@ def _tune_all(jobs: Sequence["Job"], files: Mapping[str, "TuningFile"], deadline
     from orchestrator.report.progress import progress
     from orchestrator.report.tuning import describe_outcome, print_outcomes
     from orchestrator.tuning.file import cpu_name
-    from orchestrator.tuning.run import Outcome, Result, run_jobs
+    from orchestrator.tuning.run import LEAST_SHARE_SECONDS, Outcome, Result, run_jobs
 
+    needed = math.ceil(LEAST_SHARE_SECONDS * sum(not job.is_pinned_by_hand for job in jobs))
+    if needed > deadline - time.monotonic():
+        print_note(
+            f"the budget may not reach every product: they need {needed} seconds after starting "
+            "up, and large ones more; raise --budget, or choose some with --function"
+        )
     outcomes = {(job.build_id, job.function): Outcome(job, Result.NOT_REACHED) for job in jobs}
     try:
         with progress(len(jobs)) as advance:
