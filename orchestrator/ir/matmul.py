@@ -126,6 +126,10 @@ class Matmul:
         return self.epilogue.inputs if self.epilogue else ()
 
     @property
+    def epilogue_operations(self) -> int:
+        return len(self.epilogue.function.operations) if self.epilogue else 0
+
+    @property
     def matrices(self) -> tuple[Matrix, ...]:
         addends = (addend.matrix for addend in self.addends)
         return (self.a, self.b, self.c, *addends, *self.epilogue_inputs)

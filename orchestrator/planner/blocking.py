@@ -35,6 +35,7 @@ _LARGEST_PANEL_BYTES = 60 * 1024
 _L2_SHARE_FOR_A_PANEL = 1 / 4
 _L2_SHARE_FOR_A = 1 / 2
 _DEPTH_MULTIPLE = 16
+_LEAST_DEPTH_TO_PREFETCH = 32
 _ROW_MULTIPLE = 24
 """Most heights of a tile divide it."""
 _MOST_VECTORS_IN_A_PANEL = 6
@@ -146,9 +147,10 @@ def _with_rows_and_prefetches(
     most_rows = int(facts.caches.l2_bytes * _L2_SHARE_FOR_A) // (of_k.k * a.dtype.size)
     if _ROW_MULTIPLE <= most_rows < matmul.m != RUNTIME:
         row_blocks.append(_even_block(matmul.m, most_rows, _ROW_MULTIPLE))
-    # What is in L2 comes soon enough by itself, and a single tile has no time to spare.
+    # What is in L2 comes soon enough by itself, and a single or a short tile has no time to spare.
     is_far = Level.holding(caches.operand_bytes(matmul), facts.caches) is Level.MEMORY
-    prefetches = is_far and facts.has_prefetch and matmul.m >= _FEWEST_ROWS_THAT_REUSE_B
+    has_time = matmul.m >= _FEWEST_ROWS_THAT_REUSE_B and of_k.k >= _LEAST_DEPTH_TO_PREFETCH
+    prefetches = is_far and has_time and facts.has_prefetch
     ways_for_a = (False, True) if prefetches and a.k == 1 else (False,)
     for rows, prefetches_a in product(row_blocks, ways_for_a):
         blocking = of_k._replace(

@@ -34,8 +34,11 @@ def tile_cycles(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
         waiting += core.load_stall_cycles * steps * _groups_of_loads(tile, matmul, facts)
         waiting += core.loop_cycles * tile.k_loop(matmul.k).iterations
 
+    # An epilogue takes as long for a half-empty vector as for a full one.
+    epilogue = Work(arithmetic=tile.result_vectors * matmul.epilogue_operations).cycles(core)
+
     slower, faster = max(throughput_bound, latency_bound), min(throughput_bound, latency_bound)
-    return slower + 0.1 * faster + waiting + _TILE_OVERHEAD_CYCLES
+    return slower + 0.1 * faster + waiting + epilogue + _TILE_OVERHEAD_CYCLES
 
 
 def fetch_cycles(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
@@ -79,7 +82,7 @@ def _step_work(tile: Tile, matmul: Matmul, facts: CpuFacts) -> Work:
 
 
 def _finishing_work(tile: Tile, matmul: Matmul, facts: CpuFacts) -> Work:
-    """From the accumulators to C. The epilogue's own arithmetic is left out."""
+    """From the accumulators to C, but for the epilogue's own arithmetic."""
     work = Work(arithmetic=tile.accumulators * (tile.k_split - 1))
     work += tile.lane_sum_work(matmul, facts)
     c_work = tile.c_work(matmul.c, facts)

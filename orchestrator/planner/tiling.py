@@ -20,7 +20,7 @@ from orchestrator.target.model import CpuFacts
 _TALLEST_TILE = 64
 _DEEPEST_PEELED_K = 256
 _MULTIPLY_ADDS_WITHOUT_A_LOOP = 160
-_MULTIPLY_ADDS_WITHOUT_A_LOOP_OF_TILES = 64
+_OPERATIONS_WITHOUT_A_LOOP_OF_TILES = 64
 _MULTIPLY_ADDS_IN_AN_ITERATION = 48
 _MULTIPLY_ADDS_IN_A_SHORT_ITERATION = 64
 """For a core that cannot overlap a loop's own instructions with them."""
@@ -199,8 +199,9 @@ def _is_too_short_for_loops(
         return False
     tile = bands[0].tile
     steps = max(1, ceil(matmul.k / tile.k_lanes))  # Without terms, a tile still has its stores.
-    in_a_strip = matmul.m / tile.rows * tile.accumulators * steps
-    return in_a_strip * matmul.n / tile.columns <= _MULTIPLY_ADDS_WITHOUT_A_LOOP_OF_TILES
+    in_a_tile = tile.accumulators * steps + tile.result_vectors * matmul.epilogue_operations
+    tiles = matmul.m / tile.rows * matmul.n / tile.columns
+    return tiles * in_a_tile <= _OPERATIONS_WITHOUT_A_LOOP_OF_TILES
 
 
 def _costed_strip(

@@ -24,7 +24,6 @@ _LINES_TO_NOTICE_A_RUN = 8
 """A CPU's own prefetcher is up to speed only after so many."""
 _SHARE_STILL_LATE = 0.25
 """Of a run's further lines. The prefetcher stops at the end of each page."""
-_STREAMS_OF_A_DOT_TILE = 4
 _FIRST_TLB_SHARE_FOR_B = 0.75
 _SECOND_TLB_SHARE_FOR_A = 0.5
 """The rows of C take the rest."""
@@ -110,6 +109,12 @@ def _read_a(
     # Only if B leaves room for it does it stay in L1.
     beside_b = block.footprint + blocking.k * tile.columns * matmul.b.dtype.size
     cached = min(home, Level.holding(beside_b, sizes))
+    if a.k != 1:
+        # A tile takes a few elements from each of many lines. If those do not stay in L1, the
+        # next tile must read them again.
+        of_a_tile = Piece.of(a, (tile.rows, a.m), (blocking.k, a.k))
+        if not sizes.fits_l1(of_a_tile.footprint):
+            block, blocks = of_a_tile, blocks * rows / tile.rows
     traffic.read(block, home, blocks * as_the_first, blocking.prefetches_a)
     traffic.read(block, cached, blocks * (1 - as_the_first), blocking.prefetches_a)
     page_walks = blocks * block.pages
@@ -184,11 +189,11 @@ def _update_c(
 
 def _stream_cycles(matmul: Matmul, tile: Tile) -> float:
     """A large matrix times a vector is read once, one stream for each accumulator of a dot tile.
-    This is one tile's penalty for more streams than the prefetcher follows at full speed."""
+    This is one tile's penalty for more streams than the prefetcher follows."""
     if tile.k_lanes == 1 or 1 not in (matmul.m, matmul.n) or tile.finishes_each_sum:
         return 0
     lines = tile.accumulators * matmul.k * matmul.a.dtype.size / caches.LINE_BYTES
-    return 0.05 * max(0, tile.accumulators - _STREAMS_OF_A_DOT_TILE) * lines
+    return 0.05 * max(0, tile.accumulators - PREFETCHED_STREAMS) * lines
 
 
 def _tile_count(strip: Strip) -> float:
