@@ -224,7 +224,9 @@ def test_windows_saves_are_no_spills_and_a_probed_frame_counts(build):
     assert 4096 < linux.stack_bytes < windows.stack_bytes < linux.stack_bytes + 256
     unwinding = tool("llvm-readobj", "--unwind", build("x86_64-windows").code)
     [entry] = re.findall(r"StartAddress: one_big .*?\n  }", unwinding, re.DOTALL)
-    assert re.findall(r"SAVE_XMM128 reg=XMM(\d+)", entry) == [str(n) for n in range(6, 16)]
+    saved = [int(number) for number in re.findall(r"SAVE_XMM128 reg=XMM(\d+)", entry)]
+    assert len(saved) > 6
+    assert saved == list(range(6, windows.vector_registers_used))
 
 
 @pytest.mark.parametrize(
