@@ -22,10 +22,14 @@ def is_runtime(size: int) -> bool:
     return split_size(size)[0] != 0
 
 
+def at_count(size: int, count: int) -> int:
+    multiple, constant = split_size(size)
+    return multiple * count + constant
+
+
 def typical(size: int) -> int:
     """Its value for the typical count."""
-    multiple, constant = split_size(size)
-    return multiple * TYPICAL_COUNT + constant
+    return at_count(size, TYPICAL_COUNT)
 
 
 def power_of_two_above(count: int) -> int:

@@ -1,7 +1,8 @@
 """Finds the plans that a tuning file pins, by their text, among those that the planner offers."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import tee
 from os.path import commonprefix
 from typing import NamedTuple
 
@@ -42,11 +43,12 @@ def resolve_pins(build: Build, routines: Routines) -> Pinned:
             reason = f"the program has no such function; {hint}"
         elif pin.computation not in (None, now := describe_computation(routine.computation)):
             reason = _changed_computation(pin.computation or "", now)
-        elif plan := find_plan(pin.plan, routine, build.target.facts):
-            pinned.plans[routine.symbol] = plan
-            continue
         else:
-            reason = _unknown_plan(pin.plan, routine, build.target.facts)
+            offered, offered_again = tee(offered_plans(routine, build.target.facts))
+            if plan := find_plan(pin.plan, routine, offered):
+                pinned.plans[routine.symbol] = plan
+                continue
+            reason = _unknown_plan(pin.plan, routine, offered_again)
         pinned.stale.append(StalePlanRecord(function=pin.function, target=pin.cpu, reason=reason))
     return pinned
 
@@ -58,9 +60,9 @@ def _changed_computation(tuned_for: str, now: str) -> str:
     return f"it was tuned for {sizes_then}, but the function is now {sizes_now}"
 
 
-def _unknown_plan(text: str, routine: Routine, facts: CpuFacts) -> str:
+def _unknown_plan(text: str, routine: Routine, plans: Iterable[Plan]) -> str:
     """A typo, missing lines, or an option in the title all show beside the nearest plan."""
-    offered = (explained_lines(plan, routine) for plan in _offered_plans(routine, facts))
+    offered = (explained_lines(plan, routine) for plan in plans)
     # The longest common start, since a plan's text begins with what matters most.
     nearest = max(offered, key=lambda lines: len(commonprefix([text, condensed(lines)])))  # noqa: RUF071
     return (
@@ -69,9 +71,9 @@ def _unknown_plan(text: str, routine: Routine, facts: CpuFacts) -> str:
     )
 
 
-def find_plan(text: str, routine: Routine, facts: CpuFacts) -> Plan | None:
+def find_plan(text: str, routine: Routine, plans: Iterable[Plan]) -> Plan | None:
     """`text` is condensed."""
-    for plan in _offered_plans(routine, facts):
+    for plan in plans:
         if text in (condensed(format_plan(plan)), condensed(explained_lines(plan, routine))):
             return plan
     return None
@@ -99,7 +101,7 @@ def describe_computation(computation: Computation) -> str:
     return f"{dtype} {' x '.join(map(format_size, sizes))} #{digest[:12]}"
 
 
-def _offered_plans(routine: Routine, facts: CpuFacts) -> Iterator[Plan]:
+def offered_plans(routine: Routine, facts: CpuFacts) -> Iterator[Plan]:
     """Every plan that `orch explain` can show."""
     if isinstance(routine.computation, Matmul):
         yield from ranked_plans(routine.computation, routine.options, facts)

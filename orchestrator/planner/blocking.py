@@ -117,9 +117,8 @@ def _plans(
     def choices(columns: Span, blocking: Blocking) -> list[CostedStrip]:
         copying = 0.0
         if blocking.copies_b:
-            m_blocks = ceil(matmul.m / blocking.m) if blocking.m else 1
             once = cost.packing_cycles(matmul, columns.size, blocking.k, constraints.width, facts)
-            copying = once * passes * m_blocks
+            copying = once * passes * blocking.m_blocks(matmul)
         found = []
         for strip, cycles, fetch_cycles in in_l1(columns):
             if not blocking.m or _suits_blocks(strip, blocking.m):

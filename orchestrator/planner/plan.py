@@ -50,6 +50,10 @@ class Blocking(NamedTuple):
     prefetches_b: bool = False
     prefetches_c: bool = False
 
+    def m_blocks(self, whole: Matmul) -> int:
+        """How often each panel of B is fetched."""
+        return ceil(whole.m / self.m) if self.m else 1
+
     def block_of(self, whole: Matmul) -> Matmul:
         """The matmul of a block of K in the middle, which adds to the partial sums in C."""
         if self.k >= whole.k:

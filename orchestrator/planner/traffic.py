@@ -143,7 +143,7 @@ def _read_b(
 ) -> None:
     """A panel comes from its `home` once for each block of M, and every further tile rereads it."""
     tile, columns, passes = strip.bands[0].tile, strip.columns.size, matmul.k / blocking.k
-    m_blocks = ceil(matmul.m / blocking.m) if blocking.m else 1
+    m_blocks = blocking.m_blocks(matmul)
     block = blocking.block_of(matmul)
     source = caches.panel_of_b(block, columns)
     traffic.read(source, home, passes * m_blocks, blocking.prefetches_b)

@@ -19,6 +19,7 @@ from orchestrator.bench.results import (
 )
 from orchestrator.report.console import literal, stderr, stdout
 from orchestrator.report.grid import Cell, Column, Grid, number_columns, text_columns
+from orchestrator.report.tables import marked_tile, tuned_count
 
 _Timing = KernelTiming | ProgramTiming
 _Build = TypeVar("_Build", BuildTiming, BuildCount)
@@ -73,10 +74,6 @@ def _name(kernel: KernelTiming | KernelCount) -> str:
     return f"{kernel.name} ({kernel.count})" if kernel.count else kernel.name
 
 
-def _tile(kernel: KernelTiming | KernelCount) -> str:
-    return f"{kernel.tile} tuned" if kernel.tuned else kernel.tile
-
-
 def _print_table(title: str, option_sets: Mapping[str, Sequence[KernelTiming]]) -> None:
     """Prints a row for each kernel and option set. A kernel's fastest time is bold."""
     rows: list[list[Cell]] = []
@@ -85,7 +82,7 @@ def _print_table(title: str, option_sets: Mapping[str, Sequence[KernelTiming]]) 
             rows.append(
                 [
                     _name(timing),
-                    *(option_set, timing.strategy, _tile(timing)),
+                    *(option_set, timing.strategy, marked_tile(timing.tile, timing.tuned)),
                     *_speed(timing, alternatives),
                     f"{timing.speedup:.2f}x",
                 ]
@@ -126,8 +123,7 @@ def _program_grid(
     ]
     if not any(tuned):
         return Grid(title, columns, rows)
-    marks = [f"{count} tuned" if count else "-" for count in tuned]
-    marked = [[*row, mark] for row, mark in zip(rows, marks, strict=True)]
+    marked = [[*row, tuned_count(count)] for row, count in zip(rows, tuned, strict=True)]
     return Grid(title, [*columns, *text_columns("plans")], marked)
 
 
@@ -152,7 +148,8 @@ def _print_counts(title: str, option_sets: Mapping[str, BuildCount]) -> None:
     if first.kernels:
         rows: list[list[Cell]] = [
             [
-                *(_name(kernel), option_set, kernel.strategy, _tile(kernel)),
+                *(_name(kernel), option_set, kernel.strategy),
+                marked_tile(kernel.tile, kernel.tuned),
                 *_executed(kernel, alternatives, has_helpers),
                 _per_multiply_add(kernel),
             ]

@@ -84,7 +84,7 @@ def _print_programs(recipe_builds: Sequence[Manifest]) -> None:
     ]
 
     def cells(program: ProgramRecord, target: TargetRecord) -> list[Cell]:
-        plans = [_tuned_count(len(program.tuned_functions))] if has_tuned else []
+        plans = [tuned_count(len(program.tuned_functions))] if has_tuned else []
         return [*_program_cells(program, target), *plans]
 
     tables = _by_target(
@@ -124,7 +124,7 @@ def _kernel_cells(kernel: KernelRecord, target: TargetRecord) -> list[Cell]:
 
 
 def tile(kernel: KernelRecord) -> str:
-    return f"{kernel.tile} tuned" if kernel.tuned else kernel.tile
+    return marked_tile(kernel.tile, kernel.tuned)
 
 
 def _program_cells(program: ProgramRecord, target: TargetRecord) -> list[Cell]:
@@ -139,7 +139,11 @@ def _program_cells(program: ProgramRecord, target: TargetRecord) -> list[Cell]:
     ]
 
 
-def _tuned_count(count: int) -> str:
+def marked_tile(tile: str, is_tuned: bool) -> str:
+    return f"{tile} tuned" if is_tuned else tile
+
+
+def tuned_count(count: int) -> str:
     return f"{count} tuned" if count else "-"
 
 
@@ -185,7 +189,7 @@ def _print_summary(recipe: str, builds: Sequence[Manifest]) -> None:
             sizes[-1],
             sizes[len(sizes) // 2],
             Text(f"{passed}/{len(kernels)}", verdict(build.verification.status).style),
-            *([_tuned_count(sum(kernel.tuned for kernel in kernels))] if has_tuned else []),
+            *([tuned_count(sum(kernel.tuned for kernel in kernels))] if has_tuned else []),
         ]
     count = counted(max(len(build.kernels) for build in builds), "kernel")
     note = f"  the maxima of {count}; `orch report --all` lists each"

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from orchestrator.bench.sizes import run_time_size
 from orchestrator.errors import UsageError
 from orchestrator.fields import suggest
 from orchestrator.ir.matmul import Matmul
@@ -101,7 +102,7 @@ def list_jobs(
 
 def _jobs_of(build: Build, entries: Mapping[str, TuningEntry], count: int) -> Iterator[Job]:
     """A loop nest is planned by rule, and a product without terms has nothing to choose."""
-    most_counts = {kernel.name: kernel.spec.max_count for kernel in build.kernels}
+    specs = {kernel.name: kernel.spec for kernel in build.kernels}
     for name, routine in routines_of(build).items():
         matmul = routine.computation
         if not isinstance(matmul, Matmul) or not matmul.k:
@@ -113,7 +114,7 @@ def _jobs_of(build: Build, entries: Mapping[str, TuningEntry], count: int) -> It
             option_set=build.option_set,
             function=name,
             routine=routine,
-            count=min(count, most_counts.get(name) or count) if matmul.takes_count else None,
+            count=run_time_size(specs[name], count) if matmul.takes_count else None,
             most_stack_bytes=min(limit, dict(build.budget).get("stack_bytes", limit)),
             entry=entries.get(name),
         )

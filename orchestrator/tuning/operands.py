@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from orchestrator.bench.workload import ALIGNMENT, allocate
 from orchestrator.ir.matmul import Matmul, Matrix
 from orchestrator.ir.packing import Packing
-from orchestrator.ir.sizes import split_size
+from orchestrator.ir.sizes import at_count
 from orchestrator.ir.strides import Layout
 from orchestrator.program.passes.folding import evaluate
 
@@ -87,14 +87,11 @@ class Operands:
             sizes, strides = (matmul.k, matmul.n), (matrix.k, matrix.n)
         else:
             sizes, strides = (matmul.m, matmul.n), (matrix.m, matrix.n)
+        count = self._count or 0
         return Layout(
-            tuple(map(self._at_count, (*matmul.batch, *sizes))),
-            tuple(map(self._at_count, (*matrix.batch, *strides))),
+            tuple(at_count(each, count) for each in (*matmul.batch, *sizes)),
+            tuple(at_count(each, count) for each in (*matrix.batch, *strides)),
         )
-
-    def _at_count(self, size: int) -> int:
-        multiple, constant = split_size(size)
-        return multiple * (self._count or 0) + constant
 
 
 class Answer:

@@ -14,7 +14,12 @@ from itertools import islice
 
 from orchestrator.bench.timer import ROUND_NANOSECONDS
 from orchestrator.errors import BuildError
-from orchestrator.pipeline.pins import describe_computation, explained_lines, find_plan
+from orchestrator.pipeline.pins import (
+    describe_computation,
+    explained_lines,
+    find_plan,
+    offered_plans,
+)
 from orchestrator.pipeline.replan import is_faulty, replan
 from orchestrator.pipeline.temporary import temporary_folder
 from orchestrator.planner.matmul import ranked_plans
@@ -105,7 +110,8 @@ class Search:
         job, entry = self._job, self._job.entry
         if not entry or entry.computation not in (None, describe_computation(job.matmul)):
             return None
-        plan = find_plan(condensed(entry.plan), job.routine, job.target.facts)
+        offered = offered_plans(job.routine, job.target.facts)
+        plan = find_plan(condensed(entry.plan), job.routine, offered)
         if not isinstance(plan, MatmulPlan):
             return None
         candidate = self._harness.compile(plan)

@@ -9,7 +9,12 @@ import pytest
 from orchestrator.pipeline.compile import compile_build, routines_of, stale_pins
 from orchestrator.pipeline.digests import recipe_digests
 from orchestrator.pipeline.make import make_build
-from orchestrator.pipeline.pins import describe_computation, explained_lines, find_plan
+from orchestrator.pipeline.pins import (
+    describe_computation,
+    explained_lines,
+    find_plan,
+    offered_plans,
+)
 from orchestrator.pipeline.replan import fallback_plans, replan
 from orchestrator.pipeline.request import BuildRequest
 from orchestrator.recipe.tuning import condensed
@@ -44,7 +49,8 @@ def test_each_plan_that_explain_shows_can_be_pasted(tmp_path):
         _, _, chosen, *others = printed.strip().split("\n\n")
         pasted = [chosen, *re.split(r"\n(?=  \S)", "".join(others))[1:]]
         routine, facts = routines_of(build)[name], build.target.facts
-        found = [find_plan(condensed([text]), routine, facts) for text in pasted]
+        offered = list(offered_plans(routine, facts))
+        found = [find_plan(condensed([text]), routine, offered) for text in pasted]
         assert None not in found
         assert len(set(found)) == len(pasted) >= least
 
@@ -55,7 +61,8 @@ def test_a_plan_that_only_replanning_finds_can_be_pinned(tmp_path):
     plans = set(fallback_plans(routine, facts)) - set(plans_of(build))
     assert plans
     for plan in plans:
-        assert find_plan(condensed(explained_lines(plan, routine)), routine, facts) == plan
+        text = condensed(explained_lines(plan, routine))
+        assert find_plan(text, routine, offered_plans(routine, facts)) == plan
 
 
 def test_a_pinned_plan_is_not_planned_again(tmp_path, monkeypatch):

@@ -23,11 +23,16 @@ def all_plans(spec, options, facts):
     return ranked_plans(routine.computation, routine.options, facts)
 
 
+def plan_with(monkeypatch, planner):
+    """Makes builds ask `planner` for each plan, also when they plan again."""
+    for module in ("compile", "replan"):
+        monkeypatch.setattr(f"orchestrator.pipeline.{module}.plan_routine", planner)
+
+
 def choose(monkeypatch, is_wanted):
     """Makes builds take the cheapest plan of one kind, whatever the cost model prefers."""
 
     def cheapest(routine, facts):
         return next(filter(is_wanted, ranked_plans(routine.computation, routine.options, facts)))
 
-    for module in ("compile", "replan"):
-        monkeypatch.setattr(f"orchestrator.pipeline.{module}.plan_routine", cheapest)
+    plan_with(monkeypatch, cheapest)

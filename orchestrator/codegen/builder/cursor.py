@@ -96,9 +96,7 @@ class Cursor:
             remaining[0] = builder.sub(remaining[0], taken)
             carried[:] = here.moved(axis, size).pointers.values()
 
-    def nested_loops(
-        self, name: str, sizes: Mapping[int, int], totals: list[ir.Value] | None = None
-    ) -> Iterator["Cursor"]:
+    def nested_loops(self, name: str, sizes: Mapping[int, int]) -> Iterator["Cursor"]:
         """One element at a time along each of these axes, from the outermost. Each loop is named
         `name` and its axis."""
         if not sizes:
@@ -106,8 +104,8 @@ class Cursor:
             return
         (axis, size), *inner = sizes.items()
         span = Span(1, None if size == RUNTIME else size)
-        for here in self.loop(f"{name}{axis}", axis, span, totals):
-            yield from here.nested_loops(name, dict(inner), totals)
+        for here in self.loop(f"{name}{axis}", axis, span):
+            yield from here.nested_loops(name, dict(inner))
 
     def _moved_within(self, axis: int, size: int, remaining: list[ir.Value]) -> "Cursor":
         """Moves by `size`, or by less if the next piece would then pass the end of the axis. After

@@ -16,7 +16,7 @@ from orchestrator.target.helpers import abi_helpers
 from orchestrator.verify.runners.choice import RunnerChoice
 from orchestrator.verify.verifier import verify_folder
 from tests.codegen.random_kernels import random_options, random_spec
-from tests.planner.plans import plan_kernel
+from tests.planner.plans import plan_kernel, plan_with
 
 
 def gemm(**keys):
@@ -126,8 +126,7 @@ def test_the_runners_up_are_right_too(tmp_path, runnable_target, monkeypatch):
     def any_plan(routine, facts):
         return source.choice(ranked_plans(routine.computation, routine.options, facts))
 
-    for module in ("compile", "replan"):
-        monkeypatch.setattr(f"orchestrator.pipeline.{module}.plan_routine", any_plan)
+    plan_with(monkeypatch, any_plan)
     options = Options(max_stack_bytes=1 << 17)
     run(tmp_path, runnable_target, [(random_spec(source), options) for _ in range(12)])
 

@@ -11,7 +11,7 @@ from orchestrator.target import catalog
 from orchestrator.target.core import Caches
 from tests.codegen.matmul.test_answers import gemm, run
 from tests.codegen.matmul.test_instructions import listing
-from tests.planner.plans import all_plans
+from tests.planner.plans import all_plans, plan_with
 
 SHAPE = {"m": 79, "n": 43, "k": 75}
 CASES = [
@@ -43,8 +43,7 @@ def test_every_kind_of_block_is_right(tmp_path, runnable_target, monkeypatch):
             chosen[routine.symbol] = draw.choice((in_rows_too or blocked or ranked)[:40])
         return chosen[routine.symbol]
 
-    for module in ("compile", "replan"):
-        monkeypatch.setattr(f"orchestrator.pipeline.{module}.plan_routine", most_blocked)
+    plan_with(monkeypatch, most_blocked)
     options = Options(max_stack_bytes=1 << 14)
     run(tmp_path, runnable_target, [(gemm(**SHAPE | keys), options) for keys in CASES])
 
