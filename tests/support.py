@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from itertools import pairwise
@@ -81,6 +82,12 @@ def dense_layers(widths, activation="relu", seed=0):
         steps[last] = {"op": activation, "args": [f"s{i}"]}
     inputs = {"x": {"dtype": "f32", "shape": [1, widths[0]]}}
     return {"inputs": inputs, "constants": constants, "steps": steps, "outputs": ["y"]}
+
+
+def heed_signals():
+    """A background job, perhaps these tests, starts with Ctrl-C ignored; under nohup, SIGHUP."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
 
 
 def run_orch(*arguments, cwd=None, env=None):

@@ -11,19 +11,13 @@ from pathlib import Path
 import pytest
 
 from orchestrator import manifest
-from tests.support import ORCH, run_orch
+from tests.support import ORCH, heed_signals, run_orch
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes in /proc")
 
 BUILD = "build/demo/aarch64-neon/default"
 QUICK = "m: 4, n: 4, k: 4"
 SLOW = "m: 1500, n: 1500, k: 1500"
-
-
-def heed_signals():
-    """A background job, perhaps these tests, starts with Ctrl-C ignored; under nohup, SIGHUP."""
-    for number in (signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, signal.SIG_DFL)
 
 
 def start(root, recipe, shape):

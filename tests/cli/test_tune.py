@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from orchestrator.recipe.tuning import TuningEntry
-from tests.support import ORCH, dense_layers, run_orch
+from tests.support import ORCH, dense_layers, heed_signals, run_orch
 from tests.tuning.project import MM, TARGET, builds_of, runner_up, write_entries, write_recipe
 
 TINY = {"op": "gemm", "m": 1, "n": 2, "k": 1}
@@ -76,7 +76,7 @@ def test_ctrl_c_loses_nothing(tmp_path):
     entries = [{"function": "tiny", "plan": ["mine"]}]
     path = write_recipe(tmp_path, entries, kernels={"tiny": TINY, "mm": MM | {"k": 999}})
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*ORCH, "tune", path], **pipes) as process:
+    with subprocess.Popen([*ORCH, "tune", path], preexec_fn=heed_signals, **pipes) as process:
         next(line for line in process.stderr if "the plan for tiny" in line)
         next(line for line in process.stderr if line.startswith("[1/2]"))
         process.send_signal(signal.SIGINT)
