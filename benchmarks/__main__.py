@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks import conda
 from benchmarks.commands import run
-from benchmarks.machine import ISA_SETTINGS, IsaSetting, describe_cpu
+from benchmarks.isas import ISA_SETTINGS, IsaSetting
 from benchmarks.sections import speed
 from benchmarks.sections.count import print_count
 from benchmarks.sections.features import print_features
@@ -24,6 +24,7 @@ from benchmarks.shapes import shape
 from benchmarks.suites import SUITES
 from orchestrator.errors import OrchError
 from orchestrator.target import catalog
+from orchestrator.tuning.file import cpu_name
 from orchestrator.verify.runners.native import runs_natively
 
 SECTIONS = (
@@ -80,7 +81,7 @@ def run_sections(arguments: argparse.Namespace, scratch: Path) -> None:
     suite = SUITES[arguments.suite]
     isas = [ISA_SETTINGS[name] for name in dict.fromkeys(arguments.isa or ISA_SETTINGS)]
     native = [isa for isa in isas if runs_natively(catalog.load(isa.target))]
-    print(f"CPU: {describe_cpu()}, one thread.\n")
+    print(f"CPU: {cpu_name()}, one thread.\n")
     for isa in isas:
         if isa not in native:
             print(f"This CPU lacks {isa.title}, so nothing is timed with it.\n")

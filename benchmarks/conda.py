@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 from benchmarks.commands import note, run
-from benchmarks.machine import IsaSetting
+from benchmarks.isas import IsaSetting
 from orchestrator.errors import OrchError
 
 ROOT = Path(__file__).parent.parent

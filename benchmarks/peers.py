@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks import conda
 from benchmarks.commands import note, run
-from benchmarks.machine import IsaSetting
+from benchmarks.isas import IsaSetting
 from benchmarks.shapes import Shape
 from orchestrator.bench.native import Library, NativeCall
 from orchestrator.bench.plain import plain_functions

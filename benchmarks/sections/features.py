@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from benchmarks.commands import build
-from benchmarks.machine import IsaSetting
+from benchmarks.isas import IsaSetting
 from benchmarks.markdown import print_table
 from benchmarks.shapes import Shape
 from orchestrator.bench.native import Library, link_library

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.commands import build
-from benchmarks.machine import IsaSetting
+from benchmarks.isas import IsaSetting
 from benchmarks.markdown import print_table
 from benchmarks.peers import compile_peer
 from orchestrator.bench.native import Library, link_library

@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks import conda
 from benchmarks.commands import Built, build, run
-from benchmarks.machine import IsaSetting
+from benchmarks.isas import IsaSetting
 from benchmarks.markdown import print_table
 from benchmarks.peers import compile_peer
 from orchestrator.bench.native import Library, link_library

@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from benchmarks.commands import build
-from benchmarks.machine import IsaSetting
+from benchmarks.isas import IsaSetting
 from benchmarks.markdown import print_table
 from benchmarks.peers import compile_peer
 from orchestrator.bench.native import Library, link_library

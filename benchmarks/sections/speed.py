@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from benchmarks import conda
 from benchmarks.commands import Built, build
-from benchmarks.machine import IsaSetting
+from benchmarks.isas import IsaSetting
 from benchmarks.markdown import print_table
 from benchmarks.peers import LIBXSMM, PEERS
 from benchmarks.shapes import Shape

@@ -1,9 +1,7 @@
-"""The instruction sets that are measured, and a description of the host's CPU."""
+"""The instruction sets that are measured."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -31,10 +29,3 @@ ISA_SETTINGS = {
         {"LIBXSMM_TARGET": "skx", "OPENBLAS_CORETYPE": "SkylakeX"},
     ),
 }
-
-
-def describe_cpu() -> str:
-    text = Path("/proc/cpuinfo").read_text("utf-8")
-    fields = dict(re.findall(r"^(.+?)\s*: (.*)$", text, re.MULTILINE))
-    name, family, model = (fields.get(key, "?") for key in ("model name", "cpu family", "model"))
-    return f"{name} (family {family}, model {model})"
