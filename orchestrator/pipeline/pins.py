@@ -67,7 +67,7 @@ def _unknown_plan(text: str, routine: Routine, plans: Iterable[Plan]) -> str:
     nearest = max(offered, key=lambda lines: len(commonprefix([text, condensed(lines)])))  # noqa: RUF071
     return (
         "it is none of the plans that this shape, target and options allow; "
-        f"the nearest is: {' / '.join(map(str.strip, nearest))}"
+        f"the nearest is: {in_one_line(nearest)}"
     )
 
 
@@ -88,6 +88,11 @@ def explained_lines(plan: Plan, routine: Routine) -> list[str]:
         axis = "n" if plan.matmul.is_transposed else "m"
         title += f", b{len(plan.matmul.batch)} merged into {axis}"
     return [title, *lines]
+
+
+def in_one_line(lines: Iterable[str]) -> str:
+    """A plan's text, for a message."""
+    return " / ".join(map(str.strip, lines))
 
 
 def describe_computation(computation: Computation) -> str:

@@ -50,7 +50,9 @@ class Level(IntEnum):
     MEMORY = 3
 
     def cost(self, sizes: Caches) -> LineCost:
-        return {Level.L2: sizes.from_l2, Level.MEMORY: sizes.from_memory}.get(self, LineCost(0, 0))
+        if self is Level.L1:
+            return LineCost(0, 0)
+        return sizes.from_l2 if self is Level.L2 else sizes.from_memory
 
     @property
     def nearer(self) -> "Level":

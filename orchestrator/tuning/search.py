@@ -10,7 +10,7 @@ import signal
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 from orchestrator.bench.timer import ROUND_NANOSECONDS
 from orchestrator.errors import BuildError
@@ -18,9 +18,9 @@ from orchestrator.pipeline.pins import (
     describe_computation,
     explained_lines,
     find_plan,
-    offered_plans,
+    in_one_line,
 )
-from orchestrator.pipeline.replan import is_faulty, replan
+from orchestrator.pipeline.replan import fallback_plans, is_faulty, replan
 from orchestrator.pipeline.temporary import temporary_folder
 from orchestrator.planner.matmul import ranked_plans
 from orchestrator.planner.plan import MatmulPlan
@@ -110,7 +110,7 @@ class Search:
         job, entry = self._job, self._job.entry
         if not entry or entry.computation not in (None, describe_computation(job.matmul)):
             return None
-        offered = offered_plans(job.routine, job.target.facts)
+        offered = chain(self._ranked, fallback_plans(job.routine, job.target.facts))
         plan = find_plan(condensed(entry.plan), job.routine, offered)
         if not isinstance(plan, MatmulPlan):
             return None
@@ -152,7 +152,7 @@ class Search:
 
     def _is_right(self, candidate: Candidate) -> bool:
         if fault := self._harness.fault_of(candidate):
-            text = " / ".join(map(str.strip, explained_lines(candidate.plan, self._job.routine)))
+            text = in_one_line(explained_lines(candidate.plan, self._job.routine))
             _log.warning("a plan is left out because it %s, a fault in orch: %s", fault, text)
         return fault is None
 
