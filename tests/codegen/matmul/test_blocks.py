@@ -58,6 +58,7 @@ def test_every_kind_of_block_is_right(tmp_path, runnable_target, monkeypatch):
 def test_every_block_fits_the_cache_that_it_is_for(target_name):
     facts = catalog.load(target_name).facts
     offered = all_plans({"m": 1500, "n": 700, "k": 900}, Options(), facts)
+    assert offered[0].blocking.prefetches_b
     in_rows = [each.blocking for each in offered if each.blocking and each.blocking.m]
     assert in_rows
     assert all(4 * each.m * each.k <= facts.caches.l2_bytes // 2 for each in in_rows)
@@ -66,7 +67,7 @@ def test_every_block_fits_the_cache_that_it_is_for(target_name):
 def test_a_stack_without_room_for_a_panel_still_gets_blocks():
     facts = catalog.load("aarch64-neon").facts
     offered = all_plans({"m": 200, "n": 700, "k": 900}, Options(max_stack_bytes=512), facts)
-    assert any(each.pass_count > 1 for each in offered)
+    assert offered[0].pass_count > 1
     assert not any(each.buffer_bytes for each in offered)
 
 
