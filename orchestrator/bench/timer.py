@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from orchestrator.bench.native import Library, NativeCall, compile_library
-from orchestrator.dtypes import RECIPE_TYPES, DType
+from orchestrator.dtypes import KERNEL_TYPES, DType
 from orchestrator.target.model import Target
 
 ROUNDS = 21
@@ -42,7 +42,7 @@ class Timer:
         # number of FMA units. That is at most 12 on current CPUs with 16 registers, or 24 with 32.
         self._chains = 24 if target.facts.register_count >= 32 else 12
         macros = {
-            f"VECTOR_{dtype}": target.facts.lanes(dtype) * dtype.size for dtype in RECIPE_TYPES
+            f"VECTOR_{dtype}": target.facts.lanes(dtype) * dtype.size for dtype in KERNEL_TYPES
         }
         macros |= {"CHAINS": self._chains, "STEPS": _PEAK_STEPS}
         source = "".join(f"#define {name} {value}\n" for name, value in macros.items())

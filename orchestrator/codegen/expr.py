@@ -94,7 +94,7 @@ def _emit(vectors: VectorBuilder, node: Expr, operands: list[ir.Value]) -> ir.Va
         case Opcode.ADD:
             return vectors.add(*operands)
         case Opcode.SUBTRACT:
-            return builder.fsub(*operands)
+            return builder.fsub(*operands) if vectors.dtype.is_float else builder.sub(*operands)
         case Opcode.MULTIPLY:
             return vectors.multiply(*operands)
         case Opcode.DIVIDE:
@@ -109,10 +109,12 @@ def _emit(vectors: VectorBuilder, node: Expr, operands: list[ir.Value]) -> ir.Va
             return vectors.map_lanes(square_root(builder.module, vectors.facts), x)
         case Opcode.SQRT:
             return vectors.call("sqrt", x)
-        case Opcode.LESS if vectors.dtype.is_float:
-            return builder.fcmp_ordered("<", *operands)
         case Opcode.LESS:
-            return builder.icmp_signed("<", *operands)
+            return vectors.compare("<", *operands)
+        case Opcode.EQUAL:
+            return vectors.compare("==", *operands)
+        case Opcode.CONVERT:
+            return vectors.convert(x, node.dtype)
         case Opcode.IS_NAN:
             return builder.fcmp_unordered("uno", x, x)
         case Opcode.SELECT:

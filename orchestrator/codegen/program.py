@@ -13,7 +13,7 @@ from orchestrator.planner import Plan
 from orchestrator.planner.plan import MatmulPlan
 from orchestrator.program.buffers import Address, Argument, Temporary, Weights
 from orchestrator.program.profile import clock_symbol
-from orchestrator.program.schedule import Call, Repeat, Schedule
+from orchestrator.program.schedule import Call, Loop, Repeat, Schedule
 from orchestrator.target.model import Architecture, Target
 
 TICKS = ir.IntType(64)
@@ -64,29 +64,43 @@ class ProgramEmitter:
         """Returns the bytes of each piece of read-only data that the program uses, by symbol."""
         for each in self._schedule.body:
             if isinstance(each, Repeat):
-                self._emit_loop(each)
-            elif self._schedule.counters is not None and each.steps:
-                self._emit_timed_call(each)
+                self._emit_layers(each)
+            elif isinstance(each, Loop):
+                self._emit_recurrence(each)
             else:
-                self._emit_call(each)
+                self._emit_counted_call(each)
         self._function.finish()
         return self._data_sizes
 
-    def _emit_call(self, call: Call) -> None:
+    def _emit_call(self, call: Call, iteration: ir.Value | None) -> None:
         # LLVM would otherwise keep every address that comes up twice in a register, and spill.
         self._scratch = self._flow.opaque(self._scratch)
-        pointers = [self._pointer(address) for address in self._packed_arguments(call)]
+        pointers = []
+        for address in self._packed_arguments(call):
+            pointers.append(self._pointer(address))
+            if address.stride:
+                moved = self._builder.mul(iteration, self._flow.index(address.stride))
+                pointers[-1] = self._builder.gep(pointers[-1], [moved], source_etype=_BYTE)
         self._builder.call(self._callee(call).function, pointers)
 
-    def _emit_timed_call(self, call: Call) -> None:
+    def _emit_counted_call(self, call: Call, iteration: ir.Value | None = None) -> None:
+        if self._schedule.counters is None or not call.steps:
+            self._emit_call(call, iteration)
+            return
         builder, symbol = self._builder, self._schedule.program.symbol
         start = read_clock(builder, self._target, symbol)
-        self._emit_call(call)
+        self._emit_call(call, iteration)
         spent = builder.sub(read_clock(builder, self._target, symbol), start)
         counter = self._flow.advance(self._function.arguments["counters"], TICKS, call.steps[0])
         builder.store(builder.add(builder.load(counter, typ=TICKS), spent), counter)
 
-    def _emit_loop(self, repeat: Repeat) -> None:
+    def _emit_recurrence(self, loop: Loop) -> None:
+        with self._flow.repeat("time", loop.count, []) as left:
+            iteration = self._builder.sub(self._flow.index(loop.count), left)
+            for call in loop.body:
+                self._emit_counted_call(call, iteration)
+
+    def _emit_layers(self, repeat: Repeat) -> None:
         """The first iteration's calls, with each address but an argument's read from a table."""
         table = self._define_table(repeat)
         carried = [table]
@@ -106,11 +120,12 @@ class ProgramEmitter:
     def _define_table(self, repeat: Repeat) -> ir.Value:
         entries: list[int | str] = []
         for call in repeat.calls():
-            for buffer, offset in self._packed_arguments(call):
+            for buffer, offset, _ in self._packed_arguments(call):
                 if isinstance(buffer, Temporary):
                     entries.append(self._schedule.scratch.offsets[buffer] + offset)
                 elif isinstance(buffer, Weights):
-                    entries.append(self._weights(buffer, offset).name)
+                    assert offset == 0, "a slice of a constant is folded into a constant of its own"
+                    entries.append(self._weights(buffer).name)
         table = OffsetTable(tuple(entries))
         stem = f"{self._schedule.program.symbol}.table{self._loop_count}"
         self._loop_count += 1
@@ -134,22 +149,21 @@ class ProgramEmitter:
         if not isinstance(plan, MatmulPlan) or not plan.packing:
             return call.arguments
         arguments = dict(zip(plan.matmul.parameters, call.arguments, strict=True))
-        weights, offset = arguments[plan.packing.source.name]
+        weights, offset, _ = arguments[plan.packing.source.name]
         assert isinstance(weights, Weights)
         arguments[plan.packing.source.name] = Address(weights.packed(plan.packing), offset)
         return tuple(arguments.values())
 
     def _pointer(self, address: Address) -> ir.Value:
-        buffer, offset = address
+        buffer, offset, _ = address
         if isinstance(buffer, Argument):
             return self._flow.advance(self._arguments[buffer.position], _BYTE, offset)
         if isinstance(buffer, Temporary):
             offset += self._schedule.scratch.offsets[buffer]
             return self._flow.advance(self._scratch, _BYTE, offset)
-        return self._weights(buffer, offset)
+        return self._flow.advance(self._weights(buffer), _BYTE, offset)
 
-    def _weights(self, weights: Weights, offset: int) -> llvm.HiddenData:
-        assert offset == 0, "a slice of a constant is folded into a constant of its own"
+    def _weights(self, weights: Weights) -> llvm.HiddenData:
         symbol = self._data.add_weights(f"{self._schedule.program.symbol}.data", weights)
         self._data_sizes[symbol] = weights.size
         module = self._builder.module

@@ -31,19 +31,26 @@ class Opcode(Enum):
     SQRT = auto()
     LESS = auto()
     """False if either side is NaN."""
+    EQUAL = auto()
     IS_NAN = auto()
     SELECT = auto()
     BITCAST = auto()
+    CONVERT = auto()
+    """Between integers, between floats, or between a float and an i32 that can hold it.
+    `cast` in math/conversion.py builds every other conversion from these."""
     SHIFT_LEFT = auto()
     SHIFT_RIGHT = auto()
     OR = auto()
     AND = auto()
 
 
+_NUMBERS = (Kind.FLOAT, Kind.SIGNED, Kind.UNSIGNED)
 _OPERAND_KINDS = {
-    Opcode.ADD: (Kind.FLOAT, Kind.SIGNED),
-    Opcode.MULTIPLY: (Kind.FLOAT, Kind.SIGNED),
-    Opcode.LESS: (Kind.FLOAT, Kind.SIGNED),
+    Opcode.ADD: _NUMBERS,
+    Opcode.SUBTRACT: _NUMBERS,
+    Opcode.MULTIPLY: _NUMBERS,
+    Opcode.LESS: _NUMBERS,
+    Opcode.EQUAL: _NUMBERS,
     Opcode.SHIFT_LEFT: (Kind.UNSIGNED,),
     Opcode.SHIFT_RIGHT: (Kind.UNSIGNED,),
     Opcode.OR: (Kind.UNSIGNED,),
@@ -131,6 +138,10 @@ def multiply_add(x: Term, y: Term, z: Term) -> Expr:
     return _apply(Opcode.MULTIPLY_ADD, x, y, z)
 
 
+def equal(x: Term, y: Term) -> Expr:
+    return _compare(Opcode.EQUAL, x, y)
+
+
 def is_nan(x: Expr) -> Expr:
     return _compare(Opcode.IS_NAN, x)
 
@@ -149,6 +160,22 @@ def bitcast(x: Expr, dtype: DType) -> Expr:
     if x.dtype.size != dtype.size:
         raise TypeError(f"{x.dtype} and {dtype} differ in size")
     return Expr(Opcode.BITCAST, dtype, (x,))
+
+
+def convert(x: Expr, dtype: DType) -> Expr:
+    if x.dtype.is_float != dtype.is_float and DType.I32 not in (x.dtype, dtype):
+        raise TypeError(f"no instruction of every target converts {x.dtype} to {dtype}")
+    return x if x.dtype is dtype else Expr(Opcode.CONVERT, dtype, (x,))
+
+
+def as_byte(condition: Expr) -> Expr:
+    """A condition as an element of a bool tensor."""
+    return select(condition, constant(1, DType.U8), 0)
+
+
+def if_set(byte: Expr, if_true: Term, if_false: Term) -> Expr:
+    """`select` by an element of a bool tensor."""
+    return select(byte > 0, if_true, if_false)
 
 
 def function(define: Callable[..., Expr]) -> Callable[..., Expr]:
@@ -181,7 +208,7 @@ def substitute(expr: Expr, arguments: Sequence[Expr]) -> Expr:
             copies[node] = arguments[int(node.number)]
         else:
             copy = replace(node, operands=tuple(copies[each] for each in node.operands))
-            copies[node] = _without_needless_nan_test(copy)
+            copies[node] = _without_needless_byte(_without_needless_nan_test(copy))
     return copies[expr]
 
 
@@ -204,6 +231,16 @@ def _without_needless_nan_test(node: Expr) -> Expr:
         (tested,) = condition.operands
         if tested.opcode is Opcode.CONSTANT and not math.isnan(tested.number):
             return otherwise
+    return node
+
+
+def _without_needless_byte(node: Expr) -> Expr:
+    """Where `if_set` tests the result of `as_byte`, the condition itself will do."""
+    if node.opcode is Opcode.LESS and node.operands[1].opcode is Opcode.SELECT:
+        bound, (condition, *arms) = node.operands[0], node.operands[1].operands
+        numbers = [each.number for each in (bound, *arms) if each.opcode is Opcode.CONSTANT]
+        if numbers == [0, 1, 0]:
+            return condition
     return node
 
 

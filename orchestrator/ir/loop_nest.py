@@ -1,12 +1,21 @@
-"""Every computation that is not a matmul: elementwise work, copies and reductions."""
+"""Every computation that is not a matmul: elementwise work, copies, gathers and reductions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from orchestrator.dtypes import DType
-from orchestrator.ir.expr import Expr
+from orchestrator.dtypes import KERNEL_TYPES, DType
+from orchestrator.ir.expr import Expr, argument
 from orchestrator.ir.scalar_function import ScalarFunction
 from orchestrator.ir.strides import Access, Layout, Shape, merge_axes
+
+
+class Index(NamedTuple):
+    """Makes a nest a gather. At each point, its one input is read so many elements further on:
+    the i32 that `access` has there, times `stride`."""
+
+    access: Access
+    stride: int
 
 
 @dataclass(frozen=True)
@@ -24,11 +33,18 @@ class LoopNest:
     body: ScalarFunction
     reduction: str | None
     """sum, prod, min or max."""
+    index: Index | None = None
 
     @property
     def accesses(self) -> tuple[Access, ...]:
         """In the order of the function's parameters."""
-        return (*self.inputs, self.result)
+        return (*self.inputs, *([self.index.access] if self.index else []), self.result)
+
+    @property
+    def has_one_type(self) -> bool:
+        """Whether all its tensors, and all floats in its body, have one of the kernels' types."""
+        types = {each.dtype for each in self.inputs} | self.body.float_types
+        return types == {self.dtype} and self.dtype in KERNEL_TYPES
 
     @property
     def dtype(self) -> DType:
@@ -71,3 +87,11 @@ def loop_nest(
         ScalarFunction.of(body),
         reduction if 0 in result.strides else None,
     )
+
+
+def gather_nest(
+    dtype: DType, stride: int, table: Layout, indices: Layout, result: Layout
+) -> LoopNest:
+    """`table` has the stride 0 along the axis that is indexed, and `stride` is its real one."""
+    nest = loop_nest(argument(0, dtype), [(dtype, table), (DType.I32, indices)], result, None)
+    return replace(nest, inputs=nest.inputs[:1], index=Index(nest.inputs[1], stride))

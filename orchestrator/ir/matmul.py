@@ -1,8 +1,9 @@
-"""The one matrix product that `gemm`, `gemv` and a program's `matmul` steps all become."""
+"""The one matrix product that `gemm`, `gemv`, and a program's products and convolutions become."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from math import prod
 from typing import NamedTuple, Self
 
 from orchestrator.dtypes import DType
@@ -27,6 +28,31 @@ class Point(NamedTuple):
     k: int = 0
 
 
+class Tap(NamedTuple):
+    """One of a window's outer loops, such as that over a filter's rows."""
+
+    length: int
+    stride: int
+
+
+class Window(NamedTuple):
+    """How a convolution's input lies along K: as runs of evenly spaced terms, with one run for
+    each point of the loops `taps`. The windows of neighbouring results may overlap."""
+
+    taps: tuple[Tap, ...]
+    run: int
+
+    @property
+    def terms_in_each(self) -> list[int]:
+        """For each of `taps`, the terms in one of its iterations."""
+        lengths = [tap.length for tap in self.taps]
+        return [self.run * prod(lengths[index + 1 :]) for index in range(len(lengths))]
+
+    def offset_of_run(self, k: int) -> int:
+        pairs = zip(self.taps, self.terms_in_each, strict=True)
+        return sum(k // terms % tap.length * tap.stride for tap, terms in pairs)
+
+
 @dataclass(frozen=True)
 class Matrix(Access):
     """One of a matmul's pointers. Its strides are those of the batch loops, then M, N and K."""
@@ -36,6 +62,8 @@ class Matrix(Access):
     in_panels: bool = False
     """It is cut into panels as wide as a tile, and each panel's rows follow each other with no
     gap. The stride along N then only leads from panel to panel: see `within_panel`."""
+    window: Window | None = None
+    """If it has one, its stride along K holds only within a run."""
 
     @property
     def batch(self) -> tuple[int, ...]:
@@ -58,7 +86,16 @@ class Matrix(Access):
         return self.n == 1 or self.in_panels
 
     def offset(self, point: Point) -> int:
-        return point.m * self.m + point.n * self.n + point.k * self.k
+        start, k = point.m * self.m + point.n * self.n, point.k
+        if self.window:
+            start, k = start + self.window.offset_of_run(k), k % self.window.run
+        return start + k * self.k
+
+    def tap_strides(self, window: Window) -> tuple[int, ...]:
+        """How far this factor moves in each loop over the taps of the product's window."""
+        if self.window:
+            return tuple(tap.stride for tap in window.taps)
+        return tuple(terms * self.k for terms in window.terms_in_each)
 
     def with_strides(self, *, m: int = 0, n: int = 0, k: int = 0) -> Self:
         """Its batch strides stay."""
@@ -101,6 +138,9 @@ class Matmul:
 
         c[m, n] = epilogue(alpha * (sum over k of a[m, k] * b[k, n]) + the scaled addends)
 
+    A convolution is the same, with a `window` on the factor that is its input. In a depthwise one,
+    that factor also moves along N: each column has an A of its own.
+
     The linear part is kept apart from the epilogue, because a plan that takes K in blocks can
     apply it to the first block alone, and then add the other blocks to C.
     """
@@ -120,6 +160,23 @@ class Matmul:
     epilogue: Epilogue | None = None
     is_transposed: bool = False
     """Whether A is the function's second parameter, and B its first."""
+
+    @property
+    def window(self) -> Window | None:
+        return self.a.window or self.b.window
+
+    @property
+    def run(self) -> int:
+        """So many terms are evenly spaced in both factors."""
+        return self.window.run if self.window else self.k
+
+    @property
+    def run_count(self) -> int:
+        return self.k // self.window.run if self.window else 1
+
+    @property
+    def is_depthwise(self) -> bool:
+        return self.a.n != 0
 
     @property
     def epilogue_inputs(self) -> tuple[Matrix, ...]:

@@ -2,14 +2,14 @@
 nothing that shapes the code, and no name of a Python class or field appears in it."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from orchestrator.dtypes import DType
 from orchestrator.ir.expr import Expr, Opcode, nodes
 from orchestrator.ir.loop_nest import LoopNest
-from orchestrator.ir.matmul import Matmul, Matrix
+from orchestrator.ir.matmul import Matmul, Matrix, Window
 from orchestrator.ir.routine import Computation
 from orchestrator.ir.sizes import split_size
 from orchestrator.ir.strides import Access
@@ -20,6 +20,7 @@ _OPERATORS = {
     Opcode.MULTIPLY: "*",
     Opcode.DIVIDE: "/",
     Opcode.LESS: "<",
+    Opcode.EQUAL: "==",
     Opcode.SHIFT_LEFT: "<<",
     Opcode.SHIFT_RIGHT: ">>",
     Opcode.OR: "|",
@@ -92,8 +93,8 @@ def format_element(access: Access, indices: Sequence[str]) -> str:
 
 
 def _function_name(node: Expr) -> str:
-    if node.opcode is Opcode.BITCAST:
-        return f"bitcast_{node.dtype}"
+    if node.opcode in (Opcode.BITCAST, Opcode.CONVERT):
+        return f"{node.opcode.name.lower()}_{node.dtype}"
     return node.name or _FUNCTIONS[node.opcode]
 
 
@@ -106,11 +107,19 @@ def _loops(indices: Sequence[str], sizes: Sequence[int]) -> str:
     return ", ".join(f"{index} < {format_size(size)}" for index, size in pairs)
 
 
+def _tap_terms(window: Window) -> Iterator[tuple[int, str]]:
+    for tap, terms in zip(window.taps, window.terms_in_each, strict=True):
+        yield tap.stride, f"(k/{terms}%{tap.length})"
+
+
 def _format_matmul(matmul: Matmul) -> list[str]:
     indices = [*(f"b{axis}" for axis in range(len(matmul.batch))), "m", "n", "k"]
 
     def element(matrix: Matrix) -> str:
         text = format_element(matrix, indices)
+        if window := matrix.window:
+            text = f"{format_element(matrix, [*indices[:-1], f'(k%{window.run})'])[:-1]}"
+            text += "".join(f" + {_times(*each)}" for each in _tap_terms(window)) + "]"
         return f"panels({text})" if matrix.in_panels else text
 
     def scaled(scale: float, text: str) -> str:
@@ -135,6 +144,9 @@ def _format_matmul(matmul: Matmul) -> list[str]:
 def _format_loop_nest(nest: LoopNest) -> list[str]:
     indices = [f"i{axis}" for axis in range(len(nest.sizes))]
     arguments = [format_element(each, indices) for each in nest.inputs]
+    if nest.index:
+        chosen = _times(nest.index.stride, format_element(nest.index.access, indices))
+        arguments[0] = f"{arguments[0][:-1]} + {chosen}]"
     left = f"{format_element(nest.result, indices)} {nest.reduction or ''}="
     body = format_assignment(left, nest.body.expr, arguments)
     return _function("loops", nest.accesses, _loops(indices, nest.sizes), body)

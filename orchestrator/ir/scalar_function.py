@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from orchestrator.dtypes import DType
 from orchestrator.ir.expr import Expr, Opcode, inline, nodes
 
-_PART_OF_THEIR_USER = (Opcode.LESS, Opcode.IS_NAN, Opcode.BITCAST)
+_PART_OF_THEIR_USER = (Opcode.LESS, Opcode.EQUAL, Opcode.IS_NAN, Opcode.BITCAST)
 """A bitcast is no instruction. A comparison is emitted right before the select that uses it, since
 a mask cannot wait in the CPU's flags."""
 
@@ -25,7 +26,8 @@ class ScalarFunction:
         lines = []
         for node in numbers:
             operands = [numbers[each] for each in node.operands]
-            lines.append(f"{node.opcode} {node.dtype} {node.name} {float(node.number)} {operands}")
+            number = float(node.number) if node.dtype.is_float else int(node.number)
+            lines.append(f"{node.opcode} {node.dtype} {node.name} {number} {operands}")
         return cls(hashlib.sha256("\n".join(lines).encode()).hexdigest(), expr)
 
     @cached_property
@@ -36,6 +38,10 @@ class ScalarFunction:
     def operations(self) -> list[Expr]:
         """The nodes of `inlined` that take a step of their own, in the order of emission."""
         return [node for node in nodes(self.inlined) if _is_operation(node)]
+
+    @cached_property
+    def float_types(self) -> set[DType]:
+        return {node.dtype for node in nodes(self.inlined) if node.dtype.is_float}
 
     @cached_property
     def most_live_values(self) -> int:

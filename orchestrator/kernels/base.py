@@ -6,16 +6,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator
 
-from orchestrator.dtypes import RECIPE_TYPES, DType
+from orchestrator.dtypes import KERNEL_TYPES, DType, spellings
 from orchestrator.fields import Mistake, Settings, expected, one_of, parse_integer
 from orchestrator.kernels.operand import Operand
 
 MAX_DIMENSION = 1 << 20
 MAX_OPERAND_BYTES = 1 << 30
 
-_TYPE_ALIASES = {name: each for each in RECIPE_TYPES for name in (each.numpy_name, each.c_name)}
-
-Element = Annotated[DType, one_of(*RECIPE_TYPES, aliases=_TYPE_ALIASES)]
+Element = Annotated[DType, one_of(*KERNEL_TYPES, aliases=spellings(KERNEL_TYPES))]
 StorageOrder = Annotated[Literal["row", "col"], one_of("row", "col")]
 
 

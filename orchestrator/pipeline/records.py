@@ -1,7 +1,7 @@
 """A build's manifest before anything is compiled."""
 
 from orchestrator.bindings.counts import count_macros
-from orchestrator.dtypes import RECIPE_TYPES
+from orchestrator.dtypes import KERNEL_TYPES
 from orchestrator.manifest import CONTRACT, UNVERIFIED, Manifest, TargetRecord
 from orchestrator.pipeline.digests import recipe_digests
 from orchestrator.recipe.build import Build
@@ -18,7 +18,7 @@ def target_record(target: Target) -> TargetRecord:
         abi=target.abi,
         vector_register_bytes=facts.register_bytes,
         vector_register_count=facts.register_count if facts.names_registers else None,
-        lanes={dtype.value: facts.lanes(dtype) for dtype in RECIPE_TYPES},
+        lanes={dtype.value: facts.lanes(dtype) for dtype in KERNEL_TYPES},
         core=facts.core.name,
         l1_cache_bytes=facts.caches.l1_bytes,
         l2_cache_bytes=facts.caches.l2_bytes,

@@ -43,7 +43,7 @@ _FEWEST_ROWS_THAT_REUSE_B = 4
 
 
 def blocked(matmul: Matmul, constraints: Constraints) -> Iterator[MatmulPlan]:
-    if matmul.k < 2 or matmul.n < 2 or matmul.c.dtype is not matmul.accumulator:
+    if matmul.k < 2 or matmul.n < 2 or matmul.c.dtype is not matmul.accumulator or matmul.window:
         return
     for copies_b in _ways_to_read_b(matmul, constraints):
         for vectors in range(1, _MOST_VECTORS_IN_A_PANEL + 1):
@@ -108,7 +108,7 @@ def _plans(
 
     @cache
     def in_l1(columns: Span) -> list[CostedStrip]:
-        row = outer_rows(columns.size, constraints)[0]
+        row = outer_rows(block, columns.size, constraints)[0]
         ways = fill_cached_strip(block, columns, row, constraints)
         # A low tile may suit the caches, but it leaves the load units no slack for any miss.
         tallest = max((each.strip.bands[0].tile.rows for each in ways), default=0)

@@ -70,8 +70,16 @@ def stride_bytes(matrix: Matrix, stride: int) -> int:
 
 def operand_bytes(matmul: Matmul) -> int:
     """Of A, B and C in one product of the batch."""
-    m, n, k = typical(matmul.m), typical(matmul.n), matmul.k
-    return m * k * matmul.a.dtype.size + k * n * matmul.b.dtype.size + m * n * matmul.c.dtype.size
+    m, n = typical(matmul.m), typical(matmul.n)
+    a, b = _elements(matmul, matmul.a, m, matmul.a.m), _elements(matmul, matmul.b, n, matmul.b.n)
+    return a * matmul.a.dtype.size + b * matmul.b.dtype.size + m * n * matmul.c.dtype.size
+
+
+def _elements(matmul: Matmul, factor: Matrix, lines: int, distance: int) -> int:
+    """Neighbouring windows share most of theirs."""
+    if not factor.window:
+        return lines * matmul.k
+    return min(lines * matmul.k, matmul.run_count * (lines * distance + matmul.run))
 
 
 def panel_of_b(matmul: Matmul, columns: int) -> Piece:

@@ -12,12 +12,13 @@ from orchestrator.planner.work import Work
 from orchestrator.target.model import CpuFacts
 
 _TILE_OVERHEAD_CYCLES = 1.0
+_RUN_OVERHEAD_CYCLES = 1.0
 _PACKING_OVERHEAD_CYCLES = 20
 
 
 def tile_cycles(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
     """For one tile, through all of K and to its stores."""
-    core, steps = facts.core, ceil(matmul.k / tile.k_lanes)
+    core, steps = facts.core, tile.step_count(matmul)
     finish = _finishing_work(tile, matmul, facts)
     whole = _step_work(tile, matmul, facts) * steps + finish
 
@@ -32,7 +33,9 @@ def tile_cycles(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
     waiting += core.store_stall_cycles * max(0, burst - queued_stores)
     if core.load_stall_cycles:
         waiting += core.load_stall_cycles * steps * _groups_of_loads(tile, matmul, facts)
-        waiting += core.loop_cycles * tile.k_loop(matmul.k).iterations
+        waiting += core.loop_cycles * tile.k_loop(tile.run(matmul)).iterations
+    if tile.run(matmul) < matmul.k:
+        waiting += _RUN_OVERHEAD_CYCLES * matmul.run_count
 
     # An epilogue takes as long for a half-empty vector as for a full one.
     epilogue = Work(arithmetic=tile.result_vectors * matmul.epilogue_operations).cycles(core)
@@ -45,7 +48,7 @@ def fetch_cycles(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
     """To fetch the tile's code, once in a call."""
     if not facts.core.fetch_cycles_per_instruction:
         return 0
-    before, iterations, after = tile.k_loop(matmul.k)
+    before, iterations, after = tile.k_loop(tile.run(matmul))
     steps = (tile.k_steps if iterations else 0) + ceil((before + after) / tile.k_lanes)
     code = _step_work(tile, matmul, facts) * steps + _finishing_work(tile, matmul, facts)
     return facts.core.fetch_cycles_per_instruction * code.instructions
@@ -53,7 +56,7 @@ def fetch_cycles(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
 
 def kept_b_cycles(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
     """To load, once for a strip, the B that the tile keeps in registers."""
-    return (tile.b_work(matmul, facts) * ceil(matmul.k / tile.k_lanes)).cycles(facts.core)
+    return (tile.b_work(matmul, facts) * tile.step_count(matmul)).cycles(facts.core)
 
 
 def packing_cycles(matmul: Matmul, columns: int, depth: int, width: int, facts: CpuFacts) -> float:

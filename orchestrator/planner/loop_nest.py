@@ -3,6 +3,7 @@
 from dataclasses import replace
 from math import ceil, gcd
 
+from orchestrator.dtypes import DType
 from orchestrator.ir.loop_nest import LoopNest
 from orchestrator.ir.scalar_function import ScalarFunction
 from orchestrator.ir.sizes import power_of_two_above, power_of_two_below
@@ -25,7 +26,12 @@ _TEMPORARY_REGISTERS = 3
 
 def plan_nest(nest: LoopNest, options: Options, facts: CpuFacts) -> NestPlan:
     flags = Flags.of(options)
-    width = 1 if nest.reduction and flags.for_size else vector_width(nest.dtype, options, facts)
+    if nest.index and nest.index.access.strides[-1]:
+        return NestPlan(nest, flags, None, 1, None)  # Each element has an index of its own.
+    if not nest.has_one_type and not nest.reduction:
+        return NestPlan(nest, flags, len(nest.sizes) - 1, _mixed_width(nest, options, facts), None)
+    is_scalar = nest.reduction and (flags.for_size or not nest.has_one_type)
+    width = 1 if is_scalar else vector_width(nest.dtype, options, facts)
     axis = _choose_vector_axis(nest, width, keeps_order=options.bit_exact or width == 1)
     if axis is None:
         plan = NestPlan(nest, flags, None, 1, None)
@@ -42,7 +48,8 @@ def plan_nest(nest: LoopNest, options: Options, facts: CpuFacts) -> NestPlan:
     if flags.for_size:
         return plan
     if not nest.reduction:
-        return (_with_transposed_blocks if is_gathered else _unrolled)(plan, axis, facts)
+        transposes = is_gathered and not nest.index
+        return (_with_transposed_blocks if transposes else _unrolled)(plan, axis, facts)
     if plan.is_horizontal and not is_gathered:
         plan = _with_short_rows_in_blocks(_unrolled(plan, axis, facts), axis, width, facts)
     elif not is_gathered:
@@ -56,6 +63,14 @@ def most_interleaved(function: ScalarFunction, registers: int) -> int:
     operations, so several of them keep the core busier."""
     fitting = (registers - _TEMPORARY_REGISTERS) // function.most_live_values
     return max(1, min(fitting, _MOST_INTERLEAVED))
+
+
+def _mixed_width(nest: LoopNest, options: Options, facts: CpuFacts) -> int:
+    """Vectors of several types have the same lanes only if none is idle or widened. So a nest
+    takes whole vectors of its one kind of float, or else scalars."""
+    dtype, *others = nest.body.float_types or [DType.I32]
+    width = min(vector_width(dtype, options, facts), power_of_two_below(nest.sizes[-1]))
+    return 1 if others or width * dtype.size < facts.narrowest_vector_bytes else width
 
 
 def _choose_vector_axis(nest: LoopNest, width: int, keeps_order: bool) -> int | None:

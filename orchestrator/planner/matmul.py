@@ -41,7 +41,7 @@ def _completed(plan: MatmulPlan, original: Matmul, options: Options, facts: CpuF
 def _candidates(matmul: Matmul, constraints: Constraints, options: Options) -> Iterator[MatmulPlan]:
     for_size = options.optimize_for_size
     orientations = [matmul]
-    if not constraints.keeps_axes and not for_size:
+    if not constraints.keeps_axes and not for_size and not matmul.is_depthwise:
         orientations.append(matmul.transposed())
     for oriented in orientations:
         for laid_out in with_each_layout(oriented, may_use_panels=not for_size):
@@ -72,7 +72,7 @@ def _constrained(matmul: Matmul, options: Options, facts: CpuFacts) -> tuple[Mat
         )
     if tile or options.force_tiled_gemm:
         return matmul, replace(constraints, only_gebp=True, keeps_axes=True, keeps_order=True)
-    if options.gemv_tiling_factor and 1 in (matmul.m, matmul.n):
+    if options.gemv_tiling_factor and 1 in (matmul.m, matmul.n) and not matmul.window:
         return _with_gemv_factor(matmul, constraints, options.gemv_tiling_factor)
     return matmul, constraints
 

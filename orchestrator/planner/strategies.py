@@ -11,6 +11,7 @@ from orchestrator.planner import cost
 from orchestrator.planner.constraints import Constraints
 from orchestrator.planner.plan import Band, MatmulPlan, Strip
 from orchestrator.planner.spans import Span, cut, cut_evenly, cut_with_overlap, trip_counts
+from orchestrator.planner.tiles.depthwise import DepthwiseTile
 from orchestrator.planner.tiles.dot import DotTile
 from orchestrator.planner.tiles.flat import FlatTile
 from orchestrator.planner.tiles.outer import OuterTile
@@ -28,7 +29,7 @@ def outer_products(matmul: Matmul, constraints: Constraints) -> Iterator[MatmulP
     @cache
     def choices(columns: Span) -> list[CostedStrip]:
         rows = [
-            *outer_rows(columns.size, constraints),
+            *outer_rows(matmul, columns.size, constraints),
             *_interleaved_rows(matmul, columns.size, constraints),
         ]
         return [each for row in rows for each in fill_strip(matmul, columns, row, constraints)]
@@ -40,7 +41,7 @@ def outer_products(matmul: Matmul, constraints: Constraints) -> Iterator[MatmulP
 def narrow_rows(matmul: Matmul, constraints: Constraints) -> Iterator[MatmulPlan]:
     """Several rows of C in each vector, where they are short and follow each other in memory."""
     n, width = matmul.n, constraints.width
-    if not (1 < n < width and matmul.m > 1 and matmul.c.m == n):
+    if not (1 < n < width and matmul.m > 1 and matmul.c.m == n) or matmul.window:
         return
     if constraints.min_width or not 0 < matmul.k <= _LONGEST_NARROW_K:
         return
@@ -60,10 +61,12 @@ def narrow_rows(matmul: Matmul, constraints: Constraints) -> Iterator[MatmulPlan
 
 def dot_products(matmul: Matmul, constraints: Constraints) -> Iterator[MatmulPlan]:
     """Vectors along K, where both A and B are contiguous that way."""
-    if constraints.keeps_order or matmul.k < 2 or matmul.a.k != 1 or matmul.b.k != 1:
+    if constraints.keeps_order or matmul.run < 2 or matmul.a.k != 1 or matmul.b.k != 1:
+        return
+    if matmul.is_depthwise:
         return
     min_width = constraints.min_width
-    width = max(min(constraints.width, power_of_two_below(matmul.k)), min_width or 1)
+    width = max(min(constraints.width, power_of_two_below(matmul.run)), min_width or 1)
     if width == 1:
         return
 
@@ -79,10 +82,13 @@ def dot_products(matmul: Matmul, constraints: Constraints) -> Iterator[MatmulPla
 def smallest_code(matmul: Matmul, constraints: Constraints) -> Iterator[MatmulPlan]:
     """For `optimize_for_size`: a tile of one row and one vector, unless an option sets another,
     and as few remainder loops as possible."""
-    k_steps = max(1, min(constraints.k_steps or 1, matmul.k))
+    k_steps = max(1, min(constraints.k_steps or 1, matmul.run))
 
     def only_choice(columns: Span) -> list[CostedStrip]:
-        row, rows = outer_rows(columns.size, constraints)[0], cut(matmul.m, constraints.rows or 1)
+        row, rows = (
+            outer_rows(matmul, columns.size, constraints)[0],
+            cut(matmul.m, constraints.rows or 1),
+        )
         bands = tuple(Band(span, replace(row, rows=span.size, k_steps=k_steps)) for span in rows)
         cycles = sum(
             n * cost.tile_cycles(band.tile, matmul, constraints.facts)
@@ -93,15 +99,16 @@ def smallest_code(matmul: Matmul, constraints: Constraints) -> Iterator[MatmulPl
     return plans_from(matmul, [only_choice(each) for each in _fewest_strips(matmul, constraints)])
 
 
-def outer_rows(columns: int, constraints: Constraints) -> list[OuterTile]:
+def outer_rows(matmul: Matmul, columns: int, constraints: Constraints) -> list[OuterTile]:
     """The ways to lay one row of a GEBP tile into vectors."""
     width, min_width = constraints.width, constraints.min_width
     cuts = [cut_into_chunks(columns, width, min_width, may_overlap=True)]
     if 2 < columns < width and not min_width:
         # Two narrower vectors that overlap, in the place of one with idle lanes.
         cuts.append(cut_into_chunks(columns, power_of_two_below(columns), None, may_overlap=True))
+    kind = DepthwiseTile if matmul.is_depthwise else OuterTile
     return [
-        OuterTile(rows=1, columns=columns, width=chunks[0].width, chunks=chunks)
+        kind(rows=1, columns=columns, width=chunks[0].width, chunks=chunks)
         for chunks in dict.fromkeys(cuts)
     ]
 
@@ -109,13 +116,13 @@ def outer_rows(columns: int, constraints: Constraints) -> list[OuterTile]:
 def _interleaved_rows(matmul: Matmul, columns: int, constraints: Constraints) -> Iterator[DotTile]:
     """The ways to fill the lanes that too few columns leave idle with further terms of the sums."""
     facts, width = constraints.facts, constraints.width
-    if constraints.keeps_order or constraints.min_width:
+    if constraints.keeps_order or constraints.min_width or matmul.is_depthwise:
         return
     if not facts.has_broadcast_load or facts.multiplies_by_lane or matmul.a.k != 1 or matmul.m < 2:
         return
     for terms in (2, 4):
         vectors = ceil(columns * terms / width)
-        if vectors < terms <= min(width, matmul.k // 2):
+        if vectors < terms <= min(width, matmul.run // 2):
             yield DotTile(rows=1, columns=columns, width=width, terms=terms)
 
 
@@ -126,7 +133,7 @@ def _column_cuts(matmul: Matmul, constraints: Constraints) -> Iterator[list[Span
         yield cut(n, constraints.vectors * width)
         return
     for vectors in range(1, min(ceil(n / width), _MOST_VECTORS_IN_A_ROW) + 1):
-        row = outer_rows(vectors * width, constraints)[0]
+        row = outer_rows(matmul, vectors * width, constraints)[0]
         if vectors > 1 and not row.fits(matmul, constraints.facts):
             return
         yield cut(n, vectors * width)

@@ -69,6 +69,9 @@ def fill_strip(
     """The ways to fill a strip with taller versions of the one-row tile `row`. Their heights
     are multiples of `row_multiple`."""
     sizes = constraints.facts.caches
+    if matmul.is_depthwise:
+        # It reads each operand about once, whatever the tile.
+        return fill_cached_strip(matmul, columns, row, constraints, row_multiple)
     return [
         cached._replace(cycles=with_misses(cached.cycles, matmul, cached.strip, None, sizes))
         for cached in fill_cached_strip(matmul, columns, row, constraints, row_multiple)
@@ -115,13 +118,15 @@ def _tiles_by_height(
 
 def _unrollings(matmul: Matmul, tile: Tile, constraints: Constraints) -> Iterator[Tile]:
     """The tile with each split of K that makes sense, and the unroll factor that suits it."""
-    steps = ceil(matmul.k / tile.k_lanes)
+    steps, in_a_run = tile.step_count(matmul), ceil(matmul.run / tile.k_lanes)
     # With this many accumulators, one is always ready for its next multiply-add.
     core = constraints.facts.core
     enough = core.multiply_add_latency * core.multiply_adds_per_cycle
     may_split = not constraints.keeps_order and tile.accumulators < enough
     for k_split in (1, 2, 4, 8) if may_split else (1,):
         k_steps = constraints.k_steps or _unroll_factor(matmul, tile, k_split, constraints)
+        if k_steps < steps or tile.k_lanes > 1:
+            k_steps = min(k_steps, max(in_a_run, 1)) if matmul.window else k_steps
         if k_split > min(k_steps, max(steps // 2, 1)):
             continue
         if tile.keeps_b and k_steps < steps:
@@ -139,6 +144,8 @@ def _gains_from_peeling(tile: Tile, matmul: Matmul, facts: CpuFacts) -> bool:
     """It doubles a tile's code, for a gain that is the same however long the loop is."""
     if not facts.gains_from_peeling or tile.k_lanes > 1 or tile.k_split > 1:
         return False
+    if matmul.run_count > 1 or matmul.is_depthwise:
+        return False
     return tile.k_steps < matmul.k <= _DEEPEST_PEELED_K
 
 
@@ -150,7 +157,7 @@ def _with_loads_ahead(
     # A vector that is put together from several loads would hold a register for each.
     if matmul.accumulator in facts.emulated_types or tile.b_work(matmul, facts).shuffles:
         return
-    steps, unroll_factors = ceil(matmul.k / tile.k_lanes), [tile.k_steps]
+    steps, unroll_factors = ceil(matmul.run / tile.k_lanes), [tile.k_steps]
     is_short = tile.k_steps * tile.accumulators <= _MULTIPLY_ADDS_IN_A_SHORT_ITERATION
     if may_unroll and tile.width > 1 and is_short and steps >= 8 * tile.k_steps:
         unroll_factors.append(2 * tile.k_steps)
@@ -160,7 +167,7 @@ def _with_loads_ahead(
 
 
 def _unroll_factor(matmul: Matmul, tile: Tile, k_split: int, constraints: Constraints) -> int:
-    facts, steps = constraints.facts, ceil(matmul.k / tile.k_lanes)
+    facts, steps = constraints.facts, tile.step_count(matmul)
     multiply_adds = steps * tile.accumulators
     if matmul.accumulator in facts.emulated_types:
         return 1  # Beside the soft-float calls, the loop costs nothing.
@@ -169,6 +176,9 @@ def _unroll_factor(matmul: Matmul, tile: Tile, k_split: int, constraints: Constr
         return max(steps, 1) if multiply_adds <= 2 * facts.register_count else k_split
     if multiply_adds <= _MULTIPLY_ADDS_WITHOUT_A_LOOP and steps <= 32:
         return max(steps, 1)
+    in_a_run = steps // matmul.run_count
+    if in_a_run < steps and in_a_run * tile.accumulators <= _MULTIPLY_ADDS_WITHOUT_A_LOOP:
+        return in_a_run
     least = 4 if facts.multiplies_by_lane else 2
     most = min(8, ceil(_MULTIPLY_ADDS_IN_AN_ITERATION / tile.accumulators))
     if not caches.panel_stays_in_l1(matmul, tile.columns, facts.caches):
@@ -198,7 +208,7 @@ def _is_too_short_for_loops(
     if matmul.takes_count or constraints.facts.core.fetch_cycles_per_instruction:
         return False
     tile = bands[0].tile
-    steps = max(1, ceil(matmul.k / tile.k_lanes))  # Without terms, a tile still has its stores.
+    steps = max(1, tile.step_count(matmul))  # Without terms, a tile still has its stores.
     in_a_tile = tile.accumulators * steps + tile.result_vectors * matmul.epilogue_operations
     tiles = matmul.m / tile.rows * matmul.n / tile.columns
     return tiles * in_a_tile <= _OPERATIONS_WITHOUT_A_LOOP_OF_TILES

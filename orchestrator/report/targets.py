@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from orchestrator.dtypes import RECIPE_TYPES
+from orchestrator.dtypes import KERNEL_TYPES
 from orchestrator.manifest import TargetRecord
 from orchestrator.report.grid import Cell, Grid, number_columns, text_columns
 from orchestrator.target.model import Target
 
 _COLUMNS = [
     *text_columns("target", "cpu"),
-    *number_columns("vector bytes", "registers", f"lanes {'/'.join(RECIPE_TYPES)}", "align"),
+    *number_columns("vector bytes", "registers", f"lanes {'/'.join(KERNEL_TYPES)}", "align"),
 ]
 
 
@@ -25,7 +25,7 @@ def print_catalog(targets: Sequence[Target]) -> None:
     rows = []
     for target in targets:
         facts = target.best_facts
-        lanes = {dtype.value: facts.lanes(dtype) for dtype in RECIPE_TYPES}
+        lanes = {dtype.value: facts.lanes(dtype) for dtype in KERNEL_TYPES}
         registers = facts.register_count if facts.names_registers else None
         cpu = "variants" if target.variants else target.cpu
         rows.append(_row(target.name, cpu, facts.register_bytes, registers, lanes))
@@ -40,5 +40,5 @@ def _row(
     name: str, cpu: str, vector_bytes: int, registers: int | None, lanes: Mapping[str, int]
 ) -> tuple[Cell, ...]:
     """The last cell is the preferred alignment, which is the size of a vector."""
-    each_type = "/".join(str(lanes.get(dtype, "-")) for dtype in RECIPE_TYPES)
+    each_type = "/".join(str(lanes.get(dtype, "-")) for dtype in KERNEL_TYPES)
     return (name, cpu, vector_bytes or "-", registers or "-", each_type, vector_bytes or "-")

@@ -4,18 +4,11 @@ from orchestrator.dtypes import DType
 from orchestrator.target.model import Architecture, ObjectFormat, Target
 
 _DOUBLE_ARITHMETIC = frozenset(
-    f"__aeabi_d{operation}"
+    f"__aeabi_{operation}"
     for operation in (
-        "add",
-        "sub",
-        "mul",
-        "div",
-        "cmpeq",
-        "cmplt",
-        "cmple",
-        "cmpge",
-        "cmpgt",
-        "cmpun",
+        *("dadd", "dsub", "dmul", "ddiv"),
+        *("dcmpeq", "dcmplt", "dcmple", "dcmpge", "dcmpgt", "dcmpun"),
+        *("f2d", "d2f", "i2d", "d2iz"),
     )
 )
 

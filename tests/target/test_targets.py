@@ -3,7 +3,7 @@ import re
 import pytest
 
 from orchestrator import toolchain
-from orchestrator.dtypes import RECIPE_TYPES
+from orchestrator.dtypes import KERNEL_TYPES
 from orchestrator.errors import UsageError
 from orchestrator.fields import Mistake
 from orchestrator.target import catalog
@@ -17,7 +17,7 @@ X86, AARCH64, ARM = "x86_64-linux-gnu", "aarch64-linux-gnu", "arm-linux-gnueabih
 def summary(target):
     """Lanes of f32, f64 and i32, registers, and whether it has FMA."""
     return (
-        *map(target.facts.lanes, RECIPE_TYPES),
+        *map(target.facts.lanes, KERNEL_TYPES),
         target.facts.register_count,
         target.facts.has_fma,
     )
@@ -120,7 +120,7 @@ def test_a_cortex_m_is_told_by_its_cpu(cpu, fuses_f64):
         True,
         1024,
     )
-    assert [bool(target.facts.multiply_add(each, each)) for each in RECIPE_TYPES] == [
+    assert [bool(target.facts.multiply_add(each, each)) for each in KERNEL_TYPES] == [
         True,
         fuses_f64,
         False,

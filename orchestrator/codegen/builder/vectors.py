@@ -13,7 +13,7 @@ from llvmlite import ir
 
 from orchestrator.codegen.builder.control_flow import ControlFlow
 from orchestrator.codegen.builder.llvm import POINTER, element_type, intrinsic, shuffle
-from orchestrator.dtypes import DType
+from orchestrator.dtypes import DType, Kind
 from orchestrator.planner.constraints import Flags
 from orchestrator.target.model import CpuFacts
 
@@ -115,6 +115,26 @@ class VectorBuilder:
         if self._multiply_add:
             return self.call(self._multiply_add.intrinsic, x, y, total)
         return self.add(total, self.multiply(x, y))
+
+    def compare(self, operator: str, x: ir.Value, y: ir.Value) -> ir.Value:
+        if self.dtype.is_float:
+            return self.builder.fcmp_ordered(operator, x, y)
+        is_signed = self.dtype.kind is Kind.SIGNED
+        return (self.builder.icmp_signed if is_signed else self.builder.icmp_unsigned)(
+            operator, x, y
+        )
+
+    def convert(self, x: ir.Value, dtype: DType) -> ir.Value:
+        builder, is_wider = self.builder, dtype.size > self.dtype.size
+        if self.dtype.is_float and dtype.is_float:
+            instruction = builder.fpext if is_wider else builder.fptrunc
+        elif self.dtype.is_float or dtype.is_float:
+            instruction = builder.sitofp if dtype.is_float else builder.fptosi
+        elif is_wider:
+            instruction = builder.sext if self.dtype.kind is Kind.SIGNED else builder.zext
+        else:
+            instruction = builder.trunc
+        return instruction(x, vector_of(element_type(dtype), width_of(x)))
 
     def accumulate(self, x: ir.Value, y: ir.Value, total: ir.Value | None) -> ir.Value:
         """A multiply-add whose result stays in the register of `total`, which is None for the

@@ -1,10 +1,11 @@
 """The loop along K for one tile of any kind. docs/architecture.md explains it over a diagram.
 
     accumulators = 0, or the first step if it is peeled
-    repeat K // (terms in one iteration) times:        matmul.k
-        `tile.k_steps` steps, written out
-        advance the pointers to A and B
-    the steps for the terms that are left, written out
+    for each run of a convolution's window, or once for all of K:    matmul.tap0, ...
+        repeat (its terms) // (those in one iteration) times:        matmul.k
+            `tile.k_steps` steps, written out
+            advance the pointers to A and B
+        the steps for the terms that are left, written out
     add up the sets of accumulators, if `tile.k_split` made several
     add up the lanes, if several worked on one element
 
@@ -13,8 +14,9 @@ works on. That gives each lane's offset in A and in B, and the `Loader` finds th
 and shuffles that bring those elements there.
 """
 
-from collections.abc import Iterator
-from functools import reduce
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
 from itertools import chain
 
 from llvmlite import ir
@@ -24,10 +26,14 @@ from orchestrator.codegen.builder.lane_reduction import combine_pairs, reduce_la
 from orchestrator.codegen.builder.memory import Idle, Loader, offsets_of
 from orchestrator.codegen.builder.vectors import VectorBuilder
 from orchestrator.codegen.matmul.prefetch import Prefetcher
-from orchestrator.ir.matmul import Axis, Matmul
+from orchestrator.ir.matmul import Axis, Matmul, Matrix, Window
 from orchestrator.ir.sizes import power_of_two_above
+from orchestrator.ir.strides import Access
+from orchestrator.planner.spans import Span
 from orchestrator.planner.tiles.base import Lanes, Tile
 from orchestrator.planner.vectors import SHUFFLE_LANES
+
+_Loaders = Callable[[Lanes], Loader]
 
 
 def sum_along_k(
@@ -45,41 +51,80 @@ def sum_along_k(
             yield vectors.constant(0, vectors.computed_width(len(lanes)))
         return
     steps = _StepEmitter(vectors, matmul, tile, kept_b)
-    at = Cursor(corner.flow, {steps.a: corner[matmul.a], steps.b: corner[matmul.b]})
-    terms_before, iterations, terms_after = tile.k_loop(matmul.k)
+    start = Cursor(corner.flow, {steps.a: corner[matmul.a], steps.b: corner[matmul.b]})
+    run = tile.run(matmul)
     # The sets of a split K follow each other in this list. None has had no term yet.
     accumulators: list[ir.Value | None] = [None] * (tile.accumulators * tile.k_split)
-
-    if terms_before:
-        steps.emit(at, terms_before, accumulators)
-        at = at.moved(Axis.K, terms_before)
-    elif iterations:
+    terms_before, iterations, terms_after = tile.k_loop(run)
+    if (iterations or run < matmul.k) and not terms_before:
         widths = [vectors.computed_width(len(lanes)) for lanes in next(tile.steps(1))]
         accumulators = [vectors.empty_sum(width) for width in widths] * tile.k_split
-    if iterations:
-        terms = tile.k_steps * tile.k_lanes
-        carried = [*at.pointers.values(), *accumulators, *prefetcher.carried]
-        with vectors.flow.repeat("matmul.k", iterations, carried) as iterations_left:
-            a_pointer, b_pointer, *others = carried
-            count = len(accumulators)
-            accumulators, prefetcher.carried[:] = others[:count], others[count:]
-            at = Cursor(at.flow, {steps.a: a_pointer, steps.b: b_pointer})
-            # Ahead of the steps: LLVM would sink multiply-adds past its branch, but not loads.
-            prefetcher.in_loop_along_k(a_pointer, tile, iterations_left)
-            steps.emit(at, terms, accumulators)
-            at = at.moved(Axis.K, terms)
-            carried[:] = [*at.pointers.values(), *accumulators, *prefetcher.carried]
-    if tile.is_peeled:
-        yield from steps.emit_lazily(at, terms_after, accumulators)
-        return
-    if terms_after:
-        steps.emit(at, terms_after, accumulators)
-
+    for at in _runs(start, matmul.window if run < matmul.k else None, accumulators):
+        if terms_before:
+            steps.emit(at, terms_before, accumulators)
+            at = at.moved(Axis.K, terms_before)
+        if iterations:
+            at = _loop_along_run(steps, at, tile, iterations, accumulators, prefetcher)
+        if tile.is_peeled:
+            yield from steps.emit_lazily(at, terms_after, accumulators)
+            return
+        if terms_after:
+            steps.emit(at, terms_after, accumulators)
     totals = []
     for index in range(tile.accumulators):
         of_each_set = accumulators[index :: tile.accumulators]
         totals.append(reduce(vectors.add, [each for each in of_each_set if each is not None]))
     yield from totals if tile.k_lanes == 1 else _add_up_lanes(vectors, tile, totals)
+
+
+def _runs(
+    start: Cursor, window: Window | None, accumulators: list[ir.Value | None]
+) -> Iterator[Cursor]:
+    """The loops over a window's taps. The other factor just goes on along K."""
+    if not window:
+        yield start
+        return
+    # Here the axes are those loops.
+    accesses = [
+        Access(each.name, each.dtype, each.tap_strides(window))
+        for each in start.pointers
+        if isinstance(each, Matrix)
+    ]
+
+    def from_axis(axis: int, at: Cursor) -> Iterator[Cursor]:
+        if axis == len(window.taps):
+            yield Cursor(at.flow, {m: at[a] for m, a in zip(start.pointers, accesses, strict=True)})
+            return
+        span = Span(1, window.taps[axis].length)
+        for here in at.loop(f"matmul.tap{axis}", axis, span, accumulators):
+            yield from from_axis(axis + 1, here)
+
+    yield from from_axis(
+        0, Cursor(start.flow, dict(zip(accesses, start.pointers.values(), strict=True)))
+    )
+
+
+def _loop_along_run(
+    steps: "_StepEmitter",
+    start: Cursor,
+    tile: Tile,
+    iterations: int,
+    accumulators: list[ir.Value | None],
+    prefetcher: Prefetcher,
+) -> Cursor:
+    """Replaces `accumulators`, and returns where the pointers then stand."""
+    terms, count = tile.k_steps * tile.k_lanes, len(accumulators)
+    carried = [*start.pointers.values(), *accumulators, *prefetcher.carried]
+    with start.flow.repeat("matmul.k", iterations, carried) as iterations_left:
+        a_pointer, b_pointer, *others = carried
+        accumulators[:], prefetcher.carried[:] = others[:count], others[count:]
+        at = Cursor(start.flow, {steps.a: a_pointer, steps.b: b_pointer})
+        # Ahead of the steps: LLVM would sink multiply-adds past its branch, but not loads.
+        prefetcher.in_loop_along_k(a_pointer, tile, iterations_left)
+        steps.emit(at, terms, accumulators)
+        at = at.moved(Axis.K, terms)
+        carried[:] = [*at.pointers.values(), *accumulators, *prefetcher.carried]
+    return at
 
 
 def load_kept_b(vectors: VectorBuilder, top: Cursor, matmul: Matmul, tile: Tile) -> Loader:
@@ -97,7 +142,7 @@ class _StepEmitter:
         self, vectors: VectorBuilder, matmul: Matmul, tile: Tile, kept_b: Loader | None
     ) -> None:
         self.a, self.b = matmul.a, matmul.b.within_panel(tile.columns)
-        self._vectors, self._tile, self._kept_b = vectors, tile, kept_b
+        self._vectors, self._matmul, self._tile, self._kept_b = vectors, matmul, tile, kept_b
 
     def emit(self, at: Cursor, terms: int, accumulators: list[ir.Value | None]) -> None:
         """Straight-line code that adds so many terms to each sum, and replaces `accumulators`."""
@@ -109,15 +154,17 @@ class _StepEmitter:
         """Like `emit`, but pauses after each multiply-add of the last step, and yields its sum."""
         tile, steps = self._tile, list(self._tile.steps(terms))
         all_lanes = [lanes for step in steps for lanes in step]
-        from_a, from_b = self._a_loader(at, all_lanes), self._b_loader(at, all_lanes)
+        # Overlapping windows have elements in common, which one loader would keep in registers.
+        splits_a = self.a.window and not self._matmul.is_depthwise
+        splits_b = self.b.window and not self._kept_b
+        a_loaders = _loaders(partial(self._a_loader, at), all_lanes, "m" if splits_a else None)
+        b_loaders = _loaders(partial(self._b_loader, at), all_lanes, "k" if splits_b else None)
 
-        order = [(step, index) for step in range(len(steps)) for index in range(tile.accumulators)]
-        if tile.finishes_each_sum:
-            order.sort(key=lambda pair: pair[1])
-        for step, index in order:
+        for step, index in tile.order(self._matmul, steps):
             if tile.loads_ahead and index == 0:
-                self._load_ahead(from_a, from_b, steps, step)
+                self._load_ahead(a_loaders, b_loaders, steps, step)
             lanes = steps[step][index]
+            from_a, from_b = a_loaders(lanes), b_loaders(lanes)
             # A loader emits each load once, at its first use. So the vectors of B are loaded for
             # the first row and reused by the others.
             b = from_b.load(offsets_of(self.b, lanes))
@@ -135,15 +182,15 @@ class _StepEmitter:
                 yield accumulators[slot]
 
     def _load_ahead(
-        self, from_a: Loader, from_b: Loader, steps: list[list[Lanes]], step: int
+        self, a_loaders: _Loaders, b_loaders: _Loaders, steps: list[list[Lanes]], step: int
     ) -> None:
         """In the order of their use, so that the first have arrived when the last is issued."""
         count = self._tile.loads_ahead
         if step % count or step + count > len(steps):
             count = 1  # The last few steps take A in several narrow loads, and so more registers.
         for lanes in chain.from_iterable(steps[step : step + count]):
-            from_b.load(offsets_of(self.b, lanes))
-            from_a.load(offsets_of(self.a, lanes))
+            b_loaders(lanes).load(offsets_of(self.b, lanes))
+            a_loaders(lanes).load(offsets_of(self.a, lanes))
 
     def _a_loader(self, at: Cursor, all_lanes: list[Lanes]) -> Loader:
         tile, vectors = self._tile, self._vectors.of_type(self.a.dtype)
@@ -159,6 +206,21 @@ class _StepEmitter:
         vectors = self._vectors.of_type(self.b.dtype)
         wanted = [offsets_of(self.b, lanes) for lanes in all_lanes]
         return Loader(vectors, at[self.b], wanted, _idle_lanes(self._tile))
+
+
+def _loaders(
+    make: Callable[[list[Lanes]], Loader], all_lanes: list[Lanes], axis: str | None
+) -> _Loaders:
+    """One for all the vectors, or one for those that start at each place along the axis."""
+
+    def place(lanes: Lanes) -> int:
+        return getattr(lanes[0], axis) if axis else 0
+
+    groups = defaultdict(list)
+    for lanes in all_lanes:
+        groups[place(lanes)].append(lanes)
+    loaders = {key: make(group) for key, group in groups.items()}
+    return lambda lanes: loaders[place(lanes)]
 
 
 def _idle_lanes(tile: Tile) -> Idle:

@@ -17,7 +17,7 @@ from orchestrator.planner.vectors import Chunk, cut_into_chunks
 class Elementwise(Emitter):
     def emit(self, start: Cursor) -> None:
         plan, length = self.plan, self.size(self.plan.vector_axis)
-        has_one_loop = plan.flags.for_size and not plan.min_width
+        has_one_loop = (plan.flags.for_size or not self.nest.has_one_type) and not plan.min_width
         spans = (cut_with_overlap if has_one_loop else cut)(length, plan.vectors * plan.width)
         for at, size in self.loops(start, plan.vector_axis, spans):
             chunks = cut_into_chunks(size, plan.width, plan.min_width, may_overlap=True)

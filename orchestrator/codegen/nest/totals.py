@@ -1,6 +1,5 @@
 """The operation of a reduction, and the totals that it builds up."""
 
-import math
 from collections.abc import Iterable, Sequence
 from functools import cache, reduce
 from itertools import cycle
@@ -26,14 +25,14 @@ class Reducer:
     def identity(self, width: int) -> ir.Value:
         """The total of no terms, in the lanes that the CPU computes for a vector of `width`."""
         dtype, width = self._nest.dtype, self._vectors.computed_width(width)
-        highest = math.inf if dtype.is_float else 2 ** (8 * dtype.size - 1) - 1
+        lowest, highest = dtype.limits
         match self._nest.reduction:
             case "prod":
                 return self._vectors.constant(1, width)
             case "min":
                 return self._vectors.constant(highest, width)
             case "max":
-                return self._vectors.constant(-highest - 1, width)
+                return self._vectors.constant(lowest, width)
         return self._vectors.empty_sum(width)
 
     def terms_at_once(self, totals: int) -> int:

@@ -76,3 +76,21 @@ def softplus(x: Expr) -> Expr:
     f = exp(-abs(x))
     s, correction = log1p_terms(f, 1 / 9, _SOFTPLUS_DEGREE[x.dtype])
     return at_least(x, 0) + multiply_add(s, correction, f)
+
+
+@function
+def hard_sigmoid(x: Expr, alpha: Expr, beta: Expr) -> Expr:
+    return at_most(at_least(multiply_add(x, alpha, beta), 0), 1)
+
+
+@function
+def hard_swish(x: Expr) -> Expr:
+    return x * hard_sigmoid(x, 1 / 6, 0.5)
+
+
+@function
+def mish(x: Expr) -> Expr:
+    """x * tanh(softplus(x)), which is x * n / (n + 2) with n = e^x * (e^x + 2)."""
+    power = exp(at_most(x, 20))
+    n = power * (power + 2)
+    return x * (n / (n + 2))

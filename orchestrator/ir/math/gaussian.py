@@ -1,4 +1,4 @@
-"""erf, and the tail of the normal distribution that it shares with gelu."""
+"""erf and erfc, and the tail of the normal distribution that they share with gelu."""
 
 import math
 from decimal import Decimal
@@ -23,6 +23,14 @@ def erf(x: Expr) -> Expr:
     near_zero = x * approximate(_exact_erf_over_x, size * size, 0, 1, _ERF_DEGREE[x.dtype])
     far = multiply_add(normal_tail(size * math.sqrt(2)), -2, 1)
     return select(size > 1, select(x < 0, -far, far), near_zero)
+
+
+@function
+def erfc(x: Expr) -> Expr:
+    """1 - erf(x). It is 0 from where the tail ends."""
+    size, end = abs(x) * math.sqrt(2), TAIL_ENDS_AT[x.dtype]
+    twice = select(size > end, 0, normal_tail(at_most(size, end)) * 2)
+    return select(x < 0, 2 - twice, twice)
 
 
 def normal_tail(x: Expr) -> Expr:

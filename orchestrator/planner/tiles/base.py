@@ -82,6 +82,19 @@ class Tile(ABC):
         is_dot_product = self.columns == 1 and self.width > 1 and self.k_lanes == self.width
         return self.keeps_b and is_dot_product
 
+    def run(self, matmul: Matmul) -> int:
+        """The terms of its loop along K: a window's run, unless all steps are written out."""
+        return matmul.k if self.k_lanes == 1 and self.k_steps >= matmul.k else matmul.run
+
+    def step_count(self, matmul: Matmul) -> int:
+        """Over all of K."""
+        return ceil(matmul.run / self.k_lanes) * matmul.run_count
+
+    def order(self, matmul: Matmul, steps: list[list[Lanes]]) -> list[tuple[int, int]]:
+        """The step and the accumulator of each multiply-add, as they are emitted."""
+        order = [(step, index) for step in range(len(steps)) for index in range(self.accumulators)]
+        return sorted(order, key=lambda pair: pair[1]) if self.finishes_each_sum else order
+
     def k_loop(self, k: int) -> KLoop:
         """What would be a single iteration is emitted without a loop."""
         peeled, terms = int(self.is_peeled), self.k_steps * self.k_lanes
@@ -190,7 +203,7 @@ class Tile(ABC):
         return for_a + for_b
 
     def held_b_vectors(self, matmul: Matmul) -> int:
-        steps = ceil(matmul.k / self.k_lanes) if self.keeps_b else 1
+        steps = self.step_count(matmul) if self.keeps_b else 1
         return self.b_vectors * steps
 
     # The instructions that it takes.

@@ -72,7 +72,7 @@ class DotTile(Tile):
 
     def operand_registers(self, matmul: Matmul, facts: CpuFacts) -> int:
         registers = super().operand_registers(matmul, facts)
-        if matmul.k % self.terms or self.terms < self.width:
+        if matmul.run % self.terms or self.terms < self.width:
             registers += 2  # A vector of B is put together from several loads.
         return registers
 
@@ -100,8 +100,9 @@ class DotTile(Tile):
         if self.terms < self.width:
             # To put the sums in order, which moves them between the parts of the register.
             shuffles += self.result_vectors * (2 * facts.crossing_shuffle_cost - 1)
-        if matmul.k % self.terms and not (facts.has_masks and self.terms == self.width):
-            shuffles += self.rows + self.b_vectors  # To clear the last step's idle lanes.
+        if matmul.run % self.terms and not (facts.has_masks and self.terms == self.width):
+            # To clear the idle lanes of each run's last step.
+            shuffles += (self.rows + self.b_vectors) * matmul.run_count
         return Work(arithmetic=1.5 * additions, shuffles=shuffles)
 
     @property

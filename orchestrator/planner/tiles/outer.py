@@ -78,7 +78,7 @@ class OuterTile(Tile):
         """Trades loads for shuffles, if the tile has at least as many loads as multiply-adds."""
         k_steps = max(self.k_steps, SHUFFLE_LANES) if may_unroll else self.k_steps
         dtype = matmul.accumulator
-        if not (facts.has_broadcast_load and facts.has_memory_operands):
+        if not (facts.has_broadcast_load and facts.has_memory_operands) or matmul.window:
             return
         if not facts.multiply_add(matmul.b.dtype, dtype) or matmul.a.k != 1:
             return
@@ -154,7 +154,7 @@ class OuterTile(Tile):
     def _deinterleaves_b(self, matmul: Matmul) -> bool:
         """Short columns that adjoin are loaded as whole vectors, which serve all steps."""
         b = matmul.b
-        return b.k == 1 and 1 < b.n == matmul.k < self.width and not b.in_panels
+        return b.k == 1 and 1 < b.n == matmul.k < self.width and not (b.in_panels or b.window)
 
     def _elements_in_a_load(self, a: Matrix) -> int:
         if a.k == 1:

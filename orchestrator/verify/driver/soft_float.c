@@ -99,3 +99,38 @@ Bits __aeabi_ddiv(Bits a, Bits b) {
     }
     return round_and_pack(sign, quotient | (rest != 0), x.exponent - y.exponent + BIAS);
 }
+
+Bits __aeabi_i2d(int x) {
+    Bits size = x < 0 ? -(Bits)x : (Bits)x;
+    return x ? round_and_pack(x < 0 ? SIGN : 0, size, BIAS + 52 + EXTRA_BITS) : 0;
+}
+
+/* `a` is within the range of an int. */
+int __aeabi_d2iz(Bits a) {
+    int exponent = (int)(magnitude(a) >> 52) - BIAS;
+    Half size = exponent < 0 ? 0 : ((a & (ONE - 1)) | ONE) >> (52 - exponent);
+    return a & SIGN ? -size : size;
+}
+
+enum { FLOAT_BIAS = 127, FLOAT_ONE = 1 << 23, FLOAT_INFINITE = 0xff << 23 };
+
+Bits __aeabi_f2d(Half x) {
+    Bits sign = (Bits)(x >> 31) << 63, fraction = x & (FLOAT_ONE - 1);
+    int exponent = x >> 23 & 0xff;
+    if (exponent == 0xff) return fraction ? NOT_A_NUMBER : sign | INFINITE;
+    if (!exponent && !fraction) return sign;
+    Bits significand = (exponent ? fraction | FLOAT_ONE : fraction) << (52 - 23 + EXTRA_BITS);
+    return round_and_pack(sign, significand, (exponent ? exponent : 1) - FLOAT_BIAS + BIAS);
+}
+
+Half __aeabi_d2f(Bits a) {
+    Half sign = (Half)(a >> 63) << 31;
+    if (magnitude(a) > INFINITE) return FLOAT_INFINITE | FLOAT_ONE / 2;
+    if (!magnitude(a)) return sign;
+    Wide x = unpack(a);
+    int exponent = x.exponent - BIAS + FLOAT_BIAS, dropped = 52 - 23 + EXTRA_BITS;
+    if (exponent >= 0xff) return sign | FLOAT_INFINITE;
+    if (exponent < 1) x.significand = shift_right(x.significand, 1 - exponent), exponent = 1;
+    Bits is_odd = x.significand >> dropped & 1, half = 1ull << (dropped - 1);
+    return sign | (((x.significand + half - 1 + is_odd) >> dropped) + ((Half)(exponent - 1) << 23));
+}
