@@ -43,6 +43,10 @@ class HostError(OrchError):
     """This machine cannot do the work, which says nothing about the build."""
 
 
+class EvaluationError(OrchError):
+    """The verifier cannot evaluate a model's own file, although the model may be valid."""
+
+
 def explain(error: OrchError | OSError | MemoryError) -> str:
     if isinstance(error, MemoryError):
         return "this machine ran out of memory"

@@ -105,7 +105,7 @@ class ProgramWorkload:
         """The arguments, then the results."""
         random = np.random.default_rng(0)
         for tensor in self.tensors[: len(record.arguments)]:
-            tensor[...] = random.uniform(-1, 1, tensor.shape)
+            tensor[...] = random.uniform(-1, 1, tensor.shape) if tensor.dtype.kind == "f" else 1
 
     def call(self, library: Library, target: Target, folder: Path) -> NativeCall:
         """The call of the program. If it has more arguments than the timer can pass, the call goes

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from orchestrator import names
 from orchestrator.bindings.c_text import pointer_to
+from orchestrator.dtypes import DType
 from orchestrator.program.model import Port, Program
 from orchestrator.program.profile import Counter, clock_symbol
 
@@ -103,6 +104,10 @@ class Interface:
         stems = [buffer.stems[1] for buffer in self.buffers]
         suffixed = {f"{stem}_{suffix}" for stem in stems for suffix in ("data", "size", "count")}
         return suffixed | {"arg_data", "arg_size", "result_data", "result_size"}
+
+    @property
+    def has_bool(self) -> bool:
+        return any(each.port.tensor.dtype is DType.BOOL for each in self.buffers)
 
     @property
     def highest_rank(self) -> int:

@@ -50,7 +50,7 @@ def _as_written(program: Program) -> Program:
     Another version of orch may import the same model as different steps.
     """
     graph = dataclasses.replace(program.graph, tensors={})
-    if graph.onnx_model is not None:
+    if graph.model is not None:
         graph = dataclasses.replace(graph, constants={}, steps=())
     cpp_class = program.cpp_class or names.default_cpp_class(program.symbol)
     return dataclasses.replace(program, graph=graph, cpp_class=cpp_class)

@@ -19,7 +19,7 @@ from orchestrator.recipe.build import Build
 from orchestrator.verify.runners.choice import RunnerChoice
 
 # These packages write, measure or run a build's files, but are not among the manifest's tools.
-_PACKAGES = ("capstone", "jinja2", "lief", "onnx", "pydantic", "unicorn", "wasmtime")
+_PACKAGES = ("capstone", "jinja2", "lief", "onnx", "pydantic", "tflite", "unicorn", "wasmtime")
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ import numpy as np
 
 from orchestrator.fields import Mistake
 from orchestrator.program.graph import Graph
-from orchestrator.program.ops.matmul import Matmul
 from orchestrator.program.reference.evaluation import evaluate, reached_outputs
 from orchestrator.reference.kernels import Array
 
@@ -29,16 +28,16 @@ class BadWeight(NamedTuple):
 
 
 def find_bad_weight(graph: Graph) -> BadWeight | None:
-    """Looks for a NaN in any weight, or an infinity in a factor of a matrix product. Other
+    """Looks for a NaN in any weight, or an infinity in a factor of a product. Other
     infinities are allowed, since attention masks add them."""
     varying, steps = graph.varying_names(), graph.live_steps()
     used = [name for step in steps if step.name in varying for name in step.names]
     fixed = [name for name in dict.fromkeys([*used, *graph.outputs]) if name not in varying]
-    factors = {name for step in steps if isinstance(step.op, Matmul) for name in step.names}
-    values = evaluate(graph, {}, fixed, graph.dtype.numpy_name)
+    factors = {arg for step in steps for i, arg in enumerate(step.args) if i in step.op.factors}
+    values = evaluate(graph, {}, fixed, is_wide=False)
     for name, array in values.items():
         marks = ~np.isfinite(array) if name in factors else np.isnan(array)
-        if marks.any() and (outputs := reached_outputs(graph, {name: marks})):
+        if marks.any() and (outputs := reached_outputs(graph, {name: marks}, as_nan=True)):
             return next(_origins(graph, name, outputs[0]), first_bad(name, array, outputs[0]))
     return None
 

@@ -68,6 +68,8 @@ class Address(NamedTuple):
     buffer: Buffer
     offset: int
     """In bytes."""
+    stride: int = 0
+    """In the body of a loop, the bytes by which it moves with each iteration."""
 
 
 @dataclass(frozen=True)
@@ -93,5 +95,12 @@ class View(Layout):
             tuple(taken.length for taken in ranges),
             tuple(taken.step * stride for taken, stride in pairs),
             self.dtype,
-            Address(self.address.buffer, self.address.offset + skipped * self.dtype.size),
+            self.address._replace(offset=self.address.offset + skipped * self.dtype.size),
         )
+
+    def row_by_row(self, first: int = 0) -> "View":
+        """For the body of a loop, which takes the next part along the first axis each time."""
+        buffer, offset, _ = self.address
+        stride = self.strides[0] * self.dtype.size
+        address = Address(buffer, offset + first * stride, stride)
+        return View(self.shape[1:], self.strides[1:], self.dtype, address)

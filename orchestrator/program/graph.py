@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator.dtypes import DType
+from orchestrator.dtypes import BY_NUMPY_NAME, DType
 from orchestrator.ir.strides import Shape
 from orchestrator.program.ops.base import Op
 
@@ -18,6 +20,10 @@ class Tensor:
 
     dtype: DType
     shape: Shape
+
+    @classmethod
+    def of(cls, array: NDArray[Any]) -> "Tensor":
+        return cls(BY_NUMPY_NAME[array.dtype.name], array.shape)
 
     @property
     def count(self) -> int:
@@ -44,32 +50,68 @@ class Step:
         """The args that are tensors."""
         return tuple(arg for arg in self.args if isinstance(arg, str))
 
+    def arg_tensors(self, tensors: Mapping[str, Tensor], default: DType) -> list[Tensor]:
+        """A number has the type that the op wants for it. Raises a Mistake if the types clash."""
+        found = [tensors[arg] if isinstance(arg, str) else None for arg in self.args]
+        dtypes = self.op.arg_types([each.dtype if each else None for each in found], default)
+        return [each or Tensor(dtype, ()) for each, dtype in zip(found, dtypes, strict=True)]
+
+
+def float_type(tensors: Iterable[Tensor]) -> DType:
+    """The first among them, or else f32."""
+    return next((each.dtype for each in tensors if each.dtype.is_float), DType.F32)
+
+
+@dataclass(frozen=True, eq=False)
+class ModelFile:
+    """What a graph was imported from, and what the verifier compares its code with."""
+
+    format: str
+    """The recipe's key for it, such as `onnx`."""
+    content: bytes
+    """With any external data inside."""
+    outputs: tuple[str, ...]
+    """The model's name for each output of the graph. A model may list one twice."""
+    constants: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    """The model's inputs that the recipe fixes."""
+
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """All of its tensors have one dtype. Names are any text."""
+    """Names are any text."""
 
     inputs: Mapping[str, Tensor]
     constants: Mapping[str, NDArray[Any]]
-    """C-contiguous, in this machine's byte order, and of the graph's dtype."""
+    """C-contiguous, and in this machine's byte order."""
     steps: tuple[Step, ...]
     """Each comes after the steps that it uses, and its shapes have been checked."""
     outputs: tuple[str, ...]
     """Distinct names of steps, inputs or constants."""
     tensors: Mapping[str, Tensor]
     """Of every input, constant and step."""
-    onnx_model: bytes | None = None
-    """The model that it was imported from, with its external data inside."""
+    model: ModelFile | None = None
 
-    @property
+    @cached_property
     def dtype(self) -> DType:
-        return self.tensors[self.outputs[0]].dtype
+        """The type of a number that stands beside no tensor."""
+        return float_type(self.inputs.values())
 
-    def tensor_of(self, arg: str | float) -> Tensor:
-        return self.tensors[arg] if isinstance(arg, str) else Tensor(self.dtype, ())
+    def arg_tensors(self, step: Step) -> list[Tensor]:
+        return step.arg_tensors(self.tensors, self.dtype)
+
+    def numbers(self, step: Step) -> dict[int, NDArray[Any]]:
+        """The step's args that are numbers, by their positions."""
+        if len(step.names) == len(step.args):
+            return {}
+        typed = enumerate(zip(step.args, self.arg_tensors(step), strict=True))
+        return {
+            position: np.array(arg, tensor.dtype.numpy_name)
+            for position, (arg, tensor) in typed
+            if not isinstance(arg, str)
+        }
 
     def flops(self, step: Step) -> int:
-        return step.op.flops([self.tensor_of(arg).shape for arg in step.args])
+        return step.op.flops([each.shape for each in self.arg_tensors(step)])
 
     def live_steps(self) -> list[Step]:
         """The steps that some output depends on, in order."""

@@ -1,7 +1,8 @@
 """Shape inference and size limits for every graph, whether it is from a recipe or a build
 folder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -39,22 +40,39 @@ def check_arity(op: type[Op], count: int) -> None:
         raise Mistake(message, "list names or numbers, as in args: [x, 2]", "args")
 
 
-def infer(step: Step, tensors: Mapping[str, Tensor], dtype: DType) -> Tensor:
-    """The type and shape of the step's result. `tensors` must have all its arguments. Raises a
-    Mistake that shows their shapes."""
+def infer(step: Step, tensors: Mapping[str, Tensor], default: DType) -> Tensor:
+    """The type and shape of the step's result. `tensors` must have all its arguments, and `default`
+    is the graph's dtype. Raises a Mistake that shows their shapes."""
     check_arity(type(step.op), len(step.args))
-    _check_numbers([*step.args, *dict(step.op).values()], dtype)
-    shapes = [tensors[arg].shape if isinstance(arg, str) else () for arg in step.args]
     try:
-        return check_size(Tensor(dtype, step.op.result_shape(shapes)))
+        args = step.arg_tensors(tensors, default)
     except Mistake as mistake:
-        args = (f"{arg} {list(shape)}" for arg, shape in zip(step.args, shapes, strict=True))
-        message = f"in {step.op} of {' and '.join(args)}, {mistake}"
-        raise Mistake(message, mistake.suggestion, mistake.key) from None
+        raise _in_step(step, {name: tensors[name].dtype for name in step.names}, mistake) from None
+    keys = [(value, args[0]) for value in dict(step.op).values()]
+    for value, tensor in [*zip(step.args, args, strict=True), *keys]:
+        if isinstance(value, float):
+            _check_number(value, tensor.dtype)
+    try:
+        dtype = step.op.result_type([each.dtype for each in args])
+        return check_size(Tensor(dtype, step.op.result_shape([each.shape for each in args])))
+    except Mistake as mistake:
+        shapes = {arg: list(each.shape) for arg, each in zip(step.args, args, strict=True)}
+        raise _in_step(step, shapes, mistake) from None
 
 
-def _check_numbers(values: Sequence[object], dtype: DType) -> None:
+def _in_step(step: Step, facts: Mapping[Any, object], mistake: Mistake) -> Mistake:
+    args = (f"{arg} {facts.get(arg, '')}".rstrip() for arg in step.args)
+    message = f"in {step.op} of {' and '.join(args)}, {mistake}"
+    return Mistake(message, mistake.suggestion, mistake.key)
+
+
+def _check_number(value: float, dtype: DType) -> None:
+    if not dtype.is_float:
+        least, most = dtype.limits
+        if not (value.is_integer() and least <= value <= most):
+            what = f"a whole number that {dtype} can hold"
+            raise expected(what, value, "convert the tensor with op: cast")
+        return
     with np.errstate(over="ignore"):
-        for value in values:
-            if isinstance(value, float) and not np.isfinite(np.array(value, dtype.numpy_name)):
-                raise expected(f"a number that {dtype} can hold", value, "choose a smaller one")
+        if not np.isfinite(np.array(value, dtype.numpy_name)):
+            raise expected(f"a number that {dtype} can hold", value, "choose a smaller one")

@@ -106,7 +106,15 @@ def read_header(file: IO[bytes]) -> NpyHeader:
 
 
 def convert(array: Array, dtype: DType) -> Array:
-    """Converts to `dtype`, row-major and in native byte order. Raises a Mistake on overflow."""
+    """Converts to `dtype`, row-major and in native byte order. Raises a Mistake on overflow, and
+    if an integer type would lose anything."""
+    if not dtype.is_float:
+        with np.errstate(invalid="ignore"):
+            converted = array.astype(dtype.numpy_name, order="C", copy=False)
+        if (lost := converted != array).any():
+            message = f"expected whole numbers that {dtype} can hold, got {array[lost][0]}"
+            raise Mistake(message, "check the values, or their type")
+        return converted
     try:
         with np.errstate(over="raise", under="ignore", invalid="ignore"):
             return array.astype(dtype.numpy_name, order="C", copy=False)

@@ -1,6 +1,7 @@
 """The few kinds of value in which every op is written. The passes know these, and no op.
 
-Nothing here checks shapes, since the op's shape rule has done that. Axes are never negative.
+Nothing here checks shapes, since the op's shape rule has done that. Axes are never negative,
+and a bool tensor is one of u8.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,7 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from orchestrator.dtypes import DType
 from orchestrator.ir.expr import Expr, argument
@@ -45,9 +46,13 @@ class Map(Value):
     expr: Expr
 
     @cached_property
+    def function(self) -> ScalarFunction:
+        return ScalarFunction.of(self.expr)
+
+    @property
     def operation_count(self) -> int:
         """What fusion's limits count. A mere copy is one, so that a chain of those ends too."""
-        return max(1, len(ScalarFunction.of(self.expr).operations))
+        return max(1, len(self.function.operations))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,6 +67,35 @@ class Dot(Value):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Convolution(Dot):
+    """A product whose terms lie along several axes of its first operand.
+
+    The result is [..., N], and the weights are [..., K, N]. The first operand is [..., N or 1]
+    followed by the axes of a window, which has K elements. The leading axes broadcast.
+    """
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Gather(Value):
+    """numpy's take_along_axis of the first operand. The second is i32, and within range."""
+
+    axis: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scan(Value):
+    """The states of a recurrence, stacked along a new first axis.
+
+    The operands are the state before the first step, then `sequence_count` that have a part for
+    each step along their first axis, and then those that every step reads whole. `step` takes
+    them in that order, and gives the next state.
+    """
+
+    step: Callable[..., Value]
+    sequence_count: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Reshape(Value):
     pass
 
@@ -69,6 +103,39 @@ class Reshape(Value):
 @dataclass(frozen=True, eq=False, repr=False)
 class Transpose(Value):
     axes: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ChannelsFirst(Transpose):
+    """Takes a result that is best computed channels last to the order that its op promises.
+    passes/layouts.py puts it off for as long as it can."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Restride(Value):
+    """The operand's elements under other strides, which may repeat them, as a broadcast does."""
+
+    moves: tuple[tuple[int, int, int], ...]
+    """(axis, source, distance): a step along `axis` goes so far along the operand's `source`."""
+
+    def strides(self, of_operand: Sequence[int]) -> tuple[int, ...]:
+        strides = [0] * len(self.shape)
+        for axis, source, distance in self.moves:
+            strides[axis] += distance * of_operand[source]
+        return tuple(strides)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Windows(Restride):
+    """The sliding windows of a convolution or a pooling, which read each element many times."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Pad(Value):
+    """The first operand, surrounded by the second, which is one number."""
+
+    widths: tuple[tuple[int, int], ...]
+    """Before and after, for each axis."""
 
 
 class Range(NamedTuple):
@@ -86,6 +153,11 @@ class Slice(Value):
 @dataclass(frozen=True, eq=False, repr=False)
 class Concat(Value):
     axis: int
+
+
+def constant(values: ArrayLike, dtype: DType, name: str) -> Constant:
+    array = np.asarray(values, dtype.numpy_name).view(dtype.in_memory.numpy_name)
+    return Constant(dtype.in_memory, array.shape, (), name, array)
 
 
 def elementwise(function: Callable[..., Expr], *values: Value) -> Value:
@@ -122,16 +194,100 @@ def reshape(value: Value, shape: Sequence[int]) -> Value:
 
 def transpose(value: Value, axes: Sequence[int]) -> Value:
     """One that moves only axes of length 1 is a reshape, which fusion can see through."""
+    kind = Transpose
+    if isinstance(value, Transpose):
+        kind, axes, value = type(value), [value.axes[axis] for axis in axes], value.operands[0]
     shape = tuple(value.shape[axis] for axis in axes)
     long_axes = [axis for axis in axes if value.shape[axis] > 1]
     if long_axes == sorted(long_axes):
         return reshape(value, shape)
-    return Transpose(value.dtype, shape, (value,), tuple(axes))
+    return kind(value.dtype, shape, (value,), tuple(axes))
+
+
+def inverse_order(axes: Sequence[int]) -> tuple[int, ...]:
+    """The axes of the transpose that undoes this one."""
+    return tuple(map(list(axes).index, range(len(axes))))
+
+
+def channels_last(value: Value) -> Value:
+    return transpose(value, (0, *range(2, len(value.shape)), 1))
+
+
+def channels_first(value: Value) -> Value:
+    last = len(value.shape) - 1
+    axes = (0, last, *range(1, last))
+    return ChannelsFirst(value.dtype, tuple(value.shape[axis] for axis in axes), (value,), axes)
+
+
+def with_rank(value: Value, rank: int) -> Value:
+    return reshape(value, (1,) * (rank - len(value.shape)) + value.shape)
+
+
+def broadcast(value: Value, shape: Sequence[int]) -> Value:
+    value = with_rank(value, len(shape))
+    moves = tuple((axis, axis, 1) for axis, size in enumerate(value.shape) if size > 1)
+    if value.shape == tuple(shape):
+        return value
+    return Restride(value.dtype, tuple(shape), (value,), moves)
 
 
 def slice(value: Value, ranges: Sequence[Range]) -> Value:
     """One range for each axis, and none empty."""
     return Slice(value.dtype, tuple(each.length for each in ranges), (value,), tuple(ranges))
+
+
+def slice_axis(value: Value, axis: int, start: int, length: int, step: int = 1) -> Value:
+    if (start, step, length) == (0, 1, value.shape[axis]):
+        return value
+    ranges = [Range(0, 1, size) for size in value.shape]
+    ranges[axis] = Range(start, step, length)
+    return slice(value, ranges)
+
+
+def pad(value: Value, widths: Sequence[tuple[int, int]], fill: Value) -> Value:
+    """A negative width takes elements away. Padding with the same number twice is one padding."""
+    for axis, (before, after) in enumerate(widths):
+        start = max(-before, 0)
+        value = slice_axis(value, axis, start, value.shape[axis] - start - max(-after, 0))
+    padded = value.operands[0] if value.operands else None
+    if isinstance(value, Transpose) and isinstance(padded, Pad):
+        inner, old_fill = padded.operands
+        moved = [padded.widths[axis] for axis in value.axes]
+        value = pad(transpose(inner, value.axes), moved, old_fill)
+    added = np.maximum(np.reshape(widths, (-1, 2)), 0)
+    if not added.any():
+        return value
+    if isinstance(value, Pad) and _is_same_number(value.operands[1], fill):
+        value, added = value.operands[0], added + value.widths
+    shape = tuple((added.sum(1) + value.shape).tolist())
+    return Pad(value.dtype, shape, (value, reshape(fill, ())), tuple(map(tuple, added.tolist())))
+
+
+def _is_same_number(a: Value, b: Value) -> bool:
+    if isinstance(a, Constant) and isinstance(b, Constant):
+        return a.array.tobytes() == b.array.tobytes()
+    return False
+
+
+def gather(table: Value, indices: Value, axis: int) -> Value:
+    others = (*table.shape[:axis], 1, *table.shape[axis + 1 :])
+    return Gather(table.dtype, np.broadcast_shapes(others, indices.shape), (table, indices), axis)
+
+
+def convolution(windows: Value, weights: Value) -> Value:
+    *leading, _, columns = weights.shape
+    shape = np.broadcast_shapes(windows.shape[: len(leading) + 1], (*leading, columns))
+    return Convolution(weights.dtype, shape, (windows, weights))
+
+
+def scan(
+    step: Callable[..., Value],
+    initial: Value,
+    sequences: Sequence[Value],
+    invariants: Sequence[Value] = (),
+) -> Value:
+    shape = (sequences[0].shape[0], *initial.shape)
+    return Scan(initial.dtype, shape, (initial, *sequences, *invariants), step, len(sequences))
 
 
 def concat(values: Sequence[Value], axis: int) -> Value:

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Mapping
 from orchestrator.ir.printer import format_assignment, format_number, indented
 from orchestrator.program import primitives
 from orchestrator.program.buffers import Address, Argument, Temporary
-from orchestrator.program.graph import Graph, Step, Tensor
+from orchestrator.program.graph import Graph, Step, Tensor, float_type
 from orchestrator.program.passes.epilogue_fusion import MatmulGroup
 from orchestrator.program.passes.fusion import Fused
 from orchestrator.program.passes.lowering import Lowered
 from orchestrator.program.passes.pipeline import Stage
 from orchestrator.program.primitives import Value
-from orchestrator.program.schedule import Call, Schedule
+from orchestrator.program.schedule import Call, Loop, Schedule
 
 
 def format_graph(graph: Graph) -> list[str]:
@@ -51,6 +51,8 @@ def format_schedule(schedule: Schedule, notes: Mapping[str, str] | None = None) 
     for each in schedule.body:
         if isinstance(each, Call):
             lines.append(format_call(each))
+        elif isinstance(each, Loop):
+            lines += [f"for t < {each.count}", *indented(map(format_call, each.body))]
         else:
             lines.append(f"loop of {len(each.iterations)} iterations, all shown here")
             lines += indented(map(format_call, each.calls()))
@@ -63,10 +65,14 @@ def short_name(symbol: str) -> str:
 
 
 def _format_step(step: Step, graph: Graph) -> str:
-    args = [arg if isinstance(arg, str) else format_number(arg, graph.dtype) for arg in step.args]
+    tensors = graph.arg_tensors(step)
+    args = [
+        arg if isinstance(arg, str) else format_number(arg, tensor.dtype)
+        for arg, tensor in zip(step.args, tensors, strict=True)
+    ]
     attributes = step.op.model_dump(mode="json", exclude_none=True)
     args += [
-        f"{key}={format_number(value, graph.dtype) if isinstance(value, float) else value}"
+        f"{key}={format_number(value, float_type(tensors)) if isinstance(value, float) else value}"
         for key, value in attributes.items()
     ]
     return f"{step.op.name}({', '.join(args)})"
@@ -77,7 +83,10 @@ def _address_printer(schedule: Schedule) -> Callable[[Address], str]:
     ports = [port.name for port in (*program.arguments, *program.results)]
 
     def describe(address: Address) -> str:
-        buffer, offset = address
+        return f"{start(address)}{address.stride:+}*t" if address.stride else start(address)
+
+    def start(address: Address) -> str:
+        buffer, offset, _ = address
         if isinstance(buffer, Argument):
             name = ports[buffer.position]
         elif not isinstance(buffer, Temporary):
@@ -143,8 +152,10 @@ def _format_primitive(value: Value, operands: str) -> str:
             return f"{value.fn}({operands}, axes={list(value.axes)})"
         case primitives.Transpose():
             return f"transpose({operands}, axes={list(value.axes)})"
-        case primitives.Concat():
-            return f"concat({operands}, axis={value.axis})"
+        case primitives.Concat() | primitives.Gather():
+            return f"{type(value).__name__.lower()}({operands}, axis={value.axis})"
+        case primitives.Pad():
+            return f"pad({operands}, widths={list(map(list, value.widths))})"
         case primitives.Slice():
             starts, steps = ([each.start for each in value.ranges], [r.step for r in value.ranges])
             return f"slice({operands}, starts={starts}, steps={steps})"

@@ -23,6 +23,18 @@ class Call:
 
 
 @dataclass(frozen=True)
+class Loop:
+    """The steps of a recurrence. Each address in its body moves by its own stride."""
+
+    count: int
+    body: tuple[Call, ...]
+
+    def calls(self) -> Iterator[Call]:
+        """Those of one iteration."""
+        return iter(self.body)
+
+
+@dataclass(frozen=True)
 class Repeat:
     """A loop. Its iterations make the same calls, with other temporaries and weights."""
 
@@ -44,14 +56,14 @@ class Scratch(NamedTuple):
 @dataclass(frozen=True)
 class Schedule:
     program: Program
-    body: tuple[Call | Repeat, ...]
+    body: tuple[Call | Loop | Repeat, ...]
     scratch: Scratch
     """It has no offsets until memory is planned."""
     counters: tuple[Counter, ...] | None = None
     """None unless the program is profiled."""
 
     def calls(self) -> Iterator[Call]:
-        """In the order in which they run."""
+        """In the order in which they first run."""
         for each in self.body:
             if isinstance(each, Call):
                 yield each
@@ -64,7 +76,10 @@ class Schedule:
         symbols: dict[Computation, str] = {}
         for call in self.calls():
             work = call.computation
-            kind = "gemm" if isinstance(work, Matmul) else work.reduction or "map"
+            if isinstance(work, Matmul):
+                kind = "conv" if work.window else "gemm"
+            else:
+                kind = work.reduction or ("gather" if work.index else "map")
             symbols.setdefault(work, f"{self.program.symbol}.{kind}{len(symbols)}")
         return symbols
 

@@ -18,10 +18,11 @@ from pydantic import BaseModel, ConfigDict, Field
 from orchestrator.dtypes import DType
 from orchestrator.errors import BuildError
 from orchestrator.manifest import REFERENCE_FOLDER
-from orchestrator.program.graph import Graph, Step, Tensor
+from orchestrator.program.graph import Graph, ModelFile, Step, Tensor, float_type
 from orchestrator.program.inference import MAX_PORTS, MAX_STEPS, check_size, infer
 from orchestrator.program.model import Program
 from orchestrator.program.ops import OPS
+from orchestrator.program.ops.base import TensorType
 from orchestrator.program.trial_data import MAX_SAMPLES, Domain, Samples, TrialData, check_domain
 from orchestrator.reference.kernels import Array
 
@@ -44,6 +45,13 @@ class _StoredSamples(_Stored):
     tolerance: float
 
 
+class _StoredModel(_Stored):
+    format: str
+    outputs: list[str]
+    constants: dict[str, tuple[TensorType, tuple[int, ...]]] = {}
+    """The inputs that the recipe fixes. They follow the graph's constants in the weights file."""
+
+
 class _StoredGraph(_Stored):
     dtype: DType
     inputs: dict[str, tuple[int, ...]]
@@ -51,7 +59,11 @@ class _StoredGraph(_Stored):
     """Their shapes, in the order of the weights file."""
     steps: list[_StoredStep]
     outputs: list[str]
-    is_from_onnx: bool = False
+    dtypes: dict[str, TensorType] | None = None
+    """Of the inputs and constants whose type is not `dtype`."""
+    model: _StoredModel | None = None
+    is_from_onnx: Annotated[bool, Field(exclude=True)] = False
+    """What orch 0.1.0 wrote in the place of `model`."""
     domains: dict[str, Domain] | None = None
     samples: _StoredSamples | None = None
 
@@ -61,12 +73,16 @@ class ReferenceFiles(NamedTuple):
 
     graph: str
     weights: str
-    onnx: str
     samples: str
+    onnx: str
+    tflite: str
+
+    def model(self, format: str) -> str:
+        return {"onnx": self.onnx, "tflite": self.tflite}[format]
 
 
 def reference_files(program_name: str) -> ReferenceFiles:
-    suffixes = ("graph.json", "weights.bin", "onnx", "samples.bin")
+    suffixes = ("graph.json", "weights.bin", "samples.bin", "onnx", "tflite")
     return ReferenceFiles(*(f"{REFERENCE_FOLDER}/{program_name}.{each}" for each in suffixes))
 
 
@@ -76,13 +92,13 @@ def write_reference(program: Program, folder: Path) -> list[str]:
     description = _describe(graph, program.trial_data).model_dump(mode="json", exclude_none=True)
     contents: dict[str, Iterable[bytes | memoryview]] = {
         files.graph: [f"{json.dumps(description)}\n".encode()],
-        files.weights: _pack(graph.constants, graph.tensors),
+        files.weights: _pack(graph.constants),
     }
-    if graph.onnx_model is not None:
-        contents[files.onnx] = [graph.onnx_model]
+    if model := graph.model:
+        contents[files.weights] = chain(contents[files.weights], _pack(model.constants))
+        contents[files.model(model.format)] = [model.content]
     if samples:
-        inputs, outputs = (_pack(each, graph.tensors) for each in (samples.inputs, samples.outputs))
-        contents[files.samples] = chain(inputs, outputs)
+        contents[files.samples] = chain(_pack(samples.inputs), _pack(samples.outputs))
     (folder / REFERENCE_FOLDER).mkdir(exist_ok=True)
     for name, parts in contents.items():
         with (folder / name).open("wb") as file:
@@ -95,6 +111,7 @@ def _describe(graph: Graph, data: TrialData) -> _StoredGraph:
     if data.samples:
         count, outputs = len(data.samples), list(data.samples.outputs)
         samples = _StoredSamples(count=count, outputs=outputs, tolerance=data.samples.tolerance)
+    dtypes = {name: graph.tensors[name].dtype for name in (*graph.inputs, *graph.constants)}
     return _StoredGraph(
         dtype=graph.dtype,
         inputs={name: tensor.shape for name, tensor in graph.inputs.items()},
@@ -109,10 +126,16 @@ def _describe(graph: Graph, data: TrialData) -> _StoredGraph:
             for step in graph.steps
         ],
         outputs=list(graph.outputs),
-        is_from_onnx=graph.onnx_model is not None,
+        dtypes={name: dtype for name, dtype in dtypes.items() if dtype is not graph.dtype} or None,
+        model=_describe_model(graph.model) if graph.model else None,
         domains=dict(data.domains) or None,
         samples=samples,
     )
+
+
+def _describe_model(model: ModelFile) -> _StoredModel:
+    fixed = {name: (Tensor.of(each).dtype, each.shape) for name, each in model.constants.items()}
+    return _StoredModel(format=model.format, outputs=list(model.outputs), constants=fixed)
 
 
 def load_reference(program_name: str, contents: Mapping[str, bytes]) -> Graph:
@@ -120,8 +143,18 @@ def load_reference(program_name: str, contents: Mapping[str, bytes]) -> Graph:
     copied."""
     files = reference_files(program_name)
     with _reading(files, contents) as stored:
-        model = _content(files.onnx, contents) if stored.is_from_onnx else None
-        return _rebuild(stored, _content(files.weights, contents), model)
+        weights, model = memoryview(_content(files.weights, contents)), None
+        if stored.is_from_onnx:
+            stored.model = _StoredModel(format="onnx", outputs=stored.outputs)
+        if source := stored.model:
+            if len(source.outputs) != len(stored.outputs):
+                raise ValueError("it has other outputs than its model")
+            fixed = {name: check_size(Tensor(*each)) for name, each in source.constants.items()}
+            end = len(weights) - sum(each.bytes for each in fixed.values())
+            content = _content(files.model(source.format), contents)
+            constants, weights = _unpack(weights[end:], fixed), weights[:end]
+            model = ModelFile(source.format, content, tuple(source.outputs), constants)
+        return _rebuild(stored, weights, model)
 
 
 def load_trial_data(program_name: str, graph: Graph, contents: Mapping[str, bytes]) -> TrialData:
@@ -158,34 +191,34 @@ def _content(name: str, contents: Mapping[str, bytes]) -> bytes:
     return contents[name]
 
 
-def _rebuild(stored: _StoredGraph, weights: bytes, onnx_model: bytes | None) -> Graph:
+def _rebuild(stored: _StoredGraph, weights: memoryview, model: ModelFile | None) -> Graph:
     dtype, ports = stored.dtype, len(stored.inputs) + len(stored.outputs)
     if not dtype.is_float or len(stored.steps) > MAX_STEPS or ports > MAX_PORTS:
         raise ValueError("it is beyond what a recipe allows")
     shapes = stored.inputs | stored.constants
-    tensors = {name: check_size(Tensor(dtype, shape)) for name, shape in shapes.items()}
+    dtypes = dict.fromkeys(shapes, dtype) | (stored.dtypes or {})
+    tensors = {name: check_size(Tensor(dtypes[name], shape)) for name, shape in shapes.items()}
+    inputs = {name: tensors[name] for name in stored.inputs}
     constants = _unpack(weights, {name: tensors[name] for name in stored.constants})
     steps = tuple(
         Step(each.name, OPS[each.op].model_validate(each.attributes), tuple(each.args))
         for each in stored.steps
     )
     for step in steps:
-        tensors[step.name] = infer(step, tensors, dtype)
+        tensors[step.name] = infer(step, tensors, float_type(inputs.values()))
     if len(tensors) != len(stored.inputs) + len(constants) + len(steps):
         raise ValueError("a name is used twice")
     if not stored.outputs or not tensors.keys() >= set(stored.outputs):
         raise ValueError("it lacks an output")
-    inputs = {name: tensors[name] for name in stored.inputs}
-    return Graph(inputs, constants, steps, tuple(stored.outputs), tensors, onnx_model)
+    return Graph(inputs, constants, steps, tuple(stored.outputs), tensors, model)
 
 
-def _pack(arrays: Mapping[str, Array], tensors: Mapping[str, Tensor]) -> Iterator[memoryview]:
-    """Each array's bytes, in the element type of the tensor with its name."""
-    for name, array in arrays.items():
-        yield array.astype(_file_dtype(tensors[name]), copy=False).data
+def _pack(arrays: Mapping[str, Array]) -> Iterator[memoryview]:
+    for array in arrays.values():
+        yield array.astype(_file_dtype(Tensor.of(array)), copy=False).data
 
 
-def _unpack(content: bytes, tensors: Mapping[str, Tensor]) -> dict[str, Array]:
+def _unpack(content: bytes | memoryview, tensors: Mapping[str, Tensor]) -> dict[str, Array]:
     """The reverse of `_pack`. The arrays are views of `content`."""
     if len(content) != sum(tensor.bytes for tensor in tensors.values()):
         raise ValueError("its tensors and their file differ in size")

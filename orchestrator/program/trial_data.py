@@ -20,7 +20,7 @@ MAX_SAMPLES = 10_000
 
 @dataclass(frozen=True)
 class Samples:
-    """Each array has the program's dtype, and one more leading axis than its tensor."""
+    """Each array has its tensor's dtype, and one more leading axis."""
 
     inputs: Mapping[str, Array]
     outputs: Mapping[str, Array]
@@ -40,6 +40,11 @@ class TrialData:
 
 def check_domain(domain: Domain, tensor: Tensor) -> Domain:
     """Returns the domain, or raises a Mistake if it does not suit the tensor's shape or type."""
+    if not tensor.dtype.is_float:
+        least, most = tensor.dtype.limits
+        if domain == SPD or not all(end.is_integer() and least <= end <= most for end in domain):
+            message = f"expected two whole numbers that {tensor.dtype} can hold"
+            raise Mistake(message, "write it like domain: [0, 1]")
     if domain == SPD:
         if len(tensor.shape) < 2 or tensor.shape[-1] != tensor.shape[-2]:
             message = f"expected square matrices for spd, got the shape {list(tensor.shape)}"
@@ -48,6 +53,7 @@ def check_domain(domain: Domain, tensor: Tensor) -> Domain:
     low, high = domain
     if not low <= high:
         raise Mistake(f"expected the least value first, got {low:g} and {high:g}", "swap them")
-    if (size := max(-low, high)) > float(np.finfo(tensor.dtype.numpy_name).max):
+    size = max(-low, high)
+    if tensor.dtype.is_float and size > float(np.finfo(tensor.dtype.numpy_name).max):
         raise expected(f"a number that {tensor.dtype} can hold", size, "choose a smaller one")
     return domain

@@ -10,24 +10,26 @@ from typing import Annotated, Any
 from pydantic import TypeAdapter, ValidationError
 
 from orchestrator import names
-from orchestrator.dtypes import RECIPE_TYPES
+from orchestrator.dtypes import TENSOR_TYPES
 from orchestrator.fields import Settings
 from orchestrator.kernels.spec import OPS, Spec
 from orchestrator.options import XLA_SPELLINGS, Options
 from orchestrator.program import ops
+from orchestrator.program.importers.formats import FORMATS
 from orchestrator.program.ops.base import Op
 from orchestrator.program.trial_data import SPD
 from orchestrator.recipe.budgets import LIMITS, Budget
 from orchestrator.recipe.kernels import SWEPT_KEYS, can_sweep
 from orchestrator.recipe.model import Linkage
-from orchestrator.recipe.programs.section import Bindings, InputKeys
+from orchestrator.recipe.programs.inputs import InputKeys
+from orchestrator.recipe.programs.section import Bindings
 from orchestrator.recipe.programs.trial_data import SampleKeys
 from orchestrator.target import catalog
 from orchestrator.target.definition import Definition
 
 Schema = dict[str, Any]
 
-_ALIASES = {dtype.value: [dtype.numpy_name, dtype.c_name] for dtype in RECIPE_TYPES}
+_ALIASES = {dtype.value: [dtype.numpy_name, dtype.c_name] for dtype in TENSOR_TYPES}
 _OPTIONS = {"$ref": "#/$defs/options"}
 
 
@@ -116,16 +118,26 @@ def _program() -> Schema:
         "anyOf": [{"enum": [SPD]}, _in_any_case(SPD), limits],
     }
     tensor = _mapping(_properties(InputKeys) | {"domain": domain})
-    constant = {"type": ["string", "number", "array"]}
+    constant = {"type": ["string", "number", "boolean", "array"]}
     step = {"anyOf": [_step(op) for op in ops.OPS.values()]}
     optional = {"type": ["object", "null"], "minProperties": 0}
     properties: dict[str, Schema] = {
         "inputs": {"description": "The function's first parameters, in order."}
         | {"type": "object", "minProperties": 1, "additionalProperties": tensor},
-        "constants": section("Paths of .npy files, or numbers.", constant) | optional,
+        "constants": {
+            "description": "Paths of .npy files, or numbers. Beside a model, inputs that are fixed."
+        }
+        | {"additionalProperties": constant}
+        | optional,
         "steps": section("Each names its result; any order will do.", step) | optional,
         "outputs": {"description": "The results, in order."} | _one_or_list({"type": "string"}),
-        "onnx": {"description": "An ONNX model's path, in place of the above.", "type": "string"},
+        **{
+            key: {
+                "description": f"The path of a model in {each.title}, in place of steps.",
+                "type": "string",
+            }
+            for key, each in FORMATS.items()
+        },
         "dims": {
             "description": "Values for the model's symbolic dimensions.",
             "type": ["object", "null"],
@@ -134,9 +146,15 @@ def _program() -> Schema:
         "options": _OPTIONS,
     }
     own_inputs = _named(names.IDENTIFIER_PATTERN, {"required": ["shape"]})
+    own_constants = {"propertyNames": {"pattern": names.IDENTIFIER_PATTERN}}
+    models = [{"required": [key]} for key in FORMATS]
     sources = [
-        {"required": ["inputs", "outputs"], "properties": {"inputs": own_inputs}},
-        {"required": ["onnx"]},
+        {
+            "required": ["inputs", "outputs"],
+            "properties": {"inputs": own_inputs, "constants": own_constants},
+            "not": {"anyOf": models},
+        },
+        *models,
     ]
     properties |= _properties(Bindings) | _properties(SampleKeys)
     return _mapping(properties) | {"oneOf": sources}

@@ -1,4 +1,4 @@
-"""The recipes that `orch init` writes: the starters, or one for an ONNX model."""
+"""The recipes that `orch init` writes: the starters, or one for a model file."""
 
 import json
 import os
@@ -9,6 +9,8 @@ from pathlib import Path
 from orchestrator import names, resources
 from orchestrator.errors import UsageError
 from orchestrator.fields import Mistake
+from orchestrator.program.importers.formats import Model, format_of
+from orchestrator.program.importers.ports import Binding, dims_example
 from orchestrator.recipe.request import DEFAULT_FOLDER, SUFFIXES
 
 _MODEL_RECIPE = """\
@@ -17,7 +19,7 @@ version: 0.1.0
 targets: [x86_64-avx2, aarch64-neon]  # `orch targets` lists more
 programs:
   model:  # the C function {name}_model, and a C++ class
-    onnx: {path}
+    {key}: {path}
 {dims}    gen_name_to_index: true  # LookupArgIndex and LookupResultIndex take the model's own names
 """
 
@@ -75,11 +77,9 @@ def _recipe_for_model(model: Path, folder: Path) -> tuple[str, str, str | None]:
 
     Raises a UsageError for a model that is rejected whatever its dimensions are set to.
     """
-    from orchestrator.recipe.programs.onnx import require_onnx
-
+    format = format_of(model)
     try:
-        require_onnx()
-        dims, warning = _try_import(model)
+        dims, warning = _try_import(format.read(model))
     except* Mistake as group:
         mistakes = (each for each in group.exceptions if isinstance(each, Mistake))
         lines = (f"{model}: {each}\n    hint: {each.suggestion}" for each in mistakes)
@@ -90,27 +90,21 @@ def _recipe_for_model(model: Path, folder: Path) -> tuple[str, str, str | None]:
         raise UsageError(f"a recipe cannot hold the path {path!r}; rename it")
     quoted = path if re.fullmatch(r"[\w./-]+", path) else json.dumps(path, ensure_ascii=False)
     name = _name_for_model(model.stem)
-    return name, _MODEL_RECIPE.format(name=name, path=quoted, dims=dims), warning
+    return name, _MODEL_RECIPE.format(name=name, key=format.key, path=quoted, dims=dims), warning
 
 
-def _try_import(path: Path) -> tuple[str, str | None]:
+def _try_import(model: Model) -> tuple[str, str | None]:
     """Imports the model with every symbolic dimension set to 1.
 
     Returns the recipe's `dims` line, if it needs one, and a warning if a size of 1 is rejected.
     """
-    from orchestrator.program.importers.onnx.file import check_model, read_model
-    from orchestrator.program.importers.onnx.importer import import_model
-    from orchestrator.program.importers.onnx.ports import dims_example, symbolic_dimensions
-
-    model = read_model(path)
-    symbols = symbolic_dimensions(model.graph)
+    symbols = model.ports.unset_dimensions(Binding())
     line = f"    {dims_example(symbols)}  # the sizes that you call it with\n" if symbols else ""
     try:
-        import_model(model, dict.fromkeys(symbols, 1))
+        model.to_graph(Binding(dict.fromkeys(symbols, 1)))
     except Mistake as mistake:  # Bad ops and ports raise an ExceptionGroup, which passes through.
         if not symbols:
             raise
-        check_model(model)
         unset = ", ".join(map(repr, symbols))
         return line, f"set {unset} in dims before you build; at size 1 it is refused: {mistake}"
     return line, None

@@ -2,14 +2,16 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 
 from orchestrator.errors import FIRST_WINDOWS_CRASH, blames_host
 from orchestrator.manifest import Status, Verification
 from orchestrator.target.model import Target
 from orchestrator.verify.abi_checks import abi_violation, spurious_exception
-from orchestrator.verify.cases.trial import Subject
+from orchestrator.verify.cases.trial import Subject, Trial
 from orchestrator.verify.driver import protocol
 from orchestrator.verify.driver.batches import Reports
 from orchestrator.verify.driver.conventions import convention_of
@@ -18,6 +20,8 @@ from orchestrator.verify.link.parts import Driver
 from orchestrator.verify.runners.base import Job, Runner
 from orchestrator.verify.runners.command import RUN_WITH
 
+_SECONDS_FOR_SPARE_TRIALS = 200
+"""At a runner's least speed, which is a small part of its usual one."""
 _DAMAGED = re.compile("own memory was damaged|the driver itself faulted")
 """What the driver or the emulator prints if a kernel has overwritten the driver's memory."""
 _CRASHED = re.compile(r"(killed by|uncaught target) signal (4|5|6|7|8|11|31)\b")
@@ -35,6 +39,8 @@ def run_subjects(
             status=status, runner=runner.name, reason=reason, note=note, output_digest=digest
         )
 
+    most_work = _SECONDS_FOR_SPARE_TRIALS * runner.least_work_per_second
+    subjects = [replace(s, trials=partial(_within, most_work, s.trials)) for s in subjects]
     with closing(Reports(runner, driver, subjects)) as reports:
         reports.prepare()
         unreached = Verification(
@@ -61,6 +67,18 @@ def run_subjects(
             else:
                 verdicts[subject.symbol] = verdict(Status.PASSED, None, digest)
     return verdicts
+
+
+def _within(most_work: float, trials: Callable[[], Iterator[Trial]]) -> Iterator[Trial]:
+    """Leaves out the spare trials that come after this much work."""
+    done = 0
+
+    def is_kept(trial: Trial) -> bool:
+        nonlocal done
+        done += trial.case.work
+        return done <= most_work or not trial.is_spare
+
+    return filter(is_kept, trials())
 
 
 def _was_stopped_by_the_code(runner: Runner, exit_message: str) -> bool:

@@ -4,15 +4,33 @@ import math
 
 import numpy as np
 
+from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake
+from orchestrator.program.graph import Step, Tensor
+from orchestrator.program.inference import infer
 from orchestrator.program.ops import OPS
 
 SIZES = [1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 33]
 MOST_ELEMENTS = 3000
 
 
+WINDOWED = ["conv", "conv_transpose", "max_pool", "average_pool", "resize"]
+AROUND_WINDOWS = ["add", "mul", "relu", "hard_swish", "pad", "concat", "slice", "instance_norm"]
+PREDICATES = ["less", "greater_equal", "not_equal"]
+
+
 def random_program(seed, steps=10):
-    return _Writer(seed).write(steps)
+    writer = _Writer(seed)
+    shape = [writer.pick(SIZES) for _ in range(writer.pick([1, 2, 2, 3]))]
+    return writer.write(steps, shape, [*OPS, *["matmul", "matmul", "add", "reduce"] * 3])
+
+
+def random_convolutions(seed, steps=5):
+    """A network of windowed ops, and of what usually stands between those."""
+    writer = _Writer(seed)
+    places = [writer.pick(SIZES[:-1]) for _ in range(writer.pick([1, 2, 2, 2, 3]))]
+    shape = [writer.pick([1, 1, 2]), writer.pick([1, 3, 4, 6, 8, 17]), *places]
+    return writer.write(steps, shape, [*WINDOWED, *["conv"] * 6, *AROUND_WINDOWS, "reduce"])
 
 
 class _Writer:
@@ -20,7 +38,7 @@ class _Writer:
         self.random = np.random.default_rng(seed)
         self.dtype = self.pick(["f32", "f32", "f64"])
         self.inputs, self.constants, self.steps, self.shapes = {}, {}, {}, {}
-        self.varying = set()
+        self.varying, self.types = set(), {}
 
     def pick(self, choices):
         return choices[self.random.integers(len(choices))]
@@ -28,12 +46,12 @@ class _Writer:
     def chance(self, share):
         return self.random.random() < share
 
-    def write(self, count):
-        self.leaf([self.pick(SIZES) for _ in range(self.pick([1, 2, 2, 3]))], is_input=True)
+    def write(self, count, shape, ops):
+        self.leaf(shape, is_input=True)
         while len(self.steps) < count:
             names = list(self.shapes)
             x = names[-1] if self.chance(0.7) else self.pick(names)
-            self.propose(self.pick([*OPS, "matmul", "matmul", "add", "reduce"]), x)
+            self.propose(self.pick(ops), x)
         used = {arg for step in self.steps.values() for arg in step["args"]}
         outputs = [name for name in self.steps if name not in used and self.chance(0.8)]
         outputs += [list(self.steps)[-1], self.pick(list(self.shapes))]
@@ -41,47 +59,110 @@ class _Writer:
         sections = {"inputs": self.inputs, "constants": self.constants, "steps": shuffled}
         return sections | {"outputs": list(dict.fromkeys(outputs))}
 
-    def leaf(self, shape, is_input=False):
-        name = f"t{len(self.shapes)}"
-        self.shapes[name] = tuple(shape)
+    def leaf(self, shape, is_input=False, dtype=None):
+        name = f"t{len(self.types)}"
+        self.shapes[name], self.types[name] = tuple(shape), DType(dtype or self.dtype)
         if is_input:
             self.varying.add(name)
-            self.inputs[name] = {"dtype": self.dtype, "shape": list(shape)}
+            self.inputs[name] = {"dtype": dtype or self.dtype, "shape": list(shape)}
         elif self.chance(0.15):
             self.constants[name] = np.full(shape, 0.1)
         else:
             self.constants[name] = self.random.normal(0, 0.5, shape)
         return name
 
-    def operand(self, shape):
-        same_shape = [name for name, each in self.shapes.items() if each == tuple(shape)]
+    def operand(self, shape, dtype=None):
+        dtype = dtype or self.dtype
+        same_shape = [
+            n for n, each in self.shapes.items() if (each, self.types[n]) == (tuple(shape), dtype)
+        ]
         if same_shape and self.chance(0.6):
             return self.pick(same_shape)
-        return self.leaf(shape, is_input=self.chance(0.3))
+        return self.leaf(shape, is_input=dtype != self.dtype or self.chance(0.3), dtype=dtype)
 
-    def broadcastable(self, shape):
+    def broadcastable(self, shape, dtype=None):
         if self.chance(0.15):
-            return self.pick([2, -0.5, 0.1])
+            return self.pick([2, -0.5, 0.1]) if dtype in (None, "f32", "f64") else 1
         kept = shape[self.pick([0, 0, 1, -1]) :]
-        return self.operand([1 if self.chance(0.2) else size for size in kept])
+        return self.operand([1 if self.chance(0.2) else size for size in kept], dtype)
 
     def propose(self, op, x):
         shape = self.shapes[x]
         if not shape and op not in ("reshape", "add", "exp"):
             return
+        if op.startswith("logical") and self.types[x] != "bool":
+            x = self.add(self.pick(PREDICATES), [x, 0], {})
+        elif op in ("mod", "one_hot") and self.types[x].is_float:
+            x = self.add("cast", [x], {"dtype": self.pick(["i8", "u8", "i32", "i64"])})
+        elif self.types[x] != self.dtype and (
+            self.types[x] not in OPS[op].types or self.chance(0.3)
+        ):
+            x = self.add("cast", [x], {"dtype": self.dtype})
+        if x is None or (op in WINDOWED and len(shape) < 3):
+            return
+        leaves = set(self.shapes)
         if op in ("log", "sqrt") and self.chance(0.8):
             x = self.add("abs", [x], {})
-        args, keys = self.arguments(op, x, shape), self.attributes(op, shape)
+        keys = self.attributes(op, shape)
+        args = self.arguments(op, x, shape, keys)
         if op == "concat":
             axis = keys["axis"] % len(shape)
-            other = self.operand([*shape[:axis], self.pick(SIZES[:5]), *shape[axis + 1 :]])
+            other = self.operand(
+                [*shape[:axis], self.pick(SIZES[:5]), *shape[axis + 1 :]], self.types[x]
+            )
             args = self.pick([[x, other], [other, x, x]])
         if op == "clip" and not keys:
             args += [self.broadcastable(shape), self.broadcastable(shape)]
-        self.add(op, args, keys)
+        if self.add(op, args, keys) is None:
+            for name in self.shapes.keys() - leaves - self.steps.keys():
+                for each in (self.shapes, self.inputs, self.constants):
+                    each.pop(name, None)
 
-    def arguments(self, op, x, shape):
+    def weights(self, *shape):
+        name = self.leaf(shape, is_input=self.chance(0.1))
+        if name in self.constants:
+            self.constants[name] = self.constants[name] * 2 / math.sqrt(math.prod(shape[1:]))
+        return name
+
+    def arguments(self, op, x, shape, keys):
         n = self.pick(SIZES)
+        match op:
+            case "conv" | "conv_transpose":
+                groups, taps = keys["group"], [self.pick([1, 2, 3, 3, 5]) for _ in shape[2:]]
+                n = self.pick([1, 1, 1, 2]) if groups == shape[1] > 1 else n
+                sizes = (n * groups, shape[1] // groups) if op == "conv" else (shape[1], n)
+                bias = [self.operand([n * groups])] if self.chance(0.6) else []
+                return [x, self.weights(*sizes, *taps), *bias]
+            case "lstm" | "gru" | "rnn":
+                n, gates = min(n, 9), OPS[op].gates
+                state = [*shape[1:2], n]
+                optional = [[2 * gates * n], state, state, [3 * n]][
+                    : self.pick(range(OPS[op].arity[1] - 2))
+                ]
+                weights = [self.weights(gates * n, size) for size in (shape[-1], n)]
+                return [x, *weights, *map(self.operand, optional)]
+            case "instance_norm" | "group_norm":
+                return [x, *(self.operand(shape[1:2]) for _ in range(self.pick([0, 1, 2])))]
+            case "where":
+                condition = self.add(self.pick(PREDICATES), [x, 0], {})
+                return [
+                    condition or self.operand(shape, "bool"),
+                    x,
+                    self.broadcastable(shape, self.types[x]),
+                ]
+            case "gather":
+                return [
+                    x,
+                    self.operand(self.pick([[], [n], [2, 3]]), self.pick(["i32", "i64", "u8"])),
+                ]
+            case "take_along_axis":
+                sizes = list(shape)
+                sizes[keys["axis"]] = n
+                return [x, self.operand(sizes, self.pick(["i32", "i64", "i8"]))]
+            case "einsum":
+                return [x, self.operand([n, shape[-1]])]
+            case "pad" if keys["mode"] == "constant" and self.chance(0.3):
+                return [x, 1]
         if op == "matmul" and self.chance(0.7):
             k = shape[-1]
             return [
@@ -94,7 +175,7 @@ class _Writer:
         if op == "layer_norm":
             return [x, *(self.broadcastable(shape) for _ in range(self.pick([0, 1, 2])))]
         if OPS[op].arity == (2, 2):
-            return [x, self.broadcastable(shape)][:: self.pick([1, -1])]
+            return [x, self.broadcastable(shape, self.types[x])][:: self.pick([1, -1])]
         return [x]
 
     def attributes(self, op, shape):
@@ -102,6 +183,51 @@ class _Writer:
         axis = self.pick(range(-rank, rank)) if rank else None
         order = self.random.permutation(rank).tolist()
         match op:
+            case "conv" | "conv_transpose":
+                divisors = [n for n in (1, 1, 1, 2, shape[1], shape[1]) if shape[1] % n == 0]
+                extra = {"output_padding": 1} if op != "conv" and self.chance(0.2) else {}
+                return {"group": self.pick(divisors), **self.window(rank - 2), **extra}
+            case "max_pool" | "average_pool":
+                taps = [self.pick([1, 2, 3, 4]) for _ in shape[2:]]
+                switches = ["ceil_mode", "count_include_pad"][: 1 if op == "max_pool" else 2]
+                return {
+                    "kernel_shape": taps,
+                    **self.window(rank - 2),
+                    **{key: bool(self.chance(0.5)) for key in switches},
+                }
+            case "resize":
+                return {
+                    "sizes": [*shape[:2], *(self.pick([n, 2 * n, 3, 19]) for n in shape[2:])],
+                    "mode": self.pick(["nearest", "linear"]),
+                    "coordinate_transformation_mode": self.pick(
+                        ["half_pixel", "align_corners", "asymmetric"]
+                    ),
+                }
+            case "pad":
+                pads = [self.pick([0, 0, 0, 1, 3, -1]) for _ in range(2 * rank)]
+                return {
+                    "pads": pads,
+                    "mode": self.pick(["constant"] * 3 + ["edge", "reflect", "symmetric", "wrap"]),
+                }
+            case "lstm" | "gru" | "rnn":
+                own = {"lstm": ["cells"], "gru": ["linear_before_reset"]}.get(op, [])
+                return {key: bool(self.chance(0.5)) for key in ("reverse", *own)}
+            case "argmax" | "argmin":
+                return {"axis": axis, "select_last_index": bool(self.chance(0.5))}
+            case "gather" | "take_along_axis" | "cumsum":
+                return {"axis": axis}
+            case "one_hot":
+                return {"depth": self.pick(SIZES), "axis": axis, "dtype": self.dtype}
+            case "cast":
+                return {"dtype": self.pick(["f32", "f64", "i8", "u8", "i32", "i64", "bool"])}
+            case "tile":
+                return {"repeats": [self.pick([1, 2, 3]) for _ in shape]}
+            case "broadcast_to":
+                return {"shape": [2, *(size if size > 1 else 3 for size in shape)]}
+            case "group_norm":
+                return {"num_groups": self.pick([1, 2, 3])}
+            case "einsum":
+                return {"equation": self.pick(["...k,nk->...n", "...k,nk->n...k", "...k,nk->..."])}
             case "take":
                 indices = self.random.integers(-shape[axis], shape[axis], self.pick(SIZES)).tolist()
                 return {"indices": indices, **self.pick([{}, {"axis": axis}, {"axis": axis}])}
@@ -127,21 +253,34 @@ class _Writer:
                 return self.pick([{}, {"alpha": 1.5}])
         return {}
 
+    def window(self, rank):
+        keys = {
+            "strides": [self.pick([1, 1, 2, 3]) for _ in range(rank)],
+            "dilations": [self.pick([1, 1, 1, 2]) for _ in range(rank)],
+        }
+        if self.chance(0.4):
+            return keys | {"auto_pad": self.pick(["same_upper", "same_lower", "valid"])}
+        return keys | {"pads": [self.pick([0, 1, 1, 2]) for _ in range(2 * rank)]}
+
     def add(self, op, args, keys):
+        tensors = {name: Tensor(self.types[name], each) for name, each in self.shapes.items()}
         try:
-            shapes = [self.shapes.get(arg, ()) for arg in args]
-            shape = OPS[op].model_validate(keys).result_shape(shapes)
+            numbered = tuple(arg if isinstance(arg, str) else float(arg) for arg in args)
+            made = infer(
+                Step("", OPS[op].model_validate(keys), numbered), tensors, DType(self.dtype)
+            )
         except Mistake:
             return None
-        if op != "abs" and (math.prod(shape) > MOST_ELEMENTS or len(shape) > 5):
+        if op != "abs" and (made.count > MOST_ELEMENTS or len(made.shape) > 5):
             return None
         varies = bool(self.varying.intersection(args))
         follows_abs = self.steps.get(args[0], {}).get("op") == "abs"
         # A NaN among the constants is a mistake in the recipe.
         if not varies and op in ("log", "sqrt", "pow") and not follows_abs:
             return None
-        name = f"t{len(self.shapes)}"
+        name = f"t{len(self.types)}"
         if varies:
             self.varying.add(name)
-        self.shapes[name], self.steps[name] = shape, {"op": op, "args": args, **keys}
+        self.shapes[name], self.types[name] = made.shape, made.dtype
+        self.steps[name] = {"op": op, "args": args, **keys}
         return name

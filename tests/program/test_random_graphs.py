@@ -83,10 +83,13 @@ def test_inferred_shapes_are_numpys(tmp_path):
     for program in describe_programs(tmp_path, "x86_64-avx2", programs).programs:
         graph = program.graph
         for step in graph.steps:
-            args = [np.ones(graph.tensor_of(arg).shape) for arg in step.args]
+            args = [np.ones(each.shape, each.dtype.numpy_name) for each in graph.arg_tensors(step)]
             assert step.op.evaluate(args).shape == graph.tensors[step.name].shape, step
             met.add(step.op.name)
-        inputs = {name: np.ones(tensor.shape) for name, tensor in graph.inputs.items()}
+        inputs = {
+            name: np.ones(tensor.shape, tensor.dtype.numpy_name)
+            for name, tensor in graph.inputs.items()
+        }
         for name, (value, tolerance) in next(expectations(graph, inputs)).items():
             assert value.shape == tolerance.shape == graph.tensors[name].shape
     assert met == set(OPS)

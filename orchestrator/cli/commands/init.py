@@ -13,7 +13,9 @@ def init(
     ] = Path(),
     model: Annotated[
         Path | None,
-        typer.Option("--from", metavar="MODEL", help="Write one recipe, for this ONNX file."),
+        typer.Option(
+            "--from", metavar="MODEL", help="Write one recipe, for this ONNX or TFLite file."
+        ),
     ] = None,
 ) -> None:
     """Write starter recipes; files that exist are kept."""

@@ -1,10 +1,26 @@
 """Every op that a step may name. Each is one class, which says all there is to say about it."""
 
-from orchestrator.program.ops import activations, arithmetic, layout, matmul, power, reductions
+from orchestrator.program.ops import (
+    activations,
+    arithmetic,
+    comparisons,
+    conversions,
+    einsum,
+    functions,
+    indexing,
+    layout,
+    matmul,
+    normalization,
+    padding,
+    recurrent,
+    reductions,
+)
 from orchestrator.program.ops.base import Op
+from orchestrator.program.ops.windowed import convolution, pooling, resize, transposed
 
-OPS: dict[str, type[Op]] = {
-    op.name: op
-    for family in (matmul, arithmetic, power, activations, reductions, layout)
-    for op in family.OPS
-}
+_FAMILIES = (
+    *(matmul, einsum, convolution, transposed, pooling, resize, recurrent),
+    *(arithmetic, functions, activations, comparisons, conversions),
+    *(reductions, normalization, layout, padding, indexing),
+)
+OPS: dict[str, type[Op]] = {op.name: op for family in _FAMILIES for op in family.OPS}

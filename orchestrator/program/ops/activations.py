@@ -7,11 +7,11 @@ import numpy as np
 from pydantic import Field
 
 from orchestrator.fields import Mistake, Number, one_of
-from orchestrator.ir.expr import Expr
+from orchestrator.ir.expr import Expr, select
 from orchestrator.ir.math import activations
 from orchestrator.ir.math.ordering import at_least, at_most, maximum, minimum
 from orchestrator.ir.strides import Shape
-from orchestrator.program.ops.base import Op, broadcast
+from orchestrator.program.ops.base import NUMBERS, Op, broadcast
 from orchestrator.program.ops.elementwise import Elementwise
 from orchestrator.reference.kernels import ACTIVATION_ERROR, SMOOTH, Array
 
@@ -46,6 +46,117 @@ class Elu(Elementwise):
         return activations.elu(terms[0], self.alpha)
 
 
+class Prelu(Elementwise):
+    """x, or slope * x where x is negative. The args are x and the slopes."""
+
+    name = "prelu"
+    arity = (2, 2)
+    error = 1
+    hands_nan_on = False
+
+    def evaluate(self, args: Sequence[Array]) -> Array:
+        x, slope = args
+        return np.where(x < 0, slope * x, x)
+
+    def expression(self, terms: Sequence[Expr]) -> Expr:
+        return activations.leaky_relu(*terms)
+
+
+class Selu(Elementwise):
+    """gamma * elu(x)."""
+
+    name = "selu"
+    error = ACTIVATION_ERROR + 1
+
+    alpha: Number = Field(1.6732632423543772, description="That of the elu.")
+    gamma: Number = Field(1.0507009873554805, description="The factor.")
+
+    def evaluate(self, args: Sequence[Array]) -> Array:
+        (x,) = args
+        return np.asarray(self.gamma * np.where(x < 0, self.alpha * np.expm1(x), x))
+
+    def expression(self, terms: Sequence[Expr]) -> Expr:
+        return activations.elu(terms[0], self.alpha) * self.gamma
+
+
+class Celu(Elementwise):
+    """x, or alpha * (exp(x / alpha) - 1) where x is negative."""
+
+    name = "celu"
+    error = ACTIVATION_ERROR + 1
+
+    alpha: Number = Field(1.0, description="Far below zero, the result is -alpha.")
+
+    def result_shape(self, shapes: Sequence[Shape]) -> Shape:
+        if self.alpha <= 0:
+            raise Mistake(
+                f"expected a number above 0, got {self.alpha}", "the default is 1", "alpha"
+            )
+        return shapes[0]
+
+    def evaluate(self, args: Sequence[Array]) -> Array:
+        (x,) = args
+        return np.where(x < 0, self.alpha * np.expm1(x / self.alpha), x)
+
+    def expression(self, terms: Sequence[Expr]) -> Expr:
+        (x,) = terms
+        return select(x < 0, activations.elu(x * (1 / self.alpha), self.alpha), x)
+
+
+class HardSigmoid(Elementwise):
+    """alpha * x + beta, clipped to [0, 1]."""
+
+    name = "hard_sigmoid"
+
+    alpha: Number = Field(0.2, description="The slope. PyTorch's and Keras 3's is 1/6.")
+    beta: Number = Field(0.5, description="The result at zero.")
+
+    def evaluate(self, args: Sequence[Array]) -> Array:
+        return np.asarray(np.clip(self.alpha * args[0] + self.beta, 0, 1))
+
+    def rounding(self, args: Sequence[Array], result: Array) -> Array:
+        return _ramp_rounding(self.alpha * args[0], self.beta)
+
+    def expression(self, terms: Sequence[Expr]) -> Expr:
+        return activations.hard_sigmoid(terms[0], self.alpha, self.beta)
+
+
+class HardSwish(Elementwise):
+    """x * clip(x / 6 + 0.5, 0, 1)."""
+
+    name = "hard_swish"
+
+    def evaluate(self, args: Sequence[Array]) -> Array:
+        (x,) = args
+        return np.asarray(x * np.clip(x / 6 + 0.5, 0, 1))
+
+    def rounding(self, args: Sequence[Array], result: Array) -> Array:
+        (x,) = args
+        return np.asarray(np.abs(x) * _ramp_rounding(x / 6, 0.5) + np.abs(result) / 2)
+
+    def expression(self, terms: Sequence[Expr]) -> Expr:
+        return activations.hard_swish(terms[0])
+
+
+def _ramp_rounding(scaled: Array, offset: float) -> Array:
+    """Of clip(scaled + offset, 0, 1). Well outside the ramp the result is exact."""
+    return np.where(np.abs(scaled + offset - 0.5) < 0.51, np.abs(scaled) + abs(offset), 0)
+
+
+class Mish(Elementwise):
+    """x * tanh(softplus(x))."""
+
+    name = "mish"
+    error = 2 * ACTIVATION_ERROR
+
+    def evaluate(self, args: Sequence[Array]) -> Array:
+        (x,) = args
+        return np.asarray(x * np.tanh(np.logaddexp(0, x)))
+
+    def expression(self, terms: Sequence[Expr]) -> Expr:
+        return activations.mish(terms[0])
+
+
 class Softplus(Elementwise):
     """log(1 + exp(x)), without overflow."""
 
@@ -64,6 +175,7 @@ class Clip(Elementwise):
 
     name = "clip"
     arity = (1, 3)
+    types = NUMBERS
     error = 0.5
     min: Number | None = Field(None, description="The lower bound. Default: none.")
     max: Number | None = Field(None, description="The upper bound. Default: none.")
@@ -79,7 +191,7 @@ class Clip(Elementwise):
 
     def evaluate(self, args: Sequence[Array]) -> Array:
         low, high = args[1:] if len(args) > 1 else (self.min, self.max)
-        return np.asarray(np.clip(args[0], low, high))
+        return np.asarray(np.clip(args[0], low, high), args[0].dtype)
 
     def expression(self, terms: Sequence[Expr]) -> Expr:
         x, *bounds = terms
@@ -105,6 +217,7 @@ class Relu(_Activation):
     """max(x, 0)."""
 
     name = "relu"
+    types = NUMBERS
     error = 0
 
     def evaluate(self, args: Sequence[Array]) -> Array:
@@ -148,4 +261,7 @@ class Gelu(_Activation):
         return function(terms[0])
 
 
-OPS: list[type[Op]] = [Relu, LeakyRelu, Elu, Clip, Tanh, Sigmoid, Softplus, Gelu]
+OPS: list[type[Op]] = [
+    *(Relu, LeakyRelu, Prelu, Elu, Selu, Celu, Clip, HardSigmoid, HardSwish),
+    *(Tanh, Sigmoid, Softplus, Gelu, Mish),
+]

@@ -1,30 +1,22 @@
-"""Ops that numpy has as ufuncs, and erf."""
+"""Arithmetic, element by element."""
 
-import math
 from collections.abc import Sequence
-from typing import ClassVar
 
 import numpy as np
+from pydantic import Field
 
+from orchestrator.fields import Switch
 from orchestrator.ir.expr import Expr, sqrt
-from orchestrator.ir.math.exponential import exp
-from orchestrator.ir.math.gaussian import erf
-from orchestrator.ir.math.logarithm import log
+from orchestrator.ir.math import integers
 from orchestrator.ir.math.ordering import maximum, minimum
-from orchestrator.program.ops.base import Op
-from orchestrator.program.ops.elementwise import Elementwise
-from orchestrator.reference.kernels import ACTIVATION_ERROR, Array
+from orchestrator.program.ops.base import INTEGERS, NUMBERS, Op
+from orchestrator.program.ops.elementwise import Elementwise, Ufunc
+from orchestrator.reference.kernels import Array
 
 
-class _Ufunc(Elementwise):
-    ufunc: ClassVar[np.ufunc]
-
-    def evaluate(self, args: Sequence[Array]) -> Array:
-        return np.asarray(self.ufunc(*args))
-
-
-class _CorrectlyRounded(_Ufunc):
+class _CorrectlyRounded(Ufunc):
     arity = (2, 2)
+    types = NUMBERS
     error = 0.5
     is_correctly_rounded = keeps_finite = True
 
@@ -32,17 +24,29 @@ class _CorrectlyRounded(_Ufunc):
 class Add(_CorrectlyRounded):
     name = "add"
     ufunc = np.add
+    addends = (0, 1)
 
     def expression(self, terms: Sequence[Expr]) -> Expr:
         return terms[0] + terms[1]
+
+    def gradient(
+        self, position: int, args: Sequence[Array], result: Array, upstream: Array
+    ) -> Array | None:
+        return upstream
 
 
 class Sub(_CorrectlyRounded):
     name = "sub"
     ufunc = np.subtract
+    addends = (0, 1)
 
     def expression(self, terms: Sequence[Expr]) -> Expr:
         return terms[0] - terms[1]
+
+    def gradient(
+        self, position: int, args: Sequence[Array], result: Array, upstream: Array
+    ) -> Array | None:
+        return -upstream if position else upstream
 
 
 class Mul(_CorrectlyRounded):
@@ -52,55 +56,89 @@ class Mul(_CorrectlyRounded):
     def expression(self, terms: Sequence[Expr]) -> Expr:
         return terms[0] * terms[1]
 
+    def gradient(
+        self, position: int, args: Sequence[Array], result: Array, upstream: Array
+    ) -> Array | None:
+        return np.asarray(upstream * args[1 - position])
 
-class Div(_Ufunc):
+
+class Div(Elementwise):
+    """Integers are divided as in C, towards zero. Dividing one by 0 gives 0."""
+
     name = "div"
-    ufunc = np.divide
+    types = NUMBERS
     arity = (2, 2)
     error = 1
 
+    def evaluate(self, args: Sequence[Array]) -> Array:
+        x, y = args
+        return np.asarray(x / y if x.dtype.kind == "f" else (x - np.fmod(x, y)) // y)
+
     def expression(self, terms: Sequence[Expr]) -> Expr:
-        return terms[0] / terms[1]
+        x, y = terms
+        return x / y if x.dtype.is_float else integers.quotient(x, y)
 
     def pole(self, args: Sequence[Array]) -> Array:
         return args[1]
 
 
-class Min(_Ufunc):
+class Mod(Elementwise):
+    """The remainder of a division of integers; 0 where the divisor is."""
+
+    name = "mod"
+    arity = (2, 2)
+    types = INTEGERS
+
+    fmod: Switch = Field(False, description="Take the sign of the dividend, not the divisor's.")
+
+    def evaluate(self, args: Sequence[Array]) -> Array:
+        return np.asarray((np.fmod if self.fmod else np.mod)(*args))
+
+    def expression(self, terms: Sequence[Expr]) -> Expr:
+        return (integers.remainder if self.fmod else integers.modulo)(*terms)
+
+
+class Min(Ufunc):
     name = "min"
     ufunc = np.minimum
+    types = NUMBERS
     arity = (2, 2)
 
     def expression(self, terms: Sequence[Expr]) -> Expr:
         return minimum(*terms)
 
 
-class Max(_Ufunc):
+class Max(Ufunc):
     name = "max"
     ufunc = np.maximum
+    types = NUMBERS
     arity = (2, 2)
 
     def expression(self, terms: Sequence[Expr]) -> Expr:
         return maximum(*terms)
 
 
-class Neg(_Ufunc):
+class Neg(Ufunc):
     name = "neg"
     ufunc = np.negative
+    types = NUMBERS
 
     def expression(self, terms: Sequence[Expr]) -> Expr:
-        return -terms[0]
+        (x,) = terms
+        return -x if x.dtype.is_float else 0 - x
 
 
-class Abs(_Ufunc):
+class Abs(Ufunc):
     name = "abs"
     ufunc = np.absolute
+    types = NUMBERS
 
     def expression(self, terms: Sequence[Expr]) -> Expr:
-        return abs(terms[0])
+        (x,) = terms
+        return abs(x) if x.dtype.is_float else integers.magnitude(x)
 
 
-class Sqrt(_Ufunc):
+class Sqrt(Ufunc):
     name = "sqrt"
     ufunc = np.sqrt
     error = 0.5
@@ -109,7 +147,7 @@ class Sqrt(_Ufunc):
         return sqrt(terms[0])
 
 
-class Reciprocal(_Ufunc):
+class Reciprocal(Ufunc):
     name = "reciprocal"
     ufunc = np.reciprocal
     error = 1
@@ -121,36 +159,4 @@ class Reciprocal(_Ufunc):
         return args[0]
 
 
-class Exp(_Ufunc):
-    name = "exp"
-    ufunc = np.exp
-    error = ACTIVATION_ERROR
-
-    def expression(self, terms: Sequence[Expr]) -> Expr:
-        return exp(terms[0])
-
-
-class Log(_Ufunc):
-    name = "log"
-    ufunc = np.log
-    error = ACTIVATION_ERROR
-
-    def expression(self, terms: Sequence[Expr]) -> Expr:
-        return log(terms[0])
-
-    def pole(self, args: Sequence[Array]) -> Array:
-        return args[0]
-
-
-class Erf(Elementwise):
-    name = "erf"
-    error = ACTIVATION_ERROR
-
-    def evaluate(self, args: Sequence[Array]) -> Array:
-        return np.asarray(np.vectorize(math.erf, otypes=[np.float64])(args[0]))
-
-    def expression(self, terms: Sequence[Expr]) -> Expr:
-        return erf(terms[0])
-
-
-OPS: list[type[Op]] = [Add, Sub, Mul, Div, Min, Max, Neg, Abs, Sqrt, Reciprocal, Exp, Log, Erf]
+OPS: list[type[Op]] = [Add, Sub, Mul, Div, Mod, Min, Max, Neg, Abs, Sqrt, Reciprocal]

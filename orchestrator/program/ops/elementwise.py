@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import reduce
 from typing import ClassVar
 
 import numpy as np
@@ -13,6 +14,9 @@ from orchestrator.program import primitives
 from orchestrator.program.ops.base import Op, broadcast, broadcast_axes
 from orchestrator.program.primitives import Value
 from orchestrator.reference.kernels import Array
+
+_NUDGE = 1 / 256
+"""The relative step of a finite difference."""
 
 
 class Elementwise(Op):
@@ -29,6 +33,17 @@ class Elementwise(Op):
     def rounding(self, args: Sequence[Array], result: Array) -> Array | None:
         return self.error * np.abs(result) if self.error else None
 
+    def dependents(self, marks: Sequence[Array], args: Sequence[Array] | None) -> Array:
+        return reduce(np.logical_or, marks)
+
+    def gradient(
+        self, position: int, args: Sequence[Array], result: Array, upstream: Array
+    ) -> Array | None:
+        """By a finite difference."""
+        nudge = _NUDGE * (np.abs(args[position]) + _NUDGE)
+        nudged = self.evaluate([*args[:position], args[position] + nudge, *args[position + 1 :]])
+        return np.asarray(upstream * (nudged.astype(result.dtype) - result) / nudge)
+
     def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None]:
         return broadcast_axes(shapes, axis - max(map(len, shapes)))
 
@@ -37,3 +52,10 @@ class Elementwise(Op):
 
     def flops(self, shapes: Sequence[Shape]) -> int:
         return math.prod(self.result_shape(shapes))
+
+
+class Ufunc(Elementwise):
+    ufunc: ClassVar[np.ufunc]
+
+    def evaluate(self, args: Sequence[Array]) -> Array:
+        return np.asarray(self.ufunc(*args))

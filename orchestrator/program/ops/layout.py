@@ -1,32 +1,43 @@
 """Ops that only move elements."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
 from pydantic import BeforeValidator, Field
 
+from orchestrator.dtypes import TENSOR_TYPES
 from orchestrator.fields import Mistake, integer, listed
 from orchestrator.ir.strides import Shape
 from orchestrator.kernels.base import MAX_OPERAND_BYTES
 from orchestrator.program import primitives
-from orchestrator.program.ops.base import Axes, Axis, Op, resolve_axes
+from orchestrator.program.ops.base import Axes, Axis, Indices, Op, Sizes, broadcast, resolve_axes
 from orchestrator.program.primitives import Range, Value
 from orchestrator.reference.kernels import Array
 
 MAX_CONCATENATED = 1024
 
-_Index = Annotated[int, integer(-(2**63), 2**63 - 1)]
-_Indices = Annotated[tuple[_Index, ...] | None, BeforeValidator(listed)]
 _Size = Annotated[int, integer(-1, MAX_OPERAND_BYTES)]
 
 
-class _Movement(Op):
+class Movement(Op):
+    types = TENSOR_TYPES
     only_moves = True
 
+    def gradient(
+        self, position: int, args: Sequence[Array], result: Array, upstream: Array
+    ) -> Array | None:
+        """Applying the op to the elements' numbers shows where each one goes."""
+        arg = args[position]
+        numbers = [np.zeros(each.shape, int) for each in args]
+        numbers[position] = np.arange(1, arg.size + 1).reshape(arg.shape)
+        totals = np.bincount(self.evaluate(numbers).ravel(), upstream.ravel(), arg.size + 1)
+        return totals[1:].reshape(arg.shape).astype(upstream.dtype)
 
-class Reshape(_Movement):
+
+class Reshape(Movement):
     """numpy.reshape."""
 
     name = "reshape"
@@ -48,6 +59,11 @@ class Reshape(_Movement):
     def evaluate(self, args: Sequence[Array]) -> Array:
         return args[0].reshape(self.shape)
 
+    def gradient(
+        self, position: int, args: Sequence[Array], result: Array, upstream: Array
+    ) -> Array | None:
+        return upstream.reshape(args[0].shape)
+
     def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None] | None:
         old, new = shapes[0], self.result_shape(shapes)
         for source, size in enumerate(old):
@@ -59,7 +75,7 @@ class Reshape(_Movement):
         return primitives.reshape(args[0], self.result_shape([args[0].shape]))
 
 
-class Transpose(_Movement):
+class Transpose(Movement):
     """numpy.transpose."""
 
     name = "transpose"
@@ -85,7 +101,7 @@ class Transpose(_Movement):
         return primitives.transpose(args[0], self._order(args[0].shape))
 
 
-class Concat(_Movement):
+class Concat(Movement):
     """numpy.concatenate."""
 
     name = "concat"
@@ -103,6 +119,12 @@ class Concat(_Movement):
     def evaluate(self, args: Sequence[Array]) -> Array:
         return np.concatenate(args, self.axis)
 
+    def gradient(
+        self, position: int, args: Sequence[Array], result: Array, upstream: Array
+    ) -> Array | None:
+        start = sum(each.shape[self.axis] for each in args[:position])
+        return upstream.take(range(start, start + args[position].shape[self.axis]), self.axis)
+
     def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None] | None:
         return None if axis == self.axis % len(shapes[0]) else [axis] * len(shapes)
 
@@ -110,14 +132,16 @@ class Concat(_Movement):
         return primitives.concat(args, self.axis % len(args[0].shape))
 
 
-class Slice(_Movement):
+class Slice(Movement):
     """x[start:end:step] along some axes, with Python's rules for negative and distant bounds."""
 
     name = "slice"
-    starts: _Indices = Field(None, description="The first index on each axis. Default: the edge.")
-    ends: _Indices = Field(None, description="The index to stop before. Default: the edge.")
+    starts: Indices | None = Field(
+        None, description="The first index on each axis. Default: the edge."
+    )
+    ends: Indices | None = Field(None, description="The index to stop before. Default: the edge.")
     axes: Axes = Field(None, description="The axes that are cut. Default: the first ones.")
-    steps: _Indices = Field(None, description="The step on each axis. Default: 1.")
+    steps: Indices | None = Field(None, description="The step on each axis. Default: 1.")
 
     def _slices(self, shape: Shape) -> tuple[slice, ...]:
         given = self.model_dump(exclude_none=True)
@@ -162,54 +186,51 @@ class Slice(_Movement):
         return primitives.slice(args[0], taken)
 
 
-class Take(_Movement):
-    """numpy.take, with indices that are known at build time."""
+class BroadcastTo(Movement):
+    """numpy.broadcast_to."""
 
-    name = "take"
-    indices: Annotated[tuple[_Index, ...], BeforeValidator(listed)] = Field(
-        description="The positions to take, in order; -1 is the last."
-    )
-    axis: Axis | None = Field(None, description="The axis to take along. Default: x flattened.")
+    name = "broadcast_to"
 
-    def _source(self, shape: Shape) -> tuple[Shape, int]:
-        if self.axis is None:
-            return (math.prod(shape),), 0
-        return shape, resolve_axes([self.axis], shape, "axis")[0]
-
-    def _runs(self, size: int) -> list[Range]:
-        """Cuts the indices into runs that are evenly spaced, each of which is one slice."""
-        runs: list[Range] = []
-        for index in (each % size for each in self.indices):
-            start, step, length = runs[-1] if runs else (index, 1, 0)
-            step = index - start if length == 1 else step
-            if length and step and index == start + step * length:
-                runs[-1] = Range(start, step, length + 1)
-            else:
-                runs.append(Range(index, 1, 1))
-        return runs
+    shape: Sizes = Field(description="The new dimensions.")
 
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
-        shape, axis = self._source(shapes[0])
-        size = shape[axis]
-        if outside := [index for index in self.indices if not -size <= index < size]:
-            message = f"expected indices from {-size} to {size - 1}, got {outside[0]}"
-            raise Mistake(message, "the first is 0", "indices")
-        if (count := len(self._runs(size))) > MAX_CONCATENATED:
-            message = f"expected at most {MAX_CONCATENATED} runs of evenly spaced indices"
-            raise Mistake(f"{message}, got {count}", "take them in several steps", "indices")
-        return (*shape[:axis], len(self.indices), *shape[axis + 1 :])
+        if broadcast([shapes[0], self.shape]) != self.shape:
+            message = f"expected a shape that it broadcasts to, got {list(self.shape)}"
+            raise Mistake(message, "only new axes and those of size 1 may grow", "shape")
+        return self.shape
 
     def evaluate(self, args: Sequence[Array]) -> Array:
-        return np.asarray(np.take(args[0], self.indices, self.axis))
-
-    def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None] | None:
-        return None if axis == self._source(shapes[0])[1] else [axis]
+        return np.broadcast_to(args[0], self.shape)
 
     def lower(self, args: Sequence[Value]) -> Value:
-        shape, axis = self._source(args[0].shape)
-        x, whole = primitives.reshape(args[0], shape), [Range(0, 1, size) for size in shape]
-        cuts = ([*whole[:axis], run, *whole[axis + 1 :]] for run in self._runs(shape[axis]))
-        return primitives.concat([primitives.slice(x, cut) for cut in cuts], axis)
+        return primitives.broadcast(args[0], self.shape)
 
 
-OPS: list[type[Op]] = [Reshape, Transpose, Concat, Slice, Take]
+class Tile(Movement):
+    """numpy.tile."""
+
+    name = "tile"
+
+    repeats: Sizes = Field(description="How often it is repeated along each axis.")
+
+    def result_shape(self, shapes: Sequence[Shape]) -> Shape:
+        if len(self.repeats) != len(shapes[0]):
+            message = (
+                f"expected a number for each of {len(shapes[0])} axes, got {len(self.repeats)}"
+            )
+            raise Mistake(message, "1 leaves an axis as it is", "repeats")
+        return tuple(map(operator.mul, self.repeats, shapes[0]))
+
+    def evaluate(self, args: Sequence[Array]) -> Array:
+        return np.tile(args[0], self.repeats)
+
+    def lower(self, args: Sequence[Value]) -> Value:
+        (x,) = args
+        spaced = primitives.reshape(x, [each for size in x.shape for each in (1, size)])
+        copies = [each for pair in zip(self.repeats, x.shape, strict=True) for each in pair]
+        return primitives.reshape(
+            primitives.broadcast(spaced, copies), self.result_shape([x.shape])
+        )
+
+
+OPS: list[type[Op]] = [Reshape, Transpose, Concat, Slice, BroadcastTo, Tile]

@@ -8,7 +8,7 @@ import numpy as np
 from orchestrator.fields import Mistake
 from orchestrator.ir.strides import Shape
 from orchestrator.program import primitives
-from orchestrator.program.ops.base import Op, broadcast, broadcast_axes, sum_rounding
+from orchestrator.program.ops.base import Op, broadcast, broadcast_axes, sum_rounding, summed_to
 from orchestrator.program.primitives import Value
 from orchestrator.reference.kernels import Array
 
@@ -18,6 +18,7 @@ class Matmul(Op):
 
     name = "matmul"
     arity = (2, 2)
+    factors = (0, 1)
 
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
         a, b = shapes
@@ -41,6 +42,19 @@ class Matmul(Op):
     def rounding(self, args: Sequence[Array], result: Array) -> Array:
         a, b = args
         return sum_rounding(result, np.abs(a) @ np.abs(b), a.shape[-1])
+
+    def gradient(
+        self, position: int, args: Sequence[Array], result: Array, upstream: Array
+    ) -> Array | None:
+        a, b = args
+        # In the weights' own type, so that numpy does not make a wider copy of them.
+        upstream = upstream.astype(args[1 - position].dtype, copy=False)
+        if b.ndim == 1:
+            upstream, b = upstream[..., None], b[:, None]
+        if a.ndim == 1:
+            upstream, a = upstream[..., None, :], a[None]
+        share = a.swapaxes(-1, -2) @ upstream if position else upstream @ b.swapaxes(-1, -2)
+        return summed_to((a, b)[position].shape, share).reshape(args[position].shape)
 
     def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None]:
         a, b = shapes

@@ -3,23 +3,26 @@
 import math
 import operator
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
-from orchestrator.fields import Mistake, Number, Switch, one_of
-from orchestrator.ir.expr import multiply_add, select, sqrt
+from orchestrator.dtypes import TENSOR_TYPES, DType
+from orchestrator.fields import Mistake, Switch, one_of
+from orchestrator.ir.expr import select
 from orchestrator.ir.math.exponential import exp
 from orchestrator.ir.math.logarithm import log1p
 from orchestrator.ir.strides import Shape
 from orchestrator.program import primitives
 from orchestrator.program.ops.base import (
+    FLOATS,
+    NUMBERS,
     Axes,
     Axis,
     Op,
-    broadcast,
-    broadcast_axes,
+    common_type,
     resolve_axes,
     sum_rounding,
 )
@@ -39,6 +42,10 @@ class Reduce(Op):
     axes: Axes = Field(None, description="The axes to reduce; -1 is the last. Default: all.")
     axis: Axes = Field(None, description="The same as axes.")
     keepdims: Switch = Field(False, description="Keep the reduced axes, with length 1.")
+
+    def arg_types(self, known: Sequence[DType | None], default: DType) -> list[DType]:
+        allowed = {"mean": FLOATS, "min": TENSOR_TYPES, "max": TENSOR_TYPES}.get(self.fn, NUMBERS)
+        return [common_type(known, allowed, default)]
 
     def _axes(self, shape: Shape) -> tuple[int, ...]:
         if self.axis is None:
@@ -60,7 +67,21 @@ class Reduce(Op):
         return np.asarray(getattr(np, fn)(x, axis=axes, keepdims=self.keepdims))
 
     def evaluate(self, args: Sequence[Array]) -> Array:
-        return self._apply(self.fn, args[0])
+        return self._apply(self.fn, args[0]).astype(args[0].dtype, copy=False)
+
+    def gradient(
+        self, position: int, args: Sequence[Array], result: Array, upstream: Array
+    ) -> Array | None:
+        (x,) = args
+        kept = [1 if axis in self._axes(x.shape) else n for axis, n in enumerate(x.shape)]
+        result, upstream = result.reshape(kept), upstream.reshape(kept)
+        if self.fn in ("min", "max"):
+            return np.where(x == result, upstream, 0)
+        if self.fn == "prod":
+            return np.where(x == 0, 0, upstream * result / x)
+        return np.broadcast_to(
+            upstream * (result.size / x.size if self.fn == "mean" else 1), x.shape
+        )
 
     def rounding(self, args: Sequence[Array], result: Array) -> Array | None:
         size, terms = np.abs(args[0]), args[0].size // result.size
@@ -71,10 +92,10 @@ class Reduce(Op):
             return sum_rounding(result * count, self._apply("sum", size), terms) / count
         return np.asarray((1 + terms / 4) * np.abs(result))
 
-    def extremes(self, args: Sequence[Array]) -> Array | None:
+    def extremes(self, args: Sequence[Array], dtype: DType) -> Array | None:
         size = np.abs(args[0])
         if self.fn != "prod":
-            return None if self.fn in ("min", "max") else self._apply("sum", _finite(size))
+            return None if self.fn in ("min", "max") else self._apply("sum", finite_or_zero(size))
         # One order of the factors takes all the large ones first, and another all the small ones.
         # Infinity counts as 2 and zero as 0.5: all that matters is that both kinds are there.
         size = np.where(size == 0, 0.5, np.nan_to_num(size, nan=1, posinf=2))
@@ -91,7 +112,7 @@ class Reduce(Op):
     def lower(self, args: Sequence[Value]) -> Value:
         (x,) = args
         axes = self._axes(x.shape)
-        reduced = _mean(x, axes) if self.fn == "mean" else primitives.reduce(self.fn, x, axes)
+        reduced = mean_of(x, axes) if self.fn == "mean" else primitives.reduce(self.fn, x, axes)
         return primitives.reshape(reduced, self.result_shape([x.shape]))
 
     def flops(self, shapes: Sequence[Shape]) -> int:
@@ -115,10 +136,15 @@ class Softmax(Op):
         powers = np.exp(self._shifted(args[0]))
         return np.asarray(powers / powers.sum(self.axis, keepdims=True))
 
+    def gradient(
+        self, position: int, args: Sequence[Array], result: Array, upstream: Array
+    ) -> Array | None:
+        return np.asarray(result * (upstream - (upstream * result).sum(self.axis, keepdims=True)))
+
     def rounding(self, args: Sequence[Array], result: Array) -> Array:
         one = np.ones(())
         shared = 2 * ACTIVATION_ERROR + sum_rounding(one, one, result.shape[self.axis])
-        return np.asarray(result * (shared - _finite(self._shifted(args[0]))))
+        return np.asarray(result * (shared - finite_or_zero(self._shifted(args[0]))))
 
     def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None] | None:
         return None if axis == self.axis % len(shapes[0]) else [axis]
@@ -148,6 +174,11 @@ class LogSoftmax(Softmax):
         ties = (~is_below).sum(self.axis, keepdims=True) - 1
         return np.asarray(shifted - np.log1p(below + ties))
 
+    def gradient(
+        self, position: int, args: Sequence[Array], result: Array, upstream: Array
+    ) -> Array | None:
+        return np.asarray(upstream - np.exp(result) * upstream.sum(self.axis, keepdims=True))
+
     def rounding(self, args: Sequence[Array], result: Array) -> Array:
         one, terms = np.ones(()), result.shape[self.axis]
         of_sum = ACTIVATION_ERROR + sum_rounding(one, one, terms) if terms > 1 else 0
@@ -166,81 +197,49 @@ class LogSoftmax(Softmax):
         return elementwise(lambda x, top, logarithm: x - top - logarithm, x, largest, logarithm)
 
 
-class LayerNorm(Op):
-    """(x - mean) / sqrt(variance + epsilon) * scale + bias. The args are x, scale and bias, of
-    which the last one or two may be left out."""
+class Cumsum(Op):
+    """numpy.cumsum."""
 
-    name = "layer_norm"
-    arity = (1, 3)
-    axis: Axis = Field(-1, description="The first of the normalised axes; all after it are too.")
-    epsilon: Number = Field(1e-5, description="Added to the variance.")
+    name = "cumsum"
+    types = NUMBERS
 
-    def _axes(self, shape: Shape) -> tuple[int, ...]:
-        (first,) = resolve_axes([self.axis], shape, "axis")
-        return tuple(range(first, len(shape)))
+    axis: Axis = Field(-1, description="The axis to sum along.")
 
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
-        self._axes(shapes[0])
-        if self.epsilon < 0:
-            message = f"expected a number that is not negative, got {self.epsilon}"
-            raise Mistake(message, "the default is 1e-5", "epsilon")
-        if broadcast(shapes) != shapes[0]:
-            message = "expected a scale and a bias that broadcast to the shape of x"
-            raise Mistake(message, "the order is x, scale, bias")
+        resolve_axes([self.axis], shapes[0], "axis")
         return shapes[0]
 
-    def _average(self, x: Array) -> Array:
-        return np.asarray(x.mean(self._axes(x.shape), keepdims=True))
-
-    def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None] | None:
-        is_mixed = axis in self._axes(shapes[0])
-        return None if is_mixed else broadcast_axes(shapes, axis - len(shapes[0]))
-
-    def pole(self, args: Sequence[Array]) -> Array:
-        centred = args[0] - self._average(args[0])
-        return np.asarray(np.sqrt(self._average(centred * centred) + self.epsilon))
-
     def evaluate(self, args: Sequence[Array]) -> Array:
-        normal = (args[0] - self._average(args[0])) / self.pole(args)
-        scale = args[1] if len(args) > 1 else 1
-        bias = args[2] if len(args) > 2 else 0
-        return np.asarray(normal * scale + bias)
+        return np.cumsum(args[0], self.axis, args[0].dtype)
 
     def rounding(self, args: Sequence[Array], result: Array) -> Array:
-        x, one = args[0], np.ones(())
-        mean = self._average(x)
-        terms = x.size // mean.size
-        of_mean = sum_rounding(mean, self._average(np.abs(x)), terms)
-        of_rest = (3 + sum_rounding(one, one, terms)) * np.abs(x - mean)
-        scale = np.abs(args[1]) if len(args) > 1 else 1
-        return np.asarray((of_mean + of_rest) / self.pole(args) * scale + np.abs(result))
+        return sum_rounding(result, self.evaluate([np.abs(args[0])]), result.shape[self.axis])
 
-    def extremes(self, args: Sequence[Array]) -> Array:
-        x = _finite(args[0])
-        return np.asarray((x * x).sum(self._axes(x.shape), keepdims=True))
+    def gradient(
+        self, position: int, args: Sequence[Array], result: Array, upstream: Array
+    ) -> Array | None:
+        return np.flip(self.evaluate([np.flip(upstream, self.axis)]), self.axis)
 
     def lower(self, args: Sequence[Value]) -> Value:
-        x, *weights = args
-        axes = self._axes(x.shape)
-        centred = elementwise(operator.sub, x, _mean(x, axes))
-        variance = _mean(elementwise(lambda x: x * x, centred), axes)
-        inverse_deviation = elementwise(lambda x: 1 / sqrt(x + self.epsilon), variance)
-        normal = elementwise(operator.mul, centred, inverse_deviation)
-        if not weights:
-            return normal
-        return elementwise(multiply_add if len(weights) == 2 else operator.mul, normal, *weights)
+        (x,) = args
+        axis = self.axis % len(x.shape)
+        order = [axis, *(each for each in range(len(x.shape)) if each != axis)]
+        terms = primitives.transpose(x, order)
+        zeros = primitives.broadcast(primitives.constant(0, x.dtype, "0"), terms.shape[1:])
+        sums = primitives.scan(partial(elementwise, operator.add), zeros, [terms])
+        return primitives.transpose(sums, primitives.inverse_order(order))
 
     def flops(self, shapes: Sequence[Shape]) -> int:
-        return (4 + len(shapes)) * math.prod(shapes[0])
+        return math.prod(shapes[0])
 
 
-def _mean(x: Value, axes: Sequence[int]) -> Value:
+def mean_of(x: Value, axes: Sequence[int]) -> Value:
     count = math.prod(x.shape[axis] for axis in axes)
     return elementwise(lambda total: total / count, primitives.reduce("sum", x, axes))
 
 
-def _finite(x: Array) -> Array:
+def finite_or_zero(x: Array) -> Array:
     return np.where(np.isfinite(x), x, 0)
 
 
-OPS: list[type[Op]] = [Softmax, LogSoftmax, LayerNorm, Reduce]
+OPS: list[type[Op]] = [Softmax, LogSoftmax, Reduce, Cumsum]

@@ -1,36 +1,42 @@
 """Gives each value a view of a buffer, and turns each fused group into a call.
 
 A first pass goes from the outputs backwards, and finds destinations: a value that ends up in an
-output or in a concatenation is computed right there. The second goes forwards and makes the calls.
-Reshapes, transposes and slices are only views, and are copied where no strides would do.
+output, a concatenation or a padded tensor is computed right there. The second goes forwards and
+makes the calls. Reshapes, transposes, slices and windows are only views, and are copied where no
+strides would do.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from math import prod
 
 from orchestrator.ir.expr import Expr, argument
-from orchestrator.ir.loop_nest import loop_nest
-from orchestrator.ir.matmul import Addend, Epilogue, Matmul, Matrix
-from orchestrator.ir.scalar_function import ScalarFunction
-from orchestrator.ir.strides import Layout, Shape, merge_axes
+from orchestrator.ir.loop_nest import gather_nest, loop_nest
+from orchestrator.ir.strides import Shape
 from orchestrator.program import primitives
 from orchestrator.program.buffers import Argument, Temporary, View, Weights
 from orchestrator.program.model import Program
 from orchestrator.program.passes.epilogue_fusion import MatmulGroup, SideInput
-from orchestrator.program.passes.fusion import Fused, Group, LoopGroup
+from orchestrator.program.passes.fusion import Fused, Group, LoopGroup, fuse
+from orchestrator.program.passes.lowering import lower_step
+from orchestrator.program.passes.matmul_calls import matmul_of
 from orchestrator.program.primitives import Range, Value
-from orchestrator.program.schedule import Call, Schedule, Scratch
+from orchestrator.program.schedule import Call, Loop, Schedule, Scratch
 
 
 def bufferize(program: Program, fused: Fused) -> Schedule:
+    values = [*fused.lowered.inputs, *fused.lowered.outputs]
+    ports = [View.of_whole(Argument(i), each.dtype, each.shape) for i, each in enumerate(values)]
+    return Schedule(program, tuple(_calls(fused, ports)), Scratch(0, 1, {}))
+
+
+def _calls(fused: Fused, ports: Sequence[View]) -> list[Call | Loop]:
+    """`ports` has a view for each input, and then for each output."""
     lowered = fused.lowered
-    ports = [
-        (value, View.of_whole(Argument(position), value.dtype, value.shape))
-        for position, value in enumerate([*lowered.inputs, *lowered.outputs])
-    ]
-    inputs, outputs = ports[: len(lowered.inputs)], ports[len(lowered.inputs) :]
+    inputs = dict(zip(lowered.inputs, ports, strict=False))
+    outputs = list(zip(lowered.outputs, ports[len(lowered.inputs) :], strict=True))
     destinations = _find_destinations(lowered.values, dict(outputs))
-    builder = _CallBuilder(dict(inputs), destinations, lowered.step_of)
+    builder = _CallBuilder(inputs, destinations, lowered.step_of)
     for value in lowered.values:
         group = fused.group_of.get(value)
         if group is None or value is group.members[-1]:
@@ -38,7 +44,7 @@ def bufferize(program: Program, fused: Fused) -> Schedule:
     for value, output in outputs:
         # This copies only an output that is an input, a constant or another output.
         builder.copy(builder.views[value], output, [value])
-    return Schedule(program, tuple(builder.calls), Scratch(0, 1, {}))
+    return builder.calls
 
 
 def _find_destinations(values: list[Value], outputs: Mapping[Value, View]) -> dict[Value, View]:
@@ -59,7 +65,11 @@ def _is_never_a_view(value: Value) -> bool:
         case primitives.Reshape(operands=(primitives.Transpose() as transpose,)):
             transposed = _temporary(transpose.operands[0]).transposed(transpose.axes)
             return transposed.reshaped(value.shape) is None
-    return isinstance(value, primitives.Concat)
+        case primitives.Reshape(operands=(primitives.Restride() as repeated,)):
+            return (
+                _restrided(_temporary(repeated.operands[0]), repeated).reshaped(value.shape) is None
+            )
+    return isinstance(value, primitives.Concat | primitives.Pad)
 
 
 def _operand_destinations(value: Value, view: View) -> Iterator[tuple[Value, View | None]]:
@@ -69,9 +79,11 @@ def _operand_destinations(value: Value, view: View) -> Iterator[tuple[Value, Vie
             yield operand, view.reshaped(operand.shape)
         # If the last axis moved, the operand's vectors would have to be stored lane by lane.
         case primitives.Transpose(operands=(operand,), axes=axes) if axes[-1] == max(axes):
-            yield operand, view.transposed([axes.index(axis) for axis in sorted(axes)])
+            yield operand, view.transposed(primitives.inverse_order(axes))
         case primitives.Concat():
             yield from _concatenated_parts(value, view)
+        case primitives.Pad():
+            yield value.operands[0], view.sliced(_inside(value))
 
 
 def _concatenated_parts(value: primitives.Concat, whole: View) -> Iterator[tuple[Value, View]]:
@@ -83,41 +95,31 @@ def _concatenated_parts(value: primitives.Concat, whole: View) -> Iterator[tuple
         start += operand.shape[value.axis]
 
 
+def _inside(pad: primitives.Pad) -> list[Range]:
+    return [
+        Range(before, 1, size)
+        for (before, _), size in zip(pad.widths, pad.operands[0].shape, strict=True)
+    ]
+
+
+def _borders(pad: primitives.Pad, whole: View) -> Iterator[View]:
+    """Each axis has the parts of its two that the axes before it leave."""
+    ranges = [Range(0, 1, size) for size in pad.shape]
+    for axis, inside in enumerate(_inside(pad)):
+        before, after = pad.widths[axis]
+        for start, length in ((0, before), (before + inside.length, after)):
+            if length:
+                yield whole.sliced([*ranges[:axis], Range(start, 1, length), *ranges[axis + 1 :]])
+        ranges[axis] = inside
+
+
+def _restrided(view: View, value: primitives.Restride) -> View:
+    return replace(view, shape=value.shape, strides=value.strides(view.strides))
+
+
 def _temporary(value: Value) -> View:
     buffer = Temporary(prod(value.shape) * value.dtype.size)
     return View.of_whole(buffer, value.dtype, value.shape)
-
-
-def _as_matrices(views: Mapping[str, View]) -> tuple[Shape, dict[str, Matrix]]:
-    """The sizes of a matmul's loops, and each view's strides in them. The views other than `a` and
-    `b` have the shape of `c`."""
-    (*batch, m, n), k = views["c"].shape, views["a"].shape[-1]
-    strides = {}
-    for name, view in views.items():
-        if name == "a":
-            *outer, along_m, along_k = view.broadcast((*batch, m, k)).strides
-            strides[name] = (*outer, along_m, 0, along_k)
-        elif name == "b":
-            *outer, along_k, along_n = view.broadcast((*batch, k, n)).strides
-            strides[name] = (*outer, 0, along_n, along_k)
-        else:
-            strides[name] = (*view.strides, 0)
-    # Products that share B merge into one taller product, if their rows follow each other evenly.
-    rows = [Layout((*batch, m), each[:-2]) for each in strides.values()]
-    merged = dict(zip(views, merge_axes(rows), strict=True))
-    if not merged["b"].shape or merged["b"].strides[-1] != 0:
-        # M was 1, so merging dropped it, and no batch axis can take its place.
-        merged = {name: Layout((*e.shape, 1), (*e.strides, 0)) for name, e in merged.items()}
-    matrices = {
-        name: Matrix(
-            name,
-            view.dtype,
-            (*merged[name].strides, *strides[name][-2:]),
-            is_packable=name == "b" and isinstance(view.address.buffer, Weights),
-        )
-        for name, view in views.items()
-    }
-    return (*merged["c"].shape, n, k), matrices
 
 
 class _CallBuilder:
@@ -128,7 +130,7 @@ class _CallBuilder:
         step_of: Mapping[Value, int],
     ) -> None:
         self.views = views
-        self.calls: list[Call] = []
+        self.calls: list[Call | Loop] = []
         self._destinations = destinations
         self._step_of = step_of
 
@@ -139,6 +141,10 @@ class _CallBuilder:
             view = self._call_matmul(group, destination)
         elif isinstance(group, LoopGroup):
             view = self._call_loops(group, destination or _temporary(value))
+        elif isinstance(value, primitives.Gather):
+            view = self._call_gather(value, destination or _temporary(value))
+        elif isinstance(value, primitives.Scan):
+            view = self._call_in_loop(value)
         else:
             view = self._view_of(value)
         self.views[value] = self.copy(view, destination or view, [value])
@@ -169,7 +175,44 @@ class _CallBuilder:
                 for operand, part in _concatenated_parts(value, self._destinations[value]):
                     self.copy(self.views[operand], part, [value])
                 return self._destinations[value]
+            case primitives.Pad(operands=(operand, fill)):
+                whole = self._destinations[value]
+                self.copy(self.views[operand], whole.sliced(_inside(value)), [value])
+                for border in _borders(value, whole):
+                    self.copy(self.views[fill], border, [value])
+                return whole
+            case primitives.Restride(operands=(operand,)):
+                view = self.views[operand]
+                is_in_order = (
+                    min(view.strides, default=0) >= 0 and max(view.strides[-1:], default=0) <= 1
+                )
+                if isinstance(value, primitives.Windows) and not is_in_order:
+                    view = self._tight_copy(operand, cause=value)
+                return _restrided(view, value)
         return self.views[value]
+
+    def _call_gather(self, value: primitives.Gather, result: View) -> View:
+        table, indices = (self.views[each] for each in value.operands)
+        first = [Range(0, 1, 1 if axis == value.axis else n) for axis, n in enumerate(table.shape)]
+        start, chosen = table.sliced(first).broadcast(value.shape), indices.broadcast(value.shape)
+        nest = gather_nest(value.dtype, table.strides[value.axis], start, chosen, result)
+        arguments = (table.address, indices.address, result.address)
+        self.calls.append(Call(nest, arguments, self._steps([value])))
+        return result
+
+    def _call_in_loop(self, scan: primitives.Scan) -> View:
+        """All states lie in one buffer. Each step reads one, and writes the next."""
+        steps, *shape = scan.shape
+        states = _temporary(replace(scan, shape=(steps + 1, *shape)))
+        whole = [Range(0, 1, size) for size in shape]
+        initial, *others = (self.views[each] for each in scan.operands)
+        first = states.sliced([Range(0, 1, 1), *whole])
+        self.copy(initial.broadcast(first.shape), first, [scan])
+        sequences = [each.row_by_row() for each in others[: scan.sequence_count]]
+        ports = [states.row_by_row(), *sequences, *others[len(sequences) :], states.row_by_row(1)]
+        body = _calls(fuse(lower_step(scan, self._step_of[scan])), ports)
+        self.calls.append(Loop(steps, tuple(each for each in body if isinstance(each, Call))))
+        return states.sliced([Range(1, 1, steps), *whole])
 
     def _call_loops(self, group: LoopGroup, result: View) -> View:
         (body, inputs), last = group.body(), group.members[-1]
@@ -194,7 +237,12 @@ class _CallBuilder:
 
     def _call_matmul(self, group: MatmulGroup, destination: View | None) -> View:
         dot, last = group.dot, group.members[-1]
-        views = {"a": self._factor(dot.operands[0], dot), "b": self._factor(dot.operands[1], dot)}
+        a, b = dot.operands
+        # A copy of a convolution's windows would be many times as large as its input.
+        views = {
+            "a": self.views[a] if isinstance(dot, primitives.Convolution) else self._factor(a, dot)
+        }
+        views["b"] = self._factor(b, dot)
         if group.bias:
             views["bias"] = self._side_input(group.bias, dot)
         expr, side_inputs = group.epilogue_expr()
@@ -207,24 +255,7 @@ class _CallBuilder:
             c = View.of_whole(destination.address.buffer, last.dtype, dot.shape)
         views["c"] = c
 
-        (*batch, m, n, k), matrices = _as_matrices(views)
-        addends = (Addend(1.0, matrices["bias"], may_be_c=False),) if group.bias else ()
-        epilogue = None
-        if group.epilogue:
-            epilogue = Epilogue(ScalarFunction.of(expr), tuple(matrices[x] for x in input_names))
-        matmul = Matmul(
-            tuple(batch),
-            m,
-            n,
-            k,
-            a=matrices["a"],
-            b=matrices["b"],
-            c=matrices["c"],
-            accumulator=dot.dtype,
-            alpha=group.alpha,
-            addends=addends,
-            epilogue=epilogue,
-        )
+        matmul = matmul_of(group, views, expr, input_names)
         arguments = tuple(views[name].address for name in matmul.parameters)
         self.calls.append(Call(matmul, arguments, self._steps(group.members)))
         return destination

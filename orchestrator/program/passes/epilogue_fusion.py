@@ -11,13 +11,15 @@ from orchestrator.ir.expr import Expr, Opcode, argument, substitute
 from orchestrator.ir.math.activations import ACTIVATIONS
 from orchestrator.ir.strides import Layout, Shape
 from orchestrator.program.passes.lowering import Lowered
-from orchestrator.program.primitives import Dot, Map, Reshape, Value
+from orchestrator.program.primitives import Convolution, Dot, Map, Reshape, Value
 
 _MOST_INPUTS = 3
 """Each takes a register in every loop around the tiles."""
 _MOST_OPERATIONS = 4
 """Every accumulator of every tile gets its own copy of the epilogue, and few registers are free
 for it. A long expression, such as elu, is smaller and faster in a loop of its own."""
+_MOST_OPERATIONS_AFTER_A_CONVOLUTION = 8
+"""Its result is large, so that a second pass over it costs more."""
 
 
 class SideInput(NamedTuple):
@@ -74,7 +76,10 @@ def group_matmul(dot: Dot, lowered: Lowered, taken: Container[Value]) -> MatmulG
 def _may_follow(dot: Dot, value: Value, taken: Container[Value]) -> bool:
     """Whether each of its elements comes from one element of the product, in the same order."""
     is_elementwise = isinstance(value, Map | Reshape) and prod(value.shape) == prod(dot.shape)
-    return is_elementwise and value not in taken
+    has_one_type = all(each.dtype is dot.dtype for each in (value, *value.operands))
+    if isinstance(value, Map):
+        has_one_type &= value.function.float_types == {dot.dtype}
+    return is_elementwise and has_one_type and value not in taken
 
 
 def _add_linear_part(group: MatmulGroup, lowered: Lowered, taken: Container[Value]) -> None:
@@ -139,6 +144,9 @@ def _add_epilogue(group: MatmulGroup, lowered: Lowered, taken: Container[Value])
     members: list[Value] = []
     inputs: set[SideInput] = set()
     operations = 0
+    most = (
+        _MOST_OPERATIONS_AFTER_A_CONVOLUTION if isinstance(dot, Convolution) else _MOST_OPERATIONS
+    )
     last, waiting = start, set(lowered.users[start])
     while waiting and last not in lowered.outputs:
         last = min(waiting, key=lowered.positions.__getitem__)
@@ -152,7 +160,7 @@ def _add_epilogue(group: MatmulGroup, lowered: Lowered, taken: Container[Value])
                 last.expr.name in ACTIVATIONS and not operations and waiting == {last}
             )
             operations += 1 if is_own_activation else last.operation_count
-        if len(inputs) > _MOST_INPUTS or operations > _MOST_OPERATIONS:
+        if len(inputs) > _MOST_INPUTS or operations > most:
             return
         if not all(_as_seen_by(dot, each) for each in inputs):
             return

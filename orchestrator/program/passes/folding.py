@@ -28,6 +28,7 @@ _OPERATIONS: dict[Opcode, Callable[..., Any]] = {
     Opcode.ABS: np.abs,
     Opcode.SQRT: np.sqrt,
     Opcode.LESS: np.less,
+    Opcode.EQUAL: np.equal,
     Opcode.IS_NAN: np.isnan,
     Opcode.SELECT: np.where,
     Opcode.SHIFT_LEFT: np.left_shift,
@@ -45,7 +46,17 @@ def fold(value: Value, arrays: Sequence[Array]) -> Array:
             case primitives.Map():
                 return evaluate(value.expr, arrays)
             case primitives.Reduction():
-                return reduce(value.fn, x.astype(np.float64), value.axes).astype(x.dtype)
+                wide = x.astype(np.float64) if value.dtype.is_float else x
+                return reduce(value.fn, wide, value.axes).astype(x.dtype)
+            case primitives.Convolution():
+                return _convolution(x, arrays[1], value.shape)
+            case primitives.Gather():
+                return np.take_along_axis(x, arrays[1], value.axis)
+            case primitives.Restride():
+                strides = value.strides(x.strides)
+                return np.lib.stride_tricks.as_strided(x, value.shape, strides, writeable=False)
+            case primitives.Pad():
+                return np.pad(x, value.widths, constant_values=arrays[1])
             case primitives.Dot():
                 return _product(x, arrays[1], value.shape)
             case primitives.Transpose():
@@ -77,6 +88,13 @@ def _product(a: Array, b: Array, shape: Sequence[int]) -> Array:
     return total.astype(a.dtype)
 
 
+def _convolution(windows: Array, weights: Array, shape: Sequence[int]) -> Array:
+    total = np.zeros(shape)
+    for k, tap in enumerate(np.ndindex(windows.shape[len(shape) :])):
+        total += np.multiply(windows[(..., *tap)], weights[..., k, :], dtype=np.float64)
+    return total.astype(weights.dtype)
+
+
 def evaluate(expr: Expr, arrays: Sequence[Array]) -> Array:
     """In pieces, or each of an expression's many nodes would take as much memory as the weights."""
     in_order = list(nodes(inline(expr)))
@@ -99,6 +117,8 @@ def _evaluate_piece(in_order: Sequence[Expr], arguments: Sequence[Array]) -> Arr
             values[node] = np.array([node.number], node.dtype.numpy_name)
         elif node.opcode is Opcode.BITCAST:
             values[node] = operands[0].view(node.dtype.numpy_name)
+        elif node.opcode is Opcode.CONVERT:
+            values[node] = operands[0].astype(node.dtype.numpy_name)
         else:
             values[node] = _OPERATIONS[node.opcode](*operands)
     return values[in_order[-1]]

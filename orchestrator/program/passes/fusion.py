@@ -34,9 +34,15 @@ class LoopGroup:
         return last.operands[0].shape if isinstance(last, Reduction) else last.shape
 
     def has_room_for(self, value: Map) -> bool:
-        """A smaller value would be computed again for each element that it is broadcast to."""
+        """A smaller value would be computed again for each element that it is broadcast to. A
+        reduction of floats stays vector code only while it has no other type."""
+        types = {each.dtype for each in (value, *value.operands)} | value.function.float_types
+        last = self.members[-1]
         return (
             prod(value.shape) == prod(self.shape)
+            and (
+                not isinstance(last, Reduction) or types == {last.dtype} or not last.dtype.is_float
+            )
             and len(self._inputs_with(value)) <= _MOST_INPUTS
             and self.operations + value.operation_count <= _MOST_OPERATIONS
         )

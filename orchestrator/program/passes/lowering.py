@@ -3,17 +3,18 @@
 Folding happens step by step, so that an op sees which of its args are constant.
 """
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from orchestrator.dtypes import DType
 from orchestrator.ir.dag import topological_order
 from orchestrator.ir.expr import argument, constant, substitute
+from orchestrator.program import primitives
 from orchestrator.program.graph import Graph
 from orchestrator.program.passes.folding import fold
-from orchestrator.program.primitives import Constant, Input, Map, Value
+from orchestrator.program.primitives import Constant, Input, Map, Scan, Value
 
 
 @dataclass(frozen=True)
@@ -39,38 +40,106 @@ class Lowered:
         return {value: position for position, value in enumerate(self.values)}
 
 
-def lower_graph(graph: Graph) -> Lowered:
-    inputs: list[Value] = [Input(t.dtype, t.shape, (), name) for name, t in graph.inputs.items()]
-    by_name = dict(zip(graph.inputs, inputs, strict=True))
-    for name, array in graph.constants.items():
-        by_name[name] = Constant(graph.tensors[name].dtype, array.shape, (), name, array)
-    finished, step_of = set(by_name.values()), dict[Value, int]()
-    indices = {step.name: index for index, step in enumerate(graph.steps)}
-    for step in graph.live_steps():
-        args = [by_name[a] if isinstance(a, str) else _number(a, graph.dtype) for a in step.args]
-        result = step.op.lower(args)
+class Rewriter:
+    """Makes the values of a `Lowered`. What is new to it is simplified, and noted under a step."""
+
+    def __init__(self) -> None:
+        self._finished: set[Value] = set()
+        self._step_of: dict[Value, int] = {}
+
+    def finish(self, result: Value, step: int | None, name: str) -> Value:
+        """`name` is for the constants that folding makes."""
         simplified: dict[Value, Value] = {}
+        finished = self._finished
         for value in topological_order([result], lambda v: () if v in finished else v.operands):
-            if value in finished:
+            if value in finished or not value.operands:
                 simplified[value] = value
             else:
                 operands = tuple(simplified[each] for each in value.operands)
-                simplified[value] = _simplify(replace(value, operands=operands), step.name)
-                step_of[simplified[value]] = indices[step.name]
+                simplified[value] = _simplify(replace(value, operands=operands), name)
+                if step is not None:
+                    self._step_of[simplified[value]] = step
         finished.update(simplified.values())
-        by_name[step.name] = simplified[result]
-    outputs = [by_name[name] for name in graph.outputs]
-    values = list(topological_order(outputs, lambda value: value.operands))
-    return Lowered(inputs, outputs, values, step_of)
+        return simplified[result]
+
+    def lowered(self, inputs: list[Value], outputs: list[Value]) -> Lowered:
+        values = list(topological_order(outputs, lambda value: value.operands))
+        return Lowered(inputs, outputs, values, self._step_of)
 
 
-def _number(number: float, dtype: DType) -> Constant:
-    return Constant(dtype, (), (), str(number), np.array(number, dtype.numpy_name))
+def lower_graph(graph: Graph) -> Lowered:
+    inputs: list[Value] = [
+        Input(t.dtype.in_memory, t.shape, (), name) for name, t in graph.inputs.items()
+    ]
+    by_name = dict(zip(graph.inputs, inputs, strict=True))
+    for name, array in graph.constants.items():
+        by_name[name] = primitives.constant(array, graph.tensors[name].dtype, name)
+    rewriter, indices = Rewriter(), {step.name: index for index, step in enumerate(graph.steps)}
+    for step in graph.live_steps():
+        args = [
+            by_name[arg]
+            if isinstance(arg, str)
+            else primitives.constant(arg, tensor.dtype, str(arg))
+            for arg, tensor in zip(step.args, graph.arg_tensors(step), strict=True)
+        ]
+        by_name[step.name] = rewriter.finish(step.op.lower(args), indices[step.name], step.name)
+    return rewriter.lowered(inputs, [by_name[name] for name in graph.outputs])
+
+
+def rewrite(
+    lowered: Lowered, rule: Callable[[Value, Mapping[Value, Value]], Value | None]
+) -> Lowered:
+    """Replaces each value in turn by what the rule makes of it, given the replacements so far.
+    Where that is None, the value only gets its new operands."""
+    rewriter, new = Rewriter(), dict[Value, Value]()
+    for value in lowered.values:
+        if not value.operands:
+            new[value] = value
+            continue
+        operands = tuple(new[each] for each in value.operands)
+        made = rule(value, new) or replace(value, operands=operands)
+        name = next(
+            (each.name for each in reversed(operands) if isinstance(each, Constant)), "folded"
+        )
+        new[value] = rewriter.finish(made, lowered.step_of[value], name)
+    return rewriter.lowered(lowered.inputs, [new[each] for each in lowered.outputs])
+
+
+def lower_step(scan: Scan, index: int | None) -> Lowered:
+    """One step of a recurrence, with an input for each operand. What all steps read whole is used
+    as it is if that is constant, so that a product can pack it."""
+    first_whole = 1 + scan.sequence_count
+    inputs: list[Value] = []
+    for position, each in enumerate(scan.operands):
+        if position >= first_whole and isinstance(each, Constant):
+            inputs.append(each)
+        else:
+            shape = each.shape[1:] if 0 < position < first_whole else each.shape
+            inputs.append(Input(each.dtype, shape, (), f"operand {position}"))
+    rewriter = Rewriter()
+    return rewriter.lowered(
+        inputs, [rewriter.finish(scan.step(*inputs), index, "recurrent weights")]
+    )
+
+
+def _fold_scan(scan: Scan, name: str) -> Constant:
+    state, *others = scan.operands
+    sequences, states = others[: scan.sequence_count], []
+    for step in range(scan.shape[0]):
+        parts = (
+            primitives.reshape(primitives.slice_axis(s, 0, step, 1), s.shape[1:]) for s in sequences
+        )
+        state = Rewriter().finish(scan.step(state, *parts, *others[len(sequences) :]), None, name)
+        assert isinstance(state, Constant)
+        states.append(state.array)
+    return Constant(scan.dtype, scan.shape, (), name, np.stack(states))
 
 
 def _simplify(value: Value, name: str) -> Value:
     arrays = [each.array for each in value.operands if isinstance(each, Constant)]
     if arrays and len(arrays) == len(value.operands):
+        if isinstance(value, Scan):
+            return _fold_scan(value, name)
         return Constant(value.dtype, value.shape, (), name, fold(value, arrays))
     if isinstance(value, Map) and any(array.size == 1 for array in arrays):
         return _with_numbers_inlined(value)
@@ -83,7 +152,7 @@ def _with_numbers_inlined(value: Map) -> Map:
     terms = []
     for each in value.operands:
         if isinstance(each, Constant) and each.array.size == 1:
-            terms.append(constant(float(each.array.item()), each.dtype))
+            terms.append(constant(each.array.item(), each.dtype))
         else:
             terms.append(argument(len(operands), each.dtype))
             operands.append(each)

@@ -5,13 +5,14 @@ together may overlap. The largest are placed first, each in the lowest gap that 
 Nothing about a target comes in, so that one header suits them all.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from orchestrator.ir.sizes import power_of_two_above
 from orchestrator.program.buffers import Temporary
-from orchestrator.program.schedule import Schedule, Scratch
+from orchestrator.program.schedule import Call, Schedule, Scratch
 
 _WIDEST_VECTOR_BYTES = 64
 
@@ -19,8 +20,8 @@ _WIDEST_VECTOR_BYTES = 64
 def plan_memory(schedule: Schedule) -> Schedule:
     first_use: dict[Temporary, int] = {}
     last_use: dict[Temporary, int] = {}
-    for index, call in enumerate(schedule.calls()):
-        for buffer, _ in call.arguments:
+    for index, calls in enumerate(_moments(schedule)):
+        for buffer, *_ in (address for call in calls for address in call.arguments):
             if isinstance(buffer, Temporary):
                 first_use.setdefault(buffer, index)
                 last_use[buffer] = index
@@ -36,6 +37,12 @@ def plan_memory(schedule: Schedule) -> Schedule:
     alignment = max(map(_alignment, offsets), default=1)
     size = max((offset + each.size for each, offset in offsets.items()), default=0)
     return replace(schedule, scratch=Scratch(_round_up(size, alignment), alignment, offsets))
+
+
+def _moments(schedule: Schedule) -> Iterator[Iterable[Call]]:
+    """A loop counts as one moment, since each iteration needs what the ones before have read."""
+    for each in schedule.body:
+        yield [each] if isinstance(each, Call) else each.calls()
 
 
 def _lowest_gap(temporary: Temporary, taken: list[tuple[int, int]]) -> int:

@@ -6,9 +6,11 @@ from orchestrator.program.model import Program
 from orchestrator.program.passes.bufferization import bufferize
 from orchestrator.program.passes.counters import assign_counters
 from orchestrator.program.passes.fusion import Fused, fuse
+from orchestrator.program.passes.layouts import choose_layouts
 from orchestrator.program.passes.lowering import Lowered, lower_graph
 from orchestrator.program.passes.memory_planning import plan_memory
 from orchestrator.program.passes.rerolling import reroll
+from orchestrator.program.passes.scale_folding import fold_scales
 from orchestrator.program.schedule import Schedule
 
 Stage = Lowered | Fused | Schedule
@@ -21,6 +23,14 @@ def schedule_program(
     # Ops become primitives. Constants are folded, and dead steps are dropped.
     lowered = lower_graph(program.graph)
     after_pass("lowering", lowered)
+
+    # Tensors stay channels last between convolutions.
+    lowered = choose_layouts(lowered)
+    after_pass("layouts", lowered)
+
+    # Batch normalisations become part of the convolutions' weights.
+    lowered = fold_scales(lowered)
+    after_pass("scale folding", lowered)
 
     # Primitives are grouped into matmuls with their epilogues, and into loop nests.
     fused = fuse(lowered)

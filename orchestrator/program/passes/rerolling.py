@@ -1,10 +1,11 @@
 """Turns layers that repeat into a loop, which reads each iteration's addresses from a table."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 from orchestrator.program.buffers import Argument
-from orchestrator.program.schedule import Call, Repeat, Schedule
+from orchestrator.program.schedule import Call, Loop, Repeat, Schedule
 
 _MOST_CALLS_IN_A_LAYER = 32
 _FEWEST_ITERATIONS = 4
@@ -16,17 +17,24 @@ def reroll(schedule: Schedule) -> Schedule:
     # With a profile, each call has its own counter.
     if schedule.counters is not None or schedule.scratch.size > _LARGEST_TABLE_ENTRY:
         return schedule
-    calls, numbers = list(schedule.calls()), dict[Hashable, int]()
+    body: list[Call | Loop | Repeat] = []
+    for _, run in groupby(schedule.body, type):
+        entries = list(run)
+        calls = [each for each in entries if isinstance(each, Call)]
+        body += _with_repeats(calls) if calls else entries
+    return replace(schedule, body=tuple(body))
+
+
+def _with_repeats(calls: Sequence[Call]) -> Iterator[Call | Repeat]:
+    numbers: dict[Hashable, int] = {}
     patterns = [numbers.setdefault(_pattern(call), len(numbers)) for call in calls]
-    body: list[Call | Repeat] = []
     start = 0
     while start < len(calls):
         length, count = _shortest_repeat(patterns, start)
         end = start + length * count
         layers = tuple(tuple(calls[first : first + length]) for first in range(start, end, length))
-        body.append(Repeat(layers) if count > 1 else calls[start])
+        yield Repeat(layers) if count > 1 else calls[start]
         start = end
-    return replace(schedule, body=tuple(body))
 
 
 def _pattern(call: Call) -> Hashable:

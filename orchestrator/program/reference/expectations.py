@@ -13,9 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from orchestrator.program.graph import Graph, Step
+from orchestrator.dtypes import DType
+from orchestrator.program.graph import Graph, Step, float_type
 from orchestrator.program.ops.base import Op
 from orchestrator.program.reference.cancellation import random_sign_matmuls, random_sign_rounding
+from orchestrator.program.reference.evaluation import widened
 from orchestrator.program.reference.slabs import Index, pieces_of
 from orchestrator.reference.kernels import Array, Expectation
 
@@ -39,12 +41,12 @@ class _Estimate(NamedTuple):
 
     @property
     def is_exact(self) -> bool:
-        """Whether nothing has perturbed it. If so, it may still be in the graph's dtype, which
+        """Whether nothing has perturbed it. If so, it may still be in its own type, which
         saves memory."""
         return self.value is self.plus
 
     def widened(self, index: Index = (...,)) -> "_Estimate":
-        value = self.value[index].astype(np.float64, copy=False)
+        value = widened(self.value[index])
         unknown = None if self.unknown is None else self.unknown[index]
         if self.is_exact:
             return _Estimate(value, value, value, unknown)
@@ -87,8 +89,10 @@ def outcomes(graph: Graph, inputs: Mapping[str, Array], fast_math: bool) -> Iter
 
 def _tolerance(estimate: _Estimate) -> Array:
     value, plus, minus, unknown = estimate
-    moved = np.maximum(np.abs(plus - value), np.abs(minus - value))
-    tolerance = np.where(np.isfinite(value), _MARGIN * moved, 0)
+    tolerance = np.zeros(value.shape)
+    if value.dtype.kind == "f":
+        moved = np.maximum(np.abs(plus - value), np.abs(minus - value))
+        tolerance = np.where(np.isfinite(value), _MARGIN * moved, 0)
     return tolerance if unknown is None else np.where(unknown, np.inf, tolerance)
 
 
@@ -99,7 +103,11 @@ class _PerturbedRun:
         self._graph, self._fast_math, self._direction = graph, fast_math, direction
         self._tries_zero = tries_zero
         self.is_quiet = True
-        limits = np.finfo(graph.dtype.numpy_name)
+        self._take_limits(graph.dtype)
+
+    def _take_limits(self, dtype: DType) -> None:
+        """Those of the floats that the current step works in."""
+        self._dtype, limits = dtype, np.finfo(dtype.numpy_name)
         self._eps, self._tiny, self._max = map(float, (limits.eps, limits.tiny, limits.max))
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, _Estimate]:
@@ -108,13 +116,17 @@ class _PerturbedRun:
         last_use = {name: step for step in steps for name in step.names}
         results: dict[str, _Estimate] = {}
 
-        def fetch(arg: str | float) -> _Estimate:
-            if not isinstance(arg, str):
-                return self._exact(np.array(arg, graph.dtype.numpy_name))
-            return results[arg] if arg in results else self._exact(given[arg])
+        def fetch(name: str) -> _Estimate:
+            return results[name] if name in results else self._exact(given[name])
 
         for step in steps:
-            results[step.name] = self._step(step, [fetch(arg) for arg in step.args])
+            numbers = graph.numbers(step)
+            args = [
+                fetch(arg) if isinstance(arg, str) else self._exact(numbers[position])
+                for position, arg in enumerate(step.args)
+            ]
+            self._take_limits(float_type([graph.tensors[step.name], *graph.arg_tensors(step)]))
+            results[step.name] = self._step(step, args)
             for name in step.names:
                 if last_use[name] is step and name not in graph.outputs:
                     results.pop(name, None)
@@ -131,8 +143,9 @@ class _PerturbedRun:
         pieces = [] if op.only_moves else pieces_of(op, [value.shape for value in values])
         if not pieces:
             return self._apply(step, [arg.widened() for arg in args])
-        shape = self._graph.tensors[step.name].shape
-        value, plus, minus = (np.empty(shape) for _ in range(3))
+        dtype, shape = self._graph.tensors[step.name].dtype, self._graph.tensors[step.name].shape
+        wide = float if dtype.is_float else dtype.numpy_name
+        value, plus, minus = (np.empty(shape, wide) for _ in range(3))
         unknown = np.zeros(shape, bool)
         for place, parts in pieces:
             part = self._apply(step, list(map(_Estimate.widened, args, parts)))
@@ -144,7 +157,8 @@ class _PerturbedRun:
         op = step.op
         runs = [[arg.value for arg in args], [a.plus for a in args], [a.minus for a in args]]
         value, plus, minus = map(op.evaluate, runs)
-        if (rounding := self._rounding(step, runs[0], value)) is not None:
+        is_float = value.dtype.kind == "f"
+        if is_float and (rounding := self._rounding(step, runs[0], value)) is not None:
             error = self._error(step, value, rounding)
             perturbation = _PERTURBATION * error * self._direction(value)
             if op.is_correctly_rounded:
@@ -171,6 +185,8 @@ class _PerturbedRun:
         the result is representable, as in (1 - mask) * lowest."""
         is_exact = np.asarray((np.abs(value) <= 1 / self._eps) | (np.abs(value) == self._max))
         for exact, plus, minus in zip(*runs, strict=True):
+            if exact.dtype.kind != "f":
+                continue
             is_exact = is_exact & (exact == np.rint(exact)) & (exact == plus) & (exact == minus)
         return is_exact
 
@@ -201,8 +217,12 @@ class _PerturbedRun:
         rounding error can decide between a number, an infinity and NaN."""
         value, plus, minus, _ = result
         if any(arg.unknown is not None for arg in args):
-            yield _dependents(op, args, [arg.unknown for arg in args])
-        if (extremes := op.extremes(runs[0])) is not None:
+            yield _dependents(op, runs[0], [arg.unknown for arg in args])
+        if any(each.dtype.kind == "f" for each in runs[0]):
+            yield from self._near_a_jump(op, runs, result)
+        if value.dtype.kind != "f":
+            return
+        if (extremes := op.extremes(runs[0], self._dtype)) is not None:
             yield extremes > self._max
         exact, *moved = (op.pole(run) for run in runs)
         if exact is not None:
@@ -214,19 +234,29 @@ class _PerturbedRun:
             is_same = (each == value) | (np.isnan(each) & np.isnan(value))
             yield np.where(np.isfinite(value), ~(np.abs(each) <= self._max), ~is_same)
         # An infinity that comes from an argument is certain; a new one may be an overflow.
-        yield np.isinf(value) & ~_dependents(op, args, [np.isinf(arg.value) for arg in args])
+        yield np.isinf(value) & ~_dependents(op, runs[0], list(map(np.isinf, runs[0])))
         if self._fast_math:
             yield ~np.isfinite(value)
 
+    def _near_a_jump(
+        self, op: Op, runs: Sequence[list[Array]], result: _Estimate
+    ) -> Iterator[Array]:
+        """An exact tie is not in doubt, as long as nothing has rounded."""
+        exact, *moved = (op.margin(run) for run in runs)
+        if exact is None:
+            return
+        yield from (np.abs(each - exact) > np.abs(exact) / 2 for each in moved)
+        yield (np.abs(exact) < self._tiny) & (exact != 0)
+        value, plus, minus, _ = result
+        yield ((plus != value) | (minus != value)) & (value == value)
 
-def _dependents(op: Op, args: Sequence[_Estimate], marks: Sequence[Array | None]) -> Array:
-    """A mask of the results that depend on a marked element. Marks are traced as NaN, which every
-    op propagates. The other elements are 0.5 and not 1, since 1 to the power NaN is 1."""
-    traced = [
-        np.full(arg.value.shape, 0.5) if mark is None else np.where(mark, np.nan, 0.5)
+
+def _dependents(op: Op, args: Sequence[Array], marks: Sequence[Array | None]) -> Array:
+    masks = [
+        np.broadcast_to(False, arg.shape) if mark is None else mark
         for arg, mark in zip(args, marks, strict=True)
     ]
-    return np.asarray(np.isnan(op.evaluate(traced)))
+    return op.dependents(masks, args)
 
 
 def _none_if_empty(marks: Array) -> Array | None:

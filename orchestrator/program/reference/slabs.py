@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from orchestrator.ir.strides import Shape
-from orchestrator.program.graph import Graph, Step, Tensor
+from orchestrator.program.graph import Graph, Step
 from orchestrator.program.ops.base import Op
 from orchestrator.program.ops.layout import Reshape
 from orchestrator.reference.kernels import Array
@@ -99,7 +99,7 @@ def _trace_axis(graph: Graph, axis: int) -> dict[str, int] | None:
     elements along it, or a tensor is needed in two ways, as the tokens of attention are."""
     axes: dict[str, int | None] = {graph.outputs[0]: axis}
     for step in reversed(graph.steps):
-        shapes, own = [graph.tensor_of(arg).shape for arg in step.args], axes[step.name]
+        shapes, own = [each.shape for each in graph.arg_tensors(step)], axes[step.name]
         sources = [None] * len(shapes) if own is None else step.op.source_axes(shapes, own)
         if sources is None:
             return None
@@ -115,7 +115,7 @@ def _cut(graph: Graph, axes: Mapping[str, int], span: slice) -> Slab:
     for name, axis in axes.items():
         shape = list(tensors[name].shape)
         shape[axis] = span.stop - span.start
-        tensors[name] = Tensor(graph.dtype, tuple(shape))
+        tensors[name] = replace(tensors[name], shape=tuple(shape))
 
     def resized(step: Step) -> Step:
         if not isinstance(step.op, Reshape):

@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Mapping
 from functools import partial
 
-from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake, expected, is_number, parse_number, suggest
 from orchestrator.ir.dag import topological_order
 from orchestrator.program.graph import Step, Tensor
@@ -12,6 +11,7 @@ from orchestrator.program.inference import check_arity, infer
 from orchestrator.program.ops import OPS
 from orchestrator.program.ops.base import Op
 from orchestrator.program.ops.reductions import FUNCTIONS
+from orchestrator.recipe.programs.constants import TypedConstants
 from orchestrator.source.entry import Entry
 
 EXAMPLE = "{op: add, args: [x, 1]}"
@@ -23,17 +23,26 @@ _OTHER_OP_NAMES = {
     "cat": "concat", "hstack": "concat", "vstack": "concat", "permute": "transpose",
     "swapaxes": "transpose", "moveaxis": "transpose", "flatten": "reshape", "ravel": "reshape",
     "squeeze": "reshape", "unsqueeze": "reshape", "expand_dims": "reshape", "view": "reshape",
-    "clamp": "clip", "gather": "take", "split": "slice", "layernormalization": "layer_norm",
+    "clamp": "clip", "conv1d": "conv", "conv2d": "conv", "convtranspose": "conv_transpose",
+    "maxpool": "max_pool", "avg_pool": "average_pool", "interpolate": "resize",
+    "upsample": "resize", "embedding": "gather", "expand": "broadcast_to", "astype": "cast",
+    "select": "where", "arctan": "atan", "rint": "round", "split": "slice",
+    "layernormalization": "layer_norm",
 }  # fmt: skip
 _OTHER_KEY_NAMES = {
     "stop": ("ends",), "stops": ("ends",), "begin": ("starts",), "strides": ("steps",),
     "perm": ("axes",), "dim": ("axis", "axes"), "dims": ("axes",), "newshape": ("shape",),
     "a_min": ("min",), "a_max": ("max",), "eps": ("epsilon",), "negative_slope": ("alpha",),
+    "stride": ("strides",), "padding": ("pads",), "dilation": ("dilations",), "groups": ("group",),
+    "kernel_size": ("kernel_shape",), "reps": ("repeats",), "to": ("dtype",),
 }  # fmt: skip
 
 
 def read_steps(
-    written: Mapping[str, Entry], names: Collection[str], tensors: dict[str, Tensor], dtype: DType
+    written: Mapping[str, Entry],
+    names: Collection[str],
+    tensors: dict[str, Tensor],
+    constants: TypedConstants,
 ) -> tuple[Step, ...]:
     """Returns the steps in dependency order, and adds each result's type to `tensors`.
 
@@ -43,9 +52,10 @@ def read_steps(
     steps = {name: step for name, step in read.items() if step}
     ordered = _sort_topologically(steps, written)
     for step in ordered:
+        constants.settle(step)
         if all(name in tensors for name in step.names):
             try:
-                tensors[step.name] = infer(step, tensors, dtype)
+                tensors[step.name] = infer(step, tensors, constants.default)
             except Mistake as mistake:
                 written[step.name].complain(mistake)
     return ordered

@@ -16,6 +16,8 @@ POISON = {
     DType.F32: (0x7FA5A5A5).to_bytes(4, "little"),
     DType.F64: (0x7FF5A5A5A5A5A5A5).to_bytes(8, "little"),
     DType.I32: (0x7FA5A5A5).to_bytes(4, "little"),
+    DType.I64: (0x7FF5A5A5A5A5A5A5).to_bytes(8, "little"),
+    **dict.fromkeys((DType.I8, DType.U8, DType.BOOL), b"\xa5"),
 }
 LARGEST_INTEGER = 5
 _SMALL_INTEGERS = np.array([n for n in range(-LARGEST_INTEGER, LARGEST_INTEGER + 1) if n], np.int8)
@@ -122,6 +124,12 @@ def wrong_in_blocks(
 
 @np.errstate(all="ignore")
 def _is_right(actual: Array, expected: Expectation, signed_zeros: bool) -> Array:
+    if expected.value.dtype == actual.dtype and actual.dtype.kind != "f":
+        # Bit for bit, since a bool's byte must be 0 or 1.
+        bits = f"u{actual.itemsize}"
+        return np.asarray(
+            (actual.view(bits) == expected.value.view(bits)) | np.isposinf(expected.tolerance)
+        )
     error = np.abs(actual.astype(np.float64) - expected.value)
     is_right = np.where(
         np.isfinite(expected.value),

@@ -11,6 +11,7 @@ from orchestrator.errors import BuildError
 from orchestrator.ir.strides import tight_strides
 from orchestrator.kernels.operand import Operand
 from orchestrator.manifest import ProgramRecord
+from orchestrator.program.reference.evaluation import widened
 from orchestrator.program.reference.slabs import slabs_of
 from orchestrator.program.stored import load_trial_data
 from orchestrator.reference.kernels import Array, Expectation
@@ -22,10 +23,14 @@ from orchestrator.verify.cases.program_oracle import Oracle
 from orchestrator.verify.cases.trial import Subject, Trial
 from orchestrator.verify.driver.protocol import Report
 from orchestrator.verify.inputs.bit_exact import SUBNORMAL_SLOWDOWN, canonical_bytes
-from orchestrator.verify.inputs.draws import BitExactDraw, Draw, SampleDraw, bit_exact_draws
-from orchestrator.verify.inputs.program import choose_inputs
-
-_AnyDraw = Draw | SampleDraw | BitExactDraw
+from orchestrator.verify.inputs.draws import (
+    AnyDraw,
+    BitExactDraw,
+    Draw,
+    SampleDraw,
+    bit_exact_draws,
+)
+from orchestrator.verify.inputs.program import ChosenDraw, choose_inputs
 
 
 def program_subject(program: ProgramRecord, files: Mapping[str, bytes], function: int) -> Subject:
@@ -49,16 +54,17 @@ class _Trials:
         self.gap = coverage_gap or self._oracle.gap
 
     def all(self) -> Iterator[Trial]:
-        every: list[tuple[_AnyDraw, bool]] = list(self._chosen)
+        every = list(self._chosen)
         if self._program.options.get("bit_exact"):
-            every += [(draw, False) for draw in bit_exact_draws(self._graph)]
-        for (draw, is_exception_free), placement in zip(every, cycle(Placement)):
-            yield self._trial(draw, placement, is_exception_free)
+            every += map(ChosenDraw, bit_exact_draws(self._graph))
+        for chosen, placement in zip(every, cycle(Placement)):
+            yield self._trial(chosen, placement)
         if self._program.counters:
-            usual = self._caller.case(every[0][0].inputs(), Placement.END)
+            usual = self._caller.case(every[0].draw.inputs(), Placement.END)
             yield counter_trial(self._program.counters, usual)
 
-    def _trial(self, draw: _AnyDraw, placement: Placement, is_exception_free: bool) -> Trial:
+    def _trial(self, chosen: ChosenDraw, placement: Placement) -> Trial:
+        draw, is_exception_free, is_spare = chosen
         inputs = draw.inputs()
         case = replace(self._caller.case(inputs, placement), is_exception_free=is_exception_free)
         if isinstance(draw, BitExactDraw):
@@ -70,13 +76,14 @@ class _Trials:
             case,
             partial(self._wrong_answer, draw, inputs),
             self._output_bytes if is_for_digest else None,
+            is_spare,
         )
 
     def _output_bytes(self, report: Report) -> bytes:
         return b"".join(map(canonical_bytes, self._caller.outputs(report).values()))
 
     def _wrong_answer(
-        self, draw: _AnyDraw, inputs: Mapping[str, Array], report: Report, _: Sequence[int]
+        self, draw: AnyDraw, inputs: Mapping[str, Array], report: Report, _: Sequence[int]
     ) -> str | None:
         for name, after in self._caller.inputs_afterwards(report).items():
             operand, before = _operand(f"input {name}", after), inputs[name].ravel()
@@ -111,8 +118,10 @@ def _compare_with_sample_outputs(draw: SampleDraw, outputs: Mapping[str, Array])
     """Compares with the outputs that the user's framework gave, if the samples have any."""
     tolerance = draw.samples.tolerance
     for name, returned in draw.samples.outputs.items():
-        value = returned[draw.number, ...].astype(np.float64)
-        within = np.where(np.isfinite(value), tolerance * (1 + np.abs(value)), 0)
+        value = widened(returned[draw.number, ...])
+        within = np.zeros(value.shape)
+        if value.dtype.kind == "f":
+            within = np.where(np.isfinite(value), tolerance * (1 + np.abs(value)), 0)
         if finding := _wrong_element(name, outputs[name], Expectation(value, within)):
             return (
                 f"by the samples' own outputs, {finding}; the code agrees with the program as it "

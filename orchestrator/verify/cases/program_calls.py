@@ -65,12 +65,13 @@ class Caller:
 
     def _buffers(self, inputs: Mapping[str, Array], placement: Placement) -> Iterator[DriverBuffer]:
         program, graph = self._program, self._graph
+        for role, names in (("input", inputs), ("output", graph.outputs)):
+            for name in names:
+                tensor = graph.tensors[name]
+                poison = POISON[tensor.dtype]
+                content = inputs[name].tobytes() if role == "input" else poison * tensor.count
+                yield DriverBuffer(f"{role} {name}", content, poison, placement.offset(len(poison)))
         poison = POISON[graph.dtype]
-        offset = placement.offset(len(poison))
-        for name, array in inputs.items():
-            yield DriverBuffer(f"input {name}", array.tobytes(), poison, offset)
-        for name in graph.outputs:
-            yield DriverBuffer(f"output {name}", poison * graph.tensors[name].count, poison, offset)
         size, alignment = program.scratch_bytes, program.scratch_alignment
         # Scratch can end at a guard page and be aligned only if the alignment divides its size.
         offset = placement.offset(alignment) if size % alignment == 0 else alignment

@@ -1,20 +1,19 @@
-"""The results expected of a program: those of its graph, or of the ONNX model that it came from."""
+"""The results expected of a program: those of its graph, or of the model that it came from."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from importlib import import_module
+from typing import Any, Protocol
 
 import numpy as np
 
-from orchestrator.errors import BuildError
-from orchestrator.program.graph import Graph
-from orchestrator.program.importers import onnx
+from orchestrator.errors import BuildError, EvaluationError
+from orchestrator.program import importers
+from orchestrator.program.graph import Graph, ModelFile
+from orchestrator.program.importers.formats import FORMATS, Format
 from orchestrator.program.reference.expectations import expectations
 from orchestrator.program.reference.slabs import Slab
 from orchestrator.reference.kernels import Array, Expectation
-
-if TYPE_CHECKING:
-    from orchestrator.program.importers.onnx.original import Original
 
 _ROUNDINGS = 16
 """How many random roundings of a model's constants are tried, to see how far results move."""
@@ -23,51 +22,78 @@ Estimates = Iterator[dict[str, Expectation]]
 """Expectations for one slab's outputs with ever wider tolerances, as `expectations` yields them."""
 
 
+class Original(Protocol):
+    """Evaluates a model's own file, apart from its importer. It may raise an EvaluationError."""
+
+    @property
+    def inputs(self) -> list[str]:
+        """Without those that the recipe fixes."""
+
+    @property
+    def has_rounded_constants(self) -> bool:
+        """Whether it computes constants whose last bits an implementation may choose."""
+
+    def evaluate(
+        self, inputs: Mapping[str, Array], random: np.random.Generator | None = None
+    ) -> Mapping[str, Any]:
+        """The outputs by the model's names: arrays, or what gives those when it is sliced. With
+        `random`, such constants are rounded otherwise."""
+
+
 class Oracle:
     def __init__(self, graph: Graph, slabs: Sequence[Slab], fast_math: bool) -> None:
-        """Raises a BuildError if the graph does not match its ONNX model."""
-        self._slabs, self._fast_math = slabs, fast_math
+        """Raises a BuildError if the graph does not match its model."""
+        self._graph, self._slabs, self._fast_math = graph, slabs, fast_math
         self._original: Original | None = None
         self.gap: str | None = None
-        """Why the ONNX model cannot be evaluated. Results are then compared with the graph only."""
-        if graph.onnx_model is None:
+        """Why the model cannot be evaluated. Results are then compared with the graph only."""
+        if graph.model is None:
             return
-        if not onnx.is_installed():
-            self.gap = f"comparing it with its ONNX model needs the onnx package: {onnx.INSTALL}"
+        format = FORMATS[graph.model.format]
+        if not format.is_installed:
+            self.gap = (
+                f"comparing it with its {format.title} model needs the {format.package} package: "
+                f"{format.how_to_install}"
+            )
             return
-        from orchestrator.program.importers.onnx.original import EvaluationError
-
         try:
-            self._original = _checked_original(graph, graph.onnx_model)
+            self._original = _checked_original(graph, graph.model, format)
         except EvaluationError as error:
             self.gap = str(error)
 
     def expect(self, inputs: Mapping[str, Array]) -> Iterator[tuple[Slab, Estimates]]:
-        model = _ModelValues(self._original, inputs) if self._original else None
+        model = _ModelValues(self._graph, self._original, inputs) if self._original else None
         for slab in self._slabs:
             estimates = expectations(slab.graph, slab.inputs(inputs), self._fast_math)
             yield slab, model.in_place_of(estimates, slab) if model else estimates
 
 
-def _checked_original(graph: Graph, content: bytes) -> "Original":
-    from orchestrator.program.importers.onnx.original import Original
-
-    original = Original(content)
-    if (original.inputs, original.outputs) != (list(graph.inputs), list(graph.outputs)):
-        raise BuildError("its inputs and outputs are not those of its ONNX model")
+def _checked_original(graph: Graph, model: ModelFile, format: Format) -> Original:
+    original: Original = import_module(f"{importers.__name__}.{format.key}.original").Original(
+        model
+    )
+    if original.inputs != list(graph.inputs):
+        raise BuildError(f"its inputs and outputs are not those of its {format.title} model")
     ones = {name: np.ones(t.shape, t.dtype.numpy_name) for name, t in graph.inputs.items()}
-    for name, value in original.evaluate(ones).items():
+    for name, value in _outputs(graph, original.evaluate(ones)).items():
         if value.shape != graph.tensors[name].shape:
-            raise BuildError(f"in the ONNX model, {name!r} has the shape {list(value.shape)}")
+            message = f"in the {format.title} model, {name!r} has the shape {list(value.shape)}"
+            raise BuildError(message)
     return original
 
 
-class _ModelValues:
-    """Takes expected values from the ONNX model, and their tolerances from the imported graph."""
+def _outputs(graph: Graph, by_models_names: Mapping[str, Any]) -> dict[str, Any]:
+    assert graph.model
+    pairs = zip(graph.outputs, graph.model.outputs, strict=True)
+    return {name: by_models_names[models_name] for name, models_name in pairs}
 
-    def __init__(self, original: "Original", inputs: Mapping[str, Array]) -> None:
-        self._original, self._inputs = original, inputs
-        self._values = original.evaluate(inputs)
+
+class _ModelValues:
+    """Takes expected values from the model, and their tolerances from the imported graph."""
+
+    def __init__(self, graph: Graph, original: Original, inputs: Mapping[str, Array]) -> None:
+        self._graph, self._original, self._inputs = graph, original, inputs
+        self._values = _outputs(graph, original.evaluate(inputs))
         self._has_infinity = any(np.isinf(array).any() for array in inputs.values())
 
     def in_place_of(self, estimates: Estimates, slab: Slab) -> Estimates:
@@ -82,8 +108,8 @@ class _ModelValues:
             }
 
     def _expected(self, slab: Slab, name: str, imported: Expectation) -> Expectation:
-        value = self._values[name][slab.index(name)].astype(np.float64, copy=False)
-        if self._has_infinity:
+        value = self._values[name][slab.index(name)].astype(imported.value.dtype, copy=False)
+        if self._has_infinity and value.dtype.kind == "f":
             # Some ONNX formulas, such as GELU's, compute infinity times zero where orch's saturate.
             value = np.where(np.isnan(value), imported.value, value)
         return Expectation(value, imported.tolerance)
@@ -95,15 +121,16 @@ class _ModelValues:
         The graph's tolerance treats folded constants as exact, but the result of an exp or a sin is
         not.
         """
-        from orchestrator.program.importers.onnx.deferred import whole
-
         random = np.random.default_rng(0)
         spread = {name: np.zeros(value.shape) for name, value in self._values.items()}
         for _ in range(_ROUNDINGS):
-            for name, other in self._original.evaluate(self._inputs, random).items():
+            for name, other in _outputs(
+                self._graph, self._original.evaluate(self._inputs, random)
+            ).items():
                 with np.errstate(all="ignore"):
                     moved = np.nan_to_num(
-                        np.abs(whole(other) - whole(self._values[name])), posinf=0
+                        np.abs(np.subtract(other[(...,)], self._values[name][(...,)], dtype=float)),
+                        posinf=0,
                     )
                 np.maximum(spread[name], moved, out=spread[name])
         return spread

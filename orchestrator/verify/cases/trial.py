@@ -19,6 +19,8 @@ class Trial:
     """
     output_bytes: Callable[[Report], bytes] | None = None
     """The output to add to the `bit_exact` digest. Only for trials that all targets share."""
+    is_spare: bool = False
+    """The verdict does not need it, so a slow runner may leave it out."""
 
 
 @dataclass(frozen=True)

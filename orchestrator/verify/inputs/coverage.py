@@ -12,9 +12,8 @@ from orchestrator.program.reference.slabs import Slab
 from orchestrator.reference.kernels import Array, Expectation
 from orchestrator.verify.inputs.saturation import Saturation
 from orchestrator.verify.inputs.sensitivity import (
+    Sensitivity,
     can_affect_outputs,
-    sensitive_weights,
-    weight_tensors,
 )
 
 _LOOSEST = 0.01
@@ -46,13 +45,13 @@ class Coverage:
         self._graph, self._slabs, self._fast_math = graph, slabs, fast_math
         self._checked = {n: np.zeros(graph.tensors[n].shape, bool) for n in graph.outputs}
         self._advice = _ADVICE_WITH_RANGE if has_stated_range else _ADVICE
-        self._unchecked_weights = weight_tensors(graph, has_stated_range)
+        self._weights = Sensitivity(graph, has_stated_range)
         # If the user has stated the inputs' range, a feature may rightly be saturated in all of it.
-        self._saturation = Saturation(graph, [] if has_stated_range else self._unchecked_weights)
+        self._saturation = Saturation(graph, [] if has_stated_range else self._weights.unchecked)
 
     @property
     def is_complete(self) -> bool:
-        are_weights_checked = not self._unchecked_weights and self._saturation.is_complete
+        are_weights_checked = not self._weights.unchecked and self._saturation.is_complete
         return are_weights_checked and all(each.all() for each in self._checked.values())
 
     def add(self, inputs: Mapping[str, Array]) -> CoverageGain:
@@ -80,7 +79,8 @@ class Coverage:
                     "unchecked"
                 )
                 break
-        weights = [n for n in self._unchecked_weights if can_affect_outputs(self._graph, n)]
+        unchecked = (name for name in self._graph.constants if name in self._weights.unchecked)
+        weights = [name for name in unchecked if can_affect_outputs(self._graph, name)]
         if weights:
             names = ", ".join(weights[:_MOST_NAMED])
             if len(weights) > _MOST_NAMED:
@@ -103,11 +103,8 @@ class Coverage:
             checks_outputs |= bool(checkable.any())
             adds_coverage |= bool((checkable & ~checked).any())
             checked |= checkable
-        if checks_outputs and self._unchecked_weights:
-            for name in sensitive_weights(slab.graph, inputs, outputs, self._unchecked_weights):
-                self._unchecked_weights.remove(name)
-                adds_coverage = True
         if checks_outputs:
+            adds_coverage |= self._weights.add(slab.graph, inputs, outputs)
             adds_coverage |= self._saturation.add(slab, inputs)
         return CoverageGain(checks_outputs, adds_coverage, is_exception_free)
 
@@ -119,6 +116,8 @@ def _is_checkable(expected: Expectation) -> Array:
     larger.
     """
     value, tolerance = expected
+    if value.dtype.kind != "f":
+        return np.asarray(tolerance == 0)
     size, is_number = np.abs(value), np.isfinite(value) & np.isfinite(tolerance)
     # Halved, so that the mean of the two middle sizes cannot overflow.
     typical = np.median(size[is_number] / 2) * 2 if is_number.any() else 0

@@ -81,7 +81,7 @@ class DeadUnitSteering:
         graph = self._graph
         steps = graph.steps_for(step.name for step, _ in self._gates)
         wanted = {name for step in steps for name in (step.name, *step.names)}
-        return evaluate(graph, inputs, wanted, graph.dtype.numpy_name)
+        return evaluate(graph, inputs, wanted, is_wide=False)
 
     def _at_gates(self, values: _Inputs) -> Iterator[tuple[str, slice, Array, Window]]:
         """For each gate: its argument's name, its units' numbers and values, and its window."""

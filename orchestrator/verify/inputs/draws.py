@@ -5,14 +5,17 @@ A draw is a recipe for one set, and makes the same arrays each time, so none has
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from orchestrator.dtypes import BY_NUMPY_NAME, DType
 from orchestrator.ir.strides import Shape
 from orchestrator.program.graph import Graph
 from orchestrator.program.trial_data import SPD, Domain, Samples
 from orchestrator.reference.kernels import Array
 from orchestrator.verify.inputs.bit_exact import ValuePattern, bit_exact_values
+from orchestrator.verify.inputs.integers import integer_range
 from orchestrator.verify.inputs.ranges import ORDINARY, InputRange
 
 _WIDE = "normal * 4"
@@ -49,7 +52,8 @@ class Draw:
     number: int
     """Its position among the draws from the same range."""
     planted: tuple[float, ...] = ()
-    """Special values, such as NaN. Each replaces one random element."""
+    """Special values, such as NaN. Each replaces one random element. An integer gets a value
+    that is as far out of any range."""
     steered: Mapping[str, Array] | None = None
     """If given, these replace the drawn inputs. They come from dead_units.py."""
 
@@ -62,7 +66,7 @@ class Draw:
             arrays = {name: self._draw(name, kind, random) for name, kind in kinds}
         for number in self.planted:
             chosen = list(arrays.values())[random.integers(len(arrays))]
-            chosen.flat[random.integers(chosen.size)] = number
+            chosen.flat[random.integers(chosen.size)] = _extreme(number, chosen.dtype)
         return arrays
 
     def clamp(self, name: str, old: Array, new: Array) -> Array:
@@ -95,6 +99,8 @@ class Draw:
             # All inputs take the same sample, because their values may belong together.
             centre = samples.inputs[name][(self.seed + 7919 * self.number) % len(samples)]
         with np.errstate(all="ignore"):
+            if not tensor.dtype.is_float:
+                return self._integers(name, kind, np.asarray(centre) if samples else None, random)
             if domain == SPD and samples:
                 values = _near_spd(np.asarray(centre), min(spread, 1) / 4, random)
             elif domain == SPD:
@@ -110,6 +116,30 @@ class Draw:
             array = np.asarray(values, tensor.dtype.numpy_name)
         return self.clamp(name, array, array)
 
+    def _integers(
+        self, name: str, kind: str, sample: Array | None, random: np.random.Generator
+    ) -> Array:
+        """Integers are mostly indices, labels or masks, which have a range but no scale."""
+        tensor, domain = self.graph.inputs[name], self.domains.get(name)
+        least, most = tensor.dtype.limits
+        if sample is not None:
+            assert self.around.samples
+            # Some elements change to values that any element has in some sample.
+            others = random.choice(self.around.samples.inputs[name].ravel(), tensor.shape)
+            return np.where(random.random(tensor.shape) < 0.25, others, sample)
+        if isinstance(domain, tuple):
+            least, most = domain
+        elif (known := integer_range(self.graph, name)) and kind != "0 or 1":
+            least, most = max(least, known[0]), min(most, known[1])
+        elif tensor.dtype.size > 1:
+            return np.asarray(
+                np.rint(DISTRIBUTIONS[kind](random, tensor.shape)), tensor.dtype.numpy_name
+            )
+        elif kind == "0 or 1":
+            least, most = 0, 1
+        values = random.integers(int(least), int(most), tensor.shape, endpoint=True)
+        return np.asarray(values, tensor.dtype.numpy_name)
+
     def __str__(self) -> str:
         if self.around is ORDINARY:
             kinds = zip(self.graph.inputs, self._distributions(), strict=True)
@@ -119,6 +149,13 @@ class Draw:
             place = "near the samples" if self.around.samples else "where the program responds"
         planted = "".join(f", with one {number}" for number in self.planted)
         return f"inputs {self.number}: {'steered' if self.steered else place}{planted}"
+
+
+def _extreme(number: float, dtype: np.dtype[Any]) -> float:
+    if dtype.kind == "f":
+        return number
+    least, most = BY_NUMPY_NAME[dtype.name].limits
+    return most if number > 0 else least if number < 0 else max(least, -1)
 
 
 def _within(
@@ -190,12 +227,22 @@ class BitExactDraw:
         arrays = {}
         for number, (name, tensor) in enumerate(self.graph.inputs.items()):
             kind = first if number == 0 else others
-            arrays[name] = bit_exact_values(kind, tensor.dtype, tensor.shape, f"{self} {number}")
+            seed, dtype = f"{self} {number}", tensor.dtype
+            if dtype.is_float:
+                arrays[name] = bit_exact_values(kind, dtype, tensor.shape, seed)
+            else:
+                # Small enough to be indices, now and then out of range.
+                whole = bit_exact_values(kind, DType.I32, tensor.shape, seed)
+                small = whole & 1 if dtype is DType.BOOL else (whole & 63) - 8
+                arrays[name] = np.asarray(small).astype(dtype.numpy_name)
         return arrays
 
     def __str__(self) -> str:
         # This text seeds the values, so changing it changes every stored digest.
         return f"bit_exact inputs: {', then '.join(dict.fromkeys(k.value for k in self.kinds))}"
+
+
+AnyDraw = Draw | SampleDraw | BitExactDraw
 
 
 def bit_exact_draws(graph: Graph) -> list[BitExactDraw]:

@@ -11,15 +11,16 @@ import numpy as np
 
 from orchestrator.program.graph import Graph, Step
 from orchestrator.program.ops.activations import Clip
-from orchestrator.program.ops.matmul import Matmul
 from orchestrator.program.reference.evaluation import args_of
 from orchestrator.reference.kernels import Array
 
 _WINDOWS = {
     **dict.fromkeys(("relu", "gelu"), (0.0, np.inf)),
-    **dict.fromkeys(("elu", "softplus"), (-4.0, np.inf)),
+    **dict.fromkeys(("elu", "selu", "celu", "softplus", "mish"), (-4.0, np.inf)),
+    "hard_swish": (-3.0, np.inf),
+    "hard_sigmoid": (-2.5, 2.5),
     "tanh": (-3.0, 3.0),
-    "erf": (-2.0, 2.0),
+    **dict.fromkeys(("erf", "erfc"), (-2.0, 2.0)),
     "sigmoid": (-6.0, 6.0),
 }
 
@@ -39,10 +40,10 @@ class Window(NamedTuple):
 
 
 def after_matmuls(graph: Graph) -> set[str]:
-    """The names of the matmuls that depend on an input, and of all steps that depend on those."""
+    """The names of the products that depend on an input, and of all steps that depend on those."""
     varying, found = graph.varying_names(), set[str]()
     for step in graph.live_steps():
-        if found.intersection(step.names) or (isinstance(step.op, Matmul) and step.name in varying):
+        if found.intersection(step.names) or (step.op.factors and step.name in varying):
             found.add(step.name)
     return found
 
@@ -50,6 +51,8 @@ def after_matmuls(graph: Graph) -> set[str]:
 def gated_arg(graph: Graph, step: Step, varying: Collection[str]) -> str | None:
     """If the step is a gate, the name of the argument that must lie in its window."""
     if step.op.name not in (*_WINDOWS, "clip", "min", "max"):
+        return None
+    if not graph.tensors[step.name].dtype.is_float:
         return None
     candidates = step.args if step.op.name in ("min", "max") else step.args[:1]
     names = [arg for arg in step.names if arg in varying]

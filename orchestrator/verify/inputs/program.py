@@ -11,10 +11,11 @@ import numpy as np
 from orchestrator.program.graph import Graph
 from orchestrator.program.reference.slabs import Slab
 from orchestrator.program.trial_data import TrialData
+from orchestrator.verify.cases.operands import Placement
 from orchestrator.verify.cases.program_calls import work_of
 from orchestrator.verify.inputs.coverage import Coverage
 from orchestrator.verify.inputs.dead_units import DeadUnitSteering
-from orchestrator.verify.inputs.draws import DISTRIBUTIONS, Draw, SampleDraw
+from orchestrator.verify.inputs.draws import DISTRIBUTIONS, AnyDraw, Draw, SampleDraw
 from orchestrator.verify.inputs.ranges import ORDINARY, range_of_samples, responsive_ranges
 
 _FEWEST_DRAWS, _MOST_DRAWS = 4, 96
@@ -30,9 +31,11 @@ _WORK_OF_AN_ELEMENT = 64
 
 
 class ChosenDraw(NamedTuple):
-    draw: Draw | SampleDraw
+    draw: AnyDraw
     is_exception_free: bool = False
     """Whether it is known to give no cause for a floating-point exception."""
+    is_spare: bool = False
+    """Whether the coverage is the same without it."""
 
 
 class InputSelection(NamedTuple):
@@ -55,21 +58,22 @@ def choose_inputs(
     drawn = _useful_draws(graph, _all_draws(graph, slabs[0], data, seed), coverage)
     if not drawn:
         # No draw gave a checkable result, but the code must still run once.
-        drawn = {Draw(graph, data.domains, ORDINARY, seed, 0): False}
-    chosen += [ChosenDraw(*each) for each in drawn.items()]
+        drawn = [ChosenDraw(Draw(graph, data.domains, ORDINARY, seed, 0))]
+    chosen += drawn
     if graph.inputs and not fast_math:
-        chosen += map(ChosenDraw, _not_finite(list(drawn)))
+        chosen += _not_finite([each.draw for each in drawn if isinstance(each.draw, Draw)])
     return InputSelection(chosen, coverage.gap())
 
 
-def _not_finite(draws: Sequence[Draw]) -> Iterator[Draw]:
+def _not_finite(draws: Sequence[Draw]) -> Iterator[ChosenDraw]:
     """Copies of the draws with NaN or infinity planted in them.
 
     One NaN makes all of a layer's units NaN. Two opposite infinities affect only the units in which
     they cancel, so they reveal a NaN that leaks into another vector lane.
     """
     plants = [(np.nan,), (np.inf,), (-np.inf,), *[(np.inf, -np.inf)] * (len(draws) // 3)]
-    return (replace(draw, planted=each) for draw, each in zip(cycle(draws), plants))
+    for number, (draw, each) in enumerate(zip(cycle(draws), plants)):
+        yield ChosenDraw(replace(draw, planted=each), is_spare=number >= 3)
 
 
 def _samples(data: TrialData, coverage: Coverage) -> Iterator[ChosenDraw]:
@@ -91,27 +95,28 @@ def _all_draws(graph: Graph, slab: Slab, data: TrialData, seed: int) -> Iterator
     return (Draw(graph, data.domains, each, seed, number) for number in count() for each in ranges)
 
 
-def _useful_draws(graph: Graph, draws: Iterator[Draw], coverage: Coverage) -> dict[Draw, bool]:
-    """The draws worth running, each mapped to whether it is known to be free of exceptions."""
+def _useful_draws(graph: Graph, draws: Iterator[Draw], coverage: Coverage) -> list[ChosenDraw]:
+    """The draws worth running."""
     elements = sum(graph.tensors[name].count for name in graph.varying_names())
     cost = work_of(graph) + _WORK_OF_A_STEP * len(graph.steps) + _WORK_OF_AN_ELEMENT * elements
     wanted = min(max(_WORK_FOR_ALL_DRAWS // cost, _FEWEST_DRAWS), _MOST_DRAWS)
     attempts = min(max(4 * wanted, 2 * len(DISTRIBUTIONS)), _MOST_ATTEMPTS)
-    useful: dict[Draw, bool] = {}
+    useful: list[ChosenDraw] = []
     steering = DeadUnitSteering(graph)
     for attempt, draw in enumerate(islice(draws, attempts)):
         is_early = attempt < len(DISTRIBUTIONS)
         # Once each distribution has had a turn, three draws in four are steered.
         if steering.has_dead_units and not is_early and draw.number % 4 != 0:
             draw = replace(draw, steered=steering.steer(draw.inputs(), draw.around, draw.clamp))
-        inputs, is_exception_free = draw.inputs(), False
+        inputs, adds_coverage, is_exception_free = draw.inputs(), False, False
         if is_early or not coverage.is_complete:
             checks_outputs, adds_coverage, is_exception_free = coverage.add(inputs)
             is_useful = adds_coverage or (checks_outputs and len(useful) < wanted)
         else:
             is_useful = bool(draw.steered) or coverage.gives_numbers(inputs)
         if is_useful:
-            useful[draw] = is_exception_free
+            is_spare = not adds_coverage and len(useful) >= len(Placement)
+            useful.append(ChosenDraw(draw, is_exception_free, is_spare))
             if steering.has_dead_units:
                 steering.record(inputs)
         enough = wanted if steering.has_dead_units else min(wanted, _ENOUGH_DRAWS)

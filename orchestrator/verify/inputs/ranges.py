@@ -13,7 +13,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from orchestrator.program.graph import Graph, Step
+from orchestrator.program.graph import Graph, Step, Tensor
 from orchestrator.program.ops.reductions import Reduce
 from orchestrator.program.reference.evaluation import evaluate
 from orchestrator.program.reference.slabs import Slab
@@ -64,6 +64,8 @@ ORDINARY = InputRange()
 def range_of_samples(samples: Samples) -> InputRange:
     centres, scales = {}, {}
     for name, array in samples.inputs.items():
+        if array.dtype.kind != "f":
+            continue
         finite = np.where(np.isfinite(array), array, 0)
         with np.errstate(all="ignore"):
             centre, spread = finite.mean(0), finite.std(0)
@@ -80,8 +82,8 @@ def responsive_ranges(whole: Graph, slab: Slab, domains: Mapping[str, Domain]) -
     graph, and its result is tiled over the whole.
     """
     graph, found = slab.graph, [ORDINARY]
-    free = [name for name in graph.inputs if domains.get(name) != SPD]
-    guess = {n: _first_guess(t.shape, domains.get(n)) for n, t in graph.inputs.items()}
+    free = [n for n, t in graph.inputs.items() if t.dtype.is_float and domains.get(n) != SPD]
+    guess = {name: _first_guess(each, domains.get(name)) for name, each in graph.inputs.items()}
     point = guess
     scales = {name: np.ones(point[name].shape) for name in free}
     if not free:
@@ -96,11 +98,12 @@ def responsive_ranges(whole: Graph, slab: Slab, domains: Mapping[str, Domain]) -
     return [_repeated_over(whole, each) for each in reversed(found[1:])]
 
 
-def _first_guess(shape: tuple[int, ...], domain: Domain | None) -> Array:
+def _first_guess(tensor: Tensor, domain: Domain | None) -> Array:
     """The middle of the domain, or else ones. At zero, a log would have no gradient."""
     if domain == SPD:
-        return np.broadcast_to(np.eye(shape[-1]), shape)
-    return np.full(shape, sum(domain) / 2 if isinstance(domain, tuple) else 1.0)
+        return np.broadcast_to(np.eye(tensor.shape[-1]), tensor.shape)
+    middle = np.full(tensor.shape, sum(domain) / 2 if isinstance(domain, tuple) else 1.0)
+    return middle if tensor.dtype.is_float else middle.astype(tensor.dtype.numpy_name)
 
 
 def _repeated_over(graph: Graph, part: InputRange) -> InputRange:
@@ -108,7 +111,7 @@ def _repeated_over(graph: Graph, part: InputRange) -> InputRange:
 
     def repeated(name: str, array: Array) -> Array:
         with np.errstate(over="ignore"):
-            array = array.astype(graph.dtype.numpy_name)
+            array = array.astype(graph.inputs[name].dtype.numpy_name)
         for axis, size in enumerate(graph.inputs[name].shape):
             array = np.take(array, np.arange(size), axis, mode="wrap")
         return array
@@ -136,12 +139,17 @@ def _layers(graph: Graph) -> Iterator[dict[str, Step | None]]:
         if not _is_affine(step, varying):
             depths[step.name] += 1
             gate = step if gated_arg(graph, step, varying) else None
-            layers[depth] |= dict.fromkeys(names, gate)
-    for depth in range(min(len(layers), _MOST_LAYERS)):
+            floats = [name for name in names if graph.tensors[name].dtype.is_float]
+            layers[depth] |= dict.fromkeys(floats, gate)
+    for depth in [each for each in sorted(layers) if layers[each]][:_MOST_LAYERS]:
         yield layers[depth]
         if after_matmul.issuperset(layers[depth]):
             return
-    if outputs := [name for name in graph.outputs if name in after_matmul]:
+    if outputs := [
+        name
+        for name in graph.outputs
+        if name in after_matmul and graph.tensors[name].dtype.is_float
+    ]:
         yield dict.fromkeys(outputs)
 
 
@@ -149,9 +157,19 @@ def _is_affine(step: Step, varying: Collection[str]) -> bool:
     op, varies = step.op, [arg in varying for arg in step.args]
     if isinstance(op, Reduce):
         return op.fn in ("sum", "mean")
-    if op.name in ("mul", "matmul"):
-        return not all(varies)
-    return op.only_moves or op.name in ("add", "sub", "neg") or (op.name == "div" and not varies[1])
+    if op.name in ("mul", "matmul", "einsum", "conv", "conv_transpose"):
+        return sum(varies[: 2 if op.addends else None]) <= 1
+    if op.name == "div":
+        return not varies[1]
+    return op.only_moves or op.name in (
+        "add",
+        "sub",
+        "neg",
+        "cast",
+        "average_pool",
+        "resize",
+        "cumsum",
+    )
 
 
 class _Search:

@@ -3,16 +3,19 @@
 A tensor is checked if changing it by about a quarter would move some output beyond its tolerance.
 """
 
+import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from orchestrator.program.graph import Graph
+from orchestrator.program.graph import Graph, Step
+from orchestrator.program.ops.base import Op
 from orchestrator.program.ops.reductions import Softmax
-from orchestrator.program.reference.evaluation import evaluate_stepwise, reached_outputs
+from orchestrator.program.reference.evaluation import evaluate, evaluate_stepwise, reached_outputs
 from orchestrator.reference.blocks import blocks
 from orchestrator.reference.kernels import Array, Expectation
+from orchestrator.verify.inputs.gradients import gradients
 
 _CHANGE = 0.25
 """The average relative change in the weights that the trials must be able to detect."""
@@ -21,6 +24,11 @@ _NUDGE = 0.01
 
 The full change could activate units that the trial itself leaves dead.
 """
+_LARGE_NUDGE = 1.0
+"""For weights that matter only through a jump. Only a gross error in those changes a label."""
+_FEW_TENSORS = 8
+_CHANCE_FACTOR = 4
+"""By so much a sum with random signs may exceed its usual size."""
 _LEAST_ADDEND = 0.04
 """A smaller bias is treated as this large, because a bias may rightly be almost zero."""
 _MARGIN = 4
@@ -32,7 +40,8 @@ _UNEVENNESS = 0.25
 def weight_tensors(graph: Graph, has_stated_range: bool) -> list[str]:
     """The constants that the trials must check.
 
-    Scalars, such as an epsilon, are left out. So are the limits of clip, min and max if the user
+    Scalars, such as an epsilon, are left out, and so are indices and masks.
+    So are the limits of clip, min and max if the user
     has stated the inputs' range, since that range may never reach them.
     """
     steps = graph.live_steps()
@@ -42,7 +51,7 @@ def weight_tensors(graph: Graph, has_stated_range: bool) -> list[str]:
     return [
         name
         for name, array in graph.constants.items()
-        if name in used and array.size > 1 and np.isfinite(array).any()
+        if name in used and array.size > 1 and array.dtype.kind == "f" and np.isfinite(array).any()
     ]
 
 
@@ -55,68 +64,137 @@ def can_affect_outputs(graph: Graph, name: str) -> bool:
     return bool(reached_outputs(graph, marks))
 
 
-def sensitive_weights(
-    graph: Graph, inputs: Mapping[str, Array], outputs: Mapping[str, Expectation], names: list[str]
-) -> list[str]:
-    """Those of `names` that these inputs check. `outputs` are the results expected for them."""
-    return [
-        name
-        for name in names
-        if name in graph.constants and _is_sensitive_to(graph, inputs, outputs, name)
-    ]
+class Sensitivity:
+    """Keeps the list of the weight tensors that no inputs so far have checked."""
+
+    def __init__(self, graph: Graph, has_stated_range: bool) -> None:
+        self.unchecked = weight_tensors(graph, has_stated_range)
+        self._only_added = _only_added(graph)
+        self._has_tried_all = False
+
+    def add(
+        self, graph: Graph, inputs: Mapping[str, Array], outputs: Mapping[str, Expectation]
+    ) -> bool:
+        """Whether these inputs check a further tensor. `graph` may be a slab, and `outputs` are
+        the results expected of it."""
+        names = [name for name in self.unchecked if name in graph.constants]
+        if not names:
+            return False
+        checked = set[str]()
+        if len(names) > _FEW_TENSORS:
+            checked.update(self._by_gradient(graph, inputs, outputs, names))
+        doubtful = [name for name in names if name not in checked]
+        # Each of these takes an evaluation, so after one try of all they take turns.
+        tried = doubtful[:_FEW_TENSORS] if self._has_tried_all else doubtful
+        self._has_tried_all = True
+        checked.update(name for name in tried if self._by_nudging(graph, inputs, outputs, name))
+        waiting = [name for name in self.unchecked if name not in checked]
+        self.unchecked = sorted(waiting, key=set(tried).__contains__)
+        return bool(checked)
+
+    def _least_size(self, name: str, weights: Array) -> float:
+        is_addend = name in self._only_added or not np.any(weights, where=np.isfinite(weights))
+        return _LEAST_ADDEND if is_addend else 0
+
+    def _by_gradient(
+        self,
+        graph: Graph,
+        inputs: Mapping[str, Array],
+        outputs: Mapping[str, Expectation],
+        names: list[str],
+    ) -> Iterator[str]:
+        """The same test as `_by_nudging`, to first order, and for all tensors in one pass.
+
+        It follows one sum of all outputs, each with a random sign and in units of its tolerance.
+        If that moves far more than the root of their number, then some output moves far too.
+        """
+        random, seeds = np.random.default_rng(0), {}
+        for name, (value, tolerance) in outputs.items():
+            is_usable = np.isfinite(value) & (tolerance > 0)
+            with np.errstate(all="ignore"):
+                seeds[name] = np.where(
+                    is_usable, random.choice([-1, 1], value.shape) / tolerance, 0
+                )
+        least_move = (
+            _MARGIN * _CHANCE_FACTOR * math.sqrt(sum(map(np.count_nonzero, seeds.values())))
+        )
+
+        def uneven(step: Step, gradient: Array) -> Array:
+            return gradient * _unevenness(gradient.shape, random) if step.op.addends else gradient
+
+        values = evaluate(graph, inputs, graph.tensors, is_wide=False)
+        for name, gradient in gradients(graph, values, seeds, set(names), uneven):
+            weights = graph.constants[name]
+            with np.errstate(all="ignore"):
+                moves = gradient * np.maximum(np.abs(weights), self._least_size(name, weights))
+                move = _CHANGE * np.linalg.norm(moves[np.isfinite(moves)]) / math.sqrt(3)
+            if move > least_move:
+                yield name
+
+    def _by_nudging(
+        self,
+        graph: Graph,
+        inputs: Mapping[str, Array],
+        outputs: Mapping[str, Expectation],
+        name: str,
+    ) -> bool:
+        """Evaluates the graph with and without a nudge to these weights, in lockstep.
+
+        Some weights cancel for every input, such as the keys' bias in attention or a bias before a
+        normalisation. In wrong code they would not cancel, so the change is varied at random after
+        each sum.
+        """
+        random, weights = np.random.default_rng(zlib.crc32(name.encode())), graph.constants[name]
+
+        def moves_an_output(nudge: float) -> bool:
+            before = {**graph.constants, **inputs}
+            after = before | {
+                name: _nudged(weights, self._least_size(name, weights), nudge, random)
+            }
+            runs = (evaluate_stepwise(graph, values, outputs) for values in (before, after))
+            for step, _ in zip(*runs, strict=True):
+                if step.op.addends and after[step.name].dtype.kind == "f":
+                    change = np.nan_to_num(after[step.name] - before[step.name], posinf=0, neginf=0)
+                    after[step.name] += change * (_unevenness(change.shape, random) - 1)
+            moves = ((np.subtract(after[n], before[n], dtype=float), outputs[n]) for n in outputs)
+            return any(_exceeds_tolerance(move * (_CHANGE / nudge), each) for move, each in moves)
+
+        with np.errstate(all="ignore"):
+            return moves_an_output(_NUDGE) or (_has_jumps(graph) and moves_an_output(_LARGE_NUDGE))
 
 
-def _is_sensitive_to(
-    graph: Graph, inputs: Mapping[str, Array], outputs: Mapping[str, Expectation], name: str
-) -> bool:
-    """Evaluates the graph with and without a nudge to these weights, in lockstep.
-
-    Some weights cancel for every input, such as the keys' bias in attention or a bias before a
-    normalisation. In wrong code they would not cancel, so the change is varied at random after each
-    sum.
-    """
-    random, weights = np.random.default_rng(zlib.crc32(name.encode())), graph.constants[name]
-    is_addend = _is_only_added(graph, name) or not np.any(weights, where=np.isfinite(weights))
-    before = {**graph.constants, **inputs}
-    after = before | {name: _nudged(weights, _LEAST_ADDEND if is_addend else 0, random)}
-    runs = (evaluate_stepwise(graph, values, outputs) for values in (before, after))
-    with np.errstate(all="ignore"):
-        for step, _ in zip(*runs, strict=True):
-            if step.op.name in ("add", "sub", "layer_norm"):
-                change = np.nan_to_num(after[step.name] - before[step.name], posinf=0, neginf=0)
-                after[step.name] += change * random.uniform(-_UNEVENNESS, _UNEVENNESS, change.shape)
-        return any(_exceeds_tolerance(after[n] - before[n], outputs[n]) for n in outputs)
+def _unevenness(shape: tuple[int, ...], random: np.random.Generator) -> Array:
+    return random.uniform(1 - _UNEVENNESS, 1 + _UNEVENNESS, shape)
 
 
-def _is_only_added(graph: Graph, name: str) -> bool:
-    """Whether the tensor is used only as a bias.
+def _has_jumps(graph: Graph) -> bool:
+    """Whether some step, such as an argmax, takes no notice of a small change."""
+    return any(type(step.op).margin is not Op.margin for step in graph.steps)
+
+
+def _only_added(graph: Graph) -> set[str]:
+    """The tensors that are used only as a bias.
 
     `_LEAST_ADDEND` must not apply to a factor: however small it is, it may multiply a large input.
     """
-    copies = {name}
-    for step in graph.live_steps():
-        if not copies.intersection(step.names):
-            continue
-        is_bias = step.op.name == "layer_norm" and not copies.intersection(step.args[:2])
-        if step.op.only_moves:
-            copies.add(step.name)
-        elif step.op.name not in ("add", "sub") and not is_bias:
-            return False
-    return True
+    others = set[str]()
+    for step in reversed(graph.live_steps()):
+        if not step.op.only_moves or step.name in others:
+            others.update(str(a) for i, a in enumerate(step.args) if i not in step.op.addends)
+    return set(graph.constants) - others
 
 
-def _nudged(weights: Array, least: float, random: np.random.Generator) -> Array:
+def _nudged(weights: Array, least: float, nudge: float, random: np.random.Generator) -> Array:
     """A copy with each weight moved slightly away from zero, so that a variance stays positive."""
     nudged = weights.copy()
     flat = nudged.reshape(-1)
     for block in blocks(flat.shape):
         part = flat[block]
-        size = np.maximum(np.abs(part), least) * random.uniform(0, 2 * _NUDGE, len(part))
-        with np.errstate(all="ignore"):
-            part += np.copysign(size, part)
+        size = np.maximum(np.abs(part), least) * random.uniform(0, 2 * nudge, len(part))
+        part += np.copysign(size, part)
     return nudged
 
 
 def _exceeds_tolerance(moved: Array, expected: Expectation) -> bool:
-    change = np.abs(moved) * (_CHANGE / _NUDGE)
+    change = np.abs(moved)
     return bool((np.isfinite(change) & (change > _MARGIN * expected.tolerance)).any())

@@ -50,7 +50,7 @@ class _Matcher:
             return None
         if op.axes is None or len(op.axes) != 1:
             return None
-        return op.axes[0] % len(self._graph.tensor_of(reduced).shape)
+        return op.axes[0] % len(self._graph.tensors[str(reduced)].shape)
 
     def _gelu(self, step: Step) -> Step | None:
         """The product of x, 0.5 and 1 + erf(x / sqrt(2)), in any order and grouping."""
@@ -58,7 +58,10 @@ class _Matcher:
             for pair in self._pairs(product, "mul"):
                 for x, half, factor in permutations((*pair, third)):
                     is_gelu = self._is_constant(half, 0.5) and self._is_one_plus_erf(factor, x)
-                    if is_gelu and self._graph.tensor_of(x) == self._graph.tensors[step.name]:
+                    if (
+                        is_gelu
+                        and self._graph.tensors.get(str(x)) == self._graph.tensors[step.name]
+                    ):
                         return Step(step.name, OPS["gelu"](), (x,))
         return None
 

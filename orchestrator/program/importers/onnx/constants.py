@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 import onnx
 
-from orchestrator.dtypes import DType
 from orchestrator.ir.strides import Shape
+from orchestrator.program.importers.builder import GraphBuilder
 from orchestrator.program.importers.onnx import elementary
-from orchestrator.program.importers.onnx.builder import GraphBuilder, NodeView
+from orchestrator.program.importers.onnx.builder import NodeView
 from orchestrator.program.importers.onnx.inference import ResultType
 from orchestrator.program.importers.onnx.nodes import array_of
 from orchestrator.program.importers.onnx.translations import TRANSLATIONS
@@ -84,7 +84,7 @@ def _as_steps(
     shapes = {name: result.shape for name, result in results.items()}
     if any(0 in shape for shape in shapes.values()):
         return {name: np.zeros(shape) for name, shape in shapes.items()}
-    builder = GraphBuilder(DType.F64, {}, [*args, *shapes])
+    builder = GraphBuilder({}, [*args, *shapes])
     for name, array in args.items():
         # No step takes an empty tensor. A single zero gives the same sum as no terms.
         filled = array if array.size else np.zeros([size or 1 for size in array.shape])

@@ -4,23 +4,25 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import onnx
-from pydantic import ValidationError
 
 from orchestrator.fields import Mistake, expected
 from orchestrator.ir.strides import Shape
 from orchestrator.program.bad_weights import BadWeight, find_bad_weight, first_bad
-from orchestrator.program.graph import Graph, Tensor
+from orchestrator.program.graph import Graph, ModelFile, Tensor
+from orchestrator.program.importers.builder import GraphBuilder
 from orchestrator.program.importers.onnx import nodes, ports
-from orchestrator.program.importers.onnx.builder import GraphBuilder, NodeView
+from orchestrator.program.importers.onnx.builder import NodeView
 from orchestrator.program.importers.onnx.composites import with_composites
 from orchestrator.program.importers.onnx.constants import FOLDED, fold_node
-from orchestrator.program.importers.onnx.file import check_model
+from orchestrator.program.importers.onnx.file import check_model, read_model
 from orchestrator.program.importers.onnx.inference import ResultType, attributes_of, infer_results
 from orchestrator.program.importers.onnx.translations import TRANSLATIONS
-from orchestrator.program.inference import MAX_CONSTANT_BYTES, MAX_STEPS, check_size
+from orchestrator.program.importers.ports import Binding, Ports
+from orchestrator.program.inference import MAX_STEPS, check_size
 from orchestrator.reference.kernels import Array
 
 FOLDING_BYTES = 64 << 20
@@ -29,29 +31,39 @@ _COPIES = 4
 _ONLY_ON_CONSTANTS = " (supported only on constants, and here it depends on the model's inputs)"
 
 
-def import_model(model: onnx.ModelProto, dims: Mapping[str, int]) -> Graph:
+class OnnxModel:
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self._model, self.ports = model, ports.ports_of(model.graph)
+
+    def to_graph(self, binding: Binding) -> Graph:
+        return _import_model(self._model, self.ports, binding)
+
+
+def read(path: Path) -> OnnxModel:
+    return OnnxModel(read_model(path))
+
+
+def _import_model(model: onnx.ModelProto, declared: Ports, binding: Binding) -> Graph:
     """Raises a Mistake, or a group of them."""
     live = _without_softplus_guards(model.graph)
     varying = nodes.varying_names(model.graph, live)
-    if mistakes := [*_op_mistakes(live, varying), *ports.port_mistakes(model.graph, dims)]:
+    if mistakes := [*_op_mistakes(live, varying), *declared.mistakes(binding)]:
         raise ExceptionGroup("the model is refused", mistakes)
     content = model.SerializeToString(deterministic=True)
     check_model(model)
-    importer = _Importer(model, dims, live, FOLDING_BYTES + _COPIES * len(content))
+    bound = declared.bind(binding)
+    importer = _Importer(model, bound.inputs, live, FOLDING_BYTES + _COPIES * len(content))
     for node in live:
         try:
             importer.add(node, nodes.varies(node, varying))
         except Mistake as mistake:
             place = f"{nodes.label(node)} ({node.op_type})"
             raise Mistake(f"in {place}, {mistake}", mistake.suggestion) from None
-    outputs = tuple(output.name for output in model.graph.output)
-    graph = with_composites(importer.builder.finish(outputs))
-    ports.check_output_dims(model.graph, dims, graph.tensors)
-    if (total := sum(array.nbytes for array in graph.constants.values())) > MAX_CONSTANT_BYTES:
-        raise expected(f"at most {MAX_CONSTANT_BYTES} bytes of constants", total, "split the model")
+    graph = with_composites(importer.builder.finish(bound.outputs))
+    declared.check_output_dims(binding, graph.tensors)
     if bad := find_bad_weight(graph):
         raise _traced_to_initializer(bad, model.graph, importer.builder.known).mistake()
-    return replace(graph, onnx_model=content)
+    return replace(graph, model=ModelFile("onnx", content, bound.outputs, bound.constants))
 
 
 def _without_softplus_guards(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
@@ -144,7 +156,7 @@ class _Importer:
     def __init__(
         self,
         model: onnx.ModelProto,
-        dims: Mapping[str, int],
+        inputs: Mapping[str, Tensor],
         live: Sequence[onnx.NodeProto],
         folding_bytes: int,
     ) -> None:
@@ -155,7 +167,7 @@ class _Importer:
         self._needed = {name for node in live for name in node.input if name}
         self._needed |= {output.name for output in graph.output}
         names = self._needed.union(*(node.output for node in live), (i.name for i in graph.input))
-        self.builder = GraphBuilder(ports.dtype_of(graph), ports.input_tensors(graph, dims), names)
+        self.builder = GraphBuilder(inputs, names)
         for tensor in graph.initializer:
             if tensor.name in self._needed:
                 self.builder.known[tensor.name] = nodes.array_of(tensor)
@@ -190,7 +202,7 @@ class _Importer:
             raise Mistake(message, "check the values in dims") from None
 
     def _translate(self, node: onnx.NodeProto, results: Mapping[str, ResultType]) -> None:
-        dtype, shapes = self.builder.dtype, {}
+        dtype, shapes = Tensor.of(self._value(node.input[0])).dtype, {}
         for name, (element_type, shape) in results.items():
             if ports.DTYPES.get(element_type) is not dtype:
                 found = f"{name!r} is {nodes.type_name(element_type)}"
@@ -209,12 +221,7 @@ class _Importer:
         view = NodeView(
             self.builder, list(node.input), outputs, attributes_of(node, self._opset), shapes
         )
-        try:
-            TRANSLATIONS[node.op_type](view)
-        except ValidationError as failure:
-            error = failure.errors()[0]
-            message = f"{error['loc'][0]}: {error.get('ctx', {}).get('error', error['msg'])}"
-            raise Mistake(message, "export the model again") from None
+        TRANSLATIONS[node.op_type](view)
         for name, shape in shapes.items():
             if (made := self.builder.tensors[name].shape) != shape:
                 message = f"expected the shape {list(shape)} for {name!r}, got {list(made)}"

@@ -9,7 +9,8 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
-from orchestrator.errors import BuildError, OrchError
+from orchestrator.errors import BuildError, EvaluationError
+from orchestrator.program.graph import ModelFile
 from orchestrator.program.importers.onnx import nodes
 from orchestrator.program.importers.onnx.deferred import Deferred, can_defer, whole
 from orchestrator.program.importers.onnx.evaluation import Evaluator
@@ -20,14 +21,11 @@ from orchestrator.reference.kernels import Array
 _STEPWISE = ("Ceil", "Floor", "Mod", "Round", "Sign")
 
 
-class EvaluationError(OrchError):
-    """onnx's evaluator cannot run the model, although the model may be valid."""
-
-
 class Original:
     """What depends on the inputs is computed in float64, and constants in their own types."""
 
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, file: ModelFile) -> None:
+        content = file.content
         try:
             model = onnx.load_model_from_string(content)
         except DecodeError:

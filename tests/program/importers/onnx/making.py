@@ -8,8 +8,8 @@ import onnx.parser
 
 from orchestrator import toolchain
 from orchestrator.bench.workload import allocate
-from orchestrator.program.importers.onnx.file import read_model
-from orchestrator.program.importers.onnx.importer import import_model
+from orchestrator.program.importers.formats import ONNX
+from orchestrator.program.importers.ports import Binding
 from tests.support import build_programs
 
 
@@ -31,7 +31,7 @@ def save(model, folder, name="net", **keys):
 
 
 def graph_of(model, folder, **dims):
-    return import_model(read_model(save(model, folder)), dims)
+    return ONNX.read(save(model, folder)).to_graph(Binding(dims))
 
 
 def build_models(folder, target, models, **keys):

@@ -1,0 +1,90 @@
+"""Builds a graph step by step, for the importer of any format."""
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from orchestrator.dtypes import BY_NUMPY_NAME
+from orchestrator.fields import Mistake, expected
+from orchestrator.ir.strides import Shape
+from orchestrator.program.graph import Graph, Step, Tensor, float_type
+from orchestrator.program.inference import MAX_CONSTANT_BYTES, MAX_STEPS, check_size, infer
+from orchestrator.program.ops import OPS
+from orchestrator.reference.kernels import Array
+
+
+class GraphBuilder:
+    """Each method raises a Mistake for what no graph may have."""
+
+    def __init__(self, inputs: Mapping[str, Tensor], names: Collection[str]) -> None:
+        """`names` are those of the model's tensors, which no new name may be."""
+        self._inputs, self._taken = inputs, set(names)
+        self._dtype = float_type(inputs.values())
+        self.tensors = dict(inputs)
+        self.known: dict[str, Array] = {}
+        """Weights and folded values, of any type. Those that a step uses become constants."""
+        self._constants: dict[str, Array] = {}
+        self._steps: list[Step] = []
+        self._numbers = count(2)
+
+    def shape(self, name: str) -> Shape:
+        return self.known[name].shape if name in self.known else self.tensors[name].shape
+
+    def numpy_type(self, name: str) -> np.dtype[Any]:
+        if name in self.known:
+            return self.known[name].dtype
+        return np.dtype(self.tensors[name].dtype.numpy_name)
+
+    def fresh_name(self, stem: str) -> str:
+        name = stem
+        while name in self._taken:
+            name = f"{stem}_{next(self._numbers)}"
+        self._taken.add(name)
+        return name
+
+    def add_step(self, name: str, op: str, args: Sequence[str | float], keys: Any) -> None:
+        if len(self._steps) == MAX_STEPS:
+            raise expected(f"at most {MAX_STEPS} steps", "more", "split the model")
+        try:
+            validated = OPS[op].model_validate(keys)
+        except ValidationError as failure:
+            error = failure.errors()[0]
+            message = f"{error['loc'][0]}: {error.get('ctx', {}).get('error', error['msg'])}"
+            raise Mistake(message, "export the model again") from None
+        step = Step(name, validated, tuple(a if isinstance(a, str) else float(a) for a in args))
+        for used in step.names:
+            self._use(used)
+        self.tensors[name] = infer(step, self.tensors, self._dtype)
+        self._steps.append(step)
+
+    def finish(self, outputs: Sequence[str]) -> Graph:
+        """An output that is listed again becomes a copy with a name of its own."""
+        distinct: list[str] = []
+        for name in outputs:
+            self._use(name)
+            if name in distinct:
+                distinct.append(self.fresh_name(name))
+                self.add_step(distinct[-1], "reshape", [name], {"shape": self.shape(name)})
+            else:
+                distinct.append(name)
+        graph = Graph(
+            self._inputs, self._constants, tuple(self._steps), tuple(distinct), self.tensors
+        )
+        graph = graph.only(graph.outputs)
+        if (total := sum(array.nbytes for array in graph.constants.values())) > MAX_CONSTANT_BYTES:
+            what = f"at most {MAX_CONSTANT_BYTES} bytes of constants"
+            raise expected(what, total, "split the model")
+        return graph
+
+    def _use(self, name: str) -> None:
+        if name in self.tensors:
+            return
+        array = self.known[name]
+        if array.dtype.name not in BY_NUMPY_NAME:
+            message = f"expected {', '.join(BY_NUMPY_NAME)}, but {name!r} is {array.dtype}"
+            raise Mistake(message, "export the model in float32")
+        self.tensors[name] = check_size(Tensor.of(array))
+        self._constants[name] = np.asarray(array, order="C")

@@ -1,0 +1,60 @@
+"""The formats of model files. Each needs a package of its own, which is an extra of orch."""
+
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from orchestrator.fields import Mistake
+from orchestrator.program.graph import Graph
+from orchestrator.program.importers.ports import Binding, Ports
+
+TFLITE_IDENTIFIER = b"TFL3"
+"""A flatbuffer has its format's identifier at offset 4."""
+
+
+class Model(Protocol):
+    """A file that has been read."""
+
+    @property
+    def ports(self) -> Ports: ...
+
+    def to_graph(self, binding: Binding) -> Graph:
+        """Raises a Mistake, or a group of them."""
+
+
+class Format(NamedTuple):
+    key: str
+    """In a recipe. It is also the name of the extra, and of the folder here with the importer."""
+    title: str
+    package: str
+
+    @property
+    def is_installed(self) -> bool:
+        return find_spec(self.package) is not None
+
+    @property
+    def how_to_install(self) -> str:
+        return f"add the extra orch[{self.key}], or run pip install {self.package}"
+
+    def read(self, path: Path) -> Model:
+        """Raises a Mistake."""
+        if not self.is_installed:
+            message = f"expected the {self.package} package, but it is not installed"
+            raise Mistake(message, self.how_to_install)
+        model: Model = import_module(f"{__package__}.{self.key}.importer").read(path)
+        return model
+
+
+ONNX, TFLITE = Format("onnx", "ONNX", "onnx"), Format("tflite", "TFLite", "tflite")
+FORMATS = {each.key: each for each in (ONNX, TFLITE)}
+
+
+def format_of(path: Path) -> Format:
+    """An ONNX file has no signature, so it is whatever is nothing else."""
+    start = b""
+    if path.is_file():
+        with path.open("rb") as file:
+            start = file.read(8)
+    is_tflite = start[4:] == TFLITE_IDENTIFIER or path.suffix.lower() == ".tflite"
+    return TFLITE if is_tflite else ONNX

@@ -1,0 +1,1 @@
+"""Ops on [batch, channels, places...] that combine neighbouring places."""
