@@ -1,0 +1,1 @@
+"""TFLite files: reading them, importing them as graphs, and evaluating them for the verifier."""

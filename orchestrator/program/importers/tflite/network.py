@@ -1,0 +1,72 @@
+"""A TFLite file's first subgraph as plain values, which the importer and the oracle both read."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from orchestrator.fields import abridged
+from orchestrator.ir.strides import Shape
+from orchestrator.reference.kernels import Array
+
+
+class Quantization(NamedTuple):
+    """An integer q stands for scale * (q - zero_point)."""
+
+    scales: Array
+    """One, or one for each index along `axis`."""
+    zero_points: Array
+    axis: int
+
+
+class TensorInfo(NamedTuple):
+    type_name: str
+    """numpy's name for its elements, or the schema's in lower case for a kind that numpy lacks."""
+    shape: Shape
+    """As the converter saw it. Runtimes keep to it only for inputs and constants."""
+    signature: Shape
+    """The shape, with -1 where a size may change."""
+    data: Array | None
+    quantization: Quantization | None
+    is_variable: bool
+
+
+class Options(dict[str, Any]):
+    """An operator's options, by the schema's names. One that the file leaves out is 0."""
+
+    def __missing__(self, key: str) -> int:
+        return 0
+
+
+class Operator(NamedTuple):
+    kind: str
+    """A builtin's name, such as CONV_2D, or `custom` and its name."""
+    position: int
+    inputs: tuple[str, ...]
+    """An optional input that is left out is an empty string, or is missing from the end."""
+    outputs: tuple[str, ...]
+    options: Options
+
+    @property
+    def label(self) -> str:
+        """Operators have no names, so their results stand for them."""
+        result = f" {abridged(self.outputs[0].split(';')[0])!r}" if self.outputs else ""
+        return f"operator {self.position}{result}"
+
+
+@dataclass(frozen=True)
+class Network:
+    tensors: Mapping[str, TensorInfo]
+    """Where the file repeats or omits a name, a number has been added."""
+    operators: tuple[Operator, ...]
+    """Each comes after those whose results it reads."""
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+
+    def operators_for(self, names: Iterable[str]) -> list[Operator]:
+        """Those that these tensors depend on, in order."""
+        needed, found = set(names), []
+        for operator in reversed(self.operators):
+            if not needed.isdisjoint(operator.outputs):
+                needed.update(operator.inputs)
+                found.append(operator)
+        return found[::-1]

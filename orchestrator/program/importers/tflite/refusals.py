@@ -1,0 +1,56 @@
+"""Finds all that orch does not compile in a file, for one message."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from orchestrator.dtypes import BY_NUMPY_NAME
+from orchestrator.fields import Mistake, abridged
+from orchestrator.program.importers.tflite.network import Network, Operator, TensorInfo
+from orchestrator.program.importers.tflite.translations import TRANSLATIONS
+
+_WIDENING = ("DEQUANTIZE", "CAST")
+_QUANTISED_WEIGHTS, _QUANTISED = "quantised weights", "quantised activations"
+_VARIABLES = "variables, which keep state between calls"
+
+
+def refusals(network: Network, live: Sequence[Operator]) -> Iterator[Mistake]:
+    """Yields one Mistake, or none."""
+    operators, tensors = defaultdict(list), defaultdict(list)
+    for operator in live:
+        if operator.kind not in TRANSLATIONS:
+            operators[ascii(abridged(operator.kind))[1:-1]].append(operator.label)
+    halves = _widened_halves(network, live)
+    for name in dict.fromkeys(n for each in live for n in (*each.inputs, *each.outputs) if n):
+        if name not in halves and (fault := _fault(network.tensors[name])):
+            tensors[fault].append(repr(abridged(name.split(";")[0])))
+    if not operators and not tensors:
+        return
+    found = "; ".join([*_counted(dict(sorted(operators.items()))), *_counted(tensors)])
+    suggestion = "docs/tflite.md lists the operators and the types that orch compiles"
+    if tensors.keys() & {_QUANTISED_WEIGHTS, _QUANTISED}:
+        suggestion = f"convert the model in float32 or with float16 weights; {suggestion}"
+    yield Mistake(f"expected only supported operators and tensors, got {found}", suggestion)
+
+
+def _counted(places: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    for what, (first, *others) in places.items():
+        yield f"{what} × {1 + len(others)}, {'first at' if others else 'at'} {first}"
+
+
+def _fault(tensor: TensorInfo) -> str | None:
+    if tensor.is_variable or tensor.type_name == "resource":
+        return _VARIABLES
+    if tensor.quantization:
+        return _QUANTISED if tensor.data is None else _QUANTISED_WEIGHTS
+    return None if tensor.type_name in BY_NUMPY_NAME else f"tensors of {tensor.type_name}"
+
+
+def _widened_halves(network: Network, live: Sequence[Operator]) -> set[str]:
+    """The weights in float16 that are only stored so: nothing computes in that type."""
+    tensors = network.tensors
+    stored = {name for name, each in tensors.items() if each.data is not None}
+    stored.update(name for each in live if each.kind == "DENSIFY" for name in each.outputs)
+    computed_with = {
+        name for each in live if each.kind not in (*_WIDENING, "DENSIFY") for name in each.inputs
+    }
+    return {name for name in stored - computed_with if tensors[name].type_name == "float16"}
