@@ -258,7 +258,7 @@ def pad(value: Value, widths: Sequence[tuple[int, int]], fill: Value) -> Value:
     if not added.any():
         return value
     if isinstance(value, Pad) and _is_same_number(value.operands[1], fill):
-        value, added = value.operands[0], added + value.widths
+        added, value = added + value.widths, value.operands[0]
     shape = tuple((added.sum(1) + value.shape).tolist())
     return Pad(value.dtype, shape, (value, reshape(fill, ())), tuple(map(tuple, added.tolist())))
 

@@ -81,6 +81,13 @@ class Operands:
 
     def _layout(self, matrix: Matrix) -> Layout:
         matmul = self.matmul
+        if window := matrix.window:
+            # A row has one window, or one for each column, with an axis for each of its loops.
+            columns = matmul.n if matrix.n else 1
+            lengths, steps = zip(*window.taps, (window.run, matrix.k), strict=True)
+            return Layout(
+                (*matmul.batch, matmul.m, columns, *lengths), (*matrix.strides[:-1], *steps)
+            )
         if matrix is matmul.a:
             sizes, strides = (matmul.m, matmul.k), (matrix.m, matrix.k)
         elif matrix is matmul.b:
@@ -128,11 +135,19 @@ def _sums(operands: Operands) -> tuple[Array, Array]:
         exact = int(matmul.alpha) * (a @ b).astype(np.int64)
         exact += sum(int(scale) * each.astype(np.int64) for scale, each in addends)
         return exact.astype(matmul.accumulator.numpy_name), np.zeros(exact.shape)
-    total, magnitude = matmul.alpha * (a @ b), abs(matmul.alpha) * (np.abs(a) @ np.abs(b))
+    total = matmul.alpha * _product(matmul, a, b)
+    magnitude = abs(matmul.alpha) * _product(matmul, np.abs(a), np.abs(b))
     for scale, each in addends:
         total += scale * each
         magnitude += np.abs(scale * each)
     return total, _ROUNDING_ERRORS * np.finfo(matmul.accumulator.numpy_name).eps * magnitude
+
+
+def _product(matmul: Matmul, a: Array, b: Array) -> Array:
+    if not matmul.window:
+        return np.asarray(a @ b)
+    windows = a.reshape(*matmul.batch, matmul.m, -1, matmul.k)
+    return np.asarray(np.einsum("...mnk,...kn->...mn", windows, b))
 
 
 def _after_epilogue(operands: Operands, sums: Array, tolerance: Array) -> tuple[Array, Array]:

@@ -68,7 +68,10 @@ def test_a_residual_add_and_leaky_relu_are_part_of_the_product(recipe):
 def test_the_program_is_printed_after_each_pass(recipe):
     found = dict(sections(recipe, "deep", "--passes"))
     passes = [title.removeprefix("after ") for title in found if title.startswith("after ")]
-    assert passes == ["lowering", "fusion", "bufferization", "memory planning", "rerolling"]
+    assert passes == [
+        *("lowering", "layouts", "scale folding", "fusion"),
+        *("bufferization", "memory planning", "rerolling"),
+    ]
     assert found["after fusion"].count("matmul") == 7
     assert "%temp0" in found["after bufferization"][0]
     assert "scratch+0" in found["after memory planning"][1]

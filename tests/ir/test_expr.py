@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from orchestrator.dtypes import DType
-from orchestrator.ir.expr import argument, bitcast, select
+from orchestrator.ir.expr import argument, bitcast, convert, select
 from orchestrator.ir.math.activations import leaky_relu, sigmoid
 from orchestrator.ir.math.ordering import minimum
 from orchestrator.ir.printer import format_assignment
@@ -33,8 +33,8 @@ def test_each_node_has_its_type():
         lambda: select(X < 0, X, WIDE),
         lambda: X >> 1,
         lambda: argument(0, DType.I32) >> 1,
-        lambda: argument(0, DType.I32) - 1,
-        lambda: argument(0, DType.U32) < 5,
+        lambda: argument(0, DType.I32) / 2,
+        lambda: convert(X, DType.I64),
         lambda: (X < 0) & (Y < 0),
         lambda: bitcast(X, DType.U64),
         lambda: max(X, Y),

@@ -9,6 +9,7 @@ from orchestrator.fields import Mistake
 from orchestrator.program.graph import Step, Tensor
 from orchestrator.program.inference import infer
 from orchestrator.program.ops import OPS
+from orchestrator.program.ops.base import Op
 
 SIZES = [1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 33]
 MOST_ELEMENTS = 3000
@@ -16,13 +17,21 @@ MOST_ELEMENTS = 3000
 
 WINDOWED = ["conv", "conv_transpose", "max_pool", "average_pool", "resize"]
 AROUND_WINDOWS = ["add", "mul", "relu", "hard_swish", "pad", "concat", "slice", "instance_norm"]
+JUMPS = [
+    name
+    for name, op in OPS.items()
+    if op.margin is not Op.margin or DType.F32 not in op.types or name == "isnan"
+]
 PREDICATES = ["less", "greater_equal", "not_equal"]
 
 
 def random_program(seed, steps=10):
     writer = _Writer(seed)
     shape = [writer.pick(SIZES) for _ in range(writer.pick([1, 2, 2, 3]))]
-    return writer.write(steps, shape, [*OPS, *["matmul", "matmul", "add", "reduce"] * 3])
+    # Many jumps in a row would leave nothing of the inputs.
+    smooth = [name for name in OPS if name not in JUMPS]
+    ops = [*smooth, *["matmul", "matmul", "add", "reduce"] * 3, *[writer.pick(JUMPS)] * 8]
+    return writer.write(steps, shape, ops)
 
 
 def random_convolutions(seed, steps=5):

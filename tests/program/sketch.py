@@ -11,9 +11,11 @@ from orchestrator.options import Options
 from orchestrator.pipeline.compile import compile_build
 from orchestrator.pipeline.library import write_weights
 from orchestrator.program.graph import Graph, Step, Tensor
+from orchestrator.program.inference import infer
 from orchestrator.program.model import Program
 from orchestrator.program.ops import OPS
 from orchestrator.program.passes.pipeline import schedule_program
+from orchestrator.program.reference.evaluation import widened
 from orchestrator.recipe.build import Build
 from orchestrator.target import catalog
 
@@ -24,25 +26,35 @@ class Sketch:
     def __init__(self, dtype="f32", seed=0):
         self.dtype, self.random = DType(dtype), np.random.default_rng(seed)
         self.inputs, self.constants, self.steps, self.values = {}, {}, [], {}
+        self.tensors = {}
 
-    def input(self, *shape, values=None):
-        return self._leaf(self.inputs, shape, values)
+    def input(self, *shape, values=None, dtype=None):
+        return self._leaf(self.inputs, shape, values, dtype)
 
-    def constant(self, *shape, values=None):
-        return self._leaf(self.constants, shape, values)
+    def constant(self, *shape, values=None, dtype=None):
+        return self._leaf(self.constants, shape, values, dtype)
 
-    def _leaf(self, kind, shape, values):
+    def _leaf(self, kind, shape, values, dtype):
         name = f"t{len(self.values)}"
         values = self.random.uniform(-1, 1, shape) if values is None else values
-        kind[name] = np.array(values, self.dtype.numpy_name)
-        self.values[name] = kind[name].astype(np.float64)
+        kind[name] = np.array(values, DType(dtype or self.dtype).numpy_name)
+        self.values[name] = widened(kind[name])
+        self.tensors[name] = Tensor.of(kind[name])
         return name
 
     def __getattr__(self, op):
         def step(*args, **attributes):
             made = Step(f"t{len(self.values)}", OPS[op].model_validate(attributes), args)
             with np.errstate(all="ignore"):
-                arrays = [np.asarray(self.values.get(arg, arg)) for arg in args]
+                self.tensors[made.name] = infer(made, self.tensors, self.dtype)
+                typed = zip(args, made.arg_tensors(self.tensors, self.dtype), strict=True)
+                arrays = [
+                    np.asarray(
+                        self.values.get(arg, arg),
+                        float if each.dtype.is_float else each.dtype.numpy_name,
+                    )
+                    for arg, each in typed
+                ]
                 self.values[made.name] = np.asarray(made.op.evaluate(arrays))
             self.steps.append(made)
             return made.name
@@ -54,9 +66,8 @@ class Sketch:
         return getattr(self, activation)(self.add(self.matmul(x, weights), self.constant(columns)))
 
     def program(self, *outputs, name="f", options=None, **keys):
-        tensors = {key: Tensor(self.dtype, value.shape) for key, value in self.values.items()}
-        inputs = {key: tensors[key] for key in self.inputs}
-        graph = Graph(inputs, self.constants, tuple(self.steps), outputs, tensors)
+        inputs = {key: self.tensors[key] for key in self.inputs}
+        graph = Graph(inputs, self.constants, tuple(self.steps), outputs, self.tensors)
         return Program(name, f"demo_{name}", graph, Options.model_validate(options or {}), **keys)
 
     def schedule(self, *outputs, **keys):
@@ -67,7 +78,7 @@ class Sketch:
         profiled = counters is not None
         program = self.program(*outputs, options=options, gen_hlo_profile_printer_data=profiled)
         compiled, _ = compile_programs(target, program)
-        results = [self.values[name].size * self.dtype.size for name in outputs]
+        results = [self.tensors[name].bytes for name in outputs]
         sizes = [*results, compiled.programs["demo_f"].schedule.scratch.size]
         buffers = allocate(*(size + 64 for size in sizes))
         for buffer in buffers:
@@ -76,7 +87,7 @@ class Sketch:
         load(compiled, target, folder).demo_f(*(ctypes.c_void_p(a.ctypes.data) for a in arrays))
         assert all((buffer[-64:] == 0xFF).all() for buffer in buffers)
         return [
-            buffer[:-64].view(self.dtype.numpy_name).reshape(self.values[name].shape)
+            buffer[:-64].view(self.tensors[name].dtype.numpy_name).reshape(self.tensors[name].shape)
             for name, buffer in zip(outputs, buffers, strict=False)
         ]
 

@@ -12,11 +12,11 @@ from orchestrator.program.ops import OPS
 from orchestrator.program.reference.expectations import expectations
 from orchestrator.program.reference.slabs import slabs_of
 from orchestrator.verify.inputs.program import choose_inputs
-from tests.program.random_graphs import random_program
+from tests.program.random_graphs import random_convolutions, random_program
 from tests.support import build_programs, describe_programs
 from tests.verify.tamper import verify
 
-GRAPHS = int(os.environ.get("ORCH_TEST_GRAPHS", "4"))
+GRAPHS = int(os.environ.get("ORCH_TEST_GRAPHS", "6"))
 CASES = [
     ("x86_64-avx2", {}),
     ("x86_64-avx2", {"fast_math": True}),
@@ -52,7 +52,9 @@ def draw_programs(case, folder):
     judgeable, passed_over = {}, {}
     while len(judgeable) < GRAPHS:
         number = len(judgeable) + len(passed_over)
-        drawn = {f"p{number}": random_program([case, number])}
+        drawn = {
+            f"p{number}": (random_convolutions if number % 2 else random_program)([case, number])
+        }
         (program,) = describe_programs(folder, target, drawn, option_sets={"set": options}).programs
         if can_be_judged(program):
             judgeable |= drawn
@@ -78,7 +80,8 @@ def test_random_graphs_pass(case, tmp_path, needs_cpu):
 
 
 def test_inferred_shapes_are_numpys(tmp_path):
-    programs = {f"p{i}": random_program(i) for i in range(60)}
+    programs = {f"p{i}": random_program(i) for i in range(200)}
+    programs |= {f"c{i}": random_convolutions(i) for i in range(20)}
     met = set()
     for program in describe_programs(tmp_path, "x86_64-avx2", programs).programs:
         graph = program.graph

@@ -39,7 +39,7 @@ def test_each_array_has_the_type_of_its_own_tensor():
         "f": Tensor(DType.F32, (1,)),
     }
     arrays = {"n": np.int32([-1, 2**31 - 1, 7]), "d": np.array(0.1), "f": np.float32([1.5])}
-    content = b"".join(stored._pack(arrays, tensors))
+    content = b"".join(stored._pack(arrays))
     assert content == struct.pack("<3idf", -1, 2**31 - 1, 7, 0.1, 1.5)
     for name, array in stored._unpack(content, tensors).items():
         np.testing.assert_array_equal(array, arrays[name], strict=True)

@@ -17,6 +17,7 @@ from orchestrator.tuning.comparison import Role
 from orchestrator.tuning.harness import Harness
 from tests.support import dense_layers
 from tests.tuning.project import MM, builds_of, jobs_of, plans_of, write_entries, write_recipe
+from tests.verify.programs import program
 
 KERNELS = {
     "strided": MM | {"lda": 9, "ldc": 8, "trans_b": True, "alpha": 0.3, "beta": 0.7},
@@ -53,6 +54,23 @@ def test_each_kind_of_plan_is_right_and_is_timed(tmp_path, name):
     candidates = {kind: harness.compile(plan) for kind, plan in kinds.items()}
     assert [harness.fault_of(each) for each in candidates.values()] == [None] * len(kinds)
     assert all(np.isfinite(each) for each in harness.race(candidates, 1, placement=1).values())
+
+
+@pytest.mark.parametrize(
+    ("filters", "group"), [((6, 5, 3, 3), 1), ((5, 1, 3, 3), 5), ((1, 5, 2, 3), 1)]
+)
+def test_each_kind_of_plan_for_a_convolution_is_right(tmp_path, filters, group):
+    step = ("y", "conv", ["x", "w"], {"group": group, "strides": [2, 1]})
+    net = program([1, 5, 7, 11], step, w=np.ones(filters))
+    _, job = jobs_of(write_recipe(tmp_path, programs={"net": net}))
+    ranked = ranked_plans(job.matmul, job.routine.options, job.target.facts)
+    kinds = {(p.strategy, p.matmul.is_transposed, p.main_tile.keeps_b): p for p in ranked[::-1]}
+    harness = Harness(job, tmp_path)
+    assert [harness.fault_of(harness.compile(plan)) for plan in kinds.values()] == [None] * len(
+        kinds
+    )
+    doubled = replace(ranked[0], matmul=replace(ranked[0].matmul, alpha=2))
+    assert harness.fault_of(harness.compile(doubled)) == "gave a wrong answer"
 
 
 def test_a_wrong_or_crashing_plan_is_caught(tmp_path):

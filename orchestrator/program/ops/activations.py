@@ -223,6 +223,11 @@ class Relu(_Activation):
     def evaluate(self, args: Sequence[Array]) -> Array:
         return np.asarray(np.maximum(args[0], 0))
 
+    def gradient(
+        self, position: int, args: Sequence[Array], result: Array, upstream: Array
+    ) -> Array | None:
+        return np.asarray(upstream * (args[0] > 0))
+
 
 class Tanh(_Activation):
     """numpy.tanh."""

@@ -15,7 +15,7 @@ from orchestrator.program.ops.base import Op, broadcast, broadcast_axes
 from orchestrator.program.primitives import Value
 from orchestrator.reference.kernels import Array
 
-_NUDGE = 1 / 256
+_NUDGE = 2.0**-20
 """The relative step of a finite difference."""
 
 
@@ -39,10 +39,14 @@ class Elementwise(Op):
     def gradient(
         self, position: int, args: Sequence[Array], result: Array, upstream: Array
     ) -> Array | None:
-        """By a finite difference."""
-        nudge = _NUDGE * (np.abs(args[position]) + _NUDGE)
-        nudged = self.evaluate([*args[:position], args[position] + nudge, *args[position + 1 :]])
-        return np.asarray(upstream * (nudged.astype(result.dtype) - result) / nudge)
+        """By a finite difference, in float64."""
+        x = args[position].astype(np.float64)
+        nudge = _NUDGE * (np.abs(x) + 1 / 256)
+        low, high = (
+            self.evaluate([*args[:position], each, *args[position + 1 :]])
+            for each in (x, x + nudge)
+        )
+        return np.asarray(upstream * ((high - low) / nudge).astype(upstream.dtype))
 
     def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None]:
         return broadcast_axes(shapes, axis - max(map(len, shapes)))

@@ -7,7 +7,8 @@ the loop.
 import math
 import operator
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import reduce
 from typing import ClassVar
 
 import numpy as np
@@ -22,15 +23,36 @@ from orchestrator.program.ops.base import Op, broadcast, sum_rounding
 from orchestrator.program.primitives import Value, dot, elementwise
 from orchestrator.reference.kernels import ACTIVATION_ERROR, SMOOTH, Array
 
-_Affine = Callable[[Array, Array, Array], Array]
-"""x @ weights.T + addend, as the reference computes it."""
-
 _PROBE = 2.0**-23
 """The size of the errors with which `rounding` tries how far they carry."""
 _PROBES = 2
 
 
-class _Recurrent(Op):
+class _Arithmetic:
+    """That of the reference. With a generator, it adds errors as rounding to f32 would."""
+
+    def __init__(self, random: np.random.Generator | None = None) -> None:
+        self._random = random
+
+    def affine(self, x: Array, weights: Array, addend: Array) -> Array:
+        total = np.asarray(x @ weights.T + addend)
+        if not self._random:
+            return total
+        magnitude = np.abs(x) @ np.abs(weights.T) + np.abs(addend)
+        return self._with_error(total, sum_rounding(total, magnitude, x.shape[-1]))
+
+    def sum(self, *terms: Array) -> Array:
+        """Of terms that come from activations."""
+        return self._with_error(reduce(np.add, terms), ACTIVATION_ERROR * sum(map(np.abs, terms)))
+
+    def _with_error(self, value: Array, error: Array | int) -> Array:
+        if not self._random:
+            return value
+        noise = self._random.standard_normal(value.shape)
+        return np.asarray(value + _PROBE * np.where(np.isfinite(error), error, 0) * noise)
+
+
+class Recurrent(Op):
     """The args are x [steps, batch, inputs], w [gates * size, inputs] and r [gates * size, size].
     Then may come the biases of w and r, joined, and the first state [batch, size]. Those broadcast,
     and default to 0. The result has the state after each step: [steps, batch, size]."""
@@ -46,7 +68,7 @@ class _Recurrent(Op):
 
     @abstractmethod
     def _next_state(
-        self, affine: _Affine, given: Array, state: Array, args: Sequence[Array]
+        self, using: _Arithmetic, given: Array, state: Array, args: Sequence[Array]
     ) -> Array:
         """One step of the reference. `given` is the input's share of the gates."""
 
@@ -67,38 +89,27 @@ class _Recurrent(Op):
                 raise Mistake(message, "after x, w and r come both biases joined, and the state")
         return (*x[:2], size)
 
-    def _run(self, args: Sequence[Array], affine: _Affine) -> Array:
+    def _run(self, args: Sequence[Array], using: _Arithmetic) -> Array:
         x, w, r = args[:3]
         shapes = self._optional_shapes(x.shape[1], r.shape[1])
         optional = list(map(np.broadcast_to, [*args[3:], *[np.zeros((), x.dtype)] * 4], shapes))
         bias_of_w, bias_of_r = np.split(optional[0], 2)
         direction, states = -1 if self.reverse else 1, []
         state = np.concatenate(optional[1:3], -1)
-        for given in affine(x, w, bias_of_w)[::direction]:
+        for given in using.affine(x, w, bias_of_w)[::direction]:
             state = self._next_state(
-                affine, given, state, [r, bias_of_r, *optional[3 : len(args) - 3]]
+                using, given, state, [r, bias_of_r, *optional[3 : len(args) - 3]]
             )
             states.append(state)
         width = self.result_shape([each.shape for each in args])[-1]
         return np.stack(states[::direction])[..., :width]
 
     def evaluate(self, args: Sequence[Array]) -> Array:
-        return self._run(args, lambda x, weights, addend: np.asarray(x @ weights.T + addend))
+        return self._run(args, _Arithmetic())
 
     def rounding(self, args: Sequence[Array], result: Array) -> Array:
         """How far an error carries through the steps depends on the weights, so it is tried."""
-        random = np.random.default_rng(0)
-
-        def noisy(x: Array, weights: Array, addend: Array) -> Array:
-            total, magnitude = (
-                x @ weights.T + addend,
-                np.abs(x) @ np.abs(weights.T) + np.abs(addend),
-            )
-            # The constant stands for the activations' own errors.
-            error = sum_rounding(total, magnitude, x.shape[-1]) + ACTIVATION_ERROR
-            error = np.where(np.isfinite(error), error, 0)
-            return np.asarray(total + _PROBE * error * random.standard_normal(total.shape))
-
+        noisy = _Arithmetic(np.random.default_rng(0))
         moved = [
             np.nan_to_num(self._run(args, noisy) - result, posinf=0, neginf=0)
             for _ in range(_PROBES)
@@ -143,7 +154,7 @@ class _Recurrent(Op):
         return 2 * x[0] * x[1] * (math.prod(w) + math.prod(r))
 
 
-class Rnn(_Recurrent):
+class Rnn(Recurrent):
     """h = tanh(x w' + h r' + biases)."""
 
     name = "rnn"
@@ -151,10 +162,10 @@ class Rnn(_Recurrent):
     gates = 1
 
     def _next_state(
-        self, affine: _Affine, given: Array, state: Array, args: Sequence[Array]
+        self, using: _Arithmetic, given: Array, state: Array, args: Sequence[Array]
     ) -> Array:
         r, bias = args
-        return np.tanh(affine(state, r, bias + given))
+        return using.sum(np.tanh(using.affine(state, r, bias + given)))
 
     def _lower_loop(self, given: Value, r: Value, optional: Sequence[Value]) -> Value:
         def step(h: Value, given: Value, r: Value, bias: Value) -> Value:
@@ -164,7 +175,7 @@ class Rnn(_Recurrent):
         return primitives.scan(step, h, [given], [r, bias])
 
 
-class Gru(_Recurrent):
+class Gru(Recurrent):
     """The gates are update, reset and candidate. PyTorch has the first two the other way round."""
 
     name = "gru"
@@ -176,17 +187,17 @@ class Gru(_Recurrent):
     )
 
     def _next_state(
-        self, affine: _Affine, given: Array, state: Array, args: Sequence[Array]
+        self, using: _Arithmetic, given: Array, state: Array, args: Sequence[Array]
     ) -> Array:
         (r_z, r_r, r_h), (b_z, b_r, b_h) = (np.split(each, 3) for each in args)
         x_z, x_r, x_h = np.split(given, 3, -1)
-        update = SMOOTH["sigmoid"](affine(state, r_z, b_z + x_z))
-        reset = SMOOTH["sigmoid"](affine(state, r_r, b_r + x_r))
+        update = SMOOTH["sigmoid"](using.affine(state, r_z, b_z + x_z))
+        reset = SMOOTH["sigmoid"](using.affine(state, r_r, b_r + x_r))
         if self.linear_before_reset:
-            candidate = np.tanh(x_h + reset * affine(state, r_h, b_h))
+            candidate = np.tanh(using.sum(x_h, reset * using.affine(state, r_h, b_h)))
         else:
-            candidate = np.tanh(affine(reset * state, r_h, b_h + x_h))
-        return np.asarray((1 - update) * candidate + update * state)
+            candidate = np.tanh(using.affine(reset * state, r_h, b_h + x_h))
+        return using.sum(candidate, -update * candidate, update * state)
 
     def _lower_loop(self, given: Value, r: Value, optional: Sequence[Value]) -> Value:
         size = r.shape[0]
@@ -214,7 +225,7 @@ class Gru(_Recurrent):
         return primitives.scan(step, h, [given], [r, bias])
 
 
-class Lstm(_Recurrent):
+class Lstm(Recurrent):
     """The gates are input, output, forget and cell. PyTorch has input, forget, cell and output.
     After the first state may come the first cell, and then the peepholes [3 * size]."""
 
@@ -232,17 +243,16 @@ class Lstm(_Recurrent):
         return steps, batch, 2 * size if self.cells else size
 
     def _next_state(
-        self, affine: _Affine, given: Array, state: Array, args: Sequence[Array]
+        self, using: _Arithmetic, given: Array, state: Array, args: Sequence[Array]
     ) -> Array:
         (r, bias, *peepholes), (h, c) = args, np.split(state, 2, -1)
-        i, o, f, g = np.split(affine(h, r, bias + given), 4, -1)
+        i, o, f, g = np.split(using.affine(h, r, bias + given), 4, -1)
         if peepholes:
             p_i, p_o, p_f = np.split(peepholes[0], 3)
             i, f = i + p_i * c, f + p_f * c
-        c = SMOOTH["sigmoid"](f) * c + SMOOTH["sigmoid"](i) * np.tanh(g)
-        return np.concatenate(
-            [SMOOTH["sigmoid"](o + p_o * c if peepholes else o) * np.tanh(c), c], -1
-        )
+        c = using.sum(SMOOTH["sigmoid"](f) * c, SMOOTH["sigmoid"](i) * np.tanh(g))
+        h = SMOOTH["sigmoid"](o + p_o * c if peepholes else o) * np.tanh(c)
+        return np.concatenate([using.sum(h), c], -1)
 
     def _lower_loop(self, given: Value, r: Value, optional: Sequence[Value]) -> Value:
         size = r.shape[0]

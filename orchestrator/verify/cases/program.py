@@ -121,7 +121,7 @@ def _compare_with_sample_outputs(draw: SampleDraw, outputs: Mapping[str, Array])
         value = widened(returned[draw.number, ...])
         within = np.zeros(value.shape)
         if value.dtype.kind == "f":
-            within = np.where(np.isfinite(value), tolerance * (1 + np.abs(value)), 0)
+            within = tolerance * np.where(np.isfinite(value), 1 + np.abs(value), 0)
         if finding := _wrong_element(name, outputs[name], Expectation(value, within)):
             return (
                 f"by the samples' own outputs, {finding}; the code agrees with the program as it "

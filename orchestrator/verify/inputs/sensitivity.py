@@ -11,6 +11,7 @@ import numpy as np
 
 from orchestrator.program.graph import Graph, Step
 from orchestrator.program.ops.base import Op
+from orchestrator.program.ops.recurrent import Recurrent
 from orchestrator.program.ops.reductions import Softmax
 from orchestrator.program.reference.evaluation import evaluate, evaluate_stepwise, reached_outputs
 from orchestrator.reference.blocks import blocks
@@ -56,12 +57,25 @@ def weight_tensors(graph: Graph, has_stated_range: bool) -> list[str]:
 
 
 def can_affect_outputs(graph: Graph, name: str) -> bool:
-    """False if the tensor is all sliced away, or only feeds a softmax of one element."""
+    """False if the tensor is all sliced away, only feeds a softmax of one element, or only
+    multiplies the zeros from which a recurrence of one step starts."""
+    users = [step for step in graph.steps if name in step.names]
+    if all(_meets_only_zero_state(graph, step, name) for step in users):
+        return False
     marks = {name: np.ones(graph.tensors[name].shape, bool)}
     for step in graph.steps:
         if isinstance(step.op, Softmax) and graph.tensors[step.name].shape[step.op.axis] == 1:
             marks[step.name] = np.zeros((), bool)
     return bool(reached_outputs(graph, marks))
+
+
+def _meets_only_zero_state(graph: Graph, step: Step, name: str) -> bool:
+    if not isinstance(step.op, Recurrent) or graph.tensors[step.name].shape[0] > 1:
+        return False
+    state = step.args[4] if len(step.args) > 4 else 0
+    # A state that is no constant keeps its name, which is not 0.
+    is_zero = np.all(graph.constants.get(str(state), state) == 0)
+    return bool(is_zero) and step.args.count(name) == 1 and step.args[2] == name
 
 
 class Sensitivity:

@@ -123,8 +123,9 @@ def test_all_mistakes_come_at_once(problems):
 @pytest.mark.parametrize(
     ("inputs", "words"),
     [
-        ("{x: {shape: [2], dtype: i32}}", "f32 or f64"),
-        ("{x: {shape: [2]}, z: {shape: [2], dtype: f64}}", "one dtype"),
+        ("{x: {shape: [2], dtype: f16}}", "f32 or f64 or i8"),
+        ("{x: {shape: [2], dtype: i32, domain: [0, 0.5]}}", "whole numbers that i32 can hold"),
+        ("{x: {shape: [2], dtype: u8, domain: [0, 256]}}", "whole numbers that u8 can hold"),
         ("{x: {shape: [0]}}", "from 1 to"),
         ("{x: {shape: [65536, 65536]}}", "at most 1073741824 bytes"),
         ("{x: [2, 3]}", "expected a mapping"),

@@ -55,3 +55,22 @@ def test_each_helper_follows_ieee_754(helpers, pairs, name):
     if right.dtype.kind == "f":
         right = np.where(np.isnan(right), np.nan, right).view(np.uint64)
     np.testing.assert_array_equal(found, right)
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "result"),
+    [("f2d", "f4", "f8"), ("d2f", "f8", "f4"), ("i2d", "i4", "f8"), ("d2iz", "f8", "i4")],
+)
+@np.errstate(all="ignore")
+def test_each_conversion_follows_ieee_754(helpers, pairs, name, source, result):
+    words = np.random.default_rng(0).integers(1 << 32, size=20_000, dtype=np.uint32)
+    floats = words.view("f4").astype(float)
+    ties = (floats + np.nextafter(words.view("f4"), np.float32(0))) / 2
+    numbers = np.concatenate([pairs[:5000, 0], floats, ties, words.view("i4"), [-(2**31), 1e-45]])
+    if "i4" in (source, result):
+        numbers = numbers[(numbers >= -(2**31)) & (numbers < 2**31)]
+    numbers, bits = numbers.astype(source), {"4": ctypes.c_uint32, "8": ctypes.c_uint64}
+    helper = helpers[f"__aeabi_{name}"]
+    helper.argtypes, helper.restype = [bits[source[1]]], bits[result[1]]
+    found = np.array(list(map(helper, numbers.view(f"u{source[1]}").tolist())), f"u{result[1]}")
+    np.testing.assert_array_equal(found.view(result), numbers.astype(result))

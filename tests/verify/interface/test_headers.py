@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from orchestrator import toolchain
+from orchestrator.dtypes import TENSOR_TYPES
 from orchestrator.errors import BuildError
 from orchestrator.target import catalog
 from orchestrator.verify.files import read_files
@@ -170,3 +171,17 @@ def test_each_class_is_held_to_its_own_members(tmp_path):
 
     programs = {"a": summing("x_size"), "b": summing("x", "x_size")}
     assert verify(*build_programs(tmp_path, "x86_64-sse2", programs)).verification.reason is None
+
+
+def test_tensors_of_every_type_have_right_headers_classes_and_metadata(tmp_path):
+    inputs = {f"in_{dtype}": {"dtype": dtype, "shape": [3]} for dtype in TENSOR_TYPES}
+    steps = {
+        f"out_{dtype}": {"op": "cast", "args": ["in_u8"], "dtype": dtype} for dtype in TENSOR_TYPES
+    }
+    mixed = {"inputs": inputs, "steps": steps, "outputs": list(steps), "gen_program_shape": True}
+    folder, manifest = build_programs(tmp_path, "x86_64-sse2", {"mixed": mixed})
+    assert verify(folder, manifest).verification.reason is None
+    assert (
+        "const int64_t *in_i64, const bool *in_bool, float *out_f32"
+        in (folder / "demo.h").read_text()
+    )

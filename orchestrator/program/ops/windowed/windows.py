@@ -85,8 +85,11 @@ class Windowed(Op):
         """One number stands for all axes."""
         given, count = getattr(self, key) or (default,), rank * (2 if key == "pads" else 1)
         if len(given) not in (1, count):
-            message = f"expected 1 or {count} numbers for {rank} axes of places, got {len(given)}"
-            raise Mistake(message, "the batch and the channels have none", key)
+            each = "two numbers" if key == "pads" else "a number"
+            message = f"expected {each} for each of {rank} axes, got {len(given)}"
+            raise Mistake(
+                message, "the batch and the channels have none; one number stands for all", key
+            )
         return tuple(given * (count // len(given)))
 
     def axes(self, shape: Shape, kernel: Shape) -> Iterator[Slide]:

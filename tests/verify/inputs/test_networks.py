@@ -1,0 +1,113 @@
+"""Convolutions, labels and tokens are verified as strictly as dense layers, and as quickly."""
+
+import numpy as np
+import pytest
+
+from orchestrator.program.ops.windowed.convolution import Conv
+from orchestrator.program.reference.slabs import slabs_of
+from orchestrator.verify import session
+from orchestrator.verify.cases.program import _Trials
+from orchestrator.verify.inputs.program import choose_inputs
+from tests.support import build_programs, describe_programs
+from tests.verify.programs import program
+from tests.verify.tamper import change_weight, verify
+
+HOST = "x86_64-sse2"
+
+
+def weights(*shape, seed=0, scale=1):
+    return np.random.default_rng(seed).normal(0, scale, shape).astype(np.float32)
+
+
+def residual_network(layers, **changed):
+    steps, constants, last = [], {}, "x"
+    for i in range(layers):
+        constants[f"w{i}"] = weights(4, 4, 3, 3, seed=i, scale=0.05)
+        constants[f"b{i}"] = weights(4, seed=i, scale=0.01)
+        steps.append((f"c{i}", "conv", [last, f"w{i}", f"b{i}"], {"pads": 1}))
+        steps += [(f"t{i}", "tanh", [f"c{i}"]), (f"h{i}", "add", [f"t{i}", last])]
+        last = f"h{i}"
+    return program([1, 4, 5, 5], *steps, **constants | changed)
+
+
+def selection(folder, net):
+    (built,) = describe_programs(folder, HOST, {"p": net}).programs
+    return choose_inputs(built.graph, slabs_of(built.graph), built.trial_data, "p", False)
+
+
+def assert_caught(tmp_path, net, chosen, factor):
+    folder, manifest = build_programs(tmp_path, HOST, {"p": net})
+    assert verify(folder, manifest).verification.reason is None
+    for weight in chosen:
+        wrong = weight * np.float32(factor)
+        assert (
+            verify(folder, change_weight(folder, manifest, weight, wrong)).verification.status
+            == "failed"
+        )
+        change_weight(folder, manifest, wrong, weight)
+
+
+def test_one_wrong_tap_is_caught(tmp_path):
+    net = residual_network(5)
+    assert_caught(
+        tmp_path, net, [net["constants"][name][3, 1, 2, 0] for name in ("w0", "w3")], 1.01
+    )
+
+
+@pytest.mark.parametrize(("op", "gates"), [("lstm", 4), ("gru", 3)])
+def test_one_wrong_recurrent_weight_is_caught(tmp_path, op, gates):
+    w, r = weights(gates * 8, 3), weights(gates * 8, 8, seed=1, scale=0.3)
+    assert_caught(
+        tmp_path, program([40, 1, 3], ("y", op, ["x", "w", "r"]), w=w, r=r), [r[9, 2]], 1.01
+    )
+
+
+def test_weights_that_only_meet_a_state_of_zeros_need_no_check(tmp_path):
+    step = ("y", "gru", ["x", "w", "r"])
+    assert (
+        selection(tmp_path, program([1, 1, 3], step, w=weights(6, 3), r=weights(6, 2))).gap is None
+    )
+
+
+def test_a_label_alone_can_pass_and_fail(tmp_path):
+    w = weights(4, 3)
+    net = program([8, 4], ("scores", "matmul", ["x", "w"]), ("y", "argmax", ["scores"]), w=w)
+    assert_caught(tmp_path, net, [w.flat[np.abs(w).argmax()]], -1)
+
+
+def test_token_ids_reach_the_whole_table(tmp_path):
+    table = weights(300, 4)
+    net = program([64], ("y", "gather", ["table", "x"]), dtype="i64", table=table)
+    assert_caught(tmp_path, net, table[[170, 299], 1], 1.01)
+
+
+def test_a_saturated_layer_among_many_is_named(tmp_path):
+    """With so many tensors, the gradient is asked first."""
+    gap = selection(tmp_path, residual_network(8, b3=np.full(4, 1e6))).gap
+    assert gap.startswith("the weights of w3, b3 are unchecked")
+
+
+def test_ten_times_the_layers_take_ten_times_the_evaluations(tmp_path, monkeypatch):
+    calls, evaluate = [], Conv.evaluate
+    monkeypatch.setattr(Conv, "evaluate", lambda op, args: calls.append(op) or evaluate(op, args))
+    assert selection(tmp_path, residual_network(5)).gap is None
+    few = len(calls)
+    assert selection(tmp_path, residual_network(50)).gap is None
+    assert len(calls) - few <= 12 * few
+
+
+def test_a_slow_runner_gets_fewer_trials_and_still_a_verdict(tmp_path, monkeypatch):
+    built, judged, judge = (
+        build_programs(tmp_path, HOST, {"p": residual_network(2)}),
+        [],
+        _Trials._wrong_answer,
+    )
+    monkeypatch.setattr(
+        _Trials, "_wrong_answer", lambda *args: judged.append(args[1]) or judge(*args)
+    )
+    assert verify(*built).verification.status == "passed"
+    every = len(judged)
+    monkeypatch.setattr(session, "_SECONDS_FOR_SPARE_TRIALS", 0)
+    assert verify(*built).verification.status == "passed"
+    assert 6 <= len(judged) - every < every / 4
+    assert sum(bool(draw.planted) for draw in judged[every:]) == 3
