@@ -58,6 +58,17 @@ class Bound(NamedTuple):
     """By the model's names, so one may be here twice."""
 
 
+class NeedsConstants(Mistake):
+    """The model builds only once the recipe fixes some of its inputs."""
+
+    def __init__(self, message: str, examples: Mapping[str, Array]) -> None:
+        pairs = (f"{as_yaml_key(k)}: {json.dumps(each.tolist())}" for k, each in examples.items())
+        self.names = list(examples)
+        self.example = f"constants: {{{', '.join(pairs)}}}"
+        """A line of YAML."""
+        super().__init__(message, f"fix it at build time, as with {self.example}")
+
+
 @dataclass(frozen=True)
 class Ports:
     inputs: Sequence[Port]
@@ -72,7 +83,7 @@ class Ports:
 
     def mistakes(self, binding: Binding) -> Iterator[Mistake]:
         inputs = [each for each in self.inputs if each.name not in binding.constants]
-        outputs = self._chosen_outputs(binding)
+        outputs = self.chosen_outputs(binding)
         if (count := len(inputs) + len(outputs)) > MAX_PORTS:
             yield expected(f"at most {MAX_PORTS} inputs and outputs", count, "join some of them")
             return
@@ -88,7 +99,7 @@ class Ports:
 
     def bind(self, binding: Binding) -> Bound:
         """For a binding without `mistakes`. Raises a Mistake for a size or a value."""
-        bound = Bound({}, {}, tuple(each.name for each in self._chosen_outputs(binding)))
+        bound = Bound({}, {}, tuple(each.name for each in self.chosen_outputs(binding)))
         for port in self.inputs:
             assert port.dtype
             try:
@@ -105,14 +116,14 @@ class Ports:
         """The inputs decide the outputs' sizes, so `dims` can only confirm those. Sizes that the
         model itself declares are ignored: exporters often leave the example's batch there."""
         of_inputs = {name for port in self.inputs for name in port.symbols}
-        for port in self._chosen_outputs(binding):
+        for port in self.chosen_outputs(binding):
             for name, size in zip(port.sizes or (), tensors[port.name].shape, strict=False):
                 given = binding.dims.get(name, size) if isinstance(name, str) else size
                 if name not in of_inputs and given != size:
                     message = f"expected {size} for {name!r}, as the inputs make it, got {given}"
                     raise Mistake(message, "leave it out of dims", "dims")
 
-    def _chosen_outputs(self, binding: Binding) -> list[Port]:
+    def chosen_outputs(self, binding: Binding) -> list[Port]:
         if binding.outputs is None:
             return list(self.outputs)
         by_name = {each.name: each for each in self.outputs}

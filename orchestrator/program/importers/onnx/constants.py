@@ -1,6 +1,6 @@
 """Constant folding: computes the nodes that read only constants, as the ONNX specification says.
 
-The verifier checks the results with onnx's evaluator, so nothing here may use that. Every host must
+The verifier checks the results with its oracle, so nothing here may use that. Every host must
 get the same bits, so the arithmetic is IEEE 754's basic operations in a fixed order: no libm and no
 BLAS.
 """
@@ -11,15 +11,15 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-import onnx
 
 from orchestrator.ir.strides import Shape
 from orchestrator.program.importers.builder import GraphBuilder
 from orchestrator.program.importers.onnx import elementary
-from orchestrator.program.importers.onnx.builder import NodeView
 from orchestrator.program.importers.onnx.inference import ResultType
-from orchestrator.program.importers.onnx.nodes import array_of
-from orchestrator.program.importers.onnx.translations import TRANSLATIONS
+from orchestrator.program.importers.onnx.nodes import Node, array_of
+from orchestrator.program.importers.onnx.translations import SELF_SHAPED, TRANSLATIONS
+from orchestrator.program.importers.onnx.translations.indexing import element_places, tuple_places
+from orchestrator.program.importers.onnx.translations.view import NodeView, Unsupported
 from orchestrator.program.passes import folding
 from orchestrator.program.passes.lowering import lower_graph
 from orchestrator.program.primitives import Constant
@@ -28,11 +28,12 @@ from orchestrator.reference.kernels import Array
 
 @dataclass(frozen=True)
 class _Given:
-    """A node's inputs and attributes, and the shape that onnx infers for its first result."""
+    """A node's inputs and attributes, and the shape and type that onnx infers for its result."""
 
     args: Sequence[Array | None]
     attributes: Mapping[str, Any]
     shape: Shape
+    dtype: np.dtype[Any]
     result_count: int
 
     def __getitem__(self, position: int) -> Array:
@@ -49,54 +50,68 @@ class _Given:
 
 
 def fold_node(
-    node: onnx.NodeProto,
-    attributes: Mapping[str, Any],
-    args: Mapping[str, Array],
-    results: Mapping[str, ResultType],
+    node: Node, args: Mapping[str, Array], results: Mapping[str, ResultType]
 ) -> dict[str, Array]:
     """Raises a ValueError or an IndexError if the constants do not fit the op."""
     with np.errstate(all="ignore"):
-        if node.op_type in _RULES:
+        if node.op in _RULES:
             first = next(iter(results.values()))
-            inputs = [args.get(name) for name in node.input]
-            given = _Given(inputs, attributes, first.shape, len(node.output))
-            made = _RULES[node.op_type](given)
+            inputs = [args.get(name) for name in node.inputs]
+            given = _Given(inputs, node.attributes, first.shape, first.dtype, len(node.outputs))
+            made = _RULES[node.op](given)
             arrays = made if isinstance(made, list) else [made]
-            values = dict(zip(node.output, arrays, strict=False))
+            values = dict(zip(node.outputs, arrays, strict=False))
         else:
-            values = _as_steps(node, attributes, args, results)
+            values = _as_steps(node, args, results)
         return {name: _conform(values[name], result) for name, result in results.items()}
 
 
 def _conform(value: Array, result: ResultType) -> Array:
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(result.element_type)
-    return np.asarray(value).astype(dtype, copy=False).reshape(result.shape)
+    return np.asarray(value).astype(result.dtype, copy=False).reshape(result.shape)
 
 
 def _as_steps(
-    node: onnx.NodeProto,
-    attributes: Mapping[str, Any],
-    args: Mapping[str, Array],
-    results: Mapping[str, ResultType],
+    node: Node, args: Mapping[str, Array], results: Mapping[str, ResultType]
 ) -> dict[str, Array]:
     """Folds a node by translating it into steps in float64, which use the same formulas as compiled
     code."""
     shapes = {name: result.shape for name, result in results.items()}
     if any(0 in shape for shape in shapes.values()):
         return {name: np.zeros(shape) for name, shape in shapes.items()}
+    if node.op.startswith("Reduce") and not args[node.inputs[0]].size:
+        return {name: np.full(shape, -np.inf) for name, shape in shapes.items()}  # log(0)
     builder = GraphBuilder({}, [*args, *shapes])
     for name, array in args.items():
         # No step takes an empty tensor. A single zero gives the same sum as no terms.
         filled = array if array.size else np.zeros([size or 1 for size in array.shape])
-        builder.known[name] = filled.astype(np.float64)
-    TRANSLATIONS[node.op_type](NodeView(builder, [*node.input], [*node.output], attributes, shapes))
+        is_exact = array.dtype.kind in "iub" and node.op not in ("Gemm", "MatMul", "Erf")
+        builder.known[name] = array if is_exact else filled.astype(np.float64)
+    view = NodeView(builder, [*node.inputs], [*node.outputs], node.attributes, shapes)
+    TRANSLATIONS[node.op](view)
     outputs = lower_graph(builder.finish(tuple(shapes))).outputs
     return {n: v.array for n, v in zip(shapes, outputs, strict=True) if isinstance(v, Constant)}
 
 
 def _constant(given: _Given) -> Array:
     (value,) = given.attributes.values()
-    return array_of(value) if isinstance(value, onnx.TensorProto) else np.array(value)
+    return np.array(value)
+
+
+def _cast(given: _Given) -> Array:
+    """As in compiled code, a float saturates, and NaN becomes 0. numpy leaves both to the CPU."""
+    x, dtype = given[0], given.dtype
+    if "O" in (x.dtype.kind, dtype.kind):
+        raise Unsupported("in string")
+    if dtype.kind not in "iu" or x.dtype.kind in "iub":
+        return x
+    x, limits = np.trunc(x.astype(np.float64)), np.iinfo(dtype)
+    inside = np.where((x > limits.min) & (x < limits.max), x, 0).astype(dtype)
+    return np.where(x >= limits.max, limits.max, np.where(x <= limits.min, limits.min, inside))
+
+
+def _eye_like(given: _Given) -> Array:
+    rows, columns = given.shape
+    return np.eye(rows, columns, given.attributes["k"], given.dtype)
 
 
 def _constant_of_shape(given: _Given) -> Array:
@@ -156,13 +171,16 @@ def _trilu(given: _Given) -> Array:
     return (np.triu if given.attributes["upper"] else np.tril)(given[0], diagonal)
 
 
-def _scatter_nd(given: _Given) -> Array:
-    x, indices, updates = given[0].copy(), given[1], given[2]
-    reduction, counts = given.attributes.get("reduction", "none"), np.ones(x.shape, int)
-    for position in np.ndindex(indices.shape[:-1]):
-        place = tuple(indices[position])
-        x[place] = _SCATTERS[reduction](x[place], updates[position])
-        counts[place] += 1
+def _scatter(places: Callable[[Array, int], tuple[Array, ...]], given: _Given) -> Array:
+    x, reduction = given[0].flatten(), given.attributes.get("reduction", "none")
+    numbers = np.arange(x.size).reshape(given.shape)
+    targets, counts = (
+        numbers[places(given[1], given.attributes.get("axis", 0))],
+        np.ones(x.size, int),
+    )
+    for target, update in zip(targets.flat, given[2].flat, strict=True):
+        x[target] = _SCATTERS[reduction](x[target], update)
+        counts[target] += 1
     if reduction == "mean":
         return x / counts if x.dtype.kind == "f" else x // counts
     return x
@@ -184,8 +202,9 @@ def _reduce(fn: str, given: _Given) -> Array:
     axes = tuple(given.attributes.get("axes") or given.integers(1) or ())
     if not axes and not given.attributes.get("noop_with_empty_axes"):
         axes = tuple(range(x.ndim))
-    if fn == "l2":
-        return np.sqrt(folding.reduce("sum", x * x, axes))
+    if fn in _OF_SUMS:
+        before, after = _OF_SUMS[fn]
+        return np.asarray(after(folding.reduce("sum", before(x), axes)))
     if fn == "mean":
         total = folding.reduce("sum", x, axes)
         return total / (x.size // max(total.size, 1))
@@ -247,10 +266,15 @@ def _in_turn(function: Callable[[Any, Any], Array]) -> _Rule:
 
 
 def _unchanged(given: _Given) -> Array:
-    """For ops that only change the shape or the type, which `_conform` does to every result."""
+    """For ops that only change the shape, which `_conform` does to every result."""
     return given[0]
 
 
+_OF_SUMS: dict[str, tuple[np.ufunc, np.ufunc]] = {
+    "l1": (np.abs, np.positive),
+    "l2": (np.square, np.sqrt),
+    "sum_square": (np.square, np.positive),
+}
 _SCATTERS: dict[str, Callable[[Array, Array], Array]] = {
     "none": lambda _, update: update,
     "add": np.add,
@@ -265,8 +289,8 @@ _RULES: dict[str, _Rule] = {
     "Shape": _shape,
     "Size": lambda given: np.array(given[0].size),
     "Range": _range,
-    **dict.fromkeys(("Identity", "Cast", "CastLike"), _unchanged),
-    **dict.fromkeys(("Reshape", "Flatten", "Squeeze", "Unsqueeze"), _unchanged),
+    **dict.fromkeys(("Cast", "CastLike"), _cast),
+    **dict.fromkeys(("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"), _unchanged),
     "Dropout": _dropout,
     "Expand": lambda given: np.broadcast_to(given[0], given.shape),
     "Transpose": lambda given: given[0].transpose(given.attributes.get("perm")),
@@ -277,7 +301,9 @@ _RULES: dict[str, _Rule] = {
     "Tile": _of_args(np.tile),
     "Pad": _pad,
     "Trilu": _trilu,
-    "ScatterND": _scatter_nd,
+    "ScatterND": partial(_scatter, tuple_places),
+    "ScatterElements": partial(_scatter, element_places),
+    "EyeLike": _eye_like,
     "Where": _of_args(np.where),
     "Equal": _of_args(np.equal),
     "Less": _of_args(np.less),
@@ -315,8 +341,10 @@ _RULES: dict[str, _Rule] = {
     "ReduceMax": partial(_reduce, "max"),
     "ReduceMin": partial(_reduce, "min"),
     "ReduceMean": partial(_reduce, "mean"),
+    "ReduceL1": partial(_reduce, "l1"),
     "ReduceL2": partial(_reduce, "l2"),
+    "ReduceSumSquare": partial(_reduce, "sum_square"),
 }
-FOLDED = frozenset([*TRANSLATIONS, *_RULES])
+FOLDED = frozenset([*TRANSLATIONS, *_RULES]) - SELF_SHAPED
 """The ops that are computed at build time when all their inputs are constant. The cost of each
 follows from the sizes of its tensors, so it can be limited beforehand."""

@@ -2,29 +2,24 @@
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError
 from onnx import external_data_helper
-from onnx.checker import ValidationError
 
 from orchestrator.fields import Mistake, expected
-from orchestrator.program.importers.onnx.nodes import first_line, opset_of
+from orchestrator.program.importers.formats import TFLITE_IDENTIFIER
+from orchestrator.program.importers.onnx.nodes import first_line
 from orchestrator.program.inference import MAX_CONSTANT_BYTES
 from orchestrator.program.npy import refuse_other_formats
-
-OLDEST_OPSET = 13
-MAX_NODES = 50_000
 
 _EXPORT = "export the model to ONNX, as torch.onnx.export, tf2onnx and skl2onnx do"
 _OTHER_FORMATS = {
     b"PK": "a zip archive, such as PyTorch's and Keras's own files",
     b"\x89HDF": "an HDF5 file, such as Keras's own",
 }
-_TFLITE = b"TFL3"
-"""TFLite's file identifier, which a flatbuffer has at offset 4."""
 
 
 def read_model(path: Path) -> onnx.ModelProto:
@@ -37,26 +32,8 @@ def read_model(path: Path) -> onnx.ModelProto:
     except OSError as error:
         message = f"expected a readable file at {path}: {error.strerror}"
         raise Mistake(message, "check the path; in a recipe, it starts from the recipe") from None
-    _check_opset(opset_of(model))
-    if len(model.graph.node) > MAX_NODES:
-        raise expected(f"at most {MAX_NODES} nodes", len(model.graph.node), "split the model")
     _load_external_data(model, path)
     return model
-
-
-def check_model(model: onnx.ModelProto) -> None:
-    """Runs onnx's checker. It first gives an empty shape to each output without one, since the
-    checker insists on a shape although runtimes do not."""
-    for output in model.graph.output:
-        if output.type.HasField("tensor_type"):
-            output.type.tensor_type.shape.SetInParent()
-    try:
-        onnx.checker.check_model(model)
-    except (ValidationError, ValueError) as error:
-        message = f"expected a valid model, but onnx's checker says: {first_line(error)}"
-        raise Mistake(message, "export it again") from None
-    if model.graph.sparse_initializer:
-        raise Mistake("expected dense weights, got sparse ones", "export them as plain tensors")
 
 
 def _check_bytes(count: int) -> None:
@@ -67,9 +44,9 @@ def _check_bytes(count: int) -> None:
 
 def _parse(path: Path, content: bytes) -> onnx.ModelProto:
     refuse_other_formats(io.BytesIO(content), f"an ONNX model, but {path}", _OTHER_FORMATS, _EXPORT)
-    if content[4:8] == _TFLITE:
-        message = f"expected an ONNX model, but {path} is a TFLite model, which orch does not read"
-        raise Mistake(message, "convert it to ONNX, as tf2onnx does with --tflite")
+    if content[4:8] == TFLITE_IDENTIFIER:
+        message = f"expected an ONNX model, but {path} is a TFLite model"
+        raise Mistake(message, "write tflite in place of onnx")
     try:
         model = onnx.load_model_from_string(content)
     except DecodeError:
@@ -85,35 +62,48 @@ def _texts(model: onnx.ModelProto) -> Iterator[str]:
     for port in (*model.graph.input, *model.graph.output):
         yield port.name
         yield from (dim.dim_param for dim in port.type.tensor_type.shape.dim)
-    for node in model.graph.node:
-        yield from (node.name, node.domain, node.op_type, *node.input, *node.output)
+    yield from (each.domain for each in model.opset_import)
+    for body in _bodies(model):
+        if isinstance(body, onnx.FunctionProto):
+            yield from (*body.input, *body.output)
+        else:
+            yield from (each.name for each in (*body.output, *body.initializer))
+        for node in body.node:
+            yield from (node.name, node.domain, node.op_type, *node.input, *node.output)
+            yield from (attribute.name for attribute in node.attribute)
     for tensor in _tensors(model):
         yield from (entry.value for entry in tensor.external_data)
 
 
-def _check_opset(opset: int | None) -> None:
-    if opset is None:
-        return
-    if opset < OLDEST_OPSET:
-        suggestion = "export it with a later one, or convert it with onnx.version_converter"
-        raise expected(f"opset {OLDEST_OPSET} or later", opset, suggestion)
-    if opset > (newest := onnx.defs.onnx_opset_version()):
-        what = f"opset {newest} or earlier, which onnx {onnx.__version__} knows"
-        raise expected(what, opset, "export it with an earlier one, or upgrade onnx")
+def _bodies(model: onnx.ModelProto) -> Iterator[onnx.GraphProto | onnx.FunctionProto]:
+    """The main graph, the functions, and all graphs within those."""
+    pending: list[onnx.GraphProto | onnx.FunctionProto] = [*model.functions, model.graph]
+    while pending:
+        yield (body := pending.pop())
+        pending += (each.g for each in _attributes(body) if each.HasField("g"))
+
+
+def _attributes(body: onnx.GraphProto | onnx.FunctionProto) -> Iterable[onnx.AttributeProto]:
+    defaults = body.attribute_proto if isinstance(body, onnx.FunctionProto) else ()
+    return [*defaults, *(attribute for node in body.node for attribute in node.attribute)]
 
 
 def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
-    yield from model.graph.initializer
-    for node in model.graph.node:
-        yield from (attribute.t for attribute in node.attribute if attribute.HasField("t"))
+    for body in _bodies(model):
+        if isinstance(body, onnx.GraphProto):
+            yield from body.initializer
+        yield from (each.t for each in _attributes(body) if each.HasField("t"))
+
+
+def external_tensors(model: onnx.ModelProto) -> list[onnx.TensorProto]:
+    return list(filter(external_data_helper.uses_external_data, _tensors(model)))
 
 
 def _load_external_data(model: onnx.ModelProto, path: Path) -> None:
     """Checks the total size before it reads any data."""
-    folder, total = path.parent, path.stat().st_size
-    external = list(filter(external_data_helper.uses_external_data, _tensors(model)))
+    external, total = external_tensors(model), path.stat().st_size
     try:
-        places = [_locate(tensor, folder) for tensor in external]
+        places = [_locate(tensor, path) for tensor in external]
         _check_bytes(total + sum(length for _, _, length in places))
         for tensor, (file, start, length) in zip(external, places, strict=True):
             with file.open("rb") as data:
@@ -128,14 +118,21 @@ def _load_external_data(model: onnx.ModelProto, path: Path) -> None:
         raise Mistake(message, "copy the data file again, as a plain file") from None
 
 
-def _locate(tensor: onnx.TensorProto, folder: Path) -> tuple[Path, int, int]:
-    """The file, the offset and the length of a tensor's data."""
-    info = external_data_helper.ExternalDataInfo(tensor)
-    file, wanted = folder / os.fsdecode(info.location.encode()), f"the data of {tensor.name!r}"
-    if not file.resolve().is_relative_to(folder.resolve()):
+def _locate(tensor: onnx.TensorProto, model: Path) -> tuple[Path, int, int]:
+    """The file, the offset and the length of a tensor's data.
+
+    A model that is a link has two folders: the link's and its own. In Hugging Face's cache, the
+    data is a link in the first that leads into the second.
+    """
+    info, wanted = external_data_helper.ExternalDataInfo(tensor), f"the data of {tensor.name!r}"
+    folders = (model.parent.resolve(), model.resolve().parent)
+    files = [folder / os.fsdecode(info.location.encode()) for folder in folders]
+    file = next(filter(os.path.lexists, files), files[0])
+    is_below = file.parent.resolve().is_relative_to(folders[0]) and not file.is_symlink()
+    if not is_below and not file.resolve().is_relative_to(folders[1]):
         found = "is a link that leads out of it" if file.is_symlink() else "is outside it"
         message = f"expected {wanted} in the model's folder, but {info.location!r} {found}"
-        raise Mistake(message, "save the model and its data into one folder, without links")
+        raise Mistake(message, "save the model and its data into one folder")
     if not file.is_file():
         message = f"expected {wanted} in {info.location!r}, but there is no such file"
         raise Mistake(message, "copy it into the model's folder")

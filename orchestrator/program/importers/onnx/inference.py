@@ -1,9 +1,10 @@
-"""Asks onnx for a node's attributes, and for the types and shapes of its results."""
+"""Asks onnx whether a node is valid, and for the types and shapes of its results."""
 
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 import onnx
 from onnx import helper
 from onnx.checker import ValidationError
@@ -11,7 +12,7 @@ from onnx.shape_inference import InferenceError, infer_node_outputs
 
 from orchestrator.fields import Mistake
 from orchestrator.ir.strides import Shape
-from orchestrator.program.importers.onnx.nodes import first_line
+from orchestrator.program.importers.onnx.nodes import Node, first_line, numpy_type
 from orchestrator.reference.kernels import Array
 
 _LARGEST_SHAPE_DATA = 4096
@@ -19,41 +20,57 @@ _LARGEST_SHAPE_DATA = 4096
 
 
 class ResultType(NamedTuple):
-    element_type: int
+    dtype: np.dtype[Any]
     shape: Shape
+
+    @classmethod
+    def of(cls, array: Array) -> "ResultType":
+        return cls(array.dtype, array.shape)
 
     @property
     def bytes(self) -> int:
-        return math.prod(self.shape) * helper.tensor_dtype_to_np_dtype(self.element_type).itemsize
+        return math.prod(self.shape) * self.dtype.itemsize
 
 
-def attributes_of(node: onnx.NodeProto, opset: int) -> dict[str, Any]:
-    declared = onnx.defs.get_schema(node.op_type, opset).attributes.values()
-    defaults = [each.default_value for each in declared if each.default_value.name]
-    values = {each.name: helper.get_attribute_value(each) for each in (*defaults, *node.attribute)}
-    return {k: v.decode(errors="replace") if isinstance(v, bytes) else v for k, v in values.items()}
+def check_node(node: Node) -> None:
+    """Checks the number of its inputs and outputs, and the names and types of its attributes."""
+    if not (schema := node.schema):
+        return
+    context = onnx.checker.C.CheckerContext()
+    context.ir_version = onnx.IR_VERSION
+    context.opset_imports = {schema.domain: schema.since_version}
+    try:
+        onnx.checker.check_node(node.to_proto(), context)
+    except (ValidationError, ValueError) as error:
+        message = f"expected a valid node, but onnx's checker says: {first_line(error)}"
+        raise Mistake(message, "export the model again") from None
 
 
 def infer_results(
-    node: onnx.NodeProto, opset: int, args: Mapping[str, Array]
+    node: Node, args: Mapping[str, ResultType], known: Mapping[str, Array]
 ) -> dict[str, ResultType]:
-    """For an arg that depends on the model's inputs, only the shape and the type are used."""
+    """`known` has the values of the args that are constant."""
+    schema = node.schema
+    assert schema
     types = {
-        name: helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)
-        for name, a in args.items()
+        name: helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(dtype), shape)
+        for name, (dtype, shape) in args.items()
     }
-    data = {n: onnx.numpy_helper.from_array(a) for n, a in args.items() if _may_set_a_shape(a)}
+    data = {
+        name: onnx.numpy_helper.from_array(known[name])
+        for name in args
+        if name in known and _may_set_a_shape(known[name])
+    }
     try:
-        schema = onnx.defs.get_schema(node.op_type, opset)
-        opsets = [helper.make_opsetid("", opset)]
-        inferred = infer_node_outputs(schema, node, types, data, opset_imports=opsets)
+        opsets = [helper.make_opsetid("", max(node.opset, schema.since_version))]
+        inferred = infer_node_outputs(schema, node.to_proto(), types, data, opset_imports=opsets)
     except (InferenceError, ValidationError, ValueError) as error:
-        shapes = " and ".join(str(list(array.shape)) for array in args.values())
+        shapes = " and ".join(str(list(each.shape)) for each in args.values())
         suggestion = (
             "check the values in dims; an exporter may have fixed a size that it calls symbolic"
         )
         raise Mistake(f"given {shapes}, onnx says: {first_line(error)}", suggestion) from None
-    return {name: _result(name, inferred.get(name)) for name in node.output if name}
+    return {name: _result(name, inferred.get(name)) for name in node.outputs if name}
 
 
 def _may_set_a_shape(array: Array) -> bool:
@@ -66,4 +83,4 @@ def _result(name: str, inferred: onnx.TypeProto | None) -> ResultType:
     if not tensor.HasField("shape") or min(sizes, default=0) < 0:
         suggestion = "export the model with its shapes and axes as constants"
         raise Mistake(f"expected a fixed shape, but onnx finds none for {name!r}", suggestion)
-    return ResultType(tensor.elem_type, tuple(sizes))
+    return ResultType(numpy_type(tensor.elem_type), tuple(sizes))

@@ -1,43 +1,83 @@
-"""Helpers for a model's nodes and tensors that apply to every op."""
+"""A model's nodes and tensors, and what holds for every op."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
 
+import numpy as np
 import onnx
+from onnx import helper
 
 from orchestrator.fields import Mistake
 from orchestrator.reference.kernels import Array
 
 STANDARD_DOMAINS = ("", "ai.onnx")
+ML = "ai.onnx.ml"
 # How many of its inputs an op takes values from. Of the others it only asks the shape or type.
-_VALUES_READ = {"Shape": 0, "Size": 0, "CastLike": 1}
+_VALUES_READ = {"Shape": 0, "Size": 0, "EyeLike": 0, "CastLike": 1}
 
 
-def opset_of(model: onnx.ModelProto) -> int | None:
-    standard = (each.version for each in model.opset_import if each.domain in STANDARD_DOMAINS)
-    return max(standard, default=None)
+@dataclass(frozen=True, eq=False)
+class Node:
+    op: str
+    """After its domain, unless that is the standard one: `Relu`, `ai.onnx.ml.Scaler`."""
+    opset: int
+    """The version of that domain."""
+    label: str
+    """Identifies it in a message."""
+    inputs: tuple[str, ...]
+    """An omitted optional one is an empty string, or is missing from the end. So for `outputs`."""
+    outputs: tuple[str, ...]
+    given: Mapping[str, onnx.AttributeProto]
+    """The attributes that it sets itself."""
+
+    @property
+    def schema(self) -> onnx.defs.OpSchema | None:
+        return _schema(self.op, self.opset)
+
+    @cached_property
+    def attributes(self) -> dict[str, Any]:
+        """With the defaults of those that it does not set."""
+        declared = self.schema.attributes.items() if self.schema else ()
+        defaults = {key: each.default_value for key, each in declared if each.default_value.name}
+        protos = {**defaults, **self.given}
+        return {key: _decoded(helper.get_attribute_value(each)) for key, each in protos.items()}
+
+    def input(self, position: int) -> str:
+        return self.inputs[position] if position < len(self.inputs) else ""
+
+    @property
+    def values_read(self) -> tuple[str, ...]:
+        return self.inputs[: _VALUES_READ.get(self.op)]
+
+    def varies(self, varying: Collection[str]) -> bool:
+        return any(name in varying for name in self.values_read)
+
+    def to_proto(self) -> onnx.NodeProto:
+        domain, _, op_type = self.op.rpartition(".")
+        proto = helper.make_node(op_type, self.inputs, self.outputs, domain=domain)
+        for key, attribute in self.given.items():
+            proto.attribute.append(attribute)
+            proto.attribute[-1].name = key
+        return proto
 
 
-def op_name(node: onnx.NodeProto) -> str:
-    return node.op_type if node.domain in STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
+@cache
+def _schema(op: str, opset: int) -> onnx.defs.OpSchema | None:
+    """An op that is newer than the opset has its first form. ONNX Runtime takes some of those."""
+    domain, _, op_type = op.rpartition(".")
+    newest = onnx.defs.onnx_opset_version()
+    for version in range(min(max(opset, 1), newest), newest + 1):
+        if onnx.defs.has(op_type, version, domain):
+            return onnx.defs.get_schema(op_type, version, domain)
+    return None
 
 
-def label(node: onnx.NodeProto) -> str:
-    """Identifies a node in a message: by its name or, since many have none, by its output."""
-    if node.name:
-        return f"node {node.name!r}"
-    return f"the node that gives {next(filter(None, node.output), '')!r}"
-
-
-def live_nodes(
-    nodes: Sequence[onnx.NodeProto], outputs: Iterable[onnx.ValueInfoProto]
-) -> list[onnx.NodeProto]:
-    """The nodes that an output depends on, in order."""
-    needed, live = {output.name for output in outputs}, []
-    for node in reversed(nodes):
-        if needed.intersection(node.output):
-            needed.update(filter(None, node.input))
-            live.append(node)
-    return live[::-1]
+def _decoded(value: Any) -> Any:
+    if isinstance(value, list) and value and isinstance(value[0], bytes):
+        return list(map(_decoded, value))
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 def free_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
@@ -46,31 +86,26 @@ def free_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
     return [each for each in graph.input if each.name not in weights]
 
 
-def varies(node: onnx.NodeProto, varying: Collection[str]) -> bool:
-    return any(name in varying for name in node.input[: _VALUES_READ.get(op_name(node))])
-
-
-def varying_names(graph: onnx.GraphProto, nodes: Iterable[onnx.NodeProto]) -> set[str]:
-    """The names of the tensors that depend on an input's values. All others are known at build
-    time."""
-    varying = {each.name for each in free_inputs(graph)}
-    for node in nodes:
-        if varies(node, varying):
-            varying.update(filter(None, node.output))
-    return varying
-
-
 def array_of(tensor: onnx.TensorProto) -> Array:
     try:
+        if min(tensor.dims, default=0) < 0:
+            raise ValueError("a size is negative")
         return onnx.numpy_helper.to_array(tensor)
     except (KeyError, TypeError, ValueError) as error:
         message = f"expected the data of {tensor.name!r} to fit its type and shape"
         raise Mistake(f"{message}: {first_line(error)}", "export the model again") from None
 
 
+def numpy_type(element_type: int) -> np.dtype[Any]:
+    return helper.tensor_dtype_to_np_dtype(element_type)
+
+
 def type_name(element_type: int) -> str:
-    known = element_type in onnx.TensorProto.DataType.values()
-    return onnx.TensorProto.DataType.Name(element_type).lower() if known else "an unknown type"
+    """numpy's name for it."""
+    if element_type == onnx.TensorProto.STRING:
+        return "string"
+    is_known = element_type in helper.get_all_tensor_dtypes()
+    return numpy_type(element_type).name if is_known else "an unknown type"
 
 
 def first_line(error: Exception) -> str:

@@ -1,0 +1,1 @@
+"""The ops as the verifier evaluates them. The compiler may use nothing from here."""
