@@ -1,4 +1,4 @@
-"""Measures orch's kernels, and prints Markdown tables."""
+"""Measures orch's kernels and programs, and prints Markdown tables."""
 
 import argparse
 import os
@@ -14,10 +14,11 @@ from benchmarks.sections import speed
 from benchmarks.sections.count import print_count
 from benchmarks.sections.features import print_features
 from benchmarks.sections.modelled import print_modelled
+from benchmarks.sections.models import print_models
 from benchmarks.sections.networks import print_networks
 from benchmarks.sections.onnx_runtime import print_onnx
 from benchmarks.sections.reductions import print_reductions
-from benchmarks.sections.scaling import print_scaling
+from benchmarks.sections.scaling import print_depth_scaling, print_scaling
 from benchmarks.sections.size import print_sizes
 from benchmarks.sections.speed import ShapeSet
 from benchmarks.shapes import shape
@@ -28,9 +29,10 @@ from orchestrator.tuning.file import cpu_name
 from orchestrator.verify.runners.native import runs_natively
 
 SECTIONS = (
-    *("small", "large", "ragged", "reductions", "networks", "onnx"),
+    *("small", "large", "ragged", "reductions", "networks", "onnx", "models"),
     *("size", "features", "count", "modelled", "scaling"),
 )
+MODELS_VARIABLE = "ORCH_BENCH_MODELS"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -38,6 +40,14 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)}; default: all")
     add("--shape", action="append", type=shape, metavar="f32:MxNxK", help="compare this shape")
+    add(
+        "--models",
+        action="append",
+        type=Path,
+        metavar="PATH",
+        help="a model, a recipe or a folder of them, for the section models; default: "
+        f"${MODELS_VARIABLE}, or else stand-ins",
+    )
     add("--isa", action="append", choices=ISA_SETTINGS, help="default: all")
     add("--plot", type=Path, metavar="FILE", help="draw the ratios to the fastest peer, as SVG")
     add("--suite", choices=SUITES, default="full", help="tiny only shows that the sections work")
@@ -47,6 +57,10 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"no section {unknown[0]!r}; choose from {', '.join(SECTIONS)}")
     if not arguments.sections and not arguments.shape:
         arguments.sections = SECTIONS
+    listed = os.environ.get(MODELS_VARIABLE, "").split(os.pathsep)
+    arguments.models = arguments.models or [Path(each) for each in listed if each]
+    if missing := [path for path in arguments.models if not path.exists()]:
+        parser.error(f"there is no model or folder {missing[0]}")
     sets = {
         "small": ShapeSet("Small set", suite.small),
         "large": ShapeSet("Large set", suite.large),
@@ -77,6 +91,10 @@ def print_speeds(
     return by_isa
 
 
+def widest(isas: Sequence[IsaSetting]) -> IsaSetting:
+    return max(isas, key=lambda isa: catalog.load(isa.target).facts.register_bytes)
+
+
 def run_sections(arguments: argparse.Namespace, scratch: Path) -> None:
     suite = SUITES[arguments.suite]
     isas = [ISA_SETTINGS[name] for name in dict.fromkeys(arguments.isa or ISA_SETTINGS)]
@@ -96,8 +114,9 @@ def run_sections(arguments: argparse.Namespace, scratch: Path) -> None:
     if "networks" in arguments.sections and native:
         print_networks(suite.networks, native, scratch)
     if "onnx" in arguments.sections and native:
-        widest = max(native, key=lambda isa: catalog.load(isa.target).facts.register_bytes)
-        print_onnx(suite.onnx_widths, suite.onnx_encoder, widest, scratch)
+        print_onnx(suite.onnx_widths, suite.onnx_encoder, widest(native), scratch)
+    if "models" in arguments.sections and native:
+        print_models(arguments.models, suite.stand_ins, widest(native), scratch)
     if "size" in arguments.sections:
         print_sizes(suite.small, isas, scratch)
     if "features" in arguments.sections and native:
@@ -108,6 +127,7 @@ def run_sections(arguments: argparse.Namespace, scratch: Path) -> None:
         print_modelled(suite.modelled, scratch)
     if "scaling" in arguments.sections:
         print_scaling(suite.scaling, scratch)
+        print_depth_scaling(suite.scaling_layers, scratch)
 
 
 def main() -> None:

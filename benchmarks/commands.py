@@ -14,6 +14,8 @@ from orchestrator import manifest
 from orchestrator.errors import OrchError
 from orchestrator.manifest import KernelRecord, Manifest
 
+_ORCH = (sys.executable, "-m", "orchestrator")
+
 
 def note(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
@@ -54,10 +56,14 @@ def build(
     path = folder / "bench.yaml"
     tuning = {"tuning": "bench.tuning.json"} if tuning_seconds else {}
     path.write_text(yaml.safe_dump({"targets": [target], **tuning, **recipe}), "utf-8")
-    orch = (sys.executable, "-m", "orchestrator")
     if tuning_seconds:
         note(f"tuning for at most {tuning_seconds} s")
-        run(*orch, "tune", path, "--budget", str(tuning_seconds))
-    run(*orch, "build", path, "--all-targets", "--no-verify", "--out", folder / "out", *flags)
+        run(*_ORCH, "tune", path, "--budget", str(tuning_seconds))
+    return build_recipe(path, folder, "--all-targets", "--no-verify", *flags)
+
+
+def build_recipe(path: Path, folder: Path, *flags: str) -> Built:
+    """The flags must choose one build, which is made below `folder`."""
+    run(*_ORCH, "build", path, "--out", folder / "out", *flags)
     (built,) = manifest.find_builds(folder / "out")
     return Built(built, manifest.read(built))

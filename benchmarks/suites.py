@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from benchmarks.sections.networks import Network
 from benchmarks.sections.onnx_runtime import EncoderLayer
 from benchmarks.sections.reductions import reductions
+from benchmarks.sections.stand_ins import Bottleneck, StandIns
 from benchmarks.shapes import Shape, shape, shapes
 from orchestrator.kernels.reduce import Reduce
 
@@ -21,6 +22,8 @@ class Suite:
     onnx_widths: tuple[int, ...]
     """The layers of the dense ONNX model."""
     onnx_encoder: EncoderLayer
+    stand_ins: StandIns
+    """What the section `models` times if it is given no files."""
     features: dict[str, tuple[Shape, ...]]
     """The shapes at which each feature is timed."""
     count: Shape
@@ -28,6 +31,8 @@ class Suite:
     """Each must be deep enough to have a loop along K."""
     scaling: tuple[int, ...]
     """The values of M, N and K. The largest library has a kernel for each combination."""
+    scaling_layers: int
+    """Of the smaller convolutional network."""
 
 
 FULL = Suite(
@@ -62,6 +67,24 @@ FULL = Suite(
     ),
     onnx_widths=(12, 64, 64, 4),
     onnx_encoder=EncoderLayer(tokens=32, width=128, heads=4, hidden=512),
+    stand_ins=StandIns(
+        # MLPerf Tiny's ResNet-8 and MobileNetV1 0.25, and PaddleOCR's classifier of directions.
+        resnet=(32, (16, 32, 64)),
+        mobilenet_v1=(96, (8, 16, 32, 32, 64, 64, *[128] * 6, 256, 256)),
+        mobilenet_v3=(
+            48,
+            192,
+            (
+                Bottleneck(3, 8, 8, 2, True, "Relu"),
+                Bottleneck(3, 24, 8, 2, False, "Relu"),
+                Bottleneck(3, 32, 8, 1, False, "Relu"),
+                Bottleneck(5, 32, 16, 2, True, "HardSwish"),
+                *(Bottleneck(5, inner, 16, 1, True, "HardSwish") for inner in (88, 88, 40, 48)),
+                Bottleneck(5, 104, 32, 2, True, "HardSwish"),
+                *[Bottleneck(5, 200, 32, 1, True, "HardSwish")] * 2,
+            ),
+        ),
+    ),
     features={
         "`trans_b`": shapes("f32:64x64x64"),
         "`bias` and `relu`": shapes("f32:64x64x64"),
@@ -71,6 +94,7 @@ FULL = Suite(
     count=shape("f32:64x64x64"),
     modelled=shapes("f32:64x64x64 f32:128x1x128"),
     scaling=(2, 3, 5, 8, 11, 16, 20, 23, 32, 40),
+    scaling_layers=20,
 )
 
 TINY = Suite(
@@ -82,10 +106,16 @@ TINY = Suite(
     networks=(Network((3, 5, 2), "relu"), Network((2, 4, 3), "tanh")),
     onnx_widths=(3, 5, 2),
     onnx_encoder=EncoderLayer(tokens=3, width=8, heads=2, hidden=12),
+    stand_ins=StandIns(
+        resnet=(16, (8, 16)),
+        mobilenet_v1=(32, (8, 16, 32)),
+        mobilenet_v3=(8, 8, (Bottleneck(3, 8, 8, 1, True, "Relu"),)),
+    ),
     features=dict.fromkeys(FULL.features, shapes("f32:4x8x4")),
     count=shape("f32:4x8x4"),
     modelled=shapes("f32:8x8x64"),
     scaling=(2, 3),
+    scaling_layers=2,
 )
 """Shows in seconds that every section works. Its figures say nothing about performance."""
 

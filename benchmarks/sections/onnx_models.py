@@ -1,5 +1,6 @@
 """ONNX models with seeded weights, in the nodes that PyTorch's exporter writes for them."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from benchmarks.sections.stand_ins import Bottleneck
 from orchestrator.reference.kernels import Array
 
 _OPSET, _IR_VERSION = 20, 10
@@ -47,6 +49,15 @@ class _Writer:
         """nn.Linear, on more axes."""
         product = self.node("MatMul", x, self.weights(k, n, inputs=k))
         return self.node("Add", product, self.weights(n, inputs=k))
+
+    def conv(
+        self, x: str, k: int, n: int, taps: int = 1, strides: Sequence[int] = (1, 1), group: int = 1
+    ) -> str:
+        """nn.Conv2d, with its batch normalisation folded in."""
+        inputs = k // group * taps * taps
+        weights = self.weights(n, k // group, taps, taps, inputs=inputs)
+        keys = {"strides": strides, "pads": [taps // 2] * 4, "group": group}
+        return self.node("Conv", x, weights, self.weights(n, inputs=inputs), **keys)
 
     def add_and_norm(self, x: str, y: str, width: int) -> str:
         scale, bias = self.weights(width, inputs=1), self.weights(width, inputs=width)
@@ -93,3 +104,21 @@ def _attention(w: _Writer, x: str, tokens: int, width: int, heads: int) -> str:
     scores = w.node("MatMul", w.node("Mul", q, scale), w.node("Mul", k, scale))
     mixed = w.transpose(w.node("MatMul", w.node("Softmax", scores), v), 2, 0, 1, 3)
     return w.reshape(w.gemm(w.reshape(mixed, tokens, width), width, width), tokens, 1, width)
+
+
+def mobilenet_v3(height: int, width: int, blocks: Sequence[Bottleneck]) -> onnx.ModelProto:
+    """A narrow MobileNetV3-small for lines of text, whose blocks stride along the height only."""
+    w, channels = _Writer(), 8
+    x = w.node("HardSwish", w.conv("x", 3, channels, 3, (2, 2)))
+    for taps, inner, filters, stride, is_gated, activation in blocks:
+        y = w.node(activation, w.conv(x, channels, inner))
+        y = w.node(activation, w.conv(y, inner, inner, taps, (stride, 1), inner))
+        if is_gated:
+            squeezed = w.node("Relu", w.conv(w.node("GlobalAveragePool", y), inner, inner // 4))
+            y = w.node("Mul", y, w.node("HardSigmoid", w.conv(squeezed, inner // 4, inner)))
+        y = w.conv(y, inner, filters)
+        x, channels = w.node("Add", x, y) if (stride, filters) == (1, channels) else y, filters
+    x = w.node("HardSwish", w.conv(x, channels, 200))
+    x = w.node("GlobalAveragePool", w.node("MaxPool", x, kernel_shape=(2, 2), strides=(2, 2)))
+    y = w.node("Softmax", w.gemm(w.node("Flatten", x), 200, 2))
+    return w.model([1, 3, height, width], y, [1, 2])

@@ -27,13 +27,12 @@ const char *open_model(const char *path) {
   return NULL;
 }
 
-const char *bind_tensor(int is_output, const char *name, float *data, size_t bytes,
-                        const int64_t *shape, size_t rank) {
+const char *bind_tensor(int is_output, const char *name, void *data, size_t bytes,
+                        const int64_t *shape, size_t rank, ONNXTensorElementDataType type) {
   OrtMemoryInfo *memory;
   OrtValue *value;
   TRY(CreateCpuMemoryInfo(OrtArenaAllocator, OrtMemTypeDefault, &memory));
-  TRY(CreateTensorWithDataAsOrtValue(memory, data, bytes, shape, rank,
-                                     ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, &value));
+  TRY(CreateTensorWithDataAsOrtValue(memory, data, bytes, shape, rank, type, &value));
   if (is_output)
     TRY(BindOutput(binding, name, value));
   else

@@ -2,7 +2,7 @@
 
 import ctypes
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
@@ -15,12 +15,23 @@ from benchmarks.commands import Built, build, run
 from benchmarks.isas import IsaSetting
 from benchmarks.markdown import print_table
 from benchmarks.peers import compile_peer
-from orchestrator.bench.native import Library, link_library
+from orchestrator.bench.native import Library, NativeCall, link_library
 from orchestrator.bench.timer import Timer
 from orchestrator.bench.workload import ProgramWorkload
 from orchestrator.errors import OrchError
 from orchestrator.reference.kernels import Array
 from orchestrator.target import catalog
+
+_ELEMENT_TYPES = {
+    "float32": 1,
+    "uint8": 2,
+    "int8": 3,
+    "int32": 6,
+    "int64": 7,
+    "bool": 9,
+    "float64": 11,
+}
+"""The values of ONNXTensorElementDataType."""
 
 
 class EncoderLayer(NamedTuple):
@@ -76,20 +87,12 @@ def _time_both(model: Path, built: Built, expected: Array, isa: IsaSetting) -> t
     """Nanoseconds a call for orch and for ONNX Runtime, on the same buffers."""
     record, folder, target = built.manifest.programs[0], model.parent, catalog.load(isa.target)
     workload, ours = ProgramWorkload(record), link_library(built.archive, folder / "orch.so")
-    source = Path(__file__).with_suffix(".c").read_text("utf-8")
-    theirs = Library(compile_peer("ONNX Runtime's caller", source, isa, "c", ["onnxruntime"]))
-    _call_checked(theirs, "open_model", os.fsencode(model))
-    ports = (*record.arguments, *record.results)
-    for is_output, (port, tensor) in enumerate(zip(ports, workload.tensors, strict=True)):
-        data = ctypes.c_void_p(tensor.ctypes.data), ctypes.c_size_t(tensor.nbytes)
-        shape = tensor.ctypes.shape_as(ctypes.c_int64), ctypes.c_size_t(tensor.ndim)
-        _call_checked(theirs, "bind_tensor", is_output, port.name.encode(), *data, *shape)
-    _call_checked(theirs, "run_model")
+    x, y = workload.tensors
     calls = {
         "orch": workload.call(Library(ours), target, folder),
-        "ONNX Runtime": theirs.call("run_model"),
+        "ONNX Runtime": open_session(model, {"x": x}, {record.results[0].name: y}, isa),
     }
-    timer, y = Timer(target, folder), workload.tensors[-1]
+    timer = Timer(target, folder)
     for name, call in calls.items():
         y[...] = np.nan
         timer.run(call)
@@ -97,6 +100,24 @@ def _time_both(model: Path, built: Built, expected: Array, isa: IsaSetting) -> t
             raise OrchError(f"{name} disagrees with ONNX's reference evaluator")
     times = timer.best_times(calls)
     return times["orch"], times["ONNX Runtime"]
+
+
+def open_session(
+    model: Path, inputs: Mapping[str, Array], outputs: Mapping[str, Array], isa: IsaSetting
+) -> NativeCall:
+    """Runs the model once on these buffers, and returns the call that does so again. A process has
+    one session, and must come from `conda.call_with_peers`."""
+    source = Path(__file__).with_suffix(".c").read_text("utf-8")
+    library = Library(compile_peer("ONNX Runtime's caller", source, isa, "c", ["onnxruntime"]))
+    _call_checked(library, "open_model", os.fsencode(model))
+    for is_output, tensors in enumerate((inputs, outputs)):
+        for name, tensor in tensors.items():
+            data = ctypes.c_void_p(tensor.ctypes.data), ctypes.c_size_t(tensor.nbytes)
+            shape = tensor.ctypes.shape_as(ctypes.c_int64), ctypes.c_size_t(tensor.ndim)
+            kind = _ELEMENT_TYPES[tensor.dtype.name]
+            _call_checked(library, "bind_tensor", is_output, name.encode(), *data, *shape, kind)
+    _call_checked(library, "run_model")
+    return library.call("run_model")
 
 
 def _call_checked(library: Library, symbol: str, *arguments: object) -> None:

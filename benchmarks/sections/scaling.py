@@ -1,11 +1,12 @@
-"""How the time of a build grows with its kernels."""
+"""How the time of a build grows with its kernels, and with a model's layers."""
 
 import itertools
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import mkdtemp
 
-from benchmarks.commands import build
+from benchmarks.commands import build, build_recipe
 from benchmarks.markdown import print_table
 from benchmarks.shapes import Shape
 from orchestrator.dtypes import DType
@@ -32,3 +33,22 @@ def _seconds(shapes: list[Shape], scratch: Path) -> float:
     start = time.perf_counter()
     build(scratch, _TARGET, "--jobs", "1", kernels={shape.name: shape.keys for shape in shapes})
     return time.perf_counter() - start
+
+
+def print_depth_scaling(layers: int, scratch: Path) -> None:
+    """Times a convolutional network of so many layers, and one of ten times as many."""
+    # Imported here, since the other sections run without LiteRT's schema.
+    from benchmarks.sections.tflite_models import conv_chain
+
+    rows, seconds = [], []
+    for count in (layers, 10 * layers):
+        folder = Path(mkdtemp(dir=scratch))
+        (folder / "net.tflite").write_bytes(conv_chain(count))
+        (recipe := folder / "bench.yaml").write_text("programs: {net: {tflite: net.tflite}}")
+        start = time.perf_counter()
+        built = build_recipe(recipe, folder, "--target", _TARGET, "--jobs", "1")
+        seconds.append(time.perf_counter() - start)
+        figures = seconds[-1], seconds[-1] / seconds[0]
+        rows.append([count, built.manifest.verification.status, *(f"{x:.1f}" for x in figures)])
+    header = ["layers", "verdict", "seconds", "over the first"]
+    print_table(f"A convolutional network, built and verified for {_TARGET}", header, rows, 2)
