@@ -4,13 +4,14 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from orchestrator import names, resources
 from orchestrator.errors import UsageError
 from orchestrator.fields import Mistake
 from orchestrator.program.importers.formats import Model, format_of
-from orchestrator.program.importers.ports import Binding, dims_example
+from orchestrator.program.importers.ports import Binding, NeedsConstants, as_yaml_key, dims_example
 from orchestrator.recipe.request import DEFAULT_FOLDER, SUFFIXES
 
 _MODEL_RECIPE = """\
@@ -20,7 +21,7 @@ targets: [x86_64-avx2, aarch64-neon]  # `orch targets` lists more
 programs:
   model:  # the C function {name}_model, and a C++ class
     {key}: {path}
-{dims}    gen_name_to_index: true  # LookupArgIndex and LookupResultIndex take the model's own names
+{keys}    gen_name_to_index: true  # LookupArgIndex and LookupResultIndex take the model's own names
 """
 
 
@@ -52,7 +53,6 @@ def _examples() -> dict[str, bytes]:
 
 
 def _for_model(model: Path, folder: Path) -> tuple[dict[str, bytes], str | None]:
-
     name, text, warning = _recipe_for_model(model, folder)
     return {f"{name}.yaml": text.encode()}, warning
 
@@ -75,11 +75,11 @@ def _create(path: Path, content: bytes) -> bool:
 def _recipe_for_model(model: Path, folder: Path) -> tuple[str, str, str | None]:
     """Returns a recipe's name and text, and a warning if it must be edited before it builds.
 
-    Raises a UsageError for a model that is rejected whatever its dimensions are set to.
+    Raises a UsageError for a model that is rejected whatever its dimensions and constants are.
     """
     format = format_of(model)
     try:
-        dims, warning = _try_import(format.read(model))
+        keys, warning = _try_import(format.read(model))
     except* Mistake as group:
         mistakes = (each for each in group.exceptions if isinstance(each, Mistake))
         lines = (f"{model}: {each}\n    hint: {each.suggestion}" for each in mistakes)
@@ -90,24 +90,54 @@ def _recipe_for_model(model: Path, folder: Path) -> tuple[str, str, str | None]:
         raise UsageError(f"a recipe cannot hold the path {path!r}; rename it")
     quoted = path if re.fullmatch(r"[\w./-]+", path) else json.dumps(path, ensure_ascii=False)
     name = _name_for_model(model.stem)
-    return name, _MODEL_RECIPE.format(name=name, key=format.key, path=quoted, dims=dims), warning
+    return name, _MODEL_RECIPE.format(name=name, key=format.key, path=quoted, keys=keys), warning
 
 
 def _try_import(model: Model) -> tuple[str, str | None]:
     """Imports the model with every symbolic dimension set to 1.
 
-    Returns the recipe's `dims` line, if it needs one, and a warning if a size of 1 is rejected.
+    Returns the recipe's lines that bind the model, and a warning if they do not do as they are.
     """
     symbols = model.ports.unset_dimensions(Binding())
-    line = f"    {dims_example(symbols)}  # the sizes that you call it with\n" if symbols else ""
+    lines = f"    {dims_example(symbols)}  # the sizes that you call it with\n" if symbols else ""
+    binding, tasks = Binding(dict.fromkeys(symbols, 1)), []
     try:
-        model.to_graph(Binding(dict.fromkeys(symbols, 1)))
-    except Mistake as mistake:  # Bad ops and ports raise an ExceptionGroup, which passes through.
-        if not symbols:
-            raise
+        mistake = _import_mistake(model, binding)
+    except* NeedsConstants as group:
+        (needs,) = (each for each in group.exceptions if isinstance(each, NeedsConstants))
+        lines += f"    # {needs.line}  # set these: the model's structure depends on them\n"
+        unset = ", ".join(map(repr, needs.examples))
+        tasks.append(f"set {unset} in constants before you build, as in {needs.line}")
+        mistake = _import_mistake(model, replace(binding, constants=needs.examples))
+    if mistake and symbols:
         unset = ", ".join(map(repr, symbols))
-        return line, f"set {unset} in dims before you build; at size 1 it is refused: {mistake}"
-    return line, None
+        tasks.append(f"set {unset} in dims before you build; at size 1 it is refused: {mistake}")
+        lines += _shape_comments(model)
+    elif mistake and not tasks:
+        raise mistake
+    return lines, "; and ".join(tasks) or None
+
+
+def _import_mistake(model: Model, binding: Binding) -> Mistake | None:
+    """Bad ops and ports raise an ExceptionGroup, which passes through."""
+    try:
+        model.to_graph(binding)
+    except Mistake as mistake:
+        return mistake
+    return None
+
+
+def _shape_comments(model: Model) -> str:
+    """Shows where each symbolic dimension stands."""
+    return "".join(
+        f"    #   {as_yaml_key(port.name)} is [{', '.join(map(_size_text, port.sizes or ()))}]\n"
+        for port in model.ports.inputs
+        if port.symbols
+    )
+
+
+def _size_text(size: int | str) -> str:
+    return as_yaml_key(size) if isinstance(size, str) else str(size)
 
 
 def _name_for_model(stem: str) -> str:

@@ -63,10 +63,10 @@ class NeedsConstants(Mistake):
 
     def __init__(self, message: str, examples: Mapping[str, Array]) -> None:
         pairs = (f"{as_yaml_key(k)}: {json.dumps(each.tolist())}" for k, each in examples.items())
-        self.names = list(examples)
-        self.example = f"constants: {{{', '.join(pairs)}}}"
-        """A line of YAML."""
-        super().__init__(message, f"fix it at build time, as with {self.example}")
+        self.examples = examples
+        self.line = f"constants: {{{', '.join(pairs)}}}"
+        """The examples in YAML."""
+        super().__init__(message, f"fix it at build time, as with {self.line}")
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ This is only structure: it computes nothing, and so the importer and the oracle 
 """
 
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -186,7 +186,7 @@ def _made_by(protos: Iterable[onnx.NodeProto]) -> list[str]:
     return [name for proto in protos for name in proto.output if name]
 
 
-def _distinct(names: Sequence[str]) -> Sequence[str]:
+def _distinct(names: list[str]) -> list[str]:
     met = set()
     for name in names:
         if name in met:

@@ -46,7 +46,8 @@ class OnnxModel:
         walk = _Walk(self._flat, converter, varying)
         walk.run(outputs)
         if walk.refusals:
-            mistakes.insert(0, walk.refusal(self.ports.inputs))
+            refusal = walk.refusals.mistake() if mistakes else walk.refusal(self.ports.inputs)
+            mistakes.insert(0, refusal)
         if mistakes:
             raise ExceptionGroup("the model is refused", mistakes)
         if walk.failure:

@@ -3,7 +3,9 @@
 import copy
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import onnx
@@ -11,92 +13,167 @@ from google.protobuf.message import DecodeError
 
 from orchestrator.errors import BuildError, EvaluationError
 from orchestrator.program.graph import ModelFile
-from orchestrator.program.importers.onnx import nodes
-from orchestrator.program.importers.onnx.deferred import Deferred, can_defer, whole
-from orchestrator.program.importers.onnx.evaluation import Evaluator
+from orchestrator.program.importers.onnx.file import external_tensors
+from orchestrator.program.importers.onnx.flattening import FlatGraph, flatten
+from orchestrator.program.importers.onnx.nodes import Node, first_line
+from orchestrator.program.importers.onnx.oracle.deferred import Deferred, can_defer, whole
+from orchestrator.program.importers.onnx.oracle.elementwise import cast_type
+from orchestrator.program.importers.onnx.oracle.evaluation import Evaluator
+from orchestrator.program.importers.onnx.ordering import in_order
 from orchestrator.program.reference.slabs import MOST_ELEMENTS
 from orchestrator.reference.kernels import Array
 
 # Step functions. They are exact, and would turn a perturbed last bit into a large jump.
 _STEPWISE = ("Ceil", "Floor", "Mod", "Round", "Sign")
 
+_Values = dict[str, Array | Deferred]
+
 
 class Original:
     """What depends on the inputs is computed in float64, and constants in their own types."""
 
     def __init__(self, file: ModelFile) -> None:
-        content = file.content
         try:
-            model = onnx.load_model_from_string(content)
+            model = onnx.load_model_from_string(file.content)
         except DecodeError:
             raise BuildError("the stored ONNX model is damaged") from None
-        graph, opset = model.graph, nodes.opset_of(model) or 0
-        if any(map(onnx.external_data_helper.uses_external_data, graph.initializer)):
+        if external_tensors(model):
             raise BuildError("the stored ONNX model has its weights in another file")
-        # Copied, since a reference to a node would keep the whole model in memory.
-        live = [copy.deepcopy(node) for node in nodes.live_nodes(graph.node, graph.output)]
         with _as_evaluation_error():
-            self._nodes = [(node, Evaluator(node, opset)) for node in live]
-            self._constants = {t.name: _array_within(content, t) for t in graph.initializer}
-        self._varying = nodes.varying_names(graph, live)
-        self._last_users = {name: node for node in live for name in node.input}
-        self.inputs = [each.name for each in nodes.free_inputs(graph)]
-        self.outputs = list(dict.fromkeys(each.name for each in graph.output))
+            flat = flatten(model)
+            needed = flat.sources(file.outputs)
+            weights = {name: each for name, each in flat.weights.items() if name in needed}
+            # The calls of a function share its tensors.
+            distinct = {id(each): each for each in weights.values()}
+            arrays = {key: _array_within(file.content, each) for key, each in distinct.items()}
+        self._constants = {name: arrays[id(each)] for name, each in weights.items()}
+        self._constants |= file.constants
+        self._graph = _detached(flat)
+        self._outputs = dict.fromkeys(file.outputs)
+        self.inputs = [name for name in flat.inputs if name not in file.constants]
+        self._varying = set(self.inputs)
+        self._types: dict[str, np.dtype[Any]] = {}
+        """Those of the varying tensors in the model, where floats may be narrower than here."""
+        self._plan: dict[Node, Evaluator] = {}
+        """The nodes in order. The first evaluation makes it, since an If may ask for a shape."""
+        self._last_users: dict[str, Node] = {}
 
     @property
     def has_rounded_constants(self) -> bool:
-        return any(e.is_inexact and not nodes.varies(n, self._varying) for n, e in self._nodes)
+        return any(e.is_inexact and not n.varies(self._varying) for n, e in self._plan.items())
 
     def evaluate(
         self, inputs: Mapping[str, Array], random: np.random.Generator | None = None
-    ) -> dict[str, Array | Deferred]:
+    ) -> _Values:
         """The inputs must have the same shapes in every call. With `random`, constants are
         perturbed as another correct implementation might round them. The first call must be without
         it."""
-        values: dict[str, Array | Deferred] = {**self._constants, **inputs}
-        dtype = next((array.dtype for array in inputs.values()), None)
         with _as_evaluation_error():
-            for node, evaluator in self._nodes:
-                args = {name: values[name] for name in node.input if name}
-                if not nodes.varies(node, self._varying):
-                    # Such a node reads at most the shape or the type of a varying arg.
-                    known = {
-                        name: np.empty(each.shape, dtype) if name in self._varying else whole(each)
-                        for name, each in args.items()
-                    }
-                    values |= self._constant_results(node, evaluator, known, random)
-                elif _cast_type(node) == str(dtype):
-                    values[node.output[0]] = args[node.input[0]]
-                elif can_defer(node, args):
-                    values[node.output[0]] = Deferred(node, args, partial(_only_result, evaluator))
-                else:
-                    values |= evaluator.in_float64({n: whole(each) for n, each in args.items()})
-                for name in args:
-                    if self._last_users[name] is node and name not in self.outputs:
-                        del values[name]
-            return {name: values[name] for name in self.outputs}
+            if not self._plan:
+                self._make_plan(inputs)
+            values: _Values = {**self._constants, **inputs}
+            for node, evaluator in self._plan.items():
+                values |= self._results(node, evaluator, values, random)
+                for name in node.inputs:
+                    if self._last_users[name] is node and name not in self._outputs:
+                        values.pop(name, None)
+            return {name: values[name] for name in self._outputs}
+
+    def _make_plan(self, inputs: Mapping[str, Array]) -> None:
+        self._types = {name: array.dtype for name, array in inputs.items()}
+        values: _Values = {**self._constants, **inputs}
+        plan: dict[Node, Evaluator] = {}
+        pending: list[Node] = []
+
+        def decide(condition: str) -> bool:
+            if condition in self._varying:
+                raise ValueError("an If depends on the inputs")
+            for node in pending:
+                for name, value in self._results(node, plan[node], values, None).items():
+                    is_constant = name not in self._varying
+                    values[name] = value if is_constant else self._stand_in(name, value)
+            pending.clear()
+            return bool(whole(values[condition]).item())
+
+        for node in in_order(self._graph, self._outputs, decide):
+            plan[node] = Evaluator(node)
+            pending.append(node)
+            if node.varies(self._varying):
+                self._varying.update(filter(None, node.outputs))
+        self._plan = plan
+        self._last_users = {name: node for node in plan for name in node.inputs}
+
+    def _stand_in(self, name: str, value: Array | Deferred) -> Array:
+        """For a varying tensor of which only the shape and the type matter. It takes no memory."""
+        return np.broadcast_to(np.zeros((), self._types[name]), value.shape)
+
+    def _results(
+        self, node: Node, evaluator: Evaluator, values: _Values, random: np.random.Generator | None
+    ) -> Mapping[str, Array | Deferred]:
+        args = {name: values[name] for name in node.inputs if name}
+        if not node.varies(self._varying):
+            known = {
+                name: self._stand_in(name, each) if name in self._varying else whole(each)
+                for name, each in args.items()
+            }
+            return self._constant_results(node, evaluator, known, random)
+        results: Mapping[str, Array | Deferred]
+        float_type = self._float_type(node, args)
+        if _is_cast_to_float(node, args):
+            x = args[node.inputs[0]]
+            results = {node.outputs[0]: x if x.dtype.kind == "f" else whole(x).astype(np.float64)}
+        elif can_defer(node, args):
+            results = {node.outputs[0]: Deferred(node, args, partial(_only_result, evaluator))}
+        else:
+            results = evaluator.in_float64({name: whole(each) for name, each in args.items()})
+        for name, each in results.items():
+            self._types[name] = float_type if each.dtype.kind == "f" else each.dtype
+        return results
+
+    def _float_type(self, node: Node, args: _Values) -> np.dtype[Any]:
+        """What the node's results are in the model, if they are floats."""
+        if node.op == "Cast":
+            return cast_type(node)
+        types = [self._types.get(name, args[name].dtype) for name in node.inputs if name]
+        types = types[-1:] if node.op in ("CastLike", "OneHot") else types
+        return next((each for each in types if each.kind == "f"), np.dtype(np.float32))
 
     def _constant_results(
         self,
-        node: onnx.NodeProto,
+        node: Node,
         evaluator: Evaluator,
         args: Mapping[str, Array],
         random: np.random.Generator | None,
     ) -> dict[str, Array]:
-        if not self._constants.keys() & node.output:
+        if not any(name in self._constants for name in node.outputs):
             self._constants |= evaluator.in_own_types(args)
-        results = {name: self._constants[name] for name in node.output if name}
-        if random is not None and node.op_type not in _STEPWISE:
+        results = {name: self._constants[name] for name in node.outputs if name in self._constants}
+        if random is not None and node.op not in _STEPWISE:
             for name, other in evaluator.in_own_types(args, random).items():
                 if other.dtype.kind == "f" and other.shape == results[name].shape:
                     results[name] = other
         return results
 
 
+def _is_cast_to_float(node: Node, args: _Values) -> bool:
+    """Such a cast does not round here, as no other op does."""
+    if node.op == "CastLike":
+        return args[node.inputs[1]].dtype.kind == "f"
+    return node.op == "Cast" and cast_type(node).kind == "f"
+
+
+def _detached(flat: FlatGraph) -> FlatGraph:
+    """A copy without weights: a reference to any part of the model keeps all of it in memory."""
+    copies: dict[int, Any] = {}
+    nodes = [replace(node, given=copy.deepcopy(node.given, copies)) for node in flat.nodes]
+    producers = {name: node for node in nodes for name in node.outputs if name}
+    return FlatGraph([*flat.inputs, *flat.weights], nodes, {}, producers)
+
+
 def _array_within(content: bytes, tensor: onnx.TensorProto) -> Array:
     """Large weights are a view of the file's own bytes, which are in memory anyway."""
     array = onnx.numpy_helper.to_array(tensor)
-    if array.size < MOST_ELEMENTS:
+    if array.size < MOST_ELEMENTS or array.dtype.kind == "O":
         return array
     if (start := content.find(array.reshape(-1).view(np.uint8).data)) < 0:
         return array
@@ -108,12 +185,6 @@ def _only_result(evaluator: Evaluator, args: Mapping[str, Array]) -> Array:
     return result
 
 
-def _cast_type(node: onnx.NodeProto) -> str | None:
-    if node.op_type != "Cast":
-        return None
-    return str(onnx.helper.tensor_dtype_to_np_dtype(onnx.helper.get_node_attr_value(node, "to")))
-
-
 @contextmanager
 def _as_evaluation_error() -> Iterator[None]:
     try:
@@ -121,5 +192,5 @@ def _as_evaluation_error() -> Iterator[None]:
     except (MemoryError, OSError):
         raise
     except Exception as error:  # The evaluator lets whatever numpy raises through.
-        message = f"onnx cannot evaluate the model: {nodes.first_line(error)}"
+        message = f"onnx cannot evaluate the model: {first_line(error)}"
         raise EvaluationError(message) from None

@@ -32,7 +32,7 @@ _COORDINATES = """
 """
 _CHOICES: dict[str, Mapping[str, Sequence[Any]]] = {
     **dict.fromkeys(("Conv", "ConvTranspose", "MaxPool", "AveragePool"), _AUTO_PAD),
-    **dict.fromkeys(("DepthToSpace", "SpaceToDepth"), {"mode": ("DCR", "CRD")}),
+    **{op: {"mode": ("DCR", "CRD")} for op in ("DepthToSpace", "SpaceToDepth")},
     "Resize": {
         "mode": ("nearest", "linear"),
         "antialias": (0,),

@@ -8,15 +8,16 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
-import onnx
 
 from orchestrator.ir.strides import Shape
+from orchestrator.program.importers.onnx.nodes import Node
 from orchestrator.program.reference.slabs import MOST_ELEMENTS, Index, spans_along
 from orchestrator.reference.kernels import Array
 
 _ELEMENTWISE = """
-    Abs Add Clip Div Elu Erf Exp Gelu Identity LeakyRelu Log Max Min Mul Neg Pow Reciprocal Relu
-    Sigmoid Softplus Sqrt Sub Sum Tanh
+    Abs Add Atan Celu Clip Cos Div Elu Erf Erfc Exp Gelu HardSigmoid HardSwish Identity LeakyRelu
+    Log Max Min Mish Mul Neg PRelu Pow Reciprocal Relu Selu Sigmoid Sin Softplus Sqrt Sub Sum Swish
+    Tanh
 """
 _MOST_DEPTH = 64
 """The longest chain of deferred nodes. Evaluating each takes a few frames of Python's stack."""
@@ -29,11 +30,13 @@ _Compute = Callable[[Mapping[str, Array]], Array]
 class Deferred:
     """A node's result that is not computed yet. Indexing it with slices computes that part."""
 
+    dtype = np.dtype(np.float64)
+
     def __init__(
-        self, node: onnx.NodeProto, args: "Mapping[str, Array | Deferred]", compute: _Compute
+        self, node: Node, args: "Mapping[str, Array | Deferred]", compute: _Compute
     ) -> None:
         self._node, self._args, self._compute = node, dict(args), compute
-        self.shape: Shape = _result_shape(node, [args[name].shape for name in node.input if name])
+        self.shape: Shape = _result_shape(node, [args[name].shape for name in node.inputs if name])
         self.depth: int = 1 + max(getattr(each, "depth", 0) for each in args.values())
         self._whole: Array | None = None
         self._last: tuple[_Spans, Array] | None = None
@@ -62,7 +65,7 @@ class Deferred:
 
     def _part(self, spans: _Spans) -> Array:
         parts = {}
-        for name, wanted in zip(self._node.input, _sources(self._node, spans), strict=False):
+        for name, wanted in zip(self._node.inputs, _sources(self._node, spans), strict=False):
             if name:
                 shape = self._args[name].shape
                 # Axes are matched from the last one, and an axis of size 1 is broadcast.
@@ -72,13 +75,15 @@ class Deferred:
         return self._compute(parts)
 
 
-def can_defer(node: onnx.NodeProto, args: Mapping[str, Array | Deferred]) -> bool:
+def can_defer(node: Node, args: Mapping[str, Array | Deferred]) -> bool:
     """Whether it is large, and each part of its result needs only parts of its arguments."""
-    shapes = [args[name].shape for name in node.input if name]
-    if node.op_type in ("Gemm", "MatMul"):
+    if any(each.dtype.kind != "f" for each in args.values()):
+        return False
+    shapes = [args[name].shape for name in node.inputs if name]
+    if node.op in ("Gemm", "MatMul"):
         if len(args) < len(shapes) or min(map(len, shapes[:2])) < 2:
             return False
-    elif node.op_type not in _ELEMENTWISE.split():
+    elif node.op not in _ELEMENTWISE.split():
         return False
     is_large = max(map(math.prod, [*shapes, _result_shape(node, shapes)])) > MOST_ELEMENTS
     return is_large and all(getattr(each, "depth", 0) < _MOST_DEPTH for each in args.values())
@@ -88,22 +93,22 @@ def whole(value: Array | Deferred) -> Array:
     return value.whole() if isinstance(value, Deferred) else value
 
 
-def _result_shape(node: onnx.NodeProto, shapes: Sequence[Shape]) -> Shape:
-    if node.op_type not in ("Gemm", "MatMul"):
+def _result_shape(node: Node, shapes: Sequence[Shape]) -> Shape:
+    if node.op not in ("Gemm", "MatMul"):
         return np.broadcast_shapes(*shapes)
     a, b = (shapes[i][:: _order(node, key)] for i, key in enumerate(("transA", "transB")))
     return (*np.broadcast_shapes(a[:-2], b[:-2]), a[-2], b[-1])
 
 
-def _sources(node: onnx.NodeProto, spans: _Spans) -> list[_Spans]:
+def _sources(node: Node, spans: _Spans) -> list[_Spans]:
     """The part of each argument that this part of the result needs."""
-    if node.op_type not in ("Gemm", "MatMul"):
-        return [spans] * len(node.input)
+    if node.op not in ("Gemm", "MatMul"):
+        return [spans] * len(node.inputs)
     *batch, rows, columns = spans
     a, b = (*batch, rows, _ALL), (*batch, _ALL, columns)
     return [a[:: _order(node, "transA")], b[:: _order(node, "transB")], spans]
 
 
-def _order(node: onnx.NodeProto, transposed: str) -> int:
+def _order(node: Node, transposed: str) -> int:
     """A slice step that reverses the axes if the node has this attribute set."""
-    return -1 if any(each.name == transposed and each.i for each in node.attribute) else 1
+    return -1 if node.attributes.get(transposed) else 1

@@ -15,7 +15,7 @@ _LARGEST_SCATTER = 1 << 20
 
 
 def gather(node: NodeView, table: str, axis: int) -> str:
-    """Takes the node's second input as indices. A constant one that is out of range is a mistake."""
+    """The indices are the second input. A constant one that is out of range is a mistake."""
     if node.is_constant(1):
         return node.step("take", table, indices=node.integers(1), axis=axis)
     return node.step("gather", table, node.input(1), axis=axis)
@@ -65,7 +65,7 @@ def _one_hot(node: NodeView) -> None:
 
 def element_places(indices: Array, axis: int) -> tuple[Array, ...]:
     """The numpy index of what GatherElements reads and ScatterElements writes."""
-    places = list(np.indices(indices.shape, sparse=True))
+    places: list[Array] = list(np.indices(indices.shape, sparse=True))
     places[axis] = indices
     return tuple(places)
 

@@ -32,7 +32,8 @@ def _conv(node: NodeView) -> None:
 
 
 def _conv_transpose(node: NodeView) -> None:
-    keys = _convolution(node) | {"output_padding": node.attributes.get("output_padding") or None}
+    keys = _convolution(node)
+    keys["output_padding"] = node.attributes.get("output_padding") or None
     if wanted := node.attributes.get("output_shape"):
         keys |= _padding_for_output_shape(node, wanted)
     node.result("conv_transpose", *node.inputs, **keys)
