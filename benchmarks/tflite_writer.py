@@ -13,6 +13,7 @@ _ENUMERATIONS = {
     "padding": schema.Padding,
     "fusedActivationFunction": schema.ActivationFunctionType,
 }
+_LEAST_VERSIONS = {"BROADCAST_TO": 2}
 
 
 class Tensor(int):
@@ -55,7 +56,8 @@ class Writer:
         """An input is a Tensor, None if it is left out, or else a constant's value."""
         is_custom = not hasattr(schema.BuiltinOperator, kind)
         code = getattr(schema.BuiltinOperator, "CUSTOM" if is_custom else kind)
-        listed = schema.OperatorCodeT(min(code, 127), kind if is_custom else None, builtinCode=code)
+        custom, version = kind if is_custom else None, _LEAST_VERSIONS.get(kind, 1)
+        listed = schema.OperatorCodeT(min(code, 127), custom, version, code)
         codes = [vars(each) for each in self.model.operatorCodes]
         if vars(listed) not in codes:
             self.model.operatorCodes.append(listed)
