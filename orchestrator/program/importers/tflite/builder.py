@@ -1,7 +1,7 @@
 """Builds a graph from operators. Each translation adds its steps through an `OperatorView`."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -85,6 +85,8 @@ class OperatorView:
     options: Options
     result_types: Sequence[str]
     """numpy's names for the types that the file declares."""
+    asked_for: set[int] = field(default_factory=set)
+    """The positions of the inputs that the translation has asked for."""
 
     @property
     def result_type(self) -> DType:
@@ -93,6 +95,7 @@ class OperatorView:
         return BY_NUMPY_NAME[self.result_types[0]]
 
     def optional(self, position: int) -> list[str]:
+        self.asked_for.add(position)
         return [name for name in self.inputs[position : position + 1] if name]
 
     def input(self, position: int, rank: int | None = None) -> str:

@@ -91,6 +91,8 @@ class _Importer:
         )
         made = TRANSLATIONS[operator.kind](view)
         results = [fused_activation(view, made)] if isinstance(made, str) else made
+        if any(operator.inputs[(most := max(view.asked_for) + 1) :]):
+            raise expected(f"at most {most} input{'s' * (most > 1)}", len(operator.inputs), AGAIN)
         if len(results) != len(operator.outputs):
             raise expected(f"{len(results)} results", len(operator.outputs), AGAIN)
         for result, declared in zip(results, view.result_types, strict=True):

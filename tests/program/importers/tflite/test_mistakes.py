@@ -49,6 +49,7 @@ def test_float16_is_for_weights_only(tmp_path):
         (lambda w: w.op("RESHAPE", w.input(4), w.input(2, name="n", **I32)), "but 'n' depends on"),
         (lambda w: w.op("ADD", w.input(4), w.input(3)), "in operator 0 't2' (ADD), in add of"),
         (lambda w: w.op("ADD", w.input(4)), "expected an input 1"),
+        (lambda w: w.op("ADD", w.input(4), 1.0, 2.0), "expected at most 2 inputs, got 3"),
         (lambda w: w.op("RELU", w.input(4), **BOOL), "float32, but the file says bool"),
         (lambda w: w.op("CONV_2D", w.input(4, 4), w.random(1, 1, 1, 1)), "expected 4 axes"),
         (lambda w: w.op("FILL", [30_000, 1_000], 1.0), "constants computed at build time"),

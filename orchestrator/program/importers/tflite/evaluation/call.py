@@ -25,7 +25,7 @@ class Call:
 
     @property
     def arrays(self) -> list[Array]:
-        return [self[position] for position in range(len(self.args))]
+        return [arg for arg in self.args if arg is not None]
 
     def has(self, position: int) -> bool:
         return position < len(self.args) and self.args[position] is not None

@@ -134,7 +134,9 @@ DEFINITIONS: dict[str, Callable[[Call], Array | list[Array]]] = {
     "SPLIT_V": _split_v,
     "SLICE": _slice,
     "STRIDED_SLICE": _strided_slice,
-    "REVERSE_V2": lambda call: np.flip(call[0], call.integers(1)),
+    "REVERSE_V2": lambda call: np.flip(
+        call[0], tuple({axis % call[0].ndim for axis in call.integers(1)})
+    ),
     "TILE": lambda call: np.tile(call[0], call.integers(1)),
     "BROADCAST_TO": lambda call: np.broadcast_to(call[0], call.integers(1)),
     "GATHER": _gather,

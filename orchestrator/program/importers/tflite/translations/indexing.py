@@ -80,6 +80,8 @@ def _subscripts(view: OperatorView, rank: int) -> Iterator[slice | int | None]:
     unnamed = rank - sum(not has("ellipsis", i) and not has("new_axis", i) for i in positions)
     if unnamed < 0 or 0 in strides or len(begins) > _MASK_BITS:
         raise expected(f"strides other than 0 for at most {rank} axes", tuple(strides), AGAIN)
+    if sum(has("ellipsis", i) for i in positions) > 1:
+        raise Mistake("expected one ellipsis at most", AGAIN)
     for i in positions:
         if has("ellipsis", i):
             yield from [slice(None)] * unnamed

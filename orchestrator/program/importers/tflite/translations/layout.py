@@ -126,7 +126,10 @@ def _constant(view: OperatorView, value: int | Sequence[int]) -> str:
 
 
 def _broadcast_args(view: OperatorView) -> str:
-    return _constant(view, broadcast([tuple(view.integers(position)) for position in (0, 1)]))
+    a, b = (tuple(view.integers(position)) for position in (0, 1))
+    if min(a + b, default=1) < 1:
+        raise expected("sizes above 0", (a, b), AGAIN)
+    return _constant(view, broadcast([a, b]))
 
 
 def _range(view: OperatorView) -> str:
