@@ -113,9 +113,10 @@ class _Flattener:
         opset = scope.opsets.get(domain, 1 if domain else 0)
         if not opset:
             raise Mistake(f"expected an opset for {label}, but there is none", _EXPORT_AGAIN)
+        node = Node(op, opset, label, inputs, outputs, given)
         if not domain:
-            _check_opset(opset)
-        return Node(op, opset, label, inputs, outputs, given)
+            _check_opset(node)
+        return node
 
     def _resolved(self, names: Iterable[str], scope: _Scope) -> tuple[str, ...]:
         """A name that nothing defines stays undefined, which matters only if it is needed."""
@@ -200,8 +201,11 @@ def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
     return {"" if o.domain in STANDARD_DOMAINS else o.domain: o.version for o in ascending}
 
 
-def _check_opset(opset: int) -> None:
-    if opset < OLDEST_OPSET:
+def _check_opset(node: Node) -> None:
+    """An older opset will do for an op that has not changed since."""
+    opset = node.opset
+    oldest = replace(node, opset=OLDEST_OPSET).schema if opset < OLDEST_OPSET else None
+    if oldest and oldest.since_version > opset:
         suggestion = "export it with a later one, or convert it with onnx.version_converter"
         raise expected(f"opset {OLDEST_OPSET} or later", opset, suggestion)
     if opset > (newest := onnx.defs.onnx_opset_version()):

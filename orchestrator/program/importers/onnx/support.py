@@ -84,11 +84,20 @@ def unsupported_settings(node: Node, needed: Collection[str]) -> Iterator[str]:
             yield f"to {wanted}"
     elif node.op == "MaxPool" and any(name in needed for name in node.outputs[1:]):
         yield "with its indices"
+    elif node.op == "AveragePool" and _has_disputed_divisors(node):
+        yield "with dilations, ceil_mode and count_include_pad, where runtimes disagree"
     # Before opset 14, only its further outputs tell that it is training.
     elif node.op == "BatchNormalization" and (
         node.attributes.get("training_mode") or len(node.outputs) > 1
     ):
         yield TRAINING
+
+
+def _has_disputed_divisors(pool: Node) -> bool:
+    """ONNX's own test counts the taps beyond the pads there, and ONNX Runtime does not."""
+    keys = pool.attributes
+    is_dilated = "dilations" in pool.given and max(pool.given["dilations"].ints, default=1) > 1
+    return is_dilated and bool(keys.get("ceil_mode") and keys["count_include_pad"])
 
 
 class Refusals:

@@ -49,6 +49,16 @@ def _as_inputs(keys: list[str], node: Node, builder: GraphBuilder) -> list[Node]
     return [replace(node, inputs=tuple(inputs), given=given)]
 
 
+def _pad(node: Node, builder: GraphBuilder) -> list[Node]:
+    if node.opset < 11:
+        return _as_inputs(["pads", "value"], node, builder)
+    if not node.input(3):
+        return [node]
+    # The axes may be int32, which onnx's shape inference does not read.
+    axes = _constant(node, builder, builder.known[node.input(3)].astype(np.int64))
+    return [replace(node, inputs=(*node.inputs[:3], axes))]
+
+
 def _without(key: str, node: Node, _: GraphBuilder) -> list[Node]:
     return [replace(node, given={k: each for k, each in node.given.items() if k != key})]
 
@@ -115,7 +125,7 @@ _UPGRADES: dict[str, tuple[float, Callable[[Node, GraphBuilder], list[Node]]]] =
     "BatchNormalization": (9, partial(_without, "spatial")),
     "Slice": (10, partial(_as_inputs, ["starts", "ends", "axes"])),
     "Clip": (11, partial(_as_inputs, ["min", "max"])),
-    "Pad": (11, partial(_as_inputs, ["pads", "value"])),
+    "Pad": (math.inf, _pad),
     "Resize": (11, _resize),
     "Dropout": (12, partial(_without, "ratio")),
     "Split": (13, partial(_as_inputs, ["split"])),

@@ -8,14 +8,19 @@ import onnx.parser
 
 from orchestrator import toolchain
 from orchestrator.bench.workload import allocate
+from orchestrator.program.graph import ModelFile
 from orchestrator.program.importers.formats import ONNX
+from orchestrator.program.importers.onnx.original import Original
 from orchestrator.program.importers.ports import Binding
 from tests.support import build_programs
+from tests.verify.tamper import verify
 
 
 def parse(text, opset=18, **weights):
     """`text` is a graph without its name: `(float[2] x) => (float[2] y) {y = Relu(x)}`."""
-    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]> g {text}')
+    others = (f', "{domain}" : 1' for domain in ("ai.onnx.ml", "local") if domain in text)
+    opsets = f'"" : {opset}{"".join(others)}'
+    model = onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{opsets}]> g {text}")
     for name, array in weights.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(array), name))
     return model
@@ -40,6 +45,20 @@ def build_models(folder, target, models, **keys):
     return build_programs(folder, target, programs)
 
 
+def verdicts(folder, manifest):
+    judged = verify(folder, manifest).programs
+    return {p.name: p.verification.reason or p.verification.status for p in judged}
+
+
+def original_of(model):
+    outputs = tuple(port.name for port in model.graph.output)
+    return Original(ModelFile("onnx", model.SerializeToString(), outputs))
+
+
+def unwritten(port):
+    return np.full(port.shape, np.nan if port.dtype.is_float else 99, port.dtype.numpy_name)
+
+
 def runner(folder, manifest):
     """Calls a program of a native build in this process, and gives its results."""
     arguments = ("-shared", "--whole-archive", manifest.library_file, "-o", "demo.so")
@@ -48,7 +67,7 @@ def runner(folder, manifest):
 
     def call(name, *inputs):
         program = programs[name]
-        results = [np.full(port.shape, np.nan, port.dtype.numpy_name) for port in program.results]
+        results = [unwritten(port) for port in program.results]
         arrays = [*(np.array(x, order="C") for x in inputs), *results]
         arrays += allocate(program.scratch_bytes + 1)
         library[program.symbol](*(ctypes.c_void_p(array.ctypes.data) for array in arrays))

@@ -6,6 +6,7 @@ import jsonschema
 import pytest
 import yaml
 
+from orchestrator.errors import UsageError
 from orchestrator.recipe.load import load_recipes
 from orchestrator.recipe.schema import recipe_schema
 from orchestrator.recipe.starter import write_starters
@@ -55,9 +56,22 @@ def test_init_names_the_dims_to_set_where_1_does_not_do(tmp_path):
     assert [recipe.name for recipe in load_recipes([path])] == ["net"]
 
 
+def test_init_names_the_input_that_an_if_depends_on(tmp_path):
+    text = """(float[?,K] x, int64 sr) => (float[?,4] y) <int64 wide = {16000}> {
+        c = Equal(sr, wide)
+        y = If<then_branch = a () => (float p) {p = MatMul(x, w)},
+               else_branch = b () => (float q) {q = Neg(x)}>(c)}"""
+    model = save(parse(text, w=weights(3, 4)), tmp_path)
+    ((path, _, warning),) = write_starters(tmp_path, model)
+    assert "set 'sr' in constants" in warning and "set 'x.0', 'K' in dims" in warning
+    with pytest.raises(UsageError, match=r"constants: \{sr: 16000\}"):
+        load_recipes([path])
+    path.write_text(path.read_text().replace("# constants", "constants").replace("K: 1", "K: 3"))
+    assert [recipe.name for recipe in load_recipes([path])] == ["net"]
+
+
 def test_init_writes_nothing_for_a_model_that_is_refused(tmp_path):
-    save(parse("(float[2] x) => (float[2] y) {y = Sin(x)}"), tmp_path)
+    save(parse("(float[2] x) => (float[2] y) {y = Asin(x)}"), tmp_path)
     done = run_orch("init", "--from", "net.onnx", cwd=tmp_path)
-    assert done.returncode == 2 and "Sin × 1" in done.stderr and "Traceback" not in done.stderr
-    assert "supported only on constants" in done.stderr
+    assert done.returncode == 2 and "Asin × 1" in done.stderr and "Traceback" not in done.stderr
     assert not (tmp_path / "recipes").exists()

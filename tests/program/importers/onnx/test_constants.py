@@ -9,8 +9,9 @@ import pytest
 from onnx.backend.test.case.node import collect_testcases
 
 from orchestrator.program.importers.onnx import constants, elementary
-from orchestrator.program.importers.onnx.inference import ResultType, attributes_of
-from orchestrator.program.importers.onnx.nodes import opset_of
+from orchestrator.program.importers.onnx.flattening import flatten
+from orchestrator.program.importers.onnx.inference import ResultType
+from orchestrator.program.importers.onnx.nodes import array_of
 from tests.program.importers.onnx.making import build_models, graph_of, parse, runner, weights
 from tests.program.importers.onnx.test_node_cases import as_array
 from tests.verify.tamper import verify
@@ -28,24 +29,25 @@ def test_onnxs_own_cases_of_every_folded_op():
     met = set()
     for case in cases:
         node, *others = case.model.graph.node
+        opset = max(each.version for each in case.model.opset_import)
         inputs, outputs = (list(map(as_array, each)) for each in case.data_sets[0])
         if others or node.op_type not in constants.FOLDED or "training" in case.name:
             continue
-        current = onnx.defs.get_schema(node.op_type, max(opset_of(case.model), 13))
-        is_outdated = opset_of(case.model) < current.since_version
+        current = onnx.defs.get_schema(node.op_type, max(opset, 13))
+        is_outdated = opset < current.since_version
         if is_outdated or not all(map(is_plain, [*inputs, *outputs])):
             continue
         wanted = dict(zip(filter(None, node.output), outputs, strict=True))
-        results = {
-            name: ResultType(onnx.helper.np_dtype_to_tensor_dtype(each.dtype), each.shape)
-            for name, each in wanted.items()
-        }
+        results = {name: ResultType.of(each) for name, each in wanted.items()}
         args = dict(zip((port.name for port in case.model.graph.input), inputs, strict=True))
-        made = constants.fold_node(node, attributes_of(node, opset_of(case.model)), args, results)
+        flat = flatten(case.model)
+        made = {name: array_of(tensor) for name, tensor in flat.weights.items()}
+        for each in flat.nodes:
+            made |= constants.fold_node(each, args, results)
         for name, each in wanted.items():
             np.testing.assert_allclose(made[name], each, case.rtol, case.atol, err_msg=case.name)
         met.add(node.op_type)
-    assert met == constants.FOLDED
+    assert constants.FOLDED - met == {"GlobalLpPool"}  # onnx has no case of that.
 
 
 def test_sine_and_cosine_are_within_a_few_roundings():

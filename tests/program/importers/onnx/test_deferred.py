@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 
-from orchestrator.program.importers.onnx import deferred
-from orchestrator.program.importers.onnx.original import Original
+from orchestrator.program.importers.onnx.oracle import deferred
 from orchestrator.program.reference import slabs
-from tests.program.importers.onnx.making import parse, weights
+from tests.program.importers.onnx.making import original_of, parse, weights
 
 CONSTANTS = {"w": weights(5, 5), "row": weights(5), "column": weights(6, 1), "top": np.float32(1)}
 CHAIN = " ".join(f"t{i + 1} = Add(t{i}, t{i})" for i in range(400))
@@ -25,7 +24,7 @@ MODELS = {
 def test_parts_are_those_of_the_whole(name, monkeypatch):
     shape, nodes = MODELS[name]
     model = parse(f"(float[{shape}] x) => (float y) {{{nodes}}}", **CONSTANTS)
-    original, inputs = Original(model.SerializeToString()), {"x": weights(*map(int, shape[::2]))}
+    original, inputs = original_of(model), {"x": weights(*map(int, shape[::2]))}
     expected = original.evaluate(inputs)["y"]
     for module in (deferred, slabs):
         monkeypatch.setattr(module, "MOST_ELEMENTS", 12)

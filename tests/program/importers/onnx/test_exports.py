@@ -8,10 +8,17 @@ import numpy as np
 import pytest
 
 from orchestrator.ir.matmul import Matmul
+from orchestrator.program.importers.formats import ONNX
 from orchestrator.program.passes.pipeline import schedule_program
-from tests.program.importers.onnx.making import build_models, graph_of, parse, runner, weights
+from tests.program.importers.onnx.making import (
+    build_models,
+    graph_of,
+    parse,
+    runner,
+    verdicts,
+    weights,
+)
 from tests.support import build_programs, describe_programs
-from tests.verify.tamper import verify
 
 MODELS = Path(__file__).parent / "models"
 EXPORTS = [f"{model}_{by}" for model in ("policy", "encoder") for by in ("dynamo", "torchscript")]
@@ -19,11 +26,6 @@ EXPORTS = [f"{model}_{by}" for model in ("policy", "encoder") for by in ("dynamo
 
 def programs(batch):
     return {n: {"onnx": str(MODELS / f"{n}.onnx"), "dims": {"batch": batch}} for n in EXPORTS}
-
-
-def verdicts(folder, manifest):
-    judged = verify(folder, manifest).programs
-    return {p.name: p.verification.reason or p.verification.status for p in judged}
 
 
 def products(program):
@@ -55,6 +57,24 @@ def test_they_give_what_pytorch_gave(tmp_path, needs_cpu):
     for name in EXPORTS:
         with np.load(MODELS / f"{name.partition('_')[0]}.npz") as sample:
             np.testing.assert_allclose(call(name, sample["x"])[0], sample["y"], atol=2e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["image", "text", "logistic", "binary", "svc", "mlp"])
+def test_other_exports_verify_and_give_what_their_framework_gave(tmp_path, needs_cpu, model):
+    needs_cpu("x86_64-avx2")
+    with np.load(MODELS / f"{model}.npz") as sample:
+        x, *outputs = sample.values()
+    made = {}
+    for path in MODELS.glob(f"{model}_*.onnx"):
+        (port,) = ONNX.read(path).ports.inputs
+        made[path.stem] = {"onnx": str(path), "inputs": {port.name: {"shape": list(x.shape)}}}
+    built = build_programs(tmp_path, "x86_64-avx2", made)
+    for name in made:
+        for result, wanted in zip(runner(*built)(name, x), outputs, strict=True):
+            assert (result.shape, result.dtype.kind) == (wanted.shape, wanted.dtype.kind)
+            np.testing.assert_allclose(result, wanted, atol=4e-6)
+    assert verdicts(*built) == dict.fromkeys(made, "passed") != {}
 
 
 def test_weights_are_packed_and_bias_activation_and_residual_fused(tmp_path):
@@ -104,9 +124,45 @@ GUARDED = "s = Softplus(x) c = Greater(x, limit) y = Where(c, x, s)"
 )
 def test_a_where_that_changes_softplus_is_not_dropped(tmp_path, kind, limit, body):
     model = parse(f"({kind}[4] x, {kind}[4] z) => ({kind}[4] y) {{{body}}}", limit=limit)
-    with pytest.raises(ExceptionGroup) as refused:
-        graph_of(model, tmp_path)
-    assert "Where × 1" in str(refused.value.exceptions[0])
+    assert graph_of(model, tmp_path).steps[-1].op.name == "where"
+
+
+def test_a_harmless_guard_of_softplus_is_dropped(tmp_path):
+    model = parse(f"(float[4] x) => (float[4] y) {{{GUARDED}}}", limit=np.float32(20))
+    assert [step.op.name for step in graph_of(model, tmp_path).steps] == ["softplus"]
+
+
+RAMP = "a = Add(x, three) c = Clip(a, zero, six)"
+
+
+@pytest.mark.parametrize(
+    ("body", "op"),
+    [
+        (f"{RAMP} m = Mul(x, c) y = Div(m, six)", "hard_swish"),
+        (f"{RAMP} d = Div(c, six) y = Mul(d, x)", "hard_swish"),
+        (f"{RAMP} d = Mul(sixth, x) y = Mul(d, c)", "hard_swish"),
+        ("h = HardSigmoid<alpha=0.16666667>(x) y = Mul(x, h)", "hard_swish"),
+        ("s = Softplus(x) t = Tanh(s) y = Mul(t, x)", "mish"),
+        ("n = Neg(x) d = Mul(n, root) e = Erfc(d) h = Mul(half, x) y = Mul(h, e)", "gelu"),
+        (f"{RAMP} m = Mul(z, c) y = Div(m, six)", None),
+        (f"{RAMP} m = Mul(x, c) y = Div(m, three)", None),
+        ("a = Add(x, six) c = Clip(a, zero, six) m = Mul(x, c) y = Div(m, six)", None),
+        ("h = HardSigmoid(x) y = Mul(x, h)", None),
+        ("d = Mul(x, root) e = Erfc(d) h = Mul(half, x) y = Mul(h, e)", None),
+    ],
+)
+def test_only_true_activations_are_put_together(tmp_path, body, op):
+    numbers = {"zero": 0, "three": 3, "six": 6, "sixth": 1 / 6, "half": 0.5, "root": 0.5**0.5}
+    text = f"(float[4] x, float[4] z) => (float[4] y) {{{body}}}"
+    graph = graph_of(parse(text, **{k: np.float32(v) for k, v in numbers.items()}), tmp_path)
+    assert (graph.steps[0].op.name if len(graph.steps) == 1 else None) == op
+
+
+def test_an_expand_is_dropped_where_its_user_broadcasts(tmp_path):
+    text = """(float[3,1] x, float[3,5] z) => (float[3,5] y, float[3,5] v) {
+        e = Expand(x, shape) k = Expand(w, shape) a = Mul(e, z) y = Add(a, k) v = Add(e, x)}"""
+    graph = graph_of(parse(text, shape=[3, 5], w=weights(5)), tmp_path)
+    assert [step.args for step in graph.steps] == [("x",), ("x", "z"), ("a", "w"), ("e", "x")]
 
 
 def shapes_of_models():

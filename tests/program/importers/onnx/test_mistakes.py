@@ -34,11 +34,17 @@ def refusal(folder, model=None, **keys):
 
 def test_one_error_lists_every_unsupported_op_beside_the_other_mistakes(tmp_path):
     text = """(float[batch,?] x) => (float[2] y) {
-        [first] a = Sin(x) [second] b = Sin(a) c = com.acme.Magic(b) k = Cos(w) y = PRelu(c, k)}"""
+        [first] a = Asin(x) [second] b = Asin(a) c = com.acme.Magic(b) k = Cos(w) r = Range(c, k, k)
+        [big] z = Resize<mode="cubic">(r, , k) [pool] p, i = MaxPool<kernel_shape=[2]>(z)
+        [shape] y = Reshape(p, i)}"""
     message = refusal(tmp_path, parse(text, w=weights(2)))
     assert (
-        "got PRelu × 1, at the node that gives 'y'; Sin × 2, first at node 'first' "
+        "got Asin × 2, first at node 'first'; MaxPool × 1, at node 'pool' (with its indices); "
+        "Range × 1, at the node that gives 'r' "
         "(supported only on constants, and here it depends on the model's inputs); "
+        "Reshape × 1, at node 'shape' "
+        "(its input 'i' must be constant, and here it depends on the model's inputs); "
+        "Resize × 1, at node 'big' (with mode 'cubic'); "
         "com.acme.Magic × 1, at the node that gives 'c'\n"
     ) in message
     assert "add dims: {batch: 1, x.1: 1}" in message
@@ -51,7 +57,7 @@ def test_one_error_lists_every_unsupported_op_beside_the_other_mistakes(tmp_path
         ({"dims": {"N": 0}}, "dims.N: expected a whole number from 1"),
         ({"dims": {"N": 1 << 29}}, "in input 'x', expected at most"),
         ({"dims": [1]}, "write it like {batch: 1}"),
-        ({"dims": {"N": 1}, "outputs": ["y"]}, "either onnx or outputs"),
+        ({"dims": {"N": 1}, "outputs": ["m"]}, "expected an output of the model, got 'm'"),
         ({"onnx": None}, "expected the path of a model"),
         ({"onnx": "."}, "is no file"),
         ({"onnx": "other.onnx"}, "other.onnx: No such file"),
@@ -64,16 +70,22 @@ def test_mistakes_in_the_recipe(tmp_path, keys, words):
 @pytest.mark.parametrize(
     ("text", "opset", "words"),
     [
-        (RELU, 12, "expected opset 13 or later, got 12"),
+        (RELU, 5, "expected opset 7 or later, got 5"),
         (RELU, 999, "or upgrade onnx"),
         ("(float16[2] x) => (float16[2] y) {y = Relu(x)}", 18, "input 'x' is float16"),
-        ("(float[2] x, int64[1] s) => (float[2] y) {y = Reshape(x, s)}", 18, "'s' is int64"),
-        ("(float[2] x) => (int64[1] y) {y = ArgMax(x)}", 18, "export only the scores"),
-        ("(float[2] x) => (double[2] y) {y = Cast<to=11>(x)}", 18, "float throughout"),
-        ("(float[2] x) => (float[2] y) {h = Cast<to=10>(x) y = Cast<to=1>(h)}", 18, "is float16"),
+        ("(float[2] x, int64[1] s) => (float[2] y) {y = Reshape(x, s)}", 18, "constants: {s: [1]}"),
+        ("(int16[2] x) => (int16[2] y) {y = Neg(x)}", 18, "input 'x' is int16"),
+        ("(float[2] x) => (float[2] y) {y = Mod<fmod=1>(x, x)}", 18, "'y' (in float32)"),
+        ("(float[2] x) => (float[2] y) {h = Cast<to=10>(x) y = Cast<to=1>(h)}", 18, "(in float16)"),
         ("(float[] x) => (float[2] y) {y = Relu(x)}", 18, "input 'x' has none"),
-        ("(float[0] x) => (float[0] y) {y = Relu(x)}", 18, "at least one element"),
-        ("(float[2] x) => (float[2] y) {y = Relu(z)}", 18, "onnx's checker says"),
+        ("(float[0] x) => (float[0] y) {y = Relu(x)}", 18, "symbolic dimension 'x.0'"),
+        ("(float[2] x) => (float y) <int64[1] s = {0}> {y = Slice(x, s, s)}", 18, "one element"),
+        ("(float[2] x) => (float[2] y) {a = Neg(y) y = Neg(a)}", 18, "expected no cycle"),
+        ("(float[2] x) => (float[2] y) {y = Neg(x) y = Abs(x)}", 18, "one tensor named 'y'"),
+        ("(float[2] x) => (float[2] y) {y = Relu<odd=1>(x)}", 18, "Unrecognized attribute: odd"),
+        ("(float[1,1,2] x) => (float y) {y = Conv(x)}", 18, "onnx's checker says"),
+        ("(float[1,1,2] x) => (float y) {y = Conv<strides=[0]>(x, x)}", 18, "strides: expected"),
+        ("(float[2] x) => (float[2] y) {y = Relu(z)}", 18, "named 'z', found none"),
         ("(float[2] x, float[3] z) => (float[2] y) {y = Add(x, z)}", 18, "given [2] and [3]"),
         ("(float[2] x) => (float[2] y) <int64[1] s = {3}> {y = Reshape(x, s)}", 18, "(Reshape)"),
         ("(float[2] x) => (float y) <int64 i = {2}> {y = Gather(x, i)}", 18, "from -2 to 1, got 2"),
@@ -166,9 +178,25 @@ def test_a_missing_extra(tmp_path, monkeypatch):
     assert "pip install onnx" in refusal(tmp_path)
 
 
-def test_an_output_that_is_listed_twice_is_refused(tmp_path):
-    model = parse("(float[2] x) => (float[2] y, float[2] y) {y = Relu(x)}")
-    assert "expected each output once, got 'y' again" in refusal(tmp_path, model)
+def test_a_model_and_its_data_may_be_links_into_one_folder(tmp_path):
+    for name in ("blobs", "snapshot", "elsewhere"):
+        (tmp_path / name).mkdir()
+    blobs, folder = tmp_path / "blobs", tmp_path / "snapshot"
+    save(dense(), blobs, save_as_external_data=True, size_threshold=0, location="net.data")
+    (folder / "net.onnx").symlink_to(blobs / "net.onnx")
+    assert load(folder, dims={"N": 1})
+    (folder / "net.data").symlink_to((blobs / "net.data").rename(blobs / "hash"))
+    assert load(folder, dims={"N": 1})
+    (blobs / "hash").symlink_to((blobs / "hash").rename(tmp_path / "elsewhere/hash"))
+    assert "is a link that leads out of it" in refusal(folder, dims={"N": 1})
+
+
+def test_only_a_labels_place_may_change_if_it_is_a_string(tmp_path):
+    text = """(float[1,1] x) => (int64[1] y) {
+        name, p = ai.onnx.ml.LinearClassifier<coefficients=[1.0, 2.0],
+            classlabels_strings=["7", "9"]>(x)
+        y = Cast<to=7>(name)}"""
+    assert "(of labels that are strings)" in refusal(tmp_path, parse(text))
 
 
 def test_dims_cannot_set_what_the_inputs_decide(tmp_path):

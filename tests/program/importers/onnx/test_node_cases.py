@@ -1,6 +1,7 @@
 """ONNX's own node test cases, as the installed package makes them."""
 
 import os
+import re
 import warnings
 from pathlib import Path
 from typing import NamedTuple
@@ -11,20 +12,49 @@ import pytest
 from onnx.backend.test.case.node import collect_testcases
 
 from orchestrator.fields import Mistake
-from orchestrator.program.importers.onnx.constants import FOLDED
+from orchestrator.program.importers.onnx.support import SUPPORTED
 from orchestrator.recipe.programs.section import MAX_PROGRAMS
-from tests.program.importers.onnx.making import build_models, graph_of, runner
-from tests.verify.tamper import verify
+from tests.program.importers.onnx.making import (
+    build_models,
+    graph_of,
+    original_of,
+    runner,
+    verdicts,
+)
 
 # Written out, so that an op that the importer loses does not take its cases with it.
 OPS = """
-    Gemm MatMul Add Sub Mul Div Neg Abs Min Max Sum Pow Sqrt Reciprocal Exp Log Erf Relu LeakyRelu
-    Elu Clip Sigmoid Tanh Softplus Gelu Softmax LogSoftmax LayerNormalization BatchNormalization
-    ReduceSum ReduceMean ReduceMax ReduceMin Reshape Flatten Squeeze Unsqueeze Transpose Concat
-    Split Slice Gather Identity Dropout Constant Cast CastLike Shape Size Expand ConstantOfShape
-    ReduceL2
+    Gemm MatMul Einsum Conv ConvTranspose MaxPool AveragePool GlobalAveragePool GlobalMaxPool Resize
+    Upsample LSTM GRU RNN Add Sub Mul Div Mod Neg Abs Min Max Sum Mean Pow Sqrt Reciprocal Exp Log
+    Erf Sin Cos Tan Atan Floor Ceil Round Sign Relu LeakyRelu PRelu ThresholdedRelu Elu Selu Celu
+    Clip Sigmoid HardSigmoid HardSwish Swish Tanh Softplus Softsign Gelu Mish Softmax LogSoftmax
+    Hardmax LayerNormalization RMSNormalization BatchNormalization InstanceNormalization
+    GroupNormalization LpNormalization ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd ReduceL1
+    ReduceL2 ReduceSumSquare ReduceLogSum ReduceLogSumExp ArgMax ArgMin CumSum Equal Less Greater
+    LessOrEqual GreaterOrEqual And Or Xor Not Where IsNaN IsInf Reshape Flatten Squeeze Unsqueeze
+    Transpose Concat Split Slice Pad Tile Expand Trilu DepthToSpace SpaceToDepth Gather
+    GatherElements GatherND OneHot Scatter ScatterElements ScatterND Identity Dropout Constant Cast
+    CastLike Shape Size ConstantOfShape Range EyeLike If Binarizer ArrayFeatureExtractor
 """
-FLOATS = {onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE}
+TYPES = {"float32", "float64", "int8", "uint8", "int32", "int64", "bool"}
+# The uses of those ops that the manual lists as refused, by the names of their cases.
+REFUSED = """
+    training _cubic _antialias _crop_and_resize maxpool_with_argmax mod_.*float pow_types_int
+    scatter.*_(add|mul|max|min|mean|multiply|duplicate_indices)
+    dilations.*pad_is_1_ceil_mode_is_True ^test_(un)?pack_ ^test_affine_grid
+"""
+# Inputs that are no data: by their ops, the position of the first.
+SETTINGS = {
+    **dict.fromkeys(("Range", "ConstantOfShape", "If"), 0),
+    **dict.fromkeys(("Reshape", "Expand", "Squeeze", "Unsqueeze", "Split", "Slice", "Tile"), 1),
+    **dict.fromkeys(("Resize", "Upsample", "CumSum", "Dropout"), 1),
+    **{op: 1 for op in OPS.split() if op.startswith("Reduce")},
+}
+SINGLE_SETTINGS = {
+    **dict.fromkeys(("OneHot", "Scatter", "ScatterElements", "ScatterND"), (1,)),
+    **dict.fromkeys(("LSTM", "GRU", "RNN"), (4,)),
+    "Pad": (1, 3),
+}
 
 
 class Case(NamedTuple):
@@ -35,14 +65,26 @@ class Case(NamedTuple):
     atol: float
 
 
+def settings(graph):
+    """The tensors that are shapes, axes and the like, or from which only those are computed."""
+    names = set()
+    for node in reversed(graph.node):
+        names.update(node.input[SETTINGS.get(node.op_type, len(node.input)) :])
+        singles = SINGLE_SETTINGS.get(node.op_type, ())
+        names.update(name for position, name in enumerate(node.input) if position in singles)
+        if names.intersection(node.output) and node.op_type not in ("Shape", "Size"):
+            names.update(node.input[: 1 if node.op_type == "CastLike" else None])
+        names.discard("")
+    return names
+
+
 def bound(case):
-    """The case with its integer inputs, such as shapes, axes and indices, turned into constants."""
+    """The case with its settings as constants. Indices, masks and other data stay inputs."""
     model, (given, outputs), inputs = onnx.ModelProto(), case.data_sets[0], []
     model.CopyFrom(case.model)
-    has_floats = any(port.type.tensor_type.elem_type in FLOATS for port in model.graph.output)
-    for port, value in zip(model.graph.input, given, strict=False):
-        value = as_array(value)
-        if has_floats and isinstance(value, np.ndarray) and value.dtype.kind in "iub":
+    fixed = settings(model.graph)
+    for port, value in zip(model.graph.input, map(as_array, given), strict=False):
+        if port.name in fixed and isinstance(value, np.ndarray):
             model.graph.initializer.append(onnx.numpy_helper.from_array(value, port.name))
         else:
             inputs.append(value)
@@ -55,16 +97,22 @@ def as_array(value):
     return np.asarray(value) if isinstance(value, np.generic | float) else value
 
 
+def all_nodes(graph):
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from all_nodes(attribute.g)
+
+
 def is_promised(name, case):
     tensors, graph = [*case.inputs, *case.outputs], case.model.graph
     ports = [port.type.HasField("tensor_type") for port in (*graph.input, *graph.output)]
     return (
-        all(node.op_type in OPS.split() and not node.domain for node in graph.node)
-        and all(each.version >= 13 for each in case.model.opset_import if not each.domain)
+        all(node.op_type in OPS.split() for node in all_nodes(graph))
         and all(ports)
-        and {each.dtype.name for each in tensors} in ({"float32"}, {"float64"})
+        and {each.dtype.name for each in tensors} <= TYPES
         and all(each.size for each in tensors)
-        and "training" not in name
+        and not any(re.search(pattern, name) for pattern in REFUSED.split())
     )
 
 
@@ -92,6 +140,20 @@ def test_what_is_promised_is_accepted_and_the_rest_is_refused_clearly(cases, ref
     assert all("expected" in str(each) and each.suggestion for each in refusals.values())
     met = {node.op_type for name in promised for node in cases[name].model.graph.node}
     assert met == set(OPS.split())
+
+
+@pytest.mark.slow
+def test_the_oracle_gives_what_they_expect(cases, refusals):
+    for name in cases.keys() - refusals.keys():
+        model, inputs, outputs, rtol, atol = cases[name]
+        original = original_of(model)
+        results = original.evaluate(dict(zip(original.inputs, inputs, strict=True)))
+        for port, wanted in zip(model.graph.output, outputs, strict=True):
+            assert results[port.name].shape == wanted.shape, name
+            result = results[port.name][(...,)].astype(wanted.dtype)
+            # The oracle takes a spelt-out LogSoftmax at its word, and that cancels near 0.
+            floor = np.finfo(float).eps if re.match("test_logsoftmax.*expanded", name) else 0
+            np.testing.assert_allclose(result, wanted, rtol, atol + floor, err_msg=name)
 
 
 @pytest.fixture(scope="module")
@@ -127,11 +189,12 @@ def test_the_verifier_passes_them(cases, builds):
     chosen = cases if os.environ.get("ORCH_TEST_ALL_CASES") else kinds.values()
     for names, folder, manifest in builds:
         programs = [each for each in manifest.programs if names[each.name] in chosen]
-        for program in verify(folder, manifest.model_copy(update={"programs": programs})).programs:
-            assert program.verification.status == "passed", names[program.name]
+        judged = verdicts(folder, manifest.model_copy(update={"programs": programs}))
+        assert {names[key]: each for key, each in judged.items() if each != "passed"} == {}
 
 
 def test_the_docs_list_the_ops():
     text = (Path(__file__).parents[4] / "docs/onnx.md").read_text("utf-8")
     rows = text.partition("| kind | ops |\n|---|---|\n")[2].partition("\n\n")[0].splitlines()
-    assert {op for row in rows for op in row.split("|")[2].strip().split(", ")} == FOLDED
+    listed = {op for row in rows for op in row.split("|")[2].strip().split(", ")}
+    assert listed == {op.rpartition(".")[2] for op in SUPPORTED}

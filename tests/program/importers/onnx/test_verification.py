@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from orchestrator.program.importers.onnx.evaluation import Gelu
+from orchestrator.program.importers.onnx.oracle.evaluation import DEFINITIONS
 from orchestrator.program.importers.onnx.translations import TRANSLATIONS
 from tests.program.importers.onnx.making import build_models, parse, save, weights
 from tests.support import build_programs
@@ -77,7 +77,7 @@ def test_each_program_has_its_own_verdict(tmp_path, monkeypatch):
     relu = parse("(float[3] x) => (float[3] y) {y = Relu(x)}")
     folder, manifest = build_models(tmp_path, TARGET, {"good": relu, "odd": model(), "cut": relu})
     (folder / "reference/cut.onnx").write_bytes(b"\xff" * 9)
-    monkeypatch.setattr(Gelu, "_run", lambda *_, **__: 1 / 0)
+    monkeypatch.setitem(DEFINITIONS, "Gelu", lambda *_, **__: 1 / 0)
     good, odd, cut = (p.verification for p in verify(folder, rehash(folder, manifest)).programs)
     assert (good.status, odd.status, cut.status) == ("passed", "not_run", "failed")
     assert "onnx cannot evaluate the model" in odd.reason

@@ -34,15 +34,22 @@ def _slice(node: Node, x: Array, *given: Array | None) -> Array:
 def _pad(node: Node, x: Array, pads: Any = None, value: Any = None, axes: Any = None) -> Array:
     widths, mode = _listed(node, "pads", pads), node.attributes["mode"]
     value = node.attributes.get("value", 0) if value is None else value.item()
-    keys: Any = {"constant_values": value} if mode == "constant" else {}
     for position, axis in enumerate(_listed(node, "axes", axes) or range(x.ndim)):
         before, after = widths[position], widths[position + len(widths) // 2]
         if before or after:
             moved = np.moveaxis(x, axis, 0)
-            moved = moved[max(-before, 0) : len(moved) - max(-after, 0)]
             added = [(max(before, 0), max(after, 0)), *[(0, 0)] * (x.ndim - 1)]
-            x = np.moveaxis(np.pad(moved, added, mode, **keys), 0, axis)
+            # A constant may be taken away again. The other modes repeat only what is left.
+            if mode == "constant":
+                moved = _cropped(np.pad(moved, added, constant_values=value), before, after)
+            else:
+                moved = np.pad(_cropped(moved, before, after), added, mode)
+            x = np.moveaxis(moved, 0, axis)
     return x
+
+
+def _cropped(x: Array, before: int, after: int) -> Array:
+    return x[max(-before, 0) : len(x) - max(-after, 0)]
 
 
 def _squeeze(node: Node, x: Array, axes: Array | None = None) -> Array:
@@ -90,7 +97,7 @@ def _scatter_elements(node: Node, x: Array, indices: Array, updates: Array) -> A
 def _one_hot(node: Node, indices: Array, depth: Array, values: Array) -> Array:
     size, wanted = int(depth.item()), cast(indices, np.dtype(np.int64))
     is_hot = np.equal.outer(np.where(wanted < 0, wanted + size, wanted), np.arange(size))
-    return np.where(np.moveaxis(is_hot, -1, node.attributes["axis"]), values[1], values[0])
+    return np.asarray(values[np.moveaxis(is_hot, -1, node.attributes["axis"]).astype(int)])
 
 
 def _expand(_: Node, x: Array, shape: Array) -> Array:

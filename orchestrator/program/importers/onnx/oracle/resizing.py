@@ -72,7 +72,7 @@ def _coordinates(mode: str, size: int, count: int, scale: Fraction) -> list[Frac
         "half_pixel_symmetric": lambda i: size * _HALF * (1 - count / length) + half_pixel(i),
         "pytorch_half_pixel": lambda i: half_pixel(i) if count > 1 else Fraction(0),
         "tf_half_pixel_for_nn": lambda i: (i + _HALF) / scale,
-        "align_corners": lambda i: i * (size - 1) / (length - 1) if i else Fraction(0),
+        "align_corners": lambda i: Fraction(i * (size - 1), max(count - 1, 1)),
         "asymmetric": lambda i: i / scale,
     }
     return [

@@ -38,7 +38,7 @@ def _gather_nd(node: NodeView) -> None:
     (table, indices), batch_rank = node.inputs, node.attributes["batch_dims"]
     batch, depth = math.prod(node.shape(table)[:batch_rank]), node.shape(indices)[-1]
     sizes = node.shape(table)[batch_rank : batch_rank + depth]
-    tuples = node.reshape(indices, batch, -1, depth)
+    tuples = node.reshape(node.cast(indices, np.int64), batch, -1, depth)
     row = node.new_constant(np.arange(batch).reshape(-1, 1, 1), np.int64)
     for position, size in enumerate(sizes):
         index = node.step("clip", node.part(tuples, 2, position), -size, size - 1)

@@ -55,7 +55,12 @@ def _pad(node: NodeView) -> None:
     fill = node.input(2) if mode == "constant" else ""
     is_zero = not fill or (node.is_constant(2) and not any(node.builder.known[fill].tobytes()))
     args = [node.x] if is_zero else [node.x, fill]
-    node.result("pad", *args, pads=pads.ravel().tolist(), mode=mode)
+    if mode == "constant" and (np.minimum(pads, 0).sum(0) + shape < 1).any():
+        # Nothing of the data is left.
+        value = node.reshape(fill) if fill else node.new_constant(0)
+        node.result("broadcast_to", value, shape=node.result_shape)
+    else:
+        node.result("pad", *args, pads=pads.ravel().tolist(), mode=mode)
 
 
 def _depth_to_space(node: NodeView) -> None:

@@ -76,11 +76,13 @@ def _linear_regressor(node: NodeView) -> None:
 def _linear_classifier(node: NodeView) -> None:
     names, scores = node.attributes.get("classlabels_strings"), _scores(node)
     labels = list(range(len(names))) if names else node.attributes["classlabels_ints"]
+    transform = node.attributes["post_transform"]
     if len(labels) == 2 and node.shape(scores)[1] == 1:
-        if node.needs(1):
-            raise Unsupported("with one row of coefficients, on whose two scores runtimes disagree")
+        if node.needs(1) and transform != "LOGISTIC":
+            raise Unsupported(f"with one row and post_transform {transform}: runtimes disagree")
         winners = node.step("greater", node.reshape(scores, -1), 0)
         winners = node.step("cast", winners, dtype=DType.I64)
+        scores = node.step("concat", node.step("neg", scores), scores, axis=1)
     else:
         _check_count(node, scores, len(labels))
         winners = node.step("argmax", scores, axis=1)
@@ -88,7 +90,7 @@ def _linear_classifier(node: NodeView) -> None:
         node.forward(winners)
     else:
         node.result("gather", node.new_constant(labels, np.int64), winners)
-    if (transform := node.attributes["post_transform"]) == "NONE":
+    if transform == "NONE":
         node.forward(scores, 1)
     else:
         node.result("sigmoid" if transform == "LOGISTIC" else "softmax", scores, output=1)

@@ -74,7 +74,9 @@ def _resize(node: NodeView) -> None:
     is_ratio = np.array_equal(np.float32(np.divide(sizes, shape)), np.array(scales, np.float32))
     modes = ("mode", "coordinate_transformation_mode", "nearest_mode")
     keys = {key: node.attributes[key] for key in modes}
-    node.result("resize", node.x, sizes=sizes, scales=None if is_ratio else scales, **keys)
+    if not is_ratio and keys["coordinate_transformation_mode"] != "align_corners":
+        keys["scales"] = scales
+    node.result("resize", node.x, sizes=sizes, **keys)
 
 
 def _resized(node: NodeView, old: Sequence[int]) -> list[tuple[int, float]]:
