@@ -1,5 +1,6 @@
 """Runs a benchmark as a user does, and reads the Markdown tables that it prints."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,8 @@ ROOT = Path(__file__).parents[2]
 
 def run_benchmark(module: str, *arguments: object) -> str:
     command = [sys.executable, "-m", module, *map(str, arguments)]
-    finished = subprocess.run(command, cwd=ROOT, capture_output=True, encoding="utf-8")
+    env = os.environ | {"ORCH_BENCH_MODELS": ""}
+    finished = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, encoding="utf-8")
     assert finished.returncode == 0, finished.stdout + finished.stderr
     return finished.stdout
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.benchmarks.reports import are_numbers, column, number, run_sections, table
 
-SECTIONS_WITH_PEERS = ("small", "large", "ragged", "reductions", "networks", "onnx")
+SECTIONS_WITH_PEERS = ("small", "large", "ragged", "reductions", "networks", "onnx", "models")
 CONTESTANTS = ("orch", "LIBXSMM", "OpenBLAS", "BLASFEO", "Eigen", "plain C")
 
 
@@ -31,6 +31,7 @@ def test_the_sections_with_peers(tmp_path, needs_cpu):
     assert are_numbers(rows, "× plain C")
     check_networks(report)
     check_onnx(report)
+    check_stand_ins(report)
 
 
 def check_speeds(rows, shapes):
@@ -56,3 +57,10 @@ def check_onnx(report):
     assert number(sizes[0]["model file"]) >= dense_weight_bytes
     for row in sizes:
         assert 0 < number(row["orch: code"]) < number(row["ONNX Runtime: stripped library"])
+
+
+def check_stand_ins(report):
+    rows = table(report, "Whole models")
+    assert all(title.startswith("stand-in ") for title in column(rows[:-2], "model"))
+    assert column(rows, "peer") == ["LiteRT", "LiteRT", "ONNX Runtime", "", ""]
+    assert are_numbers(rows[:-2], "orch", "peer's time") and are_numbers(rows, "× peer")

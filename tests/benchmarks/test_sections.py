@@ -51,7 +51,32 @@ def test_features(needs_cpu):
 
 
 @pytest.mark.slow
-def test_scaling():
-    (row,) = table(run_sections("scaling"), "Seconds to build for x86_64-avx2")
+def test_scaling(needs_cpu):
+    needs_cpu("x86_64-avx2")
+    pytest.importorskip("ai_edge_litert")
+    report = run_sections("scaling")
+    (row,) = table(report, "Seconds to build for x86_64-avx2")
     assert list(row) == ["1 kernel", "4", "8", "8 over 4", "the same, less 1 kernel's time"]
     assert are_numbers([row], *row)
+    rows = table(report, "A convolutional network, built and verified")
+    assert [(row["layers"], row["verdict"]) for row in rows] == [("2", "passed"), ("20", "passed")]
+    assert are_numbers(rows, "seconds", "over the first")
+
+
+@pytest.mark.slow
+def test_models_from_files_and_recipes(tmp_path, needs_cpu):
+    """TFLite alone needs nothing from conda-forge."""
+    needs_cpu("x86_64-avx2")
+    pytest.importorskip("ai_edge_litert")
+    from benchmarks.sections.tflite_models import resnet
+
+    (nested := tmp_path / "nested").mkdir()
+    (nested / "net.tflite").write_bytes(content := resnet(16, (8, 16)))
+    (tmp_path / "cut.tflite").write_bytes(content[:99])
+    (tmp_path / "keys.yaml").write_text("programs: {again: {tflite: nested/net.tflite}}")
+    report = run_sections("models", "--models", tmp_path)
+    rows = table(report, "Whole models")
+    titles = ["keys.yaml: again", "net.tflite", "**geometric mean**", "**minimum**"]
+    assert column(rows, "model") == titles
+    assert are_numbers(rows[:2], "orch", "peer's time") and are_numbers(rows, "× peer")
+    assert "- cut.tflite: expected a TFLite model" in report and "stand-in" not in report
