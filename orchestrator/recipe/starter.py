@@ -112,7 +112,7 @@ def _try_import(model: Model) -> tuple[str, str | None]:
     if mistake and symbols:
         unset = ", ".join(map(repr, symbols))
         tasks.append(f"set {unset} in dims before you build; at size 1 it is refused: {mistake}")
-        lines += _shape_comments(model)
+        lines = _shape_comments(model) + lines
     elif mistake and not tasks:
         raise mistake
     return lines, "; and ".join(tasks) or None
@@ -130,7 +130,7 @@ def _import_mistake(model: Model, binding: Binding) -> Mistake | None:
 def _shape_comments(model: Model) -> str:
     """Shows where each symbolic dimension stands."""
     return "".join(
-        f"    #   {as_yaml_key(port.name)} is [{', '.join(map(_size_text, port.sizes or ()))}]\n"
+        f"    # {as_yaml_key(port.name)} is [{', '.join(map(_size_text, port.sizes or ()))}]\n"
         for port in model.ports.inputs
         if port.symbols
     )

@@ -52,7 +52,8 @@ def _parse(path: Path, content: bytes) -> onnx.ModelProto:
     except DecodeError:
         model = onnx.ModelProto()
     # A file that is cut between two fields still parses. Protobuf returns invalid UTF-8 as bytes.
-    if model.graph.output and model.opset_import and set(map(type, _texts(model))) == {str}:
+    has_outputs = model.graph.output and all(port.name for port in model.graph.output)
+    if has_outputs and model.opset_import and set(map(type, _texts(model))) == {str}:
         return model
     message = f"expected an ONNX model, but {path} is truncated, damaged or something else"
     raise Mistake(message, "copy or export it again")

@@ -47,7 +47,7 @@ def test_onnxs_own_cases_of_every_folded_op():
         for name, each in wanted.items():
             np.testing.assert_allclose(made[name], each, case.rtol, case.atol, err_msg=case.name)
         met.add(node.op_type)
-    assert constants.FOLDED - met == {"GlobalLpPool"}  # onnx has no case of that.
+    assert met == constants.FOLDED
 
 
 def test_sine_and_cosine_are_within_a_few_roundings():

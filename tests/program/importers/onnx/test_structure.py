@@ -20,7 +20,8 @@ X = np.float32([-2, 1, 3])
 FUNCTION = '<domain: "local", opset_import: ["" : 18, "local" : 1]>'
 FUNCTIONS = f"""(float[3] x) => (float[3] y) {{
     a, b = local.Outer<slope=0.5>(x) t, c = local.Outer(a) u = Add(t, b) y = Add(u, c)}}
-    {FUNCTION} Outer <slope: float = 0.25> (p) => (t, p) {{t = local.Inner<alpha: float = @slope>(p)}}
+    {FUNCTION} Outer <slope: float = 0.25> (p) => (t, p) {{
+        t = local.Inner<alpha: float = @slope>(p)}}
     {FUNCTION} Inner <alpha> (p, top) => (q) {{
         t = LeakyRelu<alpha: float = @alpha>(p) q = Clip(t, , top)}}"""
 BRANCHES = """(float[3] x) => (float[3] y) <int64 three = {3}, bool no = {0}> {

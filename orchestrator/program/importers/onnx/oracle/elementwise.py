@@ -14,8 +14,7 @@ _erfc = np.vectorize(math.erfc, otypes=[np.float64])
 
 
 def logistic(x: Array) -> Array:
-    small = np.exp(-np.abs(x))
-    return np.asarray(np.where(x < 0, small, 1) / (1 + small))
+    return np.asarray(1 / (1 + np.exp(-x)))
 
 
 def _gelu(node: Node, x: Array) -> Array:

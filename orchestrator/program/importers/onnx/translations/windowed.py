@@ -85,7 +85,9 @@ def _resized(node: NodeView, old: Sequence[int]) -> list[tuple[int, float]]:
     if len(given := sizes or ([] if scales is None else list(scales.flat))) != len(old):
         raise expected(f"{len(old)} scales or sizes", len(given), "export the model again")
     if not sizes:
-        return [(int(np.float32(n) * s), float(s)) for n, s in zip(old, given, strict=True)]
+        # Multiplied in float32, as runtimes do.
+        with np.errstate(over="raise"):
+            return [(int(np.float32(n) * s), float(s)) for n, s in zip(old, given, strict=True)]
     ratios = [new / size for size, new in zip(old, sizes, strict=True)]
     if (policy := node.attributes.get("keep_aspect_ratio_policy", "stretch")) == "stretch":
         return list(zip(sizes, ratios, strict=True))
