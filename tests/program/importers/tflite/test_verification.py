@@ -59,3 +59,11 @@ def test_the_stored_model_is_what_counts(tmp_path, monkeypatch):
         (folder / "reference/net.tflite").write_bytes(content)
         verdict = verify(folder, rehash(folder, manifest)).verification
         assert verdict.status == "failed" and reason in verdict.reason
+
+
+def test_a_result_far_below_float32_is_zero(tmp_path):
+    """Formulas for it underflow at different points even in float64."""
+    w = Writer()
+    y = w.op("LOGISTIC", w.op("ADD", w.input(4), [0.0, -100.0, -720.0, -800.0]))
+    verdict = verify(*build_models(tmp_path, {"net": w.finish(y)})).verification
+    assert verdict.status == "passed", verdict.reason
