@@ -19,7 +19,7 @@ class _Predicate(Ufunc):
         return DType.BOOL
 
 
-class _Comparison(_Predicate):
+class Comparison(_Predicate):
     """All but not_equal are false where an arg is NaN."""
 
     arity = (2, 2)
@@ -29,7 +29,7 @@ class _Comparison(_Predicate):
         return np.asarray(args[0] - args[1])
 
 
-class Equal(_Comparison):
+class Equal(Comparison):
     name = "equal"
     ufunc = np.equal
     types = TENSOR_TYPES
@@ -38,7 +38,7 @@ class Equal(_Comparison):
         return as_byte(equal(*terms))
 
 
-class NotEqual(_Comparison):
+class NotEqual(Comparison):
     name = "not_equal"
     ufunc = np.not_equal
     types = TENSOR_TYPES
@@ -47,7 +47,7 @@ class NotEqual(_Comparison):
         return 1 - as_byte(equal(*terms))
 
 
-class Less(_Comparison):
+class Less(Comparison):
     name = "less"
     ufunc = np.less
 
@@ -55,7 +55,7 @@ class Less(_Comparison):
         return as_byte(terms[0] < terms[1])
 
 
-class LessEqual(_Comparison):
+class LessEqual(Comparison):
     name = "less_equal"
     ufunc = np.less_equal
 
@@ -63,7 +63,7 @@ class LessEqual(_Comparison):
         return as_byte(terms[0] < terms[1]) | as_byte(equal(*terms))
 
 
-class Greater(_Comparison):
+class Greater(Comparison):
     name = "greater"
     ufunc = np.greater
 
@@ -71,7 +71,7 @@ class Greater(_Comparison):
         return as_byte(terms[0] > terms[1])
 
 
-class GreaterEqual(_Comparison):
+class GreaterEqual(Comparison):
     name = "greater_equal"
     ufunc = np.greater_equal
 

@@ -5,8 +5,9 @@ however large the tensors are. A slab is a part of a whole graph, and a piece is
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 from orchestrator.ir.strides import Shape
@@ -74,7 +75,10 @@ def slabs_of(graph: Graph) -> list[Slab]:
     """Slabs that together compute every element of every output. A small graph is one slab."""
     if _largest_varying(graph) <= MOST_ELEMENTS:
         return [Slab(graph, {})]
-    return [slab for name in graph.outputs for slab in _slabs_of_output(graph.only((name,)))]
+    cut = {name: _slabs_of_output(graph.only((name,))) for name in graph.outputs}
+    # Those that stay whole share one slab, so that their common steps are evaluated once.
+    whole = tuple(name for name in cut if not cut[name])
+    return [*chain(*cut.values()), *([Slab(graph.only(whole), {})] if whole else [])]
 
 
 def spans_along(length: int, elements: int) -> list[slice]:
@@ -84,14 +88,14 @@ def spans_along(length: int, elements: int) -> list[slice]:
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
-def _slabs_of_output(graph: Graph) -> Iterator[Slab]:
+def _slabs_of_output(graph: Graph) -> list[Slab]:
+    """None if it need not be cut, or cannot be."""
     shape, size = graph.tensors[graph.outputs[0]].shape, _largest_varying(graph)
     if size > MOST_ELEMENTS:
         for axis in _longest_first(shape):
             if axes := _trace_axis(graph, axis):
-                yield from (_cut(graph, axes, span) for span in spans_along(shape[axis], size))
-                return
-    yield Slab(graph, {})
+                return [_cut(graph, axes, span) for span in spans_along(shape[axis], size)]
+    return []
 
 
 def _trace_axis(graph: Graph, axis: int) -> dict[str, int] | None:

@@ -112,7 +112,8 @@ class _ModelValues:
         if self._has_infinity and value.dtype.kind == "f":
             # Some ONNX formulas, such as GELU's, compute infinity times zero where orch's saturate.
             value = np.where(np.isnan(value), imported.value, value)
-        return Expectation(value, imported.tolerance)
+        # The two evaluations may underflow at different points.
+        return Expectation(value, np.maximum(imported.tolerance, np.finfo(np.float64).tiny))
 
     @cached_property
     def _spread(self) -> dict[str, Array]:

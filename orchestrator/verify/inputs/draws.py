@@ -15,7 +15,7 @@ from orchestrator.program.graph import Graph
 from orchestrator.program.trial_data import SPD, Domain, Samples
 from orchestrator.reference.kernels import Array
 from orchestrator.verify.inputs.bit_exact import ValuePattern, bit_exact_values
-from orchestrator.verify.inputs.integers import integer_range
+from orchestrator.verify.inputs.implied_ranges import implied_range
 from orchestrator.verify.inputs.ranges import ORDINARY, InputRange
 
 _WIDE = "normal * 4"
@@ -105,6 +105,8 @@ class Draw:
                 values = _near_spd(np.asarray(centre), min(spread, 1) / 4, random)
             elif domain == SPD:
                 values = _spd(tensor.shape, random) * _SPD_SIZES[self.number % len(_SPD_SIZES)]
+            elif not domain and not samples and (implied := self._implied_range(name)):
+                values = _within(*implied, tensor.shape, 0, random)
             elif self.around is not ORDINARY:
                 values = random.normal(0, spread, tensor.shape)
                 values *= scale
@@ -115,6 +117,11 @@ class Draw:
                 values = DISTRIBUTIONS[kind](random, tensor.shape)
             array = np.asarray(values, tensor.dtype.numpy_name)
         return self.clamp(name, array, array)
+
+    def _implied_range(self, name: str) -> tuple[float, float] | None:
+        """One draw in four ignores it, as does every other one of a float."""
+        period = 2 if self.graph.inputs[name].dtype.is_float else 4
+        return None if self.number % period == period - 1 else implied_range(self.graph, name)
 
     def _integers(
         self, name: str, kind: str, sample: Array | None, random: np.random.Generator
@@ -129,8 +136,8 @@ class Draw:
             return np.where(random.random(tensor.shape) < 0.25, others, sample)
         if isinstance(domain, tuple):
             least, most = domain
-        elif (known := integer_range(self.graph, name)) and kind != "0 or 1":
-            least, most = max(least, known[0]), min(most, known[1])
+        elif implied := self._implied_range(name):
+            least, most = (min(max(end, least), most) for end in implied)
         elif tensor.dtype.size > 1:
             return np.asarray(
                 np.rint(DISTRIBUTIONS[kind](random, tensor.shape)), tensor.dtype.numpy_name

@@ -84,7 +84,6 @@ class Sensitivity:
     def __init__(self, graph: Graph, has_stated_range: bool) -> None:
         self.unchecked = weight_tensors(graph, has_stated_range)
         self._only_added = _only_added(graph)
-        self._has_tried_all = False
 
     def add(
         self, graph: Graph, inputs: Mapping[str, Array], outputs: Mapping[str, Expectation]
@@ -97,13 +96,17 @@ class Sensitivity:
         checked = set[str]()
         if len(names) > _FEW_TENSORS:
             checked.update(self._by_gradient(graph, inputs, outputs, names))
-        doubtful = [name for name in names if name not in checked]
-        # Each of these takes an evaluation, so after one try of all they take turns.
-        tried = doubtful[:_FEW_TENSORS] if self._has_tried_all else doubtful
-        self._has_tried_all = True
-        checked.update(name for name in tried if self._by_nudging(graph, inputs, outputs, name))
+        # Each of the others takes an evaluation. Those that show nothing wait at the back.
+        in_vain: list[str] = []
+        for name in (each for each in names if each not in checked):
+            if self._by_nudging(graph, inputs, outputs, name):
+                checked.add(name)
+            else:
+                in_vain.append(name)
+            if len(in_vain) == _FEW_TENSORS:
+                break
         waiting = [name for name in self.unchecked if name not in checked]
-        self.unchecked = sorted(waiting, key=set(tried).__contains__)
+        self.unchecked = sorted(waiting, key=in_vain.__contains__)
         return bool(checked)
 
     def _least_size(self, name: str, weights: Array) -> float:

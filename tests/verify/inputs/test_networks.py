@@ -81,6 +81,14 @@ def test_token_ids_reach_the_whole_table(tmp_path):
     assert_caught(tmp_path, net, table[[170, 299], 1], 1.01)
 
 
+def test_an_input_that_is_compared_with_constants_is_drawn_among_them(tmp_path):
+    steps = ("above", "greater", ["x", "bins"]), ("y", "where", ["above", "w", 0])
+    assert (
+        selection(tmp_path, program([], *steps, bins=np.arange(5000, 5008), w=weights(8))).gap
+        is None
+    )
+
+
 def test_a_saturated_layer_among_many_is_named(tmp_path):
     """With so many tensors, the gradient is asked first."""
     gap = selection(tmp_path, residual_network(8, b3=np.full(4, 1e6))).gap

@@ -10,7 +10,8 @@ import numpy as np
 from orchestrator.program.ops.windowed.windows import Slide
 from orchestrator.reference.kernels import Array
 
-_ELEMENTS_AT_ONCE = 1 << 20
+_ELEMENTS_AT_ONCE = 1 << 17
+_FEWEST_PLACES = 128
 
 
 def padded(x: Array, slides: Sequence[Slide], fill: float = 0) -> Array:
@@ -32,15 +33,11 @@ def each_tap(slides: Sequence[Slide]) -> list[tuple[Any, ...]]:
 
 def correlate(x: Array, w: Array, slides: Sequence[Slide], groups: int) -> Array:
     """`w` is [filters, channels / groups, taps...]."""
-    by_tap = w.reshape(groups, len(w) // groups, w.shape[1], -1)
-    parts = (
-        by_tap[..., taps].reshape(*by_tap.shape[:2], -1) @ columns
-        for taps, columns in _columns(x, slides, groups)
-    )
-    total = next(parts)
-    for part in parts:
-        total += part
-    return np.asarray(total.reshape(len(x), len(w), *(each.places for each in slides)))
+    filters = w.reshape(groups, len(w) // groups, -1)
+    y = np.empty((len(x), len(w), *(each.places for each in slides)), np.result_type(x, w))
+    for index, columns in _columns(x, slides, groups):
+        y[index] = (filters @ columns).reshape(y[index].shape)
+    return y
 
 
 def scatter(y: Array, w: Array, slides: Sequence[Slide], groups: int) -> Array:
@@ -58,13 +55,15 @@ def scatter(y: Array, w: Array, slides: Sequence[Slide], groups: int) -> Array:
 
 def weight_gradient(x: Array, upstream: Array, slides: Sequence[Slide], groups: int) -> Array:
     """Of `correlate`."""
-    filters, channels = upstream.shape[1], x.shape[1] // groups
-    flat = upstream.reshape(len(x), groups, filters // groups, -1)
-    parts = [
-        (flat @ columns.swapaxes(-1, -2)).sum(0).reshape(filters, channels, -1)
-        for _, columns in _columns(x, slides, groups)
-    ]
-    return np.concatenate(parts, -1).reshape(filters, channels, *(each.taps for each in slides))
+    filters = upstream.shape[1]
+    total = sum(
+        (
+            upstream[index].reshape(len(x), groups, filters // groups, -1)
+            @ columns.swapaxes(-1, -2)
+        ).sum(0)
+        for index, columns in _columns(x, slides, groups)
+    )
+    return np.reshape(total, (filters, x.shape[1] // groups, *(each.taps for each in slides)))
 
 
 def with_bias(y: Array, bias: Sequence[Array]) -> Array:
@@ -75,12 +74,28 @@ def bias_gradient(upstream: Array) -> Array:
     return np.asarray(upstream.sum((0, *range(2, upstream.ndim))))
 
 
-def _columns(x: Array, slides: Sequence[Slide], groups: int) -> Iterator[tuple[slice, Array]]:
-    """Some of the taps at a time, with what they read as [batch, groups, terms, places]."""
-    whole, indices = padded(x, slides), each_tap(slides)
-    places = math.prod(each.places for each in slides)
-    at_once = max(_ELEMENTS_AT_ONCE // (len(x) * x.shape[1] * places), 1)
-    for first in range(0, len(indices), at_once):
-        taps = slice(first, first + at_once)
-        stacked = np.stack([whole[index] for index in indices[taps]], 2)
-        yield taps, stacked.reshape(len(x), groups, -1, places)
+def _columns(x: Array, slides: Sequence[Slide], groups: int) -> Iterator[tuple[Any, Array]]:
+    """As many places at a time as stay in the cache: their index in the result, and their windows
+    as [batch, groups, terms, places]."""
+    whole, places = padded(x, slides), [each.places for each in slides]
+    steps = list(zip(slides, whole.strides[2:], strict=True))
+    windows = np.lib.stride_tricks.as_strided(
+        whole,
+        (*x.shape[:2], *(each.taps for each in slides), *places),
+        (
+            *whole.strides[:2],
+            *(s.dilation * step for s, step in steps),
+            *(s.stride * step for s, step in steps),
+        ),
+    )
+    axis = next((axis for axis, count in enumerate(places) if count > 1), 0)
+    terms = windows.size // math.prod(places)
+    at_once = max(_ELEMENTS_AT_ONCE // terms, _FEWEST_PLACES) // math.prod(places[axis + 1 :]) or 1
+    for first in range(0, places[axis], at_once):
+        index: Any = (..., slice(first, first + at_once), *[slice(None)] * (len(places) - axis - 1))
+        yield (
+            index,
+            np.ascontiguousarray(windows[index]).reshape(
+                len(x), groups, terms // (len(x) * groups), -1
+            ),
+        )
