@@ -100,6 +100,13 @@ def _one_hot(node: Node, indices: Array, depth: Array, values: Array) -> Array:
     return np.asarray(values[np.moveaxis(is_hot, -1, node.attributes["axis"]).astype(int)])
 
 
+def _trilu(node: Node, x: Array, k: Array | None = None) -> Array:
+    """numpy's triu and tril overflow for a k near the ends of int64."""
+    rows, columns = np.indices(x.shape[-2:])
+    compare = np.greater_equal if node.attributes["upper"] else np.less_equal
+    return np.where(compare(columns - rows, 0 if k is None else k.item()), x, x.dtype.type(0))
+
+
 def _expand(_: Node, x: Array, shape: Array) -> Array:
     return np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape.tolist())))
 
@@ -110,6 +117,7 @@ DEFINITIONS: dict[str, Callable[..., Any]] = {
     "Squeeze": _squeeze,
     "Unsqueeze": lambda node, x, axes=None: np.expand_dims(x, _listed(node, "axes", axes)),
     "Expand": _expand,
+    "Trilu": _trilu,
     "Gather": _gather,
     "GatherElements": lambda node, x, indices: x[_coordinates(node, x, indices)],
     "GatherND": _gather_nd,
