@@ -14,7 +14,6 @@ from orchestrator.program.importers.tflite.network import Operator
 from orchestrator.reference.kernels import Array
 
 _READ_NO_VALUES = ("SHAPE", "RANK", "ZEROS_LIKE")
-_UNDERFLOW = float(np.finfo(np.float32).smallest_subnormal) / 2
 
 
 class Original:
@@ -51,14 +50,7 @@ class Original:
             for name in operator.inputs:
                 if self._last_users[name] == operator.position and name not in self._outputs:
                     values.pop(name, None)
-        return {name: self._output(name, _widened(values[name])) for name in self._outputs}
-
-    def _output(self, name: str, value: Array) -> Array:
-        """What its own type rounds to 0 is 0. Formulas differ in where they underflow in float64,
-        and the graph gives no tolerance around a 0 of its own."""
-        if self._tensors[name].type_name != "float32":
-            return value
-        return np.where(np.abs(value) < _UNDERFLOW, np.copysign(0, value), value)
+        return {name: _widened(values[name]) for name in self._outputs}
 
     def _results(self, operator: Operator, values: Mapping[str, Array]) -> dict[str, Array]:
         results, types = {}, [self._tensors[name].type_name for name in operator.outputs]
