@@ -38,17 +38,24 @@ def _seconds(shapes: list[Shape], scratch: Path) -> float:
 def print_depth_scaling(layers: int, scratch: Path) -> None:
     """Times a convolutional network of so many layers, and one of ten times as many."""
     # Imported here, since the other sections run without LiteRT's schema.
-    from benchmarks.sections.tflite_models import conv_chain
+    from benchmarks.sections.tflite_models import conv_chain, trivial
 
-    rows, seconds = [], []
-    for count in (layers, 10 * layers):
-        folder = Path(mkdtemp(dir=scratch))
-        (folder / "net.tflite").write_bytes(conv_chain(count))
-        (recipe := folder / "bench.yaml").write_text("programs: {net: {tflite: net.tflite}}")
-        start = time.perf_counter()
-        built = build_recipe(recipe, folder, "--target", _TARGET, "--jobs", "1")
-        seconds.append(time.perf_counter() - start)
-        figures = seconds[-1], seconds[-1] / seconds[0]
-        rows.append([count, built.manifest.verification.status, *(f"{x:.1f}" for x in figures)])
+    # The first verification compiles the test driver, which would flatter the ratio.
+    _verified(trivial(), scratch)
+    results = {count: _verified(conv_chain(count), scratch) for count in (layers, 10 * layers)}
+    rows = [
+        [count, status, f"{seconds:.1f}", f"{seconds / results[layers][1]:.1f}"]
+        for count, (status, seconds) in results.items()
+    ]
     header = ["layers", "verdict", "seconds", "over the first"]
     print_table(f"A convolutional network, built and verified for {_TARGET}", header, rows, 2)
+
+
+def _verified(model: bytes, scratch: Path) -> tuple[str, float]:
+    """The verdict on a TFLite model's build, and the seconds that both took."""
+    folder = Path(mkdtemp(dir=scratch))
+    (folder / "net.tflite").write_bytes(model)
+    (recipe := folder / "bench.yaml").write_text("programs: {net: {tflite: net.tflite}}", "utf-8")
+    start = time.perf_counter()
+    built = build_recipe(recipe, folder, "--target", _TARGET, "--jobs", "1")
+    return built.manifest.verification.status, time.perf_counter() - start
