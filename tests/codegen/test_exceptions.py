@@ -17,10 +17,17 @@ INF = math.inf
 NUMBERS = [0.0, -0.0, 1e-42, -1e-42, 0.5, -0.5, 1, -1, 2, -3, 50, -50, 1e4, -1e4, 1e30, -1e30]
 EXTREMES = [*NUMBERS, 3e38, -3e38, INF, -INF]
 POSITIVE = [each for each in EXTREMES if each > 1e-40]
-TOTAL = ("exp", "erf", "relu", "elu", "tanh", "sigmoid", "softplus", "gelu")
+TOTAL = (
+    *("exp", "erf", "relu", "elu", "tanh", "sigmoid", "softplus", "gelu"),
+    *("erfc", "atan", "selu", "celu", "hard_sigmoid"),
+)
 FUNCTIONS = [
     *((op, {}, EXTREMES) for op in TOTAL),
     ("gelu", {"approximate": "tanh"}, EXTREMES),
+    # ARMv7 takes a subnormal number for 0.
+    *((op, {}, [0.0, *EXTREMES[4:]]) for op in ("floor", "ceil", "round", "sign")),
+    *((op, {}, NUMBERS[:-2]) for op in ("sin", "cos")),
+    *((op, {}, EXTREMES[:-1]) for op in ("mish", "hard_swish")),
     ("leaky_relu", {"alpha": 0}, EXTREMES[:-1]),
     ("log", {}, POSITIVE),
     ("sqrt", {}, [0.0, -0.0, *POSITIVE]),

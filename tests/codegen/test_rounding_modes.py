@@ -27,7 +27,13 @@ EXACT = {
     "log": np.log,
     "sqrt": np.sqrt,
     "reciprocal": np.reciprocal,
+    "atan": np.arctan,
+    "sin": np.sin,
+    "cos": np.cos,
+    "erfc": lambda x: _each(math.erfc, x),
+    "mish": lambda x: x * np.tanh(np.logaddexp(0, x)),
 }
+WHOLE = {"floor": np.floor, "ceil": np.ceil, "round": np.rint}
 ROWS = ("softmax", "log_softmax")
 BOUND, BOUND_OF_ROWS = 4, 6
 """As docs/kernels.md states them, in units of eps."""
@@ -38,7 +44,7 @@ def compute(request, tmp_path_factory, needs, needs_cpu):
     require_tools(request.param, needs, needs_cpu)
     programs = {}
     for dtype in ("f32", "f64"):
-        for op in (*EXACT, *ROWS, "pow"):
+        for op in (*EXACT, *WHOLE, *ROWS, "pow"):
             sketch = Sketch(dtype)
             shape = (COUNT // 4, 4) if op in ROWS else (COUNT,)
             inputs = [sketch.input(*shape) for _ in range(2 if op == "pow" else 1)]
@@ -71,7 +77,9 @@ def worst_error(result, exact, scale):
 @np.errstate(all="ignore")
 def function_error(compute, op, mode, x):
     exact = EXACT[op](x.astype(np.longdouble))
-    return worst_error(compute(op, mode, x), exact, np.abs(x if op == "gelu" else exact))
+    scales = {"gelu": np.abs(x), "erfc": np.full(x.shape, 1.5), "mish": 2 * np.abs(exact)}
+    scales |= dict.fromkeys(("sin", "cos"), np.abs(exact) + np.minimum(np.abs(x) / 1024, 1))
+    return worst_error(compute(op, mode, x), exact, scales.get(op, np.abs(exact)))
 
 
 @np.errstate(all="ignore")
@@ -113,3 +121,12 @@ def test_results_stay_in_range(compute, dtype, mode):
         assert low <= result.min() and result.max() <= high, op
         np.testing.assert_allclose(result[:2], [high, low], BOUND * np.finfo(dtype).eps)
     assert compute("exp", mode, x)[:4].tolist() == [np.inf, 0, np.inf, 0]
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_whole_numbers_do_not_depend_on_the_mode(compute, dtype, mode):
+    x = arguments(dtype)
+    x[:200] = np.arange(-100, 100) / 4
+    for op, function in WHOLE.items():
+        np.testing.assert_array_equal(compute(op, mode, x), function(x), op)
