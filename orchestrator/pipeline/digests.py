@@ -31,7 +31,7 @@ def recipe_digests(build: Build) -> dict[str, str]:
     parts = {key: value for key, value in _fields(build).items() if key not in _NOT_DIGESTED}
     parts["programs"] = [program.name for program in build.programs]
     for program in build.programs:
-        for key, value in _fields(_as_written(program)).items():
+        for key, value in _as_written(program).items():
             parts[f"programs.{program.name}.{key}"] = value
     return {key: _digest(value) for key, value in parts.items()} | tuning_digests(build.tuning)
 
@@ -44,16 +44,15 @@ def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(_plain(value)).encode()).hexdigest()
 
 
-def _as_written(program: Program) -> Program:
-    """The program without what orch derives: tensor shapes and, for a model, its imported graph.
-
-    Another version of orch may import the same model as different steps.
-    """
-    graph = dataclasses.replace(program.graph, tensors={})
-    if graph.model is not None:
-        graph = dataclasses.replace(graph, constants={}, steps=())
+def _as_written(program: Program) -> dict[str, Any]:
+    """The program's fields, without what orch derives: tensor shapes and, for a model, its
+    imported graph. Another version of orch may import the same model as different steps."""
+    graph = _fields(dataclasses.replace(program.graph, tensors={}, model=None))
+    if model := program.graph.model:
+        graph |= {"constants": model.constants, "steps": (), f"{model.format}_model": model.content}
     cpp_class = program.cpp_class or names.default_cpp_class(program.symbol)
-    return dataclasses.replace(program, graph=graph, cpp_class=cpp_class)
+    fields = _fields(dataclasses.replace(program, cpp_class=cpp_class))
+    return fields | {"graph": dict(sorted(graph.items()))}
 
 
 def _fields(value: Any) -> dict[str, Any]:
