@@ -39,6 +39,8 @@ _SPREADS = (1, 1 / 8, 3, 1, 1 / 64)
 _SPD_SIZES = (1, 1 / 16, 16, 1, 1 / 1024)
 """Scales that symmetric positive definite (SPD) inputs take in turn."""
 _SPD_CONDITION = 100
+_MISSING_SHARES = (1 / 2, 1 / 4, 1 / 16)
+"""In turn. The small ones serve a program that fills in only some of its columns."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +56,8 @@ class Draw:
     planted: tuple[float, ...] = ()
     """Special values, such as NaN. Each replaces one random element. An integer gets a value
     that is as far out of any range."""
+    incomplete: tuple[str, ...] = ()
+    """The inputs that have missing values, as NaN."""
     steered: Mapping[str, Array] | None = None
     """If given, these replace the drawn inputs. They come from dead_units.py."""
 
@@ -64,6 +68,9 @@ class Draw:
         else:
             kinds = zip(self.graph.inputs, self._distributions(), strict=True)
             arrays = {name: self._draw(name, kind, random) for name, kind in kinds}
+        for name in self.incomplete:
+            share = _MISSING_SHARES[self.number // 4 % len(_MISSING_SHARES)]
+            arrays[name][random.random(arrays[name].shape) < share] = np.nan
         for number in self.planted:
             chosen = list(arrays.values())[random.integers(len(arrays))]
             chosen.flat[random.integers(chosen.size)] = _extreme(number, chosen.dtype)
@@ -154,6 +161,8 @@ class Draw:
             place = ", ".join(dict.fromkeys(names))
         else:
             place = "near the samples" if self.around.samples else "where the program responds"
+        if self.incomplete:
+            place += ", with missing values"
         planted = "".join(f", with one {number}" for number in self.planted)
         return f"inputs {self.number}: {'steered' if self.steered else place}{planted}"
 

@@ -5,21 +5,32 @@ from collections.abc import Iterator
 import numpy as np
 
 from orchestrator.program.graph import Graph, Step
-from orchestrator.program.ops.comparisons import Comparison
+from orchestrator.program.ops.comparisons import Comparison, IsNan
 from orchestrator.program.ops.indexing import Gather, OneHot
 
 
 def implied_range(graph: Graph, name: str) -> tuple[float, float] | None:
     """The least and the greatest: the indices of a table, or the constants that it is compared
     with. None if nothing tells."""
-    copies, ends = {name}, list[float]()
+    ends = [end for step, copies in _uses(graph, name) for end in _ends(graph, step, copies)]
+    return (min(ends), max(ends)) if ends else None
+
+
+def may_be_missing(graph: Graph, name: str) -> bool:
+    """Whether the program looks for NaN in this input, as one that fills in missing values does."""
+    is_tested = any(isinstance(step.op, IsNan) for step, _ in _uses(graph, name))
+    return is_tested and graph.inputs[name].dtype.is_float
+
+
+def _uses(graph: Graph, name: str) -> Iterator[tuple[Step, set[str]]]:
+    """Each step that takes the input's values as they are, with the tensors that hold those."""
+    copies = {name}
     for step in graph.steps:
         if copies.intersection(step.names):
-            ends += _ends(graph, step, copies)
+            yield step, copies
             is_copy = step.op.only_moves or step.op.name in ("cast", "clip", "where")
             if is_copy or (isinstance(step.op, Gather) and step.args[0] in copies):
                 copies.add(step.name)
-    return (min(ends), max(ends)) if ends else None
 
 
 def _ends(graph: Graph, step: Step, copies: set[str]) -> Iterator[float]:

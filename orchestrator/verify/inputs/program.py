@@ -16,6 +16,7 @@ from orchestrator.verify.cases.program_calls import work_of
 from orchestrator.verify.inputs.coverage import Coverage
 from orchestrator.verify.inputs.dead_units import DeadUnitSteering
 from orchestrator.verify.inputs.draws import DISTRIBUTIONS, AnyDraw, Draw, SampleDraw
+from orchestrator.verify.inputs.implied_ranges import may_be_missing
 from orchestrator.verify.inputs.ranges import ORDINARY, range_of_samples, responsive_ranges
 
 _FEWEST_DRAWS, _MOST_DRAWS = 4, 96
@@ -55,7 +56,8 @@ def choose_inputs(
     coverage = Coverage(graph, slabs, fast_math, has_stated_range)
     chosen = list(_samples(data, coverage))
     seed = zlib.crc32(symbol.encode())
-    drawn = _useful_draws(graph, _all_draws(graph, slabs[0], data, seed), coverage)
+    draws = _all_draws(graph, slabs[0], data, seed)
+    drawn = _useful_draws(graph, draws if fast_math else _some_incomplete(graph, draws), coverage)
     if not drawn:
         # No draw gave a checkable result, but the code must still run once.
         drawn = [ChosenDraw(Draw(graph, data.domains, ORDINARY, seed, 0))]
@@ -93,6 +95,12 @@ def _all_draws(graph: Graph, slab: Slab, data: TrialData, seed: int) -> Iterator
     ranges = [range_of_samples(data.samples)] if data.samples else []
     ranges += [*responsive_ranges(graph, slab, data.domains), ORDINARY]
     return (Draw(graph, data.domains, each, seed, number) for number in count() for each in ranges)
+
+
+def _some_incomplete(graph: Graph, draws: Iterator[Draw]) -> Iterator[Draw]:
+    """Gives one draw in four missing values, in the inputs where the program looks for them."""
+    names = tuple(name for name in graph.inputs if may_be_missing(graph, name))
+    return (replace(draw, incomplete=names) if draw.number % 4 == 2 else draw for draw in draws)
 
 
 def _useful_draws(graph: Graph, draws: Iterator[Draw], coverage: Coverage) -> list[ChosenDraw]:

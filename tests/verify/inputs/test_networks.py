@@ -89,6 +89,12 @@ def test_an_input_that_is_compared_with_constants_is_drawn_among_them(tmp_path):
     )
 
 
+def test_what_fills_in_missing_values_is_checked(tmp_path):
+    fill = weights(6)
+    steps = ("missing", "isnan", ["x"]), ("y", "where", ["missing", "fill", "x"])
+    assert_caught(tmp_path, program([6], *steps, fill=fill), fill, 1.01)
+
+
 def test_a_saturated_layer_among_many_is_named(tmp_path):
     """With so many tensors, the gradient is asked first."""
     gap = selection(tmp_path, residual_network(8, b3=np.full(4, 1e6))).gap
