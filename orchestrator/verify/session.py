@@ -62,8 +62,8 @@ def run_subjects(
                 break
             if finding := subject.fault or finding:
                 verdicts[subject.symbol] = verdict(Status.FAILED, finding)
-            elif subject.gap:
-                verdicts[subject.symbol] = verdict(Status.NOT_RUN, subject.gap, digest)
+            elif gap := subject.gap():
+                verdicts[subject.symbol] = verdict(Status.NOT_RUN, gap, digest)
             else:
                 verdicts[subject.symbol] = verdict(Status.PASSED, None, digest)
     return verdicts

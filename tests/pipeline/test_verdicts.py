@@ -45,7 +45,7 @@ def leave_a_gap(monkeypatch):
 
     def with_gaps(*arguments):
         symbols, subjects = list_subjects(*arguments)
-        return symbols, [replace(each, gap=GAP) for each in subjects]
+        return symbols, [replace(each, gap=lambda: GAP) for each in subjects]
 
     monkeypatch.setattr(verifier, "list_subjects", with_gaps)
 

@@ -50,8 +50,10 @@ class _Trials:
         fast_math = bool(program.options.get("fast_math"))
         self._caller = Caller(program, graph, function)
         self._oracle = Oracle(graph, slabs, fast_math)
-        self._chosen, coverage_gap = choose_inputs(graph, slabs, data, program.symbol, fast_math)
-        self.gap = coverage_gap or self._oracle.gap
+        self._chosen, self._uncovered = choose_inputs(graph, slabs, data, program.symbol, fast_math)
+
+    def gap(self) -> str | None:
+        return self._uncovered or self._oracle.gap
 
     def all(self) -> Iterator[Trial]:
         every = list(self._chosen)

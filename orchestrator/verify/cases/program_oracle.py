@@ -46,7 +46,8 @@ class Oracle:
         self._graph, self._slabs, self._fast_math = graph, slabs, fast_math
         self._original: Original | None = None
         self.gap: str | None = None
-        """Why the model cannot be evaluated. Results are then compared with the graph only."""
+        """Why the model could not be evaluated, for some or all inputs. Those results are compared
+        with the graph only."""
         if graph.model is None:
             return
         format = FORMATS[graph.model.format]
@@ -62,7 +63,10 @@ class Oracle:
             self.gap = str(error)
 
     def expect(self, inputs: Mapping[str, Array]) -> Iterator[tuple[Slab, Estimates]]:
-        model = _ModelValues(self._graph, self._original, inputs) if self._original else None
+        try:
+            model = _ModelValues(self._graph, self._original, inputs) if self._original else None
+        except EvaluationError as error:
+            model, self.gap = None, str(error)
         for slab in self._slabs:
             estimates = expectations(slab.graph, slab.inputs(inputs), self._fast_math)
             yield slab, model.in_place_of(estimates, slab) if model else estimates

@@ -30,8 +30,8 @@ class Subject:
     symbol: str
     trials: Callable[[], Iterator[Trial]]
     """Gives the same trials each time, so that only one need be in memory."""
-    gap: str | None = None
-    """What the trials leave unchecked. With a gap, passing them all gives `not_run`."""
+    gap: Callable[[], str | None] = lambda: None
+    """What the trials have left unchecked. With a gap, passing them all gives `not_run`."""
     entries: Sequence[str] = ()
     """The public functions that the trials call, if each variant has its own code for them."""
     fault: str | None = None

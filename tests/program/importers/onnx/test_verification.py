@@ -73,6 +73,20 @@ def test_without_the_extra_it_does_not_pass(tmp_path, monkeypatch):
     assert verdict.status == "not_run" and "pip install onnx" in verdict.reason
 
 
+def test_a_model_that_onnx_cannot_evaluate_for_some_inputs_spoils_no_other(tmp_path, monkeypatch):
+    relu = parse("(float[3] x) => (float[3] y) {y = Relu(x)}")
+    built = build_models(tmp_path, TARGET, {"odd": model(), "good": relu})
+    gelu = DEFINITIONS["Gelu"]
+
+    def only_of_numbers(x, *args, **attributes):
+        return gelu(np.asarray_chkfinite(x), *args, **attributes)
+
+    monkeypatch.setitem(DEFINITIONS, "Gelu", only_of_numbers)
+    odd, good = (program.verification for program in verify(*built).programs)
+    assert (odd.status, good.status) == ("not_run", "passed")
+    assert "onnx cannot evaluate the model" in odd.reason
+
+
 def test_each_program_has_its_own_verdict(tmp_path, monkeypatch):
     relu = parse("(float[3] x) => (float[3] y) {y = Relu(x)}")
     folder, manifest = build_models(tmp_path, TARGET, {"good": relu, "odd": model(), "cut": relu})
