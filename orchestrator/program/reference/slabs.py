@@ -5,7 +5,7 @@ however large the tensors are. A slab is a part of a whole graph, and a piece is
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, NamedTuple
@@ -73,7 +73,7 @@ def pieces_of(op: Op, shapes: Sequence[Shape]) -> list[Piece]:
 
 def slabs_of(graph: Graph) -> list[Slab]:
     """Slabs that together compute every element of every output. A small graph is one slab."""
-    if _largest_varying(graph) <= MOST_ELEMENTS:
+    if _largest(graph, graph.varying_names()) <= MOST_ELEMENTS:
         return [Slab(graph, {})]
     cut = {name: _slabs_of_output(graph.only((name,))) for name in graph.outputs}
     # Those that stay whole share one slab, so that their common steps are evaluated once.
@@ -90,11 +90,14 @@ def spans_along(length: int, elements: int) -> list[slice]:
 
 def _slabs_of_output(graph: Graph) -> list[Slab]:
     """None if it need not be cut, or cannot be."""
-    shape, size = graph.tensors[graph.outputs[0]].shape, _largest_varying(graph)
-    if size > MOST_ELEMENTS:
-        for axis in _longest_first(shape):
-            if axes := _trace_axis(graph, axis):
-                return [_cut(graph, axes, span) for span in spans_along(shape[axis], size)]
+    shape, varying = graph.tensors[graph.outputs[0]].shape, graph.varying_names()
+    for axis in _longest_first(shape):
+        axes = _trace_axis(graph, axis) or {}
+        size = _largest(graph, varying & axes.keys())
+        # Every slab computes the other tensors again, such as all but a network's last layer.
+        repeated = _largest(graph, varying - axes.keys() - graph.inputs.keys())
+        if size > MOST_ELEMENTS and size >= repeated:
+            return [_cut(graph, axes, span) for span in spans_along(shape[axis], size)]
     return []
 
 
@@ -132,8 +135,8 @@ def _cut(graph: Graph, axes: Mapping[str, int], span: slice) -> Slab:
     return Slab(Graph(inputs, constants, steps, graph.outputs, tensors), cuts)
 
 
-def _largest_varying(graph: Graph) -> int:
-    return max((graph.tensors[name].count for name in graph.varying_names()), default=0)
+def _largest(graph: Graph, names: Iterable[str]) -> int:
+    return max((graph.tensors[name].count for name in names), default=0)
 
 
 def _longest_first(shape: Shape) -> list[int]:

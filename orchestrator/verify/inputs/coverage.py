@@ -30,8 +30,8 @@ _ADVICE_WITH_RANGE = (
 class CoverageGain(NamedTuple):
     """What one set of inputs contributes."""
 
-    checks_outputs: bool
-    """Whether any output element has a tolerance tight enough to check it."""
+    checked_elements: int
+    """How many output elements have a tolerance tight enough to check them."""
     adds_coverage: bool
     """Whether it checks an element, weight tensor or feature that no earlier set did."""
     is_exception_free: bool
@@ -57,7 +57,7 @@ class Coverage:
     def add(self, inputs: Mapping[str, Array]) -> CoverageGain:
         gains = [self._add_slab(slab, slab.inputs(inputs)) for slab in self._slabs]
         return CoverageGain(
-            any(each.checks_outputs for each in gains),
+            sum(each.checked_elements for each in gains),
             any(each.adds_coverage for each in gains),
             all(each.is_exception_free for each in gains),
         )
@@ -97,16 +97,16 @@ class Coverage:
         # The first estimate of the tolerance perturbs every step in the same direction, which can
         # cancel, as in a difference. So use the second.
         _, (outputs, is_exception_free) = islice(outcomes(slab.graph, inputs, self._fast_math), 2)
-        checks_outputs = adds_coverage = False
+        checked_elements, adds_coverage = 0, False
         for name, expected in outputs.items():
             checkable, checked = _is_checkable(expected), slab.part(name, self._checked[name])
-            checks_outputs |= bool(checkable.any())
+            checked_elements += int(checkable.sum())
             adds_coverage |= bool((checkable & ~checked).any())
             checked |= checkable
-        if checks_outputs:
+        if checked_elements:
             adds_coverage |= self._weights.add(slab.graph, inputs, outputs)
             adds_coverage |= self._saturation.add(slab, inputs)
-        return CoverageGain(checks_outputs, adds_coverage, is_exception_free)
+        return CoverageGain(checked_elements, adds_coverage, is_exception_free)
 
 
 def _is_checkable(expected: Expectation) -> Array:

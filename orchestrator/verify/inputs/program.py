@@ -23,6 +23,7 @@ _FEWEST_DRAWS, _MOST_DRAWS = 4, 96
 _ENOUGH_DRAWS = 48
 """Drawing stops here, unless some units are still dead."""
 _MOST_ATTEMPTS = 160
+_MOST_REDRAWS = 8
 _WORK_FOR_ALL_DRAWS = 3 << 29
 """The budget, in multiply-adds, that sets how many draws a large program gets."""
 _WORK_OF_A_STEP = 1 << 17
@@ -110,6 +111,7 @@ def _useful_draws(graph: Graph, draws: Iterator[Draw], coverage: Coverage) -> li
     wanted = min(max(_WORK_FOR_ALL_DRAWS // cost, _FEWEST_DRAWS), _MOST_DRAWS)
     attempts = min(max(4 * wanted, 2 * len(DISTRIBUTIONS)), _MOST_ATTEMPTS)
     useful: list[ChosenDraw] = []
+    checked: dict[Draw, int] = {}
     steering = DeadUnitSteering(graph)
     for attempt, draw in enumerate(islice(draws, attempts)):
         is_early = attempt < len(DISTRIBUTIONS)
@@ -118,8 +120,8 @@ def _useful_draws(graph: Graph, draws: Iterator[Draw], coverage: Coverage) -> li
             draw = replace(draw, steered=steering.steer(draw.inputs(), draw.around, draw.clamp))
         inputs, adds_coverage, is_exception_free = draw.inputs(), False, False
         if is_early or not coverage.is_complete:
-            checks_outputs, adds_coverage, is_exception_free = coverage.add(inputs)
-            is_useful = adds_coverage or (checks_outputs and len(useful) < wanted)
+            checked[draw], adds_coverage, is_exception_free = coverage.add(inputs)
+            is_useful = adds_coverage or (checked[draw] > 0 and len(useful) < wanted)
         else:
             is_useful = bool(draw.steered) or coverage.gives_numbers(inputs)
         if is_useful:
@@ -130,4 +132,19 @@ def _useful_draws(graph: Graph, draws: Iterator[Draw], coverage: Coverage) -> li
         enough = wanted if steering.has_dead_units else min(wanted, _ENOUGH_DRAWS)
         if len(useful) >= enough and coverage.is_complete:
             break
+    if checked:
+        useful += _more_like(max(checked, key=checked.__getitem__), coverage)
     return useful
+
+
+def _more_like(best: Draw, coverage: Coverage) -> Iterator[ChosenDraw]:
+    """Draws from the distribution that checked the most, for as long as they add coverage. Most
+    others may saturate an output, as noise does a segmentation mask."""
+    for number in range(1, 1 + _MOST_REDRAWS):
+        if coverage.is_complete:
+            return
+        draw = replace(best, seed=best.seed + number, steered=None)
+        gain = coverage.add(draw.inputs())
+        if not gain.adds_coverage:
+            return
+        yield ChosenDraw(draw, gain.is_exception_free)

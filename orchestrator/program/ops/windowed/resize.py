@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import lru_cache
 from typing import Annotated, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -77,9 +78,8 @@ class Resize(Op):
         count, mode = self.sizes[axis], self.coordinate_transformation_mode
         scale = Fraction(self.scales[axis]) if self.scales else Fraction(count, size)
         if mode == "align_corners":
-            return Fraction(0), (size - 1) / (scale * size - 1) if scale * size != 1 else Fraction(
-                0
-            )
+            gaps = scale * size - 1
+            return Fraction(0), (size - 1) / gaps if gaps else Fraction(0)
         if mode == "asymmetric" or (mode == "pytorch_half_pixel" and count == 1):
             return Fraction(0), 1 / scale
         first = _HALF / scale - (0 if mode == "tf_half_pixel_for_nn" else _HALF)
@@ -87,6 +87,7 @@ class Resize(Op):
             first += (size - count / scale) / 2
         return first, 1 / scale
 
+    @lru_cache(maxsize=256)  # noqa: B019  (an op is a small value, and the verifier asks often)
     def _sources(self, size: int, axis: int) -> _Sources:
         first, step = self._first_place_and_step(size, axis)
         places = [
