@@ -33,7 +33,7 @@ EXACT = {
     "erfc": lambda x: _each(math.erfc, x),
     "mish": lambda x: x * np.tanh(np.logaddexp(0, x)),
 }
-WHOLE = {"floor": np.floor, "ceil": np.ceil, "round": np.rint}
+WHOLE = {"floor": np.floor, "ceil": np.ceil, "round": np.rint, "sign": np.sign}
 ROWS = ("softmax", "log_softmax")
 BOUND, BOUND_OF_ROWS = 4, 6
 """As docs/kernels.md states them, in units of eps."""
@@ -128,5 +128,8 @@ def test_results_stay_in_range(compute, dtype, mode):
 def test_whole_numbers_do_not_depend_on_the_mode(compute, dtype, mode):
     x = arguments(dtype)
     x[:200] = np.arange(-100, 100) / 4
+    x[200] = -0.0
     for op, function in WHOLE.items():
-        np.testing.assert_array_equal(compute(op, mode, x), function(x), op)
+        result = compute(op, mode, x)
+        np.testing.assert_array_equal(result, function(x), op)
+        np.testing.assert_array_equal(np.signbit(result), np.signbit(function(x)), op)
