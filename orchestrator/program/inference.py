@@ -72,6 +72,9 @@ def _check_number(value: float, dtype: DType) -> None:
         if not (value.is_integer() and least <= value <= most):
             what = f"a whole number that {dtype} can hold"
             raise expected(what, value, "convert the tensor with op: cast")
+        # A step's numbers are floats, so a larger one may have lost its last digits.
+        if abs(value) >= 2**53:
+            raise expected("a number below 2^53", value, "name it under constants")
         return
     with np.errstate(over="ignore"):
         if not np.isfinite(np.array(value, dtype.numpy_name)):
