@@ -19,6 +19,7 @@ from orchestrator.dtypes import DType
 from orchestrator.errors import BuildError
 from orchestrator.manifest import REFERENCE_FOLDER
 from orchestrator.program.graph import Graph, ModelFile, Step, Tensor, float_type
+from orchestrator.program.importers.formats import FORMATS
 from orchestrator.program.inference import MAX_PORTS, MAX_STEPS, check_size, infer
 from orchestrator.program.model import Program
 from orchestrator.program.ops import OPS
@@ -74,16 +75,20 @@ class ReferenceFiles(NamedTuple):
     graph: str
     weights: str
     samples: str
-    onnx: str
-    tflite: str
+    models: Mapping[str, str]
+    """By the format. A program has at most one."""
 
-    def model(self, format: str) -> str:
-        return {"onnx": self.onnx, "tflite": self.tflite}[format]
+    @property
+    def all(self) -> list[str]:
+        return [self.graph, self.weights, self.samples, *self.models.values()]
 
 
 def reference_files(program_name: str) -> ReferenceFiles:
-    suffixes = ("graph.json", "weights.bin", "samples.bin", "onnx", "tflite")
-    return ReferenceFiles(*(f"{REFERENCE_FOLDER}/{program_name}.{each}" for each in suffixes))
+    stem = f"{REFERENCE_FOLDER}/{program_name}"
+    models = {format: f"{stem}.{format}" for format in FORMATS}
+    return ReferenceFiles(
+        f"{stem}.graph.json", f"{stem}.weights.bin", f"{stem}.samples.bin", models
+    )
 
 
 def write_reference(program: Program, folder: Path) -> list[str]:
@@ -96,7 +101,7 @@ def write_reference(program: Program, folder: Path) -> list[str]:
     }
     if model := graph.model:
         contents[files.weights] = chain(contents[files.weights], _pack(model.constants))
-        contents[files.model(model.format)] = [model.content]
+        contents[files.models[model.format]] = [model.content]
     if samples:
         contents[files.samples] = chain(_pack(samples.inputs), _pack(samples.outputs))
     (folder / REFERENCE_FOLDER).mkdir(exist_ok=True)
@@ -151,7 +156,7 @@ def load_reference(program_name: str, contents: Mapping[str, bytes]) -> Graph:
                 raise ValueError("it has other outputs than its model")
             fixed = {name: check_size(Tensor(*each)) for name, each in source.constants.items()}
             end = len(weights) - sum(each.bytes for each in fixed.values())
-            content = _content(files.model(source.format), contents)
+            content = _content(files.models[source.format], contents)
             constants, weights = _unpack(weights[end:], fixed), weights[:end]
             model = ModelFile(source.format, content, tuple(source.outputs), constants)
         return _rebuild(stored, weights, model)

@@ -52,7 +52,7 @@ def _reconstruct_build(stored: StoredBuild) -> Build:
 
 
 def _reconstruct_program(record: ProgramRecord, made: Manifest, folder: Path) -> Program:
-    files = [name for name in reference_files(record.name) if name in made.files]
+    files = [name for name in reference_files(record.name).all if name in made.files]
     graph = load_reference(record.name, {name: (folder / name).read_bytes() for name in files})
     # The manifest does not record two of the `gen_` keys, but the C++ class shows them.
     header = (folder / f"{made.recipe_name}.hpp").read_text("utf-8", "replace")

@@ -30,9 +30,9 @@ def function_differences(
     if before["op"] != after["op"]:
         return [f"op: {before['op']} -> {after['op']}"]
     differences = _differences(before, after)
-    if isinstance(new, ProgramRecord) and not _has_same_graph(new.name, old_build, new_build):
-        was, now = _sources(old.name, old_build), _sources(new.name, new_build)
-        differences += [f"other {part}" for part in now if was.get(part) != now[part]]
+    if isinstance(old, ProgramRecord) and isinstance(new, ProgramRecord):
+        changed = _changed_sources(old, new, old_build, new_build)
+        differences += (f"other {part}" for part in changed)
     return differences
 
 
@@ -54,13 +54,19 @@ def _signature(ports: list[PortRecord]) -> str:
     return f"({', '.join(f'{port.name} {port.dtype}{port.shape}' for port in ports)})"
 
 
-def _has_same_graph(program_name: str, old: Manifest, new: Manifest) -> bool:
-    """Compares recipe digests, not the stored graph files.
-
-    Those files also hold settings for verification, which do not change what is computed.
-    """
-    was, now = (build.recipe_digests.get(f"programs.{program_name}.graph") for build in (old, new))
-    return was is not None and was == now
+def _changed_sources(
+    before: ProgramRecord, program: ProgramRecord, old: Manifest, new: Manifest
+) -> list[str]:
+    """Recipe digests decide whether anything has changed, since the stored graph files also hold
+    settings for verification, which do not change what is computed."""
+    digests = {build.recipe_digests.get(f"programs.{program.name}.graph") for build in (old, new)}
+    if len(digests) == 1 and None not in digests:
+        return []
+    was, now = _sources(program.name, old), _sources(program.name, new)
+    changed = [part for part in now if was.get(part) != now[part]]
+    ports = {_signature([*each.arguments, *each.results]) for each in (before, program)}
+    # With the same model and the same ports, only the inputs that the recipe fixes are left.
+    return changed or (["constants"] if None not in digests and len(ports) == 1 else [])
 
 
 def _sources(program_name: str, build: Manifest) -> dict[str, str | None]:
@@ -68,7 +74,9 @@ def _sources(program_name: str, build: Manifest) -> dict[str, str | None]:
 
     For a model, the steps are ignored, since another version of orch may import it differently.
     """
-    steps, weights, model, *_ = map(build.files.get, reference_files(program_name))
+    files = reference_files(program_name)
+    steps, weights = build.files.get(files.graph), build.files.get(files.weights)
+    model = next(filter(None, map(build.files.get, files.models.values())), None)
     return {"model": model} if model else {"steps": steps, "weights": weights}
 
 

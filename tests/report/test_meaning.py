@@ -4,6 +4,7 @@ import pytest
 
 from orchestrator.report import markdown
 from orchestrator.report.changes import compare, print_changes
+from tests.program.importers.onnx.making import build_models, parse
 from tests.support import build_programs, dense_layers
 
 
@@ -58,3 +59,14 @@ def test_a_programs_signature_steps_and_weights_are_compared(tmp_path):
     assert said("retrained", dense_layers([2, 2], seed=1)) == ("other weights",)
     assert said("tanh", dense_layers([2, 2], "tanh")) == ("other steps",)
     assert said("wider", dense_layers([3, 2]))[0] == "arguments: (x f32[1, 2]) -> (x f32[1, 3])"
+
+
+def test_a_models_file_and_its_fixed_inputs_are_compared(tmp_path):
+    def build(op, gain):
+        model = parse(f"(float[2] x, float gain) => (float[2] y) {{y = {op}(x, gain)}}")
+        (folder := tmp_path / f"{op}{gain}").mkdir()
+        return build_models(folder, "x86_64-sse2", {"net": model}, constants={"gain": gain})[1]
+
+    old = build("Mul", 3)
+    assert compare([old], [build("Add", 3)])[-1].differences == ("other model",)
+    assert compare([old], [build("Mul", 5)])[-1].differences == ("other constants",)
