@@ -13,7 +13,7 @@ from orchestrator.planner import Plan
 from orchestrator.planner.plan import MatmulPlan
 from orchestrator.program.buffers import Address, Argument, Temporary, Weights
 from orchestrator.program.profile import clock_symbol
-from orchestrator.program.schedule import Call, Loop, Repeat, Schedule
+from orchestrator.program.schedule import Call, RerolledLoop, ScanLoop, Schedule
 from orchestrator.target.model import Architecture, Target
 
 TICKS = ir.IntType(64)
@@ -63,9 +63,9 @@ class ProgramEmitter:
     def emit(self) -> dict[str, int]:
         """Returns the bytes of each piece of read-only data that the program uses, by symbol."""
         for each in self._schedule.body:
-            if isinstance(each, Repeat):
+            if isinstance(each, RerolledLoop):
                 self._emit_layers(each)
-            elif isinstance(each, Loop):
+            elif isinstance(each, ScanLoop):
                 self._emit_recurrence(each)
             else:
                 self._emit_counted_call(each)
@@ -94,13 +94,13 @@ class ProgramEmitter:
         counter = self._flow.advance(self._function.arguments["counters"], TICKS, call.steps[0])
         builder.store(builder.add(builder.load(counter, typ=TICKS), spent), counter)
 
-    def _emit_recurrence(self, loop: Loop) -> None:
+    def _emit_recurrence(self, loop: ScanLoop) -> None:
         with self._flow.repeat("time", loop.count, []) as left:
             iteration = self._builder.sub(self._flow.index(loop.count), left)
             for call in loop.body:
                 self._emit_counted_call(call, iteration)
 
-    def _emit_layers(self, repeat: Repeat) -> None:
+    def _emit_layers(self, repeat: RerolledLoop) -> None:
         """The first iteration's calls, with each address but an argument's read from a table."""
         table = self._define_table(repeat)
         carried = [table]
@@ -117,7 +117,7 @@ class ProgramEmitter:
                     pointers.append(self._pointer_from_table(address, table, entry))
                 self._builder.call(self._callee(call).function, pointers)
 
-    def _define_table(self, repeat: Repeat) -> ir.Value:
+    def _define_table(self, repeat: RerolledLoop) -> ir.Value:
         entries: list[int | str] = []
         for call in repeat.calls():
             for buffer, offset, _ in self._packed_arguments(call):

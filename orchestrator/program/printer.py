@@ -8,10 +8,10 @@ from orchestrator.program.buffers import Address, Argument, Temporary
 from orchestrator.program.graph import Graph, Step, Tensor, float_type
 from orchestrator.program.passes.epilogue_fusion import MatmulGroup
 from orchestrator.program.passes.fusion import Fused
-from orchestrator.program.passes.lowering import Lowered
 from orchestrator.program.passes.pipeline import Stage
+from orchestrator.program.passes.rewriting import Lowered
 from orchestrator.program.primitives import Value
-from orchestrator.program.schedule import Call, Loop, Schedule
+from orchestrator.program.schedule import Call, ScanLoop, Schedule
 
 
 def format_graph(graph: Graph) -> list[str]:
@@ -51,7 +51,7 @@ def format_schedule(schedule: Schedule, notes: Mapping[str, str] | None = None) 
     for each in schedule.body:
         if isinstance(each, Call):
             lines.append(format_call(each))
-        elif isinstance(each, Loop):
+        elif isinstance(each, ScanLoop):
             lines += [f"for t < {each.count}", *indented(map(format_call, each.body))]
         else:
             lines.append(f"loop of {len(each.iterations)} iterations, all shown here")

@@ -23,7 +23,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Loop:
+class ScanLoop:
     """The steps of a recurrence. Each address in its body moves by its own stride."""
 
     count: int
@@ -35,7 +35,7 @@ class Loop:
 
 
 @dataclass(frozen=True)
-class Repeat:
+class RerolledLoop:
     """A loop. Its iterations make the same calls, with other temporaries and weights."""
 
     iterations: tuple[tuple[Call, ...], ...]
@@ -56,7 +56,7 @@ class Scratch(NamedTuple):
 @dataclass(frozen=True)
 class Schedule:
     program: Program
-    body: tuple[Call | Loop | Repeat, ...]
+    body: tuple[Call | ScanLoop | RerolledLoop, ...]
     scratch: Scratch
     """It has no offsets until memory is planned."""
     counters: tuple[Counter, ...] | None = None

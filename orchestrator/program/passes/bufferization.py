@@ -21,7 +21,7 @@ from orchestrator.program.passes.fusion import Fused, Group, LoopGroup, fuse
 from orchestrator.program.passes.lowering import lower_step
 from orchestrator.program.passes.matmul_calls import matmul_of
 from orchestrator.program.primitives import Range, Value
-from orchestrator.program.schedule import Call, Loop, Schedule, Scratch
+from orchestrator.program.schedule import Call, ScanLoop, Schedule, Scratch
 
 
 def bufferize(program: Program, fused: Fused) -> Schedule:
@@ -30,7 +30,7 @@ def bufferize(program: Program, fused: Fused) -> Schedule:
     return Schedule(program, tuple(_calls(fused, ports)), Scratch(0, 1, {}))
 
 
-def _calls(fused: Fused, ports: Sequence[View]) -> list[Call | Loop]:
+def _calls(fused: Fused, ports: Sequence[View]) -> list[Call | ScanLoop]:
     """`ports` has a view for each input, and then for each output."""
     lowered = fused.lowered
     inputs = dict(zip(lowered.inputs, ports, strict=False))
@@ -103,7 +103,7 @@ def _inside(pad: primitives.Pad) -> list[Range]:
 
 
 def _borders(pad: primitives.Pad, whole: View) -> Iterator[View]:
-    """Each axis has the parts of its two that the axes before it leave."""
+    """The border as disjoint boxes, two for each axis."""
     ranges = [Range(0, 1, size) for size in pad.shape]
     for axis, inside in enumerate(_inside(pad)):
         before, after = pad.widths[axis]
@@ -130,7 +130,7 @@ class _CallBuilder:
         step_of: Mapping[Value, int],
     ) -> None:
         self.views = views
-        self.calls: list[Call | Loop] = []
+        self.calls: list[Call | ScanLoop] = []
         self._destinations = destinations
         self._step_of = step_of
 
@@ -211,7 +211,9 @@ class _CallBuilder:
         sequences = [each.row_by_row() for each in others[: scan.sequence_count]]
         ports = [states.row_by_row(), *sequences, *others[len(sequences) :], states.row_by_row(1)]
         body = _calls(fuse(lower_step(scan, self._step_of[scan])), ports)
-        self.calls.append(Loop(steps, tuple(each for each in body if isinstance(each, Call))))
+        calls = tuple(each for each in body if isinstance(each, Call))
+        assert len(calls) == len(body), "no recurrence has another in its step"
+        self.calls.append(ScanLoop(steps, calls))
         return states.sliced([Range(1, 1, steps), *whole])
 
     def _call_loops(self, group: LoopGroup, result: View) -> View:

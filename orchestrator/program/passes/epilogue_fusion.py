@@ -10,7 +10,7 @@ import numpy as np
 from orchestrator.ir.expr import Expr, Opcode, argument, substitute
 from orchestrator.ir.math.activations import ACTIVATIONS
 from orchestrator.ir.strides import Layout, Shape
-from orchestrator.program.passes.lowering import Lowered
+from orchestrator.program.passes.rewriting import Lowered
 from orchestrator.program.primitives import Convolution, Dot, Map, Reshape, Value
 
 _MOST_INPUTS = 3

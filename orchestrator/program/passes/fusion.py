@@ -11,7 +11,7 @@ from math import prod
 from orchestrator.ir.expr import Expr, Opcode, argument, substitute
 from orchestrator.ir.strides import Shape
 from orchestrator.program.passes.epilogue_fusion import MatmulGroup, group_matmul
-from orchestrator.program.passes.lowering import Lowered
+from orchestrator.program.passes.rewriting import Lowered
 from orchestrator.program.primitives import Dot, Map, Reduction, Value
 
 _MOST_INPUTS = 5

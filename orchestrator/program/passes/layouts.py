@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from orchestrator.program import primitives
-from orchestrator.program.passes.lowering import Lowered, rewrite
+from orchestrator.program.passes.rewriting import Lowered, rewrite
 from orchestrator.program.primitives import Value, inverse_order, transpose
 
 _Order = tuple[int, ...]

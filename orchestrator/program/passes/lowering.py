@@ -3,68 +3,10 @@
 Folding happens step by step, so that an op sees which of its args are constant.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
-
-import numpy as np
-
-from orchestrator.ir.dag import topological_order
-from orchestrator.ir.expr import argument, constant, substitute
 from orchestrator.program import primitives
 from orchestrator.program.graph import Graph
-from orchestrator.program.passes.folding import fold
-from orchestrator.program.primitives import Constant, Input, Map, Scan, Value
-
-
-@dataclass(frozen=True)
-class Lowered:
-    inputs: list[Value]
-    outputs: list[Value]
-    values: list[Value]
-    """All that the outputs depend on, each after its operands."""
-    step_of: dict[Value, int]
-    """The index of the step that each value comes from. Inputs and constants have none."""
-
-    @cached_property
-    def users(self) -> dict[Value, list[Value]]:
-        """The values that read each value, each once and in order."""
-        users: dict[Value, list[Value]] = {value: [] for value in self.values}
-        for user in self.values:
-            for operand in dict.fromkeys(user.operands):
-                users[operand].append(user)
-        return users
-
-    @cached_property
-    def positions(self) -> dict[Value, int]:
-        return {value: position for position, value in enumerate(self.values)}
-
-
-class Rewriter:
-    """Makes the values of a `Lowered`. What is new to it is simplified, and noted under a step."""
-
-    def __init__(self) -> None:
-        self._finished: set[Value] = set()
-        self._step_of: dict[Value, int] = {}
-
-    def finish(self, result: Value, step: int | None, name: str) -> Value:
-        """`name` is for the constants that folding makes."""
-        simplified: dict[Value, Value] = {}
-        finished = self._finished
-        for value in topological_order([result], lambda v: () if v in finished else v.operands):
-            if value in finished or not value.operands:
-                simplified[value] = value
-            else:
-                operands = tuple(simplified[each] for each in value.operands)
-                simplified[value] = _simplify(replace(value, operands=operands), name)
-                if step is not None:
-                    self._step_of[simplified[value]] = step
-        finished.update(simplified.values())
-        return simplified[result]
-
-    def lowered(self, inputs: list[Value], outputs: list[Value]) -> Lowered:
-        values = list(topological_order(outputs, lambda value: value.operands))
-        return Lowered(inputs, outputs, values, self._step_of)
+from orchestrator.program.passes.rewriting import Lowered, Rewriter
+from orchestrator.program.primitives import Constant, Input, Scan, Value
 
 
 def lower_graph(graph: Graph) -> Lowered:
@@ -86,25 +28,6 @@ def lower_graph(graph: Graph) -> Lowered:
     return rewriter.lowered(inputs, [by_name[name] for name in graph.outputs])
 
 
-def rewrite(
-    lowered: Lowered, rule: Callable[[Value, Mapping[Value, Value]], Value | None]
-) -> Lowered:
-    """Replaces each value in turn by what the rule makes of it, given the replacements so far.
-    Where that is None, the value only gets its new operands."""
-    rewriter, new = Rewriter(), dict[Value, Value]()
-    for value in lowered.values:
-        if not value.operands:
-            new[value] = value
-            continue
-        operands = tuple(new[each] for each in value.operands)
-        made = rule(value, new) or replace(value, operands=operands)
-        name = next(
-            (each.name for each in reversed(operands) if isinstance(each, Constant)), "folded"
-        )
-        new[value] = rewriter.finish(made, lowered.step_of[value], name)
-    return rewriter.lowered(lowered.inputs, [new[each] for each in lowered.outputs])
-
-
 def lower_step(scan: Scan, index: int | None) -> Lowered:
     """One step of a recurrence, with an input for each operand. What all steps read whole is used
     as it is if that is constant, so that a product can pack it."""
@@ -120,40 +43,3 @@ def lower_step(scan: Scan, index: int | None) -> Lowered:
     return rewriter.lowered(
         inputs, [rewriter.finish(scan.step(*inputs), index, "recurrent weights")]
     )
-
-
-def _fold_scan(scan: Scan, name: str) -> Constant:
-    state, *others = scan.operands
-    sequences, states = others[: scan.sequence_count], []
-    for step in range(scan.shape[0]):
-        parts = (
-            primitives.reshape(primitives.slice_axis(s, 0, step, 1), s.shape[1:]) for s in sequences
-        )
-        state = Rewriter().finish(scan.step(state, *parts, *others[len(sequences) :]), None, name)
-        assert isinstance(state, Constant)
-        states.append(state.array)
-    return Constant(scan.dtype, scan.shape, (), name, np.stack(states))
-
-
-def _simplify(value: Value, name: str) -> Value:
-    arrays = [each.array for each in value.operands if isinstance(each, Constant)]
-    if arrays and len(arrays) == len(value.operands):
-        if isinstance(value, Scan):
-            return _fold_scan(value, name)
-        return Constant(value.dtype, value.shape, (), name, fold(value, arrays))
-    if isinstance(value, Map) and any(array.size == 1 for array in arrays):
-        return _with_numbers_inlined(value)
-    return value
-
-
-def _with_numbers_inlined(value: Map) -> Map:
-    """A constant of one element becomes part of the expression, and so needs no pointer."""
-    operands: list[Value] = []
-    terms = []
-    for each in value.operands:
-        if isinstance(each, Constant) and each.array.size == 1:
-            terms.append(constant(each.array.item(), each.dtype))
-        else:
-            terms.append(argument(len(operands), each.dtype))
-            operands.append(each)
-    return replace(value, operands=tuple(operands), expr=substitute(value.expr, terms))

@@ -7,9 +7,10 @@ from orchestrator.program.passes.bufferization import bufferize
 from orchestrator.program.passes.counters import assign_counters
 from orchestrator.program.passes.fusion import Fused, fuse
 from orchestrator.program.passes.layouts import choose_layouts
-from orchestrator.program.passes.lowering import Lowered, lower_graph
+from orchestrator.program.passes.lowering import lower_graph
 from orchestrator.program.passes.memory_planning import plan_memory
 from orchestrator.program.passes.rerolling import reroll
+from orchestrator.program.passes.rewriting import Lowered
 from orchestrator.program.passes.scale_folding import fold_scales
 from orchestrator.program.schedule import Schedule
 

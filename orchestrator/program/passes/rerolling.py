@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from orchestrator.program.buffers import Argument
-from orchestrator.program.schedule import Call, Loop, Repeat, Schedule
+from orchestrator.program.schedule import Call, RerolledLoop, ScanLoop, Schedule
 
 _MOST_CALLS_IN_A_LAYER = 32
 _FEWEST_ITERATIONS = 4
@@ -17,7 +17,7 @@ def reroll(schedule: Schedule) -> Schedule:
     # With a profile, each call has its own counter.
     if schedule.counters is not None or schedule.scratch.size > _LARGEST_TABLE_ENTRY:
         return schedule
-    body: list[Call | Loop | Repeat] = []
+    body: list[Call | ScanLoop | RerolledLoop] = []
     for _, run in groupby(schedule.body, type):
         entries = list(run)
         calls = [each for each in entries if isinstance(each, Call)]
@@ -25,7 +25,7 @@ def reroll(schedule: Schedule) -> Schedule:
     return replace(schedule, body=tuple(body))
 
 
-def _with_repeats(calls: Sequence[Call]) -> Iterator[Call | Repeat]:
+def _with_repeats(calls: Sequence[Call]) -> Iterator[Call | RerolledLoop]:
     numbers: dict[Hashable, int] = {}
     patterns = [numbers.setdefault(_pattern(call), len(numbers)) for call in calls]
     start = 0
@@ -33,7 +33,7 @@ def _with_repeats(calls: Sequence[Call]) -> Iterator[Call | Repeat]:
         length, count = _shortest_repeat(patterns, start)
         end = start + length * count
         layers = tuple(tuple(calls[first : first + length]) for first in range(start, end, length))
-        yield Repeat(layers) if count > 1 else calls[start]
+        yield RerolledLoop(layers) if count > 1 else calls[start]
         start = end
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from orchestrator.ir.expr import Expr, Opcode
 from orchestrator.ir.strides import Layout
 from orchestrator.program import primitives
-from orchestrator.program.passes.lowering import Lowered, rewrite
+from orchestrator.program.passes.rewriting import Lowered, rewrite
 from orchestrator.program.primitives import Constant, Convolution, Map, Reshape, Value
 from orchestrator.reference.kernels import Array
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from orchestrator.ir.matmul import Matmul
-from orchestrator.program.schedule import Loop
+from orchestrator.program.schedule import ScanLoop
 from tests.program.sketch import Sketch
 
 
@@ -88,5 +88,5 @@ def test_a_recurrence_is_a_loop_however_long(op, gates):
         return s.schedule(getattr(s, op)(x, w, r))
 
     short, long = schedule(3), schedule(300)
-    assert [each.count for each in long.body if isinstance(each, Loop)] == [300]
+    assert [each.count for each in long.body if isinstance(each, ScanLoop)] == [300]
     assert len(list(long.calls())) == len(list(short.calls()))
