@@ -21,7 +21,8 @@ from orchestrator.verify.runners.base import Job, Runner
 from orchestrator.verify.runners.command import RUN_WITH
 
 _SECONDS_FOR_SPARE_TRIALS = 200
-"""At a runner's least speed, which is a small part of its usual one."""
+"""A subject's spare trials stop after the work that its runner does in this time at worst. Runners
+are usually many times faster."""
 _DAMAGED = re.compile("own memory was damaged|the driver itself faulted")
 """What the driver or the emulator prints if a kernel has overwritten the driver's memory."""
 _CRASHED = re.compile(r"(killed by|uncaught target) signal (4|5|6|7|8|11|31)\b")

@@ -45,6 +45,9 @@ class Elu(Elementwise):
     def expression(self, terms: Sequence[Expr]) -> Expr:
         return activations.elu(terms[0], self.alpha)
 
+    def responsive_interval(self) -> tuple[float, float]:
+        return -4, np.inf
+
 
 class Prelu(Elementwise):
     """x, or slope * x where x is negative. The args are x and the slopes."""
@@ -78,6 +81,9 @@ class Selu(Elementwise):
     def expression(self, terms: Sequence[Expr]) -> Expr:
         return activations.elu(terms[0], self.alpha) * self.gamma
 
+    def responsive_interval(self) -> tuple[float, float]:
+        return -4, np.inf
+
 
 class Celu(Elementwise):
     """x, or alpha * (exp(x / alpha) - 1) where x is negative."""
@@ -102,6 +108,9 @@ class Celu(Elementwise):
         (x,) = terms
         return select(x < 0, activations.elu(x * (1 / self.alpha), self.alpha), x)
 
+    def responsive_interval(self) -> tuple[float, float]:
+        return -4 * self.alpha, np.inf
+
 
 class HardSigmoid(Elementwise):
     """alpha * x + beta, clipped to [0, 1]."""
@@ -120,6 +129,12 @@ class HardSigmoid(Elementwise):
     def expression(self, terms: Sequence[Expr]) -> Expr:
         return activations.hard_sigmoid(terms[0], self.alpha, self.beta)
 
+    def responsive_interval(self) -> tuple[float, float] | None:
+        if not self.alpha:
+            return None
+        low, high = sorted((end - self.beta) / self.alpha for end in (0, 1))
+        return low, high
+
 
 class HardSwish(Elementwise):
     """x * clip(x / 6 + 0.5, 0, 1)."""
@@ -136,6 +151,9 @@ class HardSwish(Elementwise):
 
     def expression(self, terms: Sequence[Expr]) -> Expr:
         return activations.hard_swish(terms[0])
+
+    def responsive_interval(self) -> tuple[float, float]:
+        return -3, np.inf
 
 
 def _ramp_rounding(scaled: Array, offset: float) -> Array:
@@ -156,6 +174,9 @@ class Mish(Elementwise):
     def expression(self, terms: Sequence[Expr]) -> Expr:
         return activations.mish(terms[0])
 
+    def responsive_interval(self) -> tuple[float, float]:
+        return -4, np.inf
+
 
 class Softplus(Elementwise):
     """log(1 + exp(x)), without overflow."""
@@ -168,6 +189,9 @@ class Softplus(Elementwise):
 
     def expression(self, terms: Sequence[Expr]) -> Expr:
         return activations.softplus(terms[0])
+
+    def responsive_interval(self) -> tuple[float, float]:
+        return -4, np.inf
 
 
 class Clip(Elementwise):
@@ -228,17 +252,26 @@ class Relu(_Activation):
     ) -> Array | None:
         return np.asarray(upstream * (args[0] > 0))
 
+    def responsive_interval(self) -> tuple[float, float]:
+        return 0, np.inf
+
 
 class Tanh(_Activation):
     """numpy.tanh."""
 
     name = "tanh"
 
+    def responsive_interval(self) -> tuple[float, float]:
+        return -3, 3
+
 
 class Sigmoid(_Activation):
     """1 / (1 + exp(-x))."""
 
     name = "sigmoid"
+
+    def responsive_interval(self) -> tuple[float, float]:
+        return -6, 6
 
 
 class Gelu(_Activation):
@@ -264,6 +297,9 @@ class Gelu(_Activation):
     def expression(self, terms: Sequence[Expr]) -> Expr:
         function = activations.gelu if self.approximate == "none" else activations.gelu_tanh
         return function(terms[0])
+
+    def responsive_interval(self) -> tuple[float, float]:
+        return 0, np.inf
 
 
 OPS: list[type[Op]] = [

@@ -34,6 +34,9 @@ class Add(_CorrectlyRounded):
     ) -> Array | None:
         return upstream
 
+    def is_affine(self, varies: Sequence[bool]) -> bool:
+        return True
+
 
 class Sub(_CorrectlyRounded):
     name = "sub"
@@ -48,6 +51,9 @@ class Sub(_CorrectlyRounded):
     ) -> Array | None:
         return -upstream if position else upstream
 
+    def is_affine(self, varies: Sequence[bool]) -> bool:
+        return True
+
 
 class Mul(_CorrectlyRounded):
     name = "mul"
@@ -60,6 +66,9 @@ class Mul(_CorrectlyRounded):
         self, position: int, args: Sequence[Array], result: Array, upstream: Array
     ) -> Array | None:
         return np.asarray(upstream * args[1 - position])
+
+    def is_affine(self, varies: Sequence[bool]) -> bool:
+        return not all(varies)
 
 
 class Div(Elementwise):
@@ -80,6 +89,9 @@ class Div(Elementwise):
 
     def pole(self, args: Sequence[Array]) -> Array:
         return args[1]
+
+    def is_affine(self, varies: Sequence[bool]) -> bool:
+        return not varies[1]
 
 
 class Mod(Elementwise):
@@ -126,6 +138,9 @@ class Neg(Ufunc):
     def expression(self, terms: Sequence[Expr]) -> Expr:
         (x,) = terms
         return -x if x.dtype.is_float else 0 - x
+
+    def is_affine(self, varies: Sequence[bool]) -> bool:
+        return True
 
 
 class Abs(Ufunc):

@@ -52,6 +52,10 @@ class Op(Settings, ABC):
     """If it sums products, as a matmul does: the positions of the args that it multiplies."""
     addends: ClassVar[tuple[int, ...]] = ()
     """The positions of the args that it only adds, such as a bias."""
+    is_stepwise: ClassVar[bool] = False
+    """Whether its result changes only in jumps, although it is a float."""
+    keeps_integers: ClassVar[bool] = False
+    """Whether a constant of integers stays one as its first arg, whose type nothing else sets."""
 
     def arg_types(self, known: Sequence[DType | None], default: DType) -> list[DType]:
         """The type of each arg. One that has none yet, such as a number, takes that of the others,
@@ -106,6 +110,18 @@ class Op(Settings, ABC):
         """Of sum(upstream * result) by one arg, perhaps still broadcast. None if it has none.
         The verifier uses it to choose inputs, and to see which weights they check."""
         return None
+
+    def is_affine(self, varies: Sequence[bool]) -> bool:
+        """Whether the result is an affine function of the args that vary."""
+        return self.only_moves or (bool(self.factors) and sum(varies[: len(self.factors)]) <= 1)
+
+    def responsive_interval(self) -> tuple[float, float] | None:
+        """For an activation that saturates: where its result still follows its arg."""
+        return None
+
+    def idle_args(self, shapes: Sequence[Shape], is_zero: Sequence[bool]) -> tuple[int, ...]:
+        """The positions of the args that cannot matter, given those that are all zeros."""
+        return ()
 
     def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None] | None:
         """Lets the verifier evaluate a large result in slabs along `axis`.

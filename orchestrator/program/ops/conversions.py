@@ -23,6 +23,7 @@ class Cast(Elementwise):
     error = 0.5
     is_correctly_rounded = True
     hands_nan_on = False
+    keeps_integers = True
 
     dtype: TensorType = Field(description="The new type.")
 
@@ -55,8 +56,13 @@ class Cast(Elementwise):
         (x,) = terms
         return 1 - as_byte(equal(x, 0)) if self.dtype is DType.BOOL else cast(x, self.dtype)
 
+    def is_affine(self, varies: Sequence[bool]) -> bool:
+        return self.dtype.is_float
+
 
 class _Stepwise(Ufunc):
+    is_stepwise = True
+
     def margin(self, args: Sequence[Array]) -> Array:
         return _from_whole(args[0])
 
@@ -105,7 +111,8 @@ class Sign(_Stepwise):
 
     def expression(self, terms: Sequence[Expr]) -> Expr:
         (x,) = terms
-        return select(x > 0, 1, x if x.dtype is DType.U8 else select(x < 0, -1, x))
+        rest = abs(x) if x.dtype.is_float else x  # As in numpy, -0 gives 0.
+        return select(x > 0, 1, x if x.dtype is DType.U8 else select(x < 0, -1, rest))
 
 
 def _from_whole(x: Array) -> Array:

@@ -49,6 +49,9 @@ class Erf(Elementwise):
     def expression(self, terms: Sequence[Expr]) -> Expr:
         return erf(terms[0])
 
+    def responsive_interval(self) -> tuple[float, float]:
+        return -2, 2
+
 
 class Erfc(Elementwise):
     """1 - erf(x)."""
@@ -64,6 +67,9 @@ class Erfc(Elementwise):
 
     def expression(self, terms: Sequence[Expr]) -> Expr:
         return erfc(terms[0])
+
+    def responsive_interval(self) -> tuple[float, float]:
+        return -2, 2
 
 
 class _Periodic(Ufunc):

@@ -102,6 +102,7 @@ class Gather(Op):
 
     name = "gather"
     arity = (2, 2)
+    keeps_integers = True
     keeps_finite = True
     hands_nan_on = False
 

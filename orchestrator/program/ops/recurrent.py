@@ -153,6 +153,13 @@ class Recurrent(Op):
         x, w, r = shapes[:3]
         return 2 * x[0] * x[1] * (math.prod(w) + math.prod(r))
 
+    def is_affine(self, varies: Sequence[bool]) -> bool:
+        return False
+
+    def idle_args(self, shapes: Sequence[Shape], is_zero: Sequence[bool]) -> tuple[int, ...]:
+        """In a sequence of one step, r multiplies only the first state."""
+        return (2,) if shapes[0][0] == 1 and all(is_zero[4:5]) else ()
+
 
 class Rnn(Recurrent):
     """h = tanh(x w' + h r' + biases)."""

@@ -118,6 +118,9 @@ class Reduce(Op):
     def flops(self, shapes: Sequence[Shape]) -> int:
         return math.prod(shapes[0])
 
+    def is_affine(self, varies: Sequence[bool]) -> bool:
+        return self.fn in ("sum", "mean")
+
 
 class Softmax(Op):
     """exp(x) over its sum along an axis. The maximum is taken off first, so nothing overflows."""
@@ -231,6 +234,9 @@ class Cumsum(Op):
 
     def flops(self, shapes: Sequence[Shape]) -> int:
         return math.prod(shapes[0])
+
+    def is_affine(self, varies: Sequence[bool]) -> bool:
+        return True
 
 
 def mean_of(x: Value, axes: Sequence[int]) -> Value:

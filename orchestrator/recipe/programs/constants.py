@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from orchestrator.dtypes import DType
+from orchestrator.dtypes import BY_NUMPY_NAME, DType
 from orchestrator.fields import Mistake, expected, is_number, parse_number
 from orchestrator.program.graph import Step, Tensor
 from orchestrator.program.inference import MAX_CONSTANT_BYTES, check_size
@@ -32,6 +32,8 @@ class TypedConstants:
         if not all(name in self._tensors or name in self._untyped for name in step.names):
             return
         known = [self._tensors[a].dtype if a in self._tensors else None for a in step.args]
+        if step.op.keeps_integers and (first := str(step.args[0])) in self._untyped:
+            known[0] = _integer_type(self._sources[first])
         try:
             dtypes = step.op.arg_types(known, self.default)
         except Mistake:  # Checking the step will report it.
@@ -60,6 +62,13 @@ class TypedConstants:
             entry.note(
                 f"converted {source.path.name} from {source.dtype.name} to {dtype.numpy_name}"
             )
+
+
+def _integer_type(source: ArrayFile | Array) -> DType | None:
+    """None for floats. An integer type that tensors cannot have becomes i64."""
+    if source.dtype.kind not in "iub":
+        return None
+    return BY_NUMPY_NAME.get(source.dtype.name, DType.I64)
 
 
 def read_constants(written: Mapping[str, Entry]) -> dict[str, Array]:

@@ -22,6 +22,11 @@ class InputKeys(Settings):
 INPUT_KEYS = (*InputKeys.model_fields, "domain")
 
 
+def tensor_keys(entry: Entry, example: str) -> dict[str, Entry]:
+    """An input's keys but `domain`, which is read with the samples once the graph is valid."""
+    return {key: each for key, each in entry.known(INPUT_KEYS, example).items() if key != "domain"}
+
+
 def read_inputs(written: Mapping[str, Entry]) -> dict[str, Tensor]:
     tensors = {}
     for name, entry in written.items():
@@ -30,9 +35,7 @@ def read_inputs(written: Mapping[str, Entry]) -> dict[str, Tensor]:
                 expected("a mapping", entry.node.value, f"write it like {EXAMPLE_INPUT}")
             )
             continue
-        known = entry.known(INPUT_KEYS, EXAMPLE_INPUT)
-        known.pop("domain", None)  # Read with the samples, once the whole graph is valid.
-        if (found := entry.validate(InputKeys, known)) is None:
+        if (found := entry.validate(InputKeys, tensor_keys(entry, EXAMPLE_INPUT))) is None:
             continue
         try:
             tensors[name] = check_size(Tensor(found.dtype, found.shape))

@@ -11,7 +11,7 @@ from orchestrator.program.importers.formats import Format, Model
 from orchestrator.program.importers.ports import Binding, Port
 from orchestrator.program.ops.base import Sizes
 from orchestrator.recipe.programs.constants import read_constants
-from orchestrator.recipe.programs.inputs import INPUT_KEYS, InputKeys
+from orchestrator.recipe.programs.inputs import InputKeys, tensor_keys
 from orchestrator.source.entry import Entry
 
 
@@ -57,8 +57,7 @@ def _read_shapes(
         if name in constants:
             message = f"expected {name!r} either in inputs or in constants, but it is in both"
             written.complain(Mistake(message, "remove one"))
-        known = written.known(INPUT_KEYS, "{shape: [1, 3]}")
-        known.pop("domain", None)  # Read with the samples, once the whole graph is valid.
+        known = tensor_keys(written, "{shape: [1, 3]}")
         if (keys := written.validate(_ModelInputKeys, known)) is None:
             continue
         if "dtype" in known and keys.dtype is not ports[name].dtype:

@@ -126,7 +126,8 @@ class Draw:
         return self.clamp(name, array, array)
 
     def _implied_range(self, name: str) -> tuple[float, float] | None:
-        """One draw in four ignores it, as does every other one of a float."""
+        """None for every second draw of floats and every fourth of integers, so that other values
+        occur too."""
         period = 2 if self.graph.inputs[name].dtype.is_float else 4
         return None if self.number % period == period - 1 else implied_range(self.graph, name)
 
@@ -154,10 +155,16 @@ class Draw:
         values = random.integers(int(least), int(most), tensor.shape, endpoint=True)
         return np.asarray(values, tensor.dtype.numpy_name)
 
+    def _described(self, name: str, kind: str) -> str:
+        if name in self.domains:
+            return "in its domain"
+        if self._implied_range(name):
+            return "in the range that its steps imply"
+        return kind if self.graph.inputs[name].dtype.is_float else "integers"
+
     def __str__(self) -> str:
         if self.around is ORDINARY:
-            kinds = zip(self.graph.inputs, self._distributions(), strict=True)
-            names = ("in its domain" if name in self.domains else kind for name, kind in kinds)
+            names = map(self._described, self.graph.inputs, self._distributions())
             place = ", ".join(dict.fromkeys(names))
         else:
             place = "near the samples" if self.around.samples else "where the program responds"

@@ -14,16 +14,6 @@ from orchestrator.program.ops.activations import Clip
 from orchestrator.program.reference.evaluation import args_of
 from orchestrator.reference.kernels import Array
 
-_WINDOWS = {
-    **dict.fromkeys(("relu", "gelu"), (0.0, np.inf)),
-    **dict.fromkeys(("elu", "selu", "celu", "softplus", "mish"), (-4.0, np.inf)),
-    "hard_swish": (-3.0, np.inf),
-    "hard_sigmoid": (-2.5, 2.5),
-    "tanh": (-3.0, 3.0),
-    **dict.fromkeys(("erf", "erfc"), (-2.0, 2.0)),
-    "sigmoid": (-6.0, 6.0),
-}
-
 
 class Window(NamedTuple):
     low: Array | float
@@ -50,7 +40,7 @@ def after_matmuls(graph: Graph) -> set[str]:
 
 def gated_arg(graph: Graph, step: Step, varying: Collection[str]) -> str | None:
     """If the step is a gate, the name of the argument that must lie in its window."""
-    if step.op.name not in (*_WINDOWS, "clip", "min", "max"):
+    if not step.op.responsive_interval() and step.op.name not in ("clip", "min", "max"):
         return None
     if not graph.tensors[step.name].dtype.is_float:
         return None
@@ -64,8 +54,8 @@ def gated_arg(graph: Graph, step: Step, varying: Collection[str]) -> str | None:
 def window_of(graph: Graph, step: Step, gated: str, values: Mapping[str, Array]) -> Window:
     """The gate's window. Its limits may be other tensors, which `values` must then have."""
     op = step.op
-    if op.name in _WINDOWS:
-        return Window(*_WINDOWS[op.name])
+    if interval := op.responsive_interval():
+        return Window(*interval)
     bounds = args_of(graph, step, values)
     del bounds[step.args.index(gated)]
     if not isinstance(op, Clip):

@@ -7,14 +7,13 @@ how far to vary each input.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 
 import numpy as np
 
 from orchestrator.program.graph import Graph, Step, Tensor
-from orchestrator.program.ops.reductions import Reduce
 from orchestrator.program.reference.evaluation import evaluate
 from orchestrator.program.reference.slabs import Slab
 from orchestrator.program.trial_data import SPD, Domain, Samples
@@ -136,7 +135,7 @@ def _layers(graph: Graph) -> Iterator[dict[str, Step | None]]:
         if not names:
             continue
         depths[step.name] = depth = max(depths[name] for name in names)
-        if not _is_affine(step, varying):
+        if not step.op.is_affine([arg in varying for arg in step.args]):
             depths[step.name] += 1
             gate = step if gated_arg(graph, step, varying) else None
             floats = [name for name in names if graph.tensors[name].dtype.is_float]
@@ -151,25 +150,6 @@ def _layers(graph: Graph) -> Iterator[dict[str, Step | None]]:
         if name in after_matmul and graph.tensors[name].dtype.is_float
     ]:
         yield dict.fromkeys(outputs)
-
-
-def _is_affine(step: Step, varying: Collection[str]) -> bool:
-    op, varies = step.op, [arg in varying for arg in step.args]
-    if isinstance(op, Reduce):
-        return op.fn in ("sum", "mean")
-    if op.name in ("mul", "matmul", "einsum", "conv", "conv_transpose"):
-        return sum(varies[: 2 if op.addends else None]) <= 1
-    if op.name == "div":
-        return not varies[1]
-    return op.only_moves or op.name in (
-        "add",
-        "sub",
-        "neg",
-        "cast",
-        "average_pool",
-        "resize",
-        "cumsum",
-    )
 
 
 class _Search:

@@ -10,8 +10,6 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from orchestrator.program.graph import Graph, Step
-from orchestrator.program.ops.base import Op
-from orchestrator.program.ops.recurrent import Recurrent
 from orchestrator.program.ops.reductions import Softmax
 from orchestrator.program.reference.evaluation import evaluate, evaluate_stepwise, reached_outputs
 from orchestrator.reference.blocks import blocks
@@ -41,9 +39,8 @@ _UNEVENNESS = 0.25
 def weight_tensors(graph: Graph, has_stated_range: bool) -> list[str]:
     """The constants that the trials must check.
 
-    Scalars, such as an epsilon, are left out, and so are indices and masks.
-    So are the limits of clip, min and max if the user
-    has stated the inputs' range, since that range may never reach them.
+    Scalars, such as an epsilon, are left out, and so are indices and masks. So are the limits of
+    clip, min and max if the user has stated the inputs' range, since it may never reach them.
     """
     steps = graph.live_steps()
     if has_stated_range:
@@ -60,7 +57,7 @@ def can_affect_outputs(graph: Graph, name: str) -> bool:
     """False if the tensor is all sliced away, only feeds a softmax of one element, or only
     multiplies the zeros from which a recurrence of one step starts."""
     users = [step for step in graph.steps if name in step.names]
-    if all(_meets_only_zero_state(graph, step, name) for step in users):
+    if all(_is_idle(graph, step, name) for step in users):
         return False
     marks = {name: np.ones(graph.tensors[name].shape, bool)}
     for step in graph.steps:
@@ -69,13 +66,11 @@ def can_affect_outputs(graph: Graph, name: str) -> bool:
     return bool(reached_outputs(graph, marks))
 
 
-def _meets_only_zero_state(graph: Graph, step: Step, name: str) -> bool:
-    if not isinstance(step.op, Recurrent) or graph.tensors[step.name].shape[0] > 1:
-        return False
-    state = step.args[4] if len(step.args) > 4 else 0
-    # A state that is no constant keeps its name, which is not 0.
-    is_zero = np.all(graph.constants.get(str(state), state) == 0)
-    return bool(is_zero) and step.args.count(name) == 1 and step.args[2] == name
+def _is_idle(graph: Graph, step: Step, name: str) -> bool:
+    fixed = (graph.constants.get(arg) if isinstance(arg, str) else arg for arg in step.args)
+    is_zero = [each is not None and not np.any(each) for each in fixed]
+    idle = step.op.idle_args([each.shape for each in graph.arg_tensors(step)], is_zero)
+    return all(position in idle for position, arg in enumerate(step.args) if arg == name)
 
 
 class Sensitivity:
@@ -177,16 +172,22 @@ class Sensitivity:
             return any(_exceeds_tolerance(move * (_CHANGE / nudge), each) for move, each in moves)
 
         with np.errstate(all="ignore"):
-            return moves_an_output(_NUDGE) or (_has_jumps(graph) and moves_an_output(_LARGE_NUDGE))
+            return moves_an_output(_LARGE_NUDGE if _acts_only_in_jumps(graph, name) else _NUDGE)
 
 
 def _unevenness(shape: tuple[int, ...], random: np.random.Generator) -> Array:
     return random.uniform(1 - _UNEVENNESS, 1 + _UNEVENNESS, shape)
 
 
-def _has_jumps(graph: Graph) -> bool:
-    """Whether some step, such as an argmax, takes no notice of a small change."""
-    return any(type(step.op).margin is not Op.margin for step in graph.steps)
+def _acts_only_in_jumps(graph: Graph, name: str) -> bool:
+    """Whether all paths from it to the outputs have a step, such as an argmax, that takes no
+    notice of a small change."""
+    smooth = {name}
+    for step in graph.steps:
+        is_smooth = graph.tensors[step.name].dtype.is_float and not step.op.is_stepwise
+        if is_smooth and smooth.intersection(step.names):
+            smooth.add(step.name)
+    return smooth.isdisjoint(graph.outputs)
 
 
 def _only_added(graph: Graph) -> set[str]:

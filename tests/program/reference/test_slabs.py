@@ -7,6 +7,7 @@ from orchestrator.program.reference.evaluation import evaluate
 from orchestrator.program.reference.expectations import expectations
 from tests.program.random_graphs import random_program
 from tests.support import describe_programs
+from tests.verify.programs import program
 
 
 def test_slabs_and_pieces_of_random_graphs(tmp_path, monkeypatch):
@@ -28,3 +29,11 @@ def test_slabs_and_pieces_of_random_graphs(tmp_path, monkeypatch):
             cut += bool(slab.cuts)
         assert all((each == 1).all() for each in covered.values())
     assert cut > 100
+
+
+def test_a_small_head_is_not_cut_from_a_large_trunk(tmp_path, monkeypatch):
+    steps = ("h", "tanh", ["x"]), ("y", "matmul", ["h", "w"])
+    net = program([1, 64], *steps, w=np.ones((64, 4), np.float32))
+    (built,) = describe_programs(tmp_path, "x86_64-sse2", {"p": net}).programs
+    monkeypatch.setattr(slabs, "MOST_ELEMENTS", 8)
+    assert len(slabs.slabs_of(built.graph)) == 1

@@ -20,14 +20,15 @@ def test_a_constant_takes_the_type_that_its_step_needs(load):
         "chosen: {op: gather, args: [x, places], axis: 2}",
         "wide: {op: mul, args: [d, scale]}",
         "y: {op: where, args: [mask, ids, big]}",
-        constants="{table: [1, 2], places: [4, 0], scale: 0.1, mask: true, big: 9007199254740993}",
+        constants="{table: [1, 123456789], places: [4, 0], scale: 0.1, mask: true, "
+        "big: 9007199254740993}",
     )
     (program,) = load(text).programs
     found = {
         name: (each.dtype.name, each.tolist()) for name, each in program.graph.constants.items()
     }
     assert found == {
-        "table": ("float32", [1, 2]),
+        "table": ("int64", [1, 123456789]),
         "places": ("int64", [4, 0]),
         "scale": ("float64", 0.1),
         "mask": ("bool", True),
@@ -39,6 +40,7 @@ def test_a_constant_takes_the_type_that_its_step_needs(load):
 @pytest.mark.parametrize(
     ("step", "words"),
     [
+        ("{op: add, args: [ids, 9007199254740993]}", "expected a number below 2^53"),
         ("{op: add, args: [x, d]}", "in add of x f32 and d f64, expected args of one type"),
         ("{op: tanh, args: [ids]}", "expected args of f32 or f64, got i64"),
         ("{op: add, args: [ids, 0.5]}", "a whole number that i64 can hold"),

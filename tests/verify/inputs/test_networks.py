@@ -75,6 +75,23 @@ def test_a_label_alone_can_pass_and_fail(tmp_path):
     assert_caught(tmp_path, net, [w.flat[np.abs(w).argmax()]], -1)
 
 
+def test_a_label_does_not_excuse_weights_that_never_matter(tmp_path):
+    """Doubled, the weights would activate the relu."""
+    steps = [("h", "matmul", ["x", "w"]), ("low", "sub", ["h", 2.1]), ("r", "relu", ["low"])]
+    steps += [("y", "add", ["r", "x"]), ("label", "argmax", ["y"])]
+    net = program([1, 4], *steps, w=np.full((4, 4), 0.5, np.float32))
+    net["inputs"]["x"]["domain"], net["outputs"] = [0, 1], ["y", "label"]
+    assert selection(tmp_path, net).gap.startswith("the weights of w are unchecked")
+
+
+def test_an_output_that_most_inputs_saturate_is_checked(tmp_path, monkeypatch):
+    """It underflows but for the smallest inputs, and then still in a quarter of its places."""
+    monkeypatch.setattr("orchestrator.verify.inputs.program._MOST_ATTEMPTS", 11)
+    monkeypatch.setattr("orchestrator.verify.inputs.program.responsive_ranges", lambda *_: [])
+    steps = [("a", "abs", ["x"]), ("s", "mul", ["a", -12_000]), ("y", "exp", ["s"])]
+    assert selection(tmp_path, program([200], *steps)).gap is None
+
+
 def test_token_ids_reach_the_whole_table(tmp_path):
     table = weights(300, 4)
     net = program([64], ("y", "gather", ["table", "x"]), dtype="i64", table=table)

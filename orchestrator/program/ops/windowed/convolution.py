@@ -22,7 +22,7 @@ from orchestrator.program.primitives import Constant, Value, reshape, transpose
 from orchestrator.reference.kernels import Array
 
 
-class Convolution(Windowed):
+class ConvBase(Windowed):
     arity = (2, 3)
     factors = (0, 1)
     addends = (2,)
@@ -47,7 +47,7 @@ class Convolution(Windowed):
         return [0, None, None][: len(shapes)] if axis == 0 else None
 
 
-class Conv(Convolution):
+class Conv(ConvBase):
     """The args are x [batch, channels, places...], weights [filters, channels / group, taps...]
     and perhaps a bias."""
 

@@ -130,5 +130,8 @@ class AveragePool(_Pool):
         means = primitives.elementwise(operator.truediv, self._reduced("sum", x, 0), counts)
         return primitives.channels_first(means)
 
+    def is_affine(self, varies: Sequence[bool]) -> bool:
+        return True
+
 
 OPS: list[type[Op]] = [MaxPool, AveragePool]

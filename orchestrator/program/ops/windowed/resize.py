@@ -147,6 +147,9 @@ class Resize(Op):
     def flops(self, shapes: Sequence[Shape]) -> int:
         return 3 * math.prod(self.sizes) if self.mode == "linear" else 0
 
+    def is_affine(self, varies: Sequence[bool]) -> bool:
+        return True
+
 
 def _repeated(x: Value, sources: Sequence[_Sources]) -> Value | None:
     """As one copy, if each element only stands a whole number of times."""

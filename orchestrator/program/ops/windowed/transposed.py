@@ -13,7 +13,7 @@ from orchestrator.ir.strides import Shape
 from orchestrator.program import primitives
 from orchestrator.program.ops.base import Op
 from orchestrator.program.ops.windowed import numeric
-from orchestrator.program.ops.windowed.convolution import Convolution, grouped_product
+from orchestrator.program.ops.windowed.convolution import ConvBase, grouped_product
 from orchestrator.program.ops.windowed.windows import (
     Slide,
     Widths,
@@ -24,8 +24,8 @@ from orchestrator.reference.kernels import Array
 
 
 class _Phases(NamedTuple):
-    """Along one axis of a transposed convolution, the results whose position leaves one of some
-    neighbouring remainders by the stride. They are an ordinary convolution of the input."""
+    """Consecutive phases along one axis of a transposed convolution, where a result's phase is its
+    position modulo the stride. Together they are an ordinary convolution of the input."""
 
     number: int
     first_tap: int
@@ -34,7 +34,7 @@ class _Phases(NamedTuple):
     slide: Slide
 
 
-class ConvTranspose(Convolution):
+class ConvTranspose(ConvBase):
     """The args are x [batch, channels, places...], weights [channels, filters / group, taps...]
     and perhaps a bias. The pads are taken off the result."""
 

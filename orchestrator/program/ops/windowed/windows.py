@@ -59,8 +59,8 @@ class Slide(NamedTuple):
         return np.asarray(below_end - below_start)
 
     def without_idle_taps(self) -> tuple[int, "Slide"]:
-        """Drops the taps at either end that never get out of the padding. Also gives how many
-        that are in front."""
+        """Drops the taps at either end that never get out of the padding. Also returns how many
+        were dropped in front."""
         last_start = (self.places - 1) * self.stride - self.before
         first = min(max(-(last_start // self.dilation), 0), self.taps - 1)
         end = max(min((self.size + self.before - 1) // self.dilation + 1, self.taps), first + 1)
