@@ -1,7 +1,6 @@
 """Builds a graph step by step, for the importer of any format."""
 
 from collections.abc import Collection, Mapping, Sequence
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,26 @@ from orchestrator.dtypes import BY_NUMPY_NAME
 from orchestrator.fields import Mistake, expected
 from orchestrator.ir.strides import Shape
 from orchestrator.program.graph import Graph, Step, Tensor, float_type
+from orchestrator.program.importers.naming import FreshNames
 from orchestrator.program.inference import MAX_CONSTANT_BYTES, MAX_STEPS, check_size, infer
 from orchestrator.program.ops import OPS
 from orchestrator.reference.kernels import Array
+
+_FOLDING_BYTES = 64 << 20
+
+
+class FoldingBudget:
+    """Limits the constants computed at build time, since a tiny file may ask for huge ones."""
+
+    def __init__(self, copied_bytes: int) -> None:
+        """`copied_bytes` is the allowance for rearranged copies of the model's weights."""
+        self._most, self._spent = _FOLDING_BYTES + copied_bytes, 0
+
+    def spend(self, count: int) -> None:
+        self._spent += count
+        if self._spent > self._most:
+            what = f"at most {self._most} bytes of constants computed at build time"
+            raise expected(what, self._spent, "make so large a tensor an input of the model")
 
 
 class GraphBuilder:
@@ -21,14 +37,13 @@ class GraphBuilder:
 
     def __init__(self, inputs: Mapping[str, Tensor], names: Collection[str]) -> None:
         """`names` are those of the model's tensors, which no new name may be."""
-        self._inputs, self._taken = inputs, set(names)
+        self._inputs, self.fresh_name = inputs, FreshNames(names)
         self._dtype = float_type(inputs.values())
         self.tensors = dict(inputs)
         self.known: dict[str, Array] = {}
         """Weights and folded values, of any type. Those that a step uses become constants."""
         self._constants: dict[str, Array] = {}
         self._steps: list[Step] = []
-        self._numbers = count(2)
 
     def shape(self, name: str) -> Shape:
         return self.known[name].shape if name in self.known else self.tensors[name].shape
@@ -38,13 +53,6 @@ class GraphBuilder:
             return self.known[name].dtype
         return np.dtype(self.tensors[name].dtype.numpy_name)
 
-    def fresh_name(self, stem: str) -> str:
-        name = stem
-        while name in self._taken:
-            name = f"{stem}_{next(self._numbers)}"
-        self._taken.add(name)
-        return name
-
     def add_step(self, name: str, op: str, args: Sequence[str | float], keys: Any) -> None:
         if len(self._steps) == MAX_STEPS:
             raise expected(f"at most {MAX_STEPS} steps", "more", "split the model")
@@ -53,7 +61,7 @@ class GraphBuilder:
         except ValidationError as failure:
             error = failure.errors()[0]
             message = f"{error['loc'][0]}: {error.get('ctx', {}).get('error', error['msg'])}"
-            raise Mistake(message, "export the model again") from None
+            raise Mistake(message, "make the model's file again") from None
         step = Step(name, validated, tuple(a if isinstance(a, str) else float(a) for a in args))
         for used in step.names:
             self._use(used)

@@ -1,16 +1,14 @@
 """The results expected of a program: those of its graph, or of the model that it came from."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
-from importlib import import_module
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from orchestrator.errors import BuildError, EvaluationError
-from orchestrator.program import importers
 from orchestrator.program.graph import Graph, ModelFile
-from orchestrator.program.importers.formats import FORMATS, Format
+from orchestrator.program.importers.formats import FORMATS, ONNX, Format
 from orchestrator.program.reference.expectations import expectations
 from orchestrator.program.reference.slabs import Slab
 from orchestrator.reference.kernels import Array, Expectation
@@ -63,19 +61,34 @@ class Oracle:
             self.gap = str(error)
 
     def expect(self, inputs: Mapping[str, Array]) -> Iterator[tuple[Slab, Estimates]]:
-        try:
-            model = _ModelValues(self._graph, self._original, inputs) if self._original else None
-        except EvaluationError as error:
-            model, self.gap = None, str(error)
+        model = _ModelValues(self._graph, self._original, inputs) if self._original else None
         for slab in self._slabs:
-            estimates = expectations(slab.graph, slab.inputs(inputs), self._fast_math)
-            yield slab, model.in_place_of(estimates, slab) if model else estimates
+            yield slab, self._estimates(slab, slab.inputs(inputs), model)
+
+    def _estimates(
+        self, slab: Slab, inputs: Mapping[str, Array], model: "_ModelValues | None"
+    ) -> Estimates:
+        of_graph = partial(expectations, slab.graph, inputs, self._fast_math)
+        try:
+            yield from model.in_place_of(of_graph(), slab) if model else of_graph()
+        except EvaluationError as error:
+            self.gap = str(error)
+            yield from of_graph()
+
+
+def _original_of(model: ModelFile) -> Original:
+    # Imported here, since each needs a package that may not be installed.
+    if model.format == ONNX.key:
+        from orchestrator.program.importers.onnx import original as onnx
+
+        return onnx.Original(model)
+    from orchestrator.program.importers.tflite import original as tflite
+
+    return tflite.Original(model)
 
 
 def _checked_original(graph: Graph, model: ModelFile, format: Format) -> Original:
-    original: Original = import_module(f"{importers.__name__}.{format.key}.original").Original(
-        model
-    )
+    original = _original_of(model)
     if original.inputs != list(graph.inputs):
         raise BuildError(f"its inputs and outputs are not those of its {format.title} model")
     ones = {name: np.ones(t.shape, t.dtype.numpy_name) for name, t in graph.inputs.items()}
@@ -97,7 +110,6 @@ class _ModelValues:
 
     def __init__(self, graph: Graph, original: Original, inputs: Mapping[str, Array]) -> None:
         self._graph, self._original, self._inputs = graph, original, inputs
-        self._values = _outputs(graph, original.evaluate(inputs))
         self._has_infinity = any(np.isinf(array).any() for array in inputs.values())
 
     def in_place_of(self, estimates: Estimates, slab: Slab) -> Estimates:
@@ -118,6 +130,10 @@ class _ModelValues:
             value = np.where(np.isnan(value), imported.value, value)
         # The two evaluations may underflow at different points.
         return Expectation(value, np.maximum(imported.tolerance, np.finfo(np.float64).tiny))
+
+    @cached_property
+    def _values(self) -> dict[str, Any]:
+        return _outputs(self._graph, self._original.evaluate(self._inputs))
 
     @cached_property
     def _spread(self) -> dict[str, Array]:

@@ -14,9 +14,9 @@ import numpy as np
 
 from orchestrator.ir.strides import Shape
 from orchestrator.program.importers.builder import GraphBuilder
-from orchestrator.program.importers.onnx import elementary
 from orchestrator.program.importers.onnx.inference import ResultType
 from orchestrator.program.importers.onnx.nodes import Node, array_of
+from orchestrator.program.importers.onnx.powers import power
 from orchestrator.program.importers.onnx.translations import SELF_SHAPED, TRANSLATIONS
 from orchestrator.program.importers.onnx.translations.indexing import element_places, tuple_places
 from orchestrator.program.importers.onnx.translations.view import NodeView, Unsupported
@@ -332,9 +332,7 @@ _RULES: dict[str, _Rule] = {
     "Min": _in_turn(_minimum),
     "Relu": lambda given: _maximum(given[0], 0),
     "Clip": _clip,
-    "Pow": _of_args(elementary.power),
-    "Sin": _of_args(elementary.sin),
-    "Cos": _of_args(elementary.cos),
+    "Pow": _of_args(power),
     "CumSum": _cumulative_sum,
     "ReduceSum": partial(_reduce, "sum"),
     "ReduceProd": partial(_reduce, "prod"),

@@ -7,9 +7,9 @@ import numpy as np
 import onnx
 
 from orchestrator.dtypes import BY_NUMPY_NAME
-from orchestrator.fields import Mistake, expected
+from orchestrator.fields import Mistake
 from orchestrator.program.graph import Graph, Tensor
-from orchestrator.program.importers.builder import GraphBuilder
+from orchestrator.program.importers.builder import FoldingBudget, GraphBuilder
 from orchestrator.program.importers.onnx.constants import fold_node
 from orchestrator.program.importers.onnx.flattening import FlatGraph
 from orchestrator.program.importers.onnx.inference import ResultType, check_node, infer_results
@@ -35,11 +35,11 @@ def stays_a_step(node: Node) -> bool:
 
 
 class Converter:
-    def __init__(self, flat: FlatGraph, bound: Bound, folding_bytes: int) -> None:
+    def __init__(self, flat: FlatGraph, bound: Bound, budget: FoldingBudget) -> None:
         self._weights = flat.weights
         self._arrays: dict[int, Array] = {}
         """By the identity of their tensors, which the calls of a function share."""
-        self._folding_bytes, self._folded = folding_bytes, 0
+        self._budget = budget
         self.needed = flat.sources(bound.outputs)
         self.builder = GraphBuilder(bound.inputs, [*flat.inputs, *flat.weights, *flat.producers])
         self.builder.known |= bound.constants
@@ -108,10 +108,7 @@ class Converter:
     def _fold(
         self, node: Node, args: Mapping[str, ResultType], results: Mapping[str, ResultType]
     ) -> None:
-        self._folded += sum(result.bytes for result in results.values())
-        if self._folded > self._folding_bytes:
-            what = f"at most {self._folding_bytes} bytes of constants computed at build time"
-            raise expected(what, self._folded, "make so large a tensor an input of the model")
+        self._budget.spend(sum(result.bytes for result in results.values()))
         known = self.builder.known
         # Of the others only the shape or the type is read.
         arrays = {

@@ -6,11 +6,11 @@ This is only structure: it computes nothing, and so the importer and the oracle 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import count
 
 import onnx
 
 from orchestrator.fields import Mistake, expected
+from orchestrator.program.importers.naming import FreshNames
 from orchestrator.program.importers.onnx.nodes import STANDARD_DOMAINS, Node, free_inputs
 
 OLDEST_OPSET = 7
@@ -66,10 +66,10 @@ class _Flattener:
         graph = model.graph
         self.flat = FlatGraph([each.name for each in free_inputs(graph)])
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
-        self._size, self._numbers = 0, count(2)
+        self._size = 0
         names = [*self.flat.inputs, *(each.name for each in graph.initializer)]
         names = _distinct([*names, *_made_by(graph.node)])
-        self._taken = {*names, *(each.name for each in graph.output)}
+        self._fresh = FreshNames([*names, *(each.name for each in graph.output)])
         own = ChainMap({name: name for name in names})
         self._add_graph(graph, _Scope(own, _opsets(model.opset_import), {}, 0))
 
@@ -164,13 +164,6 @@ class _Flattener:
     def _append(self, node: Node) -> None:
         self.flat.nodes.append(node)
         self.flat.producers |= dict.fromkeys(filter(None, node.outputs), node)
-
-    def _fresh(self, stem: str) -> str:
-        name = stem
-        while name in self._taken:
-            name = f"{stem}_{next(self._numbers)}"
-        self._taken.add(name)
-        return name
 
     def _grow(self, nodes: int) -> None:
         self._size += nodes

@@ -11,6 +11,7 @@ import onnx
 from orchestrator.fields import Mistake
 from orchestrator.program.bad_weights import BadWeight, find_bad_weight, first_bad
 from orchestrator.program.graph import Graph, ModelFile
+from orchestrator.program.importers.builder import FoldingBudget
 from orchestrator.program.importers.onnx import support
 from orchestrator.program.importers.onnx.composites import with_composites
 from orchestrator.program.importers.onnx.conversion import Converter, stays_a_step
@@ -18,14 +19,13 @@ from orchestrator.program.importers.onnx.file import read_model
 from orchestrator.program.importers.onnx.flattening import FlatGraph, flatten
 from orchestrator.program.importers.onnx.nodes import Node
 from orchestrator.program.importers.onnx.ordering import in_order
-from orchestrator.program.importers.onnx.ports import ports_of
+from orchestrator.program.importers.onnx.ports import ports_of, with_own_names
 from orchestrator.program.importers.onnx.translations.view import Unsupported
 from orchestrator.program.importers.ports import Binding, Bound, NeedsConstants, Port
 from orchestrator.reference.kernels import Array
 
-FOLDING_BYTES = 64 << 20
-"""All folded values together may take this much, plus `_COPIES` times the model's size."""
 _COPIES = 4
+"""How many times the model's size the folding of its weights may take."""
 _LARGEST_SETTING = 16
 """An input of more elements is data, which nobody would fix at build time."""
 
@@ -37,11 +37,12 @@ class OnnxModel:
     def to_graph(self, binding: Binding) -> Graph:
         """Raises a Mistake, or a group of them."""
         content = self._model.SerializeToString(deterministic=True)
+        binding = replace(binding, dims=with_own_names(binding.dims, self._model.graph))
         # Without valid ports nothing is converted, but unsupported ops are still listed.
         mistakes = list(self.ports.mistakes(binding))
         outputs = tuple(each.name for each in self.ports.chosen_outputs(binding))
         bound = Bound({}, {}, outputs) if mistakes else self.ports.bind(binding)
-        converter = Converter(self._flat, bound, FOLDING_BYTES + _COPIES * len(content))
+        converter = Converter(self._flat, bound, FoldingBudget(_COPIES * len(content)))
         varying = {name for name in self._flat.inputs if name not in binding.constants}
         walk = _Walk(self._flat, converter, varying)
         walk.run(outputs)

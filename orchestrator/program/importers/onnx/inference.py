@@ -23,10 +23,6 @@ class ResultType(NamedTuple):
     dtype: np.dtype[Any]
     shape: Shape
 
-    @classmethod
-    def of(cls, array: Array) -> "ResultType":
-        return cls(array.dtype, array.shape)
-
     @property
     def bytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize

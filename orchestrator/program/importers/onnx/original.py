@@ -181,7 +181,8 @@ def _array_within(content: bytes, tensor: onnx.TensorProto) -> Array:
 
 
 def _only_result(evaluator: Evaluator, args: Mapping[str, Array]) -> Array:
-    [result] = evaluator.in_float64(args).values()
+    with _as_evaluation_error():
+        [result] = evaluator.in_float64(args).values()
     return result
 
 
@@ -192,5 +193,5 @@ def _as_evaluation_error() -> Iterator[None]:
     except (MemoryError, OSError):
         raise
     except Exception as error:  # The evaluator lets whatever numpy raises through.
-        message = f"onnx cannot evaluate the model: {first_line(error)}"
+        message = f"the ONNX model cannot be evaluated: {first_line(error)}"
         raise EvaluationError(message) from None

@@ -1,5 +1,7 @@
 """A model's inputs and outputs."""
 
+from collections.abc import Mapping
+
 import onnx
 
 from orchestrator.program.importers.onnx.nodes import free_inputs, type_name
@@ -11,6 +13,16 @@ _NO_NAMES = ("", "?", "*", "-1", "None")
 
 def ports_of(graph: onnx.GraphProto) -> Ports:
     return Ports(list(map(_port, free_inputs(graph))), list(map(_output, graph.output)))
+
+
+def with_own_names(dims: Mapping[str, int], graph: onnx.GraphProto) -> dict[str, int]:
+    """`dims` may also spell a dimension as the file does, such as `?`, to set all those."""
+    own = {name: size for name, size in dims.items() if name not in _NO_NAMES}
+    for port in free_inputs(graph):
+        for axis, dim in enumerate(port.type.tensor_type.shape.dim):
+            if dim.dim_param in _NO_NAMES and dim.dim_param in dims:
+                own.setdefault(f"{port.name}.{axis}", dims[dim.dim_param])
+    return own
 
 
 def _port(port: onnx.ValueInfoProto) -> Port:

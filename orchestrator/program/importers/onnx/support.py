@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from orchestrator.fields import Mistake, abridged
+from orchestrator.program.importers.naming import tally
 from orchestrator.program.importers.onnx.constants import FOLDED
 from orchestrator.program.importers.onnx.nodes import ML, Node, type_name
 from orchestrator.program.importers.onnx.translations import TRANSLATIONS
@@ -121,5 +122,4 @@ class Refusals:
         labels = self._labels[op, reason]
         # An If is one node for each of its outputs.
         count = len(set(labels) if op == "If" else labels)
-        at, note = "first at" if count > 1 else "at", f" ({reason})" if reason else ""
-        return f"{ascii(op)[1:-1]} × {count}, {at} {labels[0]}{note}"
+        return tally(ascii(op)[1:-1], count, labels[0]) + (f" ({reason})" if reason else "")

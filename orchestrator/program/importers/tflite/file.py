@@ -23,7 +23,6 @@ from orchestrator.program.importers.tflite.network import (
     Network,
     Operator,
     Options,
-    Quantization,
     TensorInfo,
 )
 from orchestrator.program.importers.tflite.sparsity import Level, densify
@@ -159,14 +158,11 @@ class _Reader:
         if len(shape) > _MAX_AXES or len(signature) != len(shape):
             raise Damage(f"tensor {abridged(name)!r} has no valid shape")
         data = self._data(name, table, type_name, shape)
-        quantization = None if "float" in type_name else self._quantization(table.Quantization())
-        return TensorInfo(type_name, shape, signature, data, quantization, table.IsVariable())
+        is_quantised = "float" not in type_name and self._has_scales(table.Quantization())
+        return TensorInfo(type_name, shape, signature, data, is_quantised, table.IsVariable())
 
-    def _quantization(self, table: Any) -> Quantization | None:
-        if table is None or not (scales := self._vector(table.ScaleAsNumpy())).any():
-            return None
-        zero_points = self._vector(table.ZeroPointAsNumpy())
-        return Quantization(scales, zero_points, table.QuantizedDimension())
+    def _has_scales(self, table: Any) -> bool:
+        return table is not None and bool(self._vector(table.ScaleAsNumpy()).any())
 
     def _data(self, name: str, table: Any, type_name: str, shape: Sequence[int]) -> Array | None:
         raw = self._buffer(table.Buffer())

@@ -8,17 +8,18 @@ import numpy as np
 from orchestrator.fields import Mistake, abridged, expected
 from orchestrator.program.bad_weights import BadWeight, find_bad_weight, first_bad
 from orchestrator.program.graph import Graph, ModelFile
+from orchestrator.program.importers.builder import FoldingBudget
 from orchestrator.program.importers.ports import Binding, Bound, Port, Ports
-from orchestrator.program.importers.tflite.builder import AGAIN, FoldingBuilder, OperatorView
+from orchestrator.program.importers.tflite.builder import FoldingBuilder
 from orchestrator.program.importers.tflite.file import read_file
 from orchestrator.program.importers.tflite.network import Network, Operator, TensorInfo
 from orchestrator.program.importers.tflite.refusals import refusals
 from orchestrator.program.importers.tflite.translations import TRANSLATIONS
 from orchestrator.program.importers.tflite.translations.elementwise import fused_activation
+from orchestrator.program.importers.tflite.translations.view import AGAIN, OperatorView
 
-FOLDING_BYTES = 64 << 20
-"""All values computed at build time may take this much, plus `_COPIES` times the weights."""
 _COPIES = 8
+"""How many times their own size the folding of the weights may take."""
 
 
 class TfliteModel:
@@ -73,7 +74,7 @@ class _Importer:
         self._weights |= bound.constants
         # Tensors may share a buffer, which then counts once.
         sizes = {array.ctypes.data: array.nbytes for array in self._weights.values()}
-        budget = FOLDING_BYTES + _COPIES * sum(sizes.values())
+        budget = FoldingBudget(_COPIES * sum(sizes.values()))
         self._builder = FoldingBuilder(bound.inputs, network.tensors, budget)
         for name, array in self._weights.items():
             self._builder.add_constant(name, array)

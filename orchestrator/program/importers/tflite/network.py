@@ -9,15 +9,6 @@ from orchestrator.ir.strides import Shape
 from orchestrator.reference.kernels import Array
 
 
-class Quantization(NamedTuple):
-    """An integer q stands for scale * (q - zero_point)."""
-
-    scales: Array
-    """One, or one for each index along `axis`."""
-    zero_points: Array
-    axis: int
-
-
 class TensorInfo(NamedTuple):
     type_name: str
     """numpy's name for its elements, or the schema's in lower case for a kind that numpy lacks."""
@@ -26,7 +17,7 @@ class TensorInfo(NamedTuple):
     signature: Shape
     """The shape, with -1 where a size may change."""
     data: Array | None
-    quantization: Quantization | None
+    is_quantised: bool
     is_variable: bool
 
 

@@ -7,10 +7,11 @@ import numpy as np
 from orchestrator.errors import BuildError, EvaluationError
 from orchestrator.fields import Mistake
 from orchestrator.program.graph import ModelFile
-from orchestrator.program.importers.tflite.evaluation import DEFINITIONS
-from orchestrator.program.importers.tflite.evaluation.call import Call
 from orchestrator.program.importers.tflite.file import Damage, parse
 from orchestrator.program.importers.tflite.network import Operator
+from orchestrator.program.importers.tflite.oracle import DEFINITIONS
+from orchestrator.program.importers.tflite.oracle.call import Call
+from orchestrator.program.reference.evaluation import widened
 from orchestrator.reference.kernels import Array
 
 _READ_NO_VALUES = ("SHAPE", "RANK", "ZEROS_LIKE")
@@ -50,12 +51,12 @@ class Original:
             for name in operator.inputs:
                 if self._last_users[name] == operator.position and name not in self._outputs:
                     values.pop(name, None)
-        return {name: _widened(values[name]) for name in self._outputs}
+        return {name: widened(values[name]) for name in self._outputs}
 
     def _results(self, operator: Operator, values: Mapping[str, Array]) -> dict[str, Array]:
         results, types = {}, [self._tensors[name].type_name for name in operator.outputs]
         try:
-            args = [_widened(values[name]) if name else None for name in operator.inputs]
+            args = [widened(values[name]) if name else None for name in operator.inputs]
             call = Call(args, operator.options, types)
             with np.errstate(all="ignore"):
                 made = DEFINITIONS[operator.kind](call)
@@ -67,7 +68,3 @@ class Original:
             place = f"{operator.label} ({operator.kind})"
             raise EvaluationError(f"the model's {place} cannot be evaluated: {error}") from None
         return results
-
-
-def _widened(array: Array) -> Array:
-    return array.astype(np.float64, copy=False) if array.dtype.kind == "f" else array

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from orchestrator.dtypes import BY_NUMPY_NAME
 from orchestrator.fields import Mistake, abridged
+from orchestrator.program.importers.naming import tally
 from orchestrator.program.importers.tflite.network import Network, Operator, TensorInfo
 from orchestrator.program.importers.tflite.translations import TRANSLATIONS
 
@@ -33,14 +34,13 @@ def refusals(network: Network, live: Sequence[Operator]) -> Iterator[Mistake]:
 
 
 def _counted(places: Mapping[str, Sequence[str]]) -> Iterator[str]:
-    for what, (first, *others) in places.items():
-        yield f"{what} × {1 + len(others)}, {'first at' if others else 'at'} {first}"
+    return (tally(what, len(each), each[0]) for what, each in places.items())
 
 
 def _fault(tensor: TensorInfo) -> str | None:
     if tensor.is_variable or tensor.type_name == "resource":
         return _VARIABLES
-    if tensor.quantization:
+    if tensor.is_quantised:
         return _QUANTISED if tensor.data is None else _QUANTISED_WEIGHTS
     return None if tensor.type_name in BY_NUMPY_NAME else f"tensors of {tensor.type_name}"
 

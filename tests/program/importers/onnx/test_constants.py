@@ -1,6 +1,5 @@
 """Nodes of constants are folded as the specification says, alike on every host, and are judged."""
 
-import math
 import warnings
 
 import numpy as np
@@ -8,10 +7,11 @@ import onnx
 import pytest
 from onnx.backend.test.case.node import collect_testcases
 
-from orchestrator.program.importers.onnx import constants, elementary
+from orchestrator.program.importers.onnx import constants
 from orchestrator.program.importers.onnx.flattening import flatten
 from orchestrator.program.importers.onnx.inference import ResultType
 from orchestrator.program.importers.onnx.nodes import array_of
+from orchestrator.program.importers.onnx.powers import power
 from tests.program.importers.onnx.making import build_models, graph_of, parse, runner, weights
 from tests.program.importers.onnx.test_node_cases import as_array
 from tests.verify.tamper import verify
@@ -38,7 +38,7 @@ def test_onnxs_own_cases_of_every_folded_op():
         if is_outdated or not all(map(is_plain, [*inputs, *outputs])):
             continue
         wanted = dict(zip(filter(None, node.output), outputs, strict=True))
-        results = {name: ResultType.of(each) for name, each in wanted.items()}
+        results = {name: ResultType(each.dtype, each.shape) for name, each in wanted.items()}
         args = dict(zip((port.name for port in case.model.graph.input), inputs, strict=True))
         flat = flatten(case.model)
         made = {name: array_of(tensor) for name, tensor in flat.weights.items()}
@@ -50,14 +50,8 @@ def test_onnxs_own_cases_of_every_folded_op():
     assert met == constants.FOLDED
 
 
-def test_sine_and_cosine_are_within_a_few_roundings():
-    angles = np.random.default_rng(0).normal(size=(10, 200)) * 10.0 ** np.arange(-3, 7)[:, None]
-    for ours, theirs in ((elementary.sin, math.sin), (elementary.cos, math.cos)):
-        np.testing.assert_allclose(ours(angles), np.vectorize(theirs)(angles), rtol=1e-15)
-
-
 def test_whole_powers_are_exact():
-    powers = elementary.power(np.array([2.0, 10, -3, 49]), np.array([20.0, 15, 3, 0.5]))
+    powers = power(np.array([2.0, 10, -3, 49]), np.array([20.0, 15, 3, 0.5]))
     assert powers.tolist() == [1 << 20, 10**15, -27, 7]
 
 

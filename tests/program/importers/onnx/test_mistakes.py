@@ -199,6 +199,16 @@ def test_only_a_labels_place_may_change_if_it_is_a_string(tmp_path):
     assert "(of labels that are strings)" in refusal(tmp_path, parse(text))
 
 
+@pytest.mark.parametrize("name", ["None", "?", "*"])
+def test_unnamed_dimensions_are_set_together_or_each_by_itself(tmp_path, name):
+    model = parse("(float[a,b,c] x) => (float[a,b,c] y) {y = Relu(x)}")
+    for dim in model.graph.input[0].type.tensor_type.shape.dim:
+        dim.dim_param = name
+    save(model, tmp_path)
+    (recipe,) = load(tmp_path, dims={name: 2, "x.1": 5})
+    assert recipe.programs[0].graph.tensors["y"].shape == (2, 5, 2)
+
+
 def test_dims_cannot_set_what_the_inputs_decide(tmp_path):
     model = parse("(float[2] x) => (float[n] y) {y = Relu(x)}")
     assert "expected 2 for 'n'" in refusal(tmp_path, model, dims={"n": 5})

@@ -84,7 +84,7 @@ def test_a_model_that_onnx_cannot_evaluate_for_some_inputs_spoils_no_other(tmp_p
     monkeypatch.setitem(DEFINITIONS, "Gelu", only_of_numbers)
     odd, good = (program.verification for program in verify(*built).programs)
     assert (odd.status, good.status) == ("not_run", "passed")
-    assert "onnx cannot evaluate the model" in odd.reason
+    assert "the ONNX model cannot be evaluated" in odd.reason
 
 
 def test_each_program_has_its_own_verdict(tmp_path, monkeypatch):
@@ -94,4 +94,4 @@ def test_each_program_has_its_own_verdict(tmp_path, monkeypatch):
     monkeypatch.setitem(DEFINITIONS, "Gelu", lambda *_, **__: 1 / 0)
     good, odd, cut = (p.verification for p in verify(folder, rehash(folder, manifest)).programs)
     assert (good.status, odd.status, cut.status) == ("passed", "not_run", "failed")
-    assert "onnx cannot evaluate the model" in odd.reason
+    assert "the ONNX model cannot be evaluated" in odd.reason

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.program.importers.tflite.evaluation import DEFINITIONS
 from orchestrator.program.importers.tflite.file import parse
+from orchestrator.program.importers.tflite.oracle import DEFINITIONS
 from orchestrator.program.importers.tflite.original import Original
 from orchestrator.program.importers.tflite.translations import TRANSLATIONS
 from orchestrator.program.reference.evaluation import evaluate

@@ -20,6 +20,7 @@ from orchestrator.program.importers.onnx.oracle import (
     statistics,
     windowed,
 )
+from orchestrator.program.reference.evaluation import widened
 from orchestrator.reference.kernels import Array
 
 _FAMILIES = (elementwise, statistics, movement, windowed, resizing, recurrent, machine_learning)
@@ -60,7 +61,7 @@ class Evaluator:
         if not self.is_inexact:
             return self._run(args)
         dtype = args[self._node.inputs[0]].dtype
-        wide = {name: _widened(array) for name, array in args.items()}
+        wide = {name: widened(array) for name, array in args.items()}
         with np.errstate(all="ignore"):
             # The other inputs of a resizing decide its shape.
             noisy = self._node.inputs[: 1 if self._node.op in resizing.DEFINITIONS else None]
@@ -68,8 +69,8 @@ class Evaluator:
             return {name: _perturbed(each, random).astype(dtype) for name, each in results.items()}
 
     def in_float64(self, args: Mapping[str, Array]) -> dict[str, Array]:
-        results = self._run({name: _widened(array) for name, array in args.items()})
-        return {name: _widened(array) for name, array in results.items()}
+        results = self._run({name: widened(array) for name, array in args.items()})
+        return {name: widened(array) for name, array in results.items()}
 
     def _run(self, args: Mapping[str, Array]) -> dict[str, Array]:
         with np.errstate(all="ignore"):
@@ -79,10 +80,6 @@ class Evaluator:
             made = self._definition(self._node, *map(args.get, self._node.inputs))
         pairs = zip(self._node.outputs, made if isinstance(made, tuple) else [made], strict=False)
         return {name: np.asarray(array) for name, array in pairs if name}
-
-
-def _widened(array: Array) -> Array:
-    return array.astype(np.float64, copy=False) if array.dtype.kind == "f" else array
 
 
 def _perturbed(array: Array, random: np.random.Generator | None) -> Array:

@@ -5,7 +5,6 @@ The importer applies the fused activation to a single result.
 
 from collections.abc import Callable
 
-from orchestrator.program.importers.tflite.builder import OperatorView
 from orchestrator.program.importers.tflite.translations import (
     elementwise,
     images,
@@ -13,6 +12,7 @@ from orchestrator.program.importers.tflite.translations import (
     layout,
     sums,
 )
+from orchestrator.program.importers.tflite.translations.view import OperatorView
 
 TRANSLATIONS: dict[str, Callable[[OperatorView], str | list[str]]] = {
     **elementwise.TRANSLATIONS,

@@ -6,7 +6,7 @@ from typing import Any
 
 from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake, expected
-from orchestrator.program.importers.tflite.builder import AGAIN, OperatorView
+from orchestrator.program.importers.tflite.translations.view import AGAIN, OperatorView
 
 _UNARY = {
     **{op.upper(): op for op in ("abs", "neg", "sign", "sqrt", "exp", "log", "sin", "cos")},
@@ -65,7 +65,7 @@ def _widened(view: OperatorView) -> str:
     """Graphs have no float16, so such weights become float32 here, which is exact."""
     if view.numpy_type(x := view.input(0)) != "float16":
         return x
-    view.builder.reserve(2 * view.constant(0).nbytes)
+    view.builder.budget.spend(2 * view.constant(0).nbytes)
     return view.new_constant(view.constant(0).astype(DType.F32.numpy_name), x)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from orchestrator.fields import Mistake, expected
-from orchestrator.program.importers.tflite.builder import AGAIN, OperatorView
+from orchestrator.program.importers.tflite.translations.view import AGAIN, OperatorView
 
 _TO_FIRST, _TO_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
 _LONGEST_AXIS = 1 << 20

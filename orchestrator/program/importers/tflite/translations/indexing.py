@@ -9,7 +9,7 @@ import numpy as np
 
 from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake, expected
-from orchestrator.program.importers.tflite.builder import AGAIN, OperatorView
+from orchestrator.program.importers.tflite.translations.view import AGAIN, OperatorView
 
 _MASK_BITS = 32
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from orchestrator.fields import Mistake, expected
-from orchestrator.program.importers.tflite.builder import AGAIN, OperatorView
+from orchestrator.program.importers.tflite.translations.view import AGAIN, OperatorView
 from orchestrator.program.ops.base import broadcast
 
 
@@ -143,7 +143,7 @@ def _range(view: OperatorView) -> str:
         )
     if not 0 <= count < math.inf:
         raise Mistake(f"expected steps of {delta} to lead from {start} to {limit}", AGAIN)
-    view.builder.reserve(int(count) * start.itemsize)
+    view.builder.budget.spend(int(count) * start.itemsize)
     steps = view.new_constant(np.arange(int(count)).astype(start.dtype))
     if not count:
         return steps

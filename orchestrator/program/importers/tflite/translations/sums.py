@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from orchestrator.fields import Mistake, expected
-from orchestrator.program.importers.tflite.builder import AGAIN, OperatorView
+from orchestrator.program.importers.tflite.translations.view import AGAIN, OperatorView
 
 _REDUCTIONS = {
     **{"SUM": "sum", "MEAN": "mean", "REDUCE_PROD": "prod"},

@@ -5,8 +5,8 @@ Where TFLite leaves a result open, as for an index out of range, it is what orch
 
 from collections.abc import Callable
 
-from orchestrator.program.importers.tflite.evaluation import arithmetic, images, movement
-from orchestrator.program.importers.tflite.evaluation.call import Call
+from orchestrator.program.importers.tflite.oracle import arithmetic, images, movement
+from orchestrator.program.importers.tflite.oracle.call import Call
 from orchestrator.reference.kernels import Array
 
 DEFINITIONS: dict[str, Callable[[Call], Array | list[Array]]] = {

@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from orchestrator.program.importers.tflite.evaluation.call import Call
+from orchestrator.program.importers.tflite.oracle.call import Call
 from orchestrator.reference.kernels import Array
 
 _MOST_COPIED = 1 << 18

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator.program.importers.tflite.evaluation.call import BOUNDS, Call
+from orchestrator.program.importers.tflite.oracle.call import BOUNDS, Call
 from orchestrator.reference.kernels import Array
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator.program.importers.tflite.evaluation.call import Call
+from orchestrator.program.importers.tflite.oracle.call import Call
 from orchestrator.reference.kernels import Array
 
 
