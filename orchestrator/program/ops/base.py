@@ -121,7 +121,8 @@ class Op(Settings, ABC):
 
     def idle_args(self, shapes: Sequence[Shape], is_zero: Sequence[bool]) -> tuple[int, ...]:
         """The positions of the args that cannot matter, given those that are all zeros."""
-        return ()
+        factors = self.factors[: len(shapes)]
+        return tuple(i for i in factors if any(is_zero[other] for other in factors if other != i))
 
     def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None] | None:
         """Lets the verifier evaluate a large result in slabs along `axis`.

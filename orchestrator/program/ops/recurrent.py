@@ -14,12 +14,13 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
+from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake, Switch
 from orchestrator.ir.expr import multiply_add
 from orchestrator.ir.math.activations import sigmoid, tanh
 from orchestrator.ir.strides import Shape
 from orchestrator.program import primitives
-from orchestrator.program.ops.base import Op, broadcast, sum_rounding
+from orchestrator.program.ops.base import Op, sum_rounding
 from orchestrator.program.primitives import Value, dot, elementwise
 from orchestrator.reference.kernels import ACTIVATION_ERROR, SMOOTH, Array
 
@@ -84,7 +85,8 @@ class Recurrent(Op):
             message = f"expected [steps, batch, inputs], [{rows}, inputs] and [{rows}, size]"
             raise Mistake(message, "the order is x, w, r")
         for shape, whole in zip(optional, self._optional_shapes(x[1], size), strict=False):
-            if broadcast([shape, whole]) != whole:
+            sizes = zip(reversed(shape), reversed(whole), strict=False)
+            if len(shape) > len(whole) or any(size not in (1, wanted) for size, wanted in sizes):
                 message = f"expected {list(whole)} in the place of {list(shape)}"
                 raise Mistake(message, "after x, w and r come both biases joined, and the state")
         return (*x[:2], size)
@@ -119,6 +121,14 @@ class Recurrent(Op):
         carried = np.sqrt(squares + squares.mean(-1, keepdims=True)) / _PROBE
         steps = np.sqrt(len(result))  # A cell that forgets nothing is a running sum.
         return np.asarray(carried + (ACTIVATION_ERROR + steps) * np.abs(result))
+
+    def extremes(self, args: Sequence[Array], dtype: DType) -> Array | None:
+        """Whether an infinite state becomes NaN depends on whether a gate underflows to 0."""
+        shape = self.result_shape([each.shape for each in args])
+        is_infinite = np.zeros((shape[1], 1), bool)
+        for state in args[4:6]:
+            is_infinite |= np.isinf(np.atleast_2d(state)).any(-1, keepdims=True)
+        return np.broadcast_to(np.where(is_infinite, np.inf, 0), shape)
 
     def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None] | None:
         if axis != 1:

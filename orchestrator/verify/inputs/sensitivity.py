@@ -5,7 +5,7 @@ A tensor is checked if changing it by about a quarter would move some output bey
 
 import math
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
@@ -41,11 +41,9 @@ def weight_tensors(graph: Graph, has_stated_range: bool) -> list[str]:
 
     Scalars, such as an epsilon, are left out, and so are indices and masks. So are the limits of
     clip, min and max if the user has stated the inputs' range, since it may never reach them.
+    So are weights that only multiply constant zeros, such as a recurrence's first state.
     """
-    steps = graph.live_steps()
-    if has_stated_range:
-        steps = [step for step in steps if step.op.name not in ("clip", "min", "max")]
-    used = {name for step in steps for name in step.names}
+    used = _used_tensors(graph, ("clip", "min", "max") if has_stated_range else ())
     return [
         name
         for name, array in graph.constants.items()
@@ -53,24 +51,31 @@ def weight_tensors(graph: Graph, has_stated_range: bool) -> list[str]:
     ]
 
 
+def _used_tensors(graph: Graph, ignored_ops: Collection[str]) -> set[str]:
+    """Those that an output depends on, and that a step other than these ops reads."""
+    varying, steps = graph.varying_names(), graph.live_steps()
+    fixed = {name for step in steps if step.op.factors for name in step.names} - varying
+    zeros = {n for n, value in evaluate(graph, {}, fixed, is_wide=False).items() if not value.any()}
+    needed, used = set(graph.outputs), set[str]()
+    for step in reversed(steps):
+        if step.name in needed:
+            is_zero = [arg in zeros or arg == 0 for arg in step.args]
+            idle = step.op.idle_args([each.shape for each in graph.arg_tensors(step)], is_zero)
+            # An input's way to the outputs stays, so that a layer of zeros is still reported.
+            idle = tuple(i for i in idle if step.args[i] not in varying)
+            names = [a for i, a in enumerate(step.args) if isinstance(a, str) and i not in idle]
+            needed.update(names)
+            used.update(() if step.op.name in ignored_ops else names)
+    return used
+
+
 def can_affect_outputs(graph: Graph, name: str) -> bool:
-    """False if the tensor is all sliced away, only feeds a softmax of one element, or only
-    multiplies the zeros from which a recurrence of one step starts."""
-    users = [step for step in graph.steps if name in step.names]
-    if all(_is_idle(graph, step, name) for step in users):
-        return False
+    """False if the tensor is all sliced away, or only feeds a softmax of one element."""
     marks = {name: np.ones(graph.tensors[name].shape, bool)}
     for step in graph.steps:
         if isinstance(step.op, Softmax) and graph.tensors[step.name].shape[step.op.axis] == 1:
             marks[step.name] = np.zeros((), bool)
     return bool(reached_outputs(graph, marks))
-
-
-def _is_idle(graph: Graph, step: Step, name: str) -> bool:
-    fixed = (graph.constants.get(arg) if isinstance(arg, str) else arg for arg in step.args)
-    is_zero = [each is not None and not np.any(each) for each in fixed]
-    idle = step.op.idle_args([each.shape for each in graph.arg_tensors(step)], is_zero)
-    return all(position in idle for position, arg in enumerate(step.args) if arg == name)
 
 
 class Sensitivity:

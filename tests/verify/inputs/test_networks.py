@@ -62,11 +62,34 @@ def test_one_wrong_recurrent_weight_is_caught(tmp_path, op, gates):
     )
 
 
-def test_weights_that_only_meet_a_state_of_zeros_need_no_check(tmp_path):
-    step = ("y", "gru", ["x", "w", "r"])
-    assert (
-        selection(tmp_path, program([1, 1, 3], step, w=weights(6, 3), r=weights(6, 2))).gap is None
-    )
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [("y", "gru", ["x", "w", "r"])],
+        [("h", "broadcast_to", ["zero"], {"shape": [1, 2]}), ("y", "gru", ["x", "w", "r", 0, "h"])],
+        [("r2", "transpose", ["rt"]), ("y", "gru", ["x", "w", "r2"])],
+        [
+            ("h", "broadcast_to", ["zero"], {"shape": [1, 2]}),
+            ("carried", "matmul", ["h", "rt"]),
+            ("wt", "transpose", ["w"]),
+            ("given", "matmul", ["x", "wt"]),
+            ("y", "add", ["given", "carried"]),
+        ],
+    ],
+)
+def test_weights_that_only_meet_a_state_of_zeros_need_no_check(tmp_path, steps):
+    constants = {"w": weights(6, 3), "r": weights(6, 2), "rt": weights(2, 6), "zero": np.zeros(1)}
+    assert selection(tmp_path, program([1, 1, 3], *steps, **constants)).gap is None
+
+
+def test_an_infinite_cell_behind_a_closed_gate_fails_no_lstm(tmp_path):
+    """The forget gate is 0 in float32 and not in float64, so only one product is NaN."""
+    bias = np.zeros((2, 4, 4), np.float32)
+    bias[0, 2] = -200
+    constants = {"w": weights(16, 1), "r": weights(16, 4), "b": bias.ravel()}
+    net = program([2, 1, 1], ("y", "lstm", ["x", "w", "r", "b", 0, "c"]), **constants)
+    net["inputs"]["c"] = {"shape": [1, 4]}
+    assert verify(*build_programs(tmp_path, HOST, {"p": net})).verification.reason is None
 
 
 def test_a_label_alone_can_pass_and_fail(tmp_path):
@@ -85,11 +108,14 @@ def test_a_label_does_not_excuse_weights_that_never_matter(tmp_path):
 
 
 def test_an_output_that_most_inputs_saturate_is_checked(tmp_path, monkeypatch):
-    """It underflows but for the smallest inputs, and then still in a quarter of its places."""
+    """It underflows for all distributions but one, and for that in most places."""
     monkeypatch.setattr("orchestrator.verify.inputs.program._MOST_ATTEMPTS", 11)
     monkeypatch.setattr("orchestrator.verify.inputs.program.responsive_ranges", lambda *_: [])
-    steps = [("a", "abs", ["x"]), ("s", "mul", ["a", -12_000]), ("y", "exp", ["s"])]
-    assert selection(tmp_path, program([200], *steps)).gap is None
+    steps = [("d", "sub", ["x", 0.005]), ("a", "abs", ["d"]), ("s", "mul", ["a", -40_000])]
+    net = program([60], *steps, ("m", "max", ["s", -200]), ("y", "exp", ["m"]))
+    assert selection(tmp_path, net).gap is None
+    monkeypatch.setattr("orchestrator.verify.inputs.program._MOST_REDRAWS", 0)
+    assert "numbers are unchecked" in selection(tmp_path, net).gap
 
 
 def test_token_ids_reach_the_whole_table(tmp_path):
