@@ -125,6 +125,7 @@ def classical():
         *(f'Normalizer<norm="{norm}">' for norm in ("MAX", "L1", "L2")),
         "Scaler<offset=[1.0, 2.0], scale=[3.0, 0.5]>",
         "Binarizer<threshold=0.2>",
+        "OneHotEncoder<cats_int64s=[1, 0, 7]>",
         "Imputer<imputed_value_floats=[4.0, 5.0]>",
         "LinearRegressor<coefficients=[1.0, 2.0, 3.0, 4.0], intercepts=[1.0, 2.0], targets=2>",
     ):

@@ -42,6 +42,11 @@ def _imputer(node: Node, x: Array) -> Array:
     return np.where(is_missing, keys["imputed_value_floats"], x)
 
 
+def _one_hot_encoder(node: Node, x: Array) -> Array:
+    whole = np.trunc(np.where(np.isnan(x), 0, x)) if x.dtype.kind == "f" else x
+    return np.asarray(whole[..., None] == node.attributes["cats_int64s"], np.float64)
+
+
 def _array_feature_extractor(_: Node, x: Array, indices: Array) -> Array:
     table = np.arange(len(x)) if x.dtype.kind == "O" else x
     return np.atleast_2d(table[..., clamped(indices.ravel(), x.shape[-1])])
@@ -70,6 +75,7 @@ DEFINITIONS: dict[str, Callable[..., Any]] = {
     f"{ML}.Normalizer": _normalizer,
     f"{ML}.Binarizer": lambda node, x: (x > node.attributes["threshold"]).astype(x.dtype),
     f"{ML}.Imputer": _imputer,
+    f"{ML}.OneHotEncoder": _one_hot_encoder,
     f"{ML}.ArrayFeatureExtractor": _array_feature_extractor,
     f"{ML}.LinearRegressor": _linear_regressor,
     f"{ML}.LinearClassifier": _linear_classifier,

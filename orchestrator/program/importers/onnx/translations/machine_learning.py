@@ -39,6 +39,15 @@ def _imputer(node: NodeView) -> None:
     node.result("where", is_missing, values, node.x)
 
 
+def _one_hot_encoder(node: NodeView) -> None:
+    """An unknown category gives zeros, also where a runtime would stop with an error."""
+    if "cats_int64s" not in node.attributes:
+        raise Unsupported("in string")
+    x = node.reshape(node.cast(node.x, np.int64), *node.shape(node.x), 1)
+    is_hot = node.step("equal", x, node.new_constant(node.attributes["cats_int64s"], np.int64))
+    node.result("cast", is_hot, dtype=DType.F32)
+
+
 def _array_feature_extractor(node: NodeView) -> None:
     table, shape = node.x, node.shape(node.x)
     if node.dtype(table).kind == "O":
@@ -101,6 +110,7 @@ TRANSLATIONS: dict[str, Translation] = {
     f"{ML}.Normalizer": _normalizer,
     f"{ML}.Binarizer": _binarizer,
     f"{ML}.Imputer": _imputer,
+    f"{ML}.OneHotEncoder": _one_hot_encoder,
     f"{ML}.ArrayFeatureExtractor": _array_feature_extractor,
     f"{ML}.LinearRegressor": _linear_regressor,
     f"{ML}.LinearClassifier": _linear_classifier,
