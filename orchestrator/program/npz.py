@@ -68,7 +68,8 @@ class Archive:
         shape, _, dtype = self.header(name)
         if dtype.kind not in "fiub":
             what = "pickled objects, which orch never loads" if dtype.hasobject else dtype
-            raise Mistake(f"expected real numbers for {name!r} in {self._path}, got {what}", _SAVE)
+            hint = "give a label as the index of its class" if dtype.kind in "SU" else _SAVE
+            raise Mistake(f"expected real numbers for {name!r} in {self._path}, got {what}", hint)
         if not shape or shape[1:] != tensor.shape:
             wanted = ", ".join(map(str, ["samples", *tensor.shape]))
             suggestion = "the first axis counts the samples, and the others are the tensor's own"

@@ -99,7 +99,10 @@ def _try_import(model: Model) -> tuple[str, str | None]:
     Returns the recipe's lines that bind the model, and a warning if they do not do as they are.
     """
     symbols = model.ports.unset_dimensions(Binding())
-    lines = f"    {dims_example(symbols)}  # the sizes that you call it with\n" if symbols else ""
+    lines = ""
+    if symbols:
+        lines = _shape_comments(model)
+        lines += f"    {dims_example(symbols)}  # the sizes that you call it with\n"
     binding, tasks = Binding(dict.fromkeys(symbols, 1)), []
     try:
         mistake = _import_mistake(model, binding)
@@ -112,7 +115,6 @@ def _try_import(model: Model) -> tuple[str, str | None]:
     if mistake and symbols:
         unset = ", ".join(map(repr, symbols))
         tasks.append(f"set {unset} in dims before you build; at size 1 it is refused: {mistake}")
-        lines = _shape_comments(model) + lines
     elif mistake and not tasks:
         raise mistake
     return lines, "; and ".join(tasks) or None

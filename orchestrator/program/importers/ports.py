@@ -180,8 +180,12 @@ def _shape_mistakes(port: Port, binding: Binding) -> Iterator[Mistake]:
         yield Mistake(f"expected a shape, but input {port.name!r} has none", example)
     elif shape is not None and not port.takes(shape):
         sizes = ", ".join(map(str, port.sizes or ()))
-        message = f"expected the shape [{sizes}] for {port.name!r}, got {list(shape)}"
-        yield Mistake(message, "only the symbolic dimensions may change", key)
+        found, suggestion = str(list(shape)), "only the symbolic dimensions may change"
+        if key == "constants" and not binding.constants[port.name].ndim:
+            found, suggestion = "one number", "give it as nested lists or a .npy file"
+        yield Mistake(
+            f"expected the shape [{sizes}] for {port.name!r}, got {found}", suggestion, key
+        )
 
 
 def _with_rank(array: Array, port: Port) -> Array:

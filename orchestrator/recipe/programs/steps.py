@@ -29,6 +29,11 @@ _OTHER_OP_NAMES = {
     "select": "where", "arctan": "atan", "rint": "round", "split": "slice",
     "layernormalization": "layer_norm",
 }  # fmt: skip
+# Spelt like an op that computes something else.
+_COMPOSED_OPS = {
+    **dict.fromkeys(("silu", "swish"), "write it as a mul of x and sigmoid(x)"),
+    **dict.fromkeys(("batch_norm", "batchnorm"), "write it as a mul and an add of constants"),
+}
 _OTHER_KEY_NAMES = {
     "stop": ("ends",), "stops": ("ends",), "begin": ("starts",), "strides": ("steps",),
     "perm": ("axes",), "dim": ("axis", "axes"), "dims": ("axes",), "newshape": ("shape",),
@@ -103,7 +108,7 @@ def _parse_op(value: object) -> type[Op]:
         return OPS[word]
     # Also numpy's amax, and ONNX's ReduceMax.
     fn = re.sub("^(a|reduce_?)", "", word)
-    hint = suggest(_OTHER_OP_NAMES.get(word, word), OPS)
+    hint = _COMPOSED_OPS.get(word) or suggest(_OTHER_OP_NAMES.get(word, word), OPS)
     if fn in FUNCTIONS:
         hint = f"write op: reduce, fn: {fn}"
     raise expected("a known op", value, hint)

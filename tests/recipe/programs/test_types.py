@@ -40,6 +40,7 @@ def test_a_constant_takes_the_type_that_its_step_needs(load):
 @pytest.mark.parametrize(
     ("step", "words"),
     [
+        ("{op: silu, args: [x]}", "a mul of x and sigmoid(x)"),
         ("{op: add, args: [ids, 9007199254740993]}", "expected a number below 2^53"),
         ("{op: add, args: [x, d]}", "in add of x f32 and d f64, expected args of one type"),
         ("{op: tanh, args: [ids]}", "expected args of f32 or f64, got i64"),

@@ -116,6 +116,8 @@ class Refusals:
     def mistake(self) -> Mistake:
         found = "; ".join(self._describe(*key) for key in sorted(self._labels))
         suggestion = "docs/onnx.md lists the ops; with outputs, nodes that others need are ignored"
+        if ("Loop", "") in self._labels:
+            suggestion = f"give a Keras LSTM or GRU unroll=True; {suggestion}"
         return Mistake(f"expected only supported ops, got {found}", suggestion)
 
     def _describe(self, op: str, reason: str) -> str:

@@ -30,6 +30,8 @@ def refusals(network: Network, live: Sequence[Operator]) -> Iterator[Mistake]:
     suggestion = "docs/tflite.md lists the operators and the types that orch compiles"
     if tensors.keys() & {_QUANTISED_WEIGHTS, _QUANTISED}:
         suggestion = f"convert the model in float32 or with float16 weights; {suggestion}"
+    if "WHILE" in operators:
+        suggestion = f"give a Keras LSTM or GRU unroll=True; {suggestion}"
     yield Mistake(f"expected only supported operators and tensors, got {found}", suggestion)
 
 

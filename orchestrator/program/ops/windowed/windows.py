@@ -85,8 +85,8 @@ class Windowed(Op):
         """One number stands for all axes."""
         given, count = getattr(self, key) or (default,), rank * (2 if key == "pads" else 1)
         if len(given) not in (1, count):
-            each = "two numbers" if key == "pads" else "a number"
-            message = f"expected {each} for each of {rank} axes, got {len(given)}"
+            each = "the starts and then the ends" if key == "pads" else "one for each"
+            message = f"expected {count} numbers, {each} of {rank} axes, got {len(given)}"
             raise Mistake(
                 message, "the batch and the channels have none; one number stands for all", key
             )
