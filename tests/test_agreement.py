@@ -25,6 +25,7 @@ OTHERS = [
     "cortex-m4",
     "wasm32-simd128",
 ]
+GATES = {"rnn": 1, "gru": 3, "lstm": 4}
 SHAPE = {"m": 5, "n": 19, "k": 21}
 KERNELS = {
     "plain": SHAPE,
@@ -62,6 +63,23 @@ def every_op(dtype, rows, width):
         "take": {"indices": [3, 0]},
         "slice": {"starts": [1], "ends": [3]},
         "layer_norm": {"args": ["x", "z", "b"]},
+        "einsum": {"args": ["x", "z"], "equation": "ik,jk->ij"},
+        **{name: {"args": ["signal", "taps"], "pads": 1} for name in ("conv", "conv_transpose")},
+        **{name: {"args": ["signal"], "kernel_shape": 3} for name in ("max_pool", "average_pool")},
+        "resize": {"sizes": [rows, 2 * width + 1], "mode": "linear"},
+        **{name: {"args": ["sequence", f"w_{name}", f"r_{name}"]} for name in GATES},
+        "instance_norm": {"args": ["signal"]},
+        "group_norm": {"args": ["signal"], "num_groups": 1},
+        "mod": {"args": ["y_cast", 3]},
+        "cast": {"dtype": "i32"},
+        **{f"logical_{name}": {"args": ["y_less", "y_isnan"]} for name in ("and", "or", "xor")},
+        "logical_not": {"args": ["y_less"]},
+        "where": {"args": ["y_less", "x", "z"]},
+        "broadcast_to": {"shape": [2, rows, width]},
+        "tile": {"repeats": [1, 2]},
+        "pad": {"pads": [0, 1, 1, 2]},
+        **{name: {"args": ["x", "y_cast"]} for name in ("gather", "take_along_axis")},
+        "one_hot": {"args": ["y_cast"], "depth": 3},
     }
     steps = {
         f"y_{name}": {"op": name, "args": ["x", "z"][: op.arity[0]]} | special.get(name, {})
@@ -72,13 +90,20 @@ def every_op(dtype, rows, width):
     for fn in ("sum", "prod", "min", "max"):
         steps[f"all_{fn}"] = {"op": "reduce", "args": ["x"], "fn": fn, "axis": 0}
     outputs = [*steps, "layer"]
+    steps["signal"] = {"op": "reshape", "args": ["x"], "shape": [1, rows, width]}
+    steps["sequence"] = {"op": "reshape", "args": ["x"], "shape": [rows, 1, width]}
     steps["product"] = {"op": "matmul", "args": ["z", "w"]}
     steps["biased"] = {"op": "add", "args": ["product", "b"]}
     steps["layer"] = {"op": "tanh", "args": ["biased"]}
     random = np.random.default_rng(0)
+    constants = {"w": random.normal(0, 0.2, (width, width)), "b": random.normal(0, 1, width)}
+    constants["taps"] = random.normal(0, 0.3, (rows, rows, 3))
+    for name, gates in GATES.items():
+        constants[f"w_{name}"] = random.normal(0, 0.2, (3 * gates, width))
+        constants[f"r_{name}"] = random.normal(0, 0.2, (3 * gates, 3))
     return {
         "inputs": {name: {"dtype": dtype, "shape": [rows, width]} for name in "xz"},
-        "constants": {"w": random.normal(0, 0.2, (width, width)), "b": random.normal(0, 1, width)},
+        "constants": constants,
         "steps": steps,
         "outputs": outputs,
     }

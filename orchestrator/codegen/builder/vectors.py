@@ -7,6 +7,7 @@ harmless numbers, give the vector the width that the CPU really computes (`compu
 `pin` operands and results so that LLVM cannot undo this.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 
 from llvmlite import ir
@@ -90,15 +91,16 @@ class VectorBuilder:
         scalar = self.element(float(value) if self.dtype.is_float else int(value))
         if width == 1:
             return scalar
-        return ir.Constant(vector_of(self.element, width), [scalar] * width if value else None)
+        has_no_bits = value == 0 and math.copysign(1, value) > 0
+        return ir.Constant(
+            vector_of(self.element, width), None if has_no_bits else [scalar] * width
+        )
 
     def empty_sum(self, width: int) -> ir.Value:
         """What a sum starts from. `bit_exact` needs -0, since +0 would turn a first term of -0
         into +0. Otherwise it is +0, which needs no constant in memory."""
-        if self._flags.may_reorder or not self.dtype.is_float:
-            return self.constant(0, width)
-        zero = self.element(-0.0)
-        return zero if width == 1 else ir.VectorType(self.element, width)([zero] * width)
+        is_signed = self.dtype.is_float and not self._flags.may_reorder
+        return self.constant(-0.0 if is_signed else 0, width)
 
     def undefined(self, width: int) -> ir.Value:
         return ir.Constant(vector_of(self.element, width), ir.Undefined)
