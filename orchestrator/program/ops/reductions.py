@@ -76,7 +76,9 @@ class Reduce(Op):
         kept = [1 if axis in self._axes(x.shape) else n for axis, n in enumerate(x.shape)]
         result, upstream = result.reshape(kept), upstream.reshape(kept)
         if self.fn in ("min", "max"):
-            return np.where(x == result, upstream, 0)
+            # Ties share it, so that moving all elements alike moves the result as much.
+            ties = (x == result).sum(self._axes(x.shape), x.dtype, keepdims=True)
+            return np.where(x == result, upstream / ties, 0)
         if self.fn == "prod":
             return np.where(x == 0, 0, upstream * result / x)
         return np.broadcast_to(
