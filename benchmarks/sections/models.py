@@ -32,6 +32,8 @@ from orchestrator.target import catalog
 _PEERS = {"tflite": "LiteRT", "onnx": "ONNX Runtime"}
 _AGREEMENT = 1e-3
 """Of an output's largest element. This catches a wrong benchmark; `orch verify` judges the code."""
+_PEERS_NOISE = 2.0**-22
+"""ONNX Runtime's sigmoid is 0.5 plus a polynomial, so its tiny results are only rounding error."""
 
 
 class _Subject(NamedTuple):
@@ -142,7 +144,8 @@ class _Ours:
 
     def check(self, theirs: Mapping[str, Array]) -> None:
         for name, ours in self.outputs.items():
-            margin = _AGREEMENT * np.abs(theirs[name]).max() if ours.dtype.kind == "f" else 0
+            size = np.abs(theirs[name]).max()
+            margin = max(_AGREEMENT * size, _PEERS_NOISE) if ours.dtype.kind == "f" else 0
             if not np.allclose(ours, theirs[name], rtol=0, atol=margin):
                 peer = _PEERS[self._subject.model.format]
                 raise OrchError(f"orch and {peer} disagree on {name} of {self._subject.title}")
