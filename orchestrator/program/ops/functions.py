@@ -63,7 +63,7 @@ class Erfc(Elementwise):
 
     def rounding(self, args: Sequence[Array], result: Array) -> Array:
         """The error is absolute, as that of 1 - erf(x) would be."""
-        return np.full(result.shape, 1.5 * ACTIVATION_ERROR)
+        return np.full(result.shape, float(ACTIVATION_ERROR))
 
     def expression(self, terms: Sequence[Expr]) -> Expr:
         return erfc(terms[0])
