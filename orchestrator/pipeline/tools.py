@@ -13,5 +13,5 @@ def tool_versions(programs: Iterable[Program]) -> dict[str, str]:
     # numpy folds a program's constants, and a format's own package reads its model.
     packages = ["llvmlite", "ziglang", "numpy"]
     models = (program.graph.model for program in programs)
-    packages += sorted({FORMATS[model.format].package for model in models if model})
+    packages += sorted(filter(None, {FORMATS[model.format].package for model in models if model}))
     return {"orch": __version__, "llvm": LLVM_VERSION} | {name: version(name) for name in packages}

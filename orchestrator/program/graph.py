@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,9 @@ class Tensor:
     @property
     def bytes(self) -> int:
         return self.count * self.dtype.size
+
+    def resized(self, axis: int, length: int) -> "Tensor":
+        return Tensor(self.dtype, (*self.shape[:axis], length, *self.shape[axis + 1 :]))
 
     def __str__(self) -> str:
         return f"{self.dtype}{list(self.shape)}"
@@ -74,11 +77,24 @@ class ModelFile:
     """The model's name for each output of the graph. A model may list one twice."""
     constants: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     """The model's inputs that the recipe fixes."""
+    origins: Mapping[str, str] = field(default_factory=dict)
+    """For messages: the node that a step comes from, by the step's name."""
+
+
+class State(NamedTuple):
+    """Makes an input of a graph state: what one call leaves for the next."""
+
+    next: str
+    """The output whose value it takes at the end of a call."""
+    initial: str | float = 0
+    """Its value after a reset: a number, or the name of a constant that broadcasts to it."""
+    is_result: bool = False
+    """Whether the caller gets `next` too."""
 
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """Names are any text."""
+    """A pure function, in which state is one more input and one more output. Names are any text."""
 
     inputs: Mapping[str, Tensor]
     constants: Mapping[str, NDArray[Any]]
@@ -90,6 +106,35 @@ class Graph:
     tensors: Mapping[str, Tensor]
     """Of every input, constant and step."""
     model: ModelFile | None = None
+    state: Mapping[str, State] = field(default_factory=dict)
+    """By the name of the input."""
+    time_axes: Mapping[str, int] = field(default_factory=dict)
+    """In a stream, of each tensor that has frames. The shapes are then those of a short signal."""
+    trained: tuple[str, ...] = ()
+    """With `weights: runtime`, the constants that the caller gives, in order. Some may be unused."""
+
+    @property
+    def arguments(self) -> list[str]:
+        """The inputs that the caller gives."""
+        return [name for name in self.inputs if name not in self.state]
+
+    @property
+    def results(self) -> list[str]:
+        """The outputs that the caller gets."""
+        hidden = {each.next for each in self.state.values() if not each.is_result}
+        return [name for name in self.outputs if name not in hidden]
+
+    @property
+    def flat_weights(self) -> Tensor:
+        """The trained constants, joined. It is f64 if one of them is."""
+        tensors = [self.tensors[name] for name in self.trained]
+        is_wide = any(each.dtype is DType.F64 for each in tensors)
+        return Tensor(DType.F64 if is_wide else DType.F32, (sum(t.count for t in tensors),))
+
+    def in_one_frame(self, name: str) -> Tensor:
+        """The tensor with 1 for the length of its time axis, if it has one."""
+        tensor, axis = self.tensors[name], self.time_axes.get(name)
+        return tensor if axis is None else tensor.resized(axis, 1)
 
     @cached_property
     def dtype(self) -> DType:

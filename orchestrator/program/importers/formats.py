@@ -1,4 +1,4 @@
-"""The formats of model files. Each needs a package of its own, which is an extra of orch."""
+"""The formats of model files. Some need a package of their own, which is an extra of orch."""
 
 from importlib import import_module
 from importlib.util import find_spec
@@ -27,11 +27,13 @@ class Format(NamedTuple):
     key: str
     """In a recipe. It is also the name of the extra, and of the folder here with the importer."""
     title: str
-    package: str
+    package: str | None
+    stream: str | None = None
+    """If every model of this format is a stream, the name of its time dimension."""
 
     @property
     def is_installed(self) -> bool:
-        return find_spec(self.package) is not None
+        return self.package is None or find_spec(self.package) is not None
 
     @property
     def how_to_install(self) -> str:
@@ -47,7 +49,8 @@ class Format(NamedTuple):
 
 
 ONNX, TFLITE = Format("onnx", "ONNX", "onnx"), Format("tflite", "TFLite", "tflite")
-FORMATS = {each.key: each for each in (ONNX, TFLITE)}
+NAM = Format("nam", "NAM", None, stream="time")
+FORMATS = {each.key: each for each in (ONNX, TFLITE, NAM)}
 
 
 def format_of(path: Path) -> Format:
@@ -56,5 +59,7 @@ def format_of(path: Path) -> Format:
     if path.is_file():
         with path.open("rb") as file:
             start = file.read(8)
+    if start.startswith(b"{") or path.suffix.lower() == ".nam":
+        return NAM
     is_tflite = start[4:] == TFLITE_IDENTIFIER or path.suffix.lower() == ".tflite"
     return TFLITE if is_tflite else ONNX

@@ -48,6 +48,10 @@ class Binding:
     """From `inputs`."""
     constants: Mapping[str, Array] = field(default_factory=dict)
     outputs: Sequence[str] | None = None
+    submodel: int | None = None
+    """Of a file that holds several."""
+    has_runtime_weights: bool = False
+    """The importer must then fold no trained constant, and list them in the graph's `trained`."""
 
 
 class Bound(NamedTuple):

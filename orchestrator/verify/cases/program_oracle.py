@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from importlib import import_module
 from typing import Any, Protocol
 
 import numpy as np
 
 from orchestrator.errors import BuildError, EvaluationError
+from orchestrator.program import importers
 from orchestrator.program.graph import Graph, ModelFile
-from orchestrator.program.importers.formats import FORMATS, ONNX, Format
+from orchestrator.program.importers.formats import FORMATS, Format
 from orchestrator.program.reference.expectations import expectations
 from orchestrator.program.reference.slabs import Slab
 from orchestrator.reference.kernels import Array, Expectation
@@ -77,14 +79,10 @@ class Oracle:
 
 
 def _original_of(model: ModelFile) -> Original:
-    # Imported here, since each needs a package that may not be installed.
-    if model.format == ONNX.key:
-        from orchestrator.program.importers.onnx import original as onnx
-
-        return onnx.Original(model)
-    from orchestrator.program.importers.tflite import original as tflite
-
-    return tflite.Original(model)
+    # Imported here, since a format may need a package that is not installed.
+    module = import_module(f"{importers.__name__}.{model.format}.original")
+    original: Original = module.Original(model)
+    return original
 
 
 def _checked_original(graph: Graph, model: ModelFile, format: Format) -> Original:
