@@ -44,6 +44,9 @@ class GraphBuilder:
         """Weights and folded values, of any type. Those that a step uses become constants."""
         self._constants: dict[str, Array] = {}
         self._steps: list[Step] = []
+        self.origin = ""
+        """The node that is being translated, as messages name it."""
+        self._origins: dict[str, str] = {}
 
     def shape(self, name: str) -> Shape:
         return self.known[name].shape if name in self.known else self.tensors[name].shape
@@ -67,6 +70,16 @@ class GraphBuilder:
             self._use(used)
         self.tensors[name] = infer(step, self.tensors, self._dtype)
         self._steps.append(step)
+        self._origins[name] = self.origin
+
+    def add_copy(self, name: str, source: str) -> None:
+        """Gives a tensor a second name."""
+        self.origin = self._origins.get(source, f"output {name!r}")
+        self.add_step(name, "reshape", [source], {"shape": self.shape(source)})
+
+    def origins(self, graph: Graph) -> dict[str, str]:
+        """For each step, its node. A step that stands for several has the last one's name."""
+        return {step.name: self._origins[step.name] for step in graph.steps}
 
     def finish(self, outputs: Sequence[str]) -> Graph:
         """An output that is listed again becomes a copy with a name of its own."""
@@ -75,7 +88,7 @@ class GraphBuilder:
             self._use(name)
             if name in distinct:
                 distinct.append(self.fresh_name(name))
-                self.add_step(distinct[-1], "reshape", [name], {"shape": self.shape(name)})
+                self.add_copy(distinct[-1], name)
             else:
                 distinct.append(name)
         graph = Graph(

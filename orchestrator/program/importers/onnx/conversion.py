@@ -63,6 +63,7 @@ class Converter:
     def convert(self, node: Node) -> None:
         """Raises a Mistake, or Unsupported."""
         self._load(node.inputs)
+        self.builder.origin = node.title
         try:
             parts = upgraded(self._with_labels_as_indices(node), self.builder)
             self.needed.update(name for part in parts[:-1] for name in part.outputs)

@@ -57,7 +57,8 @@ class OnnxModel:
         self.ports.check_output_dims(binding, graph.tensors)
         if bad := find_bad_weight(graph):
             raise _traced_to_weight(bad, self._flat, converter.builder.known).mistake()
-        return replace(graph, model=ModelFile("onnx", content, outputs, bound.constants))
+        origins = converter.builder.origins(graph)
+        return replace(graph, model=ModelFile("onnx", content, outputs, bound.constants, origins))
 
 
 def read(path: Path) -> OnnxModel:
@@ -83,7 +84,7 @@ class _Walk:
             except Unsupported as reason:
                 self.refusals.add(node, str(reason))
             except Mistake as mistake:
-                message = f"in {node.label} ({node.op}), {mistake}"
+                message = f"in {node.title}, {mistake}"
                 self.failure = self.failure or Mistake(message, mistake.suggestion)
             if node.varies(self._varying) or stays_a_step(node):
                 self._varying.update(filter(None, node.outputs))

@@ -33,6 +33,10 @@ class Node:
     """The attributes that it sets itself."""
 
     @property
+    def title(self) -> str:
+        return f"{self.label} ({self.op})"
+
+    @property
     def schema(self) -> onnx.defs.OpSchema | None:
         return _schema(self.op, self.opset)
 

@@ -43,13 +43,13 @@ class TfliteModel:
             try:
                 importer.add(operator)
             except Mistake as mistake:
-                message = f"in {operator.label} ({operator.kind}), {mistake}"
-                raise Mistake(message, mistake.suggestion) from None
+                raise Mistake(f"in {operator.title}, {mistake}", mistake.suggestion) from None
         graph = importer.finish(bound.outputs)
         self.ports.check_output_dims(binding, graph.tensors)
         if bad := find_bad_weight(graph):
             raise importer.traced_to_file(bad).mistake()
-        file = ModelFile("tflite", self._content, bound.outputs, bound.constants)
+        origins = importer.origins(graph)
+        file = ModelFile("tflite", self._content, bound.outputs, bound.constants, origins)
         return replace(graph, model=file)
 
 
@@ -82,6 +82,7 @@ class _Importer:
         """The graph's name for each tensor that an operator computes."""
 
     def add(self, operator: Operator) -> None:
+        self._builder.graph.origin = operator.title
         view = OperatorView(
             self._builder,
             # The converter joins the names of all that it fuses into one operator.
@@ -105,8 +106,11 @@ class _Importer:
         graph = self._builder.graph
         for name in dict.fromkeys(outputs):
             if result := self._results.get(name):
-                graph.add_step(name, "reshape", [result], {"shape": graph.shape(result)})
+                graph.add_copy(name, result)
         return graph.finish(outputs)
+
+    def origins(self, graph: Graph) -> dict[str, str]:
+        return self._builder.graph.origins(graph)
 
     def traced_to_file(self, bad: BadWeight) -> BadWeight:
         """Blames the file's own tensor, with the position in its own layout."""

@@ -43,6 +43,10 @@ class Operator(NamedTuple):
         result = f" {abridged(self.outputs[0].split(';')[0])!r}" if self.outputs else ""
         return f"operator {self.position}{result}"
 
+    @property
+    def title(self) -> str:
+        return f"{self.label} ({self.kind})"
+
 
 @dataclass(frozen=True)
 class Network:

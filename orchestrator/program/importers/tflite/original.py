@@ -65,6 +65,6 @@ class Original:
                     is_wide = name in self._varying and "float" in own
                     results[name] = np.asarray(array, np.float64 if is_wide else own)
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-            place = f"{operator.label} ({operator.kind})"
-            raise EvaluationError(f"the model's {place} cannot be evaluated: {error}") from None
+            message = f"the model's {operator.title} cannot be evaluated: {error}"
+            raise EvaluationError(message) from None
         return results
