@@ -72,6 +72,12 @@ class GraphBuilder:
         self._steps.append(step)
         self._origins[name] = self.origin
 
+    def add_trained(self, name: str, array: Array) -> None:
+        """A constant that stays out of `known`, so that nothing is folded or decided with it."""
+        if array.dtype.name not in BY_NUMPY_NAME:
+            array = array.astype(np.float32)  # From 16 bits, which graphs do not have.
+        self._add_constant(name, array)
+
     def add_copy(self, name: str, source: str) -> None:
         """Gives a tensor a second name."""
         self.origin = self._origins.get(source, f"output {name!r}")
@@ -107,5 +113,8 @@ class GraphBuilder:
         if array.dtype.name not in BY_NUMPY_NAME:
             message = f"expected {', '.join(BY_NUMPY_NAME)}, but {name!r} is {array.dtype}"
             raise Mistake(message, "export the model in float32")
+        self._add_constant(name, array)
+
+    def _add_constant(self, name: str, array: Array) -> None:
         self.tensors[name] = check_size(Tensor.of(array))
         self._constants[name] = np.asarray(array, order="C")

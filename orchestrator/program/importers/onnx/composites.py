@@ -5,7 +5,7 @@ results near zero.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import permutations
 
@@ -20,15 +20,17 @@ from orchestrator.reference.kernels import Array
 _Arg = str | float
 
 
-def with_composites(graph: Graph) -> Graph:
-    """Replaces each match by one step, and drops the steps and constants that are then unused."""
-    matcher = _Matcher(graph)
+def with_composites(graph: Graph, trained: Collection[str]) -> Graph:
+    """Replaces each match by one step, and drops the steps and constants that are then unused.
+    No match relies on the value of a `trained` constant."""
+    matcher = _Matcher(graph, trained)
     return replace(graph, steps=tuple(map(matcher.rewrite, graph.steps))).only(graph.outputs)
 
 
 class _Matcher:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, trained: Collection[str]) -> None:
         self._graph, self._steps = graph, {step.name: step for step in graph.steps}
+        self._known = {name: graph.constants[name] for name in graph.constants.keys() - trained}
 
     def rewrite(self, step: Step) -> Step:
         for op, find in (
@@ -133,7 +135,7 @@ class _Matcher:
 
     def _number(self, arg: _Arg) -> Array | None:
         """Its value, if it is a constant of one float."""
-        array = self._graph.constants.get(arg) if isinstance(arg, str) else None
+        array = self._known.get(arg) if isinstance(arg, str) else None
         return array if array is not None and array.size == 1 and array.dtype.kind == "f" else None
 
     def _is_constant(self, arg: _Arg, number: float) -> bool:

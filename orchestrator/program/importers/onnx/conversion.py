@@ -1,6 +1,6 @@
 """Converts one node after the other: folds it into constants, or translates it into steps."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -35,8 +35,10 @@ def stays_a_step(node: Node) -> bool:
 
 
 class Converter:
-    def __init__(self, flat: FlatGraph, bound: Bound, budget: FoldingBudget) -> None:
-        self._weights = flat.weights
+    def __init__(
+        self, flat: FlatGraph, bound: Bound, budget: FoldingBudget, trained: Collection[str]
+    ) -> None:
+        self._weights, self._trained = flat.weights, set(trained)
         self._arrays: dict[int, Array] = {}
         """By the identity of their tensors, which the calls of a function share."""
         self._budget = budget
@@ -85,7 +87,10 @@ class Converter:
             if (tensor := self._weights.get(name)) is not None:
                 if id(tensor) not in self._arrays:
                     self._arrays[id(tensor)] = array_of(tensor)
-                self.builder.known[name] = self._arrays[id(tensor)]
+                if name not in self._trained:
+                    self.builder.known[name] = self._arrays[id(tensor)]
+                elif name not in self.builder.tensors:
+                    self.builder.add_trained(name, self._arrays[id(tensor)])
 
     def _convert(self, node: Node) -> None:
         known = self.builder.known

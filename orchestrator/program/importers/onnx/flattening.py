@@ -33,6 +33,8 @@ class FlatGraph:
     weights: dict[str, onnx.TensorProto] = field(default_factory=dict)
     """Initializers, and the tensors of Constant nodes."""
     producers: dict[str, Node] = field(default_factory=dict)
+    initializers: set[str] = field(default_factory=set)
+    """The weights that are not those of Constant nodes."""
 
     def sources(self, names: Iterable[str], of_values: bool = False) -> set[str]:
         """These tensors and all that they come from. With `of_values`, not through a shape."""
@@ -78,6 +80,7 @@ class _Flattener:
             raise Mistake("expected dense weights, got sparse ones", "export them as plain tensors")
         self._grow(len(graph.initializer) // _NAMES_PER_NODE)
         self.flat.weights |= {scope.names[each.name]: each for each in graph.initializer}
+        self.flat.initializers.update(scope.names[each.name] for each in graph.initializer)
         self._add_nodes(graph.node, scope)
 
     def _add_nodes(self, protos: Iterable[onnx.NodeProto], scope: _Scope) -> None:
@@ -88,13 +91,12 @@ class _Flattener:
             names = len(proto.input) + len(proto.output) + len(proto.attribute)
             self._grow(1 + names // _NAMES_PER_NODE)
             node = self._node(proto, scope)
-            value = node.given.get("value")
             if function := self._functions.get((proto.domain, proto.op_type, proto.overload)):
                 self._inline(function, node, scope)
             elif node.op == "If":
                 self._add_branches(node, proto, scope)
-            elif node.op == "Constant" and node.outputs and value and value.HasField("t"):
-                self.flat.weights[node.outputs[0]] = value.t
+            elif node.op == "Constant" and node.outputs and (tensor := _tensor_of(node)):
+                self.flat.weights[node.outputs[0]] = tensor
             else:
                 self._append(node)
 
@@ -174,6 +176,17 @@ class _Flattener:
 
 def identity(origin: Node, inputs: tuple[str, ...], output: str) -> Node:
     return Node("Identity", OLDEST_OPSET, origin.label, inputs, (output,), {})
+
+
+def _tensor_of(constant: Node) -> onnx.TensorProto | None:
+    """Its value, if that may be a weight."""
+    if (value := constant.given.get("value")) and value.HasField("t"):
+        return value.t
+    if (value := constant.given.get("value_floats")) and (floats := value.floats):
+        return onnx.TensorProto(
+            data_type=onnx.TensorProto.FLOAT, dims=[len(floats)], float_data=floats
+        )
+    return None
 
 
 def _made_by(protos: Iterable[onnx.NodeProto]) -> list[str]:

@@ -20,6 +20,7 @@ from orchestrator.program.importers.onnx.flattening import FlatGraph, flatten
 from orchestrator.program.importers.onnx.nodes import Node
 from orchestrator.program.importers.onnx.ordering import in_order
 from orchestrator.program.importers.onnx.ports import ports_of, with_own_names
+from orchestrator.program.importers.onnx.trained import trained_names
 from orchestrator.program.importers.onnx.translations.view import Unsupported
 from orchestrator.program.importers.ports import Binding, Bound, NeedsConstants, Port
 from orchestrator.reference.kernels import Array
@@ -42,7 +43,8 @@ class OnnxModel:
         mistakes = list(self.ports.mistakes(binding))
         outputs = tuple(each.name for each in self.ports.chosen_outputs(binding))
         bound = Bound({}, {}, outputs) if mistakes else self.ports.bind(binding)
-        converter = Converter(self._flat, bound, FoldingBudget(_COPIES * len(content)))
+        trained = trained_names(self._flat, outputs) if binding.has_runtime_weights else []
+        converter = Converter(self._flat, bound, FoldingBudget(_COPIES * len(content)), trained)
         varying = {name for name in self._flat.inputs if name not in binding.constants}
         walk = _Walk(self._flat, converter, varying)
         walk.run(outputs)
@@ -53,12 +55,14 @@ class OnnxModel:
             raise ExceptionGroup("the model is refused", mistakes)
         if walk.failure:
             raise walk.failure
-        graph = with_composites(converter.finish(outputs))
+        graph = with_composites(converter.finish(outputs), trained)
         self.ports.check_output_dims(binding, graph.tensors)
         if bad := find_bad_weight(graph):
             raise _traced_to_weight(bad, self._flat, converter.builder.known).mistake()
-        origins = converter.builder.origins(graph)
-        return replace(graph, model=ModelFile("onnx", content, outputs, bound.constants, origins))
+        file = ModelFile(
+            "onnx", content, outputs, bound.constants, converter.builder.origins(graph)
+        )
+        return replace(graph, model=file, trained=tuple(n for n in trained if n in graph.constants))
 
 
 def read(path: Path) -> OnnxModel:

@@ -62,11 +62,16 @@ _CAST_TYPES = """
 TRAINING = "in training mode: call model.eval() before exporting"
 
 
-def unfixed_inputs(node: Node, varying: Collection[str]) -> list[str]:
-    """The inputs that must be constant, and are not."""
+def fixed_inputs(node: Node) -> list[str]:
+    """The inputs that must be known at build time."""
     is_compiled = node.op in TRANSLATIONS or node.op in _FIXED_INPUTS
     names = map(node.input, _FIXED_INPUTS.get(node.op, ())) if is_compiled else node.values_read
-    return [name for name in names if name in varying]
+    return list(filter(None, names))
+
+
+def unfixed_inputs(node: Node, varying: Collection[str]) -> list[str]:
+    """The inputs that must be constant, and are not."""
+    return [name for name in fixed_inputs(node) if name in varying]
 
 
 def unfixed_reason(node: Node, name: str) -> str:

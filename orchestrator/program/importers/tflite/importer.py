@@ -1,5 +1,6 @@
 """Turns a TFLite model into the same kind of graph that a recipe's `steps` give."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from orchestrator.program.importers.tflite.builder import FoldingBuilder
 from orchestrator.program.importers.tflite.file import read_file
 from orchestrator.program.importers.tflite.network import Network, Operator, TensorInfo
 from orchestrator.program.importers.tflite.refusals import refusals
+from orchestrator.program.importers.tflite.trained import trained_names
 from orchestrator.program.importers.tflite.translations import TRANSLATIONS
 from orchestrator.program.importers.tflite.translations.elementwise import fused_activation
 from orchestrator.program.importers.tflite.translations.view import AGAIN, OperatorView
@@ -39,18 +41,20 @@ class TfliteModel:
             raise ExceptionGroup("the model is refused", mistakes)
         bound = self.ports.bind(binding)
         importer = _Importer(network, bound)
-        for operator in live:
-            try:
-                importer.add(operator)
-            except Mistake as mistake:
-                raise Mistake(f"in {operator.title}, {mistake}", mistake.suggestion) from None
+        importer.run(live)
+        trained = []
+        if binding.has_runtime_weights:
+            # The first run has shown which values the translations need.
+            trained = trained_names(network, live, bound.outputs, importer.values_read)
+            importer = _Importer(network, bound, set(trained))
+            importer.run(live)
         graph = importer.finish(bound.outputs)
         self.ports.check_output_dims(binding, graph.tensors)
         if bad := find_bad_weight(graph):
             raise importer.traced_to_file(bad).mistake()
         origins = importer.origins(graph)
         file = ModelFile("tflite", self._content, bound.outputs, bound.constants, origins)
-        return replace(graph, model=file)
+        return replace(graph, model=file, trained=tuple(n for n in trained if n in graph.constants))
 
 
 def read(path: Path) -> TfliteModel:
@@ -67,8 +71,8 @@ def _port(name: str, tensor: TensorInfo) -> Port:
 class _Importer:
     """Takes the operators in order, and translates each into steps."""
 
-    def __init__(self, network: Network, bound: Bound) -> None:
-        self._tensors = network.tensors
+    def __init__(self, network: Network, bound: Bound, trained: Collection[str] = ()) -> None:
+        self._tensors, self._trained = network.tensors, trained
         stored = {n: each.data for n, each in network.tensors.items() if each.data is not None}
         self._weights = {n: a for n, a in stored.items() if n not in network.inputs}
         self._weights |= bound.constants
@@ -77,11 +81,23 @@ class _Importer:
         budget = FoldingBudget(_COPIES * sum(sizes.values()))
         self._builder = FoldingBuilder(bound.inputs, network.tensors, budget)
         for name, array in self._weights.items():
-            self._builder.add_constant(name, array)
+            if name in trained:
+                self._builder.graph.add_trained(name, array)
+            else:
+                self._builder.add_constant(name, array)
         self._results: dict[str, str] = {}
         """The graph's name for each tensor that an operator computes."""
+        self.values_read: set[str] = set()
+        """The tensors whose values a translation has needed."""
 
-    def add(self, operator: Operator) -> None:
+    def run(self, operators: Sequence[Operator]) -> None:
+        for operator in operators:
+            try:
+                self._add(operator)
+            except Mistake as mistake:
+                raise Mistake(f"in {operator.title}, {mistake}", mistake.suggestion) from None
+
+    def _add(self, operator: Operator) -> None:
         self._builder.graph.origin = operator.title
         view = OperatorView(
             self._builder,
@@ -98,8 +114,10 @@ class _Importer:
         if len(results) != len(operator.outputs):
             raise expected(f"{len(results)} results", len(operator.outputs), AGAIN)
         for result, declared in zip(results, view.result_types, strict=True):
-            if (found := view.numpy_type(result).name) != declared:
+            is_widened = declared == "float16" and result in self._trained
+            if (found := view.numpy_type(result).name) != declared and not is_widened:
                 raise Mistake(f"expected a result of {found}, but the file says {declared}", AGAIN)
+        self.values_read.update(operator.inputs[position] for position in view.values_read)
         self._results.update(zip(operator.outputs, results, strict=True))
 
     def finish(self, outputs: tuple[str, ...]) -> Graph:

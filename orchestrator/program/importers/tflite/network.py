@@ -8,6 +8,9 @@ from orchestrator.fields import abridged
 from orchestrator.ir.strides import Shape
 from orchestrator.reference.kernels import Array
 
+READ_NO_VALUES = ("SHAPE", "RANK", "ZEROS_LIKE")
+"""The operators that need only the shape of their input."""
+
 
 class TensorInfo(NamedTuple):
     type_name: str

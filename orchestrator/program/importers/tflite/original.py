@@ -8,13 +8,11 @@ from orchestrator.errors import BuildError, EvaluationError
 from orchestrator.fields import Mistake
 from orchestrator.program.graph import ModelFile
 from orchestrator.program.importers.tflite.file import Damage, parse
-from orchestrator.program.importers.tflite.network import Operator
+from orchestrator.program.importers.tflite.network import READ_NO_VALUES, Operator
 from orchestrator.program.importers.tflite.oracle import DEFINITIONS
 from orchestrator.program.importers.tflite.oracle.call import Call
 from orchestrator.program.reference.evaluation import widened
 from orchestrator.reference.kernels import Array
-
-_READ_NO_VALUES = ("SHAPE", "RANK", "ZEROS_LIKE")
 
 
 class Original:
@@ -39,7 +37,7 @@ class Original:
         self.inputs = [name for name in network.inputs if name not in file.constants]
         self._varying = set(self.inputs)
         for each in self._operators:
-            if each.kind not in _READ_NO_VALUES and not self._varying.isdisjoint(each.inputs):
+            if each.kind not in READ_NO_VALUES and not self._varying.isdisjoint(each.inputs):
                 self._varying.update(each.outputs)
 
     def evaluate(

@@ -1,11 +1,13 @@
 """Small TFLite files, and what orch and LiteRT make of them."""
 
+import flatbuffers
 import numpy as np
 import pytest
 
 from orchestrator.fields import Mistake
 from orchestrator.program.importers.formats import TFLITE
 from orchestrator.program.importers.ports import Binding
+from orchestrator.program.importers.tflite.file import parse
 from tests.support import build_programs
 
 interpreter = pytest.importorskip("ai_edge_litert.interpreter", reason="LiteRT is for Linux")
@@ -55,6 +57,21 @@ def run_litert(content, inputs, with_xnnpack=False):
         model.set_tensor(port["index"], array)
     model.invoke()
     return [model.get_tensor(port["index"]) for port in model.get_output_details()]
+
+
+def retrained(content, names):
+    """A file with other values in these tensors, and those values, dense and in float32."""
+    model, random = schema.ModelT.InitFromPackedBuf(content, 0), np.random.default_rng(1)
+    tables = (each for graph in model.subgraphs for each in graph.tensors)
+    for (name, tensor), table in zip(parse(content).tensors.items(), tables, strict=True):
+        if name in names:
+            own = model.buffers[table.buffer].data.view(tensor.type_name)
+            other = own * random.uniform(0.5, 1, own.shape) + random.uniform(0, 0.01, own.shape)
+            model.buffers[table.buffer].data = other.astype(own.dtype).view(np.uint8)
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    tensors = parse(other := bytes(builder.Output())).tensors
+    return other, {name: tensors[name].data.astype(np.float32) for name in names}
 
 
 def inputs_for(graph):

@@ -65,8 +65,9 @@ def _widened(view: OperatorView) -> str:
     """Graphs have no float16, so such weights become float32 here, which is exact."""
     if view.numpy_type(x := view.input(0)) != "float16":
         return x
-    view.builder.budget.spend(2 * view.constant(0).nbytes)
-    return view.new_constant(view.constant(0).astype(DType.F32.numpy_name), x)
+    halves = view.builder.values[x]  # Any other tensor of float16 has been refused.
+    view.builder.budget.spend(2 * halves.nbytes)
+    return view.new_constant(halves.astype(DType.F32.numpy_name), x)
 
 
 def _dequantize(view: OperatorView) -> str:

@@ -30,6 +30,8 @@ class OperatorView:
     """numpy's names for the types that the file declares."""
     asked_for: set[int] = field(default_factory=set)
     """The positions of the inputs that the translation has asked for."""
+    values_read: set[int] = field(default_factory=set)
+    """The positions of those whose values it has read, which no caller can replace."""
 
     @property
     def result_type(self) -> DType:
@@ -62,6 +64,7 @@ class OperatorView:
         if (name := self.input(position)) not in self.builder.values:
             message = f"expected a constant, but {abridged(name)!r} depends on the model's inputs"
             raise Mistake(message, "convert the model with a fixed value for it")
+        self.values_read.add(position)
         return self.builder.values[name]
 
     def integers(self, position: int, count: int | None = None) -> list[int]:
