@@ -1,0 +1,2 @@
+"""Neural Amp Modeler files: reading them, importing them as graphs, and evaluating them for the
+verifier."""
