@@ -1,6 +1,7 @@
 """Writes TFLite files with seeded weights, through LiteRT's own copy of the schema."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import flatbuffers
@@ -78,6 +79,38 @@ class Writer:
         """An operator with one result."""
         self.operator(kind, inputs, [result := self.tensor(dtype=dtype)], options)
         return result
+
+    @contextmanager
+    def initializing(self) -> Iterator[None]:
+        """Meanwhile all is written to a subgraph that runs once, before the first call."""
+        main, graphs = self.graph, self.model.subgraphs
+        if len(graphs) == 1:
+            graphs.append(schema.SubGraphT(tensors=[], inputs=[], outputs=[], operators=[]))
+            self.operator("CALL_ONCE", [], [], options("CallOnce", initSubgraphIndex=1))
+        self.graph = graphs[1]
+        yield
+        self.graph = main
+
+    def handle(self, name: str) -> Tensor:
+        result = self.tensor(dtype="resource", name=name)
+        self.operator(
+            "VAR_HANDLE", [], [result], options("VarHandle", container="", sharedName=name)
+        )
+        return result
+
+    def variable(self, name: str, initial: Any) -> Tensor:
+        """Its handle."""
+        with self.initializing():
+            self.assign(self.handle(name), initial)
+        return self.handle(name)
+
+    def read(self, handle: Tensor, shape: Sequence[int], dtype: str = "float32") -> Tensor:
+        """LiteRT takes this result's shape from the file."""
+        self.operator("READ_VARIABLE", [handle], [result := self.tensor(shape, dtype)])
+        return result
+
+    def assign(self, handle: Tensor, value: Any) -> None:
+        self.operator("ASSIGN_VARIABLE", [handle, value], [])
 
     def finish(self, *outputs: Tensor) -> bytes:
         self.graph.outputs = list(outputs)

@@ -1,6 +1,7 @@
 """Builds a graph step by step, for the importer of any format."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ class GraphBuilder:
 
     def __init__(self, inputs: Mapping[str, Tensor], names: Collection[str]) -> None:
         """`names` are those of the model's tensors, which no new name may be."""
-        self._inputs, self.fresh_name = inputs, FreshNames(names)
+        self._inputs, self.fresh_name = dict(inputs), FreshNames(names)
         self._dtype = float_type(inputs.values())
         self.tensors = dict(inputs)
         self.known: dict[str, Array] = {}
@@ -72,6 +73,10 @@ class GraphBuilder:
         self._steps.append(step)
         self._origins[name] = self.origin
 
+    def add_input(self, name: str, tensor: Tensor) -> None:
+        self._inputs[name] = self.tensors[name] = check_size(tensor)
+        self._dtype = float_type(self._inputs.values())
+
     def add_trained(self, name: str, array: Array) -> None:
         """A constant that stays out of `known`, so that nothing is folded or decided with it."""
         if array.dtype.name not in BY_NUMPY_NAME:
@@ -87,8 +92,11 @@ class GraphBuilder:
         """For each step, its node. A step that stands for several has the last one's name."""
         return {step.name: self._origins[step.name] for step in graph.steps}
 
-    def finish(self, outputs: Sequence[str]) -> Graph:
-        """An output that is listed again becomes a copy with a name of its own."""
+    def finish(self, outputs: Sequence[str], kept: Sequence[str] = ()) -> Graph:
+        """An output that is listed again becomes a copy with a name of its own. The constants
+        `kept` stay even if no step uses them."""
+        for name in kept:
+            self._use(name)
         distinct: list[str] = []
         for name in outputs:
             self._use(name)
@@ -100,7 +108,7 @@ class GraphBuilder:
         graph = Graph(
             self._inputs, self._constants, tuple(self._steps), tuple(distinct), self.tensors
         )
-        graph = graph.only(graph.outputs)
+        graph = replace(graph.only((*distinct, *kept)), outputs=graph.outputs)
         if (total := sum(array.nbytes for array in graph.constants.values())) > MAX_CONSTANT_BYTES:
             what = f"at most {MAX_CONSTANT_BYTES} bytes of constants"
             raise expected(what, total, "split the model")

@@ -9,7 +9,7 @@ import io
 import math
 import re
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,10 @@ import tflite
 from orchestrator.fields import Mistake, abridged, expected
 from orchestrator.program.importers.formats import TFLITE_IDENTIFIER
 from orchestrator.program.importers.tflite.network import (
+    ASSIGN,
+    CALL_ONCE,
+    HANDLE,
+    READ,
     Network,
     Operator,
     Options,
@@ -36,6 +40,8 @@ _MAX_AXES = 32
 _SCHEMA_VERSION = 3
 _MAX_SPARSITY = 256
 """Dense copies of sparse weights may take this many times the file's size."""
+_ARITIES = {HANDLE: (0, 1), READ: (1, 1), ASSIGN: (2, 0), CALL_ONCE: (0, 0)}
+"""The numbers of inputs and outputs of the operators that have no translation to check them."""
 
 _CONVERT = "convert the model, as tf.lite.TFLiteConverter does"
 _OTHER_FORMATS = {
@@ -106,6 +112,7 @@ class _Reader:
         # Many tables may point at one long list, so a small file could take long to read.
         self._allowance = 2 * len(content) + (1 << 20)
         self._dense_allowance = min(_MAX_SPARSITY * len(content), MAX_CONSTANT_BYTES)
+        self._tensors: dict[str, TensorInfo] = {}
 
     def network(self) -> Network:
         model = self._model
@@ -114,21 +121,35 @@ class _Reader:
         if not model.SubgraphsLength():
             raise Damage("it has no subgraph")
         graph = model.Subgraphs(0)
-        tables = self._tables(graph.Tensors, graph.TensorsLength(), _MAX_TENSORS, "tensors")
         inputs, outputs = map(self._numbers, (graph.InputsAsNumpy(), graph.OutputsAsNumpy()))
-        names = _distinct([self._text(each.Name()) for each in tables], [*inputs, *outputs])
-        tensors = {name: self._tensor(name, each) for name, each in zip(names, tables, strict=True)}
-        tables = self._tables(graph.Operators, graph.OperatorsLength(), MAX_OPERATORS, "operators")
-        operators = tuple(self._operator(*each, names) for each in enumerate(tables))
-        network = Network(tensors, operators, _named(inputs, names), _named(outputs, names))
+        names, operators = self._subgraph(0, [*inputs, *outputs])
+        calls = (each for each in operators if each.kind == CALL_ONCE)
+        initializers: list[Operator] = []
+        for index in dict.fromkeys(each.options["init_subgraph_index"] for each in calls):
+            if not 0 < index < model.SubgraphsLength():
+                raise Damage(f"it has no subgraph {index} to initialise it")
+            initializers += self._subgraph(index, ())[1]
+        ports = _named(inputs, names), _named(outputs, names)
+        network = Network(self._tensors, operators, *ports, tuple(initializers))
         _check_order(network)
         return network
+
+    def _subgraph(self, index: int, ports: Sequence[int]) -> tuple[list[str], tuple[Operator, ...]]:
+        """Adds its tensors, and returns their names and its operators."""
+        graph = self._model.Subgraphs(index)
+        tables = self._tables(graph.Tensors, graph.TensorsLength(), _MAX_TENSORS, "tensors")
+        names = _distinct([self._text(each.Name()) for each in tables], ports, self._tensors)
+        self._tensors |= {n: self._tensor(n, each) for n, each in zip(names, tables, strict=True)}
+        tables = self._tables(graph.Operators, graph.OperatorsLength(), MAX_OPERATORS, "operators")
+        operators = (self._operator(*each, names) for each in enumerate(tables))
+        return names, tuple(each._replace(subgraph=index) for each in operators)
 
     def _tables(self, at: Callable[[int], Any], count: int, most: int, what: str) -> list[Any]:
         if 4 * count > len(self._content):
             raise Damage(f"it claims {count} {what}")
         if count > most:
             raise expected(f"at most {most} {what}", count, "split the model")
+        self._spend(4 * count)
         return list(map(at, range(count)))
 
     def _spend(self, count: int) -> None:
@@ -231,6 +252,11 @@ class _Reader:
             options["custom_options"] = self._vector(table.CustomOptionsAsNumpy()).tobytes()
         inputs = _named(self._numbers(table.InputsAsNumpy()), names, may_omit=True)
         outputs = _named(self._numbers(table.OutputsAsNumpy()), names)
+        counts = (len(inputs), len(outputs))
+        if kind in _ARITIES and (counts != _ARITIES[kind] or not all(inputs)):
+            raise Damage(f"operator {position} has the wrong inputs or outputs for {kind}")
+        if kind == HANDLE and self._tensors[outputs[0]].type_name != "resource":
+            raise Damage(f"the result of operator {position} is no handle")
         return Operator(kind, position, inputs, outputs, options)
 
     def _options(self, operator: Any) -> Iterator[tuple[str, Any]]:
@@ -272,14 +298,15 @@ def _is_number(type_name: str) -> bool:
     return bool(re.fullmatch(r"bool|u?int(8|16|32|64)|float(16|32|64)", type_name))
 
 
-def _distinct(written: Sequence[str], ports: Sequence[int]) -> list[str]:
-    """A name for each tensor. Where several have the same, an input or an output keeps it."""
+def _distinct(written: Sequence[str], ports: Sequence[int], earlier: Collection[str]) -> list[str]:
+    """A name for each tensor. Where several have the same, an input or an output keeps it.
+    `earlier` has those of other subgraphs."""
     names, taken, used = list(written), set(written), {""}
     for index in dict.fromkeys([*ports, *range(len(names))]):
         if 0 <= index < len(names):
-            if names[index] in used:
+            if names[index] in used or names[index] in earlier:
                 names[index] = f"{names[index] or 'tensor'}_{index}"
-                while names[index] in taken:
+                while names[index] in taken or names[index] in earlier:
                     names[index] += "_"
             used.add(names[index])
     return names
@@ -296,7 +323,8 @@ def _check_order(network: Network) -> None:
     """Each tensor is written once, and before it is read."""
     if not network.outputs or len(set(network.inputs)) < len(network.inputs):
         raise Damage("it has no outputs, or lists an input twice")
-    results = {name for operator in network.operators for name in operator.outputs}
+    operators = (*network.initializers, *network.operators)
+    results = {name for operator in operators for name in operator.outputs}
     written = {"", *network.inputs}
     for name, tensor in network.tensors.items():
         # The data of other types is not read, and the importer refuses them.
@@ -309,7 +337,7 @@ def _check_order(network: Network) -> None:
             if name not in written:
                 raise Damage(f"tensor {abridged(name)!r} is read before it has a value")
 
-    for operator in network.operators:
+    for operator in operators:
         check_written(operator.inputs)
         for name in operator.outputs:
             if name in written:

@@ -6,22 +6,33 @@ from pathlib import Path
 
 import numpy as np
 
+from orchestrator.dtypes import BY_NUMPY_NAME
 from orchestrator.fields import Mistake, abridged, expected
 from orchestrator.program.bad_weights import BadWeight, find_bad_weight, first_bad
-from orchestrator.program.graph import Graph, ModelFile
+from orchestrator.program.graph import Graph, ModelFile, State, Tensor
 from orchestrator.program.importers.builder import FoldingBudget
 from orchestrator.program.importers.ports import Binding, Bound, Port, Ports
 from orchestrator.program.importers.tflite.builder import FoldingBuilder
 from orchestrator.program.importers.tflite.file import read_file
-from orchestrator.program.importers.tflite.network import Network, Operator, TensorInfo
+from orchestrator.program.importers.tflite.network import (
+    ASSIGN,
+    HANDLE,
+    READ,
+    Network,
+    Operator,
+    TensorInfo,
+)
 from orchestrator.program.importers.tflite.refusals import refusals
 from orchestrator.program.importers.tflite.trained import trained_names
 from orchestrator.program.importers.tflite.translations import TRANSLATIONS
 from orchestrator.program.importers.tflite.translations.elementwise import fused_activation
 from orchestrator.program.importers.tflite.translations.view import AGAIN, OperatorView
+from orchestrator.program.importers.tflite.variables import flow_for
+from orchestrator.program.inference import MAX_PORTS
 
 _COPIES = 8
 """How many times their own size the folding of the weights may take."""
+_UNPACKING = ("DEQUANTIZE", "DENSIFY")
 
 
 class TfliteModel:
@@ -36,25 +47,35 @@ class TfliteModel:
     def to_graph(self, binding: Binding) -> Graph:
         """Raises a Mistake, or a group of them."""
         network = self._network
-        live = network.operators_for(binding.outputs or network.outputs)
-        if mistakes := [*refusals(network, live), *self.ports.mistakes(binding)]:
+        flow = flow_for(network, binding.outputs or network.outputs)
+        if mistakes := [*refusals(network, flow), *self.ports.mistakes(binding)]:
             raise ExceptionGroup("the model is refused", mistakes)
         bound = self.ports.bind(binding)
         importer = _Importer(network, bound)
-        importer.run(live)
+        importer.run(flow.operators)
         trained = []
         if binding.has_runtime_weights:
             # The first run has shown which values the translations need.
-            trained = trained_names(network, live, bound.outputs, importer.values_read)
+            trained = trained_names(network, flow, bound.outputs, importer.values_read)
             importer = _Importer(network, bound, set(trained))
-            importer.run(live)
-        graph = importer.finish(bound.outputs)
+            importer.run(flow.operators)
+        # An output that only carries state has its variable's name in the model.
+        hidden = {t: variable for variable, t in flow.nexts.items() if t not in bound.outputs}
+        graph = importer.finish((*bound.outputs, *hidden))
+        if (count := len(graph.inputs) + len(graph.outputs)) > MAX_PORTS:
+            what = f"at most {MAX_PORTS} inputs and outputs, with a variable as one of each"
+            raise expected(what, count, "join some of them")
+        state = {
+            variable: State(tensor, importer.initials[variable], tensor not in hidden)
+            for variable, tensor in flow.nexts.items()
+        }
         self.ports.check_output_dims(binding, graph.tensors)
         if bad := find_bad_weight(graph):
             raise importer.traced_to_file(bad).mistake()
-        origins = importer.origins(graph)
-        file = ModelFile("tflite", self._content, bound.outputs, bound.constants, origins)
-        return replace(graph, model=file, trained=tuple(n for n in trained if n in graph.constants))
+        outputs, origins = (*bound.outputs, *hidden.values()), importer.origins(graph)
+        file = ModelFile("tflite", self._content, outputs, bound.constants, origins)
+        trained = [name for name in trained if name in graph.constants]
+        return replace(graph, model=file, state=state, trained=tuple(trained))
 
 
 def read(path: Path) -> TfliteModel:
@@ -66,6 +87,13 @@ def _port(name: str, tensor: TensorInfo) -> Port:
     sizes = tuple(f"{name}.{axis}" if min(both) < 0 else both[0] for axis, both in pairs)
     is_usable = min(tensor.shape, default=1) > 0
     return Port(name, tensor.type_name, sizes, tensor.shape if is_usable else None)
+
+
+def _read(view: OperatorView) -> str:
+    if not view.optional(0):
+        message = "expected a variable with a value, but nothing initialises it"
+        raise Mistake(message, AGAIN)
+    return view.input(0)
 
 
 class _Importer:
@@ -89,11 +117,20 @@ class _Importer:
         """The graph's name for each tensor that an operator computes."""
         self.values_read: set[str] = set()
         """The tensors whose values a translation has needed."""
+        self._stored = set(self._weights)
+        """The weights, also once they are dense and widened."""
+        self.initials: dict[str, str | float] = {}
+        """Of each variable that is state."""
 
     def run(self, operators: Sequence[Operator]) -> None:
         for operator in operators:
             try:
-                self._add(operator)
+                if operator.kind == HANDLE:
+                    self._add_state(operator.outputs[0], operator.inputs[0])
+                elif operator.kind == ASSIGN:
+                    self._check_next(*operator.inputs)
+                else:
+                    self._add(operator)
             except Mistake as mistake:
                 raise Mistake(f"in {operator.title}, {mistake}", mistake.suggestion) from None
 
@@ -107,7 +144,7 @@ class _Importer:
             operator.options,
             [self._tensors[name].type_name for name in operator.outputs],
         )
-        made = TRANSLATIONS[operator.kind](view)
+        made = _read(view) if operator.kind == READ else TRANSLATIONS[operator.kind](view)
         results = [fused_activation(view, made)] if isinstance(made, str) else made
         if any(operator.inputs[(most := max(view.asked_for) + 1) :]):
             raise expected(f"at most {most} input{'s' * (most > 1)}", len(operator.inputs), AGAIN)
@@ -119,13 +156,43 @@ class _Importer:
                 raise Mistake(f"expected a result of {found}, but the file says {declared}", AGAIN)
         self.values_read.update(operator.inputs[position] for position in view.values_read)
         self._results.update(zip(operator.outputs, results, strict=True))
+        if operator.kind in _UNPACKING and operator.inputs[0] in self._stored:
+            self._stored.update(operator.outputs)
+
+    def _add_state(self, variable: str, tensor: str) -> None:
+        """`tensor` is its initial value. A state begins as a constant, so one that is computed
+        cannot come from weights at run time."""
+        builder, initial = self._builder, self._results.get(tensor, tensor)
+        if tensor not in self._stored:
+            self.values_read.add(tensor)
+        builder.graph.add_input(variable, self._type_of(tensor))
+        if initial in self._trained:
+            self.initials[variable] = initial
+        elif (value := builder.values.get(initial)) is None:
+            raise Mistake("expected a constant as the variable's initial value", AGAIN)
+        elif not any(value.tobytes()):
+            self.initials[variable] = 0
+        else:
+            self.initials[variable] = name = builder.graph.fresh_name(f"{variable}/initial")
+            builder.add_constant(name, value)
+
+    def _check_next(self, variable: str, tensor: str) -> None:
+        if (found := self._type_of(tensor)) != (wanted := self._type_of(variable)):
+            message = f"expected {wanted} for {abridged(variable)!r}, as it begins, got {found}"
+            raise Mistake(
+                message, "a variable keeps its shape, so leave the inputs' sizes as they are"
+            )
+
+    def _type_of(self, tensor: str) -> Tensor:
+        graph, name = self._builder.graph, self._results.get(tensor, tensor)
+        return Tensor(BY_NUMPY_NAME[graph.numpy_type(name).name], graph.shape(name))
 
     def finish(self, outputs: tuple[str, ...]) -> Graph:
         graph = self._builder.graph
         for name in dict.fromkeys(outputs):
             if result := self._results.get(name):
                 graph.add_copy(name, result)
-        return graph.finish(outputs)
+        return graph.finish(outputs, [n for n in self.initials.values() if isinstance(n, str)])
 
     def origins(self, graph: Graph) -> dict[str, str]:
         return self._builder.graph.origins(graph)

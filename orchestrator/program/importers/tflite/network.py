@@ -1,13 +1,15 @@
 """A TFLite file's first subgraph as plain values, which the importer and the oracle both read."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from orchestrator.fields import abridged
 from orchestrator.ir.strides import Shape
 from orchestrator.reference.kernels import Array
 
+HANDLE, READ, ASSIGN, CALL_ONCE = "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE"
 READ_NO_VALUES = ("SHAPE", "RANK", "ZEROS_LIKE")
 """The operators that need only the shape of their input."""
 
@@ -39,12 +41,14 @@ class Operator(NamedTuple):
     """An optional input that is left out is an empty string, or is missing from the end."""
     outputs: tuple[str, ...]
     options: Options
+    subgraph: int = 0
 
     @property
     def label(self) -> str:
         """Operators have no names, so their results stand for them."""
         result = f" {abridged(self.outputs[0].split(';')[0])!r}" if self.outputs else ""
-        return f"operator {self.position}{result}"
+        place = f" of subgraph {self.subgraph}" if self.subgraph else ""
+        return f"operator {self.position}{result}{place}"
 
     @property
     def title(self) -> str:
@@ -59,12 +63,16 @@ class Network:
     """Each comes after those whose results it reads."""
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
+    initializers: tuple[Operator, ...] = ()
+    """Those of the subgraphs that CALL_ONCE runs. Their tensors follow the others in `tensors`."""
 
-    def operators_for(self, names: Iterable[str]) -> list[Operator]:
-        """Those that these tensors depend on, in order."""
-        needed, found = set(names), []
-        for operator in reversed(self.operators):
-            if not needed.isdisjoint(operator.outputs):
-                needed.update(operator.inputs)
-                found.append(operator)
-        return found[::-1]
+    @cached_property
+    def variables(self) -> dict[str, str]:
+        """The variable of each handle. It goes by the name of its first handle."""
+        first: dict[tuple[str, str], str] = {}
+        variables = {}
+        for operator in (*self.operators, *self.initializers):
+            if operator.kind == HANDLE:
+                key = (operator.options["container"] or "", operator.options["shared_name"] or "")
+                variables[operator.outputs[0]] = first.setdefault(key, operator.outputs[0])
+        return variables

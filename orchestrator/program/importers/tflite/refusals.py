@@ -6,22 +6,34 @@ from collections.abc import Iterator, Mapping, Sequence
 from orchestrator.dtypes import BY_NUMPY_NAME
 from orchestrator.fields import Mistake, abridged
 from orchestrator.program.importers.naming import tally
-from orchestrator.program.importers.tflite.network import Network, Operator, TensorInfo
+from orchestrator.program.importers.tflite.network import (
+    ASSIGN,
+    HANDLE,
+    READ,
+    Network,
+    Operator,
+    TensorInfo,
+)
 from orchestrator.program.importers.tflite.translations import TRANSLATIONS
+from orchestrator.program.importers.tflite.variables import Flow
 
 _WIDENING = ("DEQUANTIZE", "CAST")
 _QUANTISED_WEIGHTS, _QUANTISED = "quantised weights", "quantised activations"
-_VARIABLES = "variables, which keep state between calls"
+_OWN_STATE = "tensors in which an operator keeps its own state between calls"
+_OF_VARIABLES = (HANDLE, READ, ASSIGN)
 
 
-def refusals(network: Network, live: Sequence[Operator]) -> Iterator[Mistake]:
+def refusals(network: Network, flow: Flow) -> Iterator[Mistake]:
     """Yields one Mistake, or none."""
     operators, tensors = defaultdict(list), defaultdict(list)
-    for operator in live:
-        if operator.kind not in TRANSLATIONS:
+    used: list[str] = []
+    for operator in flow.operators:
+        names = (*operator.inputs, *operator.outputs)
+        used += (n for n in names if n not in flow.nexts or operator.kind not in _OF_VARIABLES)
+        if operator.kind not in TRANSLATIONS and operator.kind not in _OF_VARIABLES:
             operators[ascii(abridged(operator.kind))[1:-1]].append(operator.label)
-    halves = _widened_halves(network, live)
-    for name in dict.fromkeys(n for each in live for n in (*each.inputs, *each.outputs) if n):
+    halves = _widened_halves(network, flow.operators)
+    for name in dict.fromkeys(filter(None, used)):
         if name not in halves and (fault := _fault(network.tensors[name])):
             tensors[fault].append(repr(abridged(name.split(";")[0])))
     if not operators and not tensors:
@@ -40,8 +52,8 @@ def _counted(places: Mapping[str, Sequence[str]]) -> Iterator[str]:
 
 
 def _fault(tensor: TensorInfo) -> str | None:
-    if tensor.is_variable or tensor.type_name == "resource":
-        return _VARIABLES
+    if tensor.is_variable:
+        return _OWN_STATE
     if tensor.is_quantised:
         return _QUANTISED if tensor.data is None else _QUANTISED_WEIGHTS
     return None if tensor.type_name in BY_NUMPY_NAME else f"tensors of {tensor.type_name}"

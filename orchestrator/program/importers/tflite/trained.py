@@ -2,14 +2,15 @@
 
 from collections.abc import Collection, Sequence
 
-from orchestrator.program.importers.tflite.network import READ_NO_VALUES, Network, Operator
+from orchestrator.program.importers.tflite.network import READ_NO_VALUES, Network
+from orchestrator.program.importers.tflite.variables import Flow
 
 _PARAMETERS = {"POW": 1, "PAD": 2, "PADV2": 2}
 """The position of a scalar that an operator is compiled better for if it knows it."""
 
 
 def trained_names(
-    network: Network, live: Sequence[Operator], outputs: Sequence[str], asked_for: Collection[str]
+    network: Network, flow: Flow, outputs: Sequence[str], asked_for: Collection[str]
 ) -> list[str]:
     """In the file's order. `asked_for` has the tensors whose values a translation needs."""
     floats = {
@@ -17,12 +18,12 @@ def trained_names(
         for name, each in network.tensors.items()
         if each.data is not None and each.data.dtype.kind == "f" and name not in network.inputs
     }
-    operators = [each for each in live if each.kind not in READ_NO_VALUES]
-    data = {*network.inputs, *(name for name, count in floats.items() if count > 1)}
+    operators = [each for each in flow.operators if each.kind not in READ_NO_VALUES]
+    data = {*network.inputs, *flow.nexts, *(name for name, count in floats.items() if count > 1)}
     for operator in operators:
         if not data.isdisjoint(operator.inputs):
             data.update(operator.outputs)
-    used, fixed = set(outputs), set(asked_for)
+    used, fixed = {*outputs, *flow.nexts.values()}, set(asked_for)
     for operator in reversed(operators):
         if not fixed.isdisjoint(operator.outputs):
             fixed.update(operator.inputs)

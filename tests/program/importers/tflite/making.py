@@ -46,17 +46,24 @@ def build_models(folder, models, **keys):
 
 def run_litert(content, inputs, with_xnnpack=False):
     """The outputs, in order. XNNPACK needs the shapes of all results in the file."""
+    return run_litert_calls(content, [inputs], with_xnnpack)[0]
+
+
+def run_litert_calls(content, calls, with_xnnpack=False):
+    """The outputs of successive calls. `calls` has the inputs of each."""
     kinds = interpreter.OpResolverType
     kind = kinds.AUTO if with_xnnpack else kinds.BUILTIN_WITHOUT_DEFAULT_DELEGATES
     model = interpreter.Interpreter(model_content=content, experimental_op_resolver_type=kind)
-    ports = list(zip(model.get_input_details(), inputs, strict=True))
-    for port, array in ports:
+    ports, results = model.get_input_details(), []
+    for port, array in zip(ports, calls[0], strict=True):
         model.resize_tensor_input(port["index"], array.shape)
     model.allocate_tensors()
-    for port, array in ports:
-        model.set_tensor(port["index"], array)
-    model.invoke()
-    return [model.get_tensor(port["index"]) for port in model.get_output_details()]
+    for inputs in calls:
+        for port, array in zip(ports, inputs, strict=True):
+            model.set_tensor(port["index"], array)
+        model.invoke()
+        results.append([model.get_tensor(port["index"]) for port in model.get_output_details()])
+    return results
 
 
 def retrained(content, names):
