@@ -93,3 +93,9 @@ BY_NUMPY_NAME = {each.numpy_name: each for each in TENSOR_TYPES}
 def spellings(dtypes: Iterable[DType]) -> dict[str, DType]:
     """numpy's and C's names for them, which a recipe may use too."""
     return {name: each for each in dtypes for name in (each.numpy_name, each.c_name)}
+
+
+def spell_type(dtype: DType, shape: Iterable[int], time_axis: int | None = None) -> str:
+    """Such as `f32[2, frames]`."""
+    sizes = ("frames" if axis == time_axis else str(size) for axis, size in enumerate(shape))
+    return f"{dtype}[{', '.join(sizes)}]"

@@ -5,6 +5,8 @@ import unicodedata
 
 from orchestrator.fields import Mistake, expected
 
+RESET_SUFFIX, PACK_SUFFIX = "_reset", "_pack"
+"""After a program's symbol, they name its functions for state and for weights at run time."""
 MAX_NAME_LENGTH = 100
 IDENTIFIER_PATTERN = r"^[A-Za-z_][A-Za-z0-9_]*$"
 FOLDER_PATTERN = r"^[A-Za-z0-9_]([A-Za-z0-9_.+-]*[A-Za-z0-9_+-])?$"
@@ -139,3 +141,7 @@ def _matching(value: object, pattern: str, what: str, example: str) -> str:
     if not re.fullmatch(pattern, value):
         raise expected(what, value, f"try '{example}'")
     return value
+
+
+def entry_suffixes(has_state: bool, has_runtime_weights: bool) -> list[str]:
+    return ["", *[RESET_SUFFIX] * has_state, *[PACK_SUFFIX] * has_runtime_weights]

@@ -35,7 +35,8 @@ class Counting:
             work = work_of_kernel(with_fixed_size(kernel.spec, count))
             self._check_limit(kernel.name, kernel.spec.dtype, work)
         for program in build.programs:
-            self._check_limit(program.name, program.graph.dtype, work_of_program(program.graph))
+            work = work_of_program(program.graph) * (count if program.is_stream else 1)
+            self._check_limit(program.name, program.graph.dtype, work)
 
     def run(self, folder: Path, manifest: Manifest) -> BuildCount:
         """Counts the build in `folder`. Raises a BuildError if it has failed or is wrong, and a
@@ -44,6 +45,7 @@ class Counting:
         self._require_pass(manifest)
         specs = {kernel.name: kernel.spec for kernel in self.build.kernels}
         sizes = {name: run_time_size(s, self._count) for name, s in specs.items() if s.runtime_key}
+        sizes |= {each.name: self._count for each in self.build.programs if each.is_stream}
         counts = count_calls(folder, manifest, self._counter, sizes, variant)
         counted, kernels = self._counted_part(manifest), []
         for record in counted.kernels:
@@ -67,6 +69,7 @@ class Counting:
             ProgramCount(
                 name=each.name,
                 symbol=each.symbol,
+                frames=sizes.get(each.name),
                 tuned_functions=each.tuned_functions,
                 **counts[each.name]._asdict(),
             )

@@ -110,18 +110,20 @@ class _OptionSetComparison:
     def time_program(self, program: Program) -> dict[str, ProgramTiming]:
         """Returns a timing for each build id."""
         workloads, calls, records = [], {}, {}
+        graph, frames = program.graph, self._count if program.is_stream else None
+        flat = graph.joined_weights() if graph.trained else None
         for build, manifest in self._option_sets:
             [records[build.id]] = (r for r in manifest.programs if r.name == program.name)
-            workloads.append(ProgramWorkload(records[build.id]))
+            workloads.append(ProgramWorkload(records[build.id], self._count, flat))
             library, folder = self._libraries[build.id], self._folder / build.option_set
             calls[build.id] = workloads[-1].call(library, build.target, folder)
-        graph = program.graph
         times, peak = self._timer.best_times_and_peak(calls, graph.dtype)
-        flops = sum(map(graph.flops, graph.live_steps()))
+        flops = sum(map(graph.flops_in_one_frame, graph.live_steps())) * (frames or 1)
         return {
             build_id: ProgramTiming(
                 name=program.name,
                 symbol=program.symbol,
+                frames=frames,
                 tuned_functions=records[build_id].tuned_functions,
                 ns_per_call=time,
                 gflops=flops / time,

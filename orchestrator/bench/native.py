@@ -31,6 +31,9 @@ class Library:
     def call(self, symbol: str, *arguments: int) -> NativeCall:
         return NativeCall(ctypes.c_void_p.from_buffer(self.functions[symbol]).value or 0, arguments)
 
+    def run(self, symbol: str, *arguments: int) -> None:
+        self.functions[symbol](*map(ctypes.c_size_t, arguments))
+
 
 def link_library(code: Path, output: Path) -> Path:
     """Links an object or an archive without libc. Any libc functions that plain C calls are

@@ -25,6 +25,8 @@ class KernelTiming(Record):
 class ProgramTiming(Record):
     name: str
     symbol: str
+    frames: int | None
+    """In each call, if it is a stream."""
     tuned_functions: list[str]
     ns_per_call: float
     gflops: float
@@ -48,6 +50,8 @@ class FunctionCount(Record):
 
 
 class ProgramCount(FunctionCount):
+    frames: int | None
+    """In each call, if it is a stream."""
     tuned_functions: list[str]
 
 

@@ -1,6 +1,7 @@
 """The buffers on which kernels and programs are timed, and the check of a kernel's result."""
 
 import mmap
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from orchestrator.kernels.operand import Operand
 from orchestrator.kernels.reduce import Reduce
 from orchestrator.kernels.spec import Spec
 from orchestrator.manifest import ProgramRecord
+from orchestrator.names import PACK_SUFFIX, RESET_SUFFIX
 from orchestrator.reference.kernels import Array, expect
 from orchestrator.target.model import Target
 
@@ -87,20 +89,26 @@ class Workload:
 
 
 class ProgramWorkload:
-    """A program's seeded arguments, results and scratch. It must outlive the call. Its results are
-    not checked here, since the build has been verified."""
+    """A program's seeded arguments, its results and its memories. It must outlive the call. Its
+    results are not checked here, since the build has been verified."""
 
-    def __init__(self, record: ProgramRecord) -> None:
+    def __init__(self, record: ProgramRecord, frames: int = 1, flat: Array | None = None) -> None:
+        """Only a stream heeds `frames`. `flat` has the weights, if the program loads them."""
         ports = [*record.arguments, *record.results]
-        sizes = [*(port.size_bytes for port in ports), record.scratch_bytes]
+        shapes = [[frames if a == p.time_axis else n for a, n in enumerate(p.shape)] for p in ports]
+        sizes = [prod(shape) * port.dtype.size for port, shape in zip(ports, shapes, strict=True)]
+        sizes += [each.size for each in record.memories]
         if record.counters is not None:
             sizes.append(_COUNTER_BYTES * len(record.counters))
-        self._symbol = record.symbol
+        self._record, self._flat = record, flat
         self._buffers = allocate(*sizes)
-        self._pointers = np.array([buffer.ctypes.data for buffer in self._buffers], np.uintp)
+        addresses = [buffer.ctypes.data for buffer in self._buffers]
+        self._memories = addresses[len(ports) :][: len(record.memories)]
+        addresses[len(ports) : len(ports)] = [frames] * record.is_stream
+        self._arguments = np.array(addresses, np.uintp)
         self.tensors = [
-            buffer.view(port.dtype.numpy_name).reshape(port.shape)
-            for port, buffer in zip(ports, self._buffers, strict=False)
+            buffer.view(port.dtype.numpy_name).reshape(shape)
+            for port, shape, buffer in zip(ports, shapes, self._buffers, strict=False)
         ]
         """The arguments, then the results."""
         random = np.random.default_rng(0)
@@ -108,10 +116,15 @@ class ProgramWorkload:
             tensor[...] = random.uniform(-1, 1, tensor.shape) if tensor.dtype.kind == "f" else 1
 
     def call(self, library: Library, target: Target, folder: Path) -> NativeCall:
-        """The call of the program. If it has more arguments than the timer can pass, the call goes
-        through a trampoline, which is compiled into `folder`."""
-        direct = library.call(self._symbol, *map(int, self._pointers))
-        path = folder / f"spread-{self._symbol}.so"
+        """The call of the program, after any pack and reset. If it has more arguments than the
+        timer can pass, the call goes through a trampoline, which is compiled into `folder`."""
+        symbol = self._record.symbol
+        if self._flat is not None:
+            library.run(symbol + PACK_SUFFIX, self._flat.ctypes.data, self._memories[0])
+        if self._record.state is not None:
+            library.run(symbol + RESET_SUFFIX, *self._memories)
+        direct = library.call(symbol, *map(int, self._arguments))
+        path = folder / f"spread-{symbol}.so"
         if not (trampoline := compile_trampoline(len(direct.arguments), target, path)):
             return direct
-        return trampoline.call("spread", direct.function, self._pointers.ctypes.data)
+        return trampoline.call("spread", direct.function, self._arguments.ctypes.data)

@@ -37,15 +37,15 @@ class ObjectFacts:
     """By symbol; aliases have the same facts."""
     file: ObjectFile
 
-    def with_callees(self, symbol: str) -> FunctionFacts:
-        """The combined figures of a function and all that it calls, each counted once."""
-        parts = [self.functions[each.symbols[0]] for each in self.file.reached_from(symbol)]
+    def with_callees(self, *symbols: str) -> FunctionFacts:
+        """The combined figures of some functions and all that they call, each counted once."""
+        parts = [self.functions[each.symbols[0]] for each in self.file.reached_from(*symbols)]
         return FunctionFacts(
             code_size_bytes=sum(part.code_size_bytes for part in parts),
             vector_registers_used=_of_all(max, (part.vector_registers_used for part in parts)),
             spills=_of_all(sum, (part.spills for part in parts)),
             inner_loop_spills=_of_all(sum, (part.inner_loop_spills for part in parts)),
-            stack_bytes=self.functions[symbol].stack_bytes,
+            stack_bytes=max(self.functions[each].stack_bytes for each in symbols),
             undecoded_bytes=sum(part.undecoded_bytes for part in parts),
         )
 

@@ -59,9 +59,9 @@ class ObjectFile:
     def by_symbol(self) -> dict[str, MachineFunction]:
         return {symbol: function for function in self.functions for symbol in function.symbols}
 
-    def reached_from(self, symbol: str) -> list[MachineFunction]:
-        """The function itself, then those that it calls, directly or not."""
-        reached = [self.by_symbol[symbol]]
+    def reached_from(self, *symbols: str) -> list[MachineFunction]:
+        """The functions themselves, then those that they call, directly or not."""
+        reached = list(dict.fromkeys(self.by_symbol[each] for each in symbols))
         seen = set(reached)
         for function in reached:
             for callee in map(self.by_symbol.get, function.references.values()):

@@ -23,6 +23,7 @@ def count_macros(kernels: Sequence[Kernel], programs: Sequence[Program]) -> dict
     unnumbered = {f"{stem}_COUNT" for own in stems.values() for stem in own}
     # A macro would also rewrite a function, a class or a namespace of its name.
     taken = {each.symbol for each in kernels} | {each.symbol for each in programs}
+    taken.update(f"{each.symbol.upper()}_WEIGHT_COUNT" for each in programs if each.graph.trained)
     taken.update(part for each in programs for part in (each.cpp_class or "").split("::"))
 
     def claim(stem: str) -> str:

@@ -28,7 +28,7 @@ def render_header(
         *(each.symbol for each in kernels),
         *(f"{each.symbol}_pack_b" for each in kernels if each.spec.packed_b_bytes),
         *(each.symbol for each in lookups),
-        *(each.symbol for each in programs),
+        *(each.symbol + suffix for each in programs for suffix in each.entry_suffixes),
     ]
     return template("header.h.j2").render(
         name=recipe_name,

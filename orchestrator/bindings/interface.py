@@ -8,6 +8,7 @@ from typing import NamedTuple
 from orchestrator import names
 from orchestrator.bindings.c_text import pointer_to
 from orchestrator.dtypes import DType
+from orchestrator.manifest import CallerMemory
 from orchestrator.program.model import Port, Program
 from orchestrator.program.profile import Counter, clock_symbol
 
@@ -45,12 +46,11 @@ class PortBuffer(NamedTuple):
 @dataclass(frozen=True)
 class Interface:
     program: Program
-    scratch_bytes: int
-    scratch_alignment: int
+    memories: tuple[CallerMemory, ...]
     counters: Sequence[Counter] | None
 
     alignment = _CACHE_LINE_BYTES
-    """The alignment of the C++ class's storage. No scratch buffer needs more."""
+    """The alignment of the C++ class's storage. No buffer needs more."""
 
     @property
     def cpp_class(self) -> str:
@@ -73,17 +73,36 @@ class Interface:
         return [
             *(f"const {pointer_to(port)}" for port in self.program.arguments),
             *map(pointer_to, self.program.results),
-            "void *scratch",
+            *["size_t frames"] * self.program.is_stream,
+            *self.memory_parameters,
             *([] if self.counters is None else ["uint64_t *counters"]),
         ]
+
+    @property
+    def memory_parameters(self) -> list[str]:
+        return [f"{'const ' * (each.name == 'weights')}void *{each.name}" for each in self.memories]
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """In bytes, by the name of the memory."""
+        return {each.name: each.size for each in self.memories}
+
+    @cached_property
+    def offsets(self) -> dict[str, int]:
+        """Of each memory in the C++ class's storage, which starts with the scratch."""
+        offsets, end = {}, 0
+        for name, size, alignment in reversed(self.memories):
+            offsets[name] = end + -end % alignment
+            end = offsets[name] + size
+        return offsets
 
     @cached_property
     def buffers(self) -> list[PortBuffer]:
         return list(self._lay_out())
 
     def _lay_out(self) -> Iterator[PortBuffer]:
-        """Places the buffers after the scratch, aligned so that no vector spans two cache lines."""
-        end = self.scratch_bytes
+        """Places the buffers after the memories, so that no vector spans two cache lines."""
+        end = max(self.offsets[each.name] + each.size for each in self.memories)
         for role, ports in (("arg", self.program.arguments), ("result", self.program.results)):
             for position, port in enumerate(ports):
                 alignment = min(_CACHE_LINE_BYTES, 1 << (port.tensor.bytes - 1).bit_length())

@@ -14,7 +14,7 @@ from orchestrator.codegen.lookup import emit_lookup
 from orchestrator.codegen.probes import probe_on_entry
 from orchestrator.codegen.program import ProgramEmitter
 from orchestrator.codegen.read_only_data import Data, ReadOnlyData
-from orchestrator.codegen.routines import PACK_SUFFIX, emit_routines
+from orchestrator.codegen.routines import PACK_B_SUFFIX, emit_routines
 from orchestrator.options import Visibility
 from orchestrator.planner import Plan
 from orchestrator.program.schedule import Schedule
@@ -94,7 +94,11 @@ def _emit_cpu_code(
     callees = emit_routines(module, code.plans, internal, code.target)
     programs = {}
     for schedule in code.schedules:
-        data_sizes = ProgramEmitter(module, schedule, code.target, callees, data).emit()
+        data_sizes: dict[str, int] = {}
+        for suffix in schedule.bodies:
+            data_sizes |= ProgramEmitter(
+                module, schedule, suffix, code.target, callees, data
+            ).emit()
         programs[schedule.program.symbol] = CompiledProgram(schedule, data_sizes)
     return programs
 
@@ -114,8 +118,8 @@ def _emit_dispatch(module: ir.Module, build: Build) -> ir.Function:
     variants = build.target.variants
     detect_cpu = emit_cpu_detection(module, build.recipe_name, variants)
     entries = [(each.symbol, "") for each in build.kernels]
-    entries += [(each.symbol, PACK_SUFFIX) for each in build.kernels if each.spec.packed_b_bytes]
-    entries += [(each.symbol, "") for each in build.programs]
+    entries += [(each.symbol, PACK_B_SUFFIX) for each in build.kernels if each.spec.packed_b_bytes]
+    entries += [(each.symbol, end) for each in build.programs for end in each.entry_suffixes]
     for symbol, suffix in entries:
         functions = [module.get_global(variant_symbol(symbol, v.name) + suffix) for v in variants]
         for each in functions:

@@ -1,6 +1,8 @@
-"""Emits a program's own function, which makes the calls of its schedule one after the other."""
+"""Emits one of a program's public functions, which makes its calls one after the other."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import groupby
 from typing import NamedTuple
 
 from llvmlite import ir
@@ -9,17 +11,28 @@ from orchestrator.codegen.builder import llvm
 from orchestrator.codegen.builder.function import FunctionBuilder
 from orchestrator.codegen.formats import format_of
 from orchestrator.codegen.read_only_data import OffsetTable, ReadOnlyData
+from orchestrator.codegen.stream.passes import PassEmitter, define_table, table_row
+from orchestrator.codegen.stream.signals import TABLE_ENTRY
+from orchestrator.ir.frames import Memory
+from orchestrator.names import PACK_SUFFIX
 from orchestrator.planner import Plan
+from orchestrator.planner.frames import PassSizes
 from orchestrator.planner.plan import MatmulPlan
-from orchestrator.program.buffers import Address, Argument, Temporary, Weights
+from orchestrator.program.buffers import Address, Argument, Buffer, Temporary, Weights
 from orchestrator.program.profile import clock_symbol
-from orchestrator.program.schedule import Call, RerolledLoop, ScanLoop, Schedule
+from orchestrator.program.schedule import (
+    Call,
+    FrameCall,
+    FrameLoop,
+    RerolledLoop,
+    ScanLoop,
+    Schedule,
+)
 from orchestrator.target.model import Architecture, Target
 
 TICKS = ir.IntType(64)
 
 _BYTE = ir.IntType(8)
-_TABLE_ENTRY = ir.IntType(32)
 
 
 class Callee(NamedTuple):
@@ -40,20 +53,29 @@ class ProgramEmitter:
         self,
         module: ir.Module,
         schedule: Schedule,
+        suffix: str,
         target: Target,
         callees: Mapping[str, Callee],
         data: ReadOnlyData,
     ) -> None:
-        program = schedule.program
-        names = [*(port.identifier for port in (*program.arguments, *program.results)), "scratch"]
-        if schedule.counters is not None:
-            names.append("counters")
-        self._function = FunctionBuilder(module, program.symbol, target, names, for_size=True)
+        """`suffix` says which of the schedule's bodies."""
+        program, is_pack = schedule.program, suffix == PACK_SUFFIX
+        self._is_counted = schedule.counters is not None and not suffix
+        names = ["flat", "weights"] if is_pack else program.memories
+        if not suffix:
+            ports = [port.identifier for port in (*program.arguments, *program.results)]
+            names = [*ports, *["frames"] * program.is_stream, *names]
+            names += ["counters"] * self._is_counted
+        sizes = ["frames"] * program.is_stream
+        self._function = FunctionBuilder(
+            module, program.symbol + suffix, target, names, sizes=sizes, for_size=True
+        )
         self._flow = self._function.flow
         self._builder = self._flow.builder
         self._arguments = list(self._function.arguments.values())
-        self._scratch = self._function.arguments["scratch"]
-        self._schedule = schedule
+        self._scratch = self._function.arguments["weights" if is_pack else "scratch"]
+        self._offsets = (schedule.weights if is_pack else schedule.scratch).offsets
+        self._schedule, self._body = schedule, schedule.bodies[suffix]
         self._target = target
         self._callees = callees
         self._data = data
@@ -61,18 +83,21 @@ class ProgramEmitter:
         self._data_sizes: dict[str, int] = {}
 
     def emit(self) -> dict[str, int]:
-        """Returns the bytes of each piece of read-only data that the program uses, by symbol."""
-        for each in self._schedule.body:
+        """Returns the bytes of each piece of read-only data that the function uses, by symbol."""
+        for each in self._body:
             if isinstance(each, RerolledLoop):
                 self._emit_layers(each)
             elif isinstance(each, ScanLoop):
                 self._emit_recurrence(each)
+            elif isinstance(each, FrameLoop):
+                self._emit_passes(each)
             else:
-                self._emit_counted_call(each)
+                with self._counted(each):
+                    self._emit_call(each)
         self._function.finish()
         return self._data_sizes
 
-    def _emit_call(self, call: Call, iteration: ir.Value | None) -> None:
+    def _emit_call(self, call: Call, iteration: ir.Value | None = None) -> None:
         # LLVM would otherwise keep every address that comes up twice in a register, and spill.
         self._scratch = self._flow.opaque(self._scratch)
         pointers = []
@@ -83,13 +108,14 @@ class ProgramEmitter:
                 pointers[-1] = self._builder.gep(pointers[-1], [moved], source_etype=_BYTE)
         self._builder.call(self._callee(call).function, pointers)
 
-    def _emit_counted_call(self, call: Call, iteration: ir.Value | None = None) -> None:
-        if self._schedule.counters is None or not call.steps:
-            self._emit_call(call, iteration)
+    @contextmanager
+    def _counted(self, call: Call) -> Iterator[None]:
+        if not self._is_counted or not call.steps:
+            yield
             return
         builder, symbol = self._builder, self._schedule.program.symbol
         start = read_clock(builder, self._target, symbol)
-        self._emit_call(call, iteration)
+        yield
         spent = builder.sub(read_clock(builder, self._target, symbol), start)
         counter = self._flow.advance(self._function.arguments["counters"], TICKS, call.steps[0])
         builder.store(builder.add(builder.load(counter, typ=TICKS), spent), counter)
@@ -98,7 +124,29 @@ class ProgramEmitter:
         with self._flow.repeat("time", loop.count, []) as left:
             iteration = self._builder.sub(self._flow.index(loop.count), left)
             for call in loop.body:
-                self._emit_counted_call(call, iteration)
+                with self._counted(call):
+                    self._emit_call(call, iteration)
+
+    def _emit_passes(self, loop: FrameLoop) -> None:
+        flow, module = self._flow, self._builder.module
+        sizes = PassSizes.of(loop.lane_type, self._schedule.program.options, self._target.facts)
+        frames = flow.index(loop.frames) if loop.frames else self._function.arguments["frames"]
+        staged = [each for each in loop.body if isinstance(each, FrameCall)]
+        entries = [entry for call in staged for entry in table_row(call, self._offset)]
+        emitter = PassEmitter(flow, sizes, self._pointer)
+        with emitter.passes(loop, frames, self._memory(Memory.STATE)) as count:
+            row = [define_table(module, entries)] if entries else []
+            memories = [self._memory(each) for each in Memory]
+            for call, repeats in _runs(loop.body):
+                with self._counted(call):
+                    if not isinstance(call, FrameCall):
+                        self._emit_call(call)
+                        continue
+                    with flow.repeat("pass.calls", repeats, row):
+                        row[0] = flow.opaque(row[0])
+                        self._builder.call(self._callee(call).function, [*row, *memories, count])
+                        width = len(table_row(call, self._offset))
+                        row[0] = flow.advance(row[0], TABLE_ENTRY, width)
 
     def _emit_layers(self, repeat: RerolledLoop) -> None:
         """The first iteration's calls, with each address but an argument's read from a table."""
@@ -111,9 +159,9 @@ class ProgramEmitter:
                     if isinstance(address.buffer, Argument):
                         pointers.append(self._pointer(address))
                         continue
-                    entry = self._builder.load(carried[0], typ=_TABLE_ENTRY)
+                    entry = self._builder.load(carried[0], typ=TABLE_ENTRY)
                     entry = self._builder.sext(entry, self._flow.index)
-                    carried[0] = self._flow.advance(carried[0], _TABLE_ENTRY, 1)
+                    carried[0] = self._flow.advance(carried[0], TABLE_ENTRY, 1)
                     pointers.append(self._pointer_from_table(address, table, entry))
                 self._builder.call(self._callee(call).function, pointers)
 
@@ -121,8 +169,8 @@ class ProgramEmitter:
         entries: list[int | str] = []
         for call in repeat.calls():
             for buffer, offset, _ in self._packed_arguments(call):
-                if isinstance(buffer, Temporary):
-                    entries.append(self._schedule.scratch.offsets[buffer] + offset)
+                if isinstance(buffer, Temporary | Memory):
+                    entries.append(self._offset(Address(buffer, offset)))
                 elif isinstance(buffer, Weights):
                     assert offset == 0, "a slice of a constant is folded into a constant of its own"
                     entries.append(self._weights(buffer).name)
@@ -134,8 +182,8 @@ class ProgramEmitter:
         return llvm.HiddenData(self._builder.module, symbol)
 
     def _pointer_from_table(self, address: Address, table: ir.Value, entry: ir.Value) -> ir.Value:
-        if isinstance(address.buffer, Temporary):
-            return self._builder.gep(self._scratch, [entry], source_etype=_BYTE)
+        if isinstance(address.buffer, Temporary | Memory):
+            return self._builder.gep(self._start(address.buffer), [entry], source_etype=_BYTE)
         if format_of(self._target.triple).has_distances:
             return self._builder.gep(table, [entry], source_etype=_BYTE)
         return self._builder.inttoptr(entry, llvm.POINTER)
@@ -155,16 +203,40 @@ class ProgramEmitter:
         return tuple(arguments.values())
 
     def _pointer(self, address: Address) -> ir.Value:
+        return self._flow.advance(self._start(address.buffer), _BYTE, self._offset(address))
+
+    def _offset(self, address: Address) -> int:
+        """From the `_start` of its buffer."""
         buffer, offset, _ = address
+        return offset + self._offsets[buffer] if isinstance(buffer, Temporary) else offset
+
+    def _start(self, buffer: Buffer) -> ir.Value:
         if isinstance(buffer, Argument):
-            return self._flow.advance(self._arguments[buffer.position], _BYTE, offset)
-        if isinstance(buffer, Temporary):
-            offset += self._schedule.scratch.offsets[buffer]
-            return self._flow.advance(self._scratch, _BYTE, offset)
-        return self._flow.advance(self._weights(buffer), _BYTE, offset)
+            return self._arguments[buffer.position]
+        if isinstance(buffer, Weights):
+            return self._weights(buffer)
+        return self._memory(buffer if isinstance(buffer, Memory) else Memory.SCRATCH)
+
+    def _memory(self, memory: Memory) -> ir.Value:
+        if memory is Memory.SCRATCH:
+            return self._scratch
+        if memory is Memory.WEIGHTS and not self._schedule.program.has_runtime_weights:
+            baked = self._schedule.baked
+            return self._weights(baked) if baked else llvm.POINTER(None)
+        return self._function.arguments[memory]
 
     def _weights(self, weights: Weights) -> llvm.HiddenData:
         symbol = self._data.add_weights(f"{self._schedule.program.symbol}.data", weights)
         self._data_sizes[symbol] = weights.size
         module = self._builder.module
         return module.globals.get(symbol) or llvm.HiddenData(module, symbol)
+
+
+def _runs(calls: Iterable[Call]) -> Iterator[tuple[Call, int]]:
+    """Neighbouring calls that differ only in their rows of the table are one loop."""
+
+    def key(call: Call) -> Hashable:
+        return (call.computation, call.steps) if isinstance(call, FrameCall) else object()
+
+    for _, (first, *others) in groupby(calls, key):
+        yield first, 1 + len(others)

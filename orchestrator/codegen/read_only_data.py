@@ -10,7 +10,7 @@ from orchestrator.program.buffers import Weights
 class OffsetTable:
     """The addresses that change from one iteration of a program's loop to the next.
 
-    An entry has 32 bits. A number is an offset into the scratch memory. A symbol stands for the
+    An entry has 32 bits. A number is an offset into the caller's memory. A symbol stands for the
     distance from the table to those weights, which the linker works out, so that nothing is
     relocated when the code is loaded; on wasm it stands for their address. The table ships beside
     the weights, because on x86-64 Mach-O such a distance must lie within one object.

@@ -12,13 +12,17 @@ from orchestrator.codegen.loop_nest import emit_nest
 from orchestrator.codegen.matmul.loops import emit_matmul
 from orchestrator.codegen.matmul.packing import emit_packing
 from orchestrator.codegen.program import Callee
+from orchestrator.codegen.stream.nest import emit_frame_nest
+from orchestrator.codegen.stream.recurrence import RecurrenceEmitter
+from orchestrator.codegen.stream.signals import PARAMETERS, Table
 from orchestrator.ir.strides import Access
 from orchestrator.planner import Plan
+from orchestrator.planner.frames import FrameNestPlan, RecurrencePlan
 from orchestrator.planner.nest_plan import NestPlan
 from orchestrator.planner.plan import MatmulPlan
 from orchestrator.target.model import Target
 
-PACK_SUFFIX = "_pack_b"
+PACK_B_SUFFIX = "_pack_b"
 
 
 def emit_routines(
@@ -33,17 +37,19 @@ def emit_routines(
             llvm.Alias(symbol, module.get_global(first))
         elif isinstance(plan, MatmulPlan):
             _emit_matmul_function(module, symbol, plan, target)
-        else:
+        elif isinstance(plan, NestPlan):
             _emit_nest_function(module, symbol, plan, target)
+        else:
+            _emit_stream_function(module, symbol, plan, target)
         callees[symbol] = Callee(plan, module.get_global(first))
         if symbol in internal:
             # Its weights are packed at build time, so it needs no pack function.
             module.get_global(symbol).linkage = "internal"
         elif isinstance(plan, MatmulPlan) and plan.packing:
             if first == symbol:
-                _emit_pack_function(module, symbol + PACK_SUFFIX, plan, target)
+                _emit_pack_function(module, symbol + PACK_B_SUFFIX, plan, target)
             else:
-                llvm.Alias(symbol + PACK_SUFFIX, module.get_global(first + PACK_SUFFIX))
+                llvm.Alias(symbol + PACK_B_SUFFIX, module.get_global(first + PACK_B_SUFFIX))
     return callees
 
 
@@ -70,6 +76,22 @@ def _emit_nest_function(module: ir.Module, symbol: str, plan: NestPlan, target: 
     function = FunctionBuilder(module, symbol, target, names, for_size=plan.flags.for_size)
     vectors = VectorBuilder(function.flow, plan.nest.dtype, target.facts, plan.flags)
     emit_nest(vectors, _start(function, accesses), plan)
+    function.finish()
+
+
+def _emit_stream_function(
+    module: ir.Module, symbol: str, plan: FrameNestPlan | RecurrencePlan, target: Target
+) -> None:
+    function = FunctionBuilder(
+        module, symbol, target, PARAMETERS, sizes=["frames"], for_size=plan.flags.for_size
+    )
+    signals = (plan.nest if isinstance(plan, FrameNestPlan) else plan.recurrence).signals
+    vectors = VectorBuilder(function.flow, signals[-1].dtype, target.facts, plan.flags)
+    table = Table(vectors, function.arguments, signals)
+    if isinstance(plan, FrameNestPlan):
+        emit_frame_nest(vectors, table, plan)
+    else:
+        RecurrenceEmitter(vectors, table, plan).emit()
     function.finish()
 
 

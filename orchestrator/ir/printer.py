@@ -8,6 +8,7 @@ import numpy as np
 
 from orchestrator.dtypes import DType
 from orchestrator.ir.expr import Expr, Opcode, nodes
+from orchestrator.ir.frames import Form, FrameNest, FrameRecurrence, Signal
 from orchestrator.ir.loop_nest import LoopNest
 from orchestrator.ir.matmul import Matmul, Matrix, Window
 from orchestrator.ir.routine import Computation
@@ -43,6 +44,10 @@ def indented(lines: Iterable[str]) -> list[str]:
 def format_computation(computation: Computation) -> list[str]:
     if isinstance(computation, Matmul):
         return _format_matmul(computation)
+    if isinstance(computation, FrameNest):
+        return _format_frame_nest(computation)
+    if isinstance(computation, FrameRecurrence):
+        return _format_recurrence(computation)
     return _format_loop_nest(computation)
 
 
@@ -150,6 +155,45 @@ def _format_loop_nest(nest: LoopNest) -> list[str]:
     left = f"{format_element(nest.result, indices)} {nest.reduction or ''}="
     body = format_assignment(left, nest.body.expr, arguments)
     return _function("loops", nest.accesses, _loops(indices, nest.sizes), body)
+
+
+def _format_frame_nest(nest: FrameNest) -> list[str]:
+    indices = ["row", *(f"k{loop}" for loop in range(len(nest.reduced)))]
+
+    def element(signal: Signal) -> str:
+        text = format_element(signal, indices[: len(signal.strides)])
+        tap = f" + dilation*{indices[signal.tap_loop]}" if signal.tap_loop else ""
+        return (
+            text + {Form.UNIFORM: "", Form.ROWS: "[t]", Form.RING: f"[t - delay{tap}]"}[signal.form]
+        )
+
+    body, terms = [], list(map(element, nest.terms))
+    if terms:
+        first = element(nest.bias) if isinstance(nest.bias, Signal) else nest.bias or 0
+        step = [f"acc += {' * '.join(terms)}"]
+        if nest.fold:
+            step = format_assignment("acc =", nest.fold.expr, ["acc", *terms])
+        body = [f"acc = {first}", f"for {_loops(indices[1:], nest.reduced)}", *indented(step)]
+    arguments = [*["acc"] * bool(terms), *map(element, nest.inputs)]
+    body += format_assignment(f"{element(nest.result)} =", nest.function.expr, arguments)
+    return _function("frames", nest.signals, f"row < {nest.rows}, t < frames", body)
+
+
+def _format_recurrence(work: FrameRecurrence) -> list[str]:
+    cell, body = work.cell, []
+    for phase in cell.phases:
+        names = [f"slot{number}" for number in range(cell.slots)]
+        for number, gate in enumerate(phase.gates):
+            terms = ["bias", *[f"sum(k < {work.input_size}: w * x[k][t])"] * gate.reads_input]
+            terms += [f"sum(k < {cell.size}: w * {names[phase.source]}[k])"] * gate.reads_source
+            names.append(f"gate{number}")
+            body.append(f"{names[-1]} = {' + '.join(terms)}")
+        for target, function, sources in phase.updates:
+            body += format_assignment(
+                f"{names[target]} =", function.expr, [names[s] for s in sources]
+            )
+    body += [f"y[{n * cell.size} + unit][t] = slot{n}" for n in range(cell.results)]
+    return _function("cell", work.signals, f"t < frames, unit < {cell.size}", body)
 
 
 def _function(kind: str, parameters: Sequence[Access], loops: str, body: list[str]) -> list[str]:

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
+from orchestrator.ir.frames import FrameNest, FrameRecurrence
 from orchestrator.ir.loop_nest import LoopNest
 from orchestrator.ir.matmul import Matmul
 from orchestrator.options import Options
 
-Computation = Matmul | LoopNest
+Computation = Matmul | LoopNest | FrameNest | FrameRecurrence
 
 
 @dataclass(frozen=True)

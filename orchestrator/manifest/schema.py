@@ -6,13 +6,14 @@ A manifest may come from anywhere, so whatever in it becomes a path or C code is
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from orchestrator.dtypes import DType
+from orchestrator.dtypes import DType, spell_type
 from orchestrator.kernels.base import MAX_DIMENSION
 from orchestrator.kernels.spec import OPS, load_spec
+from orchestrator.names import entry_suffixes
 from orchestrator.target.model import ObjectFormat
 
 REFERENCE_FOLDER = "reference"
@@ -130,6 +131,21 @@ class PortRecord(Record):
     size_bytes: _Count
     required_alignment: _Count
     preferred_alignment: _Count
+    time_axis: _Count | None = None
+    """In a stream. The shape and the size are then those of one frame."""
+
+    @property
+    def written_type(self) -> str:
+        return spell_type(self.dtype, self.shape, self.time_axis)
+
+
+class PartRecord(Record):
+    """A tensor within a program's state, or within its flat weights."""
+
+    name: str
+    dtype: DType
+    shape: list[_Count]
+    offset_bytes: _Count
 
 
 class CounterRecord(Record):
@@ -137,6 +153,12 @@ class CounterRecord(Record):
     flops: _Count
     counted_in: _Count | None
     """The counter that has this step's ticks; None if the step needs no code."""
+
+
+class CallerMemory(NamedTuple):
+    name: str
+    size: int
+    alignment: int
 
 
 class ProgramRecord(Record):
@@ -148,6 +170,15 @@ class ProgramRecord(Record):
     results: list[PortRecord]
     scratch_bytes: _Count
     scratch_alignment: _Count
+    state_bytes: _Count = 0
+    state_alignment: _Count = 1
+    state: list[PartRecord] | None = None
+    """None unless the function takes `state`. A stream's is its own affair, and is not listed."""
+    weights_bytes: _Count = 0
+    """Once they are packed."""
+    weights_alignment: _Count = 1
+    weights: list[PartRecord] | None = None
+    """What `pack` takes, in order. None unless the function takes `weights`."""
     counters: list[CounterRecord] | None = None
     """None unless the function takes `counters`."""
     steps_by_function: dict[str, list[str]] = {}
@@ -156,13 +187,33 @@ class ProgramRecord(Record):
     """Those whose plans come from the recipe's tuning file, such as `gemm0`."""
     constant_bytes: _Count
     code_size_bytes: _Count
-    """Like the other figures, this covers the functions that the program calls."""
+    """Like the other figures, this covers its reset and pack, and the functions that they call."""
     vector_registers_used: _Count | None
     spills: _Count | None
     inner_loop_spills: _Count | None
     stack_bytes: _Count
     undecoded_bytes: _Count
     verification: Verification
+
+    @property
+    def is_stream(self) -> bool:
+        return any(port.time_axis is not None for port in self.arguments)
+
+    @property
+    def memories(self) -> list[CallerMemory]:
+        """The parameters of its reset. Its own function has them too, after its ports."""
+        memories = [CallerMemory("scratch", self.scratch_bytes, self.scratch_alignment)]
+        if self.state is not None:
+            memories.insert(0, CallerMemory("state", self.state_bytes, self.state_alignment))
+        if self.weights is not None:
+            memories.insert(0, CallerMemory("weights", self.weights_bytes, self.weights_alignment))
+        return memories
+
+    @property
+    def entries(self) -> list[str]:
+        """The symbols of its function, and of any reset and pack."""
+        suffixes = entry_suffixes(self.state is not None, self.weights is not None)
+        return [self.symbol + each for each in suffixes]
 
 
 class VariantRecord(TargetRecord):

@@ -27,10 +27,10 @@ def overruns(record: Manifest, budget: Mapping[str, int]) -> Iterator[str]:
 
 
 def _sizes(record: Manifest, key: str) -> dict[str, int | None]:
-    """Stack and scratch are limited for each function; code and constants for the whole library."""
+    """Code and constants are limited for the whole library, and all else for each function."""
     match key:
         case "stack_bytes":
             return {each.symbol: each.stack_bytes for each in record.functions}
-        case "scratch_bytes":
-            return {each.symbol: each.scratch_bytes for each in record.programs}
+        case "scratch_bytes" | "state_bytes" | "weights_bytes":
+            return {each.symbol: getattr(each, key) for each in record.programs}
     return {record.library_file: getattr(record, key)}

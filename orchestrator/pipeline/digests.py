@@ -16,6 +16,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from orchestrator import names
+from orchestrator.program.graph import Graph
 from orchestrator.program.model import Program
 from orchestrator.recipe.build import Build, Pin
 
@@ -49,10 +50,22 @@ def _as_written(program: Program) -> dict[str, Any]:
     imported graph. Another version of orch may import the same model as different steps."""
     graph = _fields(dataclasses.replace(program.graph, tensors={}, model=None))
     if model := program.graph.model:
+        graph |= _without_derived_names(program.graph)
         graph |= {"constants": model.constants, "steps": (), f"{model.format}_model": model.content}
     cpp_class = program.cpp_class or names.default_cpp_class(program.symbol)
     fields = _fields(dataclasses.replace(program, cpp_class=cpp_class))
     return fields | {"graph": dict(sorted(graph.items()))}
+
+
+def _without_derived_names(graph: Graph) -> dict[str, Any]:
+    """A model's stream and state, as far as the recipe gives them."""
+    parts: dict[str, Any] = {}
+    if graph.time_axes:
+        parts["time_axes"] = [graph.time_axes.get(name) for name in graph.inputs]
+    if graph.state:
+        results = [(each.next, each.is_result) for each in graph.state.values()]
+        parts["state"] = [results, graph.initial_state()]
+    return parts
 
 
 def _fields(value: Any) -> dict[str, Any]:

@@ -96,6 +96,7 @@ def explain_build(build: Build) -> Explanation:
         for public_program, program in zip(build.programs, own.programs, strict=True):
             schedule = compiled.programs[program.symbol].schedule
             routines = [explained(r, target) for r in program_routines(schedule, target.facts)]
-            whole = as_called(public_program.symbol, measured.with_callees(program.symbol))
+            entries = [program.symbol + suffix for suffix in program.entry_suffixes]
+            whole = as_called(public_program.symbol, measured.with_callees(*entries))
             programs.append(ExplainedProgram(build_id, target, schedule, routines, whole))
     return Explanation(kernels, programs, pinned.stale)

@@ -80,7 +80,7 @@ def _interface(build: Build, program: Program, compiled: Compiled) -> Interface:
     )
     if any(each != first for each in others):
         raise BuildError(
-            f"the variants of program {program.name} differ in their scratch or counters, which "
+            f"the variants of program {program.name} differ in their memory or counters, which "
             "is a fault in orch; list each CPU as a target of its own"
         )
     return first

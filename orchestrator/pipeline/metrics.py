@@ -1,6 +1,6 @@
 """What the manifest records of each compiled kernel and program."""
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import asdict
 from typing import NamedTuple
 
@@ -8,7 +8,16 @@ from orchestrator.binary.inspect import ObjectFacts
 from orchestrator.bindings.interface import Interface
 from orchestrator.codegen.compile import Compiled, CompiledProgram
 from orchestrator.kernels.spec import Kernel, dump_spec
-from orchestrator.manifest import UNVERIFIED, CounterRecord, KernelRecord, PortRecord, ProgramRecord
+from orchestrator.manifest import (
+    UNVERIFIED,
+    CallerMemory,
+    CounterRecord,
+    KernelRecord,
+    PartRecord,
+    PortRecord,
+    ProgramRecord,
+)
+from orchestrator.planner.nest_plan import NestPlan
 from orchestrator.planner.plan import MatmulPlan
 from orchestrator.planner.printer import plan_key
 from orchestrator.program.model import Port, Program
@@ -41,13 +50,16 @@ def function_records(
 
 def interface_of(program: Program, compiled: CompiledProgram) -> Interface:
     schedule = compiled.schedule
-    return Interface(program, schedule.scratch.size, schedule.scratch.alignment, schedule.counters)
+    arenas = {"weights": schedule.weights, "state": schedule.state, "scratch": schedule.scratch}
+    memories = [CallerMemory(n, arenas[n].size, arenas[n].alignment) for n in program.memories]
+    return Interface(program, tuple(memories), schedule.counters)
 
 
 def _kernel_record(
     kernel: Kernel, symbol: str, compiled: Compiled, facts: ObjectFacts, tuned: Container[str]
 ) -> KernelRecord:
     plan = compiled.plans[symbol]
+    assert isinstance(plan, MatmulPlan | NestPlan)
     return KernelRecord(
         name=kernel.name,
         symbol=kernel.symbol,
@@ -77,6 +89,7 @@ def _program_record(
     interface = interface_of(program, compiled.programs[symbol])
     counters, schedule = interface.counters, compiled.programs[symbol].schedule
     weight_bytes = sum(compiled.programs[symbol].data_sizes.values())
+    entries = [symbol + suffix for suffix in program.entry_suffixes]
     return ProgramRecord(
         name=program.name,
         symbol=program.symbol,
@@ -84,20 +97,43 @@ def _program_record(
         options=program.options.given(),
         arguments=[_port_record(port, target) for port in program.arguments],
         results=[_port_record(port, target) for port in program.results],
-        scratch_bytes=interface.scratch_bytes,
-        scratch_alignment=interface.scratch_alignment,
+        scratch_bytes=schedule.scratch.size,
+        scratch_alignment=schedule.scratch.alignment,
+        state_bytes=schedule.state.size,
+        state_alignment=schedule.state.alignment,
+        state=_parts(program, schedule.state_offsets) if program.has_state else None,
+        weights_bytes=schedule.weights.size,
+        weights_alignment=schedule.weights.alignment,
+        weights=_flat_parts(program) if program.has_runtime_weights else None,
         counters=None if counters is None else [CounterRecord(**c._asdict()) for c in counters],
         steps_by_function=schedule.steps_by_function(),
         tuned_functions=[short_name(each) for each in schedule.symbols.values() if each in tuned],
-        constant_bytes=weight_bytes + facts.file.constant_bytes_of(facts.file.reached_from(symbol)),
+        constant_bytes=weight_bytes
+        + facts.file.constant_bytes_of(facts.file.reached_from(*entries)),
         verification=UNVERIFIED,
-        **asdict(facts.with_callees(symbol)),
+        **asdict(facts.with_callees(*entries)),
     )
+
+
+def _parts(program: Program, offsets: Mapping[str, int]) -> list[PartRecord]:
+    tensors = program.graph.tensors
+    return [
+        PartRecord(name=n, dtype=tensors[n].dtype, shape=list(tensors[n].shape), offset_bytes=at)
+        for n, at in offsets.items()
+    ]
+
+
+def _flat_parts(program: Program) -> list[PartRecord]:
+    dtype = program.graph.flat_weights.dtype
+    offsets = {name: start * dtype.size for name, start in program.graph.flat_starts.items()}
+    return [each.model_copy(update={"dtype": dtype}) for each in _parts(program, offsets)]
 
 
 def _port_record(port: Port, target: Target) -> PortRecord:
     dtype = port.tensor.dtype
-    widest_lanes = min(target.facts.lanes(dtype), 1 << (port.tensor.count - 1).bit_length())
+    widest_lanes = target.facts.lanes(dtype)
+    if port.time_axis is None:
+        widest_lanes = min(widest_lanes, 1 << (port.tensor.count - 1).bit_length())
     return PortRecord(
         name=port.name,
         dtype=dtype,
@@ -105,4 +141,5 @@ def _port_record(port: Port, target: Target) -> PortRecord:
         size_bytes=port.tensor.bytes,
         required_alignment=dtype.size,
         preferred_alignment=widest_lanes * dtype.size,
+        time_axis=port.time_axis,
     )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from orchestrator.codegen.compile import Plans
 from orchestrator.fields import suggest
+from orchestrator.ir.loop_nest import LoopNest
 from orchestrator.ir.matmul import Matmul
 from orchestrator.ir.printer import format_computation, format_size
 from orchestrator.ir.routine import Computation, Routine
@@ -101,8 +102,10 @@ def describe_computation(computation: Computation) -> str:
     if isinstance(computation, Matmul):
         written = computation.transposed() if computation.is_transposed else computation
         dtype, sizes = written.accumulator, (*written.batch, written.m, written.n, written.k)
-    else:
+    elif isinstance(computation, LoopNest):
         dtype, sizes = computation.dtype, computation.sizes
+    else:
+        return f"frames #{digest[:12]}"
     return f"{dtype} {' x '.join(map(format_size, sizes))} #{digest[:12]}"
 
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from orchestrator.binary.inspect import ObjectFacts
 from orchestrator.codegen.compile import Compiled
 from orchestrator.codegen.dispatch.entry import first_call_symbol
-from orchestrator.codegen.routines import PACK_SUFFIX
+from orchestrator.codegen.routines import PACK_B_SUFFIX
 from orchestrator.manifest import UNVERIFIED, KernelRecord, ProgramRecord, VariantRecord
 from orchestrator.pipeline.metrics import Functions, function_records
 from orchestrator.pipeline.records import target_record
@@ -37,12 +37,12 @@ def combine_variants(
     for program, *same in zip(build.programs, *(v.programs for v in variants), strict=True):
         each = (compiled.programs[variant_symbol(program.symbol, v.name)] for v in variants)
         weights = {symbol: size for one in each for symbol, size in one.data_sizes.items()}
-        # Its first call leads to the CPU detection and to every variant.
-        first = first_call_symbol(program.symbol)
-        entry_bytes = facts.functions[program.symbol].code_size_bytes
-        literal_bytes = facts.file.constant_bytes_of(facts.file.reached_from(first))
+        # A first call leads to the CPU detection and to every variant.
+        firsts = list(map(first_call_symbol, same[0].entries))
+        entry_bytes = sum(facts.functions[each].code_size_bytes for each in same[0].entries)
+        literal_bytes = facts.file.constant_bytes_of(facts.file.reached_from(*firsts))
         kept = {
-            "code_size_bytes": entry_bytes + facts.with_callees(first).code_size_bytes,
+            "code_size_bytes": entry_bytes + facts.with_callees(*firsts).code_size_bytes,
             "constant_bytes": literal_bytes + sum(weights.values()),
             "tuned_functions": sorted({name for one in same for name in one.tuned_functions}),
         }
@@ -60,8 +60,8 @@ def _variant_record(
 ) -> VariantRecord:
     own = build.for_variant(variant)
     kernels, programs = function_records(build, own, compiled, facts, tuned)
-    symbols = [each.symbol for each in own.programs]
-    symbols += [kernel.symbol + end for kernel in own.kernels for end in ("", PACK_SUFFIX)]
+    symbols = [each.symbol + end for each in own.programs for end in each.entry_suffixes]
+    symbols += [kernel.symbol + end for kernel in own.kernels for end in ("", PACK_B_SUFFIX)]
     code = {f for s in symbols if s in facts.functions for f in facts.file.reached_from(s)}
     return VariantRecord(
         **dict(target_record(variant)),

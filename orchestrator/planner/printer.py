@@ -9,6 +9,7 @@ import hashlib
 from orchestrator.ir.printer import format_computation, indented
 from orchestrator.ir.sizes import RUNTIME
 from orchestrator.planner import Plan
+from orchestrator.planner.nest_plan import NestPlan
 from orchestrator.planner.plan import MatmulPlan
 from orchestrator.planner.spans import Span
 
@@ -23,7 +24,7 @@ def format_plan(plan: Plan) -> list[str]:
     return [title, *indented(lines)]
 
 
-def plan_key(plan: Plan) -> str:
+def plan_key(plan: MatmulPlan | NestPlan) -> str:
     """Equal keys on one target mean equal code. It starts with a part that people can read."""
     if isinstance(plan, MatmulPlan):
         matmul = plan.matmul

@@ -1,21 +1,26 @@
 """The memory that a program works in, and views of it.
 
-There are three kinds of buffer: the caller's arguments, temporaries in the caller's scratch
-memory, and weights in read-only data.
+A buffer is one of the caller's arguments, a temporary in the caller's scratch memory, weights in
+read-only data, the caller's state or packed weights as a whole, or one of a stream's rings.
 """
 
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from math import prod
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator.dtypes import DType
+from orchestrator.ir.frames import Memory
 from orchestrator.ir.packing import Packing
+from orchestrator.ir.sizes import power_of_two_above
 from orchestrator.ir.strides import Layout, Shape, tight_strides
-from orchestrator.program.primitives import Range
+from orchestrator.program.primitives import Range, Value
+
+_WIDEST_VECTOR_BYTES = 64
 
 
 class Argument(NamedTuple):
@@ -61,7 +66,26 @@ def _digest(array: NDArray[Any]) -> bytes:
     return hashlib.sha256(np.ascontiguousarray(array).data).digest()
 
 
-Buffer = Argument | Temporary | Weights
+@dataclass(frozen=True, eq=False)
+class Ring:
+    """The latest frames of a tensor, from the oldest on. In a view of it they lie `FRAME` apart,
+    so far that no two axes merge, and that `split` can tell frames from rows."""
+
+    dtype: DType
+    rows: int
+    history: int
+    """The frames before the newest."""
+
+    FRAME: ClassVar = 1 << 40
+
+    @classmethod
+    def split(cls, elements: int) -> tuple[int, int]:
+        """A stride or an offset, as frames and rows."""
+        frames = (elements + cls.FRAME // 2) // cls.FRAME
+        return frames, elements - frames * cls.FRAME
+
+
+Buffer = Argument | Temporary | Weights | Memory | Ring
 
 
 class Address(NamedTuple):
@@ -70,6 +94,9 @@ class Address(NamedTuple):
     """In bytes."""
     stride: int = 0
     """In the body of a loop, the bytes by which it moves with each iteration."""
+
+    def plus(self, size: int) -> "Address":
+        return self._replace(offset=self.offset + size)
 
 
 @dataclass(frozen=True)
@@ -95,7 +122,7 @@ class View(Layout):
             tuple(taken.length for taken in ranges),
             tuple(taken.step * stride for taken, stride in pairs),
             self.dtype,
-            self.address._replace(offset=self.address.offset + skipped * self.dtype.size),
+            self.address.plus(skipped * self.dtype.size),
         )
 
     def row_by_row(self, first: int = 0) -> "View":
@@ -104,3 +131,37 @@ class View(Layout):
         stride = self.strides[0] * self.dtype.size
         address = Address(buffer, offset + first * stride, stride)
         return View(self.shape[1:], self.strides[1:], self.dtype, address)
+
+
+def temporary_for(value: Value | View) -> View:
+    buffer = Temporary(prod(value.shape) * value.dtype.size)
+    return View.of_whole(buffer, value.dtype, value.shape)
+
+
+def alignment_for(size: int) -> int:
+    """Nothing about a target comes in, so that one header suits them all."""
+    return min(_WIDEST_VECTOR_BYTES, power_of_two_above(size))
+
+
+class Allocator:
+    """Lays out the state or the packed weights, one thing after the other."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory, self._end = memory, 0
+        self.alignment = 1
+
+    @property
+    def size(self) -> int:
+        return self._end + -self._end % self.alignment
+
+    def reserve(self, size: int) -> int:
+        """Returns the offset."""
+        offset = self._end + -self._end % alignment_for(size)
+        self._end, self.alignment = offset + size, max(self.alignment, alignment_for(size))
+        return offset
+
+    def place(self, value: Value) -> View:
+        whole = View.of_whole(self._memory, value.dtype, value.shape)
+        return replace(
+            whole, address=whole.address.plus(self.reserve(whole.extent * value.dtype.size))
+        )

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,7 +112,7 @@ class Graph:
     time_axes: Mapping[str, int] = field(default_factory=dict)
     """In a stream, of each tensor that has frames. The shapes are then those of a short signal."""
     trained: tuple[str, ...] = ()
-    """With `weights: runtime`, the constants that the caller gives, in order. Some may be unused."""
+    """With `weights: runtime`, the constants that the caller gives, in order, used or not."""
 
     @property
     def arguments(self) -> list[str]:
@@ -130,6 +131,25 @@ class Graph:
         tensors = [self.tensors[name] for name in self.trained]
         is_wide = any(each.dtype is DType.F64 for each in tensors)
         return Tensor(DType.F64 if is_wide else DType.F32, (sum(t.count for t in tensors),))
+
+    @property
+    def flat_starts(self) -> dict[str, int]:
+        """The index of each trained constant's first element in the flat weights."""
+        counts = (self.tensors[name].count for name in self.trained)
+        return dict(zip(self.trained, accumulate(counts, initial=0), strict=False))
+
+    def joined_weights(self) -> NDArray[Any]:
+        arrays = [self.constants[name].ravel() for name in self.trained]
+        return np.concatenate(arrays, dtype=self.flat_weights.dtype.numpy_name)
+
+    def initial_state(self) -> dict[str, NDArray[Any]]:
+        state = {}
+        for name, (_, initial, _) in self.state.items():
+            value = self.constants[initial] if isinstance(initial, str) else initial
+            state[name] = np.full(
+                self.inputs[name].shape, value, self.inputs[name].dtype.numpy_name
+            )
+        return state
 
     def in_one_frame(self, name: str) -> Tensor:
         """The tensor with 1 for the length of its time axis, if it has one."""
@@ -157,6 +177,11 @@ class Graph:
 
     def flops(self, step: Step) -> int:
         return step.op.flops([each.shape for each in self.arg_tensors(step)])
+
+    def flops_in_one_frame(self, step: Step) -> int:
+        """All of them, if the step has no time axis."""
+        frames = self.tensors[step.name].count // self.in_one_frame(step.name).count
+        return self.flops(step) // frames
 
     def live_steps(self) -> list[Step]:
         """The steps that some output depends on, in order."""

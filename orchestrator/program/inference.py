@@ -10,7 +10,7 @@ from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake, expected
 from orchestrator.kernels.base import MAX_OPERAND_BYTES
 from orchestrator.kernels.reduce import MAX_RANK
-from orchestrator.program.graph import Step, Tensor
+from orchestrator.program.graph import State, Step, Tensor
 from orchestrator.program.ops.base import Op
 
 MAX_STEPS = 10_000
@@ -58,6 +58,28 @@ def infer(step: Step, tensors: Mapping[str, Tensor], default: DType) -> Tensor:
     except Mistake as mistake:
         shapes = {arg: list(each.shape) for arg, each in zip(step.args, args, strict=True)}
         raise _in_step(step, shapes, mistake) from None
+
+
+def check_state(name: str, state: State, tensors: Mapping[str, Tensor]) -> None:
+    """Raises a Mistake unless its next and its initial value suit it."""
+    own = tensors[name]
+    if tensors[state.next] != own:
+        message = (
+            f"expected a value of {own}, as {name} is, but {state.next} is {tensors[state.next]}"
+        )
+        raise Mistake(message, "a state keeps its type and its shape", "next")
+    if not isinstance(state.initial, str):
+        try:
+            _check_number(float(state.initial), own.dtype)
+        except Mistake as mistake:
+            raise Mistake(str(mistake), "choose another number", "initial") from None
+        return
+    initial = tensors[state.initial]
+    sizes = zip(reversed(initial.shape), reversed(own.shape), strict=False)
+    fits = len(initial.shape) <= len(own.shape) and all(size in (1, whole) for size, whole in sizes)
+    if initial.dtype is not own.dtype or not fits:
+        message = f"expected a value that broadcasts to {own}, but {state.initial} is {initial}"
+        raise Mistake(message, "give it the state's shape", "initial")
 
 
 def _in_step(step: Step, facts: Mapping[Any, object], mistake: Mistake) -> Mistake:

@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from orchestrator import names
+from orchestrator.dtypes import spell_type
 from orchestrator.options import Options
 from orchestrator.program.graph import Graph, Tensor
 from orchestrator.program.trial_data import TrialData
-
-_OTHER_PARAMETERS = ("scratch", "counters")
 
 
 @dataclass(frozen=True)
@@ -22,6 +21,12 @@ class Port:
     identifier: str
     """A C name that no other parameter of the function has."""
     tensor: Tensor
+    """With 1 for the length of a time axis."""
+    time_axis: int | None = None
+
+    @property
+    def written_type(self) -> str:
+        return spell_type(self.tensor.dtype, self.tensor.shape, self.time_axis)
 
 
 @dataclass(frozen=True)
@@ -40,25 +45,50 @@ class Program:
 
     @property
     def arguments(self) -> tuple[Port, ...]:
-        return self._ports[: len(self.graph.inputs)]
+        return self._ports[: len(self.graph.arguments)]
 
     @property
     def results(self) -> tuple[Port, ...]:
-        return self._ports[len(self.graph.inputs) :]
+        return self._ports[len(self.graph.arguments) :]
+
+    @property
+    def is_stream(self) -> bool:
+        return bool(self.graph.time_axes)
+
+    @property
+    def has_state(self) -> bool:
+        """A stream always has, so that its signature does not depend on what its model does."""
+        return self.is_stream or bool(self.graph.state)
+
+    @property
+    def has_runtime_weights(self) -> bool:
+        return bool(self.graph.trained)
+
+    @property
+    def memories(self) -> list[str]:
+        """The parameters of its reset. Its own function has them too, after its ports."""
+        return [*["weights"] * self.has_runtime_weights, *["state"] * self.has_state, "scratch"]
+
+    @property
+    def entry_suffixes(self) -> list[str]:
+        """What follows its symbol in the name of each of its functions."""
+        return names.entry_suffixes(self.has_state, self.has_runtime_weights)
 
     @cached_property
     def _ports(self) -> tuple[Port, ...]:
-        written = [*self.graph.inputs, *self.graph.outputs]
+        graph = self.graph
+        written = [*graph.arguments, *graph.results]
+        others = [*["frames"] * self.is_stream, *self.memories, "counters"]
         return tuple(
-            Port(name, identifier, self.graph.tensors[name])
-            for name, identifier in zip(written, _identifiers(written), strict=True)
+            Port(name, identifier, graph.in_one_frame(name), graph.time_axes.get(name))
+            for name, identifier in zip(written, _identifiers(written, others), strict=True)
         )
 
 
-def _identifiers(written: list[str]) -> Iterable[str]:
+def _identifiers(written: list[str], other_parameters: list[str]) -> Iterable[str]:
     """A distinct C identifier for each name. A valid name is kept, unless an earlier port has
     it."""
-    taken = set(_OTHER_PARAMETERS)
+    taken = set(other_parameters)
     for name in written:
         stem = re.sub(r"[^A-Za-z0-9]+", "_", name)[: names.MAX_NAME_LENGTH]
         if not stem[:1].isalpha() or names.is_taken_by_c(stem):

@@ -41,6 +41,12 @@ class Archive:
         with self._member(name) as file:
             return read_header(file)
 
+    def frames(self, name: str, tensor: Tensor, time_axis: int) -> int:
+        """The frames in each sample of a stream's input. If the array cannot tell, reading it will
+        say why."""
+        shape = self.header(name).shape[1:] if name in self.names else ()
+        return max(shape[time_axis], 1) if len(shape) == len(tensor.shape) else 1
+
     def read_samples(self, tensors: Mapping[str, Tensor], most: int) -> dict[str, Array]:
         """Reads one array for each tensor. Its first axis counts the samples, and all arrays have
         the same number, from 1 to `most`."""

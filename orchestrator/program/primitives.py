@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from orchestrator.dtypes import DType
 from orchestrator.ir.expr import Expr, argument
+from orchestrator.ir.frames import Cell
 from orchestrator.ir.scalar_function import ScalarFunction
 from orchestrator.ir.strides import Shape
 
@@ -93,6 +94,26 @@ class Scan(Value):
 
     step: Callable[..., Value]
     sequence_count: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Stateful(Value):
+    """In a stream, a value that depends on earlier frames. It is never folded."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class History(Stateful):
+    """The operand's latest frames along `axis`, from the oldest to this one."""
+
+    axis: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Recurrence(Stateful):
+    """One frame of a recurrent layer. The operands are its input, its slots, which it updates, and
+    its weights."""
+
+    cell: Cell
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -288,6 +309,11 @@ def scan(
 ) -> Value:
     shape = (sequences[0].shape[0], *initial.shape)
     return Scan(initial.dtype, shape, (initial, *sequences, *invariants), step, len(sequences))
+
+
+def history(value: Value, axis: int, frames: int) -> Value:
+    shape = (*value.shape[:axis], frames, *value.shape[axis + 1 :])
+    return History(value.dtype, shape, (value,), axis)
 
 
 def concat(values: Sequence[Value], axis: int) -> Value:

@@ -1,62 +1,111 @@
 """A program as text, at each stage from its graph to its schedule."""
 
 from collections.abc import Callable, Iterable, Mapping
+from itertools import zip_longest
 
 from orchestrator.ir.printer import format_assignment, format_number, indented
+from orchestrator.names import PACK_SUFFIX
 from orchestrator.program import primitives
-from orchestrator.program.buffers import Address, Argument, Temporary
+from orchestrator.program.buffers import Address, Argument, Temporary, Weights
 from orchestrator.program.graph import Graph, Step, Tensor, float_type
 from orchestrator.program.passes.epilogue_fusion import MatmulGroup
 from orchestrator.program.passes.fusion import Fused
 from orchestrator.program.passes.pipeline import Stage
 from orchestrator.program.passes.rewriting import Lowered
 from orchestrator.program.primitives import Value
-from orchestrator.program.schedule import Call, ScanLoop, Schedule
+from orchestrator.program.schedule import (
+    Body,
+    Call,
+    FrameCall,
+    FrameLoop,
+    RingAccess,
+    ScanLoop,
+    Schedule,
+    Transfer,
+)
 
 
 def format_graph(graph: Graph) -> list[str]:
     lines = [f"input {name}: {tensor}" for name, tensor in graph.inputs.items()]
     lines += [f"constant {name}: {graph.tensors[name]}" for name in graph.constants]
     lines += [f"{s.name}: {graph.tensors[s.name]} = {_format_step(s, graph)}" for s in graph.steps]
-    return [*lines, *(f"output {name}" for name in graph.outputs)]
+    lines += [f"output {name}" for name in graph.results]
+    lines += [f"state {name}: from {s.initial}, next {s.next}" for name, s in graph.state.items()]
+    if axes := {name: axis for name, axis in graph.time_axes.items() if name in graph.inputs}:
+        places = ", ".join(f"axis {axis} of {name}" for name, axis in axes.items())
+        lines.append(f"time is {places}; the shapes are those of a short signal")
+    return lines
 
 
 def format_stage(stage: Stage, graph: Graph) -> list[str]:
     if isinstance(stage, Schedule):
         return format_schedule(stage)
-    if isinstance(stage, Fused):
-        return _ValuePrinter(stage.lowered, graph).groups(stage)
-    return _ValuePrinter(stage, graph).values()
+    if isinstance(stage, Lowered):
+        return _ValuePrinter(stage, graph).values()
+    parts = {
+        title: _ValuePrinter(part.lowered, graph, part is (stage.frame or stage.call)).groups(part)
+        for title, part in stage._asdict().items()
+        if part and part.lowered.outputs
+    }
+    if parts.keys() == {"call"}:
+        return parts["call"]
+    return [line for title, lines in parts.items() for line in (title, *indented(lines))]
 
 
 def format_schedule(schedule: Schedule, notes: Mapping[str, str] | None = None) -> list[str]:
     """`notes` has words to put after the calls to a function, by its symbol."""
-    describe, graph = _address_printer(schedule), schedule.program.graph
+    arenas = {"scratch": schedule.scratch, "state": schedule.state, "weights": schedule.weights}
+    lines = [f"{name}: {each.size} bytes" for name, each in arenas.items() if each.size]
+    for suffix, body in schedule.bodies.items():
+        own = _format_body(schedule, suffix, body, notes or {})
+        lines += [suffix.lstrip("_"), *indented(own)] if suffix else own
+    return lines
+
+
+def _format_body(
+    schedule: Schedule, suffix: str, body: Body, notes: Mapping[str, str]
+) -> list[str]:
+    describe, graph = _address_printer(schedule, suffix == PACK_SUFFIX), schedule.program.graph
 
     def format_call(call: Call) -> str:
-        *inputs, result = map(describe, call.arguments)
+        rings = call.rings if isinstance(call, FrameCall) else [None] * len(call.arguments)
+        *inputs, result = map(_with_ring, map(describe, call.arguments), rings)
         symbol = schedule.symbols[call.computation]
         words = [f"{result} = {short_name(symbol)}({', '.join(inputs)})"]
-        if notes and symbol in notes:
+        if symbol in notes:
             words.append(f"[{notes[symbol]}]")
-        if schedule.counters is not None and call.steps:
+        if schedule.counters is not None and call.steps and not suffix:
             words.append(f"counters[{call.steps[0]}]")
         if call.steps:
             words.append("# " + ", ".join(graph.steps[i].name for i in sorted(call.steps)))
         return "  ".join(words)
 
+    def ends_of(transfer: Transfer) -> tuple[str, str]:
+        return describe(transfer.rows), describe(Address(Argument(transfer.position), 0))
+
     lines = []
-    if schedule.scratch.size:
-        lines.append(f"scratch: {schedule.scratch.size} bytes")
-    for each in schedule.body:
+    for each in body:
         if isinstance(each, Call):
             lines.append(format_call(each))
         elif isinstance(each, ScanLoop):
             lines += [f"for t < {each.count}", *indented(map(format_call, each.body))]
+        elif isinstance(each, FrameLoop):
+            lines.append(f"for each pass over {each.frames or 'the'} frames")
+            lines += indented(f"{rows} = {port}" for rows, port in map(ends_of, each.inputs))
+            lines += indented(map(format_call, each.body))
+            lines += indented(f"{port} = {rows}" for rows, port in map(ends_of, each.outputs))
         else:
             lines.append(f"loop of {len(each.iterations)} iterations, all shown here")
             lines += indented(map(format_call, each.calls()))
     return lines
+
+
+def _with_ring(address: str, access: RingAccess | None) -> str:
+    if not access:
+        return address
+    taps = f" - {access.delay}" if access.delay else ""
+    taps += f" + {access.dilation}*tap" if access.dilation else ""
+    return f"{address}[(t{taps}) % {access.ring.length}]"
 
 
 def short_name(symbol: str) -> str:
@@ -78,9 +127,10 @@ def _format_step(step: Step, graph: Graph) -> str:
     return f"{step.op.name}({', '.join(args)})"
 
 
-def _address_printer(schedule: Schedule) -> Callable[[Address], str]:
+def _address_printer(schedule: Schedule, is_pack: bool) -> Callable[[Address], str]:
     program, temporaries = schedule.program, dict[Temporary, str]()
-    ports = [port.name for port in (*program.arguments, *program.results)]
+    ports = ["flat"] if is_pack else [each.name for each in (*program.arguments, *program.results)]
+    memory, arena = ("weights", schedule.weights) if is_pack else ("scratch", schedule.scratch)
 
     def describe(address: Address) -> str:
         return f"{start(address)}{address.stride:+}*t" if address.stride else start(address)
@@ -90,9 +140,9 @@ def _address_printer(schedule: Schedule) -> Callable[[Address], str]:
         if isinstance(buffer, Argument):
             name = ports[buffer.position]
         elif not isinstance(buffer, Temporary):
-            name = buffer.name
-        elif buffer in schedule.scratch.offsets:
-            return f"scratch+{schedule.scratch.offsets[buffer] + offset}"
+            name = buffer.name if isinstance(buffer, Weights) else str(buffer)
+        elif buffer in arena.offsets:
+            return f"{memory}+{arena.offsets[buffer] + offset}"
         else:
             name = temporaries.setdefault(buffer, f"%temp{len(temporaries)}")
         return f"{name}+{offset}" if offset else name
@@ -103,8 +153,9 @@ def _address_printer(schedule: Schedule) -> Callable[[Address], str]:
 class _ValuePrinter:
     """A value is called `%` and its position."""
 
-    def __init__(self, lowered: Lowered, graph: Graph) -> None:
+    def __init__(self, lowered: Lowered, graph: Graph, has_outputs: bool = True) -> None:
         self._lowered, self._graph = lowered, graph
+        self._names = graph.outputs if has_outputs else ()
 
     def values(self) -> list[str]:
         return [*self._definitions(self._lowered.values), *self._outputs()]
@@ -124,8 +175,9 @@ class _ValuePrinter:
         return f"%{self._lowered.positions[value]}"
 
     def _outputs(self) -> list[str]:
-        pairs = zip(self._graph.outputs, self._lowered.outputs, strict=True)
-        return [f"output {name} = {self._name(value)}" for name, value in pairs]
+        """Those beyond the graph's own are initial values, or what another part reads."""
+        pairs = zip_longest(self._names, self._lowered.outputs, fillvalue=None)
+        return [f"output {name or '-'} = {self._name(value)}" for name, value in pairs if value]
 
     def _definitions(self, values: Iterable[Value]) -> list[str]:
         return [line for value in values for line in self._definition(value)]
@@ -137,7 +189,7 @@ class _ValuePrinter:
             lines = format_assignment(left, value.expr, operands)
         else:
             lines = [f"{left} {_format_primitive(value, ', '.join(operands))}"]
-        if value.operands:
+        if value.operands and value in self._lowered.step_of:
             lines[-1] += f"  # {self._graph.steps[self._lowered.step_of[value]].name}"
         return lines
 
@@ -152,7 +204,7 @@ def _format_primitive(value: Value, operands: str) -> str:
             return f"{value.fn}({operands}, axes={list(value.axes)})"
         case primitives.Transpose():
             return f"transpose({operands}, axes={list(value.axes)})"
-        case primitives.Concat() | primitives.Gather():
+        case primitives.Concat() | primitives.Gather() | primitives.History():
             return f"{type(value).__name__.lower()}({operands}, axis={value.axis})"
         case primitives.Pad():
             return f"pad({operands}, widths={list(map(list, value.widths))})"

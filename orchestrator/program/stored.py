@@ -18,13 +18,22 @@ from pydantic import BaseModel, ConfigDict, Field
 from orchestrator.dtypes import DType
 from orchestrator.errors import BuildError
 from orchestrator.manifest import REFERENCE_FOLDER
-from orchestrator.program.graph import Graph, ModelFile, Step, Tensor, float_type
+from orchestrator.program.graph import Graph, ModelFile, State, Step, Tensor, float_type
 from orchestrator.program.importers.formats import FORMATS
-from orchestrator.program.inference import MAX_PORTS, MAX_STEPS, check_size, infer
+from orchestrator.program.inference import MAX_PORTS, MAX_STEPS, check_size, check_state, infer
 from orchestrator.program.model import Program
 from orchestrator.program.ops import OPS
 from orchestrator.program.ops.base import TensorType
-from orchestrator.program.trial_data import MAX_SAMPLES, Domain, Samples, TrialData, check_domain
+from orchestrator.program.stream.timing import Timeline
+from orchestrator.program.trial_data import (
+    MAX_SAMPLE_FRAMES,
+    MAX_SAMPLES,
+    Domain,
+    Samples,
+    TrialData,
+    check_domain,
+    in_a_call,
+)
 from orchestrator.reference.kernels import Array
 
 
@@ -44,6 +53,8 @@ class _StoredSamples(_Stored):
     outputs: list[str]
     """The samples file holds one array for each input, and then one for each of these."""
     tolerance: float
+    frames: Annotated[int, Field(ge=1, le=MAX_SAMPLE_FRAMES)] | None = None
+    """In each sample of a stream."""
 
 
 class _StoredModel(_Stored):
@@ -67,6 +78,9 @@ class _StoredGraph(_Stored):
     """What orch 0.1.0 wrote in the place of `model`."""
     domains: dict[str, Domain] | None = None
     samples: _StoredSamples | None = None
+    state: dict[str, State] | None = None
+    time_axes: dict[str, int] | None = None
+    trained: list[str] | None = None
 
 
 class ReferenceFiles(NamedTuple):
@@ -116,6 +130,8 @@ def _describe(graph: Graph, data: TrialData) -> _StoredGraph:
     if data.samples:
         count, outputs = len(data.samples), list(data.samples.outputs)
         samples = _StoredSamples(count=count, outputs=outputs, tolerance=data.samples.tolerance)
+        for name in graph.time_axes.keys() & data.samples.inputs:
+            samples.frames = data.samples.inputs[name].shape[1 + graph.time_axes[name]]
     dtypes = {name: graph.tensors[name].dtype for name in (*graph.inputs, *graph.constants)}
     return _StoredGraph(
         dtype=graph.dtype,
@@ -135,6 +151,9 @@ def _describe(graph: Graph, data: TrialData) -> _StoredGraph:
         model=_describe_model(graph.model) if graph.model else None,
         domains=dict(data.domains) or None,
         samples=samples,
+        state=dict(graph.state) or None,
+        time_axes=dict(graph.time_axes) or None,
+        trained=list(graph.trained) or None,
     )
 
 
@@ -170,14 +189,14 @@ def load_trial_data(program_name: str, graph: Graph, contents: Mapping[str, byte
             check_domain(domain, graph.inputs[name])
         if not (samples := stored.samples):
             return TrialData(domains)
-        if not graph.inputs or not set(graph.outputs).issuperset(samples.outputs):
+        if not graph.arguments or not set(graph.results).issuperset(samples.outputs):
             raise ValueError("its samples are not of its inputs and outputs")
         stacked = {}
-        for name in [*graph.inputs, *samples.outputs]:
-            tensor = graph.tensors[name]
+        for name in [*graph.arguments, *samples.outputs]:
+            tensor = in_a_call(graph, name, samples.frames or 1)
             stacked[name] = Tensor(tensor.dtype, (samples.count, *tensor.shape))
         arrays = _unpack(_content(files.samples, contents), stacked)
-        inputs = {name: arrays.pop(name) for name in graph.inputs}
+        inputs = {name: arrays.pop(name) for name in graph.arguments}
         return TrialData(domains, Samples(inputs, arrays, samples.tolerance))
 
 
@@ -215,7 +234,24 @@ def _rebuild(stored: _StoredGraph, weights: memoryview, model: ModelFile | None)
         raise ValueError("a name is used twice")
     if not stored.outputs or not tensors.keys() >= set(stored.outputs):
         raise ValueError("it lacks an output")
-    return Graph(inputs, constants, steps, tuple(stored.outputs), tensors, model)
+    state, axes, trained = stored.state or {}, stored.time_axes or {}, tuple(stored.trained or ())
+    graph = Graph(
+        inputs, constants, steps, tuple(stored.outputs), tensors, model, state, axes, trained
+    )
+    initial = {each.initial for each in state.values() if isinstance(each.initial, str)}
+    if not (
+        state.keys() <= inputs.keys()
+        and {each.next for each in state.values()} <= set(graph.outputs)
+        and initial.union(trained) <= constants.keys()
+        and all(0 <= axis < len(tensors[name].shape) for name, axis in axes.items())
+        and bool(axes) == bool(axes.keys() & inputs)
+    ):
+        raise ValueError("its state, time axes or weights are not among its tensors")
+    for name, each in state.items():
+        check_state(name, each, tensors)
+    if axes:
+        Timeline(graph)
+    return graph
 
 
 def _pack(arrays: Mapping[str, Array]) -> Iterator[memoryview]:

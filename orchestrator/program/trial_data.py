@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from orchestrator.fields import Mistake, expected
-from orchestrator.program.graph import Tensor
+from orchestrator.program.graph import Graph, Tensor
 from orchestrator.reference.kernels import Array
 
 SPD: Literal["spd"] = "spd"
@@ -16,6 +16,8 @@ Domain = Literal["spd"] | tuple[float, float]
 
 DEFAULT_TOLERANCE = 1e-4
 MAX_SAMPLES = 10_000
+MAX_SAMPLE_FRAMES = 1 << 17
+"""Of all samples of a stream together, since the oracle takes them as one signal."""
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,21 @@ class Samples:
     def __len__(self) -> int:
         return len(next(iter(self.inputs.values())))
 
+    def calls(self) -> list[dict[str, Array]]:
+        """The inputs of each sample."""
+        return [{n: a[number, ...] for n, a in self.inputs.items()} for number in range(len(self))]
+
 
 @dataclass(frozen=True)
 class TrialData:
     domains: Mapping[str, Domain] = field(default_factory=dict)
     samples: Samples | None = None
+
+
+def in_a_call(graph: Graph, name: str, frames: int) -> Tensor:
+    """A port's tensor in a call with so many frames, which only a stream heeds."""
+    tensor = graph.tensors[name]
+    return tensor.resized(graph.time_axes[name], frames) if name in graph.time_axes else tensor
 
 
 def check_domain(domain: Domain, tensor: Tensor) -> Domain:

@@ -31,6 +31,8 @@ class Budget(Settings):
     constant_bytes: _Bytes = Field(None, description="The library's read-only data.")
     stack_bytes: _Bytes = Field(None, description="The stack of each kernel and program.")
     scratch_bytes: _Bytes = Field(None, description="The scratch of each program.")
+    state_bytes: _Bytes = Field(None, description="The state of each program.")
+    weights_bytes: _Bytes = Field(None, description="The packed run-time weights of each program.")
 
     @property
     def limits(self) -> dict[str, int]:

@@ -91,7 +91,15 @@ def claim_group(symbols: Namespace, recipe: str, group: KernelGroup, entry: Entr
 def claim_program(symbols: Namespace, recipe: str, program: Program, entry: Entry) -> None:
     owner = f"program {program.name}"
     wanted = {program.symbol: owner}
-    wanted |= {f"{program.symbol}_{each}": f"a part of {owner}" for each in _PROGRAM_SUFFIXES}
+    suffixes = [*_PROGRAM_SUFFIXES]
+    suffixes += ("reset", "state_bytes", "state_align") * program.has_state
+    suffixes += (
+        "pack",
+        "weights_bytes",
+        "weights_align",
+        "weight_count",
+    ) * program.has_runtime_weights
+    wanted |= {f"{program.symbol}_{each}": f"a part of {owner}" for each in suffixes}
     if _claim_all(symbols, recipe, program.symbol, wanted, entry):
         name = program.cpp_class or names.default_cpp_class(program.symbol)
         symbols.claim_class(name, f"the class of {owner}", entry.child("cpp_class"))

@@ -22,7 +22,7 @@ from orchestrator.recipe.budgets import LIMITS, Budget
 from orchestrator.recipe.kernels import SWEPT_KEYS, can_sweep
 from orchestrator.recipe.model import Linkage
 from orchestrator.recipe.programs.inputs import InputKeys
-from orchestrator.recipe.programs.section import Bindings
+from orchestrator.recipe.programs.section import Bindings, CallKeys
 from orchestrator.recipe.programs.trial_data import SampleKeys
 from orchestrator.target import catalog
 from orchestrator.target.definition import Definition
@@ -118,6 +118,11 @@ def _program() -> Schema:
         "anyOf": [{"enum": [SPD]}, _in_any_case(SPD), limits],
     }
     tensor = _mapping(_properties(InputKeys) | {"domain": domain})
+    state = _mapping(
+        tensor["properties"]
+        | {"next": {"description": "Its value for the next call.", "type": "string"}}
+        | {"initial": {"description": "A number or a constant.", "type": ["string", "number"]}}
+    )
     constant = {"type": ["string", "number", "boolean", "array"]}
     step = {"anyOf": [_step(op) for op in ops.OPS.values()]}
     optional = {"type": ["object", "null"], "minProperties": 0}
@@ -129,6 +134,14 @@ def _program() -> Schema:
         }
         | {"additionalProperties": constant}
         | optional,
+        "state": {"description": "Read like inputs, and kept from call to call."}
+        | {"additionalProperties": state | {"required": ["next"]}}
+        | optional,
+        "submodel": {
+            "description": "Of a NAM container, counted from 0. Default: the last.",
+            "type": ["integer", "string"],
+            "minimum": 0,
+        },
         "steps": section("Each names its result; any order will do.", step) | optional,
         "outputs": {"description": "The results, in order."} | _one_or_list({"type": "string"}),
         **{
@@ -150,13 +163,14 @@ def _program() -> Schema:
     models = [{"required": [key]} for key in FORMATS]
     sources = [
         {
-            "required": ["inputs", "outputs"],
+            "required": ["outputs"],
+            "anyOf": [{"required": ["inputs"]}, {"required": ["state"]}],
             "properties": {"inputs": own_inputs, "constants": own_constants},
             "not": {"anyOf": models},
         },
         *models,
     ]
-    properties |= _properties(Bindings) | _properties(SampleKeys)
+    properties |= _properties(CallKeys) | _properties(Bindings) | _properties(SampleKeys)
     return _mapping(properties) | {"oneOf": sources}
 
 

@@ -12,6 +12,7 @@ from orchestrator.errors import UsageError
 from orchestrator.fields import Mistake
 from orchestrator.program.importers.formats import Model, format_of
 from orchestrator.program.importers.ports import Binding, NeedsConstants, as_yaml_key, dims_example
+from orchestrator.program.stream.discovery import LONG_PROBE, as_stream
 from orchestrator.recipe.request import DEFAULT_FOLDER, SUFFIXES
 
 _MODEL_RECIPE = """\
@@ -79,7 +80,7 @@ def _recipe_for_model(model: Path, folder: Path) -> tuple[str, str, str | None]:
     """
     format = format_of(model)
     try:
-        keys, warning = _try_import(format.read(model))
+        keys, warning = (_try_stream if format.stream else _try_import)(format.read(model))
     except* Mistake as group:
         mistakes = (each for each in group.exceptions if isinstance(each, Mistake))
         lines = (f"{model}: {each}\n    hint: {each.suggestion}" for each in mistakes)
@@ -91,6 +92,16 @@ def _recipe_for_model(model: Path, folder: Path) -> tuple[str, str, str | None]:
     quoted = path if re.fullmatch(r"[\w./-]+", path) else json.dumps(path, ensure_ascii=False)
     name = _name_for_model(model.stem)
     return name, _MODEL_RECIPE.format(name=name, key=format.key, path=quoted, keys=keys), warning
+
+
+def _try_stream(model: Model) -> tuple[str, None]:
+    """For a format whose only dimension is time. Raises a Mistake if the model is refused."""
+    dims = dict.fromkeys(model.ports.unset_dimensions(Binding()), LONG_PROBE)
+    as_stream(model.to_graph(Binding(dims)), {port.name: 0 for port in model.ports.inputs})
+    lines = "    # weights: runtime  # to load any capture of this architecture\n"
+    if count := getattr(model, "submodel_count", 0):
+        lines = f"    submodel: {count - 1}  # the file has 0 to {count - 1}\n{lines}"
+    return lines, None
 
 
 def _try_import(model: Model) -> tuple[str, str | None]:

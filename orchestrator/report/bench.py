@@ -101,12 +101,16 @@ def _print_table(title: str, option_sets: Mapping[str, Sequence[KernelTiming]]) 
 
 def _print_programs(title: str, option_sets: Mapping[str, Sequence[ProgramTiming]]) -> None:
     rows: list[list[Cell]] = [
-        [timing.name, option_set, *_speed(timing, alternatives)]
+        [_program_name(timing), option_set, *_speed(timing, alternatives)]
         for alternatives in zip(*option_sets.values(), strict=True)
         for option_set, timing in zip(option_sets, alternatives, strict=True)
     ]
     columns = [*text_columns("program", "options"), *number_columns("ns", "GFLOP/s", "of peak")]
     _program_grid(literal(title, "bold"), columns, rows, option_sets.values()).print()
+
+
+def _program_name(program: ProgramTiming | ProgramCount) -> str:
+    return f"{program.name} ({program.frames} frames)" if program.frames else program.name
 
 
 def _program_grid(
@@ -160,7 +164,7 @@ def _print_counts(title: str, option_sets: Mapping[str, BuildCount]) -> None:
         Grid(heading, [*names, *executed, *number_columns("per FMA")], rows).print()
     if first.programs:
         rows = [
-            [program.name, option_set, *_executed(program, alternatives, has_helpers)]
+            [_program_name(program), option_set, *_executed(program, alternatives, has_helpers)]
             for alternatives in zip(*(build.programs for build in builds), strict=True)
             for option_set, program in zip(option_sets, alternatives, strict=True)
         ]

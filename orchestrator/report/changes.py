@@ -17,6 +17,7 @@ _KEYS = {
     "stack": "stack_bytes",
     "constants": "constant_bytes",
     "scratch": "scratch_bytes",
+    "state": "state_bytes",
 }
 HEADINGS = tuple(_KEYS)
 WHOLE_LIBRARY = "(library)"
@@ -110,7 +111,12 @@ def _compare(
 
 
 def _deltas(old: object, new: object) -> tuple[Delta, ...]:
-    return tuple(Delta(getattr(old, key, None), getattr(new, key, None)) for key in _KEYS.values())
+    return tuple(Delta(_metric(old, key), _metric(new, key)) for key in _KEYS.values())
+
+
+def _metric(subject: object, key: str) -> int | None:
+    has_none = key == "state_bytes" and getattr(subject, "state", None) is None
+    return None if has_none else getattr(subject, key, None)
 
 
 def summarize(changes: Sequence[Change]) -> str:

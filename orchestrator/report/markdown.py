@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from orchestrator.manifest import KernelRecord, Manifest, Status
 from orchestrator.report import changes
 from orchestrator.report.stale_plans import describe_stale_plan
-from orchestrator.report.tables import largest, notes, registers, tile
+from orchestrator.report.tables import largest, memory_cells, memory_names, notes, registers, tile
 from orchestrator.report.verdicts import reasons, total
 
 # GitHub drops a summary of more than 1 MiB. Each section has its share, so none crowds out another.
@@ -104,23 +104,22 @@ def _functions(manifests: Sequence[Manifest]) -> Iterator[str]:
     for build in (part for each in manifests for part in each.by_variant()):
         if not build.functions:
             continue
-        numeric = ["regs", "spills", "stack", "code"]
-        if build.programs:
-            numeric.append("scratch")
+        memories = memory_names(build.programs)
+        numeric = ["regs", "spills", "stack", "code", *memories]
         yield f"\n#### {_escape(build.id)}\n\n" + _head(["name", "plan", "verdict"], numeric)
         for each in build.functions:
             if isinstance(each, KernelRecord):
                 plan = f"{each.strategy} {tile(each)}"
-                scratch = ["-"] if build.programs else []
+                sizes: list[int | str] = ["-"] * len(memories)
             else:
-                plan, scratch = "program", [str(each.scratch_bytes)]
+                plan, sizes = "program", memory_cells(each, memories)
                 if each.tuned_functions:
                     plan += f", {len(each.tuned_functions)} tuned"
             yield _row(
                 *(each.name, plan, each.verification.status),
                 registers(each.vector_registers_used, build.target),
                 largest([each.spills]) + ("!" if each.inner_loop_spills else ""),
-                *(largest([each.stack_bytes]), each.code_size_bytes, *scratch),
+                *(largest([each.stack_bytes]), each.code_size_bytes, *sizes),
             )
 
 

@@ -44,6 +44,8 @@ def _facts(function: _Function) -> dict[str, object]:
         "op": "program",
         "arguments": _signature(function.arguments),
         "results": _signature(function.results),
+        "state": function.state is not None,
+        "weights": "baked" if function.weights is None else "runtime",
         "counters": function.counters is not None,
         "cpp_class": function.cpp_class,
         **options,
@@ -51,7 +53,7 @@ def _facts(function: _Function) -> dict[str, object]:
 
 
 def _signature(ports: list[PortRecord]) -> str:
-    return f"({', '.join(f'{port.name} {port.dtype}{port.shape}' for port in ports)})"
+    return f"({', '.join(f'{port.name} {port.written_type}' for port in ports)})"
 
 
 def _changed_sources(

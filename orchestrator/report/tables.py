@@ -78,14 +78,15 @@ def _print_kernels(recipe_builds: Sequence[Manifest]) -> None:
 
 def _print_programs(recipe_builds: Sequence[Manifest]) -> None:
     has_tuned = any(each.tuned_functions for build in recipe_builds for each in build.programs)
+    memories = memory_names(each for build in recipe_builds for each in build.programs)
     columns = [
-        *number_columns("regs", "spills", "stack", "scratch", "constants", "code"),
+        *number_columns("regs", "spills", "stack", *memories, "constants", "code"),
         *text_columns("verdict", *(["plans"] if has_tuned else [])),
     ]
 
     def cells(program: ProgramRecord, target: TargetRecord) -> list[Cell]:
         plans = [tuned_count(len(program.tuned_functions))] if has_tuned else []
-        return [*_program_cells(program, target), *plans]
+        return [*_program_cells(program, target, memories), *plans]
 
     tables = _by_target(
         recipe_builds, lambda build: {p.name: cells(p, build.target) for p in build.programs}
@@ -127,12 +128,24 @@ def tile(kernel: KernelRecord) -> str:
     return marked_tile(kernel.tile, kernel.tuned)
 
 
-def _program_cells(program: ProgramRecord, target: TargetRecord) -> list[Cell]:
+def memory_names(programs: Iterable[ProgramRecord]) -> list[str]:
+    """A column for the scratch, and one each for state and weights if some program has them."""
+    return sorted({each.name for program in programs for each in program.memories})
+
+
+def memory_cells(program: ProgramRecord, names: Sequence[str]) -> list[int | str]:
+    sizes: dict[str, int | str] = {each.name: each.size for each in program.memories}
+    return [sizes.get(name, "-") for name in names]
+
+
+def _program_cells(
+    program: ProgramRecord, target: TargetRecord, memories: Sequence[str]
+) -> list[Cell]:
     return [
         registers(program.vector_registers_used, target),
         _spills([program]),
         largest([program.stack_bytes]),
-        program.scratch_bytes,
+        *memory_cells(program, memories),
         program.constant_bytes,
         program.code_size_bytes,
         verdict(program.verification.status),
@@ -272,7 +285,7 @@ class _BufferRow(NamedTuple):
     role: str
     name: str
     type: str
-    size_bytes: int
+    size_bytes: int | str
     required_alignment: int
 
 
@@ -300,8 +313,8 @@ def _buffers(program: ProgramRecord) -> Iterator[tuple[_BufferRow, int]]:
     """Yields each buffer with its preferred alignment."""
     for role, ports in (("argument", program.arguments), ("result", program.results)):
         for port in ports:
-            kind = f"{port.dtype}{port.shape}"
-            buffer = _BufferRow(role, port.name, kind, port.size_bytes, port.required_alignment)
+            size = port.size_bytes if port.time_axis is None else f"{port.size_bytes} a frame"
+            buffer = _BufferRow(role, port.name, port.written_type, size, port.required_alignment)
             yield buffer, port.preferred_alignment
-    alignment = program.scratch_alignment
-    yield _BufferRow("scratch", "scratch", "-", program.scratch_bytes, alignment), alignment
+    for name, size, alignment in program.memories:
+        yield _BufferRow(name, name, "-", size, alignment), alignment

@@ -35,7 +35,7 @@ def abi_violation(case: Case, report: Report, convention: Convention) -> str | N
     for call in report.calls:
         if breach := _convention_violation(call, convention):
             return breach
-    used = report.calls[-1].stack_bytes
+    used = max(call.stack_bytes for call in report.calls[0 if case.bounds_all else -1 :])
     if case.stack_bytes is not None and used > case.stack_bytes:
         return f"used {used} bytes of stack, but the manifest says {case.stack_bytes}"
     return None
@@ -49,8 +49,9 @@ def spurious_exception(case: Case, report: Report) -> str | None:
     """
     if not case.is_exception_free:
         return None
+    checked = [r for call, r in zip(case.calls, report.calls, strict=True) if not call.may_raise]
     for bit, name in enumerate(("invalid", "divide-by-zero")):
-        if any(call.exceptions >> bit & 1 for call in report.calls):
+        if any(call.exceptions >> bit & 1 for call in checked):
             return f"raised the floating-point exception {name}, for which its data gave no cause"
     return None
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from orchestrator.errors import BuildError, OrchError
 from orchestrator.manifest import Manifest, ProgramRecord, Status
+from orchestrator.program.trial_data import Samples
 from orchestrator.reference.kernels import Array
 from orchestrator.verify.cases.operands import Placement
-from orchestrator.verify.cases.program_calls import Caller, load_graph
+from orchestrator.verify.cases.program_calls import Calls, load_graph
 from orchestrator.verify.cases.trial import Subject, Trial
 from orchestrator.verify.driver.protocol import Report
 from orchestrator.verify.files import read_files
@@ -32,25 +33,24 @@ def run_program(
     files, differences = read_files(folder, manifest)
     if differences:
         raise BuildError(f"{folder}: {'; '.join(differences)}; build it again")
-    caller = Caller(program, load_graph(program, files), function=0)
-    count = len(next(iter(inputs.values())))
-    outputs = {
-        port.name: np.empty((count, *port.shape), port.dtype.numpy_name) for port in program.results
-    }
+    graph, samples = load_graph(program, files), Samples(inputs, {}).calls()
+    results: dict[int, list[dict[str, Array]]] = {}
 
-    def keep(number: int, report: Report, _: Sequence[int]) -> None:
-        for name, array in caller.outputs(report).items():
-            outputs[name][number] = array
+    def keep(first: int, calls: Calls, report: Report, _: Sequence[int]) -> None:
+        results[first] = calls.results(report)
 
     def trials() -> Iterator[Trial]:
-        for number in range(count):
-            sample = {name: array[number, ...] for name, array in inputs.items()}
-            yield Trial(
-                f"sample {number}", caller.case(sample, Placement.END), partial(keep, number)
-            )
+        # With state, the samples are successive calls after one reset.
+        size = 1 if program.state is None else len(samples)
+        for first in range(0, len(samples), size):
+            calls = Calls(program, graph, 0, samples[first : first + size], Placement.END)
+            description = f"sample {first}" if size == 1 else "the samples"
+            yield Trial(description, calls.case, partial(keep, first, calls))
 
     subject = Subject(program.symbol, trials)
-    verdict = run_library(files, manifest, choice, [program.symbol], [subject])[program.symbol]
+    verdict = run_library(files, manifest, choice, program.entries, [subject])[program.symbol]
     if verdict.status is not Status.PASSED:
         raise OrchError(f"{program.symbol}: {verdict.reason}")
+    in_order = [each for first in sorted(results) for each in results[first]]
+    outputs = {p.name: np.stack([each[p.name] for each in in_order]) for p in program.results}
     return outputs, verdict.runner

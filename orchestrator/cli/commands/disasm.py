@@ -1,6 +1,6 @@
 """`orch disasm`"""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,7 +11,7 @@ from orchestrator.errors import BuildError, UsageError
 
 if TYPE_CHECKING:
     from orchestrator.binary.inspect import Inspector
-    from orchestrator.manifest import KernelRecord, Manifest, ProgramRecord, TargetRecord
+    from orchestrator.manifest import Manifest, TargetRecord
 
 
 def disasm(
@@ -76,17 +76,15 @@ def _behind(symbol: str, build: "Manifest", inspector: "Inspector") -> Iterator[
     """Each variant's code for a public function, and the functions that it calls."""
     from orchestrator.target.variants import variant_symbol
 
-    stem = symbol.removesuffix("_pack_b") if symbol not in _symbols(build.functions) else symbol
+    stems = {entry: each.symbol for each in build.programs for entry in each.entries}
+    stems |= {each.symbol: each.symbol for each in build.kernels}
+    stem = stems.get(symbol) or symbol.removesuffix("_pack_b")
     bodies = [variant_symbol(stem, each.name) + symbol[len(stem) :] for each in build.variants]
     for body in filter(inspector.functions.__contains__, bodies or [symbol]):
         if body != symbol:
             yield body
-        if symbol in _symbols(build.functions):
+        if symbol in stems:
             yield from (each.symbols[0] for each in inspector.file.reached_from(body)[1:])
-
-
-def _symbols(records: Iterable["KernelRecord | ProgramRecord"]) -> set[str]:
-    return {each.symbol for each in records}
 
 
 def _variant_part(symbol: str) -> str:

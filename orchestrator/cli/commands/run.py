@@ -76,11 +76,13 @@ def _read_inputs(path: Path, program: "ProgramRecord") -> dict[str, "Array"]:
     if not program.arguments:
         raise UsageError(f"{program.name} has no inputs, and so nothing to run samples through")
     tensors = {port.name: Tensor(port.dtype, tuple(port.shape)) for port in program.arguments}
-    max_samples = min(
-        _MAX_SAMPLES, max(MAX_BYTES // sum(port.size_bytes for port in program.results), 1)
-    )
+    axes = {port.name: port.time_axis for port in program.arguments if port.time_axis is not None}
     try:
-        return Archive(path).read_samples(tensors, max_samples)
+        archive = Archive(path)
+        frames = next((archive.frames(name, tensors[name], axes[name]) for name in axes), 1)
+        tensors |= {name: tensors[name].resized(axis, frames) for name, axis in axes.items()}
+        result_bytes = frames * sum(port.size_bytes for port in program.results)
+        return archive.read_samples(tensors, min(_MAX_SAMPLES, max(MAX_BYTES // result_bytes, 1)))
     except Mistake as mistake:
         raise UsageError(f"{mistake}\n    hint: {mistake.suggestion}") from None
 

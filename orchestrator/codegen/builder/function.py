@@ -1,6 +1,6 @@
-"""A C function that takes pointers and returns nothing, while it is being written."""
+"""A C function that returns nothing, while it is being written."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from llvmlite import ir
 
@@ -19,14 +19,16 @@ class FunctionBuilder:
         module: ir.Module,
         symbol: str,
         target: Target,
-        pointers: Sequence[str],
+        names: Sequence[str],
         *,
         for_size: bool,
         takes_count: bool = False,
+        sizes: Container[str] = (),
         unscheduled: bool = False,
     ) -> None:
+        """The parameters are pointers, but for those among `sizes`, and for a last `count`."""
         index, bits = index_type(target), 8 * target.facts.register_bytes
-        parameters = dict.fromkeys(pointers, llvm.POINTER)
+        parameters = {name: index if name in sizes else llvm.POINTER for name in names}
         if takes_count:
             parameters["count"] = index
         attributes = [f'"prefer-vector-width"="{bits}"', f'"min-legal-vector-width"="{bits}"']

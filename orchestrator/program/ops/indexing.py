@@ -272,6 +272,11 @@ class Argmax(Op):
     def dependents(self, marks: Sequence[Array], args: Sequence[Array] | None) -> Array:
         return np.asarray(marks[0].any(self.axis, keepdims=self.keepdims))
 
+    def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None] | None:
+        searched = self.axis % len(shapes[0])
+        source = axis + (axis >= searched and not self.keepdims)
+        return None if source == searched else [source]
+
     def lower(self, args: Sequence[Value]) -> Value:
         """The least or the greatest of the positions at which the winner stands."""
         (x,), rank = args, len(args[0].shape)

@@ -157,11 +157,11 @@ class Slice(Movement):
         cuts = dict(zip(axes, map(slice, *bounds), strict=True))
         return tuple(cuts.get(axis, slice(None)) for axis in range(len(shape)))
 
-    def _ranges(self, shape: Shape) -> list[range]:
+    def ranges(self, shape: Shape) -> list[range]:
         return [range(size)[cut] for size, cut in zip(shape, self._slices(shape), strict=True)]
 
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
-        shape = tuple(map(len, self._ranges(shapes[0])))
+        shape = tuple(map(len, self.ranges(shapes[0])))
         if 0 in shape:
             message = f"expected at least one element, but the slice is {list(shape)}"
             raise Mistake(message, "an end is the index to stop before")
@@ -180,7 +180,7 @@ class Slice(Movement):
         return [axis] if self._slices(shapes[0])[axis] == slice(None) else None
 
     def lower(self, args: Sequence[Value]) -> Value:
-        ranges = self._ranges(args[0].shape)
+        ranges = self.ranges(args[0].shape)
         # A step that is never taken may be too large for an address.
         taken = [Range(each.start, each.step if len(each) > 1 else 1, len(each)) for each in ranges]
         return primitives.slice(args[0], taken)

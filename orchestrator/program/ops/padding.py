@@ -32,7 +32,8 @@ class Pad(Movement):
         "constant", description="constant, edge, reflect, symmetric or wrap."
     )
 
-    def _widths(self) -> list[tuple[int, int]]:
+    @property
+    def widths(self) -> list[tuple[int, int]]:
         half = len(self.pads) // 2
         return list(zip(self.pads[:half], self.pads[half:], strict=True))
 
@@ -44,13 +45,13 @@ class Pad(Movement):
         if fill and (self.mode != "constant" or max(fill[0], default=1) > 1):
             message = "expected a second arg only in constant mode, and only of one number"
             raise Mistake(message, "write it like args: [x, -1]")
-        pairs = list(zip(shape, self._widths(), strict=True))
+        pairs = list(zip(shape, self.widths, strict=True))
         if any(size + min(before, 0) + min(after, 0) < 1 for size, (before, after) in pairs):
             raise Mistake("expected some elements to be left", "take fewer away", "pads")
         return tuple(before + size + after for size, (before, after) in pairs)
 
     def evaluate(self, args: Sequence[Array]) -> Array:
-        x, widths = args[0], self._widths()
+        x, widths = args[0], self.widths
         kept = (
             slice(max(-a, 0), size + min(b, 0))
             for size, (a, b) in zip(x.shape, widths, strict=True)
@@ -59,14 +60,14 @@ class Pad(Movement):
         return np.pad(x[tuple(kept)], np.maximum(widths, 0), self.mode, **keys) if widths else x
 
     def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None] | None:
-        return None if any(self._widths()[axis]) else [axis, None][: len(shapes)]
+        return None if any(self.widths[axis]) else [axis, None][: len(shapes)]
 
     def lower(self, args: Sequence[Value]) -> Value:
         x, fill, *_ = *args, primitives.constant(0, args[0].dtype, "0")
         if self.mode == "constant":
-            return primitives.pad(x, self._widths(), fill)
-        x = primitives.pad(x, [(min(a, 0), min(b, 0)) for a, b in self._widths()], fill)
-        for axis, (before, after) in enumerate(self._widths()):
+            return primitives.pad(x, self.widths, fill)
+        x = primitives.pad(x, [(min(a, 0), min(b, 0)) for a, b in self.widths], fill)
+        for axis, (before, after) in enumerate(self.widths):
             size = x.shape[axis]
             places = range(-max(before, 0), size + max(after, 0))
             x = take(x, [self._source(place, size) for place in places], axis)

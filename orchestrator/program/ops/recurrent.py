@@ -136,14 +136,17 @@ class Recurrent(Op):
         states = (0 if len(each) == 2 and each[0] > 1 else None for each in shapes[3:])
         return [1, None, None, *states]
 
+    def optional_args(self, args: Sequence[Value]) -> list[Value]:
+        """The biases, the first states and any peepholes, in their whole shapes."""
+        x, _, r, *given = args
+        zeros = [primitives.constant(0, x.dtype, "0")] * (3 - len(given))
+        shapes = self._optional_shapes(x.shape[1], r.shape[1])
+        return list(map(primitives.broadcast, [*given, *zeros], shapes))
+
     def lower(self, args: Sequence[Value]) -> Value:
         x, w, r = args[:3]
         (steps, _, _), rows = x.shape, r.shape[0]
-        zero, shapes = (
-            primitives.constant(0, x.dtype, "0"),
-            self._optional_shapes(x.shape[1], r.shape[1]),
-        )
-        biases, *states = map(primitives.broadcast, [*args[3:], *[zero] * (6 - len(args))], shapes)
+        biases, *states = self.optional_args(args)
         bias_of_w, bias_of_r = (
             primitives.slice_axis(biases, 0, start, rows) for start in (0, rows)
         )

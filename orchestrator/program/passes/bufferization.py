@@ -1,57 +1,62 @@
 """Gives each value a view of a buffer, and turns each fused group into a call.
 
 A first pass goes from the outputs backwards, and finds destinations: a value that ends up in an
-output, a concatenation or a padded tensor is computed right there. The second goes forwards and
-makes the calls. Reshapes, transposes, slices and windows are only views, and are copied where no
-strides would do.
+output, a concatenation, a padded tensor or a ring is computed right there. The second goes forwards
+and makes the calls. Reshapes, transposes, slices and windows are only views, and are copied where
+no strides would do.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import prod
 
 from orchestrator.ir.expr import Expr, argument
+from orchestrator.ir.frames import SPAN, FrameRecurrence, Signal
 from orchestrator.ir.loop_nest import gather_nest, loop_nest
-from orchestrator.ir.strides import Shape
+from orchestrator.ir.strides import Shape, tight_strides
 from orchestrator.program import primitives
-from orchestrator.program.buffers import Argument, Temporary, View, Weights
-from orchestrator.program.model import Program
+from orchestrator.program.buffers import Address, Ring, View, Weights, temporary_for
 from orchestrator.program.passes.epilogue_fusion import MatmulGroup, SideInput
 from orchestrator.program.passes.fusion import Fused, Group, LoopGroup, fuse
 from orchestrator.program.passes.lowering import lower_step
 from orchestrator.program.passes.matmul_calls import matmul_of
 from orchestrator.program.primitives import Range, Value
-from orchestrator.program.schedule import Call, ScanLoop, Schedule, Scratch
+from orchestrator.program.schedule import Call, ScanLoop
 
 
-def bufferize(program: Program, fused: Fused) -> Schedule:
-    values = [*fused.lowered.inputs, *fused.lowered.outputs]
-    ports = [View.of_whole(Argument(i), each.dtype, each.shape) for i, each in enumerate(values)]
-    return Schedule(program, tuple(_calls(fused, ports)), Scratch(0, 1, {}))
-
-
-def _calls(fused: Fused, ports: Sequence[View]) -> list[Call | ScanLoop]:
-    """`ports` has a view for each input, and then for each output."""
+def bufferize(
+    fused: Fused, inputs: Sequence[View], outputs: Sequence[View | None] = ()
+) -> tuple[tuple[Call | ScanLoop, ...], list[View]]:
+    """Also returns the view of each output. One that is given none stays where it is."""
     lowered = fused.lowered
-    inputs = dict(zip(lowered.inputs, ports, strict=False))
-    outputs = list(zip(lowered.outputs, ports[len(lowered.inputs) :], strict=True))
-    destinations = _find_destinations(lowered.values, dict(outputs))
-    builder = _CallBuilder(inputs, destinations, lowered.step_of)
+    placed = [(value, view) for value, view in zip(lowered.outputs, outputs, strict=False) if view]
+    destinations = _find_destinations(lowered.values, dict(placed))
+    views = dict(zip(lowered.inputs, inputs, strict=True))
+    builder = _CallBuilder(views, destinations, lowered.step_of)
     for value in lowered.values:
         group = fused.group_of.get(value)
         if group is None or value is group.members[-1]:
             builder.add(value, group)
-    for value, output in outputs:
+    for value, output in placed:
         # This copies only an output that is an input, a constant or another output.
         builder.copy(builder.views[value], output, [value])
-    return builder.calls
+    return tuple(builder.calls), [builder.views[each] for each in lowered.outputs]
+
+
+def copy_call(source: View, target: View, function: Callable[[Expr], Expr] = lambda x: x) -> Call:
+    """`source` broadcasts, and each element goes through `function`."""
+    typed = [(source.dtype, source.broadcast(target.shape))]
+    nest = loop_nest(function(argument(0, source.dtype)), typed, target, None)
+    return Call(nest, (source.address, target.address), ())
 
 
 def _find_destinations(values: list[Value], outputs: Mapping[Value, View]) -> dict[Value, View]:
     destinations = {value: view for value, view in outputs.items() if value.operands}
     for value in reversed(values):
-        if value not in destinations and _is_never_a_view(value):
-            destinations[value] = _temporary(value)
+        if isinstance(value, primitives.History):
+            destinations[value] = _ring(value)
+        elif value not in destinations and _is_never_a_view(value):
+            destinations[value] = temporary_for(value)
         if value in destinations:
             for operand, view in _operand_destinations(value, destinations[value]):
                 if view and operand.operands:
@@ -63,11 +68,12 @@ def _is_never_a_view(value: Value) -> bool:
     """Whether it only moves elements, and yet needs memory of its own."""
     match value:
         case primitives.Reshape(operands=(primitives.Transpose() as transpose,)):
-            transposed = _temporary(transpose.operands[0]).transposed(transpose.axes)
+            transposed = temporary_for(transpose.operands[0]).transposed(transpose.axes)
             return transposed.reshaped(value.shape) is None
         case primitives.Reshape(operands=(primitives.Restride() as repeated,)):
             return (
-                _restrided(_temporary(repeated.operands[0]), repeated).reshaped(value.shape) is None
+                _restrided(temporary_for(repeated.operands[0]), repeated).reshaped(value.shape)
+                is None
             )
     return isinstance(value, primitives.Concat | primitives.Pad)
 
@@ -84,6 +90,8 @@ def _operand_destinations(value: Value, view: View) -> Iterator[tuple[Value, Vie
             yield from _concatenated_parts(value, view)
         case primitives.Pad():
             yield value.operands[0], view.sliced(_inside(value))
+        case primitives.History():
+            yield value.operands[0], _newest_frame(value, view)
 
 
 def _concatenated_parts(value: primitives.Concat, whole: View) -> Iterator[tuple[Value, View]]:
@@ -117,9 +125,18 @@ def _restrided(view: View, value: primitives.Restride) -> View:
     return replace(view, shape=value.shape, strides=value.strides(view.strides))
 
 
-def _temporary(value: Value) -> View:
-    buffer = Temporary(prod(value.shape) * value.dtype.size)
-    return View.of_whole(buffer, value.dtype, value.shape)
+def _ring(history: primitives.History) -> View:
+    (frame,), axis = history.operands, history.axis
+    ring = Ring(frame.dtype, prod(frame.shape), history.shape[axis] - 1)
+    strides = list(tight_strides(frame.shape))
+    strides[axis] = Ring.FRAME
+    return View(history.shape, tuple(strides), frame.dtype, Address(ring, 0))
+
+
+def _newest_frame(history: primitives.History, ring: View) -> View:
+    ranges = [Range(0, 1, size) for size in history.shape]
+    ranges[history.axis] = Range(history.shape[history.axis] - 1, 1, 1)
+    return ring.sliced(ranges)
 
 
 class _CallBuilder:
@@ -140,11 +157,13 @@ class _CallBuilder:
         if isinstance(group, MatmulGroup):
             view = self._call_matmul(group, destination)
         elif isinstance(group, LoopGroup):
-            view = self._call_loops(group, destination or _temporary(value))
+            view = self._call_loops(group, destination or temporary_for(value))
         elif isinstance(value, primitives.Gather):
-            view = self._call_gather(value, destination or _temporary(value))
+            view = self._call_gather(value, destination or temporary_for(value))
         elif isinstance(value, primitives.Scan):
             view = self._call_in_loop(value)
+        elif isinstance(value, primitives.Recurrence):
+            view = self._call_recurrence(value)
         else:
             view = self._view_of(value)
         self.views[value] = self.copy(view, destination or view, [value])
@@ -156,7 +175,7 @@ class _CallBuilder:
         return target
 
     def _tight_copy(self, value: Value, cause: Value) -> View:
-        return self.copy(self.views[value], _temporary(value), [cause, value])
+        return self.copy(self.views[value], temporary_for(value), [cause, value])
 
     def _view_of(self, value: Value) -> View:
         match value:
@@ -181,6 +200,10 @@ class _CallBuilder:
                 for border in _borders(value, whole):
                     self.copy(self.views[fill], border, [value])
                 return whole
+            case primitives.History(operands=(operand,)):
+                ring = self._destinations[value]
+                self.copy(self.views[operand], _newest_frame(value, ring), [value])
+                return ring
             case primitives.Restride(operands=(operand,)):
                 view = self.views[operand]
                 is_in_order = (
@@ -203,18 +226,30 @@ class _CallBuilder:
     def _call_in_loop(self, scan: primitives.Scan) -> View:
         """All states lie in one buffer. Each step reads one, and writes the next."""
         steps, *shape = scan.shape
-        states = _temporary(replace(scan, shape=(steps + 1, *shape)))
+        states = temporary_for(replace(scan, shape=(steps + 1, *shape)))
         whole = [Range(0, 1, size) for size in shape]
         initial, *others = (self.views[each] for each in scan.operands)
         first = states.sliced([Range(0, 1, 1), *whole])
         self.copy(initial.broadcast(first.shape), first, [scan])
         sequences = [each.row_by_row() for each in others[: scan.sequence_count]]
-        ports = [states.row_by_row(), *sequences, *others[len(sequences) :], states.row_by_row(1)]
-        body = _calls(fuse(lower_step(scan, self._step_of[scan])), ports)
+        inputs = [states.row_by_row(), *sequences, *others[len(sequences) :]]
+        step = fuse(lower_step(scan, self._step_of[scan]))
+        body, _ = bufferize(step, inputs, [states.row_by_row(1)])
         calls = tuple(each for each in body if isinstance(each, Call))
         assert len(calls) == len(body), "no recurrence has another in its step"
         self.calls.append(ScanLoop(steps, calls))
         return states.sliced([Range(1, 1, steps), *whole])
+
+    def _call_recurrence(self, value: primitives.Recurrence) -> View:
+        x, slots, *weights = (self.views[each] for each in value.operands)
+        copy = temporary_for(replace(value, shape=(-(-value.cell.padded_size // SPAN),)))
+        views = [x, slots, *weights, copy, result := temporary_for(value)]
+        names = ["x", "slots", *(f"w{number}" for number in range(len(weights))), "copy", "y"]
+        signals = [Signal(name, value.dtype, (1,)) for name in names]
+        signals[0] = Signal("x", value.dtype, x.strides)
+        work = FrameRecurrence(None, value.cell, x.shape[0], tuple(signals))
+        self.calls.append(Call(work, tuple(each.address for each in views), self._steps([value])))
+        return result
 
     def _call_loops(self, group: LoopGroup, result: View) -> View:
         (body, inputs), last = group.body(), group.members[-1]
@@ -253,7 +288,7 @@ class _CallBuilder:
             views[name] = self._side_input(side, dot)
         c = destination.reshaped(dot.shape) if destination else None
         if destination is None or c is None or c.strides[-1] > 1:
-            destination = _temporary(last)
+            destination = temporary_for(last)
             c = View.of_whole(destination.address.buffer, last.dtype, dot.shape)
         views["c"] = c
 

@@ -20,6 +20,8 @@ _MOST_OPERATIONS = 4
 for it. A long expression, such as elu, is smaller and faster in a loop of its own."""
 _MOST_OPERATIONS_AFTER_A_CONVOLUTION = 8
 """Its result is large, so that a second pass over it costs more."""
+_MOST_OPERATIONS_FOR_FRAMES = 32
+"""In a stream, a call has so few frames that another one costs more than the copies."""
 
 
 class SideInput(NamedTuple):
@@ -65,11 +67,16 @@ class MatmulGroup:
         return inside[self.members[-1]], list(outside)
 
 
-def group_matmul(dot: Dot, lowered: Lowered, taken: Container[Value]) -> MatmulGroup:
+def group_matmul(
+    dot: Dot, lowered: Lowered, taken: Container[Value], for_frames: bool
+) -> MatmulGroup:
     """Values that are `taken` belong to another product's group."""
     group = MatmulGroup(dot)
     _add_linear_part(group, lowered, taken)
-    _add_epilogue(group, lowered, taken)
+    most = (
+        _MOST_OPERATIONS_AFTER_A_CONVOLUTION if isinstance(dot, Convolution) else _MOST_OPERATIONS
+    )
+    _add_epilogue(group, lowered, taken, _MOST_OPERATIONS_FOR_FRAMES if for_frames else most)
     return group
 
 
@@ -134,7 +141,7 @@ def _take_as_bias(group: MatmulGroup, user: Map, product: Value) -> bool:
     return True
 
 
-def _add_epilogue(group: MatmulGroup, lowered: Lowered, taken: Container[Value]) -> None:
+def _add_epilogue(group: MatmulGroup, lowered: Lowered, taken: Container[Value], most: int) -> None:
     """Takes the users of the values so far, in the graph's order, until one cannot join.
 
     Only the last member is stored. So the epilogue ends at the last point where no earlier member
@@ -144,9 +151,6 @@ def _add_epilogue(group: MatmulGroup, lowered: Lowered, taken: Container[Value])
     members: list[Value] = []
     inputs: set[SideInput] = set()
     operations = 0
-    most = (
-        _MOST_OPERATIONS_AFTER_A_CONVOLUTION if isinstance(dot, Convolution) else _MOST_OPERATIONS
-    )
     last, waiting = start, set(lowered.users[start])
     while waiting and last not in lowered.outputs:
         last = min(waiting, key=lowered.positions.__getitem__)

@@ -82,12 +82,12 @@ class Fused:
     """Each value that takes computing has one. A value that is in two loop nests has the first."""
 
 
-def fuse(lowered: Lowered) -> Fused:
+def fuse(lowered: Lowered, for_frames: bool = False) -> Fused:
     group_of: dict[Value, Group] = {}
     # From the last, so that in a sum of products each one adds itself to the total so far.
     for value in reversed(lowered.values):
         if isinstance(value, Dot):
-            group = group_matmul(value, lowered, taken=group_of)
+            group = group_matmul(value, lowered, group_of, for_frames)
             group_of |= dict.fromkeys(group.members, group)
     nests_of: dict[Value, list[LoopGroup]] = {}
     for value in reversed(lowered.values):

@@ -3,20 +3,33 @@
 Folding happens step by step, so that an op sees which of its args are constant.
 """
 
+from dataclasses import replace
+from functools import partial
+
+from orchestrator.ir.math.conversion import cast
 from orchestrator.program import primitives
 from orchestrator.program.graph import Graph
-from orchestrator.program.passes.rewriting import Lowered, Rewriter
+from orchestrator.program.passes.rewriting import Assignment, Lowered, Rewriter, rewrite
 from orchestrator.program.primitives import Constant, Input, Scan, Value
+from orchestrator.program.stream.lowering import FrameLowering, without_gather
 
 
 def lower_graph(graph: Graph) -> Lowered:
+    """After the graph's inputs come any flat weights, and then the variables that a stream adds.
+    After the graph's outputs comes a value for each of the reset's assignments."""
     inputs: list[Value] = [
-        Input(t.dtype.in_memory, t.shape, (), name) for name, t in graph.inputs.items()
+        Input(t.dtype.in_memory, graph.in_one_frame(name).shape, (), name)
+        for name, t in graph.inputs.items()
     ]
     by_name = dict(zip(graph.inputs, inputs, strict=True))
     for name, array in graph.constants.items():
         by_name[name] = primitives.constant(array, graph.tensors[name].dtype, name)
     rewriter, indices = Rewriter(), {step.name: index for index, step in enumerate(graph.steps)}
+    if graph.trained:
+        inputs.append(Input(graph.flat_weights.dtype, graph.flat_weights.shape, (), "flat"))
+        for name, part in _trained_constants(graph, inputs[-1]).items():
+            by_name[name] = rewriter.finish(part, None, name)
+    frames = FrameLowering(graph) if graph.time_axes else None
     for step in graph.live_steps():
         args = [
             by_name[arg]
@@ -24,8 +37,33 @@ def lower_graph(graph: Graph) -> Lowered:
             else primitives.constant(arg, tensor.dtype, str(arg))
             for arg, tensor in zip(step.args, graph.arg_tensors(step), strict=True)
         ]
-        by_name[step.name] = rewriter.finish(step.op.lower(args), indices[step.name], step.name)
-    return rewriter.lowered(inputs, [by_name[name] for name in graph.outputs])
+        result = frames.lower(step, args) if frames else step.op.lower(args)
+        by_name[step.name] = rewriter.finish(result, indices[step.name], step.name)
+
+    outputs, assignments = [by_name[name] for name in graph.outputs], []
+    for name, state in graph.state.items():
+        assignments.append(Assignment(by_name[name]))
+        if isinstance(state.initial, str):
+            outputs.append(by_name[state.initial])
+        else:
+            outputs.append(primitives.constant(state.initial, graph.inputs[name].dtype, name))
+    for assignment, value, step in frames.assignments if frames else ():
+        assignments.append(assignment)
+        outputs.append(rewriter.finish(value, indices[step.name], step.name))
+    inputs = list(dict.fromkeys([*inputs, *(each.variable for each in assignments)]))
+    lowered = replace(rewriter.lowered(inputs, outputs), assignments=tuple(assignments))
+    return rewrite(lowered, without_gather) if frames else lowered
+
+
+def _trained_constants(graph: Graph, flat: Value) -> dict[str, Value]:
+    parts = {}
+    for name, start in graph.flat_starts.items():
+        tensor = graph.tensors[name]
+        part = primitives.reshape(primitives.slice_axis(flat, 0, start, tensor.count), tensor.shape)
+        if tensor.dtype is not flat.dtype:
+            part = primitives.elementwise(partial(cast, dtype=tensor.dtype), part)
+        parts[name] = part
+    return parts
 
 
 def lower_step(scan: Scan, index: int | None) -> Lowered:

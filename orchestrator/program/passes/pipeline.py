@@ -3,18 +3,19 @@
 from collections.abc import Callable
 
 from orchestrator.program.model import Program
-from orchestrator.program.passes.bufferization import bufferize
+from orchestrator.program.passes.contraction import contract
 from orchestrator.program.passes.counters import assign_counters
-from orchestrator.program.passes.fusion import Fused, fuse
+from orchestrator.program.passes.entry_points import FusedParts, make_calls
 from orchestrator.program.passes.layouts import choose_layouts
 from orchestrator.program.passes.lowering import lower_graph
 from orchestrator.program.passes.memory_planning import plan_memory
+from orchestrator.program.passes.partitioning import partition
 from orchestrator.program.passes.rerolling import reroll
 from orchestrator.program.passes.rewriting import Lowered
 from orchestrator.program.passes.scale_folding import fold_scales
 from orchestrator.program.schedule import Schedule
 
-Stage = Lowered | Fused | Schedule
+Stage = Lowered | FusedParts | Schedule
 
 
 def schedule_program(
@@ -33,17 +34,23 @@ def schedule_program(
     lowered = fold_scales(lowered)
     after_pass("scale folding", lowered)
 
-    # Primitives are grouped into matmuls with their epilogues, and into loop nests.
-    fused = fuse(lowered)
+    # In a stream, a product of elements and the sum that takes it become one multiply-add.
+    if program.graph.time_axes:
+        lowered = contract(lowered)
+        after_pass("contraction", lowered)
+
+    # The values are split among `pack`, the call, its frames and `reset`. In each part,
+    # primitives are grouped into matmuls with their epilogues, and into loop nests.
+    fused = FusedParts.of(partition(lowered, program.graph))
     after_pass("fusion", fused)
 
     # Each value gets a view of a buffer, and each group becomes a call.
-    schedule = bufferize(program, fused)
+    schedule = make_calls(program, fused, lowered.assignments)
     after_pass("bufferization", schedule)
 
     # In a profiled program, each call gets the counter that its time is added to.
     if program.gen_hlo_profile_printer_data:
-        schedule = assign_counters(schedule, fused)
+        schedule = assign_counters(schedule, filter(None, (fused.call, fused.frame)))
         after_pass("counters", schedule)
 
     # Temporaries that are never live together share scratch memory.

@@ -4,8 +4,9 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from orchestrator.program.buffers import Argument
-from orchestrator.program.schedule import Call, RerolledLoop, ScanLoop, Schedule
+from orchestrator.ir.frames import Memory
+from orchestrator.program.buffers import Address, Argument
+from orchestrator.program.schedule import Call, FrameLoop, RerolledLoop, ScanLoop, Schedule
 
 _MOST_CALLS_IN_A_LAYER = 32
 _FEWEST_ITERATIONS = 4
@@ -15,9 +16,10 @@ _LARGEST_TABLE_ENTRY = 2**31 - 1
 
 def reroll(schedule: Schedule) -> Schedule:
     # With a profile, each call has its own counter.
-    if schedule.counters is not None or schedule.scratch.size > _LARGEST_TABLE_ENTRY:
+    largest = max(each.size for each in (schedule.scratch, schedule.state, schedule.weights))
+    if schedule.counters is not None or largest > _LARGEST_TABLE_ENTRY:
         return schedule
-    body: list[Call | ScanLoop | RerolledLoop] = []
+    body: list[Call | ScanLoop | RerolledLoop | FrameLoop] = []
     for _, run in groupby(schedule.body, type):
         entries = list(run)
         calls = [each for each in entries if isinstance(each, Call)]
@@ -38,12 +40,16 @@ def _with_repeats(calls: Sequence[Call]) -> Iterator[Call | RerolledLoop]:
 
 
 def _pattern(call: Call) -> Hashable:
-    """What must be the same in each iteration. The table can vary a temporary or weights."""
-    fixed = [
-        address if isinstance(address.buffer, Argument) else type(address.buffer).__name__
-        for address in call.arguments
-    ]
-    return call.computation, *fixed
+    """What must be the same in each iteration. The table can vary all but an argument's address."""
+
+    def fixed(address: Address) -> Hashable:
+        if isinstance(address.buffer, Argument):
+            return address
+        return (
+            address.buffer if isinstance(address.buffer, Memory) else type(address.buffer).__name__
+        )
+
+    return call.computation, *map(fixed, call.arguments)
 
 
 def _shortest_repeat(patterns: list[int], start: int) -> tuple[int, int]:

@@ -1,8 +1,10 @@
 """A graph of primitives, and the making of one in which all that is constant is folded."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +12,15 @@ from orchestrator.ir.dag import topological_order
 from orchestrator.ir.expr import argument, constant, substitute
 from orchestrator.program import primitives
 from orchestrator.program.passes.folding import fold
-from orchestrator.program.primitives import Constant, Map, Scan, Value
+from orchestrator.program.primitives import Constant, Input, Map, Scan, Stateful, Value
+
+
+class Assignment(NamedTuple):
+    """Part of a reset: it gives a value to a variable, which is an input that lies in the state."""
+
+    variable: Value
+    silence_left: float = math.inf
+    """The frames of silence that a stream runs afterwards. With infinity, it comes before all."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +31,8 @@ class Lowered:
     """All that the outputs depend on, each after its operands."""
     step_of: dict[Value, int]
     """The index of the step that each value comes from. Inputs and constants have none."""
+    assignments: tuple[Assignment, ...] = ()
+    """Their values are the last outputs."""
 
     @cached_property
     def users(self) -> dict[Value, list[Value]]:
@@ -34,6 +46,20 @@ class Lowered:
     @cached_property
     def positions(self) -> dict[Value, int]:
         return {value: position for position, value in enumerate(self.values)}
+
+    def part(self, given: Sequence[Value], outputs: Sequence[Value]) -> "Lowered":
+        """What computes these values from the `given` ones, which become its inputs."""
+        new: dict[Value, Value] = {
+            each: Input(each.dtype, each.shape, (), getattr(each, "name", "given"))
+            for each in given
+        }
+        values = list(topological_order(outputs, lambda v: () if v in new else v.operands))
+        for value in (each for each in values if each not in new):
+            operands = tuple(new[each] for each in value.operands)
+            new[value] = replace(value, operands=operands) if operands else value
+        step_of = {new[each]: self.step_of[each] for each in values if each in self.step_of}
+        inputs, outputs, values = ([new[v] for v in each] for each in (given, outputs, values))
+        return Lowered(inputs, outputs, values, step_of)
 
 
 class Rewriter:
@@ -78,8 +104,9 @@ def rewrite(
         name = next(
             (each.name for each in reversed(operands) if isinstance(each, Constant)), "folded"
         )
-        new[value] = rewriter.finish(made, lowered.step_of[value], name)
-    return rewriter.lowered(lowered.inputs, [new[each] for each in lowered.outputs])
+        new[value] = rewriter.finish(made, lowered.step_of.get(value), name)
+    rewritten = rewriter.lowered(lowered.inputs, [new[each] for each in lowered.outputs])
+    return replace(rewritten, assignments=lowered.assignments)
 
 
 def _fold_scan(scan: Scan, name: str) -> Constant:
@@ -97,7 +124,7 @@ def _fold_scan(scan: Scan, name: str) -> Constant:
 
 def _simplify(value: Value, name: str) -> Value:
     arrays = [each.array for each in value.operands if isinstance(each, Constant)]
-    if arrays and len(arrays) == len(value.operands):
+    if arrays and len(arrays) == len(value.operands) and not isinstance(value, Stateful):
         if isinstance(value, Scan):
             return _fold_scan(value, name)
         return Constant(value.dtype, value.shape, (), name, fold(value, arrays))

@@ -22,10 +22,12 @@ def mistakes(
         from orchestrator.program.passes.pipeline import schedule_program
 
         ports = sum(port.tensor.bytes for port in (*program.arguments, *program.results))
-        scratch = schedule_program(program).scratch.size
+        schedule = schedule_program(program)
+        scratch = schedule.scratch.size + schedule.state.size + schedule.weights.size
         if ports + scratch > MAX_32_BIT_BYTES:
             message = (
                 f"expected less than 2 GiB of buffers for the 32-bit {' and '.join(narrow)}, "
-                f"got {ports} bytes of inputs and outputs and {scratch} of scratch"
+                f"got {ports} bytes of inputs and outputs and {scratch} of "
+                + " and ".join(program.memories)
             )
             yield program.name, Mistake(message, "make the tensors smaller, or split the program")

@@ -42,6 +42,11 @@ class TypedConstants:
             if arg in self._untyped:
                 self._convert(str(arg), dtype)
 
+    def settle_as(self, name: str, dtype: DType) -> None:
+        """For a constant that is a state's initial value, unless a step has given it a type."""
+        if name in self._untyped:
+            self._convert(name, dtype)
+
     def finish(self) -> dict[str, Array]:
         """The valid ones, in the order in which they are written."""
         for name in [each for each in self._sources if each in self._untyped]:

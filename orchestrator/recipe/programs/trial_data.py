@@ -11,12 +11,14 @@ from orchestrator.program.graph import Graph, Tensor
 from orchestrator.program.npz import Archive
 from orchestrator.program.trial_data import (
     DEFAULT_TOLERANCE,
+    MAX_SAMPLE_FRAMES,
     MAX_SAMPLES,
     SPD,
     Domain,
     Samples,
     TrialData,
     check_domain,
+    in_a_call,
 )
 from orchestrator.source.entry import Entry
 
@@ -53,9 +55,10 @@ def read_trial_data(entry: Entry, keys: Mapping[str, Entry], graph: Graph | None
         return TrialData()
     domains = {}
     for name, tensor in graph.inputs.items():
-        written = entry.child("inputs").child(name)
-        if written.is_mapping and "domain" in written.mapping(""):
-            domains[name] = written.child("domain").parse(partial(_parse_domain, tensor))
+        for written in (entry.child(section).child(name) for section in ("inputs", "state")):
+            if written.is_mapping and "domain" in written.mapping(""):
+                parse = partial(_parse_domain, tensor, graph.time_axes.get(name))
+                domains[name] = written.child("domain").parse(parse)
     samples = None
     if settings and settings.samples:
         read = partial(_read_samples, given["samples"], graph, settings.sample_tolerance)
@@ -63,8 +66,10 @@ def read_trial_data(entry: Entry, keys: Mapping[str, Entry], graph: Graph | None
     return TrialData({name: each for name, each in domains.items() if each}, samples)
 
 
-def _parse_domain(tensor: Tensor, value: object) -> Domain:
+def _parse_domain(tensor: Tensor, time_axis: int | None, value: object) -> Domain:
     if isinstance(value, str) and value.lower() == SPD:
+        if time_axis is not None and time_axis >= len(tensor.shape) - 2:
+            raise Mistake("expected matrices after the time axis for spd", "give a range")
         return check_domain(SPD, tensor)
     if not isinstance(value, list) or len(value) != 2 or any(isinstance(v, list) for v in value):
         hint = "write it like domain: [0, 4095]; where elements differ in range, give samples"
@@ -74,21 +79,26 @@ def _parse_domain(tensor: Tensor, value: object) -> Domain:
 
 
 def _read_samples(entry: Entry, graph: Graph, tolerance: float, written: object) -> Samples:
-    if not graph.inputs:
+    if not graph.arguments:
         raise Mistake("expected samples only for a program with inputs", "remove them")
     archive = Archive(entry.file(str(written)))
-    outputs = [name for name in graph.outputs if name in archive.names]
-    tensors = {name: graph.tensors[name] for name in (*graph.inputs, *outputs)}
+    outputs = [name for name in graph.results if name in archive.names]
+    frames = 1
+    if signal := next((name for name in graph.inputs if name in graph.time_axes), None):
+        frames = archive.frames(signal, graph.inputs[signal], graph.time_axes[signal])
+    tensors = {name: in_a_call(graph, name, frames) for name in (*graph.arguments, *outputs)}
     arrays = archive.read_samples(tensors, MAX_SAMPLES)
-    absent = {name: graph.tensors[name] for name in graph.outputs if name not in outputs}
+    if signal and (total := frames * len(arrays[signal])) > MAX_SAMPLE_FRAMES:
+        raise expected(f"at most {MAX_SAMPLE_FRAMES} frames in all", total, "use a shorter signal")
+    absent = {n: in_a_call(graph, n, frames) for n in graph.results if n not in outputs}
     if others := [name for name in archive.names if name not in arrays]:
         for name in others:
             _refuse_misnamed(name, archive.header(name).shape[1:], absent)
         unused = ", ".join(map(repr, others))
         entry.note(f"{written} also has {unused}; only inputs and outputs are read")
     return Samples(
-        {name: arrays[name] for name in graph.inputs},
-        {name: arrays[name] for name in outputs if name not in graph.inputs},
+        {name: arrays[name] for name in graph.arguments},
+        {name: arrays[name] for name in outputs if name not in graph.arguments},
         tolerance,
     )
 

@@ -22,18 +22,21 @@ _SURE_CALLS, _SURE_FLOPS = 2048, 1 << 22
 
 
 def counter_trial(counters: Sequence[CounterRecord], usual: Case) -> Trial:
-    """Calls the program many times in a row. `usual` is a case with any one call of it."""
+    """Calls the program many times in a row. `usual` is a case that ends in any one call of it."""
     work = usual.work + _WORK_OF_A_CALL + (usual.stack_bytes or 0)
     calls = min(max(_WORK_OF_ALL_CALLS // work, 2), _SURE_CALLS)
     start = np.full(len(counters), _START, "<u8").tobytes()
     buffers = tuple(replace(b, content=start) if b.name == COUNTERS else b for b in usual.buffers)
-    case = replace(usual, buffers=buffers, calls=usual.calls * calls, work=work * calls)
-    return Trial(f"{calls} calls in a row", case, partial(_wrong_count, counters))
+    case = replace(
+        usual, buffers=buffers, calls=usual.calls[:-1] + usual.calls[-1:] * calls, work=work * calls
+    )
+    return Trial(f"{calls} calls in a row", case, partial(_wrong_count, counters, calls))
 
 
-def _wrong_count(counters: Sequence[CounterRecord], report: Report, _: Sequence[int]) -> str | None:
+def _wrong_count(
+    counters: Sequence[CounterRecord], calls: int, report: Report, _: Sequence[int]
+) -> str | None:
     added = [total - _START for total in np.frombuffer(report.contents[COUNTERS], "<u8").tolist()]
-    calls = len(report.calls)
     for index, (counter, ticks) in enumerate(zip(counters, added, strict=True)):
         # A step that is fused into another is counted there, and its own counter must not change.
         has_own_code = counter.counted_in == index

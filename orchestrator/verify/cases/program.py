@@ -1,56 +1,51 @@
-"""The trials of one program."""
+"""The trials of a program whose calls stand alone. Those with state and streams build on them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import cycle
+from typing import NamedTuple
 
 import numpy as np
 
-from orchestrator.errors import BuildError
 from orchestrator.ir.strides import tight_strides
 from orchestrator.kernels.operand import Operand
 from orchestrator.manifest import ProgramRecord
+from orchestrator.program.graph import Graph
 from orchestrator.program.reference.evaluation import widened
 from orchestrator.program.reference.slabs import slabs_of
-from orchestrator.program.stored import load_trial_data
+from orchestrator.program.trial_data import TrialData
 from orchestrator.reference.kernels import Array, Expectation
 from orchestrator.verify.cases import operands
 from orchestrator.verify.cases.counters import counter_trial
 from orchestrator.verify.cases.operands import Placement
-from orchestrator.verify.cases.program_calls import Caller, load_graph
+from orchestrator.verify.cases.program_calls import Arrays, Calls
 from orchestrator.verify.cases.program_oracle import Oracle
-from orchestrator.verify.cases.trial import Subject, Trial
+from orchestrator.verify.cases.trial import Trial
 from orchestrator.verify.driver.protocol import Report
 from orchestrator.verify.inputs.bit_exact import SUBNORMAL_SLOWDOWN, canonical_bytes
-from orchestrator.verify.inputs.draws import (
-    AnyDraw,
-    BitExactDraw,
-    Draw,
-    SampleDraw,
-    bit_exact_draws,
-)
+from orchestrator.verify.inputs.draws import BitExactDraw, Draw, SampleDraw, bit_exact_draws
 from orchestrator.verify.inputs.program import ChosenDraw, choose_inputs
 
 
-def program_subject(program: ProgramRecord, files: Mapping[str, bytes], function: int) -> Subject:
-    """If the program's stored reference is damaged, only this subject fails."""
-    try:
-        trials = _Trials(program, files, function)
-    except BuildError as error:
-        return Subject(program.symbol, lambda: iter(()), fault=str(error))
-    return Subject(program.symbol, trials.all, trials.gap)
+class Run(NamedTuple):
+    """The calls that compute a pure graph once."""
+
+    calls: Calls
+    outputs: Callable[[Report], Arrays]
 
 
-class _Trials:
-    def __init__(self, program: ProgramRecord, files: Mapping[str, bytes], function: int) -> None:
-        graph = load_graph(program, files)
-        self._program, self._graph = program, graph
-        data, slabs = load_trial_data(program.name, graph, files), slabs_of(graph)
-        fast_math = bool(program.options.get("fast_math"))
-        self._caller = Caller(program, graph, function)
-        self._oracle = Oracle(graph, slabs, fast_math)
-        self._chosen, self._uncovered = choose_inputs(graph, slabs, data, program.symbol, fast_math)
+class ProgramTrials:
+    def __init__(
+        self, program: ProgramRecord, function: int, graph: Graph, data: TrialData
+    ) -> None:
+        self._program, self._function, self._graph, self._data = program, function, graph, data
+        self._fast_math = bool(program.options.get("fast_math"))
+        self._pure = self._pure_graph(graph)
+        self._oracle = self._oracle_for(self._pure)
+        self._chosen, self._uncovered = choose_inputs(
+            self._pure, slabs_of(self._pure), self._pure_data(), program.symbol, self._fast_math
+        )
 
     def gap(self) -> str | None:
         return self._uncovered or self._oracle.gap
@@ -58,73 +53,115 @@ class _Trials:
     def all(self) -> Iterator[Trial]:
         every = list(self._chosen)
         if self._program.options.get("bit_exact"):
-            every += map(ChosenDraw, bit_exact_draws(self._graph))
-        for chosen, placement in zip(every, cycle(Placement)):
-            yield self._trial(chosen, placement)
+            every += map(ChosenDraw, bit_exact_draws(self._pure))
+        for number, (chosen, placement) in enumerate(zip(every, cycle(Placement))):
+            yield self._drawn_trial(chosen, placement, number)
+        yield from self._more_trials()
+        if self._graph.trained:
+            yield self._trial_of_other_weights()
         if self._program.counters:
-            usual = self._caller.case(every[0].draw.inputs(), Placement.END)
-            yield counter_trial(self._program.counters, usual)
+            yield counter_trial(self._program.counters, self._usual_call().case)
 
-    def _trial(self, chosen: ChosenDraw, placement: Placement) -> Trial:
+    def _pure_graph(self, graph: Graph) -> Graph:
+        """What one trial computes."""
+        return graph
+
+    def _pure_data(self) -> TrialData:
+        return self._data
+
+    def _oracle_for(self, pure: Graph) -> Oracle:
+        return Oracle(pure, slabs_of(pure), self._fast_math)
+
+    def _run(self, graph: Graph, inputs: Arrays, placement: Placement, number: int) -> Run:
+        """`inputs` are those of the pure graph, and `number` tells trials apart."""
+        calls = Calls(self._program, graph, self._function, [inputs], placement)
+        return Run(calls, lambda report: calls.results(report)[0])
+
+    def _more_trials(self) -> Iterator[Trial]:
+        return iter(())
+
+    def _usual_call(self) -> Calls:
+        return self._run(self._graph, self._chosen[0].draw.inputs(), Placement.END, 0).calls
+
+    def _drawn_trial(self, chosen: ChosenDraw, placement: Placement, number: int) -> Trial:
         draw, is_exception_free, is_spare = chosen
         inputs = draw.inputs()
-        case = replace(self._caller.case(inputs, placement), is_exception_free=is_exception_free)
+        run = self._run(self._graph, inputs, placement, number)
+        case = replace(run.calls.case, is_exception_free=is_exception_free)
         if isinstance(draw, BitExactDraw):
             case = replace(case, work=case.work * SUBNORMAL_SLOWDOWN)
-        # The digest takes the bit_exact draws and the user's samples, which no host changes.
-        is_for_digest = self._program.options.get("bit_exact") and not isinstance(draw, Draw)
+
+        def wrong_answer(report: Report, addresses: Sequence[int]) -> str | None:
+            finding = wrong_run(run, self._oracle, inputs, report, addresses)
+            if finding or not isinstance(draw, SampleDraw):
+                return finding
+            returned = {name: each[draw.number, ...] for name, each in draw.samples.outputs.items()}
+            return unlike_the_samples(returned, run.outputs(report), draw.samples.tolerance)
+
+        def output_bytes(report: Report) -> bytes:
+            return b"".join(map(canonical_bytes, run.outputs(report).values()))
+
+        is_for_digest = self._program.options.get("bit_exact") and self._is_for_digest(chosen)
+        description = f"{draw}, {placement.value}"
         return Trial(
-            f"{draw}, {placement.value}",
-            case,
-            partial(self._wrong_answer, draw, inputs),
-            self._output_bytes if is_for_digest else None,
-            is_spare,
+            description, case, wrong_answer, output_bytes if is_for_digest else None, is_spare
         )
 
-    def _output_bytes(self, report: Report) -> bytes:
-        return b"".join(map(canonical_bytes, self._caller.outputs(report).values()))
+    def _is_for_digest(self, chosen: ChosenDraw) -> bool:
+        """The digest takes the bit_exact draws and the user's samples, which no host changes."""
+        return not isinstance(chosen.draw, Draw)
 
-    def _wrong_answer(
-        self, draw: AnyDraw, inputs: Mapping[str, Array], report: Report, _: Sequence[int]
-    ) -> str | None:
-        for name, after in self._caller.inputs_afterwards(report).items():
-            operand, before = _operand(f"input {name}", after), inputs[name].ravel()
-            if change := operands.forbidden_change(operand, before, after.ravel(), writes=False):
-                return change
-        outputs = self._caller.outputs(report)
-        finding = self._compare_with_oracle(inputs, outputs)
-        if not finding and isinstance(draw, SampleDraw):
-            return _compare_with_sample_outputs(draw, outputs)
-        return finding
-
-    def _compare_with_oracle(
-        self, inputs: Mapping[str, Array], outputs: Mapping[str, Array]
-    ) -> str | None:
-        """An output is wrong only if it is outside even the last, widest estimate's tolerance."""
-        for slab, estimates in self._oracle.expect(inputs):
-            finding = None
-            for estimate in estimates:
-                findings = (
-                    _wrong_element(slab.label(name), slab.part(name, outputs[name]), expected)
-                    for name, expected in estimate.items()
-                )
-                finding = next(filter(None, findings), None)
-                if not finding:
-                    break
-            if finding:
-                return finding
-        return None
+    def _trial_of_other_weights(self) -> Trial:
+        """Shows that the code takes every weight from its caller."""
+        random, constants = np.random.default_rng(0), dict(self._graph.constants)
+        for name in self._graph.trained:
+            # Each keeps its sign, so that a variance stays one.
+            own = constants[name]
+            constants[name] = np.asarray(own * random.uniform(0.75, 1, own.shape), own.dtype)
+        graph, inputs = (
+            replace(self._graph, constants=constants, model=None),
+            self._chosen[0].draw.inputs(),
+        )
+        run, oracle = (
+            self._run(graph, inputs, Placement.END, 0),
+            self._oracle_for(self._pure_graph(graph)),
+        )
+        return Trial("other weights", run.calls.case, partial(wrong_run, run, oracle, inputs))
 
 
-def _compare_with_sample_outputs(draw: SampleDraw, outputs: Mapping[str, Array]) -> str | None:
-    """Compares with the outputs that the user's framework gave, if the samples have any."""
-    tolerance = draw.samples.tolerance
-    for name, returned in draw.samples.outputs.items():
-        value = widened(returned[draw.number, ...])
+def wrong_run(
+    run: Run, oracle: Oracle, inputs: Arrays, report: Report, _: Sequence[int]
+) -> str | None:
+    return run.calls.changed_input(report) or wrong_outputs(oracle, inputs, run.outputs(report))
+
+
+def wrong_outputs(oracle: Oracle, inputs: Arrays, outputs: Arrays) -> str | None:
+    """An output is wrong only if it is outside even the last, widest estimate's tolerance."""
+    for slab, estimates in oracle.expect(inputs):
+        finding = None
+        for estimate in estimates:
+            findings = (
+                wrong_element(slab.label(name), slab.part(name, outputs[name]), expected)
+                for name, expected in estimate.items()
+            )
+            finding = next(filter(None, findings), None)
+            if not finding:
+                break
+        if finding:
+            return finding
+    return None
+
+
+def unlike_the_samples(
+    returned: Mapping[str, Array], outputs: Arrays, tolerance: float
+) -> str | None:
+    """Compares with the outputs that the user's framework `returned`, if the samples have any."""
+    for name, array in returned.items():
+        value = widened(array)
         within = np.zeros(value.shape)
         if value.dtype.kind == "f":
             within = tolerance * np.where(np.isfinite(value), 1 + np.abs(value), 0)
-        if finding := _wrong_element(name, outputs[name], Expectation(value, within)):
+        if finding := wrong_element(name, outputs[name], Expectation(value, within)):
             return (
                 f"by the samples' own outputs, {finding}; the code agrees with the program as it "
                 "is written, so compare that with your framework's, or raise sample_tolerance"
@@ -132,10 +169,9 @@ def _compare_with_sample_outputs(draw: SampleDraw, outputs: Mapping[str, Array])
     return None
 
 
-def _wrong_element(name: str, actual: Array, expected: Expectation) -> str | None:
+def wrong_element(name: str, actual: Array, expected: Expectation) -> str | None:
     expected = Expectation(*map(np.atleast_1d, expected))
-    return operands.wrong_element(_operand(name, expected.value), actual.ravel(), expected)
-
-
-def _operand(name: str, like: Array) -> Operand:
-    return Operand(like.shape, tight_strides(like.shape), name)
+    shape = expected.value.shape
+    return operands.wrong_element(
+        Operand(shape, tight_strides(shape), name), actual.ravel(), expected
+    )

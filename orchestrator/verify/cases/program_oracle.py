@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from importlib import import_module
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -40,11 +40,22 @@ class Original(Protocol):
         `random`, such constants are rounded otherwise."""
 
 
+class Lead(NamedTuple):
+    """The silence that a stream's model needs before the signal."""
+
+    frames: int
+    time_axes: Mapping[str, int]
+
+
 class Oracle:
-    def __init__(self, graph: Graph, slabs: Sequence[Slab], fast_math: bool) -> None:
+    def __init__(
+        self, graph: Graph, slabs: Sequence[Slab], fast_math: bool, lead: Lead | None = None
+    ) -> None:
         """Raises a BuildError if the graph does not match its model."""
         self._graph, self._slabs, self._fast_math = graph, slabs, fast_math
         self._original: Original | None = None
+        self.initial_state: dict[str, Array] = {}
+        """What a model with variables of its own says that they start from."""
         self.gap: str | None = None
         """Why the model could not be evaluated, for some or all inputs. Those results are compared
         with the graph only."""
@@ -58,7 +69,11 @@ class Oracle:
             )
             return
         try:
-            self._original = _checked_original(graph, graph.model, format)
+            original = _original_of(graph.model)
+            self.initial_state = getattr(original, "initial_state", {})
+            if lead:
+                original = _AfterSilence(original, graph, lead)
+            self._original = _checked(original, graph, format)
         except EvaluationError as error:
             self.gap = str(error)
 
@@ -85,8 +100,35 @@ def _original_of(model: ModelFile) -> Original:
     return original
 
 
-def _checked_original(graph: Graph, model: ModelFile, format: Format) -> Original:
-    original = _original_of(model)
+class _AfterSilence:
+    """Gives a model its lead, and keeps the frames that belong to the signal."""
+
+    def __init__(self, original: Original, graph: Graph, lead: Lead) -> None:
+        assert graph.model
+        self._original, self._lead, self.inputs = original, lead, original.inputs
+        self._last_frames = {}
+        for name, models_name in zip(graph.outputs, graph.model.outputs, strict=True):
+            axis = lead.time_axes[name]
+            last = slice(-graph.tensors[name].shape[axis], None)
+            self._last_frames[models_name] = (*[slice(None)] * axis, last)
+
+    @property
+    def has_rounded_constants(self) -> bool:
+        return self._original.has_rounded_constants
+
+    def evaluate(
+        self, inputs: Mapping[str, Array], random: np.random.Generator | None = None
+    ) -> Mapping[str, Any]:
+        padded = dict(inputs)
+        for name in inputs.keys() & self._lead.time_axes:
+            axis, widths = self._lead.time_axes[name], np.zeros((inputs[name].ndim, 2), int)
+            widths[axis, 0] = self._lead.frames
+            padded[name] = np.pad(inputs[name], widths)
+        outputs = self._original.evaluate(padded, random)
+        return {name: outputs[name][(...,)][last] for name, last in self._last_frames.items()}
+
+
+def _checked(original: Original, graph: Graph, format: Format) -> Original:
     if original.inputs != list(graph.inputs):
         raise BuildError(f"its inputs and outputs are not those of its {format.title} model")
     ones = {name: np.ones(t.shape, t.dtype.numpy_name) for name, t in graph.inputs.items()}

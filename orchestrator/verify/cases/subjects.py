@@ -7,10 +7,14 @@ from functools import partial
 
 from orchestrator.errors import BuildError
 from orchestrator.kernels.spec import load_spec
-from orchestrator.manifest import Manifest
+from orchestrator.manifest import Manifest, ProgramRecord
+from orchestrator.program.stored import load_trial_data
 from orchestrator.verify.cases.kernel import kernel_symbols, kernel_trials
 from orchestrator.verify.cases.lookup import lookup_trials
-from orchestrator.verify.cases.program import program_subject
+from orchestrator.verify.cases.program import ProgramTrials
+from orchestrator.verify.cases.program_calls import load_graph
+from orchestrator.verify.cases.state import StateTrials
+from orchestrator.verify.cases.stream import StreamTrials
 from orchestrator.verify.cases.trial import Subject, Trial
 
 
@@ -21,7 +25,7 @@ def list_subjects(
     kernels = {kernel.name: (kernel, load_spec(kernel.spec)) for kernel in manifest.kernels}
     symbols = [name for k, spec in kernels.values() for name in kernel_symbols(k.symbol, spec)]
     symbols += [lookup.symbol for lookup in manifest.lookups]
-    symbols += [program.symbol for program in manifest.programs]
+    symbols += [symbol for program in manifest.programs for symbol in program.entries]
     functions = {symbol: index for index, symbol in enumerate(symbols)}
 
     subjects = []
@@ -34,11 +38,22 @@ def list_subjects(
         trials = partial(lookup_trials, functions[lookup.symbol], by_shape, pointer_bytes)
         subjects.append(Subject(lookup.symbol, trials))
     for program in manifest.programs:
-        subject = program_subject(program, files, functions[program.symbol])
-        subjects.append(replace(subject, entries=[program.symbol]))
+        subject = _program_subject(program, files, functions[program.symbol])
+        subjects.append(replace(subject, entries=program.entries))
     if manifest.contract < 1:
         subjects = [replace(s, trials=partial(_allowing_exceptions, s.trials)) for s in subjects]
     return symbols, subjects
+
+
+def _program_subject(program: ProgramRecord, files: Mapping[str, bytes], function: int) -> Subject:
+    """If the program's stored reference is damaged, only this subject fails."""
+    try:
+        graph = load_graph(program, files)
+        kind = StreamTrials if graph.time_axes else StateTrials if graph.state else ProgramTrials
+        trials = kind(program, function, graph, load_trial_data(program.name, graph, files))
+    except BuildError as error:
+        return Subject(program.symbol, lambda: iter(()), fault=str(error))
+    return Subject(program.symbol, trials.all, trials.gap)
 
 
 def _allowing_exceptions(trials: Callable[[], Iterator[Trial]]) -> Iterator[Trial]:

@@ -5,14 +5,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from orchestrator.errors import BuildError
 from orchestrator.kernels.spec import load_spec
 from orchestrator.manifest import KernelRecord, Manifest, ProgramRecord, Status
 from orchestrator.verify.cases.kernel import kernel_symbols, typical_trial
-from orchestrator.verify.cases.operands import Placement
-from orchestrator.verify.cases.program_calls import Caller, load_graph
+from orchestrator.verify.cases.program_calls import load_graph, typical_call
 from orchestrator.verify.cases.trial import Subject, Trial
 from orchestrator.verify.counting.counters import CountingRunner
 from orchestrator.verify.counting.tally import CallCount
@@ -34,9 +31,9 @@ def count_calls(
 ) -> dict[str, CallCount]:
     """The count for each kernel and program, by name.
 
-    `sizes` has the run-time size of each kernel that takes one. A build with variants needs the
-    name of the one to count. Raises a BuildError if the code has not passed or is wrong now, and a
-    HostError if this machine cannot finish the count.
+    `sizes` has the run-time size of each kernel that takes one, and each stream's frames. A build
+    with variants needs the name of the one to count. Raises a BuildError if the code has not passed
+    or is wrong now, and a HostError if this machine cannot finish the count.
     """
     files, differences = read_files(folder, manifest)
     if differences:
@@ -64,7 +61,7 @@ def count_calls(
             yield Trial(trial.description, case, judge_and_keep)
 
     entries = {k.name: kernel_symbols(k.symbol, load_spec(k.spec)) for k in build.kernels}
-    entries |= {program.name: [program.symbol] for program in build.programs}
+    entries |= {program.name: program.entries for program in build.programs}
     symbols = [symbol for each in entries.values() for symbol in each]
     functions = {symbol: index for index, symbol in enumerate(symbols)}
     subjects = []
@@ -72,7 +69,9 @@ def count_calls(
         if isinstance(each, KernelRecord):
             make = partial(typical_trial, each, functions, sizes.get(each.name))
         else:
-            make = partial(_program_trial, each, files, functions[each.symbol])
+            make = partial(
+                _program_trial, each, files, functions[each.symbol], sizes.get(each.name, 1)
+            )
         own_trials = partial(trials, each.name, make)
         subjects.append(Subject(each.symbol, own_trials, entries=entries[each.name]))
 
@@ -84,14 +83,11 @@ def count_calls(
     return counts
 
 
-def _program_trial(program: ProgramRecord, files: Mapping[str, bytes], function: int) -> Trial:
+def _program_trial(
+    program: ProgramRecord, files: Mapping[str, bytes], function: int, frames: int
+) -> Trial:
     """A call on seeded inputs. Its results are not judged, since the build has been verified."""
-    random = np.random.default_rng(0)
-    inputs = {
-        port.name: random.uniform(-1, 1, port.shape).astype(port.dtype.numpy_name)
-        for port in program.arguments
-    }
-    case = Caller(program, load_graph(program, files), function).case(inputs, Placement.START)
+    case = typical_call(program, load_graph(program, files), function, frames).case
     return Trial("random values", case, lambda *_: None)
 
 

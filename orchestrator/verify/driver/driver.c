@@ -34,12 +34,13 @@ static volatile int is_in_library;
 
 enum { RETURNED = 0, SKIPPED = 255 };
 enum { SPARE_STACK_BYTES = 3072, CALLER_FRAME_BYTES = 256 };
+#define COPY ((Word)-1) /* in the place of a function: copy(to, from, bytes) */
 #define GREETING 0x337672646863726full /* "orchdrv3"; TOKEN follows it */
 /* The stack is filled with this before each call, to see afterwards how much of it was written. */
 #define STACK_PAINT ((uintptr_t)0xfff5c3a5fff5c3a5ull)
 
 typedef struct { Word group, milliseconds, stack_bytes, buffers, calls, call_words; } Case;
-typedef struct { Word is_buffer, value; } Argument;
+typedef struct { Word buffer, value; } Argument;
 typedef struct { Word function, count; Argument arguments[]; } Call;
 typedef struct { Word ending, calls_returned, fault_address, stack_pointer; } Report;
 typedef struct { Word result, stack_bytes, lost_registers, wrote_callers_frame, exceptions; } CallReport;
@@ -91,6 +92,19 @@ static void stir_noise(unsigned turn) {
 /* The value put in a callee-saved register, which must still be there after the call. */
 static uintptr_t sentinel(int index) { return __orch_noise[NOISE_WORDS - 1] + index; }
 
+static uintptr_t value_of(const Argument *argument) {
+    return (argument->buffer ? (uintptr_t)address_of(argument->buffer - 1) : 0) + argument->value;
+}
+
+/* Volatile, or a compiler would call memcpy and memset. */
+static void run_copy(const Call *call, volatile CallReport *out) {
+    volatile char *to = (char *)value_of(&call->arguments[0]);
+    const char *from = (const char *)value_of(&call->arguments[1]);
+    for (size_t left = call->arguments[2].value; left; left--) *to++ = *from++;
+    out->result = out->stack_bytes = out->lost_registers = 0;
+    out->wrote_callers_frame = out->exceptions = 0;
+}
+
 static void run_call(const Call *call, CallReport *out) {
     static unsigned turn;
     resize(&stack, current.stack_bytes + SPARE_STACK_BYTES + call->count * sizeof(uintptr_t));
@@ -105,9 +119,7 @@ static void run_call(const Call *call, CallReport *out) {
     stir_noise(turn);
     for (int i = 0; i < REGISTER_ARGUMENTS; i++) __orch_frame.arguments[i] = __orch_noise[55 + i];
     for (size_t i = 0; i < call->count; i++) {
-        const Argument *argument = &call->arguments[i];
-        uintptr_t value =
-            argument->is_buffer ? (uintptr_t)address_of(argument->value) : argument->value;
+        uintptr_t value = value_of(&call->arguments[i]);
         if (i < REGISTER_ARGUMENTS) __orch_frame.arguments[i] = value;
         else entry[SHADOW_WORDS + i - REGISTER_ARGUMENTS] = value;
     }
@@ -143,7 +155,9 @@ static void run_case(void) {
     const Call *call = (const Call *)calls.start;
     set_cpu_timer(current.milliseconds);
     for (; report.calls_returned < current.calls; report.calls_returned++) {
-        run_call(call, (CallReport *)call_reports.start + report.calls_returned);
+        CallReport *out = (CallReport *)call_reports.start + report.calls_returned;
+        if (call->function == COPY) run_copy(call, out);
+        else run_call(call, out);
         call = (const Call *)&call->arguments[call->count];
     }
     set_cpu_timer(0);

@@ -15,7 +15,7 @@ from typing import BinaryIO, NamedTuple
 
 GREETING = b"orchdrv3"
 _MAX_BANNER_BYTES = 1 << 16
-_AT_END = 2**64 - 1
+_AT_END = _COPY = 2**64 - 1
 _MAX_MILLISECONDS = 2**31
 _PAGE_BYTES = 4096
 _FILL_ELEMENTS = 4096
@@ -71,11 +71,25 @@ class DriverBuffer:
         return len(self.content) + min(self.extent, len(self.content) + margins)
 
 
+class Within(NamedTuple):
+    """An address in a buffer."""
+
+    buffer: str
+    offset: int
+
+
 class DriverCall(NamedTuple):
     function: int
     """An index into `Driver.symbols`."""
-    arguments: tuple[str | int, ...]
+    arguments: tuple[str | Within | int, ...]
     """The name of a buffer stands for its address."""
+    may_raise: bool = False
+    """Whether its floating-point exceptions are none of the trial's concern."""
+
+
+def copy(target: str | Within, source: str | Within, size: int) -> DriverCall:
+    """The driver does this itself, between the library's calls."""
+    return DriverCall(_COPY, (target, source, size))
 
 
 @dataclass(frozen=True)
@@ -92,6 +106,8 @@ class Case:
     """Whether the data gives no cause for an invalid or a divide-by-zero exception."""
     is_setup: bool = False
     """Whether later cases depend on it, so that each new run of the driver must repeat it."""
+    bounds_all: bool = False
+    """Whether `stack_bytes` holds for every call."""
 
 
 class Ending(IntEnum):
@@ -144,11 +160,11 @@ def write_case(stream: BinaryIO, case: Case, group: int, seconds: float) -> None
     for call in case.calls:
         calls += [call.function, len(call.arguments)]
         for argument in call.arguments:
-            # Each argument is a flag for "is a buffer", and then a value.
-            if isinstance(argument, str):
-                calls += [1, index[argument]]
+            # Each argument is a buffer's number from 1, or 0 for none, and a value to add.
+            if isinstance(argument, Within):
+                calls += [1 + index[argument.buffer], argument.offset]
             else:
-                calls += [0, argument]
+                calls += [1 + index[argument], 0] if isinstance(argument, str) else [0, argument]
     milliseconds = min(round(1000 * seconds), _MAX_MILLISECONDS)
     words = [group, milliseconds, case.stack_bytes or 0, len(index), len(case.calls), len(calls)]
     words += calls

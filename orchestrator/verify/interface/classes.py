@@ -18,9 +18,10 @@ from orchestrator.codegen.formats import format_of
 from orchestrator.errors import BuildError
 from orchestrator.ir.strides import tight_strides
 from orchestrator.manifest import PortRecord, ProgramRecord
+from orchestrator.names import PACK_SUFFIX, RESET_SUFFIX
 from orchestrator.verify.cases.trial import Subject, Trial
 from orchestrator.verify.driver.protocol import Case, DriverBuffer, DriverCall, Report
-from orchestrator.verify.interface.declarations import program_prototype
+from orchestrator.verify.interface.declarations import program_prototype, program_prototypes
 from orchestrator.verify.interface.headers import CPP, CheckLine, Headers, literal
 
 _OBJECT_OFFSET = 8
@@ -105,7 +106,7 @@ class _Probe:
             f'extern "C" void {self.symbol}(char *room, int64_t *words) {{',
             f"auto &object = *new (__orch_place{{room}}) ::{name};",
             "const auto &constant = object;",
-            f"const void **given = __orch_given_{self.program.symbol};",
+            f"const void **given = {_record_of(self.program.symbol)};",
         )
         yield from (CheckLine(code, f"has no class {name}") for code in setup)
         fits = f'static_assert(sizeof object <= {self.room_bytes}, "");'
@@ -140,29 +141,66 @@ class _Probe:
 
 
 def _given(program: ProgramRecord) -> list[str]:
-    """C++ expressions for the arguments that the stub has recorded."""
+    """C++ expressions for the pointers that the stub of its own function has recorded."""
     parameters = program_prototype(program).parameters
-    return [f"given[{index}]" for index in range(len(parameters))]
+    return [f"given[{index}]" for index, each in enumerate(parameters) if each.type.endswith("*")]
+
+
+def _record_of(symbol: str) -> str:
+    return f"__orch_given_{symbol}"
 
 
 def _stubs(headers: Headers, program: ProgramRecord) -> Iterator[CheckLine]:
-    """Definitions of the function and the data that the class takes from the real library."""
-    given, parameters = f"__orch_given_{program.symbol}", program_prototype(program).parameters
-    declared = ", ".join(f"{each.type}p{index}" for index, each in enumerate(parameters))
-    noting = " ".join(f"{given}[{index}] = p{index};" for index in range(len(parameters)))
-    definitions = [
-        f"static const void *{given}[{len(parameters)}];",
-        f'extern "C" void {program.symbol}({declared}) {{ {noting} }}',
-        *(f'extern "C" decltype({name}) {name} = {{}};' for name in headers.data_of(program)),
-    ]
-    complaint = f"does not leave {program.symbol} to the library"
-    yield from (CheckLine(code, complaint) for code in definitions)
+    """Definitions of the functions and the data that the class takes from the real library."""
+    for symbol, parameters, _ in program_prototypes(program):
+        given, indices = _record_of(symbol), range(len(parameters))
+        declared = ", ".join(f"{parameters[index].type} p{index}" for index in indices)
+        noting = " ".join(f"{given}[{index}] = (const void *)p{index};" for index in indices)
+        complaint = f"does not leave {symbol} to the library"
+        yield CheckLine(f"static const void *{given}[{len(parameters)}];", complaint)
+        yield CheckLine(f'extern "C" void {symbol}({declared}) {{ {noting} }}', complaint)
+    for name in headers.data_of(program):
+        definition = f'extern "C" decltype({name}) {name} = {{}};'
+        yield CheckLine(definition, f"does not leave {program.symbol} to the library")
+
+
+def _memory_claims(program: ProgramRecord) -> Iterator[tuple[str, str]]:
+    """That the members for state, weights and frames hand on the same memory as `Run()`."""
+    parameters, ports = (
+        program_prototype(program).parameters,
+        len([*program.arguments, *program.results]),
+    )
+    first = ports + program.is_stream
+    given = {each.name: f"given[{first + n}]" for n, each in enumerate(program.memories)}
+    if program.weights:
+        pack = _record_of(program.symbol + PACK_SUFFIX)
+        yield f"{pack}[0] == room && {pack}[1] == {given['weights']}", "has the wrong SetWeights()"
+        count = sum(prod(each.shape) for each in program.weights)
+        yield f"object.num_weights() == {count}", "has the wrong num_weights()"
+    if program.state is not None:
+        reset = _record_of(program.symbol + RESET_SUFFIX)
+        is_same = " && ".join(f"{reset}[{n}] == {each}" for n, each in enumerate(given.values()))
+        yield is_same, "does not reset its state before the first call"
+        yield f"({reset}[0] = nullptr, object.Reset(), {is_same})", "has the wrong Reset()"
+        yield f"object.state_data() == {given['state']}", "has the wrong state_data()"
+        yield f"object.state_size() == {program.state_bytes}", "has the wrong state_size()"
+    if program.is_stream:
+        yield f"(size_t)given[{ports}] == 1", "does not run one frame"
+        own = [f"({parameters[n].type})(room + {n})" for n in range(ports)]
+        tests = [f"object.Run({', '.join(own)}, 7)", f"(size_t)given[{ports}] == 7", is_same]
+        tests += [f"given[{n}] == {each}" for n, each in enumerate(own)]
+        yield " && ".join([*tests, "object.Run()"]), "has the wrong Run() for many frames"
 
 
 def _claims(headers: Headers, program: ProgramRecord) -> Iterator[tuple[str, str]]:
     """Pairs of an expression that must be true and its failure message, in evaluation order."""
     symbol, given = program.symbol, _given(program)
+    if program.weights:
+        yield "!object.Run()", "runs without weights"
+        flat = f"(const {program.weights[0].dtype.c_name} *)room"
+        yield f"(object.SetWeights({flat}), true)", "has no SetWeights()"
     yield "object.Run()", "does not run"
+    yield from _memory_claims(program)
     for member, ports in (("args", program.arguments), ("results", program.results)):
         claim = f"object.num_{member}() == {len(ports)}"
         yield claim, f"does not have {len(ports)} {member}"
@@ -218,7 +256,8 @@ def _accessor_claims(
 def _regions(program: ProgramRecord) -> Iterator[Region]:
     for port in (*program.arguments, *program.results):
         yield Region(repr(port.name), prod(port.shape) * port.dtype.size, port.dtype.size)
-    yield Region("the scratch", program.scratch_bytes, program.scratch_alignment)
+    for name, size, alignment in program.memories:
+        yield Region(f"the {name}", size, alignment)
     if program.counters is not None:
         yield Region("the counters", 8 * len(program.counters), 8)
 

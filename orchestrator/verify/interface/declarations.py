@@ -8,6 +8,7 @@ from typing import NamedTuple
 from orchestrator.errors import BuildError
 from orchestrator.kernels.spec import Spec, load_spec
 from orchestrator.manifest import Manifest, ProgramRecord
+from orchestrator.names import PACK_SUFFIX, RESET_SUFFIX
 from orchestrator.target.variants import name_symbol
 from orchestrator.verify.interface.headers import CPP, C, CheckLine, Headers, literal
 
@@ -47,11 +48,27 @@ def program_prototype(program: ProgramRecord) -> Prototype:
     parameters = [
         *(CParameter(f"const {port.dtype.c_name} *", port.name) for port in program.arguments),
         *(CParameter(f"{port.dtype.c_name} *", port.name) for port in program.results),
-        CParameter("void *", "scratch"),
+        *[CParameter("size_t", "frames")] * program.is_stream,
+        *_memory_parameters(program),
     ]
     if program.counters is not None:
         parameters.append(CParameter("uint64_t *", "counters"))
     return Prototype(program.symbol, parameters)
+
+
+def program_prototypes(program: ProgramRecord) -> Iterator[Prototype]:
+    """That of its own function, and then those of any reset and pack."""
+    yield program_prototype(program)
+    if program.state is not None:
+        yield Prototype(program.symbol + RESET_SUFFIX, _memory_parameters(program))
+    if program.weights:
+        flat = CParameter(f"const {program.weights[0].dtype.c_name} *", "flat")
+        yield Prototype(program.symbol + PACK_SUFFIX, [flat, CParameter("void *", "weights")])
+
+
+def _memory_parameters(program: ProgramRecord) -> list[CParameter]:
+    names = (each.name for each in program.memories)
+    return [CParameter("const void *" if name == "weights" else "void *", name) for name in names]
 
 
 def _functions(manifest: Manifest) -> Iterator[Prototype]:
@@ -68,7 +85,8 @@ def _functions(manifest: Manifest) -> Iterator[Prototype]:
     for lookup in manifest.lookups:
         found = f"__typeof__(void (*)({by_name[lookup.kernels[0]].types}))"
         yield Prototype(lookup.symbol, [CParameter("size_t", name) for name in "mnk"], found)
-    yield from map(program_prototype, manifest.programs)
+    for program in manifest.programs:
+        yield from program_prototypes(program)
 
 
 def _kernel_parameters(spec: Spec) -> list[CParameter]:
@@ -116,11 +134,14 @@ def _numbers(manifest: Manifest) -> Iterator[tuple[str, int]]:
             yield f"{kernel.symbol.upper()}_PACKED_B_BYTES", size
     for program in manifest.programs:
         prefix = program.symbol.upper()
-        # Each variant is tested with its own record's scratch, so all must match the header.
+        # Each variant is tested with its own record's sizes, so all must match the header.
         for build in (manifest, *manifest.by_variant()):
             own = next(each for each in build.programs if each.symbol == program.symbol)
-            yield f"{prefix}_SCRATCH_BYTES", own.scratch_bytes
-            yield f"{prefix}_SCRATCH_ALIGN", own.scratch_alignment
+            for name, size, alignment in own.memories:
+                yield f"{prefix}_{name.upper()}_BYTES", size
+                yield f"{prefix}_{name.upper()}_ALIGN", alignment
+        if program.weights:
+            yield f"{prefix}_WEIGHT_COUNT", sum(prod(each.shape) for each in program.weights)
         if program.counters is not None:
             yield f"{prefix}_NUM_COUNTERS", len(program.counters)
         if manifest.contract >= 1:

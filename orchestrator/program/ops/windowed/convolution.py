@@ -14,10 +14,7 @@ from orchestrator.kernels.base import MAX_OPERAND_BYTES
 from orchestrator.program import primitives
 from orchestrator.program.ops.base import Op, sum_rounding
 from orchestrator.program.ops.windowed import numeric
-from orchestrator.program.ops.windowed.windows import (
-    Windowed,
-    windows_of,
-)
+from orchestrator.program.ops.windowed.windows import Slide, Windowed, windows_of
 from orchestrator.program.primitives import Constant, Value, reshape, transpose
 from orchestrator.reference.kernels import Array
 
@@ -53,9 +50,12 @@ class Conv(ConvBase):
 
     name = "conv"
 
+    def slides_for(self, shapes: Sequence[Shape]) -> list[Slide]:
+        return self.slides(shapes[0], shapes[1][2:])
+
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
         x, w = shapes[:2]
-        slides = self.slides(x, w[2:])
+        slides = self.slides_for(shapes)
         self._check_channels(
             shapes, w[1] * self.group, w[0], "[filters, channels / group, taps...]"
         )

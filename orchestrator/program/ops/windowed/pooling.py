@@ -27,6 +27,9 @@ class _Pool(Windowed):
         kernel = self.per_axis("kernel_shape", max(len(shape) - 2, 1), 1)
         return self.slides(shape, kernel, self.ceil_mode and not self.auto_pad)
 
+    def slides_for(self, shapes: Sequence[Shape]) -> list[Slide]:
+        return self._slides(shapes[0])
+
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
         (shape,) = shapes
         slides = self._slides(shape)

@@ -1,0 +1,102 @@
+"""Makes the calls of a program's functions: its own, and any `reset` and `pack`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from orchestrator.ir.expr import Expr
+from orchestrator.ir.frames import Memory
+from orchestrator.ir.math.decay import least_state, zero_where_below
+from orchestrator.program.buffers import Allocator, Argument, View, Weights, temporary_for
+from orchestrator.program.model import Program
+from orchestrator.program.passes.bufferization import bufferize, copy_call
+from orchestrator.program.passes.fusion import Fused, fuse
+from orchestrator.program.passes.partitioning import Partition
+from orchestrator.program.passes.rewriting import Assignment
+from orchestrator.program.primitives import Constant
+from orchestrator.program.schedule import Arena, Body, Call, Schedule
+from orchestrator.program.stream.assembly import StreamAssembly
+
+
+class FusedParts(NamedTuple):
+    """Those of a `Partition`."""
+
+    pack: Fused
+    call: Fused
+    frame: Fused | None
+    reset: Fused
+
+    @classmethod
+    def of(cls, parts: Partition) -> "FusedParts":
+        frame = fuse(parts.frame, for_frames=True) if parts.frame else None
+        return cls(fuse(parts.pack), fuse(parts.call), frame, fuse(parts.reset))
+
+
+def make_calls(program: Program, parts: FusedParts, assignments: Sequence[Assignment]) -> Schedule:
+    graph, weights, state = program.graph, Allocator(Memory.WEIGHTS), Allocator(Memory.STATE)
+    packed = [weights.place(each) for each in parts.pack.lowered.outputs]
+    variables = {v: state.place(v) for v in dict.fromkeys(each.variable for each in assignments)}
+    # An initial value is only read, so it stays where it is until each assignment copies it.
+    preparation, initial = bufferize(parts.reset, packed)
+    assigned = [
+        (each.silence_left, copy_call(value, variables[each.variable]))
+        for each, value in zip(assignments, initial, strict=True)
+    ]
+    kept = dict(zip(graph.state, variables.values(), strict=False))
+    if parts.frame:
+        stream = StreamAssembly(graph, parts.call, parts.frame, packed, variables.values(), state)
+        body, reset = stream.call(), (*preparation, *stream.reset(assigned))
+    else:
+        body = _call_with_state(program, parts.call, packed, kept)
+        reset = (*preparation, *(call for _, call in assigned))
+    schedule = Schedule(
+        program,
+        body,
+        reset=reset if program.has_state else None,
+        state=Arena(state.size, state.alignment),
+        state_offsets={name: view.address.offset for name, view in kept.items()},
+    )
+    if not graph.trained:
+        return replace(schedule, baked=_baked(parts.pack, packed, weights.size))
+    flat = View.of_whole(Argument(0), graph.flat_weights.dtype, graph.flat_weights.shape)
+    pack, _ = bufferize(parts.pack, [flat], packed)
+    return replace(schedule, pack=pack, weights=Arena(weights.size, weights.alignment))
+
+
+def _call_with_state(
+    program: Program, fused: Fused, packed: Sequence[View], state: dict[str, View]
+) -> Body:
+    """The state is written last, when nothing needs its old value any more."""
+    graph = program.graph
+    ports = [
+        View.of_whole(Argument(position), port.tensor.dtype.in_memory, port.tensor.shape)
+        for position, port in enumerate((*program.arguments, *program.results))
+    ]
+    inputs = dict(zip(graph.arguments, ports, strict=False)) | state
+    results = dict(zip(graph.results, ports[len(graph.arguments) :], strict=True))
+    sources = [*(inputs[name] for name in graph.inputs), *packed]
+    body, outputs = bufferize(fused, sources, [results.get(name) for name in graph.outputs])
+    saves: list[Call] = []
+    updates: list[Call] = []
+    for name, own in graph.state.items():
+        value = outputs[graph.outputs.index(own.next)]
+        if value.address.buffer is Memory.STATE:
+            saves.append(copy_call(value, value := temporary_for(value)))
+        updates.append(copy_call(value, state[name], _cut_off))
+    return (*body, *saves, *updates)
+
+
+def _cut_off(x: Expr) -> Expr:
+    return zero_where_below(least_state(x.dtype), x, x) if x.dtype.is_float else x
+
+
+def _baked(pack: Fused, places: Sequence[View], size: int) -> Weights | None:
+    """Without trained weights there are only constants to pack, which numpy can do."""
+    content = np.zeros(size, np.uint8)
+    for constant, place in zip(pack.lowered.outputs, places, strict=True):
+        assert isinstance(constant, Constant)
+        own = np.frombuffer(Weights.of(constant.name, constant.array).content(), np.uint8)
+        content[place.address.offset :][: len(own)] = own
+    return Weights.of("weights", content) if size else None

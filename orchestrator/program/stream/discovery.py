@@ -1,0 +1,135 @@
+"""Finds the time axes of a graph, and makes its steps right for a signal of any length.
+
+An importer needs whole shapes, so it is given a long signal of an odd length, the *probe*. Near
+that length, a number in a step counts from the signal's end; far below it, from the start.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from orchestrator.fields import Mistake
+from orchestrator.program.graph import Graph, Step
+from orchestrator.program.inference import infer
+from orchestrator.program.ops.base import resolve_axes
+from orchestrator.program.ops.layout import BroadcastTo, Reshape, Slice, Tile
+from orchestrator.program.ops.recurrent import Recurrent
+from orchestrator.program.stream.carried_state import without_carried_state
+from orchestrator.program.stream.timing import MAX_HISTORY, CannotStream, Timeline, window_of
+
+PROBES = SHORT_PROBE, LONG_PROBE = 2053, 4 * MAX_HISTORY + 29
+"""The short one leaves room for large frames, and the long one for any history."""
+TO_THE_END = 2**63 - 1
+_FIX_THE_LENGTH = "docs/streams.md lists what can stream; or leave out stream, and fix the length"
+
+
+def as_stream(probe: Graph, input_axes: Mapping[str, int]) -> Graph:
+    """`probe` is the graph for a signal of a probe's length. Raises a Mistake."""
+    graph, carriers = without_carried_state(probe)
+    axes, steps = dict(input_axes), []
+    graph = replace(graph, time_axes=axes)
+    for step in graph.live_steps():
+        step = _tile_as_broadcast(graph, step)
+        if (axis := _time_axis(graph, step)) is not None:
+            axes[step.name] = axis
+            step = _with_relative_bounds(graph, step)
+        steps.append(step)
+    for name in (each for each in carriers if axes.get(each) != 0):
+        raise CannotStream(graph, name, "keeps state, but not along time", _FIX_THE_LENGTH)
+    kept = {*graph.inputs, *graph.constants, *(step.name for step in steps)}
+    tensors = {name: tensor for name, tensor in graph.tensors.items() if name in kept}
+    graph = replace(graph, steps=tuple(steps), tensors=tensors)
+    # With two frames in every tensor, no time axis can be taken for one that broadcasts.
+    timeline = Timeline(graph)
+    return at_length(graph, timeline.lead + 2)
+
+
+def at_length(graph: Graph, length: int) -> Graph:
+    """The same stream, for a whole signal of so many frames, which include the lead."""
+    axes, tensors = graph.time_axes, dict(graph.tensors)
+    first = next(name for name in graph.inputs if name in axes)
+    growth = length - tensors[first].shape[axes[first]]
+    for name, axis in axes.items():
+        tensors[name] = tensors[name].resized(axis, tensors[name].shape[axis] + growth)
+    steps = []
+    for step in graph.steps:
+        if step.name in axes and isinstance(step.op, Reshape | BroadcastTo):
+            step = replace(step, op=step.op.model_copy(update={"shape": tensors[step.name].shape}))
+        if infer(step, tensors, graph.dtype) != tensors[step.name]:
+            raise CannotStream(graph, step.name, "depends on the signal's length", _FIX_THE_LENGTH)
+        steps.append(step)
+    inputs = {name: tensors[name] for name in graph.inputs}
+    return replace(graph, inputs=inputs, steps=tuple(steps), tensors=tensors)
+
+
+def in_users_words(mistake: Mistake, word: str | None) -> Mistake:
+    """Spells the long probe's length, and those near it, with the name of the time dimension."""
+
+    def spelt(number: re.Match[str]) -> str:
+        difference = int(number[0]) - LONG_PROBE
+        if not word or abs(difference) > MAX_HISTORY:
+            return number[0]
+        return f"{word}{difference:+}" if difference else word
+
+    text = re.sub(r"(?<![\w.])\d{5,6}(?![\w.])", spelt, str(mistake))
+    return Mistake(text, mistake.suggestion, mistake.key)
+
+
+def _time_axis(graph: Graph, step: Step) -> int | None:
+    op, shape = step.op, graph.tensors[step.name].shape
+    shapes = [each.shape for each in graph.arg_tensors(step)]
+    arg_axes = [graph.time_axes.get(arg) if isinstance(arg, str) else None for arg in step.args]
+    first, *others = arg_axes
+    if isinstance(op, BroadcastTo):
+        return _broadcast_axis(graph, step, first)
+    if all(axis is None for axis in arg_axes):
+        return None
+    is_recurrence = isinstance(op, Recurrent) and first == 0
+    if all(axis is None for axis in others) and (is_recurrence or window_of(graph, step)):
+        return first
+    for axis in range(len(shape)):
+        if shape[axis] > 1 and op.source_axes(shapes, axis) == arg_axes:
+            return axis
+    raise CannotStream(graph, step.name, "does not treat each frame by itself", _FIX_THE_LENGTH)
+
+
+def _broadcast_axis(graph: Graph, step: Step, of_arg: int | None) -> int | None:
+    """A tensor without frames gets them if it is stretched to the length of one that has them."""
+    shape, old = graph.tensors[step.name].shape, graph.arg_tensors(step)[0].shape
+    old = (1,) * (added := len(shape) - len(old)) + old
+    if of_arg is not None:
+        return of_arg + added
+    lengths = {graph.tensors[name].shape[axis] for name, axis in graph.time_axes.items()}
+    return next((a for a, size in enumerate(shape) if size in lengths and old[a] == 1), None)
+
+
+def _tile_as_broadcast(graph: Graph, step: Step) -> Step:
+    """PyTorch's `repeat` is the usual way to give a knob to every frame."""
+    if isinstance(step.op, Tile):
+        pairs = zip(step.op.repeats, graph.arg_tensors(step)[0].shape, strict=True)
+        if all(1 in pair for pair in pairs):
+            return replace(step, op=BroadcastTo(shape=graph.tensors[step.name].shape))
+    return step
+
+
+def _with_relative_bounds(graph: Graph, step: Step) -> Step:
+    """A slice along time then counts its start from the start, and its end from the end."""
+    if not isinstance(step.op, Slice) or not (window := window_of(graph, step)):
+        return step
+    shape, axis = graph.arg_tensors(step)[0].shape, graph.time_axes[step.name]
+    if -window.before - window.after > shape[axis] // 2:
+        raise CannotStream(graph, step.name, "takes a fixed part of the signal", _FIX_THE_LENGTH)
+    bounds = -window.before, window.after or TO_THE_END
+    return replace(step, op=with_bounds(step.op, shape, axis, *bounds))
+
+
+def with_bounds(op: Slice, shape: tuple[int, ...], axis: int, start: int, end: int) -> Slice:
+    """The slice with other bounds along one axis, wherever it has any there."""
+    count = len(op.axes or op.starts or op.ends or op.steps or ())
+    axes = resolve_axes(op.axes or range(count), shape, "axes")
+    changed = {
+        key: tuple(new if each == axis else old for each, old in zip(axes, given, strict=True))
+        for key, given, new in (("starts", op.starts, start), ("ends", op.ends, end))
+        if given
+    }
+    return op.model_copy(update=changed)
