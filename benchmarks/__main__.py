@@ -11,6 +11,7 @@ from benchmarks import conda
 from benchmarks.commands import run
 from benchmarks.isas import ISA_SETTINGS, IsaSetting
 from benchmarks.sections import speed
+from benchmarks.sections.audio import print_audio
 from benchmarks.sections.count import print_count
 from benchmarks.sections.features import print_features
 from benchmarks.sections.modelled import print_modelled
@@ -29,7 +30,7 @@ from orchestrator.tuning.file import cpu_name
 from orchestrator.verify.runners.native import runs_natively
 
 SECTIONS = (
-    *("small", "large", "ragged", "reductions", "networks", "onnx", "models"),
+    *("small", "large", "ragged", "reductions", "networks", "onnx", "models", "audio"),
     *("size", "features", "count", "modelled", "scaling"),
 )
 MODELS_VARIABLE = "ORCH_BENCH_MODELS"
@@ -45,7 +46,7 @@ def parse_arguments() -> argparse.Namespace:
         action="append",
         type=Path,
         metavar="PATH",
-        help="a model, a recipe or a folder of them, for the section models; default: "
+        help="a model, a recipe or a folder of them, for models and audio; default: "
         f"${MODELS_VARIABLE}, or else stand-ins",
     )
     add("--isa", action="append", choices=ISA_SETTINGS, help="default: all")
@@ -117,6 +118,8 @@ def run_sections(arguments: argparse.Namespace, scratch: Path) -> None:
         print_onnx(suite.onnx_widths, suite.onnx_encoder, widest(native), scratch)
     if "models" in arguments.sections and native:
         print_models(arguments.models, suite.stand_ins, widest(native), scratch)
+    if "audio" in arguments.sections and native:
+        print_audio(arguments.models, suite.audio, native, scratch)
     if "size" in arguments.sections:
         print_sizes(suite.small, isas, scratch)
     if "features" in arguments.sections and native:

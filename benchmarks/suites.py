@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from benchmarks.sections.audio import AudioStandIns
 from benchmarks.sections.networks import Network
 from benchmarks.sections.onnx_runtime import EncoderLayer
 from benchmarks.sections.reductions import reductions
@@ -24,6 +25,8 @@ class Suite:
     onnx_encoder: EncoderLayer
     stand_ins: StandIns
     """What the section `models` times if it is given no files."""
+    audio: AudioStandIns
+    """The same for the section `audio`."""
     features: dict[str, tuple[Shape, ...]]
     """The shapes at which each feature is timed."""
     count: Shape
@@ -34,6 +37,8 @@ class Suite:
     scaling_layers: int
     """Of the smaller convolutional network."""
 
+
+_A2_OCTAVE = tuple((6, dilation) for dilation in (1, 3, 7, 17, 41, 101, 239))
 
 FULL = Suite(
     small=shapes(
@@ -85,6 +90,14 @@ FULL = Suite(
             ),
         ),
     ),
+    # Neural Amp Modeler's standard architectures.
+    audio=AudioStandIns(
+        a2_channels=(3, 8),
+        a2_layers=(*_A2_OCTAVE, *_A2_OCTAVE, (15, 1), (15, 13), *_A2_OCTAVE),
+        a1_channels=(16, 8),
+        a1_layers=10,
+        lstm_size=3,
+    ),
     features={
         "`trans_b`": shapes("f32:64x64x64"),
         "`bias` and `relu`": shapes("f32:64x64x64"),
@@ -111,6 +124,7 @@ TINY = Suite(
         mobilenet_v1=(32, (8, 16, 32)),
         mobilenet_v3=(8, 8, (Bottleneck(3, 8, 8, 1, True, "Relu"),)),
     ),
+    audio=AudioStandIns((2,), ((3, 1), (2, 5)), (4, 2), 2, 3),
     features=dict.fromkeys(FULL.features, shapes("f32:4x8x4")),
     count=shape("f32:4x8x4"),
     modelled=shapes("f32:8x8x64"),

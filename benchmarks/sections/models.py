@@ -15,6 +15,7 @@ from benchmarks import conda
 from benchmarks.commands import Built, build_recipe, note
 from benchmarks.isas import IsaSetting
 from benchmarks.markdown import print_table
+from benchmarks.sections.audio import nam_files
 from benchmarks.sections.onnx_runtime import open_session
 from benchmarks.sections.stand_ins import StandIns
 from orchestrator.bench.native import Library, link_library
@@ -89,6 +90,8 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
     suffixes = (*(f".{key}" for key in _PEERS), *SUFFIXES)
     for path in paths:
         found = [each for each in sorted(path.rglob("*")) if each.suffix in suffixes]
+        if not found and nam_files([path]):
+            continue  # Those are for the section audio.
         if path.is_dir() and not found:
             raise OrchError(f"{path} holds no file that ends in {', '.join(suffixes)}")
         yield from found or [path]
@@ -105,9 +108,13 @@ def _build(path: Path, isa: IsaSetting, folder: Path) -> list[_Subject] | _Skip:
         (recipe,) = load_recipes([recipe_path])
     except SourceError as error:
         return _Skip("; ".join(problem.message for problem in error.problems))
-    models = {each.name: each.graph for each in recipe.programs if each.graph.model}
+    # The peers keep no state, and take no weights.
+    plain = (each for each in recipe.programs if each.memories == ["scratch"])
+    models = {each.name: each.graph for each in plain if each.graph.model}
     if not models:
-        return _Skip("none of its programs is an ONNX or a TFLite model")
+        return _Skip(
+            "none of its programs is an ONNX or a TFLite model with baked weights and no state"
+        )
     chosen = "--target", isa.target, "--option-set", next(iter(recipe.option_sets))
     built = build_recipe(recipe_path, folder, "--no-verify", *chosen)
     return [

@@ -104,8 +104,8 @@ class ProgramWorkload:
         self._buffers = allocate(*sizes)
         addresses = [buffer.ctypes.data for buffer in self._buffers]
         self._memories = addresses[len(ports) :][: len(record.memories)]
-        addresses[len(ports) : len(ports)] = [frames] * record.is_stream
-        self._arguments = np.array(addresses, np.uintp)
+        self._ports, self._others = addresses[: len(ports)], addresses[len(ports) :]
+        self._frames, self._arguments = frames, list[Array]()
         self.tensors = [
             buffer.view(port.dtype.numpy_name).reshape(shape)
             for port, shape, buffer in zip(ports, shapes, self._buffers, strict=False)
@@ -115,16 +115,23 @@ class ProgramWorkload:
         for tensor in self.tensors[: len(record.arguments)]:
             tensor[...] = random.uniform(-1, 1, tensor.shape) if tensor.dtype.kind == "f" else 1
 
-    def call(self, library: Library, target: Target, folder: Path) -> NativeCall:
-        """The call of the program, after any pack and reset. If it has more arguments than the
-        timer can pass, the call goes through a trampoline, which is compiled into `folder`."""
+    def prepare(self, library: Library) -> None:
+        """Calls any pack and reset."""
         symbol = self._record.symbol
         if self._flat is not None:
             library.run(symbol + PACK_SUFFIX, self._flat.ctypes.data, self._memories[0])
         if self._record.state is not None:
             library.run(symbol + RESET_SUFFIX, *self._memories)
-        direct = library.call(symbol, *map(int, self._arguments))
-        path = folder / f"spread-{symbol}.so"
+
+    def call(self, library: Library, target: Target, folder: Path, frames: int = 0) -> NativeCall:
+        """The call of the prepared program, perhaps with fewer `frames` than there is room for. If
+        it has more arguments than the timer can pass, the call goes through a trampoline, which is
+        compiled into `folder`."""
+        self.prepare(library)
+        symbol, sizes = self._record.symbol, [frames or self._frames] * self._record.is_stream
+        direct = library.call(symbol, *self._ports, *sizes, *self._others)
+        path = folder / f"spread-{symbol}-{len(self._arguments)}.so"
         if not (trampoline := compile_trampoline(len(direct.arguments), target, path)):
             return direct
-        return trampoline.call("spread", direct.function, self._arguments.ctypes.data)
+        self._arguments.append(np.array(direct.arguments, np.uintp))
+        return trampoline.call("spread", direct.function, self._arguments[-1].ctypes.data)

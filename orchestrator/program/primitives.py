@@ -254,12 +254,12 @@ def broadcast(value: Value, shape: Sequence[int]) -> Value:
 
 def slice(value: Value, ranges: Sequence[Range]) -> Value:
     """One range for each axis, and none empty."""
+    if list(ranges) == [Range(0, 1, size) for size in value.shape]:
+        return value
     return Slice(value.dtype, tuple(each.length for each in ranges), (value,), tuple(ranges))
 
 
 def slice_axis(value: Value, axis: int, start: int, length: int, step: int = 1) -> Value:
-    if (start, step, length) == (0, 1, value.shape[axis]):
-        return value
     ranges = [Range(0, 1, size) for size in value.shape]
     ranges[axis] = Range(start, step, length)
     return slice(value, ranges)

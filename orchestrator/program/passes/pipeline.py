@@ -26,6 +26,11 @@ def schedule_program(
     lowered = lower_graph(program.graph)
     after_pass("lowering", lowered)
 
+    # In a stream, a product of elements and the sum that takes it become one multiply-add.
+    if program.graph.time_axes:
+        lowered = contract(lowered)
+        after_pass("contraction", lowered)
+
     # Tensors stay channels last between convolutions.
     lowered = choose_layouts(lowered)
     after_pass("layouts", lowered)
@@ -33,11 +38,6 @@ def schedule_program(
     # Batch normalisations become part of the convolutions' weights.
     lowered = fold_scales(lowered)
     after_pass("scale folding", lowered)
-
-    # In a stream, a product of elements and the sum that takes it become one multiply-add.
-    if program.graph.time_axes:
-        lowered = contract(lowered)
-        after_pass("contraction", lowered)
 
     # The values are split among `pack`, the call, its frames and `reset`. In each part,
     # primitives are grouped into matmuls with their epilogues, and into loop nests.

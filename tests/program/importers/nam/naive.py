@@ -3,7 +3,7 @@ lines. It shares nothing with the importer or the oracle."""
 
 import math
 
-from tests.program.importers.nam.making import gating_of, head_of, of_layer
+from benchmarks.nam_writer import gating_of, head_of, of_layer
 
 
 def sigmoid(x):

@@ -9,18 +9,10 @@ from operator import getitem
 import numpy as np
 import pytest
 
+from benchmarks.nam_writer import FILMS, a1, a2_array, container, lstm, wavenet
 from orchestrator.fields import Mistake
 from orchestrator.program.importers.formats import NAM
-from tests.program.importers.nam.making import (
-    FILMS,
-    a1,
-    a2_array,
-    container,
-    graph_of,
-    lstm,
-    refusal,
-    wavenet,
-)
+from tests.program.importers.nam.making import graph_of, refusal
 
 ARRAY = ("config", "layers", 0)
 FINAL = {"channels": 2, "out_channels": 1, "kernel_sizes": [2, 1], "activation": "ReLU"}

@@ -6,20 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.nam_writer import a1, a1_array, a2_array, container, lstm, wavenet
 from orchestrator.errors import BuildError
 from orchestrator.program.importers.formats import NAM
 from orchestrator.program.importers.nam.original import Original
 from orchestrator.program.reference.evaluation import evaluate
-from tests.program.importers.nam.making import (
-    a1,
-    a1_array,
-    a2_array,
-    container,
-    graph_of,
-    lstm,
-    save,
-    wavenet,
-)
+from tests.program.importers.nam.making import graph_of, save
 from tests.program.importers.nam.naive import play
 
 SIGNAL = np.random.default_rng(1).uniform(-2, 2, 100).astype(np.float32)
