@@ -1,7 +1,7 @@
 """Plans a stream's functions. Like a loop nest's, these plans go by rules."""
 
 from dataclasses import dataclass
-from math import ceil
+from math import ceil, gcd
 from typing import NamedTuple
 
 from orchestrator.dtypes import DType
@@ -107,10 +107,14 @@ def plan_frame_nest(nest: FrameNest, options: Options, facts: CpuFacts) -> Frame
     for vectors in sizes.vectors:
         if options.optimize_for_size:
             most = 1
-        elif nest.terms and not nest.fold:
+        elif nest.fold:
+            most = max(1, most_interleaved(nest.fold, registers) // vectors)
+        elif nest.terms:
             most = _rows_that_fit(vectors, registers - (not facts.has_fma or options.bit_exact))
         else:
-            most = max(1, most_interleaved(nest.fold or nest.function, registers) // vectors)
+            # So many that the vectors go through the function in whole groups.
+            together = most_interleaved(nest.function, registers)
+            most = together // gcd(together, vectors)
         bands.append(_even_bands(nest.rows, most))
     return FrameNestPlan(nest, Flags.of(options), sizes, tuple(bands), _steps(options), registers)
 

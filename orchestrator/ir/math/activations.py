@@ -1,10 +1,17 @@
 """The activations of neural networks."""
 
 import math
+from collections.abc import Callable
 
 from orchestrator.dtypes import DType
 from orchestrator.ir.expr import Expr, function, multiply_add, select
-from orchestrator.ir.math.exponential import LN2, exp, expm1_saturates_at, split_exp
+from orchestrator.ir.math.exponential import (
+    LN2,
+    exp,
+    expm1_saturates_at,
+    split_exp,
+    split_exp_in_few_steps,
+)
 from orchestrator.ir.math.floats import FORMATS
 from orchestrator.ir.math.gaussian import TAIL_ENDS_AT, normal_tail
 from orchestrator.ir.math.logarithm import log1p_terms
@@ -13,28 +20,49 @@ from orchestrator.ir.math.ordering import at_least, at_most
 _TANH_SATURATES_AT = {DType.F32: 9.5, DType.F64: 19.5}
 _SOFTPLUS_DEGREE = {DType.F32: 4, DType.F64: 10}
 
+_SplitExp = Callable[[Expr, int], tuple[Expr, Expr]]
+
 
 @function
 def relu(x: Expr) -> Expr:
     return at_least(x, 0)
 
 
-@function
-def tanh(x: Expr) -> Expr:
+def _tanh(x: Expr, split: _SplitExp) -> Expr:
     """(e^2x - 1) / (e^2x + 1), with the subtraction done before it can cancel."""
     x = at_most(at_least(x, expm1_saturates_at(x.dtype) / 2), _TANH_SATURATES_AT[x.dtype])
-    power, rest = split_exp(x, scale=2)
+    power, rest = split(x, 2)
     half_numerator = multiply_add(power, rest, multiply_add(power, 0.5, -0.5))
     return half_numerator / (half_numerator + 1)
 
 
-@function
-def sigmoid(x: Expr) -> Expr:
+def _sigmoid(x: Expr, split: _SplitExp) -> Expr:
     """1 / (1 + e^-x). At the lower bound of x the power of two is infinite, so the result is 0."""
     bias, ln2 = FORMATS[x.dtype].exponent_bias, float(LN2)
     x = at_most(at_least(x, -(bias + 1) * ln2), (bias - 1) * ln2)
-    power, rest = split_exp(x, scale=-1)
+    power, rest = split(x, -1)
     return 1 / multiply_add(power, 1 - rest, 1)
+
+
+@function
+def tanh(x: Expr) -> Expr:
+    return _tanh(x, split_exp)
+
+
+@function
+def sigmoid(x: Expr) -> Expr:
+    return _sigmoid(x, split_exp)
+
+
+@function
+def recurrent_tanh(x: Expr) -> Expr:
+    """For a recurrence, which is bound by latency and not by the number of operations."""
+    return _tanh(x, split_exp_in_few_steps)
+
+
+@function
+def recurrent_sigmoid(x: Expr) -> Expr:
+    return _sigmoid(x, split_exp_in_few_steps)
 
 
 @function

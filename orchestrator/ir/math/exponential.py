@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from orchestrator.dtypes import DType
-from orchestrator.ir.expr import Expr, bitcast, function, multiply_add
+from orchestrator.ir.expr import Expr, Term, bitcast, function, multiply_add
 from orchestrator.ir.math.floats import FORMATS, bits, bits_of
 from orchestrator.ir.math.ordering import at_least, at_most
 from orchestrator.ir.math.polynomials import fit, polynomial
@@ -54,6 +54,21 @@ def split_exp(x: Expr, scale: int = 1) -> tuple[Expr, Expr]:
     return power, multiply_add(r * r, _polynomial(r, scale), r)
 
 
+def split_exp_in_few_steps(x: Expr, scale: int = 1) -> tuple[Expr, Expr]:
+    """The same with the terms in pairs, as in Estrin's scheme: more operations, in a shorter chain."""
+    power, _, r = _reduce(x, scale)
+    coefficients = _coefficients(x.dtype, scale)
+    pairs: list[Term] = [
+        multiply_add(r, coefficients[n + 1], each) if coefficients[n + 1 :] else each
+        for n, each in enumerate(coefficients)
+        if n % 2 == 0
+    ]
+    square, (first, *others, last) = r * r, pairs
+    for each in reversed(others):
+        last = multiply_add(square, last, each)
+    return power, multiply_add(square * square, last, multiply_add(square, first, r))
+
+
 def expm1_saturates_at(dtype: DType) -> float:
     """From here down, e^x - 1 rounds to -1. The point lies just above a multiple of ln 2, which
     makes the remainder positive, so that rounding down cannot give less than -1."""
@@ -92,8 +107,12 @@ def _reduce(x: Expr, scale: int = 1) -> _Reduced:
 
 def _polynomial(r: Expr, scale: int = 1) -> Expr:
     """The p of e^(scale * r) = 1 + scale * (r + r^2 * p)."""
-    coefficients = fit(_exact_p, -_LARGEST_REMAINDER, _LARGEST_REMAINDER, _DEGREE[r.dtype])
-    return polynomial([each * scale ** (1 + n) for n, each in enumerate(coefficients)], r)
+    return polynomial(_coefficients(r.dtype, scale), r)
+
+
+def _coefficients(dtype: DType, scale: int) -> list[float]:
+    fitted = fit(_exact_p, -_LARGEST_REMAINDER, _LARGEST_REMAINDER, _DEGREE[dtype])
+    return [each * scale ** (1 + n) for n, each in enumerate(fitted)]
 
 
 def _exact_p(r: Decimal) -> Decimal:

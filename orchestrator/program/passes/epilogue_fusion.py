@@ -20,8 +20,6 @@ _MOST_OPERATIONS = 4
 for it. A long expression, such as elu, is smaller and faster in a loop of its own."""
 _MOST_OPERATIONS_AFTER_A_CONVOLUTION = 8
 """Its result is large, so that a second pass over it costs more."""
-_MOST_OPERATIONS_FOR_FRAMES = 32
-"""In a stream, a call has so few frames that another one costs more than the copies."""
 
 
 class SideInput(NamedTuple):
@@ -73,10 +71,7 @@ def group_matmul(
     """Values that are `taken` belong to another product's group."""
     group = MatmulGroup(dot)
     _add_linear_part(group, lowered, taken)
-    most = (
-        _MOST_OPERATIONS_AFTER_A_CONVOLUTION if isinstance(dot, Convolution) else _MOST_OPERATIONS
-    )
-    _add_epilogue(group, lowered, taken, _MOST_OPERATIONS_FOR_FRAMES if for_frames else most)
+    _add_epilogue(group, lowered, taken, for_frames)
     return group
 
 
@@ -141,7 +136,9 @@ def _take_as_bias(group: MatmulGroup, user: Map, product: Value) -> bool:
     return True
 
 
-def _add_epilogue(group: MatmulGroup, lowered: Lowered, taken: Container[Value], most: int) -> None:
+def _add_epilogue(
+    group: MatmulGroup, lowered: Lowered, taken: Container[Value], for_frames: bool
+) -> None:
     """Takes the users of the values so far, in the graph's order, until one cannot join.
 
     Only the last member is stored. So the epilogue ends at the last point where no earlier member
@@ -151,6 +148,8 @@ def _add_epilogue(group: MatmulGroup, lowered: Lowered, taken: Container[Value],
     members: list[Value] = []
     inputs: set[SideInput] = set()
     operations = 0
+    is_large = isinstance(dot, Convolution) or for_frames
+    most = _MOST_OPERATIONS_AFTER_A_CONVOLUTION if is_large else _MOST_OPERATIONS
     last, waiting = start, set(lowered.users[start])
     while waiting and last not in lowered.outputs:
         last = min(waiting, key=lowered.positions.__getitem__)
@@ -163,7 +162,8 @@ def _add_epilogue(group: MatmulGroup, lowered: Lowered, taken: Container[Value],
             is_own_activation = (
                 last.expr.name in ACTIVATIONS and not operations and waiting == {last}
             )
-            operations += 1 if is_own_activation else last.operation_count
+            # A stream's tile leaves too few registers to overlap the steps of a long one.
+            operations += 1 if is_own_activation and not for_frames else last.operation_count
         if len(inputs) > _MOST_INPUTS or operations > most:
             return
         if not all(_as_seen_by(dot, each) for each in inputs):

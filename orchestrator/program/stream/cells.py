@@ -7,7 +7,8 @@ from typing import NamedTuple
 from orchestrator.dtypes import DType
 from orchestrator.ir.expr import Expr, argument, multiply_add
 from orchestrator.ir.frames import Cell, Gate, Phase, Update
-from orchestrator.ir.math.activations import sigmoid, tanh
+from orchestrator.ir.math.activations import recurrent_sigmoid as sigmoid
+from orchestrator.ir.math.activations import recurrent_tanh as tanh
 from orchestrator.ir.math.decay import least_recurrent_state, zero_where_below
 from orchestrator.ir.scalar_function import ScalarFunction
 from orchestrator.program import primitives
@@ -91,8 +92,8 @@ class _Updates:
 
         return [
             *peep((p_i, i), (p_f, f)),
+            *(self._set(gate, sigmoid, gate) for gate in (f, i)),
             self._set(g, tanh, g),
-            *(self._set(gate, sigmoid, gate) for gate in (i, f)),
             self._set(c, lambda i, f, g, c: multiply_add(i, g, f * c), i, f, g, c),
             *peep((p_o, o)),
             self._set(h, tanh, c),
