@@ -133,7 +133,7 @@ class ProgramEmitter:
         frames = flow.index(loop.frames) if loop.frames else self._function.arguments["frames"]
         staged = [each for each in loop.body if isinstance(each, FrameCall)]
         entries = [entry for call in staged for entry in table_row(call, self._offset)]
-        emitter = PassEmitter(flow, sizes, self._pointer)
+        emitter, scratch = PassEmitter(flow, sizes, self._pointer), self._scratch
         with emitter.passes(loop, frames, self._memory(Memory.STATE)) as count:
             row = [define_table(module, entries)] if entries else []
             memories = [self._memory(each) for each in Memory]
@@ -147,6 +147,7 @@ class ProgramEmitter:
                         self._builder.call(self._callee(call).function, [*row, *memories, count])
                         width = len(table_row(call, self._offset))
                         row[0] = flow.advance(row[0], TABLE_ENTRY, width)
+        self._scratch = scratch  # The loop may never run, so nothing from its body is defined here.
 
     def _emit_layers(self, repeat: RerolledLoop) -> None:
         """The first iteration's calls, with each address but an argument's read from a table."""

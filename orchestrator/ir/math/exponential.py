@@ -55,7 +55,7 @@ def split_exp(x: Expr, scale: int = 1) -> tuple[Expr, Expr]:
 
 
 def split_exp_in_few_steps(x: Expr, scale: int = 1) -> tuple[Expr, Expr]:
-    """The same with the terms in pairs, as in Estrin's scheme: more operations, in a shorter chain."""
+    """The same with the terms in pairs, as in Estrin's scheme. That makes a shorter chain."""
     power, _, r = _reduce(x, scale)
     coefficients = _coefficients(x.dtype, scale)
     pairs: list[Term] = [

@@ -65,8 +65,9 @@ def one_call(graph: Graph) -> tuple[Graph, dict[str, str]]:
 
 def whole_signal(stream: Graph, frames: int) -> Graph:
     """From so many frames after a reset to as many frames of each output, all at once."""
-    lead = Timeline(stream).lead
-    graph = at_length(stream, max(lead + frames, lead + 2))
+    timeline = Timeline(stream)
+    lead, computed = timeline.lead, max(frames, timeline.fewest_frames)
+    graph = at_length(stream, lead + computed)
     fresh_name, steps = FreshNames(graph.tensors), list[Step]()
     signals = [name for name in graph.inputs if name in graph.time_axes]
     inner = {name: fresh_name(f"all of {name}") for name in (*signals, *graph.outputs)}
@@ -74,7 +75,7 @@ def whole_signal(stream: Graph, frames: int) -> Graph:
     for name in signals:
         axis, rank = graph.time_axes[name], len(inputs[name].shape)
         pads = [0] * (2 * rank)
-        pads[axis], pads[rank + axis] = lead, inputs[name].shape[axis] - lead - frames
+        pads[axis], pads[rank + axis] = lead, computed - frames
         steps.append(Step(inner[name], Pad(pads=tuple(pads), mode="constant"), (name,)))
         inputs[name] = inputs[name].resized(axis, frames)
     for step in graph.steps:
@@ -88,7 +89,7 @@ def whole_signal(stream: Graph, frames: int) -> Graph:
             steps.append(own)
     for name in (each for each in graph.outputs if each not in inputs):
         axis = graph.time_axes[name]
-        start = graph.tensors[name].shape[axis] - max(frames, 2)
+        start = graph.tensors[name].shape[axis] - computed
         last = Slice(starts=(start,), ends=(start + frames,), axes=(axis,), steps=None)
         steps.append(Step(name, last, (inner[name],)))
     tensors = inputs | {name: graph.tensors[name] for name in graph.constants}

@@ -39,9 +39,8 @@ def as_stream(probe: Graph, input_axes: Mapping[str, int]) -> Graph:
     kept = {*graph.inputs, *graph.constants, *(step.name for step in steps)}
     tensors = {name: tensor for name, tensor in graph.tensors.items() if name in kept}
     graph = replace(graph, steps=tuple(steps), tensors=tensors)
-    # With two frames in every tensor, no time axis can be taken for one that broadcasts.
     timeline = Timeline(graph)
-    return at_length(graph, timeline.lead + 2)
+    return at_length(graph, timeline.lead + timeline.fewest_frames)
 
 
 def at_length(graph: Graph, length: int) -> Graph:

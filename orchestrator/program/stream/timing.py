@@ -114,6 +114,8 @@ class Timeline:
         self.most_silence = self.lead - min(each.first for each in self.timings.values())
         """A bound on the frames that a reset runs."""
         self.longest_history = max(map(self.history_of, steps), default=0)
+        self.fewest_frames = self.longest_history + 2
+        """After the lead, for a graph in which no slice is empty, and no time axis broadcasts."""
         if self.lead and len(graph.inputs) > len(graph.time_axes.keys() & graph.inputs):
             self._check_silence_is_forgotten(steps)
 

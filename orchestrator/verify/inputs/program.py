@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from orchestrator.program.graph import Graph
+from orchestrator.program.ops.recurrent import Recurrent
 from orchestrator.program.reference.slabs import Slab
 from orchestrator.program.trial_data import TrialData
 from orchestrator.verify.cases.operands import Placement
@@ -28,6 +29,8 @@ _WORK_FOR_ALL_DRAWS = 3 << 29
 """The budget, in multiply-adds, that sets how many draws a large program gets."""
 _WORK_OF_A_STEP = 1 << 17
 """numpy's overhead for one step, in multiply-adds."""
+_STEPS_IN_A_CELL = 8
+"""numpy takes a recurrence frame by frame, and each costs as much as so many steps."""
 _WORK_OF_AN_ELEMENT = 64
 """The cost of one element of a step's result. Its tolerance takes many passes to estimate."""
 
@@ -107,7 +110,10 @@ def _some_incomplete(graph: Graph, draws: Iterator[Draw]) -> Iterator[Draw]:
 def _useful_draws(graph: Graph, draws: Iterator[Draw], coverage: Coverage) -> list[ChosenDraw]:
     """The draws worth running."""
     elements = sum(graph.tensors[name].count for name in graph.varying_names())
-    cost = work_of(graph) + _WORK_OF_A_STEP * len(graph.steps) + _WORK_OF_AN_ELEMENT * elements
+    recurrences = (step.name for step in graph.steps if isinstance(step.op, Recurrent))
+    frames = sum(graph.tensors[name].shape[0] for name in recurrences)
+    steps = len(graph.steps) + _STEPS_IN_A_CELL * frames
+    cost = work_of(graph) + _WORK_OF_A_STEP * steps + _WORK_OF_AN_ELEMENT * elements
     wanted = min(max(_WORK_FOR_ALL_DRAWS // cost, _FEWEST_DRAWS), _MOST_DRAWS)
     attempts = min(max(4 * wanted, 2 * len(DISTRIBUTIONS)), _MOST_ATTEMPTS)
     useful: list[ChosenDraw] = []
