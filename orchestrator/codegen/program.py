@@ -73,7 +73,11 @@ class ProgramEmitter:
         self._flow = self._function.flow
         self._builder = self._flow.builder
         self._arguments = list(self._function.arguments.values())
-        self._scratch = self._function.arguments["weights" if is_pack else "scratch"]
+        self._memories = {
+            m: self._function.arguments[m] for m in Memory if m in program.memories and m in names
+        }
+        self._temporaries = Memory.WEIGHTS if is_pack else Memory.SCRATCH
+        """The memory that they lie in."""
         self._offsets = (schedule.weights if is_pack else schedule.scratch).offsets
         self._schedule, self._body = schedule, schedule.bodies[suffix]
         self._target = target
@@ -99,7 +103,7 @@ class ProgramEmitter:
 
     def _emit_call(self, call: Call, iteration: ir.Value | None = None) -> None:
         # LLVM would otherwise keep every address that comes up twice in a register, and spill.
-        self._scratch = self._flow.opaque(self._scratch)
+        self._memories = {name: self._flow.opaque(each) for name, each in self._memories.items()}
         pointers = []
         for address in self._packed_arguments(call):
             pointers.append(self._pointer(address))
@@ -133,10 +137,9 @@ class ProgramEmitter:
         frames = flow.index(loop.frames) if loop.frames else self._function.arguments["frames"]
         staged = [each for each in loop.body if isinstance(each, FrameCall)]
         entries = [entry for call in staged for entry in table_row(call, self._offset)]
-        emitter, scratch = PassEmitter(flow, sizes, self._pointer), self._scratch
+        emitter, before = PassEmitter(flow, sizes, self._pointer), self._memories
         with emitter.passes(loop, frames, self._memory(Memory.STATE)) as count:
             row = [define_table(module, entries)] if entries else []
-            memories = [self._memory(each) for each in Memory]
             for call, repeats in _runs(loop.body):
                 with self._counted(call):
                     if not isinstance(call, FrameCall):
@@ -144,10 +147,11 @@ class ProgramEmitter:
                         continue
                     with flow.repeat("pass.calls", repeats, row):
                         row[0] = flow.opaque(row[0])
-                        self._builder.call(self._callee(call).function, [*row, *memories, count])
+                        arguments = [*row, *map(self._memory, Memory), count]
+                        self._builder.call(self._callee(call).function, arguments)
                         width = len(table_row(call, self._offset))
                         row[0] = flow.advance(row[0], TABLE_ENTRY, width)
-        self._scratch = scratch  # The loop may never run, so nothing from its body is defined here.
+        self._memories = before  # The loop may never run, so nothing from its body is defined here.
 
     def _emit_layers(self, repeat: RerolledLoop) -> None:
         """The first iteration's calls, with each address but an argument's read from a table."""
@@ -216,15 +220,13 @@ class ProgramEmitter:
             return self._arguments[buffer.position]
         if isinstance(buffer, Weights):
             return self._weights(buffer)
-        return self._memory(buffer if isinstance(buffer, Memory) else Memory.SCRATCH)
+        return self._memory(buffer if isinstance(buffer, Memory) else self._temporaries)
 
     def _memory(self, memory: Memory) -> ir.Value:
-        if memory is Memory.SCRATCH:
-            return self._scratch
-        if memory is Memory.WEIGHTS and not self._schedule.program.has_runtime_weights:
-            baked = self._schedule.baked
-            return self._weights(baked) if baked else llvm.POINTER(None)
-        return self._function.arguments[memory]
+        if memory in self._memories:
+            return self._memories[memory]
+        # A stream with baked weights has them in one block, if it has any.
+        return self._weights(self._schedule.baked) if self._schedule.baked else llvm.POINTER(None)
 
     def _weights(self, weights: Weights) -> llvm.HiddenData:
         symbol = self._data.add_weights(f"{self._schedule.program.symbol}.data", weights)

@@ -51,6 +51,16 @@ def test_features(needs_cpu):
 
 
 @pytest.mark.slow
+def test_audio(needs_cpu):
+    needs_cpu("x86_64-avx2")
+    rows = table(run_sections("audio", "--isa", "avx2"), "Audio, AVX2")
+    titles = ["stand-in A2.nam, submodel 0", "stand-in A1.nam", "stand-in LSTM.nam"]
+    assert column(rows, "model") == titles
+    assert rows[-1]["weights"] == "70"
+    assert are_numbers(rows, "ns a frame", "blocks of 16", "blocks of 1", "slowest call", "silence")
+
+
+@pytest.mark.slow
 def test_scaling(needs_cpu):
     needs_cpu("x86_64-avx2")
     pytest.importorskip("ai_edge_litert")

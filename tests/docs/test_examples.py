@@ -70,6 +70,20 @@ def test_the_documented_program_is_called_from_c_and_cpp(tmp_path, needs_cpu):
     assert link_and_run("g++", f"{include}\n{use}\nint main() {{{statements}}}", built) == "0.5370"
 
 
+@pytest.mark.slow
+@pytest.mark.needs("gcc")
+def test_the_documented_stream_echoes(tmp_path, needs_cpu):
+    needs_cpu("x86_64-avx2")
+    build(tmp_path, "demo.yaml", blocks("docs/streams.md", "yaml")[2], "--target=x86_64-avx2")
+    main = """
+        #include <stdio.h>
+        int main(void) { static float in[10000] = {8}, out[10000];
+                         start(); process(in, out, 77); process(in + 77, out + 77, 9923);
+                         printf("%g %g %g %g", out[0], out[4800], out[9600], out[9601]); }"""
+    source, built = blocks("docs/streams.md", "c")[0], tmp_path / "build/demo/x86_64-avx2/default"
+    assert link_and_run("gcc", source + main, built) == "8 4 2 0"
+
+
 def test_the_documented_target_file_and_tile_comparison_are_valid(tmp_path):
     files = {
         "board.yaml": blocks("docs/adding-a-target.md", "yaml")[0],

@@ -57,6 +57,9 @@ class PassEmitter:
     def passes(self, loop: FrameLoop, frames: ir.Value, state: ir.Value) -> Iterator[ir.Value]:
         """Gives the frames of each pass, to a body that makes the calls."""
         flow, builder, left = self._flow, self._builder, [frames]
+        if loop.frames == 1 and not loop.rings:
+            yield frames
+            return
         has_frames = builder.icmp_unsigned("!=", frames, flow.index(0))
         with flow.when("passes", has_frames, []), flow.until_zero("pass", left, []):
             count = self._count(left[0])

@@ -117,7 +117,8 @@ class Staging:
         dilations: Sequence[int],
         steps: tuple[int, ...],
     ) -> FrameCall:
-        placed, rings = [], list[RingAccess | None]()
+        placed: list[Address] = []
+        rings: list[RingAccess | None] = []
         for address, dilation in zip(addresses, dilations, strict=True):
             if isinstance(address.buffer, Ring):
                 ring, size = self._places[address.buffer], address.buffer.dtype.size

@@ -25,9 +25,11 @@ def read_graph(entry: Entry, word: str | None, has_runtime_weights: bool) -> Gra
             entry.complain(Mistake(f"expected {key} only beside a model", f"add {example}", key))
     if word:
         axes = stream.written_axes(entry.child("inputs").mapping(f"x: {EXAMPLE_INPUT}"), word)
-        if not axes:
+        if not axes and entry.problems.count == before:
             message = f"expected an input with {word} in its shape"
             entry.complain(Mistake(message, f"write it like x: {{shape: [{word}, 2]}}", "stream"))
+        if entry.problems.count > before:
+            return None
         entry = stream.with_length(entry, word, LONG_PROBE)
     graph = _read_sections(entry, word)
     if graph is None or entry.problems.count > before:

@@ -31,10 +31,6 @@ def causal(dilation, taps=3):
     return {"pads": [(taps - 1) * dilation, 0], "dilations": [dilation]}
 
 
-def last(axis, skipped):
-    return {"starts": [skipped], "axes": [axis]}
-
-
 CONVOLUTIONS = {
     "fir": stream([1, 1, "time"], ("y", "conv", ["x", "w"], causal(1, 20)), w=weights(1, 1, 20)),
     "padded": stream(

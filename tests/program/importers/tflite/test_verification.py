@@ -9,6 +9,8 @@ from orchestrator.program.importers.tflite.network import Options
 from orchestrator.program.importers.tflite.translations import TRANSLATIONS
 from tests.program.importers.tflite.cases import window
 from tests.program.importers.tflite.making import TARGET, Writer, build_models, options
+from tests.program.importers.tflite.stateful import stateful
+from tests.support import build_programs
 from tests.verify.tamper import rehash, verify
 
 
@@ -67,3 +69,15 @@ def test_a_result_far_below_float32_is_zero(tmp_path):
     y = w.op("LOGISTIC", w.op("ADD", w.input(4), [0.0, -100.0, -720.0, -800.0]))
     verdict = verify(*build_models(tmp_path, {"net": w.finish(y)})).verification
     assert verdict.status == "passed", verdict.reason
+
+
+@pytest.mark.parametrize("weights", ["baked", "runtime"])
+def test_variables_are_state_by_themselves(tmp_path, weights):
+    programs = {}
+    for name in ("wake_word", "running_sum", "delay_line", "computed_starts"):
+        (tmp_path / f"{name}.tflite").write_bytes(stateful(name))
+        programs[name] = {"tflite": f"{name}.tflite"}
+    programs["wake_word"]["weights"] = weights
+    judged = verify(*build_programs(tmp_path, "x86_64-sse2", programs))
+    assert [each.verification.reason for each in judged.programs] == [None] * 4
+    assert all(each.state_bytes for each in judged.programs)
