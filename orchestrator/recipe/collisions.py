@@ -102,6 +102,11 @@ def claim_program(symbols: Namespace, recipe: str, program: Program, entry: Entr
     wanted |= {f"{program.symbol}_{each}": f"a part of {owner}" for each in suffixes}
     if _claim_all(symbols, recipe, program.symbol, wanted, entry):
         name = program.cpp_class or names.default_cpp_class(program.symbol)
+        members = ("Reset", "state_data", "state_size") * program.has_state
+        members += ("SetWeights", "num_weights") * program.has_runtime_weights
+        if (own := name.rpartition("::")[2]) in members:
+            message = f"expected a name of its own for the class, but it has a member {own}"
+            entry.complain(Mistake(message, "choose another", "cpp_class"))
         symbols.claim_class(name, f"the class of {owner}", entry.child("cpp_class"))
 
 

@@ -134,3 +134,7 @@ def test_reset_and_pack_are_names_only_where_they_exist(tmp_path):
     del plain["stream"]
     assert "demo_p_reset also names" in refusal(tmp_path, smooth(), p_reset=plain)
     assert load_recipes([write_programs(tmp_path, {"p": plain, "p_reset": plain, "p_pack": plain})])
+
+
+def test_a_class_cannot_be_named_like_its_members_for_state(tmp_path):
+    assert "it has a member Reset" in refusal(tmp_path, smooth() | {"cpp_class": "dsp::Reset"})
