@@ -170,16 +170,33 @@ class FrameRecurrence:
     lane_type: DType | None
     cell: Cell
     input_size: int
-    signals: tuple[Signal, ...]
-    """The input; the slots [slots, padded size]; for each phase its bias, input weights and source
-    weights, each [panels, terms, gates, panel]; room for a copy of one slot; and the result."""
+    input: Signal
+    slots: Signal
+    """[slots, padded size]"""
+    weights: tuple[Signal, ...]
+    """For each phase its bias, input weights and source weights: [panels, terms, gates, panel]."""
+    spare: Signal
+    """Room for a copy of one slot."""
+    result: Signal
 
     @property
     def dtype(self) -> DType:
-        return self.signals[0].dtype
+        return self.input.dtype
+
+    @property
+    def signals(self) -> tuple[Signal, ...]:
+        return (self.input, self.slots, *self.weights, self.spare, self.result)
+
+    def with_signals(self, signals: Sequence[Signal]) -> "FrameRecurrence":
+        """In the order of `signals`."""
+        x, slots, *weights, spare, result = signals
+        return replace(
+            self, input=x, slots=slots, weights=tuple(weights), spare=spare, result=result
+        )
 
     def weights_of(self, phase: int) -> tuple[Signal, ...]:
-        return self.signals[2 + 3 * phase : 5 + 3 * phase]
+        count = len(self.weights) // len(self.cell.phases)
+        return self.weights[phase * count :][:count]
 
 
 FrameComputation = FrameNest | FrameRecurrence

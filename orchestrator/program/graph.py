@@ -126,6 +126,16 @@ class Graph:
         return [name for name in self.outputs if name not in hidden]
 
     @property
+    def signals(self) -> list[str]:
+        """A stream's inputs that have frames."""
+        return [name for name in self.inputs if name in self.time_axes]
+
+    @property
+    def knobs(self) -> list[str]:
+        """The other inputs. In a stream, each holds for all frames of a call."""
+        return [name for name in self.inputs if name not in self.time_axes]
+
+    @property
     def flat_weights(self) -> Tensor:
         """The trained constants, joined. It is f64 if one of them is."""
         tensors = [self.tensors[name] for name in self.trained]

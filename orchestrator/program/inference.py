@@ -17,6 +17,8 @@ MAX_STEPS = 10_000
 MAX_PORTS = 256
 """Inputs and outputs together: each is a parameter of the C function."""
 MAX_CONSTANT_BYTES = 1 << 30
+SPLIT_THE_WORK = "split the work into several calls"
+"""The suggestion for a tensor that is too large."""
 
 
 def check_size(tensor: Tensor) -> Tensor:
@@ -27,7 +29,7 @@ def check_size(tensor: Tensor) -> Tensor:
         raise Mistake(f"expected at least one element, got {tensor}", "no dimension may be 0")
     if tensor.bytes > MAX_OPERAND_BYTES:
         message = f"expected at most {MAX_OPERAND_BYTES} bytes, but {tensor} has {tensor.bytes}"
-        raise Mistake(message, "split the work into several calls")
+        raise Mistake(message, SPLIT_THE_WORK)
     return tensor
 
 

@@ -31,8 +31,8 @@ def format_graph(graph: Graph) -> list[str]:
     lines += [f"{s.name}: {graph.tensors[s.name]} = {_format_step(s, graph)}" for s in graph.steps]
     lines += [f"output {name}" for name in graph.results]
     lines += [f"state {name}: from {s.initial}, next {s.next}" for name, s in graph.state.items()]
-    if axes := {name: axis for name, axis in graph.time_axes.items() if name in graph.inputs}:
-        places = ", ".join(f"axis {axis} of {name}" for name, axis in axes.items())
+    if graph.signals:
+        places = ", ".join(f"axis {graph.time_axes[name]} of {name}" for name in graph.signals)
         lines.append(f"time is {places}; the shapes are those of a short signal")
     return lines
 

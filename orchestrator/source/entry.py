@@ -27,6 +27,8 @@ class Entry:
     keys: tree.Keys
     node: tree.YamlNode
     problems: Problems
+    reword: Callable[[Mistake], Mistake] | None = None
+    """For a value that has been changed before it is read: it undoes that in each mistake."""
 
     @property
     def line(self) -> int:
@@ -70,6 +72,7 @@ class Entry:
 
     def complain(self, mistake: Mistake) -> None:
         """Records a mistake at this entry or, if the mistake names a key, at that child."""
+        mistake = self.reword(mistake) if self.reword else mistake
         entry = self.child(mistake.key) if mistake.key else self
         key = "".join(f"[{k}]" if isinstance(k, int) else f".{k}" for k in entry.keys)[1:]
         self.problems.add(Problem(self.path, entry.line, key, str(mistake), mistake.suggestion))

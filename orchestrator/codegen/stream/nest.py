@@ -61,7 +61,8 @@ class _Tile:
         self._may_have_idle_lanes = count == 1
         # The shorter side changes fastest, so that only its loads have to wait in registers.
         self._places = list(product(range(rows), range(count)))
-        if rows < count:
+        self._is_row_by_row = rows >= count
+        if not self._is_row_by_row:
             self._places.sort(key=lambda place: place[::-1])
 
     def emit(self) -> None:
@@ -135,8 +136,8 @@ class _Tile:
                 updated.append(evaluate(vectors, nest.fold, [total, *terms]))
             else:
                 # `accumulate` protects its second factor, which should be the one just loaded.
-                is_by_rows = self._places == sorted(self._places)
-                x, y = terms if is_by_rows == bool(nest.terms[1].strides[0]) else terms[::-1]
+                is_in_order = self._is_row_by_row == bool(nest.terms[1].strides[0])
+                x, y = terms if is_in_order else terms[::-1]
                 updated.append(vectors.accumulate(x, y, total))
         return updated
 
@@ -177,6 +178,8 @@ class _Tile:
 
     def _at_first_row(self, signal: Signal, pointer: RowPointer) -> RowPointer:
         row, stride = self._first_row, signal.strides[0]
-        if isinstance(row, int) or not stride:
-            return pointer.down(stride and row * stride)
+        if not stride:
+            return pointer
+        if isinstance(row, int):
+            return pointer.down(row * stride)
         return pointer.down(self._vectors.builder.mul(row, self._flow.index(stride)))

@@ -19,7 +19,7 @@ from llvmlite import ir
 from orchestrator.codegen.builder.vectors import VectorBuilder
 from orchestrator.codegen.expr import evaluate_each
 from orchestrator.codegen.stream.signals import RowPointer, Table
-from orchestrator.ir.frames import Phase
+from orchestrator.ir.frames import Form, Phase
 from orchestrator.planner.frames import RecurrencePlan
 
 _Vectors = list[ir.Value]
@@ -31,7 +31,6 @@ class RecurrenceEmitter:
         self._vectors, self._flow, self._builder = vectors, vectors.flow, vectors.builder
         self._table, self._plan, self._work = table, plan, plan.recurrence
         self._cell, self._lanes = plan.recurrence.cell, plan.lanes
-        self._input, self._slots, *_, self._copy, self._result = plan.recurrence.signals
         self._held: list[ir.Value] = []
         """The slots, if they stay in registers."""
 
@@ -68,10 +67,12 @@ class RecurrenceEmitter:
         every = range(len(phase.gates))
         bias = self._in_panels(bias, first, len(every))
         gates = [self._load_weights(bias, gate, len(every)) for gate in every]
-        x = self._table.first_frame(self._input).along(frame)
+        x = self._table.first_frame(self._work.input)
+        if self._work.input.form is not Form.UNIFORM:
+            x = x.along(frame)
         chosen = [gates[n] for n in every if phase.gates[n].reads_input]
         terms = self._work.input_size
-        self._add_products(chosen, of_input, first, terms, x, self._input.strides[0])
+        self._add_products(chosen, of_input, first, terms, x, self._work.input.strides[0])
         chosen = [gates[n] for n in every if phase.gates[n].reads_source]
         held = self._held[phase.source] if self._held else None
         self._add_products(chosen, of_source, first, self._cell.size, held or source, 1)
@@ -149,7 +150,7 @@ class RecurrenceEmitter:
 
     def _emit_result(self, slot: int, frame: ir.Value) -> None:
         source, size = self._slot(slot, 0), self._cell.size
-        target = self._table.start(self._result).down(slot * size).along(frame)
+        target = self._table.start(self._work.result).down(slot * size).along(frame)
         self._for_each(
             "cell.result", size, source, target, 1, lambda s, t: t.store(s.load(0, 1), 0)
         )
@@ -164,11 +165,11 @@ class RecurrenceEmitter:
 
         is_short = self._builder.icmp_unsigned("<", table.frames, self._flow.index(lanes))
         with self._flow.when("cell.idle", is_short, []):
-            result = table.start(self._result)
+            result = table.start(self._work.result)
             self._for_each("cell.fill", rows, result, result, 1, fill)
 
     def _copied(self, slot: RowPointer) -> RowPointer:
-        copy, lanes = replace(self._table.start(self._copy), pitch=1), self._lanes
+        copy, lanes = replace(self._table.start(self._work.spare), pitch=1), self._lanes
         count = -(-self._cell.size // lanes)
         self._for_each(
             "cell.copy", count, slot, copy, lanes, lambda s, t: t.store(s.load(0, lanes), 0)
@@ -195,7 +196,9 @@ class RecurrenceEmitter:
             carried[:] = [source.down(rows).pointer, target.down(rows).pointer]
 
     def _slot(self, number: int, first: ir.Value | int) -> RowPointer:
-        return self._table.start(self._slots).along(first).along(number * self._cell.padded_size)
+        return (
+            self._table.start(self._work.slots).along(first).along(number * self._cell.padded_size)
+        )
 
     def _in_panels(self, weights: RowPointer, first: ir.Value | int, rows: int) -> RowPointer:
         """Moves to this unit's place in its panel, which has so many rows."""

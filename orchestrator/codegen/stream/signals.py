@@ -26,8 +26,10 @@ class RowPointer:
 
     def down(self, rows: ir.Value | int) -> "RowPointer":
         flow, builder = self.vectors.flow, self.vectors.builder
-        if isinstance(rows, int) and (isinstance(self.pitch, int) or not rows):
-            return self.along(rows and rows * self.pitch)
+        if isinstance(rows, int) and rows == 0:
+            return self
+        if isinstance(rows, int) and isinstance(self.pitch, int):
+            return self.along(rows * self.pitch)
         factors = (flow.index(n) if isinstance(n, int) else n for n in (rows, self.pitch))
         return self.along(builder.mul(*factors))
 

@@ -224,6 +224,9 @@ class Tile(Movement):
     def evaluate(self, args: Sequence[Array]) -> Array:
         return np.tile(args[0], self.repeats)
 
+    def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None] | None:
+        return [axis] if self.repeats[axis] == 1 else None
+
     def lower(self, args: Sequence[Value]) -> Value:
         (x,) = args
         spaced = primitives.reshape(x, [each for size in x.shape for each in (1, size)])

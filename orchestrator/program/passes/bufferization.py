@@ -8,7 +8,8 @@ no strides would do.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from math import prod
+from functools import partial
+from math import ceil, prod
 
 from orchestrator.ir.expr import Expr, argument
 from orchestrator.ir.frames import SPAN, FrameRecurrence, Signal
@@ -242,12 +243,20 @@ class _CallBuilder:
 
     def _call_recurrence(self, value: primitives.Recurrence) -> View:
         x, slots, *weights = (self.views[each] for each in value.operands)
-        copy = temporary_for(replace(value, shape=(-(-value.cell.padded_size // SPAN),)))
-        views = [x, slots, *weights, copy, result := temporary_for(value)]
-        names = ["x", "slots", *(f"w{number}" for number in range(len(weights))), "copy", "y"]
-        signals = [Signal(name, value.dtype, (1,)) for name in names]
-        signals[0] = Signal("x", value.dtype, x.strides)
-        work = FrameRecurrence(None, value.cell, x.shape[0], tuple(signals))
+        # A row of a pass has room for SPAN numbers.
+        spare = temporary_for(replace(value, shape=(ceil(value.cell.padded_size / SPAN),)))
+        views = [x, slots, *weights, spare, result := temporary_for(value)]
+        tight = partial(Signal, dtype=value.dtype, strides=(1,))
+        work = FrameRecurrence(
+            None,
+            value.cell,
+            x.shape[0],
+            input=Signal("x", value.dtype, x.strides),
+            slots=tight("slots"),
+            weights=tuple(tight(f"w{number}") for number in range(len(weights))),
+            spare=tight("spare"),
+            result=tight("y"),
+        )
         self.calls.append(Call(work, tuple(each.address for each in views), self._steps([value])))
         return result
 

@@ -14,7 +14,7 @@ from orchestrator.program.model import Program
 from orchestrator.program.passes.bufferization import bufferize, copy_call
 from orchestrator.program.passes.fusion import Fused, fuse
 from orchestrator.program.passes.partitioning import Partition
-from orchestrator.program.passes.rewriting import Assignment
+from orchestrator.program.passes.rewriting import Lowered
 from orchestrator.program.primitives import Constant
 from orchestrator.program.schedule import Arena, Body, Call, Schedule
 from orchestrator.program.stream.assembly import StreamAssembly
@@ -34,17 +34,19 @@ class FusedParts(NamedTuple):
         return cls(fuse(parts.pack), fuse(parts.call), frame, fuse(parts.reset))
 
 
-def make_calls(program: Program, parts: FusedParts, assignments: Sequence[Assignment]) -> Schedule:
+def make_calls(program: Program, parts: FusedParts, lowered: Lowered) -> Schedule:
+    """`lowered` is the whole from which the parts were taken."""
     graph, weights, state = program.graph, Allocator(Memory.WEIGHTS), Allocator(Memory.STATE)
     packed = [weights.place(each) for each in parts.pack.lowered.outputs]
-    variables = {v: state.place(v) for v in dict.fromkeys(each.variable for each in assignments)}
+    variables = {each: state.place(each) for each in lowered.variables}
     # An initial value is only read, so it stays where it is until each assignment copies it.
     preparation, initial = bufferize(parts.reset, packed)
     assigned = [
         (each.silence_left, copy_call(value, variables[each.variable]))
-        for each, value in zip(assignments, initial, strict=True)
+        for each, value in zip(lowered.assignments, initial, strict=True)
     ]
-    kept = dict(zip(graph.state, variables.values(), strict=False))
+    inputs = dict(zip(graph.inputs, lowered.inputs, strict=True))
+    kept = {name: variables[inputs[name]] for name in graph.state}
     if parts.frame:
         stream = StreamAssembly(graph, parts.call, parts.frame, packed, variables.values(), state)
         body, reset = stream.call(), (*preparation, *stream.reset(assigned))
@@ -83,7 +85,9 @@ def _call_with_state(
     for name, own in graph.state.items():
         value = outputs[graph.outputs.index(own.next)]
         if value.address.buffer is Memory.STATE:
-            saves.append(copy_call(value, value := temporary_for(value)))
+            saved = temporary_for(value)
+            saves.append(copy_call(value, saved))
+            value = saved
         updates.append(copy_call(value, state[name], _cut_off))
     return (*body, *saves, *updates)
 

@@ -15,8 +15,6 @@ from orchestrator.program.stream.lowering import FrameLowering, without_gather
 
 
 def lower_graph(graph: Graph) -> Lowered:
-    """After the graph's inputs come any flat weights, and then the variables that a stream adds.
-    After the graph's outputs comes a value for each of the reset's assignments."""
     inputs: list[Value] = [
         Input(t.dtype.in_memory, graph.in_one_frame(name).shape, (), name)
         for name, t in graph.inputs.items()
@@ -25,9 +23,10 @@ def lower_graph(graph: Graph) -> Lowered:
     for name, array in graph.constants.items():
         by_name[name] = primitives.constant(array, graph.tensors[name].dtype, name)
     rewriter, indices = Rewriter(), {step.name: index for index, step in enumerate(graph.steps)}
+    flat = None
     if graph.trained:
-        inputs.append(Input(graph.flat_weights.dtype, graph.flat_weights.shape, (), "flat"))
-        for name, part in _trained_constants(graph, inputs[-1]).items():
+        flat = Input(graph.flat_weights.dtype, graph.flat_weights.shape, (), "flat")
+        for name, part in _trained_constants(graph, flat).items():
             by_name[name] = rewriter.finish(part, None, name)
     frames = FrameLowering(graph) if graph.time_axes else None
     for step in graph.live_steps():
@@ -50,8 +49,7 @@ def lower_graph(graph: Graph) -> Lowered:
     for assignment, value, step in frames.assignments if frames else ():
         assignments.append(assignment)
         outputs.append(rewriter.finish(value, indices[step.name], step.name))
-    inputs = list(dict.fromkeys([*inputs, *(each.variable for each in assignments)]))
-    lowered = replace(rewriter.lowered(inputs, outputs), assignments=tuple(assignments))
+    lowered = replace(rewriter.lowered(inputs, outputs), assignments=tuple(assignments), flat=flat)
     return rewrite(lowered, without_gather) if frames else lowered
 
 

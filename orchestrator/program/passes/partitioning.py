@@ -34,15 +34,12 @@ class Partition(NamedTuple):
 
 
 def partition(lowered: Lowered, graph: Graph) -> Partition:
-    own = dict(zip(graph.inputs, lowered.inputs, strict=False))
-    flat = lowered.inputs[len(own) :][: bool(graph.trained)]
-    variables = lowered.inputs[len(own) + len(flat) :]
-    signals = [value for name, value in own.items() if name in graph.time_axes]
-    others = [value for name, value in own.items() if name not in graph.time_axes]
-    results, initial = lowered.outputs[: len(graph.outputs)], lowered.outputs[len(graph.outputs) :]
+    inputs = dict(zip(graph.inputs, lowered.inputs, strict=True))
+    signals, others = ([inputs[name] for name in each] for each in (graph.signals, graph.knobs))
+    variables, results = lowered.variables, lowered.results
 
     rates = dict.fromkeys([*signals, *variables], Rate.EACH_FRAME)
-    rates |= dict.fromkeys(others, Rate.EACH_CALL)
+    rates |= dict.fromkeys(others, Rate.EACH_CALL)  # Among them is the state, outside a stream.
     for value in lowered.values:
         least = Rate.EACH_FRAME if isinstance(value, Stateful) else Rate.ONCE
         rates.setdefault(value, max([least, *(rates[each] for each in value.operands)]))
@@ -61,10 +58,10 @@ def partition(lowered: Lowered, graph: Graph) -> Partition:
     )
     per_call = with_rate(Rate.EACH_CALL, by_frames)
     return Partition(
-        pack=lowered.part(flat, packed),
+        pack=lowered.part([lowered.flat] if lowered.flat else [], packed),
         call=lowered.part([*others, *packed], per_call if signals else results),
         frame=lowered.part([*signals, *variables, *packed, *per_call], results)
         if signals
         else None,
-        reset=lowered.part(packed, initial),
+        reset=lowered.part(packed, lowered.initial_values),
     )

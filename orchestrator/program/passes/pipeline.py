@@ -45,7 +45,7 @@ def schedule_program(
     after_pass("fusion", fused)
 
     # Each value gets a view of a buffer, and each group becomes a call.
-    schedule = make_calls(program, fused, lowered.assignments)
+    schedule = make_calls(program, fused, lowered)
     after_pass("bufferization", schedule)
 
     # In a profiled program, each call gets the counter that its time is added to.

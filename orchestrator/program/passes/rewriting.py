@@ -33,6 +33,22 @@ class Lowered:
     """The index of the step that each value comes from. Inputs and constants have none."""
     assignments: tuple[Assignment, ...] = ()
     """Their values are the last outputs."""
+    flat: Value | None = None
+    """The input that holds the weights, if they come at run time."""
+
+    @property
+    def results(self) -> list[Value]:
+        """The graph's own outputs."""
+        return self.outputs[: len(self.outputs) - len(self.assignments)]
+
+    @property
+    def initial_values(self) -> list[Value]:
+        return self.outputs[len(self.results) :]
+
+    @property
+    def variables(self) -> list[Value]:
+        """The inputs that lie in the state."""
+        return list(dict.fromkeys(each.variable for each in self.assignments))
 
     @cached_property
     def users(self) -> dict[Value, list[Value]]:
@@ -106,7 +122,7 @@ def rewrite(
         )
         new[value] = rewriter.finish(made, lowered.step_of.get(value), name)
     rewritten = rewriter.lowered(lowered.inputs, [new[each] for each in lowered.outputs])
-    return replace(rewritten, assignments=lowered.assignments)
+    return replace(rewritten, assignments=lowered.assignments, flat=lowered.flat)
 
 
 def _fold_scan(scan: Scan, name: str) -> Constant:

@@ -45,11 +45,15 @@ def _cut_off(name: str, source: str, tensor: Tensor, lost: float) -> Step:
     return Step(name, _CutOff(eps_lost=lost / eps), (source,))
 
 
-def one_call(graph: Graph) -> tuple[Graph, dict[str, str]]:
-    """Its outputs are the results, and then the state after the call. Also returns the name of
-    that output for each state."""
-    fresh_name, tensors, steps = FreshNames(graph.tensors), dict(graph.tensors), list(graph.steps)
-    afterwards = {name: fresh_name(f"state {name}") for name in graph.state}
+def states_afterwards(graph: Graph) -> dict[str, str]:
+    """The name of each state's output in `one_call`."""
+    fresh_name = FreshNames(graph.tensors)
+    return {name: fresh_name(f"state {name}") for name in graph.state}
+
+
+def one_call(graph: Graph) -> Graph:
+    """Its outputs are the results, and then the state after the call."""
+    tensors, steps, afterwards = dict(graph.tensors), list(graph.steps), states_afterwards(graph)
     for name, own in afterwards.items():
         tensors[own] = tensor = graph.inputs[name]
         lost = least_state(tensor.dtype) if tensor.dtype.is_float else 0
@@ -59,8 +63,7 @@ def one_call(graph: Graph) -> tuple[Graph, dict[str, str]]:
         sources = [*graph.results, *(each.next for each in graph.state.values())]
         model = replace(model, outputs=tuple(models_names[name] for name in sources))
     outputs = (*graph.results, *afterwards.values())
-    pure = Graph(graph.inputs, graph.constants, tuple(steps), outputs, tensors, model)
-    return replace(pure, trained=graph.trained), afterwards
+    return Graph(graph.inputs, graph.constants, tuple(steps), outputs, tensors, model)
 
 
 def whole_signal(stream: Graph, frames: int) -> Graph:
@@ -69,7 +72,7 @@ def whole_signal(stream: Graph, frames: int) -> Graph:
     lead, computed = timeline.lead, max(frames, timeline.fewest_frames)
     graph = at_length(stream, lead + computed)
     fresh_name, steps = FreshNames(graph.tensors), list[Step]()
-    signals = [name for name in graph.inputs if name in graph.time_axes]
+    signals = graph.signals
     inner = {name: fresh_name(f"all of {name}") for name in (*signals, *graph.outputs)}
     inputs = dict(graph.inputs)
     for name in signals:

@@ -8,8 +8,17 @@ import numpy as np
 
 from orchestrator.dtypes import DType
 from orchestrator.ir.frames import RING_MARGIN, SPAN, Memory
-from orchestrator.program.buffers import Address, Allocator, Argument, View, Weights, temporary_for
-from orchestrator.program.graph import Graph
+from orchestrator.program.buffers import (
+    Address,
+    Allocator,
+    Argument,
+    Buffer,
+    Temporary,
+    View,
+    Weights,
+    temporary_for,
+)
+from orchestrator.program.graph import Graph, Tensor
 from orchestrator.program.passes.bufferization import bufferize, copy_call
 from orchestrator.program.passes.fusion import Fused
 from orchestrator.program.primitives import Map
@@ -29,9 +38,8 @@ class StreamAssembly:
     ) -> None:
         """It adds the rings to `state`."""
         self._graph, self._per_call, self._packed, self._state = graph, per_call, packed, state
-        self._signals = [name for name in graph.inputs if name in graph.time_axes]
         self._handed_on = list(map(temporary_for, per_call.lowered.outputs))
-        inputs = list(map(temporary_for, per_frame.lowered.inputs[: len(self._signals)]))
+        inputs = [_temporary(graph.in_one_frame(name)) for name in graph.signals]
         outputs = list(map(temporary_for, per_frame.lowered.outputs))
         calls, _ = bufferize(per_frame, [*inputs, *variables, *packed, *self._handed_on], outputs)
         self._lane_type = _lane_type(per_frame)
@@ -42,14 +50,10 @@ class StreamAssembly:
     def call(self) -> Body:
         graph = self._graph
         positions = {name: position for position, name in enumerate(graph.inputs)}
-        others = [
-            View.of_whole(Argument(positions[name]), tensor.dtype.in_memory, tensor.shape)
-            for name, tensor in graph.inputs.items()
-            if name not in graph.time_axes
-        ]
+        knobs = [_view(Argument(positions[name]), graph.inputs[name]) for name in graph.knobs]
         reads = [
             self._transfer(name, positions[name], rows)
-            for name, rows in zip(self._signals, self._inputs, strict=True)
+            for name, rows in zip(graph.signals, self._inputs, strict=True)
         ]
         writes = [
             self._transfer(name, position, rows)
@@ -58,7 +62,7 @@ class StreamAssembly:
             )
         ]
         loop = FrameLoop(self._lane_type, None, self._pass, self._rings, (*reads,), (*writes,))
-        return (*self._prologue(others), loop)
+        return (*self._prologue(knobs), loop)
 
     def reset(self, assignments: Sequence[tuple[float, Call]]) -> Body:
         """`assignments` has each one's call, after the frames of silence that must follow it.
@@ -82,12 +86,11 @@ class StreamAssembly:
                 frames.append(FrameLoop(self._lane_type, count, silence + self._pass, self._rings))
         if not self._rings and starts == [0]:
             return tuple(body)
-        others = self._per_call.lowered.inputs[: len(self._graph.inputs) - len(self._signals)]
-        zeros = list(map(temporary_for, others))
+        zeros = [_temporary(self._graph.inputs[name]) for name in self._graph.knobs]
         return (*body, *map(_zeros_to, zeros), *self._prologue(zeros), *frames)
 
-    def _prologue(self, inputs: Sequence[View]) -> Body:
-        return bufferize(self._per_call, [*inputs, *self._packed], self._handed_on)[0]
+    def _prologue(self, knobs: Sequence[View]) -> Body:
+        return bufferize(self._per_call, [*knobs, *self._packed], self._handed_on)[0]
 
     def _transfer(self, name: str, position: int, rows: View) -> Transfer:
         shape, axis = self._graph.tensors[name].shape, self._graph.time_axes[name]
@@ -102,6 +105,14 @@ class StreamAssembly:
             yield call
             if index in filled_after:
                 yield _fill(filled_after[index])
+
+
+def _view(buffer: Buffer, tensor: Tensor) -> View:
+    return View.of_whole(buffer, tensor.dtype.in_memory, tensor.shape)
+
+
+def _temporary(tensor: Tensor) -> View:
+    return _view(Temporary(tensor.bytes), tensor)
 
 
 def _fill(ring: RingPlace) -> Call:

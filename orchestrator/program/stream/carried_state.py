@@ -20,8 +20,8 @@ def without_carried_state(graph: Graph) -> tuple[Graph, list[str]]:
     if not graph.state:
         return graph, []
     carriers = _carriers(graph)
-    for name in (name for name, state in graph.state.items() if state.initial in graph.trained):
-        message = f"expected a fixed initial value for {name!r}, as it is carried by a stream"
+    if trained := [name for name, state in graph.state.items() if state.initial in graph.trained]:
+        message = f"expected a fixed initial value for {trained[0]!r}, as it is carried by a stream"
         raise Mistake(message, "give the constant to the recurrent step itself", "state")
     fixed = graph.initial_state()
     model, results = graph.model, graph.results

@@ -33,7 +33,7 @@ class _PhaseWeights(NamedTuple):
 class LoweredCell(NamedTuple):
     cell: Cell
     weights: list[Value]
-    """As `FrameRecurrence.signals` lists them."""
+    """As `FrameRecurrence.weights` lists them."""
     first_slots: list[Value]
     """For each row of the batch."""
 

@@ -1,14 +1,14 @@
 """Finds the time axes of a graph, and makes its steps right for a signal of any length.
 
 An importer needs whole shapes, so it is given a long signal of an odd length, the *probe*. Near
-that length, a number in a step counts from the signal's end; far below it, from the start.
+that length, a number in a step counts from the signal's end; far below it, from the start. A
+second probe, a little longer, shows whether that is true.
 """
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from orchestrator.fields import Mistake
+from orchestrator.ir.strides import Shape
 from orchestrator.program.graph import Graph, Step
 from orchestrator.program.inference import infer
 from orchestrator.program.ops.base import resolve_axes
@@ -17,14 +17,17 @@ from orchestrator.program.ops.recurrent import Recurrent
 from orchestrator.program.stream.carried_state import without_carried_state
 from orchestrator.program.stream.timing import MAX_HISTORY, CannotStream, Timeline, window_of
 
-PROBES = SHORT_PROBE, LONG_PROBE = 2053, 4 * MAX_HISTORY + 29
-"""The short one leaves room for large frames, and the long one for any history."""
+LONG_PROBE, SHORT_PROBE = 4 * MAX_HISTORY + 29, 2053
+"""The long one has room for any history, and the short one for large frames."""
+_ANY_LENGTH = 10**8
+"""An end of a slice from here on is an exporter's way to say that there is none."""
 TO_THE_END = 2**63 - 1
 _FIX_THE_LENGTH = "docs/streams.md lists what can stream; or leave out stream, and fix the length"
 
 
-def as_stream(probe: Graph, input_axes: Mapping[str, int]) -> Graph:
-    """`probe` is the graph for a signal of a probe's length. Raises a Mistake."""
+def as_stream(probe: Graph, input_axes: Mapping[str, int], is_literal: bool = False) -> Graph:
+    """`probe` is the graph for a signal of a probe's length. If it `is_literal`, none of its slices
+    has been computed from that length. Raises a Mistake."""
     graph, carriers = without_carried_state(probe)
     axes, steps = dict(input_axes), []
     graph = replace(graph, time_axes=axes)
@@ -32,10 +35,10 @@ def as_stream(probe: Graph, input_axes: Mapping[str, int]) -> Graph:
         step = _tile_as_broadcast(graph, step)
         if (axis := _time_axis(graph, step)) is not None:
             axes[step.name] = axis
-            step = _with_relative_bounds(graph, step)
+            step = _with_relative_bounds(graph, step, is_literal)
         steps.append(step)
-    for name in (each for each in carriers if axes.get(each) != 0):
-        raise CannotStream(graph, name, "keeps state, but not along time", _FIX_THE_LENGTH)
+    if strays := [name for name in carriers if axes.get(name) != 0]:
+        raise CannotStream(graph, strays[0], "keeps state, but not along time", _FIX_THE_LENGTH)
     kept = {*graph.inputs, *graph.constants, *(step.name for step in steps)}
     tensors = {name: tensor for name, tensor in graph.tensors.items() if name in kept}
     graph = replace(graph, steps=tuple(steps), tensors=tensors)
@@ -46,7 +49,7 @@ def as_stream(probe: Graph, input_axes: Mapping[str, int]) -> Graph:
 def at_length(graph: Graph, length: int) -> Graph:
     """The same stream, for a whole signal of so many frames, which include the lead."""
     axes, tensors = graph.time_axes, dict(graph.tensors)
-    first = next(name for name in graph.inputs if name in axes)
+    first = graph.signals[0]
     growth = length - tensors[first].shape[axes[first]]
     for name, axis in axes.items():
         tensors[name] = tensors[name].resized(axis, tensors[name].shape[axis] + growth)
@@ -61,17 +64,16 @@ def at_length(graph: Graph, length: int) -> Graph:
     return replace(graph, inputs=inputs, steps=tuple(steps), tensors=tensors)
 
 
-def in_users_words(mistake: Mistake, word: str | None) -> Mistake:
-    """Spells the long probe's length, and those near it, with the name of the time dimension."""
-
-    def spelt(number: re.Match[str]) -> str:
-        difference = int(number[0]) - LONG_PROBE
-        if not word or abs(difference) > MAX_HISTORY:
-            return number[0]
-        return f"{word}{difference:+}" if difference else word
-
-    text = re.sub(r"(?<![\w.])\d{5,6}(?![\w.])", spelt, str(mistake))
-    return Mistake(text, mistake.suggestion, mistake.key)
+def check_same(stream: Graph, other: Graph) -> None:
+    """The two come from probes of different lengths. Raises a Mistake if that still shows."""
+    for step, twin in zip(stream.steps, other.steps, strict=False):
+        constants = [name for name in step.names if name in stream.constants]
+        if (
+            step != twin
+            or stream.tensors[step.name] != other.tensors[twin.name]
+            or any(stream.constants[n].tobytes() != other.constants[n].tobytes() for n in constants)
+        ):
+            raise CannotStream(stream, step.name, "depends on the signal's length", _FIX_THE_LENGTH)
 
 
 def _time_axis(graph: Graph, step: Step) -> int | None:
@@ -111,21 +113,41 @@ def _tile_as_broadcast(graph: Graph, step: Step) -> Step:
     return step
 
 
-def _with_relative_bounds(graph: Graph, step: Step) -> Step:
+def _with_relative_bounds(graph: Graph, step: Step, is_literal: bool) -> Step:
     """A slice along time then counts its start from the start, and its end from the end."""
-    if not isinstance(step.op, Slice) or not (window := window_of(graph, step)):
+    op = step.op
+    if not isinstance(op, Slice) or not (window := window_of(graph, step)):
         return step
     shape, axis = graph.arg_tensors(step)[0].shape, graph.time_axes[step.name]
-    if -window.before - window.after > shape[axis] // 2:
+    if window.after == 0 and window.before == 1 - shape[axis]:
+        hint = "list a recurrent layer's last state under state, or leave it out of outputs"
+        raise CannotStream(graph, step.name, "gives only its last frame", hint)
+    start, end = _bounds(op, shape, axis)
+    # An end that a model has computed from the length lies within the signal.
+    least_fixed_end = 0 if is_literal else shape[axis] + 1
+    is_fixed = least_fixed_end <= end < _ANY_LENGTH or (is_literal and start < 0)
+    if is_fixed or -window.before - window.after > shape[axis] // 2:
         raise CannotStream(graph, step.name, "takes a fixed part of the signal", _FIX_THE_LENGTH)
-    bounds = -window.before, window.after or TO_THE_END
-    return replace(step, op=with_bounds(step.op, shape, axis, *bounds))
+    return replace(
+        step, op=with_bounds(op, shape, axis, -window.before, window.after or TO_THE_END)
+    )
 
 
-def with_bounds(op: Slice, shape: tuple[int, ...], axis: int, start: int, end: int) -> Slice:
-    """The slice with other bounds along one axis, wherever it has any there."""
+def _axes_of(op: Slice, shape: Shape) -> tuple[int, ...]:
     count = len(op.axes or op.starts or op.ends or op.steps or ())
-    axes = resolve_axes(op.axes or range(count), shape, "axes")
+    return resolve_axes(op.axes or range(count), shape, "axes")
+
+
+def _bounds(op: Slice, shape: Shape, axis: int) -> tuple[int, int]:
+    starts, ends = (
+        dict(zip(_axes_of(op, shape), each or (), strict=False)) for each in (op.starts, op.ends)
+    )
+    return starts.get(axis, 0), ends.get(axis, TO_THE_END)
+
+
+def with_bounds(op: Slice, shape: Shape, axis: int, start: int, end: int) -> Slice:
+    """The slice with other bounds along one axis, wherever it has any there."""
+    axes = _axes_of(op, shape)
     changed = {
         key: tuple(new if each == axis else old for each, old in zip(axes, given, strict=True))
         for key, given, new in (("starts", op.starts, start), ("ends", op.ends, end))

@@ -1,14 +1,15 @@
 """Lowers a stream's steps to the primitives for one frame.
 
 Most ops lower as ever, with 1 for the length of time. One that looks back is given its window of
-a `History`. Padding before the signal becomes a *gate*, which holds a tensor at the padding's
-value until the reset opens it.
+a `History`. Padding before the signal becomes a *mask*, which holds a tensor at the padding's
+value until its first frame. A mask is a variable that is 0 at first, and that the reset sets to 1.
 """
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
+from orchestrator.dtypes import DType
 from orchestrator.ir.expr import select
 from orchestrator.program import primitives
 from orchestrator.program.graph import Graph, Step
@@ -36,7 +37,7 @@ class FrameLowering:
         self.assignments: list[tuple[Assignment, Value, Step]] = []
         """What a reset puts in each variable so far, and the step that needs it."""
         self._histories: dict[Hashable, Value] = {}
-        self._gates: dict[Hashable, Value] = {}
+        self._masks: dict[tuple[int, DType], Value] = {}
         self._frames_kept: dict[Hashable, int] = {}
         for step in graph.live_steps():
             if history := self._timeline.history_of(step):
@@ -99,14 +100,20 @@ class FrameLowering:
             value = primitives.reshape(args[1], ())
         else:
             value = primitives.constant(max(fill, x.dtype.limits[0]), x.dtype, str(fill))
-        key = (silence := self._timeline.silence_before(step)), x.dtype
-        if key not in self._gates:
-            self._gates[key] = gate = Input(x.dtype, (), (), f"gate {len(self._gates)}")
-            opened = primitives.constant(1, x.dtype, "1")
-            self.assignments.append((Assignment(gate, silence), opened, step))
         return primitives.elementwise(
-            lambda is_open, x, fill: select(is_open > 0, x, fill), self._gates[key], x, value
+            lambda mask, x, fill: select(mask > 0, x, fill), self._mask(step, x.dtype), x, value
         )
+
+    def _mask(self, step: Step, dtype: DType) -> Value:
+        silence = self._timeline.silence_before(step)
+        if (silence, dtype) not in self._masks:
+            mask: Value = Input(dtype, (1,), (), f"mask {len(self._masks)}")
+            one = primitives.constant(1, dtype, "1")
+            self.assignments.append((Assignment(mask, max(silence, 0)), one, step))
+            if silence < 0:  # The tensor starts after the reset, so the mask is delayed.
+                mask = primitives.slice_axis(primitives.history(mask, 0, 1 - silence), 0, 0, 1)
+            self._masks[silence, dtype] = primitives.reshape(mask, ())
+        return self._masks[silence, dtype]
 
     def _recurrence(self, step: Step, op: Recurrent, args: Sequence[Value]) -> Value:
         x, (cell, weights, first_slots) = args[0], lower_cell(op, args)

@@ -67,7 +67,7 @@ class Staging:
         work = call.computation
         if isinstance(work, FrameRecurrence):
             signals = tuple(map(self._signal, work.signals, call.arguments))
-            work = replace(work, lane_type=self._lane_type, signals=signals)
+            work = replace(work.with_signals(signals), lane_type=self._lane_type)
             yield self._call(work, call.arguments, [0] * len(signals), call.steps)
             return
         nest, parallel, addresses = as_frame_nest(call)

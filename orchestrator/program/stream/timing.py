@@ -9,7 +9,7 @@ convolution without padding starts late, and padding makes a tensor start early:
     padded by 2 at the start   0  0  x  x  x  x  x      first = -2
 
 A stream gives a result for every frame. So the model gets as much silence before the signal as
-its latest tensor needs, which is the stream's *lead*.
+its shortest output lacks frames, which is the stream's *lead*.
 """
 
 from typing import NamedTuple
@@ -102,22 +102,24 @@ class Timeline:
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self.timings = {name: Timing() for name in graph.inputs if name in graph.time_axes}
-        self.length = self._length_of(next(iter(self.timings)))
+        self.timings = {name: Timing() for name in graph.signals}
+        self.length = self._length_of(graph.signals[0])
         """Of the signal for which the graph has its shapes."""
         steps = [step for step in graph.live_steps() if step.name in graph.time_axes]
         for step in steps:
             self.timings[step.name] = self._timing_of(step)
         for name in graph.outputs:
             self._check_output(name)
-        self.lead = max(each.first for each in self.timings.values())
-        self.most_silence = self.lead - min(each.first for each in self.timings.values())
+        self.lead = self.length - min(map(self._length_of, graph.outputs))
+        firsts = [each.first for each in self.timings.values()]
+        self.most_silence = self.lead - min(firsts)
         """A bound on the frames that a reset runs."""
-        self.longest_history = max(map(self.history_of, steps), default=0)
+        self.longest_history = max([max(firsts) - self.lead, *map(self.history_of, steps)])
+        """A tensor that starts after the lead is padded again, which takes a history too."""
         self.fewest_frames = self.longest_history + 2
         """After the lead, for a graph in which no slice is empty, and no time axis broadcasts."""
-        if self.lead and len(graph.inputs) > len(graph.time_axes.keys() & graph.inputs):
-            self._check_silence_is_forgotten(steps)
+        for step in steps:
+            self._check_start(step)
 
     def history_of(self, step: Step) -> int:
         """The earlier frames of its first arg that it reads."""
@@ -125,7 +127,7 @@ class Timeline:
         return window.history + self.timings[str(step.args[0])].delay(window) if window else 0
 
     def silence_before(self, step: Step) -> int:
-        """The frames of the lead that its first arg has."""
+        """The frames of the lead that its first arg has. Negative if that starts later."""
         return self.lead - self.timings[str(step.args[0])].first
 
     def _length_of(self, name: str) -> int:
@@ -172,12 +174,20 @@ class Timeline:
             fault = f"gives {-first} frames more than the input has"
             raise CannotStream(graph, name, fault, "pad by no more than the windows take away")
 
-    def _check_silence_is_forgotten(self, steps: list[Step]) -> None:
-        """A reset does not know the inputs that have no time axis, and takes them for 0. That must
-        be forgotten once the lead has passed, or no output would be the model's."""
-        for step in steps:
-            window = window_of(self._graph, step)
-            if runs_along_time(self._graph, step) or (window and window.before > 0):
-                fault = "has a start of its own, beside unpadded windows and inputs without time"
-                hint = "pad every convolution, or give every input the time axis"
-                raise CannotStream(self._graph, step.name, fault, hint)
+    def _check_start(self, step: Step) -> None:
+        """For a step that has a start of its own: a recurrence, or padding."""
+        graph, window = self._graph, window_of(self._graph, step)
+        is_recurrence = runs_along_time(graph, step)
+        if not is_recurrence and not (window and window.before > 0):
+            return
+        if is_recurrence and self.silence_before(step) < 0:
+            hint = "pad before the recurrent layer, and not after it"
+            raise CannotStream(graph, step.name, "starts later than the outputs do", hint)
+        if isinstance(step.op, Pad) and graph.varying_names().intersection(step.names[1:]):
+            hint = "a reset does not know the inputs; pad with a number or a constant"
+            raise CannotStream(graph, step.name, "pads with an input", hint)
+        # A reset takes knobs for 0. Unless that is soon forgotten, no output is the model's.
+        if self.lead and graph.knobs:
+            fault = "has a start of its own, beside unpadded windows and inputs without time"
+            hint = "pad every convolution, or give every input the time axis"
+            raise CannotStream(graph, step.name, fault, hint)

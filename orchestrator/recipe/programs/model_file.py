@@ -1,6 +1,6 @@
 """A program's model file, and the keys that bind the model's inputs and outputs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -11,9 +11,10 @@ from orchestrator.program.graph import Graph, Tensor
 from orchestrator.program.importers.formats import NAM, Format, Model
 from orchestrator.program.importers.naming import FreshNames
 from orchestrator.program.importers.ports import Binding, Port
+from orchestrator.program.inference import SPLIT_THE_WORK
 from orchestrator.program.npy import convert
 from orchestrator.program.ops.base import Sizes
-from orchestrator.program.stream.discovery import PROBES, as_stream, in_users_words
+from orchestrator.program.stream.discovery import LONG_PROBE, SHORT_PROBE, as_stream, check_same
 from orchestrator.recipe.programs import stream
 from orchestrator.recipe.programs.constants import read_constants
 from orchestrator.recipe.programs.inputs import InputKeys, tensor_keys
@@ -39,21 +40,47 @@ def read_model(
         submodel=_read_submodel(entry, format),
         has_runtime_weights=has_runtime_weights,
     )
-    axes = _time_axes(entry, model, word, binding) if word else {}
-    mistakes: list[Mistake] = []
-    for length in PROBES if word else [0]:
-        try:
-            if not word:
-                return _import(entry, model, binding, before)
-            own = replace(binding, dims=_with_time(binding.dims, model, word, length))
-            probe = _import(stream.with_length(entry, word, length), model, own, before)
-            return probe and as_stream(probe, axes)
-        except* Mistake as group:
-            mistakes = [each for each in group.exceptions if isinstance(each, Mistake)]
+    if not word:
+        graph, mistakes = _attempt(partial(_import, entry, model, binding, before))
+    else:
+        axes = _time_axes(entry, model, word, binding)
+        read = partial(_import_stream, entry, model, binding, before, word, axes)
+        graph, mistakes = _attempt(partial(read, length := LONG_PROBE))
+        if any(each.suggestion == SPLIT_THE_WORK for each in mistakes):
+            graph, mistakes = _attempt(partial(read, length := SHORT_PROBE))
+        entry = stream.with_length(entry, word, length)
     for mistake in mistakes:
         place = entry if mistake.key else entry.child(format.key)
-        place.complain(in_users_words(mistake, word))
-    return None
+        place.complain(mistake)
+    return graph
+
+
+def _attempt(read: Callable[[], Graph | None]) -> tuple[Graph | None, list[Mistake]]:
+    try:
+        return read(), []
+    except* Mistake as group:
+        mistakes = [each for each in group.exceptions if isinstance(each, Mistake)]
+    return None, mistakes
+
+
+def _import_stream(
+    entry: Entry,
+    model: Model,
+    binding: Binding,
+    problems_before: int,
+    word: str,
+    axes: Mapping[str, int],
+    length: int,
+) -> Graph | None:
+    streams = []
+    for each in (length, length + 2):
+        own = replace(binding, dims=_with_time(binding.dims, model, word, each))
+        probe = _import(stream.with_length(entry, word, each), model, own, problems_before)
+        if probe is None:
+            return None
+        streams.append(as_stream(probe, axes))
+    check_same(*streams)
+    return streams[0]
 
 
 def _import(entry: Entry, model: Model, binding: Binding, problems_before: int) -> Graph | None:

@@ -76,6 +76,8 @@ def _parse_next(names: Collection[str], value: object) -> str:
 def _parse_initial(constants: Collection[str], value: object) -> str | float:
     if isinstance(value, str) and value in constants:
         return value
+    if str(value).lower() in ("true", "false"):
+        return float(str(value).lower() == "true")
     if is_number(value):
         return parse_number(value)
     hint = suggest(str(value), constants) if constants else "name the values under constants"

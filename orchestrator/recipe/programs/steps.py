@@ -11,7 +11,6 @@ from orchestrator.program.inference import check_arity, infer
 from orchestrator.program.ops import OPS
 from orchestrator.program.ops.base import Op
 from orchestrator.program.ops.reductions import FUNCTIONS
-from orchestrator.program.stream.discovery import in_users_words
 from orchestrator.recipe.programs.constants import TypedConstants
 from orchestrator.source.entry import Entry
 
@@ -49,7 +48,6 @@ def read_steps(
     names: Collection[str],
     tensors: dict[str, Tensor],
     constants: TypedConstants,
-    time_word: str | None = None,
 ) -> tuple[Step, ...]:
     """Returns the steps in dependency order, and adds each result's type to `tensors`.
 
@@ -64,7 +62,7 @@ def read_steps(
             try:
                 tensors[step.name] = infer(step, tensors, constants.default)
             except Mistake as mistake:
-                written[step.name].complain(in_users_words(mistake, time_word))
+                written[step.name].complain(mistake)
     return ordered
 
 

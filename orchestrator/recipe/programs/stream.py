@@ -1,9 +1,15 @@
 """A program's `stream`: the word that stands for the length of time in its shapes."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 from orchestrator.fields import Mistake, expected, is_number
+from orchestrator.kernels.base import MAX_OPERAND_BYTES
+from orchestrator.program.inference import SPLIT_THE_WORK
+from orchestrator.program.stream.discovery import LONG_PROBE
+from orchestrator.program.stream.timing import MAX_HISTORY
 from orchestrator.source.entry import Entry
 from orchestrator.source.tree import YamlNode
 
@@ -38,4 +44,24 @@ def with_length(program: Entry, word: str, length: int) -> Entry:
             return replace(node, value=[substituted(each, is_shape) for each in node.value])
         return replace(node, value=str(length)) if is_shape and node.value == word else node
 
-    return replace(program, node=substituted(program.node, is_shape=False))
+    reword = partial(_with_word, word, length)
+    return replace(program, node=substituted(program.node, is_shape=False), reword=reword)
+
+
+def _with_word(word: str, length: int, mistake: Mistake) -> Mistake:
+    """Spells the length with the word again. Only near the long probe is no other size likely."""
+
+    def spelt(number: re.Match[str]) -> str:
+        difference = int(number[0]) - length
+        if abs(difference) > (MAX_HISTORY if length == LONG_PROBE else 0):
+            return number[0]
+        return f"{word}{difference:+}" if difference else word
+
+    text = re.sub(r"(?<![\w.])\d{4,6}(?![\w.])", spelt, str(mistake))
+    if mistake.suggestion == SPLIT_THE_WORK:
+        most = MAX_OPERAND_BYTES // length
+        text = re.sub(
+            r"\d+ bytes, but (.*) has \d+", rf"{most} bytes in a frame, but \1 has more", text
+        )
+        return Mistake(text, "leave out stream, and fix the length", mistake.key)
+    return Mistake(text, mistake.suggestion, mistake.key)

@@ -84,7 +84,7 @@ def _read_samples(entry: Entry, graph: Graph, tolerance: float, written: object)
     archive = Archive(entry.file(str(written)))
     outputs = [name for name in graph.results if name in archive.names]
     frames = 1
-    if signal := next((name for name in graph.inputs if name in graph.time_axes), None):
+    if signal := next(iter(graph.signals), None):
         frames = archive.frames(signal, graph.inputs[signal], graph.time_axes[signal])
     tensors = {name: in_a_call(graph, name, frames) for name in (*graph.arguments, *outputs)}
     arrays = archive.read_samples(tensors, MAX_SAMPLES)

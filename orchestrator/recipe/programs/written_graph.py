@@ -9,7 +9,7 @@ from orchestrator.fields import Mistake, expected
 from orchestrator.program.bad_weights import find_bad_weight
 from orchestrator.program.graph import Graph, Step, Tensor, float_type
 from orchestrator.program.inference import MAX_CONSTANT_BYTES, MAX_PORTS, MAX_STEPS
-from orchestrator.program.stream.discovery import LONG_PROBE, as_stream, in_users_words
+from orchestrator.program.stream.discovery import LONG_PROBE, as_stream
 from orchestrator.program.stream.timing import CannotStream
 from orchestrator.recipe.programs import state, steps, stream
 from orchestrator.recipe.programs.constants import TypedConstants
@@ -25,13 +25,13 @@ def read_graph(entry: Entry, word: str | None, has_runtime_weights: bool) -> Gra
             entry.complain(Mistake(f"expected {key} only beside a model", f"add {example}", key))
     if word:
         axes = stream.written_axes(entry.child("inputs").mapping(f"x: {EXAMPLE_INPUT}"), word)
-        if not axes and entry.problems.count == before:
+        if not axes:
             message = f"expected an input with {word} in its shape"
             entry.complain(Mistake(message, f"write it like x: {{shape: [{word}, 2]}}", "stream"))
         if entry.problems.count > before:
             return None
         entry = stream.with_length(entry, word, LONG_PROBE)
-    graph = _read_sections(entry, word)
+    graph = _read_sections(entry)
     if graph is None or entry.problems.count > before:
         return None
     if bad := find_bad_weight(graph):
@@ -41,16 +41,16 @@ def read_graph(entry: Entry, word: str | None, has_runtime_weights: bool) -> Gra
         floats = (name for name in graph.constants if graph.tensors[name].dtype.is_float)
         graph = replace(graph, trained=tuple(floats))
     try:
-        return as_stream(graph, axes) if word else graph
+        return as_stream(graph, axes, is_literal=True) if word else graph
     except Mistake as mistake:
         place = entry if mistake.key else entry.child("stream")
         if isinstance(mistake, CannotStream) and mistake.name in entry.child("steps").mapping(""):
             place = entry.child("steps").child(mistake.name)
-        place.complain(in_users_words(mistake, word))
+        place.complain(mistake)
     return None
 
 
-def _read_sections(entry: Entry, word: str | None) -> Graph | None:
+def _read_sections(entry: Entry) -> Graph | None:
     before = entry.problems.count
     inputs = entry.child("inputs").mapping(f"x: {EXAMPLE_INPUT}")
     constants = entry.child("constants").mapping("w: weights/w.npy")
@@ -70,7 +70,7 @@ def _read_sections(entry: Entry, word: str | None) -> Graph | None:
     tensors, dtype = dict(arguments), float_type(arguments.values())
     typed = TypedConstants(constants, dtype, tensors)
     distinct = {name: step for name, step in written_steps.items() if declared[name] is step}
-    ordered = steps.read_steps(distinct, declared, tensors, typed, word)
+    ordered = steps.read_steps(distinct, declared, tensors, typed)
     for name in filter(arguments.__contains__, kept):
         for constant in (kept[name].state.initial, kept[name].state.next):
             typed.settle_as(str(constant), arguments[name].dtype)

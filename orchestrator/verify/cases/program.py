@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import cycle
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ from orchestrator.verify.cases.trial import Trial
 from orchestrator.verify.driver.protocol import Report
 from orchestrator.verify.inputs.bit_exact import SUBNORMAL_SLOWDOWN, canonical_bytes
 from orchestrator.verify.inputs.draws import BitExactDraw, Draw, SampleDraw, bit_exact_draws
-from orchestrator.verify.inputs.program import ChosenDraw, choose_inputs
+from orchestrator.verify.inputs.program import ChosenDraw, InputSelection, choose_inputs
 
 
 class Run(NamedTuple):
@@ -43,9 +43,12 @@ class ProgramTrials:
         self._fast_math = bool(program.options.get("fast_math"))
         self._pure = self._pure_graph(graph)
         self._oracle = self._oracle_for(self._pure)
-        self._chosen, self._uncovered = choose_inputs(
-            self._pure, slabs_of(self._pure), self._pure_data(), program.symbol, self._fast_math
-        )
+        self._chosen, self._uncovered = self._choose_inputs(self._pure)
+        self._for_other_weights = self._chosen[:1]
+        if not all(graph.constants[name].any() for name in graph.trained):
+            # Zeros may only hold a place. They hide faults, so the other weights must show all.
+            chosen, self._uncovered = self._choose_inputs(self._pure_graph(self._other_weights))
+            self._for_other_weights = [each for each in chosen if not each.is_spare]
 
     def gap(self) -> str | None:
         return self._uncovered or self._oracle.gap
@@ -58,9 +61,13 @@ class ProgramTrials:
             yield self._drawn_trial(chosen, placement, number)
         yield from self._more_trials()
         if self._graph.trained:
-            yield self._trial_of_other_weights()
+            yield from self._trials_of_other_weights()
         if self._program.counters:
             yield counter_trial(self._program.counters, self._usual_call().case)
+
+    def _choose_inputs(self, pure: Graph) -> InputSelection:
+        data, symbol = self._pure_data(), self._program.symbol
+        return choose_inputs(pure, slabs_of(pure), data, symbol, self._fast_math)
 
     def _pure_graph(self, graph: Graph) -> Graph:
         """What one trial computes."""
@@ -111,22 +118,25 @@ class ProgramTrials:
         """The digest takes the bit_exact draws and the user's samples, which no host changes."""
         return not isinstance(chosen.draw, Draw)
 
-    def _trial_of_other_weights(self) -> Trial:
-        """Shows that the code takes every weight from its caller."""
+    @cached_property
+    def _other_weights(self) -> Graph:
+        """Each keeps its sign, so that a variance stays one. No zero stays."""
         random, constants = np.random.default_rng(0), dict(self._graph.constants)
         for name in self._graph.trained:
-            # Each keeps its sign, so that a variance stays one.
             own = constants[name]
-            constants[name] = np.asarray(own * random.uniform(0.75, 1, own.shape), own.dtype)
-        graph, inputs = (
-            replace(self._graph, constants=constants, model=None),
-            self._chosen[0].draw.inputs(),
-        )
-        run, oracle = (
-            self._run(graph, inputs, Placement.END, 0),
-            self._oracle_for(self._pure_graph(graph)),
-        )
-        return Trial("other weights", run.calls.case, partial(wrong_run, run, oracle, inputs))
+            # So small that a sum of many, which all have one sign, saturates nothing.
+            small = random.uniform(0.1, 1, own.shape) / own.size**0.5 / 2
+            changed = np.where(own == 0, small, own * random.uniform(0.75, 1, own.shape))
+            constants[name] = np.asarray(changed, own.dtype)
+        return replace(self._graph, constants=constants, model=None)
+
+    def _trials_of_other_weights(self) -> Iterator[Trial]:
+        """They show that the code takes every weight from its caller."""
+        oracle = self._oracle_for(self._pure_graph(self._other_weights))
+        for number, chosen in enumerate(self._for_other_weights):
+            inputs = chosen.draw.inputs()
+            run = self._run(self._other_weights, inputs, Placement.END, number)
+            yield Trial("other weights", run.calls.case, partial(wrong_run, run, oracle, inputs))
 
 
 def wrong_run(

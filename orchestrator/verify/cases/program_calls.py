@@ -7,6 +7,7 @@ import numpy as np
 
 from orchestrator.errors import BuildError
 from orchestrator.manifest import CallerMemory, PortRecord, ProgramRecord
+from orchestrator.names import PACK_SUFFIX, RESET_SUFFIX
 from orchestrator.program.graph import Graph, Tensor
 from orchestrator.program.stored import load_reference
 from orchestrator.program.stream.timing import Timeline
@@ -92,34 +93,27 @@ class Calls:
         """
         self._program, self._graph, self._inputs = program, graph, inputs
         self._placement, self._poison = placement, POISON[graph.dtype]
-        self._functions = dict(zip(program.entries, range(function, function + 3), strict=False))
+        self._functions = {
+            symbol: number for number, symbol in enumerate(program.entries, function)
+        }
         self._frames = [self._frames_of(each) for each in inputs]
         self.frame_count = sum(self._frames)
         self._ports = {f"input {p.name}": p for p in program.arguments}
         self._ports |= {f"output {p.name}": p for p in program.results}
         self._offsets = {name: self._lay_out(port) for name, port in self._ports.items()}
-        buffers = [*map(self._port_buffer, self._ports), *self._other_buffers(state)]
-        calls = list(self._preparation(is_reset=state is None))
-        state_name, size = "state", program.state_bytes
-        for number in range(len(inputs) + 1):
-            if records_state:
-                calls.append(copy(Within("states", number * size), state_name, size))
-            if number == restored_at:
-                calls += [copy("restored state", "state", size), self._call(number, "state")]
-                # A call must need nothing but the state.
-                calls.append(copy("scratch", "poison", program.scratch_bytes))
-                state_name = "restored state"
-            if number < len(inputs):
-                calls.append(self._call(number, state_name))
+        calls = (*self._preparation(state is None), *self._sequence(records_state, restored_at))
+        copies = [CallerMemory("weights as packed", program.weights_bytes, 1)] * bool(graph.trained)
         if records_state:
-            buffers.append(self._memory(CallerMemory("states", (len(inputs) + 1) * size, 1)))
+            copies.append(CallerMemory("states", (len(inputs) + 1) * program.state_bytes, 1))
         if restored_at is not None:
-            buffers.append(
-                self._memory(CallerMemory("restored state", size, program.state_alignment))
+            copies.append(
+                CallerMemory("restored state", program.state_bytes, program.state_alignment)
             )
-            buffers.append(self._memory(CallerMemory("poison", program.scratch_bytes, 1)))
+            copies.append(CallerMemory("poison", program.scratch_bytes, 1))
+        ports = map(self._port_buffer, self._ports)
+        buffers = (*ports, *self._other_buffers(state), *map(self._memory, copies))
         work = self._work() + _WORK_OF_A_CALL * len(calls)
-        self.case = Case(tuple(buffers), tuple(calls), work, program.stack_bytes, bounds_all=True)
+        self.case = Case(buffers, calls, work, program.stack_bytes, bounds_all=True)
 
     def results(self, report: Report) -> list[dict[str, Array]]:
         """Of each call."""
@@ -151,16 +145,36 @@ class Calls:
                 )
                 if (changed := before != after).any():
                     return operands.describe_change(buffer.name, int(changed.argmax()), False)
+        if report.contents.get("weights") != report.contents.get("weights as packed"):
+            return "changed the packed weights"
         return None
 
     def _preparation(self, is_reset: bool) -> Iterator[DriverCall]:
-        _, *others = self._program.entries
-        memories = tuple(each.name for each in self._program.memories)
-        if self._program.weights is not None:
-            yield DriverCall(self._functions[others[-1]], ("flat", "weights"))
-        if self._program.state is not None and is_reset:
+        program = self._program
+        if program.weights is not None:
+            yield DriverCall(self._functions[program.symbol + PACK_SUFFIX], ("flat", "weights"))
+            yield copy("weights as packed", "weights", program.weights_bytes)
+        if program.state is not None and is_reset:
+            memories = tuple(each.name for each in program.memories)
             # A stream's reset computes with silence, whatever the trial's data.
-            yield DriverCall(self._functions[others[0]], memories, may_raise=True)
+            yield DriverCall(
+                self._functions[program.symbol + RESET_SUFFIX], memories, may_raise=True
+            )
+
+    def _sequence(self, records_state: bool, restored_at: int | None) -> Iterator[DriverCall]:
+        state, size = "state", self._program.state_bytes
+        for number in range(len(self._inputs)):
+            if records_state:
+                yield copy(Within("states", number * size), state, size)
+            if number == restored_at:
+                yield copy("restored state", state, size)
+                yield self._call(number, state)
+                # A call must need nothing but the state.
+                yield copy("scratch", "poison", self._program.scratch_bytes)
+                state = "restored state"
+            yield self._call(number, state)
+        if records_state:
+            yield copy(Within("states", len(self._inputs) * size), state, size)
 
     def _call(self, number: int, state: str) -> DriverCall:
         program = self._program

@@ -30,6 +30,10 @@ class Original(Protocol):
         """Without those that the recipe fixes."""
 
     @property
+    def initial_state(self) -> dict[str, Array]:
+        """Of the inputs that are the model's own variables."""
+
+    @property
     def has_rounded_constants(self) -> bool:
         """Whether it computes constants whose last bits an implementation may choose."""
 
@@ -70,7 +74,7 @@ class Oracle:
             return
         try:
             original = _original_of(graph.model)
-            self.initial_state = getattr(original, "initial_state", {})
+            self.initial_state = original.initial_state
             if lead:
                 original = _AfterSilence(original, graph, lead)
             self._original = _checked(original, graph, format)
@@ -106,7 +110,7 @@ class _AfterSilence:
     def __init__(self, original: Original, graph: Graph, lead: Lead) -> None:
         assert graph.model
         self._original, self._lead, self.inputs = original, lead, original.inputs
-        self._last_frames = {}
+        self.initial_state, self._last_frames = original.initial_state, {}
         for name, models_name in zip(graph.outputs, graph.model.outputs, strict=True):
             axis = lead.time_axes[name]
             last = slice(-graph.tensors[name].shape[axis], None)
@@ -125,7 +129,10 @@ class _AfterSilence:
             widths[axis, 0] = self._lead.frames
             padded[name] = np.pad(inputs[name], widths)
         outputs = self._original.evaluate(padded, random)
-        return {name: outputs[name][(...,)][last] for name, last in self._last_frames.items()}
+        whole = {
+            name: each[(...,)] for name, each in outputs.items()
+        }  # Some are computed only now.
+        return {name: whole[name][last] for name, last in self._last_frames.items()}
 
 
 def _checked(original: Original, graph: Graph, format: Format) -> Original:

@@ -6,14 +6,14 @@ pile up from call to call, and if the reset and every call are right, so is any 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
 
 from orchestrator.program.graph import Graph
 from orchestrator.program.reference.evaluation import evaluate, widened
-from orchestrator.program.reference.pure_graphs import one_call
+from orchestrator.program.reference.pure_graphs import one_call, states_afterwards
 from orchestrator.program.trial_data import Samples, TrialData
 from orchestrator.reference.kernels import Array, Expectation
 from orchestrator.verify.cases.operands import Placement
@@ -36,9 +36,12 @@ _MOST_BYTES_OF_STATES = 1 << 26
 
 
 class StateTrials(ProgramTrials):
+    @cached_property
+    def _afterwards(self) -> dict[str, str]:
+        return states_afterwards(self._graph)
+
     def _pure_graph(self, graph: Graph) -> Graph:
-        pure, self._afterwards = one_call(graph)
-        return pure
+        return one_call(graph)
 
     def _pure_data(self) -> TrialData:
         """Gives each sample the state that numpy reaches from a reset."""

@@ -89,6 +89,15 @@ CONVOLUTIONS = {
         ("early", "pad", ["x", 0.5], {"pads": [70, 0, -70, 0]}),
         ("y", "sub", ["x", "early"]),
     ),
+    "shifted": stream(
+        [1, 2, "time"],
+        ("h", "sigmoid", ["x"]),
+        ("early", "slice", ["h"], {"ends": [-2], "axes": [2]}),
+        ("c", "conv", ["early", "w", "b"], {"dilations": [20]}),
+        ("y", "pad", ["c", 3], {"pads": [0, 0, 42, 0, 0, 0]}),
+        w=weights(3, 2, 3),
+        b=weights(3),
+    ),
     "difference": stream(
         ["time"],
         ("later", "slice", ["x"], {"starts": [1]}),
@@ -121,6 +130,14 @@ RECURRENCES = {
         b=weights(32),
         v=weights(4, 4, 3),
     ),
+    "of_a_knob": stream(
+        {"x": ["time", 1, 3], "knob": [2]},
+        ("each", "broadcast_to", ["knob"], {"shape": ["time", 1, 2]}),
+        ("h", "rnn", ["each", "w", "r"]),
+        ("y", "mul", ["x", "h"]),
+        w=weights(3, 2),
+        r=weights(3, 3),
+    ),
     "across_a_frame": stream(
         [3, "time", 2], ("y", "gru", ["x", "w", "r"]), w=weights(6, 2), r=weights(6, 2)[::-1]
     ),
@@ -145,7 +162,8 @@ WITHIN_A_FRAME = {
         ("grid", "reshape", ["taken"], {"shape": ["time", 4, -1]}),
         ("turned", "transpose", ["grid"], {"axes": [2, 0, 1]}),
         ("joined", "concat", ["turned", "turned"], {"axis": 2}),
-        ("y", "reduce", ["joined"], {"fn": "max", "axes": [0]}),
+        ("twice", "tile", ["joined"], {"repeats": [1, 1, 2]}),
+        ("y", "reduce", ["twice"], {"fn": "max", "axes": [0]}),
         outputs=["y", "turned"],
     ),
     "mixed_types": stream(

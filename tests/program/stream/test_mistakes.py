@@ -1,5 +1,6 @@
 """What cannot stream, or cannot be state, is refused with the name of its step or node."""
 
+import numpy as np
 import pytest
 
 from orchestrator.recipe.load import load_recipes
@@ -31,6 +32,14 @@ LOOKS_AHEAD = stream(
     ("y", "add", ["centred", "x"]),
     w=weights(2, 2, 3),
 )
+PADS_WITH_A_KNOB = stream({"x": ["time"], "k": []}, ("y", "pad", ["x", "k"], {"pads": [1, -1]}))
+LATE_RECURRENCE = stream(
+    ["time", 1, 2],
+    ("later", "slice", ["x"], {"starts": [1]}),
+    ("h", "rnn", ["later", "w", "w"]),
+    ("y", "pad", ["h"], {"pads": [1, 0, 0, 0, 0, 0]}),
+    w=weights(2, 2),
+)
 STEPS = [
     (one_step("conv", "w", pads=[1, 1]), "steps.y", "step 'y' (conv) looks ahead"),
     (LOOKS_AHEAD, "steps.centred", "step 'centred' (conv) looks ahead"),
@@ -39,6 +48,15 @@ STEPS = [
     (one_step("slice", steps=[1, 1, 2]), "steps.y", "changes the rate"),
     (one_step("slice", steps=[1, 1, -1]), "steps.y", "reverses time"),
     (one_step("slice", ends=[1, 2, 64]), "steps.y", "takes a fixed part of the signal"),
+    (one_step("slice", ends=[1, 2, 100_000]), "steps.y", "takes a fixed part of the signal"),
+    (one_step("slice", starts=[0, 0, -100_000]), "steps.y", "takes a fixed part of the signal"),
+    (PADS_WITH_A_KNOB, "steps.y", "pads with an input"),
+    (LATE_RECURRENCE, "steps.h", "starts later than the outputs do"),
+    (
+        stream(["time", 4096], ("y", "relu", ["x"])),
+        "inputs.x.shape",
+        "8190 bytes in a frame, but f32[time, 4096] has more",
+    ),
     (one_step("conv", "w", pads=[5, 0]), "steps.y", "gives 3 frames more than the input has"),
     (one_step("conv", "w", dilations=[20000]), "steps.y", "reaches back more than 32768 frames"),
     (one_step("pad", pads=[0, 0, 2, 0, 0, -2], mode="reflect"), "steps.y", "pads in reflect mode"),
@@ -120,6 +138,11 @@ def test_a_model_s_node_is_named(tmp_path):
     [
         ({"outputs": ["y"]}, "takes its first state from an input"),
         ({"state": {"h0": {"next": "cn"}, "c0": {"next": "hn"}}}, "but 'h0' is not"),
+        (
+            {"state": {"h0": {"next": "hn"}}, "constants": {"c0": np.zeros((1, 1, 4))}},
+            "gives only its last frame",
+        ),
+        ({"state": {"h0": {"next": "y"}}}, "but y is f32[time, 1, 1, 4]"),
         ({"state": {"h": {"next": "hn"}}}, "expected an input of the model, got 'h'"),
         ({"state": {"h0": {}}}, "expected the name of its value for the next call"),
     ],
@@ -138,3 +161,27 @@ def test_reset_and_pack_are_names_only_where_they_exist(tmp_path):
 
 def test_a_class_cannot_be_named_like_its_members_for_state(tmp_path):
     assert "it has a member Reset" in refusal(tmp_path, smooth() | {"cpp_class": "dsp::Reset"})
+
+
+@pytest.mark.parametrize(
+    ("nodes", "words"),
+    [
+        ("[cut] y = Slice(x, start, far)", "node 'cut' (Slice) takes a fixed part of the signal"),
+        ("[cut] y = Slice(x, start, near)", "node 'cut' (Slice) depends on the signal's length"),
+        (
+            "n = Shape(x) f = Cast<to = 1>(n) [scale] y = Div(x, f)",
+            "node 'scale' (Div) depends on the signal's length",
+        ),
+    ],
+)
+def test_a_model_that_knows_the_signal_s_length(tmp_path, nodes, words):
+    bounds = {"start": np.array([0]), "near": np.array([130_000]), "far": np.array([500_000])}
+    model = onnx.parse(f"(float[time] x) => (float[n] y) {{ {nodes} }}", **bounds)
+    assert words in refusal(tmp_path, {"onnx": str(onnx.save(model, tmp_path)), "stream": "time"})
+
+
+def test_a_model_may_have_large_frames(tmp_path):
+    model = onnx.parse("(float[time, 9000] x) => (float[time, 9000] y) { y = Relu(x) }")
+    program = {"onnx": str(onnx.save(model, tmp_path)), "stream": "time"}
+    (recipe,) = load_recipes([write_programs(tmp_path, {"p": program})])
+    assert recipe.programs[0].arguments[0].written_type == "f32[frames, 9000]"

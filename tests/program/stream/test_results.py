@@ -95,6 +95,16 @@ def test_an_onnx_model_gives_its_own_outputs_however_the_signal_is_cut(tmp_path,
     assert all(np.array_equal(each, first) for each in others)
 
 
+@pytest.mark.parametrize("name", ["padded", "chomped", "delay", "shifted", "gru"])
+def test_a_stream_is_its_steps_at_a_fixed_length(tmp_path, name):
+    """For those whose output is as long as their input, and which so need no silence first."""
+    shape = [FRAMES if size == "time" else size for size in STREAMS[name]["inputs"]["x"]["shape"]]
+    fixed = {key: value for key, value in STREAMS[name].items() if key != "stream"}
+    made = players(tmp_path, {"s": STREAMS[name], "f": fixed | {"inputs": {"x": {"shape": shape}}}})
+    (expected,) = made["f"].call(signal := noise(*shape))
+    assert made["s"].play(signal, cuts=CUTS[3]) == pytest.approx(expected, abs=1e-5)
+
+
 def test_exported_recurrent_state_is_carried_in_a_stream_or_between_calls(tmp_path):
     model, signal = lstm_with_ports(), noise(FRAMES, 1, 2)
     keys = {

@@ -103,9 +103,22 @@ def test_a_reset_that_does_nothing(tmp_path, monkeypatch):
     assert reason(tmp_path, STATEFUL["shift"]).startswith("after the reset, state line[0]")
 
 
-def test_a_weight_that_is_baked_after_all(tmp_path, monkeypatch):
-    def without_w(parts, *_):
-        return {name: part for name, part in parts.items() if name != "w"}
+@pytest.mark.parametrize("scale", [1, 0])
+def test_a_weight_that_is_baked_after_all(tmp_path, monkeypatch, scale):
+    def without_b(parts, *_):
+        return {name: part for name, part in parts.items() if name != "b"}
 
-    wrap(monkeypatch, lowering, "_trained_constants", without_w)
-    assert reason(tmp_path, at_run_time(STREAMS)["fir"]).endswith("(other weights)")
+    program = at_run_time(STREAMS)["chomped"]
+    program["constants"] = {name: scale * each for name, each in program["constants"].items()}
+    (right,) = verify(*build_programs(tmp_path / "right", "x86_64-sse2", {"p": program})).programs
+    assert right.verification.status == "passed"
+    wrap(monkeypatch, lowering, "_trained_constants", without_b)
+    assert reason(tmp_path, program).endswith("(other weights)")
+
+
+def test_a_call_that_changes_the_weights(tmp_path, monkeypatch):
+    def also_writes(body, _, __, packed, ___):
+        return (*body, entry_points.copy_call(packed[0], packed[0], lambda x: -x))
+
+    wrap(monkeypatch, entry_points, "_call_with_state", also_writes)
+    assert "changed the packed weights" in reason(tmp_path, at_run_time(STATEFUL)["shift"])

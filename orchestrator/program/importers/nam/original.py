@@ -32,6 +32,7 @@ class Original:
             raise BuildError("its inputs and outputs are not those of its NAM model")
         self._config, self._weights = network.config, network.weights.astype(np.float64)
         self.inputs = ["input"]
+        self.initial_state: dict[str, Array] = {}
 
     def evaluate(
         self, inputs: Mapping[str, Array], random: np.random.Generator | None = None

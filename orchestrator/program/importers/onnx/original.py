@@ -51,6 +51,7 @@ class Original:
         self._graph = _detached(flat)
         self._outputs = dict.fromkeys(file.outputs)
         self.inputs = [name for name in flat.inputs if name not in file.constants]
+        self.initial_state: dict[str, Array] = {}
         self._varying = set(self.inputs)
         self._types: dict[str, np.dtype[Any]] = {}
         """Those of the varying tensors in the model, where floats may be narrower than here."""
