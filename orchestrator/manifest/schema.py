@@ -174,6 +174,8 @@ class ProgramRecord(Record):
     state_alignment: _Count = 1
     state: list[PartRecord] | None = None
     """None unless the function takes `state`. A stream's is its own affair, and is not listed."""
+    lead_frames: _Count = 0
+    """The silence that a stream's model is given before the signal."""
     weights_bytes: _Count = 0
     """Once they are packed."""
     weights_alignment: _Count = 1

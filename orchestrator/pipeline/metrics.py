@@ -102,6 +102,7 @@ def _program_record(
         state_bytes=schedule.state.size,
         state_alignment=schedule.state.alignment,
         state=_parts(program, schedule.state_offsets) if program.has_state else None,
+        lead_frames=program.lead_frames,
         weights_bytes=schedule.weights.size,
         weights_alignment=schedule.weights.alignment,
         weights=_flat_parts(program) if program.has_runtime_weights else None,

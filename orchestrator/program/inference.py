@@ -74,7 +74,7 @@ def check_state(name: str, state: State, tensors: Mapping[str, Tensor]) -> None:
         try:
             _check_number(float(state.initial), own.dtype)
         except Mistake as mistake:
-            raise Mistake(str(mistake), "choose another number", "initial") from None
+            raise Mistake(str(mistake), "choose another, or a constant", "initial") from None
         return
     initial = tensors[state.initial]
     sizes = zip(reversed(initial.shape), reversed(own.shape), strict=False)

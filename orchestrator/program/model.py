@@ -9,6 +9,7 @@ from orchestrator import names
 from orchestrator.dtypes import spell_type
 from orchestrator.options import Options
 from orchestrator.program.graph import Graph, Tensor
+from orchestrator.program.stream.timing import Timeline
 from orchestrator.program.trial_data import TrialData
 
 
@@ -54,6 +55,10 @@ class Program:
     @property
     def is_stream(self) -> bool:
         return bool(self.graph.time_axes)
+
+    @cached_property
+    def lead_frames(self) -> int:
+        return Timeline(self.graph).lead if self.is_stream else 0
 
     @property
     def has_state(self) -> bool:

@@ -42,10 +42,19 @@ class Archive:
             return read_header(file)
 
     def frames(self, name: str, tensor: Tensor, time_axis: int) -> int:
-        """The frames in each sample of a stream's input. If the array cannot tell, reading it will
-        say why."""
-        shape = self.header(name).shape[1:] if name in self.names else ()
-        return max(shape[time_axis], 1) if len(shape) == len(tensor.shape) else 1
+        """The frames in each sample of a stream's tensor. A missing array is left to be named when
+        it is read."""
+        if name not in self.names:
+            return 1
+        shape = self.header(name).shape
+        if len(shape) != 1 + len(tensor.shape) or not shape[1 + time_axis]:
+            sizes = ("frames" if axis == time_axis else n for axis, n in enumerate(tensor.shape))
+            wanted = ", ".join(map(str, ["calls", *sizes]))
+            message = (
+                f"expected the shape [{wanted}] for {name!r} in {self._path}, got {list(shape)}"
+            )
+            raise Mistake(message, f"to play a whole signal in one call, save {name}[None]")
+        return shape[1 + time_axis]
 
     def read_samples(self, tensors: Mapping[str, Tensor], most: int) -> dict[str, Array]:
         """Reads one array for each tensor. Its first axis counts the samples, and all arrays have

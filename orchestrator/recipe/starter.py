@@ -114,6 +114,9 @@ def _try_import(model: Model) -> tuple[str, str | None]:
     if symbols:
         lines = _shape_comments(model)
         lines += f"    {dims_example(symbols)}  # the sizes that you call it with\n"
+        lines += "    # stream: NAME  # in the place of its size, if one of them is time\n"
+    if min(len(model.ports.inputs), len(model.ports.outputs)) > 1:
+        lines += "    # state: {INPUT: {next: OUTPUT}}  # if an output is the next call's input\n"
     binding, tasks = Binding(dict.fromkeys(symbols, 1)), []
     try:
         mistake = _import_mistake(model, binding)

@@ -12,7 +12,8 @@ from orchestrator.ir.strides import Shape
 from orchestrator.program.graph import Graph, Step
 from orchestrator.program.inference import infer
 from orchestrator.program.ops.base import resolve_axes
-from orchestrator.program.ops.layout import BroadcastTo, Reshape, Slice, Tile
+from orchestrator.program.ops.layout import BroadcastTo, Concat, Reshape, Slice, Tile
+from orchestrator.program.ops.padding import Pad
 from orchestrator.program.ops.recurrent import Recurrent
 from orchestrator.program.stream.carried_state import without_carried_state
 from orchestrator.program.stream.timing import MAX_HISTORY, CannotStream, Timeline, window_of
@@ -32,7 +33,7 @@ def as_stream(probe: Graph, input_axes: Mapping[str, int], is_literal: bool = Fa
     axes, steps = dict(input_axes), []
     graph = replace(graph, time_axes=axes)
     for step in graph.live_steps():
-        step = _tile_as_broadcast(graph, step)
+        step = _concat_as_pad(graph, _tile_as_broadcast(graph, step))
         if (axis := _time_axis(graph, step)) is not None:
             axes[step.name] = axis
             step = _with_relative_bounds(graph, step, is_literal)
@@ -91,6 +92,9 @@ def _time_axis(graph: Graph, step: Step) -> int | None:
     for axis in range(len(shape)):
         if shape[axis] > 1 and op.source_axes(shapes, axis) == arg_axes:
             return axis
+    if isinstance(op, Reshape):
+        hint = "keep time apart; with a batch of 1, the batch and time may be joined"
+        raise CannotStream(graph, step.name, "joins time with another axis, or splits it", hint)
     raise CannotStream(graph, step.name, "does not treat each frame by itself", _FIX_THE_LENGTH)
 
 
@@ -113,6 +117,20 @@ def _tile_as_broadcast(graph: Graph, step: Step) -> Step:
     return step
 
 
+def _concat_as_pad(graph: Graph, step: Step) -> Step:
+    """Causal padding is often written as zeros, joined with the signal."""
+    if not isinstance(step.op, Concat) or len(step.names) != 2:
+        return step
+    (first, signal), rank = step.names, len(graph.tensors[step.name].shape)
+    axis = step.op.axis % rank
+    is_baked = first in graph.constants and first not in graph.trained
+    if graph.time_axes.get(signal) != axis or not is_baked or graph.constants[first].any():
+        return step
+    pads = [0] * (2 * rank)
+    pads[axis] = graph.tensors[first].shape[axis]
+    return Step(step.name, Pad(pads=tuple(pads), mode="constant"), (signal,))
+
+
 def _with_relative_bounds(graph: Graph, step: Step, is_literal: bool) -> Step:
     """A slice along time then counts its start from the start, and its end from the end."""
     op = step.op
@@ -120,7 +138,10 @@ def _with_relative_bounds(graph: Graph, step: Step, is_literal: bool) -> Step:
         return step
     shape, axis = graph.arg_tensors(step)[0].shape, graph.time_axes[step.name]
     if window.after == 0 and window.before == 1 - shape[axis]:
-        hint = "list a recurrent layer's last state under state, or leave it out of outputs"
+        hint = (
+            "compute with every frame's result; "
+            "if this is a layer's last state, list it under state or leave it out of outputs"
+        )
         raise CannotStream(graph, step.name, "gives only its last frame", hint)
     start, end = _bounds(op, shape, axis)
     # An end that a model has computed from the length lies within the signal.

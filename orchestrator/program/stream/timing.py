@@ -34,7 +34,7 @@ class CannotStream(Mistake):
         origins = graph.model.origins if graph.model else {}
         ops = [step.op.name for step in graph.steps if step.name == name]
         label = origins.get(name) or (f"step {name!r} ({ops[0]})" if ops else repr(name))
-        super().__init__(f"expected a causal stream at one rate, but {label} {fault}", suggestion)
+        super().__init__(f"expected a program that can stream, but {label} {fault}", suggestion)
         self.name = name
 
 

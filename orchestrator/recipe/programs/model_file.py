@@ -15,6 +15,7 @@ from orchestrator.program.inference import SPLIT_THE_WORK
 from orchestrator.program.npy import convert
 from orchestrator.program.ops.base import Sizes
 from orchestrator.program.stream.discovery import LONG_PROBE, SHORT_PROBE, as_stream, check_same
+from orchestrator.program.stream.silence import check_silence
 from orchestrator.recipe.programs import stream
 from orchestrator.recipe.programs.constants import read_constants
 from orchestrator.recipe.programs.inputs import InputKeys, tensor_keys
@@ -80,6 +81,7 @@ def _import_stream(
             return None
         streams.append(as_stream(probe, axes))
     check_same(*streams)
+    check_silence(streams[0])
     return streams[0]
 
 

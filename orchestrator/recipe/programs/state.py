@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from orchestrator.fields import Mistake, expected, is_number, parse_number, suggest
+from orchestrator.fields import Mistake, closest, expected, is_number, parse_number, suggest
 from orchestrator.program.graph import Graph, State
 from orchestrator.program.inference import check_state
 from orchestrator.recipe.programs.inputs import INPUT_KEYS
@@ -80,5 +80,7 @@ def _parse_initial(constants: Collection[str], value: object) -> str | float:
         return float(str(value).lower() == "true")
     if is_number(value):
         return parse_number(value)
-    hint = suggest(str(value), constants) if constants else "name the values under constants"
+    hint = "name the values under constants, which also take lists and -.inf"
+    if close := closest(str(value), constants):
+        hint = f"did you mean {close[0]!r}?"
     raise expected("a number or the name of a constant", value, hint)

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field
 from orchestrator.fields import Mistake, Settings, closest, expected, parse_number
 from orchestrator.program.graph import Graph, Tensor
 from orchestrator.program.npz import Archive
+from orchestrator.program.stream.timing import Timeline
 from orchestrator.program.trial_data import (
     DEFAULT_TOLERANCE,
     MAX_SAMPLE_FRAMES,
@@ -86,6 +87,7 @@ def _read_samples(entry: Entry, graph: Graph, tolerance: float, written: object)
     frames = 1
     if signal := next(iter(graph.signals), None):
         frames = archive.frames(signal, graph.inputs[signal], graph.time_axes[signal])
+        _check_output_frames(archive, graph, outputs, frames)
     tensors = {name: in_a_call(graph, name, frames) for name in (*graph.arguments, *outputs)}
     arrays = archive.read_samples(tensors, MAX_SAMPLES)
     if signal and (total := frames * len(arrays[signal])) > MAX_SAMPLE_FRAMES:
@@ -101,6 +103,18 @@ def _read_samples(entry: Entry, graph: Graph, tolerance: float, written: object)
         {name: arrays[name] for name in outputs if name not in graph.arguments},
         tolerance,
     )
+
+
+def _check_output_frames(archive: Archive, graph: Graph, outputs: list[str], frames: int) -> None:
+    """A framework gives fewer frames than it gets, if its convolutions are not padded."""
+    lead = Timeline(graph).lead
+    for name in outputs:
+        if (
+            lead
+            and (own := archive.frames(name, graph.tensors[name], graph.time_axes[name])) < frames
+        ):
+            message = f"expected {frames} frames of {name!r}, as the inputs have, got {own}"
+            raise Mistake(message, f"give your framework {lead} frames of silence first")
 
 
 def _refuse_misnamed(name: str, shape: tuple[int, ...], absent: Mapping[str, Tensor]) -> None:

@@ -10,6 +10,7 @@ from orchestrator.program.bad_weights import find_bad_weight
 from orchestrator.program.graph import Graph, Step, Tensor, float_type
 from orchestrator.program.inference import MAX_CONSTANT_BYTES, MAX_PORTS, MAX_STEPS
 from orchestrator.program.stream.discovery import LONG_PROBE, as_stream
+from orchestrator.program.stream.silence import check_silence
 from orchestrator.program.stream.timing import CannotStream
 from orchestrator.recipe.programs import state, steps, stream
 from orchestrator.recipe.programs.constants import TypedConstants
@@ -41,13 +42,15 @@ def read_graph(entry: Entry, word: str | None, has_runtime_weights: bool) -> Gra
         floats = (name for name in graph.constants if graph.tensors[name].dtype.is_float)
         graph = replace(graph, trained=tuple(floats))
     try:
-        return as_stream(graph, axes, is_literal=True) if word else graph
+        if word:
+            check_silence(graph := as_stream(graph, axes, is_literal=True))
     except Mistake as mistake:
         place = entry if mistake.key else entry.child("stream")
         if isinstance(mistake, CannotStream) and mistake.name in entry.child("steps").mapping(""):
             place = entry.child("steps").child(mistake.name)
         place.complain(mistake)
-    return None
+        return None
+    return graph
 
 
 def _read_sections(entry: Entry) -> Graph | None:

@@ -98,6 +98,14 @@ CONVOLUTIONS = {
         w=weights(3, 2, 3),
         b=weights(3),
     ),
+    "joined_with_zeros": stream(
+        [1, 2, "time"],
+        ("h", "exp", ["x"]),
+        ("longer", "concat", ["zeros", "h"], {"axis": -1}),
+        ("y", "conv", ["longer", "w"]),
+        zeros=np.zeros((1, 2, 2), np.float32),
+        w=weights(2, 2, 3),
+    ),
     "difference": stream(
         ["time"],
         ("later", "slice", ["x"], {"starts": [1]}),

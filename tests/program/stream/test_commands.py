@@ -78,10 +78,19 @@ def test_samples_are_successive_calls(tmp_path, program, x, y):
     assert found["each_from_a_reset"].startswith("by the samples' own outputs, y[1]")
 
 
-def test_too_long_a_signal_of_samples_is_refused(tmp_path):
-    np.savez(tmp_path / "long.npz", x=np.zeros((3, 1, 1, 50_000), np.float32))
-    with pytest.raises(SourceError, match="at most 131072 frames in all"):
-        load_recipes([write_programs(tmp_path, {"p": FIR | {"samples": "long.npz"}})])
+@pytest.mark.parametrize(
+    ("shapes", "words"),
+    [
+        ({"x": (3, 50_000)}, "at most 131072 frames in all"),
+        ({"x": (200,)}, r"expected the shape \[calls, frames\]"),
+        ({"x": (1, 200), "y": (1, 199)}, "give your framework 1 frames of silence first"),
+    ],
+)
+def test_samples_that_do_not_suit_a_stream(tmp_path, shapes, words):
+    np.savez(tmp_path / "own.npz", **{name: np.zeros(shape) for name, shape in shapes.items()})
+    program = STREAMS["difference"] | {"samples": "own.npz"}
+    with pytest.raises(SourceError, match=words):
+        load_recipes([write_programs(tmp_path, {"p": program})])
 
 
 def test_explain_shows_the_rings_the_reset_and_the_pack(project):

@@ -33,6 +33,12 @@ LOOKS_AHEAD = stream(
     w=weights(2, 2, 3),
 )
 PADS_WITH_A_KNOB = stream({"x": ["time"], "k": []}, ("y", "pad", ["x", "k"], {"pads": [1, -1]}))
+DIVIDES_BY_A_KNOB = stream(
+    {"x": [1, 2, "time"], "k": []},
+    ("q", "div", ["x", "k"]),
+    ("y", "conv", ["q", "w"]),
+    w=weights(2, 2, 3),
+)
 LATE_RECURRENCE = stream(
     ["time", 1, 2],
     ("later", "slice", ["x"], {"starts": [1]}),
@@ -50,6 +56,7 @@ STEPS = [
     (one_step("slice", ends=[1, 2, 64]), "steps.y", "takes a fixed part of the signal"),
     (one_step("slice", ends=[1, 2, 100_000]), "steps.y", "takes a fixed part of the signal"),
     (one_step("slice", starts=[0, 0, -100_000]), "steps.y", "takes a fixed part of the signal"),
+    (DIVIDES_BY_A_KNOB, "steps.q", "gives NaN or infinity in a reset"),
     (PADS_WITH_A_KNOB, "steps.y", "pads with an input"),
     (LATE_RECURRENCE, "steps.h", "starts later than the outputs do"),
     (
@@ -69,7 +76,7 @@ STEPS = [
         "does not treat each frame by itself",
     ),
     (one_step("concat", "x", axis=2), "steps.y", "does not treat each frame by itself"),
-    (one_step("reshape", shape=[-1]), "steps.y", "does not treat each frame by itself"),
+    (one_step("reshape", shape=[-1]), "steps.y", "joins time with another axis"),
     (one_step("add", "w"), "steps.y", "in add of x [1, 2, time] and w [2, 2, 3]"),
     (recurrent("rnn", 1, 2, reverse=True), "steps.y", "runs backwards"),
     (

@@ -95,7 +95,9 @@ def test_an_onnx_model_gives_its_own_outputs_however_the_signal_is_cut(tmp_path,
     assert all(np.array_equal(each, first) for each in others)
 
 
-@pytest.mark.parametrize("name", ["padded", "chomped", "delay", "shifted", "gru"])
+@pytest.mark.parametrize(
+    "name", ["padded", "chomped", "delay", "shifted", "joined_with_zeros", "gru"]
+)
 def test_a_stream_is_its_steps_at_a_fixed_length(tmp_path, name):
     """For those whose output is as long as their input, and which so need no silence first."""
     shape = [FRAMES if size == "time" else size for size in STREAMS[name]["inputs"]["x"]["shape"]]
