@@ -2,11 +2,13 @@
 
 import ctypes
 import math
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 
 from orchestrator import toolchain
+from orchestrator.ir.math.activations import ACTIVATIONS, recurrent_sigmoid, recurrent_tanh
 from tests.support import build_library
 
 NAMES = ("relu", "tanh", "sigmoid", "gelu")
@@ -15,8 +17,18 @@ BOUNDS = {"tanh": 4, "sigmoid": 4, "gelu": 4}
 """In units of eps, as docs/kernels.md promises: of the argument for gelu, else of the result."""
 
 
+@pytest.fixture(
+    scope="module",
+    params=[{}, {"tanh": recurrent_tanh, "sigmoid": recurrent_sigmoid}],
+    ids=["plain", "recurrent"],
+)
+def variants(request):
+    """A stream's cell has a tanh and a sigmoid of its own, which a kernel cannot name."""
+    return request.param
+
+
 @pytest.fixture(scope="module", params=["x86_64-sse2", "x86_64-avx2"])
-def activate(request, tmp_path_factory, needs_cpu):
+def activate(request, variants, tmp_path_factory, needs_cpu):
     """With and without fused multiply-adds."""
     needs_cpu(request.param)
     specs = {
@@ -24,7 +36,8 @@ def activate(request, tmp_path_factory, needs_cpu):
         for name in NAMES
         for dtype in TYPES
     }
-    folder, _ = build_library(tmp_path_factory.mktemp("activations"), request.param, specs)
+    with patch.dict(ACTIVATIONS, variants):
+        folder, _ = build_library(tmp_path_factory.mktemp("activations"), request.param, specs)
     toolchain.run("ld.lld", "-shared", "demo.o", "-o", "demo.so", folder=folder)
     library = ctypes.CDLL(str(folder / "demo.so"))
 
