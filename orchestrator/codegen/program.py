@@ -74,7 +74,9 @@ class ProgramEmitter:
         self._builder = self._flow.builder
         self._arguments = list(self._function.arguments.values())
         self._memories = {
-            m: self._function.arguments[m] for m in Memory if m in program.memories and m in names
+            memory: self._function.arguments[memory]
+            for memory in program.memories
+            if memory in names
         }
         self._temporaries = Memory.WEIGHTS if is_pack else Memory.SCRATCH
         """The memory that they lie in."""

@@ -46,9 +46,11 @@ def read_model(
     else:
         axes = _time_axes(entry, model, word, binding)
         read = partial(_import_stream, entry, model, binding, before, word, axes)
-        graph, mistakes = _attempt(partial(read, length := LONG_PROBE))
-        if any(each.suggestion == SPLIT_THE_WORK for each in mistakes):
-            graph, mistakes = _attempt(partial(read, length := SHORT_PROBE))
+        for length in (LONG_PROBE, SHORT_PROBE):
+            graph, mistakes = _attempt(partial(read, length))
+            is_too_large = any(each.suggestion == SPLIT_THE_WORK for each in mistakes)
+            if not is_too_large:
+                break
         entry = stream.with_length(entry, word, length)
     for mistake in mistakes:
         place = entry if mistake.key else entry.child(format.key)
@@ -98,8 +100,7 @@ def _import(entry: Entry, model: Model, binding: Binding, problems_before: int) 
     nexts = [each.state.next for each in state.values()]
     initial = {each.state.initial for each in state.values()}
     fixed = {name: array for name, array in binding.constants.items() if name not in initial}
-    listed = binding.outputs and [*binding.outputs, *(n for n in nexts if n not in binding.outputs)]
-    chosen = listed and list(dict.fromkeys(listed))
+    chosen = list(dict.fromkeys([*binding.outputs, *nexts])) if binding.outputs else None
     graph = model.to_graph(replace(binding, shapes=shapes, constants=fixed, outputs=chosen))
     graph, state = _with_initial_constants(graph, state, binding.constants)
     graph = with_state(graph, state, binding.outputs or ())
