@@ -72,7 +72,7 @@ def test_a_baseline_shows_what_grew_shrank_came_and_went(built):
         ("default", "fresh", "added"),
         ("default", "scaled", "removed"),
     ]
-    assert [delta.growth for delta in changes[4].deltas] == [0, 0, -2, -64, 0, 0]
+    assert [delta.growth for delta in changes[4].deltas] == [0, 0, -2, -64, 0, 0, 0]
     assert compare([old], [old]) == []
 
 
