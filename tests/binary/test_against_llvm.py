@@ -5,7 +5,8 @@ import re
 import pytest
 from llvmlite import binding
 
-from tests.support import build_library
+from tests.program.stream.programs import STREAMS
+from tests.support import build_library, build_programs
 
 SPEC = {"m": 24, "n": 128, "k": 16}
 TARGETS = ["x86_64-sse2", "x86_64-avx2", "x86_64-avx512", "aarch64-neon", "armv7-neon"]
@@ -52,3 +53,10 @@ def test_the_wasm_stack_agrees_with_llvm(tmp_path, remarks):
     (kernel,) = build_library(tmp_path, "wasm32-simd128", {"mm": spec})[1].kernels
     stack = int(re.search(r"(\d+) stack bytes", remarks())[1])
     assert 0 < stack <= kernel.stack_bytes < stack + 64
+
+
+def test_equal_prologues_stay_in_their_functions(tmp_path):
+    """A function's stack is traced as if each callee left the stack pointer where it was."""
+    programs = dict.fromkeys("abc", STREAMS["padded"])
+    folder, _ = build_programs(tmp_path, "aarch64-macos", programs)
+    assert b"OUTLINED_FUNCTION" not in (folder / "demo.o").read_bytes()

@@ -33,7 +33,8 @@ class FunctionBuilder:
             parameters["count"] = index
         attributes = [f'"prefer-vector-width"="{bits}"', f'"min-legal-vector-width"="{bits}"']
         if for_size:
-            attributes += ["optsize", "minsize"]
+            # On Apple silicon, LLVM would outline a prologue, and so hide its stack from analysis.
+            attributes += ["optsize", "minsize", '"nooutline"']
         elif not target.is_thumb:
             # Speed then does not depend on where the linker puts the function in a cache line.
             # On a Cortex-M, the padding would only cost flash.
