@@ -1,12 +1,14 @@
 """Convolutions, labels and tokens are verified as strictly as dense layers, and as quickly."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from orchestrator.program.ops.windowed.convolution import Conv
 from orchestrator.program.reference.slabs import slabs_of
 from orchestrator.verify import session
-from orchestrator.verify.cases.program import _Trials
+from orchestrator.verify.cases.program import ProgramTrials
 from orchestrator.verify.inputs.program import choose_inputs
 from tests.support import build_programs, describe_programs
 from tests.verify.programs import program
@@ -154,14 +156,17 @@ def test_ten_times_the_layers_take_ten_times_the_evaluations(tmp_path, monkeypat
 
 
 def test_a_slow_runner_gets_fewer_trials_and_still_a_verdict(tmp_path, monkeypatch):
-    built, judged, judge = (
-        build_programs(tmp_path, HOST, {"p": residual_network(2)}),
-        [],
-        _Trials._wrong_answer,
-    )
-    monkeypatch.setattr(
-        _Trials, "_wrong_answer", lambda *args: judged.append(args[1]) or judge(*args)
-    )
+    built = build_programs(tmp_path, HOST, {"p": residual_network(2)})
+    judged, make_trial = [], ProgramTrials._drawn_trial
+
+    def recorded_trial(self, chosen, *rest):
+        trial = make_trial(self, chosen, *rest)
+        return replace(
+            trial,
+            wrong_answer=lambda *args: judged.append(chosen.draw) or trial.wrong_answer(*args),
+        )
+
+    monkeypatch.setattr(ProgramTrials, "_drawn_trial", recorded_trial)
     assert verify(*built).verification.status == "passed"
     every = len(judged)
     monkeypatch.setattr(session, "_SECONDS_FOR_SPARE_TRIALS", 0)
