@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from orchestrator.fields import Mistake, abridged, expected
 from orchestrator.program.importers.nam.config import AGAIN, LARGEST_FLOAT, Lstm, WaveNet
 from orchestrator.program.importers.nam.layout import layout
+from orchestrator.program.importers.reading import read_bytes
 from orchestrator.program.npy import refuse_other_formats
 from orchestrator.reference.kernels import Array
 
@@ -130,18 +131,15 @@ class Entry(NamedTuple):
         return _at(f"{self.place}{key}", expected(what, value, suggestion))
 
 
+def _check_size(size: int) -> None:
+    if size > _MAX_BYTES:
+        raise expected(f"a NAM model of at most {_MAX_BYTES} bytes", size, "check the path")
+
+
 def read_file(path: Path) -> Entry:
     """Raises a Mistake."""
     wanted = f"a NAM model, but {path}"
-    try:
-        if path.exists() and not path.is_file():
-            raise Mistake(f"expected {wanted} is no file", "name the .nam file itself")
-        if (size := path.stat().st_size) > _MAX_BYTES:
-            raise expected(f"a NAM model of at most {_MAX_BYTES} bytes", size, "check the path")
-        content = path.read_bytes()
-    except OSError as error:
-        message = f"expected a readable file at {path}: {error.strerror}"
-        raise Mistake(message, "check the path; in a recipe, it starts from the recipe") from None
+    content = read_bytes(path, "a NAM model", "name the .nam file itself", _check_size)
     refuse_other_formats(io.BytesIO(content), wanted, _OTHER_FORMATS, AGAIN)
     return parse(content, wanted)
 

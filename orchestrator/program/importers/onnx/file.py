@@ -12,6 +12,7 @@ from onnx import external_data_helper
 from orchestrator.fields import Mistake, expected
 from orchestrator.program.importers.formats import TFLITE_IDENTIFIER
 from orchestrator.program.importers.onnx.nodes import first_line
+from orchestrator.program.importers.reading import read_bytes
 from orchestrator.program.inference import MAX_CONSTANT_BYTES
 from orchestrator.program.npy import refuse_other_formats
 
@@ -24,14 +25,7 @@ _OTHER_FORMATS = {
 
 def read_model(path: Path) -> onnx.ModelProto:
     """Raises a Mistake."""
-    try:
-        if path.exists() and not path.is_file():
-            raise Mistake(f"expected an ONNX model, but {path} is no file", _EXPORT)
-        _check_bytes(path.stat().st_size)
-        model = _parse(path, path.read_bytes())
-    except OSError as error:
-        message = f"expected a readable file at {path}: {error.strerror}"
-        raise Mistake(message, "check the path; in a recipe, it starts from the recipe") from None
+    model = _parse(path, read_bytes(path, "an ONNX model", _EXPORT, _check_bytes))
     _load_external_data(model, path)
     return model
 

@@ -19,6 +19,7 @@ import tflite
 
 from orchestrator.fields import Mistake, abridged, expected
 from orchestrator.program.importers.formats import TFLITE_IDENTIFIER
+from orchestrator.program.importers.reading import read_bytes
 from orchestrator.program.importers.tflite.network import (
     ASSIGN,
     CALL_ONCE,
@@ -58,18 +59,15 @@ class Damage(Exception):
     """Says what is wrong with a file's structure."""
 
 
+def _check_size(size: int) -> None:
+    if size > MAX_CONSTANT_BYTES:
+        raise expected(f"a model of at most {MAX_CONSTANT_BYTES} bytes", size, "split it")
+
+
 def read_file(path: Path) -> tuple[bytes, Network]:
     """Raises a Mistake."""
     wanted = f"a TFLite model, but {path}"
-    try:
-        if path.exists() and not path.is_file():
-            raise Mistake(f"expected {wanted} is no file", _CONVERT)
-        if (size := path.stat().st_size) > MAX_CONSTANT_BYTES:
-            raise expected(f"a model of at most {MAX_CONSTANT_BYTES} bytes", size, "split it")
-        content = path.read_bytes()
-    except OSError as error:
-        message = f"expected a readable file at {path}: {error.strerror}"
-        raise Mistake(message, "check the path; in a recipe, it starts from the recipe") from None
+    content = read_bytes(path, "a TFLite model", _CONVERT, _check_size)
     if content[4:8] != TFLITE_IDENTIFIER:
         refuse_other_formats(io.BytesIO(content), wanted, _OTHER_FORMATS, _CONVERT)
         if _ONNX_START.match(content):
