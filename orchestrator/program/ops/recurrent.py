@@ -24,6 +24,9 @@ from orchestrator.program.ops.base import Op, sum_rounding
 from orchestrator.program.primitives import Value, dot, elementwise
 from orchestrator.reference.kernels import ACTIVATION_ERROR, SMOOTH, Array
 
+FIRST_STATES = slice(4, 6)
+"""Among the args of a recurrent op."""
+
 _PROBE = 2.0**-23
 """The size of the errors with which `rounding` tries how far they carry."""
 _PROBES = 2
@@ -126,7 +129,7 @@ class Recurrent(Op):
         """Whether an infinite state becomes NaN depends on whether a gate underflows to 0."""
         shape = self.result_shape([each.shape for each in args])
         is_infinite = np.zeros((shape[1], 1), bool)
-        for state in args[4:6]:
+        for state in args[FIRST_STATES]:
             is_infinite |= np.isinf(np.atleast_2d(state)).any(-1, keepdims=True)
         return np.broadcast_to(np.where(is_infinite, np.inf, 0), shape)
 

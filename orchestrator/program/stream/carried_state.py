@@ -7,11 +7,8 @@ import numpy as np
 
 from orchestrator.fields import Mistake
 from orchestrator.program.graph import Graph, Step
-from orchestrator.program.ops.recurrent import Recurrent
+from orchestrator.program.ops.recurrent import FIRST_STATES, Recurrent
 from orchestrator.reference.kernels import Array
-
-_FIRST_STATES = slice(4, 6)
-"""Among the args of a recurrent op."""
 
 
 def without_carried_state(graph: Graph) -> tuple[Graph, list[str]]:
@@ -46,7 +43,7 @@ def _carriers(graph: Graph) -> list[str]:
     for step in graph.live_steps():
         is_recurrent = isinstance(step.op, Recurrent)
         is_move = step.op.only_moves and all(arg in numbers for arg in step.args)
-        allowed = step.args[_FIRST_STATES] if is_recurrent else step.args if is_move else ()
+        allowed = step.args[FIRST_STATES] if is_recurrent else step.args if is_move else ()
         for name in (each for each in step.names if each in first_states):
             if step.args.count(name) > allowed.count(name):
                 raise _other_state(first_states[name])
@@ -68,7 +65,7 @@ def _carriers(graph: Graph) -> list[str]:
 def _in_last_frame(graph: Graph, step: Step, numbers: dict[str, Array]) -> Array:
     result = np.zeros(graph.tensors[step.name].shape, np.int32)
     size = graph.arg_tensors(step)[2].shape[1]
-    for start, arg in zip(range(0, result.shape[2], size), step.args[_FIRST_STATES], strict=False):
+    for start, arg in zip(range(0, result.shape[2], size), step.args[FIRST_STATES], strict=False):
         result[-1, :, start : start + size] = numbers.get(str(arg), 0)
     return result
 

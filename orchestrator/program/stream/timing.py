@@ -18,7 +18,7 @@ from orchestrator.fields import Mistake
 from orchestrator.program.graph import Graph, Step
 from orchestrator.program.ops.layout import Slice
 from orchestrator.program.ops.padding import Pad
-from orchestrator.program.ops.recurrent import Recurrent
+from orchestrator.program.ops.recurrent import FIRST_STATES, Recurrent
 from orchestrator.program.ops.windowed.convolution import Conv
 from orchestrator.program.ops.windowed.pooling import AveragePool, MaxPool
 
@@ -158,7 +158,7 @@ class Timeline:
         graph, op = self._graph, step.op
         if isinstance(op, Recurrent) and op.reverse:
             raise CannotStream(graph, step.name, "runs backwards", "only a forward one can stream")
-        if graph.varying_names().intersection(map(str, step.args[4:6])):
+        if graph.varying_names().intersection(map(str, step.args[FIRST_STATES])):
             hint = "a stream carries that itself; list the input under state, or under constants"
             raise CannotStream(graph, step.name, "takes its first state from an input", hint)
 
