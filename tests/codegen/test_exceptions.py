@@ -26,7 +26,8 @@ FUNCTIONS = [
     ("gelu", {"approximate": "tanh"}, EXTREMES),
     # ARMv7 takes a subnormal number for 0.
     *((op, {}, [0.0, *EXTREMES[4:]]) for op in ("floor", "ceil", "round", "sign")),
-    *((op, {}, NUMBERS[:-2]) for op in ("sin", "cos")),
+    *((op, {}, NUMBERS[:-2]) for op in ("sin", "cos", "tan")),
+    *((op, {}, NUMBERS[:8]) for op in ("asin", "acos")),
     *((op, {}, EXTREMES[:-1]) for op in ("mish", "hard_swish")),
     ("leaky_relu", {"alpha": 0}, EXTREMES[:-1]),
     ("log", {}, POSITIVE),
@@ -96,6 +97,12 @@ def test_neither_arm_of_a_function_raises(tmp_path, target):
         sketch = Sketch(dtype)
         x, y = (sketch.input(values=column) for column in zip(*defined, strict=True))
         cases.add(("pow", dtype), sketch, sketch.pow(x, y))
+        for op in ("atan2", "hypot"):
+            sketch = Sketch(dtype)
+            # ARMv7 takes a subnormal number for 0.
+            pairs = product([0.0, -0.0, 1e-30, *EXTREMES[4:]], repeat=2)
+            x, y = (sketch.input(values=column) for column in zip(*pairs, strict=True))
+            cases.add((op, dtype), sketch, getattr(sketch, op)(x, y))
         for exponent in (0.5, 2.5, 17):
             sketch = Sketch(dtype)
             result = sketch.pow(sketch.input(values=[0, 1, 2, INF, -INF]), exponent)

@@ -30,9 +30,13 @@ EXACT = {
     "atan": np.arctan,
     "sin": np.sin,
     "cos": np.cos,
+    "tan": np.tan,
+    "asin": np.arcsin,
+    "acos": np.arccos,
     "erfc": lambda x: _each(math.erfc, x),
     "mish": lambda x: x * np.tanh(np.logaddexp(0, x)),
 }
+OF_TWO = {"atan2": np.arctan2, "hypot": np.hypot}
 WHOLE = {"floor": np.floor, "ceil": np.ceil, "round": np.rint, "sign": np.sign}
 ROWS = ("softmax", "log_softmax")
 BOUND, BOUND_OF_ROWS = 4, 6
@@ -44,10 +48,10 @@ def compute(request, tmp_path_factory, needs, needs_cpu):
     require_tools(request.param, needs, needs_cpu)
     programs = {}
     for dtype in ("f32", "f64"):
-        for op in (*EXACT, *WHOLE, *ROWS, "pow"):
+        for op in (*EXACT, *WHOLE, *ROWS, *OF_TWO, "pow"):
             sketch = Sketch(dtype)
             shape = (COUNT // 4, 4) if op in ROWS else (COUNT,)
-            inputs = [sketch.input(*shape) for _ in range(2 if op == "pow" else 1)]
+            inputs = [sketch.input(*shape) for _ in range(2 if op in (*OF_TWO, "pow") else 1)]
             result = getattr(sketch, op)(*inputs)
             programs[op, dtype] = sketch.program(result, name=f"{op}_{dtype}")
     with running(tmp_path_factory.mktemp("modes"), request.param, programs.values()) as caller:
@@ -76,10 +80,22 @@ def worst_error(result, exact, scale):
 
 @np.errstate(all="ignore")
 def function_error(compute, op, mode, x):
+    if op in ("asin", "acos"):
+        # What is outside of the domain comes to lie ever closer to its ends.
+        x = np.where(np.abs(x) > 1, np.sign(x) * (1 - np.exp(2 - 2 * np.abs(x))), x)
     exact = EXACT[op](x.astype(np.longdouble))
     scales = {"gelu": np.abs(x), "erfc": np.full(x.shape, 1.5), "mish": 2 * np.abs(exact)}
-    scales |= dict.fromkeys(("sin", "cos"), np.abs(exact) + np.minimum(np.abs(x) / 1024, 1))
+    lost = np.minimum(np.abs(x) / 1024, 1)
+    scales |= dict.fromkeys(("sin", "cos"), np.abs(exact) + lost)
+    scales["tan"] = np.abs(exact) + lost * (1 + exact**2)
     return worst_error(compute(op, mode, x), exact, scales.get(op, np.abs(exact)))
+
+
+@np.errstate(all="ignore")
+def pair_error(compute, op, mode, x):
+    y = np.random.default_rng(1).permutation(x)
+    exact = OF_TWO[op](x.astype(np.longdouble), y)
+    return worst_error(compute(op, mode, x, y), exact, np.abs(exact))
 
 
 @np.errstate(all="ignore")
@@ -104,6 +120,7 @@ def row_error(compute, op, mode, x):
 def test_the_error_is_as_stated(compute, dtype, mode):
     x = arguments(dtype)
     errors = {op: function_error(compute, op, mode, x) for op in EXACT}
+    errors |= {op: pair_error(compute, op, mode, x) for op in OF_TWO}
     errors["pow"] = pow_error(compute, mode, x)
     assert {op: error for op, error in errors.items() if not error <= BOUND} == {}
     for op in ROWS:

@@ -1,10 +1,10 @@
-"""Powers, with the special cases of C's pow."""
+"""Powers and hypot, with the special cases of C's functions."""
 
 import math
 
-from orchestrator.ir.expr import Expr, Term, bitcast, function, is_nan, select, sqrt
+from orchestrator.ir.expr import Expr, Term, equal, function, is_nan, multiply_add, select, sqrt
 from orchestrator.ir.math.exponential import exp
-from orchestrator.ir.math.floats import FORMATS, bits, bits_of
+from orchestrator.ir.math.floats import FORMATS, has_sign_bit
 from orchestrator.ir.math.logarithm import log
 
 MOST_FACTORS = 16
@@ -21,7 +21,7 @@ def power(x: Expr, y: Expr) -> Expr:
     if_whole_y = select(_fraction(y * 0.5) > 0, -size, size)
     if_fractional_y = select(x > -math.inf, select(x < 0, math.nan, size), size)
     if_negative_x = select(_fraction(y) > 0, if_fractional_y, if_whole_y)
-    return select(_has_sign_bit(x), if_negative_x, size)
+    return select(has_sign_bit(x), if_negative_x, size)
 
 
 def fixed_power(x: Expr, y: float) -> Expr:
@@ -37,17 +37,26 @@ def fixed_power(x: Expr, y: float) -> Expr:
     return power(x, y)
 
 
+@function
+def hypot(x: Expr, y: Expr) -> Expr:
+    """Sides whose squares would be out of range are scaled by a power of two, which is exact."""
+    bias = FORMATS[x.dtype].exponent_bias
+    limit, factor = 2.0 ** (2 * bias // 5), 2.0 ** (3 * bias // 4)
+    x, y = abs(x), abs(y)
+    longer = select(x < y, y, x)
+    scale = select(longer > limit, 1 / factor, select(longer < 1 / limit, factor, 1))
+    undo = select(longer > limit, factor, select(longer < 1 / limit, 1 / factor, 1))
+    a, b = x * scale, y * scale
+    length = sqrt(multiply_add(a, a, b * b)) * undo
+    # An infinite side decides the length, even if the other is NaN.
+    return select(equal(x, math.inf), x, select(equal(y, math.inf), y, length))
+
+
 def _whole_power(x: Expr, count: int) -> Expr:
     if count == 1:
         return x
     half = _whole_power(x, count // 2)
     return half * half * x if count % 2 else half * half
-
-
-def _has_sign_bit(x: Expr) -> Expr:
-    """True for -0 too. The sign bit is moved into the last bit of 1, which it makes larger."""
-    sign = bits(x) >> (8 * x.dtype.size - 1)
-    return bitcast(sign | bits_of(1, x.dtype), x.dtype) > 1
 
 
 def _if_zero(x: Expr, then: Term, otherwise: Term) -> Expr:

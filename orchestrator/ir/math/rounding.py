@@ -1,12 +1,12 @@
 """Rounding to whole numbers, in every rounding mode and with no instruction for it."""
 
-from orchestrator.ir.expr import Expr, bitcast, equal, function, select
-from orchestrator.ir.math.floats import FORMATS, bits, bits_of
+from orchestrator.ir.expr import Expr, equal, function, select
+from orchestrator.ir.math.floats import FORMATS, with_sign_of
 
 
 @function
 def floor(x: Expr) -> Expr:
-    return select(abs(x) < _all_whole(x), _with_sign_of(x, small_floor(_if_small(x))), x)
+    return select(abs(x) < _all_whole(x), with_sign_of(x, small_floor(_if_small(x))), x)
 
 
 @function
@@ -22,7 +22,7 @@ def rint(x: Expr) -> Expr:
     if_tied = small_floor(below * 0.5 + 0.5) * 2
     rest = size - below
     nearest = select(equal(rest, 0.5), if_tied, select(rest < 0.5, below, below + 1))
-    return select(abs(x) < _all_whole(x), _with_sign_of(x, nearest), x)
+    return select(abs(x) < _all_whole(x), with_sign_of(x, nearest), x)
 
 
 def small_floor(x: Expr) -> Expr:
@@ -31,11 +31,6 @@ def small_floor(x: Expr) -> Expr:
     shift = select(x < 0, -_all_whole(x), _all_whole(x))
     neighbour = x + shift - shift
     return neighbour - select(x < neighbour, 1, 0)
-
-
-def _with_sign_of(x: Expr, whole: Expr) -> Expr:
-    """The sign of a zero would otherwise depend on the rounding mode."""
-    return bitcast(bits(abs(whole)) | (bits(x) & bits_of(-0.0, x.dtype)), x.dtype)
 
 
 def _all_whole(x: Expr) -> float:

@@ -72,12 +72,14 @@ class Erfc(Elementwise):
         return -2, 2
 
 
+def _lost_in_reduction(angle: Array) -> Array:
+    return np.asarray(np.minimum(np.abs(angle) / 1024, 1))
+
+
 class _Periodic(Ufunc):
     def rounding(self, args: Sequence[Array], result: Array) -> Array:
         """Near a zero of the function, what the reduction of the angle loses is left."""
-        return np.asarray(
-            ACTIVATION_ERROR * (np.abs(result) + np.minimum(np.abs(args[0]) / 1024, 1))
-        )
+        return np.asarray(ACTIVATION_ERROR * (np.abs(result) + _lost_in_reduction(args[0])))
 
     def extremes(self, args: Sequence[Array], dtype: DType) -> Array:
         return np.where(np.abs(args[0]) > 0.99 * trigonometry.LARGEST_ANGLE[dtype], np.inf, 0)
@@ -99,6 +101,40 @@ class Cos(_Periodic):
         return trigonometry.cos(terms[0])
 
 
+class Tan(_Periodic):
+    name = "tan"
+    ufunc = np.tan
+
+    def rounding(self, args: Sequence[Array], result: Array) -> Array:
+        """What the reduction of the angle loses is multiplied by the slope."""
+        lost = _lost_in_reduction(args[0]) * (1 + result**2)
+        return np.asarray(ACTIVATION_ERROR * (np.abs(result) + lost))
+
+    def pole(self, args: Sequence[Array]) -> Array:
+        return np.asarray(np.cos(args[0]))
+
+    def expression(self, terms: Sequence[Expr]) -> Expr:
+        return trigonometry.tan(terms[0])
+
+
+class Asin(Ufunc):
+    name = "asin"
+    ufunc = np.arcsin
+    error = ACTIVATION_ERROR
+
+    def expression(self, terms: Sequence[Expr]) -> Expr:
+        return trigonometry.asin(terms[0])
+
+
+class Acos(Ufunc):
+    name = "acos"
+    ufunc = np.arccos
+    error = ACTIVATION_ERROR
+
+    def expression(self, terms: Sequence[Expr]) -> Expr:
+        return trigonometry.acos(terms[0])
+
+
 class Atan(Ufunc):
     name = "atan"
     ufunc = np.arctan
@@ -106,6 +142,36 @@ class Atan(Ufunc):
 
     def expression(self, terms: Sequence[Expr]) -> Expr:
         return trigonometry.atan(terms[0])
+
+
+class Atan2(Ufunc):
+    """numpy.arctan2, of y and then x."""
+
+    name = "atan2"
+    arity = (2, 2)
+    ufunc = np.arctan2
+    error = ACTIVATION_ERROR
+
+    def pole(self, args: Sequence[Array]) -> Array:
+        """The distance to the origin and the negative x axis, across which the result jumps.
+        It is no `margin`, since that is for results which stay the same between their jumps."""
+        y, x = args
+        return np.asarray(np.hypot(y, np.maximum(x, 0)))
+
+    def expression(self, terms: Sequence[Expr]) -> Expr:
+        return trigonometry.atan2(*terms)
+
+
+class Hypot(Ufunc):
+    """numpy.hypot."""
+
+    name = "hypot"
+    arity = (2, 2)
+    ufunc = np.hypot
+    error = ACTIVATION_ERROR
+
+    def expression(self, terms: Sequence[Expr]) -> Expr:
+        return powers.hypot(*terms)
 
 
 class Pow(Elementwise):
@@ -143,4 +209,4 @@ class Pow(Elementwise):
         return primitives.reshape(result, self.result_shape([x.shape, y.shape]))
 
 
-OPS: list[type[Op]] = [Exp, Log, Erf, Erfc, Sin, Cos, Atan, Pow]
+OPS: list[type[Op]] = [Exp, Log, Erf, Erfc, Sin, Cos, Tan, Asin, Acos, Atan, Atan2, Hypot, Pow]

@@ -25,11 +25,12 @@ def steps_with_values(folder):
         }
         values = evaluate(graph, inputs, graph.tensors)
         for step in graph.steps:
-            # Fresh numbers, so that no two are equal and none lies on a kink.
+            # Fresh numbers, so that no two are equal and none lies on a kink or a pole.
             args = map(widened, args_of(graph, step, values))
+            ends = (-0.9, 0.9) if step.op.name in ("tan", "asin", "acos") else (0.5, 2)
             yield (
                 step.op,
-                [random.uniform(0.5, 2, a.shape) if a.dtype.kind == "f" else a for a in args],
+                [random.uniform(*ends, a.shape) if a.dtype.kind == "f" else a for a in args],
             )
 
 
