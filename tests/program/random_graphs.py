@@ -112,6 +112,8 @@ class _Writer:
         leaves = set(self.shapes)
         if op in ("log", "sqrt") and self.chance(0.8):
             x = self.add("abs", [x], {})
+        if op in ("asin", "acos") and (x not in self.varying or self.chance(0.8)):
+            x = self.add("tanh", [x], {}) or x
         keys = self.attributes(op, shape)
         args = self.arguments(op, x, shape, keys)
         if op == "concat":
@@ -168,6 +170,9 @@ class _Writer:
                 sizes = list(shape)
                 sizes[keys["axis"]] = n
                 return [x, self.operand(sizes, self.pick(["i32", "i64", "i8"]))]
+            case "stack":
+                other = self.operand(self.pick([shape, shape, [1], []]), self.types[x])
+                return self.pick([[x, other], [1, 0, x, other, 1]])
             case "einsum":
                 return [x, self.operand([n, shape[-1]])]
             case "pad" if keys["mode"] == "constant" and self.chance(0.3):
@@ -240,7 +245,7 @@ class _Writer:
             case "take":
                 indices = self.random.integers(-shape[axis], shape[axis], self.pick(SIZES)).tolist()
                 return {"indices": indices, **self.pick([{}, {"axis": axis}, {"axis": axis}])}
-            case "softmax" | "log_softmax" | "layer_norm" | "concat":
+            case "softmax" | "log_softmax" | "layer_norm" | "concat" | "stack":
                 return {"axis": axis}
             case "reduce":
                 fn = self.pick(["sum", "prod", "min", "max", "mean"])

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Annotated
 
 import numpy as np
@@ -13,8 +14,17 @@ from orchestrator.fields import Mistake, integer, listed
 from orchestrator.ir.strides import Shape
 from orchestrator.kernels.base import MAX_OPERAND_BYTES
 from orchestrator.program import primitives
-from orchestrator.program.ops.base import Axes, Axis, Indices, Op, Sizes, broadcast, resolve_axes
-from orchestrator.program.primitives import Range, Value
+from orchestrator.program.ops.base import (
+    Axes,
+    Axis,
+    Indices,
+    Op,
+    Sizes,
+    broadcast,
+    broadcast_axes,
+    resolve_axes,
+)
+from orchestrator.program.primitives import Constant, Range, Value
 from orchestrator.reference.kernels import Array
 
 MAX_CONCATENATED = 1024
@@ -132,6 +142,55 @@ class Concat(Movement):
         return primitives.concat(args, self.axis % len(args[0].shape))
 
 
+class Stack(Movement):
+    """numpy.stack, but an arg of one element is broadcast to the shape of the others."""
+
+    name = "stack"
+    arity = (1, MAX_CONCATENATED)
+    axis: Axis = Field(0, description="The place of the new axis in the result.")
+
+    def _layer_shape(self, shapes: Sequence[Shape]) -> Shape:
+        layer = max(shapes, key=lambda shape: (math.prod(shape), len(shape)))
+        for shape in shapes:
+            if shape != layer and (math.prod(shape) > 1 or len(shape) > len(layer)):
+                message = f"expected args of one shape, got {list(layer)} and {list(shape)}"
+                hint = "only an arg of one element, and with no more axes, is broadcast"
+                raise Mistake(message, hint)
+        return layer
+
+    def result_shape(self, shapes: Sequence[Shape]) -> Shape:
+        layer = self._layer_shape(shapes)
+        if not -len(layer) - 1 <= self.axis <= len(layer):
+            message = f"expected a place for a new axis in {list(layer)}, got {self.axis}"
+            raise Mistake(message, f"use {-len(layer) - 1} to {len(layer)}", "axis")
+        axis = self.axis % (len(layer) + 1)
+        return (*layer[:axis], len(shapes), *layer[axis:])
+
+    def evaluate(self, args: Sequence[Array]) -> Array:
+        return np.stack(np.broadcast_arrays(*args), self.axis)
+
+    def gradient(
+        self, position: int, args: Sequence[Array], result: Array, upstream: Array
+    ) -> Array | None:
+        return np.asarray(upstream.take(position, self.axis))
+
+    def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None] | None:
+        rank = max(map(len, shapes))
+        new = self.axis % (rank + 1)
+        return None if axis == new else broadcast_axes(shapes, axis - (axis > new) - rank)
+
+    def lower(self, args: Sequence[Value]) -> Value:
+        layer = self._layer_shape([each.shape for each in args])
+        axis = self.axis % (len(layer) + 1)
+        shape = (*layer[:axis], 1, *layer[axis:])
+        parts: list[Value] = []
+        for is_constant, run in groupby(args, lambda each: isinstance(each, Constant)):
+            layers = [primitives.reshape(primitives.broadcast(each, layer), shape) for each in run]
+            # A concat of constants alone is folded, so that they take one copy and not one each.
+            parts += [primitives.concat(layers, axis)] if is_constant else layers
+        return primitives.concat(parts, axis)
+
+
 class Slice(Movement):
     """x[start:end:step] along some axes, with Python's rules for negative and distant bounds."""
 
@@ -236,4 +295,4 @@ class Tile(Movement):
         )
 
 
-OPS: list[type[Op]] = [Reshape, Transpose, Concat, Slice, BroadcastTo, Tile]
+OPS: list[type[Op]] = [Reshape, Transpose, Concat, Stack, Slice, BroadcastTo, Tile]

@@ -152,6 +152,12 @@ RECURRENCES = {
 }
 
 WITHIN_A_FRAME = {
+    "stacked": stream(
+        {"x": ["time"], "knob": [1]},
+        ("angle", "atan2", ["x", "knob"]),
+        ("rows", "stack", [1, 0, "x", "knob", "angle"], {"axis": -1}),
+        ("y", "stack", ["rows", 2]),
+    ),
     "dense": stream(
         ["time", 5],
         ("p", "matmul", ["x", "w"]),
