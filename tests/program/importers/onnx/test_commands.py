@@ -71,7 +71,7 @@ def test_init_names_the_input_that_an_if_depends_on(tmp_path):
 
 
 def test_init_writes_nothing_for_a_model_that_is_refused(tmp_path):
-    save(parse("(float[2] x) => (float[2] y) {y = Asin(x)}"), tmp_path)
+    save(parse("(float[2] x) => (float[2] y) {y = Asinh(x)}"), tmp_path)
     done = run_orch("init", "--from", "net.onnx", cwd=tmp_path)
-    assert done.returncode == 2 and "Asin × 1" in done.stderr and "Traceback" not in done.stderr
+    assert done.returncode == 2 and "Asinh × 1" in done.stderr and "Traceback" not in done.stderr
     assert not (tmp_path / "recipes").exists()

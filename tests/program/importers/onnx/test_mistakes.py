@@ -34,12 +34,13 @@ def refusal(folder, model=None, **keys):
 
 def test_one_error_lists_every_unsupported_op_beside_the_other_mistakes(tmp_path):
     text = """(float[batch,?] x) => (float[2] y) {
-        [first] a = Asin(x) [second] b = Asin(a) c = com.acme.Magic(b) k = Cos(w) r = Range(c, k, k)
+        [first] a = Asinh(x) [second] b = Asinh(a) c = com.acme.Magic(b)
+        k = Cos(w) r = Range(c, k, k)
         [big] z = Resize<mode="cubic">(r, , k) [pool] p, i = MaxPool<kernel_shape=[2]>(z)
         [shape] y = Reshape(p, i)}"""
     message = refusal(tmp_path, parse(text, w=weights(2)))
     assert (
-        "got Asin × 2, first at node 'first'; MaxPool × 1, at node 'pool' (with its indices); "
+        "got Asinh × 2, first at node 'first'; MaxPool × 1, at node 'pool' (with its indices); "
         "Range × 1, at the node that gives 'r' "
         "(supported only on constants, and here it depends on the model's inputs); "
         "Reshape × 1, at node 'shape' "

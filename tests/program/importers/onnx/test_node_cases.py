@@ -26,9 +26,9 @@ from tests.program.importers.onnx.making import (
 OPS = """
     Gemm MatMul Einsum Conv ConvTranspose MaxPool AveragePool GlobalAveragePool GlobalMaxPool Resize
     Upsample LSTM GRU RNN Add Sub Mul Div Mod Neg Abs Min Max Sum Mean Pow Sqrt Reciprocal Exp Log
-    Erf Sin Cos Tan Atan Floor Ceil Round Sign Relu LeakyRelu PRelu ThresholdedRelu Elu Selu Celu
-    Clip Sigmoid HardSigmoid HardSwish Swish Tanh Softplus Softsign Gelu Mish Softmax LogSoftmax
-    Hardmax LayerNormalization RMSNormalization BatchNormalization InstanceNormalization
+    Erf Sin Cos Tan Asin Acos Atan Floor Ceil Round Sign Relu LeakyRelu PRelu ThresholdedRelu Elu
+    Selu Celu Clip Sigmoid HardSigmoid HardSwish Swish Tanh Softplus Softsign Gelu Mish Softmax
+    LogSoftmax Hardmax LayerNormalization RMSNormalization BatchNormalization InstanceNormalization
     GroupNormalization LpNormalization ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd ReduceL1
     ReduceL2 ReduceSumSquare ReduceLogSum ReduceLogSumExp ArgMax ArgMin CumSum Equal Less Greater
     LessOrEqual GreaterOrEqual And Or Xor Not Where IsNaN IsInf Reshape Flatten Squeeze Unsqueeze

@@ -29,9 +29,9 @@ BRANCHES = """(float[3] x) => (float[3] y) <int64 three = {3}, bool no = {0}> {
     y = If<
         then_branch = a () => (float p) {
             t = Neg(e)
-            p = If<then_branch = b () => (float r) {r = Asin(t)},
+            p = If<then_branch = b () => (float r) {r = Asinh(t)},
                    else_branch = d () => (float r) <float ten = {10}> {r = Mul(t, ten)}>(no)},
-        else_branch = f () => (float p) {t = Acos(x) p = Neg(t)}>(c)}"""
+        else_branch = f () => (float p) {t = Acosh(x) p = Neg(t)}>(c)}"""
 
 
 def backwards(text):
@@ -57,8 +57,8 @@ def test_functions_and_branches_in_any_order(tmp_path):
 
 def test_a_recipe_fixes_inputs_and_chooses_outputs(tmp_path):
     text = """(float[] x, int64 rate) => (float[3] odd, float[3] y) <int64 fast = {16000}> {
-        odd = Asin(x) c = Equal(rate, fast)
-        y = If<then_branch = a () => (float p) {p = Acos(x)},
+        odd = Asinh(x) c = Equal(rate, fast)
+        y = If<then_branch = a () => (float p) {p = Acosh(x)},
                else_branch = b () => (float p) {p = Neg(x)}>(c)}"""
     keys = {"inputs": {"x": {"shape": [3]}}, "constants": {"rate": 8000}, "outputs": ["y"]}
     built = build_models(tmp_path, "x86_64-sse2", {"net": parse(text)}, **keys)

@@ -144,6 +144,7 @@ def functions(w):
     yield from (w.op(kind, positive) for kind in ("SQRT", "RSQRT", "LOG"))
     yield w.op("POW", positive, w.input(7))
     yield w.op("POW", x, 3.0)
+    yield w.op("ATAN2", x, w.input(3, 7))
 
 
 @case

@@ -15,9 +15,9 @@ from orchestrator.program.reference.slabs import MOST_ELEMENTS, Index, spans_alo
 from orchestrator.reference.kernels import Array
 
 _ELEMENTWISE = """
-    Abs Add Atan Celu Clip Cos Div Elu Erf Erfc Exp Gelu HardSigmoid HardSwish Identity LeakyRelu
-    Log Max Min Mish Mul Neg PRelu Pow Reciprocal Relu Selu Sigmoid Sin Softplus Sqrt Sub Sum Swish
-    Tanh
+    Abs Acos Add Asin Atan Celu Clip Cos Div Elu Erf Erfc Exp Gelu HardSigmoid HardSwish Identity
+    LeakyRelu Log Max Min Mish Mul Neg PRelu Pow Reciprocal Relu Selu Sigmoid Sin Softplus Sqrt Sub
+    Sum Swish Tan Tanh
 """
 _MOST_DEPTH = 64
 """The longest chain of deferred nodes. Evaluating each takes a few frames of Python's stack."""

@@ -31,8 +31,8 @@ DEFINITIONS: dict[str, Callable[..., Array | tuple[Array, ...]]] = {
 
 # The ops whose last bits the specification leaves to the implementation.
 _INEXACT = """
-    Atan AveragePool BatchNormalization Celu Conv ConvTranspose Cos CumSum Einsum Elu Erf Erfc Exp
-    GRU Gelu Gemm GlobalAveragePool GlobalLpPool GroupNormalization HardSigmoid HardSwish
+    Acos Asin Atan AveragePool BatchNormalization Celu Conv ConvTranspose Cos CumSum Einsum Elu Erf
+    Erfc Exp GRU Gelu Gemm GlobalAveragePool GlobalLpPool GroupNormalization HardSigmoid HardSwish
     InstanceNormalization LSTM LayerNormalization Log LogSoftmax LpNormalization MatMul Mean Mish
     Pow RMSNormalization RNN Range ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMean
     ReduceProd ReduceSum ReduceSumSquare Resize Selu Sigmoid Sin Softmax Softplus Softsign Swish Tan

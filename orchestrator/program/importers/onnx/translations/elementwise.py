@@ -46,10 +46,6 @@ def _pow(node: NodeView) -> None:
     node.result("reshape", product, shape=node.result_shape)
 
 
-def _tan(node: NodeView) -> None:
-    node.result("div", node.step("sin", node.x), node.step("cos", node.x))
-
-
 def _clip(node: NodeView) -> None:
     x, low, high = map(node.input, range(3))
     if low and high:
@@ -103,8 +99,8 @@ def _dropout(node: NodeView) -> None:
 
 # orch's name is the same in lower case.
 _ALIKE = """
-    Add Sub Mul Div Neg Abs Sqrt Reciprocal Exp Log Erf Erfc Sin Cos Atan Floor Ceil Round Sign Relu
-    PRelu Sigmoid Tanh Softplus Mish Equal Less Greater IsNaN Where
+    Add Sub Mul Div Neg Abs Sqrt Reciprocal Exp Log Erf Erfc Sin Cos Tan Asin Acos Atan Floor Ceil
+    Round Sign Relu PRelu Sigmoid Tanh Softplus Mish Equal Less Greater IsNaN Where
 """
 TRANSLATIONS: dict[str, Translation] = {
     **{op: same(op.lower()) for op in _ALIKE.split()},
@@ -114,7 +110,6 @@ TRANSLATIONS: dict[str, Translation] = {
     "Mean": _mean,
     "Mod": _mod,
     "Pow": _pow,
-    "Tan": _tan,
     "LeakyRelu": same("leaky_relu", "alpha"),
     "ThresholdedRelu": _thresholded_relu,
     "Elu": same("elu", "alpha"),

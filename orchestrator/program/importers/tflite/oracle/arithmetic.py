@@ -112,6 +112,7 @@ _WITHOUT_OPTIONS: dict[str, Callable[..., Any]] = {
     "FLOOR_DIV": _floor_divide,
     "FLOOR_MOD": np.mod,
     "POW": _power,
+    "ATAN2": np.arctan2,
     "RSQRT": lambda x: 1 / np.sqrt(x),
     "SQUARED_DIFFERENCE": lambda x, y: np.square(x - y),
     "ADD_N": lambda *terms: reduce(np.add, terms),

@@ -15,7 +15,7 @@ _UNARY = {
     "LOGISTIC": "sigmoid",
 }
 _BINARY = {
-    **{op.upper(): op for op in ("add", "sub", "mul", "div", "pow", "prelu")},
+    **{op.upper(): op for op in ("add", "sub", "mul", "div", "pow", "atan2", "prelu")},
     **{op.upper(): op for op in ("equal", "not_equal", "less", "less_equal")},
     **{op.upper(): op for op in ("greater", "greater_equal", "logical_and", "logical_or")},
     "MINIMUM": "min",
