@@ -14,10 +14,10 @@ from orchestrator.codegen.read_only_data import OffsetTable, ReadOnlyData
 from orchestrator.codegen.stream.passes import PassEmitter, define_table, table_row
 from orchestrator.codegen.stream.signals import TABLE_ENTRY
 from orchestrator.ir.frames import Memory
+from orchestrator.ir.matmul import Matmul
 from orchestrator.names import PACK_SUFFIX
-from orchestrator.planner import Plan
+from orchestrator.planner import Plan, ProductPlan
 from orchestrator.planner.frames import PassSizes
-from orchestrator.planner.plan import MatmulPlan
 from orchestrator.program.buffers import Address, Argument, Buffer, Temporary, Weights
 from orchestrator.program.profile import clock_symbol
 from orchestrator.program.schedule import (
@@ -180,7 +180,7 @@ class ProgramEmitter:
                     entries.append(self._offset(Address(buffer, offset)))
                 elif isinstance(buffer, Weights):
                     assert offset == 0, "a slice of a constant is folded into a constant of its own"
-                    entries.append(self._weights(buffer).name)
+                    entries.append(self._weights(buffer).name if buffer.size else 0)
         table = OffsetTable(tuple(entries))
         stem = f"{self._schedule.program.symbol}.table{self._loop_count}"
         self._loop_count += 1
@@ -201,9 +201,10 @@ class ProgramEmitter:
     def _packed_arguments(self, call: Call) -> tuple[Address, ...]:
         """The call's arguments, with a matmul's weights in the layout that its plan reads."""
         plan = self._callee(call).plan
-        if not isinstance(plan, MatmulPlan) or not plan.packing:
+        if not isinstance(plan, ProductPlan) or not plan.packing:
             return call.arguments
-        arguments = dict(zip(plan.matmul.parameters, call.arguments, strict=True))
+        assert isinstance(call.computation, Matmul)
+        arguments = dict(zip(call.computation.parameters, call.arguments, strict=True))
         weights, offset, _ = arguments[plan.packing.source.name]
         assert isinstance(weights, Weights)
         arguments[plan.packing.source.name] = Address(weights.packed(plan.packing), offset)
@@ -221,7 +222,8 @@ class ProgramEmitter:
         if isinstance(buffer, Argument):
             return self._arguments[buffer.position]
         if isinstance(buffer, Weights):
-            return self._weights(buffer)
+            # Of a matrix of zeros and ones, nothing is left to store.
+            return self._weights(buffer) if buffer.size else llvm.POINTER(None)
         return self._memory(buffer if isinstance(buffer, Memory) else self._temporaries)
 
     def _memory(self, memory: Memory) -> ir.Value:

@@ -8,18 +8,23 @@ from orchestrator.codegen.builder import llvm
 from orchestrator.codegen.builder.cursor import Cursor
 from orchestrator.codegen.builder.function import FunctionBuilder
 from orchestrator.codegen.builder.vectors import VectorBuilder
+from orchestrator.codegen.linalg.emit import emit_triangular
 from orchestrator.codegen.loop_nest import emit_nest
 from orchestrator.codegen.matmul.loops import emit_matmul
 from orchestrator.codegen.matmul.packing import emit_packing
+from orchestrator.codegen.matmul.sparse import emit_sparse
 from orchestrator.codegen.program import Callee
 from orchestrator.codegen.stream.nest import emit_frame_nest
 from orchestrator.codegen.stream.recurrence import RecurrenceEmitter
 from orchestrator.codegen.stream.signals import PARAMETERS, Table
+from orchestrator.ir.matmul import Matmul
 from orchestrator.ir.strides import Access
 from orchestrator.planner import Plan
 from orchestrator.planner.frames import FrameNestPlan, RecurrencePlan
 from orchestrator.planner.nest_plan import NestPlan
 from orchestrator.planner.plan import MatmulPlan
+from orchestrator.planner.sparse import SparsePlan
+from orchestrator.planner.triangular import TriangularPlan
 from orchestrator.target.model import Target
 
 PACK_B_SUFFIX = "_pack_b"
@@ -37,6 +42,8 @@ def emit_routines(
             llvm.Alias(symbol, module.get_global(first))
         elif isinstance(plan, MatmulPlan):
             _emit_matmul_function(module, symbol, plan, target)
+        elif isinstance(plan, SparsePlan | TriangularPlan):
+            _emit_linalg_function(module, symbol, plan, target)
         elif isinstance(plan, NestPlan):
             _emit_nest_function(module, symbol, plan, target)
         else:
@@ -67,6 +74,21 @@ def _emit_matmul_function(module: ir.Module, symbol: str, plan: MatmulPlan, targ
     )
     vectors = VectorBuilder(function.flow, matmul.accumulator, target.facts, plan.flags)
     emit_matmul(vectors, _start(function, matmul.matrices), plan)
+    function.finish()
+
+
+def _emit_linalg_function(
+    module: ir.Module, symbol: str, plan: SparsePlan | TriangularPlan, target: Target
+) -> None:
+    work = plan.matmul if isinstance(plan, SparsePlan) else plan.work
+    accesses = work.matrices if isinstance(work, Matmul) else work.accesses
+    names = work.parameters if isinstance(work, Matmul) else [each.name for each in accesses]
+    function = FunctionBuilder(module, symbol, target, names, for_size=plan.flags.for_size)
+    vectors = VectorBuilder(function.flow, accesses[0].dtype, target.facts, plan.flags)
+    if isinstance(plan, SparsePlan):
+        emit_sparse(vectors, _start(function, accesses), plan)
+    else:
+        emit_triangular(vectors, _start(function, accesses), plan)
     function.finish()
 
 

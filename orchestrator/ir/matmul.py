@@ -11,6 +11,7 @@ from orchestrator.ir.expr import Opcode
 from orchestrator.ir.math.activations import ACTIVATIONS
 from orchestrator.ir.scalar_function import ScalarFunction
 from orchestrator.ir.sizes import RUNTIME
+from orchestrator.ir.sparsity import Sparsity
 from orchestrator.ir.strides import Access, Shape
 
 
@@ -59,6 +60,8 @@ class Matrix(Access):
 
     is_packable: bool = False
     """It is packed before any call, so the planner may choose its layout."""
+    is_shared: bool = False
+    """Other calls read it too, so that packing it would store it a second time."""
     in_panels: bool = False
     """It is cut into panels as wide as a tile, and each panel's rows follow each other with no
     gap. The stride along N then only leads from panel to panel: see `within_panel`."""
@@ -160,6 +163,10 @@ class Matmul:
     epilogue: Epilogue | None = None
     is_transposed: bool = False
     """Whether A is the function's second parameter, and B its first."""
+    is_symmetric: bool = False
+    """Only the sums with m <= n are computed, and each also stands for the one at (n, m)."""
+    sparsity: Sparsity | None = None
+    """Of a constant factor whose zeros a plan may skip."""
 
     @property
     def window(self) -> Window | None:

@@ -1,4 +1,4 @@
-"""A packed layout of B. Emitted code applies it at run time, and numpy at build time."""
+"""The layouts in which a plan reads a factor. numpy applies them to a constant at build time."""
 
 from dataclasses import dataclass
 from math import prod
@@ -20,8 +20,9 @@ class Panels(NamedTuple):
 
 @dataclass(frozen=True)
 class Packing:
-    """A copy of B, one panel after the other. It has no padding, so the packed size is the same
-    for every plan and can stand in a header that all targets share."""
+    """A copy of B, one panel after the other, which emitted code can make too. It has no padding,
+    so the packed size is the same for every plan and can stand in a header that all targets
+    share."""
 
     source: Matrix
     target: Matrix
@@ -33,8 +34,12 @@ class Packing:
     """The lanes with which emitted code copies."""
 
     def apply(self, array: NDArray[Any]) -> NDArray[Any]:
-        """`array` holds the source's matrices, row-major and one after the other."""
-        matrices = array.reshape(prod(self.batch), self.k, -1)
+        """`array` is the memory that holds the source."""
+        flat, source = np.ascontiguousarray(array).reshape(-1), self.source
+        shape = (*self.batch, self.k, sum(columns * number for columns, number in self.panels))
+        strides = [step * flat.itemsize for step in (*source.batch, source.k, source.n)]
+        given = np.lib.stride_tricks.as_strided(flat, shape, strides, writeable=False)
+        matrices = given.reshape(prod(self.batch), *shape[-2:])
         packed = np.empty((len(matrices), matrices[0].size), array.dtype)
         first = 0
         for columns, number in self.panels:
@@ -50,3 +55,14 @@ class Packing:
             places[...] = panels
             first = last
         return packed.reshape(-1)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Only these elements of a sparse constant."""
+
+    source: Matrix
+    offsets: tuple[int, ...]
+
+    def apply(self, array: NDArray[Any]) -> NDArray[Any]:
+        return array.reshape(-1)[list(self.offsets)]

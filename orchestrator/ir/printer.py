@@ -9,6 +9,7 @@ import numpy as np
 from orchestrator.dtypes import DType
 from orchestrator.ir.expr import Expr, Opcode, nodes
 from orchestrator.ir.frames import Form, FrameNest, FrameRecurrence, Signal
+from orchestrator.ir.linalg import Factorization, Substitution
 from orchestrator.ir.loop_nest import LoopNest
 from orchestrator.ir.matmul import Matmul, Matrix, Window
 from orchestrator.ir.routine import Computation
@@ -48,6 +49,8 @@ def format_computation(computation: Computation) -> list[str]:
         return _format_frame_nest(computation)
     if isinstance(computation, FrameRecurrence):
         return _format_recurrence(computation)
+    if isinstance(computation, Factorization | Substitution):
+        return _format_linalg(computation)
     return _format_loop_nest(computation)
 
 
@@ -131,7 +134,7 @@ def _format_matmul(matmul: Matmul) -> list[str]:
         return text if scale == 1 else f"{format_number(scale, matmul.accumulator)} * {text}"
 
     product = f"sum(k < {matmul.k}: {element(matmul.a)} * {element(matmul.b)})"
-    terms = [scaled(matmul.alpha, product)]
+    terms = [scaled(matmul.alpha, f"mirrored({product})" if matmul.is_symmetric else product)]
     terms += [scaled(each.scale, element(each.matrix)) for each in matmul.addends]
     body = [f"acc: {matmul.accumulator} = {' + '.join(terms)}"]
     if matmul.epilogue:
@@ -144,6 +147,18 @@ def _format_matmul(matmul: Matmul) -> list[str]:
     by_name = {matrix.name: matrix for matrix in matmul.matrices}
     loops = _loops(indices[:-1], [*matmul.batch, matmul.m, matmul.n])
     return _function("matmul", [by_name[name] for name in matmul.parameters], loops, body)
+
+
+def _format_linalg(work: Factorization | Substitution) -> list[str]:
+    batch = [f"b{axis}" for axis in range(len(work.batch))]
+    *given, result = (format_element(each, [*batch, "i", "j"]) for each in work.accesses)
+    if isinstance(work, Factorization):
+        kind, line = str(work.method), f"{result} = {work.method}({given[0]})"
+    else:
+        triangle = "unit_lower" if work.has_unit_diagonal else "lower"
+        kind, line = "substitution", f"{result} = solve({triangle}({given[0]}), {given[1]})"
+    loops = _loops([*batch, "i", "j"], [*work.batch, work.size, work.columns])
+    return _function(kind, work.accesses, loops, [line])
 
 
 def _format_loop_nest(nest: LoopNest) -> list[str]:

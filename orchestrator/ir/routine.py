@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 from orchestrator.ir.frames import FrameNest, FrameRecurrence
+from orchestrator.ir.linalg import Factorization, Substitution
 from orchestrator.ir.loop_nest import LoopNest
 from orchestrator.ir.matmul import Matmul
 from orchestrator.options import Options
 
-Computation = Matmul | LoopNest | FrameNest | FrameRecurrence
+Computation = Matmul | LoopNest | Factorization | Substitution | FrameNest | FrameRecurrence
 
 
 @dataclass(frozen=True)

@@ -36,9 +36,9 @@ class ExplainedRoutine:
 
     @cached_property
     def other_plans(self) -> list[MatmulPlan]:
-        """Cheapest first. A loop nest has none."""
+        """Cheapest first. What is planned by rule has none."""
         matmul = self.routine.computation
-        if not isinstance(matmul, Matmul):
+        if not isinstance(matmul, Matmul) or matmul.is_symmetric:
             return []
         ranked = ranked_plans(matmul, self.routine.options, self.target.facts)
         return [each for each in ranked if each != self.plan]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from orchestrator.codegen.compile import Plans
 from orchestrator.fields import suggest
+from orchestrator.ir.linalg import Factorization, Substitution
 from orchestrator.ir.loop_nest import LoopNest
 from orchestrator.ir.matmul import Matmul
 from orchestrator.ir.printer import format_computation, format_size
@@ -104,6 +105,9 @@ def describe_computation(computation: Computation) -> str:
         dtype, sizes = written.accumulator, (*written.batch, written.m, written.n, written.k)
     elif isinstance(computation, LoopNest):
         dtype, sizes = computation.dtype, computation.sizes
+    elif isinstance(computation, Factorization | Substitution):
+        dtype = computation.result.dtype
+        sizes = (*computation.batch, computation.size, computation.columns)
     else:
         return f"frames #{digest[:12]}"
     return f"{dtype} {' x '.join(map(format_size, sizes))} #{digest[:12]}"
@@ -111,8 +115,8 @@ def describe_computation(computation: Computation) -> str:
 
 def offered_plans(routine: Routine, facts: CpuFacts) -> Iterator[Plan]:
     """Every plan that `orch explain` can show."""
-    if isinstance(routine.computation, Matmul):
-        yield from ranked_plans(routine.computation, routine.options, facts)
-    else:
-        yield plan_routine(routine, facts)
+    work = routine.computation
+    if isinstance(work, Matmul) and not work.is_symmetric:
+        yield from ranked_plans(work, routine.options, facts)
+    yield plan_routine(routine, facts)
     yield from fallback_plans(routine, facts)

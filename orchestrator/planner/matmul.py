@@ -7,7 +7,7 @@ from orchestrator.ir.matmul import Matmul
 from orchestrator.options import Options
 from orchestrator.planner.blocking import blocked
 from orchestrator.planner.constraints import Constraints, Flags, stack_limit
-from orchestrator.planner.packed_layouts import packing_for, with_each_layout
+from orchestrator.planner.packed_layouts import packing_for, price_with_copies, with_each_layout
 from orchestrator.planner.plan import MatmulPlan
 from orchestrator.planner.strategies import dot_products, narrow_rows, outer_products, smallest_code
 from orchestrator.planner.vectors import min_vector_width, vector_width
@@ -21,14 +21,14 @@ _STRATEGIES: Sequence[_Strategy] = (outer_products, narrow_rows, dot_products, b
 def plan_matmul(matmul: Matmul, options: Options, facts: CpuFacts) -> MatmulPlan:
     """The first of `ranked_plans`."""
     candidates = _candidates(*_constrained(matmul, options, facts), options)
-    cheapest = min(candidates, key=lambda plan: plan.cycles)
+    cheapest = min(candidates, key=price_with_copies)
     return _completed(cheapest, matmul, options, facts)
 
 
 def ranked_plans(matmul: Matmul, options: Options, facts: CpuFacts) -> list[MatmulPlan]:
     """A plan for every main tile that was priced, each with its cheapest edges; cheapest first."""
     candidates = _candidates(*_constrained(matmul, options, facts), options)
-    ranked = sorted(candidates, key=lambda plan: plan.cycles)
+    ranked = sorted(candidates, key=price_with_copies)
     return [_completed(plan, matmul, options, facts) for plan in dict.fromkeys(ranked)]
 
 
@@ -44,7 +44,7 @@ def _candidates(matmul: Matmul, constraints: Constraints, options: Options) -> I
     if not constraints.keeps_axes and not for_size and not matmul.is_depthwise:
         orientations.append(matmul.transposed())
     for oriented in orientations:
-        for laid_out in with_each_layout(oriented, may_use_panels=not for_size):
+        for laid_out in with_each_layout(oriented, for_size):
             if for_size:
                 yield from smallest_code(laid_out, constraints)
             elif constraints.only_gebp:
@@ -57,6 +57,7 @@ def _candidates(matmul: Matmul, constraints: Constraints, options: Options) -> I
 
 def _constrained(matmul: Matmul, options: Options, facts: CpuFacts) -> tuple[Matmul, Constraints]:
     """What the options mean for this matmul, which one of them may also transpose."""
+    matmul = replace(matmul, sparsity=None)  # These plans are dense, and equal ones share code.
     width = vector_width(matmul.accumulator, options, facts)
     constraints = Constraints(
         replace(facts, multiply_adds=()) if options.bit_exact else facts,

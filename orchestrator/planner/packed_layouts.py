@@ -8,15 +8,22 @@ from orchestrator.ir.packing import Packing, Panels
 from orchestrator.ir.strides import Layout, Shape
 from orchestrator.planner.plan import MatmulPlan
 
+SECOND_COPY_GAIN = 1.25
+"""A constant is stored in a second layout only if that makes a product so many times as fast."""
 
-def with_each_layout(matmul: Matmul, may_use_panels: bool) -> Iterator[Matmul]:
+
+def with_each_layout(matmul: Matmul, for_size: bool) -> Iterator[Matmul]:
     """In a transposed matmul, the packable matrix has become A."""
     a, b, k = matmul.a, matmul.b, matmul.k
+    if a.is_shared or b.is_shared:
+        yield replace(matmul, a=replace(a, is_packable=False), b=replace(b, is_packable=False))
+        if for_size:
+            return
     if a.is_packable:
         yield replace(matmul, a=_tight(matmul, a, matmul.m).with_strides(m=k, k=1))
     elif not b.is_packable:
         yield matmul
-    elif may_use_panels:
+    elif not for_size:
         b = _tight(matmul, b, matmul.n)
         yield replace(matmul, b=replace(b.with_strides(n=k), in_panels=True))
         yield replace(matmul, b=b.with_strides(n=k, k=1))
@@ -27,7 +34,7 @@ def with_each_layout(matmul: Matmul, may_use_panels: bool) -> Iterator[Matmul]:
 def packing_for(original: Matmul, plan: MatmulPlan, width: int) -> Packing | None:
     """From the layout in which the packable matrix comes, to the one that the plan reads."""
     given, planned = _with_packable_b(original), _with_packable_b(plan.matmul)
-    if not given.b.is_packable:
+    if not planned.b.is_packable:
         return None
     if given.k == 0:
         panels = []
@@ -54,3 +61,9 @@ def _tight(matmul: Matmul, matrix: Matrix, lines: int) -> Matrix:
     """With batch strides that leave no gap between its copies, each of `lines` times K."""
     *batch, _ = Layout.tight((*_copies(matmul, matrix), lines * matmul.k)).used_strides
     return replace(matrix, strides=(*batch, 0, 0, 0))
+
+
+def price_with_copies(plan: MatmulPlan) -> float:
+    """What plans are ranked by: their cycles, which count for more with a second copy of B."""
+    b = _with_packable_b(plan.matmul).b
+    return plan.cycles * (SECOND_COPY_GAIN if b.is_packable and b.is_shared else 1)

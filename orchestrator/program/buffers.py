@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from orchestrator.dtypes import DType
 from orchestrator.ir.frames import Memory
-from orchestrator.ir.packing import Packing
+from orchestrator.ir.packing import Packing, Selection
 from orchestrator.ir.sizes import power_of_two_above
 from orchestrator.ir.strides import Layout, Shape, tight_strides
 from orchestrator.program.primitives import Range, Value
@@ -42,18 +42,20 @@ class Weights:
     digest: bytes
     name: str = field(compare=False)
     array: NDArray[Any] = field(compare=False, repr=False)
-    packing: Packing | None = field(default=None, compare=False)
+    packing: Packing | Selection | None = field(default=None, compare=False)
     """Applied anew whenever the bytes are asked for, so that no second copy stays in memory."""
 
     @classmethod
     def of(cls, name: str, array: NDArray[Any]) -> "Weights":
         return cls(_digest(array), name, array)
 
-    def packed(self, packing: Packing) -> "Weights":
+    def packed(self, packing: Packing | Selection) -> "Weights":
         return replace(self, digest=_digest(packing.apply(self.array)), packing=packing)
 
     @property
     def size(self) -> int:
+        if isinstance(self.packing, Selection):
+            return len(self.packing.offsets) * self.array.itemsize
         return self.array.nbytes
 
     def content(self) -> memoryview:

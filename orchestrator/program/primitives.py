@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from orchestrator.dtypes import DType
 from orchestrator.ir.expr import Expr, argument
 from orchestrator.ir.frames import Cell
+from orchestrator.ir.linalg import Method
 from orchestrator.ir.scalar_function import ScalarFunction
 from orchestrator.ir.strides import Shape
 
@@ -66,6 +67,11 @@ class Reduction(Value):
 class Dot(Value):
     """The matrix product over the operands' last two axes."""
 
+    is_symmetric: bool = False
+    """Its upper triangle is computed, and mirrored."""
+    may_skip_zeros: bool = False
+    """Those of a constant operand, whose terms are then 0 even beside an infinity."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Convolution(Dot):
@@ -74,6 +80,24 @@ class Convolution(Dot):
     The result is [..., N], and the weights are [..., K, N]. The first operand is [..., N or 1]
     followed by the axes of a window, which has K elements. The leading axes broadcast.
     """
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Factor(Value):
+    """Of the square matrices in the operand's last two axes. Equal ones are computed once."""
+
+    method: Method
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Substitute(Value):
+    """Solves with a triangle of the first operand. That is transposed here and not by a primitive,
+    so that a constant factor is stored once for both of its uses."""
+
+    is_transposed: bool
+    is_upper: bool
+    """After any transposition."""
+    has_unit_diagonal: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -196,15 +220,33 @@ def reduce(fn: str, value: Value, axes: Sequence[int]) -> Value:
     return Reduction(value.dtype, shape, (value,), fn, tuple(sorted(axes)))
 
 
-def dot(a: Value, b: Value) -> Value:
+def dot(a: Value, b: Value, is_symmetric: bool = False, may_skip_zeros: bool = False) -> Value:
     """Both have two axes or more; those before the last two broadcast."""
     if len(a.shape) == len(b.shape) == 2 and b.shape[1] == 1 and a.shape[0] > 1:
         # A matrix times a column is computed as a row times the transposed matrix. The result
         # can then take a bias, and the matrix is the operand that gets packed.
-        row = dot(reshape(b, b.shape[::-1]), transpose(a, (1, 0)))
+        row = dot(reshape(b, b.shape[::-1]), transpose(a, (1, 0)), may_skip_zeros=may_skip_zeros)
         return reshape(row, row.shape[::-1])
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    return Dot(a.dtype, (*batch, a.shape[-2], b.shape[-1]), (a, b))
+    shape = (*batch, a.shape[-2], b.shape[-1])
+    return Dot(a.dtype, shape, (a, b), is_symmetric and shape[-1] > 1, may_skip_zeros)
+
+
+def factor(a: Value, method: Method) -> Value:
+    *batch, rows, columns = a.shape
+    return Factor(a.dtype, (*batch, rows + (method is Method.LU), columns), (a,), method)
+
+
+def substitute(
+    triangle: Value,
+    b: Value,
+    *,
+    is_transposed: bool = False,
+    is_upper: bool = False,
+    has_unit_diagonal: bool = False,
+) -> Value:
+    shape = (*np.broadcast_shapes(triangle.shape[:-2], b.shape[:-2]), *b.shape[-2:])
+    return Substitute(b.dtype, shape, (triangle, b), is_transposed, is_upper, has_unit_diagonal)
 
 
 def reshape(value: Value, shape: Sequence[int]) -> Value:
@@ -223,6 +265,11 @@ def transpose(value: Value, axes: Sequence[int]) -> Value:
     if long_axes == sorted(long_axes):
         return reshape(value, shape)
     return kind(value.dtype, shape, (value,), tuple(axes))
+
+
+def swap_last_axes(value: Value) -> Value:
+    *others, rows, columns = range(len(value.shape))
+    return transpose(value, (*others, columns, rows))
 
 
 def inverse_order(axes: Sequence[int]) -> tuple[int, ...]:

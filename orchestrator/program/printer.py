@@ -202,6 +202,14 @@ def _format_primitive(value: Value, operands: str) -> str:
             return f"constant {value.name}"
         case primitives.Reduction():
             return f"{value.fn}({operands}, axes={list(value.axes)})"
+        case primitives.Factor():
+            return f"{value.method}({operands})"
+        case primitives.Dot(is_symmetric=True):
+            return f"dot({operands}, symmetric)"
+        case primitives.Substitute():
+            words = [operands, *["transposed"] * value.is_transposed]
+            words += ["upper" if value.is_upper else "lower", *["unit"] * value.has_unit_diagonal]
+            return f"substitute({', '.join(words)})"
         case primitives.Transpose():
             return f"transpose({operands}, axes={list(value.axes)})"
         case primitives.Concat() | primitives.Gather() | primitives.History():

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from orchestrator.dtypes import DType
 from orchestrator.ir.frames import FrameNest, FrameRecurrence
+from orchestrator.ir.linalg import Factorization, Substitution
 from orchestrator.ir.matmul import Matmul
 from orchestrator.ir.routine import Computation
 from orchestrator.names import PACK_SUFFIX, RESET_SUFFIX
@@ -167,6 +168,10 @@ class Schedule:
 def _kind(work: Computation) -> str:
     if isinstance(work, Matmul):
         return "conv" if work.window else "gemm"
+    if isinstance(work, Factorization):
+        return work.method
+    if isinstance(work, Substitution):
+        return "solve"
     if isinstance(work, FrameNest):
         return "frames"
     if isinstance(work, FrameRecurrence):

@@ -8,8 +8,10 @@ from orchestrator.ir.printer import format_computation, indented
 from orchestrator.ir.sizes import TYPICAL_COUNT
 from orchestrator.pipeline.explanation import ExplainedKernel, ExplainedProgram, ExplainedRoutine
 from orchestrator.pipeline.pins import explained_lines
+from orchestrator.planner import ProductPlan
 from orchestrator.planner.constraints import stack_limit
 from orchestrator.planner.plan import MatmulPlan
+from orchestrator.planner.sparse import SparsePlan
 from orchestrator.program.passes.pipeline import Stage, schedule_program
 from orchestrator.program.printer import format_graph, format_schedule, format_stage, short_name
 from orchestrator.report.console import counted, literal, stdout
@@ -67,8 +69,10 @@ def _plan(explained: ExplainedRoutine) -> list[str]:
     if isinstance(plan, MatmulPlan):
         count = f" at a count of {TYPICAL_COUNT}" if plan.matmul.takes_count else ""
         lines.append(f"estimated cost: {_cycles(plan)}{count}")
+    elif isinstance(plan, ProductPlan) and plan.cycles:
+        lines.append(f"estimated cost: {_cycles(plan)}")
     else:
-        lines.append("estimated cost: none, since loop nests are planned by rule")
+        lines.append("estimated cost: none, since it is planned by rule")
     lines.append(_metrics(explained.measured))
     if explained.is_tuned:
         lines.append("tuned: the recipe's tuning file pins this plan")
@@ -100,7 +104,7 @@ def _stack_warning(measured: FunctionFacts, limit: int) -> list[str]:
 def _print_runners_up(title: str, explained: ExplainedRoutine, count: int) -> None:
     """The next cheapest, and then the cheapest of each strategy that is not among those."""
     chosen = explained.plan
-    if not count or not isinstance(chosen, MatmulPlan):
+    if not count or not isinstance(chosen, MatmulPlan | SparsePlan):
         return
     others = explained.other_plans
     shown = others[:count]
@@ -116,7 +120,7 @@ def _print_runners_up(title: str, explained: ExplainedRoutine, count: int) -> No
     _print_section(title, lines or ["none; the shape and the options allow only this plan"])
 
 
-def _cycles(plan: MatmulPlan) -> str:
+def _cycles(plan: ProductPlan) -> str:
     return f"{plan.cycles:,.1f} cycles" if plan.cycles < 100 else f"{plan.cycles:,.0f} cycles"
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from math import ceil
 from typing import NamedTuple
 
 from orchestrator.dtypes import DType
@@ -104,6 +105,13 @@ class CpuFacts:
 
     def lanes(self, dtype: DType) -> int:
         return max(1, dict(self.widest_bytes).get(dtype, self.register_bytes) // dtype.size)
+
+    def registers(self, dtype: DType, width: int) -> int:
+        """How many vectors of `width` lanes it holds at once."""
+        if width > 1:
+            return self.register_count
+        count = self.scalar_register_count or self.register_count
+        return count // ceil(dtype.size / self.scalar_register_bytes)
 
     def multiply_add(self, factors: DType, accumulator: DType) -> MultiplyAdd | None:
         for each in self.multiply_adds:

@@ -10,7 +10,9 @@ from orchestrator.fields import suggest
 from orchestrator.ir.matmul import Matmul
 from orchestrator.ir.routine import Routine
 from orchestrator.pipeline.compile import routines_of
+from orchestrator.planner import plan_routine
 from orchestrator.planner.constraints import stack_limit
+from orchestrator.planner.plan import MatmulPlan
 from orchestrator.recipe.build import Build
 from orchestrator.recipe.tuning import TuningEntry, TuningFile
 from orchestrator.target.model import Target
@@ -101,11 +103,14 @@ def list_jobs(
 
 
 def _jobs_of(build: Build, entries: Mapping[str, TuningEntry], count: int) -> Iterator[Job]:
-    """A loop nest is planned by rule, and a product without terms has nothing to choose."""
+    """Only dense products have plans to choose from, and one without terms has none."""
     specs = {kernel.name: kernel.spec for kernel in build.kernels}
     for name, routine in routines_of(build).items():
         matmul = routine.computation
         if not isinstance(matmul, Matmul) or not matmul.k:
+            continue
+        is_special = matmul.is_symmetric or matmul.sparsity
+        if is_special and not isinstance(plan_routine(routine, build.target.facts), MatmulPlan):
             continue
         limit = stack_limit(routine.options, build.target.facts)
         yield Job(

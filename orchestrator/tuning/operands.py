@@ -63,13 +63,9 @@ class Operands:
 
     def pack(self, packing: Packing) -> None:
         """Overwrites the packable matrix with its packed copy."""
-        source, matmul = packing.source, self.matmul
-        if source.name == matmul.a.name:
-            matrices = self.elements(matmul.a).swapaxes(-1, -2)
-        else:
-            matrices = self.elements(matmul.b)
-        packed = packing.apply(matrices[tuple(map(slice, packing.batch))])
-        self.buffers[source.name][: packed.size] = packed
+        memory = self.buffers[packing.source.name]
+        packed = packing.apply(memory)
+        memory[: packed.size] = packed
 
     def _length(self, matrix: Matrix) -> int:
         layout = self._layout(matrix)

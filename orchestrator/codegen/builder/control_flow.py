@@ -133,6 +133,26 @@ class ControlFlow:
         self.builder.position_at_end(done)
         remaining[0], carried[:] = phis[0], phis[1:]
 
+    @contextmanager
+    def count_up(
+        self,
+        name: str,
+        start: ir.Value,
+        end: ir.Value,
+        step: int,
+        carried: list[ir.Value] | None = None,
+    ) -> Iterator[ir.Value]:
+        """A for loop, which gives its index. `step` must divide the distance, which may be 0."""
+        builder, index, carried = self.builder, [start], [] if carried is None else carried
+        with self.when(f"{name}.any", builder.icmp_unsigned("!=", start, end), carried):
+            header, phis = self._begin_loop(name, index, carried)
+            yield index[0]
+            following = builder.add(index[0], self.index(step))
+            self._add_back_edge(phis, [following, *carried])
+            done = builder.append_basic_block(f"{name}.done")
+            builder.cbranch(builder.icmp_unsigned("!=", following, end), header, done)
+            builder.position_at_end(done)
+
     def _begin_loop(
         self, name: str, remaining: list[ir.Value], carried: list[ir.Value]
     ) -> tuple[ir.Block, list[ir.PhiInstr]]:

@@ -39,6 +39,14 @@ class Cursor:
         }
         return Cursor(self.flow, pointers)
 
+    def moved_by(self, axis: int, distance: ir.Value) -> "Cursor":
+        builder, pointers = self.flow.builder, {}
+        for access, pointer in self.pointers.items():
+            elements = builder.mul(distance, self.flow.size(access.strides[axis]))
+            element = element_type(access.dtype)
+            pointers[access] = builder.gep(pointer, [elements], source_etype=element)
+        return Cursor(self.flow, pointers)
+
     def loop(
         self, name: str, axis: int, span: Span, totals: list[ir.Value] | None = None
     ) -> Iterator["Cursor"]:
@@ -115,9 +123,4 @@ class Cursor:
         step = builder.select(builder.icmp_unsigned("<", beyond, size_value), beyond, size_value)
         was_last = builder.icmp_unsigned("==", step, zero)
         remaining[0] = builder.select(was_last, step, builder.sub(remaining[0], step))
-        pointers = {}
-        for access, pointer in self.pointers.items():
-            elements = builder.mul(step, self.flow.size(access.strides[axis]))
-            element = element_type(access.dtype)
-            pointers[access] = builder.gep(pointer, [elements], source_etype=element)
-        return Cursor(self.flow, pointers)
+        return self.moved_by(axis, step)

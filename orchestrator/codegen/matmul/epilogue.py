@@ -1,7 +1,6 @@
 """From a tile's sums to C: the scale, the addends, the epilogue and the stores."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 from llvmlite import ir
 
@@ -11,24 +10,39 @@ from orchestrator.codegen.builder.vectors import VectorBuilder, width_of
 from orchestrator.codegen.expr import evaluate_each
 from orchestrator.ir.matmul import Epilogue, Matmul, Matrix
 from orchestrator.planner.loop_nest import most_interleaved
-from orchestrator.planner.tiles.base import Tile
+from orchestrator.planner.tiles.base import Lanes, Tile
 
 
 def finish_tile(
     vectors: VectorBuilder, corner: Cursor, matmul: Matmul, tile: Tile, sums: Iterator[ir.Value]
 ) -> None:
     """`sums` may emit each one's last multiply-add only when it is asked for."""
-    places = [offsets_of(matmul.c, lanes) for lanes in tile.results()]
-    store = partial(store_computed, vectors.of_type(matmul.c.dtype), corner[matmul.c])
+    results = tile.results()
+    places = [offsets_of(matmul.c, lanes) for lanes in results]
     if _may_store_each_at_once(matmul, tile, places):
-        for result in zip(places, _linear_part(vectors, corner, matmul, tile, sums), strict=True):
-            store([result])
+        for each in zip(places, _linear_part(vectors, corner, matmul, results, sums), strict=True):
+            store_computed(vectors.of_type(matmul.c.dtype), corner[matmul.c], [each])
         return
+    free_registers = 0 if tile.keeps_b else vectors.facts.register_count - len(results)
+    finish_sums(vectors, corner, matmul, results, list(sums), free_registers)
+
+
+def finish_sums(
+    vectors: VectorBuilder,
+    corner: Cursor,
+    matmul: Matmul,
+    results: list[Lanes],
+    sums: list[ir.Value],
+    free_registers: int,
+) -> None:
+    """`results` says which elements of C each of the `sums` holds."""
     # Every load comes before the first store, since vectors may overlap and an addend may be C.
-    values = list(_linear_part(vectors, corner, matmul, tile, list(sums)))
+    values = list(_linear_part(vectors, corner, matmul, results, sums))
     if matmul.epilogue:
-        values = _apply_epilogue(vectors, corner, matmul.epilogue, tile, values)
-    store(zip(places, values, strict=True))
+        values = _apply_epilogue(vectors, corner, matmul.epilogue, results, values, free_registers)
+    places = [offsets_of(matmul.c, lanes) for lanes in results]
+    stored = zip(places, values, strict=True)
+    store_computed(vectors.of_type(matmul.c.dtype), corner[matmul.c], stored)
 
 
 def _may_store_each_at_once(matmul: Matmul, tile: Tile, places: list[Offsets]) -> bool:
@@ -44,11 +58,15 @@ def _may_store_each_at_once(matmul: Matmul, tile: Tile, places: list[Offsets]) -
 
 
 def _linear_part(
-    vectors: VectorBuilder, corner: Cursor, matmul: Matmul, tile: Tile, sums: Iterable[ir.Value]
+    vectors: VectorBuilder,
+    corner: Cursor,
+    matmul: Matmul,
+    results: list[Lanes],
+    sums: Iterable[ir.Value],
 ) -> Iterator[ir.Value]:
     """Each sum times alpha, plus the addends."""
     addends = [
-        (scale, _load_like_c(vectors, corner, matrix, tile, Idle.CHEAPEST))
+        (scale, _load_like_c(vectors, corner, matrix, results, Idle.CHEAPEST))
         for scale, matrix, _ in matmul.addends
     ]
     for value in sums:
@@ -60,25 +78,31 @@ def _linear_part(
 
 
 def _apply_epilogue(
-    vectors: VectorBuilder, corner: Cursor, epilogue: Epilogue, tile: Tile, sums: list[ir.Value]
+    vectors: VectorBuilder,
+    corner: Cursor,
+    epilogue: Epilogue,
+    results: list[Lanes],
+    sums: list[ir.Value],
+    free_registers: int,
 ) -> list[ir.Value]:
     if not epilogue.cannot_raise_exceptions:
         # An idle lane holds any number, such as a 0 to divide by. So it copies a real result.
         sums = [
             vectors.fill_idle_lanes(value, [point is None for point in lanes])
-            for value, lanes in zip(sums, tile.results(), strict=True)
+            for value, lanes in zip(sums, results, strict=True)
         ]
-    inputs = [_load_like_c(vectors, corner, each, tile, Idle.REPEATED) for each in epilogue.inputs]
-    free_registers = 0 if tile.keeps_b else vectors.facts.register_count - len(sums)
+    inputs = [
+        _load_like_c(vectors, corner, each, results, Idle.REPEATED) for each in epilogue.inputs
+    ]
     interleaved = most_interleaved(epilogue.function, free_registers)
     return evaluate_each(vectors, epilogue.function, zip(sums, *inputs, strict=True), interleaved)
 
 
 def _load_like_c(
-    vectors: VectorBuilder, corner: Cursor, matrix: Matrix, tile: Tile, idle: Idle
+    vectors: VectorBuilder, corner: Cursor, matrix: Matrix, results: list[Lanes], idle: Idle
 ) -> Iterator[ir.Value]:
-    """A vector for each of the tile's results. Each load is emitted only when it is asked for."""
-    wanted = [offsets_of(matrix, lanes) for lanes in tile.results()]
+    """A vector for each of the results. Each load is emitted only when it is asked for."""
+    wanted = [offsets_of(matrix, lanes) for lanes in results]
     return map(Loader(vectors.of_type(matrix.dtype), corner[matrix], wanted, idle).load, wanted)
 
 

@@ -174,10 +174,7 @@ class Tile(ABC):
         dtype, sums = matmul.accumulator, self.accumulators * self.k_split
         if dtype in facts.emulated_types:
             return sums == 1  # Each operation is a call, which takes the registers back.
-        available = facts.register_count
-        if self.width == 1:
-            available = facts.scalar_register_count or available
-            available //= ceil(dtype.size / facts.scalar_register_bytes)
+        available = facts.registers(dtype, self.width)
         if not dtype.is_float and self.has_scalars:
             available = _INTEGER_REGISTERS
         if self.loads_ahead:

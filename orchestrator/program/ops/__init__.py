@@ -16,10 +16,11 @@ from orchestrator.program.ops import (
     reductions,
 )
 from orchestrator.program.ops.base import Op
+from orchestrator.program.ops.linalg import solves
 from orchestrator.program.ops.windowed import convolution, pooling, resize, transposed
 
 _FAMILIES = (
-    *(matmul, einsum, convolution, transposed, pooling, resize, recurrent),
+    *(matmul, einsum, solves, convolution, transposed, pooling, resize, recurrent),
     *(arithmetic, functions, activations, comparisons, conversions),
     *(reductions, normalization, layout, padding, indexing),
 )

@@ -19,6 +19,7 @@ from orchestrator.program import primitives
 from orchestrator.program.buffers import Address, Ring, View, Weights, temporary_for
 from orchestrator.program.passes.epilogue_fusion import MatmulGroup, SideInput
 from orchestrator.program.passes.fusion import Fused, Group, LoopGroup, fuse
+from orchestrator.program.passes.linalg_calls import linalg_call
 from orchestrator.program.passes.lowering import lower_step
 from orchestrator.program.passes.matmul_calls import matmul_of
 from orchestrator.program.primitives import Range, Value
@@ -161,6 +162,8 @@ class _CallBuilder:
             view = self._call_loops(group, destination or temporary_for(value))
         elif isinstance(value, primitives.Gather):
             view = self._call_gather(value, destination or temporary_for(value))
+        elif isinstance(value, primitives.Factor | primitives.Substitute):
+            view = self._call_linalg(value, destination)
         elif isinstance(value, primitives.Scan):
             view = self._call_in_loop(value)
         elif isinstance(value, primitives.Recurrence):
@@ -222,6 +225,16 @@ class _CallBuilder:
         nest = gather_nest(value.dtype, table.strides[value.axis], start, chosen, result)
         arguments = (table.address, indices.address, result.address)
         self.calls.append(Call(nest, arguments, self._steps([value])))
+        return result
+
+    def _call_linalg(
+        self, value: primitives.Factor | primitives.Substitute, destination: View | None
+    ) -> View:
+        """It reads its own result again, in vectors."""
+        has_rows = destination and destination.strides[-1] in (0, 1)
+        result = destination if destination and has_rows else temporary_for(value)
+        views = [*(self.views[each] for each in value.operands), result]
+        self.calls.append(Call(*linalg_call(value, views), self._steps([value])))
         return result
 
     def _call_in_loop(self, scan: primitives.Scan) -> View:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from orchestrator.ir.expr import Expr, Opcode, inline, nodes
 from orchestrator.program import primitives
+from orchestrator.program.passes import factoring
 from orchestrator.program.primitives import Value
 
 Array = NDArray[Any]
@@ -57,6 +58,13 @@ def fold(value: Value, arrays: Sequence[Array]) -> Array:
                 return np.lib.stride_tricks.as_strided(x, value.shape, strides, writeable=False)
             case primitives.Pad():
                 return np.pad(x, value.widths, constant_values=arrays[1])
+            case primitives.Factor():
+                return factoring.factor(value.method, x, value.dtype)
+            case primitives.Substitute():
+                return _substitution(value, x[..., : x.shape[-1], :], arrays[1])
+            case primitives.Dot(is_symmetric=True):
+                whole = _product(x, arrays[1], value.shape)
+                return np.where(np.tri(whole.shape[-1], dtype=bool), whole.swapaxes(-1, -2), whole)
             case primitives.Dot():
                 return _product(x, arrays[1], value.shape)
             case primitives.Transpose():
@@ -86,6 +94,13 @@ def _product(a: Array, b: Array, shape: Sequence[int]) -> Array:
     for k in range(a.shape[-1]):
         total += np.multiply(a[..., k, None], b[..., None, k, :], dtype=np.float64)
     return total.astype(a.dtype)
+
+
+def _substitution(value: primitives.Substitute, triangle: Array, b: Array) -> Array:
+    triangle = triangle.swapaxes(-1, -2) if value.is_transposed else triangle
+    order = slice(None, None, -1 if value.is_upper else 1)
+    lower, b = triangle[..., order, order], b[..., order, :]
+    return factoring.substitute(lower, b, value.has_unit_diagonal)[..., order, :]
 
 
 def _convolution(windows: Array, weights: Array, shape: Sequence[int]) -> Array:

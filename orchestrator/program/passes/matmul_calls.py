@@ -7,10 +7,11 @@ from math import prod
 from orchestrator.ir.expr import Expr
 from orchestrator.ir.matmul import Addend, Epilogue, Matmul, Matrix, Tap, Window
 from orchestrator.ir.scalar_function import ScalarFunction
+from orchestrator.ir.sparsity import Sparsity
 from orchestrator.ir.strides import Layout, merge_axes
 from orchestrator.program.buffers import View, Weights
 from orchestrator.program.passes.epilogue_fusion import MatmulGroup
-from orchestrator.program.primitives import Convolution
+from orchestrator.program.primitives import Constant, Convolution, Dot
 
 _Strides = dict[str, tuple[int, ...]]
 """For each view, along the result's axes and then along K."""
@@ -34,7 +35,7 @@ def matmul_of(
 
     # Products that share B merge into one taller product, if their rows follow each other evenly.
     rows = [Layout(tuple(leading), each[:-2]).transposed(order) for each in strides.values()]
-    merged = dict(zip(views, merge_axes(rows), strict=True))
+    merged = dict(zip(views, rows if group.dot.is_symmetric else merge_axes(rows), strict=True))
     if not merged["b"].shape or merged["b"].strides[-1] != 0:
         # M was 1, so merging dropped it, and no batch axis can take its place.
         merged = {name: Layout((*e.shape, 1), (*e.strides, 0)) for name, e in merged.items()}
@@ -56,7 +57,19 @@ def matmul_of(
         alpha=group.alpha,
         addends=(Addend(1.0, matrices["bias"], may_be_c=False),) if group.bias else (),
         epilogue=Epilogue(ScalarFunction.of(epilogue), others) if group.epilogue else None,
+        is_symmetric=group.dot.is_symmetric,
+        sparsity=_sparsity(group.dot, m, matrices),
     )
+
+
+def _sparsity(dot: Dot, m: int, matrices: Mapping[str, Matrix]) -> Sparsity | None:
+    """Of a constant factor that is the same for the whole batch."""
+    for name, factor in zip("ab", dot.operands, strict=True):
+        if dot.may_skip_zeros and isinstance(factor, Constant) and not any(matrices[name].batch):
+            rows = factor.array.reshape(-1, factor.shape[-1])
+            if name == "b" or len(rows) == m:
+                return Sparsity.of(name, rows if name == "a" else rows.T)
+    return None
 
 
 def _product_strides(views: Mapping[str, View]) -> _Strides:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from orchestrator.program.model import Program
+from orchestrator.program.passes.constant_sharing import share_constants
 from orchestrator.program.passes.contraction import contract
 from orchestrator.program.passes.counters import assign_counters
 from orchestrator.program.passes.entry_points import FusedParts, make_calls
@@ -47,6 +48,10 @@ def schedule_program(
     # Each value gets a view of a buffer, and each group becomes a call.
     schedule = make_calls(program, fused, lowered)
     after_pass("bufferization", schedule)
+
+    # A constant that several calls read, as it is or transposed, is stored once.
+    schedule = share_constants(schedule)
+    after_pass("constant sharing", schedule)
 
     # In a profiled program, each call gets the counter that its time is added to.
     if program.gen_hlo_profile_printer_data:

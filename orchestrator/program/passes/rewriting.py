@@ -10,9 +10,10 @@ import numpy as np
 
 from orchestrator.ir.dag import topological_order
 from orchestrator.ir.expr import argument, constant, substitute
+from orchestrator.ir.linalg import Method
 from orchestrator.program import primitives
 from orchestrator.program.passes.folding import fold
-from orchestrator.program.primitives import Constant, Input, Map, Scan, Stateful, Value
+from orchestrator.program.primitives import Constant, Factor, Input, Map, Scan, Stateful, Value
 
 
 class Assignment(NamedTuple):
@@ -84,6 +85,7 @@ class Rewriter:
     def __init__(self) -> None:
         self._finished: set[Value] = set()
         self._step_of: dict[Value, int] = {}
+        self._factors: dict[tuple[Value, Method], Value] = {}
 
     def finish(self, result: Value, step: int | None, name: str) -> Value:
         """`name` is for the constants that folding makes."""
@@ -94,11 +96,20 @@ class Rewriter:
                 simplified[value] = value
             else:
                 operands = tuple(simplified[each] for each in value.operands)
-                simplified[value] = _simplify(replace(value, operands=operands), name)
+                simplified[value] = self._made_once(replace(value, operands=operands), name)
                 if step is not None:
-                    self._step_of[simplified[value]] = step
+                    self._step_of.setdefault(simplified[value], step)
         finished.update(simplified.values())
         return simplified[result]
+
+    def _made_once(self, value: Value, name: str) -> Value:
+        """All solves with one matrix share its factors."""
+        if not isinstance(value, Factor):
+            return _simplify(value, name)
+        key = (value.operands[0], value.method)
+        if key not in self._factors:
+            self._factors[key] = _simplify(value, name)
+        return self._factors[key]
 
     def lowered(self, inputs: list[Value], outputs: list[Value]) -> Lowered:
         values = list(topological_order(outputs, lambda value: value.operands))

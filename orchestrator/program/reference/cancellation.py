@@ -35,7 +35,7 @@ def random_sign_matmuls(graph: Graph) -> frozenset[str]:
 def _find(graph: Graph) -> frozenset[str]:
     found = set()
     for step in graph.steps:
-        if isinstance(step.op, Matmul):
+        if isinstance(step.op, Matmul) and not step.op.symmetric:
             a, b = (graph.constants.get(name) for name in step.names)
             if b is not None and b.ndim > 1:
                 b = b.swapaxes(-1, -2)  # The terms of a sum now lie along the last axis, as in a.

@@ -16,8 +16,10 @@ import numpy as np
 from orchestrator.dtypes import DType
 from orchestrator.program.graph import Graph, Step, float_type
 from orchestrator.program.ops.base import Op
+from orchestrator.program.ops.matmul import Matmul
 from orchestrator.program.reference.cancellation import random_sign_matmuls, random_sign_rounding
 from orchestrator.program.reference.evaluation import widened
+from orchestrator.program.reference.skipped_zeros import may_skip_a_special
 from orchestrator.program.reference.slabs import Index, pieces_of
 from orchestrator.reference.kernels import Array, Expectation
 
@@ -173,6 +175,9 @@ class _PerturbedRun:
         unknown = np.zeros(value.shape, bool)
         for where in self._indeterminate(op, args, runs, result):
             unknown |= where
+        if isinstance(op, Matmul) and not np.isfinite(value).all():
+            zeros = [np.abs(x.value) <= np.abs(x.plus - x.value) + self._tiny for x in args]
+            unknown |= may_skip_a_special(self._graph, step, runs[0], zeros)
         # Adding or copying an infinity, such as an attention mask's, raises no exception. A product
         # may multiply it by the zeros in unused vector lanes, which does.
         allows_infinity = op.keeps_finite or op.only_moves

@@ -14,6 +14,7 @@ from orchestrator.ir.strides import Shape
 from orchestrator.program.graph import Graph
 from orchestrator.program.trial_data import SPD, Domain, Samples
 from orchestrator.reference.kernels import Array
+from orchestrator.verify.inputs import matrices
 from orchestrator.verify.inputs.bit_exact import ValuePattern, bit_exact_values
 from orchestrator.verify.inputs.implied_ranges import implied_range
 from orchestrator.verify.inputs.ranges import ORDINARY, InputRange
@@ -38,7 +39,6 @@ _SPREADS = (1, 1 / 8, 3, 1, 1 / 64)
 """Standard deviations that draws take in turn, as multiples of a range's scale."""
 _SPD_SIZES = (1, 1 / 16, 16, 1, 1 / 1024)
 """Scales that symmetric positive definite (SPD) inputs take in turn."""
-_SPD_CONDITION = 100
 _MISSING_SHARES = (1 / 2, 1 / 4, 1 / 16)
 """In turn. The small ones serve a program that fills in only some of its columns."""
 
@@ -109,9 +109,11 @@ class Draw:
             if not tensor.dtype.is_float:
                 return self._integers(name, kind, np.asarray(centre) if samples else None, random)
             if domain == SPD and samples:
-                values = _near_spd(np.asarray(centre), min(spread, 1) / 4, random)
+                values = matrices.near_spd(np.asarray(centre), min(spread, 1) / 4, random)
             elif domain == SPD:
-                values = _spd(tensor.shape, random) * _SPD_SIZES[self.number % len(_SPD_SIZES)]
+                values = self._spd(tensor.shape, random)
+            elif not samples and (matrix := self._matrix_to_factor(name, random)) is not None:
+                values = matrix
             elif not domain and not samples and (implied := self._implied_range(name)):
                 values = _within(*implied, tensor.shape, 0, random)
             elif self.around is not ORDINARY:
@@ -124,6 +126,22 @@ class Draw:
                 values = DISTRIBUTIONS[kind](random, tensor.shape)
             array = np.asarray(values, tensor.dtype.numpy_name)
         return self.clamp(name, array, array)
+
+    def _spd(self, shape: Shape, random: np.random.Generator) -> Array:
+        return matrices.spd(shape, random) * _SPD_SIZES[self.number % len(_SPD_SIZES)]
+
+    def _matrix_to_factor(self, name: str, random: np.random.Generator) -> Array | None:
+        """For every second draw of an input that a solve's matrix depends on."""
+        structures = set() if self.number % 2 else matrices.solved_structures(self.graph, name)
+        shape, domain = self.graph.inputs[name].shape, self.domains.get(name)
+        size = max(map(abs, domain)) if isinstance(domain, tuple) else 1
+        if "general" in structures and self.number % 4 == 0:
+            return size * matrices.with_one_right_pivot(shape, random)
+        if domain or not structures:
+            return None
+        if structures == {"general"}:
+            return matrices.well_conditioned(shape, random)
+        return self._spd(shape, random)
 
     def _implied_range(self, name: str) -> tuple[float, float] | None:
         """None for every second draw of floats and every fourth of integers, so that other values
@@ -160,6 +178,8 @@ class Draw:
             return "in its domain"
         if self._implied_range(name):
             return "in the range that its steps imply"
+        if self.number % 2 == 0 and matrices.solved_structures(self.graph, name):
+            return "matrices to factor"
         return kind if self.graph.inputs[name].dtype.is_float else "integers"
 
     def __str__(self) -> str:
@@ -197,30 +217,6 @@ def _within(
         nearest = min(max(0, low), high)
         values = nearest + (values - nearest) * 10 ** random.uniform(-6, 0)
     return values
-
-
-def _spd(shape: Shape, random: np.random.Generator) -> Array:
-    """Random symmetric positive definite matrices with a bounded condition number."""
-    axes, _ = np.linalg.qr(random.standard_normal(shape))
-    variances = _SPD_CONDITION ** random.uniform(-0.5, 0.5, (*shape[:-2], 1, shape[-1]))
-    return _symmetric((axes * variances) @ axes.swapaxes(-1, -2))
-
-
-def _near_spd(sample: Array, spread: float, random: np.random.Generator) -> Array:
-    """A random positive definite matrix near `sample`.
-
-    T S T' is positive definite if S is. T is the identity plus noise, scaled by the variables'
-    standard deviations.
-    """
-    size = sample.shape[-1]
-    deviations = np.sqrt(np.abs(np.diagonal(sample, 0, -2, -1)))
-    ratios = np.nan_to_num(deviations[..., :, None] / deviations[..., None, :], posinf=0)
-    mix = np.eye(size) + ratios * random.normal(0, spread / size**0.5, sample.shape)
-    return _symmetric(mix @ sample @ mix.swapaxes(-1, -2))
-
-
-def _symmetric(matrices: Array) -> Array:
-    return np.asarray((matrices + matrices.swapaxes(-1, -2)) / 2)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterator, Mapping
 import numpy as np
 
 from orchestrator.program.graph import Graph, Step
+from orchestrator.program.ops.linalg.solves import LinearSystem
 from orchestrator.program.ops.reductions import Softmax
 from orchestrator.program.reference.evaluation import evaluate, evaluate_stepwise, reached_outputs
 from orchestrator.reference.blocks import blocks
@@ -25,6 +26,8 @@ The full change could activate units that the trial itself leaves dead.
 """
 _LARGE_NUDGE = 1.0
 """For weights that matter only through a jump. Only a gross error in those changes a label."""
+_SMALL_NUDGE = 1e-6
+"""For an ill-conditioned matrix, which the usual one would leave without a Cholesky factor."""
 _FEW_TENSORS = 8
 _CHANCE_FACTOR = 4
 """By so much a sum with random signs may exceed its usual size."""
@@ -176,8 +179,11 @@ class Sensitivity:
             moves = ((np.subtract(after[n], before[n], dtype=float), outputs[n]) for n in outputs)
             return any(_exceeds_tolerance(move * (_CHANGE / nudge), each) for move, each in moves)
 
+        nudges = [_LARGE_NUDGE if _acts_only_in_jumps(graph, name) else _NUDGE]
+        if any(isinstance(step.op, LinearSystem) for step in graph.steps):
+            nudges.append(_SMALL_NUDGE)
         with np.errstate(all="ignore"):
-            return moves_an_output(_LARGE_NUDGE if _acts_only_in_jumps(graph, name) else _NUDGE)
+            return any(map(moves_an_output, nudges))
 
 
 def _unevenness(shape: tuple[int, ...], random: np.random.Generator) -> Array:

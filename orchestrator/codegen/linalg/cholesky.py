@@ -1,0 +1,84 @@
+"""A = LL'. It computes U = L', whose rows are vectors, by solving LU = A for U.
+
+    for each strip of columns
+        for each tile above the diagonal
+            solve for the tile of U, as a substitution does, and store its transpose in L
+        for each tile on the diagonal
+            subtract the product of the rows above
+            factor the square on the diagonal in scalars, and solve for the rest of the tile
+        clear the strip of U
+
+The strip of U lies in the upper triangle of the result, so no other memory is needed.
+"""
+
+from llvmlite import ir
+
+from orchestrator.codegen.expr import evaluate
+from orchestrator.codegen.linalg.blocks import Cell, Cells, Corner, Run, runs_of
+from orchestrator.codegen.linalg.pivots import checked_pivot
+from orchestrator.codegen.linalg.substitution import solve_tile
+from orchestrator.codegen.linalg.tiles import Tiles
+from orchestrator.ir.expr import argument, sqrt
+from orchestrator.ir.linalg import Factorization
+from orchestrator.ir.scalar_function import ScalarFunction
+from orchestrator.planner.triangular import TILE_ROWS
+
+
+def emit_cholesky(tiles: Tiles, work: Factorization, a: Corner, result: Corner) -> None:
+    vectors, upper = tiles.vectors, a.transposed()
+    for first, columns in tiles.strips(work.size):
+        u, whole = result.at(0, first), tiles.runs(TILE_ROWS, columns)
+        for top in tiles.loop("tile", 0, first, TILE_ROWS):
+            given = upper.at(top, first).load(whole)
+            solved = solve_tile(tiles, given, result, u, top, has_unit_diagonal=False)
+            mirrored = Cells(vectors, solved).transposed(tiles.runs(columns, TILE_ROWS))
+            result.at(first, top).store(mirrored)
+        for start, rows, runs in tiles.diagonal_tiles(columns):
+            top = tiles.plus(first, start)
+            of_a, corner = upper.at(top, top), result.at(top, top)
+            beside = tiles.runs(rows, columns - start, rows)
+            if isinstance(top, int) and top == 0:
+                # Nothing is subtracted, so the square's scalars come straight from memory.
+                runs = [Run(i, j, 1) for i in range(rows) for j in range(i, rows)] + beside
+            rest = tiles.minus_product(of_a.load(runs), result.at(top, 0), u.at(0, start), top)
+            cells = Cells(vectors, rest)
+            square = {(j, i): cells.take([(i, j)]) for j in range(rows) for i in range(j + 1)}
+            for (i, j), value in _factored(tiles, square, rows, of_a, work.size).items():
+                corner.put(i, j, value)
+            if beside:
+                solved = tiles.substituted(cells.regrouped(beside), corner, has_unit_diagonal=False)
+                corner.store(solved)
+                below = runs_of(range(rows, columns - start), range(rows), tiles.plan.width)
+                corner.store(Cells(vectors, solved).transposed(below))
+        for top in tiles.loop("clear", 0, first, TILE_ROWS):
+            _clear(u.at(top, 0), whole)
+        for start, rows, _ in tiles.diagonal_tiles(columns):
+            above = [Run(i, j, 1) for i in range(rows) for j in range(i + 1, rows)]
+            top = tiles.plus(first, start)
+            _clear(result.at(top, top), above + tiles.runs(rows, columns - start, rows))
+
+
+def _factored(
+    tiles: Tiles, lower: dict[Cell, ir.Value], rows: int, given: Corner, size: int
+) -> dict[Cell, ir.Value]:
+    """Each pivot waits for the one before. Eliminating as for LDL' keeps the square roots out of
+    that chain, which leaves one division for each."""
+    vectors, builder, lower = tiles.vectors, tiles.vectors.builder, dict(lower)
+    root = ScalarFunction.of(sqrt(argument(0, vectors.dtype)))
+    for j in range(rows):
+        pivot = checked_pivot(vectors, lower[j, j], lower[j, j], given.get(j, j), size)
+        inverse = builder.fdiv(vectors.constant(1, 1), pivot)
+        ratios = {i: vectors.multiply(lower[i, j], inverse) for i in range(j + 1, rows)}
+        for i, ratio in ratios.items():
+            for k in range(j + 1, i + 1):
+                lower[i, k] = vectors.multiply_add(builder.fneg(ratio), lower[k, j], lower[i, k])
+        lower[j, j] = evaluate(vectors, root, [pivot])
+        lower |= {(i, j): vectors.multiply(ratio, lower[j, j]) for i, ratio in ratios.items()}
+    return lower
+
+
+def _clear(corner: Corner, runs: list[Run]) -> None:
+    for run in runs:
+        corner.vectors.store(
+            corner.vectors.constant(0, run.width), corner.pointer, corner.offset(run.row, run.start)
+        )

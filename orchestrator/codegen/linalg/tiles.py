@@ -1,0 +1,172 @@
+"""The loops over strips and tiles, and the two things that happen to a tile in its registers: it
+takes in a product, and it is solved for with a small triangle."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from llvmlite import ir
+
+from orchestrator.codegen.builder.memory import Idle, Loader
+from orchestrator.codegen.builder.vectors import VectorBuilder
+from orchestrator.codegen.linalg.blocks import Block, Corner, Index, Run, runs_of
+from orchestrator.planner.triangular import TILE_ROWS, TriangularPlan
+
+_Sums = dict[Run, ir.Value | None]
+"""None stands for a sum that has no term yet."""
+
+
+class Tiles:
+    def __init__(self, vectors: VectorBuilder, plan: TriangularPlan) -> None:
+        self.vectors, self.plan = vectors, plan
+        self._flow, self._builder = vectors.flow, vectors.builder
+
+    def value(self, index: Index) -> ir.Value:
+        return self._flow.index(index) if isinstance(index, int) else index
+
+    def plus(self, x: Index, y: Index) -> Index:
+        if isinstance(x, int) and isinstance(y, int):
+            return x + y
+        return self._builder.add(self.value(x), self.value(y))
+
+    def loop(
+        self,
+        name: str,
+        start: Index,
+        end: Index,
+        step: int = 1,
+        carried: list[ir.Value] | None = None,
+    ) -> Iterator[Index]:
+        """Yields once for the body of a loop, or once for each index if it is written out. The
+        body replaces what is `carried`. `step` must divide the distance."""
+        if isinstance(start, int) and isinstance(end, int):
+            indices = range(start, end, step)
+            if self.plan.is_written_out or len(indices) < 2:
+                yield from indices
+                return
+        with self._flow.count_up(name, self.value(start), self.value(end), step, carried) as index:
+            yield index
+
+    def pieces(self, name: str, start: Index, end: int, size: int) -> Iterator[tuple[Index, int]]:
+        """The first index and the length of each. `size` must divide `start`."""
+        rest = end % size
+        for first in self.loop(name, start, end - rest, size):
+            yield first, size
+        if rest:
+            yield end - rest, rest
+
+    def strips(self, columns: int) -> Iterator[tuple[Index, int]]:
+        return self.pieces("strip", 0, columns, self.plan.columns)
+
+    def runs(self, rows: int, columns: int, first_column: int = 0) -> list[Run]:
+        return runs_of(range(rows), range(first_column, columns), self.plan.width)
+
+    def diagonal_tiles(self, columns: int) -> Iterator[tuple[int, int, list[Run]]]:
+        """The tiles of a strip that touch the diagonal. Gives how far along it each starts, its
+        rows, and its runs from there to the strip's end, without those wholly below it."""
+        for start in range(0, columns, TILE_ROWS):
+            rows = min(TILE_ROWS, columns - start)
+            runs = self.runs(rows, columns - start)
+            yield start, rows, [run for run in runs if run.end > run.row]
+
+    def product(self, runs: Sequence[Run], a: Corner, b: Corner, depth: int) -> Block:
+        return self._add_product(dict.fromkeys(runs), a, b, depth, is_negated=False)
+
+    def minus_product(self, block: Block, a: Corner, b: Corner, depth: Index) -> Block:
+        """A `depth` that is no number must be a multiple of the rows in a tile."""
+        return self._add_product(dict(block), a, b, depth, is_negated=True)
+
+    def substituted(self, block: Block, triangle: Corner, has_unit_diagonal: bool) -> Block:
+        """X with TX = block, for the lower triangle T that has as many rows."""
+        vectors, block = self.vectors, dict(block)
+        for row in sorted({run.row for run in block}):
+            own = [run for run in block if run.row == row]
+            if not has_unit_diagonal:
+                inverse = self._builder.fdiv(vectors.constant(1, 1), triangle.get(row, row))
+                for run, factor in zip(own, self.repeated(inverse, own), strict=True):
+                    block[run] = vectors.multiply(block[run], factor)
+            later: _Sums = {run: value for run, value in block.items() if run.row > row}
+            solved = {run._replace(row=0): block[run] for run in own}
+            self._step(later, self._loader(triangle.at(0, row), later, 1), solved, is_negated=True)
+            block |= later
+        return block
+
+    def repeated(self, scalar: ir.Value, runs: Sequence[Run]) -> list[ir.Value]:
+        """A vector full of it for each run."""
+        vectors = self.vectors
+        widths = [vectors.computed_width(run.width) for run in runs]
+        widest = vectors.pin(vectors.shuffle(scalar, None, [0] * max(widths, default=1)))
+        return [scalar if n == 1 else vectors.shuffle(widest, None, range(n)) for n in widths]
+
+    def _add_product(
+        self, sums: _Sums, a: Corner, b: Corner, depth: Index, is_negated: bool
+    ) -> Block:
+        by_columns, most = sorted(sums, key=lambda run: run.start), self.plan.most_sums
+        parts = -(-len(sums) // most)
+        for part in range(parts):
+            runs = by_columns[part * len(sums) // parts : (part + 1) * len(sums) // parts]
+            own = {run: sums[run] for run in sorted(runs)}
+            self._along_k(own, a, b, depth, is_negated)
+            sums |= own
+        return sums
+
+    def _along_k(self, sums: _Sums, a: Corner, b: Corner, depth: Index, is_negated: bool) -> None:
+        vectors, k_steps = self.vectors, self.plan.k_steps
+        steps = partial(self._steps, sums, is_negated=is_negated)
+        if isinstance(depth, int) and (self.plan.is_written_out or depth < 2 * k_steps):
+            for k in range(0, depth, TILE_ROWS):
+                steps(a.at(0, k), b.at(k, 0), min(TILE_ROWS, depth - k))
+            return
+        rest = depth % k_steps if isinstance(depth, int) else 0
+        carried = [
+            vectors.empty_sum(vectors.computed_width(run.width)) if value is None else value
+            for run, value in sums.items()
+        ]
+        carried += [a.pointer, b.pointer]
+        for _ in self.loop("k", 0, self.plus(depth, -rest), k_steps, carried):
+            sums.update(zip(sums, carried, strict=False))
+            here_a, here_b = replace(a, pointer=carried[-2]), replace(b, pointer=carried[-1])
+            steps(here_a, here_b, k_steps)
+            carried[:] = [*sums.values(), here_a.at(0, k_steps).pointer]
+            carried.append(here_b.at(k_steps, 0).pointer)
+        sums.update(zip(sums, carried, strict=False))
+        steps(replace(a, pointer=carried[-2]), replace(b, pointer=carried[-1]), rest)
+
+    def _steps(self, sums: _Sums, a: Corner, b: Corner, count: int, is_negated: bool) -> None:
+        from_a = self._loader(a, sums, count)
+        columns = dict.fromkeys(run._replace(row=0) for run in sums)
+        at_once = b.rows_at_once if max(run.width for run in sums) > 1 else 1
+        for first in range(0, count, at_once):
+            terms = range(first, min(first + at_once, count))
+            # Rows that are loaded together would take too many registers for all columns at once.
+            for group in [[each] for each in columns] if at_once > 1 else [list(columns)]:
+                loaded = b.load([run._replace(row=k) for k in terms for run in group])
+                if at_once > 1:
+                    from_a = self._loader(a, sums, count)
+                for k in terms:
+                    row = {run: loaded[run._replace(row=k)] for run in group}
+                    self._step(sums, from_a, row, is_negated, k)
+
+    def _loader(self, a: Corner, sums: _Sums, count: int) -> tuple[Corner, Loader]:
+        """For the first `count` elements in each of the rows of A that the sums have."""
+        facts = self.vectors.facts
+        wanted = [a.offsets((run.row, k) for k in range(count)) for run in sums]
+        in_a_load = self.plan.width if facts.multiplies_by_lane else 1
+        return a, Loader(self.vectors, a.pointer, wanted, Idle.CHEAPEST, in_a_load)
+
+    def _step(
+        self, sums: _Sums, from_a: tuple[Corner, Loader], row: Block, is_negated: bool, k: int = 0
+    ) -> None:
+        """Adds the outer product of column k of A and a row of B, whose runs have the row 0."""
+        vectors, (a, loader) = self.vectors, from_a
+        widest = vectors.computed_width(max((run.width for run in row), default=1))
+        for run in sorted(sums, key=lambda run: (run.row, run.width)):
+            if (of_b := row.get(run._replace(row=0))) is None:
+                continue
+            offsets = (a.offset(run.row, k),) * run.width
+            if vectors.facts.multiplies_by_lane:
+                of_a = loader.load(offsets)
+            else:
+                of_a = loader.broadcast_from_wider(offsets, widest)
+            of_b = self._builder.fneg(of_b) if is_negated else of_b
+            sums[run] = vectors.accumulate(of_b, of_a, sums[run])

@@ -1,0 +1,62 @@
+"""The computations behind a solve: two factorisations, and the substitution that uses them.
+
+Each access has a stride for every batch loop, and then one for rows and one for columns.
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from orchestrator.dtypes import DType
+from orchestrator.ir.strides import Access, Shape
+
+
+class Method(StrEnum):
+    CHOLESKY = "cholesky"
+    """L with A = LL', and zeros above it. Only the lower triangle of A counts."""
+    LU = "lu"
+    """PA = LU with partial pivoting. L lies below U, without its diagonal of ones. One more row
+    says from which row of A each row came."""
+
+
+def least_pivot_share(size: int, dtype: DType) -> float:
+    """A pivot is what remains when terms cancel. One that is no larger than this share of those
+    terms is only their rounding error, so the matrix counts as singular, and the pivot is NaN."""
+    return size * float(np.finfo(dtype.numpy_name).eps)
+
+
+@dataclass(frozen=True)
+class Factorization:
+    method: Method
+    batch: Shape
+    size: int
+    a: Access
+    result: Access
+
+    @property
+    def columns(self) -> int:
+        return self.size
+
+    @property
+    def accesses(self) -> tuple[Access, ...]:
+        return self.a, self.result
+
+
+@dataclass(frozen=True)
+class Substitution:
+    """Solves TX = B from the first row down, with only the lower triangle of T. An upper triangle
+    is the same with negative strides."""
+
+    batch: Shape
+    size: int
+    columns: int
+    has_unit_diagonal: bool
+    """The diagonal of T is taken for ones, and is not read."""
+    t: Access
+    b: Access
+    result: Access
+
+    @property
+    def accesses(self) -> tuple[Access, ...]:
+        return self.t, self.b, self.result

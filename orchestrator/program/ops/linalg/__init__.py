@@ -1,0 +1,1 @@
+"""Factorisations and solves: the ops in `solves.py`, and their error bounds in `numeric.py`."""

@@ -1,0 +1,109 @@
+"""Lets all calls read one copy of a constant matrix.
+
+Folding makes a constant of its own from a transpose, and each product would pack its B for its own
+tiles. Here a product that reads a transpose gets other strides instead, and one that shares its B
+is marked, so that the planner packs it only where that pays for the second copy.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from orchestrator.ir.matmul import Matmul
+from orchestrator.ir.routine import Computation
+from orchestrator.program.buffers import Address, Weights
+from orchestrator.program.schedule import (
+    Body,
+    Call,
+    FrameLoop,
+    RerolledLoop,
+    ScanLoop,
+    Schedule,
+    calls_of,
+)
+
+
+def share_constants(schedule: Schedule) -> Schedule:
+    originals = _originals(calls_of(schedule.body))
+    body = _with_each_call(schedule.body, lambda call: _reading_originals(call, originals))
+    readers: dict[Weights, set[tuple[Computation, int]]] = defaultdict(set)
+    for call in calls_of(body):
+        for position, (buffer, *_) in enumerate(call.arguments):
+            if isinstance(buffer, Weights):
+                readers[buffer].add((call.computation, position))
+
+    def marked(call: Call) -> Call:
+        work, buffer = call.computation, call.arguments[1].buffer
+        if isinstance(work, Matmul) and isinstance(buffer, Weights) and len(readers[buffer]) > 1:
+            return replace(call, computation=replace(work, b=replace(work.b, is_shared=True)))
+        return call
+
+    return replace(schedule, body=_with_each_call(body, marked))
+
+
+def _matrix_shapes(call: Call) -> dict[int, tuple[int, int]]:
+    """The shapes of a plain product's factors that are whole constant matrices, by position."""
+    work = call.computation
+    if not isinstance(work, Matmul) or work.window or work.is_depthwise:
+        return {}
+    factors = [(work.a.m, work.a.k, work.m, work.k), (work.b.k, work.b.n, work.k, work.n)]
+    return {
+        position: (rows, columns)
+        for position, (down, across, rows, columns) in enumerate(factors)
+        if isinstance(weights := call.arguments[position].buffer, Weights)
+        and (down, across, weights.array.size) == (columns, 1, rows * columns)
+    }
+
+
+_Originals = dict[tuple[Weights, tuple[int, int]], Weights]
+"""For a matrix of a shape, the constant that holds its transpose and is stored in its place."""
+
+
+def _originals(calls: Iterable[Call]) -> _Originals:
+    """What is not a product's factor must be stored as it is, so those constants come first."""
+    uses = [
+        (buffer, _matrix_shapes(call).get(position))
+        for call in calls
+        for position, (buffer, *_) in enumerate(call.arguments)
+        if isinstance(buffer, Weights)
+    ]
+    stored: dict[Hashable, list[Weights]] = defaultdict(list)
+    originals: _Originals = {}
+    for weights, shape in sorted(dict.fromkeys(uses), key=lambda use: use[1] is not None):
+        array = weights.array
+        # Transposing keeps these, which spares comparing all pairs of large constants.
+        alike = stored[array.dtype, array.size, array.flat[0], array.flat[-1]]
+        if shape and weights not in alike:
+            transposed = np.ascontiguousarray(array.reshape(shape).T).tobytes() if alike else b""
+            if twin := next((each for each in alike if each.array.tobytes() == transposed), None):
+                originals[weights, shape] = twin
+                continue
+        alike.append(weights)
+    return originals
+
+
+def _reading_originals(call: Call, originals: _Originals) -> Call:
+    work, arguments = call.computation, list(call.arguments)
+    for position, shape in _matrix_shapes(call).items():
+        weights = arguments[position].buffer
+        assert isinstance(work, Matmul) and isinstance(weights, Weights)
+        if original := originals.get((weights, shape)):
+            arguments[position] = Address(original, 0)
+            if position == 0:
+                work = replace(work, a=work.a.with_strides(m=1, k=work.m))
+            else:
+                work = replace(work, b=work.b.with_strides(n=work.k, k=1))
+    return replace(call, computation=work, arguments=tuple(arguments))
+
+
+def _with_each_call(body: Body, change: Callable[[Call], Call]) -> Body:
+    """A stream's frames read their weights from one block, and stay as they are."""
+    changed: list[Call | ScanLoop | RerolledLoop | FrameLoop] = []
+    for each in body:
+        if isinstance(each, ScanLoop):
+            changed.append(replace(each, body=tuple(map(change, each.body))))
+        else:
+            changed.append(change(each) if isinstance(each, Call) else each)
+    return tuple(changed)

@@ -1,0 +1,57 @@
+"""Factors and solves at build time.
+
+It works in float64, one column at a time, since LAPACK would round differently on each host.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orchestrator.dtypes import DType
+from orchestrator.ir.linalg import Method, least_pivot_share
+
+Array = NDArray[Any]
+
+
+def factor(method: Method, matrices: Array, dtype: DType) -> Array:
+    size = matrices.shape[-1]
+    function = _cholesky if method is Method.CHOLESKY else _lu
+    flat = matrices.astype(np.float64).reshape(-1, size, size)
+    result = function(flat, least_pivot_share(size, dtype))
+    return result.reshape(*matrices.shape[:-2], -1, size).astype(matrices.dtype)
+
+
+def substitute(lower: Array, b: Array, has_unit_diagonal: bool) -> Array:
+    batch = np.broadcast_shapes(lower.shape[:-2], b.shape[:-2])
+    x = np.broadcast_to(b, (*batch, *b.shape[-2:])).astype(np.float64)
+    for k in range(lower.shape[-1]):
+        if not has_unit_diagonal:
+            x[..., k, :] /= lower[..., k, k, None]
+        x[..., k + 1 :, :] -= lower[..., k + 1 :, k, None] * x[..., None, k, :]
+    return x.astype(b.dtype)
+
+
+def _cholesky(a: Array, least_share: float) -> Array:
+    least = least_share * np.diagonal(a, 0, 1, 2)
+    for k in range(a.shape[-1]):
+        root = np.sqrt(np.where(a[:, k, k] > least[:, k], a[:, k, k], np.nan))
+        a[:, k + 1 :, k] /= root[:, None]
+        a[:, k, k] = root
+        a[:, k + 1 :, k + 1 :] -= a[:, k + 1 :, k, None] * a[:, None, k + 1 :, k]
+    return np.tril(a)
+
+
+def _lu(a: Array, least_share: float) -> Array:
+    each, size = np.arange(len(a)), a.shape[-1]
+    origins, terms = np.tile(np.arange(size), (len(a), 1)), np.zeros(a.shape)
+    for k in range(size):
+        rows = k + np.abs(a[:, k:, k]).argmax(1)
+        for array in (a, origins, terms):
+            array[each, k], array[each, rows] = array[each, rows], array[each, k]
+        a[:, k, k] = np.where(np.abs(a[:, k, k]) > least_share * terms[:, k, k], a[:, k, k], np.nan)
+        a[:, k + 1 :, k] /= a[:, k, k, None]
+        update = a[:, k + 1 :, k, None] * a[:, None, k, k + 1 :]
+        a[:, k + 1 :, k + 1 :] -= update
+        terms[:, k + 1 :, k + 1 :] += np.abs(update)
+    return np.concatenate([a, origins[:, None]], 1)
