@@ -292,6 +292,9 @@ class _Writer:
         # A NaN among the constants is a mistake in the recipe.
         if not varies and op in ("log", "sqrt", "pow") and not follows_abs:
             return None
+        # So is an infinite factor, and a step of constants may well give 0.
+        if not varies and op == "log" and self.steps[args[0]]["args"][0] not in self.constants:
+            return None
         name = f"t{len(self.types)}"
         if varies:
             self.varying.add(name)

@@ -15,7 +15,12 @@ def test_slabs_and_pieces_of_random_graphs(tmp_path, monkeypatch):
     graphs = [each.graph for each in describe_programs(tmp_path, "x86_64-sse2", programs).programs]
     random, cut = np.random.default_rng(0), 0
     for graph in graphs:
-        inputs = {name: random.uniform(0.5, 1, t.shape) for name, t in graph.inputs.items()}
+        inputs = {
+            name: random.uniform(0.5, 1, t.shape)
+            if t.dtype.is_float
+            else random.integers(0, 4, t.shape).astype(t.dtype.numpy_name)
+            for name, t in graph.inputs.items()
+        }
         monkeypatch.undo()
         whole = evaluate(graph, inputs, graph.outputs)
         monkeypatch.setattr(slabs, "MOST_ELEMENTS", 8)
