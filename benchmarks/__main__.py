@@ -12,6 +12,7 @@ from benchmarks.commands import run
 from benchmarks.isas import ISA_SETTINGS, IsaSetting
 from benchmarks.sections import speed
 from benchmarks.sections.audio import print_audio
+from benchmarks.sections.control import print_control
 from benchmarks.sections.count import print_count
 from benchmarks.sections.features import print_features
 from benchmarks.sections.modelled import print_modelled
@@ -21,6 +22,7 @@ from benchmarks.sections.onnx_runtime import print_onnx
 from benchmarks.sections.reductions import print_reductions
 from benchmarks.sections.scaling import print_depth_scaling, print_scaling
 from benchmarks.sections.size import print_sizes
+from benchmarks.sections.sparse import print_sparse
 from benchmarks.sections.speed import ShapeSet
 from benchmarks.shapes import shape
 from benchmarks.suites import SUITES
@@ -31,7 +33,7 @@ from orchestrator.verify.runners.native import runs_natively
 
 SECTIONS = (
     *("small", "large", "ragged", "reductions", "networks", "onnx", "models", "audio"),
-    *("size", "features", "count", "modelled", "scaling"),
+    *("control", "sparse", "size", "features", "count", "modelled", "scaling"),
 )
 MODELS_VARIABLE = "ORCH_BENCH_MODELS"
 
@@ -120,6 +122,10 @@ def run_sections(arguments: argparse.Namespace, scratch: Path) -> None:
         print_models(arguments.models, suite.stand_ins, widest(native), scratch)
     if "audio" in arguments.sections and native:
         print_audio(arguments.models, suite.audio, native, scratch)
+    if "control" in arguments.sections and native:
+        print_control(suite.filters, suite.cholesky_sizes, native, scratch)
+    if "sparse" in arguments.sections:
+        print_sparse(suite.sparse, scratch)
     if "size" in arguments.sections:
         print_sizes(suite.small, isas, scratch)
     if "features" in arguments.sections and native:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from benchmarks.sections.audio import AudioStandIns
+from benchmarks.sections.control import Filter
 from benchmarks.sections.networks import Network
 from benchmarks.sections.onnx_runtime import EncoderLayer
 from benchmarks.sections.reductions import reductions
@@ -27,6 +28,10 @@ class Suite:
     """What the section `models` times if it is given no files."""
     audio: AudioStandIns
     """The same for the section `audio`."""
+    filters: tuple[Filter, ...]
+    cholesky_sizes: tuple[int, ...]
+    sparse: tuple[Shape, ...]
+    """Products whose A is the constant."""
     features: dict[str, tuple[Shape, ...]]
     """The shapes at which each feature is timed."""
     count: Shape
@@ -98,6 +103,9 @@ FULL = Suite(
         a1_layers=10,
         lstm_size=3,
     ),
+    filters=(Filter(6, 3), Filter(12, 6), Filter(24, 9)),
+    cholesky_sizes=(4, 6, 8, 12, 16, 24, 32, 48, 64),
+    sparse=shapes("f32:8x1x8 f32:16x1x16 f32:64x1x64 f32:12x12x12 f32:32x32x32 f32:64x64x64"),
     features={
         "`trans_b`": shapes("f32:64x64x64"),
         "`bias` and `relu`": shapes("f32:64x64x64"),
@@ -125,6 +133,9 @@ TINY = Suite(
         mobilenet_v3=(8, 8, (Bottleneck(3, 8, 8, 1, True, "Relu"),)),
     ),
     audio=AudioStandIns((2,), ((3, 1), (2, 5)), (4, 2), 2, 3),
+    filters=(Filter(2, 1),),
+    cholesky_sizes=(4,),
+    sparse=shapes("f32:16x1x16 f32:16x8x16"),
     features=dict.fromkeys(FULL.features, shapes("f32:4x8x4")),
     count=shape("f32:4x8x4"),
     modelled=shapes("f32:8x8x64"),

@@ -80,6 +80,8 @@ def every_op(dtype, rows, width):
         "pad": {"pads": [0, 1, 1, 2]},
         **{name: {"args": ["x", "y_cast"]} for name in ("gather", "take_along_axis")},
         "one_hot": {"args": ["y_cast"], "depth": 3},
+        **{name: {"args": ["system"]} for name in ("cholesky", "inv")},
+        "solve": {"args": ["system", "z"], "assume": "spd"},
     }
     steps = {
         f"y_{name}": {"op": name, "args": ["x", "z"][: op.arity[0]]} | special.get(name, {})
@@ -90,6 +92,8 @@ def every_op(dtype, rows, width):
     for fn in ("sum", "prod", "min", "max"):
         steps[f"all_{fn}"] = {"op": "reduce", "args": ["x"], "fn": fn, "axis": 0}
     outputs = [*steps, "layer"]
+    steps["system"] = {"op": "add", "args": ["gram", "identity"]}
+    steps["gram"] = {"op": "matmul", "args": ["x", "y_transpose"], "symmetric": True}
     steps["signal"] = {"op": "reshape", "args": ["x"], "shape": [1, rows, width]}
     steps["sequence"] = {"op": "reshape", "args": ["x"], "shape": [rows, 1, width]}
     steps["product"] = {"op": "matmul", "args": ["z", "w"]}
@@ -98,6 +102,7 @@ def every_op(dtype, rows, width):
     random = np.random.default_rng(0)
     constants = {"w": random.normal(0, 0.2, (width, width)), "b": random.normal(0, 1, width)}
     constants["taps"] = random.normal(0, 0.3, (rows, rows, 3))
+    constants["identity"] = np.eye(rows)
     for name, gates in GATES.items():
         constants[f"w_{name}"] = random.normal(0, 0.2, (3 * gates, width))
         constants[f"r_{name}"] = random.normal(0, 0.2, (3 * gates, 3))

@@ -9,20 +9,25 @@ import yaml
 from benchmarks.commands import run
 from benchmarks.markdown import print_table
 from benchmarks.shapes import Shape
-from orchestrator.bench.results import Results
+from orchestrator.bench.results import BuildCount, Results
 from orchestrator.errors import OrchError
 
 _TARGETS = ("aarch64-neon", "armv7-neon", "cortex-m4")
 
 
-def print_count(product: Shape, scratch: Path) -> None:
-    recipe = Path(mkdtemp(dir=scratch)) / "bench.yaml"
-    keys = {"targets": list(_TARGETS), "kernels": {product.name: product.keys}}
+def counted(folder: Path, **keys: object) -> list[BuildCount]:
+    """Writes a recipe with these keys, and runs `orch bench` on it."""
+    recipe = folder / "bench.yaml"
     recipe.write_text(yaml.safe_dump(keys), "utf-8")
     output = run(sys.executable, "-m", "orchestrator", "bench", recipe, "--json")
     results = Results.model_validate_json(output)
     for each in results.left_out:
         raise OrchError(f"{each.id} cannot be counted: {each.reason}")
+    return results.counts
+
+
+def print_count(product: Shape, scratch: Path) -> None:
+    folder = Path(mkdtemp(dir=scratch))
     rows = [
         [
             build.id.split("/")[1],
@@ -31,7 +36,7 @@ def print_count(product: Shape, scratch: Path) -> None:
             f"{kernel.vector_multiply_adds:,}",
             f"{kernel.instructions_per_multiply_add:.3f}",
         ]
-        for build in results.counts
+        for build in counted(folder, targets=list(_TARGETS), kernels={product.name: product.keys})
         for kernel in build.kernels
     ]
     header = ["target", "M×N×K", "instructions", "vector FMAs needed", "instructions per FMA"]

@@ -16,6 +16,7 @@ from orchestrator.kernels.spec import Kernel
 from orchestrator.manifest import KernelRecord, Manifest, Status
 from orchestrator.program.model import Program
 from orchestrator.recipe.build import Build
+from orchestrator.verify.inputs.matrices import made_solvable
 from orchestrator.verify.runners.native import native_variant
 
 Made = tuple[Build, Manifest]
@@ -115,6 +116,9 @@ class _OptionSetComparison:
         for build, manifest in self._option_sets:
             [records[build.id]] = (r for r in manifest.programs if r.name == program.name)
             workloads.append(ProgramWorkload(records[build.id], self._count, flat))
+            arguments = dict(zip(graph.arguments, workloads[-1].tensors, strict=False))
+            for name, array in made_solvable(graph, arguments).items():
+                arguments[name][...] = array
             library, folder = self._libraries[build.id], self._folder / build.option_set
             calls[build.id] = workloads[-1].call(library, build.target, folder)
         times, peak = self._timer.best_times_and_peak(calls, graph.dtype)

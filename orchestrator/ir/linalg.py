@@ -20,6 +20,16 @@ class Method(StrEnum):
     says from which row of A each row came."""
 
 
+class Diagonal(StrEnum):
+    """What a triangle has there."""
+
+    PLAIN = "plain"
+    UNIT = "unit"
+    """Ones, which are not read."""
+    INVERTED = "inverted"
+    """The reciprocals of its elements, so that a substitution needs no division."""
+
+
 def least_pivot_share(size: int, dtype: DType) -> float:
     """A pivot is what remains when terms cancel. One that is no larger than this share of those
     terms is only their rounding error, so the matrix counts as singular, and the pivot is NaN."""
@@ -51,8 +61,7 @@ class Substitution:
     batch: Shape
     size: int
     columns: int
-    has_unit_diagonal: bool
-    """The diagonal of T is taken for ones, and is not read."""
+    diagonal: Diagonal
     t: Access
     b: Access
     result: Access

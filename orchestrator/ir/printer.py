@@ -155,8 +155,8 @@ def _format_linalg(work: Factorization | Substitution) -> list[str]:
     if isinstance(work, Factorization):
         kind, line = str(work.method), f"{result} = {work.method}({given[0]})"
     else:
-        triangle = "unit_lower" if work.has_unit_diagonal else "lower"
-        kind, line = "substitution", f"{result} = solve({triangle}({given[0]}), {given[1]})"
+        triangle = f"lower({given[0]}, {work.diagonal} diagonal)"
+        kind, line = "substitution", f"{result} = solve({triangle}, {given[1]})"
     loops = _loops([*batch, "i", "j"], [*work.batch, work.size, work.columns])
     return _function(kind, work.accesses, loops, [line])
 

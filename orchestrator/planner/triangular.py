@@ -22,7 +22,7 @@ from orchestrator.ir.linalg import Factorization, Method, Substitution
 from orchestrator.ir.matmul import Matmul
 from orchestrator.ir.packing import Packing, Panels
 from orchestrator.options import Options
-from orchestrator.planner.constraints import Flags
+from orchestrator.planner.constraints import Flags, stack_limit
 from orchestrator.planner.packed_layouts import SECOND_COPY_GAIN
 from orchestrator.planner.vectors import cut_into_chunks, vector_width
 from orchestrator.planner.work import Work
@@ -35,8 +35,9 @@ _LU_COLUMNS = 8
 _MOST_VECTORS_IN_A_ROW = 4
 _MOST_COLUMNS_AT_A_DIAGONAL = 16
 """Each tile along the diagonal of a strip has another shape, and so code of its own."""
-_MOST_WRITTEN_OUT, _MOST_WRITTEN_OUT_IN_FLASH = 640, 128
+_MOST_WRITTEN_OUT, _MOST_WRITTEN_OUT_IN_FLASH = 256, 128
 """Multiply-add instructions."""
+_MOST_BUFFER_BYTES = 1 << 14
 
 Triangular = Factorization | Substitution | Matmul
 
@@ -45,8 +46,9 @@ Triangular = Factorization | Substitution | Matmul
 class TriangularPlan:
     work: Triangular
     """A matmul is a symmetric one."""
+    rows: int
     columns: int
-    """Of a whole strip."""
+    """Of a whole tile, and so of a whole strip."""
     width: int
     """The most lanes in a vector."""
     most_sums: int
@@ -57,6 +59,8 @@ class TriangularPlan:
     cycles: float = field(default=0, compare=False)
     """An estimate, for a product only."""
     packing: Packing | None = None
+    buffer_bytes: int = 0
+    """On the stack, where a product transposes each strip of a B that has contiguous columns."""
 
     @property
     def strategy(self) -> str:
@@ -66,11 +70,12 @@ class TriangularPlan:
 
     @property
     def tile_shape(self) -> str:
-        return f"{TILE_ROWS}x{self.columns} k{self.k_steps}"
+        return f"{self.rows}x{self.columns} k{self.k_steps}"
 
     def describe_loops(self) -> list[str]:
         notes = [f"strips of {self.columns} columns", f"lanes={self.width}"]
         notes += ["written out"] * self.is_written_out + ["b packed along n"] * bool(self.packing)
+        notes += ["b copied to the stack"] * bool(self.buffer_bytes)
         return [", ".join(notes)]
 
 
@@ -78,12 +83,18 @@ def plan_factorization(work: Factorization, options: Options, facts: CpuFacts) -
     if work.method is Method.LU:
         plan = _plan(work, work.result.dtype, work.size, work.size**3, options, facts)
         return replace(plan, columns=_LU_COLUMNS)
-    return _plan(work, work.result.dtype, work.size, work.size**3 / 6, options, facts)
+    plan = _plan(work, work.result.dtype, work.size, work.size**3 / 6, options, facts)
+    # Wider strips take twice the code for their diagonal, and measure no faster.
+    return replace(plan, columns=min(plan.columns, max(2 * plan.width, 2 * TILE_ROWS)))
 
 
 def plan_substitution(work: Substitution, options: Options, facts: CpuFacts) -> TriangularPlan:
     multiply_adds = work.size**2 / 2 * work.columns
-    return _plan(work, work.result.dtype, work.columns, multiply_adds, options, facts)
+    plan = _plan(work, work.result.dtype, work.columns, multiply_adds, options, facts)
+    plan = replace(plan, columns=min(plan.columns, work.columns))
+    # A row of one vector has a single sum, and four of those would wait for each other.
+    is_narrow = _vector_count(plan.columns, plan.width) == 1 and plan.k_steps > 1
+    return replace(plan, rows=2 * TILE_ROWS) if is_narrow else plan
 
 
 def plan_symmetric(matmul: Matmul, options: Options, facts: CpuFacts) -> TriangularPlan:
@@ -126,7 +137,9 @@ def _plan(
     is_short = for_size or dtype in facts.emulated_types or not facts.names_registers
     k_steps = 1 if is_short else TILE_ROWS
     flags = Flags.of(options)
-    return TriangularPlan(work, columns, width, most_sums, k_steps, is_written_out, flags)
+    return TriangularPlan(
+        work, TILE_ROWS, columns, width, most_sums, k_steps, is_written_out, flags
+    )
 
 
 def _vector_count(columns: int, width: int) -> int:
@@ -136,11 +149,16 @@ def _vector_count(columns: int, width: int) -> int:
 def _priced(matmul: Matmul, options: Options, facts: CpuFacts) -> TriangularPlan:
     n, k = matmul.n, matmul.k
     plan = _plan(matmul, matmul.accumulator, n, n * (n + TILE_ROWS) / 2 * k, options, facts)
-    total = Work()
+    total, transposing = Work(), Work()
+    if matmul.b.n != 1 and plan.width > 1:
+        transposing = Work(loads=1, shuffles=2)
+        size = k * min(n, plan.columns) * matmul.b.dtype.size
+        if n > 2 * TILE_ROWS and size <= min(_MOST_BUFFER_BYTES, stack_limit(options, facts) // 2):
+            total = (transposing + Work(loads=1, stores=1)) * (k * _vector_count(n, plan.width))
+            plan, transposing = replace(plan, buffer_bytes=size), Work()
     for vectors in _vectors_in_each_tile(n, plan.columns, plan.width):
         step = Work(arithmetic=TILE_ROWS * vectors, loads=TILE_ROWS + vectors)
-        if matmul.b.n != 1 and plan.width > 1:
-            step += Work(loads=1, shuffles=2) * vectors
+        step += transposing * vectors
         inputs = len(matmul.addends) + len(matmul.epilogue_inputs)
         finish = Work(matmul.epilogue_operations, loads=inputs, shuffles=1, stores=1)
         total += step * k + finish * (2 * TILE_ROWS * vectors)

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from orchestrator.dtypes import DType
 from orchestrator.ir.expr import Expr, argument
 from orchestrator.ir.frames import Cell
-from orchestrator.ir.linalg import Method
+from orchestrator.ir.linalg import Diagonal, Method
 from orchestrator.ir.scalar_function import ScalarFunction
 from orchestrator.ir.strides import Shape
 
@@ -97,7 +97,7 @@ class Substitute(Value):
     is_transposed: bool
     is_upper: bool
     """After any transposition."""
-    has_unit_diagonal: bool
+    diagonal: Diagonal
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -243,10 +243,10 @@ def substitute(
     *,
     is_transposed: bool = False,
     is_upper: bool = False,
-    has_unit_diagonal: bool = False,
+    diagonal: Diagonal = Diagonal.PLAIN,
 ) -> Value:
     shape = (*np.broadcast_shapes(triangle.shape[:-2], b.shape[:-2]), *b.shape[-2:])
-    return Substitute(b.dtype, shape, (triangle, b), is_transposed, is_upper, has_unit_diagonal)
+    return Substitute(b.dtype, shape, (triangle, b), is_transposed, is_upper, diagonal)
 
 
 def reshape(value: Value, shape: Sequence[int]) -> Value:

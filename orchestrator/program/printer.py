@@ -155,7 +155,7 @@ class _ValuePrinter:
 
     def __init__(self, lowered: Lowered, graph: Graph, has_outputs: bool = True) -> None:
         self._lowered, self._graph = lowered, graph
-        self._names = graph.outputs if has_outputs else ()
+        self._names = (*graph.results, *graph.state) if has_outputs else ()
 
     def values(self) -> list[str]:
         return [*self._definitions(self._lowered.values), *self._outputs()]
@@ -208,7 +208,7 @@ def _format_primitive(value: Value, operands: str) -> str:
             return f"dot({operands}, symmetric)"
         case primitives.Substitute():
             words = [operands, *["transposed"] * value.is_transposed]
-            words += ["upper" if value.is_upper else "lower", *["unit"] * value.has_unit_diagonal]
+            words += ["upper" if value.is_upper else "lower", f"{value.diagonal} diagonal"]
             return f"substitute({', '.join(words)})"
         case primitives.Transpose():
             return f"transpose({operands}, axes={list(value.axes)})"

@@ -9,7 +9,16 @@ import pytest
 
 from tests.benchmarks.reports import are_numbers, column, number, run_sections, table
 
-SECTIONS_WITH_PEERS = ("small", "large", "ragged", "reductions", "networks", "onnx", "models")
+SECTIONS_WITH_PEERS = (
+    "small",
+    "large",
+    "ragged",
+    "reductions",
+    "networks",
+    "onnx",
+    "models",
+    "control",
+)
 CONTESTANTS = ("orch", "LIBXSMM", "OpenBLAS", "BLASFEO", "Eigen", "plain C")
 
 
@@ -32,6 +41,10 @@ def test_the_sections_with_peers(tmp_path, needs_cpu):
     check_networks(report)
     check_onnx(report)
     check_stand_ins(report)
+    for dtype in ("f32", "f64"):
+        assert are_numbers(table(report, f"Kalman step, {dtype}")[:1], "orch", "Eigen", "× fastest")
+        rows = table(report, f"Cholesky, {dtype}")[:1]
+        assert are_numbers(rows, "orch", "Eigen", "BLASFEO", "BLASFEO, packed", "× fastest")
 
 
 def check_speeds(rows, shapes):

@@ -22,6 +22,7 @@ JUMPS = [
     for name, op in OPS.items()
     if op.margin is not Op.margin or DType.F32 not in op.types or name == "isnan"
 ]
+LINEAR_SYSTEMS = ["cholesky", "solve", "inv"]
 PREDICATES = ["less", "greater_equal", "not_equal"]
 
 
@@ -114,6 +115,9 @@ class _Writer:
             x = self.add("abs", [x], {})
         if op in ("asin", "acos") and (x not in self.varying or self.chance(0.8)):
             x = self.add("tanh", [x], {}) or x
+        if op in LINEAR_SYSTEMS:
+            self.propose_system(op, x)
+            return
         keys = self.attributes(op, shape)
         args = self.arguments(op, x, shape, keys)
         if op == "concat":
@@ -128,6 +132,19 @@ class _Writer:
             for name in self.shapes.keys() - leaves - self.steps.keys():
                 for each in (self.shapes, self.inputs, self.constants):
                     each.pop(name, None)
+
+    def propose_system(self, op, x):
+        """With the matrix x x' + 1, of an x that tanh keeps small."""
+        *batch, _ = range(len(shape := self.shapes[x]))
+        if not batch or shape[-2] * math.prod(shape[:-1]) > MOST_ELEMENTS or len(shape) > 5:
+            return
+        if not (rows := self.add("tanh", [x], {})):
+            return
+        columns = self.add("transpose", [rows], {"axes": [*batch[:-1], -1, -2]})
+        gram = self.add("matmul", [rows, columns], {"symmetric": True})
+        self.constants[identity := self.leaf([shape[-2]] * 2)] = np.eye(shape[-2])
+        keys = {} if op == "cholesky" else {"assume": self.pick(["general", "spd", "upper"])}
+        self.add(op, [self.add("add", [gram, identity], {}), x][: OPS[op].arity[0]], keys)
 
     def weights(self, *shape):
         name = self.leaf(shape, is_input=self.chance(0.1))

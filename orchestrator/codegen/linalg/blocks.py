@@ -1,13 +1,13 @@
 """Small blocks of a matrix in registers: loading, storing and transposing them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 from llvmlite import ir
 
 from orchestrator.codegen.builder.memory import Idle, Loader, Offsets, store_computed
-from orchestrator.codegen.builder.vectors import VectorBuilder
+from orchestrator.codegen.builder.vectors import VectorBuilder, width_of
 from orchestrator.planner.vectors import GROUP_BYTES, cut_into_chunks
 
 Index: TypeAlias = int | ir.Value
@@ -86,11 +86,20 @@ class Corner:
             loader = Loader(self.vectors, self.pointer, wanted, Idle.CHEAPEST)
             return dict(zip(runs, map(loader.load, wanted), strict=True))
         loader = Loader(self.vectors, self.pointer, wanted, Idle.UNDEFINED)
-        return _from_columns(self.vectors, runs, lambda cells: loader.load(self.offsets(cells)))
+        block: Block = {}
+        for square in _squares(self.vectors, runs):
+            columns = [loader.load(self.offsets(cells)) for cells in _columns_of(square)]
+            rows = _transposed_squares(self.vectors, columns, square[0].width)
+            block |= zip(square, rows, strict=True)
+        return {run: for_arithmetic(self.vectors, block[run]) for run in runs}
 
     def store(self, block: Block) -> None:
         results = [(self.offsets(run.cells), value) for run, value in block.items()]
         store_computed(self.vectors, self.pointer, results)
+
+    def store_transposed(self, block: Block) -> None:
+        for cells, value in mirrored(self.vectors, block):
+            store_computed(self.vectors, self.pointer, [(self.offsets(cells), value)])
 
 
 class Cells:
@@ -115,49 +124,54 @@ class Cells:
         """The same cells in other vectors."""
         return {run: for_arithmetic(self._vectors, self.take(run.cells)) for run in runs}
 
-    def transposed(self, runs: Sequence[Run]) -> Block:
-        """These runs of the block's transpose."""
-        return _from_columns(self._vectors, runs, lambda cells: self.take([c[::-1] for c in cells]))
-
 
 def for_arithmetic(vectors: VectorBuilder, shuffled: ir.Value) -> ir.Value:
     """With real numbers in all the lanes that the CPU computes."""
     return vectors.pin(vectors.widen(shuffled))
 
 
-def _from_columns(
-    vectors: VectorBuilder, runs: Sequence[Run], fetch: Callable[[list[Cell]], ir.Value]
-) -> Block:
-    """Builds runs from a source in which the cells of a column are the neighbours.
-
-    Shuffles are cheap within 16 bytes. So it fetches pieces of columns into those groups of lanes,
-    and then transposes the squares that the groups of a few vectors form.
-    """
-    block: Block = {}
-    for run in runs:
-        if run in block:
+def mirrored(vectors: VectorBuilder, block: Block) -> Iterator[tuple[list[Cell], ir.Value]]:
+    """The block's transpose, as vectors and the cells in their lanes. Each group of lanes has
+    neighbours in a row, but the groups of a vector lie in different rows."""
+    for square in _squares(vectors, list(block)):
+        if len(square) == 1:
+            yield [(column, row) for row, column in square[0].cells], block[square[0]]
             continue
-        side = min(run.width, GROUP_BYTES // vectors.dtype.size)
-        square = [run._replace(row=run.row + each) for each in range(side)]
-        if not all(each in runs and each not in block for each in square):
-            block[run] = fetch(run.cells)
-            continue
-        columns = (range(run.start + first, run.end, side) for first in range(side))
-        rows = [fetch([(each.row, c) for c in own for each in square]) for own in columns]
-        for _ in range(side.bit_length() - 1):
-            pairs = zip(rows[: side // 2], rows[side // 2 :], strict=True)
-            rows = [
-                vectors.shuffle(x, y, _interleaving(run.width, side, half))
-                for x, y in pairs
-                for half in (0, 1)
-            ]
-        block |= zip(square, rows, strict=True)
-    return {run: for_arithmetic(vectors, block[run]) for run in runs}
+        values = _transposed_squares(
+            vectors, [vectors.pin(block[run]) for run in square], square[0].width
+        )
+        for cells, value in zip(_columns_of(square), values, strict=True):
+            yield [(column, row) for row, column in cells], for_arithmetic(vectors, value)
 
 
-def _interleaving(width: int, side: int, half: int) -> list[int]:
-    """In each group of `side` lanes, one half of both vectors' lanes in turn: x0 y0 x1 y1."""
-    return [
-        lane - lane % side + half * side // 2 + lane % side // 2 + lane % 2 * width
-        for lane in range(width)
-    ]
+def _squares(vectors: VectorBuilder, runs: Sequence[Run]) -> Iterator[list[Run]]:
+    """Shuffles are cheap within 16 bytes. So this gathers as many runs below each other as those
+    bytes have lanes; each group of lanes is then a square. A run that is left over comes alone."""
+    left = dict.fromkeys(sorted(runs, key=lambda run: (run.start, run.row)))
+    while left:
+        first = next(iter(left))
+        side = min(first.width, GROUP_BYTES // vectors.dtype.size)
+        square = [first._replace(row=first.row + each) for each in range(side)]
+        while not all(run in left for run in square):
+            square = square[: len(square) // 2]
+        for run in square:
+            del left[run]
+        yield square
+
+
+def _columns_of(square: Sequence[Run]) -> list[list[Cell]]:
+    """The cells that these runs' vectors hold once each of their squares is transposed."""
+    side, (_, start, width) = len(square), square[0]
+    starts = (range(start + first, start + width, side) for first in range(side))
+    return [[(run.row, column) for column in columns for run in square] for columns in starts]
+
+
+def _transposed_squares(vectors: VectorBuilder, rows: list[ir.Value], width: int) -> list[ir.Value]:
+    """Each round interleaves the first half of the vectors with the second: x0 y0 x1 y1."""
+    side = len(rows)
+    low = [n - n % side + n % side // 2 + n % 2 * width_of(rows[0]) for n in range(width)]
+    halves = low, [lane + side // 2 for lane in low]
+    for _ in range(side.bit_length() - 1):
+        pairs = zip(rows[: side // 2], rows[side // 2 :], strict=True)
+        rows = [vectors.shuffle(x, y, lanes) for x, y in pairs for lanes in halves]
+    return rows

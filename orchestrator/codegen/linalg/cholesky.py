@@ -14,48 +14,55 @@ The strip of U lies in the upper triangle of the result, so no other memory is n
 from llvmlite import ir
 
 from orchestrator.codegen.expr import evaluate
-from orchestrator.codegen.linalg.blocks import Cell, Cells, Corner, Run, runs_of
+from orchestrator.codegen.linalg.blocks import Cell, Cells, Corner, Index, Run, runs_of
 from orchestrator.codegen.linalg.pivots import checked_pivot
 from orchestrator.codegen.linalg.substitution import solve_tile
 from orchestrator.codegen.linalg.tiles import Tiles
 from orchestrator.ir.expr import argument, sqrt
-from orchestrator.ir.linalg import Factorization
+from orchestrator.ir.linalg import Diagonal, Factorization
 from orchestrator.ir.scalar_function import ScalarFunction
 from orchestrator.planner.triangular import TILE_ROWS
 
 
 def emit_cholesky(tiles: Tiles, work: Factorization, a: Corner, result: Corner) -> None:
-    vectors, upper = tiles.vectors, a.transposed()
+    upper = a.transposed()
     for first, columns in tiles.strips(work.size):
         u, whole = result.at(0, first), tiles.runs(TILE_ROWS, columns)
         for top in tiles.loop("tile", 0, first, TILE_ROWS):
             given = upper.at(top, first).load(whole)
-            solved = solve_tile(tiles, given, result, u, top, has_unit_diagonal=False)
-            mirrored = Cells(vectors, solved).transposed(tiles.runs(columns, TILE_ROWS))
-            result.at(first, top).store(mirrored)
-        for start, rows, runs in tiles.diagonal_tiles(columns):
-            top = tiles.plus(first, start)
-            of_a, corner = upper.at(top, top), result.at(top, top)
-            beside = tiles.runs(rows, columns - start, rows)
-            if isinstance(top, int) and top == 0:
-                # Nothing is subtracted, so the square's scalars come straight from memory.
-                runs = [Run(i, j, 1) for i in range(rows) for j in range(i, rows)] + beside
-            rest = tiles.minus_product(of_a.load(runs), result.at(top, 0), u.at(0, start), top)
-            cells = Cells(vectors, rest)
-            square = {(j, i): cells.take([(i, j)]) for j in range(rows) for i in range(j + 1)}
-            for (i, j), value in _factored(tiles, square, rows, of_a, work.size).items():
-                corner.put(i, j, value)
-            if beside:
-                solved = tiles.substituted(cells.regrouped(beside), corner, has_unit_diagonal=False)
-                corner.store(solved)
-                below = runs_of(range(rows, columns - start), range(rows), tiles.plan.width)
-                corner.store(Cells(vectors, solved).transposed(below))
+            solved = solve_tile(tiles, given, result, u, top, Diagonal.PLAIN)
+            result.at(first, top).store_transposed(solved)
+        for start in range(0, columns, TILE_ROWS):
+            _diagonal_tile(
+                tiles, upper, result, tiles.plus(first, start), columns - start, work.size
+            )
         for top in tiles.loop("clear", 0, first, TILE_ROWS):
             _clear(u.at(top, 0), whole)
-        for start, rows, _ in tiles.diagonal_tiles(columns):
-            above = [Run(i, j, 1) for i in range(rows) for j in range(i + 1, rows)]
-            top = tiles.plus(first, start)
-            _clear(result.at(top, top), above + tiles.runs(rows, columns - start, rows))
+        for row in range(columns):
+            _clear(
+                u.at(first, 0),
+                runs_of(range(row, row + 1), range(row + 1, columns), tiles.plan.width),
+            )
+
+
+def _diagonal_tile(
+    tiles: Tiles, upper: Corner, result: Corner, top: Index, columns: int, size: int
+) -> None:
+    """It has so many `columns` from the diagonal on."""
+    given, corner, rows = upper.at(top, top), result.at(top, top), min(TILE_ROWS, columns)
+    square = [(i, j) for i in range(rows) for j in range(i, rows)]
+    runs, beside = tiles.diagonal_runs(0, columns), tiles.runs(rows, columns, first_column=rows)
+    if isinstance(top, int) and top == 0:
+        # Nothing is subtracted, so the square's scalars come straight from memory.
+        runs = [Run(i, j, 1) for i, j in square] + beside
+    rest = tiles.minus_product(given.load(runs), result.at(top, 0), result.at(0, top), top)
+    cells = Cells(tiles.vectors, rest)
+    lower = {(j, i): cells.take([(i, j)]) for i, j in square}
+    for (i, j), value in _factored(tiles, lower, rows, given, size).items():
+        corner.put(i, j, value)
+    solved = tiles.substituted(cells.regrouped(beside), corner, Diagonal.PLAIN)
+    corner.store(solved)
+    corner.store_transposed(solved)
 
 
 def _factored(

@@ -10,15 +10,17 @@ from orchestrator.codegen.linalg.symmetric import emit_symmetric
 from orchestrator.codegen.linalg.tiles import Tiles
 from orchestrator.ir.linalg import Method, Substitution
 from orchestrator.ir.matmul import Matmul
+from orchestrator.planner.caches import LINE_BYTES
 from orchestrator.planner.triangular import TriangularPlan
 
 
 def emit_triangular(vectors: VectorBuilder, start: Cursor, plan: TriangularPlan) -> None:
     # With fast-math flags, LLVM could drop the NaN that says that a matrix is singular.
     tiles, work = Tiles(vectors.without_fast_math(), plan), plan.work
+    buffer = vectors.flow.stack_buffer(plan.buffer_bytes, LINE_BYTES) if plan.buffer_bytes else None
     for at in start.nested_loops("batch", dict(enumerate(work.batch))):
         if isinstance(work, Matmul):
-            emit_symmetric(tiles, work, at)
+            emit_symmetric(tiles, work, at, buffer)
             continue
         corners = [Corner(tiles.vectors, at[each], *each.strides[-2:]) for each in work.accesses]
         if isinstance(work, Substitution):

@@ -17,7 +17,7 @@ from orchestrator.codegen.linalg.blocks import Block, Corner, Index, for_arithme
 from orchestrator.codegen.linalg.pivots import checked_pivot
 from orchestrator.codegen.linalg.substitution import solve_tile
 from orchestrator.codegen.linalg.tiles import Tiles
-from orchestrator.ir.linalg import Factorization
+from orchestrator.ir.linalg import Diagonal, Factorization
 from orchestrator.planner.triangular import TILE_ROWS
 
 
@@ -31,7 +31,7 @@ def emit_lu(tiles: Tiles, work: Factorization, a: Corner, lu: Corner) -> None:
         strip = lu.at(0, first)
         for top in tiles.loop("tile", 0, first, TILE_ROWS):
             given = strip.at(top, 0).load(tiles.runs(TILE_ROWS, columns))
-            solve_tile(tiles, given, lu, strip, top, has_unit_diagonal=True)
+            solve_tile(tiles, given, lu, strip, top, Diagonal.UNIT)
         if not isinstance(first, int) or first > 0:
             for top, rows in tiles.pieces("tile", first, size, TILE_ROWS):
                 given = strip.at(top, 0).load(tiles.runs(rows, columns))

@@ -3,13 +3,18 @@
 Both halves then go through the addends and the epilogue, each with its own elements of those.
 """
 
+from collections.abc import Iterable, Iterator
+
+from llvmlite import ir
+
 from orchestrator.codegen.builder.cursor import Cursor
 from orchestrator.codegen.linalg.blocks import (
-    Block,
+    Cell,
     Cells,
     Corner,
     Index,
     for_arithmetic,
+    mirrored,
     runs_of,
 )
 from orchestrator.codegen.linalg.tiles import Tiles
@@ -18,37 +23,49 @@ from orchestrator.ir.matmul import Matmul, Point
 from orchestrator.planner.triangular import TILE_ROWS
 
 
-def emit_symmetric(tiles: Tiles, matmul: Matmul, start: Cursor) -> None:
-    vectors, width = tiles.vectors, tiles.plan.width
+def emit_symmetric(tiles: Tiles, matmul: Matmul, start: Cursor, buffer: ir.Value | None) -> None:
+    """`buffer` has room for a strip of B, if the plan copies those."""
+    vectors = tiles.vectors
     a = Corner(vectors, start[matmul.a], matmul.a.m, matmul.a.k)
     b = Corner(vectors, start[matmul.b], matmul.b.k, matmul.b.n)
     like_c = {each: Corner(vectors, start[each], each.m, each.n) for each in matmul.matrices[2:]}
 
-    def finish(sums: Block, row: Index, column: Index) -> None:
+    def finish(sums: Iterable[tuple[list[Cell], ir.Value]], row: Index, column: Index) -> None:
         corner = Cursor(vectors.flow, {m: c.at(row, column).pointer for m, c in like_c.items()})
-        for run, value in sums.items():
-            lanes = tuple(Point(*cell) for cell in run.cells)
+        for cells, value in sums:
+            lanes = tuple(Point(*cell) for cell in cells)
             finish_sums(vectors, corner, matmul, [lanes], [value], free_registers=0)
 
-    def finish_both(sums: Block, top: Index, first: Index, mirrored_from: int) -> None:
-        """One vector's columns at a time, which frees its registers for the next."""
-        for start, end in dict.fromkeys((run.start, run.end) for run in sorted(sums)):
-            own = {run: value for run, value in sums.items() if run.start == start}
-            if end > mirrored_from:
-                runs = runs_of(range(max(start, mirrored_from), end), range(TILE_ROWS), width)
-                finish(Cells(vectors, own).transposed(runs), first, top)
-            finish(own, top, first)
-
     for first, columns in tiles.strips(matmul.n):
+        strip = b.at(0, first)
+        if buffer is not None:
+            given, strip = strip, Corner(vectors, buffer, columns, 1)
+            for k, count in tiles.pieces("copy", 0, matmul.k, given.rows_at_once):
+                strip.at(k, 0).store(given.at(k, 0).load(tiles.runs(count, columns)))
         for top in tiles.loop("tile", 0, first, TILE_ROWS):
-            runs = tiles.runs(TILE_ROWS, columns)
-            finish_both(tiles.product(runs, a.at(top, 0), b.at(0, first), matmul.k), top, first, 0)
-        for offset, rows, runs in tiles.diagonal_tiles(columns):
-            top = tiles.plus(first, offset)
-            sums = tiles.product(runs, a.at(top, 0), b.at(0, top), matmul.k)
-            cells = Cells(vectors, sums)
-            for run in tiles.runs(rows, columns - offset):
-                if run.start < run.row:
-                    upper = [(min(cell), max(cell)) for cell in run.cells]
-                    sums[run] = for_arithmetic(vectors, cells.take(upper))
-            finish_both(sums, top, top, mirrored_from=rows)
+            sums = tiles.product(tiles.runs(TILE_ROWS, columns), a.at(top, 0), strip, matmul.k)
+            finish(mirrored(vectors, sums), first, top)
+            finish(((run.cells, value) for run, value in sums.items()), top, first)
+        for tops in _sharing_a_loop(tiles, columns):
+            runs = [run for top in tops for run in tiles.diagonal_runs(top, columns)]
+            cells = Cells(vectors, tiles.product(runs, a.at(first, 0), strip, matmul.k))
+            for top in tops:
+                rows = range(top, min(top + TILE_ROWS, columns))
+                beside = runs_of(rows, range(rows.stop, columns), tiles.plan.width)
+                finish(mirrored(vectors, cells.regrouped(beside)), first, first)
+                for run in runs_of(rows, range(top, columns), tiles.plan.width):
+                    upper = cells.take([(min(cell), max(cell)) for cell in run.cells])
+                    finish([(run.cells, for_arithmetic(vectors, upper))], first, first)
+
+
+def _sharing_a_loop(tiles: Tiles, columns: int) -> Iterator[list[int]]:
+    """The first rows of the tiles on the diagonal, in groups that fit the registers. Alone, a small
+    tile would have too few sums to keep the multipliers busy."""
+    group, sums = list[int](), 0
+    for top in range(0, columns, TILE_ROWS):
+        own = len(tiles.diagonal_runs(top, columns))
+        if group and sums + own > tiles.plan.most_sums:
+            yield group
+            group, sums = [], 0
+        group, sums = [*group, top], sums + own
+    yield group

@@ -10,6 +10,7 @@ from llvmlite import ir
 from orchestrator.codegen.builder.memory import Idle, Loader
 from orchestrator.codegen.builder.vectors import VectorBuilder
 from orchestrator.codegen.linalg.blocks import Block, Corner, Index, Run, runs_of
+from orchestrator.ir.linalg import Diagonal
 from orchestrator.planner.triangular import TILE_ROWS, TriangularPlan
 
 _Sums = dict[Run, ir.Value | None]
@@ -61,28 +62,28 @@ class Tiles:
     def runs(self, rows: int, columns: int, first_column: int = 0) -> list[Run]:
         return runs_of(range(rows), range(first_column, columns), self.plan.width)
 
-    def diagonal_tiles(self, columns: int) -> Iterator[tuple[int, int, list[Run]]]:
-        """The tiles of a strip that touch the diagonal. Gives how far along it each starts, its
-        rows, and its runs from there to the strip's end, without those wholly below it."""
-        for start in range(0, columns, TILE_ROWS):
-            rows = min(TILE_ROWS, columns - start)
-            runs = self.runs(rows, columns - start)
-            yield start, rows, [run for run in runs if run.end > run.row]
+    def diagonal_runs(self, top: int, columns: int) -> list[Run]:
+        """Of the tile that meets the diagonal `top` rows into a strip, from there to the strip's
+        end. Runs that lie wholly below the diagonal are left out."""
+        rows = range(top, min(top + TILE_ROWS, columns))
+        return [r for r in runs_of(rows, range(top, columns), self.plan.width) if r.end > r.row]
 
     def product(self, runs: Sequence[Run], a: Corner, b: Corner, depth: int) -> Block:
         return self._add_product(dict.fromkeys(runs), a, b, depth, is_negated=False)
 
     def minus_product(self, block: Block, a: Corner, b: Corner, depth: Index) -> Block:
-        """A `depth` that is no number must be a multiple of the rows in a tile."""
+        """A `depth` that is no number must be a multiple of `TILE_ROWS`."""
         return self._add_product(dict(block), a, b, depth, is_negated=True)
 
-    def substituted(self, block: Block, triangle: Corner, has_unit_diagonal: bool) -> Block:
+    def substituted(self, block: Block, triangle: Corner, diagonal: Diagonal) -> Block:
         """X with TX = block, for the lower triangle T that has as many rows."""
         vectors, block = self.vectors, dict(block)
         for row in sorted({run.row for run in block}):
             own = [run for run in block if run.row == row]
-            if not has_unit_diagonal:
-                inverse = self._builder.fdiv(vectors.constant(1, 1), triangle.get(row, row))
+            if diagonal is not Diagonal.UNIT:
+                inverse = triangle.get(row, row)
+                if diagonal is Diagonal.PLAIN:
+                    inverse = self._builder.fdiv(vectors.constant(1, 1), inverse)
                 for run, factor in zip(own, self.repeated(inverse, own), strict=True):
                     block[run] = vectors.multiply(block[run], factor)
             later: _Sums = {run: value for run, value in block.items() if run.row > row}

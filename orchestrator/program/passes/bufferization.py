@@ -6,7 +6,7 @@ and makes the calls. Reshapes, transposes, slices and windows are only views, an
 no strides would do.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from math import ceil, prod
@@ -45,10 +45,10 @@ def bufferize(
     return tuple(builder.calls), [builder.views[each] for each in lowered.outputs]
 
 
-def copy_call(source: View, target: View, function: Callable[[Expr], Expr] = lambda x: x) -> Call:
-    """`source` broadcasts, and each element goes through `function`."""
+def copy_call(source: View, target: View) -> Call:
+    """`source` broadcasts."""
     typed = [(source.dtype, source.broadcast(target.shape))]
-    nest = loop_nest(function(argument(0, source.dtype)), typed, target, None)
+    nest = loop_nest(argument(0, source.dtype), typed, target, None)
     return Call(nest, (source.address, target.address), ())
 
 

@@ -16,7 +16,7 @@ def assign_counters(schedule: Schedule, parts: Iterable[Fused]) -> Schedule:
     for fused in parts:
         step_of = fused.lowered.step_of
         for value in fused.lowered.values:
-            if group := fused.group_of.get(value):
+            if (group := fused.group_of.get(value)) and value in step_of:
                 leader = group.dot if isinstance(group, MatmulGroup) else group.members[-1]
                 counted_in[step_of[value]] = step_of[leader]
     computed_steps = list(counted_in)

@@ -6,17 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from orchestrator.ir.expr import Expr
 from orchestrator.ir.frames import Memory
-from orchestrator.ir.math.decay import least_state, zero_where_below
-from orchestrator.program.buffers import Allocator, Argument, View, Weights, temporary_for
+from orchestrator.program.buffers import Allocator, Argument, View, Weights
 from orchestrator.program.model import Program
 from orchestrator.program.passes.bufferization import bufferize, copy_call
 from orchestrator.program.passes.fusion import Fused, fuse
 from orchestrator.program.passes.partitioning import Partition
 from orchestrator.program.passes.rewriting import Lowered
 from orchestrator.program.primitives import Constant
-from orchestrator.program.schedule import Arena, Body, Call, Schedule
+from orchestrator.program.schedule import Arena, Body, Call, Schedule, calls_of
 from orchestrator.program.stream.assembly import StreamAssembly
 
 
@@ -70,30 +68,35 @@ def make_calls(program: Program, parts: FusedParts, lowered: Lowered) -> Schedul
 def _call_with_state(
     program: Program, fused: Fused, packed: Sequence[View], state: dict[str, View]
 ) -> Body:
-    """The state is written last, when nothing needs its old value any more."""
+    """A state's next value is computed in its place if nothing needs the old one by then. Otherwise
+    it is copied there last."""
     graph = program.graph
     ports = [
         View.of_whole(Argument(position), port.tensor.dtype.in_memory, port.tensor.shape)
         for position, port in enumerate((*program.arguments, *program.results))
     ]
     inputs = dict(zip(graph.arguments, ports, strict=False)) | state
-    results = dict(zip(graph.results, ports[len(graph.arguments) :], strict=True))
+    results = ports[len(graph.arguments) :]
     sources = [*(inputs[name] for name in graph.inputs), *packed]
-    body, outputs = bufferize(fused, sources, [results.get(name) for name in graph.outputs])
-    saves: list[Call] = []
-    updates: list[Call] = []
-    for name, own in graph.state.items():
-        value = outputs[graph.outputs.index(own.next)]
-        if value.address.buffer is Memory.STATE:
-            saved = temporary_for(value)
-            saves.append(copy_call(value, saved))
-            value = saved
-        updates.append(copy_call(value, state[name], _cut_off))
-    return (*body, *saves, *updates)
+    calls, outputs = bufferize(fused, sources, results)
+    body: Body = calls
+    for value, place in zip(outputs[len(results) :], state.values(), strict=True):
+        body = _written_in_place(body, value, place) or (*body, copy_call(value, place))
+    return body
 
 
-def _cut_off(x: Expr) -> Expr:
-    return zero_where_below(least_state(x.dtype), x, x) if x.dtype.is_float else x
+def _written_in_place(body: Body, value: View, place: View) -> Body | None:
+    """None if that would overwrite what a call still reads. One call writes `value`, and none reads
+    it, unless it is a constant."""
+    start, size = place.address.offset, place.extent * place.dtype.size
+    for position, each in reversed(list(enumerate(body))):
+        addresses = [address for call in calls_of((each,)) for address in call.arguments]
+        if any(a.buffer is Memory.STATE and 0 <= a.offset - start < size for a in addresses):
+            break
+        if isinstance(each, Call) and each.arguments[-1] == value.address:
+            moved = replace(each, arguments=(*each.arguments[:-1], place.address))
+            return (*body[:position], moved, *body[position + 1 :])
+    return None
 
 
 def _baked(pack: Fused, places: Sequence[View], size: int) -> Weights | None:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator.dtypes import DType
-from orchestrator.ir.linalg import Method, least_pivot_share
+from orchestrator.ir.linalg import Diagonal, Method, least_pivot_share
 
 Array = NDArray[Any]
 
@@ -22,12 +22,14 @@ def factor(method: Method, matrices: Array, dtype: DType) -> Array:
     return result.reshape(*matrices.shape[:-2], -1, size).astype(matrices.dtype)
 
 
-def substitute(lower: Array, b: Array, has_unit_diagonal: bool) -> Array:
+def substitute(lower: Array, b: Array, diagonal: Diagonal) -> Array:
     batch = np.broadcast_shapes(lower.shape[:-2], b.shape[:-2])
     x = np.broadcast_to(b, (*batch, *b.shape[-2:])).astype(np.float64)
     for k in range(lower.shape[-1]):
-        if not has_unit_diagonal:
+        if diagonal is Diagonal.PLAIN:
             x[..., k, :] /= lower[..., k, k, None]
+        elif diagonal is Diagonal.INVERTED:
+            x[..., k, :] *= lower[..., k, k, None]
         x[..., k + 1 :, :] -= lower[..., k + 1 :, k, None] * x[..., None, k, :]
     return x.astype(b.dtype)
 

@@ -100,7 +100,7 @@ def _substitution(value: primitives.Substitute, triangle: Array, b: Array) -> Ar
     triangle = triangle.swapaxes(-1, -2) if value.is_transposed else triangle
     order = slice(None, None, -1 if value.is_upper else 1)
     lower, b = triangle[..., order, order], b[..., order, :]
-    return factoring.substitute(lower, b, value.has_unit_diagonal)[..., order, :]
+    return factoring.substitute(lower, b, value.diagonal)[..., order, :]
 
 
 def _convolution(windows: Array, weights: Array, shape: Sequence[int]) -> Array:

@@ -25,7 +25,7 @@ def linalg_call(
         if value.is_upper:
             t, b, x = _reversed(t, size, size), _reversed(b, size), _reversed(x, size)
         batch, accesses = _accesses(("t", "b", "x"), views := (t, b, x))
-        work = Substitution(batch, size, columns, value.has_unit_diagonal, *accesses)
+        work = Substitution(batch, size, columns, value.diagonal, *accesses)
     return work, tuple(view.address for view in views)
 
 

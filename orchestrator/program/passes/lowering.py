@@ -6,7 +6,9 @@ Folding happens step by step, so that an op sees which of its args are constant.
 from dataclasses import replace
 from functools import partial
 
+from orchestrator.ir.expr import Expr
 from orchestrator.ir.math.conversion import cast
+from orchestrator.ir.math.decay import least_state, zero_where_below
 from orchestrator.program import primitives
 from orchestrator.program.graph import Graph
 from orchestrator.program.passes.rewriting import Assignment, Lowered, Rewriter, rewrite
@@ -39,7 +41,10 @@ def lower_graph(graph: Graph) -> Lowered:
         result = frames.lower(step, args) if frames else step.op.lower(args)
         by_name[step.name] = rewriter.finish(result, indices[step.name], step.name)
 
-    outputs, assignments = [by_name[name] for name in graph.outputs], []
+    outputs, assignments = [by_name[name] for name in graph.results], []
+    for name, state in graph.state.items():
+        kept = primitives.elementwise(_cut_off, by_name[state.next])
+        outputs.append(rewriter.finish(kept, indices.get(state.next), name))
     for name, state in graph.state.items():
         assignments.append(Assignment(by_name[name]))
         if isinstance(state.initial, str):
@@ -51,6 +56,10 @@ def lower_graph(graph: Graph) -> Lowered:
         outputs.append(rewriter.finish(value, indices[step.name], step.name))
     lowered = replace(rewriter.lowered(inputs, outputs), assignments=tuple(assignments), flat=flat)
     return rewrite(lowered, without_gather) if frames else lowered
+
+
+def _cut_off(x: Expr) -> Expr:
+    return zero_where_below(least_state(x.dtype), x, x) if x.dtype.is_float else x
 
 
 def _trained_constants(graph: Graph, flat: Value) -> dict[str, Value]:

@@ -39,7 +39,7 @@ class Lowered:
 
     @property
     def results(self) -> list[Value]:
-        """The graph's own outputs."""
+        """What the caller gets, and then the next value of each of the graph's states."""
         return self.outputs[: len(self.outputs) - len(self.assignments)]
 
     @property

@@ -27,12 +27,15 @@ _OTHER_OP_NAMES = {
     "maxpool": "max_pool", "avg_pool": "average_pool", "interpolate": "resize",
     "upsample": "resize", "embedding": "gather", "expand": "broadcast_to", "astype": "cast",
     "select": "where", "arctan": "atan", "rint": "round", "split": "slice",
-    "layernormalization": "layer_norm",
+    "layernormalization": "layer_norm", "arctan2": "atan2", "arcsin": "asin", "arccos": "acos",
+    "chol": "cholesky", "llt": "cholesky", "inverse": "inv",
 }  # fmt: skip
 # Spelt like an op that computes something else.
 _COMPOSED_OPS = {
     **dict.fromkeys(("silu", "swish"), "write it as a mul of x and sigmoid(x)"),
     **dict.fromkeys(("batch_norm", "batchnorm"), "write it as a mul and an add of constants"),
+    **dict.fromkeys(("cho_solve", "ldlt"), "write op: solve, assume: spd"),
+    "solve_triangular": "write op: solve, with assume: lower or upper",
 }
 _OTHER_KEY_NAMES = {
     "stop": ("ends",), "stops": ("ends",), "begin": ("starts",), "strides": ("steps",),

@@ -16,6 +16,7 @@ from orchestrator.verify.cases import operands
 from orchestrator.verify.cases.counters import COUNTERS
 from orchestrator.verify.cases.operands import POISON, Placement
 from orchestrator.verify.driver.protocol import Case, DriverBuffer, DriverCall, Report, Within, copy
+from orchestrator.verify.inputs.matrices import made_solvable
 
 Arrays = Mapping[str, Array]
 
@@ -262,4 +263,4 @@ def typical_call(program: ProgramRecord, graph: Graph, function: int, frames: in
     for port in program.arguments:
         shape = [frames if axis == port.time_axis else n for axis, n in enumerate(port.shape)]
         inputs[port.name] = random.uniform(-1, 1, shape).astype(port.dtype.numpy_name)
-    return Calls(program, graph, function, [inputs], Placement.START)
+    return Calls(program, graph, function, [made_solvable(graph, inputs)], Placement.START)

@@ -58,6 +58,8 @@ class Draw:
     that is as far out of any range."""
     incomplete: tuple[str, ...] = ()
     """The inputs that have missing values, as NaN."""
+    indefinite: str | None = None
+    """An input whose matrices get a negative element on their diagonal."""
     steered: Mapping[str, Array] | None = None
     """If given, these replace the drawn inputs. They come from dead_units.py."""
 
@@ -71,6 +73,10 @@ class Draw:
         for name in self.incomplete:
             share = _MISSING_SHARES[self.number // 4 % len(_MISSING_SHARES)]
             arrays[name][random.random(arrays[name].shape) < share] = np.nan
+        if self.indefinite:
+            spoiled = arrays[self.indefinite]
+            place = random.integers(spoiled.shape[-1])
+            spoiled[..., place, place] = -np.abs(spoiled).max()
         for number in self.planted:
             chosen = list(arrays.values())[random.integers(len(arrays))]
             chosen.flat[random.integers(chosen.size)] = _extreme(number, chosen.dtype)
@@ -190,6 +196,8 @@ class Draw:
             place = "near the samples" if self.around.samples else "where the program responds"
         if self.incomplete:
             place += ", with missing values"
+        if self.indefinite:
+            place += f", with {self.indefinite} not positive definite"
         planted = "".join(f", with one {number}" for number in self.planted)
         return f"inputs {self.number}: {'steered' if self.steered else place}{planted}"
 
@@ -240,6 +248,7 @@ class BitExactDraw:
     graph: Graph
     kinds: tuple[ValuePattern, ValuePattern]
     """The pattern of the first input, and that of all the others."""
+    is_solvable: bool = False
 
     def inputs(self) -> dict[str, Array]:
         first, others = self.kinds
@@ -254,7 +263,7 @@ class BitExactDraw:
                 whole = bit_exact_values(kind, DType.I32, tensor.shape, seed)
                 small = whole & 1 if dtype is DType.BOOL else (whole & 63) - 8
                 arrays[name] = np.asarray(small).astype(dtype.numpy_name)
-        return arrays
+        return matrices.made_solvable(self.graph, arrays) if self.is_solvable else arrays
 
     def __str__(self) -> str:
         # This text seeds the values, so changing it changes every stored digest.
@@ -271,4 +280,7 @@ def bit_exact_draws(graph: Graph) -> list[BitExactDraw]:
             (ValuePattern.MINUS_ZERO, ValuePattern.POSITIVE),
             (ValuePattern.SUBNORMAL, ValuePattern.SIGNED),
         ]
-    return [BitExactDraw(graph, each) for each in kinds]
+    draws = [BitExactDraw(graph, each) for each in kinds]
+    if any(matrices.solved_structures(graph, name) for name in graph.inputs):
+        draws.append(BitExactDraw(graph, (ValuePattern.SIGNED,) * 2, is_solvable=True))
+    return draws

@@ -1,5 +1,7 @@
 """Random square matrices for inputs that are factored, where ordinary numbers would not do."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from orchestrator.ir.strides import Shape
@@ -14,7 +16,7 @@ _BESIDE_THE_PIVOTS = 1e-5
 def solved_structures(graph: Graph, name: str) -> set[str]:
     """What the solves assume whose matrix this input goes into, if it is square itself."""
     shape, reached, structures = graph.inputs[name].shape, {name}, set[str]()
-    if len(shape) > 1 and shape[-1] == shape[-2]:
+    if len(shape) > 1 and shape[-1] == shape[-2] and graph.inputs[name].dtype.is_float:
         for step in graph.steps:
             if isinstance(step.op, LinearSystem) and step.args[0] in reached:
                 structures.add(step.op.structure)
@@ -39,7 +41,18 @@ def with_one_right_pivot(shape: Shape, random: np.random.Generator) -> Array:
     for its pivot loses five digits, and the right one loses none."""
     is_large = random.random(shape[:-1]).argsort(-1)[..., None] == np.arange(shape[-1])
     signed = random.uniform(0.5, 1, shape) * random.choice([-1, 1], shape)
-    return np.where(is_large, signed, signed * _BESIDE_THE_PIVOTS)
+    return np.asarray(signed * np.where(is_large, 1, _BESIDE_THE_PIVOTS))
+
+
+def made_solvable(graph: Graph, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    """Each that a solve's matrix depends on becomes symmetric, with a diagonal that outweighs the
+    rest, so that the results are numbers. This rounds alike on every host."""
+    arrays = dict(inputs)
+    for name in (each for each in inputs if solved_structures(graph, each)):
+        given, size = arrays[name], arrays[name].shape[-1]
+        diagonal = np.eye(size, dtype=given.dtype) * (2 * size * np.abs(given).max())
+        arrays[name] = _symmetric(given) + diagonal
+    return arrays
 
 
 def near_spd(sample: Array, spread: float, random: np.random.Generator) -> Array:

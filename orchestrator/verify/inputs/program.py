@@ -18,6 +18,7 @@ from orchestrator.verify.inputs.coverage import Coverage
 from orchestrator.verify.inputs.dead_units import DeadUnitSteering
 from orchestrator.verify.inputs.draws import DISTRIBUTIONS, AnyDraw, Draw, SampleDraw
 from orchestrator.verify.inputs.implied_ranges import may_be_missing
+from orchestrator.verify.inputs.matrices import solved_structures
 from orchestrator.verify.inputs.ranges import ORDINARY, range_of_samples, responsive_ranges
 
 _FEWEST_DRAWS, _MOST_DRAWS = 4, 96
@@ -67,7 +68,10 @@ def choose_inputs(
         drawn = [ChosenDraw(Draw(graph, data.domains, ORDINARY, seed, 0))]
     chosen += drawn
     if graph.inputs and not fast_math:
-        chosen += _not_finite([each.draw for each in drawn if isinstance(each.draw, Draw)])
+        draws_to_spoil = [each.draw for each in drawn if isinstance(each.draw, Draw)]
+        chosen += _not_finite(draws_to_spoil)
+        definite = (name for name in graph.inputs if "spd" in solved_structures(graph, name))
+        chosen += (ChosenDraw(replace(draws_to_spoil[0], indefinite=name)) for name in definite)
     return InputSelection(chosen, coverage.gap())
 
 

@@ -26,8 +26,6 @@ The full change could activate units that the trial itself leaves dead.
 """
 _LARGE_NUDGE = 1.0
 """For weights that matter only through a jump. Only a gross error in those changes a label."""
-_SMALL_NUDGE = 1e-6
-"""For an ill-conditioned matrix, which the usual one would leave without a Cholesky factor."""
 _FEW_TENSORS = 8
 _CHANCE_FACTOR = 4
 """By so much a sum with random signs may exceed its usual size."""
@@ -97,7 +95,8 @@ class Sensitivity:
         if not names:
             return False
         checked = set[str]()
-        if len(names) > _FEW_TENSORS:
+        # A nudge would leave an ill-conditioned matrix without a Cholesky factor.
+        if len(names) > _FEW_TENSORS or any(isinstance(s.op, LinearSystem) for s in graph.steps):
             checked.update(self._by_gradient(graph, inputs, outputs, names))
         # Each of the others takes an evaluation. Those that show nothing wait at the back.
         in_vain: list[str] = []
@@ -179,11 +178,8 @@ class Sensitivity:
             moves = ((np.subtract(after[n], before[n], dtype=float), outputs[n]) for n in outputs)
             return any(_exceeds_tolerance(move * (_CHANGE / nudge), each) for move, each in moves)
 
-        nudges = [_LARGE_NUDGE if _acts_only_in_jumps(graph, name) else _NUDGE]
-        if any(isinstance(step.op, LinearSystem) for step in graph.steps):
-            nudges.append(_SMALL_NUDGE)
         with np.errstate(all="ignore"):
-            return any(map(moves_an_output, nudges))
+            return moves_an_output(_LARGE_NUDGE if _acts_only_in_jumps(graph, name) else _NUDGE)
 
 
 def _unevenness(shape: tuple[int, ...], random: np.random.Generator) -> Array:

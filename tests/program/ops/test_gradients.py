@@ -6,7 +6,7 @@ import numpy as np
 from orchestrator.program.ops import OPS
 from orchestrator.program.ops.base import Op, summed_to
 from orchestrator.program.reference.evaluation import args_of, evaluate, widened
-from tests.program.random_graphs import JUMPS, random_convolutions, random_program
+from tests.program.random_graphs import JUMPS, LINEAR_SYSTEMS, random_convolutions, random_program
 from tests.support import describe_programs
 
 STEP = 1e-6
@@ -28,10 +28,10 @@ def steps_with_values(folder):
             # Fresh numbers, so that no two are equal and none lies on a kink or a pole.
             args = map(widened, args_of(graph, step, values))
             ends = (-0.9, 0.9) if step.op.name in ("tan", "asin", "acos") else (0.5, 2)
-            yield (
-                step.op,
-                [random.uniform(*ends, a.shape) if a.dtype.kind == "f" else a for a in args],
-            )
+            args = [random.uniform(*ends, a.shape) if a.dtype.kind == "f" else a for a in args]
+            if step.op.name in LINEAR_SYSTEMS:
+                args[0] += 2 * (size := args[0].shape[-1]) * np.eye(size)
+            yield step.op, args
 
 
 @np.errstate(all="ignore")

@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from orchestrator.codegen.stream import passes, signals
+from orchestrator.program.buffers import View, Weights
 from orchestrator.program.passes import entry_points, lowering, pipeline
 from orchestrator.program.stream import assembly, staging
 from tests.program.stream.programs import STATEFUL, STREAMS, at_run_time
@@ -118,7 +120,8 @@ def test_a_weight_that_is_baked_after_all(tmp_path, monkeypatch, scale):
 
 def test_a_call_that_changes_the_weights(tmp_path, monkeypatch):
     def also_writes(body, _, __, packed, ___):
-        return (*body, entry_points.copy_call(packed[0], packed[0], lambda x: -x))
+        zero = View.of_whole(Weights.of("0", np.zeros((), "f4")), packed[0].dtype, ())
+        return (*body, entry_points.copy_call(zero, packed[0]))
 
     wrap(monkeypatch, entry_points, "_call_with_state", also_writes)
     assert "changed the packed weights" in reason(tmp_path, at_run_time(STATEFUL)["shift"])

@@ -40,7 +40,7 @@ class System:
             self._given += transposed(np.tril(self._given, -1))
         self._identity = np.eye(self._size)
         self._is_finite = _for_each_matrix(np.isfinite(self._given))
-        self._finite = np.where(self._is_finite, self._given, self._identity)
+        self._finite = np.where(np.isfinite(self._given), self._given, self._identity)
 
     def solve(self, b: Array) -> Array:
         """All NaN for a matrix that has no factors."""
@@ -57,7 +57,7 @@ class System:
 
     def rounding_of_solution(self, x: Array) -> Array:
         """In units of eps."""
-        bound = _spread(self._inverse, self._backward_error(x))
+        bound = _spread(self._inverse, self._backward_error(_without_nan(x)))
         bound += _SHARE_OF_THE_LARGEST * bound.max(-2, keepdims=True)
         return self._roundings * bound
 
@@ -72,22 +72,27 @@ class System:
         singular, or values come near the ends of the type's range."""
         limits = np.finfo(dtype.numpy_name)
         eps, least = float(limits.eps), float(limits.tiny / limits.eps)
-        x, pivots = self.solve(b), np.abs(self._pivots)
+        x, pivots = _without_nan(self.solve(b)), np.abs(self._pivots)
         is_extreme = ~_for_each_matrix((pivots >= least) & (pivots <= 1 / least))
         doubt = (self._has_factors & is_extreme) | ~_for_each_matrix(~np.isinf(self._given))
-        doubt |= self._is_finite & (self._distance <= _NEAR_SINGULAR * self._size * eps)
+        doubt |= self._distance <= _NEAR_SINGULAR * self._size * eps + self._safe_distance
         doubt = doubt | np.isinf(b).any(-2, keepdims=True)
-        for values in (b, x, self._backward_error(x)):
+        for values in (_without_nan(b), x, self._backward_error(x)):
             largest = np.abs(values).max(-2, keepdims=True)
             doubt = doubt | (largest > 1 / least) | ((largest > 0) & (largest < least))
         error = eps * self.rounding_of_solution(x).max(-2, keepdims=True)
-        doubt = doubt | (8 * error > np.abs(x).max(-2, keepdims=True))
+        doubt = doubt | ~(8 * error <= np.abs(x).max(-2, keepdims=True))
         return np.broadcast_to(doubt, x.shape)
 
     @property
     def _roundings(self) -> float:
         """What `_spread` leaves out: the partial sums' errors, and errors that have one sign."""
         return 2 + self._size / 4
+
+    @property
+    def _safe_distance(self) -> float:
+        """From which on LAPACK is sure to find Cholesky's factor, by Demmel's bound."""
+        return self._size * (self._size + 4) * float(np.finfo(np.float64).eps)
 
     @cached_property
     def _scale(self) -> Array:
@@ -111,7 +116,7 @@ class System:
     @cached_property
     def _has_factors(self) -> Array:
         distance = self._least_eigenvalue if self._assume == "spd" else self._distance
-        has_factors = self._is_finite & (distance > self._size * np.finfo(np.float64).eps)
+        has_factors = self._is_finite & (distance > self._safe_distance)
         if self._assume == "general":
             has_factors &= np.isfinite(np.linalg.slogdet(self._finite)[1])[..., None, None]
         return np.asarray(has_factors)
@@ -123,7 +128,7 @@ class System:
 
     @cached_property
     def _inverse(self) -> Array:
-        return self.solve(self._identity)
+        return _without_nan(self.solve(self._identity))
 
     @cached_property
     def _pivots(self) -> Array:
@@ -139,7 +144,7 @@ class System:
         if self._assume == "general":
             return self._elimination[:2]
         if self._assume == "spd":
-            return self.cholesky(), transposed(self.cholesky())
+            return (lower := np.linalg.cholesky(self._solvable)), transposed(lower)
         return self._finite, np.broadcast_to(self._identity, self._finite.shape)
 
     def _backward_error(self, x: Array) -> Array:
@@ -155,6 +160,11 @@ class System:
 
 def _for_each_matrix(mask: Array) -> Array:
     return np.asarray(mask.all((-2, -1), keepdims=True))
+
+
+def _without_nan(x: Array) -> Array:
+    """A NaN needs no bound, and must not spoil those of the numbers beside it."""
+    return np.where(np.isnan(x), 0, x)
 
 
 def _spread(a: Array, b: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake, one_of
 from orchestrator.ir.expr import convert, equal, select
-from orchestrator.ir.linalg import Method
+from orchestrator.ir.linalg import Diagonal, Method
 from orchestrator.ir.strides import Shape
 from orchestrator.program import primitives
 from orchestrator.program.ops.base import Op, broadcast, sum_rounding, summed_to
@@ -144,11 +144,11 @@ class Solve(LinearSystem):
         a, b = args
         columns = primitives.reshape(b, (*b.shape, 1)) if len(b.shape) == 1 else b
         if self.assume == "general":
-            lu = primitives.factor(a, Method.LU)
+            lu, diagonal = _for_solving(a, Method.LU)
             rows = primitives.elementwise(lambda x: convert(x, DType.I32), _origins(lu))
             rank = max(len(a.shape), len(columns.shape))
             table, rows = (primitives.with_rank(each, rank) for each in (columns, rows))
-            x = _through_lu(lu, primitives.gather(table, rows, rank - 2))
+            x = _through_lu(lu, diagonal, primitives.gather(table, rows, rank - 2))
         else:
             x = self._without_pivots(a, columns)
         return primitives.reshape(x, self.result_shape([a.shape, b.shape]))
@@ -156,8 +156,9 @@ class Solve(LinearSystem):
     def _without_pivots(self, a: Value, b: Value) -> Value:
         if self.assume != "spd":
             return substitute(a, b, is_upper=self.assume == "upper")
-        factor = primitives.factor(a, Method.CHOLESKY)
-        return substitute(factor, substitute(factor, b), is_upper=True, is_transposed=True)
+        factor, diagonal = _for_solving(a, Method.CHOLESKY)
+        halfway = substitute(factor, b, diagonal=diagonal)
+        return substitute(factor, halfway, is_upper=True, is_transposed=True, diagonal=diagonal)
 
     def flops(self, shapes: Sequence[Shape]) -> int:
         triangles = 2 if self.assume in ("spd", "general") else 1
@@ -194,7 +195,7 @@ class Inv(Solve):
         indices = primitives.constant(np.arange(a.shape[-1]), a.dtype, "indices")
         if self.assume == "general":
             lu = primitives.factor(a, Method.LU)
-            return _through_lu(lu, _ones_where_equal(_origins(lu), indices, a))
+            return _through_lu(lu, Diagonal.PLAIN, _ones_where_equal(_origins(lu), indices, a))
         identity = _ones_where_equal(primitives.reshape(indices, (a.shape[-1], 1)), indices, a)
         if self.assume != "spd":
             return self._without_pivots(a, identity)
@@ -208,8 +209,19 @@ def _origins(lu: Value) -> Value:
     return primitives.swap_last_axes(primitives.slice_axis(lu, len(lu.shape) - 2, size, 1))
 
 
-def _through_lu(lu: Value, permuted: Value) -> Value:
-    return substitute(lu, substitute(lu, permuted, has_unit_diagonal=True), is_upper=True)
+def _for_solving(a: Value, method: Method) -> tuple[Value, Diagonal]:
+    """A constant's divisions are done at build time too."""
+    factor = primitives.factor(a, method)
+    if not isinstance(a, primitives.Constant):
+        return factor, Diagonal.PLAIN
+    is_diagonal = primitives.constant(np.eye(factor.shape[-2], a.shape[-1]), a.dtype, "diagonal")
+    inverted = primitives.elementwise(lambda x, on: select(on > 0, 1 / x, x), factor, is_diagonal)
+    return inverted, Diagonal.INVERTED
+
+
+def _through_lu(lu: Value, diagonal: Diagonal, permuted: Value) -> Value:
+    halfway = substitute(lu, permuted, diagonal=Diagonal.UNIT)
+    return substitute(lu, halfway, is_upper=True, diagonal=diagonal)
 
 
 def _ones_where_equal(rows: Value, columns: Value, like: Value) -> Value:

@@ -1,0 +1,147 @@
+"""Factorisations and solves against numpy, and what becomes of a matrix that has no factors."""
+
+import numpy as np
+import pytest
+
+from orchestrator.ir.linalg import Diagonal, Factorization, Substitution
+from orchestrator.program.buffers import Weights
+from tests.marks import slow, slow_except
+from tests.program.linalg.programs import STRUCTURES, spd
+from tests.program.sketch import Sketch
+
+TARGET = "x86_64-avx2"
+
+
+@pytest.fixture(autouse=True)
+def _needs_target(needs_cpu):
+    needs_cpu(TARGET)
+
+
+def assert_close(got, expected, condition=1):
+    limit = 16 * condition * np.finfo(got.dtype).eps * np.abs(expected).max()
+    assert np.abs(got - expected).max() <= limit
+
+
+def meant(matrix, assume):
+    parts = {"lower": np.tril(matrix), "upper": np.triu(matrix), "general": matrix}
+    return parts.get(assume, np.tril(matrix) + np.tril(matrix, -1).T)
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f64"])
+@pytest.mark.parametrize("size", slow_except([1, 2, 3, 5, 8, 14, 17, 27, 64, 70], 3, 17))
+@pytest.mark.parametrize("leaf", ["input", "constant"])
+def test_each_structure_agrees_with_numpy(tmp_path, dtype, size, leaf):
+    sketch, expected = Sketch(dtype, seed=size), {}
+    b, vector = sketch.input(size, 11), sketch.input(size)
+    for assume in STRUCTURES:
+        matrix = spd(sketch.random, size)
+        if assume == "general":
+            matrix = sketch.random.permutation(matrix)
+        else:  # What the other triangle holds must not matter.
+            unread = np.tri(size, k=-1, dtype=bool)
+            matrix[unread if assume == "upper" else unread.T] = np.nan
+        a = getattr(sketch, leaf)(values=matrix)
+        whole = meant(sketch.values[a], assume)
+        for right in (b, vector):
+            solved = sketch.solve(a, right, assume=assume)
+            expected[solved] = np.linalg.solve(whole, sketch.values[right]), np.linalg.cond(whole)
+        expected[sketch.inv(a, assume=assume)] = np.linalg.inv(whole), np.linalg.cond(whole)
+        if assume == "spd":
+            expected[sketch.cholesky(a)] = np.linalg.cholesky(whole), 1
+    for got, each in zip(sketch.run(tmp_path, TARGET, *expected), expected.values(), strict=True):
+        assert_close(got, *each)
+
+
+def test_the_largest_size(tmp_path):
+    sketch = Sketch("f64")
+    a, b = sketch.input(values=spd(sketch.random, 256)), sketch.input(256, 2)
+    solves = [sketch.solve(a, b, assume=each) for each in ("spd", "general")]
+    for got in sketch.run(tmp_path, TARGET, *solves):
+        assert_close(got, np.linalg.solve(sketch.values[a], sketch.values[b]), 17)
+
+
+def test_a_factor_has_exact_zeros_and_an_inverse_is_exactly_symmetric(tmp_path):
+    sketch = Sketch()
+    a = sketch.input(values=spd(sketch.random, 2, 21))
+    factor, inverse = sketch.run(tmp_path, TARGET, sketch.cholesky(a), sketch.inv(a, assume="spd"))
+    assert not np.triu(factor, 1).any()
+    assert np.array_equal(inverse, inverse.swapaxes(1, 2))
+
+
+def repeated_row(size):
+    """Symmetric and semidefinite, with a pivot that is only rounding error."""
+    order = [*range(size - 1), size // 3]
+    return spd(np.random.default_rng(size), size - 1)[np.ix_(order, order)]
+
+
+SINGULAR = {
+    "zero": np.zeros((3, 3)),
+    "ones": np.ones((9, 9)),
+    "tenths": np.outer([0.1, 0.3, 0.7], [0.1, 0.3, 0.7]),
+    "counting": np.add.outer(np.arange(1, 4), np.arange(3)),
+    "a repeated row": repeated_row(7),
+    "a repeated row, large": repeated_row(30),
+    "NaN": np.where(np.eye(5, k=-3), np.nan, np.eye(5)),
+    "infinity": np.diag([1, np.inf, 1]) + np.diag([np.inf, 0], -1),
+}
+INDEFINITE = {"negative": -np.eye(2), "at the end": np.diag([*[1] * 18, -1e-3])}
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f64"])
+@pytest.mark.parametrize(
+    "options", [{}, slow({"fast_math": True}), slow({"optimize_for_size": True})], ids=str
+)
+def test_a_matrix_without_factors_gives_no_number(tmp_path, dtype, options):
+    sketch, solves, factors = Sketch(dtype), {}, {}
+    for name, matrix in (SINGULAR | INDEFINITE).items():
+        # A right side that has solutions, any of which would look plausible.
+        a, b = sketch.input(values=matrix), sketch.input(values=np.nan_to_num(matrix[0], posinf=1))
+        factors[name] = sketch.cholesky(a)
+        for assume in ["spd", "general"][: 1 + (name in SINGULAR)]:
+            solves[name, assume, "solve"] = sketch.solve(a, b, assume=assume)
+            solves[name, assume, "inv"] = sketch.inv(a, assume=assume)
+    got = sketch.run(tmp_path, TARGET, *solves.values(), *factors.values(), options=options)
+    assert [key for key, x in zip(solves, got, strict=False) if np.isfinite(x).any()] == []
+    assert all(np.isnan(each[-1, -1]) for each in got[len(solves) :])
+
+
+def test_a_zero_on_a_triangles_diagonal_gives_no_number_from_there_on(tmp_path):
+    sketch = Sketch()
+    a, b = sketch.input(values=np.ones((5, 5)) - np.diag([0, 0, 1, 0, 0])), sketch.input(5)
+    solves = (sketch.solve(a, b, assume=each) for each in ("lower", "upper"))
+    down, up = sketch.run(tmp_path, TARGET, *solves)
+    assert np.isfinite(down).tolist() == np.isfinite(up[::-1]).tolist() == [1, 1, 0, 0, 0]
+
+
+@pytest.mark.parametrize("assume", ["spd", "general"])
+def test_mixed_units_are_not_taken_for_a_singular_matrix(tmp_path, assume):
+    sketch, units = Sketch(), 10.0 ** np.array([6, -6, 0, 3, -3, 5])
+    a = sketch.input(values=spd(sketch.random, 6) * units * units[:, None])
+    b = sketch.input(values=units)
+    (got,) = sketch.run(tmp_path, TARGET, sketch.solve(a, b, assume=assume))
+    expected = np.linalg.solve(sketch.values[a], sketch.values[b])
+    assert_close(got * units.astype(np.float32), expected * units, 16)
+
+
+def kinds(schedule):
+    return [type(call.computation) for call in schedule.calls()]
+
+
+def test_solves_with_one_matrix_share_its_factors():
+    sketch = Sketch()
+    a = sketch.input(values=spd(sketch.random, 5))
+    of_spd = [sketch.solve(a, sketch.input(5, n), assume="spd") for n in (1, 2)]
+    of_spd += [sketch.cholesky(a), sketch.inv(a, assume="spd")]
+    assert kinds(sketch.schedule(*of_spd)).count(Factorization) == 1
+    general = [sketch.solve(a, sketch.input(5)), sketch.inv(a)]
+    assert kinds(sketch.schedule(*general)).count(Factorization) == 1
+
+
+def test_a_constant_is_factored_at_build_time_and_stored_once():
+    sketch = Sketch()
+    a = sketch.constant(values=spd(sketch.random, 5))
+    schedule = sketch.schedule(*(sketch.solve(a, sketch.input(5, n), assume="spd") for n in (1, 2)))
+    assert kinds(schedule) == [Substitution] * 4
+    assert {call.computation.diagonal for call in schedule.calls()} == {Diagonal.INVERTED}
+    (stored,) = {call.arguments[0].buffer for call in schedule.calls()}
+    assert isinstance(stored, Weights)
