@@ -92,7 +92,8 @@ def test_models_from_files_and_recipes(tmp_path, needs_cpu):
     assert "- cut.tflite: expected a TFLite model" in report and "stand-in" not in report
 
 
-def test_a_constant_that_is_one_eighth_full_takes_at_most_a_third_of_the_instructions():
+def test_sparse():
+    """A constant that is one eighth full takes at most a third of the instructions."""
     rows = table(run_sections("sparse"), "Sparse constants")
     assert column(rows, "M×N×K") == ["f32 16×1×16", "f32 16×8×16"]
     assert all(0 < 3 * number(row["A one eighth full"]) <= number(row["full A"]) for row in rows)
