@@ -145,12 +145,12 @@ class _Race:
         self._timer.run(ours, _CHECKED_STEPS)
         _check("orch", estimate, expected)
         calls, kept = {("orch", ""): ours}, []
-        for form in control_peers.KALMAN_FORMS:
+        for form, peer in control_peers.KALMAN_FORMS.items():
             # Column-major, which is Eigen's default; then x, P and the estimate.
             arrays = _aligned(f.T, h.T, q, r, z, 0 * estimate, 0 * q, 0 * estimate)
             kept += [arrays, addresses := np.array([each.ctypes.data for each in arrays], np.uintp)]
-            calls["Eigen", form] = eigen.call(form, addresses.ctypes.data)
-            self._timer.run(calls["Eigen", form], _CHECKED_STEPS)
+            calls[peer, form] = eigen.call(form, addresses.ctypes.data)
+            self._timer.run(calls[peer, form], _CHECKED_STEPS)
             _check(f"Eigen's {form}", arrays[-1], expected)
         return self._fastest_forms(calls)
 

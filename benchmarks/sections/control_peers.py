@@ -17,7 +17,7 @@ _GAINS = {
     "inverse": "Matrix<T, M, M> inverse = s.inverse(); kt.noalias() = TIMES(inverse, hp)",
 }
 _PRODUCTS = {"plain": "(a) * (b)", "lazy": "(a).lazyProduct(b)"}
-KALMAN_FORMS = [f"{gain}_{product}" for gain in _GAINS for product in _PRODUCTS]
+KALMAN_FORMS = {f"{gain}_{each}": f"Eigen, {gain}" for gain in _GAINS for each in _PRODUCTS}
 # The last line keeps P symmetric, without which a filter does not last.
 _KALMAN = """
 #undef TIMES

@@ -179,7 +179,6 @@ class ProgramEmitter:
                 if isinstance(buffer, Temporary | Memory):
                     entries.append(self._offset(Address(buffer, offset)))
                 elif isinstance(buffer, Weights):
-                    assert offset == 0, "a slice of a constant is folded into a constant of its own"
                     entries.append(self._weights(buffer).name if buffer.size else 0)
         table = OffsetTable(tuple(entries))
         stem = f"{self._schedule.program.symbol}.table{self._loop_count}"
@@ -192,8 +191,10 @@ class ProgramEmitter:
         if isinstance(address.buffer, Temporary | Memory):
             return self._builder.gep(self._start(address.buffer), [entry], source_etype=_BYTE)
         if format_of(self._target.triple).has_distances:
-            return self._builder.gep(table, [entry], source_etype=_BYTE)
-        return self._builder.inttoptr(entry, llvm.POINTER)
+            weights = self._builder.gep(table, [entry], source_etype=_BYTE)
+        else:
+            weights = self._builder.inttoptr(entry, llvm.POINTER)
+        return self._flow.advance(weights, _BYTE, address.offset)
 
     def _callee(self, call: Call) -> Callee:
         return self._callees[self._schedule.symbols[call.computation]]

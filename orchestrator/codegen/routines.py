@@ -42,8 +42,10 @@ def emit_routines(
             llvm.Alias(symbol, module.get_global(first))
         elif isinstance(plan, MatmulPlan):
             _emit_matmul_function(module, symbol, plan, target)
-        elif isinstance(plan, SparsePlan | TriangularPlan):
-            _emit_linalg_function(module, symbol, plan, target)
+        elif isinstance(plan, SparsePlan):
+            _emit_sparse_function(module, symbol, plan, target)
+        elif isinstance(plan, TriangularPlan):
+            _emit_triangular_function(module, symbol, plan, target)
         elif isinstance(plan, NestPlan):
             _emit_nest_function(module, symbol, plan, target)
         else:
@@ -77,18 +79,23 @@ def _emit_matmul_function(module: ir.Module, symbol: str, plan: MatmulPlan, targ
     function.finish()
 
 
-def _emit_linalg_function(
-    module: ir.Module, symbol: str, plan: SparsePlan | TriangularPlan, target: Target
+def _emit_sparse_function(module: ir.Module, symbol: str, plan: SparsePlan, target: Target) -> None:
+    matmul, for_size = plan.matmul, plan.flags.for_size
+    function = FunctionBuilder(module, symbol, target, matmul.parameters, for_size=for_size)
+    vectors = VectorBuilder(function.flow, matmul.accumulator, target.facts, plan.flags)
+    emit_sparse(vectors, _start(function, matmul.matrices), plan)
+    function.finish()
+
+
+def _emit_triangular_function(
+    module: ir.Module, symbol: str, plan: TriangularPlan, target: Target
 ) -> None:
-    work = plan.matmul if isinstance(plan, SparsePlan) else plan.work
+    work = plan.work
     accesses = work.matrices if isinstance(work, Matmul) else work.accesses
     names = work.parameters if isinstance(work, Matmul) else [each.name for each in accesses]
     function = FunctionBuilder(module, symbol, target, names, for_size=plan.flags.for_size)
     vectors = VectorBuilder(function.flow, accesses[0].dtype, target.facts, plan.flags)
-    if isinstance(plan, SparsePlan):
-        emit_sparse(vectors, _start(function, accesses), plan)
-    else:
-        emit_triangular(vectors, _start(function, accesses), plan)
+    emit_triangular(vectors, _start(function, accesses), plan)
     function.finish()
 
 

@@ -10,6 +10,7 @@ MOST_TERMS = 1 << 14
 """Each term that is not zero gets instructions of its own, which take time to compile."""
 _LEAST_TRIVIAL_SHARE = 1 / 4
 """With fewer zeros and ones, no CPU gains, and equal layers could no longer share their code."""
+_FEW_NUMBERS = 127
 
 
 class Term(NamedTuple):
@@ -33,7 +34,10 @@ class Sparsity:
             return None
         if np.isin(lines, (0, 1, -1)).mean() < _LEAST_TRIVIAL_SHARE:
             return None
-        slots: dict[float, int] = {}
+        # In the order of their size, a matrix and its transpose store the same bytes. Many
+        # numbers go in the order of their use instead, in which the code can reach them.
+        numbers = np.setdiff1d(lines, (0, 1, -1)).tolist()
+        slots = {x: slot for slot, x in enumerate(numbers)} if len(numbers) <= _FEW_NUMBERS else {}
 
         def term(k: int, number: float) -> Term:
             if abs(number) == 1:
@@ -60,4 +64,4 @@ class Sparsity:
             for term in terms
             if term.slot is not None
         }
-        return list(places.values())
+        return [places[slot] for slot in range(len(places))]

@@ -6,15 +6,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from orchestrator.binary.inspect import FunctionFacts
-from orchestrator.ir.matmul import Matmul
 from orchestrator.ir.routine import Routine
 from orchestrator.kernels.lowering import lower_kernel
 from orchestrator.kernels.spec import Kernel
 from orchestrator.manifest import StalePlanRecord
 from orchestrator.pipeline.compile import compile_build, program_routines
 from orchestrator.pipeline.variants import stack_with_first_call
-from orchestrator.planner import Plan, plan_routine
-from orchestrator.planner.matmul import ranked_plans
+from orchestrator.planner import Plan, dense_plans, plan_routine
 from orchestrator.planner.plan import MatmulPlan
 from orchestrator.program.schedule import Schedule
 from orchestrator.recipe.build import Build
@@ -37,10 +35,7 @@ class ExplainedRoutine:
     @cached_property
     def other_plans(self) -> list[MatmulPlan]:
         """Cheapest first. What is planned by rule has none."""
-        matmul = self.routine.computation
-        if not isinstance(matmul, Matmul) or matmul.is_symmetric:
-            return []
-        ranked = ranked_plans(matmul, self.routine.options, self.target.facts)
+        ranked = dense_plans(self.routine, self.target.facts)
         return [each for each in ranked if each != self.plan]
 
 

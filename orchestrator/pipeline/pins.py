@@ -15,8 +15,7 @@ from orchestrator.ir.printer import format_computation, format_size
 from orchestrator.ir.routine import Computation, Routine
 from orchestrator.manifest import StalePlanRecord
 from orchestrator.pipeline.replan import fallback_plans
-from orchestrator.planner import Plan, plan_routine
-from orchestrator.planner.matmul import ranked_plans
+from orchestrator.planner import Plan, dense_plans, plan_routine
 from orchestrator.planner.plan import MatmulPlan
 from orchestrator.planner.printer import format_plan
 from orchestrator.recipe.build import Build
@@ -115,8 +114,6 @@ def describe_computation(computation: Computation) -> str:
 
 def offered_plans(routine: Routine, facts: CpuFacts) -> Iterator[Plan]:
     """Every plan that `orch explain` can show."""
-    work = routine.computation
-    if isinstance(work, Matmul) and not work.is_symmetric:
-        yield from ranked_plans(work, routine.options, facts)
+    yield from dense_plans(routine, facts)
     yield plan_routine(routine, facts)
     yield from fallback_plans(routine, facts)

@@ -19,7 +19,7 @@ from orchestrator.planner.frames import (
     plan_recurrence,
 )
 from orchestrator.planner.loop_nest import plan_nest
-from orchestrator.planner.matmul import plan_matmul
+from orchestrator.planner.matmul import plan_matmul, ranked_plans
 from orchestrator.planner.nest_plan import NestPlan
 from orchestrator.planner.plan import MatmulPlan
 from orchestrator.planner.sparse import SparsePlan, plan_sparse
@@ -49,6 +49,14 @@ def plan_routine(routine: Routine, facts: CpuFacts) -> Plan:
             return plan_recurrence(work, routine.options, facts)
         case _:
             return plan_nest(work, routine.options, facts)
+
+
+def dense_plans(routine: Routine, facts: CpuFacts) -> list[MatmulPlan]:
+    """All that were priced for it, cheapest first. What is planned by rule has none."""
+    work = routine.computation
+    if isinstance(work, Matmul) and not work.is_symmetric:
+        return ranked_plans(work, routine.options, facts)
+    return []
 
 
 def _plan_product(matmul: Matmul, options: Options, facts: CpuFacts) -> ProductPlan:

@@ -60,8 +60,9 @@ class SparsePlan:
         matmul, sparsity = self.matmul, self.sparsity
         free = "m" if matmul.is_transposed else "n"
         terms = f"{sparsity.term_count} of {matmul.m * matmul.k} terms written out"
+        loop = f"{free}: {self.columns} at a time, lanes={self.width}"
         return [
-            f"{free}: {self.columns} at a time, lanes={self.width}" + ", keeps-b" * self.keeps_b,
+            f"{loop}, keeps-b" if self.keeps_b else loop,
             f"{terms}, {len(sparsity.stored)} numbers stored",
         ]
 
@@ -73,9 +74,8 @@ def chunks_of(columns: int, width: int) -> tuple[Chunk, ...]:
 def plan_sparse(
     matmul: Matmul, dense_cycles: float, options: Options, facts: CpuFacts
 ) -> SparsePlan | None:
-    """None unless it beats the dense plan: in time or, for `optimize_for_size`, in bytes. Where
-    zeros are skipped changes NaNs and the signs of zeros, so `bit_exact` skips none."""
-    if not matmul.sparsity or options.bit_exact:
+    """None unless it beats the dense plan: in time or, for `optimize_for_size`, in bytes."""
+    if not matmul.sparsity:
         return None
     oriented = matmul if matmul.sparsity.factor == matmul.a.name else matmul.transposed()
     plans = [

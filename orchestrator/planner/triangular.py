@@ -21,6 +21,7 @@ from orchestrator.dtypes import DType
 from orchestrator.ir.linalg import Factorization, Method, Substitution
 from orchestrator.ir.matmul import Matmul
 from orchestrator.ir.packing import Packing, Panels
+from orchestrator.ir.sizes import power_of_two_below
 from orchestrator.options import Options
 from orchestrator.planner.constraints import Flags, stack_limit
 from orchestrator.planner.packed_layouts import SECOND_COPY_GAIN
@@ -74,8 +75,12 @@ class TriangularPlan:
 
     def describe_loops(self) -> list[str]:
         notes = [f"strips of {self.columns} columns", f"lanes={self.width}"]
-        notes += ["written out"] * self.is_written_out + ["b packed along n"] * bool(self.packing)
-        notes += ["b copied to the stack"] * bool(self.buffer_bytes)
+        applies = {
+            "written out": self.is_written_out,
+            "b packed along n": self.packing,
+            "b copied to the stack": self.buffer_bytes,
+        }
+        notes += [words for words in applies if applies[words]]
         return [", ".join(notes)]
 
 
@@ -135,7 +140,10 @@ def _plan(
     most = _MOST_WRITTEN_OUT_IN_FLASH if is_in_flash else _MOST_WRITTEN_OUT
     is_written_out = instructions <= most and not for_size and facts.names_registers
     is_short = for_size or dtype in facts.emulated_types or not facts.names_registers
-    k_steps = 1 if is_short else TILE_ROWS
+    # It must divide the rows of a tile.
+    k_steps = power_of_two_below(
+        min(options.k_tiling_factor or (1 if is_short else TILE_ROWS), TILE_ROWS)
+    )
     flags = Flags.of(options)
     return TriangularPlan(
         work, TILE_ROWS, columns, width, most_sums, k_steps, is_written_out, flags

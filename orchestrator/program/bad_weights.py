@@ -50,15 +50,14 @@ def find_singular_constant(graph: Graph) -> tuple[str, Mistake] | None:
     varying = graph.varying_names()
     for step in graph.live_steps():
         if isinstance(step.op, LinearSystem) and (name := str(step.args[0])) not in varying:
-            matrix, structure = evaluate(graph, {}, [name], is_wide=False)[name], step.op.structure
-            if structure in ("lower", "upper"):
-                is_sound = np.diagonal(matrix, 0, -2, -1).all()
-            else:
-                method = Method.CHOLESKY if structure == "spd" else Method.LU
+            matrix, method = evaluate(graph, {}, [name], is_wide=False)[name], step.op.method
+            if method:
                 with np.errstate(all="ignore"):
                     is_sound = np.isfinite(factor(method, matrix, graph.tensors[name].dtype)).all()
+            else:
+                is_sound = np.diagonal(matrix, 0, -2, -1).all()
             if not is_sound:
-                wanted = "positive definite" if structure == "spd" else "nonsingular"
+                wanted = "positive definite" if method is Method.CHOLESKY else "nonsingular"
                 message = f"expected a {wanted} matrix for {step.op}, but {name} is not"
                 hint = "correct it; if it is only ill-conditioned, rescale it or use f64"
                 return step.name, Mistake(f"{message}, as far as {matrix.dtype} can tell", hint)

@@ -1,7 +1,7 @@
 """A program as the calls that compute it. It is the same for every target, and so is the header."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
@@ -110,6 +110,17 @@ def calls_of(body: Body) -> Iterator[Call]:
             yield each
         else:
             yield from each.calls()
+
+
+def with_each_call(body: Body, change: Callable[[Call], Call]) -> Body:
+    """For a body that is not rerolled yet. A stream's frames stay as they are."""
+
+    def changed(each: Call | ScanLoop) -> Call | ScanLoop:
+        if isinstance(each, Call):
+            return change(each)
+        return replace(each, body=tuple(map(change, each.body)))
+
+    return tuple(changed(each) if isinstance(each, Call | ScanLoop) else each for each in body)
 
 
 class Arena(NamedTuple):

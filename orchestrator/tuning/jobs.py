@@ -109,8 +109,7 @@ def _jobs_of(build: Build, entries: Mapping[str, TuningEntry], count: int) -> It
         matmul = routine.computation
         if not isinstance(matmul, Matmul) or not matmul.k:
             continue
-        is_special = matmul.is_symmetric or matmul.sparsity
-        if is_special and not isinstance(plan_routine(routine, build.target.facts), MatmulPlan):
+        if not isinstance(plan_routine(routine, build.target.facts), MatmulPlan):
             continue
         limit = stack_limit(routine.options, build.target.facts)
         yield Job(

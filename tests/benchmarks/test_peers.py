@@ -42,7 +42,8 @@ def test_the_sections_with_peers(tmp_path, needs_cpu):
     check_onnx(report)
     check_stand_ins(report)
     for dtype in ("f32", "f64"):
-        assert are_numbers(table(report, f"Kalman step, {dtype}")[:1], "orch", "Eigen", "× fastest")
+        rows = table(report, f"Kalman step, {dtype}")[:1]
+        assert are_numbers(rows, "orch", "Eigen, llt", "Eigen, inverse", "× fastest")
         rows = table(report, f"Cholesky, {dtype}")[:1]
         assert are_numbers(rows, "orch", "Eigen", "BLASFEO", "BLASFEO, packed", "× fastest")
 

@@ -15,7 +15,7 @@ Index: TypeAlias = int | ir.Value
 Cell = tuple[int, int]
 
 
-class Run(NamedTuple):
+class Segment(NamedTuple):
     """Neighbours in one row, which one vector holds."""
 
     row: int
@@ -31,25 +31,25 @@ class Run(NamedTuple):
         return [(self.row, column) for column in range(self.start, self.end)]
 
 
-Block = dict[Run, ir.Value]
+Block = dict[Segment, ir.Value]
 
 
-def runs_of(rows: range, columns: range, width: int) -> list[Run]:
+def segments_of(rows: range, columns: range, width: int) -> list[Segment]:
     """Whole vectors and then ever narrower ones, so that no lane is idle."""
     chunks = cut_into_chunks(len(columns), width, 1, may_overlap=False)
-    return [Run(row, columns.start + each.start, each.width) for row in rows for each in chunks]
+    return [Segment(row, columns.start + each.start, each.width) for row in rows for each in chunks]
 
 
 @dataclass(frozen=True)
-class Corner:
-    """A place in a matrix. Cells and runs count from it."""
+class Submatrix:
+    """A matrix from one of its elements on. Cells and segments count from there."""
 
     vectors: VectorBuilder
     pointer: ir.Value
     row_stride: int
     column_stride: int
 
-    def at(self, row: Index, column: Index) -> "Corner":
+    def at(self, row: Index, column: Index) -> "Submatrix":
         vectors, pointer, offset = self.vectors, self.pointer, 0
         for index, stride in ((row, self.row_stride), (column, self.column_stride)):
             if isinstance(index, int):
@@ -59,7 +59,7 @@ class Corner:
                 pointer = vectors.builder.gep(pointer, [distance], source_etype=vectors.element)
         return replace(self, pointer=vectors.address(pointer, offset))
 
-    def transposed(self) -> "Corner":
+    def transposed(self) -> "Submatrix":
         return replace(self, row_stride=self.column_stride, column_stride=self.row_stride)
 
     def offset(self, row: int, column: int) -> int:
@@ -80,21 +80,21 @@ class Corner:
         has_columns = self.row_stride == 1 and self.column_stride != 1
         return GROUP_BYTES // self.vectors.dtype.size if has_columns else 1
 
-    def load(self, runs: Sequence[Run]) -> Block:
-        wanted = [self.offsets(run.cells) for run in runs]
+    def load(self, segments: Sequence[Segment]) -> Block:
+        wanted = [self.offsets(segment.cells) for segment in segments]
         if self.rows_at_once == 1:
             loader = Loader(self.vectors, self.pointer, wanted, Idle.CHEAPEST)
-            return dict(zip(runs, map(loader.load, wanted), strict=True))
+            return dict(zip(segments, map(loader.load, wanted), strict=True))
         loader = Loader(self.vectors, self.pointer, wanted, Idle.UNDEFINED)
         block: Block = {}
-        for square in _squares(self.vectors, runs):
+        for square in _squares(self.vectors, segments):
             columns = [loader.load(self.offsets(cells)) for cells in _columns_of(square)]
             rows = _transposed_squares(self.vectors, columns, square[0].width)
             block |= zip(square, rows, strict=True)
-        return {run: for_arithmetic(self.vectors, block[run]) for run in runs}
+        return {segment: for_arithmetic(self.vectors, block[segment]) for segment in segments}
 
     def store(self, block: Block) -> None:
-        results = [(self.offsets(run.cells), value) for run, value in block.items()]
+        results = [(self.offsets(segment.cells), value) for segment, value in block.items()]
         store_computed(self.vectors, self.pointer, results)
 
     def store_transposed(self, block: Block) -> None:
@@ -108,21 +108,25 @@ class Cells:
     def __init__(self, vectors: VectorBuilder, block: Block) -> None:
         self._vectors = vectors
         # Pinned, or LLVM would leave anything in the lanes that are not taken, and compute on it.
-        self._block = {run: vectors.pin(value) for run, value in block.items()}
-        self._holder = {cell: run for run in block for cell in run.cells}
+        self._block = {segment: vectors.pin(value) for segment, value in block.items()}
+        self._holder = {cell: segment for segment in block for cell in segment.cells}
 
     def take(self, cells: Sequence[Cell]) -> ir.Value:
         vectors, width, result = self._vectors, len(cells), None
-        for run in dict.fromkeys(self._holder[cell] for cell in cells):
-            picks = [cell[1] - run.start if self._holder[cell] == run else None for cell in cells]
-            placed = vectors.shuffle(self._block[run], None, picks)
+        for segment in dict.fromkeys(self._holder[cell] for cell in cells):
+            picks = [
+                cell[1] - segment.start if self._holder[cell] == segment else None for cell in cells
+            ]
+            placed = vectors.shuffle(self._block[segment], None, picks)
             blend = [lane if pick is None else width + lane for lane, pick in enumerate(picks)]
             result = placed if result is None else vectors.shuffle(result, placed, blend)
         return result
 
-    def regrouped(self, runs: Sequence[Run]) -> Block:
+    def regrouped(self, segments: Sequence[Segment]) -> Block:
         """The same cells in other vectors."""
-        return {run: for_arithmetic(self._vectors, self.take(run.cells)) for run in runs}
+        return {
+            segment: for_arithmetic(self._vectors, self.take(segment.cells)) for segment in segments
+        }
 
 
 def for_arithmetic(vectors: VectorBuilder, shuffled: ir.Value) -> ir.Value:
@@ -138,38 +142,42 @@ def mirrored(vectors: VectorBuilder, block: Block) -> Iterator[tuple[list[Cell],
             yield [(column, row) for row, column in square[0].cells], block[square[0]]
             continue
         values = _transposed_squares(
-            vectors, [vectors.pin(block[run]) for run in square], square[0].width
+            vectors, [vectors.pin(block[segment]) for segment in square], square[0].width
         )
         for cells, value in zip(_columns_of(square), values, strict=True):
             yield [(column, row) for row, column in cells], for_arithmetic(vectors, value)
 
 
-def _squares(vectors: VectorBuilder, runs: Sequence[Run]) -> Iterator[list[Run]]:
-    """Shuffles are cheap within 16 bytes. So this gathers as many runs below each other as those
-    bytes have lanes; each group of lanes is then a square. A run that is left over comes alone."""
-    left = dict.fromkeys(sorted(runs, key=lambda run: (run.start, run.row)))
+def _squares(vectors: VectorBuilder, segments: Sequence[Segment]) -> Iterator[list[Segment]]:
+    """Shuffles are cheap within 16 bytes. So this gathers as many segments below each other as
+    those bytes have lanes, which makes each group of lanes a square. Leftovers come in smaller
+    squares, or alone."""
+    left = dict.fromkeys(sorted(segments, key=lambda segment: (segment.start, segment.row)))
     while left:
         first = next(iter(left))
         side = min(first.width, GROUP_BYTES // vectors.dtype.size)
         square = [first._replace(row=first.row + each) for each in range(side)]
-        while not all(run in left for run in square):
+        while not all(segment in left for segment in square):
             square = square[: len(square) // 2]
-        for run in square:
-            del left[run]
+        for segment in square:
+            del left[segment]
         yield square
 
 
-def _columns_of(square: Sequence[Run]) -> list[list[Cell]]:
-    """The cells that these runs' vectors hold once each of their squares is transposed."""
+def _columns_of(square: Sequence[Segment]) -> list[list[Cell]]:
+    """The cells that these segments' vectors hold once each of their squares is transposed."""
     side, (_, start, width) = len(square), square[0]
     starts = (range(start + first, start + width, side) for first in range(side))
-    return [[(run.row, column) for column in columns for run in square] for columns in starts]
+    return [
+        [(segment.row, column) for column in columns for segment in square] for columns in starts
+    ]
 
 
 def _transposed_squares(vectors: VectorBuilder, rows: list[ir.Value], width: int) -> list[ir.Value]:
     """Each round interleaves the first half of the vectors with the second: x0 y0 x1 y1."""
-    side = len(rows)
-    low = [n - n % side + n % side // 2 + n % 2 * width_of(rows[0]) for n in range(width)]
+    side, of_y = len(rows), width_of(rows[0])
+    first_halves = (lane for lane in range(width) if lane % side < side // 2)
+    low = [pick for lane in first_halves for pick in (lane, of_y + lane)]
     halves = low, [lane + side // 2 for lane in low]
     for _ in range(side.bit_length() - 1):
         pairs = zip(rows[: side // 2], rows[side // 2 :], strict=True)

@@ -14,7 +14,7 @@ The strip of U lies in the upper triangle of the result, so no other memory is n
 from llvmlite import ir
 
 from orchestrator.codegen.expr import evaluate
-from orchestrator.codegen.linalg.blocks import Cell, Cells, Corner, Index, Run, runs_of
+from orchestrator.codegen.linalg.blocks import Cell, Cells, Index, Segment, Submatrix, segments_of
 from orchestrator.codegen.linalg.pivots import checked_pivot
 from orchestrator.codegen.linalg.substitution import solve_tile
 from orchestrator.codegen.linalg.tiles import Tiles
@@ -24,10 +24,10 @@ from orchestrator.ir.scalar_function import ScalarFunction
 from orchestrator.planner.triangular import TILE_ROWS
 
 
-def emit_cholesky(tiles: Tiles, work: Factorization, a: Corner, result: Corner) -> None:
+def emit_cholesky(tiles: Tiles, work: Factorization, a: Submatrix, result: Submatrix) -> None:
     upper = a.transposed()
     for first, columns in tiles.strips(work.size):
-        u, whole = result.at(0, first), tiles.runs(TILE_ROWS, columns)
+        u, whole = result.at(0, first), tiles.segments(TILE_ROWS, columns)
         for top in tiles.loop("tile", 0, first, TILE_ROWS):
             given = upper.at(top, first).load(whole)
             solved = solve_tile(tiles, given, result, u, top, Diagonal.PLAIN)
@@ -41,21 +41,24 @@ def emit_cholesky(tiles: Tiles, work: Factorization, a: Corner, result: Corner) 
         for row in range(columns):
             _clear(
                 u.at(first, 0),
-                runs_of(range(row, row + 1), range(row + 1, columns), tiles.plan.width),
+                segments_of(range(row, row + 1), range(row + 1, columns), tiles.plan.width),
             )
 
 
 def _diagonal_tile(
-    tiles: Tiles, upper: Corner, result: Corner, top: Index, columns: int, size: int
+    tiles: Tiles, upper: Submatrix, result: Submatrix, top: Index, columns: int, size: int
 ) -> None:
     """It has so many `columns` from the diagonal on."""
     given, corner, rows = upper.at(top, top), result.at(top, top), min(TILE_ROWS, columns)
     square = [(i, j) for i in range(rows) for j in range(i, rows)]
-    runs, beside = tiles.diagonal_runs(0, columns), tiles.runs(rows, columns, first_column=rows)
+    segments, beside = (
+        tiles.diagonal_segments(0, columns),
+        tiles.segments(rows, columns, first_column=rows),
+    )
     if isinstance(top, int) and top == 0:
         # Nothing is subtracted, so the square's scalars come straight from memory.
-        runs = [Run(i, j, 1) for i, j in square] + beside
-    rest = tiles.minus_product(given.load(runs), result.at(top, 0), result.at(0, top), top)
+        segments = [Segment(i, j, 1) for i, j in square] + beside
+    rest = tiles.minus_product(given.load(segments), result.at(top, 0), result.at(0, top), top)
     cells = Cells(tiles.vectors, rest)
     lower = {(j, i): cells.take([(i, j)]) for i, j in square}
     for (i, j), value in _factored(tiles, lower, rows, given, size).items():
@@ -66,7 +69,7 @@ def _diagonal_tile(
 
 
 def _factored(
-    tiles: Tiles, lower: dict[Cell, ir.Value], rows: int, given: Corner, size: int
+    tiles: Tiles, lower: dict[Cell, ir.Value], rows: int, given: Submatrix, size: int
 ) -> dict[Cell, ir.Value]:
     """Each pivot waits for the one before. Eliminating as for LDL' keeps the square roots out of
     that chain, which leaves one division for each."""
@@ -84,8 +87,10 @@ def _factored(
     return lower
 
 
-def _clear(corner: Corner, runs: list[Run]) -> None:
-    for run in runs:
+def _clear(corner: Submatrix, segments: list[Segment]) -> None:
+    for segment in segments:
         corner.vectors.store(
-            corner.vectors.constant(0, run.width), corner.pointer, corner.offset(run.row, run.start)
+            corner.vectors.constant(0, segment.width),
+            corner.pointer,
+            corner.offset(segment.row, segment.start),
         )

@@ -2,7 +2,7 @@
 
 from orchestrator.codegen.builder.cursor import Cursor
 from orchestrator.codegen.builder.vectors import VectorBuilder
-from orchestrator.codegen.linalg.blocks import Corner
+from orchestrator.codegen.linalg.blocks import Submatrix
 from orchestrator.codegen.linalg.cholesky import emit_cholesky
 from orchestrator.codegen.linalg.lu import emit_lu
 from orchestrator.codegen.linalg.substitution import emit_substitution
@@ -22,7 +22,7 @@ def emit_triangular(vectors: VectorBuilder, start: Cursor, plan: TriangularPlan)
         if isinstance(work, Matmul):
             emit_symmetric(tiles, work, at, buffer)
             continue
-        corners = [Corner(tiles.vectors, at[each], *each.strides[-2:]) for each in work.accesses]
+        corners = [Submatrix(tiles.vectors, at[each], *each.strides[-2:]) for each in work.accesses]
         if isinstance(work, Substitution):
             emit_substitution(tiles, work, *corners)
         elif work.method is Method.CHOLESKY:

@@ -13,7 +13,7 @@ and no loop's length depends on it.
 
 from llvmlite import ir
 
-from orchestrator.codegen.linalg.blocks import Block, Corner, Index, for_arithmetic
+from orchestrator.codegen.linalg.blocks import Block, Index, Submatrix, for_arithmetic
 from orchestrator.codegen.linalg.pivots import checked_pivot
 from orchestrator.codegen.linalg.substitution import solve_tile
 from orchestrator.codegen.linalg.tiles import Tiles
@@ -21,31 +21,31 @@ from orchestrator.ir.linalg import Diagonal, Factorization
 from orchestrator.planner.triangular import TILE_ROWS
 
 
-def emit_lu(tiles: Tiles, work: Factorization, a: Corner, lu: Corner) -> None:
+def emit_lu(tiles: Tiles, work: Factorization, a: Submatrix, lu: Submatrix) -> None:
     size = work.size
     for row in tiles.loop("copy", 0, size):
         for first, columns in tiles.strips(size):
-            lu.at(row, first).store(a.at(row, first).load(tiles.runs(1, columns)))
+            lu.at(row, first).store(a.at(row, first).load(tiles.segments(1, columns)))
         lu.put(size, row, _as_float(tiles, row))
     for first, columns in tiles.strips(size):
         strip = lu.at(0, first)
         for top in tiles.loop("tile", 0, first, TILE_ROWS):
-            given = strip.at(top, 0).load(tiles.runs(TILE_ROWS, columns))
+            given = strip.at(top, 0).load(tiles.segments(TILE_ROWS, columns))
             solve_tile(tiles, given, lu, strip, top, Diagonal.UNIT)
         if not isinstance(first, int) or first > 0:
             for top, rows in tiles.pieces("tile", first, size, TILE_ROWS):
-                given = strip.at(top, 0).load(tiles.runs(rows, columns))
+                given = strip.at(top, 0).load(tiles.segments(rows, columns))
                 strip.at(top, 0).store(tiles.minus_product(given, lu.at(top, 0), strip, first))
         for column in tiles.loop("column", 0, columns):
             k = tiles.plus(first, column)
             _swap_rows(tiles, lu, k, _pivot_row(tiles, lu, k, size), size)
             pivot = _pivot(tiles, lu, k, size)
-            of_pivot = _right_of(tiles, strip.at(k, 0).load(tiles.runs(1, columns)), column)
+            of_pivot = _right_of(tiles, strip.at(k, 0).load(tiles.segments(1, columns)), column)
             for row in tiles.loop("eliminate", tiles.plus(k, 1), size):
                 _eliminate(tiles, strip.at(row, 0), column, pivot, of_pivot)
 
 
-def _pivot_row(tiles: Tiles, lu: Corner, k: Index, size: int) -> ir.Value:
+def _pivot_row(tiles: Tiles, lu: Submatrix, k: Index, size: int) -> ir.Value:
     """The first of the largest."""
     vectors, builder = tiles.vectors, tiles.vectors.builder
     best = [vectors.call("fabs", lu.get(k, k)), tiles.value(k)]
@@ -56,18 +56,18 @@ def _pivot_row(tiles: Tiles, lu: Corner, k: Index, size: int) -> ir.Value:
     return best[1]
 
 
-def _swap_rows(tiles: Tiles, lu: Corner, one: Index, other: Index, size: int) -> None:
+def _swap_rows(tiles: Tiles, lu: Submatrix, one: Index, other: Index, size: int) -> None:
     for first, columns in tiles.strips(size):
         places = lu.at(one, first), lu.at(other, first)
-        rows = [each.load(tiles.runs(1, columns)) for each in places]
+        rows = [each.load(tiles.segments(1, columns)) for each in places]
         for place, row in zip(places, reversed(rows), strict=True):
             place.store(row)
-    origins = lu.get(size, one), lu.get(size, other)
-    lu.put(size, one, origins[1])
-    lu.put(size, other, origins[0])
+    permuted = lu.get(size, one), lu.get(size, other)
+    lu.put(size, one, permuted[1])
+    lu.put(size, other, permuted[0])
 
 
-def _pivot(tiles: Tiles, lu: Corner, k: Index, size: int) -> ir.Value:
+def _pivot(tiles: Tiles, lu: Submatrix, k: Index, size: int) -> ir.Value:
     vectors = tiles.vectors
     terms = [vectors.constant(0, 1)]
     for i in tiles.loop("terms", 0, k, carried=terms):
@@ -83,25 +83,29 @@ def _right_of(tiles: Tiles, row: Block, column: Index) -> Block:
     """With zeros up to that column, so that eliminating leaves L as it is."""
     vectors, result = tiles.vectors, {}
     limits = tiles.repeated(_as_float(tiles, column), list(row))
-    for (run, value), limit in zip(row.items(), limits, strict=True):
-        width = vectors.computed_width(run.width)
-        own = [vectors.element(run.start + lane % run.width) for lane in range(width)]
+    for (segment, value), limit in zip(row.items(), limits, strict=True):
+        width = vectors.computed_width(segment.width)
+        own = [vectors.element(segment.start + lane % segment.width) for lane in range(width)]
         columns = ir.Constant(value.type, own) if width > 1 else own[0]
         is_right = vectors.compare(">", columns, limit)
         kept = vectors.builder.select(is_right, value, vectors.constant(0, width))
-        result[run] = for_arithmetic(vectors, kept)
+        result[segment] = for_arithmetic(vectors, kept)
     return result
 
 
-def _eliminate(tiles: Tiles, row: Corner, column: Index, pivot: ir.Value, of_pivot: Block) -> None:
-    vectors, runs = tiles.vectors, list(of_pivot)
+def _eliminate(
+    tiles: Tiles, row: Submatrix, column: Index, pivot: ir.Value, of_pivot: Block
+) -> None:
+    vectors, segments = tiles.vectors, list(of_pivot)
     # With a true division, a row that equals the pivot's becomes exactly zero.
     ratio = vectors.builder.fdiv(row.get(0, column), pivot)
-    old, factors = row.load(runs), tiles.repeated(ratio, runs)
+    old, factors = row.load(segments), tiles.repeated(ratio, segments)
     row.store(
         {
-            run: vectors.multiply_add(vectors.builder.fneg(factor), of_pivot[run], old[run])
-            for run, factor in zip(runs, factors, strict=True)
+            segment: vectors.multiply_add(
+                vectors.builder.fneg(factor), of_pivot[segment], old[segment]
+            )
+            for segment, factor in zip(segments, factors, strict=True)
         }
     )
     row.put(0, column, ratio)

@@ -7,21 +7,23 @@ for each strip of columns
         solve with the triangle of T beside it, and store
 """
 
-from orchestrator.codegen.linalg.blocks import Block, Corner, Index
+from orchestrator.codegen.linalg.blocks import Block, Index, Submatrix
 from orchestrator.codegen.linalg.tiles import Tiles
 from orchestrator.ir.linalg import Diagonal, Substitution
 
 
-def emit_substitution(tiles: Tiles, work: Substitution, t: Corner, b: Corner, x: Corner) -> None:
+def emit_substitution(
+    tiles: Tiles, work: Substitution, t: Submatrix, b: Submatrix, x: Submatrix
+) -> None:
     for first, columns in tiles.strips(work.columns):
         own_b, own_x = b.at(0, first), x.at(0, first)
         for top, rows in tiles.pieces("tile", 0, work.size, tiles.plan.rows):
-            given = own_b.at(top, 0).load(tiles.runs(rows, columns))
+            given = own_b.at(top, 0).load(tiles.segments(rows, columns))
             solve_tile(tiles, given, t, own_x, top, work.diagonal)
 
 
 def solve_tile(
-    tiles: Tiles, given: Block, t: Corner, x: Corner, top: Index, diagonal: Diagonal
+    tiles: Tiles, given: Block, t: Submatrix, x: Submatrix, top: Index, diagonal: Diagonal
 ) -> Block:
     """Stores the tile of X that starts at the row `top`, and returns it. `x` is a strip's top."""
     rest = tiles.minus_product(given, t.at(top, 0), x, top)

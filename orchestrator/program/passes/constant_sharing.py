@@ -6,7 +6,7 @@ is marked, so that the planner packs it only where that pays for the second copy
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -15,19 +15,16 @@ from orchestrator.ir.matmul import Matmul
 from orchestrator.ir.routine import Computation
 from orchestrator.program.buffers import Address, Weights
 from orchestrator.program.schedule import (
-    Body,
     Call,
-    FrameLoop,
-    RerolledLoop,
-    ScanLoop,
     Schedule,
     calls_of,
+    with_each_call,
 )
 
 
 def share_constants(schedule: Schedule) -> Schedule:
     originals = _originals(calls_of(schedule.body))
-    body = _with_each_call(schedule.body, lambda call: _reading_originals(call, originals))
+    body = with_each_call(schedule.body, lambda call: _reading_originals(call, originals))
     readers: dict[Weights, set[tuple[Computation, int]]] = defaultdict(set)
     for call in calls_of(body):
         for position, (buffer, *_) in enumerate(call.arguments):
@@ -40,7 +37,7 @@ def share_constants(schedule: Schedule) -> Schedule:
             return replace(call, computation=replace(work, b=replace(work.b, is_shared=True)))
         return call
 
-    return replace(schedule, body=_with_each_call(body, marked))
+    return replace(schedule, body=with_each_call(body, marked))
 
 
 def _matrix_shapes(call: Call) -> dict[int, tuple[int, int]]:
@@ -96,14 +93,3 @@ def _reading_originals(call: Call, originals: _Originals) -> Call:
             else:
                 work = replace(work, b=work.b.with_strides(n=work.k, k=1))
     return replace(call, computation=work, arguments=tuple(arguments))
-
-
-def _with_each_call(body: Body, change: Callable[[Call], Call]) -> Body:
-    """A stream's frames read their weights from one block, and stay as they are."""
-    changed: list[Call | ScanLoop | RerolledLoop | FrameLoop] = []
-    for each in body:
-        if isinstance(each, ScanLoop):
-            changed.append(replace(each, body=tuple(map(change, each.body))))
-        else:
-            changed.append(change(each) if isinstance(each, Call) else each)
-    return tuple(changed)

@@ -86,8 +86,10 @@ def _call_with_state(
 
 
 def _written_in_place(body: Body, value: View, place: View) -> Body | None:
-    """None if that would overwrite what a call still reads. One call writes `value`, and none reads
-    it, unless it is a constant."""
+    """The body in which the call that computes `value` writes to `place` instead. No call reads
+    that value. None if it has another layout, or if the old state is still needed by then."""
+    if value.strides != place.strides:
+        return None
     start, size = place.address.offset, place.extent * place.dtype.size
     for position, each in reversed(list(enumerate(body))):
         addresses = [address for call in calls_of((each,)) for address in call.arguments]

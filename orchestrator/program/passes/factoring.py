@@ -46,14 +46,14 @@ def _cholesky(a: Array, least_share: float) -> Array:
 
 def _lu(a: Array, least_share: float) -> Array:
     each, size = np.arange(len(a)), a.shape[-1]
-    origins, terms = np.tile(np.arange(size), (len(a), 1)), np.zeros(a.shape)
+    permutation, terms = np.tile(np.arange(size), (len(a), 1)), np.zeros(a.shape)
     for k in range(size):
         rows = k + np.abs(a[:, k:, k]).argmax(1)
-        for array in (a, origins, terms):
+        for array in (a, permutation, terms):
             array[each, k], array[each, rows] = array[each, rows], array[each, k]
         a[:, k, k] = np.where(np.abs(a[:, k, k]) > least_share * terms[:, k, k], a[:, k, k], np.nan)
         a[:, k + 1 :, k] /= a[:, k, k, None]
         update = a[:, k + 1 :, k, None] * a[:, None, k, k + 1 :]
         a[:, k + 1 :, k + 1 :] -= update
         terms[:, k + 1 :, k + 1 :] += np.abs(update)
-    return np.concatenate([a, origins[:, None]], 1)
+    return np.concatenate([a, permutation[:, None]], 1)

@@ -24,7 +24,8 @@ def linalg_call(
             t = t.transposed((*others, across, down))
         if value.is_upper:
             t, b, x = _reversed(t, size, size), _reversed(b, size), _reversed(x, size)
-        batch, accesses = _accesses(("t", "b", "x"), views := (t, b, x))
+        views = t, b, x
+        batch, accesses = _accesses(("t", "b", "x"), views)
         work = Substitution(batch, size, columns, value.diagonal, *accesses)
     return work, tuple(view.address for view in views)
 

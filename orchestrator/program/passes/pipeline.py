@@ -14,6 +14,7 @@ from orchestrator.program.passes.partitioning import partition
 from orchestrator.program.passes.rerolling import reroll
 from orchestrator.program.passes.rewriting import Lowered
 from orchestrator.program.passes.scale_folding import fold_scales
+from orchestrator.program.passes.sparsity import limit_sparsity
 from orchestrator.program.schedule import Schedule
 
 Stage = Lowered | FusedParts | Schedule
@@ -52,6 +53,10 @@ def schedule_program(
     # A constant that several calls read, as it is or transposed, is stored once.
     schedule = share_constants(schedule)
     after_pass("constant sharing", schedule)
+
+    # Products stay dense where skipping a constant's zeros would cost bits or bytes.
+    schedule = limit_sparsity(schedule)
+    after_pass("sparsity", schedule)
 
     # In a profiled program, each call gets the counter that its time is added to.
     if program.gen_hlo_profile_printer_data:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from orchestrator.ir.frames import Memory
-from orchestrator.program.buffers import Address, Argument
+from orchestrator.program.buffers import Address, Argument, Weights
 from orchestrator.program.schedule import Call, FrameLoop, RerolledLoop, ScanLoop, Schedule
 
 _MOST_CALLS_IN_A_LAYER = 32
@@ -40,11 +40,14 @@ def _with_repeats(calls: Sequence[Call]) -> Iterator[Call | RerolledLoop]:
 
 
 def _pattern(call: Call) -> Hashable:
-    """What must be the same in each iteration. The table can vary all but an argument's address."""
+    """What must be the same in each iteration. The table can vary all but an argument's address,
+    and the offset into weights."""
 
     def fixed(address: Address) -> Hashable:
         if isinstance(address.buffer, Argument):
             return address
+        if isinstance(address.buffer, Weights):
+            return "weights", address.offset
         return (
             address.buffer if isinstance(address.buffer, Memory) else type(address.buffer).__name__
         )

@@ -58,8 +58,8 @@ class Draw:
     that is as far out of any range."""
     incomplete: tuple[str, ...] = ()
     """The inputs that have missing values, as NaN."""
-    indefinite: str | None = None
-    """An input whose matrices get a negative element on their diagonal."""
+    singular: str | None = None
+    """An input whose matrices are changed so that they have no factors."""
     steered: Mapping[str, Array] | None = None
     """If given, these replace the drawn inputs. They come from dead_units.py."""
 
@@ -73,10 +73,10 @@ class Draw:
         for name in self.incomplete:
             share = _MISSING_SHARES[self.number // 4 % len(_MISSING_SHARES)]
             arrays[name][random.random(arrays[name].shape) < share] = np.nan
-        if self.indefinite:
-            spoiled = arrays[self.indefinite]
-            place = random.integers(spoiled.shape[-1])
-            spoiled[..., place, place] = -np.abs(spoiled).max()
+        if (own := self.singular) and (square := matrices.square_shape(self.graph, own)):
+            structures = matrices.solved_structures(self.graph, own)
+            spoiled = matrices.without_factors(arrays[own].reshape(square), structures, random)
+            arrays[own] = spoiled.reshape(arrays[own].shape)
         for number in self.planted:
             chosen = list(arrays.values())[random.integers(len(arrays))]
             chosen.flat[random.integers(chosen.size)] = _extreme(number, chosen.dtype)
@@ -119,7 +119,7 @@ class Draw:
             elif domain == SPD:
                 values = self._spd(tensor.shape, random)
             elif not samples and (matrix := self._matrix_to_factor(name, random)) is not None:
-                values = matrix
+                values = matrix.reshape(tensor.shape)
             elif not domain and not samples and (implied := self._implied_range(name)):
                 values = _within(*implied, tensor.shape, 0, random)
             elif self.around is not ORDINARY:
@@ -139,15 +139,19 @@ class Draw:
     def _matrix_to_factor(self, name: str, random: np.random.Generator) -> Array | None:
         """For every second draw of an input that a solve's matrix depends on."""
         structures = set() if self.number % 2 else matrices.solved_structures(self.graph, name)
-        shape, domain = self.graph.inputs[name].shape, self.domains.get(name)
-        size = max(map(abs, domain)) if isinstance(domain, tuple) else 1
+        square, domain = matrices.square_shape(self.graph, name), self.domains.get(name)
         if "general" in structures and self.number % 4 == 0:
-            return size * matrices.with_one_right_pivot(shape, random)
-        if domain or not structures:
+            size = max(map(abs, domain)) if isinstance(domain, tuple) else 1
+            if square:
+                return size * matrices.with_one_right_pivot(square, random)
+            return np.asarray(
+                size * matrices.with_tiny_elements(self.graph.inputs[name].shape, random)
+            )
+        if domain or not structures or not square:
             return None
         if structures == {"general"}:
-            return matrices.well_conditioned(shape, random)
-        return self._spd(shape, random)
+            return matrices.well_conditioned(square, random)
+        return self._spd(square, random)
 
     def _implied_range(self, name: str) -> tuple[float, float] | None:
         """None for every second draw of floats and every fourth of integers, so that other values
@@ -184,7 +188,7 @@ class Draw:
             return "in its domain"
         if self._implied_range(name):
             return "in the range that its steps imply"
-        if self.number % 2 == 0 and matrices.solved_structures(self.graph, name):
+        if self.number % 2 == 0 and matrices.square_shape(self.graph, name):
             return "matrices to factor"
         return kind if self.graph.inputs[name].dtype.is_float else "integers"
 
@@ -196,8 +200,8 @@ class Draw:
             place = "near the samples" if self.around.samples else "where the program responds"
         if self.incomplete:
             place += ", with missing values"
-        if self.indefinite:
-            place += f", with {self.indefinite} not positive definite"
+        if self.singular:
+            place += f", with {self.singular} singular or indefinite"
         planted = "".join(f", with one {number}" for number in self.planted)
         return f"inputs {self.number}: {'steered' if self.steered else place}{planted}"
 
@@ -281,6 +285,6 @@ def bit_exact_draws(graph: Graph) -> list[BitExactDraw]:
             (ValuePattern.SUBNORMAL, ValuePattern.SIGNED),
         ]
     draws = [BitExactDraw(graph, each) for each in kinds]
-    if any(matrices.solved_structures(graph, name) for name in graph.inputs):
+    if any(matrices.square_shape(graph, name) for name in graph.inputs):
         draws.append(BitExactDraw(graph, (ValuePattern.SIGNED,) * 2, is_solvable=True))
     return draws

@@ -6,6 +6,7 @@ import numpy as np
 
 from orchestrator.ir.strides import Shape
 from orchestrator.program.graph import Graph
+from orchestrator.program.ops.layout import Reshape
 from orchestrator.program.ops.linalg.solves import LinearSystem
 from orchestrator.reference.kernels import Array
 
@@ -14,15 +15,23 @@ _BESIDE_THE_PIVOTS = 1e-5
 
 
 def solved_structures(graph: Graph, name: str) -> set[str]:
-    """What the solves assume whose matrix this input goes into, if it is square itself."""
-    shape, reached, structures = graph.inputs[name].shape, {name}, set[str]()
-    if len(shape) > 1 and shape[-1] == shape[-2] and graph.inputs[name].dtype.is_float:
-        for step in graph.steps:
-            if isinstance(step.op, LinearSystem) and step.args[0] in reached:
-                structures.add(step.op.structure)
-            if reached.intersection(step.names):
-                reached.add(step.name)
-    return structures
+    """What the solves assume whose matrix depends on this input, if it has floats."""
+    reached, structures = {name}, set[str]()
+    for step in graph.steps:
+        if isinstance(step.op, LinearSystem) and step.args[0] in reached:
+            structures.add(step.op.structure)
+        if reached.intersection(step.names):
+            reached.add(step.name)
+    return structures if graph.inputs[name].dtype.is_float else set()
+
+
+def square_shape(graph: Graph, name: str) -> Shape | None:
+    """Of an input that a solve's matrix depends on, if it is square or is reshaped to be."""
+    reshaped = (s.name for s in graph.steps if isinstance(s.op, Reshape) and s.args[0] == name)
+    for shape in (graph.tensors[each].shape for each in (name, *reshaped)):
+        if len(shape) > 1 and shape[-1] == shape[-2]:
+            return shape if solved_structures(graph, name) else None
+    return None
 
 
 def spd(shape: Shape, random: np.random.Generator) -> Array:
@@ -40,18 +49,32 @@ def with_one_right_pivot(shape: Shape, random: np.random.Generator) -> Array:
     """Each column has one large element, of either sign and in any row. Code that takes another
     for its pivot loses five digits, and the right one loses none."""
     is_large = random.random(shape[:-1]).argsort(-1)[..., None] == np.arange(shape[-1])
-    signed = random.uniform(0.5, 1, shape) * random.choice([-1, 1], shape)
-    return np.asarray(signed * np.where(is_large, 1, _BESIDE_THE_PIVOTS))
+    return _large_or_tiny(is_large, random)
+
+
+def with_tiny_elements(shape: Shape, random: np.random.Generator) -> Array:
+    """The like, for an input of which it is not known where in the matrix each element goes."""
+    return _large_or_tiny(np.asarray(random.random(shape) < 2 / 3), random)
+
+
+def without_factors(matrices: Array, structures: set[str], random: np.random.Generator) -> Array:
+    """With a negative element on the diagonal, or else with a row of zeros."""
+    spoiled, row = matrices.copy(), random.integers(matrices.shape[-1])
+    if "spd" in structures:
+        spoiled[..., row, row] = -np.abs(matrices).max()
+    else:
+        spoiled[..., row, :] = 0
+    return spoiled
 
 
 def made_solvable(graph: Graph, inputs: Mapping[str, Array]) -> dict[str, Array]:
-    """Each that a solve's matrix depends on becomes symmetric, with a diagonal that outweighs the
+    """Each that has a `square_shape` becomes symmetric, with a diagonal that outweighs the
     rest, so that the results are numbers. This rounds alike on every host."""
     arrays = dict(inputs)
-    for name in (each for each in inputs if solved_structures(graph, each)):
-        given, size = arrays[name], arrays[name].shape[-1]
-        diagonal = np.eye(size, dtype=given.dtype) * (2 * size * np.abs(given).max())
-        arrays[name] = _symmetric(given) + diagonal
+    for name, given in inputs.items():
+        if shape := square_shape(graph, name):
+            diagonal = np.eye(shape[-1], dtype=given.dtype) * (2 * shape[-1] * np.abs(given).max())
+            arrays[name] = (_symmetric(given.reshape(shape)) + diagonal).reshape(given.shape)
     return arrays
 
 
@@ -66,6 +89,11 @@ def near_spd(sample: Array, spread: float, random: np.random.Generator) -> Array
     ratios = np.nan_to_num(deviations[..., :, None] / deviations[..., None, :], posinf=0)
     mix = np.eye(size) + ratios * random.normal(0, spread / size**0.5, sample.shape)
     return _symmetric(mix @ sample @ mix.swapaxes(-1, -2))
+
+
+def _large_or_tiny(is_large: Array, random: np.random.Generator) -> Array:
+    signed = random.uniform(0.5, 1, is_large.shape) * random.choice([-1, 1], is_large.shape)
+    return np.asarray(signed * np.where(is_large, 1, _BESIDE_THE_PIVOTS))
 
 
 def _orthogonal(shape: Shape, random: np.random.Generator) -> Array:

@@ -18,7 +18,7 @@ from orchestrator.verify.inputs.coverage import Coverage
 from orchestrator.verify.inputs.dead_units import DeadUnitSteering
 from orchestrator.verify.inputs.draws import DISTRIBUTIONS, AnyDraw, Draw, SampleDraw
 from orchestrator.verify.inputs.implied_ranges import may_be_missing
-from orchestrator.verify.inputs.matrices import solved_structures
+from orchestrator.verify.inputs.matrices import square_shape
 from orchestrator.verify.inputs.ranges import ORDINARY, range_of_samples, responsive_ranges
 
 _FEWEST_DRAWS, _MOST_DRAWS = 4, 96
@@ -70,8 +70,8 @@ def choose_inputs(
     if graph.inputs and not fast_math:
         draws_to_spoil = [each.draw for each in drawn if isinstance(each.draw, Draw)]
         chosen += _not_finite(draws_to_spoil)
-        definite = (name for name in graph.inputs if "spd" in solved_structures(graph, name))
-        chosen += (ChosenDraw(replace(draws_to_spoil[0], indefinite=name)) for name in definite)
+        factored = (name for name in graph.inputs if square_shape(graph, name))
+        chosen += (ChosenDraw(replace(draws_to_spoil[0], singular=name)) for name in factored)
     return InputSelection(chosen, coverage.gap())
 
 

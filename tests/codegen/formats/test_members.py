@@ -35,7 +35,7 @@ def link_alone(built, weights, output, entry="demo_net"):
 
 @pytest.mark.parametrize("target", ["x86_64-sse2", "aarch64-macos", "windows-arm", "emscripten"])
 def test_code_does_not_link_with_another_builds_weights(library, target, tmp_path):
-    own, other = library(target), library(target, model=2)
+    own, other = library(target, model=2), library(target)
     link_alone(own, own, tmp_path / "right", "demo_p")
     with pytest.raises(toolchain.ToolError, match=r"undefined (hidden )?symbol: _?demo_p\.data"):
         link_alone(own, other, tmp_path / "wrong", "demo_p")

@@ -84,6 +84,28 @@ def test_zeros_are_skipped_where_that_wins(share, options, target, is_sparse):
     assert isinstance(plan, SparsePlan) == is_sparse == (size < 48 * 48 * 4)
 
 
+def test_layers_with_a_few_zeros_still_share_their_code():
+    sketch = Sketch()
+    y = sketch.input(1, 16)
+    for _ in range(8):
+        y = sketch.matmul(y, sketch.constant(values=sparse(sketch.random, 16, 16, 0.6)))
+    assert len(sketch.schedule(y).symbols) == 1
+
+
+def test_a_sparse_matrix_and_its_transpose_share_their_numbers():
+    sketch = Sketch()
+    a = sketch.constant(values=sparse(sketch.random, 30, 20))
+    both = sketch.matmul(a, sketch.input(20)), sketch.matmul(sketch.input(30), a)
+    assert len(compiled(sketch, "cortex-m4", *both)[1]) == 1
+
+
+def test_for_size_a_matrix_that_is_stored_anyway_is_read_as_it_is():
+    sketch = Sketch()
+    a = sketch.constant(values=sparse(sketch.random, 48, 48, 0.02))
+    both = sketch.matmul(a, sketch.input(48, 4)), sketch.add(a, sketch.input(48, 48))
+    assert compiled(sketch, "cortex-m4", *both, optimize_for_size=True)[1] == [48 * 48 * 4]
+
+
 def test_a_skipped_zero_makes_no_nan_of_an_infinity_unless_bit_exact(run):
     sketch, values = Sketch(), np.ones((16, 8))
     values[0] = np.inf

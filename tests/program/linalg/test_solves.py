@@ -5,6 +5,7 @@ import pytest
 
 from orchestrator.ir.linalg import Diagonal, Factorization, Substitution
 from orchestrator.program.buffers import Weights
+from orchestrator.program.schedule import RerolledLoop
 from tests.marks import slow, slow_except
 from tests.program.linalg.programs import STRUCTURES, spd
 from tests.program.sketch import Sketch
@@ -145,3 +146,12 @@ def test_a_constant_is_factored_at_build_time_and_stored_once():
     assert {call.computation.diagonal for call in schedule.calls()} == {Diagonal.INVERTED}
     (stored,) = {call.arguments[0].buffer for call in schedule.calls()}
     assert isinstance(stored, Weights)
+
+
+def test_repeated_solves_with_constants_become_a_loop(tmp_path):
+    sketch = Sketch()
+    x = sketch.input(6)
+    for _ in range(7):
+        x = sketch.solve(sketch.constant(values=spd(sketch.random, 6)), x, assume="spd")
+    assert RerolledLoop in map(type, sketch.schedule(x).body)
+    assert_close(sketch.run(tmp_path, TARGET, x)[0], sketch.values[x], 8)

@@ -52,6 +52,19 @@ def one_solve(size, assume="general", dtype="f32", **domain):
     }
 
 
+def from_flat(size, assume, dtype, op):
+    program = one_solve(size, assume, dtype)
+    program["inputs"]["flat"] = program["inputs"].pop("a") | {"shape": [size * size]}
+    if op == "take":
+        program["steps"]["taken"] = step("take", "flat", indices=list(range(size * size))[::-1])
+    program["steps"]["a"] = step("reshape", "taken" if op == "take" else "flat", shape=[size, size])
+    return program
+
+
+def test_a_flat_input_gets_positive_definite_matrices(tmp_path):
+    assert_passed(verdicts(tmp_path, "x86_64-sse2", {"p": from_flat(9, "spd", "f32", "reshape")}))
+
+
 @pytest.mark.slow
 def test_bit_exact_gives_the_same_bits_on_every_target(tmp_path, needs_cpu):
     needs_cpu("x86_64-avx2")
@@ -126,10 +139,12 @@ def test_a_wrong_pivot_fails(tmp_path, monkeypatch, fault, dtype):
         "small": one_solve(3, dtype=dtype),
         "large": one_solve(20, dtype=dtype),
         "ranged": one_solve(6, dtype=dtype, domain=[-3, 3]),
+        "flat": from_flat(3, "general", dtype, "reshape"),
+        "scattered": from_flat(3, "general", dtype, "take"),
     }
     assert_passed(verdicts(tmp_path / "right", "x86_64-sse2", programs))
     fault(monkeypatch)
-    assert [each.status for each in verdicts(tmp_path, "x86_64-sse2", programs)] == ["failed"] * 3
+    assert [each.status for each in verdicts(tmp_path, "x86_64-sse2", programs)] == ["failed"] * 5
 
 
 def test_a_number_for_an_indefinite_matrix_fails(tmp_path, monkeypatch):
@@ -139,6 +154,16 @@ def test_a_number_for_an_indefinite_matrix_fails(tmp_path, monkeypatch):
 
     monkeypatch.setattr(cholesky, "checked_pivot", by_its_size)
     (found,) = verdicts(tmp_path, "x86_64-sse2", {"p": one_solve(4, "spd")})
+    assert found.status == "failed" and "expected nan" in found.reason
+
+
+def test_a_number_for_a_singular_matrix_fails(tmp_path, monkeypatch):
+    def one_for_zero(vectors, pivot, *_):
+        is_zero = vectors.compare("==", pivot, vectors.constant(0, 1))
+        return vectors.builder.select(is_zero, vectors.constant(1, 1), pivot)
+
+    monkeypatch.setattr(lu, "checked_pivot", one_for_zero)
+    (found,) = verdicts(tmp_path, "x86_64-sse2", {"p": one_solve(12)})
     assert found.status == "failed" and "expected nan" in found.reason
 
 

@@ -57,15 +57,16 @@ class System:
 
     def rounding_of_solution(self, x: Array) -> Array:
         """In units of eps."""
-        bound = _spread(self._inverse, self._backward_error(_without_nan(x)))
+        bound = _root_sum_square(self._inverse, self._backward_error(_without_nan(x)))
         bound += _SHARE_OF_THE_LARGEST * bound.max(-2, keepdims=True)
         return self._roundings * bound
 
     def rounding_of_cholesky(self, factor: Array) -> Array:
         """To first order, an error E in the matrix moves L by L tril(inv(L) E inv(L)')."""
         inverse = _substitute(factor, np.broadcast_to(self._identity, factor.shape), False)
-        spread = _spread(inverse, factor)
-        return self._roundings * _spread(factor, np.tril(_spread(spread, transposed(spread))))
+        left = _root_sum_square(inverse, factor)
+        inner = np.tril(_root_sum_square(left, transposed(left)))
+        return self._roundings * _root_sum_square(factor, inner)
 
     def is_in_doubt(self, b: Array, dtype: DType) -> Array:
         """A mask of the results for which right code may give anything: the matrix is all but
@@ -82,11 +83,13 @@ class System:
             doubt = doubt | (largest > 1 / least) | ((largest > 0) & (largest < least))
         error = eps * self.rounding_of_solution(x).max(-2, keepdims=True)
         doubt = doubt | ~(8 * error <= np.abs(x).max(-2, keepdims=True))
+        if self._assume == "general":  # A row of zeros stays one, however code rounds.
+            doubt &= _for_each_matrix(np.abs(self._given).max(-1, keepdims=True) != 0)
         return np.broadcast_to(doubt, x.shape)
 
     @property
     def _roundings(self) -> float:
-        """What `_spread` leaves out: the partial sums' errors, and errors that have one sign."""
+        """Allows for the errors of partial sums, and for errors that all have one sign."""
         return 2 + self._size / 4
 
     @property
@@ -150,12 +153,14 @@ class System:
     def _backward_error(self, x: Array) -> Array:
         lower, upper = self._factors
         if self._assume != "general":
-            return _spread(lower, _spread(upper, x))
+            return _root_sum_square(lower, _root_sum_square(upper, x))
         _, _, rows, has_tie = self._elimination
-        of_upper = _spread(upper, x)
+        of_upper = _root_sum_square(upper, x)
         # After a tie, right code may have other factors. Those of L are still no more than 1.
-        any_order = _spread(np.ones((1, self._size)), of_upper)
-        return np.where(has_tie, any_order, _spread(np.take_along_axis(lower, rows, -2), of_upper))
+        any_order = _root_sum_square(np.ones((1, self._size)), of_upper)
+        return np.where(
+            has_tie, any_order, _root_sum_square(np.take_along_axis(lower, rows, -2), of_upper)
+        )
 
 
 def _for_each_matrix(mask: Array) -> Array:
@@ -167,7 +172,7 @@ def _without_nan(x: Array) -> Array:
     return np.where(np.isnan(x), 0, x)
 
 
-def _spread(a: Array, b: Array) -> Array:
+def _root_sum_square(a: Array, b: Array) -> Array:
     """Like |a| @ |b|, but the terms add up as independent errors do, by their squares."""
     rows, columns = np.abs(a).max(-1, keepdims=True), np.abs(b).max(-2, keepdims=True)
     rows, columns = np.where(rows > 0, rows, 1), np.where(columns > 0, columns, 1)
@@ -183,6 +188,7 @@ def _substitute(triangle: Array, b: Array, is_upper: bool) -> Array:
     return x
 
 
+@np.errstate(all="ignore")
 def _eliminate(matrices: Array) -> tuple[Array, Array, Array, Array]:
     """L and U of partial pivoting, the row of L for each row of the matrix, and whether two
     candidates for some pivot were about as large."""

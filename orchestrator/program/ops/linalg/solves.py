@@ -29,6 +29,11 @@ class LinearSystem(Op):
         """What the matrix is taken to be."""
         return "spd"
 
+    @property
+    def method(self) -> Method | None:
+        """None for a triangle, which needs no factors."""
+        return {"spd": Method.CHOLESKY, "general": Method.LU}.get(self.structure)
+
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
         a = shapes[0]
         if len(a) < 2 or a[-1] != a[-2]:
@@ -92,8 +97,8 @@ class Solve(LinearSystem):
 
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
         a, b = super().result_shape(shapes), shapes[1]
-        rows = b[-2:][0] if b else None
-        if rows != a[-1]:
+        rows = b[-2:-1] if len(b) > 1 else b
+        if rows != a[-1:]:
             hint = "solve takes [n, n] and either [n] or [n, columns]"
             if b[-1:] == a[-1:]:
                 hint = "transpose the second, and the result: x a = b is a' x' = b'"
@@ -145,7 +150,7 @@ class Solve(LinearSystem):
         columns = primitives.reshape(b, (*b.shape, 1)) if len(b.shape) == 1 else b
         if self.assume == "general":
             lu, diagonal = _for_solving(a, Method.LU)
-            rows = primitives.elementwise(lambda x: convert(x, DType.I32), _origins(lu))
+            rows = primitives.elementwise(lambda x: convert(x, DType.I32), _permutation(lu))
             rank = max(len(a.shape), len(columns.shape))
             table, rows = (primitives.with_rank(each, rank) for each in (columns, rows))
             x = _through_lu(lu, diagonal, primitives.gather(table, rows, rank - 2))
@@ -161,7 +166,7 @@ class Solve(LinearSystem):
         return substitute(factor, halfway, is_upper=True, is_transposed=True, diagonal=diagonal)
 
     def flops(self, shapes: Sequence[Shape]) -> int:
-        triangles = 2 if self.assume in ("spd", "general") else 1
+        triangles = 2 if self.method else 1
         substituting = triangles * shapes[0][-1] * math.prod(self.result_shape(shapes))
         return self._factoring_flops(shapes[0]) + substituting
 
@@ -195,7 +200,7 @@ class Inv(Solve):
         indices = primitives.constant(np.arange(a.shape[-1]), a.dtype, "indices")
         if self.assume == "general":
             lu = primitives.factor(a, Method.LU)
-            return _through_lu(lu, Diagonal.PLAIN, _ones_where_equal(_origins(lu), indices, a))
+            return _through_lu(lu, Diagonal.PLAIN, _ones_where_equal(_permutation(lu), indices, a))
         identity = _ones_where_equal(primitives.reshape(indices, (a.shape[-1], 1)), indices, a)
         if self.assume != "spd":
             return self._without_pivots(a, identity)
@@ -203,7 +208,7 @@ class Inv(Solve):
         return primitives.dot(primitives.swap_last_axes(inverse), inverse, is_symmetric=True)
 
 
-def _origins(lu: Value) -> Value:
+def _permutation(lu: Value) -> Value:
     """As a column: the row of the matrix that each row of its factors came from."""
     size = lu.shape[-1]
     return primitives.swap_last_axes(primitives.slice_axis(lu, len(lu.shape) - 2, size, 1))
