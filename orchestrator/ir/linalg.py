@@ -32,7 +32,11 @@ class Diagonal(StrEnum):
 
 def least_pivot_share(size: int, dtype: DType) -> float:
     """A pivot is what remains when terms cancel. One that is no larger than this share of those
-    terms is only their rounding error, so the matrix counts as singular, and the pivot is NaN."""
+    terms is only their rounding error, so the matrix counts as singular, and the pivot is NaN.
+
+    A small pivot magnifies the errors in the next one. So the terms of the column before count too,
+    times the multiple of that column that was subtracted.
+    """
     return size * float(np.finfo(dtype.numpy_name).eps)
 
 

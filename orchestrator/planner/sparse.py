@@ -97,10 +97,11 @@ def _candidates(matmul: Matmul, options: Options, facts: CpuFacts) -> Iterator[S
     # In a symmetric product, each column ends at another line.
     has_lanes = is_contiguous and not matmul.is_symmetric
     width = vector_width(dtype, options, facts) if has_lanes else 1
-    is_lone = matmul.is_symmetric or dtype in facts.emulated_types
-    for columns in sorted({min(width * n, matmul.n) for n in ((1,) if is_lone else (1, 2, 3, 4))}):
+    is_emulated = dtype in facts.emulated_types
+    vector_counts = (1,) if matmul.is_symmetric or is_emulated else (1, 2, 3, 4)
+    for columns in sorted({min(width * n, matmul.n) for n in vector_counts}):
         registers = len(chunks_of(columns, width)) * (matmul.k + 1) + _SPARE_REGISTERS
-        keeps_b = registers <= facts.registers(dtype, width) and not is_lone
+        keeps_b = registers <= facts.registers(dtype, width) and not is_emulated
         cycles = instructions = 0.0
         for span in cut(matmul.n, columns):
             each, own = _iteration(matmul, len(chunks_of(span.size, width)), keeps_b, facts)

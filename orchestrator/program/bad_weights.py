@@ -1,4 +1,4 @@
-"""Finds the weights that make an output NaN or infinite for every input."""
+"""Finds NaN or infinite weights that make an output NaN or infinite for every input."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,10 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from orchestrator.fields import Mistake
-from orchestrator.ir.linalg import Method
 from orchestrator.program.graph import Graph
-from orchestrator.program.ops.linalg.solves import LinearSystem
-from orchestrator.program.passes.factoring import factor
 from orchestrator.program.reference.evaluation import evaluate, reached_outputs
 from orchestrator.reference.kernels import Array
 
@@ -42,25 +39,6 @@ def find_bad_weight(graph: Graph) -> BadWeight | None:
         marks = ~np.isfinite(array) if name in factors else np.isnan(array)
         if marks.any() and (outputs := reached_outputs(graph, {name: marks}, as_nan=True)):
             return next(_origins(graph, name, outputs[0]), first_bad(name, array, outputs[0]))
-    return None
-
-
-def find_singular_constant(graph: Graph) -> tuple[str, Mistake] | None:
-    """The first step whose constant matrix has no factors, as the compiler would find."""
-    varying = graph.varying_names()
-    for step in graph.live_steps():
-        if isinstance(step.op, LinearSystem) and (name := str(step.args[0])) not in varying:
-            matrix, method = evaluate(graph, {}, [name], is_wide=False)[name], step.op.method
-            if method:
-                with np.errstate(all="ignore"):
-                    is_sound = np.isfinite(factor(method, matrix, graph.tensors[name].dtype)).all()
-            else:
-                is_sound = np.diagonal(matrix, 0, -2, -1).all()
-            if not is_sound:
-                wanted = "positive definite" if method is Method.CHOLESKY else "nonsingular"
-                message = f"expected a {wanted} matrix for {step.op}, but {name} is not"
-                hint = "correct it; if it is only ill-conditioned, rescale it or use f64"
-                return step.name, Mistake(f"{message}, as far as {matrix.dtype} can tell", hint)
     return None
 
 

@@ -13,6 +13,7 @@ The strip of U lies in the upper triangle of the result, so no other memory is n
 
 from llvmlite import ir
 
+from orchestrator.codegen.builder.vectors import VectorBuilder
 from orchestrator.codegen.expr import evaluate
 from orchestrator.codegen.linalg.blocks import Cell, Cells, Index, Segment, Submatrix, segments_of
 from orchestrator.codegen.linalg.pivots import checked_pivot
@@ -58,32 +59,62 @@ def _diagonal_tile(
     if isinstance(top, int) and top == 0:
         # Nothing is subtracted, so the square's scalars come straight from memory.
         segments = [Segment(i, j, 1) for i, j in square] + beside
+    terms_before = _terms_of_the_column_before(tiles, given, corner, top)
     rest = tiles.minus_product(given.load(segments), result.at(top, 0), result.at(0, top), top)
     cells = Cells(tiles.vectors, rest)
     lower = {(j, i): cells.take([(i, j)]) for i, j in square}
-    for (i, j), value in _factored(tiles, lower, rows, given, size).items():
+    diagonal = [given.get(i, i) for i in range(rows)]
+    for (i, j), value in _factored(tiles.vectors, lower, diagonal, terms_before, size).items():
         corner.put(i, j, value)
     solved = tiles.substituted(cells.regrouped(beside), corner, Diagonal.PLAIN)
     corner.store(solved)
     corner.store_transposed(solved)
 
 
+def _terms_of_the_column_before(
+    tiles: Tiles, given: Submatrix, corner: Submatrix, top: Index
+) -> ir.Value:
+    """As `least_pivot_share` counts them for a tile's first pivot."""
+    vectors, terms = tiles.vectors, [tiles.vectors.constant(0, 1)]
+    if isinstance(top, int) and top == 0:
+        return terms[0]
+    is_not_first = vectors.builder.icmp_unsigned("!=", tiles.value(top), tiles.value(0))
+    with vectors.flow.when("before", is_not_first, terms):
+        ratio = vectors.builder.fdiv(corner.get(0, -1), corner.get(-1, -1))
+        terms[0] = vectors.multiply(vectors.multiply(ratio, given.get(-1, -1)), ratio)
+    return terms[0]
+
+
 def _factored(
-    tiles: Tiles, lower: dict[Cell, ir.Value], rows: int, given: Submatrix, size: int
+    vectors: VectorBuilder,
+    lower: dict[Cell, ir.Value],
+    diagonal: list[ir.Value],
+    terms_before: ir.Value,
+    size: int,
 ) -> dict[Cell, ir.Value]:
-    """Each pivot waits for the one before. Eliminating as for LDL' keeps the square roots out of
-    that chain, which leaves one division for each."""
-    vectors, builder, lower = tiles.vectors, tiles.vectors.builder, dict(lower)
+    """The factor of a square. `diagonal` is its diagonal as it is in A.
+
+    Each pivot waits for the one before. Eliminating as for LDL' keeps the square roots and the
+    tests out of that chain, which leaves one division for each.
+    """
+    builder, lower, rows = vectors.builder, dict(lower), len(diagonal)
     root = ScalarFunction.of(sqrt(argument(0, vectors.dtype)))
     for j in range(rows):
-        pivot = checked_pivot(vectors, lower[j, j], lower[j, j], given.get(j, j), size)
+        pivot = lower[j, j]
         inverse = builder.fdiv(vectors.constant(1, 1), pivot)
         ratios = {i: vectors.multiply(lower[i, j], inverse) for i in range(j + 1, rows)}
         for i, ratio in ratios.items():
             for k in range(j + 1, i + 1):
                 lower[i, k] = vectors.multiply_add(builder.fneg(ratio), lower[k, j], lower[i, k])
-        lower[j, j] = evaluate(vectors, root, [pivot])
+        checked = checked_pivot(vectors, pivot, pivot, vectors.add(diagonal[j], terms_before), size)
+        lower[j, j] = evaluate(vectors, root, [checked])
         lower |= {(i, j): vectors.multiply(ratio, lower[j, j]) for i, ratio in ratios.items()}
+        if j + 1 < rows:
+            # The NaN of a pivot that fails goes on with these terms, and fails the next one.
+            terms = builder.select(
+                builder.fcmp_ordered("ord", checked, checked), diagonal[j], checked
+            )
+            terms_before = vectors.multiply(vectors.multiply(ratios[j + 1], terms), ratios[j + 1])
     return lower
 
 

@@ -11,6 +11,8 @@ The pivot's row is the only index that depends on the data. It is always one of 
 and no loop's length depends on it.
 """
 
+from functools import partial
+
 from llvmlite import ir
 
 from orchestrator.codegen.linalg.blocks import Block, Index, Submatrix, for_arithmetic
@@ -68,13 +70,17 @@ def _swap_rows(tiles: Tiles, lu: Submatrix, one: Index, other: Index, size: int)
 
 
 def _pivot(tiles: Tiles, lu: Submatrix, k: Index, size: int) -> ir.Value:
-    vectors = tiles.vectors
-    terms = [vectors.constant(0, 1)]
-    for i in tiles.loop("terms", 0, k, carried=terms):
-        term = vectors.multiply(lu.get(k, i), lu.get(i, k))
-        terms[0] = vectors.add(terms[0], vectors.call("fabs", term))
-    found = lu.get(k, k)
-    pivot = checked_pivot(vectors, found, vectors.call("fabs", found), terms[0], size)
+    """Tests it against its terms, as `least_pivot_share` counts them, and stores it."""
+    vectors, found = tiles.vectors, lu.get(k, k)
+    magnitude, zero = partial(vectors.call, "fabs"), vectors.constant(0, 1)
+    # The terms in this column and in the one before, and then the last elements of U in both.
+    carried = [magnitude(found), zero, zero, vectors.constant(1, 1)]
+    for i in tiles.loop("terms", 0, k, carried=carried):
+        of_l, of_u = magnitude(lu.get(k, i)), [magnitude(lu.at(i, k).get(0, j)) for j in (0, -1)]
+        carried[:] = [*map(partial(vectors.multiply_add, of_l), of_u, carried), *of_u]
+    own, before, above, pivot_before = carried
+    terms = vectors.multiply_add(vectors.builder.fdiv(above, pivot_before), before, own)
+    pivot = checked_pivot(vectors, found, magnitude(found), terms, size)
     lu.put(k, k, pivot)
     return pivot
 

@@ -7,11 +7,11 @@
                     add it times that row of B
                 apply the epilogue, and store
 
-A symmetric product takes one column at a time, skips the rows beyond the diagonal, and stores
-each sum twice.
+A symmetric product takes one column at a time, stops at the diagonal, and stores each sum twice.
 """
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 from llvmlite import ir
 
@@ -44,14 +44,17 @@ def emit_sparse(vectors: VectorBuilder, start: Cursor, plan: SparsePlan) -> None
 
 def _emit_triangle(vectors: VectorBuilder, start: Cursor, plan: SparsePlan) -> None:
     matmul, flow = plan.matmul, vectors.flow
-    # The user's upper triangle is the lower one of a transposed matmul.
-    is_computed = ">=" if matmul.is_transposed else "<="
+    rows, is_computed = list(enumerate(plan.sparsity.lines)), "<="
+    if matmul.is_transposed:  # The user's upper triangle is then the lower one.
+        rows, is_computed = rows[::-1], ">="
     with flow.count_up("sparse.n", flow.index(0), flow.index(matmul.n), 1) as column:
         top, mirrored = start.moved_by(Axis.N, column), start.moved_by(Axis.M, column)
-        for row, terms in enumerate(plan.sparsity.lines):
-            condition = vectors.builder.icmp_unsigned(is_computed, flow.index(row), column)
-            with flow.when("sparse.line", condition, []):
-                sums = _Lines(vectors, top, plan, 1).sums(terms)
+        lines = _Lines(vectors, top, plan, 1)
+        with ExitStack() as nested:
+            for row, terms in rows:
+                goes_on = vectors.builder.icmp_unsigned(is_computed, flow.index(row), column)
+                nested.enter_context(flow.when("sparse.line", goes_on, []))
+                sums = lines.sums(terms)
                 finish_sums(vectors, top, matmul, [(Point(row, 0),)], sums, 0)
                 finish_sums(vectors, mirrored, matmul, [(Point(0, row),)], sums, 0)
 

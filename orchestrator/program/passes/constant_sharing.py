@@ -8,12 +8,15 @@ is marked, so that the planner packs it only where that pays for the second copy
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
+from orchestrator.ir.linalg import Substitution
 from orchestrator.ir.matmul import Matmul
 from orchestrator.ir.routine import Computation
-from orchestrator.program.buffers import Address, Weights
+from orchestrator.ir.strides import tight_strides
+from orchestrator.program.buffers import Weights
 from orchestrator.program.schedule import (
     Call,
     Schedule,
@@ -41,16 +44,20 @@ def share_constants(schedule: Schedule) -> Schedule:
 
 
 def _matrix_shapes(call: Call) -> dict[int, tuple[int, int]]:
-    """The shapes of a plain product's factors that are whole constant matrices, by position."""
-    work = call.computation
-    if not isinstance(work, Matmul) or work.window or work.is_depthwise:
-        return {}
-    factors = [(work.a.m, work.a.k, work.m, work.k), (work.b.k, work.b.n, work.k, work.n)]
+    """The shapes of the whole constant matrices that it could as well read transposed, by their
+    position: a plain product's factors, or a substitution's triangle."""
+    work, matrices = call.computation, []
+    if isinstance(work, Substitution):
+        matrices = [(tuple(map(abs, work.t.strides[-2:])), (work.size, work.size))]
+    elif isinstance(work, Matmul) and not work.window and not work.is_depthwise:
+        a, b = work.a, work.b
+        matrices = [((a.m, a.k), (work.m, work.k)), ((b.k, b.n), (work.k, work.n))]
     return {
-        position: (rows, columns)
-        for position, (down, across, rows, columns) in enumerate(factors)
+        position: shape
+        for position, (strides, shape) in enumerate(matrices)
         if isinstance(weights := call.arguments[position].buffer, Weights)
-        and (down, across, weights.array.size) == (columns, 1, rows * columns)
+        and strides == tight_strides(shape)
+        and weights.array.size == prod(shape)
     }
 
 
@@ -59,7 +66,7 @@ _Originals = dict[tuple[Weights, tuple[int, int]], Weights]
 
 
 def _originals(calls: Iterable[Call]) -> _Originals:
-    """What is not a product's factor must be stored as it is, so those constants come first."""
+    """The constants that must be stored as they are come first."""
     uses = [
         (buffer, _matrix_shapes(call).get(position))
         for call in calls
@@ -85,11 +92,19 @@ def _reading_originals(call: Call, originals: _Originals) -> Call:
     work, arguments = call.computation, list(call.arguments)
     for position, shape in _matrix_shapes(call).items():
         weights = arguments[position].buffer
-        assert isinstance(work, Matmul) and isinstance(weights, Weights)
+        assert isinstance(weights, Weights)
         if original := originals.get((weights, shape)):
-            arguments[position] = Address(original, 0)
-            if position == 0:
-                work = replace(work, a=work.a.with_strides(m=1, k=work.m))
-            else:
-                work = replace(work, b=work.b.with_strides(n=work.k, k=1))
+            # It starts at its first element or its last, and those stay where they are.
+            arguments[position] = arguments[position]._replace(buffer=original)
+            work = _reading_transposed(work, position)
     return replace(call, computation=work, arguments=tuple(arguments))
+
+
+def _reading_transposed(work: Computation, position: int) -> Computation:
+    if isinstance(work, Substitution):
+        *batch, down, across = work.t.strides
+        return replace(work, t=replace(work.t, strides=(*batch, across, down)))
+    assert isinstance(work, Matmul)
+    if position == 0:
+        return replace(work, a=work.a.with_strides(m=1, k=work.m))
+    return replace(work, b=work.b.with_strides(n=work.k, k=1))

@@ -35,9 +35,12 @@ def substitute(lower: Array, b: Array, diagonal: Diagonal) -> Array:
 
 
 def _cholesky(a: Array, least_share: float) -> Array:
-    least = least_share * np.diagonal(a, 0, 1, 2)
+    diagonal = np.diagonal(a, 0, 1, 2).copy()
     for k in range(a.shape[-1]):
-        root = np.sqrt(np.where(a[:, k, k] > least[:, k], a[:, k, k], np.nan))
+        terms = diagonal[:, k]
+        if k:
+            terms = terms + (a[:, k, k - 1] / a[:, k - 1, k - 1]) ** 2 * diagonal[:, k - 1]
+        root = np.sqrt(np.where(a[:, k, k] > least_share * terms, a[:, k, k], np.nan))
         a[:, k + 1 :, k] /= root[:, None]
         a[:, k, k] = root
         a[:, k + 1 :, k + 1 :] -= a[:, k + 1 :, k, None] * a[:, None, k + 1 :, k]
@@ -51,7 +54,11 @@ def _lu(a: Array, least_share: float) -> Array:
         rows = k + np.abs(a[:, k:, k]).argmax(1)
         for array in (a, permutation, terms):
             array[each, k], array[each, rows] = array[each, rows], array[each, k]
-        a[:, k, k] = np.where(np.abs(a[:, k, k]) > least_share * terms[:, k, k], a[:, k, k], np.nan)
+        terms[:, k:, k] += np.abs(a[:, k:, k])
+        own = terms[:, k, k]
+        if k:
+            own = own + np.abs(a[:, k - 1, k] / a[:, k - 1, k - 1]) * terms[:, k, k - 1]
+        a[:, k, k] = np.where(np.abs(a[:, k, k]) > least_share * own, a[:, k, k], np.nan)
         a[:, k + 1 :, k] /= a[:, k, k, None]
         update = a[:, k + 1 :, k, None] * a[:, None, k, k + 1 :]
         a[:, k + 1 :, k + 1 :] -= update

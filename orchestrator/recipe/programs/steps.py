@@ -35,6 +35,10 @@ _COMPOSED_OPS = {
     **dict.fromkeys(("silu", "swish"), "write it as a mul of x and sigmoid(x)"),
     **dict.fromkeys(("batch_norm", "batchnorm"), "write it as a mul and an add of constants"),
     **dict.fromkeys(("cho_solve", "ldlt"), "write op: solve, assume: spd"),
+    **dict.fromkeys(("pinv", "lstsq", "qr"), "for least squares, solve the normal equations"),
+    **dict.fromkeys(("trace", "diag", "diagonal", "outer", "cross"), "write it as an einsum"),
+    **dict.fromkeys(("eye", "expm"), "compute that matrix beforehand, and name it under constants"),
+    "square": "write it as a mul of x and x",
     "solve_triangular": "write op: solve, with assume: lower or upper",
 }
 _OTHER_KEY_NAMES = {

@@ -60,6 +60,12 @@ def read_trial_data(entry: Entry, keys: Mapping[str, Entry], graph: Graph | None
             if written.is_mapping and "domain" in written.mapping(""):
                 parse = partial(_parse_domain, tensor, graph.time_axes.get(name))
                 domains[name] = written.child("domain").parse(parse)
+    for name, (_, initial, _) in graph.state.items():
+        is_filled = not isinstance(initial, str) and initial != 0
+        if domains.get(name) == SPD and is_filled and graph.inputs[name].shape[-1] > 1:
+            message = f"expected a positive definite matrix, but every element would be {initial:g}"
+            hint = "name a constant that has that number on its diagonal"
+            entry.child("state").child(name).complain(Mistake(message, hint, "initial"))
     samples = None
     if settings and settings.samples:
         read = partial(_read_samples, given["samples"], graph, settings.sample_tolerance)

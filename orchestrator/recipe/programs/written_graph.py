@@ -6,7 +6,8 @@ from functools import partial
 
 from orchestrator import names
 from orchestrator.fields import Mistake, expected
-from orchestrator.program.bad_weights import find_bad_weight, find_singular_constant
+from orchestrator.program.bad_matrices import find_bad_matrices
+from orchestrator.program.bad_weights import find_bad_weight
 from orchestrator.program.graph import Graph, Step, Tensor, float_type
 from orchestrator.program.inference import MAX_CONSTANT_BYTES, MAX_PORTS, MAX_STEPS
 from orchestrator.program.stream.discovery import LONG_PROBE, as_stream
@@ -35,9 +36,9 @@ def read_graph(entry: Entry, word: str | None, has_runtime_weights: bool) -> Gra
     graph = _read_sections(entry)
     if graph is None or entry.problems.count > before:
         return None
-    if singular := find_singular_constant(graph):
-        entry.child("steps").child(singular[0]).complain(singular[1])
-    elif bad := find_bad_weight(graph):
+    for name, mistake in find_bad_matrices(graph):
+        entry.child("steps").child(name).complain(mistake)
+    if entry.problems.count == before and (bad := find_bad_weight(graph)):
         section = "constants" if bad.name in graph.constants else "steps"
         entry.child(section).child(bad.name).complain(bad.mistake())
     if has_runtime_weights:

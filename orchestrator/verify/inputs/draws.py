@@ -134,7 +134,8 @@ class Draw:
         return self.clamp(name, array, array)
 
     def _spd(self, shape: Shape, random: np.random.Generator) -> Array:
-        return matrices.spd(shape, random) * _SPD_SIZES[self.number % len(_SPD_SIZES)]
+        sizes = (*_SPD_SIZES, *matrices.sizes_of_constants(self.graph))
+        return matrices.spd(shape, random) * sizes[self.number % len(sizes)]
 
     def _matrix_to_factor(self, name: str, random: np.random.Generator) -> Array | None:
         """For every second draw of an input that a solve's matrix depends on."""

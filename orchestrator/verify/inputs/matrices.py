@@ -34,6 +34,16 @@ def square_shape(graph: Graph, name: str) -> Shape | None:
     return None
 
 
+def sizes_of_constants(graph: Graph) -> list[float]:
+    """The least and the greatest among the square constants, if it solves. They tell the units of a
+    covariance, which would drown a noise that is far smaller, or the reverse."""
+    if not any(isinstance(step.op, LinearSystem) for step in graph.steps):
+        return []
+    squares = (a for a in graph.constants.values() if a.ndim == 2 and len(a) == len(a.T))
+    sizes = sorted(size for each in squares if 0 < (size := float(np.abs(each).max())) < np.inf)
+    return [*sizes[:1], *sizes[-1:]]
+
+
 def spd(shape: Shape, random: np.random.Generator) -> Array:
     """Symmetric positive definite, with a bounded condition number."""
     axes = _orthogonal(shape, random)

@@ -6,8 +6,13 @@ from orchestrator.recipe.load import load_recipes
 from tests.program.linalg.programs import step
 from tests.support import write_programs
 
-CONSTANTS = {"ones": np.ones((3, 3)), "saddle": np.diag([1.0, -1, 1]), "shift": np.eye(3, k=-1)}
-SHAPES = {"square": [3, 3], "wide": [2, 3], "v": [3], "huge": [257, 257]}
+CONSTANTS = {
+    "ones": np.ones((3, 3)),
+    "saddle": np.diag([1.0, -1, 1]),
+    "shift": np.eye(3, k=-1),
+    "ramp": np.tri(3).T,
+}
+SHAPES = {"square": [3, 3], "wide": [2, 3], "v": [3], "huge": [257, 257], "batch": [2, 3, 3]}
 
 
 def complaint(folder, y, shapes=SHAPES, **keys):
@@ -36,6 +41,9 @@ def complaint(folder, y, shapes=SHAPES, **keys):
         (step("matmul", "v", "v", symmetric=True), "a square result for symmetric"),
         (step("solve", "ones", "v"), "expected a nonsingular matrix for solve, but ones is not"),
         (step("solve", "shift", "v", assume="lower"), "but shift is not"),
+        (step("solve", "ramp", "v", assume="lower"), "but all are in the other one"),
+        (step("solve", "batch", "wide"), "reshape the second to [2, 3, 1]"),
+        (step("square", "v"), "a mul of x and x"),
         (step("cholesky", "saddle"), "expected a positive definite matrix for cholesky"),
     ],
 )
@@ -48,3 +56,15 @@ def test_a_mistake_names_its_step_and_its_cause(tmp_path, y, words):
 def test_a_stream_refuses_them_for_each_frame(tmp_path, y):
     text = complaint(tmp_path, y, {"a": ["time", 3, 3]}, stream="time")
     assert f"step 'y' ({y['op']})" in text
+
+
+def test_a_cholesky_factor_is_no_upper_triangle(tmp_path):
+    y = step("solve", "l", "v", assume="upper")
+    text = complaint(tmp_path, y, steps={"l": step("cholesky", "square"), "y": y})
+    assert "l is a cholesky, which is lower" in text
+
+
+def test_a_number_is_no_initial_covariance(tmp_path):
+    state = {"p": {"shape": [3, 3], "next": "y", "domain": "spd", "initial": 1}}
+    text = complaint(tmp_path, step("add", "p", "square"), state=state)
+    assert "state.p.initial" in text and "every element would be 1" in text

@@ -82,6 +82,7 @@ SINGULAR = {
     "counting": np.add.outer(np.arange(1, 4), np.arange(3)),
     "a repeated row": repeated_row(7),
     "a repeated row, large": repeated_row(30),
+    "an infinite pivot": np.diag([np.inf, 1]),
     "NaN": np.where(np.eye(5, k=-3), np.nan, np.eye(5)),
     "infinity": np.diag([1, np.inf, 1]) + np.diag([np.inf, 0], -1),
 }
@@ -104,6 +105,27 @@ def test_a_matrix_without_factors_gives_no_number(tmp_path, dtype, options):
     got = sketch.run(tmp_path, TARGET, *solves.values(), *factors.values(), options=options)
     assert [key for key, x in zip(solves, got, strict=False) if np.isfinite(x).any()] == []
     assert all(np.isnan(each[-1, -1]) for each in got[len(solves) :])
+
+
+@pytest.mark.parametrize("assume", ["spd", "general"])
+def test_a_small_pivot_seldom_hides_that_the_next_one_is_zero(tmp_path, assume):
+    sketch = Sketch()
+    roots = sketch.random.integers(-4, 5, (1000, 6, 5))
+    a = sketch.input(values=roots @ roots.swapaxes(1, 2))
+    (got,) = sketch.run(tmp_path, TARGET, sketch.solve(a, sketch.input(6), assume=assume))
+    finite = got[np.isfinite(got).any(1)]
+    assert len(finite) < 30
+    assert (np.abs(finite).max(1) > 100).all()
+
+
+def test_a_constant_triangle_and_its_transpose_are_stored_once(tmp_path):
+    sketch = Sketch()
+    whole = spd(sketch.random, 7)
+    lower, b = sketch.constant(values=np.linalg.cholesky(whole)), sketch.input(7, 3)
+    halfway = sketch.solve(lower, b, assume="lower")
+    x = sketch.solve(sketch.transpose(lower), halfway, assume="upper")
+    assert len({call.arguments[0].buffer for call in sketch.schedule(x).calls()}) == 1
+    assert_close(sketch.run(tmp_path, TARGET, x)[0], np.linalg.solve(whole, sketch.values[b]), 8)
 
 
 def test_a_zero_on_a_triangles_diagonal_gives_no_number_from_there_on(tmp_path):

@@ -105,6 +105,23 @@ def test_an_ill_conditioned_constant_passes_and_is_checked(tmp_path):
     assert_passed(verdicts(tmp_path, "x86_64-sse2", programs))
 
 
+def test_a_filter_in_small_units_passes(tmp_path):
+    program = {
+        "inputs": {"z": {"shape": [3]}},
+        "state": {"p": {"shape": [3, 3], "next": "left", "domain": "spd", "initial": "r"}},
+        "constants": {"r": 1e-10 * np.eye(3)},
+        "steps": {
+            "s": step("add", "p", "r"),
+            "kt": step("solve", "s", "p", assume="spd"),
+            "kp": step("matmul", "p", "kt", symmetric=True),
+            "left": step("sub", "p", "kp"),
+            "x": step("matmul", "z", "kt"),
+        },
+        "outputs": ["x"],
+    }
+    assert_passed(verdicts(tmp_path, "x86_64-sse2", {"p": program}))
+
+
 def never_pivots(monkeypatch):
     monkeypatch.setattr(lu, "_pivot_row", lambda tiles, _, k, size: tiles.value(k))
 

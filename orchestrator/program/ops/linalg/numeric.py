@@ -113,7 +113,9 @@ class System:
         if self._assume == "spd":
             return np.abs(self._least_eigenvalue)
         lower, upper = self._factors
-        terms = np.abs(lower * transposed(upper)).sum(-1, keepdims=True)
+        # Each pivot is left of its own column, and of a multiple of the one before.
+        multiples = np.abs(np.tril(upper, 1) / np.diagonal(upper, 0, -2, -1)[..., None])
+        terms = np.diagonal(np.abs(lower) @ np.abs(upper) @ multiples, 0, -2, -1)[..., None]
         return np.asarray(np.nan_to_num(np.abs(self._pivots) / terms).min(-2, keepdims=True))
 
     @cached_property

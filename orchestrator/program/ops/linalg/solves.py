@@ -102,6 +102,8 @@ class Solve(LinearSystem):
             hint = "solve takes [n, n] and either [n] or [n, columns]"
             if b[-1:] == a[-1:]:
                 hint = "transpose the second, and the result: x a = b is a' x' = b'"
+            if b == a[:-1]:
+                hint = f"for a batch of vectors, reshape the second to {[*b, 1]}"
             raise Mistake(f"expected {a[-1]} rows in the second arg, got {list(b)}", hint)
         return (*broadcast([a[:-2], b[:-2]], "batch axes"), *b[-2:])
 
