@@ -30,7 +30,7 @@ from orchestrator.planner.work import Work
 from orchestrator.target.model import CpuFacts
 
 TILE_ROWS = 4
-"""On every target, since it decides how a Cholesky factor is rounded."""
+"""The usual height. Cholesky's method has it on every target, since it decides the rounding."""
 _LU_COLUMNS = 8
 """On every target, since it decides the signs of zeros."""
 _MOST_VECTORS_IN_A_ROW = 4
@@ -87,7 +87,9 @@ class TriangularPlan:
 def plan_factorization(work: Factorization, options: Options, facts: CpuFacts) -> TriangularPlan:
     if work.method is Method.LU:
         plan = _plan(work, work.result.dtype, work.size, work.size**3, options, facts)
-        return replace(plan, columns=_LU_COLUMNS)
+        rows = plan.most_sums // _vector_count(_LU_COLUMNS, plan.width)
+        rows = power_of_two_below(max(1, min(rows, TILE_ROWS)))
+        return replace(plan, rows=rows, columns=_LU_COLUMNS, k_steps=min(plan.k_steps, rows))
     plan = _plan(work, work.result.dtype, work.size, work.size**3 / 6, options, facts)
     # Wider strips take twice the code for their diagonal, and measure no faster.
     return replace(plan, columns=min(plan.columns, max(2 * plan.width, 2 * TILE_ROWS)))

@@ -115,6 +115,8 @@ class _Writer:
             x = self.add("abs", [x], {})
         if op in ("asin", "acos") and (x not in self.varying or self.chance(0.8)):
             x = self.add("tanh", [x], {}) or x
+        if op == "layer_norm" and math.prod(shape) == 1:
+            return  # One number less its own mean is only rounding noise.
         if op in LINEAR_SYSTEMS:
             self.propose_system(op, x)
             return

@@ -79,6 +79,7 @@ def test_random_graphs_pass(case, tmp_path, needs_cpu):
         assert verdicts[name].status == "not_run" and "unchecked" in verdicts[name].reason
 
 
+@np.errstate(all="ignore")
 def test_inferred_shapes_are_numpys(tmp_path):
     programs = {f"p{i}": random_program(i) for i in range(200)}
     programs |= {f"c{i}": random_convolutions(i) for i in range(20)}

@@ -20,7 +20,6 @@ from orchestrator.codegen.linalg.pivots import checked_pivot
 from orchestrator.codegen.linalg.substitution import solve_tile
 from orchestrator.codegen.linalg.tiles import Tiles
 from orchestrator.ir.linalg import Diagonal, Factorization
-from orchestrator.planner.triangular import TILE_ROWS
 
 
 def emit_lu(tiles: Tiles, work: Factorization, a: Submatrix, lu: Submatrix) -> None:
@@ -31,11 +30,11 @@ def emit_lu(tiles: Tiles, work: Factorization, a: Submatrix, lu: Submatrix) -> N
         lu.put(size, row, _as_float(tiles, row))
     for first, columns in tiles.strips(size):
         strip = lu.at(0, first)
-        for top in tiles.loop("tile", 0, first, TILE_ROWS):
-            given = strip.at(top, 0).load(tiles.segments(TILE_ROWS, columns))
+        for top in tiles.loop("tile", 0, first, tiles.plan.rows):
+            given = strip.at(top, 0).load(tiles.segments(tiles.plan.rows, columns))
             solve_tile(tiles, given, lu, strip, top, Diagonal.UNIT)
         if not isinstance(first, int) or first > 0:
-            for top, rows in tiles.pieces("tile", first, size, TILE_ROWS):
+            for top, rows in tiles.pieces("tile", first, size, tiles.plan.rows):
                 given = strip.at(top, 0).load(tiles.segments(rows, columns))
                 strip.at(top, 0).store(tiles.minus_product(given, lu.at(top, 0), strip, first))
         for column in tiles.loop("column", 0, columns):

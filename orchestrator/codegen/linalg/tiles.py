@@ -73,7 +73,7 @@ class Tiles:
         return self._add_product(dict.fromkeys(segments), a, b, depth, is_negated=False)
 
     def minus_product(self, block: Block, a: Submatrix, b: Submatrix, depth: Index) -> Block:
-        """A `depth` that is no number must be a multiple of `TILE_ROWS`."""
+        """A `depth` that is no number must be a multiple of the plan's `k_steps`."""
         return self._add_product(dict(block), a, b, depth, is_negated=True)
 
     def substituted(self, block: Block, triangle: Submatrix, diagonal: Diagonal) -> Block:
