@@ -74,8 +74,9 @@ def chunks_of(columns: int, width: int) -> tuple[Chunk, ...]:
 def plan_sparse(
     matmul: Matmul, dense_cycles: float, options: Options, facts: CpuFacts
 ) -> SparsePlan | None:
-    """None unless it beats the dense plan: in time or, for `optimize_for_size`, in bytes."""
-    if not matmul.sparsity:
+    """None unless it beats the dense plan: in time or, for `optimize_for_size`, in bytes.
+    Whether a zero is skipped shows in NaNs and in the signs of zeros, so `bit_exact` skips none."""
+    if not matmul.sparsity or options.bit_exact:
         return None
     oriented = matmul if matmul.sparsity.factor == matmul.a.name else matmul.transposed()
     plans = [

@@ -142,10 +142,8 @@ def _plan(
     most = _MOST_WRITTEN_OUT_IN_FLASH if is_in_flash else _MOST_WRITTEN_OUT
     is_written_out = instructions <= most and not for_size and facts.names_registers
     is_short = for_size or dtype in facts.emulated_types or not facts.names_registers
-    # It must divide the rows of a tile.
-    k_steps = power_of_two_below(
-        min(options.k_tiling_factor or (1 if is_short else TILE_ROWS), TILE_ROWS)
-    )
+    wanted = options.k_tiling_factor or (1 if is_short else TILE_ROWS)
+    k_steps = power_of_two_below(min(wanted, TILE_ROWS))  # It must divide the rows of a tile.
     flags = Flags.of(options)
     return TriangularPlan(
         work, TILE_ROWS, columns, width, most_sums, k_steps, is_written_out, flags

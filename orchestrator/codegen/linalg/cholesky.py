@@ -15,7 +15,7 @@ from llvmlite import ir
 
 from orchestrator.codegen.builder.vectors import VectorBuilder
 from orchestrator.codegen.expr import evaluate
-from orchestrator.codegen.linalg.blocks import Cell, Cells, Index, Segment, Submatrix, segments_of
+from orchestrator.codegen.linalg.blocks import Cell, Cells, Index, Segment, Submatrix
 from orchestrator.codegen.linalg.pivots import checked_pivot
 from orchestrator.codegen.linalg.substitution import solve_tile
 from orchestrator.codegen.linalg.tiles import Tiles
@@ -34,16 +34,12 @@ def emit_cholesky(tiles: Tiles, work: Factorization, a: Submatrix, result: Subma
             solved = solve_tile(tiles, given, result, u, top, Diagonal.PLAIN)
             result.at(first, top).store_transposed(solved)
         for start in range(0, columns, TILE_ROWS):
-            _diagonal_tile(
-                tiles, upper, result, tiles.plus(first, start), columns - start, work.size
-            )
+            top = tiles.plus(first, start)
+            _diagonal_tile(tiles, upper, result, top, columns - start, work.size)
         for top in tiles.loop("clear", 0, first, TILE_ROWS):
             _clear(u.at(top, 0), whole)
         for row in range(columns):
-            _clear(
-                u.at(first, 0),
-                segments_of(range(row, row + 1), range(row + 1, columns), tiles.plan.width),
-            )
+            _clear(u.at(first, 0).at(row, 0), tiles.segments(1, columns, first_column=row + 1))
 
 
 def _diagonal_tile(
@@ -52,10 +48,8 @@ def _diagonal_tile(
     """It has so many `columns` from the diagonal on."""
     given, corner, rows = upper.at(top, top), result.at(top, top), min(TILE_ROWS, columns)
     square = [(i, j) for i in range(rows) for j in range(i, rows)]
-    segments, beside = (
-        tiles.diagonal_segments(0, columns),
-        tiles.segments(rows, columns, first_column=rows),
-    )
+    segments = tiles.diagonal_segments(0, columns)
+    beside = tiles.segments(rows, columns, first_column=rows)
     if isinstance(top, int) and top == 0:
         # Nothing is subtracted, so the square's scalars come straight from memory.
         segments = [Segment(i, j, 1) for i, j in square] + beside
@@ -111,17 +105,13 @@ def _factored(
         lower |= {(i, j): vectors.multiply(ratio, lower[j, j]) for i, ratio in ratios.items()}
         if j + 1 < rows:
             # The NaN of a pivot that fails goes on with these terms, and fails the next one.
-            terms = builder.select(
-                builder.fcmp_ordered("ord", checked, checked), diagonal[j], checked
-            )
+            has_failed = builder.fcmp_unordered("uno", checked, checked)
+            terms = builder.select(has_failed, checked, diagonal[j])
             terms_before = vectors.multiply(vectors.multiply(ratios[j + 1], terms), ratios[j + 1])
     return lower
 
 
 def _clear(corner: Submatrix, segments: list[Segment]) -> None:
-    for segment in segments:
-        corner.vectors.store(
-            corner.vectors.constant(0, segment.width),
-            corner.pointer,
-            corner.offset(segment.row, segment.start),
-        )
+    vectors = corner.vectors
+    for row, start, width in segments:
+        vectors.store(vectors.constant(0, width), corner.pointer, corner.offset(row, start))

@@ -17,12 +17,7 @@ from orchestrator.ir.matmul import Matmul
 from orchestrator.ir.routine import Computation
 from orchestrator.ir.strides import tight_strides
 from orchestrator.program.buffers import Weights
-from orchestrator.program.schedule import (
-    Call,
-    Schedule,
-    calls_of,
-    with_each_call,
-)
+from orchestrator.program.schedule import Call, Schedule, calls_of, with_each_call
 
 
 def share_constants(schedule: Schedule) -> Schedule:

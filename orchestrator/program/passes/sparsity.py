@@ -33,8 +33,7 @@ def limit_sparsity(schedule: Schedule) -> Schedule:
         dense = replace(work, sparsity=None)
         fill = work.sparsity.term_count / (len(work.sparsity.lines) * work.k)
         stays_dense = (
-            # Whether a zero is skipped shows in NaNs, and in the signs of zeros.
-            options.bit_exact
+            options.bit_exact  # The planner would skip nothing anyway.
             or (alike[dense] >= _MANY_LAYERS and fill > _MOST_FILL_OF_A_LAYER)
             or (options.optimize_for_size and call.arguments[position].buffer in stored_whole)
         )
