@@ -32,6 +32,8 @@ class Segment(NamedTuple):
 
 
 Block = dict[Segment, ir.Value]
+_Columns = list[tuple[list[Cell], ir.Value]]
+"""Vectors that run down a block, each with the cells in its lanes."""
 
 
 def segments_of(rows: range, columns: range, width: int) -> list[Segment]:
@@ -136,16 +138,38 @@ def for_arithmetic(vectors: VectorBuilder, shuffled: ir.Value) -> ir.Value:
 
 def mirrored(vectors: VectorBuilder, block: Block) -> Iterator[tuple[list[Cell], ir.Value]]:
     """The block's transpose, as vectors and the cells in their lanes. Each group of lanes has
-    neighbours in a row, but the groups of a vector lie in different rows."""
-    for square in _squares(vectors, list(block)):
+    neighbours in a row, but the groups of a vector may lie in different rows."""
+    squares = {square[0]: square for square in _squares(vectors, list(block))}
+    while squares:
+        first = next(iter(squares))
+        square = squares.pop(first)
         if len(square) == 1:
-            yield [(column, row) for row, column in square[0].cells], block[square[0]]
+            yield [(column, row) for row, column in first.cells], block[first]
             continue
-        values = _transposed_squares(
-            vectors, [vectors.pin(block[segment]) for segment in square], square[0].width
-        )
-        for cells, value in zip(_columns_of(square), values, strict=True):
+        columns = _transposed(vectors, block, square)
+        below = first._replace(row=first.row + len(square))
+        if len(squares.get(below, ())) == len(square) == first.width // 2:
+            columns = _joined(vectors, columns, _transposed(vectors, block, squares.pop(below)))
+        for cells, value in columns:
             yield [(column, row) for row, column in cells], for_arithmetic(vectors, value)
+
+
+def _transposed(vectors: VectorBuilder, block: Block, square: list[Segment]) -> _Columns:
+    rows = [vectors.pin(block[segment]) for segment in square]
+    values = _transposed_squares(vectors, rows, square[0].width)
+    return list(zip(_columns_of(square), values, strict=True))
+
+
+def _joined(vectors: VectorBuilder, upper: _Columns, lower: _Columns) -> _Columns:
+    """Vectors that hold halves of two columns become whole columns, which take half the stores."""
+    joined = []
+    for (above, x), (below, y) in zip(upper, lower, strict=True):
+        x, y, side = vectors.pin(x), vectors.pin(y), len(above) // 2
+        for half in (range(side), range(side, 2 * side)):
+            cells = [each[lane] for each in (above, below) for lane in half]
+            lanes = [*half, *(width_of(x) + lane for lane in half)]
+            joined.append((cells, vectors.shuffle(x, y, lanes)))
+    return joined
 
 
 def _squares(vectors: VectorBuilder, segments: Sequence[Segment]) -> Iterator[list[Segment]]:
