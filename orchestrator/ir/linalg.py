@@ -1,4 +1,4 @@
-"""The computations behind a solve: two factorisations, and the substitution that uses them.
+"""The computations behind a solve: factorisations, and the substitution that uses them.
 
 Each access has a stride for every batch loop, and then one for rows and one for columns.
 """
@@ -15,6 +15,9 @@ from orchestrator.ir.strides import Access, Shape
 class Method(StrEnum):
     CHOLESKY = "cholesky"
     """L with A = LL', and zeros above it. Only the lower triangle of A counts."""
+    LDL = "ldl"
+    """A = LDL', for a solve: it takes no square root, and leaves the substitutions no division.
+    L lies below DL', without its diagonal of ones, and the diagonal has the reciprocals of D."""
     LU = "lu"
     """PA = LU with partial pivoting. L lies below U, without its diagonal of ones. One more row
     says from which row of A each row came."""

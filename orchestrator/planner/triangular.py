@@ -30,7 +30,7 @@ from orchestrator.planner.work import Work
 from orchestrator.target.model import CpuFacts
 
 TILE_ROWS = 4
-"""The usual height. Cholesky's method has it on every target, since it decides the rounding."""
+"""The usual height. Cholesky and LDL' have it on every target, since it decides the rounding."""
 _LU_COLUMNS = 8
 """On every target, since it decides the signs of zeros."""
 _MOST_VECTORS_IN_A_ROW = 4

@@ -69,7 +69,7 @@ def test_the_program_is_printed_after_each_pass(recipe):
     found = dict(sections(recipe, "deep", "--passes"))
     passes = [title.removeprefix("after ") for title in found if title.startswith("after ")]
     assert passes == [
-        *("lowering", "layouts", "scale folding", "fusion"),
+        *("lowering", "factor sharing", "layouts", "scale folding", "fusion"),
         *("bufferization", "constant sharing", "sparsity", "memory planning", "rerolling"),
     ]
     assert found["after fusion"].count("matmul") == 7

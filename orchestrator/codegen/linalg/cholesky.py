@@ -1,26 +1,26 @@
-"""A = LL'. It computes U = L', whose rows are vectors, by solving LU = A for U.
+"""A = LU for a positive definite A. It computes U, whose rows are vectors, by solving for it.
 
     for each strip of columns
         for each tile above the diagonal
-            solve for the tile of U, as a substitution does, and store its transpose in L
+            solve for the tile of U, as a substitution does, and store the tile of L that mirrors it
         for each tile on the diagonal
             subtract the product of the rows above
             factor the square on the diagonal in scalars, and solve for the rest of the tile
-        clear the strip of U
 
-The strip of U lies in the upper triangle of the result, so no other memory is needed.
+For Cholesky's factor, L is the transpose of U. Each strip of U lies in the upper triangle of the
+result until it is cleared, so no other memory is needed. For LDL', U is DL', and stays.
 """
 
 from llvmlite import ir
 
 from orchestrator.codegen.builder.vectors import VectorBuilder
 from orchestrator.codegen.expr import evaluate
-from orchestrator.codegen.linalg.blocks import Cell, Cells, Index, Segment, Submatrix
+from orchestrator.codegen.linalg.blocks import Block, Cell, Cells, Index, Segment, Submatrix
 from orchestrator.codegen.linalg.pivots import checked_pivot
 from orchestrator.codegen.linalg.substitution import solve_tile
 from orchestrator.codegen.linalg.tiles import Tiles
 from orchestrator.ir.expr import argument, sqrt
-from orchestrator.ir.linalg import Diagonal, Factorization
+from orchestrator.ir.linalg import Diagonal, Factorization, Method
 from orchestrator.ir.scalar_function import ScalarFunction
 from orchestrator.planner.triangular import TILE_ROWS
 
@@ -31,19 +31,34 @@ def emit_cholesky(tiles: Tiles, work: Factorization, a: Submatrix, result: Subma
         u, whole = result.at(0, first), tiles.segments(TILE_ROWS, columns)
         for top in tiles.loop("tile", 0, first, TILE_ROWS):
             given = upper.at(top, first).load(whole)
-            solved = solve_tile(tiles, given, result, u, top, Diagonal.PLAIN)
-            result.at(first, top).store_transposed(solved)
+            solved = solve_tile(tiles, given, result, u, top, _diagonal_of_l(work))
+            of_l = _columns_of_l(tiles, work, solved, result.at(top, top))
+            result.at(first, top).store_transposed(of_l)
         for start in range(0, columns, TILE_ROWS):
-            top = tiles.plus(first, start)
-            _diagonal_tile(tiles, upper, result, top, columns - start, work.size)
-        for top in tiles.loop("clear", 0, first, TILE_ROWS):
-            _clear(u.at(top, 0), whole)
-        for row in range(columns):
-            _clear(u.at(first, 0).at(row, 0), tiles.segments(1, columns, first_column=row + 1))
+            _diagonal_tile(tiles, work, upper, result, tiles.plus(first, start), columns - start)
+        if work.method is Method.CHOLESKY:
+            for top in tiles.loop("clear", 0, first, TILE_ROWS):
+                _clear(u.at(top, 0), whole)
+            for row in range(columns):
+                _clear(u.at(first, 0).at(row, 0), tiles.segments(1, columns, first_column=row + 1))
+
+
+def _diagonal_of_l(work: Factorization) -> Diagonal:
+    return Diagonal.UNIT if work.method is Method.LDL else Diagonal.PLAIN
+
+
+def _columns_of_l(tiles: Tiles, work: Factorization, of_u: Block, square: Submatrix) -> Block:
+    """`square` is on the diagonal, in the same rows of U."""
+    if work.method is Method.CHOLESKY:
+        return of_u
+    scaled: Block = {}
+    for row in sorted({segment.row for segment in of_u}):
+        scaled |= tiles.scaled_row(of_u, row, square.get(row, row))
+    return scaled
 
 
 def _diagonal_tile(
-    tiles: Tiles, upper: Submatrix, result: Submatrix, top: Index, columns: int, size: int
+    tiles: Tiles, work: Factorization, upper: Submatrix, result: Submatrix, top: Index, columns: int
 ) -> None:
     """It has so many `columns` from the diagonal on."""
     given, corner, rows = upper.at(top, top), result.at(top, top), min(TILE_ROWS, columns)
@@ -53,20 +68,20 @@ def _diagonal_tile(
     if isinstance(top, int) and top == 0:
         # Nothing is subtracted, so the square's scalars come straight from memory.
         segments = [Segment(i, j, 1) for i, j in square] + beside
-    terms_before = _terms_of_the_column_before(tiles, given, corner, top)
+    terms_before = _terms_of_the_column_before(tiles, work, given, corner, top)
     rest = tiles.minus_product(given.load(segments), result.at(top, 0), result.at(0, top), top)
     cells = Cells(tiles.vectors, rest)
     lower = {(j, i): cells.take([(i, j)]) for i, j in square}
     diagonal = [given.get(i, i) for i in range(rows)]
-    for (i, j), value in _factored(tiles.vectors, lower, diagonal, terms_before, size).items():
+    for (i, j), value in _factored(tiles.vectors, work, lower, diagonal, terms_before).items():
         corner.put(i, j, value)
-    solved = tiles.substituted(cells.regrouped(beside), corner, Diagonal.PLAIN)
+    solved = tiles.substituted(cells.regrouped(beside), corner, _diagonal_of_l(work))
     corner.store(solved)
-    corner.store_transposed(solved)
+    corner.store_transposed(_columns_of_l(tiles, work, solved, corner))
 
 
 def _terms_of_the_column_before(
-    tiles: Tiles, given: Submatrix, corner: Submatrix, top: Index
+    tiles: Tiles, work: Factorization, given: Submatrix, corner: Submatrix, top: Index
 ) -> ir.Value:
     """As `least_pivot_share` counts them for a tile's first pivot."""
     vectors, terms = tiles.vectors, [tiles.vectors.constant(0, 1)]
@@ -74,21 +89,23 @@ def _terms_of_the_column_before(
         return terms[0]
     is_not_first = vectors.builder.icmp_unsigned("!=", tiles.value(top), tiles.value(0))
     with vectors.flow.when("before", is_not_first, terms):
-        ratio = vectors.builder.fdiv(corner.get(0, -1), corner.get(-1, -1))
+        ratio = corner.get(0, -1)
+        if work.method is Method.CHOLESKY:
+            ratio = vectors.builder.fdiv(ratio, corner.get(-1, -1))
         terms[0] = vectors.multiply(vectors.multiply(ratio, given.get(-1, -1)), ratio)
     return terms[0]
 
 
 def _factored(
     vectors: VectorBuilder,
+    work: Factorization,
     lower: dict[Cell, ir.Value],
     diagonal: list[ir.Value],
     terms_before: ir.Value,
-    size: int,
 ) -> dict[Cell, ir.Value]:
-    """The factor of a square. `diagonal` is its diagonal as it is in A.
+    """The factors of a square. `diagonal` is its diagonal as it is in A.
 
-    Each pivot waits for the one before. Eliminating as for LDL' keeps the square roots and the
+    Each pivot waits for the one before. Eliminating as for LDL' keeps any square roots and the
     tests out of that chain, which leaves one division for each.
     """
     builder, lower, rows = vectors.builder, dict(lower), len(diagonal)
@@ -100,9 +117,15 @@ def _factored(
         for i, ratio in ratios.items():
             for k in range(j + 1, i + 1):
                 lower[i, k] = vectors.multiply_add(builder.fneg(ratio), lower[k, j], lower[i, k])
-        checked = checked_pivot(vectors, pivot, pivot, vectors.add(diagonal[j], terms_before), size)
-        lower[j, j] = evaluate(vectors, root, [checked])
-        lower |= {(i, j): vectors.multiply(ratio, lower[j, j]) for i, ratio in ratios.items()}
+        wanted = inverse if work.method is Method.LDL else pivot
+        terms = vectors.add(diagonal[j], terms_before)
+        lower[j, j] = checked = checked_pivot(vectors, wanted, pivot, terms, work.size)
+        if work.method is Method.LDL:
+            lower |= {(j, i): lower[i, j] for i in ratios}
+            lower |= {(i, j): ratio for i, ratio in ratios.items()}
+        else:
+            lower[j, j] = evaluate(vectors, root, [checked])
+            lower |= {(i, j): vectors.multiply(ratio, lower[j, j]) for i, ratio in ratios.items()}
         if j + 1 < rows:
             # The NaN of a pivot that fails goes on with these terms, and fails the next one.
             has_failed = builder.fcmp_unordered("uno", checked, checked)

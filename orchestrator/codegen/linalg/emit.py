@@ -25,7 +25,7 @@ def emit_triangular(vectors: VectorBuilder, start: Cursor, plan: TriangularPlan)
         corners = [Submatrix(tiles.vectors, at[each], *each.strides[-2:]) for each in work.accesses]
         if isinstance(work, Substitution):
             emit_substitution(tiles, work, *corners)
-        elif work.method is Method.CHOLESKY:
-            emit_cholesky(tiles, work, *corners)
-        else:
+        elif work.method is Method.LU:
             emit_lu(tiles, work, *corners)
+        else:
+            emit_cholesky(tiles, work, *corners)

@@ -80,18 +80,21 @@ class Tiles:
         """X with TX = block, for the lower triangle T that has as many rows."""
         vectors, block = self.vectors, dict(block)
         for row in sorted({segment.row for segment in block}):
-            own = [segment for segment in block if segment.row == row]
             if diagonal is not Diagonal.UNIT:
                 inverse = triangle.get(row, row)
                 if diagonal is Diagonal.PLAIN:
                     inverse = self._builder.fdiv(vectors.constant(1, 1), inverse)
-                for segment, factor in zip(own, self.repeated(inverse, own), strict=True):
-                    block[segment] = vectors.multiply(block[segment], factor)
+                block |= self.scaled_row(block, row, inverse)
             later: _Sums = {segment: value for segment, value in block.items() if segment.row > row}
-            solved = {segment._replace(row=0): block[segment] for segment in own}
+            solved = {each._replace(row=0): block[each] for each in block if each.row == row}
             self._step(later, self._loader(triangle.at(0, row), later, 1), solved, is_negated=True)
             block |= later
         return block
+
+    def scaled_row(self, block: Block, row: int, scalar: ir.Value) -> Block:
+        own = [segment for segment in block if segment.row == row]
+        factors = zip(own, self.repeated(scalar, own), strict=True)
+        return {each: self.vectors.multiply(block[each], factor) for each, factor in factors}
 
     def repeated(self, scalar: ir.Value, segments: Sequence[Segment]) -> list[ir.Value]:
         """A vector full of it for each segment."""

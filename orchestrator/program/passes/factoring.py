@@ -16,7 +16,7 @@ Array = NDArray[Any]
 
 def factor(method: Method, matrices: Array, dtype: DType) -> Array:
     size = matrices.shape[-1]
-    function = _cholesky if method is Method.CHOLESKY else _lu
+    function = {Method.CHOLESKY: _cholesky, Method.LDL: _ldl, Method.LU: _lu}[method]
     flat = matrices.astype(np.float64).reshape(-1, size, size)
     result = function(flat, least_pivot_share(size, dtype))
     return result.reshape(*matrices.shape[:-2], -1, size).astype(matrices.dtype)
@@ -35,16 +35,27 @@ def substitute(lower: Array, b: Array, diagonal: Diagonal) -> Array:
 
 
 def _cholesky(a: Array, least_share: float) -> Array:
-    diagonal = np.diagonal(a, 0, 1, 2).copy()
+    roots = np.sqrt(_eliminate_symmetric(a, least_share))[:, None]
+    return np.where(np.eye(a.shape[-1], dtype=bool), roots, np.tril(a.swapaxes(1, 2) / roots))
+
+
+def _ldl(a: Array, least_share: float) -> Array:
+    pivots = _eliminate_symmetric(a, least_share)[:, None]
+    return np.where(np.eye(a.shape[-1], dtype=bool), 1 / pivots, a)
+
+
+def _eliminate_symmetric(a: Array, least_share: float) -> Array:
+    """Leaves L below the diagonal and DL' above it, and returns D."""
+    diagonal, pivots = np.diagonal(a, 0, 1, 2).copy(), np.empty(a.shape[:2])
     for k in range(a.shape[-1]):
         terms = diagonal[:, k]
         if k:
-            terms = terms + (a[:, k, k - 1] / a[:, k - 1, k - 1]) ** 2 * diagonal[:, k - 1]
-        root = np.sqrt(np.where(a[:, k, k] > least_share * terms, a[:, k, k], np.nan))
-        a[:, k + 1 :, k] /= root[:, None]
-        a[:, k, k] = root
-        a[:, k + 1 :, k + 1 :] -= a[:, k + 1 :, k, None] * a[:, None, k + 1 :, k]
-    return np.tril(a)
+            terms = terms + a[:, k, k - 1] * diagonal[:, k - 1] * a[:, k, k - 1]
+        pivots[:, k] = np.where(a[:, k, k] > least_share * terms, a[:, k, k], np.nan)
+        a[:, k, k + 1 :] = a[:, k + 1 :, k]
+        a[:, k + 1 :, k] /= pivots[:, k, None]
+        a[:, k + 1 :, k + 1 :] -= a[:, k + 1 :, k, None] * a[:, None, k, k + 1 :]
+    return pivots
 
 
 def _lu(a: Array, least_share: float) -> Array:

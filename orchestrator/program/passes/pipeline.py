@@ -7,6 +7,7 @@ from orchestrator.program.passes.constant_sharing import share_constants
 from orchestrator.program.passes.contraction import contract
 from orchestrator.program.passes.counters import assign_counters
 from orchestrator.program.passes.entry_points import FusedParts, make_calls
+from orchestrator.program.passes.factor_sharing import share_factors
 from orchestrator.program.passes.layouts import choose_layouts
 from orchestrator.program.passes.lowering import lower_graph
 from orchestrator.program.passes.memory_planning import plan_memory
@@ -27,6 +28,10 @@ def schedule_program(
     # Ops become primitives. Constants are folded, and dead steps are dropped.
     lowered = lower_graph(program.graph)
     after_pass("lowering", lowered)
+
+    # Solves take Cholesky's factor of their matrix, if the program has it.
+    lowered = share_factors(lowered)
+    after_pass("factor sharing", lowered)
 
     # In a stream, a product of elements and the sum that takes it become one multiply-add.
     if program.graph.time_axes:

@@ -66,7 +66,10 @@ class _Writer:
         b = self.input(*self.pick([(n,), (*self.batch(), n, self.pick(SIZES))]))
         others = [("inv", {"assume": assume}), *[("cholesky", {})] * 2 * (assume == "spd")]
         op, keys = self.pick(others)
-        return [self.step("solve", a, b, assume=assume), self.step(op, a, **keys)]
+        solved = self.step("solve", a, b, assume=assume)
+        # Alone, a positive definite solve has a method of its own.
+        is_alone = assume == "spd" and self.random.random() < 0.5
+        return [solved] if is_alone else [solved, self.step(op, a, **keys)]
 
     def symmetric(self):
         n, k, batch = self.pick(SIZES), self.pick(SIZES), self.batch()

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from orchestrator.ir.linalg import Diagonal, Factorization, Substitution
+from orchestrator.ir.linalg import Diagonal, Factorization, Method, Substitution
 from orchestrator.program.buffers import Weights
 from orchestrator.program.schedule import RerolledLoop
 from tests.marks import slow, slow_except
@@ -49,6 +49,9 @@ def test_each_structure_agrees_with_numpy(tmp_path, dtype, size, leaf):
         expected[sketch.inv(a, assume=assume)] = np.linalg.inv(whole), np.linalg.cond(whole)
         if assume == "spd":
             expected[sketch.cholesky(a)] = np.linalg.cholesky(whole), 1
+            # With no Cholesky factor to share, a solve has another method.
+            alone = sketch.solve(getattr(sketch, leaf)(values=matrix), b, assume=assume)
+            expected[alone] = np.linalg.solve(whole, sketch.values[b]), np.linalg.cond(whole)
     for got, each in zip(sketch.run(tmp_path, TARGET, *expected), expected.values(), strict=True):
         assert_close(got, *each)
 
@@ -99,12 +102,23 @@ def test_a_matrix_without_factors_gives_no_number(tmp_path, dtype, options):
         # A right side that has solutions, any of which would look plausible.
         a, b = sketch.input(values=matrix), sketch.input(values=np.nan_to_num(matrix[0], posinf=1))
         factors[name] = sketch.cholesky(a)
+        solves[name, "spd", "alone"] = sketch.solve(sketch.input(values=matrix), b, assume="spd")
         for assume in ["spd", "general"][: 1 + (name in SINGULAR)]:
             solves[name, assume, "solve"] = sketch.solve(a, b, assume=assume)
             solves[name, assume, "inv"] = sketch.inv(a, assume=assume)
     got = sketch.run(tmp_path, TARGET, *solves.values(), *factors.values(), options=options)
     assert [key for key, x in zip(solves, got, strict=False) if np.isfinite(x).any()] == []
     assert all(np.isnan(each[-1, -1]) for each in got[len(solves) :])
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f64"])
+@pytest.mark.parametrize("size", [7, 22])
+def test_whichever_pivot_fails_all_of_a_solution_is_nan(tmp_path, dtype, size):
+    sketch, identity = Sketch(dtype), np.eye(size)
+    # Diagonal, so that only zeros carry the failure to the other rows.
+    a = sketch.input(values=identity - 2 * identity * identity[:, None])
+    (got,) = sketch.run(tmp_path, TARGET, sketch.solve(a, sketch.input(size, 5), assume="spd"))
+    assert np.isnan(got).all()
 
 
 @pytest.mark.parametrize("assume", ["spd", "general"])
@@ -150,14 +164,20 @@ def kinds(schedule):
     return [type(call.computation) for call in schedule.calls()]
 
 
+def methods(schedule):
+    work = [call.computation for call in schedule.calls()]
+    return [each.method for each in work if isinstance(each, Factorization)]
+
+
 def test_solves_with_one_matrix_share_its_factors():
     sketch = Sketch()
     a = sketch.input(values=spd(sketch.random, 5))
     of_spd = [sketch.solve(a, sketch.input(5, n), assume="spd") for n in (1, 2)]
-    of_spd += [sketch.cholesky(a), sketch.inv(a, assume="spd")]
-    assert kinds(sketch.schedule(*of_spd)).count(Factorization) == 1
+    assert methods(sketch.schedule(*of_spd)) == [Method.LDL]
+    for other in (sketch.cholesky(a), sketch.inv(a, assume="spd")):
+        assert methods(sketch.schedule(*of_spd, other)) == [Method.CHOLESKY]
     general = [sketch.solve(a, sketch.input(5)), sketch.inv(a)]
-    assert kinds(sketch.schedule(*general)).count(Factorization) == 1
+    assert methods(sketch.schedule(*general)) == [Method.LU]
 
 
 def test_a_constant_is_factored_at_build_time_and_stored_once():
@@ -165,7 +185,7 @@ def test_a_constant_is_factored_at_build_time_and_stored_once():
     a = sketch.constant(values=spd(sketch.random, 5))
     schedule = sketch.schedule(*(sketch.solve(a, sketch.input(5, n), assume="spd") for n in (1, 2)))
     assert kinds(schedule) == [Substitution] * 4
-    assert {call.computation.diagonal for call in schedule.calls()} == {Diagonal.INVERTED}
+    assert Diagonal.PLAIN not in {call.computation.diagonal for call in schedule.calls()}
     (stored,) = {call.arguments[0].buffer for call in schedule.calls()}
     assert isinstance(stored, Weights)
 

@@ -73,6 +73,7 @@ def test_bit_exact_gives_the_same_bits_on_every_target(tmp_path, needs_cpu):
         "l": step("cholesky", "a"),
         "inverse": step("inv", "a", assume="spd"),
         "up": step("solve", "a", "b", assume="upper"),
+        "of_inverse": step("solve", "inverse", "b", assume="spd"),
         "cx": step("matmul", "c", "x", symmetric=True),
     }
     program["outputs"] = list(program["steps"])
@@ -165,9 +166,9 @@ def test_a_wrong_pivot_fails(tmp_path, monkeypatch, fault, dtype):
 
 
 def test_a_number_for_an_indefinite_matrix_fails(tmp_path, monkeypatch):
-    def by_its_size(vectors, pivot, _, terms, size):
-        pivot = vectors.call("fabs", pivot)
-        return pivots.checked_pivot(vectors, pivot, pivot, vectors.call("fabs", terms), size)
+    def by_its_size(vectors, *arguments):
+        *numbers, size = arguments
+        return pivots.checked_pivot(vectors, *(vectors.call("fabs", x) for x in numbers), size)
 
     monkeypatch.setattr(cholesky, "checked_pivot", by_its_size)
     (found,) = verdicts(tmp_path, "x86_64-sse2", {"p": one_solve(4, "spd")})

@@ -151,7 +151,7 @@ class Solve(LinearSystem):
         a, b = args
         columns = primitives.reshape(b, (*b.shape, 1)) if len(b.shape) == 1 else b
         if self.assume == "general":
-            lu, diagonal = _for_solving(a, Method.LU)
+            lu, diagonal = _lu_for_solving(a)
             rows = primitives.elementwise(lambda x: convert(x, DType.I32), _permutation(lu))
             rank = max(len(a.shape), len(columns.shape))
             table, rows = (primitives.with_rank(each, rank) for each in (columns, rows))
@@ -163,9 +163,7 @@ class Solve(LinearSystem):
     def _without_pivots(self, a: Value, b: Value) -> Value:
         if self.assume != "spd":
             return substitute(a, b, is_upper=self.assume == "upper")
-        factor, diagonal = _for_solving(a, Method.CHOLESKY)
-        halfway = substitute(factor, b, diagonal=diagonal)
-        return substitute(factor, halfway, is_upper=True, is_transposed=True, diagonal=diagonal)
+        return _through_lu(primitives.factor(a, Method.LDL), Diagonal.INVERTED, b)
 
     def flops(self, shapes: Sequence[Shape]) -> int:
         triangles = 2 if self.method else 1
@@ -216,9 +214,9 @@ def _permutation(lu: Value) -> Value:
     return primitives.swap_last_axes(primitives.slice_axis(lu, len(lu.shape) - 2, size, 1))
 
 
-def _for_solving(a: Value, method: Method) -> tuple[Value, Diagonal]:
+def _lu_for_solving(a: Value) -> tuple[Value, Diagonal]:
     """A constant's divisions are done at build time too."""
-    factor = primitives.factor(a, method)
+    factor = primitives.factor(a, Method.LU)
     if not isinstance(a, primitives.Constant):
         return factor, Diagonal.PLAIN
     is_diagonal = primitives.constant(np.eye(factor.shape[-2], a.shape[-1]), a.dtype, "diagonal")
