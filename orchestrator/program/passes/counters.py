@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from orchestrator.program.passes.epilogue_fusion import MatmulGroup
 from orchestrator.program.passes.fusion import Fused
+from orchestrator.program.primitives import Factor, Substitute
 from orchestrator.program.profile import Counter
 from orchestrator.program.schedule import Schedule, calls_of
 
@@ -19,6 +20,8 @@ def assign_counters(schedule: Schedule, parts: Iterable[Fused]) -> Schedule:
             if (group := fused.group_of.get(value)) and value in step_of:
                 leader = group.dot if isinstance(group, MatmulGroup) else group.members[-1]
                 counted_in[step_of[value]] = step_of[leader]
+            elif isinstance(value, Factor | Substitute):
+                counted_in[step_of[value]] = step_of[value]
     computed_steps = list(counted_in)
     # A step that has a call of its own, even a copy, is counted under itself.
     counted_in |= {call.steps[0]: call.steps[0] for call in calls_of(schedule.body) if call.steps}
