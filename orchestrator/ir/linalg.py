@@ -43,6 +43,12 @@ def least_pivot_share(size: int, dtype: DType) -> float:
     return size * float(np.finfo(dtype.numpy_name).eps)
 
 
+def pivot_range(dtype: DType) -> tuple[float, float]:
+    """A pivot outside it fails too. Its reciprocal could overflow, or be flushed to zero."""
+    least = float(np.finfo(dtype.numpy_name).smallest_normal)
+    return least, 1 / least
+
+
 @dataclass(frozen=True)
 class Factorization:
     method: Method

@@ -44,7 +44,7 @@ def _check_constant(op: LinearSystem, name: str, matrix: Array) -> None:
         message = (
             f"expected a {wanted} matrix for {op}, but {name} is not, as far as {dtype} can tell"
         )
-        raise Mistake(message, "correct it; if it is only ill-conditioned, use f64")
+        raise Mistake(message, "correct it; if it is only ill-conditioned or out of range, use f64")
     beside = np.where(np.eye(matrix.shape[-1], dtype=bool), 0, matrix)
     if beside.any() and not part_that_counts(beside, op.structure).any():
         own = "upper" if op.structure == "upper" else "lower"

@@ -148,6 +148,7 @@ def mirrored(vectors: VectorBuilder, block: Block) -> Iterator[tuple[list[Cell],
             continue
         columns = _transposed(vectors, block, square)
         below = first._replace(row=first.row + len(square))
+        # Two squares on top of each other have whole columns, if a vector has just two groups.
         if len(squares.get(below, ())) == len(square) == first.width // 2:
             columns = _joined(vectors, columns, _transposed(vectors, block, squares.pop(below)))
         for cells, value in columns:

@@ -1,4 +1,6 @@
-"""A = LU for a positive definite A. It computes U, whose rows are vectors, by solving for it.
+"""Cholesky's A = LL', and its form without roots, A = LDL'.
+
+Both compute the upper factor U, which is L' or DL', since its rows are vectors.
 
     for each strip of columns
         for each tile above the diagonal
@@ -6,9 +8,9 @@
         for each tile on the diagonal
             subtract the product of the rows above
             factor the square on the diagonal in scalars, and solve for the rest of the tile
+        for Cholesky's form, clear the strip of U
 
-For Cholesky's factor, L is the transpose of U. Each strip of U lies in the upper triangle of the
-result until it is cleared, so no other memory is needed. For LDL', U is DL', and stays.
+The strip of U lies in the upper triangle of the result, so no other memory is needed.
 """
 
 from llvmlite import ir
@@ -108,30 +110,30 @@ def _factored(
     Each pivot waits for the one before. Eliminating as for LDL' keeps any square roots and the
     tests out of that chain, which leaves one division for each.
     """
-    builder, lower, rows = vectors.builder, dict(lower), len(diagonal)
+    builder, square, rows = vectors.builder, dict(lower), len(diagonal)
     root = ScalarFunction.of(sqrt(argument(0, vectors.dtype)))
     for j in range(rows):
-        pivot = lower[j, j]
+        pivot = square[j, j]
         inverse = builder.fdiv(vectors.constant(1, 1), pivot)
-        ratios = {i: vectors.multiply(lower[i, j], inverse) for i in range(j + 1, rows)}
+        ratios = {i: vectors.multiply(square[i, j], inverse) for i in range(j + 1, rows)}
         for i, ratio in ratios.items():
             for k in range(j + 1, i + 1):
-                lower[i, k] = vectors.multiply_add(builder.fneg(ratio), lower[k, j], lower[i, k])
+                square[i, k] = vectors.multiply_add(builder.fneg(ratio), square[k, j], square[i, k])
         wanted = inverse if work.method is Method.LDL else pivot
         terms = vectors.add(diagonal[j], terms_before)
-        lower[j, j] = checked = checked_pivot(vectors, wanted, pivot, terms, work.size)
+        square[j, j] = checked = checked_pivot(vectors, wanted, pivot, terms, work.size)
         if work.method is Method.LDL:
-            lower |= {(j, i): lower[i, j] for i in ratios}
-            lower |= {(i, j): ratio for i, ratio in ratios.items()}
+            square |= {(j, i): square[i, j] for i in ratios}
+            square |= {(i, j): ratio for i, ratio in ratios.items()}
         else:
-            lower[j, j] = evaluate(vectors, root, [checked])
-            lower |= {(i, j): vectors.multiply(ratio, lower[j, j]) for i, ratio in ratios.items()}
+            square[j, j] = evaluate(vectors, root, [checked])
+            square |= {(i, j): vectors.multiply(ratio, square[j, j]) for i, ratio in ratios.items()}
         if j + 1 < rows:
             # The NaN of a pivot that fails goes on with these terms, and fails the next one.
             has_failed = builder.fcmp_unordered("uno", checked, checked)
             terms = builder.select(has_failed, checked, diagonal[j])
             terms_before = vectors.multiply(vectors.multiply(ratios[j + 1], terms), ratios[j + 1])
-    return lower
+    return square
 
 
 def _clear(corner: Submatrix, segments: list[Segment]) -> None:

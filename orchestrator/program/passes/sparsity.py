@@ -33,7 +33,7 @@ def limit_sparsity(schedule: Schedule) -> Schedule:
         dense = replace(work, sparsity=None)
         fill = work.sparsity.term_count / (len(work.sparsity.lines) * work.k)
         stays_dense = (
-            options.bit_exact  # The planner would skip nothing anyway.
+            options.bit_exact  # It skips no zero, so the layers may as well share their code.
             or (alike[dense] >= _MANY_LAYERS and fill > _MOST_FILL_OF_A_LAYER)
             or (options.optimize_for_size and call.arguments[position].buffer in stored_whole)
         )

@@ -9,6 +9,7 @@ from tests.support import write_programs
 CONSTANTS = {
     "ones": np.ones((3, 3)),
     "saddle": np.diag([1.0, -1, 1]),
+    "subnormal": 1e-39 * np.eye(3),
     "shift": np.eye(3, k=-1),
     "ramp": np.tri(3).T,
 }
@@ -40,6 +41,7 @@ def complaint(folder, y, shapes=SHAPES, **keys):
         (step("matmul", "wide", "square", symmetric=True), "a square result for symmetric"),
         (step("matmul", "v", "v", symmetric=True), "a square result for symmetric"),
         (step("solve", "ones", "v"), "expected a nonsingular matrix for solve, but ones is not"),
+        (step("solve", "subnormal", "v", assume="spd"), "but subnormal is not, as far as f32"),
         (step("solve", "shift", "v", assume="lower"), "but shift is not"),
         (step("solve", "ramp", "v", assume="lower"), "but all are in the other one"),
         (step("solve", "batch", "wide"), "reshape the second to [2, 3, 1]"),

@@ -60,8 +60,11 @@ def test_the_largest_size(tmp_path):
     sketch = Sketch("f64")
     a, b = sketch.input(values=spd(sketch.random, 256)), sketch.input(256, 2)
     solves = [sketch.solve(a, b, assume=each) for each in ("spd", "general")]
-    for got in sketch.run(tmp_path, TARGET, *solves):
+    factor = sketch.cholesky(sketch.input(values=sketch.values[a]))
+    *solutions, lower = sketch.run(tmp_path, TARGET, *solves, factor)
+    for got in solutions:
         assert_close(got, np.linalg.solve(sketch.values[a], sketch.values[b]), 17)
+    assert_close(lower, np.linalg.cholesky(sketch.values[a]))
 
 
 def test_a_factor_has_exact_zeros_and_an_inverse_is_exactly_symmetric(tmp_path):
@@ -121,12 +124,28 @@ def test_whichever_pivot_fails_all_of_a_solution_is_nan(tmp_path, dtype, size):
     assert np.isnan(got).all()
 
 
-@pytest.mark.parametrize("assume", ["spd", "general"])
-def test_a_small_pivot_seldom_hides_that_the_next_one_is_zero(tmp_path, assume):
+def solved_by(method, folder, sketch, a, b):
+    x = sketch.solve(a, b, assume="general" if method is Method.LU else "spd")
+    outputs = [x, sketch.cholesky(a)] if method is Method.CHOLESKY else [x]
+    assert methods(sketch.schedule(*outputs)) == [method]
+    return sketch.run(folder, TARGET, *outputs)[0]
+
+
+@pytest.mark.parametrize("method", Method)
+def test_a_pivot_without_a_normal_reciprocal_fails(tmp_path, method):
+    sketch, scales = Sketch(), np.array([1e-36, 1e37, 1e-39, 1e38])[:, None, None]
+    a = sketch.input(values=scales * [[3, 1], [1, 3]])
+    got = solved_by(method, tmp_path, sketch, a, sketch.input(values=scales * np.ones((2, 8))))
+    assert_close(got[:2], 0.25)
+    assert np.isnan(got[2:]).all()
+
+
+@pytest.mark.parametrize("method", Method)
+def test_a_small_pivot_seldom_hides_that_the_next_one_is_zero(tmp_path, method):
     sketch = Sketch()
     roots = sketch.random.integers(-4, 5, (1000, 6, 5))
     a = sketch.input(values=roots @ roots.swapaxes(1, 2))
-    (got,) = sketch.run(tmp_path, TARGET, sketch.solve(a, sketch.input(6), assume=assume))
+    got = solved_by(method, tmp_path, sketch, a, sketch.input(6))
     finite = got[np.isfinite(got).any(1)]
     assert len(finite) < 30
     assert (np.abs(finite).max(1) > 100).all()
@@ -180,12 +199,22 @@ def test_solves_with_one_matrix_share_its_factors():
     assert methods(sketch.schedule(*general)) == [Method.LU]
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_profile_counts_a_shared_factor_under_its_first_step(order):
+    sketch = Sketch()
+    a = sketch.input(values=spd(sketch.random, 12))
+    outputs = [sketch.cholesky(a), sketch.solve(a, sketch.input(12, 3), assume="spd")]
+    schedule = sketch.schedule(*outputs[::order], gen_hlo_profile_printer_data=True)
+    assert [(each.flops, each.counted_in) for each in schedule.counters] == [(576, 0), (1440, 1)]
+
+
 def test_a_constant_is_factored_at_build_time_and_stored_once():
     sketch = Sketch()
     a = sketch.constant(values=spd(sketch.random, 5))
     schedule = sketch.schedule(*(sketch.solve(a, sketch.input(5, n), assume="spd") for n in (1, 2)))
     assert kinds(schedule) == [Substitution] * 4
-    assert Diagonal.PLAIN not in {call.computation.diagonal for call in schedule.calls()}
+    diagonals = {call.computation.diagonal for call in schedule.calls()}
+    assert diagonals == {Diagonal.UNIT, Diagonal.INVERTED}
     (stored,) = {call.arguments[0].buffer for call in schedule.calls()}
     assert isinstance(stored, Weights)
 

@@ -38,6 +38,8 @@ def test_random_programs_pass(tmp_path, needs_cpu, seed, target, options):
     if target.startswith("x86"):
         needs_cpu(target)
     programs = {f"p{n}": random_linalg([seed, n], kind) for n, kind in enumerate(KINDS)}
+    dtype = ["f64", "f32"][seed % 2]
+    programs |= {"ldl": one_solve(14, "spd", dtype), "shared": with_cholesky(7, dtype)}
     assert_passed(verdicts(tmp_path, target, programs, **options))
 
 
@@ -50,6 +52,12 @@ def one_solve(size, assume="general", dtype="f32", **domain):
         "steps": {"x": step("solve", "a", "b", assume=assume)},
         "outputs": ["x"],
     }
+
+
+def with_cholesky(size, dtype="f32"):
+    program = one_solve(size, "spd", dtype)
+    program["steps"]["l"] = step("cholesky", "a")
+    return program | {"outputs": ["x", "l"]}
 
 
 def from_flat(size, assume, dtype, op):
@@ -83,12 +91,13 @@ def test_bit_exact_gives_the_same_bits_on_every_target(tmp_path, needs_cpu):
     assert len({each.output_digest for each in found}) == 1
 
 
-def test_the_digest_covers_the_last_bits_of_a_factor(tmp_path, monkeypatch):
+@pytest.mark.parametrize("program", [one_solve(12, "spd"), with_cholesky(12)], ids=["ldl", "ll"])
+def test_the_digest_covers_the_last_bits_of_a_factor(tmp_path, monkeypatch, program):
     def with_a_rounding_more(vectors, *arguments):
         pivot = pivots.checked_pivot(vectors, *arguments)
         return vectors.multiply(pivot, vectors.constant(1 + 2**-23, 1))
 
-    programs = {"p": one_solve(12, "spd")}
+    programs = {"p": program}
     (right,) = verdicts(tmp_path / "right", "x86_64-sse2", programs, bit_exact=True)
     monkeypatch.setattr(cholesky, "checked_pivot", with_a_rounding_more)
     (other,) = verdicts(tmp_path, "x86_64-sse2", programs, bit_exact=True)
@@ -171,8 +180,9 @@ def test_a_number_for_an_indefinite_matrix_fails(tmp_path, monkeypatch):
         return pivots.checked_pivot(vectors, *(vectors.call("fabs", x) for x in numbers), size)
 
     monkeypatch.setattr(cholesky, "checked_pivot", by_its_size)
-    (found,) = verdicts(tmp_path, "x86_64-sse2", {"p": one_solve(4, "spd")})
-    assert found.status == "failed" and "expected nan" in found.reason
+    programs = {"ldl": one_solve(4, "spd"), "shared": with_cholesky(4)}
+    for found in verdicts(tmp_path, "x86_64-sse2", programs):
+        assert found.status == "failed" and "expected nan" in found.reason
 
 
 def test_a_number_for_a_singular_matrix_fails(tmp_path, monkeypatch):

@@ -155,7 +155,7 @@ class Solve(LinearSystem):
             rows = primitives.elementwise(lambda x: convert(x, DType.I32), _permutation(lu))
             rank = max(len(a.shape), len(columns.shape))
             table, rows = (primitives.with_rank(each, rank) for each in (columns, rows))
-            x = _through_lu(lu, diagonal, primitives.gather(table, rows, rank - 2))
+            x = _down_and_up(lu, diagonal, primitives.gather(table, rows, rank - 2))
         else:
             x = self._without_pivots(a, columns)
         return primitives.reshape(x, self.result_shape([a.shape, b.shape]))
@@ -163,7 +163,7 @@ class Solve(LinearSystem):
     def _without_pivots(self, a: Value, b: Value) -> Value:
         if self.assume != "spd":
             return substitute(a, b, is_upper=self.assume == "upper")
-        return _through_lu(primitives.factor(a, Method.LDL), Diagonal.INVERTED, b)
+        return _down_and_up(primitives.factor(a, Method.LDL), Diagonal.INVERTED, b)
 
     def flops(self, shapes: Sequence[Shape]) -> int:
         triangles = 2 if self.method else 1
@@ -200,7 +200,7 @@ class Inv(Solve):
         indices = primitives.constant(np.arange(a.shape[-1]), a.dtype, "indices")
         if self.assume == "general":
             lu = primitives.factor(a, Method.LU)
-            return _through_lu(lu, Diagonal.PLAIN, _ones_where_equal(_permutation(lu), indices, a))
+            return _down_and_up(lu, Diagonal.PLAIN, _ones_where_equal(_permutation(lu), indices, a))
         identity = _ones_where_equal(primitives.reshape(indices, (a.shape[-1], 1)), indices, a)
         if self.assume != "spd":
             return self._without_pivots(a, identity)
@@ -224,9 +224,10 @@ def _lu_for_solving(a: Value) -> tuple[Value, Diagonal]:
     return inverted, Diagonal.INVERTED
 
 
-def _through_lu(lu: Value, diagonal: Diagonal, permuted: Value) -> Value:
-    halfway = substitute(lu, permuted, diagonal=Diagonal.UNIT)
-    return substitute(lu, halfway, is_upper=True, diagonal=diagonal)
+def _down_and_up(factors: Value, diagonal: Diagonal, b: Value) -> Value:
+    """The `diagonal` belongs to the upper factor. The lower one has ones there."""
+    halfway = substitute(factors, b, diagonal=Diagonal.UNIT)
+    return substitute(factors, halfway, is_upper=True, diagonal=diagonal)
 
 
 def _ones_where_equal(rows: Value, columns: Value, like: Value) -> Value:
