@@ -92,7 +92,7 @@ class Factor(Value):
 @dataclass(frozen=True, eq=False, repr=False)
 class Substitute(Value):
     """Solves with a triangle of the first operand. That is transposed here and not by a primitive,
-    so that a constant factor is stored once for both of its uses."""
+    so that a factor of run-time weights is stored once for both of its uses."""
 
     is_transposed: bool
     is_upper: bool
