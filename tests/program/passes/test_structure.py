@@ -186,3 +186,10 @@ def test_the_stack_limit_holds_for_the_whole_call():
         *attention(sketch), options={"max_stack_bytes": 1024, "bit_exact": True}
     )
     assert compile_programs("aarch64-neon", program)[1].functions["demo_f"].stack_bytes <= 1024
+
+
+def test_a_step_in_no_fused_group_has_its_flops_unless_it_is_folded():
+    sketch = Sketch()
+    outputs = [sketch.cumsum(x, axis=0) for x in (sketch.input(5, 3), sketch.constant(5, 3))]
+    schedule = sketch.schedule(*outputs, gen_hlo_profile_printer_data=True)
+    assert [each.flops for each in schedule.counters] == [15, 0]
