@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from logging.handlers import BufferingHandler
-from multiprocessing import forkserver
+from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -137,16 +137,19 @@ def _start_context(preload: Sequence[str]) -> Any:
     """Uses a fork server where possible, so that `preload` is imported once for all workers."""
     # Workers and their server run as `python -c`, which would import from the user's folder first.
     os.environ["PYTHONSAFEPATH"] = "1"
-    if "forkserver" not in multiprocessing.get_all_start_methods() or not has_room_for_socket():
+    if sys.platform == "win32" or not has_room_for_socket():
         return multiprocessing.get_context("spawn")
     claim_socket_folder()
     forkserver.set_forkserver_preload([*preload, "orchestrator.pipeline.quick_exit"])
-    # The server and its workers inherit this, which leaves Ctrl-C to the main process.
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        forkserver.ensure_running()
-    finally:
-        signal.signal(signal.SIGINT, handler)
+    with _interrupts_deferred():
+        resource_tracker.ensure_running()  # First, since starting it unblocks SIGINT.
+        # The server inherits the mask, which leaves Ctrl-C to the main process. To ignore the
+        # signal instead would lose one that came now.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            forkserver.ensure_running()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     return multiprocessing.get_context("forkserver")
 
 
@@ -159,8 +162,8 @@ def _interrupts_deferred() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGINT, handler)
-    if interrupts:
-        raise KeyboardInterrupt
+        if interrupts:  # The usual handler decides: a background job ignores Ctrl-C.
+            signal.raise_signal(signal.SIGINT)
 
 
 def _collect(receiver: Any, worker: _Worker) -> tuple[Any, list[str]]:

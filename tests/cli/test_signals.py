@@ -155,6 +155,54 @@ def test_ctrl_c_during_an_import_ends_the_run_quietly(tmp_path, module, how):
     assert (finished.returncode, finished.stdout, finished.stderr) == (130, b"", b"")
 
 
+AT_EVENT = """
+import os, signal, sys
+
+def interrupt_once(event, _, pending=[True]):
+    if event == {event!r} and pending:
+        pending.clear()
+        os.killpg(0, signal.SIGINT)
+
+if ("forkserver" in sys.orig_argv[-1]) == {in_server}:
+    sys.addaudithook(interrupt_once)
+"""
+
+
+@pytest.mark.parametrize(
+    ("event", "in_server"),
+    [
+        pytest.param("socket.bind", False, id="as the fork server starts"),
+        pytest.param("import", True, id="as the fork server imports"),
+        pytest.param("socket.connect", False, id="as a worker starts"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("inherited", "status"),
+    [
+        pytest.param(signal.SIG_DFL, 130, id="foreground"),
+        pytest.param(signal.SIG_IGN, 0, id="background"),
+    ],
+)
+def test_ctrl_c_while_workers_start_acts_as_at_any_time(
+    tmp_path, event, in_server, inherited, status
+):
+    (tmp_path / "sitecustomize.py").write_text(AT_EVENT.format(event=event, in_server=in_server))
+    (tmp_path / "demo.yaml").write_text(f"kernels: {{mm: {{op: gemm, {QUICK}}}}}")
+    paths = os.pathsep.join([str(tmp_path), str(Path(__file__).parents[2])])
+    finished = subprocess.run(
+        [*ORCH, "build", "demo.yaml", "--target", "aarch64-neon"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": paths},
+        capture_output=True,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, inherited),
+    )
+    assert (finished.returncode, "Traceback" in finished.stderr) == (status, False)
+    assert (tmp_path / BUILD).exists() == (status == 0)
+    wait_until(lambda: not processes_of(tmp_path))
+
+
 def test_a_full_standard_output_is_named():
     shell = ["sh", "-c", '"$@" schema >/dev/full', "sh", *ORCH]
     finished = subprocess.run(shell, capture_output=True, text=True)
