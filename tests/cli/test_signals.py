@@ -43,6 +43,12 @@ def processes_of(root):
     return found
 
 
+def at_start_up(folder, code):
+    """The variables with which each of a run's Python processes first executes this code."""
+    (folder / "sitecustomize.py").write_text(code)
+    return {"PYTHONPATH": os.pathsep.join([str(folder), str(Path(__file__).parents[2])])}
+
+
 def wait_until(condition):
     deadline = time.monotonic() + 120
     while not condition():
@@ -93,16 +99,16 @@ def test_a_closed_stream_discards_what_is_written_to_it(tmp_path, command, statu
 
 @pytest.mark.slow
 def test_a_fork_server_that_dies_as_it_starts_is_reported(tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(
+    hooked = at_start_up(
+        tmp_path,
         "import os, sys, time\n"
         "if 'forkserver' in sys.orig_argv[-1]:\n"
         "    time.sleep(0.5)\n"
-        "    os.kill(os.getpid(), 9)\n"
+        "    os.kill(os.getpid(), 9)\n",
     )
     (tmp_path / "demo.yaml").write_text(f"kernels: {{mm: {{op: gemm, {QUICK}}}}}")
     arguments = ("build", "demo.yaml", "--no-cache")
-    paths = os.pathsep.join([str(tmp_path), str(Path(__file__).parents[2])])
-    finished = run_orch(*arguments, cwd=tmp_path, env={"PYTHONPATH": paths})
+    finished = run_orch(*arguments, cwd=tmp_path, env=hooked)
     assert finished.returncode == 1
     assert "the worker process died" in finished.stderr
 
@@ -144,11 +150,10 @@ sys.meta_path.insert(0, Finder())
     ],
 )
 def test_ctrl_c_during_an_import_ends_the_run_quietly(tmp_path, module, how):
-    (tmp_path / "sitecustomize.py").write_text(INTERRUPTER.format(module=module, how=how))
-    paths = os.pathsep.join([str(tmp_path), str(Path(__file__).parents[2])])
+    hooked = at_start_up(tmp_path, INTERRUPTER.format(module=module, how=how))
     finished = subprocess.run(
         [*ORCH, "schema"],
-        env=os.environ | {"PYTHONPATH": paths},
+        env=os.environ | hooked,
         capture_output=True,
         preexec_fn=heed_signals,
     )
@@ -186,13 +191,12 @@ if ("forkserver" in sys.orig_argv[-1]) == {in_server}:
 def test_ctrl_c_while_workers_start_acts_as_at_any_time(
     tmp_path, event, in_server, inherited, status
 ):
-    (tmp_path / "sitecustomize.py").write_text(AT_EVENT.format(event=event, in_server=in_server))
+    hooked = at_start_up(tmp_path, AT_EVENT.format(event=event, in_server=in_server))
     (tmp_path / "demo.yaml").write_text(f"kernels: {{mm: {{op: gemm, {QUICK}}}}}")
-    paths = os.pathsep.join([str(tmp_path), str(Path(__file__).parents[2])])
     finished = subprocess.run(
         [*ORCH, "build", "demo.yaml", "--target", "aarch64-neon"],
         cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": paths},
+        env=os.environ | hooked,
         capture_output=True,
         text=True,
         start_new_session=True,
