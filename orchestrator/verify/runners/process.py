@@ -9,6 +9,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.verify.runners.base import CannotRunError, Job
+from orchestrator.verify.runners.launch import Launch, find_program
+
+
+def run_launch(launch: Launch, job: Job) -> str:
+    """Runs an emulator on this machine, and returns its exit message."""
+    command = [find_program(launch.program) or launch.program, *launch.arguments]
+    return _run(command, Path(os.devnull), job, job.driver.parent)
 
 
 def run_process(command: Sequence[str | Path], job: Job, folder: Path | None = None) -> str:
@@ -17,16 +24,20 @@ def run_process(command: Sequence[str | Path], job: Job, folder: Path | None = N
     That is the last line of its standard error, or else its exit status. It runs in the driver's
     temporary folder by default, so that a core dump gets cleaned up.
     """
+    return _run(command, job.cases, job, folder or job.driver.parent)
+
+
+def _run(command: Sequence[str | Path], source: Path, job: Job, folder: Path) -> str:
     # A file and not a pipe, which a process that the command leaves behind would keep open.
     log = job.results.with_name("errors")
-    with job.cases.open("rb") as cases, job.results.open("wb") as out, log.open("wb") as errors:
+    with source.open("rb") as cases, job.results.open("wb") as out, log.open("wb") as errors:
         try:
             process = subprocess.Popen(
                 command,
                 stdin=cases,
                 stdout=out,
                 stderr=errors,
-                cwd=folder or job.driver.parent,
+                cwd=folder,
                 process_group=None if sys.platform == "win32" else 0,
             )
         except OSError as error:

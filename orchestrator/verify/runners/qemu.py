@@ -15,7 +15,8 @@ from orchestrator.verify.runners.base import (
 )
 from orchestrator.verify.runners.cpus import qemu_cpu
 from orchestrator.verify.runners.identity import find_qemu
-from orchestrator.verify.runners.process import run_process
+from orchestrator.verify.runners.launch import Launch
+from orchestrator.verify.runners.process import run_launch
 
 SECONDS_TO_ANSWER = 30
 
@@ -40,7 +41,18 @@ class QemuRunner:
             raise CannotRunError(f"this QEMU lacks {', '.join(lacking)}; install 7.2 or later")
 
     def run(self, job: Job) -> str:
-        return run_process([*qemu_command(job.target), job.driver], job)
+        return run_launch(qemu_launch(job), job)
+
+
+def qemu_program(target: Target) -> str:
+    """The QEMU that runs the target, installed or not. Raises CannotRunError if none does."""
+    qemu_cpu(target)
+    return f"qemu-{target.architecture}"
+
+
+def qemu_launch(job: Job) -> Launch:
+    arguments = ("-cpu", qemu_cpu(job.target), f"./{job.driver.name}", job.cases.name)
+    return Launch(qemu_program(job.target), arguments, (job.driver, job.cases), 2 * job.case_bytes)
 
 
 def qemu_command(target: Target) -> list[str]:

@@ -7,6 +7,7 @@ import tarfile
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
+from dataclasses import replace
 from pathlib import Path
 
 import docker
@@ -17,13 +18,14 @@ from docker.types import Ulimit
 from orchestrator.errors import OrchError, naming
 from orchestrator.target.model import Architecture
 from orchestrator.verify.runners.base import Job, UnavailableError
-from orchestrator.verify.runners.cpus import qemu_cpu
 from orchestrator.verify.runners.docker.image import has_image, image_tag, provide_image
+from orchestrator.verify.runners.launch import Launch, program_names
 from orchestrator.verify.runners.process import last_line, out_of_time
 
 LABEL = "orch.verification"
 _NOBODY = "65534:65534"
-_QEMU_BYTES = 512 << 20
+_FOLDER = "orch"
+_EMULATOR_BYTES = 512 << 20
 _MAX_PROCESSES = 16
 _ABANDONED_SECONDS = 600
 """A container still not started after this long was left by a run that was killed."""
@@ -40,14 +42,17 @@ def image_id(architecture: str, image: str | None) -> str | None:
         return client.images.get(image or image_tag(client, Architecture(architecture))).id
 
 
-def run(job: Job, image: str | None) -> tuple[str, list[str]]:
+def run(launch: Launch, job: Job, image: str | None) -> tuple[str, list[str]]:
     """Returns the driver's exit message, and the engine's warnings, such as of an ignored limit."""
-    qemu, archive = f"qemu-{job.target.architecture}", _pack(job)
+    qemu, archive = launch.program, _pack(launch, job)
     refusals = []
     with _engine() as client:
         image = image or provide_image(client, job.target.architecture)
-        for program in (qemu, f"{qemu}-static"):
-            with _container(client, image, program, job) as (container, warnings):
+        for program in program_names(qemu):
+            with _container(client, image, replace(launch, program=program), job) as (
+                container,
+                warnings,
+            ):
                 with archive.open("rb") as files:
                     container.put_archive("/", files)
                 try:
@@ -108,7 +113,7 @@ def _root_cause(error: BaseException) -> str:
     return error.strerror if isinstance(error, OSError) and error.strerror else str(error)
 
 
-def _pack(job: Job) -> Path:
+def _pack(launch: Launch, job: Job) -> Path:
     """A tar of the driver and its cases. A remote or rootless engine could not mount them."""
 
     def for_anyone(member: tarfile.TarInfo) -> tarfile.TarInfo:
@@ -117,19 +122,19 @@ def _pack(job: Job) -> Path:
 
     path = job.driver.with_name("job.tar")
     with tarfile.open(path, "w") as archive:
-        archive.add(job.driver, "orch-driver", filter=for_anyone)
-        archive.add(job.cases, "orch-cases", filter=for_anyone)
+        for file in launch.files:
+            archive.add(file, f"{_FOLDER}/{file.name}", filter=for_anyone)
     return path
 
 
 @contextlib.contextmanager
 def _container(
-    client: docker.DockerClient, image: str, qemu: str, job: Job
+    client: docker.DockerClient, image: str, launch: Launch, job: Job
 ) -> Iterator[tuple[Container, list[str]]]:
     # Named beforehand, so that it is found even if Ctrl-C comes before the engine's answer.
     name = f"orch-{secrets.token_hex(8)}"
     try:
-        warnings = _create(client, name, image, qemu, job)
+        warnings = _create(client, name, image, launch, job)
         _remove_abandoned(client, name)
         yield client.containers.get(name), warnings
     finally:
@@ -151,13 +156,15 @@ def _remove_abandoned(client: docker.DockerClient, newest: str) -> None:
                 client.api.remove_container(each["Id"], v=True)
 
 
-def _create(client: docker.DockerClient, name: str, image: str, qemu: str, job: Job) -> list[str]:
+def _create(
+    client: docker.DockerClient, name: str, image: str, launch: Launch, job: Job
+) -> list[str]:
     """Creates the container, and returns the engine's warnings.
 
     If orch is killed, the driver's timers or the CPU limit still end it, and the engine then
     removes the container.
     """
-    memory, seconds = _QEMU_BYTES + 2 * job.case_bytes, math.ceil(job.deadline_seconds)
+    memory, seconds = _EMULATOR_BYTES + launch.memory_bytes, math.ceil(job.deadline_seconds)
     limits = client.api.create_host_config(
         network_mode="none",
         cap_drop=["ALL"],
@@ -174,9 +181,10 @@ def _create(client: docker.DockerClient, name: str, image: str, qemu: str, job: 
     )
     created = client.api.create_container(
         image,
-        ["-cpu", qemu_cpu(job.target), "/orch-driver", "/orch-cases"],
+        list(launch.arguments),
         name=name,
-        entrypoint=[qemu],
+        entrypoint=[launch.program],
+        working_dir=f"/{_FOLDER}",
         labels=[LABEL],
         user=_NOBODY,
         host_config=limits,

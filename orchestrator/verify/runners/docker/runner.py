@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from orchestrator.target.model import Target
 from orchestrator.verify.runners.base import EMULATED_WORK_PER_SECOND, Job
-from orchestrator.verify.runners.cpus import qemu_cpu
+from orchestrator.verify.runners.qemu import qemu_launch, qemu_program
 
 _log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ class DockerRunner:
     least_work_per_second: float = EMULATED_WORK_PER_SECOND
 
     def check(self, target: Target) -> None:
-        qemu_cpu(target)  # Raises if QEMU cannot run the target.
+        qemu_program(target)  # Raises if QEMU cannot run the target.
         from orchestrator.verify.runners.docker import engine
 
         engine.check(self.image)
@@ -30,7 +30,7 @@ class DockerRunner:
     def run(self, job: Job) -> str:
         from orchestrator.verify.runners.docker import engine
 
-        exit_message, warnings = engine.run(job, self.image)
+        exit_message, warnings = engine.run(qemu_launch(job), job, self.image)
         self.note = f"the Docker engine warns: {' '.join(warnings)}" if warnings else None
         if self.note:
             _log.warning("%s", self.note)
