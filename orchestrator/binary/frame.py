@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from orchestrator.binary.flow import Blocks, reference_in
 from orchestrator.binary.isa.model import (
+    SCALABLE_UNIT,
     STACK_POINTER,
     Access,
     AsmLine,
@@ -83,6 +84,7 @@ class _Tracer:
     def __init__(self, isa: IsaModel) -> None:
         self.frame = Frame()
         self._isa = isa
+        self._scalable_unit = isa.scalable_vector_bytes // 8
         self._saves: set[int] = set()
         self._lowest_save = 0
         self._before_realignment: set[tuple[str, int | _Address]] = set()
@@ -108,7 +110,8 @@ class _Tracer:
     def step(self, line: AsmLine, state: _State) -> None:
         registers, updates, access, branch, _ = line.effect
         if access and isinstance(base := state.values.get(access.base), _Address):
-            self._access(line, access, base.offset + access.offset, state)
+            offset = access.offset + access.scalable_offset * self._scalable_unit
+            self._access(line, access, base.offset + offset, state)
         state.unsaved.difference_update(registers)
         for update in updates:
             result = self._evaluate(update, state)
@@ -142,19 +145,30 @@ class _Tracer:
 
     def _evaluate(self, update: Update, state: _State) -> int | _Address | None:
         def known(value: Value) -> int | _Address | None:
+            if value == SCALABLE_UNIT:
+                return self._scalable_unit
             return state.values.get(value) if isinstance(value, str) else value
 
         if update.operation is Operation.UNKNOWN:
             return None
-        match update.operation, known(update.left), known(update.right):
+        second = known(update.right)
+        if isinstance(second, int):
+            second *= update.scale
+        match update.operation, known(update.left), second:
             case Operation.ADD, _Address(offset), int(distance):
                 return _Address(offset + distance)
+            case Operation.ADD, int(distance), _Address(offset):
+                return _Address(offset + distance)
             case Operation.SUBTRACT, _Address(offset), int(distance):
-                return _Address(offset - (distance << update.shift))
+                return _Address(offset - distance)
             case Operation.AND, _Address(offset), int(mask) if mask < 0:
                 return _Address(self._realign(offset, -mask))
             case Operation.ADD, int(left), int(right):
                 return left + right
+            case Operation.SUBTRACT, int(left), int(right):
+                return left - right
+            case Operation.MULTIPLY, int(left), int(right):
+                return left * right
             case Operation.INSERT, int(left), int(right):
                 return left | right
         return None

@@ -63,8 +63,8 @@ class Analysis(NamedTuple):
     frame: Frame
 
 
-def inspect_object(code: bytes, triple: str) -> ObjectFacts:
-    inspector = Inspector(code, triple)
+def inspect_object(code: bytes, triple: str, vector_bytes: int = 0) -> ObjectFacts:
+    inspector = Inspector(code, triple, vector_bytes)
     padding = sum(
         each.size - inspector.facts(each).code_size_bytes for each in inspector.file.functions
     )
@@ -80,10 +80,10 @@ def inspect_object(code: bytes, triple: str) -> ObjectFacts:
 class Inspector:
     """Analyses an object's functions as they are asked for."""
 
-    def __init__(self, code: bytes, triple: str) -> None:
+    def __init__(self, code: bytes, triple: str, vector_bytes: int = 0) -> None:
         self.file = read_object(code, triple)
         self.functions = self.file.by_symbol
-        self._isa = instruction_set(triple)
+        self._isa = instruction_set(triple, vector_bytes)
         self._facts: dict[MachineFunction, FunctionFacts | None] = {}
         self.analyse = functools.lru_cache(1)(self._analyse)
 

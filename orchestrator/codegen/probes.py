@@ -1,7 +1,8 @@
 """Stack probes, which make a large frame fault in a thread's guard page, not step over it.
 
 LLVM writes them for x86-64 and AArch64, and on Windows it calls the system's. For 32-bit ARM it
-has none, so there a function whose stack was measured to be deep is compiled again as
+has none, and for RISC-V its own take a whole page for each frame with a vector in it. So there a
+function whose stack was measured to be deep is compiled again as
 
     demo_mm:       read a word of each page that the call will use; jump to demo_mm.body
     demo_mm.body:  the function as it was
@@ -14,7 +15,7 @@ from llvmlite import ir
 from orchestrator.codegen.builder import llvm
 from orchestrator.codegen.builder.control_flow import ControlFlow
 from orchestrator.codegen.builder.function import index_type
-from orchestrator.target.model import Architecture, Target
+from orchestrator.target.model import Target
 
 _INTERVAL_BYTES = 2048
 """Half of the smallest guard, since the caller may not have touched the end of its own frame."""
@@ -22,8 +23,7 @@ _BYTE = ir.IntType(8)
 
 
 def needs_own_probes(target: Target, stack_bytes: int) -> bool:
-    is_unprobed = target.is_hosted and target.architecture is Architecture.ARM
-    return is_unprobed and stack_bytes > _INTERVAL_BYTES
+    return target.is_hosted and not llvm.writes_probes(target) and stack_bytes > _INTERVAL_BYTES
 
 
 def probe_on_entry(function: ir.Function, stack_bytes: int, target: Target) -> None:
@@ -31,7 +31,7 @@ def probe_on_entry(function: ir.Function, stack_bytes: int, target: Target) -> N
     body = llvm.move_body(function, f"{function.name}.body")
     flow = ControlFlow(function, index_type(target), None, target.facts)
     builder = flow.builder
-    top = builder.call(llvm.intrinsic(function.module, "llvm.sponentry.p0", llvm.POINTER, []), [])
+    top = builder.call(llvm.intrinsic(function.module, "llvm.stacksave.p0", llvm.POINTER, []), [])
     # Downwards in equal steps, of which the last ends at the deepest byte.
     count = ceil(stack_bytes / _INTERVAL_BYTES)
     cursor = [flow.advance(top, _BYTE, count * _INTERVAL_BYTES - stack_bytes)]

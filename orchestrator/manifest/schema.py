@@ -73,6 +73,7 @@ class TargetRecord(Record):
     cpu: _Name
     features: list[_Feature]
     abi: _Name | None = None
+    sve_vector_bits: Annotated[int, Field(ge=128, le=2048, multiple_of=128)] | None = None
     vector_register_bytes: _Count
     vector_register_count: _Count | None
     """None where code names no registers. Each function's registers and spills are None there."""

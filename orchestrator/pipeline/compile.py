@@ -30,7 +30,8 @@ def compile_build(build: Build) -> tuple[Compiled, ObjectFacts, Pinned]:
         stacks_to_probe: Mapping[str, int] | None = None,
     ) -> tuple[Compiled, ObjectFacts]:
         compiled = compile_object(build, [each.code for each in cpus], stacks_to_probe)
-        return compiled, inspect_object(compiled.object_code, build.target.triple)
+        triple, vector_bytes = build.target.triple, build.target.vector_register_bytes
+        return compiled, inspect_object(compiled.object_code, triple, vector_bytes)
 
     compiled, measured = compile_and_measure()
     for mend in (_CpuPlans.unpin_deep_plans, _CpuPlans.replan):

@@ -38,8 +38,8 @@ def write_weights(
     A linker drops each with the programs that use it."""
     object_format = format_of(target.triple)
     prefix = object_format.symbol_prefix
-    # A cache line, and the widest vector; a Cortex-M has no vectors, and little flash to pad.
-    alignment = 8 if target.is_thumb else 64
+    # A cache line, and the widest vector; a microcontroller has little flash to pad.
+    alignment = 8 if target.is_microcontroller else 64
     with TemporaryDirectory(dir=path.parent) as folder:
         parts = []
         for number, (symbol, blob) in enumerate(weights.items()):

@@ -10,15 +10,17 @@ from orchestrator.target.model import Target
 
 def target_record(target: Target) -> TargetRecord:
     facts = target.best_facts
+    group = facts.register_group
     return TargetRecord(
         name=target.name,
         triple=target.triple,
         cpu=target.cpu,
         features=list(target.features),
         abi=target.abi,
-        vector_register_bytes=facts.register_bytes,
-        vector_register_count=facts.register_count if facts.names_registers else None,
-        lanes={dtype.value: facts.lanes(dtype) for dtype in KERNEL_TYPES},
+        sve_vector_bits=target.sve_vector_bits,
+        vector_register_bytes=target.vector_register_bytes,
+        vector_register_count=facts.register_count * group if facts.names_registers else None,
+        lanes={dtype.value: facts.lanes(dtype) // group for dtype in KERNEL_TYPES},
         core=facts.core.name,
         l1_cache_bytes=facts.caches.l1_bytes,
         l2_cache_bytes=facts.caches.l2_bytes,

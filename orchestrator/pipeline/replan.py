@@ -45,7 +45,8 @@ def replan(
         untried = {symbol: plan for symbol, plan in retried.items() if plan not in tried[symbol]}
         if not untried:
             continue
-        measured = inspect_object(compile_plans(untried, target), target.triple)
+        code = compile_plans(untried, target)
+        measured = inspect_object(code, target.triple, target.vector_register_bytes)
         for routine in [each for each in faulty if each.symbol in untried]:
             symbol, limit = routine.symbol, stack_limit(routine.options, target.facts)
             tried[symbol].add(untried[symbol])

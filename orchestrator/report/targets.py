@@ -1,9 +1,10 @@
 """The table of targets' vector facts."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from orchestrator.dtypes import KERNEL_TYPES
 from orchestrator.manifest import TargetRecord
+from orchestrator.pipeline.records import target_record
 from orchestrator.report.grid import Cell, Grid, number_columns, text_columns
 from orchestrator.target.model import Target
 
@@ -14,21 +15,12 @@ _COLUMNS = [
 
 
 def print_targets(targets: Iterable[TargetRecord]) -> None:
-    rows = [
-        _row(t.name, t.cpu, t.vector_register_bytes, t.vector_register_count, t.lanes)
-        for t in targets
-    ]
+    rows = [_row(each, each.cpu) for each in targets]
     Grid("Targets", _COLUMNS, list(dict.fromkeys(rows))).print()
 
 
 def print_catalog(targets: Sequence[Target]) -> None:
-    rows = []
-    for target in targets:
-        facts = target.best_facts
-        lanes = {dtype.value: facts.lanes(dtype) for dtype in KERNEL_TYPES}
-        registers = facts.register_count if facts.names_registers else None
-        cpu = "variants" if target.variants else target.cpu
-        rows.append(_row(target.name, cpu, facts.register_bytes, registers, lanes))
+    rows = [_row(target_record(t), "variants" if t.variants else t.cpu) for t in targets]
     Grid("Targets", _COLUMNS, rows).print()
     Grid("Triples", text_columns("target", "triple"), [(t.name, t.triple) for t in targets]).print()
     variants = [(t.name, ", ".join(v.name for v in t.variants)) for t in targets if t.variants]
@@ -36,9 +28,8 @@ def print_catalog(targets: Sequence[Target]) -> None:
     Grid("Variants", headings, variants).print()
 
 
-def _row(
-    name: str, cpu: str, vector_bytes: int, registers: int | None, lanes: Mapping[str, int]
-) -> tuple[Cell, ...]:
+def _row(target: TargetRecord, cpu: str) -> tuple[Cell, ...]:
     """The last cell is the preferred alignment, which is the size of a vector."""
-    each_type = "/".join(str(lanes.get(dtype, "-")) for dtype in KERNEL_TYPES)
-    return (name, cpu, vector_bytes or "-", registers or "-", each_type, vector_bytes or "-")
+    size, registers = target.vector_register_bytes or "-", target.vector_register_count or "-"
+    lanes = "/".join(str(target.lanes.get(dtype, "-")) for dtype in KERNEL_TYPES)
+    return (target.name, cpu, size, registers, lanes, size)

@@ -31,5 +31,8 @@ AARCH64 = InstructionSet(
         MultiplyAdd(DType.F32, DType.F32, intrinsic="fma", feature="fp-armv8"),
         MultiplyAdd(DType.F64, DType.F64, intrinsic="fma", feature="fp-armv8"),
     ),
-    implies=(("neon", "fp-armv8"),),
+    implies=(
+        *(("neon", "fp-armv8"), ("dotprod", "neon")),
+        *(("sve", "neon"), ("sve2", "sve"), ("sve2p1", "sve2"), ("sve-bitperm", "sve2")),
+    ),
 )

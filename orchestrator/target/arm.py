@@ -1,6 +1,7 @@
-"""32-bit ARM with a floating-point unit: Cortex-A and R, perhaps with NEON, and Cortex-M."""
+"""32-bit ARM: Cortex-A and R, perhaps with NEON, and Cortex-M, perhaps with Helium."""
 
 import re
+from dataclasses import replace
 from itertools import pairwise
 
 from orchestrator.dtypes import DType
@@ -16,8 +17,12 @@ _CHAINS = (
     ("vfp4", "vfp4sp", "vfp4d16sp", "fp16"),
     ("vfp4d16", "vfp3d16", "vfp3d16sp"),
     ("vfp2", "fp64", "fpregs64", "fpregs"),
+    ("mve.fp", "mve", "fpregs64"),
+    ("mve.fp", "fullfp16", "fp-armv8d16sp", "vfp4d16sp"),
 )
 """In each chain, a feature implies the next."""
+_CORE_REGISTERS = 8
+"""Those that every Thumb instruction can name. Without a floating-point unit they hold floats."""
 
 
 def _facts(features: frozenset[str]) -> CpuFacts:
@@ -47,23 +52,36 @@ def _cortex_m_facts(features: frozenset[str]) -> CpuFacts:
     if not any(re.fullmatch(r"armv[\d.e]+s?-m.*", feature) for feature in features):
         raise Mistake("expected Thumb code on Cortex-M only", "leave thumb-mode out", "features")
     if "vfp2sp" not in features or "soft-float" in features:
-        raise Mistake(
-            "expected a Cortex-M with a floating-point unit",
-            "choose a CPU such as cortex-m4, cortex-m7 or cortex-m33",
-            "cpu",
-        )
-    return CpuFacts(
+        emulated: tuple[DType, ...] = (DType.F32, DType.F64)
+    else:
+        emulated = () if "fp64" in features else (DType.F64,)
+    scalar = CpuFacts(
         register_bytes=0,
-        register_count=32,
+        register_count=_CORE_REGISTERS if DType.F32 in emulated else 32,
         scalar_register_bytes=4,
-        emulated_types=() if "fp64" in features else (DType.F64,),
+        emulated_types=emulated,
+        needs_aligned_access="strict-align" in features,
         unscheduled_features=("+disable-postra-scheduler",),
         core=IN_ORDER,
         caches=Caches(l1_bytes=0, l2_bytes=0),
     )
+    if "mve" not in features or "soft-float" in features:
+        return scalar
+    integers_only = () if "mve.fp" in features else ((DType.F32, 4),)
+    # Helium's eight vectors are the 32 scalar registers, four at a time.
+    return replace(
+        scalar,
+        register_bytes=16,
+        register_count=8,
+        scalar_register_count=scalar.register_count,
+        widest_bytes=((DType.F64, 8), (DType.I64, 8), *integers_only),
+        narrowest_vector_bytes=16,
+        has_masks=True,
+        flushes_subnormals=True,
+    )
 
 
-def _flags(triple: str) -> tuple[str, ...]:
+def _flags(triple: str, cpu: str) -> tuple[str, ...]:
     """Without `hf`, clang might take the triple to mean that there is no floating-point unit."""
     return ("-mfloat-abi=hard" if triple.endswith("hf") else "-mfloat-abi=softfp",)
 
@@ -73,9 +91,21 @@ ARM = InstructionSet(
     triple_prefix="armv7",
     spellings=r"arm|armhf|armv7(l|hl)",
     versions=r"armv[6-9](\.\d)?(a|r|l|k|kz|s|t2|ve)?|(arm|thumb)v(6m|7e?m|8(\.1)?m\.(main|base))",
-    profiles=("thumbv7em (Cortex-M4, M7)", "thumbv8m.main (Cortex-M33)"),
+    profiles=(
+        "thumbv6m (Cortex-M0+)",
+        "thumbv7em (Cortex-M4, M7)",
+        "thumbv8m.main (Cortex-M33)",
+        "thumbv8.1m.main (Cortex-M55)",
+    ),
     default_cpu="generic",
-    default_cpus=((r"\w+v7em-", "cortex-m4"), (r"\w+v8m\.main-", "cortex-m33")),
+    default_cpus=(
+        (r"\w+v6m-", "cortex-m0plus"),
+        (r"\w+v7m-", "cortex-m3"),
+        (r"\w+v7em-", "cortex-m4"),
+        (r"\w+v8m\.base-", "cortex-m23"),
+        (r"\w+v8m\.main-", "cortex-m33"),
+        (r"\w+v8\.1m\.main-", "cortex-m55"),
+    ),
     cpu_flag="-mcpu",
     abis=("aapcs", "aapcs-linux"),
     facts=_facts,

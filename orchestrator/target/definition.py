@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field
 from orchestrator import names, resources
 from orchestrator.fields import Mistake, Settings, expected, one_of, parse_integer, suggest
 from orchestrator.source.entry import Entry, read
-from orchestrator.target import probe
+from orchestrator.target import probe, sve
 from orchestrator.target.core import CORES
 from orchestrator.target.known_cpus import KNOWN_CPUS
 from orchestrator.target.model import Target
@@ -77,6 +77,12 @@ def _cache_size(value: object) -> int:
     return size
 
 
+def _sve_bits(value: object) -> int:
+    if str(value) not in map(str, sve.VECTOR_BITS):
+        raise expected("128, 256 or 512", value, "code for 128 bits is right at every length")
+    return int(str(value))
+
+
 _CacheSize = Annotated[int | None, BeforeValidator(_cache_size)]
 _Text = Annotated[str | None, BeforeValidator(_text)]
 _Name = Annotated[str | None, BeforeValidator(names.folder_name)]
@@ -94,6 +100,9 @@ class Definition(Settings):
         (), description="LLVM features such as +neon or -fma; they add to the base's."
     )
     abi: _Text = Field(None, description="Where the triple leaves it open.")
+    sve_vector_bits: Annotated[Literal[128, 256, 512] | None, BeforeValidator(_sve_bits)] = Field(
+        None, description="The length of the CPU's SVE vectors; default: that of the cpu."
+    )
     core: Annotated[Literal["out-of-order", "in-order"] | None, one_of(*CORES)] = Field(
         None, description="The kind of core that plans are made for."
     )
@@ -148,6 +157,7 @@ def read_target(entry: Entry, siblings: Mapping[str, Entry]) -> WrittenTarget:
         "name": own.name or _default_name(own_entry),
         "description": own.description,
         "features": tuple(each for _, layer in reversed(cpu_layers) for each in layer.features),
+        "sve_vector_bits": _inherited(_down_to_cpu(cpu_layers)).get("sve_vector_bits"),
         **{key: _inherited(_down_to_known_cpu(cpu_layers)).get(key) for key in _CORE_KEYS},
     }
     if dispatching:
@@ -172,12 +182,18 @@ def _inherited(layers: _Layers) -> dict[str, object]:
     return {key: getattr(layer, key) for layer in bases_first for key in layer.model_fields_set}
 
 
-def _down_to_known_cpu(layers: _Layers) -> _Layers:
-    """What a base says about its core and caches gives way to a CPU whose own are known."""
+def _down_to_cpu(layers: _Layers) -> _Layers:
+    """The layers down to the nearest one that names a CPU."""
     for depth, (_, layer) in enumerate(layers):
         if layer.cpu:
-            return layers[: depth + 1] if layer.cpu.lower() in KNOWN_CPUS else layers
+            return layers[: depth + 1]
     return layers
+
+
+def _down_to_known_cpu(layers: _Layers) -> _Layers:
+    """What a base says about its core and caches gives way to a CPU whose own are known."""
+    nearest = _down_to_cpu(layers)
+    return nearest if (nearest[-1][1].cpu or "").lower() in KNOWN_CPUS else layers
 
 
 def _down_to_variants(layers: _Layers) -> _Layers:
@@ -212,7 +228,12 @@ def _resolve(merged: Definition, variants: Sequence[Target]) -> Target:
         mistake = Mistake("expected a triple or a base", f"add one, such as base: {base}")
         raise probe.TargetMistakes([mistake])
     target = probe.resolve(
-        merged.name or "", merged.triple, merged.cpu, merged.features, merged.abi
+        merged.name or "",
+        merged.triple,
+        merged.cpu,
+        merged.features,
+        merged.abi,
+        merged.sve_vector_bits,
     )
     if variants:
         target = with_variants(target, [_with_core_keys(each, merged) for each in variants])

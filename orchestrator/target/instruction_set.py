@@ -28,5 +28,7 @@ class InstructionSet:
     """Triples that need more than `default_cpu`: a regular expression, and the CPU to take."""
     implies: tuple[tuple[str, str], ...] = ()
     """Pairs of a feature and one that it needs, where clang does not report the second."""
-    flags: Callable[[str], tuple[str, ...]] = lambda triple: ()
-    """Further flags for clang, given the triple."""
+    flags: Callable[[str, str], tuple[str, ...]] = lambda triple, cpu: ()
+    """Further flags for clang, given the triple and the CPU."""
+    default_abi: Callable[[frozenset[str]], str | None] = lambda features: None
+    """Where the triple leaves the ABI open, and clang and LLVM might choose differently."""

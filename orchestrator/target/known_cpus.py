@@ -21,7 +21,7 @@ _CORE_AND_KIB = {
     "cortex-a53 cortex-a55 cortex-a510 cortex-a520": (IN_ORDER, 32, 128),
     "cortex-r5 cortex-r52": (IN_ORDER, 16, 0),
     "cortex-a76 cortex-a77": (OUT_OF_ORDER, 64, 256),
-    "neoverse-n1 neoverse-n2 neoverse-v1": (OUT_OF_ORDER, 64, 512),
+    "neoverse-n1 neoverse-n2 neoverse-v1 a64fx": (OUT_OF_ORDER, 64, 512),
     "neoverse-v2": (OUT_OF_ORDER, 64, 1024),
     "znver1 znver2 znver3": (OUT_OF_ORDER, 32, 512),
     "znver4 skylake-avx512 cascadelake cooperlake": (OUT_OF_ORDER, 32, 1024),

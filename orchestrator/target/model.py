@@ -15,11 +15,17 @@ class Architecture(StrEnum):
     X86_64 = "x86_64"
     AARCH64 = "aarch64"
     ARM = "arm"
+    RISCV64 = "riscv64"
+    RISCV32 = "riscv32"
     WASM32 = "wasm32"
 
     @property
     def pointer_bytes(self) -> int:
-        return 4 if self in (Architecture.ARM, Architecture.WASM32) else 8
+        return 4 if self in (Architecture.ARM, Architecture.RISCV32, Architecture.WASM32) else 8
+
+    @property
+    def is_riscv(self) -> bool:
+        return self in (Architecture.RISCV64, Architecture.RISCV32)
 
 
 class ObjectFormat(StrEnum):
@@ -56,6 +62,8 @@ class CpuFacts:
     register_bytes: int
     """0 where there is no vector unit."""
     register_count: int
+    register_group: int = 1
+    """So many of the hardware's registers are used as one. The figures here are for such groups."""
     widest_bytes: tuple[tuple[DType, int], ...] = ()
     """The types whose arithmetic does not fill a register, and how much of it they do fill."""
     narrowest_vector_bytes: int = 8
@@ -91,6 +99,8 @@ class CpuFacts:
     has_integer_multiply: bool = True
     """False where a 32-bit vector multiply is a sequence of instructions."""
     flushes_subnormals: bool = False
+    needs_aligned_access: bool = False
+    """A load or a store faults unless its address is a multiple of its size, or of a word's."""
     unscheduled_features: tuple[str, ...] = ()
     """They keep LLVM from moving or merging loads. Where none do, no tile loads ahead."""
     vectorization_factor_bytes: int = 128
@@ -132,6 +142,8 @@ class Target:
     """Every feature that the CPU and `features` turn on, by LLVM's names."""
     facts: CpuFacts
     abi: str | None = None
+    sve_vector_bits: int | None = None
+    """The width of its vectors, if it has SVE."""
     description: str = ""
     runs_on: str | None = None
     option_sets: tuple[str, ...] | None = None
@@ -141,6 +153,17 @@ class Target:
     @property
     def best_facts(self) -> CpuFacts:
         return self.variants[0].facts if self.variants else self.facts
+
+    @property
+    def vector_register_bytes(self) -> int:
+        """As the hardware has them, and with variants the best one's."""
+        return self.best_facts.register_bytes // self.best_facts.register_group
+
+    @property
+    def required_sve_bits(self) -> int | None:
+        """The only vector length at which its code is right. Code for 128 bits keeps to the part
+        of each register that NEON shares, and so suits any."""
+        return None if self.sve_vector_bits == 128 else self.sve_vector_bits
 
     @property
     def object_format(self) -> ObjectFormat:
@@ -159,8 +182,13 @@ class Target:
     def is_position_independent(self) -> bool:
         """Firmware is linked at fixed addresses, and Windows relocates code."""
         if self.is_bare_metal:
-            return self.architecture is not Architecture.ARM
+            return self.architecture.pointer_bytes == 8
         return self.object_format is not ObjectFormat.COFF
+
+    @property
+    def is_microcontroller(self) -> bool:
+        """Whether its code runs from flash, where padding costs more than it gains."""
+        return self.is_thumb or (self.is_bare_metal and self.architecture is Architecture.RISCV32)
 
     @property
     def is_thumb(self) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from orchestrator import toolchain
 from orchestrator.fields import Mistake, closest, suggest
+from orchestrator.target import sve
 from orchestrator.target.instruction_set import InstructionSet
 from orchestrator.target.known_cpus import KNOWN_CPUS
 from orchestrator.target.model import Target
@@ -29,6 +30,7 @@ def resolve(
     cpu: str | None = None,
     features: Sequence[str] = (),
     abi: str | None = None,
+    sve_vector_bits: int | None = None,
 ) -> Target:
     """Each feature has its sign. Raises TargetMistakes."""
     try:
@@ -46,14 +48,17 @@ def resolve(
         triple, reported = _ask_clang(_flags(instruction_set, triple, cpu, features, abi))
         enabled = _with_implied(reported, features, instruction_set.implies)
         facts = instruction_set.facts(enabled)
+        sve_bits = sve.vector_bits(sve_vector_bits, cpu, features, enabled)
     except Mistake as mistake:
         raise TargetMistakes([mistake]) from None
     usable = tuple(each for each in instruction_set.multiply_adds if each.feature in enabled)
     facts = replace(facts, multiply_adds=usable)
+    if sve_bits:
+        facts = sve.with_sve(facts, sve_bits)
     if known := KNOWN_CPUS.get(cpu):
         facts = replace(facts, core=known.core, caches=known.caches)
-    architecture = instruction_set.architecture
-    target = Target(name, architecture, triple, cpu, tuple(features), enabled, facts, abi)
+    architecture, abi = instruction_set.architecture, abi or instruction_set.default_abi(enabled)
+    target = Target(name, architecture, triple, cpu, tuple(features), enabled, facts, abi, sve_bits)
     if target.is_bare_metal:
         return replace(target, facts=replace(facts, default_stack_bytes=_BARE_METAL_STACK_BYTES))
     return target
@@ -75,7 +80,7 @@ def _flags(
     return (
         f"--target={triple}",
         f"{instruction_set.cpu_flag}={cpu}",
-        *instruction_set.flags(triple),
+        *instruction_set.flags(triple, cpu),
         *([f"-mabi={abi}"] if abi else []),
         *(word for each in features for word in ("-Xclang", "-target-feature", "-Xclang", each)),
     )

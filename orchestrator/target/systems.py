@@ -20,7 +20,7 @@ class System:
 
 
 _ELF = System(
-    (*_64_BIT, Architecture.ARM),
+    (*_64_BIT, Architecture.ARM, Architecture.RISCV64, Architecture.RISCV32),
     (
         *("gnu", "gnueabi", "gnueabihf", "musl", "musleabi", "musleabihf"),
         *("android", "androideabi", *BARE_ENVIRONMENTS),

@@ -8,13 +8,16 @@ from orchestrator.target.aarch64 import AARCH64
 from orchestrator.target.arm import ARM
 from orchestrator.target.instruction_set import InstructionSet
 from orchestrator.target.model import Architecture
+from orchestrator.target.riscv import RISCV32, RISCV64
 from orchestrator.target.systems import BARE_ENVIRONMENTS, SYSTEMS, System, without_version
 from orchestrator.target.wasm import WASM32
 from orchestrator.target.x86 import X86_64
 
-INSTRUCTION_SETS = {each.architecture: each for each in (X86_64, AARCH64, ARM, WASM32)}
+INSTRUCTION_SETS = {
+    each.architecture: each for each in (X86_64, AARCH64, ARM, RISCV64, RISCV32, WASM32)
+}
 
-_VENDORS = {"unknown", "none", "pc"}
+_VENDORS = {"unknown", "none", "pc", "esp"}
 _HARD_FLOAT = {"armv7hl", "armhf"}
 """Distributions say it in the architecture; LLVM reads it only from the environment."""
 

@@ -47,7 +47,9 @@ class Harness:
         code = compile_plans({self._symbol: plan}, target)
         library.with_suffix(".o").write_bytes(code)
         link_library(library.with_suffix(".o"), library)
-        return Candidate(plan, library, inspect_object(code, target.triple))
+        return Candidate(
+            plan, library, inspect_object(code, target.triple, target.vector_register_bytes)
+        )
 
     def fault_of(self, candidate: Candidate) -> str | None:
         """Runs it once, in a child process, which keeps a crash and all its writes to itself."""

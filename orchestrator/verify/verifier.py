@@ -206,7 +206,14 @@ def _judge_dispatch(
 
 def _resolve(record: TargetRecord) -> Target:
     try:
-        return probe.resolve(record.name, record.triple, record.cpu, record.features, record.abi)
+        return probe.resolve(
+            record.name,
+            record.triple,
+            record.cpu,
+            record.features,
+            record.abi,
+            record.sve_vector_bits,
+        )
     except probe.TargetMistakes as error:
         raise BuildError(f"this orch does not know the manifest's target: {error}") from None
 

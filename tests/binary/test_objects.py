@@ -88,7 +88,7 @@ def test_a_listing_names_loops_and_references(tmp_path):
     inspector = Inspector(*assemble(tmp_path, "a64", function("f", body)))
     entries = annotate(inspector.analyse(inspector.functions["f"]))
     assert [(e.label and e.label.name, e.depth, e.operands, e.reference) for e in entries] == [
-        ("loop_1", 1, "x0, #0", "table"),
+        ("loop_1", 1, "x0, 0", "table"),
         ("loop_2", 2, "x1, loop_2", None),
         (None, 1, "loop_1", None),
         (None, 0, "w0, #1, at_14", None),

@@ -23,6 +23,8 @@ _MACHINES = {
     Architecture.X86_64: ELF.ARCH.X86_64,
     Architecture.AARCH64: ELF.ARCH.AARCH64,
     Architecture.ARM: ELF.ARCH.ARM,
+    Architecture.RISCV64: ELF.ARCH.RISCV,
+    Architecture.RISCV32: ELF.ARCH.RISCV,
 }
 # Arm's mapping symbols. Each gives the kind of content from its address up to the next one.
 _MAPPING = {"$a": Content.CODE, "$x": Content.CODE, "$t": Content.THUMB, "$d": Content.DATA}

@@ -1,4 +1,4 @@
-"""A64, under AAPCS64."""
+"""A64 with SVE, under AAPCS64."""
 
 import re
 
@@ -7,6 +7,7 @@ import capstone
 from orchestrator.binary.isa.decode import Decoder
 from orchestrator.binary.isa.model import (
     ARITHMETIC,
+    SCALABLE_UNIT,
     Access,
     Branch,
     Effect,
@@ -22,13 +23,15 @@ from orchestrator.binary.isa.model import (
 from orchestrator.binary.objects import Content
 
 _NAMES = {
-    **{f"{size}{n}": f"v{n}" for size in "vqdshb" for n in range(32)},
+    **{f"{size}{n}": f"v{n}" for size in "zvqdshb" for n in range(32)},
     **{f"{size}{n}": f"x{n}" for size in "xw" for n in range(31)},
+    **{f"p{n}": f"p{n}" for n in range(16)},
     "sp": "sp",
     "fp": "x29",
     "lr": "x30",
 }
 _STACK_PROBE = "xzr, [sp]"
+_SCALABLE_UNITS = {"addvl": 8, "addpl": 1, "rdvl": 8}
 _MEMORY = re.compile(r"(.*), \[(\w+)(?:, ([^\]]+))?\](!|, .+)?")
 
 
@@ -57,6 +60,9 @@ def _load_or_store(mnemonic: str, match: re.Match[str]) -> tuple[tuple[Update, .
     offset, writeback = immediate(match[3] or "0"), match[4]
     stores = mnemonic.startswith("st")
     updates = [] if stores else [Update(register) for register in moved]
+    if registers := re.fullmatch(r"(\S+), mul vl", match[3] or ""):
+        units = int(registers[1].lstrip("#"), 0) * (1 if match[1].startswith("p") else 8)
+        return tuple(updates), Access(base, 0, moved if stores else None, scalable_offset=units)
     if writeback:
         is_pre_indexed = writeback == "!"
         step = (match[3] or "0") if is_pre_indexed else writeback.removeprefix(", ")
@@ -73,11 +79,15 @@ def _update(mnemonic: str, operands: list[str]) -> Update:
     values = [value(source, _NAMES) for source in sources]
     if shift and isinstance(values[-2], int):
         values[-2:] = [values[-2] << int(shift[1])]
+    if mnemonic in _SCALABLE_UNITS and isinstance(count := values[-1], int):
+        start = 0 if mnemonic == "rdvl" else values[0]
+        units = count * _SCALABLE_UNITS[mnemonic]
+        return Update(register, Operation.ADD, start, SCALABLE_UNIT, units)
     if mnemonic in ("mov", "movz") and len(values) == 1:
         return Update(register, Operation.ADD, values[0])
     if mnemonic == "sub" and shift and len(values) == 3:
         # Windows counts a probed frame in units of 16 bytes.
-        return Update(register, Operation.SUBTRACT, values[0], values[1], int(shift[1]))
+        return Update(register, Operation.SUBTRACT, values[0], values[1], 1 << int(shift[1]))
     if mnemonic == "movk":
         return Update(register, Operation.INSERT, register, values[0])
     if mnemonic in ARITHMETIC and len(values) == 2:
@@ -85,11 +95,12 @@ def _update(mnemonic: str, operands: list[str]) -> Update:
     return Update(register)
 
 
-_MODES = {Content.CODE: (capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)}
+_MODES = {Content.CODE: (capstone.CS_ARCH_AARCH64, capstone.CS_MODE_ARM)}
 
 AARCH64 = IsaModel(
     lines=Decoder(_MODES, _effect, length=lambda code, content: 4).lines,
     callee_saved=frozenset({*(f"x{n}" for n in range(19, 31)), *(f"v{n}" for n in range(8, 16))}),
     frame_pointers=frozenset({"x29"}),
     stack_alignment=16,
+    scalable_vector_bytes=256,  # The longest that the architecture allows.
 )

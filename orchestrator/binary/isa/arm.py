@@ -1,11 +1,9 @@
 """A32 and Thumb-2, under AAPCS.
 
-The s and d registers count as the q registers that hold them. Cortex-M has no q registers, and
-there each s register counts.
+The s and d registers count as the q registers that hold them.
 """
 
 import re
-from dataclasses import replace
 
 import capstone
 
@@ -35,12 +33,15 @@ _NAMES = {
     **{name: name for name in (*(f"r{n}" for n in range(13)), "sp", "lr", "pc")},
     **{"sb": "r9", "sl": "r10", "fp": "r11", "ip": "r12"},
 }
-_MNEMONIC = re.compile(r"(\w+?)(eq|ne|hs|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)?(\..*)?")
+_MNEMONIC = re.compile(
+    r"(movs|lsls|muls|wls|\w+?)(eq|ne|hs|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)?(\..*)?"
+)
+_LOW_OVERHEAD_LOOPS = ("le", "letp", "wls", "wlstp")
 _MEMORY = re.compile(r"(.*), \[(\w+)(?::\w+)?(?:, ([^\]]+))?\](!|, .+)?")
 _MULTIPLE = re.compile(r"(\w+)(!?), (\{.*\})")
 
 
-def _effect(mnemonic: str, text: str) -> Effect:
+def effect(mnemonic: str, text: str) -> Effect:
     parts = _MNEMONIC.fullmatch(mnemonic)
     name, is_conditional = (parts[1], bool(parts[2])) if parts else (mnemonic, False)
     registers, operands = named_registers(text, _NAMES), split_operands(text)
@@ -65,7 +66,7 @@ def _branch(
 ) -> Branch | None:
     if name in ("bl", "blx"):
         return Branch(Transfer.CALL, immediate(operands[0]))
-    if name in ("b", "cbz", "cbnz"):
+    if name in ("b", "cbz", "cbnz", *_LOW_OVERHEAD_LOOPS):
         return Branch(Transfer.JUMP, immediate(operands[-1]), is_conditional or name != "b")
     if name in ("bx", "tbb", "tbh") or any(update.register == "pc" for update in updates):
         returns = operands[-1] == "lr" or any(u.register == STACK_POINTER for u in updates)
@@ -108,6 +109,8 @@ def _arithmetic(name: str, operands: list[str]) -> tuple[Update, ...]:
     match name.removesuffix("w").removesuffix("s"), [value(o, _NAMES) for o in operands[1:]]:
         case "mov", [source]:
             return (Update(register, Operation.ADD, source),)
+        case "lsl", [source, int(bits)]:
+            return (Update(register, Operation.MULTIPLY, source, 1 << bits),)
         case "movt", [int(high)]:
             return (Update(register, Operation.INSERT, register, high << 16),)
         case "bfc", [0, int(bits)]:
@@ -121,39 +124,20 @@ def _arithmetic(name: str, operands: list[str]) -> tuple[Update, ...]:
     return (Update(register),)
 
 
-def _length(code: bytes, content: Content) -> int:
+def length(code: bytes, content: Content) -> int:
     is_narrow = content is Content.THUMB and int.from_bytes(code[:2], "little") < 0xE800
     return 2 if is_narrow else 4
-
-
-def _cortex_m_effect(mnemonic: str, text: str) -> Effect:
-    effect = _effect(mnemonic, text)
-    singles = {
-        f"v{single}"
-        for size, n in re.findall(r"\b([sd])(\d+)\b", text)
-        for single in ([n] if size == "s" else [2 * int(n), 2 * int(n) + 1])
-    }
-    access = effect.access
-    if access and access.stored and singles:
-        access = access._replace(stored=frozenset(singles))
-    core = frozenset(name for name in effect.registers if not name.startswith("v"))
-    return effect._replace(registers=core | singles, access=access)
 
 
 _MODES = {
     Content.CODE: (capstone.CS_ARCH_ARM, capstone.CS_MODE_ARM | capstone.CS_MODE_V8),
     Content.THUMB: (capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_V8),
 }
-_SAVED_CORE = frozenset({*(f"r{n}" for n in range(4, 12)), "lr"})
+SAVED_CORE = frozenset({*(f"r{n}" for n in range(4, 12)), "lr"})
 
 ARM = IsaModel(
-    lines=Decoder(_MODES, _effect, _length).lines,
-    callee_saved=_SAVED_CORE | {"v4", "v5", "v6", "v7"},
+    lines=Decoder(_MODES, effect, length).lines,
+    callee_saved=SAVED_CORE | {"v4", "v5", "v6", "v7"},
     frame_pointers=frozenset({"r7", "r11"}),
     stack_alignment=8,
-)
-CORTEX_M = replace(
-    ARM,
-    lines=Decoder(_MODES, _cortex_m_effect, _length).lines,
-    callee_saved=_SAVED_CORE | {f"v{n}" for n in range(16, 32)},
 )

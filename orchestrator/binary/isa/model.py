@@ -11,6 +11,8 @@ from orchestrator.binary.objects import MachineFunction
 DATA = ".word"
 UNDECODED = ".byte"
 STACK_POINTER = "sp"
+SCALABLE_UNIT = "vl/8"
+"""Stands for an eighth of a scalable vector's bytes, which is the size of an SVE predicate."""
 Value = str | int
 """An immediate, or a register. Parts of a register, such as eax and al, share one name."""
 
@@ -31,6 +33,7 @@ class Branch(NamedTuple):
 class Operation(Enum):
     ADD = auto()
     SUBTRACT = auto()
+    MULTIPLY = auto()
     AND = auto()
     INSERT = auto()
     """Sets bits of a constant that were clear, as `movk` and `movt` do."""
@@ -46,8 +49,8 @@ class Update(NamedTuple):
     operation: Operation = Operation.UNKNOWN
     left: Value = 0
     right: Value = 0
-    shift: int = 0
-    """How far `right` is shifted left when it is subtracted."""
+    scale: int = 1
+    """What `right` is multiplied by first."""
 
 
 class Access(NamedTuple):
@@ -59,6 +62,8 @@ class Access(NamedTuple):
     """The registers that are written there; None for a load."""
     advances: bool = False
     """The base moves too, as in a push or a walk through an array."""
+    scalable_offset: int = 0
+    """A further distance, in `SCALABLE_UNIT`s."""
 
 
 class Effect(NamedTuple):
@@ -88,6 +93,8 @@ class IsaModel:
     return_address_bytes: int = 0
     """The bytes that a call instruction pushes."""
     has_registers: bool = True
+    scalable_vector_bytes: int = 0
+    """The length at which frames that hold scalable vectors are measured."""
 
 
 def split_operands(text: str) -> list[str]:

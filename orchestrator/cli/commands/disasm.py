@@ -102,7 +102,9 @@ def _open_object(folder: Path, build: "Manifest") -> "Inspector":
         raise BuildError(f"{build.id} has no object: {build.error}")
     path = folder / build.object_file
     try:
-        inspector = Inspector(path.read_bytes(), build.target.triple)
+        inspector = Inspector(
+            path.read_bytes(), build.target.triple, build.target.vector_register_bytes
+        )
     except (BuildError, Mistake) as error:
         raise UsageError(f"{path}: {error}; `orch build` writes a new one") from None
     if build.object_file in changed_files(folder, build):

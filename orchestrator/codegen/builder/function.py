@@ -35,9 +35,9 @@ class FunctionBuilder:
         if for_size:
             # On Apple silicon, LLVM would outline a prologue, and so hide its stack from analysis.
             attributes += ["optsize", "minsize", '"nooutline"']
-        elif not target.is_thumb:
+        elif not target.is_microcontroller:
             # Speed then does not depend on where the linker puts the function in a cache line.
-            # On a Cortex-M, the padding would only cost flash.
+            # On a microcontroller, the padding would only cost flash.
             attributes.append("align 64")
         if unscheduled:
             attributes += llvm.unscheduled_attributes(target)

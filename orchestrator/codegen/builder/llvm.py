@@ -65,7 +65,14 @@ def _features(target: Target) -> str:
 
 def cpu_attributes(target: Target) -> list[str]:
     """Attributes that compile one function for another CPU than the rest of its module."""
-    return [f'"target-cpu"="{target.cpu}"', f'"target-features"="{_features(target)}"']
+    cpu = [f'"target-cpu"="{target.cpu}"', f'"target-features"="{_features(target)}"']
+    return [*cpu, *_vector_length_attributes(target)]
+
+
+def _vector_length_attributes(target: Target) -> list[str]:
+    """Told the length of SVE's registers, LLVM keeps vectors of that width in them."""
+    bits = target.required_sve_bits
+    return [f"vscale_range({bits // 128},{bits // 128})"] if bits else []
 
 
 def unscheduled_attributes(target: Target) -> list[str]:
@@ -82,7 +89,11 @@ class _Module(ir.Module):  # type: ignore[misc]
         self.triple = target.triple
         self.data_layout = str(_machine(target).target_data)
         marks = format_of(target.triple).marks(target)
-        self.function_attributes = (*marks.attributes, *_stack_attributes(target))
+        self.function_attributes = (
+            *marks.attributes,
+            *_stack_attributes(target),
+            *_vector_length_attributes(target),
+        )
         self._more_ir = marks.ir
         word = ir.IntType(32)
         for flag in marks.module_flags:
@@ -92,11 +103,16 @@ class _Module(ir.Module):  # type: ignore[misc]
         return f"{super().__repr__()}\n{self._more_ir}"
 
 
+def writes_probes(target: Target) -> bool:
+    """Whether a hosted target's stack probes are left to LLVM; see probes.py."""
+    return target.architecture in (Architecture.X86_64, Architecture.AARCH64)
+
+
 def _stack_attributes(target: Target) -> list[str]:
     """Unwind tables, for crash reports and profilers, and the stack probes that LLVM can write."""
     if not target.is_hosted:
         return []
-    if target.object_format is ObjectFormat.COFF or target.architecture is Architecture.ARM:
+    if target.object_format is ObjectFormat.COFF or not writes_probes(target):
         return ["uwtable"]
     return ["uwtable", '"probe-stack"="inline-asm"']
 

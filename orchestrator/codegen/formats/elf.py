@@ -62,7 +62,8 @@ def _marks(target: Target) -> Marks:
         return _CET
     if target.architecture is Architecture.AARCH64:
         return _BTI_PAC_AND_GCS
-    return _NO_PERSONALITY_ROUTINES if target.is_hosted else Marks()
+    is_hosted_arm = target.architecture is Architecture.ARM and target.is_hosted
+    return _NO_PERSONALITY_ROUTINES if is_hosted_arm else Marks()
 
 
 def _finish(code: bytes, target: Target) -> bytes:

@@ -33,7 +33,15 @@ _RESERVED_X18 = Convention(
     "AAPCS64 with x18 reserved", (*_AAPCS64.saved_words, "x18"), ("-DRESERVED_X18",)
 )
 _AAPCS = Convention("AAPCS", ("sp", *_each("r", 4, 11), *_each("d", 8, 15, words=2)))
+_RISCV = ("sp", *_each("s", 0, 11), "gp", "tp")
 _WASM = Convention("WebAssembly's C ABI", ("__stack_pointer",))
+
+
+def _riscv(target: Target) -> Convention:
+    """The ABI's last letter says how much of each floating-point register a callee saves."""
+    abi = target.abi or ""
+    words = {"f": 1, "d": 8 // target.architecture.pointer_bytes}.get(abi[-1], 0)
+    return Convention(f"RISC-V {abi}", (*_RISCV, *_each("fs", 0, 11, words)))
 
 
 def convention_of(target: Target) -> Convention:
@@ -49,5 +57,7 @@ def convention_of(target: Target) -> Convention:
             return _RESERVED_X18 if is_reserved else _AAPCS64
         case Architecture.ARM:
             return _AAPCS
+        case Architecture.RISCV64 | Architecture.RISCV32:
+            return _riscv(target)
         case Architecture.WASM32:
             return _WASM

@@ -20,6 +20,8 @@ static volatile int is_in_library;
 #include "aarch64.h"
 #elif defined __arm__
 #include "arm.h"
+#elif defined __riscv
+#include "riscv.h"
 #elif defined __wasm32__
 #include "wasm32.h"
 #endif
@@ -142,9 +144,9 @@ static void run_call(const Call *call, CallReport *out) {
     if (deepest < own)
         for (uintptr_t changed = *deepest ^ STACK_PAINT; !(changed & 0xff); changed >>= 8)
             out->stack_bytes--;
-    uint32_t lost = __orch_frame.stack_pointer_after != (uintptr_t)entry;
-    for (int i = 0; i < SAVED_WORDS; i++)
-        if (__orch_frame.saved[i] != sentinel(i)) lost |= 2u << i;
+    Word lost = __orch_frame.stack_pointer_after != (uintptr_t)entry, bit = 2;
+    for (int i = 0; i < SAVED_WORDS; i++, bit += bit)
+        if (__orch_frame.saved[i] != sentinel(i)) lost |= bit;
     out->lost_registers = lost;
     out->wrote_callers_frame = 0;
     for (uintptr_t *at = entry + stacked; at < top; at++)

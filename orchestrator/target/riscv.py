@@ -1,0 +1,92 @@
+"""RISC-V, from RV32I in soft float to RV64 with the vector extension, RVV 1.0."""
+
+from dataclasses import replace
+
+from orchestrator.dtypes import DType
+from orchestrator.fields import Mistake
+from orchestrator.target.core import IN_ORDER, Caches
+from orchestrator.target.instruction_set import InstructionSet
+from orchestrator.target.model import Architecture, CpuFacts, MultiplyAdd
+
+_BASELINES = {"generic-rv64": "rv64gc", "generic-rv32": "rv32imc"}
+"""To clang these CPUs have no extensions at all, not even multiplication."""
+_USED_EXTENSIONS = frozenset(
+    {"m", "c", "f", "d", "v", "zba", "zbb", "zbs", "zbkb", "zcb", "zcmp", "zfa", "zicond", "zvbb"}
+)
+_WIDEST_VECTOR_BYTES = 64
+
+
+def vector_length(features: frozenset[str]) -> int:
+    """The least VLEN, in bits, that the features promise."""
+    return max((1 << n for n in range(5, 17) if f"zvl{1 << n}b" in features), default=0)
+
+
+def used_extensions(features: frozenset[str]) -> frozenset[str]:
+    """Those for which LLVM may emit an instruction in orch's code."""
+    return features & _USED_EXTENSIONS
+
+
+def _facts(features: frozenset[str]) -> CpuFacts:
+    if "e" in features:
+        raise Mistake("expected 32 integer registers", "choose a CPU that is not RV32E", "cpu")
+    emulated = {DType.F32: "f", DType.F64: "d"}
+    scalar = CpuFacts(
+        register_bytes=0,
+        register_count=32,
+        emulated_types=tuple(dtype for dtype, name in emulated.items() if name not in features),
+        needs_aligned_access="unaligned-scalar-mem" not in features,
+        has_prefetch="zicbop" in features,
+        core=IN_ORDER,
+        caches=Caches() if "64bit" in features else Caches(l1_bytes=0, l2_bytes=0),
+    )
+    if "v" not in features:
+        return scalar
+    # Each instruction is told how many lanes to work on, so longer registers change nothing.
+    # A load has no offset and needs an addition of its own, which a pair of registers shares.
+    register_bytes = min(vector_length(features) // 8, _WIDEST_VECTOR_BYTES)
+    group = 2 if register_bytes < _WIDEST_VECTOR_BYTES else 1
+    return replace(
+        scalar,
+        register_bytes=register_bytes * group,
+        register_count=32 // group,
+        register_group=group,
+        scalar_register_count=32,
+        has_masks=True,
+    )
+
+
+def _flags(triple: str, cpu: str) -> tuple[str, ...]:
+    """With relaxation, the user's linker would rewrite the code that was measured and verified."""
+    return ("-mno-relax", *([f"-march={_BASELINES[cpu]}"] if cpu in _BASELINES else []))
+
+
+def _default_abi(features: frozenset[str]) -> str:
+    """As in GCC, the widest floats that the CPU has are passed in its registers."""
+    if "64bit" in features:
+        return "lp64d" if "d" in features else "lp64"
+    return "ilp32d" if "d" in features else "ilp32f" if "f" in features else "ilp32"
+
+
+RISCV64 = InstructionSet(
+    Architecture.RISCV64,
+    triple_prefix="riscv64",
+    spellings=r"riscv64(gc)?",
+    default_cpu="generic-rv64",
+    cpu_flag="-mcpu",
+    abis=("lp64", "lp64d"),
+    facts=_facts,
+    multiply_adds=(
+        MultiplyAdd(DType.F32, DType.F32, intrinsic="fma", feature="f"),
+        MultiplyAdd(DType.F64, DType.F64, intrinsic="fma", feature="d"),
+    ),
+    flags=_flags,
+    default_abi=_default_abi,
+)
+RISCV32 = replace(
+    RISCV64,
+    architecture=Architecture.RISCV32,
+    triple_prefix="riscv32",
+    spellings=r"riscv32(ima?c)?",
+    default_cpu="generic-rv32",
+    abis=("ilp32", "ilp32f", "ilp32d"),
+)
