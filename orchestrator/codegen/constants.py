@@ -26,6 +26,7 @@ class Constants:
         self._vectors = vectors
         # NEON's broadcast load takes no offset, so there an entry is a whole vector too.
         broadcasts = facts.has_broadcast_load and not facts.multiplies_by_lane
+        broadcasts |= facts.multiplies_by_scalar
         self._lanes = 1 if broadcasts else facts.lanes(dtype)
         # Each operation has entries of its own, since on ARMv7 LLVM would keep an address that
         # comes up twice in a register. Zero needs no load.

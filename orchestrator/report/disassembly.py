@@ -46,8 +46,9 @@ def _metrics(facts: FunctionFacts, target: TargetRecord) -> list[str]:
     if facts.spills is None:
         return [f"{sizes} in linear memory"]
     kind = "vector" if target.vector_register_bytes else "floating-point"
+    registers = f", {facts.vector_registers_used}/{target.vector_register_count} {kind} registers"
     return [
-        f"{sizes}, {facts.vector_registers_used}/{target.vector_register_count} {kind} registers",
+        sizes + registers if target.vector_register_count else sizes,
         f"{counted(facts.spills, 'spill')}; "
         f"{facts.inner_loop_spills} spills and reloads in innermost loops",
     ]

@@ -77,6 +77,7 @@ def _cortex_m_facts(features: frozenset[str]) -> CpuFacts:
         widest_bytes=((DType.F64, 8), (DType.I64, 8), *integers_only),
         narrowest_vector_bytes=16,
         has_masks=True,
+        multiplies_by_scalar=True,
         flushes_subnormals=True,
     )
 

@@ -70,6 +70,8 @@ class CpuFacts:
     """Arithmetic on a narrower vector computes this many bytes all the same."""
     scalar_register_count: int = 0
     """Floating-point registers for scalar code, where that differs from `register_count`."""
+    integer_register_count: int = 6
+    """What the pointers and counters leave for scalar integer arithmetic."""
     scalar_register_bytes: int = 8
     """Where it is 4, an f64 takes two registers."""
     emulated_types: tuple[DType, ...] = ()
@@ -80,8 +82,16 @@ class CpuFacts:
     """A type that has none is multiplied and added by two instructions."""
     has_masks: bool = False
     """Loading or storing some lanes only costs no more than loading or storing all."""
+    has_predicates: bool = False
+    """Its masks are SVE's predicates, which LLVM handles well only in scalable vectors."""
     has_broadcast_load: bool = False
     """One instruction loads an element into every lane."""
+    broadcast_reach: int | None = None
+    """Such a load has an offset of fewer than so many elements. None if that is no concern."""
+    vector_loads_have_offsets: bool = True
+    """False where the address of each takes an instruction of its own."""
+    multiplies_by_scalar: bool = False
+    """A multiply-add can take one factor from a scalar register, so it needs no broadcast."""
     multiplies_by_lane: bool = False
     """A multiply-add can take one factor from any lane of any register."""
     has_memory_operands: bool = False

@@ -33,6 +33,7 @@ def _facts(features: frozenset[str]) -> CpuFacts:
     scalar = CpuFacts(
         register_bytes=0,
         register_count=32,
+        integer_register_count=16,
         emulated_types=tuple(dtype for dtype, name in emulated.items() if name not in features),
         needs_aligned_access="unaligned-scalar-mem" not in features,
         has_prefetch="zicbop" in features,
@@ -52,6 +53,8 @@ def _facts(features: frozenset[str]) -> CpuFacts:
         register_group=group,
         scalar_register_count=32,
         has_masks=True,
+        vector_loads_have_offsets=False,
+        multiplies_by_scalar=True,
     )
 
 

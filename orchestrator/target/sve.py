@@ -25,6 +25,9 @@ def vector_bits(
 
 
 def with_sve(neon: CpuFacts, bits: int) -> CpuFacts:
-    """Predicates serve as masks. A multiply-add picks its lane in each 128 bits separately, which
-    is no use for wider vectors."""
-    return replace(neon, register_bytes=bits // 8, has_masks=True, multiplies_by_lane=bits == 128)
+    """A multiply-add picks its lane in each 128 bits separately, which is no use for wider
+    vectors."""
+    facts = replace(neon, has_masks=True, has_predicates=True)
+    if bits == 128:
+        return facts
+    return replace(facts, register_bytes=bits // 8, multiplies_by_lane=False, broadcast_reach=64)

@@ -52,6 +52,10 @@ class ControlFlow:
             return pointer
         return self.builder.asm(ir.FunctionType(POINTER, [POINTER]), "", "=r,0", [pointer], False)
 
+    def anchored(self, pointer: ir.Value) -> ir.Value:
+        """Like `opaque`, and no address that is computed from it moves out of a loop."""
+        return self.builder.asm(ir.FunctionType(POINTER, [POINTER]), "", "=r,0", [pointer], True)
+
     def barrier(self) -> None:
         """LLVM moves no load across this point. It emits no instruction."""
         # A fence would mark a wasm object as unfit for linking with shared memory.

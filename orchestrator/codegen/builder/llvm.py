@@ -315,3 +315,15 @@ def intrinsic(
     return module.globals.get(name) or ir.Function(
         module, ir.FunctionType(result, list(parameters)), name
     )
+
+
+def masked_access(
+    builder: ir.IRBuilder, name: str, result: ir.Type, arguments: list[ir.Value], alignment: int
+) -> ir.Value:
+    """`name` is `load` or `store`, a dot and the vector's type."""
+    types = [argument.type for argument in arguments]
+    function = intrinsic(builder.module, f"llvm.masked.{name}.p0", result, types)
+    pointer = types.index(POINTER)
+    call = builder.call(function, arguments, arg_attrs={pointer: ()})
+    call.arg_attributes[pointer].align = alignment
+    return call

@@ -91,6 +91,7 @@ class Loader:
         self._made: dict[Offsets, ir.Value] = {}
         self._windows: dict[_Window, ir.Value] = {}
         self._window_holding: dict[int, _Window] = {}
+        self._bases = {0: pointer}
 
     def load(self, offsets: Offsets) -> ir.Value:
         """Unless idle lanes are undefined, the vector has its `computed_width`."""
@@ -103,7 +104,7 @@ class Loader:
         own loads must not be used after the loop, which may never run."""
         other = copy(self)
         other._made, other._windows = dict(self._made), dict(self._windows)
-        other._window_holding = dict(self._window_holding)
+        other._window_holding, other._bases = dict(self._window_holding), dict(self._bases)
         return other
 
     def broadcast_by_shuffle(self, offsets: Offsets, index: int, width: int) -> ir.Value:
@@ -253,9 +254,24 @@ class Loader:
                 # ARM it does not, and there the barrier would keep it from pairing them.
                 self._vectors.flow.barrier()
             start, size = window
-            self._windows[window] = self._vectors.load(self._pointer, start, size)
+            base = self._base_for(start) if size == 1 else 0
+            self._windows[window] = self._vectors.load(self._bases[base], start - base, size)
             self._window_holding |= dict.fromkeys(range(start, start + size), window)
         return self._windows[window]
+
+    def _base_for(self, element: int) -> int:
+        """The offset of an address from which a broadcast load reaches the element. LLVM would
+        compute one for each load that is too far from the pointer."""
+        vectors, reach = self._vectors, self._vectors.facts.broadcast_reach
+        if reach is None:
+            return 0
+        base = next((each for each in self._bases if 0 <= element - each < reach), None)
+        if base is not None:
+            return base
+        if any(element + distance in self._readable for distance in range(1, reach)):
+            self._bases[element] = vectors.flow.opaque(vectors.address(self._pointer, element))
+            return element
+        return 0
 
 
 def _continue_into_idle_lanes(picks: list[int | None], offsets: Offsets, size: int) -> None:

@@ -13,7 +13,14 @@ from collections.abc import Iterator, Sequence
 from llvmlite import ir
 
 from orchestrator.codegen.builder.control_flow import ControlFlow
-from orchestrator.codegen.builder.llvm import POINTER, element_type, intrinsic, shuffle
+from orchestrator.codegen.builder.llvm import (
+    POINTER,
+    element_type,
+    intrinsic,
+    masked_access,
+    shuffle,
+)
+from orchestrator.codegen.builder.sve import Sve
 from orchestrator.dtypes import DType, Kind
 from orchestrator.planner.constraints import Flags
 from orchestrator.target.model import CpuFacts
@@ -51,6 +58,7 @@ class VectorBuilder:
         self._math_flags = ("fast",) if flags.fast_math and dtype.is_float else ()
         # Without the instruction, llvm.fma would be a call into libm.
         self._multiply_add = facts.multiply_add(dtype, dtype) if flags.may_reorder else None
+        self._sve = Sve(self.builder, dtype) if facts.has_predicates else None
 
     def of_type(self, dtype: DType) -> "VectorBuilder":
         """One that writes to the same function."""
@@ -186,6 +194,8 @@ class VectorBuilder:
             x = self.builder.insert_element(self.undefined(len(lanes)), x, _LANE(0))
         elif len(lanes) == 1:
             return self.builder.extract_element(x, _LANE(lanes[0]))
+        if self._sve and y is not None:
+            return self._sve.shuffle(x, y, lanes)
         other = self.undefined(width_of(x)) if y is None else y
         return shuffle(self.builder, x, other, lanes)
 
@@ -220,12 +230,19 @@ class VectorBuilder:
 
     def load_first(self, active: int, pointer: ir.Value, offset: int, others: ir.Value) -> ir.Value:
         """Loads the first `active` lanes under a mask, and takes the rest from `others`."""
-        arguments = [self.address(pointer, offset), self._mask(active, width_of(others)), others]
+        address = self.address(pointer, offset)
+        if self._sve:
+            return self._sve.load_first(active, address, others)
+        arguments = [address, self._mask(active, width_of(others)), others]
         return self._masked("load", width_of(others), others.type, arguments)
 
     def store_first(self, active: int, value: ir.Value, pointer: ir.Value, offset: int) -> None:
-        arguments = [value, self.address(pointer, offset), self._mask(active, width_of(value))]
-        self._masked("store", width_of(value), ir.VoidType(), arguments)
+        address = self.address(pointer, offset)
+        if self._sve:
+            self._sve.store_first(active, value, address)
+        else:
+            arguments = [value, address, self._mask(active, width_of(value))]
+            self._masked("store", width_of(value), ir.VoidType(), arguments)
 
     def prefetch(self, pointer: ir.Value, offset: int, cache_level: int) -> None:
         function = intrinsic(
@@ -240,12 +257,8 @@ class VectorBuilder:
     def _masked(
         self, access: str, width: int, result: ir.Type, arguments: list[ir.Value]
     ) -> ir.Value:
-        name = f"llvm.masked.{access}.{self._suffix(width)}.p0"
-        function = intrinsic(self.builder.module, name, result, [a.type for a in arguments])
-        pointer = [argument.type for argument in arguments].index(POINTER)
-        call = self.builder.call(function, arguments, arg_attrs={pointer: ()})
-        call.arg_attributes[pointer].align = self.dtype.size
-        return call
+        name = f"{access}.{self._suffix(width)}"
+        return masked_access(self.builder, name, result, arguments, self.dtype.size)
 
     def _mask(self, active: int, width: int) -> ir.Value:
         bit = ir.IntType(1)

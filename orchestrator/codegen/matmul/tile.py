@@ -51,7 +51,11 @@ def sum_along_k(
             yield vectors.constant(0, vectors.computed_width(len(lanes)))
         return
     steps = _StepEmitter(vectors, matmul, tile, kept_b)
-    start = Cursor(corner.flow, {steps.a: corner[matmul.a], steps.b: corner[matmul.b]})
+    pointers = {steps.a: corner[matmul.a], steps.b: corner[matmul.b]}
+    if not vectors.facts.vector_loads_have_offsets:
+        # LLVM would compute all of B's addresses ahead of the loop over rows, and spill them.
+        pointers = {matrix: corner.flow.anchored(each) for matrix, each in pointers.items()}
+    start = Cursor(corner.flow, pointers)
     run = tile.run(matmul)
     # The sets of a split K follow each other in this list. None has had no term yet.
     accumulators: list[ir.Value | None] = [None] * (tile.accumulators * tile.k_split)

@@ -20,9 +20,6 @@ from orchestrator.target.model import CpuFacts
 Lanes = tuple[Point | None, ...]
 """The position in the tile that each lane of one vector works on; None for an idle lane."""
 
-_INTEGER_REGISTERS = 6
-"""What the pointers and counters leave for scalar integer arithmetic."""
-
 
 class KLoop(NamedTuple):
     """How a tile takes the terms of K."""
@@ -107,6 +104,10 @@ class Tile(ABC):
         """Whether it loads A as whole vectors, and each multiply-add picks one lane of them."""
         return False
 
+    def multiplies_by_scalar(self, facts: CpuFacts) -> bool:
+        """Whether its elements of A stay in scalar registers, beside its vectors."""
+        return False
+
     def shuffles_a(self, lanes: Lanes, step: int, depth: int) -> bool:
         """Whether these lanes get their element of A by a shuffle, and not by a load of its own."""
         return False
@@ -176,7 +177,7 @@ class Tile(ABC):
             return sums == 1  # Each operation is a call, which takes the registers back.
         available = facts.registers(dtype, self.width)
         if not dtype.is_float and self.has_scalars:
-            available = _INTEGER_REGISTERS
+            available = facts.integer_register_count
         if self.loads_ahead:
             needed = sums + self._registers_loaded_ahead(matmul, facts)
         else:
@@ -194,6 +195,8 @@ class Tile(ABC):
 
     def _registers_loaded_ahead(self, matmul: Matmul, facts: CpuFacts) -> int:
         for_a = ceil(self.a_work(matmul, facts).loads * self.loads_ahead)
+        if self.multiplies_by_scalar(facts):
+            for_a = 0
         if self.multiplies_by_lane(facts) and matmul.a.k == 1:
             for_a = max(for_a, self.rows)  # Each row's vector stays until its last lane is used.
         for_b = self.held_b_vectors(matmul) * (1 if self.keeps_b else self.loads_ahead)

@@ -51,6 +51,9 @@ class OuterTile(Tile):
     def multiplies_by_lane(self, facts: CpuFacts) -> bool:
         return facts.multiplies_by_lane
 
+    def multiplies_by_scalar(self, facts: CpuFacts) -> bool:
+        return facts.multiplies_by_scalar and not self.has_scalars
+
     def shuffles_a(self, lanes: Lanes, step: int, depth: int) -> bool:
         row = next(point.m for point in lanes if point)
         return row < self.shuffled_rows and step < _in_whole_groups(depth)
@@ -110,6 +113,8 @@ class OuterTile(Tile):
     def operand_registers(self, matmul: Matmul, facts: CpuFacts) -> int:
         if facts.multiplies_by_lane:
             registers = self.held_b_vectors(matmul) + self.rows + 1
+        elif self.multiplies_by_scalar(facts):
+            registers = 1 if self.by_columns else super().operand_registers(matmul, facts) - 1
         elif self.by_columns:
             registers = self.rows + 1
         else:
@@ -138,7 +143,7 @@ class OuterTile(Tile):
         return work
 
     def _broadcast_work(self, facts: CpuFacts) -> Work:
-        if self.width == 1 or facts.has_broadcast_load:
+        if self.width == 1 or facts.has_broadcast_load or facts.multiplies_by_scalar:
             return Work(loads=self.rows)
         return Work(loads=self.rows, shuffles=self.rows / 2)
 
