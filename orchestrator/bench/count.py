@@ -108,7 +108,9 @@ class Counting:
         if isinstance(spec, Reduce):
             return None
         scalars = multiply_adds(with_fixed_size(spec, self._count))
-        return math.ceil(scalars / self._target.facts.lanes(spec.dtype))
+        # RVV code uses registers in groups, but the measure is the hardware's single register.
+        facts = self._target.facts
+        return math.ceil(scalars / max(1, facts.lanes(spec.dtype) // facts.register_group))
 
 
 def _best_emulated(target: Target) -> tuple[Target, CountingRunner]:

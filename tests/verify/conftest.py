@@ -1,6 +1,7 @@
 import pytest
 
 from orchestrator.target import catalog
+from orchestrator.verify.runners.qemu import qemu_program
 
 
 @pytest.fixture
@@ -12,7 +13,7 @@ def use_runner(request, needs, needs_cpu):
             # The other systems' targets have the CPU of this one.
             needs_cpu("x86_64-avx2" if target in ("x86_64-macos", "x86_64-windows") else target)
         elif runner == "qemu":
-            needs(f"qemu-{catalog.load(target).architecture}")
+            needs(qemu_program(catalog.load(target)))
         elif runner == "docker":
             request.getfixturevalue("docker_engine")
 

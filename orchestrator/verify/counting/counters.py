@@ -6,6 +6,7 @@ import tempfile
 from abc import ABC, abstractmethod
 from collections import defaultdict, deque
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -18,17 +19,24 @@ from orchestrator.verify.counting.tally import (
     compile_hook,
 )
 from orchestrator.verify.runners.base import CannotRunError, Job
+from orchestrator.verify.runners.board.launch import QEMU_SYSTEM
 from orchestrator.verify.runners.embedded.runner import (
     EmbeddedRunner,
     run_in_unicorn,
     run_in_wasmtime,
 )
-from orchestrator.verify.runners.process import last_line, run_process
-from orchestrator.verify.runners.qemu import SECONDS_TO_ANSWER, QemuRunner, qemu_command
+from orchestrator.verify.runners.process import last_line, run_launch
+from orchestrator.verify.runners.qemu import (
+    SECONDS_TO_ANSWER,
+    QemuRunner,
+    installed_qemu,
+    qemu_launch,
+)
 
 # QEMU refuses a plugin that is too new or too old for it. Version 9.0 moved from 1 to 2.
 _PLUGIN_VERSIONS = (1, 2)
 _PLUGIN = ("-plugin", f"./{HOOK_FILE}")
+_NO_BOARD = ("-M", "none", "-nodefaults", "-display", "none", "-kernel")
 
 
 class CountingRunner(ABC):
@@ -62,12 +70,13 @@ class QemuCounter(CountingRunner):
 
     def check(self, target: Target) -> None:
         QemuRunner().check(target)
-        _plugin_version(qemu_command(target)[0])
+        _plugin_version(installed_qemu(target))
 
     def run(self, job: Job) -> str:
-        command, tally = qemu_command(job.target), Tally(job.driver, job.target)
-        compile_hook(job.driver.parent, tally.return_address, _plugin_version(command[0]))
-        exit_message = run_process([*command, *_PLUGIN, job.driver], job)
+        launch, tally = qemu_launch(job), Tally(job.driver, job.target)
+        version = _plugin_version(installed_qemu(job.target))
+        compile_hook(job.driver.parent, tally.return_address, version)
+        exit_message = run_launch(replace(launch, arguments=(*_PLUGIN, *launch.arguments)), job)
         self._keep(tally.calls())
         return exit_message
 
@@ -124,13 +133,14 @@ def counter_for(target: Target) -> CountingRunner:
 @cache
 def _plugin_version(qemu: str) -> int:
     """The version of the plugin interface that this QEMU accepts."""
+    no_board = _NO_BOARD if QEMU_SYSTEM in Path(qemu).name else ()
     with tempfile.TemporaryDirectory(prefix="orch-count-") as name:
         folder = Path(name)
         for version in _PLUGIN_VERSIONS:
             compile_hook(folder, 0, version)
             # QEMU installs its plugins before it finds that this is no program.
             complaints = subprocess.run(
-                [qemu, *_PLUGIN, os.devnull],
+                [qemu, *_PLUGIN, *no_board, os.devnull],
                 cwd=folder,
                 capture_output=True,
                 timeout=SECONDS_TO_ANSWER,

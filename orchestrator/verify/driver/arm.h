@@ -8,6 +8,11 @@ enum {
     SYS_EXIT = 248, SYS_OPENAT = 322,
 };
 
+/* Helium has these registers even without floating point. */
+#if defined __ARM_FP || defined __ARM_FEATURE_MVE
+#define HAS_FLOAT_REGISTERS
+#endif
+
 /* In assembly, because the number goes in r7, which Thumb code keeps for its frame pointer. */
 long __orch_system_call(long a, long b, long c, long d, long e, long number);
 
@@ -52,7 +57,7 @@ __asm__(
     "        str \\name, [r1], #4\n"
     "        mov \\name, r2\n"
     "    .endr\n"
-#ifdef __ARM_FP
+#ifdef HAS_FLOAT_REGISTERS
     "    .irp name, d8, d9, d10, d11, d12, d13, d14, d15\n"
     "        ldm r1, {r2, r3}\n"
     "        vstmia r1!, {\\name}\n"
@@ -64,6 +69,10 @@ __asm__(
     "__orch_trampoline:\n"
     "    push {r12, lr}\n"
     "    exchange\n"
+#ifdef __ARM_FEATURE_MVE
+    "    ldr r0, =__orch_noise\n"
+    "    vldmia r0, {d0-d7}\n"
+#endif
     "    str sp, [r12, #12]\n"
     "    ldr sp, [r12, #4]\n"
     "    add r0, r12, #24\n"

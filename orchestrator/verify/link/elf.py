@@ -10,6 +10,7 @@ from orchestrator.verify.link.parts import (
     compile_driver,
     compile_functions,
 )
+from orchestrator.verify.runners.board.launch import DDR_ADDRESS, runs_on_board
 
 if TYPE_CHECKING:
     from orchestrator.binary.image import Image
@@ -22,10 +23,13 @@ _STATIC = ("-static", "-z", "separate-loadable-segments")
 def link(driver: Driver) -> None:
     flags = clang_flags(driver.target)
     inputs = [compile_driver(driver, flags), compile_functions(driver), LIBRARY]
+    base = DDR_ADDRESS if runs_on_board(driver.target) else 0
+    if base:
+        inputs.append(f"--image-base={base:#x}")
     if needs_soft_float(driver):
         from orchestrator.verify.link.soft_float import provide_helpers
 
-        inputs += provide_helpers(driver)
+        inputs += provide_helpers(driver, base)
     driver.run_tool("ld.lld", *_STATIC, "-o", driver.path.name, *inputs)
 
 

@@ -13,9 +13,9 @@ from orchestrator.verify.link.parts import SOURCES, Driver
 WRAPPER_SECTION = ".wrappers"
 
 _SOURCE = SOURCES / "soft_float.c"
-_SCRIPT = f"""
+_SCRIPT = """
 SECTIONS {{
-    .text {ADDRESS:#x} : {{ KEEP(*(.entries)) *(.text* .rodata*) }}
+    .text {address:#x} : {{ KEEP(*(.entries)) *(.text* .rodata*) }}
     /DISCARD/ : {{ *(.ARM.exidx* .ARM.extab*) }}
 }}
 """
@@ -45,19 +45,20 @@ _ENTRY = """
 """
 
 
-def provide_helpers(driver: Driver) -> list[str]:
+def provide_helpers(driver: Driver, image_base: int) -> list[str]:
     """Builds the routines and their stack-switching wrappers. Returns arguments for ld.lld."""
-    entries = (_ENTRY.format(name=h, slot=ADDRESS + 4 * i) for i, h in enumerate(driver.helpers))
+    address = image_base + ADDRESS
+    entries = (_ENTRY.format(name=h, slot=address + 4 * i) for i, h in enumerate(driver.helpers))
     _assemble(driver, _STACK + "".join(entries), "helpers.o")
-    runtime = Segment(ADDRESS, _link_runtime(driver), is_executable=True)
+    runtime = Segment(address, _link_runtime(driver, address), is_executable=True)
     return ["helpers.o", *embed(driver, [runtime], clang_flags(driver.target))]
 
 
-def _link_runtime(driver: Driver) -> bytearray:
+def _link_runtime(driver: Driver, address: int) -> bytearray:
     """The routines as a flat binary, which starts with a table of their addresses."""
     _assemble(driver, f'.section .entries,"a"\n.word {", ".join(driver.helpers)}\n', "entries.o")
     driver.run_tool("clang", *clang_flags(driver.target), "-O2", "-c", _SOURCE, "-o", "runtime.o")
-    (driver.folder / "runtime.ld").write_text(_SCRIPT, encoding="ascii")
+    (driver.folder / "runtime.ld").write_text(_SCRIPT.format(address=address), encoding="ascii")
     flags = ("--gc-sections", "--oformat=binary", "--entry=0", "--script=runtime.ld")
     driver.run_tool("ld.lld", *flags, "-o", "runtime", "entries.o", "runtime.o")
     return bytearray((driver.folder / "runtime").read_bytes())
