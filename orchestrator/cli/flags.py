@@ -39,6 +39,7 @@ class RunnerName(StrEnum):
     NATIVE = "native"
     QEMU = "qemu"
     EMBEDDED = "embedded"
+    BOCHS = "bochs"
     DOCKER = "docker"
 
 

@@ -9,12 +9,12 @@ import json
 import os
 import platform
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
 from orchestrator.errors import OrchError
 from orchestrator.verify.runners.choice import RunnerChoice
+from orchestrator.verify.runners.launch import find_program
 
 _SECONDS_TO_ANSWER = 30
 _CPU_FACTS = r"(?m)^(?:vendor_id|model|flags|Features|CPU (?:implementer|part|variant)|isa)\b.*"
@@ -22,7 +22,7 @@ _CPU_FACTS = r"(?m)^(?:vendor_id|model|flags|Features|CPU (?:implementer|part|va
 
 @functools.cache
 def runner_identity(runner: str, architecture: str, choice: RunnerChoice) -> str | None:
-    """A fingerprint of the CPU, QEMU and Docker image that the runner depends on.
+    """A fingerprint of the CPU, emulators and Docker images that the runner depends on.
 
     None if it cannot be known, as with `--run-with`. Versions of Python packages, such as unicorn,
     are not included; the caller compares those.
@@ -30,11 +30,11 @@ def runner_identity(runner: str, architecture: str, choice: RunnerChoice) -> str
     if choice.command:
         return None
     try:
-        qemu = None if runner == "native" else _qemu(architecture)
-        image = _image(architecture, choice.image) if runner == "docker" else None
+        emulators = [_emulator(program) for program in _programs(runner, architecture)]
+        images = _images(architecture, choice.image) if runner == "docker" else None
     except (OSError, subprocess.TimeoutExpired, OrchError):
         return None
-    return json.dumps([runner, cpu_identity(), qemu, image])
+    return json.dumps([runner, cpu_identity(), emulators, images])
 
 
 @functools.cache
@@ -46,27 +46,36 @@ def cpu_identity() -> list[str]:
     return [platform.system(), platform.machine(), *sorted(set(facts))]
 
 
-def find_qemu(architecture: str) -> str | None:
-    name = f"qemu-{architecture}"
-    return shutil.which(name) or shutil.which(f"{name}-static")
-
-
-def _qemu(architecture: str) -> list[object]:
-    if not (program := find_qemu(architecture)):
+def _programs(runner: str, architecture: str) -> list[str]:
+    """The emulators that this runner, or an earlier one, may use for the architecture."""
+    if runner == "native":
         return []
+    programs = [f"qemu-{architecture}"]
+    if architecture == "arm":
+        programs.append("qemu-system-arm")
+    if architecture == "x86_64" and runner not in ("qemu", "embedded"):
+        programs += ["bochs", "bochs-bin"]  # Debian's `bochs` is a script that starts the other.
+    return programs
+
+
+def _emulator(name: str) -> list[object]:
+    if not (program := find_program(name)):
+        return []
+    is_qemu = name.startswith("qemu")
     answer = subprocess.run(
-        [program, "--version"],
+        [program, "--version" if is_qemu else "--help"],
         stdin=subprocess.DEVNULL,
         capture_output=True,
         timeout=_SECONDS_TO_ANSWER,
     )
     status = Path(program).stat()
-    # QEMU also takes its options from the environment.
-    options = sorted(each for each in os.environ.items() if each[0].startswith("QEMU_"))
+    # QEMU also takes its options from the environment, and Bochs the folder of its plugins.
+    prefix = "QEMU_" if is_qemu else "LTDL_"
+    options = sorted(each for each in os.environ.items() if each[0].startswith(prefix))
     return [program, status.st_size, status.st_mtime_ns, repr(answer.stdout), options]
 
 
-def _image(architecture: str, name: str | None) -> str | None:
+def _images(architecture: str, name: str | None) -> list[str | None]:
     from orchestrator.verify.runners.docker import engine
 
-    return engine.image_id(architecture, name)
+    return engine.image_ids(architecture, name)

@@ -1,5 +1,6 @@
 """Says how an emulator runs a job, in a form that suits both this machine and a container."""
 
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,11 +23,17 @@ class Launch:
     """All that it reads. They are in the driver's folder."""
     memory_bytes: int
     """What it needs beyond the emulator's own memory, which sets a container's limit."""
+    wrapper: tuple[str, ...] = ()
+    """The words before the program, if a script has to start it."""
+
+
+def is_user_mode_qemu(program: str) -> bool:
+    return re.fullmatch(r"qemu-\w+", program) is not None
 
 
 def program_names(program: str) -> tuple[str, ...]:
     """The names under which distributions install an emulator, best first."""
-    return program, f"{program}-static"
+    return (program, f"{program}-static") if is_user_mode_qemu(program) else (program,)
 
 
 def find_program(program: str) -> str | None:

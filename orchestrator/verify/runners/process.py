@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from orchestrator.verify.runners.base import CannotRunError, Job
@@ -14,8 +14,17 @@ from orchestrator.verify.runners.launch import Launch, find_program
 
 def run_launch(launch: Launch, job: Job) -> str:
     """Runs an emulator on this machine, and returns its exit message."""
-    command = [find_program(launch.program) or launch.program, *launch.arguments]
-    return _run(command, Path(os.devnull), job, job.driver.parent)
+    command = [*launch.wrapper, find_program(launch.program) or launch.program, *launch.arguments]
+    with _group_that_ends_with_orch() as group:
+        return _run(command, Path(os.devnull), job, job.driver.parent, group)
+
+
+@contextlib.contextmanager
+def _group_that_ends_with_orch() -> Iterator[int]:
+    """A process group whose leader kills it when a pipe closes, as it does if orch is killed."""
+    watch = ("/bin/sh", "-c", "read line; kill -KILL 0")
+    with subprocess.Popen(watch, stdin=subprocess.PIPE, process_group=0) as leader:
+        yield leader.pid
 
 
 def run_process(command: Sequence[str | Path], job: Job, folder: Path | None = None) -> str:
@@ -27,7 +36,10 @@ def run_process(command: Sequence[str | Path], job: Job, folder: Path | None = N
     return _run(command, job.cases, job, folder or job.driver.parent)
 
 
-def _run(command: Sequence[str | Path], source: Path, job: Job, folder: Path) -> str:
+def _run(
+    command: Sequence[str | Path], source: Path, job: Job, folder: Path, group: int = 0
+) -> str:
+    """`group` is the process group to join. By default, the command gets its own."""
     # A file and not a pipe, which a process that the command leaves behind would keep open.
     log = job.results.with_name("errors")
     with source.open("rb") as cases, job.results.open("wb") as out, log.open("wb") as errors:
@@ -38,7 +50,7 @@ def _run(command: Sequence[str | Path], source: Path, job: Job, folder: Path) ->
                 stdout=out,
                 stderr=errors,
                 cwd=folder,
-                process_group=None if sys.platform == "win32" else 0,
+                process_group=None if sys.platform == "win32" else group,
             )
         except OSError as error:
             name = Path(command[0]).name
@@ -48,17 +60,17 @@ def _run(command: Sequence[str | Path], source: Path, job: Job, folder: Path) ->
     except subprocess.TimeoutExpired:
         return out_of_time(job)
     finally:
-        _end_group(process)
+        _end_group(process, group or process.pid)
     stderr = last_line(log.read_bytes())
     if status < 0:
         return f"{stderr} (killed by signal {-status})" if stderr else f"killed by signal {-status}"
     return stderr or f"exit status {status}"
 
 
-def _end_group(process: subprocess.Popen[bytes]) -> None:
+def _end_group(process: subprocess.Popen[bytes], group: int) -> None:
     if sys.platform != "win32":
         with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
+            os.killpg(group, signal.SIGKILL)
     process.kill()
     process.wait()
 

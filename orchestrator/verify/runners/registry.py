@@ -2,6 +2,7 @@
 
 from orchestrator.target.model import Target
 from orchestrator.verify.runners.base import CannotRunError, Runner
+from orchestrator.verify.runners.bochs.runner import BochsRunner
 from orchestrator.verify.runners.choice import AUTO, RunnerChoice
 from orchestrator.verify.runners.command import CommandRunner
 from orchestrator.verify.runners.docker.runner import DockerRunner
@@ -18,6 +19,7 @@ def candidates(choice: RunnerChoice) -> list[Runner]:
         NativeRunner(),
         QemuRunner(),
         EmbeddedRunner(),
+        BochsRunner(),
         DockerRunner(choice.image),
     ]
     return [runner for runner in every if choice.runner in (AUTO, runner.name)]

@@ -170,7 +170,7 @@ def test_a_pass_by_the_users_command_is_not_kept(tmp_path, store):
 def test_a_docker_verdict_follows_the_image(tmp_path, store, docker_engine, request):
     request.addfinalizer(runner_identity.cache_clear)
     make(describe_build(TARGET, SPECS), tmp_path, None, RunnerChoice("docker"))
-    image = json.loads(runner_identity("docker", "aarch64", RunnerChoice("docker")))[-1]
+    image = json.loads(runner_identity("docker", "aarch64", RunnerChoice("docker")))[-1][0]
     docker_engine.images.get(image).tag("orch-cache-test")
     request.addfinalizer(lambda: docker_engine.images.remove("orch-cache-test"))
     choice = RunnerChoice("docker", "orch-cache-test")

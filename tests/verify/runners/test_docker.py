@@ -15,7 +15,6 @@ from docker.models.containers import Container
 from requests.adapters import HTTPAdapter
 
 from orchestrator import manifest as manifests
-from orchestrator.target.model import Architecture
 from orchestrator.verify.driver import batches
 from orchestrator.verify.runners.docker import engine, image
 from tests.support import ORCH, build_library
@@ -117,8 +116,8 @@ def test_an_image_of_the_users(tmp_path, docker_engine, started):
 def test_the_image_is_imported_once_from_the_hosts_static_qemu(docker_engine, monkeypatch):
     name = f"orch-test:{secrets.token_hex(4)}"
     monkeypatch.setattr(image, "image_tag", lambda *_: name)
-    first = docker_engine.images.get(image.provide_image(docker_engine, Architecture.AARCH64))
-    again = docker_engine.images.get(image.provide_image(docker_engine, Architecture.AARCH64))
+    first = docker_engine.images.get(image.provide_image(docker_engine, "qemu-aarch64"))
+    again = docker_engine.images.get(image.provide_image(docker_engine, "qemu-aarch64"))
     assert again.id == first.id
     assert first.attrs["Config"]["Env"] == ["PATH=/usr/bin"]
     assert first.attrs["Size"] == Path(shutil.which("qemu-aarch64-static")).stat().st_size
@@ -150,7 +149,7 @@ def test_without_a_static_qemu_the_dockerfile_is_built(
     tmp_path, docker_engine, monkeypatch, step, words
 ):
     # The shipped file needs a registry, so this one starts from an image that is already here.
-    base = image.provide_image(docker_engine, Architecture.AARCH64)
+    base = image.provide_image(docker_engine, "qemu-aarch64")
     (tmp_path / "Dockerfile").write_text(f"FROM {base}\n{step}\n")
     monkeypatch.setattr(image, "DOCKERFILE", tmp_path / "Dockerfile")
     monkeypatch.setenv("PATH", str(tmp_path))
@@ -169,7 +168,7 @@ def test_without_an_engine_nothing_is_run(tmp_path):
 def test_a_container_that_a_killed_run_never_started_is_removed(
     tmp_path, docker_engine, monkeypatch
 ):
-    name = image.provide_image(docker_engine, Architecture.AARCH64)
+    name = image.provide_image(docker_engine, "qemu-aarch64")
     create = partial(docker_engine.containers.create, name, ["qemu-aarch64"], network_mode="none")
     abandoned, users = create(labels=[engine.LABEL]), create()
     build = build_library(tmp_path, "aarch64-neon", SMALL)

@@ -1,4 +1,5 @@
-"""Runs the driver under QEMU in a container.
+"""Runs the driver under an emulator in a container.
 
-Start at runner.py. engine.py manages the container, and image.py provides its image.
+Start at runner.py. emulators.py picks the emulator, engine.py manages the container, and image.py
+provides its image.
 """

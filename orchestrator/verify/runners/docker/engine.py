@@ -16,9 +16,13 @@ from docker.models.containers import Container
 from docker.types import Ulimit
 
 from orchestrator.errors import OrchError, naming
-from orchestrator.target.model import Architecture
 from orchestrator.verify.runners.base import Job, UnavailableError
-from orchestrator.verify.runners.docker.image import has_image, image_tag, provide_image
+from orchestrator.verify.runners.docker.image import (
+    dockerfile_tag,
+    has_image,
+    image_tag,
+    provide_image,
+)
 from orchestrator.verify.runners.launch import Launch, program_names
 from orchestrator.verify.runners.process import last_line, out_of_time
 
@@ -37,22 +41,24 @@ def check(image: str | None) -> None:
             raise UnavailableError(f"the engine has no image {image!r}; pull or build it first")
 
 
-def image_id(architecture: str, image: str | None) -> str | None:
+def image_ids(architecture: str, image: str | None) -> list[str | None]:
+    """Of the user's image, or else of those that orch has made for the architecture's targets."""
     with _engine() as client:
-        return client.images.get(image or image_tag(client, Architecture(architecture))).id
+        if image:
+            return [client.images.get(image).id]
+        tags = dict.fromkeys((image_tag(client, f"qemu-{architecture}"), dockerfile_tag()))
+        return [client.images.get(tag).id for tag in tags if has_image(client, tag)]
 
 
 def run(launch: Launch, job: Job, image: str | None) -> tuple[str, list[str]]:
     """Returns the driver's exit message, and the engine's warnings, such as of an ignored limit."""
-    qemu, archive = launch.program, _pack(launch, job)
+    names, archive = program_names(launch.program), _pack(launch, job)
     refusals = []
     with _engine() as client:
-        image = image or provide_image(client, job.target.architecture)
-        for program in program_names(qemu):
-            with _container(client, image, replace(launch, program=program), job) as (
-                container,
-                warnings,
-            ):
+        image = image or provide_image(client, launch.program)
+        for name in names:
+            attempt = replace(launch, program=name)
+            with _container(client, image, attempt, job) as (container, warnings):
                 with archive.open("rb") as files:
                     container.put_archive("/", files)
                 try:
@@ -60,8 +66,9 @@ def run(launch: Launch, job: Job, image: str | None) -> tuple[str, list[str]]:
                 except APIError as error:
                     # Engines word "no such program" differently, so try the next on any error.
                     refusals.append(error.explanation)
+    failure = f"start neither {' nor '.join(names)}" if names[1:] else f"not start {names[0]}"
     raise UnavailableError(
-        f"the engine could start neither {qemu} nor {qemu}-static in {image!r}: {refusals[0]}"
+        f"the engine could {failure} in {image!r}, which this target needs: {refusals[0]}"
     )
 
 
@@ -114,7 +121,7 @@ def _root_cause(error: BaseException) -> str:
 
 
 def _pack(launch: Launch, job: Job) -> Path:
-    """A tar of the driver and its cases. A remote or rootless engine could not mount them."""
+    """A tar of the emulator's files. A remote or rootless engine could not mount them."""
 
     def for_anyone(member: tarfile.TarInfo) -> tarfile.TarInfo:
         member.mode, member.uid, member.gid = 0o555, 0, 0
@@ -183,7 +190,7 @@ def _create(
         image,
         list(launch.arguments),
         name=name,
-        entrypoint=[launch.program],
+        entrypoint=[*launch.wrapper, launch.program],
         working_dir=f"/{_FOLDER}",
         labels=[LABEL],
         user=_NOBODY,

@@ -1,4 +1,8 @@
-"""Provides the docker runner's image, which holds QEMU and nothing from any build."""
+"""Provides the docker runner's image, which holds emulators and nothing from any build.
+
+The Dockerfile's image has them all. Where a static QEMU of the host's is all that a target needs,
+an image of only that file is used, since making it takes a second and no network.
+"""
 
 import hashlib
 import io
@@ -15,29 +19,38 @@ from docker.credentials.errors import StoreError
 from docker.errors import APIError, BuildError, ImageLoadError, NotFound
 from filelock import FileLock
 
-from orchestrator.target.model import Architecture
 from orchestrator.verify.runners.base import UnavailableError
+from orchestrator.verify.runners.launch import is_user_mode_qemu
 
 DOCKERFILE = Path(__file__).with_name("Dockerfile")
 _ELF_MACHINES = {"amd64": 62, "arm64": 183, "arm": 40}
 
 
-def image_tag(client: DockerClient, architecture: Architecture) -> str:
-    """A tag from a hash of the image's source, so that it is made once and is never stale."""
-    content = _static_qemu(f"qemu-{architecture}", client.version()["Arch"])
-    return f"orch-qemu:{hashlib.sha256(content or DOCKERFILE.read_bytes()).hexdigest()[:16]}"
+def image_tag(client: DockerClient, program: str) -> str:
+    """The tag of the image that has this emulator."""
+    qemu = _static_qemu(program, client.version()["Arch"])
+    return _tag("orch-qemu", qemu) if qemu else dockerfile_tag()
 
 
-def provide_image(client: DockerClient, architecture: Architecture) -> str:
+def dockerfile_tag() -> str:
+    return _tag("orch-emulators", DOCKERFILE.read_bytes())
+
+
+def _tag(repository: str, source: bytes) -> str:
+    """From a hash of the image's source, so that it is made once and is never stale."""
+    return f"{repository}:{hashlib.sha256(source).hexdigest()[:16]}"
+
+
+def provide_image(client: DockerClient, program: str) -> str:
     """Returns the image's tag, after making the image if the engine lacks it."""
-    if has_image(client, tag := image_tag(client, architecture)):
+    if has_image(client, tag := image_tag(client, program)):
         return tag
     # The workers of a run share this folder, so one makes the image while the others wait.
     lock = Path(tempfile.gettempdir(), f"{tag.replace(':', '-')}.lock")
     try:
         with FileLock(lock):
             if not has_image(client, tag):
-                _make_image(client, tag, f"qemu-{architecture}")
+                _make_image(client, tag, program)
     except (APIError, ImageLoadError):
         # Another run, perhaps on another machine, may have got there first.
         if not has_image(client, tag):
@@ -52,17 +65,19 @@ def _make_image(client: DockerClient, tag: str, name: str) -> None:
     if qemu := _static_qemu(name, client.version()["Arch"]):
         import_image(client, tag, {f"usr/bin/{name}": qemu})
         return
+    advice = "name an image with --image"
+    if is_user_mode_qemu(name):
+        advice = f"install qemu-user-static, or {advice}"
     try:
         client.images.build(fileobj=io.BytesIO(DOCKERFILE.read_bytes()), tag=tag, forcerm=True)
     except BuildError as error:
         raise UnavailableError(
-            f"cannot build the image ({str(error).strip()}); "
-            "install qemu-user-static, or name an image with --image"
+            f"cannot build the image ({str(error).strip()}); {advice}"
         ) from error
     except StoreError as error:
         raise UnavailableError(
             f"cannot build the image ({error}); mend credsStore or credHelpers in Docker's "
-            "config.json, install qemu-user-static, or name an image with --image"
+            f"config.json, or {advice}"
         ) from error
 
 
@@ -76,7 +91,7 @@ def has_image(client: DockerClient, name: str) -> bool:
 
 def _static_qemu(name: str, engine: str) -> bytes | None:
     """The host's static QEMU, if it has one that runs on the engine's architecture."""
-    if not (path := shutil.which(f"{name}-static")):
+    if not is_user_mode_qemu(name) or not (path := shutil.which(f"{name}-static")):
         return None
     program = Path(path).read_bytes()
     machine = int.from_bytes(program[18:20], "little")  # e_machine in the ELF header

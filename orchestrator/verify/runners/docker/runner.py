@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from orchestrator.target.model import Target
 from orchestrator.verify.runners.base import EMULATED_WORK_PER_SECOND, Job
-from orchestrator.verify.runners.qemu import qemu_launch, qemu_program
+from orchestrator.verify.runners.docker.emulators import emulator_for
 
 _log = logging.getLogger(__name__)
 
@@ -20,9 +20,10 @@ class DockerRunner:
     note: str | None = None
     """The engine's warnings in the last run."""
     least_work_per_second: float = EMULATED_WORK_PER_SECOND
+    """That of the emulator for the target that was last checked."""
 
     def check(self, target: Target) -> None:
-        qemu_program(target)  # Raises if QEMU cannot run the target.
+        self.least_work_per_second = emulator_for(target).least_work_per_second
         from orchestrator.verify.runners.docker import engine
 
         engine.check(self.image)
@@ -30,7 +31,8 @@ class DockerRunner:
     def run(self, job: Job) -> str:
         from orchestrator.verify.runners.docker import engine
 
-        exit_message, warnings = engine.run(qemu_launch(job), job, self.image)
+        launch = emulator_for(job.target).launch(job)
+        exit_message, warnings = engine.run(launch, job, self.image)
         self.note = f"the Docker engine warns: {' '.join(warnings)}" if warnings else None
         if self.note:
             _log.warning("%s", self.note)
