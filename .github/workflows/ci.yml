@@ -47,7 +47,7 @@ jobs:
       - run: python -m pytest tests/verify/hosts/test_this_host.py
       - run: orch build
 
-  # With no QEMU on the host, orch builds its image from the Dockerfile. QEMU has no AVX-512.
+  # With no QEMU on the host, orch builds its image from the Dockerfile.
   docker:
     runs-on: ubuntu-24.04
     timeout-minutes: 20
@@ -59,11 +59,10 @@ jobs:
       - run: >-
           orch build --runner docker --require-verified
           --target x86_64-sse2 --target x86_64-avx2 --target aarch64-neon --target armv7-neon
+          --target x86_64-avx512 --target aarch64-sve256 --target riscv64-rvv
+          --target riscv32-imc --target cortex-m4 --target cortex-m55
 
   recipes:
     uses: ./.github/workflows/build.yml
     with:
-      allow-unverified: |
-        */x86_64-avx512/*
-        */x86_64-auto/*
       cache: true

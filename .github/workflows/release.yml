@@ -13,10 +13,6 @@ jobs:
     uses: ./.github/workflows/build.yml
     with:
       constraints: .github/constraints.txt
-      # Only some hosted runners have AVX-512. The notes name each build that was not run.
-      allow-unverified: |
-        */x86_64-avx512/*
-        */x86_64-auto/*
 
   publish:
     needs: build
