@@ -12,6 +12,7 @@ from orchestrator.binary.isa import instruction_set
 from orchestrator.binary.isa.model import UNDECODED, AsmLine, Transfer
 from orchestrator.binary.objects import MachineFunction, ObjectFile
 from orchestrator.errors import BuildError
+from orchestrator.target.model import Target
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,12 @@ class Analysis(NamedTuple):
     blocks: Blocks
     loops: list[MachineLoop]
     frame: Frame
+
+
+def inspect_for(target: Target, code: bytes) -> ObjectFacts:
+    # Beside longer ones, a variant for 128 bits may run at any length, so its frames decide.
+    any_length = (each for each in target.variants if each.sve_vector_bits == 128)
+    return inspect_object(code, target.triple, next(any_length, target).vector_register_bytes)
 
 
 def inspect_object(code: bytes, triple: str, vector_bytes: int = 0) -> ObjectFacts:

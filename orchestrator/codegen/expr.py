@@ -106,7 +106,8 @@ def _emit(vectors: VectorBuilder, node: Expr, operands: list[ir.Value]) -> ir.Va
         case Opcode.ABS:
             return vectors.call("fabs", x)
         case Opcode.SQRT if vectors.dtype in vectors.facts.emulated_types:
-            return vectors.map_lanes(square_root(builder.module, vectors.facts), x)
+            root = square_root(builder.module, vectors.facts)
+            return vectors.map_lanes(lambda lane: builder.call(root, [lane]), x)
         case Opcode.SQRT:
             return vectors.call("sqrt", x)
         case Opcode.LESS:

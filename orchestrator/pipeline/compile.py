@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from orchestrator.binary.inspect import ObjectFacts, inspect_object
+from orchestrator.binary.inspect import ObjectFacts, inspect_for
 from orchestrator.codegen.compile import Compiled, CpuCode, compile_object
 from orchestrator.codegen.probes import needs_own_probes
 from orchestrator.ir.routine import Routine
@@ -30,8 +30,7 @@ def compile_build(build: Build) -> tuple[Compiled, ObjectFacts, Pinned]:
         stacks_to_probe: Mapping[str, int] | None = None,
     ) -> tuple[Compiled, ObjectFacts]:
         compiled = compile_object(build, [each.code for each in cpus], stacks_to_probe)
-        triple, vector_bytes = build.target.triple, build.target.vector_register_bytes
-        return compiled, inspect_object(compiled.object_code, triple, vector_bytes)
+        return compiled, inspect_for(build.target, compiled.object_code)
 
     compiled, measured = compile_and_measure()
     for mend in (_CpuPlans.unpin_deep_plans, _CpuPlans.replan):

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from orchestrator.binary.inspect import ObjectFacts, inspect_object
+from orchestrator.binary.inspect import ObjectFacts, inspect_for
 from orchestrator.codegen.compile import Plans, compile_plans
 from orchestrator.ir.routine import Routine
 from orchestrator.planner import Plan, plan_routine
@@ -45,8 +45,7 @@ def replan(
         untried = {symbol: plan for symbol, plan in retried.items() if plan not in tried[symbol]}
         if not untried:
             continue
-        code = compile_plans(untried, target)
-        measured = inspect_object(code, target.triple, target.vector_register_bytes)
+        measured = inspect_for(target, compile_plans(untried, target))
         for routine in [each for each in faulty if each.symbol in untried]:
             symbol, limit = routine.symbol, stack_limit(routine.options, target.facts)
             tried[symbol].add(untried[symbol])

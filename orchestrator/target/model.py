@@ -108,6 +108,8 @@ class CpuFacts:
     """Whether a short loop along K is known to be faster as `Tile.is_peeled` describes."""
     has_integer_multiply: bool = True
     """False where a 32-bit vector multiply is a sequence of instructions."""
+    converts_vectors_to_integers: bool = True
+    """False where floats must become integers a lane at a time."""
     flushes_subnormals: bool = False
     needs_aligned_access: bool = False
     """A load or a store faults unless its address is a multiple of its size, or of a word's."""

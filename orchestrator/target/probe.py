@@ -48,20 +48,20 @@ def resolve(
         triple, reported = _ask_clang(_flags(instruction_set, triple, cpu, features, abi))
         enabled = _with_implied(reported, features, instruction_set.implies)
         facts = instruction_set.facts(enabled)
-        sve_bits = sve.vector_bits(sve_vector_bits, cpu, features, enabled)
     except Mistake as mistake:
         raise TargetMistakes([mistake]) from None
     usable = tuple(each for each in instruction_set.multiply_adds if each.feature in enabled)
     facts = replace(facts, multiply_adds=usable)
-    if sve_bits:
-        facts = sve.with_sve(facts, sve_bits)
     if known := KNOWN_CPUS.get(cpu):
         facts = replace(facts, core=known.core, caches=known.caches)
     architecture, abi = instruction_set.architecture, abi or instruction_set.default_abi(enabled)
-    target = Target(name, architecture, triple, cpu, tuple(features), enabled, facts, abi, sve_bits)
+    target = Target(name, architecture, triple, cpu, tuple(features), enabled, facts, abi)
     if target.is_bare_metal:
-        return replace(target, facts=replace(facts, default_stack_bytes=_BARE_METAL_STACK_BYTES))
-    return target
+        target = replace(target, facts=replace(facts, default_stack_bytes=_BARE_METAL_STACK_BYTES))
+    try:
+        return sve.with_sve(target, sve_vector_bits)
+    except Mistake as mistake:
+        raise TargetMistakes([mistake]) from None
 
 
 def _default_cpu(instruction_set: InstructionSet, triple: str) -> str:

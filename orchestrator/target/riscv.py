@@ -55,6 +55,8 @@ def _facts(features: frozenset[str]) -> CpuFacts:
         has_masks=True,
         vector_loads_have_offsets=False,
         multiplies_by_scalar=True,
+        # QEMU 7.2 aborts on vfcvt.rtz, so code with it could not be verified.
+        converts_vectors_to_integers=False,
     )
 
 

@@ -1,10 +1,9 @@
 """AArch64's Scalable Vector Extension, at a vector length that is fixed at build time."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from orchestrator.fields import Mistake
-from orchestrator.target.model import CpuFacts
+from orchestrator.target.model import CpuFacts, Target
 
 VECTOR_BITS = (128, 256, 512)
 
@@ -12,22 +11,31 @@ _WIDER_THAN_NEON = {"neoverse-v1": 256, "a64fx": 512, "fujitsu-monaka": 256}
 """LLVM does not know how long a CPU's vectors are. All others have 128 bits."""
 
 
-def vector_bits(
-    asked: int | None, cpu: str, written: Sequence[str], enabled: frozenset[str]
-) -> int | None:
-    """None without SVE. `written` and `enabled` are the target's features."""
-    if "sve" in enabled:
-        return asked or _WIDER_THAN_NEON.get(cpu, 128)
-    if asked and "-sve" not in written:
-        mend = "leave it out, or on AArch64 add +sve to features"
-        raise Mistake("expected this key only for a CPU with SVE", mend, "sve_vector_bits")
-    return None
+def _vector_bits(asked: int | None, target: Target) -> int | None:
+    """None without SVE."""
+    if "sve" not in target.enabled_features:
+        if asked and "-sve" not in target.features:
+            mend = "leave it out, or on AArch64 add +sve to features"
+            raise Mistake("expected this key only for a CPU with SVE", mend, "sve_vector_bits")
+        return None
+    if target.is_bare_metal or "-linux" in target.triple:
+        return asked or _WIDER_THAN_NEON.get(target.cpu, 128)
+    if asked not in (None, 128):
+        what = "128, since only on Linux and bare metal can a library test the CPU's vector length"
+        mend = "code for 128 bits is right at every length"
+        raise Mistake(f"expected {what}", mend, "sve_vector_bits")
+    return 128
 
 
-def with_sve(neon: CpuFacts, bits: int) -> CpuFacts:
-    """A multiply-add picks its lane in each 128 bits separately, which is no use for wider
-    vectors."""
-    facts = replace(neon, has_masks=True, has_predicates=True)
-    if bits == 128:
-        return facts
-    return replace(facts, register_bytes=bits // 8, multiplies_by_lane=False, broadcast_reach=64)
+def with_sve(target: Target, asked_bits: int | None) -> Target:
+    """The target as it is, unless it has SVE."""
+    bits = _vector_bits(asked_bits, target)
+    if bits is None:
+        return target
+    facts = replace(target.facts, has_masks=True, has_predicates=True)
+    if bits > 128:
+        # A multiply-add picks its lane in each 128 bits separately, which is of no use here.
+        facts = replace(
+            facts, register_bytes=bits // 8, multiplies_by_lane=False, broadcast_reach=64
+        )
+    return replace(target, facts=facts, sve_vector_bits=bits)

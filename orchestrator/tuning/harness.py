@@ -16,7 +16,7 @@ import numpy as np
 
 from orchestrator.bench.native import Library, NativeCall, link_library
 from orchestrator.bench.timer import Timer, compile_trampoline
-from orchestrator.binary.inspect import ObjectFacts, inspect_object
+from orchestrator.binary.inspect import ObjectFacts, inspect_for
 from orchestrator.codegen.compile import compile_plans
 from orchestrator.planner.plan import MatmulPlan
 from orchestrator.tuning.jobs import Job
@@ -47,9 +47,7 @@ class Harness:
         code = compile_plans({self._symbol: plan}, target)
         library.with_suffix(".o").write_bytes(code)
         link_library(library.with_suffix(".o"), library)
-        return Candidate(
-            plan, library, inspect_object(code, target.triple, target.vector_register_bytes)
-        )
+        return Candidate(plan, library, inspect_for(target, code))
 
     def fault_of(self, candidate: Candidate) -> str | None:
         """Runs it once, in a child process, which keeps a crash and all its writes to itself."""

@@ -4,7 +4,7 @@ import hashlib
 import pytest
 
 from orchestrator import manifest
-from orchestrator.binary.inspect import inspect_object
+from orchestrator.binary.inspect import inspect_for
 from orchestrator.pipeline.request import BuildRequest
 from orchestrator.pipeline.tasks import build_into, verify_again
 from orchestrator.verify.runners.choice import RunnerChoice
@@ -54,8 +54,8 @@ def test_too_much_stack_fails_the_build_for_good(tmp_path):
 )
 def test_only_missing_arithmetic_may_be_undefined(tmp_path, monkeypatch, target, symbol, status):
     def inspect_with_symbol(*arguments):
-        return dataclasses.replace(inspect_object(*arguments), undefined_symbols=[symbol])
+        return dataclasses.replace(inspect_for(*arguments), undefined_symbols=[symbol])
 
-    monkeypatch.setattr("orchestrator.pipeline.compile.inspect_object", inspect_with_symbol)
+    monkeypatch.setattr("orchestrator.pipeline.compile.inspect_for", inspect_with_symbol)
     _, made = build_library(tmp_path, target, SPECS)
     assert (made.verification.status, made.undefined_symbols) == (status, [symbol])

@@ -8,7 +8,7 @@ harmless numbers, give the vector the width that the CPU really computes (`compu
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from llvmlite import ir
 
@@ -144,6 +144,8 @@ class VectorBuilder:
             instruction = builder.sext if self.dtype.kind is Kind.SIGNED else builder.zext
         else:
             instruction = builder.trunc
+        if instruction == builder.fptosi and not self.facts.converts_vectors_to_integers:
+            return self.map_lanes(lambda lane: instruction(lane, element_type(dtype)), x)
         return instruction(x, vector_of(element_type(dtype), width_of(x)))
 
     def accumulate(self, x: ir.Value, y: ir.Value, total: ir.Value | None) -> ir.Value:
@@ -177,14 +179,17 @@ class VectorBuilder:
         """The same floats, with their origin hidden from LLVM."""
         return self.without_fast_math().call("arithmetic.fence", x)
 
-    def map_lanes(self, function: ir.Function, x: ir.Value) -> ir.Value:
-        """Calls a scalar function on each lane."""
+    def map_lanes(self, emit: Callable[[ir.Value], ir.Value], x: ir.Value) -> ir.Value:
+        """Applies scalar code to each lane."""
         if width_of(x) == 1:
-            return self.builder.call(function, [x])
+            return emit(x)
+        result = None
         for lane in map(_LANE, range(width_of(x))):
-            result = self.builder.call(function, [self.builder.extract_element(x, lane)])
-            x = self.builder.insert_element(x, result, lane)
-        return x
+            value = emit(self.builder.extract_element(x, lane))
+            if result is None:
+                result = ir.Constant(vector_of(value.type, width_of(x)), ir.Undefined)
+            result = self.builder.insert_element(result, value, lane)
+        return result
 
     def shuffle(self, x: ir.Value, y: ir.Value | None, lanes: Sequence[int | None]) -> ir.Value:
         """Picks from the lanes of `x`, then `y`; None is a lane whose value does not matter."""
