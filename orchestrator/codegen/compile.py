@@ -9,6 +9,7 @@ from orchestrator.codegen.builder import llvm
 from orchestrator.codegen.builder.function import index_type
 from orchestrator.codegen.dispatch.cpu_detection import emit_cpu_detection
 from orchestrator.codegen.dispatch.entry import emit_entry, emit_variant_name
+from orchestrator.codegen.dispatch.vector_length import guard_length
 from orchestrator.codegen.formats import format_of
 from orchestrator.codegen.lookup import emit_lookup
 from orchestrator.codegen.probes import probe_on_entry
@@ -62,8 +63,12 @@ def compile_object(
     for each in code:
         earlier = len(module.globals)
         programs |= _emit_cpu_code(module, each, data)
+        emitted = list(module.globals.values())[earlier:]
+        if bits := each.target.required_sve_bits:
+            for function in filter(_is_public_function, emitted):
+                guard_length(function, bits)
         if target.variants:
-            _make_variant_private(list(module.globals.values())[earlier:], each.target)
+            _make_variant_private(emitted, each.target)
     detect_cpu = _emit_dispatch(module, build) if target.variants else None
     for lookup in build.lookups:
         by_shape = {k.spec.shape_key: module.get_global(k.symbol) for k in lookup.kernels}
@@ -103,6 +108,11 @@ def _emit_cpu_code(
     return programs
 
 
+def _is_public_function(value: ir.GlobalValue) -> bool:
+    is_function = isinstance(value, ir.Function) and not value.is_declaration
+    return is_function and value.linkage != "internal"
+
+
 def _make_variant_private(values: Sequence[ir.GlobalValue], variant: Target) -> None:
     """A variant's functions are compiled for its own CPU, and are not for users to call."""
     for each in values:
@@ -110,7 +120,9 @@ def _make_variant_private(values: Sequence[ir.GlobalValue], variant: Target) -> 
             each.linkage = "internal"
         elif isinstance(each, ir.Function) and not each.is_declaration:
             each.linkage = "internal"
-            each.attributes.update(llvm.cpu_attributes(variant))
+            # An unscheduled function names the CPU already, with further features.
+            if not any(attribute.startswith('"target-cpu"') for attribute in each.attributes):
+                each.attributes.update(llvm.cpu_attributes(variant))
 
 
 def _emit_dispatch(module: ir.Module, build: Build) -> ir.Function:

@@ -1,9 +1,13 @@
 """How x86 code finds out what it may use: CPUID for the CPU, and XCR0 for the operating system."""
 
+import re
 from enum import IntEnum
 from typing import NamedTuple
 
+from orchestrator.fields import Mistake
 from orchestrator.target.model import ObjectFormat, Target
+
+BASELINE = "x86_64-sse2"
 
 
 class Register(IntEnum):
@@ -53,6 +57,28 @@ def untestable_features(target: Target) -> list[str]:
     """Those that LLVM may use, but that have no bit above."""
     others = target.enabled_features - _TESTED
     return sorted(each for each in others if each in _APX or each.startswith("avx"))
+
+
+def system_obstacle(target: Target) -> str | None:
+    """Any program may run CPUID."""
+    return None
+
+
+def hazard(variant: Target) -> Mistake | None:
+    """Before 12.2, macOS corrupts AVX-512's mask registers when it delivers a signal. Only a
+    system library could tell its version, so the triple's minimum decides."""
+    is_mac = variant.object_format is ObjectFormat.MACHO
+    if is_mac and "avx512f" in variant.enabled_features and _macos_version(variant) < (12, 2):
+        message = "expected a variant without AVX-512, which is not safe before macOS 12.2"
+        mend = "add x86_64-avx2, or make the triple x86_64-apple-macos12.2"
+        return Mistake(message, mend, "variants")
+    return None
+
+
+def _macos_version(target: Target) -> tuple[int, ...]:
+    """Empty for the iOS simulator, whose triple does not say what it runs on."""
+    found = re.search(r"-macosx?([\d.]+)", target.triple)
+    return tuple(map(int, found[1].split("."))) if found else ()
 
 
 def cpuid_masks(target: Target) -> dict[Word, int]:

@@ -6,8 +6,9 @@ from dataclasses import replace
 from itertools import combinations
 
 from orchestrator.fields import Mistake
-from orchestrator.target import cpuid, probe
-from orchestrator.target.model import Architecture, ObjectFormat, Target
+from orchestrator.target import probe
+from orchestrator.target.feature_tests import FEATURE_TESTS, tested_features
+from orchestrator.target.model import Target
 
 MAX_VARIANTS = 8
 
@@ -15,20 +16,27 @@ MAX_VARIANTS = 8
 def with_variants(target: Target, listed: Sequence[Target]) -> Target:
     """Each listed target gives one variant its name, CPU, features, core and caches. `target` gives
     all of them its triple, and adds its own features. Raises TargetMistakes."""
-    if target.architecture is not Architecture.X86_64:
-        what = f"variants on x86_64 only, but this target is {target.architecture}"
+    if not (tests := FEATURE_TESTS.get(target.architecture)):
+        known = " and ".join(FEATURE_TESTS)
+        what = f"variants on {known} only, but this target is {target.architecture}"
         raise _mistake(what, "list each CPU as a target of its own")
+    if obstacle := tests.system_obstacle(target):
+        raise _mistake(obstacle, "list each CPU as a target of its own")
     variants = sorted((_as_variant(each, target) for each in listed), key=_rank, reverse=True)
-    variants = _safe_on_system(variants)
+    hazards = [tests.hazard(each) for each in variants]
+    variants = [each for each, hazard in zip(variants, hazards, strict=True) if not hazard]
+    if not variants:
+        raise probe.TargetMistakes([each for each in hazards if each][:1])
     if target.features:
         _check_shared_features(target, listed)
     for one, other in combinations(variants, 2):
         _check_distinct(one, other)
     weakest = variants[-1]
     for each in variants:
-        if extra := cpuid.tested_features(weakest) - cpuid.tested_features(each):
+        if extra := tested_features(weakest) - tested_features(each):
             what = f"a variant to fall back on, but the weakest, {weakest.name}, needs"
-            raise _mistake(f"{what} {min(extra)}, which {each.name} does not", "add x86_64-sse2")
+            mend = f"add {tests.BASELINE}"
+            raise _mistake(f"{what} {min(extra)}, which {each.name} does not", mend)
     return replace(weakest, name=target.name, variants=tuple(variants))
 
 
@@ -55,9 +63,8 @@ def _as_variant(source: Target, target: Target) -> Target:
     if source.architecture is not target.architecture:
         what = f"variants for {target.architecture}, but {source.name} is {source.architecture}"
         raise _mistake(what, "list it as a target of its own")
-    features = (*source.features, *target.features)
-    variant = probe.resolve(source.name, target.triple, source.cpu, features, target.abi)
-    if untestable := cpuid.untestable_features(variant):
+    variant = _on_system_of(target, source, target.features)
+    if untestable := FEATURE_TESTS[target.architecture].untestable_features(variant):
         what = f"features that orch can test for at run time, but {source.name} has"
         without = ", ".join(f"-{each}" for each in untestable)
         raise _mistake(f"{what} {', '.join(untestable)}", f"give it features: [{without}]")
@@ -65,42 +72,31 @@ def _as_variant(source: Target, target: Target) -> Target:
     return replace(variant, facts=facts)
 
 
-def _safe_on_system(variants: Sequence[Target]) -> list[Target]:
-    """Before 12.2, macOS corrupts AVX-512's mask registers when it delivers a signal. Only a
-    system library could tell its version, so the triple's minimum decides."""
-    triple = variants[0].triple
-    if variants[0].object_format is not ObjectFormat.MACHO or _macos_version(triple) >= (12, 2):
-        return list(variants)
-    if safe := [each for each in variants if "avx512f" not in each.enabled_features]:
-        return safe
-    what = "a variant without AVX-512, which is not safe before macOS 12.2"
-    raise _mistake(what, "add x86_64-avx2, or make the triple x86_64-apple-macos12.2")
-
-
-def _macos_version(triple: str) -> tuple[int, ...]:
-    """Empty for the iOS simulator, whose triple does not say what it runs on."""
-    found = re.search(r"-macosx?([\d.]+)", triple)
-    return tuple(map(int, found[1].split("."))) if found else ()
+def _on_system_of(target: Target, source: Target, more_features: Sequence[str] = ()) -> Target:
+    features = (*source.features, *more_features)
+    bits = source.sve_vector_bits
+    return probe.resolve(source.name, target.triple, source.cpu, features, target.abi, bits)
 
 
 def _check_shared_features(target: Target, listed: Sequence[Target]) -> None:
     """The weakest variant sets the oldest CPU that the library runs on. Features that are meant
     for all variants must not raise that by accident."""
     weakest = min(listed, key=_rank)
-    plain = probe.resolve(weakest.name, target.triple, weakest.cpu, weakest.features, target.abi)
-    if added := cpuid.tested_features(_as_variant(weakest, target)) - cpuid.tested_features(plain):
+    plain = _on_system_of(target, weakest)
+    if added := tested_features(_as_variant(weakest, target)) - tested_features(plain):
         message = (
             f"expected features that add nothing to the weakest variant, {weakest.name}, "
             f"but it would need {', '.join(sorted(added))}"
         )
-        example = f"{{name: mine, base: x86_64-sse2, features: [{', '.join(target.features)}]}}"
+        base = FEATURE_TESTS[target.architecture].BASELINE
+        example = f"{{name: mine, base: {base}, features: [{', '.join(target.features)}]}}"
         mend = f"put them in a variant, such as {example}"
         raise probe.TargetMistakes([Mistake(message, mend, "features")])
 
 
 def _rank(variant: Target) -> tuple[int, int, bool, int, str]:
     """Wider vectors rank higher, and then a variant that needs more features."""
-    facts, needs = variant.facts, len(cpuid.tested_features(variant))
+    facts, needs = variant.facts, len(tested_features(variant))
     return facts.register_bytes, facts.register_count, facts.has_fma, needs, variant.name
 
 
@@ -108,7 +104,7 @@ def _check_distinct(one: Target, other: Target) -> None:
     both = f"{one.name} and {other.name}"
     if variant_symbol("", one.name) == variant_symbol("", other.name):
         raise _mistake(f"variants with names of their own, got {both}", "remove or rename one")
-    if cpuid.tested_features(one) == cpuid.tested_features(other):
+    if tested_features(one) == tested_features(other):
         what = f"variants that differ in their instructions, but {both} need the same"
         raise _mistake(what, "remove one, since only one would ever be chosen")
 

@@ -15,17 +15,18 @@ from itertools import islice
 
 from orchestrator.codegen.formats import format_of
 from orchestrator.manifest import Manifest, Status, Verification
-from orchestrator.target.cpuid import tested_features
-from orchestrator.target.model import Target
+from orchestrator.target.feature_tests import best_variant
+from orchestrator.target.model import Architecture, Target
 from orchestrator.target.variants import choice_symbol, name_symbol, pointer_symbol, variant_symbol
 from orchestrator.verify.cases.trial import Subject, Trial
 from orchestrator.verify.driver.protocol import Case, DriverBuffer, DriverCall, Report
 from orchestrator.verify.link.parts import Driver
 from orchestrator.verify.runners.base import CannotRunError
 from orchestrator.verify.runners.choice import AUTO, RunnerChoice
+from orchestrator.verify.runners.cpus import FAMILIES
 from orchestrator.verify.runners.docker.runner import DockerRunner
 from orchestrator.verify.runners.embedded.runner import EmbeddedRunner, unicorn_x86_features
-from orchestrator.verify.runners.native import NativeRunner, native_variant
+from orchestrator.verify.runners.native import NativeRunner, present_features
 from orchestrator.verify.runners.qemu import QemuRunner
 from orchestrator.verify.runners.registry import candidates
 
@@ -36,7 +37,7 @@ _SOURCE = """
 extern int choice __asm__("{prefix}{choice}");
 const char *name(void) __asm__("{prefix}{name}");
 void {ask}(__SIZE_TYPE__ number, char *copy, __SIZE_TYPE__ size) {{
-    if (number) choice = number;
+    if ({has_choice} && number) choice = number;
     for (const char *at = name(); at && *at && size--;) *copy++ = *at++;
 }}
 """
@@ -58,7 +59,7 @@ class VariantQuery:
 
     recipe_name: str
     names: Sequence[str]
-    """The names of all variants, in the library's order."""
+    """The names of all variants, in the library's order. Without variants, the target's own."""
     forced: str | None = None
     """The variant to force. None leaves the choice to the library."""
     answer: str | None = None
@@ -66,7 +67,9 @@ class VariantQuery:
 
     def extend(self, driver: Driver, subjects: Sequence[Subject]) -> tuple[Driver, list[Subject]]:
         prefix = format_of(driver.target.triple).symbol_prefix
+        has_choice = len(self.names) > 1
         source = _SOURCE.format(
+            has_choice=int(has_choice),
             prefix=prefix,
             choice=choice_symbol(self.recipe_name),
             name=name_symbol(self.recipe_name),
@@ -74,6 +77,8 @@ class VariantQuery:
         )
         asking = Subject(name_symbol(self.recipe_name), partial(self._trials, len(driver.symbols)))
         driver = replace(driver, symbols=[*driver.symbols, _ASK], more_source=source)
+        if not has_choice:
+            return driver, [*subjects, asking]
         if self.forced:
             driver, subjects = _with_jump_checks(driver, subjects, self.forced)
             return driver, [asking, *subjects]
@@ -84,7 +89,7 @@ class VariantQuery:
         allowed = [self.forced] if self.forced else self.names
 
         def wrong_answer(report: Report, _: Sequence[int]) -> str | None:
-            self.answer = report.contents["name"].rstrip(b"\0").decode(errors="replace")
+            self.answer = answer_in(report)
             if self.answer in allowed:
                 return None
             return f"returned {self.answer!r}, expected {' or '.join(allowed)}"
@@ -96,6 +101,11 @@ class VariantQuery:
             (copy,), (DriverCall(function, (number, copy.name, size)),), size, is_setup=True
         )
         yield Trial("asked for its variant", case, wrong_answer)
+
+
+def answer_in(report: Report) -> str:
+    """The name that the library gave in a `VariantQuery`'s trial. Empty for NULL."""
+    return report.contents["name"].rstrip(b"\0").decode(errors="replace")
 
 
 def _with_jump_checks(
@@ -139,8 +149,13 @@ def check_dispatch(
 
     `run` took place on the CPU that its runner uses for `target`. `answer` is the library's pick.
     """
-    best = _best(run.verification.runner, target, variants)
-    if not best or answer == best.name or answer not in [each.name for each in variants]:
+    present = _features(run.verification.runner, target)
+    if present is None:
+        return run
+    if not (best := best_variant(variants, present)):
+        reason = f"the {run.verification.runner} runner hides the CPU's features from the library"
+        return run.judged(Verification(status=Status.NOT_RUN, reason=reason), {})
+    if answer == best.name or answer not in [each.name for each in variants]:
         return run
     reason = f"it chose {answer} on a CPU that calls for {best.name}"
     wrong = {"status": Status.FAILED, "reason": reason}
@@ -150,36 +165,50 @@ def check_dispatch(
 def emulated_cpus(
     runner: str | None, choice: RunnerChoice, variants: Sequence[Target]
 ) -> Iterator[tuple[Target, RunnerChoice]]:
-    """The variants on whose weakest CPU QEMU can repeat the dispatch run, and the runner for that.
+    """The CPUs on which an emulator can repeat the dispatch run, and the runner for that.
 
-    `runner` made the first dispatch run. If that was QEMU too, it has covered the last variant's
-    CPU.
+    They are each variant's weakest, and those whose vector length no variant has. `runner` made the
+    first dispatch run. If that was QEMU too, it has covered the last variant's CPU.
     """
+    own = variants[:-1] if runner in _QEMU_RUNNERS else variants
+    unlisted = FAMILIES[variants[0].architecture].unlisted_vectors(variants)
+    for cpu in (*own, *(each.target for each in unlisted)):
+        if emulator := emulator_for(cpu, runner, choice):
+            yield cpu, emulator
+
+
+def emulator_for(cpu: Target, runner: str | None, choice: RunnerChoice) -> RunnerChoice | None:
+    """What can repeat on this CPU a run that `runner` made, if the user's flags allow anything."""
     if runner in _QEMU_RUNNERS:
-        choice, variants = RunnerChoice(runner, choice.image), variants[:-1]
+        choice = RunnerChoice(runner, choice.image)
     elif choice.runner == AUTO and not choice.command:
         choice = RunnerChoice(QemuRunner.name)
     else:
-        return
-    for each in variants:
-        try:
-            candidates(choice)[0].check(each)
-        except CannotRunError:
-            continue
-        yield each, choice
-
-
-def _best(runner: str | None, target: Target, variants: Sequence[Target]) -> Target | None:
-    """The right variant for the runner's CPU. None if that is unknown, as with --run-with."""
-    if runner == NativeRunner.name:
-        return native_variant(variants)
-    if runner == EmbeddedRunner.name:
-        present = unicorn_x86_features(target)
-    elif runner in _QEMU_RUNNERS:
-        present = tested_features(target)
-    else:
         return None
-    return next((each for each in variants if tested_features(each) <= present), None)
+    try:
+        candidates(choice)[0].check(cpu)
+    except CannotRunError:
+        return None
+    return choice
+
+
+def best_on(runner: str, cpu: Target, variants: Sequence[Target]) -> Target | None:
+    """The right variant for the CPU that an emulator uses for `cpu`, if any suits it."""
+    return best_variant(variants, _features(runner, cpu) or frozenset())
+
+
+def _features(runner: str | None, target: Target) -> frozenset[str] | None:
+    """What a library can see of the CPU that the runner uses for the target. None if that is
+    unknown, as with --run-with."""
+    if runner == NativeRunner.name:
+        return present_features()
+    if runner == EmbeddedRunner.name:
+        # On AArch64 a library first asks for the kernel's version, and unicorn has no kernel.
+        is_x86 = target.architecture is Architecture.X86_64
+        return unicorn_x86_features(target) if is_x86 else frozenset()
+    if runner in _QEMU_RUNNERS:
+        return FAMILIES[target.architecture].qemu_features(target)
+    return None
 
 
 def combine_variants(dispatched: Manifest, variants: Sequence[Manifest]) -> Manifest:

@@ -4,49 +4,34 @@ Trouble on the host (a HostError, a full disk, no memory) gives `not_run`. Any o
 `failed`.
 """
 
-import errno
-import os
-import shutil
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Protocol
 
-from orchestrator.errors import BuildError, HostError, OrchError, explain, naming
+from orchestrator.errors import BuildError, HostError, OrchError, explain
 from orchestrator.manifest import Manifest, Status, TargetRecord, Verification
-from orchestrator.program.profile import clock_symbol
 from orchestrator.target import probe
-from orchestrator.target.cpuid import tested_features
+from orchestrator.target.feature_tests import tested_features
 from orchestrator.target.model import Target
-from orchestrator.verify.cases.subjects import list_subjects, require_identifiers
+from orchestrator.verify.cases.subjects import list_subjects
 from orchestrator.verify.cases.trial import Subject
+from orchestrator.verify.execution import Extension, linked, run_linked
 from orchestrator.verify.files import read_files
 from orchestrator.verify.interface import RunTimeChecks, check_headers
 from orchestrator.verify.interface.classes import ClassProbes
-from orchestrator.verify.link import driver_for, link_driver
-from orchestrator.verify.link.parts import Driver
+from orchestrator.verify.lengths import run_at_other_lengths
 from orchestrator.verify.runners.base import CannotRunError, Runner, UnavailableError
 from orchestrator.verify.runners.choice import RunnerChoice
-from orchestrator.verify.runners.command import RUN_WITH
-from orchestrator.verify.runners.cpu_query import require_features
 from orchestrator.verify.runners.registry import candidates
-from orchestrator.verify.session import run_subjects
 from orchestrator.verify.variants import (
     VariantQuery,
+    best_on,
     check_dispatch,
     combine_variants,
     emulated_cpus,
 )
 from orchestrator.verify.verdicts import not_run
-
-_NEARLY_FULL_BYTES = 1 << 16
-
-
-class Extension(Protocol):
-    def extend(self, driver: Driver, subjects: Sequence[Subject]) -> tuple[Driver, list[Subject]]:
-        """Adds functions of its own to the driver, and subjects that call them."""
 
 
 def verify_folder(folder: Path, manifest: Manifest, choice: RunnerChoice) -> Manifest:
@@ -95,7 +80,7 @@ def _judge_code(
 ) -> Manifest:
     if manifest.variants:
         return _judge_variants(files, manifest, choice, readers)
-    return _judge(files, manifest, choice, readers)
+    return _judge(manifest, partial(_try_all, files, manifest, choice, readers))
 
 
 def _try_classes(probes: ClassProbes, manifest: Manifest, choice: RunnerChoice) -> Verification:
@@ -136,16 +121,11 @@ def is_beyond_runners(manifest: Manifest, choice: RunnerChoice) -> bool:
     return manifest.verification.reason == "; ".join(obstacles)
 
 
-def _judge(
-    files: Mapping[str, bytes],
-    manifest: Manifest,
-    choice: RunnerChoice,
-    extensions: Sequence[Extension],
-) -> Manifest:
+def _judge(manifest: Manifest, run: Callable[[], dict[str, Verification]]) -> Manifest:
     """Runs the trials of one build or one variant, and records the verdicts."""
     verdicts: dict[str, Verification] = {}
     try:
-        verdicts = _try_all(files, manifest, choice, extensions)
+        verdicts = run()
         overall = _summary(verdicts).model_copy(update={"output_digest": None})
     except (HostError, OSError, MemoryError) as error:
         overall = Verification(status=Status.NOT_RUN, reason=explain(error))
@@ -176,7 +156,8 @@ def _judge_variants(
             reason = f"the CPU behind --run-with gets {chosen.name}, and may lack this variant"
             variants.append(build.judged(Verification(status=Status.NOT_RUN, reason=reason), {}))
         else:
-            variants.append(_judge(files, build, choice, [replace(query, forced=name)]))
+            forcing = [replace(query, forced=name)]
+            variants.append(_judge(build, partial(_try_all, files, build, choice, forcing)))
     return combine_variants(dispatched, variants)
 
 
@@ -188,32 +169,33 @@ def _judge_dispatch(
     targets: Sequence[Target],
     readers: Sequence[Extension],
 ) -> Manifest:
-    """Lets the library pick a variant: on the runner's CPU, then on each variant's weakest."""
-    dispatched = _judge(files, manifest, choice, [query, *readers])
+    """Lets the library pick a variant: on the runner's CPU, then on each emulated one."""
+    first = partial(_try_on, targets[-1], files, manifest, choice, [query, *readers])
+    dispatched = _judge(manifest, first)
     dispatched = check_dispatch(dispatched, targets[-1], query.answer, targets)
     if dispatched.verification.status is Status.FAILED:
         return dispatched
-    for target, emulator in emulated_cpus(dispatched.verification.runner, choice, targets):
-        again = replace(query, answer=None)
-        build = manifest.by_variant()[targets.index(target)]
-        run = check_dispatch(_judge(files, build, emulator, [again]), target, again.answer, targets)
-        if run.verification.status is Status.FAILED:
-            return dispatched.judged(
-                run.verification, {e.symbol: e.verification for e in run.functions}
-            )
+    for cpu, emulator in emulated_cpus(dispatched.verification.runner, choice, targets):
+        if not (best := best_on(emulator.runner, cpu, targets)):
+            continue  # All variants are for one other vector length.
+        build, again = manifest.by_variant()[targets.index(best)], replace(query, answer=None)
+        run = _judge(build, partial(_try_on, cpu, files, build, emulator, [again]))
+        run = check_dispatch(run, cpu, again.answer, targets)
+        # Without a runner the host had trouble, and this CPU has not been tried.
+        if run.verification.status is Status.FAILED or not run.verification.runner:
+            by_symbol = {each.symbol: each.verification for each in run.functions}
+            return dispatched.judged(run.verification, by_symbol)
     return dispatched
 
 
 def _resolve(record: TargetRecord) -> Target:
+    resolve = partial(
+        probe.resolve, record.name, record.triple, record.cpu, record.features, record.abi
+    )
     try:
-        return probe.resolve(
-            record.name,
-            record.triple,
-            record.cpu,
-            record.features,
-            record.abi,
-            record.sve_vector_bits,
-        )
+        target = resolve(record.sve_vector_bits)
+        # Before orch recorded a length, its code used only 128 bits, whatever the CPU.
+        return resolve(128) if target.sve_vector_bits and not record.sve_vector_bits else target
     except probe.TargetMistakes as error:
         raise BuildError(f"this orch does not know the manifest's target: {error}") from None
 
@@ -224,9 +206,26 @@ def _try_all(
     choice: RunnerChoice,
     extensions: Sequence[Extension],
 ) -> dict[str, Verification]:
+    """Runs every trial on the target's weakest CPU, and then tries other vector lengths."""
     target = _resolve(manifest.target)
+    if target.required_sve_bits and not any(isinstance(e, VariantQuery) for e in extensions):
+        extensions = [VariantQuery(manifest.recipe_name, [target.name]), *extensions]
     symbols, subjects = list_subjects(manifest, files, target.architecture.pointer_bytes)
-    return run_library(files, manifest, choice, symbols, subjects, extensions)
+    with linked(files, manifest, target, symbols, subjects, extensions) as (driver, extended):
+        verdicts = run_linked(candidates(choice), driver, extended)
+        return run_at_other_lengths(manifest, choice, driver, extended, verdicts)
+
+
+def _try_on(
+    cpu: Target,
+    files: Mapping[str, bytes],
+    manifest: Manifest,
+    choice: RunnerChoice,
+    extensions: Sequence[Extension],
+) -> dict[str, Verification]:
+    symbols, subjects = list_subjects(manifest, files, cpu.architecture.pointer_bytes)
+    with linked(files, manifest, cpu, symbols, subjects, extensions) as (driver, extended):
+        return run_linked(candidates(choice), driver, extended)
 
 
 def run_library(
@@ -254,57 +253,8 @@ def run_on_first(
     Returns verdicts by symbol. A call refers to its function by the index in `symbols`.
     """
     target = _resolve(manifest.target)
-    clocks = [clock_symbol(each.symbol) for each in manifest.programs if each.counters is not None]
-    helpers = [symbol for symbol in manifest.undefined_symbols if symbol not in clocks]
-    require_identifiers(helpers)
-    obstacles = []
-    try:
-        with _scratch() as scratch:
-            driver = Driver(target, scratch / "driver", symbols, clocks, helpers)
-            for extension in extensions:
-                driver, subjects = extension.extend(driver, subjects)
-            link_driver(driver, files[manifest.library_file])
-            for runner in runners:
-                try:
-                    runner.check(target)
-                    if runner.name == RUN_WITH:
-                        require_features(runner, target, scratch / "cpu")
-                    verdicts = run_subjects(runner, driver_for(runner, driver), subjects)
-                    if _is_cut_short(verdicts):
-                        _require_room(scratch)
-                    return verdicts
-                except CannotRunError as error:
-                    _require_room(scratch)
-                    obstacles.append(f"{runner.name}: {error}")
-    except OSError as error:
-        obstacles.append(f"cannot work in the temporary folder: {explain(error)}")
-    raise CannotRunError("; ".join(obstacles))
-
-
-@contextmanager
-def _scratch() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="orch-verify-") as name, naming(Path(name)):
-        try:
-            yield Path(name)
-        except BuildError:
-            _require_room(Path(name))
-            raise
-
-
-def _require_room(scratch: Path) -> None:
-    """Raises an OSError if the disk is full.
-
-    A full disk breaks the linker or truncates the results, and may leave no room for an error
-    message.
-    """
-    if shutil.disk_usage(scratch).free < _NEARLY_FULL_BYTES:
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-
-def _is_cut_short(verdicts: Mapping[str, Verification]) -> bool:
-    """Whether the results ended early, with no failure before that."""
-    has_failure = any(each.status is Status.FAILED for each in verdicts.values())
-    return not has_failure and not all(each.runner for each in verdicts.values())
+    with linked(files, manifest, target, symbols, subjects, extensions) as (driver, extended):
+        return run_linked(runners, driver, extended)
 
 
 def _summary(verdicts: Mapping[str, Verification]) -> Verification:

@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.errors import UsageError
 from orchestrator.recipe.load import load_recipes
-from orchestrator.target import catalog, cpuid
+from orchestrator.target import catalog, cpuid, id_registers
 
 LINUX = "name: t, triple: x86_64-linux-gnu"
 
@@ -97,5 +97,50 @@ def test_mistakes(load, keys, message):
 
 
 def test_other_architectures_are_refused(load):
-    with pytest.raises(UsageError, match="variants on x86_64 only"):
-        load("name: t, base: aarch64-neon, variants: [aarch64-neon, aarch64-macos]")
+    with pytest.raises(UsageError, match="variants on x86_64 and aarch64 only"):
+        load("name: t, base: armv7-neon, variants: [armv7-neon, cortex-m4]")
+
+
+@pytest.mark.parametrize(
+    "triple", ["arm64-apple-macos", "aarch64-windows-msvc", "aarch64-freebsd", "aarch64-none-elf"]
+)
+def test_aarch64_variants_need_linux(load, triple):
+    with pytest.raises(UsageError, match="on Linux or Android only"):
+        load(f"name: t, base: aarch64-auto, triple: {triple}")
+
+
+def test_a_variant_keeps_its_vector_length(load):
+    target = load(
+        "name: t, base: aarch64-android, variants: [aarch64-neon, v2, aarch64-sve512, v1]",
+        "name: v2, base: aarch64-neon, cpu: neoverse-v2",
+        "name: v1, base: aarch64-neon, cpu: neoverse-v1",
+    )
+    lengths = [(each.name, each.sve_vector_bits) for each in target.variants]
+    assert lengths == [("aarch64-sve512", 512), ("v1", 256), ("v2", 128), ("aarch64-neon", None)]
+
+
+@pytest.mark.parametrize(
+    ("variants", "message"),
+    [
+        ("aarch64-sve512, aarch64-sve256", "fall back on.*add aarch64-neon"),
+        ("aarch64-neon, {name: a, base: aarch64-neon, cpu: cortex-a53}", "need the same"),
+        ("aarch64-neon, {name: a, base: aarch64-neon, features: v9.6a}", r"\[-cmpbr\]"),
+    ],
+)
+def test_aarch64_mistakes(load, variants, message):
+    with pytest.raises(UsageError, match=f"(?s){message}"):
+        load(f"name: t, base: aarch64-neon, variants: [{variants}]")
+
+
+@pytest.mark.parametrize(
+    ("features", "wanted"),
+    [
+        ("v8.4a", {"dotprod", "pauth", "complxnum"}),
+        ("[v8.4a, -pauth]", {"dotprod", "complxnum"}),
+        ("[-pauth, v8.3a]", {"pauth", "complxnum"}),
+        ("[sve2, -sve]", set()),
+    ],
+)
+def test_a_version_of_the_architecture_brings_its_extensions(load, features, wanted):
+    target = load(f"name: t, base: aarch64-neon, features: {features}")
+    assert id_registers.tested_features(target) == wanted

@@ -8,8 +8,8 @@ import pytest
 from llvmlite import ir
 
 from orchestrator.agreement import disagreements
-from orchestrator.codegen.dispatch import cpu_detection
 from orchestrator.codegen.dispatch import entry as dispatch
+from orchestrator.codegen.dispatch import x86
 from orchestrator.verify.runners.choice import RunnerChoice
 from orchestrator.verify.variants import combine_variants
 from orchestrator.verify.verifier import verify_folder
@@ -112,7 +112,7 @@ def test_a_cpu_detection_that_always_falls_back_fails(small, needs_cpu, runner):
 @pytest.mark.needs("qemu-x86_64")
 @pytest.mark.parametrize("runner", ["auto", "embedded"])
 def test_a_cpu_detection_that_asks_too_little_fails(tmp_path, monkeypatch, runner):
-    monkeypatch.setattr(cpu_detection._Cpu, "runs", lambda *_: ir.IntType(1)(1))
+    monkeypatch.setattr(x86._Cpu, "runs", lambda *_: ir.IntType(1)(1))
     two = {"name": "two", "base": "x86_64-sse2"}
     two["variants"] = ["x86_64-sse2", {"name": "new", "base": "x86_64-sse2", "cpu": "nehalem"}]
     built = build_programs(tmp_path, "two", {"wide": WIDE}, targets=[two])
@@ -125,11 +125,9 @@ def test_entries_that_ignore_the_choice_fail(tmp_path, monkeypatch, needs_cpu):
     needs_cpu("x86_64-avx2")
     pick = dispatch._pick
 
-    def never_the_last(builder, cpu_detection, addresses):
+    def never_the_last(builder, chosen, addresses):
         is_code = addresses[0].name.startswith("demo_mm")
-        return pick(
-            builder, cpu_detection, [*addresses[:-1], addresses[-2]] if is_code else addresses
-        )
+        return pick(builder, chosen, [*addresses[:-1], addresses[-2]] if is_code else addresses)
 
     monkeypatch.setattr(dispatch, "_pick", never_the_last)
     built = build_library(tmp_path, "x86_64-auto", {"mm": {"m": 1, "n": 4, "k": 2}})

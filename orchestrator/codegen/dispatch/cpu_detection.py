@@ -1,109 +1,46 @@
-"""The function that finds the best variant for the x86 CPU that runs it."""
+"""The function that finds the best variant for the CPU that runs it."""
 
-import functools
 from collections.abc import Sequence
 
 from llvmlite import ir
 
 from orchestrator.codegen.builder import llvm
-from orchestrator.target import cpuid
-from orchestrator.target.cpuid import Register, Word
-from orchestrator.target.model import Target
+from orchestrator.codegen.dispatch.aarch64 import AARCH64
+from orchestrator.codegen.dispatch.x86 import X86
+from orchestrator.target.model import Architecture, Target
 from orchestrator.target.variants import choice_symbol, name_symbol
 
-ANY_CPU = ("optsize", '"target-cpu"="x86-64"', '"target-features"="+xsave"')
-"""The attributes of code that runs before the CPU is known. LLVM uses xsave only when asked."""
+DETECTIONS = {Architecture.X86_64: X86, Architecture.AARCH64: AARCH64}
 
 _WORD = ir.IntType(32)
-
-# LLVM has no intrinsic for CPUID, and llvmlite assembles only for its host. So this is the machine
-# code of `void cpuid(leaf, subleaf, uint32_t answer[4])`, in Windows' convention on every system.
-_CPUID_CODE = bytes.fromhex(
-    "4989d9"  # mov r9, rbx
-    "89c8"  # mov eax, ecx
-    "89d1"  # mov ecx, edx
-    "0fa2"  # cpuid
-    "418900"  # mov [r8], eax
-    "41895804"  # mov [r8 + 4], ebx
-    "41894808"  # mov [r8 + 8], ecx
-    "4189500c"  # mov [r8 + 12], edx
-    "4c89cb"  # mov rbx, r9
-)
 
 
 def emit_cpu_detection(
     module: ir.Module, recipe_name: str, variants: Sequence[Target]
 ) -> ir.Function:
-    """The function returns the variant's number, or one past the last if the CPU can run none. It
-    caches that in a variable, where threads that race all store the same number."""
-    prefix = name_symbol(recipe_name)
+    """The function returns the variant's number, or one past the last if the CPU can run none.
+
+    It caches that in a variable. Threads with different vector lengths may race with different
+    numbers, and the first one holds: what one variant has packed is of no use to another.
+    """
+    prefix, detection = name_symbol(recipe_name), DETECTIONS[variants[0].architecture]
     chosen = llvm.Variable(module, choice_symbol(recipe_name), _WORD(0), "hidden")
     signature = ir.FunctionType(_WORD, [])
-    function = llvm.new_function(module, f"{prefix}.choose", signature, ANY_CPU)
-    # It saves the registers that hold a kernel's arguments, so that no caller need do so.
-    function.linkage, function.calling_convention = "internal", "preserve_mostcc"
+    function = llvm.new_function(module, f"{prefix}.choose", signature, detection.any_cpu)
+    function.linkage, function.calling_convention = "internal", detection.calling_convention
     builder = ir.IRBuilder(function.append_basic_block("entry"))
-    cpu = _Cpu(builder, _emit_cpuid(module, f"{prefix}.cpuid"))
+    cpu = detection.cpu(builder, prefix, variants[0])
     known = builder.load_atomic(chosen, "monotonic", 4, typ=_WORD)
     with builder.if_then(builder.icmp_unsigned("!=", known, _WORD(0))):
         builder.ret(known)
     best = _WORD(len(variants) + 1)
     for number in range(len(variants), 0, -1):
         best = builder.select(cpu.runs(variants[number - 1]), _WORD(number), best)
-    llvm.store_relaxed(builder, best, chosen, 4)
+    if any(each.required_sve_bits for each in variants):
+        outcome = builder.cmpxchg(chosen, _WORD(0), best, "monotonic")
+        earlier, is_first = (builder.extract_value(outcome, index) for index in range(2))
+        best = builder.select(is_first, best, earlier)
+    else:
+        llvm.store_relaxed(builder, best, chosen, 4)
     builder.ret(best)
     return function
-
-
-def _emit_cpuid(module: ir.Module, symbol: str) -> ir.Function:
-    signature = ir.FunctionType(ir.VoidType(), [_WORD, _WORD, llvm.POINTER])
-    function = llvm.new_function(module, symbol, signature, ANY_CPU)
-    function.linkage, function.calling_convention = "internal", "win64cc"
-    function.machine_code = _CPUID_CODE
-    ir.IRBuilder(function.append_basic_block("entry")).ret_void()
-    return function
-
-
-class _Cpu:
-    """Emits tests of the CPU. Each CPUID leaf is read once, since that takes microseconds in a
-    virtual machine."""
-
-    def __init__(self, builder: ir.IRBuilder, cpuid_function: ir.Function) -> None:
-        self._builder, self._cpuid = builder, cpuid_function
-        self._answers: dict[tuple[int, int], ir.Value] = {}
-        self._space = builder.alloca(ir.ArrayType(_WORD, len(Register)))
-        self._space.type = llvm.POINTER
-
-    def runs(self, variant: Target) -> ir.Value:
-        tests = [self._has(self._read(w), mask) for w, mask in cpuid.cpuid_masks(variant).items()]
-        if mask := cpuid.xcr0_mask(variant):
-            tests.append(self._has(self._xcr0, mask))
-        return functools.reduce(self._builder.and_, tests, ir.IntType(1)(True))
-
-    def _has(self, word: ir.Value, mask: int) -> ir.Value:
-        return self._builder.icmp_unsigned("==", self._builder.and_(word, _WORD(mask)), _WORD(mask))
-
-    def _read(self, word: Word) -> ir.Value:
-        """0 for a leaf beyond the last, where Intel's CPUs answer with another leaf's bits."""
-        last = self._answer(Word(word.leaf & cpuid.EXTENDED_LEAVES, 0, Register.EAX))
-        exists = self._builder.icmp_unsigned(">=", last, _WORD(word.leaf))
-        return self._builder.select(exists, self._answer(word), _WORD(0))
-
-    def _answer(self, word: Word) -> ir.Value:
-        builder, question = self._builder, (word.leaf, word.subleaf)
-        if question not in self._answers:
-            builder.call(self._cpuid, [*map(_WORD, question), self._space])
-            self._answers[question] = builder.load(self._space, typ=self._space.allocated_type)
-        return builder.extract_value(self._answers[question], int(word.register))
-
-    @functools.cached_property
-    def _xcr0(self) -> ir.Value:
-        builder, (word, bit) = self._builder, cpuid.OSXSAVE
-        xgetbv = llvm.intrinsic(builder.module, "llvm.x86.xgetbv", ir.IntType(64), [_WORD])
-        is_readable, before = self._has(self._read(word), 1 << bit), builder.block
-        with builder.if_then(is_readable):
-            value, reading = builder.trunc(builder.call(xgetbv, [_WORD(0)]), _WORD), builder.block
-        merged = builder.phi(_WORD)
-        merged.add_incoming(_WORD(0), before)
-        merged.add_incoming(value, reading)
-        return merged

@@ -11,8 +11,10 @@ from collections.abc import Sequence
 from llvmlite import ir
 
 from orchestrator.codegen.builder import llvm
-from orchestrator.codegen.dispatch.cpu_detection import ANY_CPU
-from orchestrator.target.model import ObjectFormat, Target
+from orchestrator.codegen.dispatch.cpu_detection import DETECTIONS
+from orchestrator.codegen.dispatch.model import trap_if
+from orchestrator.codegen.dispatch.vector_length import has_length
+from orchestrator.target.model import Target
 from orchestrator.target.variants import name_symbol, pointer_symbol
 
 
@@ -25,11 +27,13 @@ def emit_entry(
 ) -> None:
     """`functions` has this function's code for each variant, in the target's order."""
     # Only the arguments in registers are named. A jump leaves those on the stack where they are.
-    in_registers = 4 if target.object_format is ObjectFormat.COFF else 6
-    signature = ir.FunctionType(ir.VoidType(), [llvm.POINTER] * in_registers)
+    detection = DETECTIONS[target.architecture]
+    signature = ir.FunctionType(
+        ir.VoidType(), [llvm.POINTER] * detection.argument_registers(target)
+    )
     module = detect_cpu.module
     entry = llvm.new_function(module, symbol, signature, [])
-    first = llvm.new_function(module, first_call_symbol(symbol), signature, ANY_CPU)
+    first = llvm.new_function(module, first_call_symbol(symbol), signature, detection.any_cpu)
     first.linkage = "internal"
     pointer = llvm.Variable(module, pointer_symbol(symbol), first, "hidden")
 
@@ -37,11 +41,9 @@ def emit_entry(
     llvm.jump(builder, builder.load_atomic(pointer, "monotonic", 8, typ=llvm.POINTER))
 
     builder = ir.IRBuilder(first.append_basic_block("entry"))
-    function = _pick(builder, detect_cpu, functions)
+    function = _pick(builder, builder.call(detect_cpu, []), functions)
     # Another CPU's code need not fault: some instructions mean something else on older ones.
-    with builder.if_then(builder.icmp_unsigned("==", function, llvm.POINTER(None))):
-        builder.call(llvm.intrinsic(module, "llvm.trap", ir.VoidType(), []), [])
-        builder.unreachable()
+    trap_if(builder, builder.icmp_unsigned("==", function, llvm.POINTER(None)))
     llvm.store_relaxed(builder, function, pointer, 8)
     llvm.jump(builder, function)
 
@@ -54,17 +56,37 @@ def emit_variant_name(
         llvm.Bytes(module, f"{symbol}.name{number}", f"{each.name}\0".encode(), 1)
         for number, each in enumerate(target.variants or [target], 1)
     ]
-    attributes = ANY_CPU if detect_cpu else ["optsize"]
+    is_tested = detect_cpu or target.required_sve_bits
+    attributes = DETECTIONS[target.architecture].any_cpu if is_tested else ["optsize"]
     function = llvm.new_function(module, symbol, ir.FunctionType(llvm.POINTER, []), attributes)
     builder = ir.IRBuilder(function.append_basic_block("entry"))
-    builder.ret(_pick(builder, detect_cpu, names) if detect_cpu else names[0])
+    if detect_cpu:
+        chosen = builder.call(detect_cpu, [])
+        _return_null_at_wrong_length(builder, chosen, target.variants)
+        builder.ret(_pick(builder, chosen, names))
+    elif is_tested:
+        # The answer is not kept, since each thread has a vector length of its own.
+        runs = DETECTIONS[target.architecture].cpu(builder, symbol, target).runs(target)
+        builder.ret(builder.select(runs, llvm.address_of(names[0]), llvm.POINTER(None)))
+    else:
+        builder.ret(names[0])
 
 
-def _pick(
-    builder: ir.IRBuilder, detect_cpu: ir.Function, addresses: Sequence[ir.Value]
-) -> ir.Value:
-    """The address that belongs to the best variant for the CPU; null if it can run none."""
-    chosen, picked = builder.call(detect_cpu, []), llvm.POINTER(None)
+def _return_null_at_wrong_length(
+    builder: ir.IRBuilder, chosen: ir.Value, variants: Sequence[Target]
+) -> None:
+    """The choice holds for the whole process, but a thread may have changed its vector length."""
+    for number, variant in enumerate(variants, 1):
+        if bits := variant.required_sve_bits:
+            with builder.if_then(builder.icmp_unsigned("==", chosen, chosen.type(number))):
+                is_right = has_length(builder, builder.function.name, bits)
+                with builder.if_then(builder.not_(is_right)):
+                    builder.ret(llvm.POINTER(None))
+
+
+def _pick(builder: ir.IRBuilder, chosen: ir.Value, addresses: Sequence[ir.Value]) -> ir.Value:
+    """The address that belongs to the chosen variant; null if the CPU can run none."""
+    picked = llvm.POINTER(None)
     for number, address in enumerate(map(llvm.address_of, addresses), 1):
         is_it = builder.icmp_unsigned("==", chosen, chosen.type(number))
         picked = builder.select(is_it, address, picked)

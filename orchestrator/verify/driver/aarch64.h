@@ -87,6 +87,17 @@ __asm__(
     "    .irp number, 0,1,2,3,4,5,6,7, 16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
     "        ldr q\\number, [x10], 16\n"
     "    .endr\n"
+#ifdef __ARM_FEATURE_SVE
+    /* Those loads cleared the rest of each vector. It gets copies of the noise, as do predicates. */
+    "    .arch_extension sve\n"
+    "    .irp number, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n"
+    "        ldr p\\number, [x10, \\number - 12, mul vl]\n"
+    "    .endr\n"
+    "    .irp number, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15, "
+    "                 16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
+    "        dup z\\number\\().q, z\\number\\().q[0]\n"
+    "    .endr\n"
+#endif
     "    .irp name, x8, x11, x12, x13, x14, x15, x17\n"
     "        ldr \\name, [x10], 8\n"
     "    .endr\n"

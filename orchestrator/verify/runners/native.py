@@ -4,15 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from orchestrator.codegen.builder.llvm import host_features
-from orchestrator.target.cpuid import tested_features
+from orchestrator.target.feature_tests import best_variant
 from orchestrator.target.model import Architecture, Target
 from orchestrator.verify.host import HostSystem, is_own_target, this_architecture, this_system
 from orchestrator.verify.runners.base import CannotRunError, Job
-from orchestrator.verify.runners.cpus import name_features, needed_features
+from orchestrator.verify.runners.cpus import FAMILIES, name_features, needed_features
 from orchestrator.verify.runners.process import run_process
-
-# Every AArch64 system requires these, and on Apple silicon LLVM reports no features at all.
-_ON_EVERY_AARCH64 = {"fp-armv8", "neon"}
 
 
 @dataclass
@@ -39,15 +36,13 @@ def runs_natively(target: Target) -> bool:
 
 def native_variant(variants: Sequence[Target]) -> Target:
     """The one that a library should choose on this machine."""
-    return next((v for v in variants if tested_features(v) <= _present()), variants[-1])
+    return best_variant(variants, present_features()) or variants[-1]
 
 
-def _present() -> set[str]:
-    """The features of this machine's CPU."""
-    features = {feature for feature, is_present in host_features().items() if is_present}
-    if this_architecture() == Architecture.AARCH64:
-        features |= _ON_EVERY_AARCH64
-    return features
+def present_features() -> frozenset[str]:
+    """The features of this machine's CPU, which must be of an architecture that orch knows."""
+    more = FAMILIES[Architecture(this_architecture())].more_host_features()
+    return more.union(feature for feature, is_present in host_features().items() if is_present)
 
 
 def _system_shortfall(system: HostSystem, target: Target) -> str | None:
@@ -66,7 +61,7 @@ def _cpu_shortfall(target: Target) -> str | None:
         return f"this CPU is not {target.architecture}"
     if target.is_thumb:
         return "this CPU is not a Cortex-M"
-    lacking = needed_features(target) - _present()
+    lacking = needed_features(target) - present_features()
     if lacking:
         return f"this CPU lacks {name_features(lacking)}, so run `orch verify` on one that has it"
     return None

@@ -87,7 +87,7 @@ def test_no_emulator_claims_avx512(tmp_path, runner):
 @pytest.mark.slow
 @pytest.mark.needs("qemu-x86_64")
 def test_a_feature_that_qemu_turns_out_to_lack_is_not_run(tmp_path, monkeypatch):
-    monkeypatch.setitem(cpus._X86_FLAGS, "avx2", "avx512f")
+    monkeypatch.setitem(cpus.x86._FLAGS, "avx2", "avx512f")
     verdict = verify(*build_library(tmp_path, "x86_64-avx2", SMALL), "qemu").verification
     assert verdict.status == "not_run"
     assert "this QEMU lacks avx512f" in verdict.reason

@@ -19,6 +19,7 @@ _UNICORN = (sys.executable, "-m", "orchestrator.verify.runners.embedded.emulator
 _WASMTIME = (sys.executable, "-m", "orchestrator.verify.runners.embedded.webassembly")
 _X86_AFTER_SSE2 = {"sse3", "ssse3", "sse4.1", "sse4.2", "popcnt", "sahf"}
 _EMULATED = _X86_AFTER_SSE2 | {"neon", "vfp3", "vfp4", "hwdiv-arm", "fp-armv8"}
+_EMULATED |= {"dotprod", "fullfp16", "complxnum", "sha3", "pauth", "fptoint"}  # on AArch64
 
 
 class EmbeddedRunner:
