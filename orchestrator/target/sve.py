@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from orchestrator.fields import Mistake
-from orchestrator.target.model import CpuFacts, Target
+from orchestrator.target.model import Target
 
 VECTOR_BITS = (128, 256, 512)
 
