@@ -8,10 +8,12 @@ targets:
   - x86_64-avx2
   - x86_64-auto # one library for every Linux PC; it chooses its code at the first call
   - aarch64-neon
+  - aarch64-auto # likewise for ARM, from a Raspberry Pi to a server with SVE
   - armv7-neon
   - aarch64-macos
   - x86_64-macos
   - x86_64-windows
+  - aarch64-windows
   - aarch64-ios
   - aarch64-android
   - wasm32-simd128

@@ -1,7 +1,15 @@
 # A whole computation as one function: scales a quadrotor's 12 states, and maps them to 4 motors.
 name: policy
 version: 1.0.0
-targets: [x86_64-avx2, aarch64-neon, cortex-m4]
+targets:
+  - x86_64-avx2
+  - aarch64-neon
+  - aarch64-dotprod
+  - cortex-m0plus
+  - cortex-m4
+  - cortex-m7
+  - cortex-m55
+  - riscv32-imc
 
 programs:
   act:

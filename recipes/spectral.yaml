@@ -3,7 +3,14 @@
 name: spectral
 version: 1.0.0
 
-targets: [x86_64-avx2, x86_64-avx512, aarch64-neon]
+targets:
+  - x86_64-avx2
+  - x86_64-avx512
+  - x86_64-avx512vnni
+  - aarch64-neon
+  - aarch64-sve256
+  - aarch64-sve512
+  - riscv64-rvv
 
 kernels:
   # The slowest index: D * u[p][p*p]. A sweep gives spectral_dz_4x16x4 and so on, and

@@ -56,7 +56,8 @@ def fetch_cycles(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
 
 def kept_b_cycles(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
     """To load, once for a strip, the B that the tile keeps in registers."""
-    return (tile.b_work(matmul, facts) * tile.step_count(matmul)).cycles(facts.core)
+    work = _with_shuffle_cost(tile.b_work(matmul, facts), facts)
+    return (work * tile.step_count(matmul)).cycles(facts.core)
 
 
 def packing_cycles(matmul: Matmul, columns: int, depth: int, width: int, facts: CpuFacts) -> float:
@@ -81,7 +82,7 @@ def _step_work(tile: Tile, matmul: Matmul, facts: CpuFacts) -> Work:
     if not facts.multiply_add(matmul.b.dtype, matmul.accumulator):
         # A separate addition counts half, since it often has a unit of its own.
         work += Work(arithmetic=work.arithmetic / 2)
-    return work
+    return _with_shuffle_cost(work, facts)
 
 
 def _finishing_work(tile: Tile, matmul: Matmul, facts: CpuFacts) -> Work:
@@ -91,4 +92,8 @@ def _finishing_work(tile: Tile, matmul: Matmul, facts: CpuFacts) -> Work:
     c_work = tile.c_work(matmul.c, facts)
     other_inputs = len(matmul.addends) + len(matmul.epilogue_inputs)
     work += (c_work + Work(arithmetic=tile.result_vectors)) * other_inputs
-    return work + Work(stores=c_work.loads, shuffles=c_work.shuffles)
+    return _with_shuffle_cost(work + Work(stores=c_work.loads, shuffles=c_work.shuffles), facts)
+
+
+def _with_shuffle_cost(work: Work, facts: CpuFacts) -> Work:
+    return Work(work.arithmetic, work.loads, work.shuffles * facts.shuffle_cost, work.stores)

@@ -180,7 +180,7 @@ def _unroll_factor(matmul: Matmul, tile: Tile, k_split: int, constraints: Constr
     if in_a_run < steps and in_a_run * tile.accumulators <= _MULTIPLY_ADDS_WITHOUT_A_LOOP:
         return in_a_run
     # The steps of an iteration share each row's load of A, or at least its address.
-    least = 4 if facts.multiplies_by_lane or facts.broadcast_reach else 2
+    least = 4 if facts.by_lane_bytes or facts.broadcast_reach else 2
     most = min(8, ceil(_MULTIPLY_ADDS_IN_AN_ITERATION / tile.accumulators))
     if not caches.panel_stays_in_l1(matmul, tile.columns, facts.caches):
         step_bytes = caches.stride_bytes(matmul.b, matmul.b.within_panel(tile.columns).k)

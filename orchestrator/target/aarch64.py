@@ -14,7 +14,7 @@ def _facts(features: frozenset[str]) -> CpuFacts:
         register_bytes=16 if has_neon else 0,
         register_count=32,
         has_broadcast_load=has_neon,
-        multiplies_by_lane=has_neon,
+        by_lane_bytes=16 if has_neon else 0,
         unscheduled_features=("-use-postra-scheduler", "+disable-ldp"),
     )
 

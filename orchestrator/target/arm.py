@@ -43,7 +43,7 @@ def _facts(features: frozenset[str]) -> CpuFacts:
         widest_bytes=((DType.F64, 8),),
         scalar_register_count=double_registers,
         has_broadcast_load=True,
-        multiplies_by_lane=True,
+        by_lane_bytes=16,
         flushes_subnormals=True,
     )
 
@@ -87,6 +87,13 @@ def _flags(triple: str, cpu: str) -> tuple[str, ...]:
     return ("-mfloat-abi=hard" if triple.endswith("hf") else "-mfloat-abi=softfp",)
 
 
+def _choose_abi(abi: str | None, triple: str, features: frozenset[str]) -> str | None:
+    if triple.endswith("hf") and "fpregs" not in features:
+        what = "a floating-point unit, since the triple asks for hard float"
+        raise Mistake(f"expected {what}", "for soft float, end the triple in eabi", "triple")
+    return abi
+
+
 ARM = InstructionSet(
     Architecture.ARM,
     triple_prefix="armv7",
@@ -116,4 +123,5 @@ ARM = InstructionSet(
     ),
     implies=tuple(pair for chain in _CHAINS for pair in pairwise(chain)),
     flags=_flags,
+    choose_abi=_choose_abi,
 )

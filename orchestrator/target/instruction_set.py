@@ -30,5 +30,6 @@ class InstructionSet:
     """Pairs of a feature and one that it needs, where clang does not report the second."""
     flags: Callable[[str, str], tuple[str, ...]] = lambda triple, cpu: ()
     """Further flags for clang, given the triple and the CPU."""
-    default_abi: Callable[[frozenset[str]], str | None] = lambda features: None
-    """Where the triple leaves the ABI open, and clang and LLVM might choose differently."""
+    choose_abi: Callable[[str | None, str, frozenset[str]], str | None] = lambda abi, *_: abi
+    """Given the `abi` as written, the triple and the features. Raises a Mistake if the CPU lacks
+    the registers in which that ABI passes floats."""

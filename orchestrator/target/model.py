@@ -92,12 +92,15 @@ class CpuFacts:
     """False where the address of each takes an instruction of its own."""
     multiplies_by_scalar: bool = False
     """A multiply-add can take one factor from a scalar register, so it needs no broadcast."""
-    multiplies_by_lane: bool = False
-    """A multiply-add can take one factor from any lane of any register."""
+    by_lane_bytes: int = 0
+    """In vectors up to this size, a multiply-add can take one factor from any lane of any
+    register."""
     has_memory_operands: bool = False
     """Arithmetic can read a vector from memory without a register for it."""
     shuffles_displace_arithmetic: bool = False
     """A shuffle of a whole register takes the place of a multiply-add."""
+    shuffle_cost: float = 1
+    """The instructions that a shuffle takes, with those that set up its pattern."""
     crossing_shuffle_cost: float = 1
     """Of a shuffle that moves lanes between a register's 16-byte parts, in ordinary shuffles."""
     has_duplicating_loads: bool = False
@@ -124,6 +127,11 @@ class CpuFacts:
     @property
     def has_fma(self) -> bool:
         return self.multiply_add(DType.F32, DType.F32) is not None
+
+    @property
+    def multiplies_by_lane(self) -> bool:
+        """Even in its widest vectors."""
+        return self.by_lane_bytes >= self.register_bytes > 0
 
     def lanes(self, dtype: DType) -> int:
         return max(1, dict(self.widest_bytes).get(dtype, self.register_bytes) // dtype.size)

@@ -48,13 +48,14 @@ def resolve(
         triple, reported = _ask_clang(_flags(instruction_set, triple, cpu, features, abi))
         enabled = _with_implied(reported, features, instruction_set.implies)
         facts = instruction_set.facts(enabled)
+        abi = instruction_set.choose_abi(abi, triple, enabled)
     except Mistake as mistake:
         raise TargetMistakes([mistake]) from None
     usable = tuple(each for each in instruction_set.multiply_adds if each.feature in enabled)
     facts = replace(facts, multiply_adds=usable)
     if known := KNOWN_CPUS.get(cpu):
         facts = replace(facts, core=known.core, caches=known.caches)
-    architecture, abi = instruction_set.architecture, abi or instruction_set.default_abi(enabled)
+    architecture = instruction_set.architecture
     target = Target(name, architecture, triple, cpu, tuple(features), enabled, facts, abi)
     if target.is_bare_metal:
         target = replace(target, facts=replace(facts, default_stack_bytes=_BARE_METAL_STACK_BYTES))

@@ -14,6 +14,7 @@ _USED_EXTENSIONS = frozenset(
     {"m", "c", "f", "d", "v", "zba", "zbb", "zbs", "zbkb", "zcb", "zcmp", "zfa", "zicond", "zvbb"}
 )
 _WIDEST_VECTOR_BYTES = 64
+_ABIS_32, _ABIS_64 = ("ilp32", "ilp32f", "ilp32d"), ("lp64", "lp64d")
 
 
 def vector_length(features: frozenset[str]) -> int:
@@ -55,6 +56,7 @@ def _facts(features: frozenset[str]) -> CpuFacts:
         has_masks=True,
         vector_loads_have_offsets=False,
         multiplies_by_scalar=True,
+        shuffle_cost=3,
         # QEMU 7.2 aborts on vfcvt.rtz, so code with it could not be verified.
         converts_vectors_to_integers=False,
     )
@@ -65,11 +67,15 @@ def _flags(triple: str, cpu: str) -> tuple[str, ...]:
     return ("-mno-relax", *([f"-march={_BASELINES[cpu]}"] if cpu in _BASELINES else []))
 
 
-def _default_abi(features: frozenset[str]) -> str:
-    """As in GCC, the widest floats that the CPU has are passed in its registers."""
-    if "64bit" in features:
-        return "lp64d" if "d" in features else "lp64"
-    return "ilp32d" if "d" in features else "ilp32f" if "f" in features else "ilp32"
+def _choose_abi(abi: str | None, triple: str, features: frozenset[str]) -> str:
+    """By default, as in GCC, the widest floats that the CPU has are passed in its registers. clang
+    would not see the features that a target adds."""
+    names = _ABIS_64 if "64bit" in features else _ABIS_32
+    possible = [name for name in names if name[-1].isdigit() or name[-1] in features]
+    if abi and abi not in possible:
+        mend = f"add +{abi[-1]} to features, or make it {possible[-1]}"
+        raise Mistake(f"expected an ABI whose registers the CPU has, got {abi!r}", mend, "abi")
+    return abi or possible[-1]
 
 
 RISCV64 = InstructionSet(
@@ -78,14 +84,14 @@ RISCV64 = InstructionSet(
     spellings=r"riscv64(gc)?",
     default_cpu="generic-rv64",
     cpu_flag="-mcpu",
-    abis=("lp64", "lp64d"),
+    abis=_ABIS_64,
     facts=_facts,
     multiply_adds=(
         MultiplyAdd(DType.F32, DType.F32, intrinsic="fma", feature="f"),
         MultiplyAdd(DType.F64, DType.F64, intrinsic="fma", feature="d"),
     ),
     flags=_flags,
-    default_abi=_default_abi,
+    choose_abi=_choose_abi,
 )
 RISCV32 = replace(
     RISCV64,
@@ -93,5 +99,5 @@ RISCV32 = replace(
     triple_prefix="riscv32",
     spellings=r"riscv32(ima?c)?",
     default_cpu="generic-rv32",
-    abis=("ilp32", "ilp32f", "ilp32d"),
+    abis=_ABIS_32,
 )

@@ -34,8 +34,5 @@ def with_sve(target: Target, asked_bits: int | None) -> Target:
         return target
     facts = replace(target.facts, has_masks=True, has_predicates=True)
     if bits > 128:
-        # A multiply-add picks its lane in each 128 bits separately, which is of no use here.
-        facts = replace(
-            facts, register_bytes=bits // 8, multiplies_by_lane=False, broadcast_reach=64
-        )
+        facts = replace(facts, register_bytes=bits // 8, broadcast_reach=64, shuffle_cost=1.5)
     return replace(target, facts=facts, sve_vector_bits=bits)

@@ -28,6 +28,10 @@ CASES = [
     ("armv7-neon", {}),
     ("cortex-m4", {}),
     ("wasm32-simd128", {}),
+    ("aarch64-sve256", {}),
+    ("aarch64-sve512", {"fast_math": True}),
+    ("riscv64-rvv", {}),
+    ("cortex-m55", {}),
 ]
 """A case's position seeds its graphs. Only the first runs in `make test`."""
 

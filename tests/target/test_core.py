@@ -106,3 +106,26 @@ def test_a_first_cache_beyond_the_inherited_second_names_both(load, start):
 
 def test_without_a_first_cache_there_is_no_second(load):
     assert load("base: x86_64-avx2; l1_cache_bytes: 0").facts.caches == Caches(0, 0)
+
+
+@pytest.mark.parametrize(
+    ("keys", "bits", "required"),
+    [
+        ("base: aarch64-neon; cpu: neoverse-v1", 256, 256),
+        ("base: aarch64-neon; cpu: neoverse-v1; sve_vector_bits: 128", 128, None),
+        ("base: aarch64-neon; features: +sve2", 128, None),
+        ("base: aarch64-sve512; l1_cache_bytes: 32768", 512, 512),
+        ("base: aarch64-sve256; cpu: cortex-x2", 128, None),
+        ("base: aarch64-sve256; features: -sve", None, None),
+    ],
+)
+def test_the_length_of_sve_vectors_goes_with_the_cpu(load, keys, bits, required):
+    target = load(keys)
+    assert (target.sve_vector_bits, target.required_sve_bits) == (bits, required)
+    assert target.facts.register_bytes == (bits or 128) // 8
+    assert target.facts.has_masks == bool(bits)
+
+
+def test_other_lengths_of_sve_vectors_are_refused(load):
+    with pytest.raises(UsageError, match="128, 256 or 512"):
+        load("base: aarch64-sve256; sve_vector_bits: 32")

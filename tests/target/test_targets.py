@@ -1,4 +1,5 @@
 import re
+from fnmatch import fnmatch
 
 import pytest
 
@@ -12,6 +13,7 @@ from orchestrator.target.probe import TargetMistakes, clang_flags, resolve
 from orchestrator.target.triple import parse_triple
 
 X86, AARCH64, ARM = "x86_64-linux-gnu", "aarch64-linux-gnu", "arm-linux-gnueabihf"
+RISCV64 = "riscv64-linux-gnu"
 
 
 def summary(target):
@@ -38,27 +40,41 @@ def test_the_catalog():
         "aarch64-android": (4, 2, 4, 32, True),
         "cortex-m4": (1, 1, 1, 32, True),
         "wasm32-simd128": (4, 2, 4, 14, False),
+        "x86_64-avx512vnni": (16, 8, 16, 32, True),
+        "aarch64-auto": (4, 2, 4, 32, True),
+        "aarch64-dotprod": (4, 2, 4, 32, True),
+        "aarch64-windows": (4, 2, 4, 32, True),
+        "aarch64-sve256": (8, 4, 8, 32, True),
+        "aarch64-sve512": (16, 8, 16, 32, True),
+        "riscv64-rvv": (8, 4, 8, 16, True),
+        "riscv32-imc": (1, 1, 1, 32, False),
+        "cortex-m0plus": (1, 1, 1, 8, False),
+        "cortex-m7": (1, 1, 1, 32, True),
+        "cortex-m55": (4, 1, 4, 8, True),
     }
     assert all(catalog.load(name).name == name for name in catalog.names())
     with pytest.raises(UsageError, match="did you mean 'armv7-neon'"):
         catalog.load("arm7-neon")
 
 
+def named(*globs):
+    return {name for name in catalog.names() if any(fnmatch(name, glob) for glob in globs)}
+
+
 @pytest.mark.parametrize(
     ("fact", "names"),
     [
-        ("has_masks", {"x86_64-avx512"}),
-        ("shuffles_displace_arithmetic", {"x86_64-avx512"}),
-        (
-            "multiplies_by_lane",
-            {name for name in catalog.names() if name.startswith(("aarch64", "arm"))},
-        ),
-        ("flushes_subnormals", {"armv7-neon"}),
-        ("has_memory_operands", {name for name in catalog.names() if "x86_64" in name}),
-        ("has_integer_multiply", set(catalog.names()) - {"x86_64-sse2", "x86_64-auto"}),
-        ("has_broadcast_load", set(catalog.names()) - {"x86_64-sse2", "x86_64-auto", "cortex-m4"}),
-        ("emulated_types", {"cortex-m4"}),
-        ("names_registers", set(catalog.names()) - {"wasm32-simd128"}),
+        ("has_masks", named("*avx512*", "*sve*", "*rvv", "*m55")),
+        ("shuffles_displace_arithmetic", named("*avx512*")),
+        ("multiplies_by_lane", named("aarch64*", "arm*") - named("*sve*")),
+        ("multiplies_by_scalar", named("*rvv", "*m55")),
+        ("flushes_subnormals", {"armv7-neon", "cortex-m55"}),
+        ("has_memory_operands", named("x86_64*")),
+        ("has_integer_multiply", named("*") - {"x86_64-sse2", "x86_64-auto"}),
+        ("has_broadcast_load", named("*") - named("*sse2", "x86_64-auto", "cortex*", "riscv*")),
+        ("emulated_types", {"cortex-m4", "cortex-m0plus", "riscv32-imc"}),
+        ("needs_aligned_access", named("*m0plus", "riscv*")),
+        ("names_registers", named("*") - {"wasm32-simd128"}),
     ],
 )
 def test_which_targets_have_a_fact(fact, names):
@@ -78,6 +94,18 @@ def test_which_targets_have_a_fact(fact, names):
         (ARM, "cortex-a9", ["+vfp4"], (4, 1, 4, 16, True)),
         (ARM, "cortex-a7", ["-d32"], (1, 1, 1, 16, True)),
         (ARM, "cortex-r5", ["+neon"], (4, 1, 4, 16, False)),
+        (AARCH64, "neoverse-v1", [], (8, 4, 8, 32, True)),
+        (AARCH64, "neoverse-v1", ["-sve"], (4, 2, 4, 32, True)),
+        (AARCH64, "a64fx", [], (16, 8, 16, 32, True)),
+        ("aarch64-pc-windows-msvc", "neoverse-v1", [], (4, 2, 4, 32, True)),
+        ("arm-none-eabi", "cortex-m85", [], (4, 1, 4, 8, True)),
+        ("arm-none-eabi", "cortex-m55", ["-mve.fp"], (1, 1, 4, 8, True)),
+        ("arm-none-eabi", "cortex-m55", ["-mve"], (1, 1, 1, 32, True)),
+        ("arm-none-eabi", "cortex-m3", [], (1, 1, 1, 8, False)),
+        (RISCV64, None, [], (1, 1, 1, 32, True)),
+        (RISCV64, "spacemit-x60", [], (16, 8, 16, 16, True)),
+        (RISCV64, "sifive-x280", [], (16, 8, 16, 32, True)),
+        (RISCV64, "spacemit-x60", ["-v"], (1, 1, 1, 32, True)),
     ],
 )
 def test_facts_follow_the_cpu_and_features(triple, cpu, features, wanted):
@@ -106,6 +134,11 @@ def test_facts_follow_the_cpu_and_features(triple, cpu, features, wanted):
         ("aarch64-linux-android21", "aarch64-unknown-linux-android21"),
         ("thumbv7em-none-eabihf", "thumbv7em-unknown-none-eabihf"),
         ("wasm32-wasip1", "wasm32-unknown-wasip1"),
+        ("thumbv6m-none-eabi", "thumbv6m-unknown-none-eabi"),
+        ("riscv64gc-unknown-linux-gnu", "riscv64-unknown-linux-gnu"),
+        ("riscv32-esp-elf", "riscv32-unknown-none-elf"),
+        ("riscv32-unknown-elf", "riscv32-unknown-none-elf"),
+        ("riscv32imc-unknown-none-elf", "riscv32-unknown-none-elf"),
     ],
 )
 def test_triples_as_toolchains_spell_them(spelled, normal):
@@ -130,7 +163,13 @@ def test_a_cortex_m_is_told_by_its_cpu(cpu, fuses_f64):
 @pytest.mark.parametrize(
     ("arguments", "key", "words"),
     [
-        (("riscv64-linux-gnu",), "triple", "architecture"),
+        (("mips64-linux-gnu",), "triple", "architecture"),
+        (("riscv32i-unknown-none-elf",), "triple", "architecture"),
+        ((RISCV64, None, [], "ilp32"), "abi", "lp64"),
+        ((RISCV64, None, ["-d"], "lp64d"), "abi", "lp64d"),
+        ((AARCH64, None, [], None, 256), "sve_vector_bits", "add +sve"),
+        (("aarch64-unknown-freebsd", "a64fx", [], None, 512), "sve_vector_bits", "only on Linux"),
+        (("thumbv6m-none-eabihf",), "triple", "eabi"),
         (("aarch64_be-linux-gnu",), "triple", "architecture"),
         (("wasm64-unknown-unknown",), "triple", "architecture"),
         (("arm64-apple-macso13",), "triple", "did you mean 'macos'"),
@@ -152,7 +191,7 @@ def test_a_cortex_m_is_told_by_its_cpu(cpu, fuses_f64):
         ((X86, None, [], "ms"), "abi", "leave abi out"),
         ((AARCH64, None, ["+avx2"]), "features", "known aarch64 feature"),
         ((AARCH64, None, ["-fp-armv8"]), "features", "floating-point unit"),
-        ((ARM, "cortex-m3"), "cpu", "floating-point unit"),
+        ((ARM, "cortex-m3"), "triple", "floating-point unit"),
         ((ARM, None, ["-fp64"]), "features", "double-precision"),
     ],
 )
@@ -183,7 +222,7 @@ def test_clang_flags_carry_the_features():
 
 def test_an_unknown_architecture_is_answered_with_all_that_work():
     with pytest.raises(Mistake) as refused:
-        parse_triple("riscv32-none-elf")
+        parse_triple("xtensa-none-elf")
     assert "Cortex-M" in refused.value.suggestion
     offered = re.sub(r" \(.*?\)", "", refused.value.suggestion).removeprefix("choose from ")
     found = {

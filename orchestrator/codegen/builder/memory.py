@@ -249,7 +249,7 @@ class Loader:
 
     def _load_window(self, window: _Window) -> ir.Value:
         if window not in self._windows:
-            if not self._vectors.facts.multiplies_by_lane:
+            if not self._vectors.facts.by_lane_bytes:
                 # LLVM would move neighbouring loads together, and spill what they displace. On
                 # ARM it does not, and there the barrier would keep it from pairing them.
                 self._vectors.flow.barrier()

@@ -52,6 +52,8 @@ class Sve:
 
     def shuffle(self, x: ir.Value, y: ir.Value, lanes: Sequence[int | None]) -> ir.Value:
         """At worst each vector is permuted by itself, and a predicate chooses between them."""
+        if self._repeats_pair(x, lanes):
+            return self._repeated_pair(x, len(lanes))
         width = x.type.count
         from_y = [lane is not None and lane >= width for lane in lanes]
         from_x = [lane is not None and lane < width for lane in lanes]
@@ -70,6 +72,16 @@ class Sve:
         else:
             takes_first = self._predicate(from_x)
         return self._fixed(self._builder.select(takes_first, first, second), len(lanes))
+
+    def _repeats_pair(self, x: ir.Value, lanes: Sequence[int | None]) -> bool:
+        is_pair = x.type.count * self._size == 8 and len(lanes) * self._size > _GRANULE_BYTES
+        return is_pair and all(lane == place % x.type.count for place, lane in enumerate(lanes))
+
+    def _repeated_pair(self, x: ir.Value, width: int) -> ir.Value:
+        """As one element of 8 bytes, which a load can broadcast."""
+        pair = self._builder.bitcast(x, ir.DoubleType())
+        repeated = self._call("llvm.aarch64.sve.dup.x.nxv2f64", _Scalable(pair.type, 2), pair)
+        return self._fixed(self._builder.bitcast(repeated, self._type), width)
 
     def _is_one_instruction(self, width: int, lanes: Sequence[int | None]) -> bool:
         return any(

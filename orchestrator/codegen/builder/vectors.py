@@ -199,9 +199,9 @@ class VectorBuilder:
             x = self.builder.insert_element(self.undefined(len(lanes)), x, _LANE(0))
         elif len(lanes) == 1:
             return self.builder.extract_element(x, _LANE(lanes[0]))
-        if self._sve and y is not None:
-            return self._sve.shuffle(x, y, lanes)
         other = self.undefined(width_of(x)) if y is None else y
+        if self._sve:
+            return self._sve.shuffle(x, other, lanes)
         return shuffle(self.builder, x, other, lanes)
 
     def halves(self, x: ir.Value, width: int) -> tuple[ir.Value, ir.Value]:

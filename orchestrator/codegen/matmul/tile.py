@@ -175,7 +175,7 @@ class _StepEmitter:
             in_a = offsets_of(self.a, lanes)
             if tile.shuffles_a(lanes, step, terms):
                 a = from_a.broadcast_by_shuffle(in_a, step % SHUFFLE_LANES, tile.width)
-            elif tile.shares_broadcasts(self._vectors.facts):
+            elif tile.shares_broadcasts(self._matmul, self._vectors.facts):
                 a = from_a.broadcast_from_wider(in_a, tile.width)
             else:
                 a = from_a.load(in_a)
@@ -199,7 +199,7 @@ class _StepEmitter:
     def _a_loader(self, at: Cursor, all_lanes: list[Lanes]) -> Loader:
         tile, vectors = self._tile, self._vectors.of_type(self.a.dtype)
         elements_in_a_load = 1
-        if tile.multiplies_by_lane(vectors.facts):
+        if tile.multiplies_by_lane(self._matmul, vectors.facts):
             elements_in_a_load = min(tile.width, vectors.facts.lanes(vectors.dtype))
         wanted = [offsets_of(self.a, lanes) for lanes in all_lanes]
         return Loader(vectors, at[self.a], wanted, _idle_lanes(tile), elements_in_a_load)

@@ -100,7 +100,7 @@ class Tile(ABC):
             return KLoop(0, 0, k)
         return KLoop(peeled, iterations, k - peeled - iterations * terms)
 
-    def multiplies_by_lane(self, facts: CpuFacts) -> bool:
+    def multiplies_by_lane(self, matmul: Matmul, facts: CpuFacts) -> bool:
         """Whether it loads A as whole vectors, and each multiply-add picks one lane of them."""
         return False
 
@@ -112,7 +112,7 @@ class Tile(ABC):
         """Whether these lanes get their element of A by a shuffle, and not by a load of its own."""
         return False
 
-    def shares_broadcasts(self, facts: CpuFacts) -> bool:
+    def shares_broadcasts(self, matmul: Matmul, facts: CpuFacts) -> bool:
         """Whether vectors of several widths take their element of A from one broadcast load."""
         return False
 
@@ -197,7 +197,7 @@ class Tile(ABC):
         for_a = ceil(self.a_work(matmul, facts).loads * self.loads_ahead)
         if self.multiplies_by_scalar(facts):
             for_a = 0
-        if self.multiplies_by_lane(facts) and matmul.a.k == 1:
+        if self.multiplies_by_lane(matmul, facts) and matmul.a.k == 1:
             for_a = max(for_a, self.rows)  # Each row's vector stays until its last lane is used.
         for_b = self.held_b_vectors(matmul) * (1 if self.keeps_b else self.loads_ahead)
         return for_a + for_b

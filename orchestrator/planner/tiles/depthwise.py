@@ -31,10 +31,10 @@ class DepthwiseTile(OuterTile):
 
         return sorted(super().order(matmul, steps), key=place)
 
-    def multiplies_by_lane(self, facts: CpuFacts) -> bool:
+    def multiplies_by_lane(self, matmul: Matmul, facts: CpuFacts) -> bool:
         return False
 
-    def shares_broadcasts(self, facts: CpuFacts) -> bool:
+    def shares_broadcasts(self, matmul: Matmul, facts: CpuFacts) -> bool:
         return False
 
     def in_best_order(self) -> Self:

@@ -48,8 +48,8 @@ class OuterTile(Tile):
             for row, chunk in places
         ]
 
-    def multiplies_by_lane(self, facts: CpuFacts) -> bool:
-        return facts.multiplies_by_lane
+    def multiplies_by_lane(self, matmul: Matmul, facts: CpuFacts) -> bool:
+        return facts.multiplies_by_lane or self.width * matmul.a.dtype.size <= facts.by_lane_bytes
 
     def multiplies_by_scalar(self, facts: CpuFacts) -> bool:
         return facts.multiplies_by_scalar and not self.has_scalars
@@ -58,8 +58,8 @@ class OuterTile(Tile):
         row = next(point.m for point in lanes if point)
         return row < self.shuffled_rows and step < _in_whole_groups(depth)
 
-    def shares_broadcasts(self, facts: CpuFacts) -> bool:
-        loads_broadcasts = facts.has_broadcast_load and not facts.multiplies_by_lane
+    def shares_broadcasts(self, matmul: Matmul, facts: CpuFacts) -> bool:
+        loads_broadcasts = facts.has_broadcast_load and not self.multiplies_by_lane(matmul, facts)
         return loads_broadcasts and self.chunks[-1].width < self.width
 
     def details(self) -> list[str]:
@@ -111,7 +111,7 @@ class OuterTile(Tile):
         return self.chunks[-1].width == 1
 
     def operand_registers(self, matmul: Matmul, facts: CpuFacts) -> int:
-        if facts.multiplies_by_lane:
+        if self.multiplies_by_lane(matmul, facts):
             registers = self.held_b_vectors(matmul) + self.rows + 1
         elif self.multiplies_by_scalar(facts):
             registers = 1 if self.by_columns else super().operand_registers(matmul, facts) - 1
@@ -127,7 +127,7 @@ class OuterTile(Tile):
         return registers + self.shuffled_rows
 
     def a_work(self, matmul: Matmul, facts: CpuFacts) -> Work:
-        if facts.multiplies_by_lane:
+        if self.multiplies_by_lane(matmul, facts):
             return Work(loads=self.rows / self._elements_in_a_load(matmul.a))
         work = self._broadcast_work(facts)
         if self.shuffled_rows:
