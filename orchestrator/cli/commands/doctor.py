@@ -1,14 +1,13 @@
 """`orch doctor`"""
 
+import fnmatch
 import textwrap
 from collections import defaultdict
-from collections.abc import Container, Sequence
-from functools import partial
+from collections.abc import Collection, Container, Sequence
 
 
 def doctor() -> None:
     """Show what can verify each target on this machine, and what to install."""
-    from orchestrator.report.console import literal, stdout
     from orchestrator.report.grid import Grid, text_columns
     from orchestrator.target import catalog
     from orchestrator.verify.runners.choice import RunnerChoice
@@ -25,17 +24,42 @@ def doctor() -> None:
         rows.append([target.name, *can_run, _auto_choice(runners, blocked)])
     columns = text_columns("target", *runners, "auto uses")
     Grid("What can verify each target here", columns, rows).print()
-    wrap = partial(
-        textwrap.fill, width=stdout.width, subsequent_indent="    ", break_on_hyphens=False
-    )
+    names_by_reason = defaultdict(list)
     for runner in runners:
-        names_by_reason = defaultdict(list)
         for name, reasons in found.items():
             if runner in reasons:
-                names_by_reason[reasons[runner]].append(name)
-        for reason, names in names_by_reason.items():
-            stdout.print(literal(wrap(f"{runner}: {reason}")))
-            stdout.print(literal(wrap(f"  for {', '.join(names)}"), "dim"))
+                names_by_reason[f"{runner}: {reasons[runner]}"].append(name)
+    lines = [f"{reason} ({_abridged(names, found)})" for reason, names in names_by_reason.items()]
+    _print_section("What a runner cannot do here", [e for e in lines if "install" not in e])
+    _print_section("What to install", [each for each in lines if "install" in each])
+
+
+def _print_section(title: str, lines: Sequence[str]) -> None:
+    from orchestrator.report.console import literal, stdout
+
+    if lines:
+        stdout.print(literal(title, "bold"))
+        for line in lines:
+            text = textwrap.fill(
+                line, stdout.width, subsequent_indent="    ", break_on_hyphens=False
+            )
+            stdout.print(literal(text))
+        stdout.print()
+
+
+def _abridged(names: Sequence[str], every: Collection[str]) -> str:
+    """Lists these targets, or all the others if that is shorter. A whole family is one glob."""
+
+    def listed(chosen: Sequence[str]) -> str:
+        words = []
+        for name in chosen:
+            glob = f"{name.partition('-')[0]}-*"
+            family = set(fnmatch.filter(every, glob))
+            words.append(glob if len(family) > 1 and family <= set(chosen) else name)
+        return ", ".join(dict.fromkeys(words))
+
+    others = [name for name in every if name not in names]
+    return min(listed(names), f"all but {listed(others)}" if others else "all", key=len)
 
 
 def _auto_choice(runners: Sequence[str], blocked: Sequence[Container[str]]) -> str:
