@@ -116,19 +116,23 @@ jobs:
       - uses: ./orch.work/source/.github/actions/setup
         with:
           versions: ${{ needs.plan.outputs.versions }}
-      - name: Install QEMU
+      - name: Install the emulators
         if: runner.os == 'Linux' && runner.environment == 'github-hosted'
-        shell: bash
+        env:
+          PACKAGES: ${{ toJSON(matrix.apt_packages) }}
         run: |
-          sudo apt-get update --quiet
-          sudo apt-get install --quiet --yes --no-install-recommends qemu-user
+          import json, os, subprocess
+          if packages := json.loads(os.environ["PACKAGES"]):
+              apt = ["sudo", "apt-get", "--quiet", "--yes"]
+              subprocess.check_call([*apt, "update"])
+              subprocess.check_call([*apt, "install", "--no-install-recommends", *packages])
       - uses: actions/cache@v5
         if: inputs.cache
         with:
           path: orch.work/cache
           key: ${{ inputs.name }}/${{ matrix.name }}/${{ github.sha }}
           restore-keys: ${{ inputs.name }}/${{ matrix.name }}/
-      # No --require-verified: a runner may lack AVX-512, and `package` judges what was not run.
+      # No --require-verified: `package` judges what was not run, and heeds `allow-unverified`.
       - name: Build and verify
         id: build
         env:

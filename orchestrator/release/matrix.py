@@ -15,6 +15,7 @@ from orchestrator.fields import suggest
 from orchestrator.recipe.build import Build
 from orchestrator.recipe.model import Recipe
 from orchestrator.recipe.request import recipes_in
+from orchestrator.release.emulators import apt_packages
 
 DEFAULT_LABEL = "ubuntu-24.04"
 MAX_ARGS_CHARACTERS = 30_000
@@ -28,6 +29,8 @@ class Row(TypedDict):
     runs_on: str | list[str]
     """A runner must have every label of a list."""
     args: list[str]
+    apt_packages: list[str]
+    """The emulators that verify its builds."""
 
 
 def plan_rows(
@@ -63,7 +66,8 @@ def plan_rows(
             continue
         name = _unique_name(list(dict.fromkeys(build.target.name for build in members)), taken)
         runs_on = list(labels) if len(labels) > 1 else labels[0]
-        rows.append(Row(name=name, runs_on=runs_on, args=args))
+        packages = apt_packages(build.target for build in members)
+        rows.append(Row(name=name, runs_on=runs_on, args=args, apt_packages=packages))
     return rows
 
 

@@ -58,6 +58,20 @@ def test_a_row_for_each_target_and_label(recipes):
     assert rows[0]["args"][:2] == ["a b/one.yaml", "./-two.yaml"]
 
 
+@pytest.mark.parametrize(
+    ("target", "packages"),
+    [
+        ("x86_64-auto", ["bochs", "bochs-term", "qemu-user"]),
+        ("riscv64-rvv", ["qemu-user"]),
+        ("cortex-m55", ["qemu-system-arm"]),
+        ("cortex-m4", []),
+    ],
+)
+def test_a_row_names_the_emulators_that_its_builds_need(recipes, target, packages):
+    (row,) = rows_of(recipes[0], "--target", target)
+    assert row["apt_packages"] == packages
+
+
 def test_selection_and_overrides(recipes):
     selection = ["--target", "x86_64-sse2", "--target", "aarch64-*", "--option-set", "f*"]
     rows = rows_of(*recipes, *selection, "--runs-on", "big", "--runs-on", "aarch64-*=arm")

@@ -10,6 +10,7 @@ import re
 import shutil
 import subprocess
 import sys
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -66,6 +67,16 @@ def test_rows_built_apart_give_the_archives_of_one_run(released, checkout, tmp_p
     replay("release.yml", "check", gathering, shell="bash")
     replay("release.yml", "notes", gathering)
     assert (gathering / "notes.md").read_text().count(".tar.gz` | passed | embedded |") == 4
+
+
+def test_a_job_installs_its_row_s_emulators(tmp_path):
+    (sudo := tmp_path / "sudo").write_text('#!/bin/sh\necho "$@" >>asked\n')
+    sudo.chmod(0o755)
+    install = partial(replay, "build.yml", "Install the emulators", tmp_path, PATH=str(tmp_path))
+    install(PACKAGES="[]")
+    assert not (tmp_path / "asked").exists()
+    install(PACKAGES='["bochs", "bochs-term"]')
+    assert (tmp_path / "asked").read_text().endswith("recommends bochs bochs-term\n")
 
 
 def test_the_required_check_is_never_skipped_and_waits_for_every_job():

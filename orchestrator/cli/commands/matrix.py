@@ -30,8 +30,8 @@ def matrix(
 ) -> None:
     """Print a GitHub Actions matrix, with a job for each target.
 
-    Unless you choose targets, it covers every build. Each row has a name, runs_on, and args
-    for `orch build` in this same folder.
+    Unless you choose targets, it covers every build. Each row has a name, runs_on, args
+    for `orch build` in this same folder, and the apt_packages of its emulators.
     """
     from orchestrator.recipe.load import load_recipes
     from orchestrator.recipe.request import Selection, find_recipes

@@ -1,0 +1,22 @@
+"""The packages of Debian and Ubuntu that a job needs to verify its builds, whatever its CPU."""
+
+from collections.abc import Iterable
+
+from orchestrator.target.model import Architecture, Target
+from orchestrator.verify.runners.base import CannotRunError
+from orchestrator.verify.runners.launch import is_user_mode_qemu
+from orchestrator.verify.runners.qemu import qemu_program
+
+
+def apt_packages(targets: Iterable[Target]) -> list[str]:
+    cpus = (cpu for target in targets for cpu in target.variants or [target])
+    return sorted({package for cpu in cpus for package in _packages_for(cpu)})
+
+
+def _packages_for(target: Target) -> list[str]:
+    try:
+        program = qemu_program(target)
+    except CannotRunError:
+        # The emulators for the other architectures come with pip.
+        return ["bochs", "bochs-term"] if target.architecture is Architecture.X86_64 else []
+    return ["qemu-user" if is_user_mode_qemu(program) else program]
