@@ -25,8 +25,9 @@ _SECONDS_FOR_SPARE_TRIALS = 200
 are usually many times faster."""
 _DAMAGED = re.compile("own memory was damaged|the driver itself faulted")
 """What the driver or the emulator prints if a kernel has overwritten the driver's memory."""
-_CRASHED = re.compile(r"(killed by|uncaught target) signal (4|5|6|7|8|11|31)\b")
-"""The signals of a crash, such as SIGSEGV, as opposed to those that another process sends."""
+_CRASHED = re.compile(r"(killed by|uncaught target) signal (4|5|7|8|11|31)\b")
+"""The signals of a crash, such as SIGSEGV, as opposed to those that another process sends. The
+driver never aborts, so SIGABRT is an emulator's own failure."""
 
 
 def run_subjects(

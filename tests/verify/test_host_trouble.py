@@ -45,7 +45,7 @@ def host_trouble(result):
     return result.verification.reason
 
 
-@pytest.mark.parametrize("name", ["KILL", slow("TERM"), slow("XFSZ")])
+@pytest.mark.parametrize("name", ["KILL", "ABRT", slow("TERM"), slow("XFSZ")])
 def test_a_driver_that_is_killed(build, wrap_qemu, name):
     wrap_qemu(f'qemu "$@" | head -c 300; kill -{name} $$')
     assert "cut short before any wrong answer: killed by" in host_trouble(verify(*build, "qemu"))
