@@ -3,7 +3,7 @@
 @pytest.mark.slow                        left out of `make test`; `.ci/run` runs it
 @pytest.mark.needs("qemu-aarch64")       programs on the PATH
 needs("aarch64-linux-gnu-gcc")           the same, as a fixture
-needs_cpu("x86_64-avx512")               a CPU that runs this target
+needs_cpu("x86_64-avx2")                 a CPU that runs this target; for AVX-512, Bochs will do
 docker_engine                            the engine that ORCH_TEST_DOCKER_HOST names
 windows_python                           the python.exe that ORCH_TEST_WINDOWS_PYTHON names
 """
@@ -48,8 +48,12 @@ def needs_cpu():
     """The one skip that CI allows."""
     from orchestrator.target import catalog
     from orchestrator.verify.runners.native import runs_natively
+    from tests.bochs import is_for_bochs
 
     def require(target_name):
+        if is_for_bochs(target_name):
+            _require("bochs")
+            target_name = "x86_64-sse2"  # Some tests compile with this machine's `cc`.
         if not runs_natively(catalog.load(target_name)):
             pytest.skip(f"this CPU cannot run {target_name}")
 

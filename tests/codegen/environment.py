@@ -1,14 +1,16 @@
 """Runs kernels and programs under any rounding mode, and reads the exceptions that they raise."""
 
+import io
 import struct
 import subprocess
-from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from orchestrator.pipeline.library import write_weights
 from orchestrator.target import catalog
+from tests.bochs import WITHOUT_LIBC, is_for_bochs, run_program
 from tests.program.sketch import compile_programs
 
 MODES = ("nearest", "upward", "downward", "toward zero")
@@ -30,38 +32,51 @@ def require_tools(target, needs, needs_cpu):
         needs_cpu(target)
 
 
+class Call(NamedTuple):
+    symbol: str
+    arrays: list
+    """Arguments after these are zero."""
+    mode: str = "nearest"
+
+
 class Caller:
-    def __init__(self, process, symbols, compiled):
-        self._process, self._symbols, self._compiled = process, symbols, compiled
+    def __init__(self, execute, symbols, compiled):
+        self._execute, self._symbols, self._compiled = execute, symbols, compiled
 
-    def call(self, symbol, arrays, mode="nearest"):
-        """The names of the exceptions, and the arrays as the call leaves them. Arguments
-        after the arrays are zero."""
-        requests, answers = self._process.stdin, self._process.stdout
-        element_bytes = arrays[0].itemsize if arrays else 0
-        head = (self._symbols.index(symbol), MODES.index(mode), element_bytes, len(arrays))
-        requests.write(struct.pack("<4Q", *head))
-        for array in arrays:
-            requests.write(struct.pack("<Q", array.nbytes) + array.tobytes())
-        requests.flush()
-        (raised,) = struct.unpack("<Q", answers.read(8))
-        after = [np.frombuffer(answers.read(a.nbytes), a.dtype).reshape(a.shape) for a in arrays]
-        return [name for bit, name in enumerate(EXCEPTIONS) if raised >> bit & 1], after
+    def call_all(self, calls):
+        """For each call, the names of its exceptions, and the arrays as it leaves them."""
+        requests = io.BytesIO()
+        for symbol, arrays, mode in calls:
+            element_bytes = arrays[0].itemsize if arrays else 0
+            head = (self._symbols.index(symbol), MODES.index(mode), element_bytes, len(arrays))
+            requests.write(struct.pack("<4Q", *head))
+            for array in arrays:
+                requests.write(struct.pack("<Q", array.nbytes) + array.tobytes())
+        answers, found = io.BytesIO(self._execute(requests.getvalue())), []
+        for _, arrays, _ in calls:
+            (raised,) = struct.unpack("<Q", answers.read(8))
+            names = [name for bit, name in enumerate(EXCEPTIONS) if raised >> bit & 1]
+            after = [
+                np.frombuffer(answers.read(a.nbytes), a.dtype).reshape(a.shape) for a in arrays
+            ]
+            found.append((names, after))
+        return found
 
-    def run(self, program, inputs, mode="nearest"):
-        """The exceptions, and the result of a program that has one."""
+    def run_all(self, runs):
+        """The exceptions and the result for each program, inputs and mode."""
+        calls = [Call(p.symbol, self._arrays(p, inputs), mode) for p, inputs, mode in runs]
+        return [(raised, after[-2]) for raised, after in self.call_all(calls)]
+
+    def _arrays(self, program, inputs):
         graph, dtype = program.graph, program.graph.dtype.numpy_name
         result = np.zeros(graph.tensors[graph.outputs[0]].shape, dtype)
         scratch = np.full(
             self._compiled.programs[program.symbol].schedule.scratch.size, 0xFF, np.uint8
         )
-        arrays = [*(np.asarray(each, dtype) for each in inputs), result, scratch]
-        raised, after = self.call(program.symbol, arrays, mode)
-        return raised, after[-2]
+        return [*(np.asarray(each, dtype) for each in inputs), result, scratch]
 
 
-@contextmanager
-def running(folder, target, programs=(), kernels=()):
+def build_caller(folder, target, programs=(), kernels=()):
     compiled, _ = compile_programs(target, *programs, kernels=tuple(kernels))
     (folder / "code.o").write_bytes(compiled.object_code)
     write_weights(compiled.data, catalog.load(target), folder / "weights.o")
@@ -72,8 +87,13 @@ def running(folder, target, programs=(), kernels=()):
     )
     compiler, emulator = TOOLS[target]
     sources = [Path(__file__).with_suffix(".c"), "code.o", "weights.o"]
-    flags = ["-O1", "-static", "-I.", "-lm", "-o", "caller"]
+    flags = ["-O1", "-static", "-I.", "-o", "caller"]
+    flags += WITHOUT_LIBC if is_for_bochs(target) else ["-lm"]
     subprocess.run([*compiler, *sources, *flags], cwd=folder, check=True)
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([*emulator, folder / "caller"], **pipes) as process:
-        yield Caller(process, symbols, compiled)
+
+    def execute(requests):
+        if is_for_bochs(target):
+            return run_program(target, folder / "caller", requests)
+        return subprocess.check_output([*emulator, folder / "caller"], input=requests)
+
+    return Caller(execute, symbols, compiled)

@@ -8,7 +8,7 @@ import pytest
 
 from orchestrator.kernels.spec import Kernel, load_spec
 from orchestrator.options import Options
-from tests.codegen.environment import MODES, TOOLS, require_tools, running
+from tests.codegen.environment import MODES, TOOLS, Call, build_caller, require_tools
 from tests.marks import slow_except
 from tests.program.sketch import Sketch
 
@@ -55,16 +55,16 @@ class Cases:
 
     def raised(self, folder, target, modes=MODES[:1]):
         """The exceptions of each case that has any. All results must be numpy's."""
-        found = {}
-        with running(folder, target, [program for *_, program in self._made]) as caller:
-            for (label, sketch, result, program), mode in product(self._made, modes):
-                exceptions, values = caller.run(program, sketch.inputs.values(), mode)
-                if mode == "nearest":
-                    with np.errstate(over="ignore"):
-                        expected = sketch.values[result].astype(values.dtype)
-                    np.testing.assert_allclose(values, expected, 1e-4, 1e-5, err_msg=str(label))
-                if exceptions:
-                    found[label] = exceptions
+        caller = build_caller(folder, target, [program for *_, program in self._made])
+        runs, found = list(product(self._made, modes)), {}
+        answers = caller.run_all((p, s.inputs.values(), mode) for (_, s, _, p), mode in runs)
+        for ((label, sketch, result, _), mode), (raised, values) in zip(runs, answers, strict=True):
+            if mode == "nearest":
+                with np.errstate(over="ignore"):
+                    expected = sketch.values[result].astype(values.dtype)
+                np.testing.assert_allclose(values, expected, 1e-4, 1e-5, err_msg=str(label))
+            if raised:
+                found[label] = raised
         return found
 
 
@@ -185,11 +185,12 @@ def test_idle_lanes_of_kernels_raise_nothing(tmp_path, target):
         Kernel(f"k{i}", f"demo_k{i}", load_spec(keys), styles[i % len(styles)])
         for i, keys in enumerate(_kernel_keys())
     ]
-    random = np.random.default_rng(0)
-    with running(tmp_path, target, kernels=kernels) as caller:
-        for kernel, scale in product(kernels, (1, 1e8)):
-            operands = [
-                random.uniform(-scale, scale, each.shape).astype(kernel.spec.dtype.numpy_name)
-                for each in kernel.spec.operands()
-            ]
-            assert caller.call(kernel.symbol, operands)[0] == [], kernel.spec
+    random, calls = np.random.default_rng(0), []
+    for kernel, scale in product(kernels, (1, 1e8)):
+        operands = [
+            random.uniform(-scale, scale, each.shape).astype(kernel.spec.dtype.numpy_name)
+            for each in kernel.spec.operands()
+        ]
+        calls.append(Call(kernel.symbol, operands))
+    answers = build_caller(tmp_path, target, kernels=kernels).call_all(calls)
+    assert [call.symbol for call, (raised, _) in zip(calls, answers, strict=True) if raised] == []

@@ -1,6 +1,5 @@
 """The `reduce` kernel."""
 
-import ctypes
 import itertools
 
 import numpy as np
@@ -13,7 +12,7 @@ from orchestrator.options import Options
 from orchestrator.planner.loop_nest import plan_nest
 from orchestrator.reference.kernels import expect
 from orchestrator.target import catalog
-from tests.program.sketch import compile_programs, load
+from tests.program.sketch import call_compiled, compile_programs
 
 
 def random_specs(random):
@@ -40,15 +39,16 @@ def test_random_shapes_give_the_exact_answer(tmp_path, needs_cpu, target, option
     kernels = [
         Kernel(f"k{i}", f"k{i}", spec, chosen) for i, spec in enumerate(random_specs(random))
     ]
-    library = load(compile_programs(target, kernels=kernels)[0], target, tmp_path)
+    calls, wanted = [], []
     for kernel in kernels:
         spec = kernel.spec
         values = [-1, 1] if spec.fn == "prod" else np.arange(-99, 99)
         x = random.choice(values, spec.shape).astype(spec.dtype.numpy_name)
-        wanted = expect(spec, {"x": x})
-        y = np.full(wanted.value.size + 1, 12345678, x.dtype)
-        library[kernel.symbol](*(ctypes.c_void_p(each.ctypes.data) for each in (x, y)))
-        assert y.tolist() == [*wanted.value.ravel(), 12345678], spec
+        wanted.append([*expect(spec, {"x": x}).value.ravel(), 12345678])
+        calls.append((kernel.symbol, [x, np.full(len(wanted[-1]), 12345678, x.dtype)]))
+    call_compiled(compile_programs(target, kernels=kernels)[0], target, tmp_path, calls)
+    for kernel, (_, (_, y)), values in zip(kernels, calls, wanted, strict=True):
+        assert y.tolist() == values, kernel.spec
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from tests.codegen.environment import MODES, require_tools, running
+from tests.codegen.environment import MODES, build_caller, require_tools
 from tests.program.sketch import Sketch
 
 TARGETS = ["x86_64-sse2", "x86_64-avx2", "aarch64-neon", "armv7-neon"]
@@ -54,13 +54,13 @@ def compute(request, tmp_path_factory, needs, needs_cpu):
             inputs = [sketch.input(*shape) for _ in range(2 if op in (*OF_TWO, "pow") else 1)]
             result = getattr(sketch, op)(*inputs)
             programs[op, dtype] = sketch.program(result, name=f"{op}_{dtype}")
-    with running(tmp_path_factory.mktemp("modes"), request.param, programs.values()) as caller:
+    caller = build_caller(tmp_path_factory.mktemp("modes"), request.param, programs.values())
 
-        def call(op, mode, *inputs):
-            dtype = f"f{8 * inputs[0].itemsize}"
-            return caller.run(programs[op, dtype], inputs, mode)[1]
+    def call(op, mode, *inputs):
+        [(_, result)] = caller.run_all([(programs[op, f"f{8 * inputs[0].itemsize}"], inputs, mode)])
+        return result
 
-        yield call
+    return call
 
 
 def arguments(dtype, seed=0):

@@ -1,11 +1,13 @@
 """The libraries, as Debian's own compilers and linkers meet them."""
 
 import subprocess
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
+from tests.bochs import WITHOUT_LIBC, is_for_bochs, run_program
 from tests.marks import slow_except
 from tests.support import build_library
 
@@ -62,13 +64,17 @@ def test_two_recipes_give_right_answers_in_one_program(
     libraries, order, tmp_path, needs, needs_cpu
 ):
     archives = [libraries.one, libraries.two][::order]
-    program = libraries.link(tmp_path / "user", "-static", PROGRAM, *archives)
-    if qemu := TARGETS[libraries.target][1]:
+    qemu = TARGETS[libraries.target][1]
+    if qemu:
         needs(qemu)
     else:
         needs_cpu(libraries.target)
-    command = [qemu, "-cpu", "max", program] if qemu else [program]
-    assert subprocess.check_output(command, text=True) == "0 wrong of 101\n"
+    link = partial(libraries.link, tmp_path / "user", "-static", PROGRAM, *archives)
+    if is_for_bochs(libraries.target):
+        output = run_program(libraries.target, link(*WITHOUT_LIBC))
+    else:
+        output = subprocess.check_output([qemu, "-cpu", "max", link()] if qemu else [link()])
+    assert output == b"0 wrong of 101\n"
 
 
 def test_only_the_recipes_own_symbols_are_global(libraries):

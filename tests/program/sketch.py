@@ -1,4 +1,4 @@
-"""Graphs written in Python, compiled and run in this process."""
+"""Graphs written in Python, compiled and run in this process, or in Bochs."""
 
 import ctypes
 
@@ -18,6 +18,7 @@ from orchestrator.program.passes.pipeline import schedule_program
 from orchestrator.program.reference.evaluation import widened
 from orchestrator.recipe.build import Build
 from orchestrator.target import catalog
+from tests.bochs import call_functions, is_for_bochs
 
 
 class Sketch:
@@ -84,7 +85,7 @@ class Sketch:
         for buffer in buffers:
             buffer[:] = 0xFF
         arrays = [*self.inputs.values(), *buffers, *[counters] * profiled]
-        load(compiled, target, folder).demo_f(*(ctypes.c_void_p(a.ctypes.data) for a in arrays))
+        call_compiled(compiled, target, folder, [("demo_f", arrays)])
         assert all((buffer[-64:] == 0xFF).all() for buffer in buffers)
         return [
             buffer[:-64].view(self.tensors[name].dtype.numpy_name).reshape(self.tensors[name].shape)
@@ -97,10 +98,16 @@ def compile_programs(target, *programs, kernels=()):
     return compile_build(build)[:2]
 
 
-def load(compiled, target, folder):
+def call_compiled(compiled, target, folder, calls):
+    """Each call is a symbol, and the arrays whose addresses it gets."""
     stem = folder / str(len(list(folder.iterdir())))
     code, data, library = (stem.with_suffix(suffix) for suffix in (".o", ".data", ".so"))
     code.write_bytes(compiled.object_code)
     write_weights(compiled.data, catalog.load(target), data)
+    if is_for_bochs(target):
+        call_functions(target, [code, data], calls)
+        return
     toolchain.run("ld.lld", "-shared", "-z", "text", "--no-undefined", code, data, "-o", library)
-    return ctypes.CDLL(str(library))
+    functions = ctypes.CDLL(str(library))
+    for symbol, arrays in calls:
+        functions[symbol](*(ctypes.c_void_p(each.ctypes.data) for each in arrays))

@@ -14,6 +14,8 @@ def use_runner(request, needs, needs_cpu):
             needs_cpu("x86_64-avx2" if target in ("x86_64-macos", "x86_64-windows") else target)
         elif runner == "qemu":
             needs(qemu_program(catalog.load(target)))
+        elif runner == "bochs":
+            needs("bochs")
         elif runner == "docker":
             request.getfixturevalue("docker_engine")
 

@@ -132,14 +132,12 @@ def test_the_runners_up_are_right_too(tmp_path, runnable_target, monkeypatch):
 
 
 @pytest.mark.slow
-def test_plans_for_avx512_are_right_when_compiled_for_avx2(tmp_path, needs_cpu, monkeypatch):
-    """No emulator runs AVX-512. LLVM splits the wide vectors, so any host can check their lanes."""
-    needs_cpu("x86_64-avx2")
+def test_avx512_with_caches_so_small_that_it_takes_blocks(tmp_path, needs_cpu):
+    needs_cpu("x86_64-avx512")
     wide = replace(catalog.load("x86_64-avx512").facts, caches=Caches(8192, 32768))
-    monkeypatch.setattr("orchestrator.pipeline.compile.replan", lambda *_: {})
     source, options = random.Random("wide plans"), Options(max_stack_bytes=1 << 17)
     specs = [random_spec(source) for _ in range(30)]
     specs += [gemm(m=150, n=n, k=170, ldb=256, beta=beta) for n, beta in ((75, 0), (128, 1))]
     specs += [gemm(m=32, n=2, k=2), gemm(m=5, n=20, k=40), gemm(dtype="f64", m=9, n=2, k=2)]
-    target = replace(catalog.load("x86_64-avx2"), facts=wide)
+    target = replace(catalog.load("x86_64-avx512"), facts=wide)
     run(tmp_path, target, [(spec, options) for spec in specs])

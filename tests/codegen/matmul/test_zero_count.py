@@ -5,7 +5,7 @@ import pytest
 from orchestrator.kernels.spec import Kernel, load_spec
 from orchestrator.options import Options
 from orchestrator.target import catalog
-from tests.codegen.environment import TOOLS, require_tools, running
+from tests.codegen.environment import TOOLS, Call, build_caller, require_tools
 from tests.marks import slow_except
 from tests.planner.plans import plan_kernel
 
@@ -29,7 +29,8 @@ def test_a_count_of_zero_touches_nothing(tmp_path, target, needs, needs_cpu):
     plans = [plan_kernel(spec, Options(), catalog.load(target).facts) for spec in specs]
     assert any(plan.main_tile.keeps_b for plan in plans)
     assert any(plan.buffer_bytes for plan in plans)
-    with running(tmp_path, target, kernels=kernels) as caller:
-        for kernel in kernels:
-            # Every argument is zero, and a fault would end the caller without an answer.
-            assert caller.call(kernel.symbol, []) == ([], [])
+    # Every argument is zero, and a fault would end the caller without an answer.
+    calls = [Call(kernel.symbol, []) for kernel in kernels]
+    assert build_caller(tmp_path, target, kernels=kernels).call_all(calls) == [([], [])] * len(
+        calls
+    )

@@ -1,21 +1,15 @@
 """Each way to emit a reduction, run on each kind of CPU."""
 
-import ctypes
 from itertools import product
 
 import numpy as np
 import pytest
 
-from orchestrator.bench.native import Library, link_library
-from orchestrator.codegen.compile import compile_plans
-from orchestrator.kernels.lowering import lower_reduce
 from orchestrator.kernels.reduce import Reduce
 from orchestrator.kernels.spec import Kernel
 from orchestrator.options import Options
-from orchestrator.planner.loop_nest import plan_nest
 from orchestrator.reference.kernels import REDUCERS
-from orchestrator.target import catalog
-from tests.codegen.environment import TOOLS, require_tools, running
+from tests.codegen.environment import TOOLS, Call, build_caller, require_tools
 from tests.codegen.test_exceptions import Cases, positive
 from tests.marks import slow_except
 from tests.program.sketch import Sketch
@@ -68,51 +62,55 @@ def expected(spec, x):
     return REDUCERS[spec.fn].reduce(terms_of(spec, x), 1, x.dtype)
 
 
-def call(caller, kernel, x):
-    y = np.zeros(kernel.spec.operands()[-1].extent, x.dtype)
-    exceptions, (_, y) = caller.call(kernel.symbol, [x, y])
-    return exceptions, y
+def reduce_all(folder, target, kernels, runs):
+    """For each kernel and input of `runs`: the spec, the input, the exceptions and the result."""
+    calls = [Call(k.symbol, [x, np.zeros(k.spec.operands()[-1].extent, x.dtype)]) for k, x in runs]
+    answers = build_caller(folder, target, kernels=kernels).call_all(calls)
+    for (kernel, x), (exceptions, (_, y)) in zip(runs, answers, strict=True):
+        yield kernel.spec, x, exceptions, y
 
 
 @pytest.mark.parametrize("options", [{}, {"min_vectorization_width": 2}], ids=str)
 def test_every_term_counts_once(tmp_path, target, options):
     kinds = [("f32", "sum"), ("f32", "prod"), ("f64", "prod"), ("i32", "sum"), ("i32", "min")]
     kernels, random = kernels_of(kinds, **options), np.random.default_rng(0)
-    with running(tmp_path, target, kernels=kernels) as caller:
-        for kernel in kernels:
-            x = exact_input(kernel.spec, random)
-            exceptions, y = call(caller, kernel, x)
-            assert (exceptions, y.tolist()) == ([], expected(kernel.spec, x).tolist()), kernel.spec
+    runs = [(kernel, exact_input(kernel.spec, random)) for kernel in kernels]
+    for spec, x, exceptions, y in reduce_all(tmp_path, target, kernels, runs):
+        assert (exceptions, y.tolist()) == ([], expected(spec, x).tolist()), spec
 
 
 def test_a_nan_or_a_winner_in_any_place_reaches_its_own_result_only(tmp_path, target):
     kernels, random = kernels_of([("f32", "max"), ("f64", "min")]), np.random.default_rng(0)
-    with running(tmp_path, target, kernels=kernels) as caller:
-        for kernel in kernels:
-            spec = kernel.spec
-            x = exact_input(spec, random)
-            winner = np.inf if spec.fn == "max" else -np.inf
-            for place, special in product(range(x.size), (np.nan, winner)):
-                changed = x.copy()
-                changed.flat[place] = special
-                exceptions, y = call(caller, kernel, changed)
-                assert np.array_equal(y, expected(spec, changed), equal_nan=True), (spec, place)
-                assert np.isnan(special) or not exceptions, (spec, place)
+    runs = []
+    for kernel in kernels:
+        x = exact_input(kernel.spec, random)
+        winner = np.inf if kernel.spec.fn == "max" else -np.inf
+        for place, special in product(range(x.size), (np.nan, winner)):
+            changed = x.copy()
+            changed.flat[place] = special
+            runs.append((kernel, changed))
+    for spec, x, exceptions, y in reduce_all(tmp_path, target, kernels, runs):
+        place = np.flatnonzero(~np.isfinite(x))
+        assert np.array_equal(y, expected(spec, x), equal_nan=True), (spec, place)
+        assert np.isnan(x).any() or not exceptions, (spec, place)
 
 
 def test_bit_exact_keeps_the_order_and_the_first_of_equal_zeros(tmp_path, target):
     kernels = kernels_of([("f32", "sum"), ("f64", "sum"), ("f32", "max")], bit_exact=True)
     random = np.random.default_rng(0)
-    with running(tmp_path, target, kernels=kernels) as caller:
-        for kernel in kernels:
-            spec = kernel.spec
-            if spec.fn == "sum":
-                x = random.standard_normal(spec.shape).astype(spec.dtype.numpy_name)
-                wanted = np.add.accumulate(terms_of(spec, x), 1)[:, -1]
-            else:
-                x = random.choice([-1, -1, 0.0, -0.0], spec.shape).astype(spec.dtype.numpy_name)
-                wanted = np.array([max(row) for row in terms_of(spec, x)])
-            assert call(caller, kernel, x)[1].tobytes() == wanted.tobytes(), spec
+
+    def draw(spec):
+        if spec.fn == "sum":
+            return random.standard_normal(spec.shape)
+        return random.choice([-1, -1, 0.0, -0.0], spec.shape)
+
+    runs = [(k, draw(k.spec).astype(k.spec.dtype.numpy_name)) for k in kernels]
+    for spec, x, _, y in reduce_all(tmp_path, target, kernels, runs):
+        if spec.fn == "sum":
+            wanted = np.add.accumulate(terms_of(spec, x), 1)[:, -1]
+        else:
+            wanted = np.array([max(row) for row in terms_of(spec, x)])
+        assert y.tobytes() == wanted.tobytes(), spec
 
 
 def test_folded_rows_multiply_no_strangers(tmp_path, target):
@@ -135,19 +133,3 @@ def test_a_body_with_broadcast_inputs(tmp_path, target):
             result = sketch.reduce(terms, fn="max" if number % 2 else "sum", axes=axes)
             cases.add((*shape, *other), sketch, result)
     assert cases.raised(tmp_path, target) == {}
-
-
-@pytest.mark.parametrize("options", [{}, {"bit_exact": True}], ids=str)
-def test_plans_for_avx512_give_the_answer_on_any_x86(tmp_path, needs_cpu, options):
-    """LLVM splits their vectors, so the lanes' places are tested where AVX-512 cannot run."""
-    needs_cpu("x86_64-avx2")
-    kernels = kernels_of([("f32", "sum"), ("f64", "max")], **options)
-    facts, random = catalog.load("x86_64-avx512").facts, np.random.default_rng(0)
-    plans = {k.symbol: plan_nest(lower_reduce(k.spec), Options(**options), facts) for k in kernels}
-    (tmp_path / "code.o").write_bytes(compile_plans(plans, catalog.load("x86_64-avx2")))
-    library = Library(link_library(tmp_path / "code.o", tmp_path / "code.so"))
-    for kernel in kernels:
-        x = exact_input(kernel.spec, random)
-        y = np.zeros_like(expected(kernel.spec, x))
-        library.functions[kernel.symbol](*(ctypes.c_void_p(each.ctypes.data) for each in (x, y)))
-        assert y.tolist() == expected(kernel.spec, x).tolist(), kernel.spec

@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 import subprocess
+from functools import partial
 
 import numpy as np
 import pytest
@@ -128,6 +129,26 @@ def test_a_verdict_holds_for_its_runner_alone(tmp_path, store, monkeypatch, requ
     monkeypatch.setenv("PATH", str(tmp_path))
     runner_identity.cache_clear()
     assert reuse(wanted, tmp_path, qemu, store) is None
+
+
+@pytest.mark.parametrize(
+    ("runner", "architecture", "program"),
+    [
+        ("bochs", "x86_64", "bochs"),
+        ("bochs", "x86_64", "bochs-bin"),
+        ("qemu", "arm", "qemu-system-arm"),
+    ],
+)
+def test_a_runner_changes_with_its_emulator(
+    tmp_path, monkeypatch, needs, runner, architecture, program
+):
+    needs(program)
+    identity = partial(runner_identity.__wrapped__, runner, architecture, RunnerChoice())
+    before = identity()
+    assert identity() == before
+    shutil.copy(shutil.which(program), tmp_path)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    assert identity() not in (before, None)
 
 
 @pytest.mark.needs("qemu-aarch64")

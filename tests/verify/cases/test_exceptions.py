@@ -33,6 +33,7 @@ def faulty(folder, target, specs, source):
         ("native", "x86_64-sse2"),
         slow("native", "x86_64-windows"),
         slow("qemu", "x86_64-avx2"),
+        slow("bochs", "x86_64-avx512"),
         slow("qemu", "aarch64-neon"),
         slow("qemu", "armv7-neon"),
         ("embedded", "aarch64-neon"),

@@ -56,6 +56,8 @@ def check(tmp_path, specs, source, runner="embedded", target="aarch64-neon", **k
         slow("qemu", "aarch64-android"),
         slow("qemu", "x86_64-macos"),
         slow("native", "x86_64-windows"),
+        ("bochs", "x86_64-sse2"),
+        slow("bochs", "x86_64-windows"),
     ],
 )
 def test_each_fault_is_named(tmp_path, use_runner, runner, target):

@@ -50,6 +50,7 @@ LAYOUTS = {
     [
         ("native", "x86_64-sse2"),
         slow("qemu", "aarch64-neon"),
+        slow("bochs", "x86_64-avx512"),
         slow("embedded", "cortex-m4"),
         slow("embedded", "wasm32-simd128"),
     ],

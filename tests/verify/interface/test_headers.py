@@ -153,7 +153,7 @@ def test_the_metadata_in_the_library(build, old, new, words):
 def test_every_format_has_its_headers_and_metadata_checked(tmp_path, target):
     build = build_programs(tmp_path, target, {"mix": MIX | dict.fromkeys(EXTRAS, True)})
     verdict = verify(*build).verification
-    assert verdict.status == "passed" or "lacks AVX-512" in verdict.reason
+    assert verdict.status == "passed"
     cramped = edit(build, "demo.hpp", r"(orch_args\[1\] = orch_at\()\d+", r"\g<1>8")
     assert "lays 'right' over 'left'" in verify(*cramped).verification.reason
     shifted = edit(build, "demo.h", r"dtype\[4\]", "dtype[12]")

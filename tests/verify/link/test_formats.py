@@ -96,6 +96,7 @@ def test_a_corrupted_wasm_object_is_caught(tmp_path, opcode, reason):
     [
         slow("embedded", "aarch64-macos"),
         slow("native", "x86_64-macos"),
+        slow("bochs", "x86_64-macos"),
         ("native", "x86_64-windows"),
     ],
 )

@@ -31,6 +31,7 @@ SMALL = {"mm": {"m": 3, "n": 5, "k": 4}}
         slow("embedded", "x86_64-sse2"),
         slow("embedded", "aarch64-neon"),
         slow("embedded", "armv7-neon"),
+        slow("bochs", "x86_64-avx512"),
         slow("docker", "aarch64-neon"),
     ],
 )
@@ -73,12 +74,13 @@ def test_what_nothing_can_run_says_what_to_install(tmp_path, monkeypatch):
     assert (result.verification.status, result.verification.runner) == ("not_run", None)
     assert result.kernels[0].verification == result.verification
     assert "install qemu-user" in result.verification.reason
+    assert "install bochs and bochs-term" in result.verification.reason
     assert "start Docker" in result.verification.reason
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("runner", ["qemu", "embedded", "docker"])
-def test_no_emulator_claims_avx512(tmp_path, runner):
+@pytest.mark.parametrize("runner", ["qemu", "embedded"])
+def test_only_bochs_claims_avx512(tmp_path, runner):
     verdict = verify(*build_library(tmp_path, "x86_64-avx512", SMALL), runner).verification
     assert verdict.status == "not_run"
     assert "does not emulate AVX-512" in verdict.reason
@@ -168,11 +170,15 @@ def test_features_that_arithmetic_never_uses_are_not_needed():
 
 @pytest.mark.slow
 def test_doctor_says_what_verifies_each_target_and_what_to_install(tmp_path):
-    finished = run_orch("doctor", env={"PATH": str(tmp_path)})
+    finished = run_orch("doctor", env={"PATH": str(tmp_path), "COLUMNS": "80"})
     assert finished.returncode == 0
+    assert max(map(len, finished.stdout.splitlines())) <= 80
     rows = {words[0]: words[1:] for line in finished.stdout.splitlines() if (words := line.split())}
     assert set(catalog.names()) <= rows.keys()
-    assert rows["armv7-neon"][1:4] == ["no", "yes", "no"]
-    assert rows["cortex-m4"] == rows["wasm32-simd128"] == ["no", "no", "yes", "no", "embedded"]
-    assert "install qemu-user" in finished.stdout
-    assert "start Docker" in finished.stdout
+    assert rows["armv7-neon"][1:5] == ["no", "yes", "no", "no"]
+    assert rows["wasm32-simd128"] == ["no", "no", "yes", "no", "no", "embedded"]
+    advice = " ".join(finished.stdout.partition("What to install")[2].split())
+    assert "install qemu-user (aarch64-*)" in advice
+    assert "install qemu-system-arm (cortex-m55)" in advice
+    assert "install bochs and bochs-term (x86_64-*)" in advice
+    assert "start Docker" in advice

@@ -9,8 +9,8 @@ from orchestrator.verify.runners.cpus import needed_features
 
 # Each of Intel's has the features of the one before it, and these.
 _INTEL = {
-    "p4_prescott_celeron_336": {"sse3", "sahf"},
-    "core2_penryn_t9600": {"ssse3", "sse4.1"},
+    "p4_prescott_celeron_336": {"sse3"},
+    "core2_penryn_t9600": {"sahf", "ssse3", "sse4.1"},
     "corei5_lynnfield_750": {"sse4.2", "popcnt"},
     "corei7_sandy_bridge_2600k": {"avx"},
     "corei7_ivy_bridge_3770k": {"f16c"},
@@ -18,8 +18,8 @@ _INTEL = {
     "broadwell_ult": {"adx"},
     "corei7_skylake_x": {"avx512f", "avx512dq", "avx512cd", "avx512bw", "avx512vl"},
     "corei3_cnl": {"avx512ifma", "avx512vbmi"},
-    "corei7_icelake_u": {"avx512vnni", "avx512vbmi2", "avx512bitalg", "avx512vpopcntdq", "gfni"},
-    "tigerlake": {"avx512vp2intersect"},
+    "corei7_icelake_u": {"avx512vnni", "avx512vbmi2", "avx512bitalg", "avx512vpopcntdq", "gfni"}
+    | {"avx512vp2intersect"},  # Unlike a real Ice Lake.
 }
 MODELS: dict[str, frozenset[str]] = dict(
     zip(_INTEL, accumulate(map(frozenset, _INTEL.values()), or_), strict=True)
