@@ -38,7 +38,9 @@ inline void *operator new(size_t, __orch_place place) { return place.address; }
 extern "C" void *memset(void *start, int value, size_t size) {
     char *at = (char *)start;
     for (; size && (uintptr_t)at % 8; size--) *at++ = value;
-    for (; size >= 8; size -= 8, at += 8) *(uint64_t *)at = (uint8_t)value * 0x0101010101010101u;
+    uint64_t word = (uint8_t)value;
+    word |= word << 8, word |= word << 16, word |= word << 32;
+    for (; size >= 8; size -= 8, at += 8) *(uint64_t *)at = word;
     while (size--) *at++ = value;
     return start;
 }

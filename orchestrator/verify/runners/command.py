@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.target.model import Architecture, Target
+from orchestrator.verify.runners.alignment import must_fault_if_unaligned
 from orchestrator.verify.runners.base import EMULATED_WORK_PER_SECOND, CannotRunError, Job
 from orchestrator.verify.runners.process import run_process
 
@@ -24,6 +25,11 @@ class CommandRunner:
     def check(self, target: Target) -> None:
         if target.architecture is Architecture.WASM32:
             raise CannotRunError("WebAssembly has no Linux driver; leave --run-with out")
+        if must_fault_if_unaligned(target):
+            raise CannotRunError(
+                "a Linux program does not fault on an unaligned access as this chip does; "
+                "leave --run-with out"
+            )
 
     def run(self, job: Job) -> str:
         # Run in the current folder, so that relative paths in the command work.
