@@ -5,8 +5,8 @@ Trouble on the host (a HostError, a full disk, no memory) gives `not_run`. Any o
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 
 from orchestrator.errors import BuildError, HostError, OrchError, explain
@@ -16,7 +16,7 @@ from orchestrator.target.feature_tests import tested_features
 from orchestrator.target.model import Target
 from orchestrator.verify.cases.subjects import list_subjects
 from orchestrator.verify.cases.trial import Subject
-from orchestrator.verify.execution import Extension, linked, run_linked
+from orchestrator.verify.execution import Extension, Verdicts, linked, run_linked
 from orchestrator.verify.files import read_files
 from orchestrator.verify.interface import RunTimeChecks, check_headers
 from orchestrator.verify.interface.classes import ClassProbes
@@ -32,6 +32,37 @@ from orchestrator.verify.variants import (
     emulated_cpus,
 )
 from orchestrator.verify.verdicts import not_run
+
+
+@dataclass
+class _Trials:
+    """Those of one build or one variant. Choosing a program's inputs is slow, and is done once."""
+
+    files: Mapping[str, bytes]
+    build: Manifest
+
+    def run_all(self, choice: RunnerChoice, extensions: Sequence[Extension]) -> Verdicts:
+        """On the target's weakest CPU, and then at other vector lengths."""
+        target = _resolve(self.build.target)
+        if target.required_sve_bits and not any(isinstance(e, VariantQuery) for e in extensions):
+            extensions = [VariantQuery(self.build.recipe_name, [target.name]), *extensions]
+        with linked(self.files, self.build, target, *self._listed, extensions) as (
+            driver,
+            subjects,
+        ):
+            verdicts = run_linked(candidates(choice), driver, subjects)
+            return run_at_other_lengths(self.build, choice, driver, subjects, verdicts)
+
+    def run_on(
+        self, cpu: Target, choice: RunnerChoice, extensions: Sequence[Extension]
+    ) -> Verdicts:
+        with linked(self.files, self.build, cpu, *self._listed, extensions) as (driver, subjects):
+            return run_linked(candidates(choice), driver, subjects)
+
+    @cached_property
+    def _listed(self) -> tuple[list[str], list[Subject]]:
+        pointer_bytes = _resolve(self.build.target).architecture.pointer_bytes
+        return list_subjects(self.build, self.files, pointer_bytes)
 
 
 def verify_folder(folder: Path, manifest: Manifest, choice: RunnerChoice) -> Manifest:
@@ -80,7 +111,7 @@ def _judge_code(
 ) -> Manifest:
     if manifest.variants:
         return _judge_variants(files, manifest, choice, readers)
-    return _judge(manifest, partial(_try_all, files, manifest, choice, readers))
+    return _judge(manifest, partial(_Trials(files, manifest).run_all, choice, readers))
 
 
 def _try_classes(probes: ClassProbes, manifest: Manifest, choice: RunnerChoice) -> Verification:
@@ -121,7 +152,7 @@ def is_beyond_runners(manifest: Manifest, choice: RunnerChoice) -> bool:
     return manifest.verification.reason == "; ".join(obstacles)
 
 
-def _judge(manifest: Manifest, run: Callable[[], dict[str, Verification]]) -> Manifest:
+def _judge(manifest: Manifest, run: Callable[[], Verdicts]) -> Manifest:
     """Runs the trials of one build or one variant, and records the verdicts."""
     verdicts: dict[str, Verification] = {}
     try:
@@ -146,45 +177,45 @@ def _judge_variants(
         return not_run(manifest, str(error))
     except BuildError as error:
         return _failed_outright(manifest, error)
-    query = VariantQuery(manifest.recipe_name, list(targets))
-    dispatched = _judge_dispatch(files, manifest, choice, query, list(targets.values()), readers)
+    query, cpus = VariantQuery(manifest.recipe_name, list(targets)), list(targets.values())
+    first = partial(_Trials(files, manifest).run_on, cpus[-1], choice, [query, *readers])
+    dispatched = check_dispatch(_judge(manifest, first), cpus[-1], query.answer, cpus)
+    del first  # Free the trials, since each variant has its own.
+    emulated = list(emulated_cpus(dispatched.verification.runner, choice, cpus))
     chosen = targets.get(query.answer or "")
     variants = []
     for build, (name, target) in zip(manifest.by_variant(), targets.items(), strict=False):
+        trials = _Trials(files, build)
+        for cpu, emulator in emulated:
+            if best_on(emulator.runner, cpu, cpus) is target:
+                dispatched = _repeat_dispatch(dispatched, trials, cpu, emulator, cpus)
         # Only the library's own choice tells what the CPU behind a user's command has.
         if choice.command and chosen and not tested_features(target) <= tested_features(chosen):
             reason = f"the CPU behind --run-with gets {chosen.name}, and may lack this variant"
             variants.append(build.judged(Verification(status=Status.NOT_RUN, reason=reason), {}))
         else:
             forcing = [replace(query, forced=name)]
-            variants.append(_judge(build, partial(_try_all, files, build, choice, forcing)))
+            variants.append(_judge(build, partial(trials.run_all, choice, forcing)))
     return combine_variants(dispatched, variants)
 
 
-def _judge_dispatch(
-    files: Mapping[str, bytes],
-    manifest: Manifest,
-    choice: RunnerChoice,
-    query: VariantQuery,
-    targets: Sequence[Target],
-    readers: Sequence[Extension],
+def _repeat_dispatch(
+    dispatched: Manifest,
+    trials: _Trials,
+    cpu: Target,
+    emulator: RunnerChoice,
+    variants: Sequence[Target],
 ) -> Manifest:
-    """Lets the library pick a variant: on the runner's CPU, then on each emulated one."""
-    first = partial(_try_on, targets[-1], files, manifest, choice, [query, *readers])
-    dispatched = _judge(manifest, first)
-    dispatched = check_dispatch(dispatched, targets[-1], query.answer, targets)
+    """Lets the library pick a variant on one more CPU. `trials` are those of the right variant."""
     if dispatched.verification.status is Status.FAILED:
         return dispatched
-    for cpu, emulator in emulated_cpus(dispatched.verification.runner, choice, targets):
-        if not (best := best_on(emulator.runner, cpu, targets)):
-            continue  # All variants are for one other vector length.
-        build, again = manifest.by_variant()[targets.index(best)], replace(query, answer=None)
-        run = _judge(build, partial(_try_on, cpu, files, build, emulator, [again]))
-        run = check_dispatch(run, cpu, again.answer, targets)
-        # Without a runner the host had trouble, and this CPU has not been tried.
-        if run.verification.status is Status.FAILED or not run.verification.runner:
-            by_symbol = {each.symbol: each.verification for each in run.functions}
-            return dispatched.judged(run.verification, by_symbol)
+    query = VariantQuery(dispatched.recipe_name, [each.name for each in variants])
+    run = _judge(trials.build, partial(trials.run_on, cpu, emulator, [query]))
+    run = check_dispatch(run, cpu, query.answer, variants)
+    # Without a runner the host had trouble, and this CPU has not been tried.
+    if run.verification.status is Status.FAILED or not run.verification.runner:
+        by_symbol = {each.symbol: each.verification for each in run.functions}
+        return dispatched.judged(run.verification, by_symbol)
     return dispatched
 
 
@@ -198,34 +229,6 @@ def _resolve(record: TargetRecord) -> Target:
         return resolve(128) if target.sve_vector_bits and not record.sve_vector_bits else target
     except probe.TargetMistakes as error:
         raise BuildError(f"this orch does not know the manifest's target: {error}") from None
-
-
-def _try_all(
-    files: Mapping[str, bytes],
-    manifest: Manifest,
-    choice: RunnerChoice,
-    extensions: Sequence[Extension],
-) -> dict[str, Verification]:
-    """Runs every trial on the target's weakest CPU, and then tries other vector lengths."""
-    target = _resolve(manifest.target)
-    if target.required_sve_bits and not any(isinstance(e, VariantQuery) for e in extensions):
-        extensions = [VariantQuery(manifest.recipe_name, [target.name]), *extensions]
-    symbols, subjects = list_subjects(manifest, files, target.architecture.pointer_bytes)
-    with linked(files, manifest, target, symbols, subjects, extensions) as (driver, extended):
-        verdicts = run_linked(candidates(choice), driver, extended)
-        return run_at_other_lengths(manifest, choice, driver, extended, verdicts)
-
-
-def _try_on(
-    cpu: Target,
-    files: Mapping[str, bytes],
-    manifest: Manifest,
-    choice: RunnerChoice,
-    extensions: Sequence[Extension],
-) -> dict[str, Verification]:
-    symbols, subjects = list_subjects(manifest, files, cpu.architecture.pointer_bytes)
-    with linked(files, manifest, cpu, symbols, subjects, extensions) as (driver, extended):
-        return run_linked(candidates(choice), driver, extended)
 
 
 def run_library(
