@@ -5,7 +5,11 @@ from orchestrator.verify.link.parts import FUNCTION_TABLE, LIBRARY, Driver, comp
 # What every Windows C runtime defines. The driver's stack is all mapped, and needs no probing.
 RUNTIME = r"""
 int _fltused;
-__asm__(".text\n.globl __chkstk, ___chkstk_ms\n__chkstk:\n___chkstk_ms:\nret");
+__asm__(".text\n.globl __chkstk, ___chkstk_ms\n__chkstk:\n___chkstk_ms:\n"
+#ifdef __aarch64__
+        "mov x16, -1\nmov x17, -1\n" /* The real one changes these. */
+#endif
+        "ret");
 """
 
 

@@ -9,6 +9,12 @@ VARIANTS = ["x86_64-sse2", "x86_64-avx512", "x86_64-avx2"]
 TARGETS = [
     "x86_64-auto",
     "x86_64-avx2",
+    *("aarch64-auto", "aarch64-sve256", "aarch64-sve512", "riscv64-rvv"),
+    {"name": "v2", "base": "aarch64-neon", "cpu": "neoverse-v2"},
+    # In-order plans compile some functions with features of their own.
+    {"name": "a55", "base": "aarch64-neon", "cpu": "cortex-a55"},
+    {"name": "phones", "base": "aarch64-android", "variants": ["v2", "a55", "aarch64-neon"]},
+    {"name": "bare", "base": "aarch64-sve256", "triple": "aarch64-none-elf"},
     {"name": "win", "base": "x86_64-windows", "variants": VARIANTS},
     {"name": "mac", "triple": "x86_64-apple-macos12.2", "variants": VARIANTS},
 ]

@@ -21,6 +21,13 @@ _ALSO_USED = re.compile(
 )
 """Rarer extensions, most of them one vendor's, for which LLVM emits instructions unasked."""
 
+_PROFILES = {
+    r"rv[ab]2[23][su]64": {"zba", "zbb", "zbs"},
+    r"rv[ab]23[su]64": {"zcb", "zfa", "zicond"},
+    r"rva23[su]64": {"v", "zvbb", "zvkb"},
+}
+"""LLVM turns on a profile's extensions, but clang does not list them."""
+
 # The first returns the bytes in a register. The draft RVV 0.7 knows no `ta`, and returns 0.
 _SET_LENGTH = "vsetvli a0, zero, e8, m1, ta, ma"
 _SAMPLES = {
@@ -56,6 +63,9 @@ _TRY = """\
 
 def _needed(target: Target) -> frozenset[str]:
     features = target.enabled_features
+    for profile, extensions in _PROFILES.items():
+        if any(re.fullmatch(profile, each) for each in features):
+            features |= extensions
     needed = riscv.used_extensions(features).union(filter(_ALSO_USED.fullmatch, features))
     if "v" not in features:
         return needed | (features & {"zve32x"})
@@ -68,10 +78,10 @@ def _beyond_qemu(target: Target) -> frozenset[str]:
 
 
 def _qemu_cpu(target: Target) -> str:
-    features = target.enabled_features
-    flags = [f"{name}={'on' if name in features else 'off'}" for name in _FLAGS]
-    if "v" in features:
-        flags += ["vext_spec=v1.0", f"vlen={riscv.vector_length(features)}", _AGNOSTIC_LANES]
+    needed, bits = _needed(target), riscv.vector_length(target.enabled_features)
+    flags = [f"{name}={'on' if name in needed else 'off'}" for name in _FLAGS]
+    if "v" in needed:
+        flags += ["vext_spec=v1.0", f"vlen={bits}", _AGNOSTIC_LANES]
     return ",".join([f"rv{8 * target.architecture.pointer_bytes}", *flags])
 
 
