@@ -78,11 +78,12 @@ def _cortex_m_facts(features: frozenset[str]) -> CpuFacts:
         narrowest_vector_bytes=16,
         has_masks=True,
         multiplies_by_scalar=True,
+        misorders_broadcasts=True,
         flushes_subnormals=True,
     )
 
 
-def _flags(triple: str, cpu: str) -> tuple[str, ...]:
+def _flags(triple: str, *_: object) -> tuple[str, ...]:
     """Without `hf`, clang might take the triple to mean that there is no floating-point unit."""
     return ("-mfloat-abi=hard" if triple.endswith("hf") else "-mfloat-abi=softfp",)
 

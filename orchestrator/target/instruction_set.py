@@ -1,6 +1,6 @@
 """What orch must know of an instruction set. Each has one module that fills this in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from orchestrator.target.model import Architecture, CpuFacts, MultiplyAdd
@@ -28,8 +28,10 @@ class InstructionSet:
     """Triples that need more than `default_cpu`: a regular expression, and the CPU to take."""
     implies: tuple[tuple[str, str], ...] = ()
     """Pairs of a feature and one that it needs, where clang does not report the second."""
-    flags: Callable[[str, str], tuple[str, ...]] = lambda triple, cpu: ()
-    """Further flags for clang, given the triple and the CPU."""
+    flags: Callable[[str, str, Sequence[str]], tuple[str, ...]] = lambda *_: ()
+    """Further flags for clang, given the triple, the CPU and the features as written."""
+    restores_implied: bool = False
+    """Whether clang turns a feature back on that was taken away, if another one needs it."""
     choose_abi: Callable[[str | None, str, frozenset[str]], str | None] = lambda abi, *_: abi
     """Given the `abi` as written, the triple and the features. Raises a Mistake if the CPU lacks
     the registers in which that ABI passes floats."""

@@ -47,6 +47,8 @@ def resolve(
     try:
         triple, reported = _ask_clang(_flags(instruction_set, triple, cpu, features, abi))
         enabled = _with_implied(reported, features, instruction_set.implies)
+        if instruction_set.restores_implied:
+            _check_removals(features, enabled)
         facts = instruction_set.facts(enabled)
         abi = instruction_set.choose_abi(abi, triple, enabled)
     except Mistake as mistake:
@@ -81,7 +83,7 @@ def _flags(
     return (
         f"--target={triple}",
         f"{instruction_set.cpu_flag}={cpu}",
-        *instruction_set.flags(triple, cpu),
+        *instruction_set.flags(triple, cpu, features),
         *([f"-mabi={abi}"] if abi else []),
         *(word for each in features for word in ("-Xclang", "-target-feature", "-Xclang", each)),
     )
@@ -116,6 +118,14 @@ def _with_implied(
         else:
             enabled -= _reachable({feature}, needed_by)
     return enabled
+
+
+def _check_removals(written: Sequence[str], enabled: frozenset[str]) -> None:
+    last_signs = {each[1:]: each[0] for each in written}
+    for name, sign in last_signs.items():
+        if sign == "-" and name in enabled:
+            message = f"expected to take {name} away, but another feature of this CPU needs it"
+            raise Mistake(message, "take that away too, or leave cpu out", "features")
 
 
 def _reachable(start: Collection[str], edges: Collection[tuple[str, str]]) -> frozenset[str]:

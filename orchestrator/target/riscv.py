@@ -1,5 +1,7 @@
 """RISC-V, from RV32I in soft float to RV64 with the vector extension, RVV 1.0."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from orchestrator.dtypes import DType
@@ -8,8 +10,9 @@ from orchestrator.target.core import IN_ORDER, Caches
 from orchestrator.target.instruction_set import InstructionSet
 from orchestrator.target.model import Architecture, CpuFacts, MultiplyAdd
 
-_BASELINES = {"generic-rv64": "rv64gc", "generic-rv32": "rv32imc"}
-"""To clang these CPUs have no extensions at all, not even multiplication."""
+_BASELINES = {"generic-rv64": "mafdc", "generic-rv32": "mc"}
+"""Their extensions. To clang these CPUs have none at all, not even multiplication."""
+_EXTENSION = re.compile(r"[mafdcbv]|[zx]\w+")
 _USED_EXTENSIONS = frozenset(
     {"m", "c", "f", "d", "v", "zba", "zbb", "zbs", "zbkb", "zcb", "zcmp", "zfa", "zicond", "zvbb"}
 )
@@ -62,9 +65,14 @@ def _facts(features: frozenset[str]) -> CpuFacts:
     )
 
 
-def _flags(triple: str, cpu: str) -> tuple[str, ...]:
-    """With relaxation, the user's linker would rewrite the code that was measured and verified."""
-    return ("-mno-relax", *([f"-march={_BASELINES[cpu]}"] if cpu in _BASELINES else []))
+def _flags(triple: str, cpu: str, written: Sequence[str]) -> tuple[str, ...]:
+    # With relaxation, the user's linker would rewrite the code that was measured and verified.
+    if cpu not in _BASELINES:
+        return ("-mno-relax",)
+    # The assembler sees no features but those of -march, and marks each object with their ABI.
+    signs = dict.fromkeys(_BASELINES[cpu], "+") | {each[1:]: each[0] for each in written}
+    names = [name for name, sign in signs.items() if sign == "+" and _EXTENSION.fullmatch(name)]
+    return ("-mno-relax", f"-march={'_'.join([cpu.removeprefix('generic-') + 'i', *names])}")
 
 
 def _choose_abi(abi: str | None, triple: str, features: frozenset[str]) -> str:
@@ -91,6 +99,7 @@ RISCV64 = InstructionSet(
         MultiplyAdd(DType.F64, DType.F64, intrinsic="fma", feature="d"),
     ),
     flags=_flags,
+    restores_implied=True,
     choose_abi=_choose_abi,
 )
 RISCV32 = replace(

@@ -167,6 +167,8 @@ def test_a_cortex_m_is_told_by_its_cpu(cpu, fuses_f64):
         (("riscv32i-unknown-none-elf",), "triple", "architecture"),
         ((RISCV64, None, [], "ilp32"), "abi", "lp64"),
         ((RISCV64, None, ["-d"], "lp64d"), "abi", "lp64d"),
+        ((RISCV64, None, ["-f"]), "features", "another feature"),
+        ((RISCV64, "sifive-u74", ["-c"]), "features", "another feature"),
         ((AARCH64, None, [], None, 256), "sve_vector_bits", "add +sve"),
         (("aarch64-unknown-freebsd", "a64fx", [], None, 512), "sve_vector_bits", "only on Linux"),
         (("thumbv6m-none-eabihf",), "triple", "eabi"),
@@ -230,3 +232,20 @@ def test_an_unknown_architecture_is_answered_with_all_that_work():
         for name in offered.split(", ")
     }
     assert found == set(Architecture)
+
+
+@pytest.mark.parametrize(
+    ("triple", "features", "letters", "abi"),
+    [
+        ("riscv64-linux-gnu", [], "acdfim", "lp64d"),
+        ("riscv64-unknown-elf", ["-d", "-f"], "acim", "lp64"),
+        ("riscv32-unknown-elf", [], "cim", "ilp32"),
+        ("riscv32-unknown-elf", ["-c"], "im", "ilp32"),
+        ("riscv32-unknown-elf", ["+a", "+f"], "acfim", "ilp32f"),
+    ],
+)
+def test_a_risc_v_has_its_usual_extensions_and_the_abi_for_them(triple, features, letters, abi):
+    target = resolve("mine", triple, None, features)
+    assert "".join(sorted(each for each in target.enabled_features if len(each) == 1)) == letters
+    assert target.abi == abi
+    assert "relax" not in target.enabled_features

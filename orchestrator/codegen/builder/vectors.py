@@ -128,6 +128,9 @@ class VectorBuilder:
 
     def compare(self, operator: str, x: ir.Value, y: ir.Value) -> ir.Value:
         if self.dtype.is_float:
+            if self.facts.misorders_broadcasts and operator[0] in "<>":
+                # The greater side is the one that must not be seen to be a broadcast.
+                x, y = (x, self.pin(y)) if operator[0] == "<" else (self.pin(x), y)
             return self.builder.fcmp_ordered(operator, x, y)
         is_signed = self.dtype.kind is Kind.SIGNED
         return (self.builder.icmp_signed if is_signed else self.builder.icmp_unsigned)(

@@ -102,7 +102,7 @@ def test_blocked_kernels_keep_within_their_stack(tmp_path, runnable_target):
     ]
     plans = [plan_kernel(spec, options, runnable_target.facts) for spec, options in cases]
     is_blocked = any(plan.buffer_bytes and plan.pass_count > 1 for plan in plans)
-    assert is_blocked == bool(runnable_target.facts.register_bytes)
+    assert is_blocked == bool(runnable_target.facts.caches.l1_bytes)
     for kernel in run(tmp_path, runnable_target, cases).kernels:
         assert kernel.stack_bytes <= kernel.options.get(
             "max_stack_bytes", runnable_target.facts.default_stack_bytes
