@@ -21,7 +21,7 @@ from orchestrator.verify.runners.bochs.runner import BochsRunner
 from orchestrator.verify.runners.cpu_query import require_features
 from orchestrator.verify.verdicts import is_conclusive
 from tests.marks import slow
-from tests.support import ORCH, build_library, heed_signals, run_orch
+from tests.support import ORCH, build_library, build_programs, heed_signals, run_orch
 from tests.verify import tamper
 from tests.verify.tamper import reasons, verify
 
@@ -103,6 +103,7 @@ def test_what_only_avx512_code_or_a_whole_pc_can_get_wrong(tmp_path):
     faults = {
         "load": (masked.format(0x1FFF, "(%rdi), %zmm0 {%k1}"), "past the end of a"),
         "store": (masked.format(0x8000, "%zmm0, 192(%rdx) {%k1}"), "past the end of c"),
+        "pair": ("{evex} vmovddup 44(%rdi), %xmm0", "past the end of a"),
         "vnni": ("vpdpbusd %zmm0, %zmm0, %zmm0", "illegal instruction"),
         "misaligned": ("vmovaps 4(%rdi), %zmm0; vmovaps (%rdi), %zmm0", "misaligned"),
         "port": ("mov $0x401, %dx; out %al, %dx", "invalid memory access"),
@@ -120,6 +121,33 @@ def test_what_only_avx512_code_or_a_whole_pc_can_get_wrong(tmp_path):
     folder, made = build_library(tmp_path, TARGET, dict.fromkeys(faults, SMALL["mm"]))
     found = reasons(verify(folder, tamper.substitute(folder, made, source), "bochs"))
     assert {n: found[n] for n, (_, words) in faults.items() if words not in found[n]} == {}
+
+
+def test_the_last_pair_of_a_buffer_may_be_duplicated(tmp_path):
+    """Bochs by itself reads twice as much for this form of vmovddup."""
+    source = """typedef float Four __attribute__((vector_size(16)));
+    void demo_mm(float *a, float *b, float *c) {
+        Four twice;
+        __asm__("%{evex%} vmovddup %1, %0" : "=x"(twice) : "m"(*(double *)a));
+        *c = twice[0] * b[0] + twice[3] * b[1];
+    }"""
+    folder, made = build_library(tmp_path, TARGET, {"mm": {"m": 1, "n": 1, "k": 2}})
+    assert reasons(verify(folder, tamper.substitute(folder, made, source), "bochs")) == {"mm": None}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("features", "status"), [([], "not_run"), (["-gfni"], "passed")])
+def test_code_that_bochs_gets_wrong_is_declined(tmp_path, features, status):
+    target = {"name": "mine", "base": TARGET, "cpu": "icelake-server", "features": features}
+    inputs = {name: {"dtype": "i8", "shape": [75]} for name in "ab"}
+    divides = {
+        "inputs": inputs,
+        "steps": {"y": {"op": "div", "args": ["a", "b"]}},
+        "outputs": ["y"],
+    }
+    verdict = verify(*build_programs(tmp_path, "mine", {"p": divides}, targets=[target]), "bochs")
+    assert verdict.verification.status == status
+    assert status == "passed" or "add -gfni" in verdict.verification.reason
 
 
 @pytest.mark.slow

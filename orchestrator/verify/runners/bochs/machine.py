@@ -8,6 +8,7 @@ from pathlib import Path
 
 from orchestrator import toolchain
 from orchestrator.verify.runners.base import CannotRunError, Job
+from orchestrator.verify.runners.bochs.errata import require_sound_emulation
 from orchestrator.verify.runners.bochs.models import bochs_model
 from orchestrator.verify.runners.launch import Launch
 
@@ -49,6 +50,7 @@ info: action=ignore
 
 
 def bochs_launch(job: Job) -> Launch:
+    require_sound_emulation(job)
     folder, driver_bytes = job.driver.parent, job.driver.stat().st_size
     end = _IMAGE_ADDRESS + _IMAGE_HEADER.size + driver_bytes + job.cases.stat().st_size
     if (end + driver_bytes) >> 20 >= _MOST_MEGABYTES:

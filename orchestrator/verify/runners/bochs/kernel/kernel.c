@@ -9,6 +9,7 @@ typedef __UINT64_TYPE__ Word;
 
 #include "pc.h"
 #include "memory.h"
+#include "errata.h"
 
 /* What machine.py has Bochs load. `content` is the driver's ELF file, and then the cases. */
 typedef struct { Word end_address, memory_bytes, driver_bytes; char content[]; } Image;
@@ -137,9 +138,11 @@ void handle(Frame *frame) {
         if (ticks_left && !--ticks_left) raise(frame, PROF, 0);
         break;
     case PAGE_FAULT: {
+        enum { FETCH = 16 };
         Word address;
         __asm__ volatile("mov %%cr2, %0" : "=r"(address));
-        if (frame->error & PRESENT || !touch(address)) raise(frame, SEGV, address);
+        if (!(frame->error & PRESENT) && touch(address)) break;
+        if (frame->error & FETCH || !mend_wide_load(frame->rip)) raise(frame, SEGV, address);
         break;
     }
     case INVALID_OPCODE: raise(frame, ILL, frame->rip); break;
