@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from orchestrator.target.model import Architecture, Target
+from orchestrator.target.model import Target
 from orchestrator.verify.runners.base import CannotRunError
+from orchestrator.verify.runners.bochs.models import needs_bochs
 from orchestrator.verify.runners.launch import is_user_mode_qemu
 from orchestrator.verify.runners.qemu import qemu_program
 
@@ -14,9 +15,10 @@ def apt_packages(targets: Iterable[Target]) -> list[str]:
 
 
 def _packages_for(target: Target) -> list[str]:
+    if needs_bochs(target):
+        return ["bochs", "bochs-term"]
     try:
         program = qemu_program(target)
     except CannotRunError:
-        # The emulators for the other architectures come with pip.
-        return ["bochs", "bochs-term"] if target.architecture is Architecture.X86_64 else []
+        return []  # The embedded runner's emulators come with pip.
     return ["qemu-user" if is_user_mode_qemu(program) else program]

@@ -9,6 +9,7 @@ functions jumped to that variant's code.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -22,15 +23,18 @@ from orchestrator.verify.cases.trial import Subject, Trial
 from orchestrator.verify.driver.protocol import Case, DriverBuffer, DriverCall, Report
 from orchestrator.verify.link.parts import Driver
 from orchestrator.verify.runners.base import CannotRunError
+from orchestrator.verify.runners.bochs.models import bochs_features, needs_bochs
+from orchestrator.verify.runners.bochs.runner import BochsRunner
 from orchestrator.verify.runners.choice import AUTO, RunnerChoice
 from orchestrator.verify.runners.cpus import FAMILIES
 from orchestrator.verify.runners.docker.runner import DockerRunner
 from orchestrator.verify.runners.embedded.runner import EmbeddedRunner, unicorn_x86_features
-from orchestrator.verify.runners.native import NativeRunner, present_features
+from orchestrator.verify.runners.native import NativeRunner, present_features, runs_natively
 from orchestrator.verify.runners.qemu import QemuRunner
 from orchestrator.verify.runners.registry import candidates
 
-_QEMU_RUNNERS = (QemuRunner.name, DockerRunner.name)
+_MODELLING_RUNNERS = (QemuRunner.name, BochsRunner.name, DockerRunner.name)
+"""These give each target the weakest CPU that runs it."""
 _ASK = "__orch_ask_variant"
 _JUMPS = "__orch_jumps_to_variant"
 _SOURCE = """
@@ -168,9 +172,9 @@ def emulated_cpus(
     """The CPUs on which an emulator can repeat the dispatch run, and the runner for that.
 
     They are each variant's weakest, and those whose vector length no variant has. `runner` made the
-    first dispatch run. If that was QEMU too, it has covered the last variant's CPU.
+    first dispatch run. If that chose its CPU too, it has covered the last variant's CPU.
     """
-    own = variants[:-1] if runner in _QEMU_RUNNERS else variants
+    own = variants[:-1] if runner in _MODELLING_RUNNERS else variants
     unlisted = FAMILIES[variants[0].architecture].unlisted_vectors(variants)
     for cpu in (*own, *(each.target for each in unlisted)):
         if emulator := emulator_for(cpu, runner, choice):
@@ -179,17 +183,18 @@ def emulated_cpus(
 
 def emulator_for(cpu: Target, runner: str | None, choice: RunnerChoice) -> RunnerChoice | None:
     """What can repeat on this CPU a run that `runner` made, if the user's flags allow anything."""
-    if runner in _QEMU_RUNNERS:
-        choice = RunnerChoice(runner, choice.image)
-    elif choice.runner == AUTO and not choice.command:
-        choice = RunnerChoice(QemuRunner.name)
-    else:
-        return None
-    try:
-        candidates(choice)[0].check(cpu)
-    except CannotRunError:
-        return None
-    return choice
+    names = [runner] if runner in _MODELLING_RUNNERS else []
+    if choice.runner == AUTO and not choice.command:
+        names.append(QemuRunner.name)
+        # Bochs is slow to start, so it only stands in for a CPU that this machine is not.
+        if not runs_natively(cpu):
+            names.append(BochsRunner.name)
+    for name in dict.fromkeys(names):
+        emulator = RunnerChoice(name, choice.image if name == DockerRunner.name else None)
+        with suppress(CannotRunError):
+            candidates(emulator)[0].check(cpu)
+            return emulator
+    return None
 
 
 def best_on(runner: str, cpu: Target, variants: Sequence[Target]) -> Target | None:
@@ -206,7 +211,9 @@ def _features(runner: str | None, target: Target) -> frozenset[str] | None:
         # On AArch64 a library first asks for the kernel's version, and unicorn has no kernel.
         is_x86 = target.architecture is Architecture.X86_64
         return unicorn_x86_features(target) if is_x86 else frozenset()
-    if runner in _QEMU_RUNNERS:
+    if runner == BochsRunner.name or (runner == DockerRunner.name and needs_bochs(target)):
+        return bochs_features(target)
+    if runner in _MODELLING_RUNNERS:
         return FAMILIES[target.architecture].qemu_features(target)
     return None
 

@@ -48,12 +48,10 @@ def overwrite(folder, manifest, function, code):
 
 @pytest.mark.parametrize("target", ["x86_64-auto", slow("win"), slow("mac")])
 def test_every_variant_runs_in_every_format(variant_build, target, needs_cpu):
-    needs_cpu("x86_64-avx2")
+    needs_cpu("x86_64-avx512")
     judged = verify(*variant_build(target))
-    best, *others = statuses(judged)
-    assert others == ["passed", "passed"], judged.verification.reason
-    assert judged.verification.status == best != "failed", judged.verification.reason
-    digests = {each.kernels[2].verification.output_digest for each in judged.variants[1:]}
+    assert [*statuses(judged), judged.verification.status] == ["passed"] * 4
+    digests = {each.kernels[2].verification.output_digest for each in judged.variants}
     assert len(digests) == 1 and None not in digests
     assert not list(disagreements([judged]))
 
@@ -71,10 +69,9 @@ def test_every_variant_runs_in_every_format(variant_build, target, needs_cpu):
 @pytest.mark.slow
 @pytest.mark.parametrize("target", ["x86_64-auto", "win"])
 def test_nine_arguments_survive_the_very_first_call(tmp_path, target, needs_cpu):
-    needs_cpu("x86_64-sse2")
+    needs_cpu("x86_64-avx512")
     judged = verify(*build_programs(tmp_path, target, {"wide": WIDE}, targets=TARGETS))
-    assert judged.verification.status != "failed", judged.verification.reason
-    assert statuses(judged)[-1] == "passed"
+    assert judged.verification.status == "passed", judged.verification.reason
 
 
 @pytest.mark.slow
@@ -99,9 +96,9 @@ def test_one_corrupt_variant_fails_the_build(small):
 
 
 @pytest.mark.needs("qemu-x86_64")
-@pytest.mark.parametrize("runner", ["native", slow("qemu")])
-def test_a_cpu_detection_that_always_falls_back_fails(small, needs_cpu, runner):
-    needs_cpu("x86_64-avx2")
+@pytest.mark.parametrize("runner", ["native", slow("qemu"), slow("bochs")])
+def test_a_cpu_detection_that_always_falls_back_fails(small, use_runner, runner):
+    use_runner(runner, "x86_64-avx2")
     zeros = bytes.fromhex("0f57c0 410f1100 c3")  # xorps xmm0, xmm0; movups [r8], xmm0; ret
     judged = verify(small[0], overwrite(*small, "demo_variant.cpuid", zeros), runner)
     assert judged.verification.status == "failed"

@@ -113,6 +113,19 @@ def test_an_image_of_the_users(tmp_path, docker_engine, started):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("target", "emulator"), [("x86_64-avx512", "bochs"), ("cortex-m55", "qemu-system-arm")]
+)
+def test_an_image_without_the_targets_emulator_gives_no_verdict(
+    tmp_path, docker_engine, target, emulator
+):
+    only_qemu = image.provide_image(docker_engine, "qemu-x86_64")
+    verdict = verify(*build_library(tmp_path, target, SMALL), "docker", only_qemu).verification
+    assert verdict.status == "not_run"
+    assert f"could not start {emulator} in {only_qemu!r}" in verdict.reason
+
+
+@pytest.mark.slow
 def test_the_image_is_imported_once_from_the_hosts_static_qemu(docker_engine, monkeypatch):
     name = f"orch-test:{secrets.token_hex(4)}"
     monkeypatch.setattr(image, "image_tag", lambda *_: name)

@@ -5,7 +5,7 @@ from operator import or_
 
 from orchestrator.target.model import Architecture, Target
 from orchestrator.verify.runners.base import CannotRunError
-from orchestrator.verify.runners.cpus import needed_features
+from orchestrator.verify.runners.cpus import needed_features, qemu_cpu
 
 # Each of Intel's has the features of the one before it, and these.
 _INTEL = {
@@ -25,6 +25,15 @@ MODELS: dict[str, frozenset[str]] = dict(
     zip(_INTEL, accumulate(map(frozenset, _INTEL.values()), or_), strict=True)
 )
 """Each model's features, of those that `needed_features` knows. The weakest comes first."""
+
+
+def needs_bochs(target: Target) -> bool:
+    """Whether it is for an x86 CPU that QEMU does not emulate."""
+    try:
+        qemu_cpu(target)
+    except CannotRunError:
+        return target.architecture is Architecture.X86_64
+    return False
 
 
 def bochs_model(target: Target) -> str:

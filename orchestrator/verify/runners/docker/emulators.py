@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from orchestrator.target.model import Architecture, Target
-from orchestrator.verify.runners.base import EMULATED_WORK_PER_SECOND, CannotRunError, Job
+from orchestrator.target.model import Target
+from orchestrator.verify.runners.base import EMULATED_WORK_PER_SECOND, Job
 from orchestrator.verify.runners.bochs import machine as bochs
-from orchestrator.verify.runners.bochs.models import bochs_model
+from orchestrator.verify.runners.bochs.models import bochs_model, needs_bochs
 from orchestrator.verify.runners.launch import Launch
 from orchestrator.verify.runners.qemu import qemu_launch, qemu_program
 
@@ -19,10 +19,7 @@ class Emulator(NamedTuple):
 
 def emulator_for(target: Target) -> Emulator:
     """QEMU wherever it can. Raises CannotRunError if no emulator can."""
-    try:
-        return Emulator(qemu_program(target), qemu_launch)
-    except CannotRunError:
-        if target.architecture is not Architecture.X86_64:
-            raise
-    bochs_model(target)
-    return Emulator(bochs.PROGRAM, bochs.bochs_launch)
+    if needs_bochs(target):
+        bochs_model(target)
+        return Emulator(bochs.PROGRAM, bochs.bochs_launch)
+    return Emulator(qemu_program(target), qemu_launch)
