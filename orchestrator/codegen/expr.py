@@ -106,7 +106,7 @@ def _emit(vectors: VectorBuilder, node: Expr, operands: list[ir.Value]) -> ir.Va
         case Opcode.ABS:
             return vectors.call("fabs", x)
         case Opcode.SQRT if vectors.dtype in vectors.facts.emulated_types:
-            root = square_root(builder.module, vectors.facts)
+            root = square_root(builder.module, vectors.facts, vectors.dtype)
             return vectors.map_lanes(lambda lane: builder.call(root, [lane]), x)
         case Opcode.SQRT:
             return vectors.call("sqrt", x)

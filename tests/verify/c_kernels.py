@@ -27,7 +27,7 @@ FAULTS = {
     "one_bit_off": (f"{RIGHT} *(int *)&AT(c, 7) ^= 1;", "c[1][2] is "),
     "imprecise": (f"{RIGHT} if (c[0] != (int)c[0]) c[0] *= 1.001f;", "random values"),
     "hides_nan": (
-        f"{RIGHT} for (int i = 0; i < 8; i++) if (i % 5 < 3 && c[i] - c[i] != 0) c[i] = 0;",
+        f"{RIGHT} for (int i = 0; i < 8; i++) if ((i < 3 || i > 4) && c[i] - c[i]) c[i] = 0;",
         "NaN and infinity",
     ),
     "needs_alignment": (f"if ((size_t)a & 15) return; {RIGHT}", "offset by one element"),

@@ -10,6 +10,7 @@ from orchestrator.verify.runners.choice import RunnerChoice
 from orchestrator.verify.verifier import verify_folder
 
 RETURN = {"x86_64": "c3", "aarch64": "c0035fd6", "armv7": "1eff2fe1"}
+RETURN |= {"cortex": "7047", "riscv32": "8280"}
 JUMP_TO_SELF = {"x86_64": "ebfe", "aarch64": "00000014", "armv7": "feffffea"}
 ILLEGAL = {"x86_64": "0f0b", "aarch64": "00000000", "armv7": "f000f0e7"}
 # The first argument becomes 0, and is then read through.

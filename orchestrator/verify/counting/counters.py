@@ -90,7 +90,7 @@ class UnicornCounter(CountingRunner):
     def run(self, job: Job) -> str:
         tally = Tally(job.driver, job.target)
         compile_hook(job.driver.parent, tally.return_address)
-        exit_message = run_in_unicorn(job, f"./{HOOK_FILE}")
+        exit_message = run_in_unicorn(job, "--tally", f"./{HOOK_FILE}")
         self._keep(tally.calls())
         return exit_message
 

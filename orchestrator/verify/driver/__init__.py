@@ -7,5 +7,7 @@ what it reports, and then read driver.c. batches.py runs it.
 - x86_64.h, aarch64.h, arm.h and wasm32.h have the trampoline that makes a call and checks the
   callee-saved registers. conventions.py names those registers.
 - linux.h, windows.h and macos.h (with posix.h and layer.h) provide I/O, memory and signals.
-- qemu_fma.h works around a bug in QEMU, and soft_float.c does f64 arithmetic on a Cortex-M.
+- qemu_fma.h works around a bug in QEMU.
+- soft_float.c, with float_format.h and integer_helpers.h, has the arithmetic that a small CPU
+  leaves to the compiler's library.
 """

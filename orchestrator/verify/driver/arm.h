@@ -1,4 +1,4 @@
-/* 32-bit ARM and Thumb-2: the AAPCS calling convention, and Linux's system calls. */
+/* 32-bit ARM and Thumb: the AAPCS calling convention, and Linux's system calls. */
 
 enum { REGISTER_ARGUMENTS = 4, STACK_ALIGNMENT = 8, RETURN_ADDRESS_WORDS = 0, SAVED_WORDS = 24 };
 enum { SHADOW_WORDS = 0 };
@@ -30,8 +30,10 @@ static unsigned take_exceptions(void) {
     return status & (INVALID | DIVIDE_BY_ZERO);
 }
 
+/* This keeps to the instructions of a Cortex-M0, where few can name a register above r7. */
 __asm__(
     ".text\n"
+    ".syntax unified\n"
     ".irp name, _start, __orch_system_call, __orch_trampoline\n"
     "    .globl \\name\n"
     "    .type \\name, %function\n"
@@ -44,17 +46,18 @@ __asm__(
     "    push {r4, r5, r7, lr}\n"
     "    ldr r4, [sp, #16]\n"
     "    ldr r7, [sp, #20]\n"
-    "    mov r5, #0\n"
+    "    movs r5, #0\n"
     "    svc #0\n"
     "    pop {r4, r5, r7, pc}\n"
 
-    /* Swaps the callee-saved registers with frame.saved: sentinels go in, and come back out. */
+    /* Swaps the callee-saved registers with frame.saved: sentinels go in, and come back out.
+     * It leaves the frame's address in r3. */
     ".macro exchange\n"
-    "    ldr r12, =__orch_frame\n"
-    "    add r1, r12, #56\n"
+    "    ldr r1, =__orch_frame + 56\n"
     "    .irp name, r4, r5, r6, r7, r8, r9, r10, r11\n"
     "        ldr r2, [r1]\n"
-    "        str \\name, [r1], #4\n"
+    "        mov r3, \\name\n"
+    "        stmia r1!, {r3}\n"
     "        mov \\name, r2\n"
     "    .endr\n"
 #ifdef HAS_FLOAT_REGISTERS
@@ -64,25 +67,31 @@ __asm__(
     "        vmov \\name, r2, r3\n"
     "    .endr\n"
 #endif
+    "    ldr r3, =__orch_frame\n"
     ".endm\n"
 
     "__orch_trampoline:\n"
-    "    push {r12, lr}\n"
+    "    push {r0, lr}\n"
     "    exchange\n"
 #ifdef __ARM_FEATURE_MVE
     "    ldr r0, =__orch_noise\n"
     "    vldmia r0, {d0-d7}\n"
 #endif
-    "    str sp, [r12, #12]\n"
-    "    ldr sp, [r12, #4]\n"
-    "    add r0, r12, #24\n"
-    "    ldm r0, {r0-r3}\n"
-    "    ldr r12, [r12]\n"
+    "    mov r0, sp\n"
+    "    str r0, [r3, #12]\n"
+    "    ldr r0, [r3, #4]\n"
+    "    mov sp, r0\n"
+    "    ldr r0, [r3]\n"
+    "    mov r12, r0\n"
+    "    adds r3, #24\n"
+    "    ldm r3, {r0-r3}\n"
     "    blx r12\n"
     "__orch_return_address:\n" /* where counting/tally.c stops counting */
     "    exchange\n"
-    "    str r0, [r12, #16]\n"
-    "    str sp, [r12, #8]\n"
-    "    ldr sp, [r12, #12]\n"
-    "    pop {r12, pc}\n"
+    "    str r0, [r3, #16]\n"
+    "    mov r0, sp\n"
+    "    str r0, [r3, #8]\n"
+    "    ldr r0, [r3, #12]\n"
+    "    mov sp, r0\n"
+    "    pop {r0, pc}\n"
     ".ltorg\n");

@@ -14,6 +14,12 @@ enum { INVALID = 1, DIVIDE_BY_ZERO = 2 }; /* floating-point exceptions, as ARM n
 
 static volatile int is_in_library;
 
+/* The driver's own copies are static, so that the library cannot link against them. */
+#if __ARM_ARCH_ISA_THUMB == 1 || (defined __riscv && !defined __riscv_mul)
+#define INTEGER_HELPER static __attribute__((used))
+#include "integer_helpers.h"
+#endif
+
 #if defined __x86_64__
 #include "x86_64.h"
 #elif defined __aarch64__

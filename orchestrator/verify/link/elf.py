@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from orchestrator.target.helpers import arithmetic_helpers
 from orchestrator.target.probe import clang_flags
 from orchestrator.verify.link.parts import (
     FUNCTION_TABLE,
@@ -44,4 +45,4 @@ def link_image(driver: Driver, address: int) -> "Image":
 
 
 def needs_soft_float(driver: Driver) -> bool:
-    return bool(driver.helpers and driver.target.facts.emulated_types)
+    return bool(driver.helpers and arithmetic_helpers(driver.target))

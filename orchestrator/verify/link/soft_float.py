@@ -1,4 +1,4 @@
-"""Provides the f64 routines that a Cortex-M library calls, from driver/soft_float.c.
+"""Provides the arithmetic helpers that a library calls, from driver/soft_float.c.
 
 They are linked separately, so the library can reach only those that its manifest lists, and no
 memcpy. They run on a stack of their own, because `stack_bytes` does not include the user's
@@ -15,40 +15,69 @@ WRAPPER_SECTION = ".wrappers"
 _SOURCE = SOURCES / "soft_float.c"
 _SCRIPT = """
 SECTIONS {{
-    .text {address:#x} : {{ KEEP(*(.entries)) *(.text* .rodata*) }}
-    /DISCARD/ : {{ *(.ARM.exidx* .ARM.extab*) }}
+    .text {address:#x} : {{ KEEP(*(.entries)) *(.text* .rodata* .srodata*) }}
+    /DISCARD/ : {{ *(.ARM.exidx* .ARM.extab* .eh_frame) }}
 }}
 """
 _STACK = f"""
 .bss
-.balign 8
+.balign 16
 .space 4096
-top: .space 8
+top: .space 16
 .section {WRAPPER_SECTION}, "ax"
 .balign 4
 """
-_ENTRY = """
+# Each wrapper calls the helper whose address is in `slot`. This one suits Thumb-1 too, where only
+# r0 to r7 can be loaded or stored, and r0 to r3 hold the arguments.
+_ARM_WRAPPER = """
 .globl {name}
 .type {name}, %function
 {name}:
-    ldr r12, =top
-    str sp, [r12]
-    str lr, [r12, #4]
-    mov sp, r12
-    ldr r12, ={slot:#x}
-    ldr r12, [r12]
-    blx r12
-    ldr lr, [sp, #4]
-    ldr sp, [sp]
-    bx lr
+    mov r12, r4
+    ldr r4, =top
+    str r5, [r4]
+    mov r5, sp
+    mov sp, r4
+    mov r4, r12
+    push {{r4, lr}}
+    ldr r4, ={slot:#x}
+    ldr r4, [r4]
+    blx r4
+    ldr r4, [sp]
+    ldr r2, [sp, #4]
+    ldr r3, [sp, #8]
+    mov sp, r5
+    mov r5, r3
+    bx r2
 .ltorg
+"""
+_RISCV_WRAPPER = """
+.globl {name}
+.type {name}, %function
+{name}:
+    lla t0, top
+    s{word} sp, 0(t0)
+    s{word} ra, 8(t0)
+    mv sp, t0
+    li t1, {slot:#x}
+    lw t1, (t1)
+    jalr t1
+    l{word} ra, 8(sp)
+    l{word} sp, 0(sp)
+    ret
 """
 
 
 def provide_helpers(driver: Driver, image_base: int) -> list[str]:
     """Builds the routines and their stack-switching wrappers. Returns arguments for ld.lld."""
     address = image_base + ADDRESS
-    entries = (_ENTRY.format(name=h, slot=address + 4 * i) for i, h in enumerate(driver.helpers))
+    architecture = driver.target.architecture
+    wrapper = _RISCV_WRAPPER if architecture.is_riscv else _ARM_WRAPPER
+    word = "d" if architecture.pointer_bytes == 8 else "w"
+    entries = (
+        wrapper.format(name=name, slot=address + 4 * index, word=word)
+        for index, name in enumerate(driver.helpers)
+    )
     _assemble(driver, _STACK + "".join(entries), "helpers.o")
     runtime = Segment(address, _link_runtime(driver, address), is_executable=True)
     return ["helpers.o", *embed(driver, [runtime], clang_flags(driver.target))]
@@ -57,7 +86,8 @@ def provide_helpers(driver: Driver, image_base: int) -> list[str]:
 def _link_runtime(driver: Driver, address: int) -> bytearray:
     """The routines as a flat binary, which starts with a table of their addresses."""
     _assemble(driver, f'.section .entries,"a"\n.word {", ".join(driver.helpers)}\n', "entries.o")
-    driver.run_tool("clang", *clang_flags(driver.target), "-O2", "-c", _SOURCE, "-o", "runtime.o")
+    compile_flags = (*clang_flags(driver.target), "-O2", "-fno-pic", "-ffunction-sections")
+    driver.run_tool("clang", *compile_flags, "-c", _SOURCE, "-o", "runtime.o")
     (driver.folder / "runtime.ld").write_text(_SCRIPT.format(address=address), encoding="ascii")
     flags = ("--gc-sections", "--oformat=binary", "--entry=0", "--script=runtime.ld")
     driver.run_tool("ld.lld", *flags, "-o", "runtime", "entries.o", "runtime.o")

@@ -31,7 +31,7 @@ KERNELS = {
     # On a Cortex-M, its comparisons become IT blocks.
     "top": {"op": "reduce", "dtype": "i32", "shape": [3, 23], "axes": [1], "fn": "max"},
 }
-WRAPPER_INSTRUCTIONS = 10
+WRAPPER_INSTRUCTIONS = 16
 LONGEST_CALL_BYTES = 4
 
 

@@ -89,7 +89,8 @@ static void set_timer(Ticks microseconds) {
     NVIC_CLEAR_PENDING = 1 << TIMER_IRQ;
     if (!microseconds) return;
     COUNTER_CTRL = TIMER_ENABLED;
-    TIMER_END = TIMER_NOW + microseconds * TICKS_PER_MICROSECOND;
+    /* QEMU 7.2 hangs if the end falls between two nanoseconds, so it is a whole microsecond. */
+    TIMER_END = (TIMER_NOW / TICKS_PER_MICROSECOND + microseconds) * TICKS_PER_MICROSECOND;
     TIMER_CTRL = TIMER_ENABLED;
     NVIC_ENABLE = 1 << TIMER_IRQ;
 }

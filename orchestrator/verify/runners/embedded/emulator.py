@@ -1,43 +1,60 @@
 """Runs the driver in unicorn.
 
-python -m orchestrator.verify.runners.embedded.emulator MACHINE CPU DRIVER LOAD_MAP [HOOK]
+python -m orchestrator.verify.runners.embedded.emulator MACHINE CPU DRIVER LOAD_MAP [OPTIONS]
 
-It reads the cases from standard input, and writes the results to standard output. HOOK is
-counting/tally.c as a shared object.
+It reads the cases from standard input, and writes the results to standard output.
 
 LOAD_MAP is the result of `binary.image.elf_load_map`, as JSON. The parent process reads it from
 the ELF file, because importing lief here would add half a second and 50 MB to every run.
+
+The docker runner runs this file on Debian's unicorn, which is 2.0. container.py lists the modules
+that it may import.
 """
 
+import argparse
 import ctypes
 import json
+import platform
 import sys
 from pathlib import Path
 
 import unicorn
 from unicorn import x86_const as x86
-from unicorn.unicorn_py3.unicorn import uclib
 
 from orchestrator.verify.driver.protocol import Ending
 from orchestrator.verify.runners.embedded.linux import EmulatedLinux
 from orchestrator.verify.runners.embedded.machines import MACHINES, Machine
 
 _PAGE, _STACK_BYTES, _GAP_BYTES = 4096, 1 << 16, 1 << 28
-_SUPERVISOR_CALL = 2
+_ARM_DATA_ABORT = 4
 _UNEXPLAINED = (Ending.ILLEGAL_INSTRUCTION, 0)
 """The signal and address to report if unicorn stops and no hook has said why."""
+_UNALIGNED = (Ending.BUS_ERROR, 0)
+
+if unicorn.UC_API_MINOR == 0:
+    from unicorn.unicorn import _uc as uclib
+else:
+    from unicorn.unicorn_py3.unicorn import uclib
+
+
+class _AlignmentWatch(ctypes.Structure):
+    """The `Watch` of alignment.c."""
+
+    _fields_ = (("stop", ctypes.c_void_p), ("has_faulted", ctypes.c_int))
 
 
 class UnicornProcess(EmulatedLinux):
     def __init__(self, machine: Machine, model: str, elf: bytes, load_map: str) -> None:
         self._machine = machine
-        self._cpu = cpu = unicorn.Uc(*machine.kind, machine.models[model])
+        self._cpu = cpu = unicorn.Uc(*machine.kind)
+        cpu.ctl_set_cpu_model(machine.models[model])
         self._entry, segments = json.loads(load_map)
         for segment in segments:
             self._map_segment(elf, segment)
         self._stack_top = max(last for _, last, _ in cpu.mem_regions()) + 1 + _GAP_BYTES
         super().__init__(machine.word, machine.call_numbers, self._stack_top + _GAP_BYTES)
         self._signal = _UNEXPLAINED
+        self._watch = _AlignmentWatch(ctypes.cast(uclib.uc_emu_stop, ctypes.c_void_p))
         for register, value in machine.first_values.items():
             cpu.reg_write(register, value)
         cpu.hook_add(unicorn.UC_HOOK_MEM_INVALID, self._on_bad_access)
@@ -46,13 +63,21 @@ class UnicornProcess(EmulatedLinux):
             cpu.hook_add(unicorn.UC_HOOK_INSN, self._on_system_call, aux1=x86.UC_X86_INS_SYSCALL)
 
     def tally_blocks(self, hook_path: str) -> None:
-        """Has unicorn call C for each basic block. Its Python interface takes only Python
-        functions, which cost more than emulating most blocks."""
         hook = ctypes.CDLL(hook_path)
-        handle, every_address = ctypes.c_size_t(), (1, 0)
-        arguments = (unicorn.UC_HOOK_BLOCK, hook.unicorn_block_hook, None, *every_address)
-        if hook.open_tally() or uclib.uc_hook_add(self._cpu._uch, handle, *arguments):
+        if hook.open_tally():
             sys.exit("cannot start the count")
+        self._add_native_hook(unicorn.UC_HOOK_BLOCK, hook.unicorn_block_hook, None)
+
+    def watch_alignment(self, hook_path: str) -> None:
+        accesses = unicorn.UC_HOOK_MEM_READ | unicorn.UC_HOOK_MEM_WRITE
+        self._add_native_hook(accesses, ctypes.CDLL(hook_path).on_access, ctypes.byref(self._watch))
+
+    def _add_native_hook(self, events: int, function: object, data: object) -> None:
+        """Has unicorn call C. Its Python interface takes only Python functions, which cost more
+        than emulating most blocks."""
+        handle, every_address = ctypes.c_size_t(), (1, 0)
+        if uclib.uc_hook_add(self._cpu._uch, handle, events, function, data, *every_address):
+            sys.exit("unicorn refuses a hook")
 
     def run(self) -> int:
         self._allow(self._stack_top - _STACK_BYTES, _STACK_BYTES)
@@ -68,6 +93,8 @@ class UnicornProcess(EmulatedLinux):
                     self._signal = _UNEXPLAINED
             if self._status is not None:
                 return self._status
+            if self._watch.has_faulted:
+                self._signal, self._watch.has_faulted = _UNALIGNED, False
             address = self._enter_handler()
 
     def _map_segment(self, elf: bytes, segment: dict[str, int]) -> None:
@@ -99,10 +126,13 @@ class UnicornProcess(EmulatedLinux):
         return False
 
     def _on_exception(self, _cpu: object, number: int, _: object) -> None:
-        if number == _SUPERVISOR_CALL and self._machine.kind[0] != unicorn.UC_ARCH_X86:
+        if number == self._machine.call_exception:
             self._on_system_call()
-        else:
-            self._cpu.emu_stop()
+            return
+        # Unmapped memory goes to `_on_bad_access`, so only alignment is left to cause this one.
+        if number == _ARM_DATA_ABORT and self._machine.kind[0] == unicorn.UC_ARCH_ARM:
+            self._signal = _UNALIGNED
+        self._cpu.emu_stop()
 
     def _on_system_call(self, *_: object) -> None:
         machine = self._machine
@@ -129,9 +159,22 @@ class UnicornProcess(EmulatedLinux):
         self._cpu.emu_stop()
 
 
+def main() -> int:
+    parser = argparse.ArgumentParser()
+    for name in ("machine", "cpu", "driver", "load_map"):
+        parser.add_argument(name)
+    parser.add_argument("--tally", help="counting/tally.c as a shared library")
+    parser.add_argument("--aligned", help="alignment.c as one; {} stands for this machine's kind")
+    given = parser.parse_args()
+    elf = Path(given.driver).read_bytes()
+    process = UnicornProcess(MACHINES[given.machine], given.cpu, elf, given.load_map)
+    del elf  # Free it, since unicorn has its own copy of the weights.
+    if given.tally:
+        process.tally_blocks(given.tally)
+    if given.aligned:
+        process.watch_alignment(given.aligned.format(platform.machine()))
+    return process.run()
+
+
 if __name__ == "__main__":
-    machine_name, model, driver, load_map, *hook_path = sys.argv[1:]
-    process = UnicornProcess(MACHINES[machine_name], model, Path(driver).read_bytes(), load_map)
-    if hook_path:
-        process.tally_blocks(*hook_path)
-    sys.exit(process.run())
+    sys.exit(main())

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import unicorn
 from unicorn import arm64_const as a64
 from unicorn import arm_const as a32
+from unicorn import riscv_const as riscv
 from unicorn import x86_const as x86
 
 
@@ -21,6 +22,8 @@ class Machine:
     arguments: tuple[int, ...]
     call_numbers: tuple[int, ...]
     """The system calls' numbers, in the order of `linux.CALLS`."""
+    call_exception: int | None
+    """The number of the exception that a system call raises. x86 has a hook of its own."""
     first_values: dict[int, int] = field(default_factory=dict)
     """Registers to set before the driver starts."""
 
@@ -35,6 +38,7 @@ MACHINES = {
         result=x86.UC_X86_REG_RAX,
         arguments=(x86.UC_X86_REG_RDI, x86.UC_X86_REG_RSI, x86.UC_X86_REG_RDX),
         call_numbers=(0, 1, 9, 10, 11, 13, 131, 38, 231),
+        call_exception=None,
         # SSE is off until the operating system says that it saves those registers.
         first_values={x86.UC_X86_REG_CR4: 0x620},
     ),
@@ -51,6 +55,20 @@ MACHINES = {
         result=a64.UC_ARM64_REG_X0,
         arguments=(a64.UC_ARM64_REG_X0, a64.UC_ARM64_REG_X1, a64.UC_ARM64_REG_X2),
         call_numbers=(63, 64, 222, 226, 215, 134, 132, 103, 94),
+        call_exception=2,
+    ),
+    "riscv32": Machine(
+        (unicorn.UC_ARCH_RISCV, unicorn.UC_MODE_RISCV32),
+        {"imac": riscv.UC_CPU_RISCV32_SIFIVE_E31, "imafdc": riscv.UC_CPU_RISCV32_SIFIVE_U34},
+        word="I",
+        stack_pointer=riscv.UC_RISCV_REG_SP,
+        call_number=riscv.UC_RISCV_REG_A7,
+        result=riscv.UC_RISCV_REG_A0,
+        arguments=(riscv.UC_RISCV_REG_A0, riscv.UC_RISCV_REG_A1, riscv.UC_RISCV_REG_A2),
+        call_numbers=(63, 64, 222, 226, 215, 134, 132, 103, 94),
+        call_exception=8,
+        # The floating-point unit is off after a reset.
+        first_values={riscv.UC_RISCV_REG_MSTATUS: 1 << 13},
     ),
     "arm": Machine(
         (unicorn.UC_ARCH_ARM, unicorn.UC_MODE_ARM),
@@ -65,6 +83,7 @@ MACHINES = {
         result=a32.UC_ARM_REG_R0,
         arguments=(a32.UC_ARM_REG_R0, a32.UC_ARM_REG_R1, a32.UC_ARM_REG_R2),
         call_numbers=(3, 4, 192, 125, 91, 174, 186, 104, 248),
+        call_exception=2,
         # The floating-point unit is off after a reset.
         first_values={a32.UC_ARM_REG_C1_C0_2: 0xF << 20, a32.UC_ARM_REG_FPEXC: 1 << 30},
     ),
@@ -74,6 +93,8 @@ MACHINES["thumb"] = replace(
     MACHINES["arm"],
     kind=(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB),
     models={
+        "cortex-m0": a32.UC_CPU_ARM_CORTEX_M0,
+        "cortex-m3": a32.UC_CPU_ARM_CORTEX_M3,
         "cortex-m4": a32.UC_CPU_ARM_CORTEX_M4,
         "cortex-m7": a32.UC_CPU_ARM_CORTEX_M7,
         "cortex-m33": a32.UC_CPU_ARM_CORTEX_M33,
