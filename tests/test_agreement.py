@@ -24,6 +24,10 @@ OTHERS = [
     "armv7-neon",
     "cortex-m4",
     "wasm32-simd128",
+    "aarch64-sve512",
+    "riscv64-rvv",
+    "cortex-m55",
+    "riscv32-imc",
 ]
 GATES = {"rnn": 1, "gru": 3, "lstm": 4}
 SHAPE = {"m": 5, "n": 19, "k": 21}

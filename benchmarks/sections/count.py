@@ -1,4 +1,4 @@
-"""Instructions executed on Arm. An emulator's time means nothing, but its count is exact."""
+"""Instructions executed on Arm and RISC-V. An emulator's time means nothing, but its count is exact."""
 
 import sys
 from pathlib import Path
@@ -12,7 +12,10 @@ from benchmarks.shapes import Shape
 from orchestrator.bench.results import BuildCount, Results
 from orchestrator.errors import OrchError
 
-_TARGETS = ("aarch64-neon", "armv7-neon", "cortex-m4")
+_TARGETS = (
+    *("aarch64-neon", "aarch64-sve256", "aarch64-sve512", "armv7-neon", "riscv64-rvv"),
+    *("cortex-m4", "cortex-m55"),
+)
 
 
 def counted(folder: Path, **keys: object) -> list[BuildCount]:

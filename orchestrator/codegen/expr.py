@@ -117,7 +117,7 @@ def _emit(vectors: VectorBuilder, node: Expr, operands: list[ir.Value]) -> ir.Va
         case Opcode.CONVERT:
             return vectors.convert(x, node.dtype)
         case Opcode.IS_NAN:
-            return builder.fcmp_unordered("uno", x, x)
+            return vectors.has_nan(x, x)
         case Opcode.SELECT:
             return builder.select(*operands)
         case Opcode.BITCAST:

@@ -78,7 +78,7 @@ def _cortex_m_facts(features: frozenset[str]) -> CpuFacts:
         narrowest_vector_bytes=16,
         has_masks=True,
         multiplies_by_scalar=True,
-        misorders_broadcasts=True,
+        compares_nan_badly=True,
         flushes_subnormals=True,
     )
 

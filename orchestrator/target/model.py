@@ -113,8 +113,9 @@ class CpuFacts:
     """False where a 32-bit vector multiply is a sequence of instructions."""
     converts_vectors_to_integers: bool = True
     """False where floats must become integers a lane at a time."""
-    misorders_broadcasts: bool = False
-    """LLVM compares a vector with a broadcast by an instruction to which NaN is less than all."""
+    compares_nan_badly: bool = False
+    """Its vector comparisons raise `invalid` for any NaN. And LLVM compares with a broadcast by
+    one to which NaN is less than everything."""
     flushes_subnormals: bool = False
     needs_aligned_access: bool = False
     """A load or a store faults unless its address is a multiple of its size, or of a word's."""

@@ -15,8 +15,10 @@ def test_every_section_has_a_test():
 
 def test_count():
     rows = table(run_sections("count"), "A count under emulation")
-    assert column(rows, "target") == ["aarch64-neon", "armv7-neon", "cortex-m4"]
-    for row, needed in zip(rows, (32, 32, 128), strict=True):
+    vectors = {"aarch64-neon": 32, "aarch64-sve256": 16, "aarch64-sve512": 8, "armv7-neon": 32}
+    vectors |= {"riscv64-rvv": 32, "cortex-m4": 128, "cortex-m55": 32}
+    assert column(rows, "target") == list(vectors)
+    for row, needed in zip(rows, vectors.values(), strict=True):
         assert (row["M×N×K"], row["vector FMAs needed"]) == ("f32 4×8×4", str(needed))
         assert needed < number(row["instructions"]) < 10 * needed
         assert row["instructions per FMA"] == f"{number(row['instructions']) / needed:.3f}"

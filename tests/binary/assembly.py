@@ -8,6 +8,10 @@ DIALECTS = {
     "a64": ("aarch64-linux-gnu", ""),
     "a32": ("armv7-linux-gnueabihf", ".fpu neon-vfpv4\n.arm"),
     "t32": ("armv7-linux-gnueabihf", ".fpu neon-vfpv4\n.thumb"),
+    "sve": ("aarch64-linux-gnu", ".arch_extension sve"),
+    "m0": ("thumbv6m-none-eabi", ".syntax unified"),
+    "m55": ("thumbv8.1m.main-none-eabihf", ".cpu cortex-m55"),
+    "rv64": ("riscv64-linux-gnu", ".option norelax\n.option arch, +v, +zba"),
 }
 
 
@@ -24,5 +28,6 @@ def assemble(folder, dialect, source):
     return (folder / "f.o").read_bytes(), triple
 
 
-def facts_of(folder, dialect, body):
-    return inspect_object(*assemble(folder, dialect, function("f", body))).functions["f"]
+def facts_of(folder, dialect, body, vector_bytes=0):
+    code, triple = assemble(folder, dialect, function("f", body))
+    return inspect_object(code, triple, vector_bytes).functions["f"]

@@ -48,6 +48,20 @@ def test_stack_and_spills_agree_with_llvm(tmp_path, remarks, target, tile, fits)
     assert (kernel.vector_registers_used == manifest.target.vector_register_count) != fits
 
 
+@pytest.mark.parametrize(
+    "target", ["aarch64-sve256", "riscv64-rvv", "cortex-m55", "cortex-m0plus", "riscv32-imc"]
+)
+def test_spills_agree_with_llvm_where_it_cannot_tell_the_stack(tmp_path, remarks, target):
+    """Its figure for the stack leaves out scalable vectors. Verification measures those."""
+    options = {"gemm_tile_size": "12:2:4", "max_stack_bytes": 1 << 16}
+    (kernel,) = build_library(tmp_path, target, {"mm": SPEC}, options)[1].kernels
+    said = remarks()
+    spills = int(re.search(r"(\d+) (?:folded )?spills .*generated in function", said)[1])
+    assert kernel.undecoded_bytes == 0
+    assert kernel.stack_bytes >= int(re.search(r"(\d+) stack bytes", said)[1])
+    assert 0.9 * spills <= kernel.spills <= 1.1 * spills and kernel.inner_loop_spills > 0
+
+
 def test_the_wasm_stack_agrees_with_llvm(tmp_path, remarks):
     spec = {"m": 96, "n": 96, "k": 300, "trans_b": True}
     (kernel,) = build_library(tmp_path, "wasm32-simd128", {"mm": spec})[1].kernels

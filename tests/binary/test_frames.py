@@ -32,6 +32,13 @@ from tests.binary.assembly import assemble, facts_of, function
         ("t32", "push {r7, lr}; sub sp, #8; subw sp, sp, #1000; sub.w sp, sp, #4096; bx lr", 5112),
         ("t32", "push {r4, lr}; mov r4, sp; bfc r4, #0, #4; mov sp, r4; bx lr", 16),
         ("t32", "push {r4, lr}; it eq; popeq {r4, pc}; sub sp, #8; bx lr", 16),
+        ("m0", "push {r6, lr}; ldr r6, 1f; add sp, r6; bx lr; .p2align 2; 1: .word -5000", 5008),
+        ("m0", "push {r4, lr}; mov r4, sp; lsrs r4, r4, #6; lsls r4, r4, #6; mov sp, r4", 8 + 56),
+        ("m0", "push {lr}; bl 1f; bx lr; 1: sub sp, #12; bx lr", 16),
+        ("rv64", "addi sp, sp, -2032; lui a0, 2; addi a0, a0, -16; sub sp, sp, a0; ret", 10208),
+        ("rv64", "lui a0, 0xfffff; add sp, sp, a0; ret", 4096),
+        ("rv64", "addi sp, sp, -16; andi sp, sp, -64; ret", 16 + 48),
+        ("rv64", "beqz a0, 1f; ret; 1: addi sp, sp, -48; ret", 48),
     ],
 )
 def test_stack_is_the_worst_case(tmp_path, dialect, body, expected):
@@ -45,6 +52,8 @@ def test_stack_is_the_worst_case(tmp_path, dialect, body, expected):
         ("x86", "push rbx; pop rbx; jmp g", "sub rsp, 40; add rsp, 40; ret", 40),
         ("a64", "str x30, [sp, #-16]!; bl g; ret", "sub sp, sp, #32; ret", 48),
         ("t32", "push {r4, lr}; bl g; pop {r4, pc}", "sub sp, #32; add sp, #32; bx lr", 40),
+        ("rv64", "addi sp, sp, -16; call g; ret", "addi sp, sp, -32; ret", 48),
+        ("rv64", "addi sp, sp, -16; addi sp, sp, 16; tail g", "addi sp, sp, -32; ret", 32),
     ],
 )
 def test_stack_includes_callees(tmp_path, dialect, caller, callee, expected):
@@ -151,3 +160,46 @@ def test_a_stack_without_a_bound_gets_no_figure(tmp_path, body):
 def test_spills(tmp_path, dialect, body, spills, inner):
     facts = facts_of(tmp_path, dialect, body)
     assert (facts.spills, facts.inner_loop_spills) == (spills, inner)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "vector_bytes", "body", "expected"),
+    [
+        ("sve", 32, "addvl sp, sp, #-3; str z0, [sp, #2, mul vl]; ret", 3 * 32),
+        ("sve", 64, "addvl sp, sp, #-3; str p4, [sp, #23, mul vl]; ret", 3 * 64),
+        ("sve", 16, "addvl sp, sp, #-1; str z0, [sp]; ret", 256),
+        ("rv64", 16, "csrr a0, vlenb; sh1add a0, a0, a0; sub sp, sp, a0; vs1r.v v8, (sp)", 3 * 128),
+        ("rv64", 16, "csrr a0, vlenb; li a1, 7; mul a0, a0, a1; sub sp, sp, a0; sd a2, (sp)", 896),
+    ],
+)
+def test_a_scalable_frame_is_measured_at_the_longest_vectors_that_it_serves(
+    tmp_path, dialect, vector_bytes, body, expected
+):
+    facts = facts_of(tmp_path, dialect, body, vector_bytes)
+    assert (facts.stack_bytes, facts.spills, facts.undecoded_bytes) == (expected, 1, 0)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "vector_bytes", "body", "expected"),
+    [
+        ("sve", 32, "fmla z0.s, p0/m, z1.s, z2.s; fadd v0.4s, v1.4s, v3.4s", 4),
+        ("m55", 16, "vfma.f32 q0, q1, r0; vadd.f32 s0, s1, s8", 3),
+        ("rv64", 16, "vsetivli zero, 8, e32, m2, ta, ma; vfmacc.vf v8, fa0, v10", 4),
+        (
+            "rv64",
+            16,
+            "vsetivli zero, 4, e32, m1, ta, ma; vle32.v v8, (a0), v0.t; vmv2r.v v2, v4",
+            6,
+        ),
+        ("rv64", 0, "fmadd.s fa0, fa1, fs0, fa0", 3),
+    ],
+)
+def test_registers_are_counted_as_the_hardware_has_them(
+    tmp_path, dialect, vector_bytes, body, expected
+):
+    assert facts_of(tmp_path, dialect, body, vector_bytes).vector_registers_used == expected
+
+
+def test_a_low_overhead_loop_is_a_loop(tmp_path):
+    body = "sub sp, #16; dls lr, r0; 1: vstrw.32 q0, [sp]; le lr, 1b; add sp, #16; bx lr"
+    assert facts_of(tmp_path, "m55", body, 16).inner_loop_spills == 1

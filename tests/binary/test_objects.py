@@ -60,8 +60,15 @@ def test_decoding_goes_on_after_an_unknown_instruction(tmp_path, dialect, unknow
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_any_bytes_are_accounted_for(tmp_path, dialect):
-    words = random.Random(dialect).choices(range(0xE800_0000 * (dialect == "t32"), 1 << 32), k=5000)
-    directive = {"x86": ".long", "t32": ".inst.w"}.get(dialect, ".inst")
+    is_thumb = dialect in ("t32", "m0", "m55")
+    words = random.Random(dialect).choices(range(0xE800_0000 * is_thumb, 1 << 32), k=5000)
+    directive = (
+        ".inst.w" if is_thumb else {"x86": ".long", "rv64": ".insn 4,"}.get(dialect, ".inst")
+    )
+    if dialect == "rv64":
+        words = [
+            (word if word & 0x1C != 0x1C else word ^ 4) | 3 for word in words
+        ]  # Of 32-bit instructions.
     body = ";".join(f"{directive} {word}" for word in words)
     inspector = Inspector(*assemble(tmp_path, dialect, function("f", body)))
     analysis = inspector.analyse(inspector.functions["f"])

@@ -27,6 +27,8 @@ static inline __attribute__((always_inline)) void spoil_registers(const uint64_t
 #define SPOIL(n) __asm__ volatile("movups (%0), %%xmm" #n ::"r"(lanes) : "xmm" #n, "memory");
 #elif defined(__aarch64__)
 #define SPOIL(n) __asm__ volatile("ldr q" #n ", [%0]" ::"r"(lanes) : "v" #n, "memory");
+#elif defined(__riscv)
+#define SPOIL(n) /* Each vector instruction is told its lanes, so none computes on what was left. */
 #else
 #define SPOIL(n) __asm__ volatile("vld1.64 {q" #n "}, [%0]" ::"r"(lanes) : "q" #n, "memory");
 #endif

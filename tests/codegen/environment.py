@@ -21,13 +21,15 @@ TOOLS = {
     "x86_64-avx512": (["cc", "-mavx512f"], []),
     "aarch64-neon": (["aarch64-linux-gnu-gcc"], ["qemu-aarch64"]),
     "armv7-neon": (["arm-linux-gnueabihf-gcc", "-mfpu=neon"], ["qemu-arm"]),
+    "aarch64-sve256": (["aarch64-linux-gnu-gcc"], ["qemu-aarch64", "-cpu", "max,sve256=on"]),
+    "riscv64-rvv": (["riscv64-linux-gnu-gcc"], ["qemu-riscv64", "-cpu", "rv64,v=true"]),
 }
 """For each target, the C compiler and the emulator."""
 
 
 def require_tools(target, needs, needs_cpu):
     compiler, emulator = TOOLS[target]
-    needs(compiler[0], *emulator)
+    needs(compiler[0], *emulator[:1])
     if not emulator:
         needs_cpu(target)
 

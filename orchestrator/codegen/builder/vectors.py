@@ -128,7 +128,7 @@ class VectorBuilder:
 
     def compare(self, operator: str, x: ir.Value, y: ir.Value) -> ir.Value:
         if self.dtype.is_float:
-            if self.facts.misorders_broadcasts and operator[0] in "<>":
+            if self.facts.compares_nan_badly and operator[0] in "<>":
                 # The greater side is the one that must not be seen to be a broadcast.
                 x, y = (x, self.pin(y)) if operator[0] == "<" else (self.pin(x), y)
             return self.builder.fcmp_ordered(operator, x, y)
@@ -136,6 +136,17 @@ class VectorBuilder:
         return (self.builder.icmp_signed if is_signed else self.builder.icmp_unsigned)(
             operator, x, y
         )
+
+    def has_nan(self, x: ir.Value, y: ir.Value) -> ir.Value:
+        """In each lane, whether either is NaN. This raises no exception for a quiet one."""
+        if not self.facts.compares_nan_badly or width_of(x) == 1:
+            return self.builder.fcmp_unordered("uno", x, y)
+        integers = self.of_type(DType.I32)
+        one, infinity = (integers.constant(each, width_of(x)) for each in (1, 0xFF << 24))
+        # The shift drops the sign.
+        sizes = [self.builder.shl(self.builder.bitcast(v, one.type), one) for v in (x, y)]
+        first, second = (self.builder.icmp_unsigned(">", size, infinity) for size in sizes)
+        return self.builder.or_(first, second)
 
     def convert(self, x: ir.Value, dtype: DType) -> ir.Value:
         builder, is_wider = self.builder, dtype.size > self.dtype.size

@@ -51,7 +51,7 @@ def sum_along_k(
             yield vectors.constant(0, vectors.computed_width(len(lanes)))
         return
     steps = _StepEmitter(vectors, matmul, tile, kept_b)
-    pointers = {steps.a: corner[matmul.a], steps.b: corner[matmul.b]}
+    pointers: dict[Access, ir.Value] = {steps.a: corner[matmul.a], steps.b: corner[matmul.b]}
     if not vectors.facts.vector_loads_have_offsets:
         # LLVM would compute all of B's addresses ahead of the loop over rows, and spill them.
         pointers = {matrix: corner.flow.anchored(each) for matrix, each in pointers.items()}

@@ -51,7 +51,7 @@ class Reducer:
         for first in range(0, len(terms), 2):
             x, *more = terms[first : first + 2]
             y = more[0] if more else x
-            has_nan = self._vectors.builder.fcmp_unordered("uno", x, y)
+            has_nan = self._vectors.has_nan(x, y)
             best = self._apply(x, y, keeps_nan=False) if more else x
             total = self._nan_where(has_nan, self._apply(total, best, keeps_nan=False))
         return total

@@ -1,0 +1,53 @@
+"""The code for SVE, RVV and Helium uses their vectors, and uses them well."""
+
+import pytest
+
+from orchestrator.target import catalog
+from orchestrator.verify.counting.calls import count_calls
+from orchestrator.verify.counting.counters import counter_for
+from tests.codegen.matmul.test_instructions import listing
+from tests.marks import slow
+from tests.support import build_library
+from tests.verify.tamper import verify
+
+
+@pytest.mark.parametrize(
+    ("target", "emulator", "most"),
+    [
+        ("aarch64-sve256", "qemu-aarch64", 1.6),
+        slow("aarch64-sve512", "qemu-aarch64", 1.6),
+        slow("riscv64-rvv", "qemu-riscv64", 1.6),
+        slow("cortex-m55", "qemu-system-arm", 2.3),
+    ],
+)
+def test_instructions_for_each_vector_multiply_add(tmp_path, needs, target, emulator, most):
+    needs(emulator)
+    folder, manifest = build_library(tmp_path, target, {"mm": {"m": 64, "n": 64, "k": 64}})
+    counts = count_calls(folder, verify(folder, manifest), counter_for(catalog.load(target)), {})
+    assert counts["mm"].instructions <= most * 64**3 / manifest.target.lanes["f32"]
+
+
+@pytest.mark.parametrize(
+    ("target", "n", "words"),
+    [
+        ("aarch64-sve256", 7, ["ptrue", "vl7", "ld1w", "fmla z", "st1w"]),
+        ("aarch64-sve512", 13, ["whilelo", "ld1w", "fmla z", "st1w"]),
+        ("riscv64-rvv", 7, ["e32, m2", "vfmacc.vf", "v0.t"]),
+        ("cortex-m55", 3, ["vfma.f32 q", "vpst", "vstrwt.32"]),
+    ],
+)
+def test_an_edge_takes_a_predicate(tmp_path, target, n, words):
+    keys = {"m": 4, "n": n, "k": 5, "ldb": 20, "ldc": 20}
+    code = " ".join(listing(tmp_path, target, keys, {"force_tiled_gemm": True}).split())
+    assert [word for word in words if word not in code] == []
+    assert ".rodata" not in code and ".byte" not in code
+
+
+@pytest.mark.parametrize("target", ["aarch64-sve256", "aarch64-sve512"])
+def test_sve_shuffles_without_the_stack(tmp_path, target):
+    specs = {"dot": {"m": 16, "n": 1, "k": 64}, "edge": {"m": 7, "n": 13, "k": 9, "dtype": "f64"}}
+    assert [kernel.spills for kernel in build_library(tmp_path, target, specs)[1].kernels] == [0, 0]
+
+
+def test_a_cpu_with_sve_still_multiplies_narrow_vectors_by_lane(tmp_path):
+    assert ".s[3]" in listing(tmp_path, "aarch64-sve256", {"m": 4, "n": 4, "k": 4})
