@@ -94,7 +94,7 @@ def _docker_client():
     if not (host := os.environ.get("ORCH_TEST_DOCKER_HOST")):
         _missing("ORCH_TEST_DOCKER_HOST names no Docker engine")
     # With these the image is made offline, and no test pulls from a registry.
-    _require("qemu-x86_64-static", "qemu-aarch64-static", "qemu-arm-static")
+    _require(*(f"qemu-{each}-static" for each in ("x86_64", "aarch64", "arm", "riscv64")))
     client = docker.DockerClient(host)
     yield client
     client.close()

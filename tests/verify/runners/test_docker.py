@@ -114,7 +114,8 @@ def test_an_image_of_the_users(tmp_path, docker_engine, started):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("target", "emulator"), [("x86_64-avx512", "bochs"), ("cortex-m55", "qemu-system-arm")]
+    ("target", "emulator"),
+    [("x86_64-avx512", "bochs"), ("cortex-m55", "qemu-system-arm"), ("cortex-m4", "python3")],
 )
 def test_an_image_without_the_targets_emulator_gives_no_verdict(
     tmp_path, docker_engine, target, emulator

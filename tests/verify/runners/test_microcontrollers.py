@@ -79,12 +79,15 @@ def judge_c(tmp_path, runner, target, bodies, assembly=None):
         ("embedded", "riscv32-imc"),
         ("qemu", "cortex-m55"),
         slow("embedded", "cortex-m7"),
-        *(slow("docker", f"cortex-{name}") for name in ("m0plus", "m4", "m7", "m55")),
-        slow("docker", "riscv32-imc"),
     ],
 )
 def test_each_fault_is_named_and_the_rest_still_run(tmp_path, use_runner, runner, target):
     use_runner(runner, target)
+    assert_each_fault_is_named(tmp_path, runner, target)
+
+
+def assert_each_fault_is_named(tmp_path, runner, target):
+    """test_dockerfile.py does this for the docker runner."""
     resolved = catalog.load(target)
     in_c, in_assembly = FAULTS | STOPS, dict(ASSEMBLY[resolved.architecture])
     if target in BEYOND_THE_TARGET:

@@ -37,6 +37,10 @@ SMALL = {"mm": {"m": 3, "n": 5, "k": 4}}
 )
 def test_a_corrupted_kernel_is_caught_and_the_rest_still_run(tmp_path, use_runner, runner, target):
     use_runner(runner, target)
+    assert_corruption_is_caught(tmp_path, runner, target)
+
+
+def assert_corruption_is_caught(tmp_path, runner, target):
     names = ["wrong", "fault", "hang", "illegal", "sound"]
     specs = {name: {"m": 3, "n": 5, "k": 2 + index} for index, name in enumerate(names)}
     folder, manifest = build_library(tmp_path, target, specs)

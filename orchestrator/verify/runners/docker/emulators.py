@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from orchestrator.target.model import Target
-from orchestrator.verify.runners.base import EMULATED_WORK_PER_SECOND, Job
+from orchestrator.verify.runners.base import EMULATED_WORK_PER_SECOND, CannotRunError, Job
 from orchestrator.verify.runners.bochs import machine as bochs
 from orchestrator.verify.runners.bochs.models import bochs_model, needs_bochs
+from orchestrator.verify.runners.embedded.container import unicorn_launch, unicorn_program
+from orchestrator.verify.runners.embedded.runner import EmbeddedRunner
 from orchestrator.verify.runners.launch import Launch
 from orchestrator.verify.runners.qemu import qemu_launch, qemu_program
 
@@ -22,4 +24,9 @@ def emulator_for(target: Target) -> Emulator:
     if needs_bochs(target):
         bochs_model(target)
         return Emulator(bochs.PROGRAM, bochs.bochs_launch)
-    return Emulator(qemu_program(target), qemu_launch)
+    try:
+        return Emulator(qemu_program(target), qemu_launch)
+    except CannotRunError:
+        if not target.is_microcontroller:
+            raise
+    return Emulator(unicorn_program(target), unicorn_launch, EmbeddedRunner.least_work_per_second)
