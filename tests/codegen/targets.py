@@ -5,7 +5,7 @@ from tests.marks import slow_except
 
 TARGETS = ["x86_64-sse2", "x86_64-avx2", "x86_64-avx512", "aarch64-neon", "armv7-neon"]
 TARGETS += ["x86_64-windows", "cortex-m4", "wasm32-simd128"]
-TARGETS += ["aarch64-sve256", "aarch64-sve512", "riscv64-rvv", "cortex-m55"]
+TARGETS += ["aarch64-sve256", "riscv64-rvv", "cortex-m55"]
 
 
 @pytest.fixture(params=slow_except(TARGETS, "x86_64-avx2", "aarch64-neon"))

@@ -18,26 +18,26 @@ from tests.verify.tamper import verify
 
 GRAPHS = int(os.environ.get("ORCH_TEST_GRAPHS", "6"))
 CASES = [
-    ("x86_64-avx2", {}),
-    ("x86_64-avx2", {"fast_math": True}),
-    ("x86_64-avx512", {}),
-    ("x86_64-sse2", {"optimize_for_size": True}),
-    ("x86_64-sse2", {"max_vectorization_width": 2, "force_tiled_gemm": True}),
-    ("aarch64-neon", {}),
-    ("aarch64-neon", {"bit_exact": True}),
-    ("armv7-neon", {}),
-    ("cortex-m4", {}),
-    ("wasm32-simd128", {}),
-    ("aarch64-sve256", {}),
-    ("aarch64-sve512", {"fast_math": True}),
-    ("riscv64-rvv", {}),
-    ("cortex-m55", {}),
+    (0, "x86_64-avx2", {}),
+    (1, "x86_64-avx2", {"fast_math": True}),
+    (2, "x86_64-avx512", {}),
+    (3, "x86_64-sse2", {"optimize_for_size": True}),
+    (4, "x86_64-sse2", {"max_vectorization_width": 2, "force_tiled_gemm": True}),
+    (5, "aarch64-neon", {}),
+    (6, "aarch64-neon", {"bit_exact": True}),
+    (7, "armv7-neon", {}),
+    (8, "cortex-m4", {}),
+    (9, "wasm32-simd128", {}),
+    (0, "aarch64-sve256", {}),
+    (1, "aarch64-sve512", {"fast_math": True}),
+    (2, "riscv64-rvv", {}),
+    (3, "cortex-m55", {}),
 ]
-"""A case's position seeds its graphs. Only the first runs in `make test`."""
+"""Each starts with the seed of its graphs. Only the first runs in `make test`."""
 
 
 def parameters():
-    for case, (target, options) in enumerate(CASES):
+    for case, (_, target, options) in enumerate(CASES):
         marks = pytest.mark.slow if case > 0 else ()
         yield pytest.param(case, id=f"{target} {[*options]}", marks=marks)
 
@@ -52,12 +52,12 @@ def can_be_judged(program):
 
 def draw_programs(case, folder):
     """Returns GRAPHS programs that can be judged, and those that were passed over on the way."""
-    target, options = CASES[case]
+    seed, target, options = CASES[case]
     judgeable, passed_over = {}, {}
     while len(judgeable) < GRAPHS:
         number = len(judgeable) + len(passed_over)
         drawn = {
-            f"p{number}": (random_convolutions if number % 2 else random_program)([case, number])
+            f"p{number}": (random_convolutions if number % 2 else random_program)([seed, number])
         }
         (program,) = describe_programs(folder, target, drawn, option_sets={"set": options}).programs
         if can_be_judged(program):
@@ -71,7 +71,7 @@ def draw_programs(case, folder):
 
 @pytest.mark.parametrize("case", list(parameters()))
 def test_random_graphs_pass(case, tmp_path, needs_cpu):
-    target, options = CASES[case]
+    _, target, options = CASES[case]
     if target.startswith("x86"):
         needs_cpu(target)
     judgeable, passed_over = draw_programs(case, tmp_path)

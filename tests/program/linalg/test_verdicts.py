@@ -32,6 +32,9 @@ def assert_passed(found):
         slow(4, "armv7-neon", {"fast_math": True}),
         slow(5, "cortex-m4", {}),
         slow(6, "wasm32-simd128", {}),
+        slow(7, "aarch64-sve512", {}),
+        slow(8, "riscv64-rvv", {}),
+        slow(9, "cortex-m55", {}),
     ],
 )
 def test_random_programs_pass(tmp_path, needs_cpu, seed, target, options):

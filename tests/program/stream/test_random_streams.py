@@ -14,6 +14,7 @@ from tests.support import write_programs
 
 GRAPHS = int(os.environ.get("ORCH_TEST_GRAPHS", "4"))
 TARGETS = ["x86_64-avx2", "x86_64-avx512", "aarch64-neon", "cortex-m4"]
+TARGETS += ["aarch64-sve256", "riscv64-rvv", "cortex-m55"]
 
 
 class Chain:
