@@ -17,6 +17,7 @@ class Executable:
         self._program = program
         self._lines = instruction_set(triple).lines
         self._content = Content.THUMB if triple.startswith("thumb") else Content.CODE
+        self._is_riscv = triple.startswith("riscv")
         self.symbols = {str(each.name): each.value for each in program.symtab_symbols}
         self.sections = {
             str(each.name): range(each.virtual_address, each.virtual_address + each.size)
@@ -32,4 +33,7 @@ class Executable:
         wanted = size + _LONGEST_INSTRUCTION_BYTES
         code = bytes(self._program.get_content_from_virtual_address(address, wanted))
         lines = self._lines(MachineFunction((), (Run(0, self._content, code),), {}))
-        return sum(line.offset + line.size <= size for line in lines)
+        ends = [line.offset + line.size for line in lines]
+        if self._is_riscv:  # A `call` is one line, but two instructions of 4 bytes.
+            ends += [line.offset + 4 for line in lines if line.size == 8]
+        return sum(end <= size for end in ends)

@@ -40,6 +40,8 @@ def built_for(tmp_path_factory):
         slow("x86_64-auto", "auto"),
         slow("aarch64-macos", "qemu"),
         slow("cortex-m4", "embedded"),
+        slow("cortex-m55", "qemu"),
+        slow("riscv32-imc", "embedded"),
         slow("wasm32-simd128", "auto"),
     ],
 )

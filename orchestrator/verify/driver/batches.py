@@ -15,6 +15,8 @@ from itertools import accumulate, count
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from orchestrator.dtypes import DType
+from orchestrator.target.model import Target
 from orchestrator.verify.cases.trial import Subject
 from orchestrator.verify.driver import protocol
 from orchestrator.verify.driver.protocol import Case, Report
@@ -27,7 +29,6 @@ _SECONDS_FOR_ANY_CASE = 1.0
 _SECONDS_TO_START = 60.0
 _BUSY_MACHINE_FACTOR = 4
 """The driver's timers count CPU time, but a batch's deadline is in wall-clock time."""
-_SOFT_FLOAT_FACTOR = 16
 
 _log = logging.getLogger(__name__)
 
@@ -96,12 +97,21 @@ class _Batch:
         )
 
 
+def _slowdown(target: Target) -> int:
+    """How much longer a small CPU may take for the same work. One f64 `pow` is 19,000 instructions
+    on a Cortex-M0+, and one i64 division 1,600 even on a Cortex-M55."""
+    if DType.F32 in target.facts.emulated_types:
+        return 64
+    if target.facts.emulated_types:
+        return 32
+    return 8 if target.is_microcontroller else 1
+
+
 def _write_batches(
     runner: Runner, driver: Driver, subjects: Sequence[Subject]
 ) -> Generator[_Batch, None, None]:
     """Writes the cases to files, and yields each batch when it is full. There is at least one."""
-    slowdown = _SOFT_FLOAT_FACTOR if driver.target.facts.emulated_types else 1
-    rate = runner.least_work_per_second / slowdown
+    rate = runner.least_work_per_second / _slowdown(driver.target)
     paths = (driver.path.with_name(f"cases{number}") for number in count())
     setups: list[tuple[Case, int, str]] = []
     with ExitStack() as files:

@@ -54,7 +54,7 @@ INLINE int NAME(compare)(Bits a, Bits b, int if_unordered) {
     return x < y ? -1 : x > y;
 }
 
-static Bits NAME(add)(Bits a, Bits b) {
+INLINE Bits NAME(add)(Bits a, Bits b) {
     Bits large = MAGNITUDE(a) < MAGNITUDE(b) ? b : a, small = a ^ b ^ large;
     if (MAGNITUDE(large) > INFINITE) return NOT_A_NUMBER;
     if ((a ^ b) == SIGN) return MAGNITUDE(a) == INFINITE ? NOT_A_NUMBER : 0;
@@ -67,7 +67,7 @@ static Bits NAME(add)(Bits a, Bits b) {
 
 INLINE Bits NAME(subtract)(Bits a, Bits b) { return NAME(add)(a, b ^ SIGN); }
 
-static Bits NAME(multiply)(Bits a, Bits b) {
+INLINE Bits NAME(multiply)(Bits a, Bits b) {
     Bits sign = (a ^ b) & SIGN;
     a = MAGNITUDE(a), b = MAGNITUDE(b);
     if (a >= INFINITE || b >= INFINITE)
@@ -84,7 +84,7 @@ static Bits NAME(multiply)(Bits a, Bits b) {
     return NAME(round_and_pack)(sign, high << 2 | is_inexact, x_exponent + y_exponent - BIAS);
 }
 
-static Bits NAME(divide)(Bits a, Bits b) {
+INLINE Bits NAME(divide)(Bits a, Bits b) {
     Bits sign = (a ^ b) & SIGN;
     a = MAGNITUDE(a), b = MAGNITUDE(b);
     if (NAME(are_unordered)(a, b) || (a == b && (!a || a == INFINITE))) return NOT_A_NUMBER;
@@ -99,14 +99,14 @@ static Bits NAME(divide)(Bits a, Bits b) {
     return NAME(round_and_pack)(sign, quotient | (rest != 0), x_exponent - y_exponent + BIAS);
 }
 
-static Bits NAME(from_int)(int x) {
+INLINE Bits NAME(from_int)(int x) {
     Bits size = x < 0 ? -(Bits)x : (Bits)x;
     int exponent = BIAS + FRACTION_BITS + EXTRA_BITS;
     return x ? NAME(round_and_pack)(x < 0 ? SIGN : 0, size, exponent) : 0;
 }
 
 /* Cuts towards zero, and saturates. */
-static int NAME(to_int)(Bits a) {
+INLINE int NAME(to_int)(Bits a) {
     int exponent = (int)(MAGNITUDE(a) >> FRACTION_BITS) - BIAS;
     if (exponent < 0) return 0;
     if (exponent > 30) return a & SIGN ? -__INT_MAX__ - 1 : __INT_MAX__;

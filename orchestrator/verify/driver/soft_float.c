@@ -1,4 +1,4 @@
-/* The helpers that target/helpers.py lets a library call, under Arm's names and under GCC's.
+/* The helpers that target/helpers.py lets a library call, under Arm's names or under GCC's.
  * Zig's compiler-rt has them too, but takes seconds and hundreds of megabytes to compile, and its
  * division is a bit off for subnormal results. */
 typedef __UINT32_TYPE__ Single;
@@ -46,6 +46,8 @@ static Single narrow(Double x) {
     return round_and_pack_f32(sign, significand, exponent - BIAS_DIFFERENCE);
 }
 
+#ifdef __arm__
+
 /* Arm's helpers take floats in integer registers, whatever the ABI. */
 #define ARM_HELPERS(letter, Bits, type)                                                   \
     Bits __aeabi_##letter##add(Bits a, Bits b) { return add_##type(a, b); }               \
@@ -65,6 +67,8 @@ ARM_HELPERS(f, Single, f32)
 ARM_HELPERS(d, Double, f64)
 Double __aeabi_f2d(Single a) { return widen(a); }
 Single __aeabi_d2f(Double a) { return narrow(a); }
+
+#else
 
 /* GCC's helpers follow the ABI, which may pass an f32 in a floating-point register. A comparison's
  * result is compared with 0 in the same way, and that must be false for a NaN. */
@@ -93,3 +97,5 @@ GCC_HELPERS(sf, float, Single, f32)
 GCC_HELPERS(df, double, Double, f64)
 double __extendsfdf2(float a) { return RECAST(Double, double, widen(BITS(a))); }
 float __truncdfsf2(double a) { return RECAST(Single, float, narrow(BITS(a))); }
+
+#endif

@@ -5,6 +5,8 @@ memcpy. They run on a stack of their own, because `stack_bytes` does not include
 routines.
 """
 
+import struct
+
 from orchestrator.binary.image import Segment
 from orchestrator.target.probe import clang_flags
 from orchestrator.verify.link.embedding import ADDRESS, embed
@@ -27,8 +29,7 @@ top: .space 16
 .section {WRAPPER_SECTION}, "ax"
 .balign 4
 """
-# Each wrapper calls the helper whose address is in `slot`. This one suits Thumb-1 too, where only
-# r0 to r7 can be loaded or stored, and r0 to r3 hold the arguments.
+# This suits Thumb-1 too, where only r0 to r7 can be loaded or stored. r0 to r3 hold the arguments.
 _ARM_WRAPPER = """
 .globl {name}
 .type {name}, %function
@@ -40,8 +41,7 @@ _ARM_WRAPPER = """
     mov sp, r4
     mov r4, r12
     push {{r4, lr}}
-    ldr r4, ={slot:#x}
-    ldr r4, [r4]
+    ldr r4, ={helper:#x}
     blx r4
     ldr r4, [sp]
     ldr r2, [sp, #4]
@@ -51,42 +51,42 @@ _ARM_WRAPPER = """
     bx r2
 .ltorg
 """
+# The helpers are compiled to leave t5 and t6 alone, since each access to memory is slow in unicorn.
+_RISCV_FLAGS = ("-ffixed-x30", "-ffixed-x31")
 _RISCV_WRAPPER = """
 .globl {name}
 .type {name}, %function
 {name}:
-    lla t0, top
-    s{word} sp, 0(t0)
-    s{word} ra, 8(t0)
-    mv sp, t0
-    li t1, {slot:#x}
-    lw t1, (t1)
+    mv t5, sp
+    mv t6, ra
+    lla sp, top
+    li t1, {helper:#x}
     jalr t1
-    l{word} ra, 8(sp)
-    l{word} sp, 0(sp)
-    ret
+    mv sp, t5
+    jr t6
 """
 
 
 def provide_helpers(driver: Driver, image_base: int) -> list[str]:
     """Builds the routines and their stack-switching wrappers. Returns arguments for ld.lld."""
     address = image_base + ADDRESS
-    architecture = driver.target.architecture
-    wrapper = _RISCV_WRAPPER if architecture.is_riscv else _ARM_WRAPPER
-    word = "d" if architecture.pointer_bytes == 8 else "w"
-    entries = (
-        wrapper.format(name=name, slot=address + 4 * index, word=word)
-        for index, name in enumerate(driver.helpers)
-    )
-    _assemble(driver, _STACK + "".join(entries), "helpers.o")
     runtime = Segment(address, _link_runtime(driver, address), is_executable=True)
+    entries = struct.unpack_from(f"<{len(driver.helpers)}I", runtime.content)
+    wrapper = _RISCV_WRAPPER if driver.target.architecture.is_riscv else _ARM_WRAPPER
+    wrappers = (
+        wrapper.format(name=name, helper=entry)
+        for name, entry in zip(driver.helpers, entries, strict=True)
+    )
+    _assemble(driver, _STACK + "".join(wrappers), "helpers.o")
     return ["helpers.o", *embed(driver, [runtime], clang_flags(driver.target))]
 
 
 def _link_runtime(driver: Driver, address: int) -> bytearray:
     """The routines as a flat binary, which starts with a table of their addresses."""
     _assemble(driver, f'.section .entries,"a"\n.word {", ".join(driver.helpers)}\n', "entries.o")
-    compile_flags = (*clang_flags(driver.target), "-O2", "-fno-pic", "-ffunction-sections")
+    compile_flags = [*clang_flags(driver.target), "-O2", "-fno-pic", "-ffunction-sections"]
+    if driver.target.architecture.is_riscv:
+        compile_flags += _RISCV_FLAGS
     driver.run_tool("clang", *compile_flags, "-c", _SOURCE, "-o", "runtime.o")
     (driver.folder / "runtime.ld").write_text(_SCRIPT.format(address=address), encoding="ascii")
     flags = ("--gc-sections", "--oformat=binary", "--entry=0", "--script=runtime.ld")

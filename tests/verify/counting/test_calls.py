@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import pytest
 
+from orchestrator.binary.executable import Executable
 from orchestrator.binary.formats import read_object
 from orchestrator.binary.isa import instruction_set
 from orchestrator.errors import BuildError
@@ -20,6 +21,7 @@ from orchestrator.verify.counting.counters import (
 )
 from orchestrator.verify.driver.protocol import read_greeting
 from orchestrator.verify.link.embedding import ADDRESS
+from orchestrator.verify.link.soft_float import WRAPPER_SECTION
 from orchestrator.verify.runners.cpus import qemu_cpu
 from tests.support import build_library, build_programs, dense_layers
 from tests.verify.tamper import RETURN, overwrite, substitute, verify
@@ -31,7 +33,7 @@ KERNELS = {
     # On a Cortex-M, its comparisons become IT blocks.
     "top": {"op": "reduce", "dtype": "i32", "shape": [3, 23], "axes": [1], "fn": "max"},
 }
-WRAPPER_INSTRUCTIONS = 16
+WRAPPER_INSTRUCTIONS = 15
 LONGEST_CALL_BYTES = 4
 
 
@@ -52,6 +54,8 @@ def traced(counter_class, function_count):
             self.steps = list(calls_in(single_steps(job), entries))
             if (runtime := job.driver.with_name("runtime")).exists():
                 self.helpers = range(ADDRESS, ADDRESS + runtime.stat().st_size)
+                sections = Executable(job.driver, job.target.triple).sections
+                self.wrappers = sections[WRAPPER_SECTION]
             return exit_message
 
     return Traced()
@@ -92,6 +96,8 @@ def calls_in(steps, entries):
         pytest.param("armv7-neon", QemuCounter, marks=pytest.mark.slow),
         pytest.param("x86_64-macos", QemuCounter, marks=pytest.mark.slow),
         pytest.param("x86_64-sse2", UnicornCounter, marks=pytest.mark.slow),
+        pytest.param("aarch64-sve256", QemuCounter, marks=pytest.mark.slow),
+        pytest.param("riscv64-rvv", QemuCounter, marks=pytest.mark.slow),
     ],
 )
 def test_counts_are_the_single_steps_of_the_call(tmp_path, needs, target, counter_class):
@@ -101,6 +107,31 @@ def test_counts_are_the_single_steps_of_the_call(tmp_path, needs, target, counte
     counts = count_calls(folder, passed(manifest), counter, {"packed": 11})
     loops, _packing, packed, double, top = map(len, counter.steps)
     assert list(counts.values()) == [(loops, 0), (packed, 0), (double, 0), (top, 0)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["cortex-m0plus", "riscv32-imc"])
+def test_soft_float_counts_are_the_single_steps_without_the_wrappers(tmp_path, needs, target):
+    architecture = catalog.load(target).architecture
+    needs(f"qemu-{architecture}")
+    folder, manifest = build_library(tmp_path, target, {"mm": {"m": 3, "n": 5, "k": 4}})
+    counter = traced(UnicornCounter, 1)
+    counts = count_calls(folder, passed(manifest), counter, {})
+    [steps] = counter.steps
+    in_helpers = sum(step in counter.helpers for step in steps)
+    in_wrappers = sum(step in counter.wrappers for step in steps)
+    assert in_helpers > in_wrappers > 0
+    assert counts["mm"] == (len(steps) - in_wrappers, in_helpers)
+
+
+@pytest.mark.needs("qemu-system-arm")
+def test_the_board_counts_each_turn_of_a_low_overhead_loop(tmp_path):
+    folder, manifest = build_library(tmp_path, "cortex-m55", {"mm": {"m": 1, "n": 1, "k": 1}})
+    source = r"""__attribute__((naked)) void demo_mm(void) { __asm__(
+        "push {lr}; movw r3, #40001; dlstp.32 lr, r3; 1: vmov.i32 q2, #0; letp lr, 1b;"
+        "vldr s0, [r0]; vldr s1, [r1]; vmul.f32 s0, s0, s1; vstr s0, [r2]; pop {pc}"); }"""
+    manifest = passed(substitute(folder, manifest, source))
+    assert count_calls(folder, manifest, QemuCounter(), {})["mm"].instructions == 8 + 2 * 10001
 
 
 def test_a_cortex_m_counts_it_blocks_and_helpers_but_not_their_wrappers(tmp_path, needs):

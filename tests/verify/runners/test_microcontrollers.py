@@ -214,6 +214,18 @@ def test_helium_keeps_the_exception_flags(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.needs("qemu-system-arm")
+def test_a_kernel_on_the_board_cannot_end_the_run_unnoticed(tmp_path):
+    assembly = {
+        "semihosts": "movs r0, #0x18; bkpt 0xab; bx lr",
+        "quits": "movs r0, #0; movs r7, #248; svc #0",
+    }
+    found = judge_c(tmp_path, "qemu", "cortex-m55", {}, assembly)
+    assert found["semihosts"].startswith("ran into a trap")
+    assert found["quits"] == "the driver stopped: exit status 0"
+
+
+@pytest.mark.slow
+@pytest.mark.needs("qemu-system-arm")
 def test_a_case_beyond_the_boards_memory_is_not_run(tmp_path):
     """Each matrix spans 800 MB of addresses, but only its two rows are ever touched."""
     spec = {"m": 2, "n": 3, "k": 2} | dict.fromkeys(["lda", "ldb", "ldc"], 200_000_000)

@@ -66,7 +66,10 @@ static Word system_call(Word number, Word a, Word b, Word c) {
     case SIGACTION: signal_handler = second[0]; break;
     case SIGALTSTACK: signal_stack_top = first[0] + first[2]; break;
     case SETITIMER: set_timer(second[2] * 1000000ull + second[3]); break;
-    case EXIT: leave(a);
+    case EXIT:
+        /* Or the exit message would be QEMU's warning that the board has no network. */
+        if (a == 0) say("exit status 0\n");
+        leave(a);
     }
     return 0; /* Other calls, such as sigprocmask, succeed and do nothing. */
 }

@@ -29,5 +29,5 @@ static _Noreturn void leave(Word status) {
     for (;;) ask_host(HOST_EXIT, APPLICATION_EXIT, status, 0);
 }
 
-#define die(message) \
-    (transfer(HOST_WRITE, open_file(":tt", MODE_APPEND), (Word)message, sizeof message - 1), leave(3))
+#define say(text) transfer(HOST_WRITE, open_file(":tt", MODE_APPEND), (Word)text, sizeof text - 1)
+#define die(message) (say(message), leave(3))
