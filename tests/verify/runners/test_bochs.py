@@ -52,7 +52,7 @@ def test_auto_takes_it_where_the_cpu_lacks_avx512(build, monkeypatch):
 @pytest.mark.parametrize(
     ("cpu", "model"),
     [
-        ("x86-64", "p4_prescott_celeron_336"),
+        ("x86-64", "core2_penryn_t9600"),
         ("x86-64-v3", "corei7_haswell_4770"),
         ("x86-64-v4", "corei7_skylake_x"),
         ("cascadelake", "corei7_icelake_u"),
@@ -193,7 +193,7 @@ def wrap_bochs(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["SEGV", slow("KILL")])
 def test_a_crash_of_bochs_is_no_verdict(build, wrap_bochs, name):
     stops_early = '{ head -n 40; echo quit; } | bochs "$@"'
-    wrap_bochs(f'[ "$2" = -f ] || bochs "$@" || exit\n{stops_early}; kill -{name} $$')
+    wrap_bochs(f'[ "$2" = -f ] || {{ bochs "$@"; exit; }}\n{stops_early}; kill -{name} $$')
     verdict = verify(*build, "bochs").verification
     assert verdict.status == "not_run"
     assert "cut short before any wrong answer: Bochs ended: " in verdict.reason

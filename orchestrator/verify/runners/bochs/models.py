@@ -7,10 +7,10 @@ from orchestrator.target.model import Architecture, Target
 from orchestrator.verify.runners.base import CannotRunError
 from orchestrator.verify.runners.cpus import needed_features, qemu_cpu
 
-# Each of Intel's has the features of the one before it, and these.
+# Each of Intel's has the features of the one before it, and these. The older models are
+# left out, since their features differ between versions of Bochs.
 _INTEL = {
-    "p4_prescott_celeron_336": {"sse3"},
-    "core2_penryn_t9600": {"sahf", "ssse3", "sse4.1"},
+    "core2_penryn_t9600": {"sse3", "sahf", "ssse3", "sse4.1"},
     "corei5_lynnfield_750": {"sse4.2", "popcnt"},
     "corei7_sandy_bridge_2600k": {"avx"},
     "corei7_ivy_bridge_3770k": {"f16c"},

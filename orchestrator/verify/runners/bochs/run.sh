@@ -14,9 +14,16 @@ export TERM=vt100
 commands='continue
 writemem "/dev/fd/3" rsi rdi'
 
+# From version 3, the debugger has to be asked for.
+case $("$1" --help 2>&1) in
+    *" -debugger "*) debugger=-debugger ;;
+    *) debugger= ;;
+esac
+
 # Each `writemem` opens its file anew, which would empty a file but leaves a pipe as it is.
 emulate() {
-    yes "$commands" 2>/dev/null | "$1" -q -f bochsrc -rc /dev/stdin 3>&1 >/dev/null | cat
+    yes "$commands" 2>/dev/null |
+        "$1" -q -f bochsrc $debugger -rc /dev/stdin 3>&1 >/dev/null | cat
 }
 
 # The kernel always ends with a panic. If there is none, Bochs itself has crashed.
