@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
+from orchestrator.dtypes import DType
 from orchestrator.errors import FIRST_WINDOWS_CRASH, blames_host
 from orchestrator.manifest import Status, Verification
 from orchestrator.target.model import Target
@@ -23,6 +24,7 @@ from orchestrator.verify.runners.command import RUN_WITH
 _SECONDS_FOR_SPARE_TRIALS = 200
 """A subject's spare trials stop after the work that its runner does in this time at worst. Runners
 are usually many times faster."""
+_SOFT_FLOAT_SLOWDOWN = 16
 _DAMAGED = re.compile("own memory was damaged|the driver itself faulted")
 """What the driver or the emulator prints if a kernel has overwritten the driver's memory."""
 _CRASHED = re.compile(r"(killed by|uncaught target) signal (4|5|7|8|11|31)\b")
@@ -42,6 +44,8 @@ def run_subjects(
         )
 
     most_work = _SECONDS_FOR_SPARE_TRIALS * runner.least_work_per_second
+    if DType.F32 in driver.target.facts.emulated_types:
+        most_work /= _SOFT_FLOAT_SLOWDOWN
     subjects = [replace(s, trials=partial(_within, most_work, s.trials)) for s in subjects]
     with closing(Reports(runner, driver, subjects)) as reports:
         reports.prepare()
