@@ -30,7 +30,7 @@ X86_DECODER = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
 TARGETS = {
     "x86_64-sse2": (X86, X86_DECODER),
     "x86_64-avx2": (None, X86_DECODER),
-    "aarch64-neon": (AArch64, capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)),
+    "aarch64-neon": (AArch64, capstone.Cs(capstone.CS_ARCH_AARCH64, capstone.CS_MODE_ARM)),
 }
 KINDS = ("kernels", "programs", "weights")
 ROUNDING = 1e-4

@@ -1,4 +1,4 @@
-"""Instructions executed on Arm and RISC-V. An emulator's time means nothing, but its count is exact."""
+"""Instructions executed in an emulator, whose time means nothing, but whose count is exact."""
 
 import sys
 from pathlib import Path

@@ -17,7 +17,6 @@ class Executable:
         self._program = program
         self._lines = instruction_set(triple).lines
         self._content = Content.THUMB if triple.startswith("thumb") else Content.CODE
-        self._is_riscv = triple.startswith("riscv")
         self.symbols = {str(each.name): each.value for each in program.symtab_symbols}
         self.sections = {
             str(each.name): range(each.virtual_address, each.virtual_address + each.size)
@@ -33,7 +32,9 @@ class Executable:
         wanted = size + _LONGEST_INSTRUCTION_BYTES
         code = bytes(self._program.get_content_from_virtual_address(address, wanted))
         lines = self._lines(MachineFunction((), (Run(0, self._content, code),), {}))
-        ends = [line.offset + line.size for line in lines]
-        if self._is_riscv:  # A `call` is one line, but two instructions of 4 bytes.
-            ends += [line.offset + 4 for line in lines if line.size == 8]
+        ends = (
+            line.offset + line.size * (part + 1) // line.instructions
+            for line in lines
+            for part in range(line.instructions)
+        )
         return sum(end <= size for end in ends)

@@ -1,18 +1,19 @@
 """Measures an object and each function in it, from its bytes alone."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from orchestrator.binary.flow import Blocks, MachineLoop, find_blocks, find_loops, reference_in
 from orchestrator.binary.formats import read_object
 from orchestrator.binary.frame import Frame, Traffic, trace_frame, without_probes
 from orchestrator.binary.isa import instruction_set
-from orchestrator.binary.isa.model import UNDECODED, AsmLine, Transfer
+from orchestrator.binary.isa.model import UNDECODED, AsmLine, IsaModel, Transfer
 from orchestrator.binary.objects import MachineFunction, ObjectFile
 from orchestrator.errors import BuildError
 from orchestrator.target.model import Target
+from orchestrator.target.variants import variant_symbol
 
 
 @dataclass(frozen=True)
@@ -64,14 +65,24 @@ class Analysis(NamedTuple):
     frame: Frame
 
 
+class Cpu(Protocol):
+    """A target or a variant, or a manifest's record of one."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def vector_register_bytes(self) -> int: ...
+
+
 def inspect_for(target: Target, code: bytes) -> ObjectFacts:
-    # Beside longer ones, a variant for 128 bits may run at any length, so its frames decide.
-    any_length = (each for each in target.variants if each.sve_vector_bits == 128)
-    return inspect_object(code, target.triple, next(any_length, target).vector_register_bytes)
+    return inspect_object(code, target.triple, target.vector_register_bytes, target.variants)
 
 
-def inspect_object(code: bytes, triple: str, vector_bytes: int = 0) -> ObjectFacts:
-    inspector = Inspector(code, triple, vector_bytes)
+def inspect_object(
+    code: bytes, triple: str, vector_bytes: int = 0, variants: Sequence[Cpu] = ()
+) -> ObjectFacts:
+    inspector = Inspector(code, triple, vector_bytes, variants)
     padding = sum(
         each.size - inspector.facts(each).code_size_bytes for each in inspector.file.functions
     )
@@ -87,20 +98,31 @@ def inspect_object(code: bytes, triple: str, vector_bytes: int = 0) -> ObjectFac
 class Inspector:
     """Analyses an object's functions as they are asked for."""
 
-    def __init__(self, code: bytes, triple: str, vector_bytes: int = 0) -> None:
+    def __init__(
+        self, code: bytes, triple: str, vector_bytes: int = 0, variants: Sequence[Cpu] = ()
+    ) -> None:
         self.file = read_object(code, triple)
         self.functions = self.file.by_symbol
-        self._isa = instruction_set(triple, vector_bytes)
+        # By the part of a symbol that names its variant. Every symbol has the empty one.
+        self._models = {"": instruction_set(triple, vector_bytes)} | {
+            variant_symbol("", each.name): instruction_set(triple, each.vector_register_bytes)
+            for each in variants
+        }
         self._facts: dict[MachineFunction, FunctionFacts | None] = {}
         self.analyse = functools.lru_cache(1)(self._analyse)
 
+    def _isa(self, function: MachineFunction) -> IsaModel:
+        """A frame that holds scalable vectors is as large as its own variant's make it."""
+        return self._models[max((m for m in self._models if m in function.symbols[0]), key=len)]
+
     def _analyse(self, function: MachineFunction) -> Analysis:
-        lines = self._isa.lines(function)
+        isa = self._isa(function)
+        lines = isa.lines(function)
         while lines and lines[-1].mnemonic == "nop":  # Padding before the next function.
             lines.pop()
         lines = without_probes(lines, function.references)
         blocks = find_blocks(lines, function.references)
-        return Analysis(function, lines, blocks, find_loops(blocks), trace_frame(blocks, self._isa))
+        return Analysis(function, lines, blocks, find_loops(blocks), trace_frame(blocks, isa))
 
     def facts(self, function: MachineFunction) -> FunctionFacts:
         if function not in self._facts:
@@ -124,7 +146,7 @@ class Inspector:
             stack_bytes=max([frame.depth, *self._call_depths(analysis)]),
             undecoded_bytes=sum(line.size for line in lines if line.mnemonic == UNDECODED),
         )
-        if self._isa.has_registers:
+        if self._isa(analysis.function).has_registers:
             return facts
         return replace(facts, vector_registers_used=None, spills=None, inner_loop_spills=None)
 
@@ -134,7 +156,7 @@ class Inspector:
             if (branch := line.effect.branch) and line.offset in analysis.frame.branch_depths:
                 depth = analysis.frame.branch_depths[line.offset]
                 if branch.transfer is Transfer.CALL:
-                    depth += self._isa.return_address_bytes
+                    depth += self._isa(analysis.function).return_address_bytes
                 stacks = (self.facts(each).stack_bytes for each in self._callees(line, analysis))
                 yield depth + max(stacks, default=0)
 

@@ -102,6 +102,8 @@ def _is_record_of(record: TargetRecord, target: Target) -> bool:
     keys = {"name", "triple", "cpu", "features", "abi"}
     if record.core is not None:  # A manifest of orch 0.1.0 does not say what it was planned for.
         keys |= {"core", "l1_cache_bytes", "l2_cache_bytes"}
+    if record.sve_vector_bits is not None:  # Nor did it use SVE.
+        keys.add("sve_vector_bits")
     return record.model_dump(include=keys) == target_record(target).model_dump(include=keys)
 
 

@@ -15,7 +15,7 @@ def library_differences(old: Manifest, new: Manifest) -> list[str]:
     """Changes to the target, which may need another CPU although its name is the same."""
 
     def facts(build: Manifest) -> dict[str, object]:
-        target = build.target.model_dump(include={"triple", "cpu", "abi"})
+        target = build.target.model_dump(include={"triple", "cpu", "abi", "sve_vector_bits"})
         target["features"] = ",".join(build.target.features) or None
         return target | {"variants": ",".join(each.name for each in build.variants) or None}
 

@@ -4,6 +4,9 @@ from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake
 from orchestrator.target.instruction_set import InstructionSet
 from orchestrator.target.model import Architecture, CpuFacts, MultiplyAdd
+from orchestrator.target.sve import withheld
+
+_SVE2_PARTS = ("aes", "bitperm", "sha3", "sm4")
 
 
 def _facts(features: frozenset[str]) -> CpuFacts:
@@ -27,6 +30,7 @@ AARCH64 = InstructionSet(
     cpu_flag="-mcpu",
     abis=("aapcs",),
     facts=_facts,
+    withheld=withheld,
     multiply_adds=(
         MultiplyAdd(DType.F32, DType.F32, intrinsic="fma", feature="fp-armv8"),
         MultiplyAdd(DType.F64, DType.F64, intrinsic="fma", feature="fp-armv8"),
@@ -34,5 +38,6 @@ AARCH64 = InstructionSet(
     implies=(
         *(("neon", "fp-armv8"), ("dotprod", "neon")),
         *(("sve", "neon"), ("sve2", "sve"), ("sve2p1", "sve2"), ("sve-bitperm", "sve2")),
+        *(("sve", "fullfp16"), *((f"sve2-{name}", "sve2") for name in _SVE2_PARTS)),
     ),
 )

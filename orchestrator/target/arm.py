@@ -65,7 +65,8 @@ def _cortex_m_facts(features: frozenset[str]) -> CpuFacts:
         core=IN_ORDER,
         caches=Caches(l1_bytes=0, l2_bytes=0),
     )
-    if "mve" not in features or "soft-float" in features:
+    # Without a floating-point unit, LLVM aborts on a vector of floats.
+    if "mve" not in features or DType.F32 in emulated:
         return scalar
     integers_only = () if "mve.fp" in features else ((DType.F32, 4),)
     # Helium's eight vectors are the 32 scalar registers, four at a time.
@@ -78,7 +79,8 @@ def _cortex_m_facts(features: frozenset[str]) -> CpuFacts:
         narrowest_vector_bytes=16,
         has_masks=True,
         multiplies_by_scalar=True,
-        compares_nan_badly=True,
+        has_quiet_comparisons=False,
+        compares_with_broadcasts=False,
         flushes_subnormals=True,
     )
 

@@ -100,8 +100,8 @@ class Definition(Settings):
         (), description="LLVM features such as +neon or -fma; they add to the base's."
     )
     abi: _Text = Field(None, description="Where the triple leaves it open.")
-    sve_vector_bits: Annotated[Literal[128, 256, 512] | None, BeforeValidator(_sve_bits)] = Field(
-        None, description="The length of the CPU's SVE vectors; default: that of the cpu."
+    sve_vector_bits: Annotated[int | None, BeforeValidator(_sve_bits)] = Field(
+        None, description="128, 256 or 512: the length of SVE's vectors; default: the cpu's."
     )
     core: Annotated[Literal["out-of-order", "in-order"] | None, one_of(*CORES)] = Field(
         None, description="The kind of core that plans are made for."

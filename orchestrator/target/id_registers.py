@@ -74,7 +74,6 @@ _BRINGS = {
     "v8.5a": ("v8.4a", "fptoint"),
     "v8.4a": ("v8.3a", "dotprod"),
     "v8.3a": ("pauth", "complxnum"),
-    "sve": ("fullfp16",),
     "fp16fml": ("fullfp16",),
 }
 

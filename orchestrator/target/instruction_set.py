@@ -1,6 +1,6 @@
 """What orch must know of an instruction set. Each has one module that fills this in."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from orchestrator.target.model import Architecture, CpuFacts, MultiplyAdd
@@ -32,6 +32,9 @@ class InstructionSet:
     """Further flags for clang, given the triple, the CPU and the features as written."""
     restores_implied: bool = False
     """Whether clang turns a feature back on that was taken away, if another one needs it."""
+    withheld: Callable[[str, Sequence[str], frozenset[str]], Iterable[str]] = lambda *_: ()
+    """The enabled features that code must not use, given the triple and those that were asked
+    for."""
     choose_abi: Callable[[str | None, str, frozenset[str]], str | None] = lambda abi, *_: abi
     """Given the `abi` as written, the triple and the features. Raises a Mistake if the CPU lacks
     the registers in which that ABI passes floats."""

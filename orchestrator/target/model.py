@@ -82,8 +82,8 @@ class CpuFacts:
     """A type that has none is multiplied and added by two instructions."""
     has_masks: bool = False
     """Loading or storing some lanes only costs no more than loading or storing all."""
-    has_predicates: bool = False
-    """Its masks are SVE's predicates, which LLVM handles well only in scalable vectors."""
+    has_scalable_masks: bool = False
+    """Its masks are SVE's, which LLVM handles well only in scalable vectors."""
     has_broadcast_load: bool = False
     """One instruction loads an element into every lane."""
     broadcast_reach: int | None = None
@@ -113,9 +113,10 @@ class CpuFacts:
     """False where a 32-bit vector multiply is a sequence of instructions."""
     converts_vectors_to_integers: bool = True
     """False where floats must become integers a lane at a time."""
-    compares_nan_badly: bool = False
-    """Its vector comparisons raise `invalid` for any NaN. And LLVM compares with a broadcast by
-    one to which NaN is less than everything."""
+    has_quiet_comparisons: bool = True
+    """False where even a test of a vector for NaN raises `invalid`."""
+    compares_with_broadcasts: bool = True
+    """False where LLVM's code for `x < broadcast` is also true for NaN."""
     flushes_subnormals: bool = False
     needs_aligned_access: bool = False
     """A load or a store faults unless its address is a multiple of its size, or of a word's."""
@@ -167,6 +168,8 @@ class Target:
     abi: str | None = None
     sve_vector_bits: int | None = None
     """The width of its vectors, if it has SVE."""
+    withheld_features: tuple[str, ...] = ()
+    """Those of the CPU that orch keeps LLVM from using. They are not among the enabled ones."""
     description: str = ""
     runs_on: str | None = None
     option_sets: tuple[str, ...] | None = None
@@ -176,6 +179,10 @@ class Target:
     @property
     def best_facts(self) -> CpuFacts:
         return self.variants[0].facts if self.variants else self.facts
+
+    @property
+    def compiler_features(self) -> tuple[str, ...]:
+        return (*self.features, *(f"-{name}" for name in self.withheld_features))
 
     @property
     def vector_register_bytes(self) -> int:

@@ -45,10 +45,13 @@ def resolve(
     if mistakes := list(_unknown_names(instruction_set, cpu, features, abi)):
         raise TargetMistakes(mistakes)
     try:
-        triple, reported = _ask_clang(_flags(instruction_set, triple, cpu, features, abi))
-        enabled = _with_implied(reported, features, instruction_set.implies)
+        triple, enabled = _enabled(instruction_set, triple, cpu, features, abi)
         if instruction_set.restores_implied:
             _check_removals(features, enabled)
+        asked = [*features, "+sve"] if sve_vector_bits else features
+        if withheld := tuple(sorted(instruction_set.withheld(triple, asked, enabled))):
+            without = [*features, *(f"-{each}" for each in withheld)]
+            _, enabled = _enabled(instruction_set, triple, cpu, without, abi)
         facts = instruction_set.facts(enabled)
         abi = instruction_set.choose_abi(abi, triple, enabled)
     except Mistake as mistake:
@@ -59,12 +62,20 @@ def resolve(
         facts = replace(facts, core=known.core, caches=known.caches)
     architecture = instruction_set.architecture
     target = Target(name, architecture, triple, cpu, tuple(features), enabled, facts, abi)
+    target = replace(target, withheld_features=withheld)
     if target.is_bare_metal:
         target = replace(target, facts=replace(facts, default_stack_bytes=_BARE_METAL_STACK_BYTES))
     try:
         return sve.with_sve(target, sve_vector_bits)
     except Mistake as mistake:
         raise TargetMistakes([mistake]) from None
+
+
+def _enabled(
+    instruction_set: InstructionSet, triple: str, cpu: str, features: Sequence[str], abi: str | None
+) -> tuple[str, frozenset[str]]:
+    triple, reported = _ask_clang(_flags(instruction_set, triple, cpu, features, abi))
+    return triple, _with_implied(reported, features, instruction_set.implies)
 
 
 def _default_cpu(instruction_set: InstructionSet, triple: str) -> str:
@@ -74,7 +85,8 @@ def _default_cpu(instruction_set: InstructionSet, triple: str) -> str:
 
 def clang_flags(target: Target) -> list[str]:
     instruction_set = INSTRUCTION_SETS[target.architecture]
-    return list(_flags(instruction_set, target.triple, target.cpu, target.features, target.abi))
+    features = target.compiler_features
+    return list(_flags(instruction_set, target.triple, target.cpu, features, target.abi))
 
 
 def _flags(

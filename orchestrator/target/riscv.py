@@ -1,7 +1,7 @@
 """RISC-V, from RV32I in soft float to RV64 with the vector extension, RVV 1.0."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from orchestrator.dtypes import DType
@@ -13,9 +13,12 @@ from orchestrator.target.model import Architecture, CpuFacts, MultiplyAdd
 _BASELINES = {"generic-rv64": "mafdc", "generic-rv32": "mc"}
 """Their extensions. To clang these CPUs have none at all, not even multiplication."""
 _EXTENSION = re.compile(r"[mafdcbv]|[zx]\w+")
-_USED_EXTENSIONS = frozenset(
-    {"m", "c", "f", "d", "v", "zba", "zbb", "zbs", "zbkb", "zcb", "zcmp", "zfa", "zicond", "zvbb"}
-)
+_ALWAYS_KEPT = re.compile(r"[mafdcv]|zc[adf]|zmmul|zaamo|zalrsc|zicsr|zifencei|zicbop")
+_BIT_MANIPULATION = ("zba", "zbb", "zbs", "zbkb")
+USED_EXTENSIONS = ("m", "c", "f", "d", "v", *_BIT_MANIPULATION)
+"""Those that code may need."""
+LONGEST_VECTOR_BITS = 1024
+"""VLEN may be up to 65,536 bits, but frames are measured and code is verified up to this."""
 _WIDEST_VECTOR_BYTES = 64
 _ABIS_32, _ABIS_64 = ("ilp32", "ilp32f", "ilp32d"), ("lp64", "lp64d")
 
@@ -25,14 +28,25 @@ def vector_length(features: frozenset[str]) -> int:
     return max((1 << n for n in range(5, 17) if f"zvl{1 << n}b" in features), default=0)
 
 
-def used_extensions(features: frozenset[str]) -> frozenset[str]:
-    """Those for which LLVM may emit an instruction in orch's code."""
-    return features & _USED_EXTENSIONS
+def _withheld(triple: str, asked: Sequence[str], enabled: frozenset[str]) -> Iterator[str]:
+    """All extensions that orch could not decode or emulate. None of them speeds a product up."""
+    for name in filter(_EXTENSION.fullmatch, enabled):
+        is_for_vectors = name.startswith(("zve", "zvl")) and "v" in enabled
+        # Only unicorn faults on unaligned accesses as a microcontroller does, and it lacks these.
+        is_emulated = name in _BIT_MANIPULATION and "64bit" in enabled
+        if not (_ALWAYS_KEPT.fullmatch(name) or is_for_vectors or is_emulated):
+            yield name
 
 
 def _facts(features: frozenset[str]) -> CpuFacts:
     if "e" in features:
         raise Mistake("expected 32 integer registers", "choose a CPU that is not RV32E", "cpu")
+    if profile := next((name for name in features if re.fullmatch(r"rv[abi]\d.*", name)), None):
+        mend = "list those that matter, such as [+v, +zba, +zbb, +zbs] for RVA23"
+        raise Mistake(f"expected extensions, got the profile {profile}", mend, "features")
+    if vector_length(features) > LONGEST_VECTOR_BITS:
+        mend = f"write +zvl{LONGEST_VECTOR_BITS}b, whose code is right at greater lengths too"
+        raise Mistake(f"expected vectors of at most {LONGEST_VECTOR_BITS} bits", mend, "features")
     emulated = {DType.F32: "f", DType.F64: "d"}
     scalar = CpuFacts(
         register_bytes=0,
@@ -100,6 +114,7 @@ RISCV64 = InstructionSet(
     ),
     flags=_flags,
     restores_implied=True,
+    withheld=_withheld,
     choose_abi=_choose_abi,
 )
 RISCV32 = replace(

@@ -20,7 +20,7 @@ from orchestrator.verify.runners.choice import RunnerChoice
 from orchestrator.verify.runners.cpus import FAMILIES
 from orchestrator.verify.runners.cpus.model import OtherCpu
 from orchestrator.verify.runners.registry import candidates
-from orchestrator.verify.variants import answer_in, emulator_for
+from orchestrator.verify.variants import answer_in, runner_to_repeat_on
 
 _TRIALS_IN_BETWEEN = 2
 """For each function, at the lengths between the shortest and the longest."""
@@ -43,7 +43,7 @@ def run_at_other_lengths(
     for cpu in (*reversed(longer), *wrong):
         if not first_runner or any(each.status is Status.FAILED for each in verdicts.values()):
             break
-        if not (emulator := emulator_for(cpu.target, first_runner, choice)):
+        if not (emulator := runner_to_repeat_on(cpu.target, first_runner, choice)):
             return {symbol: _with_note(each, _ONE_LENGTH) for symbol, each in verdicts.items()}
         # The driver suits every length, so it is not linked again.
         runners, moved = candidates(emulator), replace(driver, target=cpu.target)

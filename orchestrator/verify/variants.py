@@ -177,11 +177,13 @@ def emulated_cpus(
     own = variants[:-1] if runner in _MODELLING_RUNNERS else variants
     unlisted = FAMILIES[variants[0].architecture].unlisted_vectors(variants)
     for cpu in (*own, *(each.target for each in unlisted)):
-        if emulator := emulator_for(cpu, runner, choice):
+        if emulator := runner_to_repeat_on(cpu, runner, choice):
             yield cpu, emulator
 
 
-def emulator_for(cpu: Target, runner: str | None, choice: RunnerChoice) -> RunnerChoice | None:
+def runner_to_repeat_on(
+    cpu: Target, runner: str | None, choice: RunnerChoice
+) -> RunnerChoice | None:
     """What can repeat on this CPU a run that `runner` made, if the user's flags allow anything."""
     names = [runner] if runner in _MODELLING_RUNNERS else []
     if choice.runner == AUTO and not choice.command:

@@ -12,11 +12,13 @@ from orchestrator import manifest
 from orchestrator.errors import OrchError
 from orchestrator.pipeline.digests import recipe_digests
 from orchestrator.pipeline.make import make_build
+from orchestrator.pipeline.records import target_record
 from orchestrator.program.model import Program
 from orchestrator.program.stored import load_reference, write_reference
 from orchestrator.recipe.load import load_recipes
+from orchestrator.release import staleness
 from orchestrator.release.validate import validate_release
-from orchestrator.target import catalog
+from orchestrator.target import catalog, probe
 from tests.manifest.stored.project import unpack
 from tests.program.importers.onnx.making import parse, save
 from tests.program.random_graphs import random_program
@@ -228,3 +230,12 @@ def test_a_build_of_a_model_records_the_version_of_onnx(tmp_path):
     assert manifest.read(BUILD).tools["onnx"] == version("onnx")
     _, without_model = build_library(tmp_path, "x86_64-sse2", {"mm": {"m": 1, "n": 1, "k": 1}})
     assert "onnx" not in without_model.tools
+
+
+def test_another_length_of_sve_vectors_is_noticed():
+    short, long = (
+        probe.resolve("mine", "aarch64-linux-gnu", None, ["+sve"], None, bits)
+        for bits in (256, 512)
+    )
+    assert staleness._is_record_of(target_record(short), short)
+    assert not staleness._is_record_of(target_record(short), long)

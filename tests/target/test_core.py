@@ -117,6 +117,11 @@ def test_without_a_first_cache_there_is_no_second(load):
         ("base: aarch64-sve512; l1_cache_bytes: 32768", 512, 512),
         ("base: aarch64-sve256; cpu: cortex-x2", 128, None),
         ("base: aarch64-sve256; features: -sve", None, None),
+        ("base: aarch64-sve256; features: -fullfp16", None, None),
+        ("base: aarch64-neon; features: +sve2-bitperm", 128, None),
+        ("base: aarch64-android; cpu: cortex-a510", None, None),
+        ("base: aarch64-android; cpu: cortex-a510; features: +sve2", 128, None),
+        ("base: aarch64-windows; cpu: neoverse-n2; sve_vector_bits: 128", 128, None),
     ],
 )
 def test_the_length_of_sve_vectors_goes_with_the_cpu(load, keys, bits, required):

@@ -138,7 +138,7 @@ def test_aarch64_mistakes(load, variants, message):
         ("v8.4a", {"dotprod", "pauth", "complxnum"}),
         ("[v8.4a, -pauth]", {"dotprod", "complxnum"}),
         ("[-pauth, v8.3a]", {"pauth", "complxnum"}),
-        ("[sve2, -sve]", set()),
+        ("[sve2, -sve]", {"fullfp16"}),
     ],
 )
 def test_a_version_of_the_architecture_brings_its_extensions(load, features, wanted):

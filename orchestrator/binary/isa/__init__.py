@@ -32,6 +32,6 @@ def instruction_set(triple: str, vector_bytes: int = 0) -> IsaModel:
         case Architecture.ARM:
             return ARM
         case Architecture.RISCV64 | Architecture.RISCV32:
-            return riscv(architecture.pointer_bytes, vector_bytes)
+            return riscv(architecture.pointer_bytes, has_vectors=vector_bytes > 0)
         case Architecture.WASM32:
             return WASM32

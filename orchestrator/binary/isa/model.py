@@ -82,6 +82,8 @@ class AsmLine(NamedTuple):
     mnemonic: str
     operands: str
     effect: Effect = Effect()
+    instructions: int = 1
+    """More if the line is an assembler's shorthand for several, which are of one size."""
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from orchestrator.binary.isa.model import (
     value,
 )
 from orchestrator.binary.objects import Content, MachineFunction
+from orchestrator.target.riscv import LONGEST_VECTOR_BITS
 
 _INTEGERS = ["ra", "sp", *(f"t{n}" for n in range(7)), *(f"a{n}" for n in range(8))]
 _SAVED = [f"s{n}" for n in range(12)]
@@ -101,7 +102,7 @@ def _with_calls(lines: list[AsmLine]) -> Iterator[AsmLine]:
             joined = bool(line.effect.registers & following.effect.registers)
             name = "call" if branch.transfer is Transfer.CALL else "tail"
             effect = Effect(following.effect.registers, branch=branch._replace(target=-1))
-            yield AsmLine(line.offset, 8, name, "", effect) if joined else line
+            yield AsmLine(line.offset, 8, name, "", effect, instructions=2) if joined else line
         else:
             yield line
 
@@ -135,19 +136,15 @@ def _lines(decoder: Decoder, has_vectors: bool, function: MachineFunction) -> li
     return list(_with_register_groups(lines) if has_vectors else map(_with_floats_counted, lines))
 
 
-_MEASURED_VECTOR_BYTES = 128
-"""VLEN may be up to 65,536 bits, but a frame is measured for 1,024."""
-
-
-def riscv(pointer_bytes: int, vector_bytes: int) -> IsaModel:
+def riscv(pointer_bytes: int, has_vectors: bool) -> IsaModel:
     base = capstone.CS_MODE_RISCV64 if pointer_bytes == 8 else capstone.CS_MODE_RISCV32
     decoder = Decoder(
         {Content.CODE: (capstone.CS_ARCH_RISCV, base | _EXTENSIONS)}, _effect, _length
     )
     return IsaModel(
-        lines=partial(_lines, decoder, vector_bytes > 0),
+        lines=partial(_lines, decoder, has_vectors),
         callee_saved=frozenset({"ra", *_SAVED, *(f"f{name}" for name in _SAVED)}),
         frame_pointers=frozenset({"s0"}),
         stack_alignment=16,
-        scalable_vector_bytes=max(vector_bytes, _MEASURED_VECTOR_BYTES),
+        scalable_vector_bytes=LONGEST_VECTOR_BITS // 8,
     )

@@ -85,7 +85,7 @@ def _branches(lines: list[AsmLine]) -> dict[int, Effect]:
     """The effect of each branch, by line number. A branch's operand counts enclosing constructs
     outwards. It jumps to the start of a loop, or to the end of any other construct."""
     branches, opened, targets, labels = {}, [0], {}, {}
-    for position, (offset, _, mnemonic, operands, _) in enumerate(lines):
+    for position, (offset, _, mnemonic, operands, *_) in enumerate(lines):
         if mnemonic in _OPENERS:
             opened.append(position)
             if mnemonic == "loop":

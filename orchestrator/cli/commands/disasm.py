@@ -103,7 +103,10 @@ def _open_object(folder: Path, build: "Manifest") -> "Inspector":
     path = folder / build.object_file
     try:
         inspector = Inspector(
-            path.read_bytes(), build.target.triple, build.target.vector_register_bytes
+            path.read_bytes(),
+            build.target.triple,
+            build.target.vector_register_bytes,
+            build.variants,
         )
     except (BuildError, Mistake) as error:
         raise UsageError(f"{path}: {error}; `orch build` writes a new one") from None

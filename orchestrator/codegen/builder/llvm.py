@@ -60,7 +60,7 @@ def _machine(target: Target) -> binding.TargetMachine:
 
 def _features(target: Target) -> str:
     enabled = [f"+{name}" for name in sorted(target.enabled_features)]
-    return ",".join([*enabled, *target.features])
+    return ",".join([*enabled, *target.compiler_features])
 
 
 def cpu_attributes(target: Target) -> list[str]:

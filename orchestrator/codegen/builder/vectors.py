@@ -58,7 +58,7 @@ class VectorBuilder:
         self._math_flags = ("fast",) if flags.fast_math and dtype.is_float else ()
         # Without the instruction, llvm.fma would be a call into libm.
         self._multiply_add = facts.multiply_add(dtype, dtype) if flags.may_reorder else None
-        self._sve = Sve(self.builder, dtype) if facts.has_predicates else None
+        self._sve = Sve(self.builder, dtype) if facts.has_scalable_masks else None
 
     def of_type(self, dtype: DType) -> "VectorBuilder":
         """One that writes to the same function."""
@@ -128,7 +128,7 @@ class VectorBuilder:
 
     def compare(self, operator: str, x: ir.Value, y: ir.Value) -> ir.Value:
         if self.dtype.is_float:
-            if self.facts.compares_nan_badly and operator[0] in "<>":
+            if not self.facts.compares_with_broadcasts and operator[0] in "<>":
                 # The greater side is the one that must not be seen to be a broadcast.
                 x, y = (x, self.pin(y)) if operator[0] == "<" else (self.pin(x), y)
             return self.builder.fcmp_ordered(operator, x, y)
@@ -139,7 +139,7 @@ class VectorBuilder:
 
     def has_nan(self, x: ir.Value, y: ir.Value) -> ir.Value:
         """In each lane, whether either is NaN. This raises no exception for a quiet one."""
-        if not self.facts.compares_nan_badly or width_of(x) == 1:
+        if self.facts.has_quiet_comparisons or width_of(x) == 1:
             return self.builder.fcmp_unordered("uno", x, y)
         integers = self.of_type(DType.I32)
         one, infinity = (integers.constant(each, width_of(x)) for each in (1, 0xFF << 24))

@@ -16,7 +16,7 @@ from tests.verify.tamper import verify
     [
         ("aarch64-sve256", "qemu-aarch64", 1.6),
         slow("aarch64-sve512", "qemu-aarch64", 1.6),
-        slow("riscv64-rvv", "qemu-riscv64", 1.6),
+        slow("riscv64-rvv", "qemu-riscv64", 1.1),  # One instruction does two of them.
         slow("cortex-m55", "qemu-system-arm", 2.3),
     ],
 )
@@ -51,3 +51,11 @@ def test_sve_shuffles_without_the_stack(tmp_path, target):
 
 def test_a_cpu_with_sve_still_multiplies_narrow_vectors_by_lane(tmp_path):
     assert ".s[3]" in listing(tmp_path, "aarch64-sve256", {"m": 4, "n": 4, "k": 4})
+
+
+def test_a_variant_s_frame_is_measured_at_its_own_length(tmp_path):
+    specs, spilling = {"mm": {"m": 24, "n": 128, "k": 16}}, {"gemm_tile_size": "12:2:4"}
+    [alone] = build_library(tmp_path, "aarch64-sve256", specs, spilling)[1].kernels
+    variants = build_library(tmp_path, "aarch64-auto", specs, spilling)[1].variants
+    [among] = next(each.kernels for each in variants if each.name == "aarch64-sve256")
+    assert alone.spills and among.stack_bytes == alone.stack_bytes

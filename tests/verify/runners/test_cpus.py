@@ -85,14 +85,8 @@ def test_a_risc_v_host_runs_only_what_it_has(monkeypatch):
     monkeypatch.setattr(native, "host_features", lambda: dict.fromkeys("mfdcv", True))
     cpus = ("sifive-u74", "sifive-x280", "andes-ax45mpv")
     targets = [catalog.load("riscv64-rvv"), *(probe.resolve("t", RISCV, cpu) for cpu in cpus)]
-    assert list(map(native.runs_natively, targets)) == [True, True, False, False]
+    assert list(map(native.runs_natively, targets)) == [True, True, False, True]
     assert not native.runs_natively(probe.resolve("t", RISCV, None, ["+v", "+zvl256b"]))
-
-
-def test_a_risc_v_profile_needs_its_extensions():
-    assert "zbb=on" in qemu_cpu(probe.resolve("t", RISCV, None, ["+rva22u64"]))
-    with pytest.raises(CannotRunError, match="zicond"):
-        qemu_cpu(probe.resolve("t", RISCV, None, ["+rva23u64"]))
 
 
 @pytest.mark.parametrize("target", ["aarch64-sve256", "aarch64-sve512", "riscv64-rvv"])
@@ -109,9 +103,9 @@ def test_unicorn_declines_scalable_vectors(target):
         (RISCV, "sifive-u74", None),
         (RISCV, "sifive-x280", None),
         (RISCV, "veyron-v1", None),
-        (RISCV, "spacemit-x60", "zicond"),
-        (RISCV, "sifive-p670", "zvbb, zvkb"),
-        (RISCV, "andes-ax45mpv", "xandesperf"),
+        (RISCV, "spacemit-x60", None),
+        (RISCV, "sifive-p670", None),
+        (RISCV, "andes-ax45mpv", None),
         (AARCH64, "neoverse-v1", None),
         (AARCH64, "ampere1b", "cssc"),
     ],
@@ -128,10 +122,19 @@ def test_a_cpu_passes_unless_qemu_lacks_an_extension(tmp_path, monkeypatch, trip
 @pytest.mark.needs("qemu-riscv64")
 def test_a_risc_v_cpu_is_asked_for_each_extension_and_for_its_length(tmp_path):
     features = [f"+{name}" for name in (*riscv._SAMPLES, "zvl512b")]
-    cpu = "rv64,v=true,vext_spec=v1.0,vlen=256,zbkb=on,zbs=off,xventanacondops=on"
+    cpu = "rv64,v=true,vext_spec=v1.0,vlen=256,zbkb=on,zbs=off"
     runner = CommandRunner(("qemu-riscv64", "-cpu", cpu))
     with pytest.raises(CannotRunError) as refused:
         require_features(runner, probe.resolve("t", RISCV, None, features), tmp_path / "cpu")
     lacking = set(str(refused.value).partition("lacks ")[2].split(", "))
-    assert lacking >= {"zbs", "zvl512b", "zvbb", "xandesperf"}
-    assert lacking.isdisjoint({"f", "d", "v", "zba", "zbb", "zbkb", "xventanacondops"})
+    assert lacking == {"zbs", "zvl512b"}
+
+
+@pytest.mark.slow
+def test_a_microcontroller_is_built_without_what_unicorn_lacks(tmp_path, monkeypatch):
+    """This one has Zcmp, whose pushes would be decoded as other instructions."""
+    hazard3 = probe.resolve("mine", "riscv32-unknown-elf", "rp2350-hazard3")
+    monkeypatch.setattr(catalog, "load", lambda name: hazard3)
+    verified = verify(*build_library(tmp_path, "mine", {"mm": {"m": 3, "n": 3, "k": 8}}))
+    assert (verified.verification.status, verified.verification.runner) == ("passed", "embedded")
+    assert verified.kernels[0].stack_bytes > 0
