@@ -10,6 +10,7 @@ def doctor() -> None:
     """Show what can verify each target on this machine, and what to install."""
     from orchestrator.report.grid import Grid, text_columns
     from orchestrator.target import catalog
+    from orchestrator.verify.runners.base import NotInstalledError, UnavailableError
     from orchestrator.verify.runners.choice import RunnerChoice
     from orchestrator.verify.runners.registry import candidates, obstacles
 
@@ -24,14 +25,15 @@ def doctor() -> None:
         rows.append([target.name, *can_run, _auto_choice(runners, blocked)])
     columns = text_columns("target", *runners, "auto uses")
     Grid("What can verify each target here", columns, rows).print()
-    names_by_reason = defaultdict(list)
+    limits: dict[str, list[str]] = defaultdict(list)
+    wants: dict[str, list[str]] = defaultdict(list)
     for runner in runners:
-        for name, reasons in found.items():
-            if runner in reasons:
-                names_by_reason[f"{runner}: {reasons[runner]}"].append(name)
-    lines = [f"{reason} ({_abridged(names, found)})" for reason, names in names_by_reason.items()]
-    _print_section("What a runner cannot do here", [e for e in lines if "install" not in e])
-    _print_section("What to install", [each for each in lines if "install" in each])
+        for name, errors in found.items():
+            if error := errors.get(runner):
+                has_remedy = isinstance(error, NotInstalledError | UnavailableError)
+                (wants if has_remedy else limits)[f"{runner}: {error}"].append(name)
+    for title, section in (("What a runner cannot do here", limits), ("What to install", wants)):
+        _print_section(title, [f"{why} ({_abridged(n, found)})" for why, n in section.items()])
 
 
 def _print_section(title: str, lines: Sequence[str]) -> None:

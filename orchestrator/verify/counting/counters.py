@@ -25,9 +25,9 @@ from orchestrator.verify.runners.embedded.runner import (
     run_in_unicorn,
     run_in_wasmtime,
 )
+from orchestrator.verify.runners.launch import SECONDS_TO_ANSWER
 from orchestrator.verify.runners.process import last_line, run_launch
 from orchestrator.verify.runners.qemu import (
-    SECONDS_TO_ANSWER,
     QemuRunner,
     installed_qemu,
     qemu_launch,

@@ -15,6 +15,10 @@ class CannotRunError(HostError):
     """The runner cannot execute this build here. The message says what to install or change."""
 
 
+class NotInstalledError(CannotRunError):
+    """The runner could execute it once an emulator, or a newer one, is installed."""
+
+
 class UnavailableError(CannotRunError):
     """A failure that may be temporary, such as a Docker engine that is not running."""
 

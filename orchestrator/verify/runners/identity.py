@@ -14,9 +14,8 @@ from pathlib import Path
 
 from orchestrator.errors import OrchError
 from orchestrator.verify.runners.choice import RunnerChoice
-from orchestrator.verify.runners.launch import find_program
+from orchestrator.verify.runners.launch import SECONDS_TO_ANSWER, find_program
 
-_SECONDS_TO_ANSWER = 30
 _CPU_FACTS = r"(?m)^(?:vendor_id|model|flags|Features|CPU (?:implementer|part|variant)|isa)\b.*"
 
 
@@ -48,7 +47,8 @@ def cpu_identity() -> list[str]:
 
 def _programs(runner: str, architecture: str) -> list[str]:
     """The emulators that this runner, or an earlier one, may use for the architecture."""
-    if runner == "native":
+    # After a native run, QEMU repeats SVE and RVV code at other vector lengths.
+    if runner == "native" and architecture not in ("aarch64", "riscv64"):
         return []
     programs = [f"qemu-{architecture}"]
     if architecture == "arm":
@@ -66,7 +66,7 @@ def _emulator(name: str) -> list[object]:
         [program, "--version" if is_qemu else "--help"],
         stdin=subprocess.DEVNULL,
         capture_output=True,
-        timeout=_SECONDS_TO_ANSWER,
+        timeout=SECONDS_TO_ANSWER,
     )
     status = Path(program).stat()
     # QEMU also takes its options from the environment, and Bochs the folder of its plugins.

@@ -5,6 +5,9 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+SECONDS_TO_ANSWER = 30
+"""For an emulator that is only asked about itself."""
+
 
 @dataclass(frozen=True)
 class Launch:

@@ -11,14 +11,13 @@ from orchestrator.verify.runners.base import (
     EMULATED_WORK_PER_SECOND,
     CannotRunError,
     Job,
+    NotInstalledError,
     UnavailableError,
 )
 from orchestrator.verify.runners.board.launch import BOARD, QEMU_SYSTEM, board_launch, runs_on_board
 from orchestrator.verify.runners.cpus import qemu_cpu
-from orchestrator.verify.runners.launch import Launch, find_program
+from orchestrator.verify.runners.launch import SECONDS_TO_ANSWER, Launch, find_program
 from orchestrator.verify.runners.process import run_launch
-
-SECONDS_TO_ANSWER = 30
 
 
 class QemuRunner:
@@ -30,12 +29,12 @@ class QemuRunner:
         program = installed_qemu(target)
         if runs_on_board(target):
             if BOARD not in _output(program, "-M", "help"):
-                raise CannotRunError(f"this QEMU lacks the board {BOARD}; install 7.2 or later")
+                raise NotInstalledError(f"this QEMU lacks the board {BOARD}; install 7.2 or later")
             return
         # QEMU sets up its CPU, and names any missing feature, before it loads the program.
         complaints = _output(program, "-cpu", qemu_cpu(target), os.devnull)
         if lacking := re.findall(r"TCG doesn't support requested feature: \S+\.(\S+)", complaints):
-            raise CannotRunError(f"this QEMU lacks {', '.join(lacking)}; install 7.2 or later")
+            raise NotInstalledError(f"this QEMU lacks {', '.join(lacking)}; install 7.2 or later")
 
     def run(self, job: Job) -> str:
         return run_launch(qemu_launch(job), job)
@@ -70,7 +69,7 @@ def installed_qemu(target: Target) -> str:
         raise CannotRunError("QEMU's user mode needs Linux; here the docker runner provides it")
     program = find_program(name)
     if not program:
-        raise CannotRunError(f"{name} is not on the PATH; install {_package(name)}")
+        raise NotInstalledError(f"{name} is not on the PATH; install {_package(name)}")
     return program
 
 

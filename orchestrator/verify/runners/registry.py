@@ -25,12 +25,12 @@ def candidates(choice: RunnerChoice) -> list[Runner]:
     return [runner for runner in every if choice.runner in (AUTO, runner.name)]
 
 
-def obstacles(target: Target) -> dict[str, str]:
+def obstacles(target: Target) -> dict[str, CannotRunError]:
     """Maps each runner that cannot execute the target's code here to the reason."""
     found = {}
     for runner in candidates(RunnerChoice()):
         try:
             runner.check(target)
         except CannotRunError as error:
-            found[runner.name] = str(error)
+            found[runner.name] = error
     return found

@@ -137,6 +137,7 @@ def test_a_verdict_holds_for_its_runner_alone(tmp_path, store, monkeypatch, requ
         ("bochs", "x86_64", "bochs"),
         ("bochs", "x86_64", "bochs-bin"),
         ("qemu", "arm", "qemu-system-arm"),
+        ("native", "aarch64", "qemu-aarch64"),
     ],
 )
 def test_a_runner_changes_with_its_emulator(

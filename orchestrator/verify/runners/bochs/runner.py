@@ -8,14 +8,13 @@ from orchestrator.verify.runners.base import (
     EMULATED_WORK_PER_SECOND,
     CannotRunError,
     Job,
+    NotInstalledError,
     UnavailableError,
 )
 from orchestrator.verify.runners.bochs.machine import PROGRAM, bochs_launch
 from orchestrator.verify.runners.bochs.models import bochs_model
-from orchestrator.verify.runners.launch import find_program
+from orchestrator.verify.runners.launch import SECONDS_TO_ANSWER, find_program
 from orchestrator.verify.runners.process import last_line, run_launch
-
-_SECONDS_TO_ANSWER = 30
 
 
 class BochsRunner:
@@ -28,7 +27,7 @@ class BochsRunner:
         if this_system() is not HostSystem.LINUX:
             raise CannotRunError("it needs Linux; here the docker runner provides Bochs")
         if not (program := find_program(PROGRAM)):
-            raise CannotRunError(f"{PROGRAM} is not on the PATH; install bochs and bochs-term")
+            raise NotInstalledError(f"{PROGRAM} is not on the PATH; install bochs and bochs-term")
         _require_settings(program, model)
 
     def run(self, job: Job) -> str:
@@ -40,13 +39,13 @@ def _require_settings(program: str, model: str) -> None:
     command = (program, "-q", "-n", "display_library: term", f"cpu: model={model}", "accepted: 1")
     try:
         complaints = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS_TO_ANSWER
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=SECONDS_TO_ANSWER
         ).stderr
     except (OSError, subprocess.TimeoutExpired) as error:
         raise UnavailableError(f"{program} does not work; install bochs again") from error
     if b"display library 'term' not available" in complaints:
         raise UnavailableError("this Bochs has no text display; install bochs-term")
     if b"wrong value for parameter 'model'" in complaints:
-        raise CannotRunError(f"this Bochs has no {model}; install 2.7 or later")
+        raise NotInstalledError(f"this Bochs has no {model}; install 2.7 or later")
     if b"directive 'accepted' not understood" not in complaints:
         raise UnavailableError(f"{program} does not work ({last_line(complaints)})")

@@ -14,6 +14,7 @@ from orchestrator.verify.runners.base import (
     INVALID_MODULE,
     CannotRunError,
     Job,
+    NotInstalledError,
 )
 from orchestrator.verify.runners.board.launch import runs_on_board
 from orchestrator.verify.runners.cpus import name_features, needed_features, qemu_cpu
@@ -37,7 +38,7 @@ class EmbeddedRunner:
         if target.architecture is not Architecture.WASM32:
             unicorn_cpu(target)
         elif not find_spec("wasmtime"):
-            raise CannotRunError("the extra orch[wasm] is missing; pip install wasmtime")
+            raise NotInstalledError("the extra orch[wasm] is missing; pip install wasmtime")
 
     def run(self, job: Job) -> str:
         if job.target.architecture is Architecture.WASM32:
