@@ -19,7 +19,7 @@ jobs:
       matrix:
         python: ["3.11", "3.12", "3.13"]
     runs-on: ubuntu-24.04
-    timeout-minutes: 30
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v7
         with:
