@@ -58,7 +58,6 @@ class VectorBuilder:
         self._math_flags = ("fast",) if flags.fast_math and dtype.is_float else ()
         # Without the instruction, llvm.fma would be a call into libm.
         self._multiply_add = facts.multiply_add(dtype, dtype) if flags.may_reorder else None
-        self._sve = Sve(self.builder, dtype) if facts.has_scalable_masks else None
 
     def of_type(self, dtype: DType) -> "VectorBuilder":
         """One that writes to the same function."""
@@ -214,8 +213,8 @@ class VectorBuilder:
         elif len(lanes) == 1:
             return self.builder.extract_element(x, _LANE(lanes[0]))
         other = self.undefined(width_of(x)) if y is None else y
-        if self._sve:
-            return self._sve.shuffle(x, other, lanes)
+        if sve := self._sve(max(width_of(x), len(lanes))):
+            return sve.shuffle(x, other, lanes)
         return shuffle(self.builder, x, other, lanes)
 
     def halves(self, x: ir.Value, width: int) -> tuple[ir.Value, ir.Value]:
@@ -250,15 +249,15 @@ class VectorBuilder:
     def load_first(self, active: int, pointer: ir.Value, offset: int, others: ir.Value) -> ir.Value:
         """Loads the first `active` lanes under a mask, and takes the rest from `others`."""
         address = self.address(pointer, offset)
-        if self._sve:
-            return self._sve.load_first(active, address, others)
+        if sve := self._sve(width_of(others)):
+            return sve.load_first(active, address, others)
         arguments = [address, self._mask(active, width_of(others)), others]
         return self._masked("load", width_of(others), others.type, arguments)
 
     def store_first(self, active: int, value: ir.Value, pointer: ir.Value, offset: int) -> None:
         address = self.address(pointer, offset)
-        if self._sve:
-            self._sve.store_first(active, value, address)
+        if sve := self._sve(width_of(value)):
+            sve.store_first(active, value, address)
         else:
             arguments = [value, address, self._mask(active, width_of(value))]
             self._masked("store", width_of(value), ir.VoidType(), arguments)
@@ -272,6 +271,11 @@ class VectorBuilder:
 
     def address(self, pointer: ir.Value, offset: int) -> ir.Value:
         return self.flow.advance(pointer, self.element, offset)
+
+    def _sve(self, width: int) -> Sve | None:
+        """Not for a vector that takes several registers, as i64 does beside narrower types."""
+        fits = width * self.dtype.size <= self.facts.register_bytes
+        return Sve(self.builder, self.dtype) if self.facts.has_scalable_masks and fits else None
 
     def _masked(
         self, access: str, width: int, result: ir.Type, arguments: list[ir.Value]

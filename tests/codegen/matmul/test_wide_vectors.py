@@ -2,12 +2,12 @@
 
 import pytest
 
-from orchestrator.target import catalog
+from orchestrator.target import catalog, probe
 from orchestrator.verify.counting.calls import count_calls
 from orchestrator.verify.counting.counters import counter_for
 from tests.codegen.matmul.test_instructions import listing
 from tests.marks import slow
-from tests.support import build_library
+from tests.support import build_library, build_programs
 from tests.verify.tamper import verify
 
 
@@ -59,3 +59,27 @@ def test_a_variant_s_frame_is_measured_at_its_own_length(tmp_path):
     variants = build_library(tmp_path, "aarch64-auto", specs, spilling)[1].variants
     [among] = next(each.kernels for each in variants if each.name == "aarch64-sve256")
     assert alone.spills and among.stack_bytes == alone.stack_bytes
+
+
+@pytest.mark.needs("qemu-aarch64")
+@pytest.mark.parametrize("bits", [slow(128), 256, slow(512)])
+def test_sve_moves_vectors_that_take_two_registers(tmp_path, monkeypatch, bits):
+    """A loop nest gives i64 as many lanes as i32."""
+    target = probe.resolve("mine", "aarch64-linux-gnu", None, ["+sve"], None, bits)
+    monkeypatch.setattr(catalog, "load", lambda name: target)
+    steps = {
+        "slices": ([53], {"op": "slice", "steps": [3]}),
+        "transposes": ([19, 3], {"op": "transpose"}),
+        "sums": ([3, 5], {"op": "cumsum"}),
+        "has_an_edge": ([23], {"op": "neg"}),
+    }
+    programs = {
+        name: {
+            "inputs": {"x": {"dtype": "i64", "shape": shape}},
+            "steps": {"y": step | {"args": ["x"]}},
+            "outputs": ["y"],
+        }
+        for name, (shape, step) in steps.items()
+    }
+    verdict = verify(*build_programs(tmp_path, "mine", programs)).verification
+    assert (verdict.status, verdict.reason) == ("passed", None)

@@ -21,6 +21,10 @@ TARGETS = [
             "armv7-neon",
             "cortex-m4",
             "wasm32-simd128",
+            "aarch64-sve512",
+            "riscv64-rvv",
+            "cortex-m55",
+            "cortex-m0plus",
         )
     ),
 ]
