@@ -1,6 +1,7 @@
 """32-bit ARM: Cortex-A and R, perhaps with NEON, and Cortex-M, perhaps with Helium."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -51,7 +52,7 @@ def _facts(features: frozenset[str]) -> CpuFacts:
 def _cortex_m_facts(features: frozenset[str]) -> CpuFacts:
     if not any(re.fullmatch(r"armv[\d.e]+s?-m.*", feature) for feature in features):
         raise Mistake("expected Thumb code on Cortex-M only", "leave thumb-mode out", "features")
-    if "vfp2sp" not in features or "soft-float" in features:
+    if "vfp2sp" not in features:
         emulated: tuple[DType, ...] = (DType.F32, DType.F64)
     else:
         emulated = () if "fp64" in features else (DType.F64,)
@@ -97,6 +98,11 @@ def _choose_abi(abi: str | None, triple: str, features: frozenset[str]) -> str |
     return abi
 
 
+def _withheld(triple: str, asked: Sequence[str], enabled: frozenset[str]) -> list[str]:
+    is_soft = {"soft-float", "thumb-mode", "fpregs"} <= enabled
+    return ["fpregs"] if is_soft else []
+
+
 ARM = InstructionSet(
     Architecture.ARM,
     triple_prefix="armv7",
@@ -126,5 +132,6 @@ ARM = InstructionSet(
     ),
     implies=tuple(pair for chain in _CHAINS for pair in pairwise(chain)),
     flags=_flags,
+    withheld=_withheld,
     choose_abi=_choose_abi,
 )

@@ -23,6 +23,7 @@ MAX_FEATURES = 256
 MAX_CACHE_BYTES = 1 << 30
 _SMALLEST_CACHE_BYTES = 1024
 _CORE_KEYS = ("core", "l1_cache_bytes", "l2_cache_bytes")
+_VECTOR_EXTENSIONS = ("+avx512vnni", "+dotprod", "+sve", "+v")
 _EXAMPLE = "{name: pi4, base: aarch64-neon, cpu: cortex-a72}"
 
 
@@ -156,7 +157,7 @@ def read_target(entry: Entry, siblings: Mapping[str, Entry]) -> WrittenTarget:
     values = _inherited(layers) | {
         "name": own.name or _default_name(own_entry),
         "description": own.description,
-        "features": tuple(each for _, layer in reversed(cpu_layers) for each in layer.features),
+        "features": _features_of(cpu_layers),
         "sve_vector_bits": _inherited(_down_to_cpu(cpu_layers)).get("sve_vector_bits"),
         **{key: _inherited(_down_to_known_cpu(cpu_layers)).get(key) for key in _CORE_KEYS},
     }
@@ -180,6 +181,16 @@ def _inherited(layers: _Layers) -> dict[str, object]:
     """The value of each key that is written, from the nearest layer that has it."""
     bases_first = [layer for _, layer in reversed(layers)]
     return {key: getattr(layer, key) for layer in bases_first for key in layer.model_fields_set}
+
+
+def _features_of(layers: _Layers) -> tuple[str, ...]:
+    """In order, from the last base's. A CPU that is named above a catalog target brings its own
+    vector extensions, since it may lack those of the base."""
+    nearest, found = len(_down_to_cpu(layers)), []
+    for depth, (entry, layer) in enumerate(layers):
+        gives_way = depth >= nearest and entry.path.parent == resources.TARGETS
+        found.append([f for f in layer.features if not (gives_way and f in _VECTOR_EXTENSIONS)])
+    return tuple(each for features in reversed(found) for each in features)
 
 
 def _down_to_cpu(layers: _Layers) -> _Layers:

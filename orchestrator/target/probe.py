@@ -45,13 +45,13 @@ def resolve(
     if mistakes := list(_unknown_names(instruction_set, cpu, features, abi)):
         raise TargetMistakes(mistakes)
     try:
-        triple, enabled = _enabled(instruction_set, triple, cpu, features, abi)
+        triple, enabled, _ = _enabled(instruction_set, triple, cpu, features, abi)
         if instruction_set.restores_implied:
             _check_removals(features, enabled)
         asked = [*features, "+sve"] if sve_vector_bits else features
-        if withheld := tuple(sorted(instruction_set.withheld(triple, asked, enabled))):
-            without = [*features, *(f"-{each}" for each in withheld)]
-            _, enabled = _enabled(instruction_set, triple, cpu, without, abi)
+        unwanted = sorted(instruction_set.withheld(triple, asked, enabled))
+        without = [*features, *(f"-{each}" for each in unwanted)]
+        _, enabled, left_on = _enabled(instruction_set, triple, cpu, without, abi)
         facts = instruction_set.facts(enabled)
         abi = instruction_set.choose_abi(abi, triple, enabled)
     except Mistake as mistake:
@@ -62,7 +62,7 @@ def resolve(
         facts = replace(facts, core=known.core, caches=known.caches)
     architecture = instruction_set.architecture
     target = Target(name, architecture, triple, cpu, tuple(features), enabled, facts, abi)
-    target = replace(target, withheld_features=withheld)
+    target = replace(target, withheld_features=(*unwanted, *sorted(left_on)))
     if target.is_bare_metal:
         target = replace(target, facts=replace(facts, default_stack_bytes=_BARE_METAL_STACK_BYTES))
     try:
@@ -73,9 +73,12 @@ def resolve(
 
 def _enabled(
     instruction_set: InstructionSet, triple: str, cpu: str, features: Sequence[str], abi: str | None
-) -> tuple[str, frozenset[str]]:
+) -> tuple[str, frozenset[str], frozenset[str]]:
+    """The normal triple, the features that are on, and those that clang leaves on although they
+    need one that was taken away."""
     triple, reported = _ask_clang(_flags(instruction_set, triple, cpu, features, abi))
-    return triple, _with_implied(reported, features, instruction_set.implies)
+    enabled = _with_implied(reported, features, instruction_set.implies)
+    return triple, enabled, reported - enabled
 
 
 def _default_cpu(instruction_set: InstructionSet, triple: str) -> str:
@@ -137,7 +140,11 @@ def _check_removals(written: Sequence[str], enabled: frozenset[str]) -> None:
     for name, sign in last_signs.items():
         if sign == "-" and name in enabled:
             message = f"expected to take {name} away, but another feature of this CPU needs it"
-            raise Mistake(message, "take that away too, or leave cpu out", "features")
+            raise Mistake(
+                message,
+                "keep it, or start from the triple alone and add what the CPU has",
+                "features",
+            )
 
 
 def _reachable(start: Collection[str], edges: Collection[tuple[str, str]]) -> frozenset[str]:
@@ -154,12 +161,17 @@ def _unknown_names(
     known_cpus, known_features = _known_names(instruction_set.triple_prefix)
     family = instruction_set.architecture
     if cpu not in known_cpus:
-        mend = _nearest(cpu, known_cpus, f"name the CPU as clang's {instruction_set.cpu_flag} does")
+        core = f"name its core as clang's {instruction_set.cpu_flag} does, not the chip or its ISA"
+        mend = _nearest(re.sub(r"\+$", "plus", cpu), known_cpus, core)
+        if re.search(r"\+\w", cpu):
+            mend = "put what follows a + in features; write +nosve as -sve, and +nofp as -fpregs"
         yield Mistake(f"expected a known {family} CPU, got {cpu!r}", mend, "cpu")
     for each in features:
         if each[1:] not in known_features:
             signed = [each[0] + feature for feature in known_features]
             mend = _nearest(each, signed, "name the feature as LLVM's -mattr does")
+            if each.startswith("+no") and each[3:] in known_features:
+                mend = f"did you mean '-{each[3:]}'?"
             yield Mistake(f"expected a known {family} feature, got {each!r}", mend, "features")
     if abi and abi not in instruction_set.abis:
         mend = suggest(abi, instruction_set.abis) if instruction_set.abis else "leave abi out"

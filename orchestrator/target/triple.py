@@ -17,7 +17,7 @@ INSTRUCTION_SETS = {
     each.architecture: each for each in (X86_64, AARCH64, ARM, RISCV64, RISCV32, WASM32)
 }
 
-_VENDORS = {"unknown", "none", "pc", "esp"}
+_VENDORS = {"unknown", "none", "pc", "esp", "zephyr"}
 _HARD_FLOAT = {"armv7hl", "armhf"}
 """Distributions say it in the architecture; LLVM reads it only from the environment."""
 
@@ -52,7 +52,10 @@ def _instruction_set(word: str) -> tuple[InstructionSet, str]:
     known = ", ".join(
         name for each in INSTRUCTION_SETS.values() for name in (each.triple_prefix, *each.profiles)
     )
-    raise _mistake(f"an architecture that orch supports, got {word!r}", f"choose from {known}")
+    mend = f"choose from {known}"
+    if word.startswith("riscv"):
+        mend = "write riscv32 or riscv64, and other extensions as features, such as [+f, -c]"
+    raise _mistake(f"an architecture that orch supports, got {word!r}", mend)
 
 
 def _platform(parts: list[str], architecture: Architecture) -> list[str]:

@@ -134,3 +134,20 @@ def test_the_length_of_sve_vectors_goes_with_the_cpu(load, keys, bits, required)
 def test_other_lengths_of_sve_vectors_are_refused(load):
     with pytest.raises(UsageError, match="128, 256 or 512"):
         load("base: aarch64-sve256; sve_vector_bits: 32")
+
+
+@pytest.mark.parametrize(
+    ("keys", "register_bytes"),
+    [
+        ("base: riscv64-rvv; cpu: sifive-u74", 0),
+        ("base: riscv64-rvv; cpu: sifive-u74; features: +v", 32),
+        ("base: riscv64-rvv; features: +zba", 32),
+        ("base: aarch64-sve256; cpu: cortex-a53", 16),
+        ("base: x86_64-avx512vnni; cpu: haswell", 32),
+        ("base: wasm32-simd128; cpu: generic", 16),
+    ],
+)
+def test_a_cpu_does_not_inherit_vectors_that_it_lacks(load, keys, register_bytes):
+    target = load(keys)
+    assert target.facts.register_bytes == register_bytes
+    assert target.enabled_features.isdisjoint({"sve", "dotprod", "avx512vnni"})

@@ -165,7 +165,10 @@ def test_a_cortex_m_is_told_by_its_cpu(cpu, fuses_f64):
     ("arguments", "key", "words"),
     [
         (("mips64-linux-gnu",), "triple", "architecture"),
-        (("riscv32i-unknown-none-elf",), "triple", "architecture"),
+        (("riscv32i-unknown-none-elf",), "triple", "as features"),
+        (("arm-none-eabi", "cortex-m0+"), "cpu", "did you mean 'cortex-m0plus'"),
+        (("arm-none-eabi", "cortex-m33+nofp"), "cpu", "-fpregs"),
+        ((AARCH64, None, ["+nosve"]), "features", "'-sve'"),
         ((RISCV64, None, [], "ilp32"), "abi", "lp64"),
         ((RISCV64, None, ["-d"], "lp64d"), "abi", "lp64d"),
         ((RISCV64, None, ["+rva23u64"]), "features", "+v, +zba"),

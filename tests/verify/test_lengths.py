@@ -222,9 +222,9 @@ def test_a_build_from_before_lengths_were_recorded_needs_no_trap(tmp_path):
     [
         ("aarch64-sve512", "qemu-aarch64 -cpu a64fx", None),
         ("aarch64-sve256", "qemu-aarch64 -cpu max", "SVE at 256 bits"),
-        ("aarch64-sve512", "qemu-aarch64 -cpu cortex-a76", "SVE at 512 bits, sve"),
+        ("aarch64-sve512", "qemu-aarch64 -cpu cortex-a76", "SVE"),
         ("aarch64-dotprod", "qemu-aarch64 -cpu cortex-a53", "dotprod"),
-        ("riscv64-rvv", "qemu-riscv64 -cpu rv64", "v"),
+        ("riscv64-rvv", "qemu-riscv64 -cpu rv64", "RVV"),
     ],
 )
 def test_the_cpu_behind_a_command_is_asked_first(tmp_path, target, command, lacking):

@@ -2,6 +2,8 @@
 
 enum { REGISTER_ARGUMENTS = 4, STACK_ALIGNMENT = 8, RETURN_ADDRESS_WORDS = 0, SAVED_WORDS = 24 };
 enum { SHADOW_WORDS = 0 };
+/* The bit for f32. clang leaves the one for f16 on when the unit is taken away. */
+#define HAS_FLOAT_UNIT (__ARM_FP & 4)
 enum {
     SYS_READ = 3, SYS_WRITE = 4, SYS_MUNMAP = 91, SYS_SETITIMER = 104, SYS_MPROTECT = 125,
     SYS_SIGACTION = 174, SYS_SIGPROCMASK = 175, SYS_SIGALTSTACK = 186, SYS_MMAP = 192,
@@ -9,7 +11,7 @@ enum {
 };
 
 /* Helium has these registers even without floating point. */
-#if defined __ARM_FP || defined __ARM_FEATURE_MVE
+#if HAS_FLOAT_UNIT || defined __ARM_FEATURE_MVE
 #define HAS_FLOAT_REGISTERS
 #endif
 
@@ -23,7 +25,7 @@ static long system_call(long number, long a, long b, long c, long d, long e) {
 /* Returns the floating-point exceptions that were raised since the last call, and clears them. */
 static unsigned take_exceptions(void) {
     uint32_t status = 0;
-#ifdef __ARM_FP
+#if HAS_FLOAT_UNIT
     __asm__ volatile("vmrs %0, fpscr" : "=r"(status) : : "memory");
     __asm__ volatile("vmsr fpscr, %0" : : "r"(status & ~0x9f) : "memory");
 #endif

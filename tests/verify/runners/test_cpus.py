@@ -138,3 +138,15 @@ def test_a_microcontroller_is_built_without_what_unicorn_lacks(tmp_path, monkeyp
     verified = verify(*build_library(tmp_path, "mine", {"mm": {"m": 3, "n": 3, "k": 8}}))
     assert (verified.verification.status, verified.verification.runner) == ("passed", "embedded")
     assert verified.kernels[0].stack_bytes > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("cpu", "feature"), [("cortex-m33", "-fpregs"), ("cortex-m4", "+soft-float")]
+)
+def test_a_cortex_m_may_lack_its_floating_point_unit(tmp_path, monkeypatch, cpu, feature):
+    target = probe.resolve("mine", "arm-none-eabi", cpu, [feature])
+    monkeypatch.setattr(catalog, "load", lambda name: target)
+    verified = verify(*build_library(tmp_path, "mine", {"mm": {"m": 3, "n": 3, "k": 8}}))
+    assert verified.verification.status == "passed"
+    assert verified.undefined_symbols == ["__aeabi_fadd", "__aeabi_fmul"]

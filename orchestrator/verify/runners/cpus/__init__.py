@@ -44,6 +44,6 @@ def qemu_cpu(target: Target) -> str:
 
 
 def name_features(features: frozenset[str]) -> str:
-    if "avx512f" in features:
-        return "AVX-512"
-    return "AVX" if "avx" in features else ", ".join(sorted(features))
+    """A vector unit stands for all that come with it."""
+    units = {"avx512f": "AVX-512", "avx": "AVX", "sve": "SVE", "v": "RVV"}
+    return next((units[each] for each in units if each in features), ", ".join(sorted(features)))
