@@ -101,7 +101,7 @@ def test_a_missing_library_fails_that_build_alone(project):
     ("arguments", "named"),
     [
         (["build", "--jobs", "0"], "--jobs"),
-        (["build", "--runner", "bochs"], ": 'bochs' is not one of auto"),
+        (["build", "--runner", "simics"], ": 'simics' is not one of auto"),
         (["build", "café.yaml"], "caf"),
         (["build", "--target", "sparc*"], "sparc"),
         (["build", "--all-targets", "--out", "recipes/demo.yaml"], "is a file"),
