@@ -1,6 +1,7 @@
 """Files that are refused, and what the user is told."""
 
-import time
+import cProfile
+import pstats
 from functools import cache
 
 import flatbuffers
@@ -129,14 +130,15 @@ def test_tables_that_share_one_long_name_are_not_all_read(tmp_path, monkeypatch)
     assert len(content) < 200_000 and "longer than the file" in refusal(content, tmp_path)
 
 
-def test_the_time_to_import_is_linear(tmp_path):
-    def seconds(count):
+def test_the_work_to_import_is_linear(tmp_path):
+    def calls(count):
         w = Writer()
         x = w.input(4)
         for _ in range(count):
             x = w.op("ADD", x, w.op("DEQUANTIZE", np.ones(4, np.float16)))
-        content, start = w.finish(x), time.process_time()
-        graph_of(content, tmp_path)
-        return time.process_time() - start
+        profile = cProfile.Profile()
+        profile.runcall(graph_of, w.finish(x), tmp_path)
+        return pstats.Stats(profile).total_calls
 
-    assert seconds(2000) < 30 * seconds(200)
+    calls(1)  # The first import also loads modules.
+    assert calls(2000) < 11 * calls(200)
