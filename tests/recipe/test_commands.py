@@ -14,7 +14,7 @@ def test_init_gives_recipes_that_check_and_never_overwrites(tmp_path):
     assert run_orch("init", project).returncode == 0
     checked = run_orch("check", cwd=project)
     assert checked.returncode == 0
-    assert "audio 1.0.0: ok, 4 kernels, 11 targets, 11 builds" in checked.stdout
+    assert "audio 1.0.0: ok, 4 kernels, 13 targets, 13 builds" in checked.stdout
     (project / "recipes/audio.yaml").write_text("mine")
     (project / "recipes/control.yaml").unlink()
     assert run_orch("init", cwd=project).returncode == 0
