@@ -3,9 +3,9 @@
 import ctypes
 import platform
 import re
-import sys
 
 from orchestrator.target.id_registers import length_feature
+from orchestrator.verify.host import HostSystem, this_system
 
 _EVERYWHERE = frozenset({"fp-armv8", "neon"})
 
@@ -19,7 +19,7 @@ _AFTER_M1 = ("i8mm", "cssc")
 
 
 def host_features() -> frozenset[str]:
-    if sys.platform == "linux":
+    if this_system() is HostSystem.LINUX:
         # There a library cannot see the features, as in gVisor, which calls itself Linux 4.4.
         if [int(each) for each in re.findall(r"\d+", platform.release())[:2]] < [4, 11]:
             return _EVERYWHERE
@@ -27,7 +27,7 @@ def host_features() -> frozenset[str]:
         libc.getauxval.restype = ctypes.c_ulong
         hwcap, hwcap2 = (libc.getauxval(ctypes.c_ulong(key)) for key in (_AT_HWCAP, _AT_HWCAP2))
         return linux_features(hwcap, hwcap2, libc.prctl(_PR_SVE_GET_VL, 0, 0, 0, 0))
-    if sys.platform == "darwin":
+    if this_system() is HostSystem.MACOS:
         return _EVERYWHERE.union(_APPLE_M1, filter(_is_on_this_mac, _AFTER_M1))
     return _EVERYWHERE
 
