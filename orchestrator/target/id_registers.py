@@ -97,15 +97,10 @@ def untestable_features(target: Target) -> list[str]:
     return sorted(_turned_on(target) & _UNTESTABLE)
 
 
-def is_linux(target: Target) -> bool:
-    """Android included."""
-    return target.triple.split("-")[2] == "linux"
-
-
 def system_obstacle(target: Target) -> str | None:
     """Other systems tell only through their libraries. On bare metal the registers do not say
     whether the firmware has turned SVE on."""
-    if is_linux(target):
+    if target.is_linux:
         return None
     return (
         "AArch64 variants on Linux or Android only, since elsewhere a library cannot safely test "

@@ -216,6 +216,11 @@ class Target:
         return self.object_format is not ObjectFormat.COFF
 
     @property
+    def is_linux(self) -> bool:
+        """Android included."""
+        return self.triple.split("-")[2] == "linux"
+
+    @property
     def is_microcontroller(self) -> bool:
         """Whether its code runs from flash, where padding costs more than it gains."""
         return self.is_thumb or (self.is_bare_metal and self.architecture is Architecture.RISCV32)

@@ -27,7 +27,7 @@ def _vector_bits(asked: int | None, target: Target) -> int | None:
             mend = "leave it out, or on AArch64 add +sve to features"
             raise Mistake("expected this key only for a CPU with SVE", mend, "sve_vector_bits")
         return None
-    if target.is_bare_metal or "-linux" in target.triple:
+    if target.is_bare_metal or target.is_linux:
         return asked or _WIDER_THAN_NEON.get(target.cpu, 128)
     if asked not in (None, 128):
         what = "128, since only on Linux and bare metal can a library test the CPU's vector length"

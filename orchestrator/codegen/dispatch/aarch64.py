@@ -5,7 +5,7 @@ import functools
 from llvmlite import ir
 
 from orchestrator.codegen.builder import llvm
-from orchestrator.codegen.dispatch.model import Detection, or_zero
+from orchestrator.codegen.dispatch.model import Detection, emit_machine_code, or_zero
 from orchestrator.codegen.dispatch.vector_length import has_length
 from orchestrator.target import id_registers
 from orchestrator.target.id_registers import FIELD_MASK, FIELDS, Field, Register
@@ -16,8 +16,7 @@ _ANY_CPU = ("optsize", '"target-cpu"="generic"', '"target-features"="+neon"')
 
 _FLAG, _BYTE, _WORD, _LONG = map(ir.IntType, (1, 8, 32, 64))
 
-# LLVM has no intrinsic for a system call, and llvmlite assembles only for its host. So this is the
-# machine code of Linux's `void uname(struct utsname *)`.
+# Linux's system call `void uname(struct utsname *)`.
 _UNAME_CODE = bytes.fromhex(
     "5f2403d5"  # bti c, in case a linker's veneer jumps here
     "081480d2"  # mov x8, 160
@@ -33,7 +32,7 @@ class _Cpu:
         self._builder, self._prefix = builder, prefix
         self._values: dict[Register, ir.Value] = {}
         self._utsname = None
-        if id_registers.is_linux(target):
+        if target.is_linux:
             self._utsname = builder.alloca(ir.ArrayType(_BYTE, _UTSNAME_BYTES))
             self._utsname.type = llvm.POINTER
 
@@ -74,16 +73,10 @@ class _Cpu:
         release = builder.gep(self._utsname, [_LONG(_RELEASE_OFFSET)], source_etype=_BYTE)
         # If a sandbox refuses the call, this stays, and reads as an old kernel.
         builder.store(_WORD(0), release, align=1)
-        builder.call(_emit_uname(builder.module, f"{self._prefix}.uname"), [self._utsname])
+        symbol = f"{self._prefix}.uname"
+        uname = emit_machine_code(builder.module, symbol, [llvm.POINTER], _ANY_CPU, _UNAME_CODE)
+        builder.call(uname, [self._utsname])
         return _is_4_11_or_later(builder, builder.bswap(builder.load(release, align=1, typ=_WORD)))
-
-
-def _emit_uname(module: ir.Module, symbol: str) -> ir.Function:
-    signature = ir.FunctionType(ir.VoidType(), [llvm.POINTER])
-    function = llvm.new_function(module, symbol, signature, _ANY_CPU)
-    function.linkage, function.machine_code = "internal", _UNAME_CODE
-    ir.IRBuilder(function.append_basic_block("entry")).ret_void()
-    return function
 
 
 def _is_4_11_or_later(builder: ir.IRBuilder, text: ir.Value) -> ir.Value:

@@ -1,6 +1,6 @@
 """What dispatch must know of an architecture. Each has one module that fills this in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -24,6 +24,22 @@ class Detection:
     argument_registers: Callable[[Target], int]
     calling_convention: str = ""
     """Of the function that chooses a variant."""
+
+
+def emit_machine_code(
+    module: ir.Module,
+    symbol: str,
+    parameters: Sequence[ir.Type],
+    attributes: Sequence[str],
+    code: bytes,
+) -> ir.Function:
+    """A private function that runs `code` and returns, for an instruction that LLVM has no
+    intrinsic for. llvmlite assembles only for its host."""
+    signature = ir.FunctionType(ir.VoidType(), parameters)
+    function = llvm.new_function(module, symbol, signature, attributes)
+    function.linkage, function.machine_code = "internal", code
+    ir.IRBuilder(function.append_basic_block("entry")).ret_void()
+    return function
 
 
 def or_zero(builder: ir.IRBuilder, is_safe: ir.Value, emit: Callable[[], ir.Value]) -> ir.Value:

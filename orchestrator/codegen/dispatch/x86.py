@@ -5,7 +5,7 @@ import functools
 from llvmlite import ir
 
 from orchestrator.codegen.builder import llvm
-from orchestrator.codegen.dispatch.model import Detection, or_zero
+from orchestrator.codegen.dispatch.model import Detection, emit_machine_code, or_zero
 from orchestrator.target import cpuid
 from orchestrator.target.cpuid import Register, Word
 from orchestrator.target.model import ObjectFormat, Target
@@ -15,8 +15,7 @@ _ANY_CPU = ("optsize", '"target-cpu"="x86-64"', '"target-features"="+xsave"')
 
 _WORD = ir.IntType(32)
 
-# LLVM has no intrinsic for CPUID, and llvmlite assembles only for its host. So this is the machine
-# code of `void cpuid(leaf, subleaf, uint32_t answer[4])`, in Windows' convention on every system.
+# `void cpuid(leaf, subleaf, uint32_t answer[4])`, in Windows' convention on every system.
 _CPUID_CODE = bytes.fromhex(
     "4989d9"  # mov r9, rbx
     "89c8"  # mov eax, ecx
@@ -31,11 +30,9 @@ _CPUID_CODE = bytes.fromhex(
 
 
 def _emit_cpuid(module: ir.Module, symbol: str) -> ir.Function:
-    signature = ir.FunctionType(ir.VoidType(), [_WORD, _WORD, llvm.POINTER])
-    function = llvm.new_function(module, symbol, signature, _ANY_CPU)
-    function.linkage, function.calling_convention = "internal", "win64cc"
-    function.machine_code = _CPUID_CODE
-    ir.IRBuilder(function.append_basic_block("entry")).ret_void()
+    parameters = [_WORD, _WORD, llvm.POINTER]
+    function = emit_machine_code(module, symbol, parameters, _ANY_CPU, _CPUID_CODE)
+    function.calling_convention = "win64cc"
     return function
 
 
