@@ -49,3 +49,11 @@ def run(
         ending = f"signal {-status}" if status < 0 else f"exception {status:#x}"
         raise HostError(f"{tool} was ended by {ending}, perhaps for lack of memory or disk space")
     raise ToolError(tool, finished.stderr)
+
+
+def run_zig(command: str, *arguments: str | Path, folder: Path) -> None:
+    """Runs one of Zig's own commands, keeping its cache out of the user's home folder."""
+    # Without these, Zig first compiles its own run-time libraries, which takes many seconds.
+    no_runtime = ("-OReleaseSmall", "-fno-compiler-rt", "-fno-ubsan-rt")
+    cache = ("--cache-dir", "zig", "--global-cache-dir", "zig")
+    run(command, *no_runtime, *arguments, *cache, folder=folder)

@@ -7,9 +7,6 @@ from orchestrator.verify.link.parts import FUNCTION_TABLE, LIBRARY, Driver, comp
 if TYPE_CHECKING:
     from orchestrator.binary.image import Image
 
-# Without these, Zig first compiles its own run-time libraries, which takes many seconds.
-NO_RUNTIME = ("-OReleaseSmall", "-fno-compiler-rt", "-fno-ubsan-rt")
-
 
 def link(driver: Driver) -> None:
     from orchestrator.verify.link.embedding import ADDRESS, link_around
@@ -26,7 +23,7 @@ def link_image(driver: Driver, address: int) -> "Image":
         system = "ios-simulator" if "simulator" in triple else "ios"
     driver.run_zig(
         "build-lib",
-        *("-dynamic", "-target", f"{driver.target.architecture}-{system}", *NO_RUNTIME),
+        *("-dynamic", "-target", f"{driver.target.architecture}-{system}"),
         *("-femit-bin=linked.dylib", compile_functions(driver), LIBRARY),
     )
     return lay_out_macho(driver.folder / "linked.dylib", address, FUNCTION_TABLE)

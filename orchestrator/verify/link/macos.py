@@ -1,7 +1,6 @@
 """Links the driver as a macOS program. Zig's linker also signs it, as Apple silicon requires."""
 
 from orchestrator.target.probe import clang_flags
-from orchestrator.verify.link.macho import NO_RUNTIME
 from orchestrator.verify.link.parts import (
     LIBRARY,
     Driver,
@@ -19,6 +18,6 @@ def link(driver: Driver) -> None:
     flags = [*clang_flags(target), *layer_flags("macos.h", "any-darwin-any"), _WITHOUT_X18_CHECK]
     driver.run_zig(
         "build-exe",
-        *("-target", f"{target.architecture}-macos", *NO_RUNTIME, f"-femit-bin={driver.path.name}"),
+        *("-target", f"{target.architecture}-macos", f"-femit-bin={driver.path.name}"),
         *(compile_driver(driver, flags), compile_functions(driver), LIBRARY),
     )

@@ -47,8 +47,7 @@ class Driver:
         toolchain.run(tool, *arguments, folder=self.folder, source=source)
 
     def run_zig(self, command: str, *arguments: str | Path) -> None:
-        """Runs one of Zig's own commands, keeping its cache out of the user's home folder."""
-        self.run_tool(command, *arguments, "--cache-dir", "zig", "--global-cache-dir", "zig")
+        toolchain.run_zig(command, *arguments, folder=self.folder)
 
 
 def compile_driver(driver: Driver, target_flags: Sequence[str]) -> str:

@@ -12,8 +12,6 @@ HOOK_FILE = "./alignment-{}.so"
 _SOURCE = Path(__file__).with_name("alignment.c")
 _OBJECT = "alignment.o"
 _TRIPLES = {HostSystem.MACOS: "apple-macos", HostSystem.WINDOWS: "windows-gnu"}
-_ZIG_FLAGS = ("-OReleaseSmall", "-fno-compiler-rt", "-fno-ubsan-rt")
-_ZIG_CACHE = ("--cache-dir", "zig", "--global-cache-dir", "zig")
 
 
 def compile_hook(folder: Path, system: HostSystem, architecture: str, machine: str) -> Path:
@@ -23,16 +21,18 @@ def compile_hook(folder: Path, system: HostSystem, architecture: str, machine: s
     flags = (f"--target={triple}", "-O2", "-fPIC", "-ffreestanding", "-fno-stack-protector")
     try:
         toolchain.run("clang", *flags, "-c", _SOURCE, "-o", _OBJECT, folder=folder)
-        toolchain.run(*_link_command(system, architecture, name), _OBJECT, folder=folder)
+        _link(folder, system, architecture, name)
     except toolchain.ToolError as error:
         raise CannotRunError(f"cannot build unicorn's hook: {error.first_error}") from error
     return folder / name
 
 
-def _link_command(system: HostSystem, architecture: str, name: str) -> tuple[str, ...]:
+def _link(folder: Path, system: HostSystem, architecture: str, name: str) -> None:
     if system is HostSystem.WINDOWS:
-        return "lld-link", "-dll", "-noentry", "-nodefaultlib", f"-out:{name}"
-    if system is HostSystem.MACOS:
-        target = ("-target", f"{architecture}-macos")
-        return "build-lib", "-dynamic", *target, *_ZIG_FLAGS, *_ZIG_CACHE, f"-femit-bin={name}"
-    return "ld.lld", "-shared", "-o", name
+        flags = ("-dll", "-noentry", "-nodefaultlib", f"-out:{name}")
+        toolchain.run("lld-link", *flags, _OBJECT, folder=folder)
+    elif system is HostSystem.MACOS:
+        flags = ("-dynamic", "-target", f"{architecture}-macos", f"-femit-bin={name}")
+        toolchain.run_zig("build-lib", *flags, _OBJECT, folder=folder)
+    else:
+        toolchain.run("ld.lld", "-shared", "-o", name, _OBJECT, folder=folder)
