@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from orchestrator.target.model import Target
 from orchestrator.verify.runners.base import CannotRunError
 from orchestrator.verify.runners.bochs.models import needs_bochs
-from orchestrator.verify.runners.launch import is_user_mode_qemu
-from orchestrator.verify.runners.qemu import qemu_program
+from orchestrator.verify.runners.qemu import qemu_package, qemu_program
 
 
 def apt_packages(targets: Iterable[Target]) -> list[str]:
@@ -18,7 +17,6 @@ def _packages_for(target: Target) -> list[str]:
     if needs_bochs(target):
         return ["bochs", "bochs-term"]
     try:
-        program = qemu_program(target)
+        return [qemu_package(qemu_program(target))]
     except CannotRunError:
         return []  # The embedded runner's emulators come with pip.
-    return ["qemu-user" if is_user_mode_qemu(program) else program]

@@ -15,11 +15,7 @@ static unsigned take_exceptions(void) {
 }
 
 #ifndef SYSTEM_LAYER
-enum {
-    SYS_OPENAT = 56, SYS_READ = 63, SYS_WRITE = 64, SYS_EXIT = 94, SYS_SETITIMER = 103,
-    SYS_SIGALTSTACK = 132, SYS_SIGACTION = 134, SYS_SIGPROCMASK = 135, SYS_MUNMAP = 215,
-    SYS_MMAP = 222, SYS_MPROTECT = 226,
-};
+#include "generic_calls.h"
 
 static long system_call(long number, long a, long b, long c, long d, long e) {
     register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b;

@@ -1,11 +1,8 @@
 /* RISC-V, with 32 or 64 bits: its calling convention, and Linux's system calls. */
 
+#include "generic_calls.h"
+
 enum { REGISTER_ARGUMENTS = 8, STACK_ALIGNMENT = 16, RETURN_ADDRESS_WORDS = 0, SHADOW_WORDS = 0 };
-enum {
-    SYS_OPENAT = 56, SYS_READ = 63, SYS_WRITE = 64, SYS_EXIT = 94, SYS_SETITIMER = 103,
-    SYS_SIGALTSTACK = 132, SYS_SIGACTION = 134, SYS_SIGPROCMASK = 135, SYS_MUNMAP = 215,
-    SYS_MMAP = 222, SYS_MPROTECT = 226,
-};
 
 #if __riscv_xlen == 64
 #define WORD "8"

@@ -69,11 +69,12 @@ def installed_qemu(target: Target) -> str:
         raise CannotRunError("QEMU's user mode needs Linux; here the docker runner provides it")
     program = find_program(name)
     if not program:
-        raise NotInstalledError(f"{name} is not on the PATH; install {_package(name)}")
+        raise NotInstalledError(f"{name} is not on the PATH; install {qemu_package(name)}")
     return program
 
 
-def _package(program: str) -> str:
+def qemu_package(program: str) -> str:
+    """Debian's package for a QEMU, given its name or its path."""
     return QEMU_SYSTEM if QEMU_SYSTEM in program else "qemu-user"
 
 
@@ -83,6 +84,6 @@ def _output(program: str, *arguments: str) -> str:
             [program, *arguments], capture_output=True, timeout=SECONDS_TO_ANSWER
         )
     except (OSError, subprocess.TimeoutExpired) as error:
-        advice = f"install {_package(program)} again"
+        advice = f"install {qemu_package(program)} again"
         raise UnavailableError(f"{program} does not work; {advice}") from error
     return (finished.stdout + finished.stderr).decode(errors="replace")

@@ -7,8 +7,8 @@ from orchestrator.target.model import Target
 from orchestrator.verify.runners.base import EMULATED_WORK_PER_SECOND, CannotRunError, Job
 from orchestrator.verify.runners.bochs import machine as bochs
 from orchestrator.verify.runners.bochs.models import bochs_model, needs_bochs
-from orchestrator.verify.runners.embedded.container import unicorn_launch, unicorn_program
-from orchestrator.verify.runners.embedded.runner import EmbeddedRunner
+from orchestrator.verify.runners.embedded.container import PYTHON, unicorn_launch
+from orchestrator.verify.runners.embedded.runner import EmbeddedRunner, unicorn_cpu
 from orchestrator.verify.runners.launch import Launch
 from orchestrator.verify.runners.qemu import qemu_launch, qemu_program
 
@@ -29,4 +29,5 @@ def emulator_for(target: Target) -> Emulator:
     except CannotRunError:
         if not target.is_microcontroller:
             raise
-    return Emulator(unicorn_program(target), unicorn_launch, EmbeddedRunner.least_work_per_second)
+    unicorn_cpu(target)
+    return Emulator(PYTHON, unicorn_launch, EmbeddedRunner.least_work_per_second)

@@ -4,18 +4,17 @@ import zipfile
 from pathlib import Path
 
 import orchestrator
-from orchestrator.target.model import Target
 from orchestrator.verify.host import HostSystem
-from orchestrator.verify.runners.base import CannotRunError, Job
+from orchestrator.verify.runners.base import Job
 from orchestrator.verify.runners.embedded.alignment_hook import compile_hook
 from orchestrator.verify.runners.embedded.runner import (
     EMULATOR,
     emulator_arguments,
     needs_alignment_hook,
-    unicorn_cpu,
 )
 from orchestrator.verify.runners.launch import Launch
 
+PYTHON = "python3"
 _MODULES = (
     "orchestrator/verify/driver/protocol.py",
     "orchestrator/verify/runners/embedded/emulator.py",
@@ -31,14 +30,6 @@ _MACHINES = ("x86_64", "aarch64")
 """The engine may be on another kind of machine than orch is."""
 
 
-def unicorn_program(target: Target) -> str:
-    """What runs unicorn in a container. Raises CannotRunError if it does not run this target."""
-    if not target.is_microcontroller:
-        raise CannotRunError("in a container, unicorn runs only microcontrollers")
-    unicorn_cpu(target)
-    return "python3"
-
-
 def unicorn_launch(job: Job) -> Launch:
     folder = job.driver.parent
     application = _pack(folder / "emulator.pyz")
@@ -47,7 +38,7 @@ def unicorn_launch(job: Job) -> Launch:
         files += [compile_hook(folder, HostSystem.LINUX, each, each) for each in _MACHINES]
     arguments = ("-I", application.name, job.cases.name, *emulator_arguments(job))
     memory_bytes = 2 * (job.case_bytes + job.driver.stat().st_size)
-    return Launch(unicorn_program(job.target), arguments, tuple(files), memory_bytes)
+    return Launch(PYTHON, arguments, tuple(files), memory_bytes)
 
 
 def _pack(path: Path) -> Path:

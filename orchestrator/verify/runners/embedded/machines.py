@@ -28,6 +28,9 @@ class Machine:
     """Registers to set before the driver starts."""
 
 
+_GENERIC_CALLS = (63, 64, 222, 226, 215, 134, 132, 103, 94)
+"""Linux's newer architectures share one numbering."""
+
 MACHINES = {
     "x86_64": Machine(
         (unicorn.UC_ARCH_X86, unicorn.UC_MODE_64),
@@ -54,7 +57,7 @@ MACHINES = {
         call_number=a64.UC_ARM64_REG_X8,
         result=a64.UC_ARM64_REG_X0,
         arguments=(a64.UC_ARM64_REG_X0, a64.UC_ARM64_REG_X1, a64.UC_ARM64_REG_X2),
-        call_numbers=(63, 64, 222, 226, 215, 134, 132, 103, 94),
+        call_numbers=_GENERIC_CALLS,
         call_exception=2,
     ),
     "riscv32": Machine(
@@ -65,7 +68,7 @@ MACHINES = {
         call_number=riscv.UC_RISCV_REG_A7,
         result=riscv.UC_RISCV_REG_A0,
         arguments=(riscv.UC_RISCV_REG_A0, riscv.UC_RISCV_REG_A1, riscv.UC_RISCV_REG_A2),
-        call_numbers=(63, 64, 222, 226, 215, 134, 132, 103, 94),
+        call_numbers=_GENERIC_CALLS,
         call_exception=8,
         # The floating-point unit is off after a reset.
         first_values={riscv.UC_RISCV_REG_MSTATUS: 1 << 13},
