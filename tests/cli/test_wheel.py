@@ -10,6 +10,7 @@ CHECKOUT = Path(__file__).parents[2]
 
 
 @pytest.mark.slow
+@pytest.mark.needs("bochs", "qemu-aarch64", "qemu-riscv64", "qemu-system-arm")
 def test_an_installed_wheel_builds_the_starter_recipes(tmp_path):
     site, project = tmp_path / "site", tmp_path / "project"
     project.mkdir()
@@ -26,5 +27,6 @@ def test_an_installed_wheel_builds_the_starter_recipes(tmp_path):
     assert Path(catalog.strip()).is_relative_to(site)
     run(site / "bin/orch", "init")
     builds = json.loads(run(site / "bin/orch", "build", "--all-targets", "--json"))["builds"]
-    verdicts = {b["verification"]["status"] for b in builds if b["target"]["name"].endswith("neon")}
-    assert verdicts == {"passed"}
+    verdicts = {(each["target"]["name"], each["verification"]["status"]) for each in builds}
+    assert {status for _, status in verdicts} == {"passed"}, verdicts
+    assert {name for name, _ in verdicts} >= {p.stem for p in Path(catalog.strip()).glob("*.yaml")}
