@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from itertools import pairwise
 
 import numpy as np
@@ -82,6 +83,13 @@ def dense_layers(widths, activation="relu", seed=0):
         steps[last] = {"op": activation, "args": [f"s{i}"]}
     inputs = {"x": {"dtype": "f32", "shape": [1, widths[0]]}}
     return {"inputs": inputs, "constants": constants, "steps": steps, "outputs": ["y"]}
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def heed_signals():

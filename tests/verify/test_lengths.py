@@ -1,18 +1,15 @@
 """Code is verified at every vector length that it claims, and must refuse the others."""
 
-import shlex
-
 import pytest
 from llvmlite import ir
 
 from orchestrator.codegen import compile as compiling
 from orchestrator.codegen.dispatch import aarch64, entry
 from orchestrator.target import catalog, probe
-from orchestrator.verify.runners.choice import RunnerChoice
-from orchestrator.verify.verifier import verify_folder
 from tests.marks import slow
 from tests.support import build_library, build_programs
 from tests.verify import tamper
+from tests.verify.runners.test_run_with import run_with
 from tests.verify.tamper import verify
 
 pytestmark = pytest.mark.needs("qemu-aarch64", "qemu-riscv64")
@@ -45,10 +42,6 @@ def wrong_at(tmp_path, target, bits):
     source = WRONG_AT.format(read=READ_BYTES[target], bits=bits)
     folder, manifest = build_library(tmp_path, target, SMALL)
     return folder, tamper.substitute(folder, manifest, source)
-
-
-def run_with(built, command):
-    return verify_folder(*built, RunnerChoice(command=tuple(shlex.split(command)))).verification
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import os
 import shutil
 import signal
 import subprocess
-import time
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +20,7 @@ from orchestrator.verify.runners.bochs.runner import BochsRunner
 from orchestrator.verify.runners.cpu_query import require_features
 from orchestrator.verify.verdicts import is_conclusive
 from tests.marks import slow
-from tests.support import ORCH, build_library, build_programs, heed_signals, run_orch
+from tests.support import ORCH, build_library, build_programs, heed_signals, run_orch, wait_until
 from tests.verify import tamper
 from tests.verify.tamper import reasons, verify
 
@@ -229,14 +228,6 @@ def processes_in(folder):
             if (process / "cwd").readlink().is_relative_to(folder):
                 found[process] = (process / "comm").read_text().strip()
     return found
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return result
 
 
 @pytest.mark.slow

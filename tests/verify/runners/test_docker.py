@@ -17,7 +17,7 @@ from requests.adapters import HTTPAdapter
 from orchestrator import manifest as manifests
 from orchestrator.verify.driver import batches
 from orchestrator.verify.runners.docker import engine, image
-from tests.support import ORCH, build_library
+from tests.support import ORCH, build_library, wait_until
 from tests.verify import tamper
 from tests.verify.tamper import verify
 
@@ -80,12 +80,6 @@ def test_the_container_ends_by_itself_if_orch_is_killed(tmp_path, docker_engine)
     folder, manifest = build_library(tmp_path, "aarch64-neon", specs)
     manifest = tamper.overwrite(folder, manifest, dict.fromkeys(specs, tamper.JUMP_TO_SELF))
     (folder / manifests.FILE_NAME).write_text(manifest.model_dump_json())
-
-    def wait_until(condition):
-        deadline = time.monotonic() + 60
-        while not condition():
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
 
     command = [*ORCH, "verify", folder, "--runner", "docker", "--image", name]
     environment = os.environ | {"TMPDIR": str(tmp_path)}
