@@ -1,6 +1,6 @@
 """From a tile's sums to C: the scale, the addends, the epilogue and the stores."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from llvmlite import ir
 
@@ -8,6 +8,7 @@ from orchestrator.codegen.builder.cursor import Cursor
 from orchestrator.codegen.builder.memory import Idle, Loader, Offsets, offsets_of, store_computed
 from orchestrator.codegen.builder.vectors import VectorBuilder, width_of
 from orchestrator.codegen.expr import evaluate_each
+from orchestrator.dtypes import DType
 from orchestrator.ir.matmul import Epilogue, Matmul, Matrix
 from orchestrator.planner.loop_nest import most_interleaved
 from orchestrator.planner.tiles.base import Lanes, Tile
@@ -94,8 +95,12 @@ def _apply_epilogue(
     inputs = [
         _load_like_c(vectors, corner, each, results, Idle.REPEATED) for each in epilogue.inputs
     ]
+    arguments: Iterable[Sequence[ir.Value]] = zip(sums, *inputs, strict=True)
+    if epilogue.function.float_types and not vectors.dtype.is_float:
+        floats = vectors.of_type(DType.F32)
+        arguments = ([floats.widen(value) for value in each] for each in arguments)
     interleaved = most_interleaved(epilogue.function, free_registers)
-    return evaluate_each(vectors, epilogue.function, zip(sums, *inputs, strict=True), interleaved)
+    return evaluate_each(vectors, epilogue.function, arguments, interleaved)
 
 
 def _load_like_c(

@@ -179,6 +179,9 @@ class _StepEmitter:
                 a = from_a.broadcast_from_wider(in_a, tile.width)
             else:
                 a = from_a.load(in_a)
+            if self.a.dtype is not self._vectors.dtype:
+                factors = self._vectors.of_type(self.a.dtype)
+                a, b = (factors.convert(each, self._vectors.dtype) for each in (a, b))
             accumulator_set = step % tile.k_split
             slot = accumulator_set * tile.accumulators + index
             accumulators[slot] = self._vectors.accumulate(b, a, accumulators[slot])
