@@ -65,7 +65,8 @@ class Reduction(Value):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dot(Value):
-    """The matrix product over the operands' last two axes."""
+    """The matrix product over the operands' last two axes. That of i8 operands is i32, and wraps
+    around."""
 
     is_symmetric: bool = False
     """Its upper triangle is computed, and mirrored."""
@@ -229,7 +230,11 @@ def dot(a: Value, b: Value, is_symmetric: bool = False, may_skip_zeros: bool = F
         return reshape(row, row.shape[::-1])
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     shape = (*batch, a.shape[-2], b.shape[-1])
-    return Dot(a.dtype, shape, (a, b), is_symmetric and shape[-1] > 1, may_skip_zeros)
+    return Dot(_sum_type(a), shape, (a, b), is_symmetric and shape[-1] > 1, may_skip_zeros)
+
+
+def _sum_type(factor: Value) -> DType:
+    return factor.dtype if factor.dtype.is_float else DType.I32
 
 
 def factor(a: Value, method: Method) -> Value:
@@ -345,7 +350,7 @@ def gather(table: Value, indices: Value, axis: int) -> Value:
 def convolution(windows: Value, weights: Value) -> Value:
     *leading, _, columns = weights.shape
     shape = np.broadcast_shapes(windows.shape[: len(leading) + 1], (*leading, columns))
-    return Convolution(weights.dtype, shape, (windows, weights))
+    return Convolution(_sum_type(weights), shape, (windows, weights))
 
 
 def scan(

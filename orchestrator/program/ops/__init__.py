@@ -17,10 +17,11 @@ from orchestrator.program.ops import (
 )
 from orchestrator.program.ops.base import Op
 from orchestrator.program.ops.linalg import solves
+from orchestrator.program.ops.quantized import sums
 from orchestrator.program.ops.windowed import convolution, pooling, resize, transposed
 
 _FAMILIES = (
-    *(matmul, einsum, solves, convolution, transposed, pooling, resize, recurrent),
+    *(matmul, einsum, solves, convolution, transposed, pooling, resize, recurrent, sums),
     *(arithmetic, functions, activations, comparisons, conversions),
     *(reductions, normalization, layout, padding, indexing),
 )

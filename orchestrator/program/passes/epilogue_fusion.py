@@ -78,6 +78,8 @@ def group_matmul(
 def _may_follow(dot: Dot, value: Value, taken: Container[Value]) -> bool:
     """Whether each of its elements comes from one element of the product, in the same order."""
     is_elementwise = isinstance(value, Map | Reshape) and prod(value.shape) == prod(dot.shape)
+    if not dot.dtype.is_float:
+        return is_elementwise and value not in taken
     has_one_type = all(each.dtype is dot.dtype for each in (value, *value.operands))
     if isinstance(value, Map):
         has_one_type &= value.function.float_types == {dot.dtype}
@@ -104,6 +106,8 @@ def _add_linear_part(group: MatmulGroup, lowered: Lowered, taken: Container[Valu
 
 def _take_as_factor(group: MatmulGroup, user: Map) -> bool:
     expr = user.expr
+    if not group.dot.dtype.is_float:
+        return False
     match expr.opcode, [each.opcode for each in expr.operands]:
         case Opcode.MULTIPLY, [Opcode.CONSTANT, Opcode.ARGUMENT]:
             factor = expr.operands[0].number

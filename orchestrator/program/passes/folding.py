@@ -50,7 +50,7 @@ def fold(value: Value, arrays: Sequence[Array]) -> Array:
                 wide = x.astype(np.float64) if value.dtype.is_float else x
                 return reduce(value.fn, wide, value.axes).astype(x.dtype)
             case primitives.Convolution():
-                return _convolution(x, arrays[1], value.shape)
+                return _convolution(x, arrays[1], value)
             case primitives.Gather():
                 return np.take_along_axis(x, arrays[1], value.axis)
             case primitives.Restride():
@@ -63,10 +63,10 @@ def fold(value: Value, arrays: Sequence[Array]) -> Array:
             case primitives.Substitute():
                 return _substitution(value, x[..., : x.shape[-1], :], arrays[1])
             case primitives.Dot(is_symmetric=True):
-                whole = _product(x, arrays[1], value.shape)
+                whole = _product(x, arrays[1], value)
                 return np.where(np.tri(whole.shape[-1], dtype=bool), whole.swapaxes(-1, -2), whole)
             case primitives.Dot():
-                return _product(x, arrays[1], value.shape)
+                return _product(x, arrays[1], value)
             case primitives.Transpose():
                 return x.transpose(value.axes)
             case primitives.Slice():
@@ -88,12 +88,16 @@ def reduce(fn: str, x: Array, axes: tuple[int, ...]) -> Array:
     return np.where(result == 0, np.where(is_negative, -0.0, 0.0), result)
 
 
-def _product(a: Array, b: Array, shape: Sequence[int]) -> Array:
+def _product(a: Array, b: Array, value: Value) -> Array:
     """Term by term: a BLAS would round differently from one host to the next."""
-    total = np.zeros(shape)
+    total = _empty_sum(value)
     for k in range(a.shape[-1]):
-        total += np.multiply(a[..., k, None], b[..., None, k, :], dtype=np.float64)
-    return total.astype(a.dtype)
+        total += np.multiply(a[..., k, None], b[..., None, k, :], dtype=total.dtype)
+    return total.astype(value.dtype.numpy_name)
+
+
+def _empty_sum(value: Value) -> Array:
+    return np.zeros(value.shape, np.float64 if value.dtype.is_float else np.int64)
 
 
 def _substitution(value: primitives.Substitute, triangle: Array, b: Array) -> Array:
@@ -103,11 +107,11 @@ def _substitution(value: primitives.Substitute, triangle: Array, b: Array) -> Ar
     return factoring.substitute(lower, b, value.diagonal)[..., order, :]
 
 
-def _convolution(windows: Array, weights: Array, shape: Sequence[int]) -> Array:
-    total = np.zeros(shape)
-    for k, tap in enumerate(np.ndindex(windows.shape[len(shape) :])):
-        total += np.multiply(windows[(..., *tap)], weights[..., k, :], dtype=np.float64)
-    return total.astype(weights.dtype)
+def _convolution(windows: Array, weights: Array, value: Value) -> Array:
+    total = _empty_sum(value)
+    for k, tap in enumerate(np.ndindex(windows.shape[total.ndim :])):
+        total += np.multiply(windows[(..., *tap)], weights[..., k, :], dtype=total.dtype)
+    return total.astype(value.dtype.numpy_name)
 
 
 def evaluate(expr: Expr, arrays: Sequence[Array]) -> Array:

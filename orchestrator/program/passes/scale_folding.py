@@ -33,7 +33,9 @@ class _Affine(NamedTuple):
 def fold_scales(lowered: Lowered) -> Lowered:
     ends: dict[Value, _Affine] = {}
     for value in lowered.values:
-        if isinstance(value, Convolution) and isinstance(value.operands[1], Constant):
+        if not isinstance(value, Convolution) or not value.dtype.is_float:
+            continue
+        if isinstance(value.operands[1], Constant):
             with np.errstate(all="ignore"):
                 ends |= _longest_chain(value, value.operands[1], lowered)
 

@@ -36,7 +36,7 @@ class ConvBase(Windowed):
         if bias and bias[0] != (made,):
             raise Mistake(f"expected a bias of the shape [{made}]", "the order is x, weights, bias")
 
-    def rounding(self, args: Sequence[Array], result: Array) -> Array:
+    def rounding(self, args: Sequence[Array], result: Array) -> Array | None:
         terms = args[1].size // result.shape[1]
         return sum_rounding(result, self.evaluate([np.abs(each) for each in args]), terms)
 
@@ -80,12 +80,21 @@ class Conv(ConvBase):
 
     def lower(self, args: Sequence[Value]) -> Value:
         x, w, *bias = args
-        slides, rank, filters = self.slides(x.shape, w.shape[2:]), len(x.shape) - 2, w.shape[0]
+        return self._convolved(x, *self._without_idle_taps(x.shape, w), bias, 0)
+
+    def _without_idle_taps(self, shape: Shape, w: Value) -> tuple[Value, list[Slide]]:
+        slides = self.slides(shape, w.shape[2:])
         if isinstance(w, Constant):
             for axis, slide in enumerate(slides):
                 first, slides[axis] = slide.without_idle_taps()
                 w = primitives.slice_axis(w, 2 + axis, first, slides[axis].taps)
-        windows = windows_of(primitives.channels_last(x), slides, 0)
+        return w, slides
+
+    def _convolved(
+        self, x: Value, w: Value, slides: Sequence[Slide], bias: Sequence[Value], padding: int
+    ) -> Value:
+        rank, filters = len(slides), w.shape[0]
+        windows = windows_of(primitives.channels_last(x), slides, padding)
         w = reshape(w, (self.group, filters // self.group, *w.shape[1:]))
         y = grouped_product(windows, transpose(w, (0, *range(3, 3 + rank), 2, 1)), rank)
         y = reshape(y, (*y.shape[: 1 + rank], filters))

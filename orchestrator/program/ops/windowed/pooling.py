@@ -42,12 +42,16 @@ class _Pool(Windowed):
     def source_axes(self, shapes: Sequence[Shape], axis: int) -> list[int | None] | None:
         return [axis] if axis < 2 else None
 
-    def _reduced(self, fn: str, x: Value, fill: float) -> Value:
-        """With the channels last."""
+    def _windows(self, x: Value, fill: float) -> Value:
         slides = [each.without_idle_taps()[1] for each in self._slides(x.shape)]
-        windows, rank = windows_of(primitives.channels_last(x), slides, fill), len(slides)
+        return windows_of(primitives.channels_last(x), slides, fill)
+
+    @staticmethod
+    def _reduced(fn: str, windows: Value) -> Value:
+        """With the channels last."""
+        rank = len(windows.shape) // 2 - 1
         reduced = primitives.reduce(fn, windows, range(1 + rank, 1 + 2 * rank))
-        return primitives.reshape(reduced, (*windows.shape[: 1 + rank], x.shape[1]))
+        return primitives.reshape(reduced, (*windows.shape[: 1 + rank], windows.shape[-1]))
 
     def flops(self, shapes: Sequence[Shape]) -> int:
         taps = math.prod(each.taps for each in self._slides(shapes[0]))
@@ -80,10 +84,31 @@ class MaxPool(_Pool):
 
     def lower(self, args: Sequence[Value]) -> Value:
         (x,) = args
-        return primitives.channels_first(self._reduced("max", x, x.dtype.limits[0]))
+        return primitives.channels_first(self._reduced("max", self._windows(x, x.dtype.limits[0])))
 
 
-class AveragePool(_Pool):
+class SummingPool(_Pool):
+    """Adds up each window, with zeros for the padding."""
+
+    def evaluate(self, args: Sequence[Array]) -> Array:
+        slides = self._slides(args[0].shape)
+        whole = padded(args[0], slides)
+        return np.asarray(sum(whole[index] for index in each_tap(slides)))
+
+    def gradient(
+        self, position: int, args: Sequence[Array], result: Array, upstream: Array
+    ) -> Array | None:
+        slides = self._slides(args[0].shape)
+        total = padded(np.zeros(args[0].shape), slides)
+        for index in each_tap(slides):
+            total[index] += upstream
+        return unpadded(total, slides)
+
+    def is_affine(self, varies: Sequence[bool]) -> bool:
+        return True
+
+
+class AveragePool(SummingPool):
     """The mean of each window."""
 
     name = "average_pool"
@@ -105,10 +130,7 @@ class AveragePool(_Pool):
         return counts
 
     def evaluate(self, args: Sequence[Array]) -> Array:
-        (x,) = args
-        slides = self._slides(x.shape)
-        whole = padded(x, slides)
-        return np.asarray(sum(whole[index] for index in each_tap(slides)) / self._counts(x.shape))
+        return np.asarray(super().evaluate(args) / self._counts(args[0].shape))
 
     def rounding(self, args: Sequence[Array], result: Array) -> Array:
         taps = math.prod(each.taps for each in self._slides(args[0].shape))
@@ -121,20 +143,13 @@ class AveragePool(_Pool):
     def gradient(
         self, position: int, args: Sequence[Array], result: Array, upstream: Array
     ) -> Array | None:
-        (x,), slides = args, self._slides(args[0].shape)
-        total, share = padded(np.zeros(x.shape), slides), upstream / self._counts(x.shape)
-        for index in each_tap(slides):
-            total[index] += share
-        return unpadded(total, slides)
+        return super().gradient(position, args, result, upstream / self._counts(args[0].shape))
 
     def lower(self, args: Sequence[Value]) -> Value:
         (x,) = args
         counts = primitives.constant(self._counts(x.shape)[..., None], x.dtype, "counts")
-        means = primitives.elementwise(operator.truediv, self._reduced("sum", x, 0), counts)
-        return primitives.channels_first(means)
-
-    def is_affine(self, varies: Sequence[bool]) -> bool:
-        return True
+        sums = self._reduced("sum", self._windows(x, 0))
+        return primitives.channels_first(primitives.elementwise(operator.truediv, sums, counts))
 
 
 OPS: list[type[Op]] = [MaxPool, AveragePool]

@@ -1,0 +1,1 @@
+"""The ops in which quantised models are written."""
