@@ -93,6 +93,14 @@ class State(NamedTuple):
     """Whether the caller gets `next` too."""
 
 
+class Quantization(NamedTuple):
+    """An integer q stands for the real number (q - zero_point) * scale."""
+
+    scale: float
+    """Finite, above 0, and a value of f32."""
+    zero_point: int
+
+
 @dataclass(frozen=True, eq=False)
 class Graph:
     """A pure function, in which state is one more input and one more output. Names are any text."""
@@ -113,6 +121,9 @@ class Graph:
     """In a stream, of each tensor that has frames. The shapes are then those of a short signal."""
     trained: tuple[str, ...] = ()
     """With `weights: runtime`, the constants that the caller gives, in order, used or not."""
+    quantization: Mapping[str, Quantization] = field(default_factory=dict)
+    """Of the arguments and results that a model quantises with one scale. It is only for the
+    caller to read, since the steps have their own numbers."""
 
     @property
     def arguments(self) -> list[str]:

@@ -18,7 +18,15 @@ from pydantic import BaseModel, ConfigDict, Field
 from orchestrator.dtypes import DType
 from orchestrator.errors import BuildError
 from orchestrator.manifest import REFERENCE_FOLDER
-from orchestrator.program.graph import Graph, ModelFile, State, Step, Tensor, float_type
+from orchestrator.program.graph import (
+    Graph,
+    ModelFile,
+    Quantization,
+    State,
+    Step,
+    Tensor,
+    float_type,
+)
 from orchestrator.program.importers.formats import FORMATS
 from orchestrator.program.inference import MAX_PORTS, MAX_STEPS, check_size, check_state, infer
 from orchestrator.program.model import Program
@@ -81,6 +89,7 @@ class _StoredGraph(_Stored):
     state: dict[str, State] | None = None
     time_axes: dict[str, int] | None = None
     trained: list[str] | None = None
+    quantization: dict[str, Quantization] | None = None
 
 
 class ReferenceFiles(NamedTuple):
@@ -154,6 +163,7 @@ def _describe(graph: Graph, data: TrialData) -> _StoredGraph:
         state=dict(graph.state) or None,
         time_axes=dict(graph.time_axes) or None,
         trained=list(graph.trained) or None,
+        quantization=dict(graph.quantization) or None,
     )
 
 
@@ -235,9 +245,8 @@ def _rebuild(stored: _StoredGraph, weights: memoryview, model: ModelFile | None)
     if not stored.outputs or not tensors.keys() >= set(stored.outputs):
         raise ValueError("it lacks an output")
     state, axes, trained = stored.state or {}, stored.time_axes or {}, tuple(stored.trained or ())
-    graph = Graph(
-        inputs, constants, steps, tuple(stored.outputs), tensors, model, state, axes, trained
-    )
+    outputs, scales = tuple(stored.outputs), stored.quantization or {}
+    graph = Graph(inputs, constants, steps, outputs, tensors, model, state, axes, trained, scales)
     initial = {each.initial for each in state.values() if isinstance(each.initial, str)}
     if not (
         state.keys() <= inputs.keys()
