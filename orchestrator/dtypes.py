@@ -85,6 +85,9 @@ _TABLE = {
 }
 
 KERNEL_TYPES = (DType.F32, DType.F64, DType.I32)
+"""Those in which kernels add up."""
+FACTOR_TYPES = (*KERNEL_TYPES, DType.I8)
+"""Those that `gemm` and `gemv` multiply."""
 TENSOR_TYPES = (DType.F32, DType.F64, DType.I8, DType.U8, DType.I32, DType.I64, DType.BOOL)
 """Those of a program's tensors. The others occur only inside expressions."""
 BY_NUMPY_NAME = {each.numpy_name: each for each in TENSOR_TYPES}

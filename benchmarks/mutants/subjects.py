@@ -119,7 +119,7 @@ def kernel_calls(spec, random):
             places = np.tensordot(operand.strides, np.indices(operand.shape), 1)
             if counts != [0]:
                 rights[places] = READ_WRITE if operand.is_written else READ
-            buffers.append((draw(spec.dtype, operand.extent, number, random), rights))
+            buffers.append((draw(operand.dtype, operand.extent, number, random), rights))
         yield buffers, counts, number
 
 

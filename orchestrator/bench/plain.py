@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from math import prod
 
+from orchestrator.dtypes import DType
 from orchestrator.ir.matmul import Matmul, Matrix
 from orchestrator.kernels.lowering import lower_product, lower_reduce
 from orchestrator.kernels.reduce import Reduce
@@ -11,6 +12,8 @@ from orchestrator.kernels.spec import Spec
 # Beyond this many multiply-adds, the loop order that strides through memory is always slower,
 # and timing it would take seconds.
 _WORTH_BOTH_ORDERS = 1 << 22
+
+_TYPES = {DType.F32: "float", DType.F64: "double", DType.I32: "int", DType.I8: "signed char"}
 
 _ACTIVATIONS = {
     "relu": "x < 0 ? 0 : x",
@@ -22,15 +25,19 @@ _ACTIVATIONS = {
 
 def plain_functions(name: str, spec: Spec) -> dict[str, str]:
     """C source by symbol, for each loop order that may be the fastest. Sizes must be fixed."""
-    element = {"f32": "float", "f64": "double", "i32": "int"}[spec.dtype]
     parameters = ", ".join(
-        f"{'' if operand.is_written else 'const '}{element} *restrict {operand.name}"
+        f"{'' if operand.is_written else 'const '}{_TYPES[operand.dtype]} *restrict {operand.name}"
         for operand in spec.operands()
     )
     bodies = {"loops": _reduce(spec)} if isinstance(spec, Reduce) else _orders(lower_product(spec))
     return {
         f"{name}_{order}": "\n".join(
-            [f"void {name}_{order}({parameters}) {{", f"typedef {element} T;", *body, "}\n"]
+            [
+                f"void {name}_{order}({parameters}) {{",
+                f"typedef {_TYPES[spec.accumulator]} T;",
+                *body,
+                "}\n",
+            ]
         )
         for order, body in bodies.items()
     }

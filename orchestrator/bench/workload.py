@@ -40,9 +40,9 @@ class Workload:
         self._packed: list[Array] = []
         spec = spec.with_count(count)
         self._operands = spec.operands()
-        memory = allocate(*(operand.extent * spec.dtype.size for operand in self._operands))
+        memory = allocate(*(operand.bytes for operand in self._operands))
         self._buffers = {
-            operand.name: buffer.view(spec.dtype.numpy_name)
+            operand.name: buffer.view(operand.dtype.numpy_name)
             for operand, buffer in zip(self._operands, memory, strict=True)
         }
         random = np.random.default_rng(0)

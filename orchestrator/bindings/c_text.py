@@ -23,7 +23,7 @@ def c_string(text: str) -> str:
 
 def kernel_parameters(spec: Spec) -> str:
     pointers = [
-        f"{'' if operand.is_written else 'const '}{spec.dtype.c_name} *{operand.name}"
+        f"{'' if operand.is_written else 'const '}{operand.dtype.c_name} *{operand.name}"
         for operand in spec.operands()
     ]
     return ", ".join([*pointers, "size_t count"] if spec.runtime_key else pointers)

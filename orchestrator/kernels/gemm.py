@@ -13,10 +13,14 @@ from orchestrator.kernels.base import (
     MAX_OPERAND_BYTES,
     BaseSpec,
     Dimension,
-    Element,
+    Factor,
     StorageOrder,
+    overflow_mistakes,
 )
 from orchestrator.kernels.operand import Operand
+
+_PACKED_I8_TERMS = 16
+"""A packed b of i8 has room for whole groups of so many terms, which one instruction may take."""
 
 
 def _parse_count(value: object) -> int | str:
@@ -37,7 +41,7 @@ _Stride = Annotated[int | None, integer(0, MAX_OPERAND_BYTES)]
 
 class Gemm(BaseSpec):
     op: Annotated[Literal["gemm"], one_of("gemm")] = "gemm"
-    dtype: Element = Field(DType.F32, description="The element type; i32 wraps.")
+    dtype: Factor = Field(DType.F32, description="The type of a and b; i8 adds up in i32.")
     m: _Count = Field(description="Rows of the result, or runtime.")
     n: _Count = Field(description="Columns of the result, or runtime.")
     k: Dimension = Field(description="Terms in each sum.")
@@ -54,15 +58,20 @@ class Gemm(BaseSpec):
     stride_b: _Stride = Field(None, description="Elements between batches of b; 0 shares it.")
     stride_c: _Stride = Field(None, description="Elements between batches of c.")
     bias: Switch = Field(False, description="Adds a vector of n elements to every row.")
-    activation: _Activation = Field(None, description="Applied last; i32 has relu only.")
+    activation: _Activation = Field(None, description="Applied last; integers have relu only.")
     packed_b: Switch = Field(False, description="b is a buffer that the pack function filled.")
 
     def operands(self) -> tuple[Operand, ...]:
         """The matrices are indexed [batch, row, column]. A run-time count is taken as 1."""
-        inputs = [Operand(*self._geometry(name), name, is_read=self.alpha != 0) for name in "ab"]
+        inputs = [
+            Operand(*self._geometry(name), name, self.dtype, is_read=self.alpha != 0)
+            for name in "ab"
+        ]
         if self.bias:
-            inputs.append(Operand((self.size("n"),), (1,), "bias"))
-        return *inputs, Operand(*self._geometry("c"), "c", is_read=self.beta != 0, is_written=True)
+            inputs.append(Operand((self.size("n"),), (1,), "bias", self.accumulator))
+        return *inputs, Operand(
+            *self._geometry("c"), "c", self.accumulator, is_read=self.beta != 0, is_written=True
+        )
 
     @property
     def shape_key(self) -> tuple[int, ...]:
@@ -86,8 +95,11 @@ class Gemm(BaseSpec):
 
     @property
     def packed_b_bytes(self) -> int | None:
+        if not self.packed_b:
+            return None
         copies = 1 if self.stride_b == 0 else self.size("batch")
-        return copies * self.k * self.size("n") * self.dtype.size if self.packed_b else None
+        padding = -self.k % _PACKED_I8_TERMS if self.dtype is DType.I8 else 0
+        return copies * (self.k + padding) * self.size("n") * self.dtype.size
 
     def formula(self) -> str:
         product = "a * b" if self.alpha == 1 else f"{self.alpha:g} * a * b"
@@ -97,7 +109,7 @@ class Gemm(BaseSpec):
         return f"c = {self.activation}({total})" if self.activation else f"c = {total}"
 
     def mistakes(self) -> Iterator[Mistake]:
-        yield from self._type_mistakes()
+        yield from list(self._type_mistakes()) or overflow_mistakes(self.dtype, self.k, self.alpha)
         yield from self._runtime_mistakes()
         # The search for overlapping results is quick only for operands of a permitted size.
         yield from list(super().mistakes()) or self._layout_mistakes()
@@ -146,14 +158,19 @@ class Gemm(BaseSpec):
             yield self._overlap_mistake()
 
     def _type_mistakes(self) -> Iterator[Mistake]:
-        if self.dtype is DType.I32 and self.activation not in (None, "relu"):
+        is_whole = not self.dtype.is_float
+        if is_whole and self.activation not in (None, "relu"):
             yield Mistake(
-                f"expected relu for i32, got {self.activation}", "use dtype f32", "activation"
+                f"expected relu for {self.dtype}, got {self.activation}",
+                "use dtype f32",
+                "activation",
             )
         for key, value in (("alpha", self.alpha), ("beta", self.beta)):
-            if self.dtype is DType.I32 and not (value.is_integer() and -(2**31) <= value < 2**31):
+            if is_whole and not (value.is_integer() and -(2**31) <= value < 2**31):
                 yield Mistake(
-                    f"expected a 32-bit whole number for i32, got {value:g}", "use dtype f32", key
+                    f"expected a 32-bit whole number for {self.dtype}, got {value:g}",
+                    "use dtype f32",
+                    key,
                 )
             if self.dtype is DType.F32 and value and not 1.2e-38 <= abs(value) <= 3.4e38:
                 yield Mistake(

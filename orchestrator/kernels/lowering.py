@@ -43,15 +43,15 @@ def _lower_gemm(spec: Gemm) -> Matmul:
     operands = {operand.name: operand for operand in spec.operands()}
     is_batched = spec.size("batch") > 1
     loops = "bmnk" if is_batched else "mnk"
-    c = _matrix(spec, operands["c"], "bmn", loops)
+    c = _matrix(operands["c"], "bmn", loops)
     addends = []
     if spec.beta:
         addends.append(Addend(spec.beta, c, may_be_c=True))
     if spec.bias:
-        addends.append(Addend(1.0, _matrix(spec, operands["bias"], "n", loops), may_be_c=False))
+        addends.append(Addend(1.0, _matrix(operands["bias"], "n", loops), may_be_c=False))
     epilogue = None
     if spec.activation:
-        activated = ACTIVATIONS[spec.activation](argument(0, spec.dtype))
+        activated = ACTIVATIONS[spec.activation](argument(0, spec.accumulator))
         epilogue = Epilogue(ScalarFunction.of(activated))
     return Matmul(
         batch=(spec.size("batch"),) if is_batched else (),
@@ -59,10 +59,10 @@ def _lower_gemm(spec: Gemm) -> Matmul:
         n=spec.size("n"),
         # With an alpha of 0, a and b must not be read: the sum has no terms.
         k=spec.k if spec.alpha else 0,
-        a=_matrix(spec, operands["a"], "bmk", loops),
-        b=replace(_matrix(spec, operands["b"], "bkn", loops), is_packable=spec.packed_b),
+        a=_matrix(operands["a"], "bmk", loops),
+        b=replace(_matrix(operands["b"], "bkn", loops), is_packable=spec.packed_b),
         c=c,
-        accumulator=spec.dtype,
+        accumulator=spec.accumulator,
         alpha=spec.alpha or 1.0,
         addends=tuple(addends),
         epilogue=epilogue,
@@ -76,15 +76,15 @@ def _lower_gemv(spec: Gemv) -> Matmul:
         m=spec.m,
         n=1,
         k=spec.k,
-        a=_matrix(spec, a, "mk"),
-        b=_matrix(spec, x, "k"),
-        c=_matrix(spec, y, "m"),
-        accumulator=spec.dtype,
-        addends=tuple(Addend(1.0, _matrix(spec, each, "m"), may_be_c=True) for each in addends),
+        a=_matrix(a, "mk"),
+        b=_matrix(x, "k"),
+        c=_matrix(y, "m"),
+        accumulator=spec.accumulator,
+        addends=tuple(Addend(1.0, _matrix(each, "m"), may_be_c=True) for each in addends),
     )
 
 
-def _matrix(spec: Gemm | Gemv, operand: Operand, axes: str, loops: str = "mnk") -> Matrix:
+def _matrix(operand: Operand, axes: str, loops: str = "mnk") -> Matrix:
     """`axes` has a letter for each of the operand's axes, and `loops` for each of the matmul's."""
     strides = dict(zip(axes, operand.used_strides, strict=True))
-    return Matrix(operand.name, spec.dtype, tuple(strides.get(loop, 0) for loop in loops))
+    return Matrix(operand.name, operand.dtype, tuple(strides.get(loop, 0) for loop in loops))

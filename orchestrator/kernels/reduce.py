@@ -44,8 +44,8 @@ class Reduce(BaseSpec):
         kept = tuple(n for axis, n in enumerate(self.shape) if axis not in self.reduced_axes)
         kept = kept or (1,)
         return (
-            Operand(self.shape, tight_strides(self.shape), "x"),
-            Operand(kept, tight_strides(kept), "y", is_read=False, is_written=True),
+            Operand(self.shape, tight_strides(self.shape), "x", self.dtype),
+            Operand(kept, tight_strides(kept), "y", self.dtype, is_read=False, is_written=True),
         )
 
     def formula(self) -> str:

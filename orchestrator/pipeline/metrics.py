@@ -71,7 +71,7 @@ def _kernel_record(
         tuned=symbol in tuned,
         count_span=plan.count_span if isinstance(plan, MatmulPlan) else None,
         passes=plan.pass_count if isinstance(plan, MatmulPlan) else 1,
-        required_alignment=kernel.spec.dtype.size,
+        required_alignment=max(each.dtype.size for each in kernel.spec.operands()),
         preferred_alignment=plan.preferred_alignment,
         verification=UNVERIFIED,
         **asdict(facts.with_callees(symbol)),

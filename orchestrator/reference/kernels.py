@@ -75,7 +75,7 @@ def expect_blocks(spec: Spec, inputs: Mapping[str, Array], passes: int = 1) -> E
     if spec.dtype.is_float:
         quantum = math.prod(_quantum(factor) for factor in factors_of(spec, inputs))
     for part in product_blocks(spec, inputs):
-        total = _sum_of_terms(spec.dtype, part, quantum, passes)
+        total = _sum_of_terms(spec.accumulator, part, quantum, passes)
         if isinstance(spec, Gemm) and spec.activation:
             with np.errstate(all="ignore"):
                 total = activate(spec.activation, spec.dtype, total)
@@ -214,7 +214,7 @@ def _sum_of_terms(
     if dtype is DType.I32:
         wrapped = np.zeros(shape, np.int64)
         for a, b in _along_k(part):
-            wrapped += int(part.alpha) * (a @ b)
+            wrapped += int(part.alpha) * (a @ b).astype(np.int64, copy=False)
         for scale, addend in part.addends:
             wrapped += int(scale) * _widened(addend)
         return Expectation(wrapped.astype(np.int32), np.zeros(shape))
@@ -266,7 +266,8 @@ def _along_k(part: ProductBlock) -> Iterator[tuple[Array, Array]]:
 
 
 def _widened(array: Array) -> Array:
-    return array.astype(np.float64 if array.dtype.kind == "f" else np.int64)
+    """float64 holds every sum of products of bytes exactly, and multiplies faster than int64."""
+    return array.astype(np.float64 if array.dtype.kind == "f" or array.itemsize == 1 else np.int64)
 
 
 @np.errstate(all="ignore")

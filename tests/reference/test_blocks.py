@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from orchestrator.dtypes import DType
 from orchestrator.ir.strides import tight_strides
 from orchestrator.kernels.operand import Operand
 from orchestrator.kernels.spec import load_spec
@@ -51,5 +52,5 @@ def test_wrong_elements_are_found_and_counted_in_all_blocks():
     actual = np.zeros(shape, np.float32)
     actual[400, 7] = actual[899, 999] = 1
     zeros = Expectation(np.zeros(shape), np.zeros(()))
-    found = wrong_element(Operand(shape, tight_strides(shape), "y"), actual, zeros)
+    found = wrong_element(Operand(shape, tight_strides(shape), "y", DType.F32), actual, zeros)
     assert found == "y[400][7] is 1.0, expected 0.0; 2 of 900000 elements are wrong"

@@ -27,7 +27,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reas
 def touched_bytes(keys):
     spec = load_spec({"op": "gemm"} | keys)
     touched = [each for each in spec.operands() if each.is_read or each.is_written]
-    return spec.dtype.size * sum(min(math.prod(each.shape), each.extent) for each in touched)
+    return sum(each.dtype.size * min(math.prod(each.shape), each.extent) for each in touched)
 
 
 def resident_bytes(process):

@@ -8,10 +8,12 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import cycle, starmap
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
+from orchestrator.dtypes import DType
 from orchestrator.kernels.gemm import Gemm
 from orchestrator.kernels.reduce import Reduce
 from orchestrator.kernels.spec import Spec, load_spec
@@ -47,10 +49,12 @@ _ROUNDS = (
     (Values.RANDOM, Placement.START),
     (Values.INTEGERS, Placement.OFFSET),
 )
+_I8_ROUNDS = ((Values.EXTREMES, Placement.END), *_ROUNDS[1:])
 _SCALED_ROUNDS = 32
 """More random rounds for a small kernel, to catch faults that need particular bit patterns."""
 _SMALL_WORK = 1 << 20
 """The budget for each kind of such extra rounds, in multiply-adds."""
+_FEW_RESULTS = 16
 _MOST_REPEATS = 1 << 23
 _BIT_EXACT_ROUNDS = (
     # Operands take the kinds in turn. A large kernel gets the first three rounds only.
@@ -156,12 +160,15 @@ def _schedule(kernel: KernelRecord, spec: Spec) -> Iterator[tuple[int | None, Va
         # Overruns happen in remainder tiles, so every count is tried against both guard pages.
         # Only the smallest and the largest are also tried misaligned.
         usual = _ROUNDS if count in (None, 1, counts[-1]) else _ROUNDS[:2]
-        for values, placement in usual:
+        # Code for i8 loads several elements as one word, so every tile must meet an odd address.
+        for values, placement in _I8_ROUNDS if spec.dtype is DType.I8 else usual:
             yield count, values, placement
         if isinstance(spec, Gemm) and spec.activation == "relu":
             yield count, Values.POSITIVE, Placement.END
     if not isinstance(spec, Reduce) and spec.dtype.is_float and spec.k > 2 * FEW_TERMS:
         yield counts[-1], Values.SPARSE, Placement.START
+    if spec.dtype is DType.I8:
+        yield counts[-1], Values.LEAST, Placement.OFFSET
     cheap = [count for count in counts if work_of(spec.with_count(count or 1)) <= LARGE_WORK]
     if not cheap:
         return
@@ -183,6 +190,13 @@ def _further_rounds(spec: Spec, has_nan: bool) -> Iterator[tuple[Values, int]]:
         yield Values.RANDOM, rounds
         if has_nan:
             yield Values.NO_FINITE_RESULT, min(rounds, spec.terms)
+    elif spec.dtype is DType.I8:
+        yield from ((Values.OPPOSITE, 2), (Values.GREATEST, 1))
+        # With few results, one round may meet too few combinations of signs.
+        yield (
+            Values.RANDOM,
+            min(_FEW_RESULTS // prod(spec.operands()[-1].shape), _SMALL_WORK // work_of(spec)),
+        )
     elif spec.dtype.is_float:
         affordable = _SMALL_WORK // work_of(spec)
         yield Values.SCALED, min(affordable, _SCALED_ROUNDS)
@@ -211,7 +225,7 @@ def _bit_exact_rounds(spec: Spec) -> Iterator[_Round]:
             fill_bit_exact(
                 each.array if is_much_repeated else each.elements,
                 kind,
-                spec.dtype,
+                each.operand.dtype,
                 f"{number} {name}",
             )
         is_exception_free = _finish(bound, memories) and not is_product
@@ -224,7 +238,7 @@ def _bit_exact_rounds(spec: Spec) -> Iterator[_Round]:
 
 def _memories(spec: Spec) -> tuple[dict[str, OperandMemory], dict[str, OperandMemory]]:
     """The memory of all operands, and of just those that the kernel reads."""
-    memories = {each.name: OperandMemory(each, spec.dtype) for each in spec.operands()}
+    memories = {each.name: OperandMemory(each) for each in spec.operands()}
     return memories, {name: each for name, each in memories.items() if each.operand.is_read}
 
 
@@ -278,10 +292,9 @@ def _calls(
 def _buffers(
     spec: Spec, memories: Mapping[str, OperandMemory], placement: Placement
 ) -> tuple[DriverBuffer, ...]:
-    poison = POISON[spec.dtype]
-    offset = placement.offset(len(poison))
-    buffers = [each.buffer(offset) for each in memories.values()]
+    buffers = [each.buffer(placement) for each in memories.values()]
     if spec.packed_b_bytes:
+        poison, offset = POISON[spec.dtype], placement.offset(spec.dtype.size)
         count = spec.packed_b_bytes // len(poison) if memories["b"].operand.is_read else 0
         buffers.append(DriverBuffer(_PACKED, poison * count, poison, offset))
     return tuple(buffers)

@@ -10,11 +10,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from orchestrator.dtypes import DType
 from orchestrator.kernels.operand import Operand
 from orchestrator.reference.kernels import Array
 from orchestrator.verify.cases import operands
-from orchestrator.verify.cases.operands import POISON
+from orchestrator.verify.cases.operands import POISON, Placement
 from orchestrator.verify.driver.protocol import DriverBuffer, Report, StridedLayout
 
 _LITTLE_PADDING = 1 << 12
@@ -24,8 +23,8 @@ _LITTLE_PADDING = 1 << 12
 class OperandMemory:
     """One operand's data, at first zeros. Write the values to `elements`, then call `finish`."""
 
-    def __init__(self, operand: Operand, dtype: DType) -> None:
-        self._given, self._poison = operand, POISON[dtype]
+    def __init__(self, operand: Operand) -> None:
+        self._given, self._poison = operand, POISON[operand.dtype]
         self._layout: StridedLayout | None = None
         self.operand = operand
         """The operand as it lies in `array`, which may be without its padding."""
@@ -33,8 +32,8 @@ class OperandMemory:
             # The kernel may not touch it at all, so it needs no memory.
             self.operand = replace(operand, shape=(0,), strides=(1,))
         elif operand.extent > math.prod(n for _, n, _ in _axes(operand)) + _LITTLE_PADDING:
-            self.operand, self._layout = _without_padding(operand, dtype.size)
-        self.array: Array = np.zeros(self.operand.extent, dtype.numpy_name)
+            self.operand, self._layout = _without_padding(operand)
+        self.array: Array = np.zeros(self.operand.extent, operand.dtype.numpy_name)
 
     @property
     def elements(self) -> Array:
@@ -61,7 +60,8 @@ class OperandMemory:
         operands.distinct(real)[...] = operands.distinct(self.elements)
         operands.distinct(self.elements)[...] = operands.distinct(real)
 
-    def buffer(self, offset: int | None) -> DriverBuffer:
+    def buffer(self, placement: Placement) -> DriverBuffer:
+        offset = placement.offset(self.array.itemsize)
         content = self.array.view(np.uint8).data
         return DriverBuffer(self.operand.name, content, self._poison, offset, self._layout)
 
@@ -84,13 +84,13 @@ def _axes(operand: Operand) -> list[tuple[int, int, int]]:
     return sorted((stride, length, axis) for stride, length, axis in every if stride and length > 1)
 
 
-def _without_padding(operand: Operand, element_bytes: int) -> tuple[Operand, StridedLayout]:
+def _without_padding(operand: Operand) -> tuple[Operand, StridedLayout]:
     """The operand with tight strides, and the layout with which the driver restores the padding.
 
     Only a gemm's matrices have padding, so there are contiguous lines and at most two more axes.
     """
     strides, count = [0] * len(operand.shape), 1
-    line_bytes = element_bytes
+    line_bytes = element_bytes = operand.dtype.size
     repeats: list[int] = []
     for stride, length, axis in _axes(operand):
         strides[axis] = count

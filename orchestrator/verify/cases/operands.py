@@ -35,6 +35,10 @@ class Values(Enum):
     NOT_FINITE = "NaN and infinity"
     INFINITE_TERM = "one infinite term in each sum"
     NO_FINITE_RESULT = "NaN or infinity in every result"
+    EXTREMES = "factors of -128 and 127"
+    LEAST = "factors that are all -128"
+    GREATEST = "factors that are all 127"
+    OPPOSITE = "one factor all -128, the other all 127"
 
 
 class Placement(Enum):
@@ -70,7 +74,8 @@ def fill(view: Array, values: Values, random: np.random.Generator) -> None:
         elif view.dtype.kind == "f":
             part[...] = random.standard_normal(part.shape)
         else:
-            part[...] = random.integers(-(2**31), 2**31, part.shape)
+            limits = np.iinfo(view.dtype)
+            part[...] = random.integers(limits.min, limits.max + 1, part.shape)
     if values is Values.NOT_FINITE:
         # So few that most results stay finite, and a NaN that leaks into one of those is noticed.
         view.flat[random.integers(view.size)] = random.choice([np.inf, -np.inf])

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from orchestrator.dtypes import BY_NUMPY_NAME
 from orchestrator.ir.strides import tight_strides
 from orchestrator.kernels.operand import Operand
 from orchestrator.manifest import ProgramRecord
@@ -183,5 +184,7 @@ def wrong_element(name: str, actual: Array, expected: Expectation) -> str | None
     expected = Expectation(*map(np.atleast_1d, expected))
     shape = expected.value.shape
     return operands.wrong_element(
-        Operand(shape, tight_strides(shape), name), actual.ravel(), expected
+        Operand(shape, tight_strides(shape), name, BY_NUMPY_NAME[actual.dtype.name]),
+        actual.ravel(),
+        expected,
     )

@@ -82,30 +82,38 @@ static uintptr_t first_change(char *from, char *to, Word pattern) {
     return 0;
 }
 
+/* Only lines of bytes may lie off a word's boundary, where some CPUs cannot access a word. */
+static void copy_line(char *to, const char *from, size_t bytes) {
+    if (((uintptr_t)to | (uintptr_t)from | bytes) & 3)
+        for (size_t i = 0; i < bytes; i++) to[i] = from[i];
+    else
+        for (size_t i = 0; i < bytes / 4; i++) ((uint32_t *)to)[i] = ((const uint32_t *)from)[i];
+}
+
 /* WATCH flags a line's pages. SCATTER copies a line into the buffer, and GATHER copies it back.
  * ERASE overwrites it with the fill. */
 typedef enum { WATCH, SCATTER, GATHER, ERASE } LineAction;
 
 /* `content` is the line's place in the storage's content. */
-static void handle_line(Word index, LineAction action, uint32_t *line, uint32_t *content) {
+static void handle_line(Word index, LineAction action, char *line, char *content) {
     const Buffer *buffer = &buffers[index];
     const Storage *storage = &storages[index];
-    size_t words = (size_t)buffer->line_bytes / 4;
+    size_t bytes = (size_t)buffer->line_bytes;
     if (action == WATCH) {
         size_t margin = line_count(buffer) <= FEW_LINES ? page_bytes : 0;
-        size_t start = (char *)line - storage->pages.start, end = start + 4 * words + margin;
+        size_t start = line - storage->pages.start, end = start + bytes + margin;
         if (end > storage->pages.size) end = storage->pages.size;
         start = start > margin ? start - margin : 0;
         int shift = __builtin_ctz(page_bytes);
         for (size_t page = start >> shift; page <= (end - 1) >> shift; page++)
             storage->is_watched.start[page] = 1;
-        return;
-    }
-    const uint32_t *halves_of_fill = (const uint32_t *)&buffer->fill;
-    for (size_t i = 0; i < words; i++) {
-        if (action == SCATTER) line[i] = content[i];
-        else if (action == GATHER) content[i] = line[i];
-        else line[i] = halves_of_fill[(uintptr_t)&line[i] / 4 % 2];
+    } else if (action == SCATTER) {
+        copy_line(line, content, bytes);
+    } else if (action == GATHER) {
+        copy_line(content, line, bytes);
+    } else {
+        const char *pattern = (const char *)&buffer->fill;
+        for (char *at = line; at < line + bytes; at++) *at = pattern[(uintptr_t)at & 7];
     }
 }
 
@@ -115,7 +123,7 @@ static void for_each_line(Word index, LineAction action) {
     for (size_t i = 0; i < buffer->groups; i++, group += buffer->group_step) {
         char *line = group;
         for (size_t j = 0; j < buffer->lines; j++, line += buffer->line_step) {
-            handle_line(index, action, (uint32_t *)line, (uint32_t *)content);
+            handle_line(index, action, line, content);
             content += buffer->line_bytes;
         }
     }

@@ -25,7 +25,7 @@ class StridedLayout(NamedTuple):
     """The layout of a buffer with much padding: groups (matrices) of lines (rows).
 
     The padding is never sent. The driver fills the part that is near a line, and checks it
-    afterwards. All distances are in bytes, and multiples of 4.
+    afterwards. All distances are in bytes.
     """
 
     line_bytes: int

@@ -1,7 +1,7 @@
 """Adjusts the inputs of a gemm or gemv so that an error in any one term changes the result."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -20,6 +20,9 @@ END_TERMS = 32
 NOT_FINITE = (np.nan, np.inf, -np.inf)
 WIDE_EXPONENTS = (-12, -6, -3, *[-2, -1, 0, 1, 2] * 5, 3, 4, 6, 10)
 """Powers of two for an activation's argument, from its linear part to far beyond saturation."""
+EXTREME_VALUES = (Values.EXTREMES, Values.LEAST, Values.GREATEST, Values.OPPOSITE)
+"""For i8. Two products of -128 * -128 overflow 16 bits, and -128 has no negation. An instruction
+that takes one factor as unsigned sees 127 as 255, whose products saturate in pairs."""
 _TYPICAL_INTEGER = 3.3
 """The root mean square of the small integers that operands are filled with."""
 _LARGEST_EXPONENT = 60
@@ -42,6 +45,10 @@ def adapt_inputs(
             np.abs(each.array, out=each.array)
             if scales.get(name, 1) < 0:
                 each.array *= -1
+    if values in EXTREME_VALUES and "a" in inputs:
+        _fill_with_extremes(
+            [inputs[each.name] for each in spec.operands()[:2]], values, turn, random
+        )
     if not spec.dtype.is_float:
         return
     a = inputs.get("a")
@@ -91,6 +98,19 @@ def stays_finite(spec: Spec, inputs: Mapping[str, Array]) -> bool:
 def is_smooth(spec: Gemm | Gemv) -> bool:
     """Whether it ends in tanh, sigmoid or gelu, which hide errors unless the sums are near 1."""
     return isinstance(spec, Gemm) and spec.activation not in (None, "relu")
+
+
+def _fill_with_extremes(
+    factors: Sequence[OperandMemory], values: Values, turn: int, random: np.random.Generator
+) -> None:
+    for position, factor in enumerate(factors):
+        if values is Values.EXTREMES:
+            is_least = random.integers(2, size=factor.array.size, dtype=bool)
+        elif values is Values.OPPOSITE:
+            is_least = np.array(position == turn % 2)
+        else:
+            is_least = np.array(values is Values.LEAST)
+        factor.array[...] = np.where(is_least, np.int8(-128), np.int8(127))
 
 
 def _thin_out(a: Array, random: np.random.Generator) -> None:

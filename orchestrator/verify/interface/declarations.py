@@ -93,7 +93,7 @@ def _kernel_parameters(spec: Spec) -> list[CParameter]:
     parameters = []
     for operand in spec.operands():
         qualifier = "" if operand.is_written else "const "
-        parameters.append(CParameter(f"{qualifier}{spec.dtype.c_name} *", operand.name))
+        parameters.append(CParameter(f"{qualifier}{operand.dtype.c_name} *", operand.name))
     if spec.runtime_key:
         parameters.append(CParameter("size_t", "count"))
     return parameters

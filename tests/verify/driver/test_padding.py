@@ -33,6 +33,7 @@ LAYOUTS = {
     "columns": SMALL | {"layout": "col", "trans_a": True, "lda": 5000, "ldc": 5001},
     "side_by_side": SMALL | {"ldc": FAR, "stride_c": 6, "beta": 1},
     "adjoining": SMALL | {"ldc": FAR, "stride_c": 5, "dtype": "i32"},
+    "bytes": SMALL | {"lda": 5001, "ldb": 7002, "ldc": 9003, "dtype": "i8"},
     "interleaved": SMALL | {"lda": FAR, "stride_a": FAR * 3 // 2 + 64},
     "diagonal": SMALL | {"ldc": FAR, "stride_c": FAR + 5},
     "windows_across": SMALL | {"lda": FAR, "stride_a": 1, "activation": "tanh"},
