@@ -3,9 +3,9 @@
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 from benchmarks import conda
 from benchmarks.commands import run
@@ -15,8 +15,10 @@ from benchmarks.sections.audio import print_audio
 from benchmarks.sections.control import print_control
 from benchmarks.sections.count import print_count
 from benchmarks.sections.features import print_features
+from benchmarks.sections.microcontrollers import TARGETS, print_microcontrollers
+from benchmarks.sections.model_files import model_files
 from benchmarks.sections.modelled import print_modelled
-from benchmarks.sections.models import print_models
+from benchmarks.sections.models import print_models, print_quantized_models
 from benchmarks.sections.networks import print_networks
 from benchmarks.sections.onnx_runtime import print_onnx
 from benchmarks.sections.reductions import print_reductions
@@ -32,8 +34,8 @@ from orchestrator.tuning.file import cpu_name
 from orchestrator.verify.runners.native import runs_natively
 
 SECTIONS = (
-    *("small", "large", "ragged", "reductions", "networks", "onnx", "models", "audio"),
-    *("control", "sparse", "size", "features", "count", "modelled", "scaling"),
+    *("small", "large", "ragged", "reductions", "networks", "onnx", "models", "int8", "audio"),
+    *("control", "sparse", "size", "features", "count", "microcontrollers", "modelled", "scaling"),
 )
 MODELS_VARIABLE = "ORCH_BENCH_MODELS"
 
@@ -48,10 +50,12 @@ def parse_arguments() -> argparse.Namespace:
         action="append",
         type=Path,
         metavar="PATH",
-        help="a model, a recipe or a folder of them, for models and audio; default: "
-        f"${MODELS_VARIABLE}, or else stand-ins",
+        help="a model, a recipe or a folder of them, for models, int8, microcontrollers and "
+        f"audio; default: ${MODELS_VARIABLE}, or else stand-ins",
     )
     add("--isa", action="append", choices=ISA_SETTINGS, help="default: all")
+    add("--target", action="append", choices=TARGETS, help="for microcontrollers; default: all")
+    add("--layers", action="store_true", help="for microcontrollers, count each layer too")
     add("--plot", type=Path, metavar="FILE", help="draw the ratios to the fastest peer, as SVG")
     add("--suite", choices=SUITES, default="full", help="tiny only shows that the sections work")
     arguments = parser.parse_intermixed_args()
@@ -102,6 +106,15 @@ def run_sections(arguments: argparse.Namespace, scratch: Path) -> None:
     suite = SUITES[arguments.suite]
     isas = [ISA_SETTINGS[name] for name in dict.fromkeys(arguments.isa or ISA_SETTINGS)]
     native = [isa for isa in isas if runs_natively(catalog.load(isa.target))]
+
+    def files(write_stand_ins: Callable[[Path], Iterable[Path]]) -> list[Path]:
+        if arguments.models:
+            return list(model_files(arguments.models))
+        print(
+            "These are stand-ins: public architectures with seeded weights. --models takes files."
+        )
+        return list(write_stand_ins(Path(mkdtemp(dir=scratch))))
+
     print(f"CPU: {cpu_name()}, one thread.\n")
     for isa in isas:
         if isa not in native:
@@ -119,7 +132,9 @@ def run_sections(arguments: argparse.Namespace, scratch: Path) -> None:
     if "onnx" in arguments.sections and native:
         print_onnx(suite.onnx_widths, suite.onnx_encoder, widest(native), scratch)
     if "models" in arguments.sections and native:
-        print_models(arguments.models, suite.stand_ins, widest(native), scratch)
+        print_models(files(suite.stand_ins.write), widest(native), scratch)
+    if "int8" in arguments.sections and native:
+        print_quantized_models(files(suite.stand_ins.write_quantized), widest(native), scratch)
     if "audio" in arguments.sections and native:
         print_audio(arguments.models, suite.audio, native, scratch)
     if "control" in arguments.sections and native:
@@ -132,6 +147,9 @@ def run_sections(arguments: argparse.Namespace, scratch: Path) -> None:
         print_features(suite.features, native, scratch)
     if "count" in arguments.sections:
         print_count(suite.count, scratch)
+    if "microcontrollers" in arguments.sections:
+        models, targets = files(suite.stand_ins.write_quantized), arguments.target or TARGETS
+        print_microcontrollers(models, targets, arguments.layers, scratch)
     if "modelled" in arguments.sections:
         print_modelled(suite.modelled, scratch)
     if "scaling" in arguments.sections:

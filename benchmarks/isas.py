@@ -1,7 +1,10 @@
 """The instruction sets that are measured."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from orchestrator.target import catalog
+from orchestrator.verify.runners.native import runs_natively
 
 
 @dataclass(frozen=True)
@@ -29,3 +32,10 @@ ISA_SETTINGS = {
         {"LIBXSMM_TARGET": "skx", "OPENBLAS_CORETYPE": "SkylakeX"},
     ),
 }
+
+
+def with_dot_products(isa: IsaSetting) -> IsaSetting:
+    """With the instructions for int8 that extend it, if this CPU has them."""
+    vnni = replace(isa, title="AVX-512 VNNI", target="x86_64-avx512vnni")
+    is_extended = isa == ISA_SETTINGS["avx512"] and runs_natively(catalog.load(vnni.target))
+    return vnni if is_extended else isa

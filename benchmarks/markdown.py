@@ -1,6 +1,7 @@
 """Output that can be pasted into the docs."""
 
 from collections.abc import Iterable, Sequence
+from statistics import geometric_mean
 
 
 def print_table(
@@ -19,3 +20,9 @@ def print_table(
         )
         print(f"| {' | '.join(padded)} |")
     print(flush=True)
+
+
+def summary(ratios: Sequence[float]) -> list[tuple[str, str]]:
+    """The title and the figure of each row that ends a table of ratios."""
+    figures = {"geometric mean": geometric_mean, "minimum": min} if ratios else {}
+    return [(f"**{title}**", f"{figure(ratios):.2f}") for title, figure in figures.items()]

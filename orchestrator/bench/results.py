@@ -53,6 +53,8 @@ class ProgramCount(FunctionCount):
     frames: int | None
     """In each call, if it is a stream."""
     tuned_functions: list[str]
+    instructions_by_function: dict[str, int]
+    """For it and its internal functions, by symbol. Empty unless the library is ELF."""
 
 
 class KernelCount(FunctionCount):

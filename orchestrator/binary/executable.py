@@ -17,11 +17,23 @@ class Executable:
         self._program = program
         self._lines = instruction_set(triple).lines
         self._content = Content.THUMB if triple.startswith("thumb") else Content.CODE
+        thumb_bit = int(self._content is Content.THUMB)
         self.symbols = {str(each.name): each.value for each in program.symtab_symbols}
+        self._functions = {
+            # Bit 0 of a function's address may say that it is Thumb code.
+            str(each.name): (each.value & ~thumb_bit, each.size)
+            for each in program.symtab_symbols
+            if each.is_function
+        }
         self.sections = {
             str(each.name): range(each.virtual_address, each.virtual_address + each.size)
             for each in program.sections
         }
+
+    def function_at(self, address: int) -> str | None:
+        """Its symbol, if it has one."""
+        places = self._functions.items()
+        return next((name for name, (start, size) in places if 0 <= address - start < size), None)
 
     def instructions_in(self, address: int, size: int) -> int:
         """The instructions that lie wholly in these bytes. The first one starts at `address`.

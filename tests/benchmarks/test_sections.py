@@ -7,6 +7,8 @@ from benchmarks.sections.modelled import LLVM_MCA
 from tests.benchmarks.reports import are_numbers, column, number, run_sections, table
 from tests.benchmarks.test_peers import SECTIONS_WITH_PEERS
 
+INT8_STAND_INS = ("stand-in int8 resnet.tflite", "stand-in int8 mobilenet_v1.tflite")
+
 
 def test_every_section_has_a_test():
     here = {name for name in SECTIONS if f"test_{name}" in globals()}
@@ -99,3 +101,33 @@ def test_sparse():
     rows = table(run_sections("sparse"), "Sparse constants")
     assert column(rows, "M×N×K") == ["f32 16×1×16", "f32 16×8×16"]
     assert all(0 < 3 * number(row["A one eighth full"]) <= number(row["full A"]) for row in rows)
+
+
+@pytest.mark.slow
+def test_int8(needs_cpu):
+    needs_cpu("x86_64-avx2")
+    pytest.importorskip("ai_edge_litert")
+    rows = table(run_sections("int8"), "Quantised models")
+    assert column(rows, "model") == [*INT8_STAND_INS, "**geometric mean**", "**minimum**"]
+    assert are_numbers(rows[:2], "orch", "peer's time") and are_numbers(rows, "× peer")
+    assert all(number(row["largest difference"]) <= 4 for row in rows[:2])
+
+
+@pytest.mark.slow
+def test_microcontrollers(tmp_path):
+    """A baseline goes by the file's name. A float model is for another section."""
+    pytest.importorskip("ai_edge_litert")
+    from benchmarks.sections.tflite_models import resnet
+    from benchmarks.sections.tflite_quantization import quantized
+
+    (tmp_path / "float.tflite").write_bytes(content := resnet(8, (8,)))
+    (tmp_path / "ad01_int8.tflite").write_bytes(quantized(content))
+    flags = "--models", tmp_path, "--target", "cortex-m4", "--layers"
+    report = run_sections("microcontrollers", *flags)
+    row, mean, _ = table(report, "Quantised models on cortex-m4")
+    instructions, multiply_adds = number(row["orch"]), 8 * 8 * 9 * 8 * (3 + 8 + 8)
+    assert multiply_adds / 2 < instructions < 10 * multiply_adds
+    assert row["× CMSIS-NN"] == mean["× CMSIS-NN"] == f"{570_440 / instructions:.2f}"
+    assert 8 * 8 * (3 + 8 + 8) < number(row["RAM"]) < number(row["TFLite Micro's arena"])
+    layers = table(report, "ad01_int8.tflite on cortex-m4")
+    assert sum(map(number, column(layers, "instructions"))) == instructions

@@ -2,7 +2,7 @@
 
 import struct
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +23,8 @@ class CallCount(NamedTuple):
     """From the function's first instruction to its return, with all that it calls."""
     helper_instructions: int = 0
     """The part of them that is in the driver's soft-float routines."""
+    instructions_by_function: Mapping[str, int] = {}
+    """By symbol, without what each calls. Code that has no symbol in the driver is left out."""
 
 
 def compile_hook(folder: Path, return_address: int, qemu_version: int | None = None) -> None:
@@ -65,6 +67,7 @@ class Tally:
 
     def _count(self, blocks: Counter[tuple[int, int]]) -> CallCount:
         total = in_helpers = 0
+        by_function: Counter[str] = Counter()
         for (address, size), times in blocks.items():
             if address == self._signal_return:
                 # See driver/qemu_fma.h. A block was left halfway, and nothing says where.
@@ -75,4 +78,6 @@ class Tally:
             total += executed
             if address in self._helpers:
                 in_helpers += executed
-        return CallCount(total, in_helpers)
+            elif symbol := self._code.function_at(address):
+                by_function[symbol] += executed
+        return CallCount(total, in_helpers, dict(by_function))

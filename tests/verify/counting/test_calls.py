@@ -106,7 +106,12 @@ def test_counts_are_the_single_steps_of_the_call(tmp_path, needs, target, counte
     counter = traced(counter_class, 5)
     counts = count_calls(folder, passed(manifest), counter, {"packed": 11})
     loops, _packing, packed, double, top = map(len, counter.steps)
-    assert list(counts.values()) == [(loops, 0), (packed, 0), (double, 0), (top, 0)]
+    assert [each[:2] for each in counts.values()] == [
+        (loops, 0),
+        (packed, 0),
+        (double, 0),
+        (top, 0),
+    ]
 
 
 @pytest.mark.slow
@@ -121,7 +126,7 @@ def test_soft_float_counts_are_the_single_steps_without_the_wrappers(tmp_path, n
     in_helpers = sum(step in counter.helpers for step in steps)
     in_wrappers = sum(step in counter.wrappers for step in steps)
     assert in_helpers > in_wrappers > 0
-    assert counts["mm"] == (len(steps) - in_wrappers, in_helpers)
+    assert counts["mm"][:2] == (len(steps) - in_wrappers, in_helpers)
 
 
 @pytest.mark.needs("qemu-system-arm")
@@ -144,7 +149,7 @@ def test_a_cortex_m_counts_it_blocks_and_helpers_but_not_their_wrappers(tmp_path
     is_helper = [step in counter.helpers for step in double]
     in_helpers, helper_calls = sum(is_helper), list(pairwise(is_helper)).count((False, True))
     assert helper_calls >= 2 * 3 * 4
-    assert counts == {
+    assert {name: count[:2] for name, count in counts.items()} == {
         "loops": (len(loops), 0),
         "packed": (len(packed), 0),
         "double": (len(double) - WRAPPER_INSTRUCTIONS * helper_calls, in_helpers),
@@ -164,7 +169,12 @@ def test_a_program_with_weights_scratch_and_stacked_arguments(tmp_path, needs, t
     assert manifest.programs[0].scratch_bytes > 0
     counter = traced(UnicornCounter, 1)
     counts = count_calls(folder, passed(manifest), counter, {})
-    assert counts == {"net": (len(counter.steps[0]), 0)}
+    total, in_helpers, by_function = counts["net"]
+    assert (total, in_helpers) == (len(counter.steps[0]), 0)
+    if target == "cortex-m4":
+        assert set(by_function) == {"demo_net", *manifest.programs[0].steps_by_function}
+        assert sum(by_function.values()) == total
+        assert by_function["demo_net"] == len(mnemonics(folder, manifest, "demo_net"))
 
 
 def mnemonics(folder, manifest, symbol):
