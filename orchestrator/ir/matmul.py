@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from math import prod
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 from orchestrator.dtypes import DType
 from orchestrator.ir.expr import Opcode
@@ -55,6 +55,25 @@ class Window(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Groups:
+    """How panels of int8 are packed for an instruction that takes several terms at once: each row
+    of a panel has so many neighbouring terms of one column, and then those of the next. The last
+    group of a run is filled up with zeros in front."""
+
+    terms: int
+    has_sums: bool = False
+    """A panel begins with an i32 for each column: 128 times the sum of its terms."""
+
+    SUM_BYTES: ClassVar = 4
+
+    def padded(self, run: int) -> int:
+        return run + -run % self.terms
+
+    def column_bytes(self, k: int, run: int) -> int:
+        return k // run * self.padded(run) + self.SUM_BYTES * self.has_sums
+
+
+@dataclass(frozen=True)
 class Matrix(Access):
     """One of a matmul's pointers. Its strides are those of the batch loops, then M, N and K."""
 
@@ -65,6 +84,8 @@ class Matrix(Access):
     in_panels: bool = False
     """It is cut into panels as wide as a tile, and each panel's rows follow each other with no
     gap. The stride along N then only leads from panel to panel: see `within_panel`."""
+    groups: Groups | None = None
+    """Of its panels. Its stride along K then holds only from group to group."""
     window: Window | None = None
     """If it has one, its stride along K holds only within a run."""
 
@@ -98,7 +119,8 @@ class Matrix(Access):
         """How far this factor moves in each loop over the taps of the product's window."""
         if self.window:
             return tuple(tap.stride for tap in window.taps)
-        return tuple(terms * self.k for terms in window.terms_in_each)
+        stored = self.groups.padded(window.run) if self.groups else window.run
+        return tuple(terms // window.run * stored * self.k for terms in window.terms_in_each)
 
     def with_strides(self, *, m: int = 0, n: int = 0, k: int = 0) -> Self:
         """Its batch strides stay."""
@@ -180,6 +202,11 @@ class Matmul:
     @property
     def run_count(self) -> int:
         return self.k // self.window.run if self.window else 1
+
+    @property
+    def widens(self) -> bool:
+        """Whether its factors are int8, and so narrower than its sums."""
+        return self.b.dtype is not self.accumulator
 
     @property
     def is_depthwise(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator.ir.matmul import Matrix
+from orchestrator.ir.matmul import Groups, Matrix
 from orchestrator.ir.strides import Shape
 
 
@@ -20,9 +20,8 @@ class Panels(NamedTuple):
 
 @dataclass(frozen=True)
 class Packing:
-    """A copy of B, one panel after the other, which emitted code can make too. It has no padding,
-    so the packed size is the same for every plan and can stand in a header that all targets
-    share."""
+    """A copy of B, one panel after the other, which emitted code can make too. Only groups of int8
+    have padding. Any other packed size is the same for every plan, and so for every target."""
 
     source: Matrix
     target: Matrix
@@ -32,6 +31,14 @@ class Packing:
     panels: tuple[Panels, ...]
     width: int
     """The lanes with which emitted code copies."""
+    run: int | None = None
+    """Of the matmul, if the target is in groups."""
+
+    @property
+    def count(self) -> int:
+        """The elements of the copy."""
+        depth = self.target.n if self.target.groups else self.k
+        return prod(self.batch) * depth * sum(columns * number for columns, number in self.panels)
 
     def apply(self, array: NDArray[Any]) -> NDArray[Any]:
         """`array` is the memory that holds the source."""
@@ -40,6 +47,8 @@ class Packing:
         strides = [step * flat.itemsize for step in (*source.batch, source.k, source.n)]
         given = np.lib.stride_tricks.as_strided(flat, shape, strides, writeable=False)
         matrices = given.reshape(prod(self.batch), *shape[-2:])
+        if self.target.groups:
+            return self._in_groups(matrices, self.target.groups)
         packed = np.empty((len(matrices), matrices[0].size), array.dtype)
         first = 0
         for columns, number in self.panels:
@@ -56,6 +65,22 @@ class Packing:
             first = last
         return packed.reshape(-1)
 
+    def _in_groups(self, matrices: NDArray[Any], groups: Groups) -> NDArray[Any]:
+        count, run = len(matrices), self.run or self.k
+        runs = matrices.reshape(count, self.k // run, run, -1)
+        zeros_at = [run - run % groups.terms] * (groups.padded(run) - run)
+        padded = np.insert(runs, zeros_at, 0, axis=2) if zeros_at else runs
+        by_group = padded.reshape(count, -1, groups.terms, runs.shape[-1]).swapaxes(2, 3)
+        sums = (128 * matrices.sum(1, dtype=np.int64)).astype("<i4")
+        pieces, first = [], 0
+        for columns, number in self.panels:
+            for _ in range(number):
+                own = slice(first, first := first + columns)
+                if groups.has_sums:
+                    pieces.append(np.ascontiguousarray(sums[:, own]).view(matrices.dtype))
+                pieces.append(by_group[:, :, own].reshape(count, -1))
+        return np.concatenate(pieces, axis=1).reshape(-1)
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -63,6 +88,10 @@ class Selection:
 
     source: Matrix
     offsets: tuple[int, ...]
+
+    @property
+    def count(self) -> int:
+        return len(self.offsets)
 
     def apply(self, array: NDArray[Any]) -> NDArray[Any]:
         return array.reshape(-1)[list(self.offsets)]

@@ -128,6 +128,8 @@ def _format_matmul(matmul: Matmul) -> list[str]:
         if window := matrix.window:
             text = f"{format_element(matrix, [*indices[:-1], f'(k%{window.run})'])[:-1]}"
             text += "".join(f" + {_times(*each)}" for each in _tap_terms(window)) + "]"
+        if matrix.groups:
+            text += f", groups of {matrix.groups.terms}{', with sums' * matrix.groups.has_sums}"
         return f"panels({text})" if matrix.in_panels else text
 
     def scaled(scale: float, text: str) -> str:

@@ -22,14 +22,16 @@ from math import ceil
 
 from orchestrator.ir.matmul import Matmul
 from orchestrator.ir.sizes import RUNTIME
-from orchestrator.planner import caches, cost
+from orchestrator.planner import caches, cost, int8
 from orchestrator.planner.caches import PREFETCHED_STREAMS
 from orchestrator.planner.constraints import Constraints
 from orchestrator.planner.plan import Blocking, MatmulPlan, Strip
 from orchestrator.planner.spans import Span, cut
 from orchestrator.planner.strategies import outer_rows
+from orchestrator.planner.tiles.base import Tile
 from orchestrator.planner.tiling import CostedStrip, fill_cached_strip, plans_from
 from orchestrator.planner.traffic import Level, with_misses
+from orchestrator.target.dot_products import DotProduct
 
 _LARGEST_PANEL_BYTES = 60 * 1024
 _L2_SHARE_FOR_A_PANEL = 1 / 4
@@ -52,6 +54,19 @@ def blocked(matmul: Matmul, constraints: Constraints) -> Iterator[MatmulPlan]:
                 yield from _plans(matmul, constraints, columns, Blocking(depth, None, copies_b))
             if columns == matmul.n:
                 break
+    if not matmul.b.is_packable and matmul.m > 1:
+        yield from _copied_into_groups(matmul, constraints)
+
+
+def _copied_into_groups(matmul: Matmul, constraints: Constraints) -> Iterator[MatmulPlan]:
+    """Only a copy brings an int8 B into the order that a dot-product instruction reads."""
+    for instruction in int8.instructions_for(matmul, constraints):
+        of_all = Blocking(matmul.k, None, copies_b=True, groups=int8.groups_for(instruction))
+        for columns in int8.panel_widths(of_all.with_copied_b(matmul), constraints, instruction):
+            for depth in _depths(matmul, constraints, columns, copies_b=True):
+                if (matmul.k % depth or depth) >= instruction.terms:
+                    of_k = of_all._replace(k=depth)
+                    yield from _plans(matmul, constraints, columns, of_k, instruction)
 
 
 def _ways_to_read_b(matmul: Matmul, constraints: Constraints) -> Iterator[bool]:
@@ -75,9 +90,11 @@ def _depths(matmul: Matmul, constraints: Constraints, columns: int, copies_b: bo
     if copies_b:
         # The stack also holds saved registers, an activation's spills, and padding for alignment.
         reserved = 2 * facts.register_count * facts.register_bytes + 512
+        if matmul.widens:
+            reserved += columns * _DEPTH_MULTIPLE  # For the padding of groups, and their sums.
         sizes = [min(size, constraints.stack_bytes - reserved) for size in sizes]
     depths = [_even_depth(k, size // (columns * matmul.b.dtype.size)) for size in sizes]
-    if matmul.m < _FEWEST_ROWS_THAT_REUSE_B and not matmul.b.in_panels:
+    if matmul.m < _FEWEST_ROWS_THAT_REUSE_B and not matmul.b.in_panels and not copies_b:
         # One tile takes all rows, so nothing is reused. But so few rows of B are read in order.
         depths = [min(k, PREFETCHED_STREAMS)]
     least = k if constraints.keeps_order else 1
@@ -98,7 +115,11 @@ def _even_block(length: int, most: int, multiple: int) -> int:
 
 
 def _plans(
-    matmul: Matmul, constraints: Constraints, panel_width: int, of_k: Blocking
+    matmul: Matmul,
+    constraints: Constraints,
+    panel_width: int,
+    of_k: Blocking,
+    instruction: DotProduct | None = None,
 ) -> Iterator[MatmulPlan]:
     """The plans with this panel and these blocks of K."""
     facts, passes = constraints.facts, matmul.k / of_k.k
@@ -108,7 +129,9 @@ def _plans(
 
     @cache
     def in_l1(columns: Span) -> list[CostedStrip]:
-        row = outer_rows(block, columns.size, constraints)[0]
+        row: Tile = outer_rows(block, columns.size, constraints)[0]
+        if instruction:
+            row = int8.grouped_row(columns.size, constraints, instruction)
         ways = fill_cached_strip(block, columns, row, constraints)
         # A low tile may suit the caches, but it leaves the load units no slack for any miss.
         tallest = max((each.strip.bands[0].tile.rows for each in ways), default=0)

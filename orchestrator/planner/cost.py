@@ -49,7 +49,7 @@ def fetch_cycles(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
     if not facts.core.fetch_cycles_per_instruction:
         return 0
     before, iterations, after = tile.k_loop(tile.run(matmul))
-    steps = (tile.k_steps if iterations else 0) + ceil((before + after) / tile.k_lanes)
+    steps = (tile.k_steps if iterations else 0) + ceil((before + after) / tile.step_terms)
     code = _step_work(tile, matmul, facts) * steps + _finishing_work(tile, matmul, facts)
     return facts.core.fetch_cycles_per_instruction * code.instructions
 
@@ -63,6 +63,8 @@ def kept_b_cycles(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
 def packing_cycles(matmul: Matmul, columns: int, depth: int, width: int, facts: CpuFacts) -> float:
     """To copy one panel of B."""
     vectors = depth * ceil(columns / width)
+    if matmul.widens and matmul.b.n != 1:
+        vectors, width = depth * columns, 1
     transposing_rounds = 0 if matmul.b.n == 1 else width.bit_length() - 1
     work = Work(loads=vectors, shuffles=vectors * transposing_rounds, stores=1.5 * vectors)
     return _PACKING_OVERHEAD_CYCLES + work.cycles(facts.core)
@@ -76,12 +78,9 @@ def _groups_of_loads(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
 
 
 def _step_work(tile: Tile, matmul: Matmul, facts: CpuFacts) -> Work:
-    work = Work(arithmetic=tile.accumulators) + tile.a_work(matmul, facts)
+    work = tile.multiply_work(matmul, facts) + tile.a_work(matmul, facts)
     if not tile.keeps_b:
         work += tile.b_work(matmul, facts)
-    if not facts.multiply_add(matmul.b.dtype, matmul.accumulator):
-        # A separate addition counts half, since it often has a unit of its own.
-        work += Work(arithmetic=work.arithmetic / 2)
     return _with_shuffle_cost(work, facts)
 
 

@@ -5,9 +5,15 @@ from dataclasses import replace
 
 from orchestrator.ir.matmul import Matmul
 from orchestrator.options import Options
+from orchestrator.planner import int8
 from orchestrator.planner.blocking import blocked
 from orchestrator.planner.constraints import Constraints, Flags, stack_limit
-from orchestrator.planner.packed_layouts import packing_for, price_with_copies, with_each_layout
+from orchestrator.planner.packed_layouts import (
+    in_groups,
+    packing_for,
+    price_with_copies,
+    with_each_layout,
+)
 from orchestrator.planner.plan import MatmulPlan
 from orchestrator.planner.strategies import dot_products, narrow_rows, outer_products, smallest_code
 from orchestrator.planner.vectors import min_vector_width, vector_width
@@ -15,7 +21,11 @@ from orchestrator.target.model import CpuFacts
 
 _Strategy = Callable[[Matmul, Constraints], Iterator[MatmulPlan]]
 
-_STRATEGIES: Sequence[_Strategy] = (outer_products, narrow_rows, dot_products, blocked)
+_STRATEGIES: Sequence[_Strategy] = (
+    *(outer_products, narrow_rows, dot_products),
+    *(int8.grouped_products, int8.grouped_dot_products),
+    blocked,
+)
 
 
 def plan_matmul(matmul: Matmul, options: Options, facts: CpuFacts) -> MatmulPlan:
@@ -34,14 +44,16 @@ def ranked_plans(matmul: Matmul, options: Options, facts: CpuFacts) -> list[Matm
 
 def _completed(plan: MatmulPlan, original: Matmul, options: Options, facts: CpuFacts) -> MatmulPlan:
     """With what is the same for all candidates, and so plays no part in choosing."""
-    copy_width = 1 if options.optimize_for_size else vector_width(original.b.dtype, options, facts)
+    width = vector_width(original.accumulator, options, facts)
+    copy_width = 1 if options.optimize_for_size else width
     return replace(plan, flags=Flags.of(options), packing=packing_for(original, plan, copy_width))
 
 
 def _candidates(matmul: Matmul, constraints: Constraints, options: Options) -> Iterator[MatmulPlan]:
     for_size = options.optimize_for_size
     orientations = [matmul]
-    if not constraints.keeps_axes and not for_size and not matmul.is_depthwise:
+    has_int8_weights = matmul.widens and matmul.b.is_packable  # As B, they can be in groups.
+    if not (constraints.keeps_axes or for_size or matmul.is_depthwise or has_int8_weights):
         orientations.append(matmul.transposed())
     for oriented in orientations:
         for laid_out in with_each_layout(oriented, for_size):
@@ -53,6 +65,11 @@ def _candidates(matmul: Matmul, constraints: Constraints, options: Options) -> I
                 merged = laid_out.with_batch_in_rows()
                 for strategy in _STRATEGIES:
                     yield from strategy(merged, constraints)
+        if oriented.b.is_packable and not for_size and not constraints.only_gebp:
+            instructions = int8.instructions_for(oriented, constraints)
+            for groups in dict.fromkeys(map(int8.groups_for, instructions)):
+                merged = in_groups(oriented, groups).with_batch_in_rows()
+                yield from int8.grouped_products(merged, constraints)
 
 
 def _constrained(matmul: Matmul, options: Options, facts: CpuFacts) -> tuple[Matmul, Constraints]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from orchestrator.ir.matmul import Matmul, Matrix
+from orchestrator.ir.matmul import Groups, Matmul, Matrix
 from orchestrator.ir.packing import Packing, Panels
 from orchestrator.ir.strides import Layout, Shape
 from orchestrator.planner.plan import MatmulPlan
@@ -31,6 +31,13 @@ def with_each_layout(matmul: Matmul, for_size: bool) -> Iterator[Matmul]:
         yield replace(matmul, b=_tight(matmul, b, matmul.n).with_strides(n=1, k=matmul.n))
 
 
+def in_groups(matmul: Matmul, groups: Groups) -> Matmul:
+    """With its packable B in panels of such groups."""
+    depth = groups.column_bytes(matmul.k, matmul.run)
+    b = _tight(matmul, matmul.b, matmul.n, depth).with_strides(n=depth)
+    return replace(matmul, b=replace(b, in_panels=True, groups=groups))
+
+
 def packing_for(original: Matmul, plan: MatmulPlan, width: int) -> Packing | None:
     """From the layout in which the packable matrix comes, to the one that the plan reads."""
     given, planned = _with_packable_b(original), _with_packable_b(plan.matmul)
@@ -43,9 +50,11 @@ def packing_for(original: Matmul, plan: MatmulPlan, width: int) -> Packing | Non
     else:
         panels = [Panels(given.n, 1)]
     # The batch loops are the original's, since the plan may have merged one into its rows.
-    target = _tight(given, given.b, given.n).with_strides(n=planned.b.n, k=planned.b.k)
-    target = replace(target, name="packed", in_panels=planned.b.in_panels)
-    return Packing(given.b, target, _copies(given, target), given.k, tuple(panels), width)
+    b, groups = planned.b, planned.b.groups
+    target = _tight(given, given.b, given.n, b.n if groups else None).with_strides(n=b.n, k=b.k)
+    target = replace(target, name="packed", in_panels=b.in_panels, groups=groups)
+    run = given.run if groups else None
+    return Packing(given.b, target, _copies(given, target), given.k, tuple(panels), width, run)
 
 
 def _with_packable_b(matmul: Matmul) -> Matmul:
@@ -57,9 +66,10 @@ def _copies(matmul: Matmul, matrix: Matrix) -> Shape:
     return tuple(n if step else 1 for n, step in zip(matmul.batch, matrix.batch, strict=True))
 
 
-def _tight(matmul: Matmul, matrix: Matrix, lines: int) -> Matrix:
-    """With batch strides that leave no gap between its copies, each of `lines` times K."""
-    *batch, _ = Layout.tight((*_copies(matmul, matrix), lines * matmul.k)).used_strides
+def _tight(matmul: Matmul, matrix: Matrix, lines: int, depth: int | None = None) -> Matrix:
+    """With batch strides that leave no gap between its copies. Each has so many `lines`, which by
+    default are K deep."""
+    *batch, _ = Layout.tight((*_copies(matmul, matrix), lines * (depth or matmul.k))).used_strides
     return replace(matrix, strides=(*batch, 0, 0, 0))
 
 

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field, replace
 from math import ceil
 from typing import NamedTuple
 
-from orchestrator.ir.matmul import Addend, Matmul, Matrix
+from orchestrator.ir.matmul import Addend, Groups, Matmul, Matrix
 from orchestrator.ir.packing import Packing
 from orchestrator.ir.sizes import RUNTIME
 from orchestrator.planner.constraints import Flags
@@ -49,6 +49,8 @@ class Blocking(NamedTuple):
     prefetches_a: bool = False
     prefetches_b: bool = False
     prefetches_c: bool = False
+    groups: Groups | None = None
+    """Of that copy."""
 
     def m_blocks(self, whole: Matmul) -> int:
         """How often each panel of B is fetched."""
@@ -61,11 +63,11 @@ class Blocking(NamedTuple):
         old_c = Addend(1.0, whole.c, may_be_c=True)
         return replace(whole, k=self.k, addends=(old_c,), epilogue=None)
 
-    @staticmethod
-    def with_copied_b(block: Matmul) -> Matmul:
+    def with_copied_b(self, block: Matmul) -> Matmul:
         """With the panel on the stack in the place of B."""
         strides = (0,) * len(block.b.strides)
-        return replace(block, b=Matrix("buffer", block.b.dtype, strides, in_panels=True))
+        buffer = Matrix("buffer", block.b.dtype, strides, in_panels=True, groups=self.groups)
+        return replace(block, b=buffer)
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,8 @@ class MatmulPlan:
         if not self.blocking or not self.blocking.copies_b:
             return 0
         columns = max(strip.columns.size for strip in self.strips)
-        return self.blocking.k * columns * self.matmul.b.dtype.size
+        k, groups = self.blocking.k, self.blocking.groups
+        return (groups.column_bytes(k, k) if groups else k) * columns * self.matmul.b.dtype.size
 
     def k_blocks(self) -> list[tuple[Span, Matmul]]:
         """The matmul of each block of K. C holds the partial sums in between: the first block

@@ -61,7 +61,7 @@ def _blocks(plan: MatmulPlan) -> list[str]:
     if blocking.m:
         notes.append(f"{down} in blocks of {blocking.m}")
     if blocking.copies_b:
-        notes.append(f"{b} copied to the stack")
+        notes.append(f"{b} copied to the stack{' in groups' * bool(blocking.groups)}")
     is_prefetched = {a: blocking.prefetches_a, b: blocking.prefetches_b, "c": blocking.prefetches_c}
     if prefetched := [name for name in "abc" if is_prefetched[name]]:
         notes.append(f"prefetch={'+'.join(prefetched)}")

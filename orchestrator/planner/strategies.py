@@ -43,7 +43,7 @@ def narrow_rows(matmul: Matmul, constraints: Constraints) -> Iterator[MatmulPlan
     n, width = matmul.n, constraints.width
     if not (1 < n < width and matmul.m > 1 and matmul.c.m == n) or matmul.window:
         return
-    if constraints.min_width or not 0 < matmul.k <= _LONGEST_NARROW_K:
+    if constraints.min_width or matmul.widens or not 0 < matmul.k <= _LONGEST_NARROW_K:
         return
     # A vector is filled to its last lane, or with whole rows only.
     for filled in sorted({width, width - width % n} - {n}):
@@ -116,7 +116,7 @@ def outer_rows(matmul: Matmul, columns: int, constraints: Constraints) -> list[O
 def _interleaved_rows(matmul: Matmul, columns: int, constraints: Constraints) -> Iterator[DotTile]:
     """The ways to fill the lanes that too few columns leave idle with further terms of the sums."""
     facts, width = constraints.facts, constraints.width
-    if constraints.keeps_order or constraints.min_width or matmul.is_depthwise:
+    if constraints.keeps_order or constraints.min_width or matmul.is_depthwise or matmul.widens:
         return
     if not facts.has_broadcast_load or facts.multiplies_by_lane or matmul.a.k != 1 or matmul.m < 2:
         return

@@ -83,7 +83,7 @@ def fill_cached_strip(
 ) -> list[CostedStrip]:
     """Like `fill_strip`, but priced as if nothing ever missed the cache."""
     found: list[CostedStrip] = []
-    for keeps_b in (False, True):
+    for keeps_b in (False, True) if row.may_keep_b else (False,):
         tiles = _tiles_by_height(matmul, replace(row, keeps_b=keeps_b), constraints)
         # Keeping B pays only if there is a second tile to use it.
         if tiles and not (keeps_b and matmul.m in tiles):
@@ -118,14 +118,14 @@ def _tiles_by_height(
 
 def _unrollings(matmul: Matmul, tile: Tile, constraints: Constraints) -> Iterator[Tile]:
     """The tile with each split of K that makes sense, and the unroll factor that suits it."""
-    steps, in_a_run = tile.step_count(matmul), ceil(matmul.run / tile.k_lanes)
+    steps, in_a_run = tile.step_count(matmul), ceil(matmul.run / tile.step_terms)
     # With this many accumulators, one is always ready for its next multiply-add.
     core = constraints.facts.core
     enough = core.multiply_add_latency * core.multiply_adds_per_cycle
     may_split = not constraints.keeps_order and tile.accumulators < enough
     for k_split in (1, 2, 4, 8) if may_split else (1,):
         k_steps = constraints.k_steps or _unroll_factor(matmul, tile, k_split, constraints)
-        if k_steps < steps or tile.k_lanes > 1:
+        if k_steps < steps or tile.step_terms > 1:
             k_steps = min(k_steps, max(in_a_run, 1)) if matmul.window else k_steps
         if k_split > min(k_steps, max(steps // 2, 1)):
             continue
@@ -142,7 +142,7 @@ def _unrollings(matmul: Matmul, tile: Tile, constraints: Constraints) -> Iterato
 
 def _gains_from_peeling(tile: Tile, matmul: Matmul, facts: CpuFacts) -> bool:
     """It doubles a tile's code, for a gain that is the same however long the loop is."""
-    if not facts.gains_from_peeling or tile.k_lanes > 1 or tile.k_split > 1:
+    if not facts.gains_from_peeling or matmul.widens or tile.k_lanes > 1 or tile.k_split > 1:
         return False
     if matmul.run_count > 1 or matmul.is_depthwise:
         return False
@@ -156,6 +156,8 @@ def _with_loads_ahead(
         return
     # A vector that is put together from several loads would hold a register for each.
     if matmul.accumulator in facts.emulated_types or tile.b_work(matmul, facts).shuffles:
+        return
+    if matmul.widens:
         return
     steps, unroll_factors = ceil(matmul.run / tile.k_lanes), [tile.k_steps]
     is_short = tile.k_steps * tile.accumulators <= _MULTIPLY_ADDS_IN_A_SHORT_ITERATION

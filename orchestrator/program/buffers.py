@@ -54,9 +54,7 @@ class Weights:
 
     @property
     def size(self) -> int:
-        if isinstance(self.packing, Selection):
-            return len(self.packing.offsets) * self.array.itemsize
-        return self.array.nbytes
+        return self.packing.count * self.array.itemsize if self.packing else self.array.nbytes
 
     def content(self) -> memoryview:
         """Every target is little-endian."""

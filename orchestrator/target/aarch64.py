@@ -2,6 +2,7 @@
 
 from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake
+from orchestrator.target import dot_products
 from orchestrator.target.instruction_set import InstructionSet
 from orchestrator.target.model import Architecture, CpuFacts, MultiplyAdd
 from orchestrator.target.sve import withheld
@@ -30,6 +31,7 @@ AARCH64 = InstructionSet(
     cpu_flag="-mcpu",
     abis=("aapcs",),
     facts=_facts,
+    dot_products=dot_products.AARCH64,
     withheld=withheld,
     multiply_adds=(
         MultiplyAdd(DType.F32, DType.F32, intrinsic="fma", feature="fp-armv8"),

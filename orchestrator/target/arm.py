@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake
+from orchestrator.target import dot_products
 from orchestrator.target.core import IN_ORDER, Caches
 from orchestrator.target.instruction_set import InstructionSet
 from orchestrator.target.model import Architecture, CpuFacts, MultiplyAdd
@@ -49,6 +50,11 @@ def _facts(features: frozenset[str]) -> CpuFacts:
     )
 
 
+def is_thumb_1(features: frozenset[str]) -> bool:
+    """Whether it lacks most 32-bit instructions, as the Cortex-M0+ and M23 do."""
+    return bool(features & {"armv6-m", "armv6s-m", "armv8-m.base"})
+
+
 def _cortex_m_facts(features: frozenset[str]) -> CpuFacts:
     if not any(re.fullmatch(r"armv[\d.e]+s?-m.*", feature) for feature in features):
         raise Mistake("expected Thumb code on Cortex-M only", "leave thumb-mode out", "features")
@@ -59,6 +65,7 @@ def _cortex_m_facts(features: frozenset[str]) -> CpuFacts:
     scalar = CpuFacts(
         register_bytes=0,
         register_count=_CORE_REGISTERS if DType.F32 in emulated else 32,
+        inner_loop_registers=6 if is_thumb_1(features) else 11,
         scalar_register_bytes=4,
         emulated_types=emulated,
         needs_aligned_access="strict-align" in features,
@@ -126,6 +133,7 @@ ARM = InstructionSet(
     cpu_flag="-mcpu",
     abis=("aapcs", "aapcs-linux"),
     facts=_facts,
+    dot_products=dot_products.ARM,
     multiply_adds=(
         MultiplyAdd(DType.F32, DType.F32, intrinsic="fma", feature="vfp4d16sp"),
         MultiplyAdd(DType.F64, DType.F64, intrinsic="fma", feature="vfp4d16"),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from orchestrator.dtypes import DType
+from orchestrator.target.arm import is_thumb_1
 from orchestrator.target.model import Architecture, ObjectFormat, Target
 
 _ARM_OPERATIONS = ("add", "sub", "mul", "div", "2iz")
@@ -40,7 +41,7 @@ def _arm_helpers(target: Target) -> Iterator[str]:
     if DType.F64 in target.facts.emulated_types:
         yield from ("__aeabi_f2d", "__aeabi_d2f")
     # These have only Thumb-1's multiplication, whose result is 32 bits wide.
-    if target.enabled_features & {"armv6-m", "armv6s-m", "armv8-m.base"}:
+    if is_thumb_1(target.enabled_features):
         yield "__aeabi_lmul"
 
 

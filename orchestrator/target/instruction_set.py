@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from orchestrator.target.dot_products import DotProduct
 from orchestrator.target.model import Architecture, CpuFacts, MultiplyAdd
 
 
@@ -19,7 +20,8 @@ class InstructionSet:
     facts: Callable[[frozenset[str]], CpuFacts]
     """Derives them from the enabled features. Raises a Mistake for a CPU that orch cannot serve."""
     multiply_adds: tuple[MultiplyAdd, ...] = ()
-    """A CPU gets those whose feature it has."""
+    dot_products: tuple[DotProduct, ...] = ()
+    """A CPU gets those of both kinds whose feature it has."""
     versions: str | None = None
     """A regular expression for architectures, such as thumbv7em, that must not be respelled."""
     profiles: tuple[str, ...] = ()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from orchestrator.dtypes import DType
 from orchestrator.target.core import OUT_OF_ORDER, Caches, Core
+from orchestrator.target.dot_products import DotProduct
 
 
 class Architecture(StrEnum):
@@ -72,6 +73,8 @@ class CpuFacts:
     """Floating-point registers for scalar code, where that differs from `register_count`."""
     integer_register_count: int = 6
     """What the pointers and counters leave for scalar integer arithmetic."""
+    inner_loop_registers: int = 10
+    """The same if only the innermost loop keeps its two pointers in registers."""
     scalar_register_bytes: int = 8
     """Where it is 4, an f64 takes two registers."""
     emulated_types: tuple[DType, ...] = ()
@@ -80,6 +83,8 @@ class CpuFacts:
     """False for a virtual machine, where `register_count` is a guess at the CPU beneath it."""
     multiply_adds: tuple[MultiplyAdd, ...] = ()
     """A type that has none is multiplied and added by two instructions."""
+    dot_products: tuple[DotProduct, ...] = ()
+    """Of two with the same name and terms, the first is the better."""
     has_masks: bool = False
     """Loading or storing some lanes only costs no more than loading or storing all."""
     has_scalable_masks: bool = False

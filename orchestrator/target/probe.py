@@ -57,7 +57,10 @@ def resolve(
     except Mistake as mistake:
         raise TargetMistakes([mistake]) from None
     usable = tuple(each for each in instruction_set.multiply_adds if each.feature in enabled)
-    facts = replace(facts, multiply_adds=usable)
+    dot_products = tuple(each for each in instruction_set.dot_products if each.feature in enabled)
+    if facts.needs_aligned_access:
+        dot_products = ()  # They load several bytes at once, from any address.
+    facts = replace(facts, multiply_adds=usable, dot_products=dot_products)
     if known := KNOWN_CPUS.get(cpu):
         facts = replace(facts, core=known.core, caches=known.caches)
     architecture = instruction_set.architecture

@@ -52,6 +52,7 @@ def _facts(features: frozenset[str]) -> CpuFacts:
         register_bytes=0,
         register_count=32,
         integer_register_count=16,
+        inner_loop_registers=22,
         emulated_types=tuple(dtype for dtype, name in emulated.items() if name not in features),
         needs_aligned_access="unaligned-scalar-mem" not in features,
         has_prefetch="zicbop" in features,

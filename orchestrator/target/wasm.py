@@ -1,5 +1,6 @@
 """WebAssembly with 32-bit memory, and perhaps simd128."""
 
+from orchestrator.target import dot_products
 from orchestrator.target.instruction_set import InstructionSet
 from orchestrator.target.model import Architecture, CpuFacts
 
@@ -28,5 +29,6 @@ WASM32 = InstructionSet(
     cpu_flag="-mcpu",
     abis=(),
     facts=_facts,
+    dot_products=dot_products.WASM,
     implies=(("relaxed-simd", "simd128"),),
 )

@@ -2,6 +2,7 @@
 
 from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake
+from orchestrator.target import dot_products
 from orchestrator.target.instruction_set import InstructionSet
 from orchestrator.target.model import Architecture, CpuFacts, MultiplyAdd
 
@@ -39,6 +40,7 @@ X86_64 = InstructionSet(
     cpu_flag="-march",
     abis=(),
     facts=_facts,
+    dot_products=dot_products.X86,
     multiply_adds=(
         MultiplyAdd(DType.F32, DType.F32, intrinsic="fma", feature="fma"),
         MultiplyAdd(DType.F64, DType.F64, intrinsic="fma", feature="fma"),

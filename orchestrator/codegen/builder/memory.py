@@ -11,6 +11,7 @@ from typing import NamedTuple
 from llvmlite import ir
 
 from orchestrator.codegen.builder.vectors import VectorBuilder, width_of
+from orchestrator.dtypes import DType
 from orchestrator.ir.matmul import Matrix
 from orchestrator.ir.sizes import power_of_two_above, power_of_two_below
 from orchestrator.planner.tiles.base import Lanes
@@ -98,6 +99,13 @@ class Loader:
         if offsets not in self._made:
             self._made[offsets] = self._for_arithmetic(self._make(offsets), offsets)
         return self._made[offsets]
+
+    def load_as_integer(self, offsets: Offsets) -> ir.Value:
+        """Neighbouring bytes as one number. Without a vector unit, LLVM would load them singly."""
+        (run,) = _runs(offsets)
+        self._vectors.flow.barrier()
+        address = self._vectors.address(self._pointer, run.start)
+        return self._vectors.builder.load(address, align=1, typ=ir.IntType(8 * run.length))
 
     def fork(self) -> "Loader":
         """A loader that starts with what this one has loaded. It is for the body of a loop, whose
@@ -272,6 +280,20 @@ class Loader:
             self._bases[element] = vectors.flow.opaque(vectors.address(self._pointer, element))
             return element
         return 0
+
+
+class WideningLoader(Loader):
+    """Loads int8, and gives int32. An element is widened before it is broadcast."""
+
+    def load(self, offsets: Offsets) -> ir.Value:
+        if offsets not in self._made:
+            is_broadcast = self._is_broadcast(offsets)
+            loaded = self._make((min(_used([offsets])),) if is_broadcast else offsets)
+            wide = self._vectors.convert(loaded, DType.I32)
+            if is_broadcast:
+                wide = self._vectors.of_type(DType.I32).shuffle(wide, None, [0] * len(offsets))
+            self._made[offsets] = wide
+        return self._made[offsets]
 
 
 def _continue_into_idle_lanes(picks: list[int | None], offsets: Offsets, size: int) -> None:

@@ -217,6 +217,20 @@ class VectorBuilder:
             return sve.shuffle(x, other, lanes)
         return shuffle(self.builder, x, other, lanes)
 
+    def repeat_lane(self, x: ir.Value, lane: int, width: int) -> ir.Value:
+        """For elements of any type."""
+        if width_of(x) == 1:
+            empty = ir.Constant(ir.VectorType(x.type, width), ir.Undefined)
+            x = self.builder.insert_element(empty, x, _LANE(0))
+        return shuffle(self.builder, x, ir.Constant(x.type, ir.Undefined), [lane] * width)
+
+    def from_lanes(self, scalars: Sequence[ir.Value | None]) -> ir.Value:
+        result = self.undefined(len(scalars))
+        for lane, scalar in enumerate(scalars):
+            if scalar is not None:
+                result = self.builder.insert_element(result, scalar, _LANE(lane))
+        return result
+
     def halves(self, x: ir.Value, width: int) -> tuple[ir.Value, ir.Value]:
         """The two halves of the first `width` lanes, to be combined with each other. If the CPU
         computes more lanes than a half has, those are filled from the other half."""

@@ -1,6 +1,7 @@
 """From a tile's sums to C: the scale, the addends, the epilogue and the stores."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from llvmlite import ir
 
@@ -12,6 +13,20 @@ from orchestrator.dtypes import DType
 from orchestrator.ir.matmul import Epilogue, Matmul, Matrix
 from orchestrator.planner.loop_nest import most_interleaved
 from orchestrator.planner.tiles.base import Lanes, Tile
+
+
+def load_first_addend(
+    vectors: VectorBuilder, corner: Cursor, matmul: Matmul, tile: Tile
+) -> tuple[list[ir.Value] | None, Matmul]:
+    """What int8's sums can start from, which saves clearing them and an addition. Also returns
+    the matmul with only the other addends."""
+    if not (matmul.widens and matmul.k and tile.sums_are_results and matmul.addends):
+        return None, matmul
+    (scale, matrix, _), *others = matmul.addends
+    if scale != 1 or matmul.alpha != 1:
+        return None, matmul
+    loads = _load_like_c(vectors, corner, matrix, tile.results(), Idle.CHEAPEST)
+    return list(loads), replace(matmul, addends=tuple(others))
 
 
 def finish_tile(

@@ -19,10 +19,11 @@ from llvmlite import ir
 
 from orchestrator.codegen.builder.cursor import Cursor
 from orchestrator.codegen.builder.vectors import VectorBuilder
-from orchestrator.codegen.matmul.epilogue import finish_tile
+from orchestrator.codegen.matmul.epilogue import finish_tile, load_first_addend
 from orchestrator.codegen.matmul.packing import emit_packing
 from orchestrator.codegen.matmul.prefetch import Prefetcher
-from orchestrator.codegen.matmul.tile import load_kept_b, sum_along_k
+from orchestrator.codegen.matmul.steps import load_kept_b
+from orchestrator.codegen.matmul.tile import sum_along_k
 from orchestrator.ir.matmul import Axis, Matmul, Matrix
 from orchestrator.ir.packing import Packing, Panels
 from orchestrator.ir.sizes import RUNTIME
@@ -44,8 +45,8 @@ def emit_matmul(vectors: VectorBuilder, start: Cursor, plan: MatmulPlan) -> None
             for top, strip in corner.loops("matmul.n", Axis.N, strips):
                 own = replace(block, b=_b_of_strip(plan, strip))
                 prefetcher = Prefetcher(vectors, top, own, strip, plan.blocking)
-                if buffer is not None:
-                    top, own = _copy_panel(vectors, top, own, strip, buffer)
+                if plan.blocking and buffer is not None:
+                    top, own = _copy_panel(vectors, top, own, strip, plan.blocking, buffer)
                 _emit_strip(vectors, top, own, strip, rows, prefetcher)
 
 
@@ -74,15 +75,21 @@ def _emit_strip(
     for corner, tile in top.loops("matmul.m", Axis.M, bands, prefetcher.carried, rows):
         prefetcher.before_tile(corner, tile)
         own_b = kept_b if tile.keeps_b else None
-        sums = sum_along_k(vectors, corner, matmul, tile, own_b, prefetcher)
-        finish_tile(vectors, corner, matmul, tile, sums)
+        addend, rest = load_first_addend(vectors, corner, matmul, tile)
+        sums = sum_along_k(vectors, corner, matmul, tile, own_b, addend, prefetcher)
+        finish_tile(vectors, corner, rest, tile, sums)
 
 
 def _copy_panel(
-    vectors: VectorBuilder, top: Cursor, block: Matmul, strip: Strip, buffer: ir.Value
+    vectors: VectorBuilder,
+    top: Cursor,
+    block: Matmul,
+    strip: Strip,
+    blocking: Blocking,
+    buffer: ir.Value,
 ) -> tuple[Cursor, Matmul]:
     """Returns the cursor and the matmul that read the copy."""
-    copied, panels = Blocking.with_copied_b(block), (Panels(strip.columns.size, 1),)
+    copied, panels = blocking.with_copied_b(block), (Panels(strip.columns.size, 1),)
     packing = Packing(block.b, copied.b, (), block.k, panels, strip.bands[0].tile.width)
     emit_packing(vectors, top[block.b], buffer, packing)
     return _with_b(top, block.b, {copied.b: buffer}), copied

@@ -5,6 +5,7 @@ from llvmlite import ir
 from orchestrator.codegen.builder.cursor import Cursor
 from orchestrator.codegen.builder.memory import Idle, Loader, offsets_of, store_all
 from orchestrator.codegen.builder.vectors import VectorBuilder, butterfly_pairs
+from orchestrator.codegen.matmul.grouped_packing import GroupCopier
 from orchestrator.ir.matmul import Axis, Matrix, Point
 from orchestrator.ir.packing import Packing
 from orchestrator.planner.spans import Span, cut
@@ -28,7 +29,8 @@ def emit_packing(
                 # The copy stores along N, so for a panel that runs along K the axes swap.
                 given, panel, rows, columns = _swapped(given), _swapped(panel), columns, rows
             at = Cursor(vectors.flow, {given: top[packing.source], panel: top[packing.target]})
-            _PanelCopier(vectors, given, panel, packing.width).emit(at, rows, columns)
+            copier = GroupCopier if panel.groups else _PanelCopier
+            copier(vectors, given, panel, packing.width).emit(at, rows, columns)
 
 
 def _swapped(matrix: Matrix) -> Matrix:

@@ -74,7 +74,7 @@ class Prefetcher:
         if not self._wants_a and not self._b_runs:
             return
         a, flow, builder = self._matmul.a, self._flow, self._flow.builder
-        period = power_of_two_below(max(1, _in_a_line(a) // tile.k_steps))
+        period = power_of_two_below(max(1, _in_a_line(a) // (tile.k_steps * tile.step_terms)))
         phase = builder.and_(iterations_left, flow.index(period - 1))
         ends_a_line = builder.icmp_unsigned("==", phase, flow.index(1 % period))
         with flow.when("prefetch", ends_a_line, self.carried):

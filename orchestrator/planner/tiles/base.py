@@ -33,6 +33,7 @@ class KLoop(NamedTuple):
 class Tile(ABC):
     kind: ClassVar[str]
     """Its name in a plan's text."""
+    may_keep_b: ClassVar[bool] = True
 
     rows: int
     columns: int
@@ -74,6 +75,16 @@ class Tile(ABC):
         return 1
 
     @property
+    def step_terms(self) -> int:
+        """The terms that one step adds to each element."""
+        return self.k_lanes
+
+    @property
+    def sums_are_results(self) -> bool:
+        """Whether its accumulators have the very lanes of `results`."""
+        return self.k_lanes == 1
+
+    @property
     def finishes_each_sum(self) -> bool:
         """Whether one accumulator takes all its steps before the next, which reads A in order."""
         is_dot_product = self.columns == 1 and self.width > 1 and self.k_lanes == self.width
@@ -81,11 +92,11 @@ class Tile(ABC):
 
     def run(self, matmul: Matmul) -> int:
         """The terms of its loop along K: a window's run, unless all steps are written out."""
-        return matmul.k if self.k_lanes == 1 and self.k_steps >= matmul.k else matmul.run
+        return matmul.k if self.step_terms == 1 and self.k_steps >= matmul.k else matmul.run
 
     def step_count(self, matmul: Matmul) -> int:
         """Over all of K."""
-        return ceil(matmul.run / self.k_lanes) * matmul.run_count
+        return ceil(matmul.run / self.step_terms) * matmul.run_count
 
     def order(self, matmul: Matmul, steps: list[list[Lanes]]) -> list[tuple[int, int]]:
         """The step and the accumulator of each multiply-add, as they are emitted."""
@@ -94,7 +105,7 @@ class Tile(ABC):
 
     def k_loop(self, k: int) -> KLoop:
         """What would be a single iteration is emitted without a loop."""
-        peeled, terms = int(self.is_peeled), self.k_steps * self.k_lanes
+        peeled, terms = int(self.is_peeled), self.k_steps * self.step_terms
         iterations = (k - 2 * peeled) // terms
         if iterations < 2:
             return KLoop(0, 0, k)
@@ -134,7 +145,7 @@ class Tile(ABC):
 
     @property
     def shape(self) -> str:
-        return f"{self.rows}x{self.columns} k{self.k_steps * self.k_lanes}"
+        return f"{self.rows}x{self.columns} k{self.k_steps * self.step_terms}"
 
     def __str__(self) -> str:
         return " ".join([self.kind, self.shape, *self.details()])
@@ -178,6 +189,9 @@ class Tile(ABC):
         available = facts.registers(dtype, self.width)
         if not dtype.is_float and self.has_scalars:
             available = facts.integer_register_count
+            if matmul.widens:
+                # An epilogue has too many pointers to keep, so the outer loops spill them anyway.
+                available = facts.inner_loop_registers + 1
         if self.loads_ahead:
             needed = sums + self._registers_loaded_ahead(matmul, facts)
         else:
@@ -208,6 +222,17 @@ class Tile(ABC):
 
     # The instructions that it takes.
 
+    def multiply_work(self, matmul: Matmul, facts: CpuFacts) -> Work:
+        """For one step's multiply-adds, and for widening their factors."""
+        if facts.multiply_add(matmul.b.dtype, matmul.accumulator):
+            return Work(arithmetic=self.accumulators)
+        # A separate addition counts half, since it often has a unit of its own.
+        work = Work(arithmetic=1.5 * self.accumulators)
+        if matmul.widens and self.width > 1:
+            for_b = 0 if self.keeps_b else self.b_vectors
+            work += Work(shuffles=self.a_work(matmul, facts).loads + for_b)
+        return work
+
     @abstractmethod
     def a_work(self, matmul: Matmul, facts: CpuFacts) -> Work:
         """To bring one step's elements of A into the right lanes."""
@@ -237,6 +262,11 @@ class Tile(ABC):
     def rows_adjoin(self, c: Matrix) -> bool:
         """Whether each of its rows of C starts where the one before ends."""
         return c.m == self.columns and self.rows > 1
+
+
+def lane_additions(vectors: int, lanes: int) -> int:
+    """To add up the lanes of each vector. A round adds them in pairs, and halves their number."""
+    return sum(ceil(vectors / (2 << each)) for each in range(lanes.bit_length() - 1))
 
 
 def into_vectors(cells: list[Point], size: int) -> list[Lanes]:

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from math import ceil
 
 from orchestrator.ir.matmul import Matmul, Point
-from orchestrator.planner.tiles.base import Lanes, Tile, into_vectors
+from orchestrator.planner.tiles.base import Lanes, Tile, into_vectors, lane_additions
 from orchestrator.planner.vectors import cut_into_chunks
 from orchestrator.planner.work import Work
 from orchestrator.target.model import CpuFacts
@@ -93,9 +93,7 @@ class DotTile(Tile):
         return Work(loads=loads, shuffles=shuffles) * self.b_vectors
 
     def lane_sum_work(self, matmul: Matmul, facts: CpuFacts) -> Work:
-        # Each round adds the vectors in pairs, and so halves their number.
-        rounds = range(self.terms.bit_length() - 1)
-        additions = sum(ceil(self.accumulators / (2 << each)) for each in rounds)
+        additions = lane_additions(self.accumulators, self.terms)
         shuffles = 2.5 * additions
         if self.terms < self.width:
             # To put the sums in order, which moves them between the parts of the register.

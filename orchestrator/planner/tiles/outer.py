@@ -49,6 +49,8 @@ class OuterTile(Tile):
         ]
 
     def multiplies_by_lane(self, matmul: Matmul, facts: CpuFacts) -> bool:
+        if matmul.widens:
+            return False
         return facts.multiplies_by_lane or self.width * matmul.a.dtype.size <= facts.by_lane_bytes
 
     def multiplies_by_scalar(self, facts: CpuFacts) -> bool:
@@ -60,7 +62,7 @@ class OuterTile(Tile):
 
     def shares_broadcasts(self, matmul: Matmul, facts: CpuFacts) -> bool:
         loads_broadcasts = facts.has_broadcast_load and not self.multiplies_by_lane(matmul, facts)
-        return loads_broadcasts and self.chunks[-1].width < self.width
+        return loads_broadcasts and not matmul.widens and self.chunks[-1].width < self.width
 
     def details(self) -> list[str]:
         words = ["lanes=" + "+".join(str(chunk.width) for chunk in self.chunks), *super().details()]

@@ -1,0 +1,80 @@
+"""Emits the instructions of target/dot_products.py.
+
+A factor comes as the vector of bytes that was loaded. It is `prepared` once, and may then be
+multiplied with many others.
+"""
+
+from llvmlite import ir
+
+from orchestrator.codegen.builder.llvm import intrinsic
+from orchestrator.codegen.builder.vectors import VectorBuilder, vector_of, width_of
+from orchestrator.target.dot_products import DotProduct
+
+_BYTE, _HALF, _WORD = ir.IntType(8), ir.IntType(16), ir.IntType(32)
+_PMADDWD = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
+
+Factor = tuple[ir.Value, ...]
+
+
+class DotProductBuilder:
+    def __init__(self, vectors: VectorBuilder, instruction: DotProduct) -> None:
+        """`vectors` is for the sums."""
+        self._vectors, self._builder, self._instruction = vectors, vectors.builder, instruction
+
+    def prepared(self, loaded: ir.Value) -> Factor:
+        builder, count = self._builder, width_of(loaded)
+        match self._instruction.name:
+            case "smlad":
+                # The even bytes and the odd ones, each as two halves of a word.
+                turned = self._call("fshr.i32", _WORD, loaded, loaded, _WORD(8))
+                return tuple(self._call("arm.sxtb16", _WORD, each) for each in (turned, loaded))
+            case "vmlava" if count < 16:
+                return (builder.sext(loaded, vector_of(ir.IntType(128 // count), count)),)
+            case "pmaddwd" | "dot_i16x8_s" | "sadalp" | "vpadal":
+                return (builder.sext(loaded, vector_of(_HALF, count)),)
+        return (loaded,)
+
+    def unsigned(self, a: ir.Value) -> ir.Value:
+        """Adds 128 to each byte. Done on words, it can have a broadcast load as its operand."""
+        words = vector_of(_WORD, width_of(a) // 4)
+        signs = self._vectors.constant(-0x7F7F7F80, words.count)
+        flipped = self._builder.xor(self._builder.bitcast(a, words), signs)
+        return self._builder.bitcast(flipped, a.type)
+
+    def add_to_column_sums(self, total: ir.Value, b: ir.Value) -> ir.Value:
+        """Adds what `unsigned` would add to the products with this vector of B."""
+        return self.accumulate(total, (self.unsigned(ir.Constant(b.type, None)),), (b,))
+
+    def accumulate(self, total: ir.Value, a: Factor, b: Factor) -> ir.Value:
+        builder, kind, lanes = self._builder, total.type, width_of(total)
+        x, y = a[0], b[0]
+        match self._instruction.name:
+            case "vpdpbusd":
+                return self._call(f"x86.avx512.vpdpbusd.{32 * lanes}", kind, total, x, y)
+            case "pmaddwd":
+                return builder.add(total, self._call(f"x86.{_PMADDWD[lanes]}", kind, x, y))
+            case "dot_i16x8_s":
+                return builder.add(total, self._call("wasm.dot", kind, x, y))
+            case "sdot":
+                wide = vector_of(_WORD, 4 * lanes)
+                products = builder.mul(builder.sext(y, wide), builder.sext(x, wide))
+                name = f"vector.partial.reduce.add.v{lanes}i32.v{4 * lanes}i32"
+                return self._call(name, kind, total, products)
+            case "sadalp":
+                pairs = self._call("aarch64.neon.saddlp.v4i32.v8i16", kind, builder.mul(x, y))
+                return builder.add(total, pairs)
+            case "vpadal":
+                return self._call("arm.neon.vpadals.v4i32.v8i16", kind, total, builder.mul(x, y))
+            case "vmlava":
+                name, off = f"arm.mve.vmldava.v{x.type.count}{x.type.element}", _WORD(0)
+                return self._call(name, kind, off, off, off, total, x, y)
+            case "smlad":
+                for pair in zip(a, b, strict=True):
+                    total = self._call("arm.smlad", kind, *pair, total)
+                return total
+        raise ValueError(f"{self._instruction.name} has no emitter")
+
+    def _call(self, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+        types = [each.type for each in arguments]
+        function = intrinsic(self._builder.module, f"llvm.{name}", result, types)
+        return self._builder.call(function, arguments)

@@ -1,0 +1,56 @@
+"""Instructions that add several products of int8 factors to each int32 lane.
+
+All are exact for every input. x86's `pmaddubsw` is not among them, because it saturates.
+"""
+
+from typing import NamedTuple
+
+
+class DotProduct(NamedTuple):
+    """The numbers that the planner needs. codegen/builder/dot_products.py emits each, by name."""
+
+    name: str
+    feature: str
+    """What a CPU needs for it, by LLVM's name."""
+    terms: int
+    """The products that it adds to each lane. They are neighbours along K."""
+    lanes: tuple[int, ...]
+    """The widths that its accumulator may have. 1 is an integer register."""
+    instructions: int = 1
+    """For one accumulator and one step."""
+    unpacking: int = 0
+    """The instructions that each loaded factor needs first."""
+    factor_registers: int = 1
+    """Those that it then takes."""
+    needs_unsigned_a: bool = False
+    """Then 128 is added to A, and 128 times the sum of each column of B is taken off again."""
+    most_sums: int | None = None
+    """If only so many registers can be its accumulator."""
+
+    @property
+    def has_scalar_sums(self) -> bool:
+        return self.lanes == (1,)
+
+    @property
+    def has_vector_factors(self) -> bool:
+        return not self.has_scalar_sums or self.most_sums is not None
+
+
+X86 = (
+    DotProduct("vpdpbusd", "avx512vnni", 4, (4, 8, 16), needs_unsigned_a=True),
+    DotProduct("pmaddwd", "avx512bw", 2, (4, 8, 16), instructions=2, unpacking=1),
+    DotProduct("pmaddwd", "avx2", 2, (4, 8), instructions=2, unpacking=1),
+    DotProduct("pmaddwd", "sse2", 2, (4,), instructions=2, unpacking=1),
+)
+AARCH64 = (
+    DotProduct("sdot", "sve", 4, (4, 8, 16)),
+    DotProduct("sdot", "dotprod", 4, (4,)),
+    DotProduct("sadalp", "neon", 2, (4,), instructions=2),
+)
+ARM = (
+    DotProduct("vpadal", "neon", 2, (4,), instructions=2),
+    # Helium's loads can widen, which gives the shorter forms. Its sums need even registers.
+    *(DotProduct("vmlava", "mve", terms, (1,), most_sums=8) for terms in (16, 8, 4)),
+    DotProduct("smlad", "dsp", 4, (1,), instructions=2, unpacking=2, factor_registers=2),
+)
+WASM = (DotProduct("dot_i16x8_s", "simd128", 2, (4,), instructions=2, unpacking=1),)
