@@ -72,6 +72,11 @@ class Groups:
     def column_bytes(self, k: int, run: int) -> int:
         return k // run * self.padded(run) + self.SUM_BYTES * self.has_sums
 
+    @classmethod
+    def most_column_bytes(cls, k: int) -> int:
+        """Enough for any instruction, so that a header can have one size for all targets."""
+        return cls(terms=16).padded(k + cls.SUM_BYTES)
+
 
 @dataclass(frozen=True)
 class Matrix(Access):

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake, Number, Switch, expected, integer, one_of, parse_integer
+from orchestrator.ir.matmul import Groups
 from orchestrator.kernels.base import (
     MAX_DIMENSION,
     MAX_OPERAND_BYTES,
@@ -18,9 +19,6 @@ from orchestrator.kernels.base import (
     overflow_mistakes,
 )
 from orchestrator.kernels.operand import Operand
-
-_PACKED_I8_TERMS = 16
-"""A packed b of i8 has room for whole groups of so many terms, which one instruction may take."""
 
 
 def _parse_count(value: object) -> int | str:
@@ -98,8 +96,9 @@ class Gemm(BaseSpec):
         if not self.packed_b:
             return None
         copies = 1 if self.stride_b == 0 else self.size("batch")
-        padding = -self.k % _PACKED_I8_TERMS if self.dtype is DType.I8 else 0
-        return copies * (self.k + padding) * self.size("n") * self.dtype.size
+        is_i8 = self.dtype is DType.I8
+        column = Groups.most_column_bytes(self.k) if is_i8 else self.k * self.dtype.size
+        return copies * column * self.size("n")
 
     def formula(self) -> str:
         product = "a * b" if self.alpha == 1 else f"{self.alpha:g} * a * b"
