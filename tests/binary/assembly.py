@@ -8,7 +8,7 @@ DIALECTS = {
     "a64": ("aarch64-linux-gnu", ""),
     "a32": ("armv7-linux-gnueabihf", ".fpu neon-vfpv4\n.arm"),
     "t32": ("armv7-linux-gnueabihf", ".fpu neon-vfpv4\n.thumb"),
-    "sve": ("aarch64-linux-gnu", ".arch_extension sve"),
+    "sve": ("aarch64-linux-gnu", ".arch_extension sve\n.arch_extension dotprod"),
     "m0": ("thumbv6m-none-eabi", ".syntax unified"),
     "m55": ("thumbv8.1m.main-none-eabihf", ".cpu cortex-m55"),
     "rv64": ("riscv64-linux-gnu", ".option norelax\n.option arch, +v, +zba"),

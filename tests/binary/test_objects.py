@@ -45,7 +45,7 @@ def test_a_literal_pool_is_data(tmp_path, dialect, size):
 @pytest.mark.parametrize(
     ("dialect", "unknown", "size", "known"),
     [
-        ("x86", "{vex} vpdpbusd ymm1, ymm2, ymm3", 5, "sub rsp, 16; ret"),
+        ("x86", "vpdpbssd ymm1, ymm2, ymm3", 5, "sub rsp, 16; ret"),
         ("x86", "vdpbf16ps zmm1, zmm2, [rax + 4 * rbx + 0x50505]", 11, "sub rsp, 16; ret"),
         ("x86", "vcmpph k1, zmm2, [rip + 0x50], 0x50", 11, "sub rsp, 16; ret"),
         ("a64", ".inst 0xffffffff", 4, "sub sp, sp, #16; ret"),

@@ -37,6 +37,9 @@ _MNEMONIC = re.compile(
     r"(movs|lsls|muls|wls|\w+?)(eq|ne|hs|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)?(\..*)?"
 )
 _LOW_OVERHEAD_LOOPS = ("le", "letp", "wls", "wlstp")
+_WRITES_A_PAIR = re.compile(
+    r"[su]m(ull|lal|lsl)\w*|umaal|(asr|ls[lr])l|vr?mla(l|ld)a?v\w*|vaddlva?"
+)
 _MEMORY = re.compile(r"(.*), \[(\w+)(?::\w+)?(?:, ([^\]]+))?\](!|, .+)?")
 _MULTIPLE = re.compile(r"(\w+)(!?), (\{.*\})")
 
@@ -106,6 +109,8 @@ def _arithmetic(name: str, operands: list[str]) -> tuple[Update, ...]:
     if len(operands) < 2 or operands[0] not in _NAMES or name in ("cmp", "cmn", "tst"):
         return ()
     register = _NAMES[operands[0]]
+    if _WRITES_A_PAIR.fullmatch(name) and not _NAMES.get(operands[1], "v").startswith("v"):
+        return (Update(register), Update(_NAMES[operands[1]]))
     match name.removesuffix("w").removesuffix("s"), [value(o, _NAMES) for o in operands[1:]]:
         case "mov", [source]:
             return (Update(register, Operation.ADD, source),)

@@ -18,10 +18,13 @@ class Decoder:
         modes: Mapping[Content, tuple[int, int]],
         effect: Callable[[str, str], Effect],
         length: Callable[[bytes, Content], int],
+        lookalike: Callable[[bytes], tuple[str, bytes] | None] = lambda code: None,
     ) -> None:
         """`modes` has capstone's architecture and mode, `effect` takes a mnemonic and operands as
-        capstone prints them, and `length` measures an instruction that capstone does not know."""
-        self._length = length
+        capstone prints them, and `length` measures an instruction that capstone does not know.
+        For one of those, `lookalike` may give its mnemonic, and the code of an instruction with the
+        same operands that capstone does know."""
+        self._length, self._lookalike = length, lookalike
         self._effect = functools.lru_cache(1 << 16)(effect)
         self._engines = {content: capstone.Cs(*mode) for content, mode in modes.items()}
 
@@ -42,9 +45,14 @@ class Decoder:
                 done += size
             if done == start:
                 unknown = window[: self._length(window, run.content)]
-                listed = ", ".join(f"{byte:#04x}" for byte in unknown)
-                yield AsmLine(run.offset + done, len(unknown), UNDECODED, listed)
+                yield self._unknown(engine, unknown, run.offset + done)
                 done += len(unknown)
+
+    def _unknown(self, engine: capstone.Cs, code: bytes, offset: int) -> AsmLine:
+        mnemonic, similar = self._lookalike(code) or ("", b"")
+        for _, size, _, operands in engine.disasm_lite(similar, offset):
+            return AsmLine(offset, size, mnemonic, operands, self._effect(mnemonic, operands))
+        return AsmLine(offset, len(code), UNDECODED, ", ".join(f"{byte:#04x}" for byte in code))
 
 
 def _words(run: Run) -> Iterator[AsmLine]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import partial
+from math import ceil
 
 import capstone
 
@@ -110,19 +111,34 @@ def _with_calls(lines: list[AsmLine]) -> Iterator[AsmLine]:
 def _with_register_groups(lines: Iterator[AsmLine]) -> Iterator[AsmLine]:
     """A vector instruction names only the first register of each group. The last `vsetvli` above
     it says how many follow."""
-    group = 1
+    group, bits = 1.0, 32
     for line in lines:
         if line.mnemonic.startswith("vset"):
-            found = re.search(r", m([248]),", line.operands)
-            group = int(found[1]) if found else 1
             # capstone prints the element's width in hexadecimal.
             text = re.sub(r"\be(0x\w+)", lambda width: f"e{int(width[1], 0)}", line.operands)
             line = line._replace(operands=text)
-        whole = _WHOLE_REGISTERS.fullmatch(line.mnemonic)
-        size = int(whole[1]) if whole else 1 if _ON_FIRST_ELEMENTS.match(line.mnemonic) else group
-        numbers = re.findall(r"\bv(\d+)\b(?!\.t)", line.operands)
-        others = {f"v{n + i}" for n in map(int, numbers) if n % size == 0 for i in range(size)}
+            if found := re.search(r", e(\d+), m(f?)(\d),", text):
+                bits, group = int(found[1]), int(found[3]) ** (-1 if found[2] else 1)
+        numbers = map(int, re.findall(r"\bv(\d+)\b(?!\.t)", line.operands))
+        sizes = zip(numbers, map(ceil, _group_sizes(line.mnemonic, group, bits)), strict=False)
+        others = {f"v{n + i}" for n, size in sizes if n % size == 0 for i in range(size)}
         yield line._replace(effect=line.effect._replace(registers=line.effect.registers | others))
+
+
+def _group_sizes(mnemonic: str, group: float, bits: int) -> tuple[float, ...]:
+    """For each vector operand. One whose elements are not `bits` wide has a group in proportion."""
+    if whole := _WHOLE_REGISTERS.fullmatch(mnemonic):
+        return (int(whole[1]),) * 2
+    if _ON_FIRST_ELEMENTS.match(mnemonic):
+        return ()
+    if moved := re.fullmatch(r"v[ls]s?e(\d+)\.v", mnemonic):
+        return (group * int(moved[1]) / bits,)
+    if extended := re.fullmatch(r"v[sz]ext\.vf(\d)", mnemonic):
+        return (group, group / int(extended[1]))
+    if mnemonic.endswith(".vs"):
+        return (1, group, 1)
+    widens, has_wide_source = mnemonic.startswith(("vw", "vfw")), ".w" in mnemonic
+    return (group * (1 + widens), group * (1 + has_wide_source), group)
 
 
 def _with_floats_counted(line: AsmLine) -> AsmLine:

@@ -35,6 +35,8 @@ _ADDRESS = re.compile(r"\[(\w+)(?: ([+-]) (0x[0-9a-f]+|\d+))?\]")
 _ONLY_READ = ("cmp", "test", "bt", "nop", "prefetch")
 _STACK_PROBE = ("mov", "qword ptr [rsp], 0")
 _TAKE_IMMEDIATE = (0x70, 0x71, 0x72, 0x73, 0xC2, 0xC4, 0xC5, 0xC6)  # In opcode map 1.
+_AVX_VNNI = {0x50: "vpdpbusd", 0x51: "vpdpbusds", 0x52: "vpdpwssd", 0x53: "vpdpwssds"}
+_VPMADDUBSW = 0x04
 
 
 def _effect(mnemonic: str, text: str) -> Effect:
@@ -103,9 +105,17 @@ def _length(code: bytes, _: Content) -> int:
     return prefix + 2 + has_sib + displacement + has_immediate
 
 
+def _lookalike(code: bytes) -> tuple[str, bytes] | None:
+    """capstone lacks AVX-VNNI. Its instructions have a VEX prefix for opcode map 2 and 0x66."""
+    if len(code) < 5 or (code[0], code[1] & 0x1F, code[2] & 0x83) != (0xC4, 2, 1):
+        return None
+    mnemonic = _AVX_VNNI.get(code[3])
+    return (mnemonic, bytes([*code[:3], _VPMADDUBSW, *code[4:]])) if mnemonic else None
+
+
 X86_64 = IsaModel(
     lines=Decoder(
-        {Content.CODE: (capstone.CS_ARCH_X86, capstone.CS_MODE_64)}, _effect, _length
+        {Content.CODE: (capstone.CS_ARCH_X86, capstone.CS_MODE_64)}, _effect, _length, _lookalike
     ).lines,
     callee_saved=frozenset({"bx", "bp", "r12", "r13", "r14", "r15"}),
     frame_pointers=frozenset({"bp"}),
