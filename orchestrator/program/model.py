@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from orchestrator import names
-from orchestrator.dtypes import spell_type
+from orchestrator.dtypes import DType, spell_type
 from orchestrator.options import Options
 from orchestrator.program.graph import Graph, Tensor
+from orchestrator.program.ops.quantized.sums import ConvInteger, MatmulInteger
 from orchestrator.program.stream.timing import Timeline
 from orchestrator.program.trial_data import TrialData
 
@@ -64,6 +65,16 @@ class Program:
     def has_state(self) -> bool:
         """A stream always has, so that its signature does not depend on what its model does."""
         return self.is_stream or bool(self.graph.state)
+
+    @property
+    def multiplies_i8(self) -> bool:
+        products = (ConvInteger, MatmulInteger)
+        return any(isinstance(step.op, products) for step in self.graph.live_steps())
+
+    @property
+    def main_type(self) -> DType:
+        """That of the factors in most of its multiply-adds."""
+        return DType.I8 if self.multiplies_i8 else self.graph.dtype
 
     @property
     def has_runtime_weights(self) -> bool:

@@ -52,7 +52,7 @@ def load_recipes(paths: Sequence[Path]) -> list[Recipe]:
         for name, mistake in address_space.mistakes(recipe.programs, recipe.targets):
             top.child("programs").child(name).complain(mistake)
     problems.raise_if_any()
-    return recipes
+    return [replace(each, targets=tuple(map(each.own_form_of, each.targets))) for each in recipes]
 
 
 def _check_tuning_files(tops: Sequence[Entry], recipes: Sequence[Recipe]) -> None:

@@ -8,6 +8,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from orchestrator.dtypes import DType
 from orchestrator.fields import Settings, one_of
 from orchestrator.kernels.spec import Kernel, Lookup, Spec
 from orchestrator.options import Options, Visibility
@@ -54,6 +55,15 @@ class Recipe:
     @property
     def kernel_count(self) -> int:
         return sum(len(group.specs) for group in self.groups)
+
+    @cached_property
+    def multiplies_i8(self) -> bool:
+        types = {spec.dtype for group in self.groups for spec in group.specs.values()}
+        return DType.I8 in types or any(each.multiplies_i8 for each in self.programs)
+
+    def own_form_of(self, target: Target) -> Target:
+        """The target with the variants that this recipe has a use for."""
+        return target.for_int8 if target.for_int8 and self.multiplies_i8 else target
 
     @cached_property
     def build_ids(self) -> tuple[str, ...]:

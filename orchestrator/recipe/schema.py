@@ -74,8 +74,9 @@ def _target() -> Schema:
     for key in ("features", "option_sets"):
         words = {"type": ["array", "string"], "items": {"type": ["string", "number"]}}
         properties[key] = {"description": properties[key]["description"], **words}
-    variants = {"type": "array", "items": {"$ref": "#/$defs/target"}, "minItems": 2}
-    properties["variants"] = {"description": properties["variants"]["description"], **variants}
+    for key, least in (("variants", 2), ("int8_variants", 1)):
+        variants = {"type": "array", "items": {"$ref": "#/$defs/target"}, "minItems": least}
+        properties[key] = {"description": properties[key]["description"], **variants}
     return _mapping(properties) | {
         "required": ["name"],
         "anyOf": [{"required": ["triple"]}, {"required": ["base"]}],

@@ -75,7 +75,9 @@ def _targets(
         names = [*own, *(name for glob in globs for name in _own_else_catalog(own, glob))]
     else:
         return [target for target in own.values() if runs_natively(target)]
-    return [own.get(name) or catalog.load(name) for name in dict.fromkeys(names)]
+    return [
+        own.get(name) or recipe.own_form_of(catalog.load(name)) for name in dict.fromkeys(names)
+    ]
 
 
 def _own_else_catalog(own: Iterable[str], glob: str) -> list[str]:

@@ -56,7 +56,7 @@ def _unknown_scope(entry: TuningEntry, recipe: Recipe) -> str | None:
     if option_set and target in listed and option_set not in listed[target]:
         return f"{target} is not built with the option set {option_set}"
     if target and ":" in target and target not in listed:
-        whole = catalog.load(target.partition(":")[0])
+        whole = recipe.own_form_of(catalog.load(target.partition(":")[0]))
         variants = [target_names(whole, each)[-1] for each in whole.variants]
         if target not in variants:
             return f"the recipe has no target {target!r}; {suggest(target, [*listed, *variants])}"

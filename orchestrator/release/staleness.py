@@ -81,7 +81,7 @@ def _target_of(build: Manifest, recipe: Recipe) -> Target | None:
     target = next((each for each in recipe.targets if each.name == name), None)
     was_added_by_flag = build.id not in build.recipe_builds
     if not target and was_added_by_flag and name in catalog.names():
-        target = catalog.load(name)
+        target = recipe.own_form_of(catalog.load(name))
     return target if target and build.option_set in recipe.option_sets_for(target) else None
 
 

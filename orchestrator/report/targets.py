@@ -23,9 +23,15 @@ def print_catalog(targets: Sequence[Target]) -> None:
     rows = [_row(target_record(t), "variants" if t.variants else t.cpu) for t in targets]
     Grid("Targets", _COLUMNS, rows).print()
     Grid("Triples", text_columns("target", "triple"), [(t.name, t.triple) for t in targets]).print()
-    variants = [(t.name, ", ".join(v.name for v in t.variants)) for t in targets if t.variants]
+    variants = [(t.name, _variant_names(t)) for t in targets if t.variants]
     headings = text_columns("target", "chooses the first that the CPU runs")
     Grid("Variants", headings, variants).print()
+
+
+def _variant_names(target: Target) -> str:
+    always = {each.name for each in target.variants}
+    every = (each.name for each in (target.for_int8 or target).variants)
+    return ", ".join(name if name in always else f"{name} (for i8)" for name in every)
 
 
 def _row(target: TargetRecord, cpu: str) -> tuple[Cell, ...]:

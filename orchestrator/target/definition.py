@@ -23,6 +23,7 @@ MAX_FEATURES = 256
 MAX_CACHE_BYTES = 1 << 30
 _SMALLEST_CACHE_BYTES = 1024
 _CORE_KEYS = ("core", "l1_cache_bytes", "l2_cache_bytes")
+_ESSENTIAL_KEYS = {"base", "triple", "variants", "int8_variants"}
 _VECTOR_EXTENSIONS = ("+avx512vnni", "+dotprod", "+sve", "+v")
 _EXAMPLE = "{name: pi4, base: aarch64-neon, cpu: cortex-a72}"
 
@@ -65,6 +66,13 @@ def _variants(value: object) -> tuple[object, ...]:
     if not isinstance(value, list) or not 2 <= len(value) <= MAX_VARIANTS:
         mend = "write it like [x86_64-avx2, x86_64-sse2]"
         raise Mistake(f"expected a list of 2 to {MAX_VARIANTS} targets", mend)
+    return tuple(value)
+
+
+def _int8_variants(value: object) -> tuple[object, ...]:
+    if not isinstance(value, list) or not 1 <= len(value) <= MAX_VARIANTS:
+        mend = "write it like [x86_64-avx512vnni]"
+        raise Mistake(f"expected a list of 1 to {MAX_VARIANTS} targets", mend)
     return tuple(value)
 
 
@@ -118,6 +126,9 @@ class Definition(Settings):
     variants: Annotated[tuple[object, ...], BeforeValidator(_variants)] = Field(
         (), description="In place of cpu: the targets whose CPUs to choose among at run time."
     )
+    int8_variants: Annotated[tuple[object, ...], BeforeValidator(_int8_variants)] = Field(
+        (), description="Beside variants: further ones, for a recipe that multiplies i8."
+    )
 
 
 _Layers = list[tuple[Entry, Definition]]
@@ -164,10 +175,16 @@ def read_target(entry: Entry, siblings: Mapping[str, Entry]) -> WrittenTarget:
     if dispatching:
         values["cpu"] = None
     merged = own.model_copy(update=values)
+    for entry, layer in layers:
+        if layer.int8_variants and not layer.variants:
+            message = "expected variants beside int8_variants"
+            entry.complain(Mistake(message, "list the other CPUs there", "int8_variants"))
     target = None
     try:
-        variants = _read_variants(*dispatching[-1], siblings) if dispatching else []
-        target = None if variants is None else _resolve(merged, variants)
+        if dispatching:
+            target = _resolve_variants(merged, *dispatching[-1], siblings)
+        else:
+            target = _resolve(merged, [])
     except probe.TargetMistakes as found:
         for mistake in found.mistakes:
             place = places.get(mistake.key or "", own_entry)
@@ -216,21 +233,34 @@ def _down_to_variants(layers: _Layers) -> _Layers:
     return []
 
 
-def _read_variants(
-    entry: Entry, definition: Definition, siblings: Mapping[str, Entry]
-) -> list[Target] | None:
-    """Returns None if it has reported a mistake."""
+def _resolve_variants(
+    merged: Definition, entry: Entry, definition: Definition, siblings: Mapping[str, Entry]
+) -> Target | None:
+    """`definition` is the one that lists them. Returns None if it has reported a mistake."""
     if definition.cpu:
         entry.complain(Mistake("expected cpu or variants, got both", "remove one", "cpu"))
         return None
+    variants = _read_variants(entry.child("variants"), siblings)
+    further = _read_variants(entry.child("int8_variants"), siblings)
+    if len(variants + further) != len(definition.variants + definition.int8_variants):
+        return None
+    target = _resolve(merged, variants)
+    # Without the feature that sets it apart, such a variant would only repeat another.
+    turned_off = {f"+{each[1:]}" for each in merged.features if each.startswith("-")}
+    further = [each for each in further if turned_off.isdisjoint(each.features)]
+    return replace(target, for_int8=_resolve(merged, variants + further)) if further else target
+
+
+def _read_variants(listed: Entry, siblings: Mapping[str, Entry]) -> list[Target]:
+    """Without those in which it has reported a mistake."""
     found = []
-    for item in entry.child("variants").items():
+    for item in listed.items():
         if _down_to_variants(_layers(item, siblings)):
             message = "expected a variant with one CPU, but it has variants itself"
             item.complain(Mistake(message, "list those here in its place"))
         elif target := read_target(item, siblings).target:
             found.append(target)
-    return found if len(found) == len(definition.variants) else None
+    return found
 
 
 def _resolve(merged: Definition, variants: Sequence[Target]) -> Target:
@@ -299,7 +329,7 @@ def _layers(entry: Entry, siblings: Mapping[str, Entry]) -> _Layers:
         valid = {key: at for key, at in fields.items() if mapping.validate(Definition, {key: at})}
         definition = mapping.validate(Definition, valid)
         # Other faulty keys are left out, but without these there is no target to go on with.
-        if not definition or (fields.keys() - valid) & {"base", "triple", "variants"}:
+        if not definition or (fields.keys() - valid) & _ESSENTIAL_KEYS:
             break
         layers.append((mapping, definition))
         if definition.base is None:

@@ -180,6 +180,8 @@ class Target:
     option_sets: tuple[str, ...] | None = None
     variants: tuple["Target", ...] = ()
     """Best first. With variants, the CPU, features and facts above are the weakest one's."""
+    for_int8: "Target | None" = None
+    """The same with its `int8_variants` too, which a recipe that multiplies i8 gets."""
 
     @property
     def best_facts(self) -> CpuFacts:

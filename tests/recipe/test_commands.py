@@ -52,3 +52,5 @@ def test_schema_prints_json():
 def test_the_shipped_recipes_list_every_target():
     recipes = load_recipes(find_recipes([resources.RECIPES]))
     assert {target.name for each in recipes for target in each.targets} >= set(catalog.names())
+    with_i8 = {target.name for each in recipes if each.multiplies_i8 for target in each.targets}
+    assert with_i8 >= set(catalog.names())

@@ -5,16 +5,19 @@ import pytest
 from orchestrator.errors import UsageError
 from orchestrator.recipe.load import load_recipes
 from orchestrator.target import catalog, cpuid, id_registers
+from tests.support import describe_programs
 
 LINUX = "name: t, triple: x86_64-linux-gnu"
 
 
 @pytest.fixture
 def load(tmp_path):
-    def read(*targets):
+    def read(*targets, dtype="f32"):
         path = tmp_path / "demo.yaml"
         listed = ", ".join(f"{{{each}}}" for each in targets)
-        path.write_text(f"targets: [{listed}]\nkernels: {{mm: {{op: gemm, m: 1, n: 1, k: 1}}}}")
+        path.write_text(
+            f"targets: [{listed}]\nkernels: {{mm: {{op: gemv, dtype: {dtype}, m: 1, k: 1}}}}"
+        )
         return load_recipes([path])[0].targets[0]
 
     return read
@@ -36,6 +39,21 @@ def test_a_variant_lends_its_cpu_and_takes_the_triple(load, tmp_path):
     assert {each.triple for each in target.variants} == {"x86_64-pc-windows-msvc"}
     assert not target.variants[1].facts.has_fma
     assert target.cpu == "nehalem"
+
+
+def test_only_a_recipe_that_multiplies_i8_gets_the_int8_variants(load, tmp_path):
+    def best(keys, dtype):
+        return load(f"name: t, base: x86_64-auto, {keys}", dtype=dtype).variants[0].name
+
+    assert best("", "f32") == best("", "i32") == "x86_64-avx512"
+    assert best("", "i8") == best("triple: x86_64-w64-mingw32", "i8") == "x86_64-avx512vnni"
+    assert best("features: -avx512vnni", "i8") == "x86_64-avx512"
+    assert best("variants: [x86_64-avx2, x86_64-sse2]", "i8") == "x86_64-avx2"
+    inputs = {"x": {"dtype": "i8", "shape": [4, 4]}}
+    for op, count in (("add", 3), ("matmul_integer", 4)):
+        program = {"inputs": inputs, "steps": {"y": {"op": op, "args": ["x", "x"]}}}
+        build = describe_programs(tmp_path, "x86_64-auto", {"p": program | {"outputs": ["y"]}})
+        assert len(build.target.variants) == count
 
 
 def test_variants_are_inherited_unless_a_cpu_replaces_them(load):
@@ -84,6 +102,9 @@ def test_only_macos_may_leave_the_avx512_state_off(load):
         ("variants: [x86_64-avx2, x86_64-macos]", "need the same"),
         ("variants: [x86_64-sse2, x86_64-avx2], features: +avx2", "put them in a variant"),
         ("base: x86_64-auto, features: +fma", "weakest variant, x86_64-sse2, but it would need"),
+        ("int8_variants: [x86_64-avx512vnni]", "variants beside int8_variants"),
+        ("variants: [x86_64-sse2, x86_64-avx2], int8_variants: [x86_64-avx2]", "of their own"),
+        ("variants: [x86_64-sse2, x86_64-avx2], int8_variants: 3", "a list of 1 to 8"),
         ("variants: []", "a list of 2 to 8"),
         ("variants: x86_64-sse2", "a list of 2 to 8"),
         ("variants: [x86_64-sse2, x86_64-avx2], cpu: haswell", "cpu or variants"),
