@@ -12,7 +12,7 @@ from orchestrator.kernels.reduce import Reduce
 from orchestrator.kernels.spec import Spec
 from orchestrator.manifest import Manifest, Status
 from orchestrator.recipe.build import Build
-from orchestrator.target.model import Target
+from orchestrator.target.model import CpuFacts, Target
 from orchestrator.verify.cases.program_calls import work_of as work_of_program
 from orchestrator.verify.counting.calls import count_calls
 from orchestrator.verify.counting.counters import CountingRunner, counter_for
@@ -36,7 +36,7 @@ class Counting:
             self._check_limit(kernel.name, kernel.spec.dtype, work)
         for program in build.programs:
             work = work_of_program(program.graph) * (count if program.is_stream else 1)
-            self._check_limit(program.name, program.graph.dtype, work)
+            self._check_limit(program.name, program.main_type, work)
 
     def run(self, folder: Path, manifest: Manifest) -> BuildCount:
         """Counts the build in `folder`. Raises a BuildError if it has failed or is wrong, and a
@@ -108,9 +108,15 @@ class Counting:
         if isinstance(spec, Reduce):
             return None
         scalars = multiply_adds(with_fixed_size(spec, self._count))
-        # RVV code uses registers in groups, but the measure is the hardware's single register.
-        facts = self._target.facts
-        return math.ceil(scalars / max(1, facts.lanes(spec.dtype) // facts.register_group))
+        return math.ceil(scalars / _products_at_once(spec, self._target.facts))
+
+
+def _products_at_once(spec: Spec, facts: CpuFacts) -> int:
+    """The most that one instruction adds."""
+    # RVV code uses registers in groups, but the measure is the hardware's single register.
+    lanes = max(1, facts.lanes(spec.accumulator) // facts.register_group)
+    dots = facts.dot_products if spec.dtype is DType.I8 else ()
+    return max([lanes, *(min(max(d.lanes), lanes) * d.terms // d.instructions for d in dots)])
 
 
 def _best_emulated(target: Target) -> tuple[Target, CountingRunner]:

@@ -121,7 +121,7 @@ class _OptionSetComparison:
                 arguments[name][...] = array
             library, folder = self._libraries[build.id], self._folder / build.option_set
             calls[build.id] = workloads[-1].call(library, build.target, folder)
-        times, peak = self._timer.best_times_and_peak(calls, graph.dtype)
+        times, peak = self._timer.best_times_and_peak(calls, program.main_type)
         flops = sum(map(graph.flops_in_one_frame, graph.live_steps())) * (frames or 1)
         return {
             build_id: ProgramTiming(

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from orchestrator.bench.native import Library, NativeCall, compile_library
 from orchestrator.dtypes import KERNEL_TYPES, DType
-from orchestrator.target.model import Target
+from orchestrator.target.model import CpuFacts, Target
 
 ROUNDS = 21
 ROUND_NANOSECONDS = 400_000
@@ -34,20 +34,25 @@ def compile_trampoline(arguments: int, target: Target, output: Path) -> Library 
     return Library(compile_library(source, target, output))
 
 
+def compile_timer(target: Target, output: Path) -> Path:
+    macros = {f"VECTOR_{dtype}": target.facts.lanes(dtype) * dtype.size for dtype in KERNEL_TYPES}
+    macros |= {"CHAINS": _chains(target.facts), "STEPS": _PEAK_STEPS}
+    source = "".join(f"#define {name} {value}\n" for name, value in macros.items())
+    source += files(__package__).joinpath("timer.c").read_text("utf-8")
+    return compile_library(source, target, output)
+
+
+def _chains(facts: CpuFacts) -> int:
+    """To reach the peak, there must be as many independent chains as the FMA latency times the
+    number of FMA units. That is at most 12 on current CPUs with 16 registers, or 24 with 32."""
+    return 24 if facts.register_count >= 32 else 12
+
+
 class Timer:
     def __init__(self, target: Target, folder: Path) -> None:
         """Compiles its loops into `folder`."""
         self._facts = target.facts
-        # To reach the peak, there must be as many independent chains as the FMA latency times the
-        # number of FMA units. That is at most 12 on current CPUs with 16 registers, or 24 with 32.
-        self._chains = 24 if target.facts.register_count >= 32 else 12
-        macros = {
-            f"VECTOR_{dtype}": target.facts.lanes(dtype) * dtype.size for dtype in KERNEL_TYPES
-        }
-        macros |= {"CHAINS": self._chains, "STEPS": _PEAK_STEPS}
-        source = "".join(f"#define {name} {value}\n" for name, value in macros.items())
-        source += files(__package__).joinpath("timer.c").read_text("utf-8")
-        self._path = compile_library(source, target, folder / "timer.so")
+        self._path = compile_timer(target, folder / "timer.so")
         self._library = Library(self._path)
         self._loops: dict[int, Callable[..., None]] = {}
 
@@ -99,5 +104,8 @@ class Timer:
         measured in turn with the calls, and so at the same clock speed."""
         peak: dict[Name | None, NativeCall] = {None: self._library.call(f"peak_{dtype}")}
         times = self.best_times(peak | dict(calls))
-        flops = 2 * self._facts.lanes(dtype) * self._chains * _PEAK_STEPS
+        products = self._facts.lanes(dtype)
+        if dtype is DType.I8:
+            products = self._library.functions.products_i8()
+        flops = 2 * products * _chains(self._facts) * _PEAK_STEPS
         return {name: times[name] for name in calls}, flops / times[None]

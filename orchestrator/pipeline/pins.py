@@ -101,7 +101,7 @@ def describe_computation(computation: Computation) -> str:
     digest = hashlib.sha256("\n".join(format_computation(computation)).encode()).hexdigest()
     if isinstance(computation, Matmul):
         written = computation.transposed() if computation.is_transposed else computation
-        dtype, sizes = written.accumulator, (*written.batch, written.m, written.n, written.k)
+        dtype, sizes = written.b.dtype, (*written.batch, written.m, written.n, written.k)
     elif isinstance(computation, LoopNest):
         dtype, sizes = computation.dtype, computation.sizes
     elif isinstance(computation, Factorization | Substitution):

@@ -37,7 +37,7 @@ class Harness:
         self._job, self._symbol = job, job.routine.symbol
         self._paths = (folder / f"{number}.so" for number in itertools.count())
         self._timer = Timer(job.target, folder)
-        self._checked = Operands(job.matmul, job.count)
+        self._checked = Operands(job)
         self._answer = Answer(self._checked)
         arguments = len(self._checked.arguments)
         self._trampoline = compile_trampoline(arguments, job.target, next(self._paths))
@@ -72,7 +72,7 @@ class Harness:
         self, candidates: Mapping[Name, Candidate], rounds: int, placement: int = 0
     ) -> dict[Name, float]:
         """Each one's best time in nanoseconds."""
-        operands = Operands(self._job.matmul, self._job.count, placement)
+        operands = Operands(self._job, placement)
         arguments = np.array(operands.arguments, np.uintp)
         calls = {name: self._load(each, arguments) for name, each in candidates.items()}
         return self._timer.best_times(calls, rounds)

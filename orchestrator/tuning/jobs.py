@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+import numpy as np
+
 from orchestrator.bench.sizes import run_time_size
 from orchestrator.errors import UsageError
 from orchestrator.fields import suggest
@@ -13,8 +15,12 @@ from orchestrator.pipeline.compile import routines_of
 from orchestrator.planner import plan_routine
 from orchestrator.planner.constraints import stack_limit
 from orchestrator.planner.plan import MatmulPlan
+from orchestrator.program.buffers import Weights
+from orchestrator.program.passes.pipeline import schedule_program
+from orchestrator.program.schedule import Call
 from orchestrator.recipe.build import Build
 from orchestrator.recipe.tuning import TuningEntry, TuningFile
+from orchestrator.reference.kernels import Array
 from orchestrator.target.model import Target
 from orchestrator.verify.runners.native import native_variant, runs_natively
 
@@ -34,6 +40,8 @@ class Job:
     most_stack_bytes: int
     entry: TuningEntry | None
     """What the file has for it so far."""
+    constants: Mapping[str, Array] = field(default_factory=dict, compare=False)
+    """For a program's integer product, the bytes of those parameters that are constants."""
 
     @property
     def build_id(self) -> str:
@@ -105,7 +113,9 @@ def list_jobs(
 def _jobs_of(build: Build, entries: Mapping[str, TuningEntry], count: int) -> Iterator[Job]:
     """Only dense products have plans to choose from, and one without terms has none."""
     specs = {kernel.name: kernel.spec for kernel in build.kernels}
-    for name, routine in routines_of(build).items():
+    schedules = [schedule_program(each) for each in build.programs]
+    calls = {each.symbols[call.computation]: call for each in schedules for call in each.calls()}
+    for name, routine in routines_of(build, schedules).items():
         matmul = routine.computation
         if not isinstance(matmul, Matmul) or not matmul.k:
             continue
@@ -121,7 +131,19 @@ def _jobs_of(build: Build, entries: Mapping[str, TuningEntry], count: int) -> It
             count=run_time_size(specs[name], count) if matmul.takes_count else None,
             most_stack_bytes=min(limit, dict(build.budget).get("stack_bytes", limit)),
             entry=entries.get(name),
+            constants=_integer_constants(matmul, calls.get(routine.symbol)),
         )
+
+
+def _integer_constants(matmul: Matmul, call: Call | None) -> dict[str, Array]:
+    """With random multipliers and shifts, all results would be alike, or not even defined."""
+    if call is None or matmul.accumulator.is_float:
+        return {}
+    return {
+        name: np.frombuffer(buffer.content(), np.uint8, offset=offset)
+        for name, (buffer, offset, _) in zip(matmul.parameters, call.arguments, strict=True)
+        if isinstance(buffer, Weights)
+    }
 
 
 def _matching(jobs: Sequence[Job], globs: Sequence[str]) -> list[Job]:

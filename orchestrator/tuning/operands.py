@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator.bench.workload import ALIGNMENT, allocate
-from orchestrator.ir.matmul import Matmul, Matrix
+from orchestrator.dtypes import DType
+from orchestrator.ir.matmul import Groups, Matmul, Matrix
 from orchestrator.ir.packing import Packing
 from orchestrator.ir.sizes import at_count
 from orchestrator.ir.strides import Layout
 from orchestrator.program.passes.folding import evaluate
+from orchestrator.tuning.jobs import Job
 
 Array = NDArray[Any]
 
@@ -25,12 +27,13 @@ far below that, however long the sum."""
 class Operands:
     """Seeded values for each of a matmul's pointers. It must outlive the calls on them.
 
-    Every layout of a packed B has the same size, so all plans are timed on one buffer as it is.
+    The buffer of a packed B has room for every layout, and all plans are timed on it as it is.
     """
 
-    def __init__(self, matmul: Matmul, count: int | None, placement: int = 0) -> None:
+    def __init__(self, job: Job, placement: int = 0) -> None:
         """Each `placement` puts the buffers at other distances, and so in other cache sets."""
-        self.matmul, self._count = matmul, count
+        matmul = job.matmul
+        self.matmul, self._count = matmul, job.count
         random = np.random.default_rng(placement)
         matrices = {each.name: each for each in matmul.matrices}
         sizes = []
@@ -42,12 +45,20 @@ class Operands:
             for name, memory in zip(matmul.parameters, allocate(*sizes)[1::2], strict=True)
         }
         for name, buffer in self.buffers.items():
-            if not matrices[name].dtype.is_float:
-                buffer[:] = random.integers(-_LARGEST_INTEGER, _LARGEST_INTEGER, buffer.size)
-            else:
+            if name in job.constants:
+                known = job.constants[name][: buffer.nbytes]
+                buffer.view(np.uint8)[: known.size] = known
+            elif matrices[name].dtype.is_float:
                 # Sums stay near 1, where no activation is flat.
                 bound = 1 / math.sqrt(matmul.k) if name == matmul.b.name else 1
                 buffer[:] = random.uniform(-bound, bound, buffer.size)
+            elif matrices[name].dtype is DType.I8:
+                buffer[:] = random.integers(-128, 128, buffer.size)
+            else:
+                # An epilogue may take its input for a shift, or for a bool.
+                is_of_epilogue = matrices[name] in matmul.epilogue_inputs
+                bounds = (0, 2) if is_of_epilogue else (-_LARGEST_INTEGER, _LARGEST_INTEGER)
+                buffer[:] = random.integers(*bounds, buffer.size)
 
     @property
     def arguments(self) -> list[int]:
@@ -73,7 +84,12 @@ class Operands:
         distinct = math.prod(
             n for n, step in zip(layout.shape, layout.strides, strict=True) if step
         )
-        return max(layout.extent, distinct if matrix.is_packable else 0)
+        if not matrix.is_packable:
+            return layout.extent
+        matmul = self.matmul
+        if matmul.widens:
+            distinct = distinct // matmul.run * Groups.most_column_bytes(matmul.run)
+        return max(layout.extent, distinct)
 
     def _layout(self, matrix: Matrix) -> Layout:
         matmul = self.matmul
@@ -128,7 +144,7 @@ def _sums(operands: Operands) -> tuple[Array, Array]:
     addends = [(scale, operands.elements(matrix)) for scale, matrix, _ in matmul.addends]
     if not matmul.accumulator.is_float:
         # Exact in int64, and the cast wraps as the code does.
-        exact = int(matmul.alpha) * (a @ b).astype(np.int64)
+        exact = int(matmul.alpha) * _product(matmul, a, b).astype(np.int64)
         exact += sum(int(scale) * each.astype(np.int64) for scale, each in addends)
         return exact.astype(matmul.accumulator.numpy_name), np.zeros(exact.shape)
     total = matmul.alpha * _product(matmul, a, b)

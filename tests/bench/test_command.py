@@ -32,6 +32,21 @@ def bench(tmp_path):
     return run
 
 
+def test_i8_is_measured_against_the_cpu_s_dot_product(bench):
+    recipe = """
+    targets: [x86_64-sse2, aarch64-dotprod, cortex-m4, cortex-m0plus]
+    kernels: {q: {op: gemm, dtype: i8, m: 4, n: 16, k: 32, packed_b: true, bias: true}}
+    """
+    finished = bench("--json", recipe=recipe)
+    assert finished.returncode == 0, finished.stderr
+    results = json.loads(finished.stdout)
+    [timed] = results["builds"][0]["kernels"]
+    assert timed["gflops"] * timed["ns_per_call"] == pytest.approx(2 * 2048)
+    counted = [build["kernels"][0] for build in results["counts"]]
+    assert [each["vector_multiply_adds"] for each in counted] == [2048 // 16, 2048 // 2, 2048]
+    assert all(each["instructions_per_multiply_add"] > 1 for each in counted)
+
+
 def test_json_keeps_times_and_counts_apart(bench, tmp_path):
     finished = bench("--json", "--count", 10)
     assert finished.returncode == 0, finished.stderr

@@ -1,13 +1,16 @@
 """What is timed must compute the right thing. No test here judges a speed."""
 
 import ctypes
+from dataclasses import replace
 
 import pytest
 
 from orchestrator.bench.native import Library, compile_library
 from orchestrator.bench.plain import plain_functions
-from orchestrator.bench.timer import Timer
+from orchestrator.bench.timer import Timer, compile_timer
 from orchestrator.bench.workload import Workload, allocate
+from orchestrator.binary.formats import read_object
+from orchestrator.binary.isa import instruction_set
 from orchestrator.errors import BuildError
 from orchestrator.kernels.spec import load_spec
 from orchestrator.target import catalog
@@ -19,6 +22,8 @@ SPECS = {
     "scaled": SHAPE | {"dtype": "f64", "alpha": -0.1, "beta": 2.5},
     "no_product": SHAPE | {"alpha": 0, "beta": 1},
     "wrapping": SHAPE | {"dtype": "i32", "alpha": -(2**31) + 1, "beta": 3},
+    "bytes": SHAPE | {"dtype": "i8", "alpha": -3, "beta": 2, "bias": True, "activation": "relu"},
+    "gemv_bytes": {"op": "gemv", "dtype": "i8", "m": 6, "k": 9, "addend": True},
     "strided": SHAPE | {"trans_a": True, "trans_b": True, "lda": 9, "ldb": 4, "ldc": 8},
     "batched": SHAPE | {"layout": "col", "batch": 3, "stride_b": 0, "bias": True},
     "gemv_row": {"op": "gemv", "m": 6, "k": 9, "addend": True},
@@ -57,6 +62,27 @@ def test_plain_loops_agree_with_numpy_in_both_orders(name, timer, load):
     assert list(functions) == ["f_ikj", "f_ijk"]
     for symbol in functions:
         workload.check(timer, symbol, library.call(symbol, *workload.pointers.values()))
+
+
+@pytest.mark.parametrize(
+    ("name", "features", "instruction"),
+    [
+        ("x86_64-sse2", [], "pmaddwd"),
+        ("x86_64-avx2", [], "vpmaddwd"),
+        ("x86_64-avx2", ["+avxvnni"], "vpdpbusd"),
+        ("x86_64-avx512", [], "vpmaddwd"),
+        ("x86_64-avx512vnni", [], "vpdpbusd"),
+        ("aarch64-neon", [], "sadalp"),
+        ("aarch64-sve256", [], "sdot"),
+    ],
+)
+def test_the_peak_of_i8_is_that_of_the_cpu_s_dot_product(tmp_path, name, features, instruction):
+    listed = catalog.load(name)
+    target = replace(listed, features=(*listed.features, *features))
+    compile_timer(target, tmp_path / "timer.so")
+    code = read_object((tmp_path / "timer.o").read_bytes(), target.triple)
+    [peak] = (each for each in code.functions if "peak_i8" in each.symbols)
+    assert instruction in {line.mnemonic for line in instruction_set(target.triple).lines(peak)}
 
 
 @pytest.mark.parametrize(("trans_b", "symbol"), [(False, "f_ikj"), (True, "f_ijk")])
