@@ -1,6 +1,6 @@
 """Seeded kernels and options, with sizes on both sides of every tile's edge."""
 
-from orchestrator.kernels.spec import load_spec
+from orchestrator.kernels.spec import dump_spec, load_spec
 from orchestrator.options import Options
 
 SIZES = [1, 1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 12, 13, 15, 16, 17, 23, 24, 25, 31, 32, 33, 47, 65, 70]
@@ -9,6 +9,19 @@ SIZES = [1, 1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 12, 13, 15, 16, 17, 23, 24, 25, 31, 3
 def random_spec(random):
     while True:
         keys = _gemv(random) if random.random() < 0.15 else _gemm(random)
+        spec = load_spec(keys)
+        if not any(spec.mistakes()):
+            return spec
+
+
+def random_int8_spec(random):
+    """Mostly with a b that is packed or lies along K, which dot products can read as it is."""
+    while True:
+        keys = dump_spec(random_spec(random)) | {"dtype": "i8"}
+        if random.random() < 0.7:
+            keys["k"] = random.randint(1, 70)
+        if keys["op"] == "gemm":
+            keys |= random.choice([{}, {"packed_b": True}, {"trans_b": True}])
         spec = load_spec(keys)
         if not any(spec.mistakes()):
             return spec

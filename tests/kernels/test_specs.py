@@ -18,6 +18,11 @@ def gemm(**keys):
         ({"batch": "runtime", "stride_c": 0}, "stride_c"),
         ({"dtype": "i32", "alpha": 0.5}, "alpha"),
         ({"dtype": "i32", "activation": "tanh"}, "activation"),
+        ({"dtype": "i8", "beta": 0.5}, "beta"),
+        ({"dtype": "i8", "alpha": 1e300}, "alpha"),
+        ({"dtype": "i8", "activation": "gelu"}, "activation"),
+        ({"dtype": "i8", "k": 1 << 17}, "k"),
+        ({"dtype": "i8", "alpha": -(1 << 15)}, "alpha"),
         ({"alpha": 1e300}, "alpha"),
         ({"m": "runtime", "n": "runtime"}, "n"),
         ({"n": "runtime", "packed_b": True}, "n"),
@@ -40,6 +45,27 @@ def test_a_leading_dimension_limits_the_count():
 def test_a_shared_b_is_packed_once():
     assert gemm(packed_b=True, batch=5, ldb=9).packed_b_bytes == 5 * 3 * 4 * 4
     assert gemm(packed_b=True, batch=5, stride_b=0).packed_b_bytes == 3 * 4 * 4
+
+
+def test_i8_is_refused_only_where_the_product_could_overflow():
+    for keys in ({"k": 131071}, {"k": 4, "alpha": 32767}, {"k": 1 << 20, "alpha": 0}):
+        assert list(gemm(dtype="i8", **keys).mistakes()) == []
+    [mistake] = load_spec({"op": "gemv", "dtype": "i8", "m": 1, "k": 131072}).mistakes()
+    assert "at most 131071 for i8" in str(mistake)
+
+
+def test_only_the_factors_are_i8():
+    spec = gemm(dtype="i8", bias=True)
+    assert [each.dtype for each in spec.operands()] == ["i8", "i8", "i32", "i32"]
+    with pytest.raises(ValueError, match="or i32, got"):
+        load_spec({"op": "reduce", "dtype": "i8", "shape": [4], "fn": "sum"})
+
+
+def test_the_reference_for_i8_neither_rounds_nor_saturates():
+    spec = gemm(dtype="i8", m=1, n=2, k=131071, bias=True)
+    a, b = np.full((1, 1, spec.k), -128, np.int8), np.int8([[[-128, 127]] * spec.k])
+    value, _ = expect(spec, {"a": a, "b": b, "bias": np.int32([16384, 1])})
+    assert value.tolist() == [[[-(2**31), -128 * 127 * 131071 + 1]]]
 
 
 def test_a_stored_spec_comes_back_whole():

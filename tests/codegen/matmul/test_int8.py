@@ -1,0 +1,130 @@
+"""int8 kernels are really run on every instruction set, and use its dot product."""
+
+import random
+
+import pytest
+
+from orchestrator.binary.formats import read_object
+from orchestrator.binary.isa import instruction_set
+from orchestrator.kernels.spec import load_spec
+from orchestrator.options import Options
+from orchestrator.planner.matmul import ranked_plans
+from orchestrator.target import catalog
+from tests.codegen.matmul.test_answers import gemm, run
+from tests.codegen.random_kernels import random_int8_spec, random_options
+from tests.marks import slow_except
+from tests.planner.plans import plan_with
+from tests.support import build_library
+
+INSTRUCTIONS = {
+    "x86_64-sse2": "pmaddwd",
+    "x86_64-avx2": "vpmaddwd",
+    "x86_64-avx512": "vpmaddwd",
+    "x86_64-avx512vnni": "vpdpbusd",
+    "aarch64-neon": "sadalp",
+    "aarch64-dotprod": "sdot",
+    "aarch64-sve256": "sdot",
+    "aarch64-sve512": "sdot",
+    "armv7-neon": "vpadal.s16",
+    "cortex-m4": "smlad",
+    "cortex-m55": "vmlava.s8",
+    "wasm32-simd128": "i32x4.dot_i16x8_s",
+}
+TARGETS = [*INSTRUCTIONS, "riscv64-rvv", "riscv32-imc", "cortex-m0plus"]
+LAYOUTS = [{"packed_b": True}, {"trans_b": True}, {}, {"trans_a": True}, {"layout": "col"}]
+
+
+def i8(**keys):
+    return gemm(dtype="i8", **keys)
+
+
+def load(name, needs_cpu):
+    if name.startswith("x86_64"):
+        needs_cpu(name)
+    return catalog.load(name)
+
+
+@pytest.fixture(params=slow_except(TARGETS, "x86_64-avx2", "aarch64-dotprod", "cortex-m4"))
+def int8_target(request, needs_cpu):
+    return load(request.param, needs_cpu)
+
+
+@pytest.mark.parametrize("name", INSTRUCTIONS)
+def test_an_ordinary_shape_uses_the_cpu_s_dot_product(tmp_path, name):
+    shape = {"dtype": "i8", "m": 8, "n": 64, "k": 64}
+    specs = {
+        "plain": shape,
+        "packed": shape | {"packed_b": True},
+        "along": shape | {"trans_b": True},
+    }
+    specs["vector"] = {"op": "gemv", "dtype": "i8", "m": 64, "k": 64}
+    folder, made = build_library(tmp_path, name, specs)
+    isa = instruction_set(made.target.triple, made.target.vector_register_bytes)
+    code = read_object((folder / made.object_file).read_bytes(), made.target.triple)
+    for kernel in made.kernels:
+        [function] = code.reached_from(kernel.symbol)
+        assert INSTRUCTIONS[name] in {line.mnemonic for line in isa.lines(function)}, kernel.name
+        assert kernel.undecoded_bytes == 0
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_sums_that_end_within_a_step(tmp_path, needs_cpu, name):
+    specs = [i8(m=3, n=5, k=19, bias=True, **layout) for layout in LAYOUTS[:3]]
+    run(tmp_path, load(name, needs_cpu), [(spec, Options()) for spec in specs])
+
+
+@pytest.mark.slow
+def test_every_k_up_to_70(tmp_path, int8_target):
+    """Each remainder of k meets each layout, since their number divides no step's terms."""
+    source = random.Random(f"terms for {int8_target.name}")
+    specs = [
+        i8(m=source.choice([1, 2, 5]), n=source.choice([1, 2, 3, 7, 18]), k=k, **LAYOUTS[k % 5])
+        for k in range(1, 71)
+    ]
+    run(tmp_path, int8_target, [(spec, Options()) for spec in specs])
+
+
+def test_random_shapes_flags_and_options(tmp_path, int8_target):
+    source = random.Random(f"int8 for {int8_target.name}")
+    cases = [(random_int8_spec(source), random_options(source)) for _ in range(12)]
+    run(tmp_path, int8_target, cases)
+
+
+def test_the_runners_up_are_right_too(tmp_path, int8_target, monkeypatch):
+    source = random.Random(f"int8 runners-up for {int8_target.name}")
+
+    def any_plan(routine, facts):
+        return source.choice(ranked_plans(routine.computation, routine.options, facts))
+
+    plan_with(monkeypatch, any_plan)
+    options = Options(max_stack_bytes=1 << 17)
+    run(tmp_path, int8_target, [(random_int8_spec(source), options) for _ in range(6)])
+
+
+@pytest.mark.slow
+def test_each_option_and_each_size_at_run_time(tmp_path, int8_target):
+    options = [
+        Options(gemm_tile_size="3:2:2"),
+        Options(k_tiling_factor=3),
+        Options(max_vectorization_width=4),
+        Options(max_vectorization_width=1),
+        Options(min_vectorization_width=8),
+        Options(optimize_for_size=True),
+        Options(max_stack_bytes=256),
+    ]
+    cases = [(i8(m=5, n=13, k=38, **layout), each) for layout in LAYOUTS[:3] for each in options]
+    sizes = {"m": 5, "n": 6, "k": 21}
+    counted = [
+        i8(**sizes | {"m": "runtime"}, packed_b=True),
+        i8(**sizes | {"m": "runtime"}),
+        i8(**sizes | {"n": "runtime"}, trans_b=True),
+        i8(**sizes, batch="runtime", stride_b=0, packed_b=True),
+    ]
+    run(tmp_path, int8_target, cases + [(spec, Options()) for spec in counted])
+
+
+def test_the_longest_sum_is_exact(tmp_path, int8_target):
+    """Its total is within 2¹⁴ of overflowing, and with an unsigned a it wraps on the way."""
+    vector = load_spec({"op": "gemv", "dtype": "i8", "m": 1, "k": 131071})
+    scaled = i8(m=2, n=4, k=32, alpha=4095, packed_b=True)
+    run(tmp_path, int8_target, [(vector, Options()), (scaled, Options())])
