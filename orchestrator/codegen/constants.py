@@ -38,7 +38,8 @@ class Constants:
         )
         self._entries = list(dict.fromkeys(uses))
         has_registers = facts.names_registers and dtype not in facts.emulated_types
-        if has_registers and len(self._entries) > _MOST_LITERALS:
+        # Most integers fit into the instruction that uses them.
+        if dtype.is_float and has_registers and len(self._entries) > _MOST_LITERALS:
             self._table = vectors.flow.opaque(self._define_table())
         else:
             self._entries = []

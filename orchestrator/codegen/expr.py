@@ -5,10 +5,12 @@ from itertools import islice
 
 from llvmlite import ir
 
+from orchestrator.codegen import fixed_point
 from orchestrator.codegen.builder.llvm import element_type
 from orchestrator.codegen.builder.vectors import VectorBuilder, vector_of, width_of
 from orchestrator.codegen.constants import Constants
 from orchestrator.codegen.square_root import square_root
+from orchestrator.dtypes import Kind
 from orchestrator.ir.expr import Expr, Opcode, nodes
 from orchestrator.ir.scalar_function import ScalarFunction, sources
 
@@ -125,9 +127,15 @@ def _emit(vectors: VectorBuilder, node: Expr, operands: list[ir.Value]) -> ir.Va
         case Opcode.SHIFT_LEFT:
             return builder.shl(*operands)
         case Opcode.SHIFT_RIGHT:
-            return builder.lshr(*operands)
+            return (builder.ashr if node.dtype.kind is Kind.SIGNED else builder.lshr)(*operands)
         case Opcode.OR:
             return builder.or_(*operands)
         case Opcode.AND:
             return builder.and_(*operands)
+        case Opcode.MULTIPLY_FRACTION:
+            return fixed_point.multiply_fraction(vectors, *operands)
+        case Opcode.HALVING_ADD:
+            return fixed_point.halving_add(vectors, *operands)
+        case Opcode.NEAREST_INTEGER:
+            return fixed_point.nearest_integer(vectors, x)
     raise ValueError(f"{node.opcode} is no operation")

@@ -40,8 +40,17 @@ class Opcode(Enum):
     `cast` in math/conversion.py builds every other conversion from these."""
     SHIFT_LEFT = auto()
     SHIFT_RIGHT = auto()
+    """It keeps the sign of a signed number. Both shifts are by fewer places than the type has."""
     OR = auto()
     AND = auto()
+    MULTIPLY_FRACTION = auto()
+    """x * y / 2^32 of two i32, with halves going up. y is even and is read as unsigned, and its
+    top bit is set: it stands for a fraction of at least one half."""
+    HALVING_ADD = auto()
+    """(x + y) >> 1, where the sum does not overflow."""
+    NEAREST_INTEGER = auto()
+    """The i32 nearest to an f32 of less than 2^22 in size, and from a half the even one. On a CPU
+    with no instruction for this, it follows the rounding mode."""
 
 
 _NUMBERS = (Kind.FLOAT, Kind.SIGNED, Kind.UNSIGNED)
@@ -51,8 +60,10 @@ _OPERAND_KINDS = {
     Opcode.MULTIPLY: _NUMBERS,
     Opcode.LESS: _NUMBERS,
     Opcode.EQUAL: _NUMBERS,
-    Opcode.SHIFT_LEFT: (Kind.UNSIGNED,),
-    Opcode.SHIFT_RIGHT: (Kind.UNSIGNED,),
+    Opcode.SHIFT_LEFT: (Kind.SIGNED, Kind.UNSIGNED),
+    Opcode.SHIFT_RIGHT: (Kind.SIGNED, Kind.UNSIGNED),
+    Opcode.MULTIPLY_FRACTION: (Kind.SIGNED,),
+    Opcode.HALVING_ADD: (Kind.SIGNED,),
     Opcode.OR: (Kind.UNSIGNED,),
     Opcode.AND: (Kind.UNSIGNED,),
 }
@@ -109,10 +120,10 @@ class Expr:
     def __and__(self, other: "Term") -> "Expr":
         return _apply(Opcode.AND, self, other)
 
-    def __lshift__(self, places: int) -> "Expr":
+    def __lshift__(self, places: "Term") -> "Expr":
         return _apply(Opcode.SHIFT_LEFT, self, places)
 
-    def __rshift__(self, places: int) -> "Expr":
+    def __rshift__(self, places: "Term") -> "Expr":
         return _apply(Opcode.SHIFT_RIGHT, self, places)
 
     def __bool__(self) -> NoReturn:
@@ -136,6 +147,18 @@ def sqrt(x: Expr) -> Expr:
 
 def multiply_add(x: Term, y: Term, z: Term) -> Expr:
     return _apply(Opcode.MULTIPLY_ADD, x, y, z)
+
+
+def multiply_fraction(x: Expr, fraction: Term) -> Expr:
+    return _apply(Opcode.MULTIPLY_FRACTION, x, fraction)
+
+
+def halving_add(x: Term, y: Term) -> Expr:
+    return _apply(Opcode.HALVING_ADD, x, y)
+
+
+def nearest_integer(x: Expr) -> Expr:
+    return replace(_apply(Opcode.NEAREST_INTEGER, x), dtype=DType.I32)
 
 
 def equal(x: Term, y: Term) -> Expr:

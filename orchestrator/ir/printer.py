@@ -35,6 +35,9 @@ _FUNCTIONS = {
     Opcode.SQRT: "sqrt",
     Opcode.IS_NAN: "is_nan",
     Opcode.SELECT: "select",
+    Opcode.MULTIPLY_FRACTION: "multiply_fraction",
+    Opcode.HALVING_ADD: "halving_add",
+    Opcode.NEAREST_INTEGER: "nearest_integer",
 }
 
 

@@ -17,12 +17,12 @@ from orchestrator.program.ops import (
 )
 from orchestrator.program.ops.base import Op
 from orchestrator.program.ops.linalg import solves
-from orchestrator.program.ops.quantized import sums
+from orchestrator.program.ops.quantized import scaling, sums
 from orchestrator.program.ops.windowed import convolution, pooling, resize, transposed
 
 _FAMILIES = (
     *(matmul, einsum, solves, convolution, transposed, pooling, resize, recurrent, sums),
-    *(arithmetic, functions, activations, comparisons, conversions),
+    *(arithmetic, functions, activations, comparisons, conversions, scaling),
     *(reductions, normalization, layout, padding, indexing),
 )
 OPS: dict[str, type[Op]] = {op.name: op for family in _FAMILIES for op in family.OPS}

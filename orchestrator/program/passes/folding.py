@@ -36,6 +36,9 @@ _OPERATIONS: dict[Opcode, Callable[..., Any]] = {
     Opcode.SHIFT_RIGHT: np.right_shift,
     Opcode.OR: np.bitwise_or,
     Opcode.AND: np.bitwise_and,
+    Opcode.MULTIPLY_FRACTION: lambda x, y: np.int32(x + (np.int64(x) * y + 2**31 >> 32)),
+    Opcode.HALVING_ADD: lambda x, y: (x + y) >> 1,
+    Opcode.NEAREST_INTEGER: lambda x: np.rint(x).astype(np.int32),
 }
 
 
