@@ -23,7 +23,7 @@ class LoopNest:
     """result = body(inputs), at every point of the loops.
 
     With a `reduction`, the body's values are combined along the loops in which the result stays
-    where it is. No input overlaps the result.
+    where it is. No input overlaps the result, unless it `is_in_place`.
     """
 
     sizes: Shape
@@ -34,6 +34,9 @@ class LoopNest:
     reduction: str | None
     """sum, prod, min or max."""
     index: Index | None = None
+    is_in_place: bool = False
+    """The result may lie over inputs, `least_lag` or more below each. So a plan must not read
+    for a point after it has written for that one or a later one."""
 
     @property
     def accesses(self) -> tuple[Access, ...]:
@@ -57,6 +60,25 @@ class LoopNest:
 
     def reduces(self, axis: int) -> bool:
         return self.result.strides[axis] == 0
+
+    def least_lag(self, source: Access) -> int | None:
+        """The bytes by which the result must start below this input, so that it overwrites only
+        what has been read. None if it cannot lie over it."""
+        is_table = self.index is not None and source is self.inputs[0]
+        is_transposed = any(abs(each.strides[-1]) > 1 for each in self.accesses)
+        if self.reduction or is_table or is_transposed or not self._ascends(source):
+            return None
+        written, read = self.dtype.size, source.dtype.size
+        loops = zip(self.sizes, self.result.strides, source.strides, strict=True)
+        gains = [(size - 1) * (out * written - step * read) for size, out, step in loops]
+        return max(0, written - read) + sum(max(0, gain) for gain in gains)
+
+    def _ascends(self, access: Access) -> bool:
+        """Whether each point has a higher address than the one before."""
+        return all(
+            stride >= Layout(self.sizes[axis + 1 :], access.strides[axis + 1 :]).extent
+            for axis, stride in enumerate(access.strides)
+        )
 
 
 def loop_nest(

@@ -174,7 +174,12 @@ def _format_loop_nest(nest: LoopNest) -> list[str]:
         arguments[0] = f"{arguments[0][:-1]} + {chosen}]"
     left = f"{format_element(nest.result, indices)} {nest.reduction or ''}="
     body = format_assignment(left, nest.body.expr, arguments)
-    return _function("loops", nest.accesses, _loops(indices, nest.sizes), body)
+    return _function(
+        "loops in place" if nest.is_in_place else "loops",
+        nest.accesses,
+        _loops(indices, nest.sizes),
+        body,
+    )
 
 
 def _format_frame_nest(nest: FrameNest) -> list[str]:

@@ -160,8 +160,8 @@ class Allocator:
         self._end, self.alignment = offset + size, max(self.alignment, alignment_for(size))
         return offset
 
-    def place(self, value: Value) -> View:
+    def place(self, value: Value, room_for: Value | None = None) -> View:
+        """`room_for` is a larger value that starts with this one."""
+        offset = self.reserve(prod((room_for or value).shape) * value.dtype.size)
         whole = View.of_whole(self._memory, value.dtype, value.shape)
-        return replace(
-            whole, address=whole.address.plus(self.reserve(whole.extent * value.dtype.size))
-        )
+        return replace(whole, address=whole.address.plus(offset))

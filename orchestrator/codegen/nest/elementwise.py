@@ -1,6 +1,6 @@
 """Loop nests that reduce nothing: each vector is loaded, evaluated and stored."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from llvmlite import ir
 
@@ -10,7 +10,7 @@ from orchestrator.codegen.builder.vectors import butterfly_pairs
 from orchestrator.codegen.expr import evaluate_each
 from orchestrator.codegen.nest.emitter import Emitter
 from orchestrator.ir.strides import Access
-from orchestrator.planner.spans import cut, cut_with_overlap
+from orchestrator.planner.spans import Span, cut, cut_with_overlap
 from orchestrator.planner.vectors import Chunk, cut_into_chunks
 
 
@@ -19,9 +19,24 @@ class Elementwise(Emitter):
         plan, length = self.plan, self.size(self.plan.vector_axis)
         has_one_loop = (plan.flags.for_size or not self.nest.has_one_type) and not plan.min_width
         spans = (cut_with_overlap if has_one_loop else cut)(length, plan.vectors * plan.width)
+        if self.nest.is_in_place and spans[-1].overlap and spans[-1].count != 1:
+            self._emit_with_last_piece_first(start, length, spans[-1].size)
+        else:
+            self._emit_spans(start, spans)
+
+    def _emit_spans(self, start: Cursor, spans: Sequence[Span]) -> None:
+        plan = self.plan
         for at, size in self.loops(start, plan.vector_axis, spans):
             chunks = cut_into_chunks(size, plan.width, plan.min_width, may_overlap=True)
             self.store_chunks(at, chunks, self.terms(at, chunks))
+
+    def _emit_with_last_piece_first(self, start: Cursor, length: int, size: int) -> None:
+        """The last piece overlaps its neighbour, which in place would write over its inputs."""
+        whole = cut_into_chunks(size, self.plan.width, None, may_overlap=False)
+        chunks = [each._replace(start=each.start + length - size) for each in whole]
+        values = list(self.terms(start, chunks))
+        self._emit_spans(start, [Span(size, length // size)])
+        self.store_chunks(start, chunks, values)
 
 
 class Transposing(Emitter):

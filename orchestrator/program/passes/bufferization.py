@@ -17,22 +17,28 @@ from orchestrator.ir.loop_nest import gather_nest, loop_nest
 from orchestrator.ir.strides import Shape, tight_strides
 from orchestrator.program import primitives
 from orchestrator.program.buffers import Address, Ring, View, Weights, temporary_for
+from orchestrator.program.passes.borders import borders, inside, padded_temporary
 from orchestrator.program.passes.epilogue_fusion import MatmulGroup, SideInput
 from orchestrator.program.passes.fusion import Fused, Group, LoopGroup, fuse
 from orchestrator.program.passes.linalg_calls import linalg_call
 from orchestrator.program.passes.lowering import lower_step
 from orchestrator.program.passes.matmul_calls import matmul_of
+from orchestrator.program.passes.rewriting import Lowered
 from orchestrator.program.primitives import Range, Value
 from orchestrator.program.schedule import Call, ScanLoop
 
 
 def bufferize(
-    fused: Fused, inputs: Sequence[View], outputs: Sequence[View | None] = ()
+    fused: Fused,
+    inputs: Sequence[View],
+    outputs: Sequence[View | None] = (),
+    given: Mapping[Value, View] = {},
 ) -> tuple[tuple[Call | ScanLoop, ...], list[View]]:
-    """Also returns the view of each output. One that is given none stays where it is."""
+    """Also returns the view of each output. One that is given none stays where it is. Other values
+    may be `given` their destinations too."""
     lowered = fused.lowered
     placed = [(value, view) for value, view in zip(lowered.outputs, outputs, strict=False) if view]
-    destinations = _find_destinations(lowered.values, dict(placed))
+    destinations = _find_destinations(lowered, {**given, **dict(placed)})
     views = dict(zip(lowered.inputs, inputs, strict=True))
     builder = _CallBuilder(views, destinations, lowered.step_of)
     for value in lowered.values:
@@ -52,11 +58,13 @@ def copy_call(source: View, target: View) -> Call:
     return Call(nest, (source.address, target.address), ())
 
 
-def _find_destinations(values: list[Value], outputs: Mapping[Value, View]) -> dict[Value, View]:
+def _find_destinations(lowered: Lowered, outputs: Mapping[Value, View]) -> dict[Value, View]:
     destinations = {value: view for value, view in outputs.items() if value.operands}
-    for value in reversed(values):
+    for value in reversed(lowered.values):
         if isinstance(value, primitives.History):
             destinations[value] = _ring(value)
+        elif value not in destinations and isinstance(value, primitives.Pad):
+            destinations[value] = padded_temporary(value, lowered)
         elif value not in destinations and _is_never_a_view(value):
             destinations[value] = temporary_for(value)
         if value in destinations:
@@ -77,7 +85,7 @@ def _is_never_a_view(value: Value) -> bool:
                 _restrided(temporary_for(repeated.operands[0]), repeated).reshaped(value.shape)
                 is None
             )
-    return isinstance(value, primitives.Concat | primitives.Pad)
+    return isinstance(value, primitives.Concat)
 
 
 def _operand_destinations(value: Value, view: View) -> Iterator[tuple[Value, View | None]]:
@@ -91,7 +99,7 @@ def _operand_destinations(value: Value, view: View) -> Iterator[tuple[Value, Vie
         case primitives.Concat():
             yield from _concatenated_parts(value, view)
         case primitives.Pad():
-            yield value.operands[0], view.sliced(_inside(value))
+            yield value.operands[0], view.sliced(inside(value))
         case primitives.History():
             yield value.operands[0], _newest_frame(value, view)
 
@@ -103,24 +111,6 @@ def _concatenated_parts(value: primitives.Concat, whole: View) -> Iterator[tuple
         ranges[value.axis] = Range(start, 1, operand.shape[value.axis])
         yield operand, whole.sliced(ranges)
         start += operand.shape[value.axis]
-
-
-def _inside(pad: primitives.Pad) -> list[Range]:
-    return [
-        Range(before, 1, size)
-        for (before, _), size in zip(pad.widths, pad.operands[0].shape, strict=True)
-    ]
-
-
-def _borders(pad: primitives.Pad, whole: View) -> Iterator[View]:
-    """The border as disjoint boxes, two for each axis."""
-    ranges = [Range(0, 1, size) for size in pad.shape]
-    for axis, inside in enumerate(_inside(pad)):
-        before, after = pad.widths[axis]
-        for start, length in ((0, before), (before + inside.length, after)):
-            if length:
-                yield whole.sliced([*ranges[:axis], Range(start, 1, length), *ranges[axis + 1 :]])
-        ranges[axis] = inside
 
 
 def _restrided(view: View, value: primitives.Restride) -> View:
@@ -200,8 +190,8 @@ class _CallBuilder:
                 return self._destinations[value]
             case primitives.Pad(operands=(operand, fill)):
                 whole = self._destinations[value]
-                self.copy(self.views[operand], whole.sliced(_inside(value)), [value])
-                for border in _borders(value, whole):
+                self.copy(self.views[operand], whole.sliced(inside(value)), [value])
+                for border in borders(value, whole):
                     self.copy(self.views[fill], border, [value])
                 return whole
             case primitives.History(operands=(operand,)):

@@ -1,20 +1,23 @@
 """Makes the calls of a program's functions: its own, and any `reset` and `pack`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from orchestrator.ir.frames import Memory
+from orchestrator.ir.strides import tight_strides
 from orchestrator.program.buffers import Allocator, Argument, View, Weights
+from orchestrator.program.graph import Graph
 from orchestrator.program.model import Program
 from orchestrator.program.passes.bufferization import bufferize, copy_call
 from orchestrator.program.passes.fusion import Fused, fuse
 from orchestrator.program.passes.partitioning import Partition
 from orchestrator.program.passes.rewriting import Lowered
-from orchestrator.program.primitives import Constant
-from orchestrator.program.schedule import Arena, Body, Call, Schedule, calls_of
+from orchestrator.program.passes.state_updates import extension_of, with_update
+from orchestrator.program.primitives import Constant, Value
+from orchestrator.program.schedule import Arena, Body, Schedule
 from orchestrator.program.stream.assembly import StreamAssembly
 
 
@@ -36,20 +39,22 @@ def make_calls(program: Program, parts: FusedParts, lowered: Lowered) -> Schedul
     """`lowered` is the whole from which the parts were taken."""
     graph, weights, state = program.graph, Allocator(Memory.WEIGHTS), Allocator(Memory.STATE)
     packed = [weights.place(each) for each in parts.pack.lowered.outputs]
-    variables = {each: state.place(each) for each in lowered.variables}
+    inputs = dict(zip(graph.inputs, lowered.inputs, strict=True))
+    extensions = _extensions(graph, parts)
+    held = {inputs[name]: each for name, each in extensions.items()}
+    variables = {each: state.place(each, held.get(each)) for each in lowered.variables}
     # An initial value is only read, so it stays where it is until each assignment copies it.
     preparation, initial = bufferize(parts.reset, packed)
     assigned = [
         (each.silence_left, copy_call(value, variables[each.variable]))
         for each, value in zip(lowered.assignments, initial, strict=True)
     ]
-    inputs = dict(zip(graph.inputs, lowered.inputs, strict=True))
     kept = {name: variables[inputs[name]] for name in graph.state}
     if parts.frame:
         stream = StreamAssembly(graph, parts.call, parts.frame, packed, variables.values(), state)
         body, reset = stream.call(), (*preparation, *stream.reset(assigned))
     else:
-        body = _call_with_state(program, parts.call, packed, kept)
+        body = _call_with_state(program, parts.call, packed, kept, extensions)
         reset = (*preparation, *(call for _, call in assigned))
     schedule = Schedule(
         program,
@@ -65,40 +70,39 @@ def make_calls(program: Program, parts: FusedParts, lowered: Lowered) -> Schedul
     return replace(schedule, pack=pack, weights=Arena(weights.size, weights.alignment))
 
 
+def _extensions(graph: Graph, parts: FusedParts) -> dict[str, Value]:
+    """For each state of a program that is no stream, the value that its memory holds."""
+    if parts.frame:
+        return {}
+    call = parts.call.lowered
+    inputs = dict(zip(graph.inputs, call.inputs, strict=False))
+    return {name: extension_of(inputs[name], call) for name in graph.state}
+
+
 def _call_with_state(
-    program: Program, fused: Fused, packed: Sequence[View], state: dict[str, View]
+    program: Program,
+    fused: Fused,
+    packed: Sequence[View],
+    state: Mapping[str, View],
+    extensions: Mapping[str, Value],
 ) -> Body:
-    """A state's next value is computed in its place if nothing needs the old one by then. Otherwise
-    it is copied there last."""
     graph = program.graph
     ports = [
         View.of_whole(Argument(position), port.tensor.dtype.in_memory, port.tensor.shape)
         for position, port in enumerate((*program.arguments, *program.results))
     ]
-    inputs = dict(zip(graph.arguments, ports, strict=False)) | state
+    inputs = dict(zip(graph.arguments, ports, strict=False)) | dict(state)
     results = ports[len(graph.arguments) :]
     sources = [*(inputs[name] for name in graph.inputs), *packed]
-    calls, outputs = bufferize(fused, sources, results)
+    rooms = {
+        each: View(each.shape, tight_strides(each.shape), each.dtype, state[name].address)
+        for name, each in extensions.items()
+    }
+    calls, outputs = bufferize(fused, sources, results, rooms)
     body: Body = calls
-    for value, place in zip(outputs[len(results) :], state.values(), strict=True):
-        body = _written_in_place(body, value, place) or (*body, copy_call(value, place))
+    for value, name in zip(outputs[len(results) :], state, strict=True):
+        body = with_update(body, value, state[name], rooms[extensions[name]])
     return body
-
-
-def _written_in_place(body: Body, value: View, place: View) -> Body | None:
-    """The body in which the call that computes `value` writes to `place` instead. No call reads
-    that value. None if it has another layout, or if the old state is still needed by then."""
-    if value.strides != place.strides:
-        return None
-    start, size = place.address.offset, place.extent * place.dtype.size
-    for position, each in reversed(list(enumerate(body))):
-        addresses = [address for call in calls_of((each,)) for address in call.arguments]
-        if any(a.buffer is Memory.STATE and 0 <= a.offset - start < size for a in addresses):
-            break
-        if isinstance(each, Call) and each.arguments[-1] == value.address:
-            moved = replace(each, arguments=(*each.arguments[:-1], place.address))
-            return (*body[:position], moved, *body[position + 1 :])
-    return None
 
 
 def _baked(pack: Fused, places: Sequence[View], size: int) -> Weights | None:

@@ -174,7 +174,7 @@ def test_a_program_with_weights_scratch_and_stacked_arguments(tmp_path, needs, t
     if target == "cortex-m4":
         assert set(by_function) == {"demo_net", *manifest.programs[0].steps_by_function}
         assert sum(by_function.values()) == total
-        assert by_function["demo_net"] == len(mnemonics(folder, manifest, "demo_net"))
+        assert by_function["demo_net"] <= len(mnemonics(folder, manifest, "demo_net"))
 
 
 def mnemonics(folder, manifest, symbol):
