@@ -67,6 +67,7 @@ def _cortex_m_facts(features: frozenset[str]) -> CpuFacts:
         register_count=_CORE_REGISTERS if DType.F32 in emulated else 32,
         inner_loop_registers=6 if is_thumb_1(features) else 11,
         scalar_register_bytes=4,
+        signed_byte_loads_have_offsets=not is_thumb_1(features),
         emulated_types=emulated,
         needs_aligned_access="strict-align" in features,
         unscheduled_features=("+disable-postra-scheduler",),

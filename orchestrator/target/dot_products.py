@@ -42,9 +42,10 @@ X86 = (
     DotProduct("pmaddwd", "avx2", 2, (4, 8), instructions=2, unpacking=1),
     DotProduct("pmaddwd", "sse2", 2, (4,), instructions=2, unpacking=1),
 )
+NEON_SDOT = DotProduct("sdot", "dotprod", 4, (4,))
 AARCH64 = (
     DotProduct("sdot", "sve", 4, (4, 8, 16)),
-    DotProduct("sdot", "dotprod", 4, (4,)),
+    NEON_SDOT,
     DotProduct("sadalp", "neon", 2, (4,), instructions=2),
 )
 ARM = (

@@ -95,6 +95,8 @@ class CpuFacts:
     """Such a load has an offset of fewer than so many elements. None if that is no concern."""
     vector_loads_have_offsets: bool = True
     """False where the address of each takes an instruction of its own."""
+    signed_byte_loads_have_offsets: bool = True
+    """False where the offset of each takes a register."""
     multiplies_by_scalar: bool = False
     """A multiply-add can take one factor from a scalar register, so it needs no broadcast."""
     by_lane_bytes: int = 0

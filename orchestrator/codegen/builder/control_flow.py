@@ -46,11 +46,12 @@ class ControlFlow:
                 )
         return pointer
 
-    def opaque(self, pointer: ir.Value) -> ir.Value:
-        """The same pointer in a register of its own, with its origin hidden from LLVM."""
+    def opaque(self, value: ir.Value) -> ir.Value:
+        """The same pointer or integer in a register of its own, its origin hidden from LLVM."""
         if self._is_wasm:
-            return pointer
-        return self.builder.asm(ir.FunctionType(POINTER, [POINTER]), "", "=r,0", [pointer], False)
+            return value
+        kind = value.type if isinstance(value.type, ir.IntType) else POINTER
+        return self.builder.asm(ir.FunctionType(kind, [kind]), "", "=r,0", [value], False)
 
     def anchored(self, pointer: ir.Value) -> ir.Value:
         """Like `opaque`, and no address that is computed from it moves out of a loop."""

@@ -8,7 +8,7 @@ from llvmlite import ir
 
 from orchestrator.codegen.builder.llvm import intrinsic
 from orchestrator.codegen.builder.vectors import VectorBuilder, vector_of, width_of
-from orchestrator.target.dot_products import DotProduct
+from orchestrator.target.dot_products import NEON_SDOT, DotProduct
 
 _BYTE, _HALF, _WORD = ir.IntType(8), ir.IntType(16), ir.IntType(32)
 _PMADDWD = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
@@ -55,6 +55,9 @@ class DotProductBuilder:
                 return builder.add(total, self._call(f"x86.{_PMADDWD[lanes]}", kind, x, y))
             case "dot_i16x8_s":
                 return builder.add(total, self._call("wasm.dot", kind, x, y))
+            case "sdot" if lanes == 4 and NEON_SDOT in self._vectors.facts.dot_products:
+                # Only the intrinsic takes A from a lane.
+                return self._call("aarch64.neon.sdot.v4i32.v16i8", kind, total, y, x)
             case "sdot":
                 wide = vector_of(_WORD, 4 * lanes)
                 products = builder.mul(builder.sext(y, wide), builder.sext(x, wide))

@@ -289,6 +289,12 @@ class WideningLoader(Loader):
         if offsets not in self._made:
             is_broadcast = self._is_broadcast(offsets)
             loaded = self._make((min(_used([offsets])),) if is_broadcast else offsets)
+            if not self._vectors.facts.signed_byte_loads_have_offsets:
+                # LLVM would keep the offsets in registers. An unsigned load and `sxtb` need none.
+                unsigned = self._vectors.of_type(DType.U8).convert(loaded, DType.I32)
+                loaded = self._vectors.builder.trunc(
+                    self._vectors.flow.opaque(unsigned), loaded.type
+                )
             wide = self._vectors.convert(loaded, DType.I32)
             if is_broadcast:
                 wide = self._vectors.of_type(DType.I32).shuffle(wide, None, [0] * len(offsets))
