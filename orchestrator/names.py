@@ -143,5 +143,11 @@ def _matching(value: object, pattern: str, what: str, example: str) -> str:
     return value
 
 
+def scale_macros(count_macro: str) -> tuple[str, str]:
+    """Those of a quantised port's scale and zero point, given that of its number of elements."""
+    stem = count_macro.removesuffix("_COUNT")
+    return f"{stem}_SCALE", f"{stem}_ZERO_POINT"
+
+
 def entry_suffixes(has_state: bool, has_runtime_weights: bool) -> list[str]:
     return ["", *[RESET_SUFFIX] * has_state, *[PACK_SUFFIX] * has_runtime_weights]

@@ -2,6 +2,8 @@
 
 import re
 
+import numpy as np
+
 from orchestrator.kernels.spec import Spec
 from orchestrator.program.model import Port
 
@@ -19,6 +21,11 @@ def c_string(text: str) -> str:
     """
     escaped = re.sub(rb"[^\w .:/+-]", lambda match: b"\\%03o" % match[0][0], text.encode())
     return f'"{escaped.decode()}"'
+
+
+def c_float(number: float) -> str:
+    """The shortest literal that gives this very float."""
+    return f"{np.float32(number)!s}f"
 
 
 def kernel_parameters(spec: Spec) -> str:

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 
 import jinja2
 
-from orchestrator.bindings.c_text import c_string, kernel_parameters
+from orchestrator.bindings.c_text import c_float, c_string, kernel_parameters
 from orchestrator.bindings.comments import describe_kernel
 from orchestrator.bindings.counts import count_macros
 from orchestrator.bindings.interface import Interface
 from orchestrator.kernels.spec import Kernel, Lookup
+from orchestrator.names import scale_macros
 from orchestrator.target.variants import name_symbol
 
 
@@ -57,6 +58,10 @@ def template(name: str) -> jinja2.Template:
         keep_trailing_newline=True,
     )
     environment.filters.update(
-        c_string=c_string, describe=describe_kernel, parameters=kernel_parameters
+        c_float=c_float,
+        c_string=c_string,
+        describe=describe_kernel,
+        parameters=kernel_parameters,
+        scale_macros=scale_macros,
     )
     return environment.get_template(name)

@@ -122,6 +122,8 @@ class Interface:
         """
         stems = [buffer.stems[1] for buffer in self.buffers]
         suffixed = {f"{stem}_{suffix}" for stem in stems for suffix in ("data", "size", "count")}
+        quantized = [buffer.stems[1] for buffer in self.buffers if buffer.port.quantization]
+        suffixed |= {f"{stem}_{suffix}" for stem in quantized for suffix in ("scale", "zero_point")}
         return suffixed | {"arg_data", "arg_size", "result_data", "result_size"}
 
     @property

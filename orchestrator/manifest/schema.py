@@ -134,6 +134,15 @@ class PortRecord(Record):
     preferred_alignment: _Count
     time_axis: _Count | None = None
     """In a stream. The shape and the size are then those of one frame."""
+    scale: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    zero_point: Annotated[int, Field(ge=-(1 << 31), lt=1 << 31)] | None = None
+    """If it is quantised, an element q stands for (q - zero_point) * scale."""
+
+    @model_validator(mode="after")
+    def _has_both_or_neither(self) -> Self:
+        if (self.scale is None) != (self.zero_point is None):
+            raise ValueError("expected a scale and a zero point, or neither")
+        return self
 
     @property
     def written_type(self) -> str:
@@ -253,7 +262,8 @@ class Manifest(Record):
     lookups: list[LookupRecord] = []
     programs: list[ProgramRecord] = []
     count_macros: dict[_Name, list[_Symbol]] = {}
-    """For each program, the header's `_COUNT` macros of its arguments and then of its results."""
+    """For each program, the header's `_COUNT` macros of its arguments and then of its results.
+    Those of a scale and a zero point differ only in their ends."""
     variants: list[VariantRecord] = []
     """Best first. With them, `target` has the last one's CPU and the first one's vectors."""
     stale_plans: list[StalePlanRecord] = []

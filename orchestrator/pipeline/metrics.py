@@ -135,6 +135,7 @@ def _port_record(port: Port, target: Target) -> PortRecord:
     widest_lanes = target.facts.lanes(dtype)
     if port.time_axis is None:
         widest_lanes = min(widest_lanes, 1 << (port.tensor.count - 1).bit_length())
+    scale, zero_point = port.quantization or (None, None)
     return PortRecord(
         name=port.name,
         dtype=dtype,
@@ -143,4 +144,6 @@ def _port_record(port: Port, target: Target) -> PortRecord:
         required_alignment=dtype.size,
         preferred_alignment=widest_lanes * dtype.size,
         time_axis=port.time_axis,
+        scale=scale,
+        zero_point=zero_point,
     )

@@ -8,7 +8,7 @@ from functools import cached_property
 from orchestrator import names
 from orchestrator.dtypes import DType, spell_type
 from orchestrator.options import Options
-from orchestrator.program.graph import Graph, Tensor
+from orchestrator.program.graph import Graph, Quantization, Tensor
 from orchestrator.program.ops.quantized.sums import ConvInteger, MatmulInteger
 from orchestrator.program.stream.timing import Timeline
 from orchestrator.program.trial_data import TrialData
@@ -25,6 +25,7 @@ class Port:
     tensor: Tensor
     """With 1 for the length of a time axis."""
     time_axis: int | None = None
+    quantization: Quantization | None = None
 
     @property
     def written_type(self) -> str:
@@ -95,8 +96,9 @@ class Program:
         graph = self.graph
         written = [*graph.arguments, *graph.results]
         others = [*["frames"] * self.is_stream, *self.memories, "counters"]
+        axes, scales = graph.time_axes, graph.quantization
         return tuple(
-            Port(name, identifier, graph.in_one_frame(name), graph.time_axes.get(name))
+            Port(name, identifier, graph.in_one_frame(name), axes.get(name), scales.get(name))
             for name, identifier in zip(written, _identifiers(written, others), strict=True)
         )
 

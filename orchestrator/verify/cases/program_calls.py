@@ -39,11 +39,14 @@ def load_graph(program: ProgramRecord, files: Mapping[str, bytes]) -> Graph:
         [(name, graph.in_one_frame(name), graph.time_axes.get(name)) for name in names]
         for names in (graph.arguments, graph.results)
     ]
+    every = [*program.arguments, *program.results]
+    scales = [(p.scale, p.zero_point) for p in every]
     state = {part.name: Tensor(part.dtype, tuple(part.shape)) for part in program.state or ()}
     flat = [(p.name, tuple(p.shape), p.dtype, p.offset_bytes) for p in program.weights or ()]
     dtype, starts = graph.flat_weights.dtype, graph.flat_starts
     if (
         described != ports
+        or scales != [graph.quantization.get(p.name, (None, None)) for p in every]
         or (program.state is not None) != bool(graph.state or graph.time_axes)
         or state != {name: graph.inputs[name] for name in graph.state}
         or any(

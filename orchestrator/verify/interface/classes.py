@@ -21,7 +21,11 @@ from orchestrator.manifest import PortRecord, ProgramRecord
 from orchestrator.names import PACK_SUFFIX, RESET_SUFFIX
 from orchestrator.verify.cases.trial import Subject, Trial
 from orchestrator.verify.driver.protocol import Case, DriverBuffer, DriverCall, Report
-from orchestrator.verify.interface.declarations import program_prototype, program_prototypes
+from orchestrator.verify.interface.declarations import (
+    program_prototype,
+    program_prototypes,
+    scale_literals,
+)
 from orchestrator.verify.interface.headers import CPP, CheckLine, Headers, literal
 
 _OBJECT_OFFSET = 8
@@ -33,6 +37,7 @@ _POISON = b"\xa5" * 8
 # With `-meabi gnu`, ARM code too calls memset by that name. Apple's calls bzero.
 _FLAGS = ("-O0", "-fno-stack-protector", "-fvisibility=hidden", "-meabi", "gnu")
 _PRELUDE = """
+template <bool value> bool __orch_constant() { return value; }
 struct __orch_place { void *address; };
 inline void *operator new(size_t, __orch_place place) { return place.address; }
 extern "C" void *memset(void *start, int value, size_t size) {
@@ -108,6 +113,7 @@ class _Probe:
             f'extern "C" void {self.symbol}(char *room, int64_t *words) {{',
             f"auto &object = *new (__orch_place{{room}}) ::{name};",
             "const auto &constant = object;",
+            f"using __orch_class = ::{name};",
             f"const void **given = {_record_of(self.program.symbol)};",
         )
         yield from (CheckLine(code, f"has no class {name}") for code in setup)
@@ -244,6 +250,10 @@ def _accessor_claims(
     for member, value in values.items():
         for each in ("object", "constant"):
             yield f"{each}.{member} == {value}", f"has the wrong {member}"
+    for member, value in zip(("scale", "zero_point"), scale_literals(port), strict=False):
+        # As a constant, since a probe has no routines for floats.
+        claim = f"__orch_constant<__orch_class::{stem}_{member}() == {value}>()"
+        yield claim, f"has the wrong {stem}_{member}()"
     if has_elements:
         strides, axes = tight_strides(tuple(port.shape)), range(len(port.shape))
         # Check the last element, and the last along each single axis.

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from orchestrator.errors import BuildError
 from orchestrator.kernels.spec import Spec, load_spec
-from orchestrator.manifest import Manifest, ProgramRecord
-from orchestrator.names import PACK_SUFFIX, RESET_SUFFIX
+from orchestrator.manifest import Manifest, PortRecord, ProgramRecord
+from orchestrator.names import PACK_SUFFIX, RESET_SUFFIX, scale_macros
 from orchestrator.target.variants import name_symbol
 from orchestrator.verify.interface.headers import CPP, C, CheckLine, Headers, literal
 
@@ -125,6 +125,16 @@ def _macros(manifest: Manifest) -> Iterator[CheckLine]:
     )
     for macro, value in dict.fromkeys(_numbers(manifest)):
         yield _assertion(f"({macro}) == {value}ull", f"does not define {macro} as {value}")
+    for program in manifest.programs:
+        ports = [*program.arguments, *program.results]
+        for port, count in zip(ports, manifest.count_macros.get(program.name, []), strict=False):
+            for macro, number in zip(scale_macros(count), scale_literals(port), strict=False):
+                yield _assertion(f"({macro}) == {number}", f"does not define {macro} as {number}")
+
+
+def scale_literals(port: PortRecord) -> list[str]:
+    """Its scale and its zero point in C, if it is quantised."""
+    return [] if port.scale is None else [f"(float){port.scale!r}", str(port.zero_point)]
 
 
 def _numbers(manifest: Manifest) -> Iterator[tuple[str, int]]:

@@ -28,6 +28,7 @@ from orchestrator.program.importers.tflite.network import (
     Network,
     Operator,
     Options,
+    Scales,
     TensorInfo,
 )
 from orchestrator.program.importers.tflite.sparsity import Level, densify
@@ -177,11 +178,14 @@ class _Reader:
         if len(shape) > _MAX_AXES or len(signature) != len(shape):
             raise Damage(f"tensor {abridged(name)!r} has no valid shape")
         data = self._data(name, table, type_name, shape)
-        is_quantised = "float" not in type_name and self._has_scales(table.Quantization())
-        return TensorInfo(type_name, shape, signature, data, is_quantised, table.IsVariable())
+        scales = None if "float" in type_name else self._scales(table.Quantization())
+        return TensorInfo(type_name, shape, signature, data, scales, table.IsVariable())
 
-    def _has_scales(self, table: Any) -> bool:
-        return table is not None and bool(self._vector(table.ScaleAsNumpy()).any())
+    def _scales(self, table: Any) -> Scales | None:
+        if table is None or not (scales := self._vector(table.ScaleAsNumpy())).any():
+            return None
+        zero_points = self._vector(table.ZeroPointAsNumpy()).astype(np.int64)
+        return Scales(scales.astype(np.float32), zero_points, table.QuantizedDimension())
 
     def _data(self, name: str, table: Any, type_name: str, shape: Sequence[int]) -> Array | None:
         raw = self._buffer(table.Buffer())

@@ -1,6 +1,6 @@
 """Turns a TFLite model into the same kind of graph that a recipe's `steps` give."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import numpy as np
 from orchestrator.dtypes import BY_NUMPY_NAME
 from orchestrator.fields import Mistake, abridged, expected
 from orchestrator.program.bad_weights import BadWeight, find_bad_weight, first_bad
-from orchestrator.program.graph import Graph, ModelFile, State, Tensor
+from orchestrator.program.graph import Graph, ModelFile, Quantization, State, Tensor
 from orchestrator.program.importers.builder import FoldingBudget
 from orchestrator.program.importers.ports import Binding, Bound, Port, Ports
 from orchestrator.program.importers.tflite.builder import FoldingBuilder
@@ -24,8 +24,12 @@ from orchestrator.program.importers.tflite.network import (
 )
 from orchestrator.program.importers.tflite.refusals import refusals
 from orchestrator.program.importers.tflite.trained import trained_names
-from orchestrator.program.importers.tflite.translations import TRANSLATIONS
+from orchestrator.program.importers.tflite.translations import TRANSLATIONS, quantized
 from orchestrator.program.importers.tflite.translations.elementwise import fused_activation
+from orchestrator.program.importers.tflite.translations.quantized.conversions import (
+    with_float_weights,
+)
+from orchestrator.program.importers.tflite.translations.quantized.scaling import per_tensor
 from orchestrator.program.importers.tflite.translations.view import AGAIN, OperatorView
 from orchestrator.program.importers.tflite.variables import flow_for
 from orchestrator.program.inference import MAX_PORTS
@@ -75,7 +79,8 @@ class TfliteModel:
         outputs, origins = (*bound.outputs, *hidden.values()), importer.origins(graph)
         file = ModelFile("tflite", self._content, outputs, bound.constants, origins)
         trained = [name for name in trained if name in graph.constants]
-        return replace(graph, model=file, state=state, trained=tuple(trained))
+        graph = replace(graph, model=file, state=state, trained=tuple(trained))
+        return replace(graph, quantization=dict(_port_scales(network, graph, outputs)))
 
 
 def read(path: Path) -> TfliteModel:
@@ -89,6 +94,16 @@ def _port(name: str, tensor: TensorInfo) -> Port:
     return Port(name, tensor.type_name, sizes, tensor.shape if is_usable else None)
 
 
+def _port_scales(
+    network: Network, graph: Graph, outputs: Sequence[str]
+) -> Iterator[tuple[str, Quantization]]:
+    """`outputs` has the model's name for each output of the graph."""
+    in_model = dict(zip(graph.outputs, outputs, strict=True))
+    for name in (*graph.arguments, *graph.results):
+        if (tensor := network.tensors[in_model.get(name, name)]).is_quantized:
+            yield name, per_tensor(tensor, repr(abridged(name)))
+
+
 def _read(view: OperatorView) -> str:
     if not view.optional(0):
         message = "expected a variable with a value, but nothing initialises it"
@@ -100,7 +115,7 @@ class _Importer:
     """Takes the operators in order, and translates each into steps."""
 
     def __init__(self, network: Network, bound: Bound, trained: Collection[str] = ()) -> None:
-        self._tensors, self._trained = network.tensors, trained
+        self._network, self._tensors, self._trained = network, network.tensors, trained
         stored = {n: each.data for n, each in network.tensors.items() if each.data is not None}
         self._weights = {n: a for n, a in stored.items() if n not in network.inputs}
         self._weights |= bound.constants
@@ -142,9 +157,10 @@ class _Importer:
             abridged(operator.outputs[0].split(";")[0]),
             [self._results.get(name, name) for name in operator.inputs],
             operator.options,
-            [self._tensors[name].type_name for name in operator.outputs],
+            [self._tensors.get(name) for name in operator.inputs],
+            [self._tensors[name] for name in operator.outputs],
         )
-        made = _read(view) if operator.kind == READ else TRANSLATIONS[operator.kind](view)
+        made = self._translated(operator, view)
         results = [fused_activation(view, made)] if isinstance(made, str) else made
         if any(operator.inputs[(most := max(view.asked_for) + 1) :]):
             raise expected(f"at most {most} input{'s' * (most > 1)}", len(operator.inputs), AGAIN)
@@ -158,6 +174,16 @@ class _Importer:
         self._results.update(zip(operator.outputs, results, strict=True))
         if operator.kind in _UNPACKING and operator.inputs[0] in self._stored:
             self._stored.update(operator.outputs)
+
+    def _translated(self, operator: Operator, view: OperatorView) -> str | list[str]:
+        if operator.kind == READ:
+            return _read(view)
+        if self._network.is_quantized(operator):
+            made = quantized.TRANSLATIONS[operator.kind](view)
+            return [made] if isinstance(made, str) else made
+        if self._network.is_hybrid(operator):
+            view = with_float_weights(view)
+        return TRANSLATIONS[operator.kind](view)
 
     def _add_state(self, variable: str, tensor: str) -> None:
         """`tensor` is its initial value. A state begins as a constant, so one that is computed

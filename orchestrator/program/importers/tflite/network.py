@@ -12,6 +12,19 @@ from orchestrator.reference.kernels import Array
 HANDLE, READ, ASSIGN, CALL_ONCE = "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE"
 READ_NO_VALUES = ("SHAPE", "RANK", "ZEROS_LIKE")
 """The operators that need only the shape of their input."""
+_MAY_BE_HYBRID = (
+    *("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"),
+    *("FULLY_CONNECTED", "BATCH_MATMUL", "EMBEDDING_LOOKUP"),
+)
+
+
+class Scales(NamedTuple):
+    """As the file has them, so they may be nonsense."""
+
+    scales: Array
+    """In float32: one, or one for each index along `axis`."""
+    zero_points: Array
+    axis: int
 
 
 class TensorInfo(NamedTuple):
@@ -22,8 +35,13 @@ class TensorInfo(NamedTuple):
     signature: Shape
     """The shape, with -1 where a size may change."""
     data: Array | None
-    is_quantised: bool
+    quantization: Scales | None
     is_variable: bool
+
+    @property
+    def is_quantized(self) -> bool:
+        """A bias has scales too, but no kernel reads them."""
+        return self.quantization is not None and self.type_name in ("int8", "uint8")
 
 
 class Options(dict[str, Any]):
@@ -65,6 +83,19 @@ class Network:
     outputs: tuple[str, ...]
     initializers: tuple[Operator, ...] = ()
     """Those of the subgraphs that CALL_ONCE runs. Their tensors follow the others in `tensors`."""
+
+    def is_hybrid(self, operator: Operator) -> bool:
+        """Whether it computes in float from quantised weights, its input 1."""
+        weights = [self.tensors[name] for name in operator.inputs[1:2] if name]
+        return (
+            operator.kind in _MAY_BE_HYBRID
+            and any(each.is_quantized for each in weights)
+            and all(self.tensors[name].type_name == "float32" for name in operator.outputs)
+        )
+
+    def is_quantized(self, operator: Operator) -> bool:
+        names = filter(None, (*operator.inputs, *operator.outputs))
+        return any(self.tensors[n].is_quantized for n in names) and not self.is_hybrid(operator)
 
     @cached_property
     def variables(self) -> dict[str, str]:

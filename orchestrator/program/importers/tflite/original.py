@@ -14,7 +14,7 @@ from orchestrator.program.importers.tflite.network import (
     READ_NO_VALUES,
     Operator,
 )
-from orchestrator.program.importers.tflite.oracle import DEFINITIONS
+from orchestrator.program.importers.tflite.oracle import DEFINITIONS, quantized
 from orchestrator.program.importers.tflite.oracle.call import Call
 from orchestrator.program.reference.evaluation import widened
 from orchestrator.reference.kernels import Array
@@ -39,7 +39,7 @@ class Original:
         variables = dict.fromkeys(network.variables.values())
         if not set(file.outputs) <= {*network.outputs, *variables}:
             raise BuildError("its inputs and outputs are not those of its TFLite model")
-        self._tensors, self._outputs = network.tensors, file.outputs
+        self._network, self._outputs = network, file.outputs
         operators = list(_with_copies(network.operators, network.variables))
         assigned = {each.outputs[0] for each in operators if each.kind == ASSIGN}
         # What a call reads of a variable, the call before must have computed.
@@ -94,15 +94,16 @@ class Original:
     def _results(
         self, operator: Operator, values: Mapping[str, Array], varies: bool
     ) -> dict[str, Array]:
-        results, types = {}, [self._tensors[name].type_name for name in operator.outputs]
+        tensors = self._network.tensors
+        results, types = {}, [tensors[name].type_name for name in operator.outputs]
         try:
             if operator.kind in (READ, ASSIGN):
                 return {operator.outputs[0]: values[operator.inputs[0]]}
             args = [widened(values[name]) if name else None for name in operator.inputs]
-            call = Call(args, operator.options, types)
+            names = (*operator.inputs, operator.outputs[0])
+            scales = [tensors[name].quantization if name else None for name in names]
             with np.errstate(all="ignore"):
-                made = DEFINITIONS[operator.kind](call)
-                arrays = made if isinstance(made, list) else [call.activated(made)]
+                arrays = self._computed(operator, Call(args, operator.options, types, scales))
                 for name, own, array in zip(operator.outputs, types, arrays, strict=True):
                     is_wide = varies and "float" in own
                     results[name] = np.asarray(array, np.float64 if is_wide else own)
@@ -110,6 +111,14 @@ class Original:
             message = f"the model's {operator.title} cannot be evaluated: {error}"
             raise EvaluationError(message) from None
         return results
+
+    def _computed(self, operator: Operator, call: Call) -> list[Array]:
+        if self._network.is_quantized(operator) and operator.kind in quantized.DEFINITIONS:
+            return [quantized.DEFINITIONS[operator.kind](call)]
+        if self._network.is_hybrid(operator):
+            call = call.with_args({1: call.dequantized(1)})
+        made = DEFINITIONS[operator.kind](call)
+        return made if isinstance(made, list) else [call.activated(made)]
 
 
 def _with_copies(operators: Iterable[Operator], variables: Mapping[str, str]) -> Iterator[Operator]:

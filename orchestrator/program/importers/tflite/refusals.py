@@ -14,11 +14,10 @@ from orchestrator.program.importers.tflite.network import (
     Operator,
     TensorInfo,
 )
-from orchestrator.program.importers.tflite.translations import TRANSLATIONS
+from orchestrator.program.importers.tflite.translations import TRANSLATIONS, quantized
 from orchestrator.program.importers.tflite.variables import Flow
 
 _WIDENING = ("DEQUANTIZE", "CAST")
-_QUANTISED_WEIGHTS, _QUANTISED = "quantised weights", "quantised activations"
 _OWN_STATE = "tensors in which an operator keeps its own state between calls"
 _OF_VARIABLES = (HANDLE, READ, ASSIGN)
 
@@ -26,25 +25,39 @@ _OF_VARIABLES = (HANDLE, READ, ASSIGN)
 def refusals(network: Network, flow: Flow) -> Iterator[Mistake]:
     """Yields one Mistake, or none."""
     operators, tensors = defaultdict(list), defaultdict(list)
-    used: list[str] = []
+    users: dict[str, Operator] = {}
     for operator in flow.operators:
         names = (*operator.inputs, *operator.outputs)
-        used += (n for n in names if n not in flow.nexts or operator.kind not in _OF_VARIABLES)
-        if operator.kind not in TRANSLATIONS and operator.kind not in _OF_VARIABLES:
-            operators[ascii(abridged(operator.kind))[1:-1]].append(operator.label)
+        for name in filter(None, names):
+            if name not in flow.nexts or operator.kind not in _OF_VARIABLES:
+                users.setdefault(name, operator)
+        if lacking := _lacking(network, operator):
+            operators[lacking].append(operator.label)
     halves = _widened_halves(network, flow.operators)
-    for name in dict.fromkeys(filter(None, used)):
+    for name, user in users.items():
         if name not in halves and (fault := _fault(network.tensors[name])):
-            tensors[fault].append(repr(abridged(name.split(";")[0])))
+            tensors[fault].append(f"{abridged(name.split(';')[0])!r} in {user.title}")
     if not operators and not tensors:
         return
     found = "; ".join([*_counted(dict(sorted(operators.items()))), *_counted(tensors)])
     suggestion = "docs/tflite.md lists the operators and the types that orch compiles"
-    if tensors.keys() & {_QUANTISED_WEIGHTS, _QUANTISED}:
-        suggestion = f"convert the model in float32 or with float16 weights; {suggestion}"
+    if any(network.tensors[name].quantization for name in users):
+        suggestion = f"convert the model in int8 or in float32; {suggestion}"
     if "WHILE" in operators:
         suggestion = f"give a Keras LSTM or GRU unroll=True; {suggestion}"
     yield Mistake(f"expected only supported operators and tensors, got {found}", suggestion)
+
+
+def _lacking(network: Network, operator: Operator) -> str | None:
+    """What to call the operator, if it has no translation."""
+    kind = operator.kind
+    if kind in _OF_VARIABLES:
+        return None
+    if kind not in TRANSLATIONS and kind not in quantized.TRANSLATIONS:
+        return ascii(abridged(kind))[1:-1]
+    if network.is_quantized(operator):
+        return None if kind in quantized.TRANSLATIONS else f"quantised {kind}"
+    return None if kind in TRANSLATIONS else f"{kind} without scales"
 
 
 def _counted(places: Mapping[str, Sequence[str]]) -> Iterator[str]:
@@ -54,8 +67,6 @@ def _counted(places: Mapping[str, Sequence[str]]) -> Iterator[str]:
 def _fault(tensor: TensorInfo) -> str | None:
     if tensor.is_variable:
         return _OWN_STATE
-    if tensor.is_quantised:
-        return _QUANTISED if tensor.data is None else _QUANTISED_WEIGHTS
     return None if tensor.type_name in BY_NUMPY_NAME else f"tensors of {tensor.type_name}"
 
 

@@ -1,6 +1,7 @@
 """Models written in ONNX's text form, and builds of them."""
 
 import ctypes
+from functools import cache
 
 import numpy as np
 import onnx
@@ -65,11 +66,20 @@ def runner(folder, manifest):
     toolchain.run("ld.lld", *arguments, folder=folder)
     library, programs = ctypes.CDLL(str(folder / "demo.so")), {p.name: p for p in manifest.programs}
 
+    @cache
+    def memories(name):
+        """Its state, if it has any, lasts from call to call."""
+        program = programs[name]
+        arrays = allocate(*(each.size + 1 for each in program.memories))
+        if program.state is not None:
+            library[f"{program.symbol}_reset"](*(ctypes.c_void_p(a.ctypes.data) for a in arrays))
+        return arrays
+
     def call(name, *inputs):
         program = programs[name]
         results = [unwritten(port) for port in program.results]
         arrays = [*(np.array(x, order="C") for x in inputs), *results]
-        arrays += allocate(program.scratch_bytes + 1)
+        arrays += memories(name)
         library[program.symbol](*(ctypes.c_void_p(array.ctypes.data) for array in arrays))
         return results
 

@@ -22,17 +22,20 @@ def quantised(*scales):
 
 def test_all_that_is_refused_is_in_one_message(tmp_path):
     w = Writer()
-    weights = w.constant(np.ones((2, 2), np.int8), name="kernel", **quantised(0.5, 0.25))
-    x = w.op("FULLY_CONNECTED", w.input(1, 2), weights, None)
+    x = w.op("COS", w.input(1, 2, dtype="int8", **quantised(0.5)))
     x = w.op("SVDF", x, w.tensor([2], name="memory", isVariable=True))
     x = w.op("FlexErf", w.op("TOPK_V2", w.op("TOPK_V2", x, 1), 1))
-    w.operator("QUANTIZE", [x], [y := w.tensor([1], "int8", name="y", **quantised(0.1))])
+    w.operator("QUANTIZE", [x], [y := w.tensor([1], "int8", name="y")])
     w.op("WHILE", x)
     message = refusal(w.finish(y, w.op("CAST", x, dtype="int16")), tmp_path).splitlines()[0]
     for part in (
-        *("QUANTIZE × 1, at operator 5 'y'", "SVDF × 1", "TOPK_V2 × 2, first at operator 2"),
-        *("custom FlexErf × 1", "quantised weights × 1, at 'kernel'", "tensors of int16 × 1"),
-        *("quantised activations × 1, at 'y'", "state between calls × 1, at 'memory'"),
+        *(
+            "QUANTIZE without scales × 1, at operator 5 'y'",
+            "SVDF × 1",
+            "TOPK_V2 × 2, first at operator 2",
+        ),
+        *("custom FlexErf × 1", "quantised COS × 1, at operator 0", "tensors of int16 × 1"),
+        *("' in operator 7 't11' (CAST)", "state between calls × 1, at 'memory'"),
     ):
         assert part in message
     assert "WHILE" not in message and "damaged" not in message

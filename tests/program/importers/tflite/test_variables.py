@@ -19,7 +19,7 @@ from tests.program.importers.tflite.making import (
     run_litert_calls,
 )
 from tests.program.importers.tflite.stateful import STATEFUL, stateful
-from tests.program.importers.tflite.test_mistakes import corruptions, quantised
+from tests.program.importers.tflite.test_mistakes import corruptions
 
 
 def initial_state(graph):
@@ -106,14 +106,6 @@ def growing(w):
     return y
 
 
-def in_int8(w):
-    with w.initializing():
-        w.assign(w.handle("v"), w.constant(np.ones(2, np.int8), **quantised(0.5)))
-    y = w.read(handle := w.handle("v"), [2], "int8")
-    w.assign(handle, w.input(2, dtype="int8"))
-    return y
-
-
 def with_a_loop(w):
     """The loop's body could assign the variable."""
     y = w.read(w.variable("v", w.random(2)), [2])
@@ -143,7 +135,6 @@ def with_many(w):
     [
         (uninitialised, "(READ_VARIABLE), expected a variable with a value"),
         (growing, "(ASSIGN_VARIABLE), expected f32[2] for 'v', as it begins, got f32[4]"),
-        (in_int8, "quantised weights × 1"),
         (with_a_loop, "got WHILE × 1"),
         (initialised_late, "CALL_ONCE that is not first × 1"),
         (without_its_subgraph, "it has no subgraph 1"),

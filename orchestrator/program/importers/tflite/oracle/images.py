@@ -84,7 +84,7 @@ def _transpose_conv_with_bias(call: Call) -> Array:
     return call.with_bias(_scattered(x, weights, sizes.tolist(), (down, right), is_same), 2)
 
 
-def _pooled(call: Call, x: Array, combine: np.ufunc, fill: float) -> Array:
+def pooled(call: Call, x: Array, combine: np.ufunc, fill: float) -> Array:
     taps = call.options["filter_height"], call.options["filter_width"]
     windows = _windows(call, x, taps, fill)
     return np.asarray(reduce(combine, (windows[:, :, :, i, j] for i, j in np.ndindex(*taps))))
@@ -92,13 +92,13 @@ def _pooled(call: Call, x: Array, combine: np.ufunc, fill: float) -> Array:
 
 def _average(call: Call, x: Array) -> Array:
     """The padding does not count."""
-    counts = _pooled(call, np.ones((1, *x.shape[1:3], 1)), np.add, 0)
-    return np.asarray(_pooled(call, x, np.add, 0) / counts)
+    counts = pooled(call, np.ones((1, *x.shape[1:3], 1)), np.add, 0)
+    return np.asarray(pooled(call, x, np.add, 0) / counts)
 
 
 def _max_pool(call: Call) -> Array:
     x = call[0]
-    return _pooled(call, x, np.maximum, -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min)
+    return pooled(call, x, np.maximum, -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min)
 
 
 def _resize_bilinear(call: Call) -> Array:

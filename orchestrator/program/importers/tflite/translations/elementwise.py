@@ -22,16 +22,20 @@ _BINARY = {
     "MAXIMUM": "max",
     "FLOOR_MOD": "mod",
 }
-_CLIPS = {"RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1), "RELU_0_TO_1": (0, 1)}
+CLIPS = {"RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1), "RELU_0_TO_1": (0, 1)}
+
+
+def fused_kind(view: OperatorView) -> str:
+    kind: str = view.options["fused_activation_function"] or "NONE"
+    if kind not in ("NONE", "RELU", *CLIPS):
+        # The schema has more, but LiteRT's kernels refuse them or leave them out in silence.
+        raise expected("a fused activation that is a kind of RELU", kind, AGAIN)
+    return kind
 
 
 def fused_activation(view: OperatorView, x: str) -> str:
-    kind = view.options["fused_activation_function"] or "NONE"
-    if kind in _CLIPS:
-        return view.step("clip", x, min=_CLIPS[kind][0], max=_CLIPS[kind][1])
-    if kind not in ("NONE", "RELU"):
-        # The schema has more, but LiteRT's kernels refuse them or leave them out in silence.
-        raise expected("a fused activation that is a kind of RELU", kind, AGAIN)
+    if (kind := fused_kind(view)) in CLIPS:
+        return view.step("clip", x, min=CLIPS[kind][0], max=CLIPS[kind][1])
     return x if kind == "NONE" else view.step("relu", x)
 
 
@@ -83,7 +87,7 @@ def _gelu(view: OperatorView) -> str:
 TRANSLATIONS: dict[str, Callable[[OperatorView], str]] = {
     **{kind: partial(_direct, op, 1) for kind, op in _UNARY.items()},
     **{kind: partial(_direct, op, 2) for kind, op in _BINARY.items()},
-    **{kind: partial(_direct, "clip", 1, min=a, max=b) for kind, (a, b) in _CLIPS.items()},
+    **{kind: partial(_direct, "clip", 1, min=a, max=b) for kind, (a, b) in CLIPS.items()},
     "ADD_N": lambda view: reduce(partial(view.step, "add"), view.every_input()),
     "SQUARE": lambda view: _squared(view, view.input(0)),
     "SQUARED_DIFFERENCE": lambda view: _squared(view, _direct("sub", 2, view)),

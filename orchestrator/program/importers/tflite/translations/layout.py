@@ -49,14 +49,14 @@ def _widths(view: OperatorView, position: int, count: int) -> tuple[list[int], l
     return pairs[::2], pairs[1::2]
 
 
-def _pad(view: OperatorView, mode: str = "constant") -> str:
+def pad(view: OperatorView, mode: str = "constant", zero: int = 0) -> str:
     shape = view.shape(x := view.input(0))
     before, after = _widths(view, 1, len(shape))
     if mode != "constant" and any(
         max(a, b) > n for a, b, n in zip(before, after, shape, strict=True)
     ):
         raise expected(f"widths that fit into {list(shape)}", (*before, *after), AGAIN)
-    fill = view.optional(2)
+    fill: Sequence[str | int] = view.optional(2) or [zero] * bool(zero)
     return view.step("pad", x, *fill, pads=before + after, mode=mode) if any(before + after) else x
 
 
@@ -95,10 +95,10 @@ def _block_shape(view: OperatorView) -> list[int]:
     return block
 
 
-def _space_to_batch(view: OperatorView) -> str:
+def space_to_batch(view: OperatorView, zero: int = 0) -> str:
     rank = len(block := _block_shape(view))
     before, after = _widths(view, 2, rank)
-    x = view.step("pad", view.input(0), pads=[0, *before, 0, 0, *after, 0])
+    x = view.step("pad", view.input(0), zero, pads=[0, *before, 0, 0, *after, 0])
     batch, *sizes, channels = view.shape(x)
     counts = _blocks(sizes, block)
     x = view.reshape(x, batch, *(n for pair in zip(counts, block, strict=True) for n in pair), -1)
@@ -159,12 +159,12 @@ TRANSLATIONS: dict[str, Callable[[OperatorView], str]] = {
     "PACK": _pack,
     "TILE": lambda view: view.step("tile", view.input(0), repeats=view.integers(1)),
     "BROADCAST_TO": lambda view: _broadcast(view, view.input(0), view.integers(1)),
-    "PAD": _pad,
-    "PADV2": _pad,
-    "MIRROR_PAD": lambda view: _pad(view, "symmetric" if view.options["mode"] else "reflect"),
+    "PAD": pad,
+    "PADV2": pad,
+    "MIRROR_PAD": lambda view: pad(view, "symmetric" if view.options["mode"] else "reflect"),
     "SPACE_TO_DEPTH": _space_to_depth,
     "DEPTH_TO_SPACE": _depth_to_space,
-    "SPACE_TO_BATCH_ND": _space_to_batch,
+    "SPACE_TO_BATCH_ND": space_to_batch,
     "BATCH_TO_SPACE_ND": _batch_to_space,
     "SHAPE": lambda view: _constant(view, view.shape(view.input(0))),
     "RANK": lambda view: _constant(view, len(view.shape(view.input(0)))),

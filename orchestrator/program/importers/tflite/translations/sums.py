@@ -14,29 +14,34 @@ _LEAST_NORM = 1e-6
 """L2_NORMALIZATION divides by no less."""
 
 
-def _fully_connected(view: OperatorView) -> str:
+def dense_factors(view: OperatorView) -> tuple[str, str]:
+    """Those of FULLY_CONNECTED, as a matmul takes them."""
     if view.options["weights_format"]:
         raise Mistake("expected weights in the default format, got shuffled ones", AGAIN)
     x, w = view.input(0), view.input(1, rank=2)
     rows = x if view.options["keep_num_dims"] else view.reshape(x, -1, view.shape(w)[1])
-    y = view.step("matmul", rows, view.transpose(w, 1, 0))
+    return rows, view.transpose(w, 1, 0)
+
+
+def _fully_connected(view: OperatorView) -> str:
+    y = view.step("matmul", *dense_factors(view))
     for bias in view.optional(2):
-        y = view.step("add", y, view.reshape(bias, view.shape(w)[0]))
+        y = view.step("add", y, view.reshape(bias, view.shape(y)[-1]))
     return y
 
 
-def _batch_matmul(view: OperatorView) -> str:
+def batch_factors(view: OperatorView) -> tuple[str, str]:
     def factor(position: int, key: str) -> str:
         rank = len(view.shape(x := view.input(position)))
         if rank < 2:
             raise expected("matrices", view.shape(x), AGAIN)
         return view.transpose(x, *range(rank - 2), rank - 1, rank - 2) if view.options[key] else x
 
-    return view.step("matmul", factor(0, "adj_x"), factor(1, "adj_y"))
+    return factor(0, "adj_x"), factor(1, "adj_y")
 
 
-def _reduce(fn: str, view: OperatorView) -> str:
-    rank = len(view.shape(x := view.input(0)))
+def reduction(fn: str, view: OperatorView, x: str | None = None) -> str:
+    rank = len(view.shape(x := x or view.input(0)))
     axes = sorted({view.axis(axis, rank) for axis in view.integers(1)}) if rank else []
     keepdims = bool(view.options["keep_dims"])
     return view.step("reduce", x, fn=fn, axes=axes, keepdims=keepdims) if axes else x
@@ -69,8 +74,8 @@ def _l2_normalization(view: OperatorView) -> str:
 
 TRANSLATIONS: dict[str, Callable[[OperatorView], str]] = {
     "FULLY_CONNECTED": _fully_connected,
-    "BATCH_MATMUL": _batch_matmul,
-    **{kind: partial(_reduce, fn) for kind, fn in _REDUCTIONS.items()},
+    "BATCH_MATMUL": lambda view: view.step("matmul", *batch_factors(view)),
+    **{kind: partial(reduction, fn) for kind, fn in _REDUCTIONS.items()},
     "CUMSUM": _cumsum,
     "SOFTMAX": _softmax,
     "LOG_SOFTMAX": lambda view: view.step("log_softmax", view.input(0)),

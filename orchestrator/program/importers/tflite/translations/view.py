@@ -10,7 +10,7 @@ from orchestrator.dtypes import BY_NUMPY_NAME, DType
 from orchestrator.fields import Mistake, abridged, expected
 from orchestrator.ir.strides import Shape
 from orchestrator.program.importers.tflite.builder import FoldingBuilder
-from orchestrator.program.importers.tflite.network import Options
+from orchestrator.program.importers.tflite.network import Options, TensorInfo
 from orchestrator.reference.kernels import Array
 
 AGAIN = "convert the model again"
@@ -26,12 +26,18 @@ class OperatorView:
     inputs: Sequence[str]
     """Names in the graph. An input that is left out is an empty string."""
     options: Options
-    result_types: Sequence[str]
-    """numpy's names for the types that the file declares."""
+    declared_inputs: Sequence[TensorInfo | None]
+    """What the file says of each."""
+    declared_results: Sequence[TensorInfo]
     asked_for: set[int] = field(default_factory=set)
     """The positions of the inputs that the translation has asked for."""
     values_read: set[int] = field(default_factory=set)
     """The positions of those whose values it has read, which no caller can replace."""
+
+    @property
+    def result_types(self) -> list[str]:
+        """numpy's names for the types that the file declares."""
+        return [each.type_name for each in self.declared_results]
 
     @property
     def result_type(self) -> DType:

@@ -1,0 +1,114 @@
+"""Activations. A straight one is arithmetic, which fuses; a curved one is a table of 256 bytes."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from orchestrator.dtypes import DType
+from orchestrator.fields import expected
+from orchestrator.program.importers.tflite.translations.elementwise import CLIPS
+from orchestrator.program.importers.tflite.translations.quantized import fixed_point
+from orchestrator.program.importers.tflite.translations.quantized.fixed_point import (
+    doubled,
+    halved,
+    times,
+)
+from orchestrator.program.importers.tflite.translations.quantized.scaling import (
+    Multiplier,
+    bounds,
+    centred,
+    of_input,
+    of_result,
+    requantized,
+    saturated,
+)
+from orchestrator.program.importers.tflite.translations.view import AGAIN, OperatorView
+
+
+def _relu(kind: str, view: OperatorView) -> str:
+    x, result = of_input(view, 0), of_result(view)
+    # TFLite Micro's RELU6 does not look at its result's scale.
+    if x == result or kind == "RELU6":
+        return view.step("clip", view.input(0), **bounds(kind, x))
+    return requantized(view, centred(view, 0), Multiplier.of(x.scale / result.scale), kind)
+
+
+def _two_slopes(view: OperatorView, x: str, above: float, below: float, sloped: str) -> str:
+    """x times `above`, or where it is negative, `sloped` times `below`."""
+    arms = (
+        view.step("rescale", each, *Multiplier.of(ratio).args(view))
+        for each, ratio in ((sloped, below), (x, above))
+    )
+    y = view.step("where", view.step("less", x, 0), *arms)
+    return saturated(view, y, DType.I8, of_result(view).zero_point)
+
+
+def _leaky_relu(view: OperatorView) -> str:
+    scale, result, x = of_input(view, 0).scale, of_result(view).scale, centred(view, 0)
+    return _two_slopes(view, x, scale / result, scale * view.options["alpha"] / result, x)
+
+
+def _prelu(view: OperatorView) -> str:
+    scale, result, x = of_input(view, 0).scale, of_result(view).scale, centred(view, 0)
+    below = scale * of_input(view, 1).scale / result
+    return _two_slopes(view, x, scale / result, below, view.step("mul", x, centred(view, 1)))
+
+
+def _tabulated(view: OperatorView, function: Callable[[int], int]) -> str:
+    """`function` takes an element less its zero point. Its result saturates."""
+    zero_point = of_input(view, 0).zero_point
+    elements = np.arange(256, dtype=np.uint8).view(np.int8).tolist()
+    values = [doubled(function(each - zero_point), 0, bits=7) for each in elements]
+    table = view.new_constant(np.array(values, np.int8))
+    return view.step("gather", table, view.cast(view.input(0), DType.U8))
+
+
+def _sigmoidal(function: Callable[[int], int], bits: int, zero: int, view: OperatorView) -> str:
+    """The result has `bits` behind the point and the zero point `zero`, whatever the file says."""
+    of_result(view)
+    mantissa, shift = map(int, Multiplier.of(of_input(view, 0).scale))
+    shift += 27  # To Q4.
+    radius = (15 << 58) >> 31 + shift
+
+    def level(x: int) -> int:
+        if abs(x) >= radius:
+            return 127 if x > -radius else -128
+        return halved(function(fixed_point.rescaled(x, mantissa, shift)), 31 - bits) + zero
+
+    return _tabulated(view, level)
+
+
+def _in_16_bits(ratio: float) -> tuple[int, int]:
+    mantissa, shift = map(int, Multiplier.of(ratio))
+    return min((mantissa + (1 << 15)) >> 16, 2**15 - 1), shift
+
+
+def _hard_swish(view: OperatorView) -> str:
+    """x times a ramp from 0 at -3 to 1 at 3, in 16 bits."""
+    fine, result = of_input(view, 0).scale / 128, of_result(view)
+    ramp_mantissa, ramp_shift = _in_16_bits(fine / (3 / 32768))
+    mantissa, shift = _in_16_bits(fine / result.scale)
+    if shift > 0:
+        raise expected(f"a scale above {fine:.9g} for its result", result.scale, AGAIN)
+
+    def level(x: int) -> int:
+        x <<= 7
+        if ramp_shift > 0:
+            ramp = doubled(times(doubled(x, ramp_shift - 1, 15), ramp_mantissa, 15), 1, 15)
+        else:
+            ramp = halved(times(x, ramp_mantissa, 15), -ramp_shift)
+        product = ((ramp + (1 << 15)) >> 1) * times(x, mantissa, 15)
+        return halved(int(product / (1 << 15)), -shift) + result.zero_point
+
+    return _tabulated(view, level)
+
+
+TRANSLATIONS: dict[str, Callable[[OperatorView], str]] = {
+    **{kind: partial(_relu, kind) for kind in ("RELU", *CLIPS)},
+    "LEAKY_RELU": _leaky_relu,
+    "PRELU": _prelu,
+    "LOGISTIC": partial(_sigmoidal, fixed_point.logistic, 8, -128),
+    "TANH": partial(_sigmoidal, fixed_point.tanh, 7, 0),
+    "HARD_SWISH": _hard_swish,
+}
