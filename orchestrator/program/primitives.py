@@ -58,6 +58,11 @@ class Map(Value):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Expansion(Map):
+    """Is computed in each call even from constants, which take less room than it does."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Reduction(Value):
     fn: str
     axes: tuple[int, ...]

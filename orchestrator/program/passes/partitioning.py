@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from orchestrator.program.graph import Graph
 from orchestrator.program.passes.rewriting import Lowered
-from orchestrator.program.primitives import Constant, Stateful, Value
+from orchestrator.program.primitives import Constant, Expansion, Stateful, Value
 
 
 class Rate(IntEnum):
@@ -42,6 +42,7 @@ def partition(lowered: Lowered, graph: Graph) -> Partition:
     rates |= dict.fromkeys(others, Rate.EACH_CALL)  # Among them is the state, outside a stream.
     for value in lowered.values:
         least = Rate.EACH_FRAME if isinstance(value, Stateful) else Rate.ONCE
+        least = Rate.EACH_CALL if isinstance(value, Expansion) else least
         rates.setdefault(value, max([least, *(rates[each] for each in value.operands)]))
 
     def read_at(rate: Rate) -> list[Value]:

@@ -15,6 +15,8 @@ from orchestrator.program import primitives
 from orchestrator.program.passes.folding import fold
 from orchestrator.program.primitives import Constant, Factor, Input, Map, Scan, Stateful, Value
 
+_NEVER_FOLDED = (Stateful, primitives.Expansion)
+
 
 class Assignment(NamedTuple):
     """Part of a reset: it gives a value to a variable, which is an input that lies in the state."""
@@ -151,13 +153,35 @@ def _fold_scan(scan: Scan, name: str) -> Constant:
 
 def _simplify(value: Value, name: str) -> Value:
     arrays = [each.array for each in value.operands if isinstance(each, Constant)]
-    if arrays and len(arrays) == len(value.operands) and not isinstance(value, Stateful):
+    if isinstance(value, primitives.Reshape | primitives.Transpose) and not arrays:
+        return _with_moved_constants(value)
+    if arrays and len(arrays) == len(value.operands) and not isinstance(value, _NEVER_FOLDED):
         if isinstance(value, Scan):
             return _fold_scan(value, name)
         return Constant(value.dtype, value.shape, (), name, fold(value, arrays))
     if isinstance(value, Map) and any(array.size == 1 for array in arrays):
         return _with_numbers_inlined(value)
     return value
+
+
+def _with_moved_constants(move: Value) -> Value:
+    """Moves the constants of an expansion at build time, so that it is written in the order in
+    which it is read. Not if one that is broadcast, such as a scale, would grow."""
+    (expansion,) = move.operands
+    if not isinstance(expansion, primitives.Expansion):
+        return move
+    operands = []
+    for each in expansion.operands:
+        if not isinstance(each, Constant):
+            return move
+        array = fold(move, [np.broadcast_to(each.array, expansion.shape)])
+        for axis in range(array.ndim if each.shape != expansion.shape else 0):
+            first = array.take([0], axis)
+            array = first if (array == first).all() else array
+        if array.size > each.array.size:
+            return move
+        operands.append(primitives.constant(array, each.dtype, each.name))
+    return replace(expansion, shape=move.shape, operands=tuple(operands))
 
 
 def _with_numbers_inlined(value: Map) -> Map:

@@ -159,6 +159,7 @@ class _Importer:
             operator.options,
             [self._tensors.get(name) for name in operator.inputs],
             [self._tensors[name] for name in operator.outputs],
+            is_initializer=bool(operator.subgraph),
         )
         made = self._translated(operator, view)
         results = [fused_activation(view, made)] if isinstance(made, str) else made

@@ -12,10 +12,7 @@ from orchestrator.reference.kernels import Array
 HANDLE, READ, ASSIGN, CALL_ONCE = "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE"
 READ_NO_VALUES = ("SHAPE", "RANK", "ZEROS_LIKE")
 """The operators that need only the shape of their input."""
-_MAY_BE_HYBRID = (
-    *("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"),
-    *("FULLY_CONNECTED", "BATCH_MATMUL", "EMBEDDING_LOOKUP"),
-)
+PRODUCTS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL")
 
 
 class Scales(NamedTuple):
@@ -88,7 +85,7 @@ class Network:
         """Whether it computes in float from quantised weights, its input 1."""
         weights = [self.tensors[name] for name in operator.inputs[1:2] if name]
         return (
-            operator.kind in _MAY_BE_HYBRID
+            operator.kind in PRODUCTS
             and any(each.is_quantized for each in weights)
             and all(self.tensors[name].type_name == "float32" for name in operator.outputs)
         )

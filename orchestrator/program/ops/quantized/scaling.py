@@ -7,14 +7,14 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from orchestrator.dtypes import DType, spellings
-from orchestrator.fields import Mistake, integer, one_of
+from orchestrator.fields import Mistake, Switch, integer, one_of
 from orchestrator.ir.expr import Expr, convert, is_nan, nearest_integer, select
 from orchestrator.ir.math import fixed_point
 from orchestrator.ir.math.ordering import at_most
 from orchestrator.program.ops.base import Op, common_type
 from orchestrator.program.ops.elementwise import Elementwise
 from orchestrator.program.ops.quantized.multipliers import Saturation, lower_rescale
-from orchestrator.program.primitives import Value
+from orchestrator.program.primitives import Constant, Expansion, Map, Value
 from orchestrator.reference.kernels import Array
 
 _BYTES = (DType.I8, DType.U8)
@@ -167,6 +167,9 @@ class Dequantize(_Scaling):
     zero_point: Annotated[int, integer(-(2**31), 2**31 - 1)] = Field(
         0, description="The x that stands for 0."
     )
+    each_call: Switch = Field(
+        False, description="Store a constant x as it is, and convert it in each call."
+    )
 
     def result_type(self, dtypes: Sequence[DType]) -> DType:
         return DType.F32
@@ -183,6 +186,12 @@ class Dequantize(_Scaling):
     def expression(self, terms: Sequence[Expr]) -> Expr:
         x, scale = terms
         return convert(convert(x, DType.I32) - self.zero_point, DType.F32) * scale
+
+    def lower(self, args: Sequence[Value]) -> Value:
+        y = super().lower(args)
+        assert isinstance(y, Map)
+        is_kept = self.each_call and isinstance(args[0], Constant) and args[0].array.size > 1
+        return Expansion(y.dtype, y.shape, y.operands, y.expr) if is_kept else y
 
 
 def _rescaled(x: Array, multiplier: Array, shift: Array) -> Array:

@@ -271,8 +271,11 @@ def layouts(w):
 @case
 def beyond_micro(w):
     x = w.activations(2, 128)
+    indices = {"options": options("ArgMax", outputType=2), "dtype": "int32"}
     yield from (w.result(kind, x) for kind in ("RELU_N1_TO_1", "RELU_0_TO_1"))
     yield w.result("SPACE_TO_BATCH_ND", w.activations(1, 4, 6, 4), [2, 2], [[1, 1], [2, 0]])
+    for table in (w.weights(6, 5), w.weights(6, 5, axis=0)):
+        yield w.op("EMBEDDING_LOOKUP", w.op("ARG_MAX", w.activations(9, 6), 1, **indices), table)
     yield w.result("TILE", x, [2, 1])
     yield w.op("RANK", x, dtype="int32")
     yield w.result(

@@ -29,6 +29,8 @@ class OperatorView:
     declared_inputs: Sequence[TensorInfo | None]
     """What the file says of each."""
     declared_results: Sequence[TensorInfo]
+    is_initializer: bool = False
+    """Whether it runs only before the first call."""
     asked_for: set[int] = field(default_factory=set)
     """The positions of the inputs that the translation has asked for."""
     values_read: set[int] = field(default_factory=set)

@@ -116,9 +116,15 @@ def _padded(kind: str, call: Call) -> Array:
     return np.asarray(PLAIN[kind](call.with_args(moved))) + zero
 
 
+def _embedding_lookup(call: Call) -> Array:
+    table = call.dequantized(1) if call.result_types[0] == "float32" else call[1]
+    return np.asarray(PLAIN["EMBEDDING_LOOKUP"](call.with_args({1: table})))
+
+
 DEFINITIONS: dict[str, Callable[[Call], Array]] = {
     "QUANTIZE": _quantize,
     "DEQUANTIZE": lambda call: call.dequantized(0),
+    "EMBEDDING_LOOKUP": _embedding_lookup,
     "ADD": partial(_add, 1),
     "SUB": partial(_add, -1),
     "SQUARED_DIFFERENCE": _squared_difference,

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from orchestrator.program.importers.tflite.network import PRODUCTS
 from orchestrator.program.importers.tflite.oracle import DEFINITIONS as PLAIN
 from orchestrator.program.importers.tflite.oracle.call import Call
 from orchestrator.program.importers.tflite.oracle.images import pooled
@@ -85,9 +86,8 @@ def _softmax(call: Call) -> Array:
     return result(call, divided(product(share, exponentials), 1 << length + 3))
 
 
-_PRODUCTS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL")
 DEFINITIONS: dict[str, Callable[[Call], Array]] = {
-    **{kind: partial(_product, kind) for kind in _PRODUCTS},
+    **{kind: partial(_product, kind) for kind in PRODUCTS},
     "AVERAGE_POOL_2D": _average_pool,
     "MAX_POOL_2D": _max_pool,
     "SUM": partial(_total, is_mean=False),

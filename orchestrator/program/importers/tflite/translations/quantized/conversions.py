@@ -1,5 +1,6 @@
 """From floats to quantised tensors and back, and from one scale to another."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -16,6 +17,8 @@ from orchestrator.program.importers.tflite.translations.quantized.scaling import
 from orchestrator.program.importers.tflite.translations.view import OperatorView
 
 _BYTES = ("int8", "uint8")
+_LEAST_KEPT = 256
+"""Fewer weights than this are stored as floats, since a loop to convert them saves no room."""
 
 
 def _quantize(view: OperatorView) -> str:
@@ -29,14 +32,32 @@ def _quantize(view: OperatorView) -> str:
     return view.step("requantize", x, *Multiplier.of(ratio).args(view), **keys)
 
 
+def _scale(view: OperatorView, position: int) -> tuple[str | float, int]:
+    """An input's scale, as an arg that broadcasts to it, and its zero point."""
+    rank, declared = len(view.shape(view.input(position))), view.declared_inputs[position]
+    if not declared or not declared.quantization or len(declared.quantization.scales) == 1:
+        return of_input(view, position, _BYTES)
+    scales, shape = weight_scales(view, position).astype(np.float32), [1] * rank
+    shape[view.axis(declared.quantization.axis, rank)] = -1
+    return view.new_constant(scales.reshape(shape)), 0
+
+
 def _dequantized(view: OperatorView, position: int) -> str:
-    x, declared = view.input(position), view.declared_inputs[position]
-    if declared and declared.quantization and len(declared.quantization.scales) > 1:
-        scales, rank = weight_scales(view, position).astype(np.float32), len(view.shape(x))
-        after = rank - 1 - view.axis(declared.quantization.axis, rank)
-        return view.step("dequantize", x, view.new_constant(scales.reshape(-1, *[1] * after)))
-    scale, zero_point = of_input(view, position, _BYTES)
-    return view.step("dequantize", x, scale, zero_point=zero_point)
+    x, (scale, zero_point) = view.input(position), _scale(view, position)
+    is_large = math.prod(view.shape(x)) >= _LEAST_KEPT
+    each_call = is_large and x in view.builder.values and not view.is_initializer
+    return view.step("dequantize", x, scale, zero_point=zero_point, each_call=each_call)
+
+
+def _embedding_lookup(view: OperatorView) -> str:
+    """Only the rows that are looked up become floats."""
+    rows = view.step("gather", view.input(1), indices := view.input(0))
+    if not view.result_type.is_float:
+        return rows
+    scale, zero_point = _scale(view, 1)
+    if isinstance(scale, str):
+        scale = view.step("gather", scale, indices)
+    return view.step("dequantize", rows, scale, zero_point=zero_point)
 
 
 def with_float_weights(view: OperatorView) -> OperatorView:
@@ -47,4 +68,5 @@ def with_float_weights(view: OperatorView) -> OperatorView:
 TRANSLATIONS: dict[str, Callable[[OperatorView], str]] = {
     "QUANTIZE": _quantize,
     "DEQUANTIZE": lambda view: _dequantized(view, 0),
+    "EMBEDDING_LOOKUP": _embedding_lookup,
 }
