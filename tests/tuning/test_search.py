@@ -24,6 +24,7 @@ KERNELS = {
     "packed": MM | {"m": "runtime", "packed_b": True, "bias": True, "activation": "gelu"},
     "columns": MM | {"dtype": "f64", "layout": "col", "packed_b": True, "batch": 2},
     "whole": MM | {"dtype": "i32", "batch": "runtime", "stride_b": 0, "alpha": 3, "beta": -2},
+    "bytes": MM | {"dtype": "i8", "packed_b": True, "bias": True, "batch": 2, "alpha": -3},
     "wide": MM | {"n": "runtime", "trans_a": True},
     "vector": {"op": "gemv", "m": 9, "k": 11, "addend": True},
 }
@@ -49,7 +50,7 @@ def test_each_kind_of_plan_is_right_and_is_timed(tmp_path, name):
     (job,) = (each for each in jobs_of(path) if each.function == name)
     assert name in KERNELS or len(job.matmul.parameters) > 5
     ranked = ranked_plans(job.matmul, job.routine.options, job.target.facts)
-    kinds = {(p.strategy, p.matmul.is_transposed, p.matmul.b.strides): p for p in ranked[::-1]}
+    kinds = {(p.strategy, p.matmul.is_transposed, p.matmul.b): p for p in ranked[::-1]}
     harness = Harness(job, tmp_path)
     candidates = {kind: harness.compile(plan) for kind, plan in kinds.items()}
     assert [harness.fault_of(each) for each in candidates.values()] == [None] * len(kinds)
@@ -69,6 +70,42 @@ def test_each_kind_of_plan_for_a_convolution_is_right(tmp_path, filters, group):
     assert [harness.fault_of(harness.compile(plan)) for plan in kinds.values()] == [None] * len(
         kinds
     )
+    doubled = replace(ranked[0], matmul=replace(ranked[0].matmul, alpha=2))
+    assert harness.fault_of(harness.compile(doubled)) == "gave a wrong answer"
+
+
+def quantized_layer(op, shape, weights, **keys):
+    random, channels = np.random.default_rng(0), weights[0 if op == "conv_integer" else 1]
+    along = (channels, 1, 1) if op == "conv_integer" else (channels,)
+    constants = {
+        "w": random.integers(-128, 128, weights, np.int8),
+        "multiplier": random.integers(1 << 30, 1 << 31, along, np.int32),
+        "shift": random.integers(-10, -7, along, np.int32),
+    }
+    steps = {
+        "sums": {"op": op, "args": ["x", "w"], "zero_point": 3, **keys},
+        "y": {"op": "requantize", "args": ["sums", "multiplier", "shift"], "zero_point": -5},
+    }
+    inputs = {"x": {"dtype": "i8", "shape": shape}}
+    return {"inputs": inputs, "constants": constants, "steps": steps, "outputs": ["y"]}
+
+
+@pytest.mark.parametrize(
+    "net",
+    [
+        quantized_layer("matmul_integer", [3, 21], (21, 10)),
+        quantized_layer("conv_integer", [1, 3, 7, 9], (6, 3, 3, 3)),
+        quantized_layer("conv_integer", [1, 8, 5, 6], (8, 1, 3, 3), group=8),
+    ],
+    ids=["dense", "convolution", "depthwise"],
+)
+def test_each_kind_of_plan_for_a_quantised_layer_is_right(tmp_path, net):
+    _, job = jobs_of(write_recipe(tmp_path, programs={"net": net}))
+    assert job.matmul.c.dtype == "i8"
+    ranked = ranked_plans(job.matmul, job.routine.options, job.target.facts)
+    kinds = {(p.strategy, p.matmul.is_transposed, p.matmul.b): p for p in ranked[::-1]}
+    harness = Harness(job, tmp_path)
+    assert {harness.fault_of(harness.compile(plan)) for plan in kinds.values()} == {None}
     doubled = replace(ranked[0], matmul=replace(ranked[0].matmul, alpha=2))
     assert harness.fault_of(harness.compile(doubled)) == "gave a wrong answer"
 
