@@ -7,7 +7,9 @@ multiplied with many others.
 from llvmlite import ir
 
 from orchestrator.codegen.builder.llvm import intrinsic
+from orchestrator.codegen.builder.sve import Sve
 from orchestrator.codegen.builder.vectors import VectorBuilder, vector_of, width_of
+from orchestrator.dtypes import DType
 from orchestrator.target.dot_products import NEON_SDOT, DotProduct
 
 _BYTE, _HALF, _WORD = ir.IntType(8), ir.IntType(16), ir.IntType(32)
@@ -59,10 +61,7 @@ class DotProductBuilder:
                 # Only the intrinsic takes A from a lane.
                 return self._call("aarch64.neon.sdot.v4i32.v16i8", kind, total, y, x)
             case "sdot":
-                wide = vector_of(_WORD, 4 * lanes)
-                products = builder.mul(builder.sext(y, wide), builder.sext(x, wide))
-                name = f"vector.partial.reduce.add.v{lanes}i32.v{4 * lanes}i32"
-                return self._call(name, kind, total, products)
+                return Sve(builder, DType.I32).dot_product(total, y, x)
             case "sadalp":
                 pairs = self._call("aarch64.neon.saddlp.v4i32.v8i16", kind, builder.mul(x, y))
                 return builder.add(total, pairs)

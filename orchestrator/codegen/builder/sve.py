@@ -73,6 +73,13 @@ class Sve:
             takes_first = self._predicate(from_x)
         return self._fixed(self._builder.select(takes_first, first, second), len(lanes))
 
+    def dot_product(self, total: ir.Value, x: ir.Value, y: ir.Value) -> ir.Value:
+        """`sdot`. LLVM's own partial reduction may add a product to any lane."""
+        factors = map(Sve(self._builder, DType.I8)._scalable, (x, y))
+        name = f"llvm.aarch64.sve.sdot.{self._suffix}"
+        added = self._call(name, self._type, self._scalable(total), *factors)
+        return self._fixed(added, total.type.count)
+
     def _repeats_pair(self, x: ir.Value, lanes: Sequence[int | None]) -> bool:
         is_pair = x.type.count * self._size == 8 and len(lanes) * self._size > _GRANULE_BYTES
         return is_pair and all(lane == place % x.type.count for place, lane in enumerate(lanes))
