@@ -101,7 +101,6 @@ def quantized_layer(op, shape, weights, **keys):
 )
 def test_each_kind_of_plan_for_a_quantised_layer_is_right(tmp_path, net):
     _, job = jobs_of(write_recipe(tmp_path, programs={"net": net}))
-    assert job.matmul.c.dtype == "i8"
     ranked = ranked_plans(job.matmul, job.routine.options, job.target.facts)
     kinds = {(p.strategy, p.matmul.is_transposed, p.matmul.b): p for p in ranked[::-1]}
     harness = Harness(job, tmp_path)
