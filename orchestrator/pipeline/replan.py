@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from orchestrator.binary.inspect import ObjectFacts, inspect_for
 from orchestrator.codegen.compile import Plans, compile_plans
+from orchestrator.ir.matmul import Matmul
 from orchestrator.ir.routine import Routine
-from orchestrator.planner import Plan, plan_routine
+from orchestrator.planner import Plan, instruction_count, plan_routine
 from orchestrator.planner.constraints import stack_limit
 from orchestrator.target.model import CpuFacts, Target
 
@@ -67,7 +68,9 @@ def fallback_plans(routine: Routine, facts: CpuFacts) -> Iterator[Plan]:
 def is_faulty(routine: Routine, measured: ObjectFacts, target: Target) -> bool:
     function = measured.functions[routine.symbol]
     is_too_deep = function.stack_bytes > stack_limit(routine.options, target.facts)
-    return bool(function.inner_loop_spills) or is_too_deep
+    work = routine.computation
+    spills_on_purpose = isinstance(work, Matmul) and instruction_count.applies(work, target.facts)
+    return is_too_deep or (bool(function.inner_loop_spills) and not spills_on_purpose)
 
 
 def _plan_with(fallback: _Fallback, routine: Routine, facts: CpuFacts) -> Plan:

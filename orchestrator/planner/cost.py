@@ -7,6 +7,7 @@ shape, and the weights without a name were fitted to timings of that ranking.
 from math import ceil
 
 from orchestrator.ir.matmul import Matmul
+from orchestrator.planner import instruction_count
 from orchestrator.planner.tiles.base import Tile
 from orchestrator.planner.work import Work
 from orchestrator.target.model import CpuFacts
@@ -18,6 +19,8 @@ _PACKING_OVERHEAD_CYCLES = 20
 
 def tile_cycles(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
     """For one tile, through all of K and to its stores."""
+    if instruction_count.applies(matmul, facts):
+        return instruction_count.tile_instructions(tile, matmul, facts)
     core, steps = facts.core, tile.step_count(matmul)
     finish = _finishing_work(tile, matmul, facts)
     whole = _step_work(tile, matmul, facts) * steps + finish
@@ -46,6 +49,8 @@ def tile_cycles(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
 
 def fetch_cycles(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
     """To fetch the tile's code, once in a call."""
+    if instruction_count.applies(matmul, facts):
+        return instruction_count.code_price(tile, matmul, facts)
     if not facts.core.fetch_cycles_per_instruction:
         return 0
     before, iterations, after = tile.k_loop(tile.run(matmul))

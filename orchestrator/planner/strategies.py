@@ -7,7 +7,7 @@ from math import ceil, gcd
 
 from orchestrator.ir.matmul import Matmul
 from orchestrator.ir.sizes import RUNTIME, power_of_two_below
-from orchestrator.planner import cost
+from orchestrator.planner import cost, instruction_count
 from orchestrator.planner.constraints import Constraints
 from orchestrator.planner.plan import Band, MatmulPlan, Strip
 from orchestrator.planner.spans import Span, cut, cut_evenly, cut_with_overlap, trip_counts
@@ -107,10 +107,13 @@ def outer_rows(matmul: Matmul, columns: int, constraints: Constraints) -> list[O
         # Two narrower vectors that overlap, in the place of one with idle lanes.
         cuts.append(cut_into_chunks(columns, power_of_two_below(columns), None, may_overlap=True))
     kind = DepthwiseTile if matmul.is_depthwise else OuterTile
-    return [
+    rows = [
         kind(rows=1, columns=columns, width=chunks[0].width, chunks=chunks)
         for chunks in dict.fromkeys(cuts)
     ]
+    if instruction_count.applies(matmul, constraints.facts):
+        rows += [replace(row, reloads_a=True) for row in rows if isinstance(row, DepthwiseTile)]
+    return rows
 
 
 def _interleaved_rows(matmul: Matmul, columns: int, constraints: Constraints) -> Iterator[DotTile]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from orchestrator.ir.matmul import Matmul
 from orchestrator.ir.sizes import power_of_two_below, typical
-from orchestrator.planner import caches, cost
+from orchestrator.planner import caches, cost, instruction_count
 from orchestrator.planner.constraints import Constraints
 from orchestrator.planner.plan import Band, MatmulPlan, Strip
 from orchestrator.planner.spans import Span, cut, cut_evenly, trip_counts
@@ -20,6 +20,7 @@ from orchestrator.target.model import CpuFacts
 _TALLEST_TILE = 64
 _DEEPEST_PEELED_K = 256
 _MULTIPLY_ADDS_WITHOUT_A_LOOP = 160
+_MOST_STEPS_WRITTEN_OUT = 32
 _OPERATIONS_WITHOUT_A_LOOP_OF_TILES = 64
 _MULTIPLY_ADDS_IN_AN_ITERATION = 48
 _MULTIPLY_ADDS_IN_A_SHORT_ITERATION = 64
@@ -119,6 +120,9 @@ def _tiles_by_height(
 def _unrollings(matmul: Matmul, tile: Tile, constraints: Constraints) -> Iterator[Tile]:
     """The tile with each split of K that makes sense, and the unroll factor that suits it."""
     steps, in_a_run = tile.step_count(matmul), ceil(matmul.run / tile.step_terms)
+    if instruction_count.applies(matmul, constraints.facts) and not constraints.k_steps:
+        yield from _every_unrolling(matmul, tile, constraints.facts)
+        return
     # With this many accumulators, one is always ready for its next multiply-add.
     core = constraints.facts.core
     enough = core.multiply_add_latency * core.multiply_adds_per_cycle
@@ -138,6 +142,20 @@ def _unrollings(matmul: Matmul, tile: Tile, constraints: Constraints) -> Iterato
         yield unrolled
         yield from unrolled.variations(matmul, constraints.facts, may_unroll)
         yield from _with_loads_ahead(unrolled, matmul, constraints.facts, may_unroll)
+
+
+def _every_unrolling(matmul: Matmul, tile: Tile, facts: CpuFacts) -> Iterator[Tile]:
+    """For a cost model that weighs a loop's instructions against the length of the code."""
+    steps, in_a_run = tile.step_count(matmul), ceil(matmul.run / tile.step_terms)
+    factors = {in_a_run, *(n for n in (2, 3, 4, 6, 8, 16) if n < in_a_run)}
+    most = _MOST_STEPS_WRITTEN_OUT
+    if facts.byte_reach and not matmul.is_depthwise:
+        most = max(2, facts.byte_reach // tile.columns)
+    if tile.step_terms == 1:
+        factors.add(steps)
+    for k_steps in sorted(factors):
+        if k_steps <= most and not (tile.keeps_b and k_steps < steps):
+            yield replace(tile, k_steps=max(k_steps, 1))
 
 
 def _gains_from_peeling(tile: Tile, matmul: Matmul, facts: CpuFacts) -> bool:

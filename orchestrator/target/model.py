@@ -75,6 +75,8 @@ class CpuFacts:
     """What the pointers and counters leave for scalar integer arithmetic."""
     inner_loop_registers: int = 10
     """The same if only the innermost loop keeps its two pointers in registers."""
+    spills_outer_pointers: bool = False
+    """Whether a product of int8 needs those registers for its sums, as on a Cortex-M."""
     scalar_register_bytes: int = 8
     """Where it is 4, an f64 takes two registers."""
     emulated_types: tuple[DType, ...] = ()
@@ -95,8 +97,12 @@ class CpuFacts:
     """Such a load has an offset of fewer than so many elements. None if that is no concern."""
     vector_loads_have_offsets: bool = True
     """False where the address of each takes an instruction of its own."""
-    signed_byte_loads_have_offsets: bool = True
-    """False where the offset of each takes a register."""
+    byte_vector_reach: int | None = None
+    """A load of a vector of bytes has an offset of at most so many, in either direction."""
+    byte_reach: int | None = None
+    """On Thumb-1, a byte's offset is below this, or takes a register, as a signed one's does."""
+    has_integer_multiply_add: bool = True
+    """False on Thumb-1, whose multiplication also overwrites a factor."""
     multiplies_by_scalar: bool = False
     """A multiply-add can take one factor from a scalar register, so it needs no broadcast."""
     by_lane_bytes: int = 0

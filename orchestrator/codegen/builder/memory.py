@@ -262,10 +262,21 @@ class Loader:
                 # ARM it does not, and there the barrier would keep it from pairing them.
                 self._vectors.flow.barrier()
             start, size = window
-            base = self._base_for(start) if size == 1 else 0
+            base = self._base_for(start) if size == 1 else self._base_for_vector(start)
             self._windows[window] = self._vectors.load(self._bases[base], start - base, size)
             self._window_holding |= dict.fromkeys(range(start, start + size), window)
         return self._windows[window]
+
+    def _base_for_vector(self, start: int) -> int:
+        """The same for a vector of bytes."""
+        vectors, reach = self._vectors, self._vectors.facts.byte_vector_reach
+        if reach is None or vectors.dtype.size > 1:
+            return 0
+        base = next((each for each in reversed(self._bases) if abs(start - each) <= reach), None)
+        if base is None:
+            base = start + reach
+            self._bases[base] = vectors.flow.opaque(vectors.address(self._pointer, base))
+        return base
 
     def _base_for(self, element: int) -> int:
         """The offset of an address from which a broadcast load reaches the element. LLVM would
@@ -289,7 +300,7 @@ class WideningLoader(Loader):
         if offsets not in self._made:
             is_broadcast = self._is_broadcast(offsets)
             loaded = self._make((min(_used([offsets])),) if is_broadcast else offsets)
-            if not self._vectors.facts.signed_byte_loads_have_offsets:
+            if offsets[0] in range(self._vectors.facts.byte_reach or 0):
                 # LLVM would keep the offsets in registers. An unsigned load and `sxtb` need none.
                 unsigned = self._vectors.of_type(DType.U8).convert(loaded, DType.I32)
                 loaded = self._vectors.builder.trunc(

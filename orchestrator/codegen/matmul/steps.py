@@ -72,7 +72,7 @@ class Steps:
         tile, steps = self._tile, list(self._tile.steps(terms))
         all_lanes = [lanes for step in steps for lanes in step]
         # Overlapping windows have elements in common, which one loader would keep in registers.
-        splits_a = self.a.window and not self._matmul.is_depthwise
+        splits_a = self.a.window and not tile.shares_windows
         splits_b = self.b.window and not self._kept_b
         a_loaders = _loaders(partial(self._a_loader, at), all_lanes, "m" if splits_a else None)
         b_loaders = _loaders(partial(self._b_loader, at), all_lanes, "k" if splits_b else None)

@@ -85,6 +85,11 @@ class Tile(ABC):
         return self.k_lanes == 1
 
     @property
+    def shares_windows(self) -> bool:
+        """Whether an element of A that lies in the windows of several rows is loaded once."""
+        return False
+
+    @property
     def finishes_each_sum(self) -> bool:
         """Whether one accumulator takes all its steps before the next, which reads A in order."""
         is_dot_product = self.columns == 1 and self.width > 1 and self.k_lanes == self.width
@@ -191,16 +196,22 @@ class Tile(ABC):
             available = facts.integer_register_count
             if matmul.widens:
                 # An epilogue has too many pointers to keep, so the outer loops spill them anyway.
-                available = facts.inner_loop_registers + 1
+                available = facts.inner_loop_registers
         if self.loads_ahead:
             needed = sums + self._registers_loaded_ahead(matmul, facts)
         else:
             needed = sums + self.operand_registers(matmul, facts)
-        if not facts.multiply_add(matmul.b.dtype, dtype):
+        if matmul.widens and self.has_scalars and facts.spills_outer_pointers:
+            # A product has the register of a factor that is not used again, or else none.
+            needed += not facts.has_integer_multiply_add and self._reuses_both(matmul)
+        elif not facts.multiply_add(matmul.b.dtype, dtype):
             needed += 1  # For the product, until it is added.
         if not dtype.is_float and not facts.has_integer_multiply:
             needed += self.b_vectors + 3  # The multiplication is a sequence with temporaries.
         return needed * ceil(self.width / facts.lanes(dtype)) <= available
+
+    def _reuses_both(self, matmul: Matmul) -> bool:
+        return self.rows > 1 and (self.shares_windows if matmul.is_depthwise else self.columns > 1)
 
     def operand_registers(self, matmul: Matmul, facts: CpuFacts) -> int:
         """For A and B. Each vector of A is used once; those of B serve every row."""

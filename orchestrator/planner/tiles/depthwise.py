@@ -23,7 +23,21 @@ from orchestrator.target.model import CpuFacts
 class DepthwiseTile(OuterTile):
     kind = "depthwise"
 
+    reloads_a: bool = False
+    """It goes step by step instead, and loads A for each multiply-add. That holds one vector of B
+    in the place of a run's, and so leaves room for more rows."""
+
+    @property
+    def shares_windows(self) -> bool:
+        return not self.reloads_a
+
+    def details(self) -> list[str]:
+        return [*super().details(), *["reloads-a"] * self.reloads_a]
+
     def order(self, matmul: Matmul, steps: list[list[Lanes]]) -> list[tuple[int, int]]:
+        if self.reloads_a:
+            return super().order(matmul, steps)
+
         def place(pair: tuple[int, int]) -> tuple[int, int, int]:
             first = steps[pair[0]][pair[1]][0]
             assert first
@@ -49,6 +63,8 @@ class DepthwiseTile(OuterTile):
 
     def operand_registers(self, matmul: Matmul, facts: CpuFacts) -> int:
         for_b = self.held_b_vectors(matmul) if self.keeps_b else self._steps_at_once(matmul)
+        if self.reloads_a and not self.keeps_b:
+            for_b = self.b_vectors if self.rows > 1 else 1
         has_idle_lanes = self.chunks[-1].active < self.chunks[-1].width
         return for_b + (3 if has_idle_lanes else 1)
 
@@ -58,4 +74,4 @@ class DepthwiseTile(OuterTile):
         return self._row_work(a, False, facts) * (len(places) / steps)
 
     def _steps_at_once(self, matmul: Matmul) -> int:
-        return min(self.k_steps, matmul.run)
+        return 1 if self.reloads_a else min(self.k_steps, matmul.run)
