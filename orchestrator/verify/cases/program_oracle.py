@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from importlib import import_module
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from orchestrator.errors import BuildError, EvaluationError
 from orchestrator.program import importers
 from orchestrator.program.graph import Graph, ModelFile
 from orchestrator.program.importers.formats import FORMATS, Format
+from orchestrator.program.reference.evaluation import evaluate
 from orchestrator.program.reference.expectations import expectations
 from orchestrator.program.reference.slabs import Slab
 from orchestrator.reference.kernels import Array, Expectation
@@ -44,6 +45,19 @@ class Original(Protocol):
         `random`, such constants are rounded otherwise."""
 
 
+@runtime_checkable
+class HasTies(Protocol):
+    """An original that quantises real numbers. One that is very near a tie may take either level,
+    and all that follows depends on which. So there, and only there, it follows the graph."""
+
+    @property
+    def rounded_steps(self) -> list[str]:
+        """The names that the steps with those levels have, if the graph has them."""
+
+    def with_ties_as_in(self, levels: Mapping[str, Array]) -> Original:
+        """`levels` are the results of those steps, for the inputs that it will be given."""
+
+
 class Lead(NamedTuple):
     """The silence that a stream's model needs before the signal."""
 
@@ -57,6 +71,7 @@ class Oracle:
     ) -> None:
         """Raises a BuildError if the graph does not match its model."""
         self._graph, self._slabs, self._fast_math = graph, slabs, fast_math
+        self._lead = lead
         self._original: Original | None = None
         self.initial_state: dict[str, Array] = {}
         """What a model with variables of its own says that they start from."""
@@ -75,16 +90,22 @@ class Oracle:
         try:
             original = _original_of(graph.model)
             self.initial_state = original.initial_state
-            if lead:
-                original = _AfterSilence(original, graph, lead)
-            self._original = _checked(original, graph, format)
+            _check(self._with_lead(original), graph, format)
+            self._original = original
         except EvaluationError as error:
             self.gap = str(error)
 
     def expect(self, inputs: Mapping[str, Array]) -> Iterator[tuple[Slab, Estimates]]:
-        model = _ModelValues(self._graph, self._original, inputs) if self._original else None
+        original = self._original
+        if isinstance(original, HasTies):
+            names = self._graph.tensors.keys() & original.rounded_steps
+            original = original.with_ties_as_in(evaluate(self._graph, inputs, names))
+        model = _ModelValues(self._graph, self._with_lead(original), inputs) if original else None
         for slab in self._slabs:
             yield slab, self._estimates(slab, slab.inputs(inputs), model)
+
+    def _with_lead(self, original: Original) -> Original:
+        return _AfterSilence(original, self._graph, self._lead) if self._lead else original
 
     def _estimates(
         self, slab: Slab, inputs: Mapping[str, Array], model: "_ModelValues | None"
@@ -135,7 +156,7 @@ class _AfterSilence:
         return {name: whole[name][last] for name, last in self._last_frames.items()}
 
 
-def _checked(original: Original, graph: Graph, format: Format) -> Original:
+def _check(original: Original, graph: Graph, format: Format) -> None:
     if original.inputs != list(graph.inputs):
         raise BuildError(f"its inputs and outputs are not those of its {format.title} model")
     ones = {name: np.ones(t.shape, t.dtype.numpy_name) for name, t in graph.inputs.items()}
@@ -143,7 +164,6 @@ def _checked(original: Original, graph: Graph, format: Format) -> Original:
         if value.shape != graph.tensors[name].shape:
             message = f"in the {format.title} model, {name!r} has the shape {list(value.shape)}"
             raise BuildError(message)
-    return original
 
 
 def _outputs(graph: Graph, by_models_names: Mapping[str, Any]) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from orchestrator.program.importers.builder import GraphBuilder
 from orchestrator.program.importers.onnx.inference import ResultType
 from orchestrator.program.importers.onnx.nodes import Node, array_of
 from orchestrator.program.importers.onnx.powers import power
+from orchestrator.program.importers.onnx.quantized.grids import UNSIGNED_OFFSET, Grid
 from orchestrator.program.importers.onnx.translations import SELF_SHAPED, TRANSLATIONS
 from orchestrator.program.importers.onnx.translations.indexing import element_places, tuple_places
 from orchestrator.program.importers.onnx.translations.view import NodeView, Unsupported
@@ -250,6 +251,12 @@ def _dropout(given: _Given) -> list[Array]:
     return [given[0], np.ones(given.shape, bool)]
 
 
+def _quantize(given: _Given) -> Array:
+    axis = given.attributes["axis"]
+    levels = Grid.of(given.shape, given.dtype, given[1], given.optional(2), axis).levels(given[0])
+    return np.asarray(levels.astype(int) + (UNSIGNED_OFFSET if given.dtype == np.uint8 else 0))
+
+
 def _wide(x: Array) -> Array:
     return x if x.dtype.kind in "iub" else x.astype(np.float64)
 
@@ -292,6 +299,7 @@ _RULES: dict[str, _Rule] = {
     **dict.fromkeys(("Cast", "CastLike"), _cast),
     **dict.fromkeys(("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"), _unchanged),
     "Dropout": _dropout,
+    "QuantizeLinear": _quantize,
     "Expand": lambda given: np.broadcast_to(given[0], given.shape),
     "Transpose": lambda given: given[0].transpose(given.attributes.get("perm")),
     "Concat": _concat,

@@ -8,13 +8,15 @@ import onnx
 
 from orchestrator.dtypes import BY_NUMPY_NAME
 from orchestrator.fields import Mistake
-from orchestrator.program.graph import Graph, Tensor
+from orchestrator.program.graph import Graph, Quantization, Tensor
 from orchestrator.program.importers.builder import FoldingBudget, GraphBuilder
 from orchestrator.program.importers.onnx.constants import fold_node
 from orchestrator.program.importers.onnx.flattening import FlatGraph
 from orchestrator.program.importers.onnx.inference import ResultType, check_node, infer_results
 from orchestrator.program.importers.onnx.nodes import ML, Node, array_of, first_line
-from orchestrator.program.importers.onnx.translations import SELF_SHAPED, TRANSLATIONS
+from orchestrator.program.importers.onnx.quantized.grids import check_level_type
+from orchestrator.program.importers.onnx.quantized.translator import Translator
+from orchestrator.program.importers.onnx.translations import SELF_SHAPED
 from orchestrator.program.importers.onnx.translations.view import NodeView, Unsupported
 from orchestrator.program.importers.onnx.upgrades import upgraded
 from orchestrator.program.importers.ports import Bound
@@ -27,11 +29,12 @@ _BROADCASTING = """
     GreaterOrEqual
 """
 _MOVING_LABELS = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
+_KEEPING_LEVELS = ("DequantizeLinear", "MatMulInteger", "QLinearConv", "QLinearMatMul")
 
 
 def stays_a_step(node: Node) -> bool:
     """Whether it is left to the compiler's passes even if it reads only constants."""
-    return node.op in SELF_SHAPED or node.op == "Upsample"
+    return node.op in SELF_SHAPED or node.op in ("Upsample", *_KEEPING_LEVELS)
 
 
 class Converter:
@@ -45,6 +48,7 @@ class Converter:
         self.needed = flat.sources(bound.outputs)
         self.builder = GraphBuilder(bound.inputs, [*flat.inputs, *flat.weights, *flat.producers])
         self.builder.known |= bound.constants
+        self._translator = Translator(self.builder)
         self._expanded: dict[str, str] = {}
         """What each Expand's result was made of."""
         self._labels: set[str] = set()
@@ -82,6 +86,11 @@ class Converter:
         self._load(outputs)
         return self.builder.finish(outputs)
 
+    def quantization(self, ports: Mapping[str, str]) -> dict[str, Quantization]:
+        """`ports` has the model's name for each of the graph's."""
+        found = {name: self._translator.quantization(own) for name, own in ports.items()}
+        return {name: each for name, each in found.items() if each}
+
     def _load(self, names: Iterable[str]) -> None:
         for name in names:
             if (tensor := self._weights.get(name)) is not None:
@@ -105,7 +114,8 @@ class Converter:
         results = infer_results(node, args, known)
         if node.op == "Expand":
             self._expanded[node.outputs[0]] = node.inputs[0]
-        if all(name in known for name in filter(None, node.values_read)):
+        is_constant = all(name in known for name in filter(None, node.values_read))
+        if is_constant and not stays_a_step(node):
             self._fold(node, args, results)
         else:
             needed = {name: each for name, each in results.items() if name in self.needed}
@@ -126,6 +136,8 @@ class Converter:
     def _translate(self, node: Node, results: Mapping[str, ResultType]) -> None:
         outputs = [name if name in self.needed else "" for name in node.outputs]
         for name, (dtype, shape) in results.items():
+            if node.op == "QuantizeLinear":
+                check_level_type(dtype)
             if dtype.name not in BY_NUMPY_NAME:
                 raise Unsupported(f"in {'string' if dtype.kind == 'O' else dtype.name}")
             if 0 in shape:
@@ -138,7 +150,7 @@ class Converter:
             return
         shapes = {name: each.shape for name, each in results.items()}
         view = NodeView(self.builder, [*node.inputs], outputs, dict(node.attributes), shapes)
-        TRANSLATIONS[node.op](view)
+        self._translator.translate(node, view)
         for name, shape in shapes.items():
             if (made := self.builder.shape(name)) != shape:
                 message = f"expected the shape {list(shape)} for {name!r}, got {list(made)}"

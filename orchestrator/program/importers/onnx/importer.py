@@ -62,7 +62,13 @@ class OnnxModel:
         file = ModelFile(
             "onnx", content, outputs, bound.constants, converter.builder.origins(graph)
         )
-        return replace(graph, model=file, trained=tuple(n for n in trained if n in graph.constants))
+        ports = dict(zip((*graph.inputs, *graph.outputs), (*graph.inputs, *outputs), strict=True))
+        return replace(
+            graph,
+            model=file,
+            trained=tuple(name for name in trained if name in graph.constants),
+            quantization=converter.quantization(ports),
+        )
 
 
 def read(path: Path) -> OnnxModel:

@@ -84,6 +84,11 @@ def _decoded(value: Any) -> Any:
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
+def levels_name(output: str) -> str:
+    """The name of the step that has a QuantizeLinear's result as i8, even if that is uint8."""
+    return f"{output}/levels"
+
+
 def free_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
     """The inputs that have no initializer. Older exporters list the weights among the inputs."""
     weights = {tensor.name for tensor in graph.initializer}

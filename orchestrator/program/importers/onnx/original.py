@@ -15,10 +15,11 @@ from orchestrator.errors import BuildError, EvaluationError
 from orchestrator.program.graph import ModelFile
 from orchestrator.program.importers.onnx.file import external_tensors
 from orchestrator.program.importers.onnx.flattening import FlatGraph, flatten
-from orchestrator.program.importers.onnx.nodes import Node, first_line
+from orchestrator.program.importers.onnx.nodes import Node, first_line, levels_name
 from orchestrator.program.importers.onnx.oracle.deferred import Deferred, can_defer, whole
 from orchestrator.program.importers.onnx.oracle.elementwise import cast_type
-from orchestrator.program.importers.onnx.oracle.evaluation import Evaluator
+from orchestrator.program.importers.onnx.oracle.evaluation import Evaluator, perturbed
+from orchestrator.program.importers.onnx.oracle.quantized import QUANTIZING
 from orchestrator.program.importers.onnx.ordering import in_order
 from orchestrator.program.reference.slabs import MOST_ELEMENTS
 from orchestrator.reference.kernels import Array
@@ -58,10 +59,33 @@ class Original:
         self._plan: dict[Node, Evaluator] = {}
         """The nodes in order. The first evaluation makes it, since an If may ask for a shape."""
         self._last_users: dict[str, Node] = {}
+        self._chosen: Mapping[str, Array] = {}
 
     @property
     def has_rounded_constants(self) -> bool:
-        return any(e.is_inexact and not n.varies(self._varying) for n, e in self._plan.items())
+        return any(
+            node.op == "DequantizeLinear" or (evaluator.is_inexact and not self._varies(node))
+            for node, evaluator in self._plan.items()
+        )
+
+    @property
+    def rounded_steps(self) -> list[str]:
+        """A model's input has no rounding error, so its ties stay ONNX's to break."""
+        return [
+            levels_name(node.outputs[0])
+            for node in self._plan
+            if node.op in QUANTIZING
+            and (node.op != "QuantizeLinear" or node.input(0) not in self.inputs)
+        ]
+
+    def with_ties_as_in(self, levels: Mapping[str, Array]) -> "Original":
+        tied = copy.copy(self)
+        tied._chosen = levels
+        return tied
+
+    def _varies(self, node: Node) -> bool:
+        """Dequantised weights count too, so that they are exact in float64."""
+        return node.op == "DequantizeLinear" or node.varies(self._varying)
 
     def evaluate(
         self, inputs: Mapping[str, Array], random: np.random.Generator | None = None
@@ -99,7 +123,7 @@ class Original:
         for node in in_order(self._graph, self._outputs, decide):
             plan[node] = Evaluator(node)
             pending.append(node)
-            if node.varies(self._varying):
+            if self._varies(node):
                 self._varying.update(filter(None, node.outputs))
         self._plan = plan
         self._last_users = {name: node for node in plan for name in node.inputs}
@@ -112,7 +136,7 @@ class Original:
         self, node: Node, evaluator: Evaluator, values: _Values, random: np.random.Generator | None
     ) -> Mapping[str, Array | Deferred]:
         args = {name: values[name] for name in node.inputs if name}
-        if not node.varies(self._varying):
+        if not self._varies(node):
             known = {
                 name: self._stand_in(name, each) if name in self._varying else whole(each)
                 for name, each in args.items()
@@ -123,10 +147,16 @@ class Original:
         if _is_cast_to_float(node, args):
             x = args[node.inputs[0]]
             results = {node.outputs[0]: x if x.dtype.kind == "f" else whole(x).astype(np.float64)}
+        elif node.op in QUANTIZING:
+            chosen = self._chosen.get(levels_name(node.outputs[0]))
+            results = evaluator.in_float64({n: whole(a) for n, a in args.items()}, chosen=chosen)
         elif can_defer(node, args):
             results = {node.outputs[0]: Deferred(node, args, partial(_only_result, evaluator))}
         else:
             results = evaluator.in_float64({name: whole(each) for name, each in args.items()})
+        if node.op == "DequantizeLinear":
+            # Where a sum of levels is exactly 0, that of their values is only nearly so.
+            results = {name: perturbed(whole(each), random) for name, each in results.items()}
         for name, each in results.items():
             self._types[name] = float_type if each.dtype.kind == "f" else each.dtype
         return results

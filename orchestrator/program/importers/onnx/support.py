@@ -4,13 +4,21 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from onnx import TensorProto
+
 from orchestrator.fields import Mistake, abridged
 from orchestrator.program.importers.naming import tally
 from orchestrator.program.importers.onnx.constants import FOLDED
 from orchestrator.program.importers.onnx.nodes import ML, Node, type_name
 from orchestrator.program.importers.onnx.translations import TRANSLATIONS
 
-SUPPORTED = frozenset([*TRANSLATIONS, *FOLDED, "If", "Upsample", "Scatter"])
+_QUANTIZATION_INPUTS = {
+    **dict.fromkeys(("QuantizeLinear", "DequantizeLinear"), (1, 2)),
+    **dict.fromkeys(("ConvInteger", "MatMulInteger"), (2, 3)),
+    **dict.fromkeys(("QLinearConv", "QLinearMatMul"), (1, 2, 4, 5, 6, 7)),
+}
+"""The positions of the scales and zero points."""
+SUPPORTED = frozenset([*TRANSLATIONS, *FOLDED, *_QUANTIZATION_INPUTS, "If", "Upsample", "Scatter"])
 
 _FIXED_INPUTS = {
     **dict.fromkeys(("Reshape", "Expand", "Squeeze", "Unsqueeze", "Split", "Tile"), (1,)),
@@ -18,6 +26,7 @@ _FIXED_INPUTS = {
     **dict.fromkeys(("ScatterElements", "ScatterND"), (1,)),
     **dict.fromkeys((op for op in TRANSLATIONS if op.startswith("Reduce")), (1,)),
     **dict.fromkeys(("LSTM", "GRU", "RNN"), (4,)),
+    **_QUANTIZATION_INPUTS,
     "If": (0,),
     "Slice": (1, 2, 3, 4),
     "Pad": (1, 3),
@@ -33,6 +42,9 @@ _COORDINATES = """
 """
 _CHOICES: dict[str, Mapping[str, Sequence[Any]]] = {
     **dict.fromkeys(("Conv", "ConvTranspose", "MaxPool", "AveragePool"), _AUTO_PAD),
+    **dict.fromkeys(("ConvInteger", "QLinearConv"), _AUTO_PAD),
+    "QuantizeLinear": {"block_size": (0,), "precision": (0, TensorProto.FLOAT)},
+    "DequantizeLinear": {"block_size": (0,)},
     **{op: {"mode": ("DCR", "CRD")} for op in ("DepthToSpace", "SpaceToDepth")},
     "Resize": {
         "mode": ("nearest", "linear"),
@@ -59,6 +71,7 @@ _CHOICES: dict[str, Mapping[str, Sequence[Any]]] = {
 _CAST_TYPES = """
     float16 bfloat16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool string
 """
+_OTHER_QUANTIZATIONS = ("DynamicQuantize", "com.microsoft.QLinear", "com.microsoft.QGemm")
 TRAINING = "in training mode: call model.eval() before exporting"
 
 
@@ -123,6 +136,8 @@ class Refusals:
         suggestion = "docs/onnx.md lists the ops; with outputs, nodes that others need are ignored"
         if ("Loop", "") in self._labels:
             suggestion = f"give a Keras LSTM or GRU unroll=True; {suggestion}"
+        if any(op.startswith(_OTHER_QUANTIZATIONS) for op, _ in self._labels):
+            suggestion = f"quantise with quantize_static and QuantFormat.QDQ; {suggestion}"
         return Mistake(f"expected only supported ops, got {found}", suggestion)
 
     def _describe(self, op: str, reason: str) -> str:

@@ -1,7 +1,7 @@
 """Rewrites a node of an old opset in today's form, so that the importer knows only that."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 from onnx import helper
 
 from orchestrator.program.importers.builder import GraphBuilder
+from orchestrator.program.importers.onnx.inference import check_node
 from orchestrator.program.importers.onnx.nodes import ML, Node
 from orchestrator.program.ops.base import resolve_axes
 from orchestrator.reference.kernels import Array
@@ -121,6 +122,28 @@ def _group_normalization(node: Node, builder: GraphBuilder) -> list[Node]:
     return [*gathers, replace(node, opset=21, inputs=(x, *spread))]
 
 
+def _as_qdq(op: str, node: Node, builder: GraphBuilder) -> list[Node]:
+    """A QLinear op is its float op between DequantizeLinear and QuantizeLinear."""
+    check_node(node)
+    y, nodes = node.outputs[0], []
+
+    def add(kind: str, inputs: Sequence[str], **attributes: int) -> str:
+        made = replace(node, op=kind, inputs=tuple(inputs), outputs=(builder.fresh_name(y),))
+        nodes.append(_with_attributes(made, **attributes) if attributes else made)
+        return made.outputs[0]
+
+    x_axis, w_axis = (1, 0) if op == "Conv" else (-2, -1)
+    args = [
+        add("DequantizeLinear", node.inputs[:3], axis=x_axis),
+        add("DequantizeLinear", node.inputs[3:6], axis=w_axis),
+    ]
+    if bias := node.input(8):
+        scale = np.asarray(builder.known[node.input(1)] * builder.known[node.input(4)])
+        args.append(add("DequantizeLinear", [bias, _constant(node, builder, scale)], axis=0))
+    inputs = (add(op, args), *node.inputs[6:8])
+    return [*nodes, replace(node, op="QuantizeLinear", inputs=inputs, given={})]
+
+
 _UPGRADES: dict[str, tuple[float, Callable[[Node, GraphBuilder], list[Node]]]] = {
     "BatchNormalization": (9, partial(_without, "spatial")),
     "Slice": (10, partial(_as_inputs, ["starts", "ends", "axes"])),
@@ -133,6 +156,8 @@ _UPGRADES: dict[str, tuple[float, Callable[[Node, GraphBuilder], list[Node]]]] =
     **dict.fromkeys(("Softmax", "LogSoftmax", "Hardmax"), (13, _over_flattened_axes)),
     "GroupNormalization": (21, _group_normalization),
     "Upsample": (math.inf, _resize),
+    "QLinearConv": (math.inf, partial(_as_qdq, "Conv")),
+    "QLinearMatMul": (math.inf, partial(_as_qdq, "MatMul")),
     "Scatter": (math.inf, lambda node, _: [replace(node, op="ScatterElements")]),
 }
 """For each op, the opset in which its form changed, and how to rewrite it."""

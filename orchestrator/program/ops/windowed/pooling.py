@@ -115,7 +115,7 @@ class AveragePool(SummingPool):
 
     count_include_pad: Switch = Field(False, description="The padding counts, as zeros.")
 
-    def _counts(self, shape: Shape) -> Array:
+    def counts(self, shape: Shape) -> Array:
         """What each window's sum is divided by. An axis along which it is the same has size 1."""
         counts = np.ones(())
         slides = self._slides(shape)
@@ -130,7 +130,7 @@ class AveragePool(SummingPool):
         return counts
 
     def evaluate(self, args: Sequence[Array]) -> Array:
-        return np.asarray(super().evaluate(args) / self._counts(args[0].shape))
+        return np.asarray(super().evaluate(args) / self.counts(args[0].shape))
 
     def rounding(self, args: Sequence[Array], result: Array) -> Array:
         taps = math.prod(each.taps for each in self._slides(args[0].shape))
@@ -138,16 +138,16 @@ class AveragePool(SummingPool):
 
     def extremes(self, args: Sequence[Array], dtype: DType) -> Array:
         size = np.where(np.isfinite(args[0]), np.abs(args[0]), 0)
-        return np.asarray(self.evaluate([size]) * self._counts(size.shape))
+        return np.asarray(self.evaluate([size]) * self.counts(size.shape))
 
     def gradient(
         self, position: int, args: Sequence[Array], result: Array, upstream: Array
     ) -> Array | None:
-        return super().gradient(position, args, result, upstream / self._counts(args[0].shape))
+        return super().gradient(position, args, result, upstream / self.counts(args[0].shape))
 
     def lower(self, args: Sequence[Value]) -> Value:
         (x,) = args
-        counts = primitives.constant(self._counts(x.shape)[..., None], x.dtype, "counts")
+        counts = primitives.constant(self.counts(x.shape)[..., None], x.dtype, "counts")
         sums = self._reduced("sum", self._windows(x, 0))
         return primitives.channels_first(primitives.elementwise(operator.truediv, sums, counts))
 

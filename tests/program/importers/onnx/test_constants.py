@@ -17,6 +17,7 @@ from tests.program.importers.onnx.test_node_cases import as_array
 from tests.verify.tamper import verify
 
 TARGET = "x86_64-sse2"
+SIXTEEN_BITS = ("test_quantizelinear_int16", "test_quantizelinear_uint16")
 
 
 def is_plain(array):
@@ -32,6 +33,8 @@ def test_onnxs_own_cases_of_every_folded_op():
         opset = max(each.version for each in case.model.opset_import)
         inputs, outputs = (list(map(as_array, each)) for each in case.data_sets[0])
         if others or node.op_type not in constants.FOLDED or "training" in case.name:
+            continue
+        if case.name.startswith(("test_quantizelinear_blocked", *SIXTEEN_BITS)):
             continue
         current = onnx.defs.get_schema(node.op_type, max(opset, 13))
         is_outdated = opset < current.since_version

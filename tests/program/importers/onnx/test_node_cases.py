@@ -35,24 +35,28 @@ OPS = """
     Transpose Concat Split Slice Pad Tile Expand Trilu DepthToSpace SpaceToDepth Gather
     GatherElements GatherND OneHot Scatter ScatterElements ScatterND Identity Dropout Constant Cast
     CastLike Shape Size ConstantOfShape Range EyeLike If Binarizer ArrayFeatureExtractor
+    QuantizeLinear DequantizeLinear QLinearConv QLinearMatMul ConvInteger MatMulInteger
 """
 TYPES = {"float32", "float64", "int8", "uint8", "int32", "int64", "bool"}
 # The uses of those ops that the manual lists as refused, by the names of their cases.
 REFUSED = """
     training _cubic _antialias _crop_and_resize maxpool_with_argmax mod_.*float pow_types_int
     scatter.*_(add|mul|max|min|mean|multiply|duplicate_indices)
-    dilations.*pad_is_1_ceil_mode_is_True ^test_(un)?pack_ ^test_affine_grid
+    dilations.*pad_is_1_ceil_mode_is_True ^test_(un)?pack_ ^test_affine_grid quantizelinear_blocked
 """
 # Inputs that are no data: by their ops, the position of the first.
 SETTINGS = {
     **dict.fromkeys(("Range", "ConstantOfShape", "If"), 0),
     **dict.fromkeys(("Reshape", "Expand", "Squeeze", "Unsqueeze", "Split", "Slice", "Tile"), 1),
     **dict.fromkeys(("Resize", "Upsample", "CumSum", "Dropout"), 1),
+    **dict.fromkeys(("QuantizeLinear", "DequantizeLinear"), 1),
+    **dict.fromkeys(("ConvInteger", "MatMulInteger"), 2),
     **{op: 1 for op in OPS.split() if op.startswith("Reduce")},
 }
 SINGLE_SETTINGS = {
     **dict.fromkeys(("OneHot", "Scatter", "ScatterElements", "ScatterND"), (1,)),
     **dict.fromkeys(("LSTM", "GRU", "RNN"), (4,)),
+    **dict.fromkeys(("QLinearConv", "QLinearMatMul"), (1, 2, 4, 5, 6, 7)),
     "Pad": (1, 3),
 }
 

@@ -15,6 +15,7 @@ from orchestrator.program.importers.onnx.oracle import (
     elementwise,
     machine_learning,
     movement,
+    quantized,
     recurrent,
     resizing,
     statistics,
@@ -23,7 +24,10 @@ from orchestrator.program.importers.onnx.oracle import (
 from orchestrator.program.reference.evaluation import widened
 from orchestrator.reference.kernels import Array
 
-_FAMILIES = (elementwise, statistics, movement, windowed, resizing, recurrent, machine_learning)
+_FAMILIES = (
+    *(elementwise, statistics, movement, windowed, resizing),
+    *(recurrent, quantized, machine_learning),
+)
 DEFINITIONS: dict[str, Callable[..., Array | tuple[Array, ...]]] = {
     op: definition for family in _FAMILIES for op, definition in family.DEFINITIONS.items()
 }
@@ -65,24 +69,25 @@ class Evaluator:
         with np.errstate(all="ignore"):
             # The other inputs of a resizing decide its shape.
             noisy = self._node.inputs[: 1 if self._node.op in resizing.DEFINITIONS else None]
-            results = self._run(wide | {n: _perturbed(wide[n], random) for n in noisy if n})
-            return {name: _perturbed(each, random).astype(dtype) for name, each in results.items()}
+            results = self._run(wide | {n: perturbed(wide[n], random) for n in noisy if n})
+            return {name: perturbed(each, random).astype(dtype) for name, each in results.items()}
 
-    def in_float64(self, args: Mapping[str, Array]) -> dict[str, Array]:
-        results = self._run({name: widened(array) for name, array in args.items()})
+    def in_float64(self, args: Mapping[str, Array], **keys: Array | None) -> dict[str, Array]:
+        """`keys` go to the op's definition."""
+        results = self._run({name: widened(array) for name, array in args.items()}, **keys)
         return {name: widened(array) for name, array in results.items()}
 
-    def _run(self, args: Mapping[str, Array]) -> dict[str, Array]:
+    def _run(self, args: Mapping[str, Array], **keys: Array | None) -> dict[str, Array]:
         with np.errstate(all="ignore"):
             if not self._definition:
                 results = self._evaluator.run(self._outputs, dict(args))
                 return dict(zip(self._outputs, map(np.asarray, results), strict=True))
-            made = self._definition(self._node, *map(args.get, self._node.inputs))
+            made = self._definition(self._node, *map(args.get, self._node.inputs), **keys)
         pairs = zip(self._node.outputs, made if isinstance(made, tuple) else [made], strict=False)
         return {name: np.asarray(array) for name, array in pairs if name}
 
 
-def _perturbed(array: Array, random: np.random.Generator | None) -> Array:
+def perturbed(array: Array, random: np.random.Generator | None) -> Array:
     """Adds rounding noise, but not to a single integer, which may be an exponent or a range's
     end."""
     if random is None or array.dtype.kind != "f":

@@ -69,7 +69,7 @@ def _windows(padded: Array, geometry: _Geometry) -> Array:
     )
 
 
-def _conv(node: Node, x: Array, w: Array, bias: Array | None = None) -> Array:
+def conv(node: Node, x: Array, w: Array, bias: Array | None = None) -> Array:
     geometry, group, rank = _geometry(node, x, w.shape[2:]), node.attributes["group"], x.ndim - 2
     windows = _windows(_padded(x, geometry.begins, geometry.ends, 0), geometry)
     y = np.empty((len(x), len(w), *windows.shape[2 : 2 + rank]))
@@ -141,7 +141,7 @@ def _average_pool(node: Node, x: Array) -> Array:
 
 
 DEFINITIONS: dict[str, Callable[..., Any]] = {
-    "Conv": _conv,
+    "Conv": conv,
     "ConvTranspose": _conv_transpose,
     "MaxPool": _max_pool,
     "AveragePool": _average_pool,

@@ -25,7 +25,7 @@ SELF_SHAPED = frozenset(
         *windowed.TRANSLATIONS,
         *recurrent.TRANSLATIONS,
         *machine_learning.TRANSLATIONS,
-        *("Erfc", "Einsum", "GroupNormalization"),
+        *("Erfc", "Einsum", "GroupNormalization", "ConvInteger"),
     ]
 )
 """The ops whose steps alone decide their results' shapes. For some onnx infers none, and for

@@ -12,7 +12,7 @@ from orchestrator.program.importers.onnx.translations.view import NodeView, Tran
 from orchestrator.program.ops.base import resolve_axes
 
 
-def _axes(node: NodeView) -> dict[str, Any]:
+def reduction_keys(node: NodeView) -> dict[str, Any]:
     # An attribute before opset 18, and an input since.
     axes = node.attributes.get("axes") or node.integers(1)
     if not axes and not node.attributes.get("noop_with_empty_axes"):
@@ -21,7 +21,7 @@ def _axes(node: NodeView) -> dict[str, Any]:
 
 
 def _reduce(fn: str, node: NodeView) -> None:
-    node.result("reduce", node.x, fn=fn, **_axes(node))
+    node.result("reduce", node.x, fn=fn, **reduction_keys(node))
 
 
 def _mean(node: NodeView) -> None:
@@ -29,31 +29,31 @@ def _mean(node: NodeView) -> None:
         _reduce("mean", node)
         return
     count = math.prod(node.shape(node.x)) // math.prod(node.result_shape)
-    node.result("div", node.step("reduce", node.x, fn="sum", **_axes(node)), count)
+    node.result("div", node.step("reduce", node.x, fn="sum", **reduction_keys(node)), count)
 
 
 def _l1(node: NodeView) -> None:
-    node.result("reduce", node.step("abs", node.x), fn="sum", **_axes(node))
+    node.result("reduce", node.step("abs", node.x), fn="sum", **reduction_keys(node))
 
 
 def _sum_square(node: NodeView) -> None:
-    node.result("reduce", node.step("mul", node.x, node.x), fn="sum", **_axes(node))
+    node.result("reduce", node.step("mul", node.x, node.x), fn="sum", **reduction_keys(node))
 
 
 def _l2(node: NodeView) -> None:
     node.require_floats()
     squares = node.step("mul", node.x, node.x)
-    node.result("sqrt", node.step("reduce", squares, fn="sum", **_axes(node)))
+    node.result("sqrt", node.step("reduce", squares, fn="sum", **reduction_keys(node)))
 
 
 def _log_sum(node: NodeView) -> None:
     node.require_floats()
-    node.result("log", node.step("reduce", node.x, fn="sum", **_axes(node)))
+    node.result("log", node.step("reduce", node.x, fn="sum", **reduction_keys(node)))
 
 
 def _log_sum_exp(node: NodeView) -> None:
     node.require_floats()
-    axes, limit = _axes(node), float(np.finfo(node.dtype(node.x)).max)
+    axes, limit = reduction_keys(node), float(np.finfo(node.dtype(node.x)).max)
     largest = node.step("reduce", node.x, fn="max", **axes | {"keepdims": True})
     # A finite shift keeps an infinite element from becoming NaN.
     shift = node.step("clip", largest, min=-limit, max=limit)

@@ -19,7 +19,7 @@ def _window(node: NodeView) -> dict[str, Any]:
     return keys
 
 
-def _convolution(node: NodeView) -> dict[str, Any]:
+def convolution_keys(node: NodeView) -> dict[str, Any]:
     taps = list(node.shape(node.input(1))[2:])
     if (declared := node.attributes.get("kernel_shape") or taps) != taps:
         message = f"expected the weights' {taps} as kernel_shape, got {declared}"
@@ -28,11 +28,11 @@ def _convolution(node: NodeView) -> dict[str, Any]:
 
 
 def _conv(node: NodeView) -> None:
-    node.result("conv", *node.inputs, **_convolution(node))
+    node.result("conv", *node.inputs, **convolution_keys(node))
 
 
 def _conv_transpose(node: NodeView) -> None:
-    keys = _convolution(node)
+    keys = convolution_keys(node)
     keys["output_padding"] = node.attributes.get("output_padding") or None
     if wanted := node.attributes.get("output_shape"):
         keys |= _padding_for_output_shape(node, wanted)
@@ -55,11 +55,15 @@ def _padding_for_output_shape(node: NodeView, wanted: Sequence[int]) -> dict[str
     }
 
 
-def _pool(op: str, switches: Sequence[str], node: NodeView) -> None:
+def pool_keys(node: NodeView, switches: Sequence[str]) -> dict[str, Any]:
     keys = _window(node) | {key: bool(node.attributes[key]) for key in switches}
     if keys.get("auto_pad") == "valid":
         del keys["auto_pad"]  # Runtimes heed ceil_mode then too.
-    node.result(op, node.x, kernel_shape=node.attributes["kernel_shape"], **keys)
+    return keys | {"kernel_shape": node.attributes["kernel_shape"]}
+
+
+def _pool(op: str, switches: Sequence[str], node: NodeView) -> None:
+    node.result(op, node.x, **pool_keys(node, switches))
 
 
 def _resize(node: NodeView) -> None:
