@@ -81,6 +81,12 @@ class _ToBytes(_Scaling):
         zero_point, least, most, dtype = self._saturation
         return np.asarray(np.clip(whole + zero_point, least, most)).astype(dtype.numpy_name)
 
+    def _from_tie(self, x: Array) -> Array:
+        """Without a sign, which would jump at each whole number. Where it saturates are no ties."""
+        zero_point, least, most, _ = self._saturation
+        inside = np.clip(x, least - zero_point, most - zero_point)
+        return np.asarray(np.abs(inside - np.floor(inside) - 0.5))
+
     def _in_range(self, x: Expr) -> Expr:
         """A float, clipped so that the zero point can be added. NaN gives the least."""
         zero_point, least, most, _ = self._saturation
@@ -113,7 +119,7 @@ class Requantize(_ToBytes):
         return self._saturated(np.where(np.isnan(product), -np.inf, np.rint(product)))
 
     def margin(self, args: Sequence[Array]) -> Array | None:
-        return _from_tie(args[0] * args[1]) if len(args) == 2 else None
+        return self._from_tie(args[0] * args[1]) if len(args) == 2 else None
 
     def expression(self, terms: Sequence[Expr]) -> Expr:
         if len(terms) == 3:
@@ -145,7 +151,7 @@ class Quantize(_ToBytes):
         return self._saturated(np.rint(ratio) if self.ties == "even" else away)
 
     def margin(self, args: Sequence[Array]) -> Array:
-        return _from_tie(args[0] / args[1])
+        return self._from_tie(args[0] / args[1])
 
     def expression(self, terms: Sequence[Expr]) -> Expr:
         ratio = terms[0] / terms[1]
@@ -203,10 +209,6 @@ def _rescaled(x: Array, multiplier: Array, shift: Array) -> Array:
     divisor = 2 ** np.maximum(-shift, 0)
     quotient, rest = np.divmod(np.abs(high), divisor)
     return np.asarray(np.sign(high) * (quotient + (2 * rest >= divisor)))
-
-
-def _from_tie(x: Array) -> Array:
-    return np.asarray(x - np.floor(x) - 0.5)
 
 
 OPS: list[type[Op]] = [Rescale, Requantize, Quantize, Dequantize]
