@@ -225,9 +225,15 @@ class Graph:
         tensors = {name: tensor for name, tensor in self.tensors.items() if name in used}
         return Graph(self.inputs, constants, tuple(steps), outputs, tensors)
 
-    def varying_names(self) -> set[str]:
-        """The names of the tensors that are not constant."""
-        varying = set(self.inputs)
+    def label(self, name: str) -> str:
+        """A tensor as messages name it: by its model's node, or else by its step."""
+        origins = self.model.origins if self.model else {}
+        ops = [step.op.name for step in self.steps if step.name == name]
+        return origins.get(name) or (f"step {name!r} ({ops[0]})" if ops else repr(name))
+
+    def varying_names(self, with_trained: bool = False) -> set[str]:
+        """The names of the tensors that are not constant, or `with_trained` not known yet."""
+        varying = {*self.inputs, *(self.trained if with_trained else ())}
         for step in self.steps:
             if varying.intersection(step.names):
                 varying.add(step.name)

@@ -22,6 +22,9 @@ JUMPS = [
     for name, op in OPS.items()
     if op.margin is not Op.margin or DType.F32 not in op.types or name == "isnan"
 ]
+INTEGER_SUMS = {"conv_integer": "conv", "matmul_integer": "matmul", "sum_pool": "max_pool"}
+"""Each with an op whose keys it has."""
+QUANTIZED = [*INTEGER_SUMS, "rescale", "requantize", "quantize", "dequantize"]
 LINEAR_SYSTEMS = ["cholesky", "solve", "inv"]
 PREDICATES = ["less", "greater_equal", "not_equal"]
 
@@ -30,17 +33,24 @@ def random_program(seed, steps=10):
     writer = _Writer(seed)
     shape = [writer.pick(SIZES) for _ in range(writer.pick([1, 2, 2, 3]))]
     # Many jumps in a row would leave nothing of the inputs.
-    smooth = [name for name in OPS if name not in JUMPS]
-    ops = [*smooth, *["matmul", "matmul", "add", "reduce"] * 3, *[writer.pick(JUMPS)] * 8]
+    smooth = [name for name in OPS if name not in (*JUMPS, *QUANTIZED)]
+    jump = writer.pick([name for name in JUMPS if name not in QUANTIZED])
+    ops = [*smooth, *["matmul", "matmul", "add", "reduce"] * 3, *[jump] * 8]
     return writer.write(steps, shape, ops)
 
 
 def random_convolutions(seed, steps=5):
     """A network of windowed ops, and of what usually stands between those."""
     writer = _Writer(seed)
-    places = [writer.pick(SIZES[:-1]) for _ in range(writer.pick([1, 2, 2, 2, 3]))]
-    shape = [writer.pick([1, 1, 2]), writer.pick([1, 3, 4, 6, 8, 17]), *places]
-    return writer.write(steps, shape, [*WINDOWED, *["conv"] * 6, *AROUND_WINDOWS, "reduce"])
+    ops = [*WINDOWED, *["conv"] * 6, *AROUND_WINDOWS, "reduce"]
+    return writer.write(steps, writer.image_shape(), ops)
+
+
+def random_quantized(seed, steps=7):
+    """A quantised network, with floats or bytes at its ports."""
+    writer = _QuantizedWriter(seed)
+    ops = [*QUANTIZED, *["conv_integer"] * 3, "matmul_integer", "max_pool", "pad", "transpose"]
+    return writer.write(steps, writer.image_shape(), ops, writer.pick(["f32", "i8"]))
 
 
 class _Writer:
@@ -56,8 +66,12 @@ class _Writer:
     def chance(self, share):
         return self.random.random() < share
 
-    def write(self, count, shape, ops):
-        self.leaf(shape, is_input=True)
+    def image_shape(self):
+        places = [self.pick(SIZES[:-1]) for _ in range(self.pick([1, 2, 2, 2, 3]))]
+        return [self.pick([1, 1, 2]), self.pick([1, 3, 4, 6, 8, 17]), *places]
+
+    def write(self, count, shape, ops, dtype=None):
+        self.leaf(shape, is_input=True, dtype=dtype)
         while len(self.steps) < count:
             names = list(self.shapes)
             x = names[-1] if self.chance(0.7) else self.pick(names)
@@ -131,9 +145,12 @@ class _Writer:
         if op == "clip" and not keys:
             args += [self.broadcastable(shape), self.broadcastable(shape)]
         if self.add(op, args, keys) is None:
-            for name in self.shapes.keys() - leaves - self.steps.keys():
-                for each in (self.shapes, self.inputs, self.constants):
-                    each.pop(name, None)
+            self.drop_leaves_but(leaves)
+
+    def drop_leaves_but(self, leaves):
+        for name in self.shapes.keys() - leaves - self.steps.keys():
+            for each in (self.shapes, self.inputs, self.constants):
+                each.pop(name, None)
 
     def propose_system(self, op, x):
         """With the matrix x x' + 1, of an x that tanh keeps small."""
@@ -319,4 +336,71 @@ class _Writer:
             self.varying.add(name)
         self.shapes[name], self.types[name] = made.shape, made.dtype
         self.steps[name] = {"op": op, "args": args, **keys}
+        return name
+
+
+class _QuantizedWriter(_Writer):
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.dtype = "f32"
+        self.sizes = {}
+        """About how large the numbers of each i32 tensor are."""
+
+    def propose(self, op, x):
+        if x not in self.varying or self.types[x] == "u8":
+            return
+        if op in ("rescale", "requantize", "dequantize") and self.types[x] == "i32":
+            self.scaled(op, x)
+            return
+        if self.types[x] != "i8":
+            x = self.scaled("quantize" if self.types[x].is_float else "requantize", x, "i8")
+        shape, leaves = self.shapes[x], set(self.shapes)
+        if op == "dequantize":
+            self.scaled(op, x)
+        elif op in INTEGER_SUMS and (len(shape) > 2 or op == "matmul_integer"):
+            if not self.propose_sum(op, x, shape):
+                self.drop_leaves_but(leaves)
+        elif op not in QUANTIZED and len(shape) > 2:
+            self.add(op, [x], self.attributes(op, shape))
+
+    def propose_sum(self, op, x, shape):
+        keys, n = self.attributes(INTEGER_SUMS[op], shape), self.pick(SIZES)
+        keys["zero_point"] = self.pick([0, -128, 127, 5])
+        args, terms = [x], 1
+        if op == "conv_integer":
+            groups, taps = keys["group"], [self.pick([1, 2, 3, 3, 5]) for _ in shape[2:]]
+            n = groups * (self.pick([1, 1, 2]) if groups == shape[1] > 1 else n)
+            sizes, terms = [n, shape[1] // groups, *taps], shape[1] // groups * math.prod(taps)
+        elif op == "matmul_integer":
+            terms = shape[-1]
+            sizes = [*shape[: self.pick([0, 0, -2])], terms, n]
+        if op != "sum_pool":
+            if self.chance(0.15):
+                args.append(self.leaf(sizes, is_input=True, dtype="i8"))
+            else:
+                args.append(self.constant(self.random.integers(-128, 128, sizes), "i8"))
+            if self.chance(0.7):
+                args.append(self.constant(self.random.integers(-5000, 5000, n), "i32"))
+        if name := self.add(op, args, keys):
+            self.sizes[name] = 300 if op == "sum_pool" else 9000 * math.sqrt(terms)
+        return name
+
+    def scaled(self, op, x, dtype=None):
+        shape = self.shapes[x]
+        per_channel = self.pick([[], shape[-1:], [*shape[1:2], *[1] * len(shape[2:])]])
+        ratio = self.random.uniform(20, 80, per_channel) / self.sizes.get(x, 60)
+        keys = {"zero_point": self.pick([0, 3, 100])} if op != "rescale" else {}
+        if op in ("quantize", "requantize"):
+            keys["dtype"] = dtype or self.pick(["i8", "i8", "u8"])
+            keys |= self.pick([{}, {"min": 3} if op == "requantize" else {"ties": "away"}])
+        if op == "rescale" or (op == "requantize" and self.chance(0.6)):
+            fraction, exponent = np.frexp(ratio)
+            args = [self.constant(fraction * 2**31, "i32"), self.constant(exponent, "i32")]
+        else:
+            args = [self.constant(ratio if op == "requantize" else ratio / 50, "f32")]
+        return self.add(op, [x, *args], keys) or x
+
+    def constant(self, values, dtype):
+        name = self.leaf(np.shape(values), dtype=dtype)
+        self.constants[name] = np.asarray(values).astype(DType(dtype).numpy_name)
         return name

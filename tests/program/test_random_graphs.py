@@ -12,7 +12,7 @@ from orchestrator.program.ops import OPS
 from orchestrator.program.reference.expectations import expectations
 from orchestrator.program.reference.slabs import slabs_of
 from orchestrator.verify.inputs.program import choose_inputs
-from tests.program.random_graphs import random_convolutions, random_program
+from tests.program.random_graphs import random_convolutions, random_program, random_quantized
 from tests.support import build_programs, describe_programs
 from tests.verify.tamper import verify
 
@@ -50,15 +50,13 @@ def can_be_judged(program):
     return choice.gap is None
 
 
-def draw_programs(case, folder):
+def draw_programs(case, writers, folder):
     """Returns GRAPHS programs that can be judged, and those that were passed over on the way."""
     seed, target, options = CASES[case]
     judgeable, passed_over = {}, {}
     while len(judgeable) < GRAPHS:
         number = len(judgeable) + len(passed_over)
-        drawn = {
-            f"p{number}": (random_convolutions if number % 2 else random_program)([seed, number])
-        }
+        drawn = {f"p{number}": writers[number % len(writers)]([seed, number])}
         (program,) = describe_programs(folder, target, drawn, option_sets={"set": options}).programs
         if can_be_judged(program):
             judgeable |= drawn
@@ -70,11 +68,14 @@ def draw_programs(case, folder):
 
 
 @pytest.mark.parametrize("case", list(parameters()))
-def test_random_graphs_pass(case, tmp_path, needs_cpu):
+@pytest.mark.parametrize(
+    "writers", [(random_program, random_convolutions), (random_quantized,)], ids=["floats", "bytes"]
+)
+def test_random_graphs_pass(case, writers, tmp_path, needs_cpu):
     _, target, options = CASES[case]
     if target.startswith("x86"):
         needs_cpu(target)
-    judgeable, passed_over = draw_programs(case, tmp_path)
+    judgeable, passed_over = draw_programs(case, writers, tmp_path)
     built = build_programs(tmp_path, target, judgeable | passed_over, option_sets={"set": options})
     verdicts = {program.name: program.verification for program in verify(*built).programs}
     for name in judgeable:
@@ -87,6 +88,7 @@ def test_random_graphs_pass(case, tmp_path, needs_cpu):
 def test_inferred_shapes_are_numpys(tmp_path):
     programs = {f"p{i}": random_program(i) for i in range(200)}
     programs |= {f"c{i}": random_convolutions(i) for i in range(20)}
+    programs |= {f"q{i}": random_quantized(i) for i in range(20)}
     met = set()
     for program in describe_programs(tmp_path, "x86_64-avx2", programs).programs:
         graph = program.graph

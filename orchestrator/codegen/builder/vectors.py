@@ -209,10 +209,11 @@ class VectorBuilder:
         if len(lanes) == width_of(x) and all(n in (None, i) for i, n in enumerate(lanes)):
             return x
         if width_of(x) == 1:
-            x = self.builder.insert_element(self.undefined(len(lanes)), x, _LANE(0))
+            empty = ir.Constant(ir.VectorType(x.type, len(lanes)), ir.Undefined)
+            x = self.builder.insert_element(empty, x, _LANE(0))
         elif len(lanes) == 1:
             return self.builder.extract_element(x, _LANE(lanes[0]))
-        other = self.undefined(width_of(x)) if y is None else y
+        other = ir.Constant(x.type, ir.Undefined) if y is None else y
         if sve := self._sve(max(width_of(x), len(lanes))):
             return sve.shuffle(x, other, lanes)
         return shuffle(self.builder, x, other, lanes)

@@ -143,6 +143,14 @@ class Gather(Op):
         self, position: int, args: Sequence[Array], result: Array, upstream: Array
     ) -> Array | None:
         table, indices = args
+        if position == 1:
+            # A table of one axis stands for a function, such as a quantised model's tanh.
+            if table.ndim > 1:
+                return None
+            ends = min(indices.min(), 0), np.iinfo(indices.dtype).max
+            below, above = (np.clip(indices.astype(np.int64) + by, *ends) for by in (-1, 1))
+            rise = self.evaluate([table.astype(float), above]) - self.evaluate([table, below])
+            return np.asarray(upstream * rise / 2)
         numbers = self.evaluate([np.arange(table.size).reshape(table.shape), indices])
         return np.bincount(numbers.ravel(), upstream.ravel(), table.size).reshape(table.shape)
 

@@ -20,6 +20,8 @@ _MOST_OPERATIONS = 4
 for it. A long expression, such as elu, is smaller and faster in a loop of its own."""
 _MOST_OPERATIONS_AFTER_A_CONVOLUTION = 8
 """Its result is large, so that a second pass over it costs more."""
+_MOST_OPERATIONS_ON_BYTES = 3
+"""After a requantisation: enough for a clamp and a cast, but not for a residual add."""
 
 
 class SideInput(NamedTuple):
@@ -133,8 +135,11 @@ def _take_as_bias(group: MatmulGroup, user: Map, product: Value) -> bool:
         return False
     bias = SideInput(others[0], user.shape)
     layout = _as_seen_by(group.dot, bias)
-    columns = group.dot.shape[-1]
-    if not layout or any(layout.used_strides[:-1]) or prod(bias.value.shape) != columns:
+    if not layout:
+        return False
+    is_vector = not any(layout.used_strides[:-1]) and prod(bias.value.shape) == group.dot.shape[-1]
+    # Integers add up alike in any order, so any tensor will do, such as a vector for each group.
+    if not is_vector and group.dot.dtype.is_float:
         return False
     group.bias = bias
     return True
@@ -147,11 +152,14 @@ def _add_epilogue(
 
     Only the last member is stored. So the epilogue ends at the last point where no earlier member
     still had a user outside it. That lets it take all of max(x, 0.1 * x).
+
+    The step that takes integer sums to bytes joins however long it is, so that no i32 is stored.
+    For the same reason the epilogue then ends only in bytes.
     """
     dot, start = group.dot, group.members[-1]
     members: list[Value] = []
     inputs: set[SideInput] = set()
-    operations = 0
+    operations, most_inputs, has_narrowed = 0, _MOST_INPUTS, False
     is_large = isinstance(dot, Convolution) or for_frames
     most = _MOST_OPERATIONS_AFTER_A_CONVOLUTION if is_large else _MOST_OPERATIONS
     last, waiting = start, set(lowered.users[start])
@@ -161,20 +169,25 @@ def _add_epilogue(
             return
         outside = (each for each in last.operands if each is not start and each not in members)
         inputs.update(SideInput(each, last.shape) for each in outside)
-        if isinstance(last, Map):
+        if isinstance(last, Map) and last.dtype.size == 1 and not has_narrowed:
+            has_narrowed = True
+            most_inputs = max(most_inputs, len(inputs))
+            operations, most = 0, _MOST_OPERATIONS_ON_BYTES
+        elif isinstance(last, Map):
             # A dense layer's own activation always joins, as it does in a `gemm` kernel.
             is_own_activation = (
                 last.expr.name in ACTIVATIONS and not operations and waiting == {last}
             )
             # A stream's tile leaves too few registers to overlap the steps of a long one.
             operations += 1 if is_own_activation and not for_frames else last.operation_count
-        if len(inputs) > _MOST_INPUTS or operations > most:
+        if len(inputs) > most_inputs or operations > most:
             return
         if not all(_as_seen_by(dot, each) for each in inputs):
             return
         members.append(last)
         waiting.remove(last)
-        if not waiting and isinstance(last, Map):
+        widens = has_narrowed and last.dtype.size > 1
+        if not waiting and isinstance(last, Map) and not widens:
             group.epilogue = list(members)
         waiting.update(lowered.users[last])
 

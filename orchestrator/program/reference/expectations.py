@@ -89,6 +89,15 @@ def outcomes(graph: Graph, inputs: Mapping[str, Array], fast_math: bool) -> Iter
         yield Outcome({n: Expectation(outputs[n].value, widest[n]) for n in outputs}, is_quiet)
 
 
+def _settled(estimate: _Estimate) -> _Estimate:
+    """Integers that no rounding has put in doubt are exact, which spares the perturbed runs."""
+    value, plus, minus, unknown = estimate
+    if value.dtype.kind == "f" or unknown is not None or estimate.is_exact:
+        return estimate
+    is_exact = np.array_equal(value, plus) and np.array_equal(value, minus)
+    return _Estimate(value, value, value) if is_exact else estimate
+
+
 def _tolerance(estimate: _Estimate) -> Array:
     value, plus, minus, unknown = estimate
     tolerance = np.zeros(value.shape)
@@ -128,7 +137,7 @@ class _PerturbedRun:
                 for position, arg in enumerate(step.args)
             ]
             self._take_limits(float_type([graph.tensors[step.name], *graph.arg_tensors(step)]))
-            results[step.name] = self._step(step, args)
+            results[step.name] = _settled(self._step(step, args))
             for name in step.names:
                 if last_use[name] is step and name not in graph.outputs:
                     results.pop(name, None)
@@ -158,7 +167,11 @@ class _PerturbedRun:
     def _apply(self, step: Step, args: Sequence[_Estimate]) -> _Estimate:
         op = step.op
         runs = [[arg.value for arg in args], [a.plus for a in args], [a.minus for a in args]]
-        value, plus, minus = map(op.evaluate, runs)
+        if all(arg.is_exact for arg in args):
+            value = op.evaluate(runs[0])
+            plus, minus = value.view(), value.view()
+        else:
+            value, plus, minus = map(op.evaluate, runs)
         is_float = value.dtype.kind == "f"
         if is_float and (rounding := self._rounding(step, runs[0], value)) is not None:
             error = self._error(step, value, rounding)

@@ -18,6 +18,7 @@ from orchestrator.fields import Mistake
 from orchestrator.program.graph import Graph, Step
 from orchestrator.program.ops.layout import Slice
 from orchestrator.program.ops.padding import Pad
+from orchestrator.program.ops.quantized.sums import IntegerSum
 from orchestrator.program.ops.recurrent import FIRST_STATES, Recurrent
 from orchestrator.program.ops.windowed.convolution import Conv
 from orchestrator.program.ops.windowed.pooling import AveragePool, MaxPool
@@ -31,9 +32,7 @@ _CAUSAL = "pad only the start of the time axis, or leave out stream and fix the 
 class CannotStream(Mistake):
     def __init__(self, graph: Graph, name: str, fault: str, suggestion: str) -> None:
         """`name` is that of the step at fault."""
-        origins = graph.model.origins if graph.model else {}
-        ops = [step.op.name for step in graph.steps if step.name == name]
-        label = origins.get(name) or (f"step {name!r} ({ops[0]})" if ops else repr(name))
+        label = graph.label(name)
         super().__init__(f"expected a program that can stream, but {label} {fault}", suggestion)
         self.name = name
 
@@ -135,6 +134,9 @@ class Timeline:
 
     def _timing_of(self, step: Step) -> Timing:
         graph = self._graph
+        if isinstance(step.op, IntegerSum):
+            hint = "leave out stream, and keep earlier frames as state"
+            raise CannotStream(graph, step.name, "is quantised, and streams add up floats", hint)
         args = [self.timings[name] for name in step.names if name in self.timings]
         if not args:  # One value, repeated for each frame.
             return Timing(self.length - self._length_of(step.name))

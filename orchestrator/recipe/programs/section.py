@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field
 from orchestrator import names
 from orchestrator.fields import Mistake, Settings, Switch, expected, one_of
 from orchestrator.options import Options
+from orchestrator.program.bad_sums import find_bad_sums, integer_products
 from orchestrator.program.graph import Graph
 from orchestrator.program.importers.formats import FORMATS
 from orchestrator.program.model import Program
@@ -91,7 +92,19 @@ def _read_source(entry: Entry, keys: Mapping[str, Entry]) -> Graph:
         graph = read_model(entry, format, call.stream or format.stream, has_runtime_weights)
     else:
         graph = read_graph(entry, call.stream, has_runtime_weights)
-    if graph and has_runtime_weights and not graph.trained and entry.problems.count == before:
-        message = "expected weights to load at run time, but the program has no float constants"
-        entry.complain(Mistake(message, "remove this key", "weights"))
+    if graph and entry.problems.count == before:
+        for name, mistake in find_bad_sums(graph):
+            place = entry.child(format.key) if format else entry.child("steps").child(name)
+            place.complain(mistake)
+        if has_runtime_weights and (fault := _why_not_at_run_time(graph)):
+            message = f"expected weights to load at run time, but {fault}"
+            entry.complain(Mistake(message, "remove this key", "weights"))
     return graph or _NO_GRAPH
+
+
+def _why_not_at_run_time(graph: Graph) -> str | None:
+    unknown = graph.varying_names(with_trained=True)
+    for step, _ in integer_products(graph):
+        if not unknown.issuperset(step.args[:2]):
+            return f"those are floats, and {graph.label(step.name)} has weights of i8"
+    return None if graph.trained else "the program has no float constants"

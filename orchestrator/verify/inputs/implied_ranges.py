@@ -7,11 +7,12 @@ import numpy as np
 from orchestrator.program.graph import Graph, Step
 from orchestrator.program.ops.comparisons import Comparison, IsNan
 from orchestrator.program.ops.indexing import Gather, OneHot
+from orchestrator.program.ops.quantized.scaling import Quantize
 
 
 def implied_range(graph: Graph, name: str) -> tuple[float, float] | None:
-    """The least and the greatest: the indices of a table, or the constants that it is compared
-    with. None if nothing tells."""
+    """The least and the greatest: the indices of a table, what a `quantize` can hold, or the
+    constants that it is compared with. None if nothing tells."""
     ends = [end for step, copies in _uses(graph, name) for end in _ends(graph, step, copies)]
     return (min(ends), max(ends)) if ends else None
 
@@ -39,6 +40,10 @@ def _ends(graph: Graph, step: Step, copies: set[str]) -> Iterator[float]:
         yield from (0, graph.arg_tensors(step)[0].shape[op.axis] - 1)
     elif isinstance(op, OneHot):
         yield from (0, op.depth - 1)
+    elif isinstance(op, Quantize) and step.args[0] in copies:
+        scale = graph.constants.get(str(step.args[1]), graph.numbers(step).get(1))
+        if scale is not None and np.isfinite(scale).all():
+            yield from ((end - op.zero_point) * float(scale.max()) for end in op.dtype.limits)
     elif isinstance(op, Comparison):
         constants = (graph.constants[name] for name in step.names if name in graph.constants)
         for array in (*constants, *graph.numbers(step).values()):

@@ -19,11 +19,15 @@ from orchestrator.verify.inputs.dead_units import DeadUnitSteering
 from orchestrator.verify.inputs.draws import DISTRIBUTIONS, AnyDraw, Draw, SampleDraw
 from orchestrator.verify.inputs.implied_ranges import may_be_missing
 from orchestrator.verify.inputs.matrices import square_shape
+from orchestrator.verify.inputs.quantized import last_sums, responsive_draws
 from orchestrator.verify.inputs.ranges import ORDINARY, range_of_samples, responsive_ranges
 
 _FEWEST_DRAWS, _MOST_DRAWS = 4, 96
 _ENOUGH_DRAWS = 48
 """Drawing stops here, unless some units are still dead."""
+_FEWEST_QUANTIZED_DRAWS = 12
+"""These run however slow the runner is. With outputs of a few bytes, any one may hide an error."""
+_COST_OF_STEERING = 2
 _MOST_ATTEMPTS = 160
 _MOST_REDRAWS = 8
 _WORK_FOR_ALL_DRAWS = 3 << 29
@@ -62,6 +66,8 @@ def choose_inputs(
     chosen = list(_samples(data, coverage))
     seed = zlib.crc32(symbol.encode())
     draws = _all_draws(graph, slabs[0], data, seed)
+    if last_sums(graph):
+        draws = responsive_draws(graph, draws)
     drawn = _useful_draws(graph, draws if fast_math else _some_incomplete(graph, draws), coverage)
     if not drawn:
         # No draw gave a checkable result, but the code must still run once.
@@ -69,7 +75,8 @@ def choose_inputs(
     chosen += drawn
     if graph.inputs and not fast_math:
         draws_to_spoil = [each.draw for each in drawn if isinstance(each.draw, Draw)]
-        chosen += _not_finite(draws_to_spoil)
+        if not last_sums(graph) or any(each.dtype.size > 1 for each in graph.inputs.values()):
+            chosen += _not_finite(draws_to_spoil)
         factored = (name for name in graph.inputs if square_shape(graph, name))
         chosen += (ChosenDraw(replace(draws_to_spoil[0], singular=name)) for name in factored)
     return InputSelection(chosen, coverage.gap())
@@ -118,7 +125,11 @@ def _useful_draws(graph: Graph, draws: Iterator[Draw], coverage: Coverage) -> li
     frames = sum(graph.tensors[name].shape[0] for name in recurrences)
     steps = len(graph.steps) + _STEPS_IN_A_CELL * frames
     cost = work_of(graph) + _WORK_OF_A_STEP * steps + _WORK_OF_AN_ELEMENT * elements
-    wanted = min(max(_WORK_FOR_ALL_DRAWS // cost, _FEWEST_DRAWS), _MOST_DRAWS)
+    fewest, essential = _FEWEST_DRAWS, len(Placement)
+    if last_sums(graph):
+        fewest = essential = _FEWEST_QUANTIZED_DRAWS
+        cost *= _COST_OF_STEERING
+    wanted = min(max(_WORK_FOR_ALL_DRAWS // cost, fewest), _MOST_DRAWS)
     attempts = min(max(4 * wanted, 2 * len(DISTRIBUTIONS)), _MOST_ATTEMPTS)
     useful: list[ChosenDraw] = []
     checked: dict[Draw, int] = {}
@@ -135,7 +146,7 @@ def _useful_draws(graph: Graph, draws: Iterator[Draw], coverage: Coverage) -> li
         else:
             is_useful = bool(draw.steered) or coverage.gives_numbers(inputs)
         if is_useful:
-            is_spare = not adds_coverage and len(useful) >= len(Placement)
+            is_spare = not adds_coverage and len(useful) >= essential
             useful.append(ChosenDraw(draw, is_exception_free, is_spare))
             if steering.has_dead_units:
                 steering.record(inputs)

@@ -1,18 +1,27 @@
 """Finds the weight tensors that a set of inputs can check.
 
 A tensor is checked if changing it by about a quarter would move some output beyond its tolerance.
+Quantised weights are checked if changing each by 1 does.
 """
 
 import math
 import zlib
 from collections.abc import Collection, Iterator, Mapping
+from functools import cache, partial
 
 import numpy as np
 
+from orchestrator.program.bad_sums import integer_products
 from orchestrator.program.graph import Graph, Step
 from orchestrator.program.ops.linalg.solves import LinearSystem
 from orchestrator.program.ops.reductions import Softmax
-from orchestrator.program.reference.evaluation import evaluate, evaluate_stepwise, reached_outputs
+from orchestrator.program.reference.evaluation import (
+    apply_step,
+    args_of,
+    evaluate,
+    evaluate_stepwise,
+    reached_outputs,
+)
 from orchestrator.reference.blocks import blocks
 from orchestrator.reference.kernels import Array, Expectation
 from orchestrator.verify.inputs.gradients import gradients
@@ -40,16 +49,29 @@ _UNEVENNESS = 0.25
 def weight_tensors(graph: Graph, has_stated_range: bool) -> list[str]:
     """The constants that the trials must check.
 
-    Scalars, such as an epsilon, are left out, and so are indices and masks. So are the limits of
-    clip, min and max if the user has stated the inputs' range, since it may never reach them.
-    So are weights that only multiply constant zeros, such as a recurrence's first state.
+    Scalars, such as an epsilon, are left out, and so are integers other than quantised weights. So
+    are the limits of clip, min and max if the user has stated the inputs' range, since it may never
+    reach them. So are weights that only multiply constant zeros, such as a first state.
     """
     used = _used_tensors(graph, ("clip", "min", "max") if has_stated_range else ())
+    quantized = _quantized_weights(graph)
     return [
         name
         for name, array in graph.constants.items()
-        if name in used and array.size > 1 and array.dtype.kind == "f" and np.isfinite(array).any()
+        if name in used and array.size > 1 and np.isfinite(array).any()
+        if array.dtype.kind == "f" or name in quantized
     ]
+
+
+def _quantized_weights(graph: Graph) -> set[str]:
+    """The constants whose bytes become factors. A layer's bias and multipliers need no check of
+    their own, since they reach the outputs on the same way."""
+    found = {arg for step, _ in integer_products(graph) for arg in step.args[:2]}
+    found -= graph.varying_names()
+    for step in reversed(graph.steps):
+        if step.name in found and step.op.only_moves:
+            found.update(step.names)
+    return {name for name in graph.constants if name in found}
 
 
 def _used_tensors(graph: Graph, ignored_ops: Collection[str]) -> set[str]:
@@ -95,13 +117,19 @@ class Sensitivity:
         if not names:
             return False
         checked = set[str]()
+        floats = [name for name in names if graph.tensors[name].dtype.is_float]
         # A nudge would leave an ill-conditioned matrix without a Cholesky factor.
-        if len(names) > _FEW_TENSORS or any(isinstance(s.op, LinearSystem) for s in graph.steps):
-            checked.update(self._by_gradient(graph, inputs, outputs, names))
+        if len(floats) > _FEW_TENSORS or any(isinstance(s.op, LinearSystem) for s in graph.steps):
+            checked.update(self._by_gradient(graph, inputs, outputs, floats))
         # Each of the others takes an evaluation. Those that show nothing wait at the back.
         in_vain: list[str] = []
+        all_values = cache(partial(evaluate, graph, inputs, graph.tensors))
         for name in (each for each in names if each not in checked):
-            if self._by_nudging(graph, inputs, outputs, name):
+            if (
+                self._by_nudging(graph, inputs, outputs, name)
+                if name in floats
+                else _shows_least_change(graph, all_values(), outputs, name)
+            ):
                 checked.add(name)
             else:
                 in_vain.append(name)
@@ -180,6 +208,26 @@ class Sensitivity:
 
         with np.errstate(all="ignore"):
             return moves_an_output(_LARGE_NUDGE if _acts_only_in_jumps(graph, name) else _NUDGE)
+
+
+def _shows_least_change(
+    graph: Graph, values: Mapping[str, Array], outputs: Mapping[str, Expectation], name: str
+) -> bool:
+    """Whether an output moves if each of these i8 weights is one more or one less. `values` has all
+    tensors, so that only the steps that the change reaches are evaluated again."""
+    random, weights = np.random.default_rng(zlib.crc32(name.encode())), values[name]
+    moved = weights + random.choice(np.array([-1, 1], np.int16), weights.shape)
+    changed = {name: np.clip(moved, *graph.tensors[name].dtype.limits).astype(weights.dtype)}
+    with np.errstate(all="ignore"):
+        for step in graph.live_steps():
+            if changed.keys() & step.names:
+                result = apply_step(graph, step, args_of(graph, step, {**values, **changed}))
+                if not np.array_equal(result, values[step.name]):
+                    changed[step.name] = result
+        return any(
+            _exceeds_tolerance(np.subtract(changed[each], values[each], dtype=float), outputs[each])
+            for each in changed.keys() & outputs.keys()
+        )
 
 
 def _unevenness(shape: tuple[int, ...], random: np.random.Generator) -> Array:

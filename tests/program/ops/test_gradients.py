@@ -6,7 +6,13 @@ import numpy as np
 from orchestrator.program.ops import OPS
 from orchestrator.program.ops.base import Op, summed_to
 from orchestrator.program.reference.evaluation import args_of, evaluate, widened
-from tests.program.random_graphs import JUMPS, LINEAR_SYSTEMS, random_convolutions, random_program
+from tests.program.random_graphs import (
+    JUMPS,
+    LINEAR_SYSTEMS,
+    QUANTIZED,
+    random_convolutions,
+    random_program,
+)
 from tests.support import describe_programs
 
 STEP = 1e-6
@@ -53,6 +59,5 @@ def test_every_gradient(tmp_path):
             found = (summed_to(arg.shape, gradient) * direction).sum()
             assert abs(found - terms.sum()) <= 1e-4 * np.abs(terms).sum() + 1e-6, (op, position)
             met.add(op.name)
-    assert met >= {
-        name for name, op in OPS.items() if op.gradient is not Op.gradient and name not in JUMPS
-    }
+    with_gradient = {name for name, op in OPS.items() if op.gradient is not Op.gradient}
+    assert met >= with_gradient - {*JUMPS, *QUANTIZED}

@@ -34,6 +34,15 @@ class _Scaling(Elementwise):
             *(common_type([each], [dtype], dtype, what) for each in factors),
         ]
 
+    def gradient(
+        self, position: int, args: Sequence[Array], result: Array, upstream: Array
+    ) -> Array | None:
+        """As if nothing were rounded."""
+        return None if position else np.asarray(upstream * self._slope(*args[1:]))
+
+    def _slope(self, factor: Array, shift: Array | None = None) -> Array:
+        return factor if shift is None else np.ldexp(factor.astype(float), shift - 31)
+
 
 class Rescale(_Scaling):
     """x * multiplier * 2^(shift - 31), rounded twice as in TFLite Micro."""
@@ -76,6 +85,12 @@ class _ToBytes(_Scaling):
 
     def result_type(self, dtypes: Sequence[DType]) -> DType:
         return self.dtype
+
+    def gradient(
+        self, position: int, args: Sequence[Array], result: Array, upstream: Array
+    ) -> Array | None:
+        is_inside = (result > self._saturation.least) & (result < self._saturation.most)
+        return super().gradient(position, args, result, upstream * is_inside)
 
     def _saturated(self, whole: Array) -> Array:
         zero_point, least, most, dtype = self._saturation
@@ -152,6 +167,9 @@ class Quantize(_ToBytes):
 
     def margin(self, args: Sequence[Array]) -> Array:
         return self._from_tie(args[0] / args[1])
+
+    def _slope(self, factor: Array, shift: Array | None = None) -> Array:
+        return 1 / factor
 
     def expression(self, terms: Sequence[Expr]) -> Expr:
         ratio = terms[0] / terms[1]

@@ -36,7 +36,7 @@ class IntegerSum(Op):
     )
 
     def arg_types(self, known: Sequence[DType | None], default: DType) -> list[DType]:
-        factors = [common_type(known[:2], self.types, default)] * len(known[:2])
+        factors = [common_type([each], self.types, default) for each in known[:2]]
         return factors + [common_type([each], [DType.I32], default, "a bias") for each in known[2:]]
 
     def result_type(self, dtypes: Sequence[DType]) -> DType:

@@ -74,7 +74,7 @@ class MaxPool(_Pool):
         self, position: int, args: Sequence[Array], result: Array, upstream: Array
     ) -> Array | None:
         slides = self._slides(args[0].shape)
-        whole = padded(args[0], slides, -np.inf)
+        whole = padded(args[0].astype(np.result_type(args[0], np.float32)), slides, -np.inf)
         total, left = np.zeros(whole.shape, upstream.dtype), upstream
         for index in each_tap(slides):
             share = np.where(whole[index] == result, left, 0)
