@@ -76,7 +76,7 @@ def _best_arena(phases: Mapping[Temporary, Sequence[Phase]], overwrites: _Overwr
 
 
 def _arena(
-    order: Sequence[Temporary],
+    order: list[Temporary],
     phases: Mapping[Temporary, Sequence[Phase]],
     overwrites: _Overwrites,
 ) -> Arena:
