@@ -214,6 +214,11 @@ class Matmul:
         return self.b.dtype is not self.accumulator
 
     @property
+    def has_unsigned_b(self) -> bool:
+        """Whether a plan has B packed as u8, in which each element stands for 128 less."""
+        return self.b.dtype is DType.U8
+
+    @property
     def is_depthwise(self) -> bool:
         return self.a.n != 0
 
@@ -261,6 +266,14 @@ class Matmul:
 
         taller = replace(self, batch=self.batch[:-1], m=self.m * self.batch[-1])
         return taller._with_each(without_that_loop)
+
+    def with_rows_in_batch(self) -> "Matmul":
+        """Each row is a product of its own, and so is finished before the next is begun."""
+
+        def with_that_loop(matrix: Matrix) -> Matrix:
+            return replace(matrix, strides=(*matrix.batch, matrix.m, 0, matrix.n, matrix.k))
+
+        return replace(self, batch=(*self.batch, self.m), m=1)._with_each(with_that_loop)
 
     def _with_each(self, change: Callable[[Matrix], Matrix]) -> "Matmul":
         epilogue = self.epilogue

@@ -25,6 +25,7 @@ class Packing:
 
     source: Matrix
     target: Matrix
+    """If it is u8 and the source i8, 128 is added to each element."""
     batch: Shape
     """The matmul's batch loops, with 1 for each along which B stays the same."""
     k: int
@@ -63,6 +64,8 @@ class Packing:
             )
             places[...] = panels
             first = last
+        if self.target.dtype is not source.dtype:
+            packed = packed.view(np.uint8) ^ 128
         return packed.reshape(-1)
 
     def _in_groups(self, matrices: NDArray[Any], groups: Groups) -> NDArray[Any]:

@@ -138,7 +138,8 @@ def _format_matmul(matmul: Matmul) -> list[str]:
     def scaled(scale: float, text: str) -> str:
         return text if scale == 1 else f"{format_number(scale, matmul.accumulator)} * {text}"
 
-    product = f"sum(k < {matmul.k}: {element(matmul.a)} * {element(matmul.b)})"
+    b = f"({element(matmul.b)} - 128)" if matmul.has_unsigned_b else element(matmul.b)
+    product = f"sum(k < {matmul.k}: {element(matmul.a)} * {b})"
     terms = [scaled(matmul.alpha, f"mirrored({product})" if matmul.is_symmetric else product)]
     terms += [scaled(each.scale, element(each.matrix)) for each in matmul.addends]
     body = [f"acc: {matmul.accumulator} = {' + '.join(terms)}"]

@@ -41,6 +41,11 @@ def code_price(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
     return code / _INSTRUCTIONS_WORTH_ONE_PERCENT * call / 100
 
 
+def row_sum_instructions(matmul: Matmul) -> float:
+    """For an unsigned B: two to load each element of a row of A, one to add it, and the loops."""
+    return 3.5 * matmul.k + 6 * matmul.run_count + _FOR_EACH_POINTER * len(matmul.matrices)
+
+
 def _at_best(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
     """A slow tile at an edge must not make the whole call seem slow."""
     return 2 * tile.step_count(matmul) * tile.multiply_work(matmul, facts).arithmetic
@@ -55,7 +60,8 @@ def _step(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
     if not facts.has_integer_multiply_add:
         # A signed byte takes two instructions to load, and a factor that is used again a copy.
         loads = operands.loads
-        return 2 * tile.accumulators + 2 * loads + max(0, tile.accumulators + 1 - loads)
+        copies = max(0, tile.accumulators + 1 - loads)
+        return 2 * (tile.accumulators + loads) + copies - tile.b_vectors * matmul.has_unsigned_b
     # Helium's multiply-add takes one factor from an integer register.
     is_two = matmul.is_depthwise and not tile.has_scalars
     return tile.accumulators * (1 + is_two) + operands.instructions
@@ -70,4 +76,8 @@ def _finish(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
     cleared = tile.accumulators * (2 * tile.k_split - 1)
     summed = tile.lane_sum_work(matmul, facts).instructions
     epilogue = tile.result_vectors * matmul.epilogue_operations
-    return moved + cleared + summed + epilogue + _FOR_EACH_POINTER * len(matmul.matrices)
+    pointers = _FOR_EACH_POINTER * len(matmul.matrices)
+    if tile.rows == matmul.m:
+        pointers *= 2  # It is a whole strip, after which all of them move.
+    corrected = tile.accumulators * matmul.has_unsigned_b
+    return moved + cleared + summed + corrected + epilogue + pointers

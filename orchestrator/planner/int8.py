@@ -1,15 +1,19 @@
-"""The strategies that use a CPU's dot-product instructions. Without one, or where the layouts do
-not suit it, the usual tiles widen each int8 factor to int32."""
+"""The strategies for int8 alone. Without a dot-product instruction, or where the layouts do not
+suit it, the usual tiles widen each int8 factor to int32."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
-from math import ceil
+from math import ceil, prod
 
+from orchestrator.dtypes import DType
 from orchestrator.ir.matmul import Groups, Matmul
 from orchestrator.ir.sizes import power_of_two_above
+from orchestrator.planner import instruction_count
 from orchestrator.planner.constraints import Constraints
 from orchestrator.planner.plan import MatmulPlan
 from orchestrator.planner.spans import Span, cut
+from orchestrator.planner.strategies import outer_products
 from orchestrator.planner.tiles.dot_product import GroupedDotTile, GroupedTile
 from orchestrator.planner.tiling import CostedStrip, fill_strip, plans_from
 from orchestrator.planner.vectors import Chunk, cut_into_chunks
@@ -61,6 +65,19 @@ def grouped_dot_products(matmul: Matmul, constraints: Constraints) -> Iterator[M
                 )
                 choices.append(fill_strip(matmul, span, row, constraints))
             yield from plans_from(matmul, choices)
+
+
+def unsigned_weights(matmul: Matmul, constraints: Constraints) -> Iterator[MatmulPlan]:
+    """Thumb-1 loads an unsigned byte in one instruction, and a signed one in two. So B is packed
+    with 128 added, and 128 times the sum of a row of A is taken off each of that row's results."""
+    if not (constraints.facts.byte_reach and matmul.widens and matmul.b.in_panels and matmul.k):
+        return
+    if matmul.is_depthwise or matmul.takes_count:
+        return
+    by_rows = replace(matmul, b=replace(matmul.b, dtype=DType.U8)).with_rows_in_batch()
+    row_sums = prod(by_rows.batch) * instruction_count.row_sum_instructions(matmul)
+    for plan in outer_products(by_rows, constraints):
+        yield replace(plan, cycles=plan.cycles + row_sums)
 
 
 def panel_widths(matmul: Matmul, constraints: Constraints, instruction: DotProduct) -> list[int]:

@@ -23,7 +23,7 @@ _Strategy = Callable[[Matmul, Constraints], Iterator[MatmulPlan]]
 
 _STRATEGIES: Sequence[_Strategy] = (
     *(outer_products, narrow_rows, dot_products),
-    *(int8.grouped_products, int8.grouped_dot_products),
+    *(int8.grouped_products, int8.grouped_dot_products, int8.unsigned_weights),
     blocked,
 )
 

@@ -52,7 +52,7 @@ def packing_for(original: Matmul, plan: MatmulPlan, width: int) -> Packing | Non
     # The batch loops are the original's, since the plan may have merged one into its rows.
     b, groups = planned.b, planned.b.groups
     target = _tight(given, given.b, given.n, b.n if groups else None).with_strides(n=b.n, k=b.k)
-    target = replace(target, name="packed", in_panels=b.in_panels, groups=groups)
+    target = replace(target, name="packed", dtype=b.dtype, in_panels=b.in_panels, groups=groups)
     run = given.run if groups else None
     return Packing(given.b, target, _copies(given, target), given.k, tuple(panels), width, run)
 

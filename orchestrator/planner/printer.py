@@ -47,7 +47,7 @@ def _matmul_notes(plan: MatmulPlan) -> list[str]:
         notes.append("transposed")
     if packing := plan.packing:
         if packing.target.in_panels:
-            notes.append("b packed in panels")
+            notes.append(f"b packed in {'unsigned ' * matmul.has_unsigned_b}panels")
         else:
             notes.append("b packed along k" if packing.target.k == 1 else "b packed along n")
     return notes

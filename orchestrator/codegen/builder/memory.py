@@ -294,13 +294,14 @@ class Loader:
 
 
 class WideningLoader(Loader):
-    """Loads int8, and gives int32. An element is widened before it is broadcast."""
+    """Loads bytes, and gives int32. An element is widened before it is broadcast."""
 
     def load(self, offsets: Offsets) -> ir.Value:
         if offsets not in self._made:
             is_broadcast = self._is_broadcast(offsets)
             loaded = self._make((min(_used([offsets])),) if is_broadcast else offsets)
-            if offsets[0] in range(self._vectors.facts.byte_reach or 0):
+            is_near = offsets[0] in range(self._vectors.facts.byte_reach or 0)
+            if is_near and self._vectors.dtype is DType.I8:
                 # LLVM would keep the offsets in registers. An unsigned load and `sxtb` need none.
                 unsigned = self._vectors.of_type(DType.U8).convert(loaded, DType.I32)
                 loaded = self._vectors.builder.trunc(

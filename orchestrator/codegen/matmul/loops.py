@@ -22,6 +22,7 @@ from orchestrator.codegen.builder.vectors import VectorBuilder
 from orchestrator.codegen.matmul.epilogue import finish_tile, load_first_addend
 from orchestrator.codegen.matmul.packing import emit_packing
 from orchestrator.codegen.matmul.prefetch import Prefetcher
+from orchestrator.codegen.matmul.row_sum import correction_of_row
 from orchestrator.codegen.matmul.steps import load_kept_b
 from orchestrator.codegen.matmul.tile import sum_along_k
 from orchestrator.ir.matmul import Axis, Matmul, Matrix
@@ -40,6 +41,7 @@ def emit_matmul(vectors: VectorBuilder, start: Cursor, plan: MatmulPlan) -> None
         flow.return_if_count_is_zero()
     strips = [(strip.columns, strip) for strip in plan.strips]
     for product in start.nested_loops("matmul.batch", dict(enumerate(matmul.batch))):
+        correction = correction_of_row(vectors, product, matmul) if matmul.has_unsigned_b else None
         views = {_b_of_strip(plan, strip): product[matmul.b] for strip in plan.strips}
         for corner, block, rows in _blocks(_with_b(product, matmul.b, views), plan):
             for top, strip in corner.loops("matmul.n", Axis.N, strips):
@@ -47,7 +49,7 @@ def emit_matmul(vectors: VectorBuilder, start: Cursor, plan: MatmulPlan) -> None
                 prefetcher = Prefetcher(vectors, top, own, strip, plan.blocking)
                 if plan.blocking and buffer is not None:
                     top, own = _copy_panel(vectors, top, own, strip, plan.blocking, buffer)
-                _emit_strip(vectors, top, own, strip, rows, prefetcher)
+                _emit_strip(vectors, top, own, strip, rows, correction, prefetcher)
 
 
 def _blocks(start: Cursor, plan: MatmulPlan) -> Iterator[tuple[Cursor, Matmul, ir.Value | None]]:
@@ -67,6 +69,7 @@ def _emit_strip(
     matmul: Matmul,
     strip: Strip,
     rows: ir.Value | None,
+    correction: ir.Value | None,
     prefetcher: Prefetcher,
 ) -> None:
     bands = [(span if rows is None else Span(span.size, None), tile) for span, tile in strip.bands]
@@ -76,6 +79,9 @@ def _emit_strip(
         prefetcher.before_tile(corner, tile)
         own_b = kept_b if tile.keeps_b else None
         addend, rest = load_first_addend(vectors, corner, matmul, tile)
+        if correction:
+            corrected = [vectors.add(each, correction) for each in addend or ()]
+            addend = corrected or [correction] * tile.columns
         sums = sum_along_k(vectors, corner, matmul, tile, own_b, addend, prefetcher)
         finish_tile(vectors, corner, rest, tile, sums)
 

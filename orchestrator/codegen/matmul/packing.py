@@ -1,10 +1,12 @@
 """Copies B into the order in which the tiles read it. ir/packing.py describes that layout."""
 
+from functools import partial
+
 from llvmlite import ir
 
 from orchestrator.codegen.builder.cursor import Cursor
 from orchestrator.codegen.builder.memory import Idle, Loader, offsets_of, store_all
-from orchestrator.codegen.builder.vectors import VectorBuilder, butterfly_pairs
+from orchestrator.codegen.builder.vectors import VectorBuilder, butterfly_pairs, width_of
 from orchestrator.codegen.matmul.grouped_packing import GroupCopier
 from orchestrator.ir.matmul import Axis, Matrix, Point
 from orchestrator.ir.packing import Packing
@@ -91,5 +93,8 @@ class _PanelCopier:
         return [loader.load(offsets) for offsets in wanted]
 
     def _store(self, at: Cursor, cells: list[Lanes], values: list[ir.Value]) -> None:
+        if self._target.dtype is not self._source.dtype:
+            offset = partial(self._vectors.constant, -128)
+            values = [self._vectors.add(each, offset(width_of(each))) for each in values]
         places = [offsets_of(self._target, lanes) for lanes in cells]
         store_all(self._vectors, at[self._target], list(zip(places, values, strict=True)))

@@ -53,7 +53,7 @@ def sum_along_k(
     start, accumulators = steps.begin(Cursor(corner.flow, pointers), addend)
     run = tile.run(matmul)
     terms_before, iterations, terms_after = tile.k_loop(run)
-    for at in _runs(start, matmul.window if run < matmul.k else None, accumulators):
+    for at in loops_over_taps(start, matmul.window if run < matmul.k else None, accumulators):
         if terms_before:
             steps.emit(at, terms_before, accumulators)
             at = at.moved(Axis.K, terms_before)
@@ -67,7 +67,9 @@ def sum_along_k(
     yield from steps.results(accumulators)
 
 
-def _runs(start: Cursor, window: Window | None, accumulators: Accumulators) -> Iterator[Cursor]:
+def loops_over_taps(
+    start: Cursor, window: Window | None, accumulators: Accumulators
+) -> Iterator[Cursor]:
     """The loops over a window's taps. The other factor just goes on along K."""
     if not window:
         yield start
