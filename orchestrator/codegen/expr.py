@@ -9,8 +9,9 @@ from orchestrator.codegen import fixed_point
 from orchestrator.codegen.builder.llvm import element_type
 from orchestrator.codegen.builder.vectors import VectorBuilder, vector_of, width_of
 from orchestrator.codegen.constants import Constants
+from orchestrator.codegen.saturation import saturate
 from orchestrator.codegen.square_root import square_root
-from orchestrator.dtypes import Kind
+from orchestrator.dtypes import DType, Kind
 from orchestrator.ir.expr import Expr, Opcode, nodes
 from orchestrator.ir.scalar_function import ScalarFunction, sources
 
@@ -89,6 +90,14 @@ def _value_of(vectors: VectorBuilder, node: Expr, values: Mapping[Expr, ir.Value
     return _emit(vectors.of_type(node.operands[-1].dtype), node, operands)
 
 
+def _as_shift(factor: Expr) -> int:
+    """The places, or 0. LLVM hoists a large constant, and no longer sees it to be a power of two."""
+    is_positive = factor.opcode is Opcode.CONSTANT and factor.number > 0
+    if factor.dtype is not DType.I32 or not is_positive or int(factor.number).bit_count() > 1:
+        return 0
+    return int(factor.number).bit_length() - 1
+
+
 def _emit(vectors: VectorBuilder, node: Expr, operands: list[ir.Value]) -> ir.Value:
     """`vectors` has the operands' type."""
     builder, x = vectors.builder, operands[0]
@@ -97,6 +106,8 @@ def _emit(vectors: VectorBuilder, node: Expr, operands: list[ir.Value]) -> ir.Va
             return vectors.add(*operands)
         case Opcode.SUBTRACT:
             return builder.fsub(*operands) if vectors.dtype.is_float else builder.sub(*operands)
+        case Opcode.MULTIPLY if places := _as_shift(node.operands[1]):
+            return builder.shl(x, vectors.constant(places, width_of(x)))
         case Opcode.MULTIPLY:
             return vectors.multiply(*operands)
         case Opcode.DIVIDE:
@@ -136,6 +147,8 @@ def _emit(vectors: VectorBuilder, node: Expr, operands: list[ir.Value]) -> ir.Va
             return fixed_point.multiply_fraction(vectors, *operands)
         case Opcode.HALVING_ADD:
             return fixed_point.halving_add(vectors, *operands)
+        case Opcode.SATURATE:
+            return saturate(vectors, x, node.dtype)
         case Opcode.NEAREST_INTEGER:
             return fixed_point.nearest_integer(vectors, x)
     raise ValueError(f"{node.opcode} is no operation")

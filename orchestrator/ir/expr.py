@@ -48,9 +48,12 @@ class Opcode(Enum):
     top bit is set: it stands for a fraction of at least one half."""
     HALVING_ADD = auto()
     """(x + y) >> 1, where the sum does not overflow."""
+    SATURATE = auto()
+    """From an i32 to the nearest i8 or u8."""
     NEAREST_INTEGER = auto()
-    """The i32 nearest to an f32 of less than 2^22 in size, and from a half the even one. On a CPU
-    with no instruction for this, it follows the rounding mode."""
+    """The i32 nearest to an f32 of at most 2^30 in size, and from a half the even one. From 2^22
+    on, the result only has the right sign and is that large too. On a CPU with no instruction for
+    this, it follows the rounding mode."""
 
 
 _NUMBERS = (Kind.FLOAT, Kind.SIGNED, Kind.UNSIGNED)
@@ -64,6 +67,7 @@ _OPERAND_KINDS = {
     Opcode.SHIFT_RIGHT: (Kind.SIGNED, Kind.UNSIGNED),
     Opcode.MULTIPLY_FRACTION: (Kind.SIGNED,),
     Opcode.HALVING_ADD: (Kind.SIGNED,),
+    Opcode.SATURATE: (Kind.SIGNED,),
     Opcode.OR: (Kind.UNSIGNED,),
     Opcode.AND: (Kind.UNSIGNED,),
 }
@@ -155,6 +159,10 @@ def multiply_fraction(x: Expr, fraction: Term) -> Expr:
 
 def halving_add(x: Term, y: Term) -> Expr:
     return _apply(Opcode.HALVING_ADD, x, y)
+
+
+def saturate(x: Expr, dtype: DType) -> Expr:
+    return replace(_apply(Opcode.SATURATE, x), dtype=dtype)
 
 
 def nearest_integer(x: Expr) -> Expr:

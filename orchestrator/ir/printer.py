@@ -104,7 +104,7 @@ def format_element(access: Access, indices: Sequence[str]) -> str:
 
 
 def _function_name(node: Expr) -> str:
-    if node.opcode in (Opcode.BITCAST, Opcode.CONVERT):
+    if node.opcode in (Opcode.BITCAST, Opcode.CONVERT, Opcode.SATURATE):
         return f"{node.opcode.name.lower()}_{node.dtype}"
     return node.name or _FUNCTIONS[node.opcode]
 

@@ -4,7 +4,7 @@ from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake
 from orchestrator.target import dot_products
 from orchestrator.target.instruction_set import InstructionSet
-from orchestrator.target.model import Architecture, CpuFacts, MultiplyAdd
+from orchestrator.target.model import Architecture, CpuFacts, HighMultiply, MultiplyAdd, Narrowing
 from orchestrator.target.sve import withheld
 
 _SVE2_PARTS = ("aes", "bitperm", "sha3", "sm4")
@@ -19,6 +19,10 @@ def _facts(features: frozenset[str]) -> CpuFacts:
         register_count=32,
         has_broadcast_load=has_neon,
         by_lane_bytes=16 if has_neon else 0,
+        vector_high_multiply=HighMultiply.SEPARATE,  # In SVE's vectors.
+        doubling_multiply="aarch64.neon.sqrdmulh" if has_neon else None,
+        saturating_narrow=Narrowing.SQXTN,
+        rounds_to_even=True,
         unscheduled_features=("-use-postra-scheduler", "+disable-ldp"),
     )
 

@@ -10,7 +10,7 @@ from orchestrator.fields import Mistake
 from orchestrator.target import dot_products
 from orchestrator.target.core import IN_ORDER, Caches
 from orchestrator.target.instruction_set import InstructionSet
-from orchestrator.target.model import Architecture, CpuFacts, MultiplyAdd
+from orchestrator.target.model import Architecture, CpuFacts, HighMultiply, MultiplyAdd, Narrowing
 
 _CHAINS = (
     ("neon", "vfp3", "vfp3d16", "vfp2", "vfp2sp", "fpregs"),
@@ -46,6 +46,8 @@ def _facts(features: frozenset[str]) -> CpuFacts:
         scalar_register_count=double_registers,
         has_broadcast_load=True,
         by_lane_bytes=16,
+        doubling_multiply="arm.neon.vqrdmulh",
+        saturating_narrow=Narrowing.VQMOVN,
         flushes_subnormals=True,
     )
 
@@ -53,6 +55,12 @@ def _facts(features: frozenset[str]) -> CpuFacts:
 def is_thumb_1(features: frozenset[str]) -> bool:
     """Whether it lacks most 32-bit instructions, as the Cortex-M0+ and M23 do."""
     return bool(features & {"armv6-m", "armv6s-m", "armv8-m.base"})
+
+
+def _high_multiply(features: frozenset[str]) -> HighMultiply:
+    if is_thumb_1(features):
+        return HighMultiply.NONE
+    return HighMultiply.ACCUMULATING if "dsp" in features else HighMultiply.WIDENING
 
 
 def _cortex_m_facts(features: frozenset[str]) -> CpuFacts:
@@ -71,6 +79,9 @@ def _cortex_m_facts(features: frozenset[str]) -> CpuFacts:
         byte_reach=32 if is_thumb_1(features) else None,
         has_integer_multiply_add=not is_thumb_1(features),
         emulated_types=emulated,
+        high_multiply=_high_multiply(features),
+        has_conditional_moves=not is_thumb_1(features),
+        rounds_to_even="fp-armv8d16sp" in features and DType.F32 not in emulated,
         needs_aligned_access="strict-align" in features,
         unscheduled_features=("+disable-postra-scheduler",),
         core=IN_ORDER,
@@ -91,6 +102,9 @@ def _cortex_m_facts(features: frozenset[str]) -> CpuFacts:
         has_masks=True,
         byte_vector_reach=127,
         multiplies_by_scalar=True,
+        doubling_multiply="arm.mve.vqrdmulh",
+        saturating_narrow=Narrowing.VQMOVNB,
+        scales_in_conversions=True,
         has_quiet_comparisons=False,
         compares_with_broadcasts=False,
         flushes_subnormals=True,

@@ -1,7 +1,7 @@
 """A resolved target, and the facts about it that the planner may read."""
 
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from math import ceil
 from typing import NamedTuple
 
@@ -54,6 +54,30 @@ class MultiplyAdd(NamedTuple):
     """LLVM's name, without `llvm.` and the type."""
     feature: str
     """What a CPU needs for it, by LLVM's name."""
+
+
+class HighMultiply(Enum):
+    """How a CPU gets at the upper half of a product of two i32."""
+
+    NONE = auto()
+    """It has only the lower half."""
+    SEPARATE = auto()
+    """Each half has an instruction of its own."""
+    WIDENING = auto()
+    """One instruction gives both."""
+    ACCUMULATING = auto()
+    """One rounds the product to its upper half, and adds that to a third number."""
+    EVEN_LANES = auto()
+    """One gives both halves, for every other lane."""
+
+
+class Narrowing(StrEnum):
+    """An instruction that saturates signed elements to half their size, by LLVM's name."""
+
+    SQXTN = "aarch64.neon.sqxtn"
+    VQMOVN = "arm.neon.vqmovns"
+    VQMOVNB = "arm.mve.vqmovn"
+    """It leaves each in the lower half of its old lane, where the others pack them."""
 
 
 @dataclass(frozen=True)
@@ -124,8 +148,20 @@ class CpuFacts:
     """Whether a short loop along K is known to be faster as `Tile.is_peeled` describes."""
     has_integer_multiply: bool = True
     """False where a 32-bit vector multiply is a sequence of instructions."""
+    high_multiply: HighMultiply = HighMultiply.WIDENING
+    vector_high_multiply: HighMultiply = HighMultiply.WIDENING
+    doubling_multiply: str | None = None
+    """LLVM's name for a rounded x * y / 2^31 in four lanes, without `llvm.` and the type."""
+    saturating_narrow: Narrowing | None = None
+    """None also where LLVM finds the instruction by itself."""
+    has_conditional_moves: bool = True
+    """False where a choice between two integers takes a branch."""
+    rounds_to_even: bool = False
+    """One instruction rounds an f32 to the nearest whole number, in every rounding mode."""
     converts_vectors_to_integers: bool = True
     """False where floats must become integers a lane at a time."""
+    scales_in_conversions: bool = False
+    """LLVM would merge a product with a power of two into a vector's conversion, and may abort."""
     has_quiet_comparisons: bool = True
     """False where even a test of a vector for NaN raises `invalid`."""
     compares_with_broadcasts: bool = True

@@ -8,7 +8,7 @@ from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake
 from orchestrator.target.core import IN_ORDER, Caches
 from orchestrator.target.instruction_set import InstructionSet
-from orchestrator.target.model import Architecture, CpuFacts, MultiplyAdd
+from orchestrator.target.model import Architecture, CpuFacts, HighMultiply, MultiplyAdd
 
 _BASELINES = {"generic-rv64": "mafdc", "generic-rv32": "mc"}
 """Their extensions. To clang these CPUs have none at all, not even multiplication."""
@@ -55,6 +55,10 @@ def _facts(features: frozenset[str]) -> CpuFacts:
         inner_loop_registers=22,
         emulated_types=tuple(dtype for dtype, name in emulated.items() if name not in features),
         needs_aligned_access="unaligned-scalar-mem" not in features,
+        high_multiply=HighMultiply.WIDENING if "64bit" in features else HighMultiply.SEPARATE,
+        vector_high_multiply=HighMultiply.SEPARATE,
+        has_conditional_moves="zbb" in features,
+        rounds_to_even="f" in features and "v" not in features,
         has_prefetch="zicbop" in features,
         core=IN_ORDER,
         caches=Caches() if "64bit" in features else Caches(l1_bytes=0, l2_bytes=0),

@@ -4,7 +4,7 @@ from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake
 from orchestrator.target import dot_products
 from orchestrator.target.instruction_set import InstructionSet
-from orchestrator.target.model import Architecture, CpuFacts, MultiplyAdd
+from orchestrator.target.model import Architecture, CpuFacts, HighMultiply, MultiplyAdd
 
 
 def _facts(features: frozenset[str]) -> CpuFacts:
@@ -29,6 +29,8 @@ def _facts(features: frozenset[str]) -> CpuFacts:
         has_horizontal_add="sse3" in features,
         gains_from_peeling=True,
         has_integer_multiply="sse4.1" in features,
+        vector_high_multiply=HighMultiply.EVEN_LANES,
+        rounds_to_even="sse4.1" in features,
     )
 
 

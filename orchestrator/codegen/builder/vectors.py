@@ -159,7 +159,10 @@ class VectorBuilder:
             instruction = builder.trunc
         if instruction == builder.fptosi and not self.facts.converts_vectors_to_integers:
             return self.map_lanes(lambda lane: instruction(lane, element_type(dtype)), x)
-        return instruction(x, vector_of(element_type(dtype), width_of(x)))
+        kind = vector_of(element_type(dtype), width_of(x))
+        if self.facts.scales_in_conversions and self.dtype.is_float != dtype.is_float:
+            return self.of_type(dtype).pin(instruction(self.pin(x), kind))
+        return instruction(x, kind)
 
     def accumulate(self, x: ir.Value, y: ir.Value, total: ir.Value | None) -> ir.Value:
         """A multiply-add whose result stays in the register of `total`, which is None for the

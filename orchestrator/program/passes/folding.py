@@ -141,6 +141,8 @@ def _evaluate_piece(in_order: Sequence[Expr], arguments: Sequence[Array]) -> Arr
             values[node] = operands[0].view(node.dtype.numpy_name)
         elif node.opcode is Opcode.CONVERT:
             values[node] = operands[0].astype(node.dtype.numpy_name)
+        elif node.opcode is Opcode.SATURATE:
+            values[node] = operands[0].clip(*node.dtype.limits).astype(node.dtype.numpy_name)
         else:
             values[node] = _OPERATIONS[node.opcode](*operands)
     return values[in_order[-1]]

@@ -132,8 +132,9 @@ def test_float_scales(tmp_path, target, needs_cpu):
     steps = [("quantize", ["x", "s"], keys) for keys in ({}, unsigned)]
     steps += [("quantize", ["x", "s"], keys | {"ties": "away"}) for keys in ({}, unsigned)]
     steps += [("requantize", ["n", "s"], keys) for _, keys in FINISHES[1:]]
+    steps += [("requantize", ["n", "small"], keys) for _, keys in FINISHES[1:]]
     steps += [("dequantize", ["b", "p"], {"zero_point": -128})]
-    constants = {"s": scales, "p": np.float32(0.125)}
+    constants = {"s": scales, "small": np.minimum(scales, 0.5), "p": np.float32(0.125)}
     scaled = checked(tmp_path, "scaled", inputs, constants, steps)
     assert_pass(tmp_path, target, {"scaled": scaled}, needs_cpu)
 

@@ -6,9 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from orchestrator.dtypes import DType
-from orchestrator.ir.expr import Expr, convert, multiply_fraction, select
+from orchestrator.ir.expr import Expr, convert, multiply_fraction, saturate, select
 from orchestrator.ir.math import fixed_point
-from orchestrator.ir.math.fixed_point import LONGEST_SHIFT, lowered_if_negative, rounding_shift
+from orchestrator.ir.math.fixed_point import (
+    LONGEST_SHIFT,
+    halve,
+    lowered_if_negative,
+    rounding_shift,
+)
 from orchestrator.ir.math.ordering import at_least, at_most
 from orchestrator.program import primitives
 from orchestrator.program.primitives import Constant, Value
@@ -28,6 +33,8 @@ class Saturation(NamedTuple):
 
     def clip(self, total: Expr) -> Expr:
         """`total` has the zero point in it."""
+        if (self.least, self.most) == self.dtype.limits:
+            return saturate(total, self.dtype)
         return convert(at_most(at_least(total, self.least), self.most), self.dtype)
 
     def clip_and_add(self, x: Expr) -> Expr:
@@ -55,7 +62,7 @@ def lower_rescale(args: Sequence[Value], saturation: Saturation | None = None) -
         """`places` is one less than the shift to the right, and so negative if there is none."""
         if shifts.max() > 0:
             x = x << at_least(-1 - places, 0)
-        high = multiply_fraction(x, fraction)
+        high = halve(x) if (fractions == -(2**31)).all() else multiply_fraction(x, fraction)
         if shifts.min() >= 0:
             return finish(high)
         biased = lowered_if_negative(high) if has_negatives else high
@@ -66,13 +73,8 @@ def lower_rescale(args: Sequence[Value], saturation: Saturation | None = None) -
         return finish(rounding_shift(biased, places))
 
     shape = np.broadcast_shapes(*(each.shape for each in args))
-    constants = [_constant(fractions, multiplier.name)]
-    if shifts.any():
-        constants.append(_constant(-1 - shifts, shift.name))
-        result = primitives.elementwise(scaled, x, *constants)
-    else:
-        result = primitives.elementwise(lambda *t: finish(multiply_fraction(*t)), x, *constants)
-    return primitives.broadcast(result, shape)
+    constants = _constant(fractions, multiplier.name), _constant(-1 - shifts, shift.name)
+    return primitives.broadcast(primitives.elementwise(scaled, x, *constants), shape)
 
 
 def _constant(numbers: Array, name: str) -> Constant:

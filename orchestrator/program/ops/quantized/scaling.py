@@ -8,13 +8,14 @@ from pydantic import Field, model_validator
 
 from orchestrator.dtypes import DType, spellings
 from orchestrator.fields import Mistake, Switch, integer, one_of
-from orchestrator.ir.expr import Expr, convert, is_nan, nearest_integer, select
+from orchestrator.ir.expr import Expr, convert, nearest_integer, select
 from orchestrator.ir.math import fixed_point
+from orchestrator.ir.math.floats import bits, bits_of
 from orchestrator.ir.math.ordering import at_most
 from orchestrator.program.ops.base import Op, common_type
 from orchestrator.program.ops.elementwise import Elementwise
 from orchestrator.program.ops.quantized.multipliers import Saturation, lower_rescale
-from orchestrator.program.primitives import Constant, Expansion, Map, Value
+from orchestrator.program.primitives import Constant, Expansion, Map, Value, elementwise
 from orchestrator.reference.kernels import Array
 
 _BYTES = (DType.I8, DType.U8)
@@ -144,7 +145,16 @@ class Requantize(_ToBytes):
         return convert(whole + self.zero_point, self.dtype)
 
     def lower(self, args: Sequence[Value]) -> Value:
-        return lower_rescale(args, self._saturation) if len(args) == 3 else super().lower(args)
+        if len(args) == 3:
+            return lower_rescale(args, self._saturation)
+        if isinstance(args[1], Constant) and (np.abs(args[1].array) <= 0.5).all():
+            return elementwise(self._with_small_scale, *args)
+        return super().lower(args)
+
+    def _with_small_scale(self, x: Expr, scale: Expr) -> Expr:
+        """The product then fits an i32, which is quicker to clip than a float."""
+        whole = nearest_integer(convert(x, DType.F32) * scale)
+        return self._saturation.clip(whole + self.zero_point)
 
 
 class Quantize(_ToBytes):
@@ -173,7 +183,9 @@ class Quantize(_ToBytes):
 
     def expression(self, terms: Sequence[Expr]) -> Expr:
         ratio = terms[0] / terms[1]
-        inside = self._in_range(select(is_nan(ratio), 0, ratio))
+        # `is_nan` raises `invalid` on ARMv7, and is a call in soft float.
+        is_nan = bits(ratio) << 1 > bits_of(np.inf, DType.F32) << 1
+        inside = self._in_range(select(is_nan, 0, ratio))
         if self.ties == "even":
             return convert(nearest_integer(inside) + self.zero_point, self.dtype)
         halves = fixed_point.lowered_if_negative(convert(inside + inside, DType.I32))
