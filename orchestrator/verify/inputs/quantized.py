@@ -1,21 +1,27 @@
 """Makes inputs to which a quantised network responds.
 
 Noise saturates such a network: a classifier is sure of one label, to the last bit of its output,
-and then no error inside shows. So gradient steps, taken as if nothing rounded, bring the network's
-last sums near 0. A softmax or a logistic function is steepest there, and a label is in doubt. One
-wrong byte in an early layer then tips roundings in each later one, and reaches the output.
+and then no error inside shows. So gradient steps, taken as if nothing rounded, first free channels
+that are seldom unclipped, and then bring the network's last sums near 0. A softmax or a logistic
+function is steepest there, and a label is in doubt. One wrong byte in an early layer then tips
+roundings in each later one, and reaches the output.
 """
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from orchestrator.ir.strides import Shape
 from orchestrator.program.bad_sums import integer_products
 from orchestrator.program.graph import Graph
+from orchestrator.program.ops.quantized.scaling import Dequantize, Requantize
 from orchestrator.program.reference.evaluation import evaluate
 from orchestrator.reference.kernels import Array
+from orchestrator.verify.inputs.clipped_channels import ClippedChannels
 from orchestrator.verify.inputs.draws import Draw
 from orchestrator.verify.inputs.gradients import gradients
 from orchestrator.verify.inputs.implied_ranges import implied_range
@@ -24,11 +30,14 @@ _GRADIENT_STEPS = 12
 _LONGEST_STEP = 1 / 8
 """The root mean square of a step, as a share of the inputs' ranges."""
 _NEAR_ENOUGH = 1 / 8
-"""Steering ends when the sums are down to this share of what they were."""
+"""Steering ends when the distance from its goal is down to this share of what it was."""
 _AMPLITUDES = (1 / 4, 1 / 2, 1 / 16, 1 / 8, 1)
 """Standard deviations that draws take in turn, as shares of an input's range."""
 _MOST_ELEMENTS = 1 << 25
 """Larger graphs are not steered, because a gradient needs all their values in memory at once."""
+
+_Arrays = Mapping[str, Array]
+_Ranges = Mapping[str, tuple[float, float]]
 
 
 def last_sums(graph: Graph) -> list[str]:
@@ -41,8 +50,7 @@ def last_sums(graph: Graph) -> list[str]:
 
 def responsive_draws(graph: Graph, draws: Iterator[Draw]) -> Iterator[Draw]:
     """Three in four of the draws are changed. The others stay, and try the saturation."""
-    sums = last_sums(graph)
-    is_small = sum(graph.tensors[name].count for name in graph.varying_names()) <= _MOST_ELEMENTS
+    steering = _Steering(graph)
     for number, draw in enumerate(draws):
         if number % 4 == 3:
             yield draw
@@ -52,11 +60,89 @@ def responsive_draws(graph: Graph, draws: Iterator[Draw]) -> Iterator[Draw]:
         if not draw.around.samples:
             amplitude = _AMPLITUDES[number % len(_AMPLITUDES)]
             for name, (low, high) in ranges.items():
-                shares = random.uniform(0.25, 0.75) + amplitude * _texture(
-                    inputs[name].shape, random
-                )
-                inputs[name] = _like(inputs[name], low + (high - low) * np.clip(shares, 0, 1))
-        yield replace(draw, steered=_steered(graph, sums, inputs, ranges) if is_small else inputs)
+                texture = _texture(inputs[name].shape, random)
+                shares = np.clip(random.uniform(0.25, 0.75) + amplitude * texture, 0, 1)
+                inputs[name] = _like(inputs[name], low + (high - low) * shares)
+        yield replace(draw, steered=steering.steer(inputs, ranges))
+
+
+class _Miss(NamedTuple):
+    """How far some values are from a goal."""
+
+    distance: float
+    seeds: Mapping[str, Array]
+    """The direction in which that grows, for some tensors."""
+    is_linear: bool
+    """Whether the seeds are the very gradient of the distance, which then sets a step's length."""
+
+
+class _Steering:
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._channels = graph, ClippedChannels(graph)
+        self._squashed = [name for name in last_sums(graph) if _is_squashed(graph, name)]
+        steps = graph.steps_for([*self._squashed, *self._channels.steps])
+        self._wanted = {name for step in steps for name in (step.name, *step.names)}
+
+    def steer(self, inputs: _Arrays, ranges: _Ranges) -> _Arrays:
+        if sum(self._graph.tensors[name].count for name in self._wanted) > _MOST_ELEMENTS:
+            return inputs
+        values, chosen = self._evaluate(inputs), self._channels.choose()
+        values = self._descend(values, ranges, partial(self._still_clipped, chosen))
+        values = self._descend(values, ranges, self._off_centre)
+        self._channels.record(values)
+        return {name: values[name] for name in inputs}
+
+    def _evaluate(self, inputs: _Arrays) -> _Arrays:
+        return {**inputs, **evaluate(self._graph, inputs, self._wanted, is_wide=False)}
+
+    def _still_clipped(self, chosen: Array, values: _Arrays) -> _Miss:
+        return _Miss(*self._channels.pulls(values, chosen), is_linear=False)
+
+    def _off_centre(self, values: _Arrays) -> _Miss:
+        sums = {name: values[name].astype(float) for name in self._squashed}
+        distance = _norm(sums)
+        return _Miss(distance, {n: each / (distance or 1) for n, each in sums.items()}, True)
+
+    def _descend(
+        self, values: _Arrays, ranges: _Ranges, miss_of: Callable[[_Arrays], _Miss]
+    ) -> _Arrays:
+        """The best values on the way."""
+        inputs = {name: values[name] for name in self._graph.inputs}
+        unrounded = {name: inputs[name].astype(float) for name in ranges}
+        longest = _LONGEST_STEP * math.sqrt(sum(each.size for each in unrounded.values()))
+        best, first = values, (miss := miss_of(values)).distance
+        least = first
+        for _ in range(_GRADIENT_STEPS):
+            if least <= _NEAR_ENOUGH * first:
+                break
+            found = gradients(self._graph, values, miss.seeds, ranges, through_integers=True)
+            slopes = {name: np.nan_to_num(each) * np.ptp(ranges[name]) for name, each in found}
+            if not 0 < (steepness := _norm(slopes)) < np.inf:
+                break
+            length = min(miss.distance / steepness, longest) if miss.is_linear else longest
+            for name, slope in slopes.items():
+                move = slope * (length / steepness * np.ptp(ranges[name]))
+                unrounded[name] = np.clip(unrounded[name] - move, *ranges[name])
+                inputs[name] = _like(inputs[name], unrounded[name])
+            miss = miss_of(values := self._evaluate(inputs))
+            if miss.distance < least:
+                best, least = values, miss.distance
+        return best
+
+
+def _is_squashed(graph: Graph, sums: str) -> bool:
+    """Whether more happens to them than a change of scale, such as a softmax."""
+    later = {sums}
+    for step in graph.live_steps():
+        if later.intersection(step.names):
+            if not (step.op.only_moves or isinstance(step.op, Requantize | Dequantize)):
+                return True
+            later.add(step.name)
+    return False
+
+
+def _norm(arrays: _Arrays) -> float:
+    return math.sqrt(sum(np.sum(np.square(each)) for each in arrays.values()))
 
 
 def _range_of(draw: Draw, name: str) -> tuple[float, float] | None:
@@ -79,36 +165,6 @@ def _texture(shape: Shape, random: np.random.Generator) -> Array:
         places = np.ix_(*(np.arange(n) // p for n, p in zip(shape, patch, strict=True)))
         layers.append(coarse[places])
     return np.asarray((sum(layers) + random.standard_normal(shape) * random.random()) / 2)
-
-
-def _steered(
-    graph: Graph,
-    sums: list[str],
-    start: Mapping[str, Array],
-    ranges: Mapping[str, tuple[float, float]],
-) -> dict[str, Array]:
-    """The best inputs on the way down the sum of the squares of `sums`."""
-    wanted = {name for step in graph.steps_for(sums) for name in (step.name, *step.names)}
-    unrounded = {name: start[name].astype(float) for name in ranges}
-    tried: list[tuple[float, dict[str, Array]]] = []
-    while len(tried) <= _GRADIENT_STEPS:
-        inputs = {**start, **{name: _like(start[name], x) for name, x in unrounded.items()}}
-        values = evaluate(graph, inputs, wanted, is_wide=False)
-        seeds = {name: values[name].astype(float) for name in sums}
-        tried.append((squares := sum(np.sum(each**2) for each in seeds.values()), inputs))
-        if squares <= _NEAR_ENOUGH**2 * tried[0][0]:
-            break
-        found = gradients(graph, values, seeds, ranges, through_integers=True)
-        slopes = {name: np.nan_to_num(each) * np.ptp(ranges[name]) for name, each in found}
-        if not 0 < (steepness := sum(np.sum(each**2) for each in slopes.values())) < np.inf:
-            break
-        # Newton's step, which would reach 0 if the network were linear.
-        count = sum(each.size for each in slopes.values())
-        length = min(squares / steepness, _LONGEST_STEP * np.sqrt(count / steepness))
-        for name, slope in slopes.items():
-            moved = unrounded[name] - length * slope * np.ptp(ranges[name])
-            unrounded[name] = np.clip(moved, *ranges[name])
-    return min(tried, key=lambda each: each[0])[1]
 
 
 def _like(model: Array, values: Array) -> Array:

@@ -39,9 +39,10 @@ class _Scaling(Elementwise):
         self, position: int, args: Sequence[Array], result: Array, upstream: Array
     ) -> Array | None:
         """As if nothing were rounded."""
-        return None if position else np.asarray(upstream * self._slope(*args[1:]))
+        return None if position else np.asarray(upstream * self.slope(*args[1:]))
 
-    def _slope(self, factor: Array, shift: Array | None = None) -> Array:
+    def slope(self, factor: Array, shift: Array | None = None) -> Array:
+        """The result's rise for each unit of x, given the other args."""
         return factor if shift is None else np.ldexp(factor.astype(float), shift - 31)
 
 
@@ -84,13 +85,18 @@ class _ToBytes(_Scaling):
         least, most = self.dtype.limits
         return Saturation(self.zero_point, int(least), int(most), self.dtype)
 
+    @property
+    def limits(self) -> tuple[int, int]:
+        return self._saturation.least, self._saturation.most
+
     def result_type(self, dtypes: Sequence[DType]) -> DType:
         return self.dtype
 
     def gradient(
         self, position: int, args: Sequence[Array], result: Array, upstream: Array
     ) -> Array | None:
-        is_inside = (result > self._saturation.least) & (result < self._saturation.most)
+        least, most = self.limits
+        is_inside = (result > least) & (result < most)
         return super().gradient(position, args, result, upstream * is_inside)
 
     def _saturated(self, whole: Array) -> Array:
@@ -178,7 +184,7 @@ class Quantize(_ToBytes):
     def margin(self, args: Sequence[Array]) -> Array:
         return self._from_tie(args[0] / args[1])
 
-    def _slope(self, factor: Array, shift: Array | None = None) -> Array:
+    def slope(self, factor: Array, shift: Array | None = None) -> Array:
         return 1 / factor
 
     def expression(self, terms: Sequence[Expr]) -> Expr:
