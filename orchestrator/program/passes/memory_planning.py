@@ -5,10 +5,12 @@ the last time early, may lie under a neighbour. An elementwise call may also wri
 that dies with it. Each temporary takes the lowest place that is left, in the best of a few orders.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from orchestrator.ir.loop_nest import LoopNest
 from orchestrator.ir.routine import Computation
@@ -76,46 +78,44 @@ def _best_arena(phases: Mapping[Temporary, Sequence[Phase]], overwrites: _Overwr
 
 
 def _arena(
-    order: list[Temporary],
+    order: Sequence[Temporary],
     phases: Mapping[Temporary, Sequence[Phase]],
     overwrites: _Overwrites,
 ) -> Arena:
-    # As arrays, since each of thousands of temporaries is compared with all before it.
-    firsts = np.array([phases[each][0].first for each in order])
-    lasts = np.array([phases[each][-1].last for each in order])
-    offsets: dict[Temporary, int] = {}
-    for placed, temporary in enumerate(order):
-        is_live_with_it = (firsts[:placed] <= lasts[placed]) & (firsts[placed] <= lasts[:placed])
+    # Arrays with an element for each phase, since each of thousands meets all before it.
+    numbers = {each: number for number, each in enumerate(order)}
+    rows = [(numbers[t], *p[:2], p.live.start, p.live.stop) for t in order for p in phases[t]]
+    owners, firsts, lasts, lows, highs = np.array(rows, np.int64).reshape(-1, 5).T
+    places = np.zeros(len(order), np.int64)
+    # For each temporary, the others that it may lie over, and the distances from them that allows.
+    at_most, at_least = defaultdict(list), defaultdict(list)
+    for (result, source), most in overwrites.items():
+        at_most[result].append((numbers[source], most))
+        at_least[source].append((numbers[result], -most))
+    for number, temporary in enumerate(order):
         barred = []
-        for other in (order[index] for index in np.flatnonzero(is_live_with_it)):
-            for distances in _collisions(phases[temporary], phases[other]):
-                start, stop = distances.start, distances.stop
-                if (most := overwrites.get((temporary, other))) is not None:
-                    start = max(start, most + 1)
-                if (most := overwrites.get((other, temporary))) is not None:
-                    stop = min(stop, -most)
-                barred.append((offsets[other] + start, offsets[other] + stop))
-        offsets[temporary] = _lowest_outside(barred, alignment_for(temporary.size))
+        for first, last, live in phases[temporary]:
+            meets = (owners < number) & (firsts <= last) & (first <= lasts)
+            others = owners[meets]
+            # The distances from the others' offsets at which live bytes would collide.
+            starts, stops = lows[meets] - live.stop + 1, highs[meets] - live.start
+            for other, most in at_most[temporary]:
+                np.maximum(starts, most + 1, out=starts, where=others == other)
+            for other, least in at_least[temporary]:
+                np.minimum(stops, least, out=stops, where=others == other)
+            barred.append(places[others] + [starts, stops])
+        places[number] = _lowest_outside(np.hstack(barred), alignment_for(temporary.size))
+    offsets: dict[Temporary, int] = dict(zip(order, places.tolist(), strict=True))
     alignment = max((alignment_for(each.size) for each in offsets), default=1)
     size = max((offset + each.size for each, offset in offsets.items()), default=0)
     return Arena(_round_up(size, alignment), alignment, offsets)
 
 
-def _collisions(own: Sequence[Phase], others: Sequence[Phase]) -> Iterator[range]:
-    """The distances from the other's offset at which live bytes would meet."""
-    for a in own:
-        for b in others:
-            if a.first <= b.last and b.first <= a.last:
-                yield range(b.live.start - a.live.stop + 1, b.live.stop - a.live.start)
-
-
-def _lowest_outside(barred: Iterable[tuple[int, int]], alignment: int) -> int:
-    offset = 0
-    for start, stop in sorted(barred):
-        if offset < start:
-            break
-        offset = _round_up(max(offset, stop), alignment)
-    return offset
+def _lowest_outside(barred: NDArray[np.int64], alignment: int) -> int:
+    """`barred` has a row of starts and a row of stops."""
+    starts, stops = barred[:, np.argsort(barred[0])]
+    candidates = np.maximum.accumulate(np.append(0, stops + -stops % alignment))
+    return int(candidates[np.argmax(np.append(candidates[:-1] < starts, True))])
 
 
 def _marked_in_place(body: Body, offsets: Mapping[Temporary, int]) -> Body:
