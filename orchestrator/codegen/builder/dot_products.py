@@ -18,6 +18,22 @@ _PMADDWD = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
 Factor = tuple[ir.Value, ...]
 
 
+def accumulate_widened(
+    vectors: VectorBuilder, total: ir.Value | None, a: ir.Value, b: ir.Value
+) -> ir.Value:
+    """For bytes that were widened to words. x86 multiplies halves of words faster than words, and
+    with VNNI also adds in the same instruction. So B's upper halves are cleared."""
+    lanes, builder = width_of(a), vectors.builder
+    found = (each for each in vectors.facts.dot_products if each.name == "pmaddwd")
+    instruction = next((each for each in found if lanes in each.lanes), None)
+    if instruction is None:
+        return vectors.accumulate(b, a, total)
+    lower_halves = builder.and_(b, vectors.constant(0xFFFF, lanes))
+    x, y = (builder.bitcast(each, vector_of(_HALF, 2 * lanes)) for each in (a, lower_halves))
+    total = total or vectors.constant(0, lanes)
+    return DotProductBuilder(vectors, instruction).accumulate(total, (x,), (y,))
+
+
 class DotProductBuilder:
     def __init__(self, vectors: VectorBuilder, instruction: DotProduct) -> None:
         """`vectors` is for the sums."""

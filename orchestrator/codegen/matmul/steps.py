@@ -13,6 +13,7 @@ from itertools import chain
 from llvmlite import ir
 
 from orchestrator.codegen.builder.cursor import Cursor
+from orchestrator.codegen.builder.dot_products import accumulate_widened
 from orchestrator.codegen.builder.lane_reduction import combine_pairs, reduce_lanes
 from orchestrator.codegen.builder.memory import Idle, Loader, WideningLoader, offsets_of
 from orchestrator.codegen.builder.vectors import VectorBuilder
@@ -94,7 +95,10 @@ class Steps:
                 a = from_a.load(in_a)
             accumulator_set = step % tile.k_split
             slot = accumulator_set * tile.accumulators + index
-            accumulators[slot] = self._vectors.accumulate(b, a, accumulators[slot])
+            if self._matmul.widens:
+                accumulators[slot] = accumulate_widened(self._vectors, accumulators[slot], a, b)
+            else:
+                accumulators[slot] = self._vectors.accumulate(b, a, accumulators[slot])
             if step == len(steps) - 1:
                 yield accumulators[slot]
 
