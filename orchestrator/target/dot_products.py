@@ -10,8 +10,8 @@ class DotProduct(NamedTuple):
     """The numbers that the planner needs. codegen/builder/dot_products.py emits each, by name."""
 
     name: str
-    feature: str
-    """What a CPU needs for it, by LLVM's name."""
+    features: str
+    """What a CPU needs for it, by LLVM's names, with spaces between them."""
     terms: int
     """The products that it adds to each lane. They are neighbours along K."""
     lanes: tuple[int, ...]
@@ -37,7 +37,8 @@ class DotProduct(NamedTuple):
 
 
 X86 = (
-    DotProduct("vpdpbusd", "avx512vnni", 4, (4, 8, 16), needs_unsigned_a=True),
+    DotProduct("vpdpbusd", "avx512vnni avx512vl avx512bw", 4, (4, 8, 16), needs_unsigned_a=True),
+    DotProduct("vpdpbusd", "avxvnni", 4, (4, 8), needs_unsigned_a=True),
     DotProduct("pmaddwd", "avx512bw", 2, (4, 8, 16), instructions=2, unpacking=1),
     DotProduct("pmaddwd", "avx2", 2, (4, 8), instructions=2, unpacking=1),
     DotProduct("pmaddwd", "sse2", 2, (4,), instructions=2, unpacking=1),

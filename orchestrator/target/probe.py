@@ -57,7 +57,9 @@ def resolve(
     except Mistake as mistake:
         raise TargetMistakes([mistake]) from None
     usable = tuple(each for each in instruction_set.multiply_adds if each.feature in enabled)
-    dot_products = tuple(each for each in instruction_set.dot_products if each.feature in enabled)
+    dot_products = tuple(
+        each for each in instruction_set.dot_products if enabled.issuperset(each.features.split())
+    )
     if facts.needs_aligned_access:
         dot_products = ()  # They load several bytes at once, from any address.
     facts = replace(facts, multiply_adds=usable, dot_products=dot_products)

@@ -6,14 +6,15 @@ import pytest
 
 from orchestrator.binary.formats import read_object
 from orchestrator.binary.isa import instruction_set
+from orchestrator.codegen.compile import compile_plans
 from orchestrator.kernels.spec import load_spec
 from orchestrator.options import Options
 from orchestrator.planner.matmul import ranked_plans
-from orchestrator.target import catalog
+from orchestrator.target import catalog, probe
 from tests.codegen.matmul.test_answers import gemm, run
 from tests.codegen.random_kernels import random_int8_spec, random_options
 from tests.marks import slow_except
-from tests.planner.plans import plan_with
+from tests.planner.plans import plan_kernel, plan_with
 from tests.support import build_library
 
 INSTRUCTIONS = {
@@ -65,6 +66,18 @@ def test_an_ordinary_shape_uses_the_cpu_s_dot_product(tmp_path, name):
         [function] = code.reached_from(kernel.symbol)
         assert INSTRUCTIONS[name] in {line.mnemonic for line in isa.lines(function)}, kernel.name
         assert kernel.undecoded_bytes == 0
+
+
+@pytest.mark.parametrize(
+    ("feature", "instruction"), [("+avxvnni", "vpdpbusd"), ("+avx512vnni", "vpmaddwd")]
+)
+def test_narrow_vnni_needs_its_own_features(tmp_path, feature, instruction):
+    """The second lacks AVX-512's forms for 256 bits."""
+    target = probe.resolve("own", "x86_64-linux-gnu", "x86-64-v3", (feature,), None, None)
+    plan = plan_kernel(i8(m=4, n=8, k=32, packed_b=True), Options(), target.facts)
+    code = read_object(compile_plans({"f": plan}, target), target.triple)
+    [function] = code.reached_from("f")
+    assert instruction in {line.mnemonic for line in instruction_set(target.triple).lines(function)}
 
 
 @pytest.mark.parametrize("name", TARGETS)
