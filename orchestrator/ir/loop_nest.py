@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from orchestrator.dtypes import KERNEL_TYPES, DType
-from orchestrator.ir.expr import Expr, argument
+from orchestrator.ir.expr import Expr, Opcode, argument
 from orchestrator.ir.scalar_function import ScalarFunction
 from orchestrator.ir.strides import Access, Layout, Shape, merge_axes
 
 
 class Index(NamedTuple):
     """Makes a nest a gather. At each point, its one input is read so many elements further on:
-    the i32 that `access` has there, times `stride`."""
+    the i32 or u8 that `access` has there, times `stride`."""
 
     access: Access
     stride: int
@@ -48,6 +48,24 @@ class LoopNest:
         """Whether all its tensors, and all floats in its body, have one of the kernels' types."""
         types = {each.dtype for each in self.inputs} | self.body.float_types
         return types == {self.dtype} and self.dtype in KERNEL_TYPES
+
+    @property
+    def is_quantized(self) -> bool:
+        """Whether it has a tensor of bytes, and computes with integers only."""
+        dtypes = {each.dtype for each in self.accesses} | self.body.float_types
+        return any(t.size == 1 for t in dtypes) and not any(t.is_float for t in dtypes)
+
+    @property
+    def indexes_each_element(self) -> bool:
+        return self.index is not None and self.index.access.strides[-1] != 0
+
+    @property
+    def moves_rows_of_bytes(self) -> bool:
+        """Whether its innermost loop copies neighbouring bytes, or fills them with one."""
+        is_copy = not self.reduction and self.body.expr.opcode is Opcode.ARGUMENT
+        if not is_copy or len(self.inputs) != 1 or self.indexes_each_element:
+            return False
+        return self.dtype.size == self.result.strides[-1] == 1 >= self.inputs[0].strides[-1] >= 0
 
     @property
     def dtype(self) -> DType:
@@ -112,8 +130,8 @@ def loop_nest(
 
 
 def gather_nest(
-    dtype: DType, stride: int, table: Layout, indices: Layout, result: Layout
+    dtype: DType, stride: int, table: Layout, indices: tuple[DType, Layout], result: Layout
 ) -> LoopNest:
     """`table` has the stride 0 along the axis that is indexed, and `stride` is its real one."""
-    nest = loop_nest(argument(0, dtype), [(dtype, table), (DType.I32, indices)], result, None)
+    nest = loop_nest(argument(0, dtype), [(dtype, table), indices], result, None)
     return replace(nest, inputs=nest.inputs[:1], index=Index(nest.inputs[1], stride))

@@ -4,6 +4,7 @@ from dataclasses import replace
 from math import ceil, gcd
 
 from orchestrator.dtypes import DType
+from orchestrator.ir.expr import nodes
 from orchestrator.ir.loop_nest import LoopNest
 from orchestrator.ir.scalar_function import ScalarFunction
 from orchestrator.ir.sizes import power_of_two_above, power_of_two_below
@@ -20,14 +21,22 @@ _OPERATIONS_IN_A_BLOCK = 96
 _INDEPENDENT_TOTALS = 4
 """So many hide the latency of an addition."""
 _MOST_INTERLEAVED = 4
+_MOST_PIECES = 4
+"""The vectors, words or elements in one iteration of a loop that does little to each."""
+_WORD_BYTES = 4
 _TEMPORARY_REGISTERS = 3
 """For one operation's constants and its comparison."""
 
 
 def plan_nest(nest: LoopNest, options: Options, facts: CpuFacts) -> NestPlan:
     flags = Flags.of(options)
-    if nest.index and nest.index.access.strides[-1]:
-        return NestPlan(nest, flags, None, 1, None)  # Each element has an index of its own.
+    if nest.indexes_each_element:
+        pieces = _pieces(nest, 1, flags) if nest.is_quantized else 1
+        return NestPlan(nest, flags, len(nest.sizes) - 1 if pieces > 1 else None, 1, None, pieces)
+    if nest.moves_rows_of_bytes:
+        return _moving_bytes(nest, options, facts)
+    if nest.is_quantized and (plan := _in_integer_vectors(nest, options, facts)):
+        return plan
     if not nest.has_one_type and not nest.reduction:
         return NestPlan(nest, flags, len(nest.sizes) - 1, _mixed_width(nest, options, facts), None)
     is_scalar = nest.reduction and (flags.for_size or not nest.has_one_type)
@@ -63,6 +72,44 @@ def most_interleaved(function: ScalarFunction, registers: int) -> int:
     operations, so several of them keep the core busier."""
     fitting = (registers - _TEMPORARY_REGISTERS) // function.most_live_values
     return max(1, min(fitting, _MOST_INTERLEAVED))
+
+
+def _moving_bytes(nest: LoopNest, options: Options, facts: CpuFacts) -> NestPlan:
+    """A CPU with no vectors moves words."""
+    flags, length = Flags.of(options), nest.sizes[-1]
+    width = vector_width(nest.dtype, options, facts) if facts.register_bytes else _WORD_BYTES
+    width = min(width, power_of_two_below(length))
+    checks = facts.needs_aligned_access and not facts.register_bytes
+    if checks and (flags.for_size or length < _MOST_PIECES * _WORD_BYTES):
+        width, checks = 1, False
+    pieces = 1 if flags.for_size else _MOST_PIECES
+    return NestPlan(nest, flags, len(nest.sizes) - 1, width, None, pieces, checks_alignment=checks)
+
+
+def _in_integer_vectors(nest: LoopNest, options: Options, facts: CpuFacts) -> NestPlan | None:
+    """Vectors along the innermost loop, if all is contiguous there. They have as many lanes as
+    the widest type allows, and none that is idle."""
+    flags, axis, length = Flags.of(options), len(nest.sizes) - 1, nest.sizes[-1]
+    if any(each.strides[axis] not in (0, 1) for each in nest.accesses):
+        return None
+    dtypes = [each.dtype for each in nodes(nest.body.inlined) if each.dtype is not DType.BOOL]
+    width = min(vector_width(each, options, facts) for each in dtypes)
+    width = min(width, power_of_two_below(length))
+    if width * max(each.size for each in dtypes) < facts.narrowest_vector_bytes:
+        width = 1
+    plan = NestPlan(nest, flags, axis, width, None)
+    if not nest.reduction:
+        return replace(plan, vectors=_pieces(nest, width, flags))
+    if width == 1 or flags.for_size:
+        return None
+    unrolled = _unrolled if plan.is_horizontal else _unrolled_vertical_reduction
+    return _with_small_loops_written_out(_with_steps(unrolled(plan, axis, facts)), facts)
+
+
+def _pieces(nest: LoopNest, width: int, flags: Flags) -> int:
+    """The unroll factor of the innermost loop. In a short one, it would only cost code."""
+    is_long = nest.sizes[-1] >= _MOST_PIECES * _MOST_PIECES * width
+    return min(_affordable_unrolling(nest), _MOST_PIECES) if is_long and not flags.for_size else 1
 
 
 def _mixed_width(nest: LoopNest, options: Options, facts: CpuFacts) -> int:

@@ -37,6 +37,8 @@ class NestPlan:
     to the length of a short one at the end."""
     written_out: tuple[int, ...] = ()
     """The loops of a reduction that become straight code."""
+    checks_alignment: bool = False
+    """Bytes are moved as words only where the pointers turn out to be aligned."""
 
     @property
     def is_horizontal(self) -> bool:
@@ -92,5 +94,7 @@ class NestPlan:
             "rows-in-a-vector": self.rows_in_a_vector,
             "folded-rows": self.folded_rows,
         }
+        if self.checks_alignment:
+            words.append("if-aligned")
         words += [f"{name}={count}" for name, count in counts.items() if count > 1]
         return " ".join(words)

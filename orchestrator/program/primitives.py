@@ -108,7 +108,7 @@ class Substitute(Value):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Gather(Value):
-    """numpy's take_along_axis of the first operand. The second is i32, and within range."""
+    """numpy's take_along_axis of the first operand. The second is i32 or u8, and in range."""
 
     axis: int
 

@@ -19,8 +19,10 @@ class Elementwise(Emitter):
         plan, length = self.plan, self.size(self.plan.vector_axis)
         has_one_loop = (plan.flags.for_size or not self.nest.has_one_type) and not plan.min_width
         spans = (cut_with_overlap if has_one_loop else cut)(length, plan.vectors * plan.width)
-        if self.nest.is_in_place and spans[-1].overlap and spans[-1].count != 1:
-            self._emit_with_last_piece_first(start, length, spans[-1].size)
+        # A loop that steps back takes several instructions to do so, which a short body feels.
+        is_apart = self.nest.is_in_place or (self.nest.is_quantized and not plan.flags.for_size)
+        if is_apart and spans[-1].overlap and spans[-1].count != 1:
+            self._emit_with_last_vector_first(start, length)
         else:
             self._emit_spans(start, spans)
 
@@ -30,12 +32,12 @@ class Elementwise(Emitter):
             chunks = cut_into_chunks(size, plan.width, plan.min_width, may_overlap=True)
             self.store_chunks(at, chunks, self.terms(at, chunks))
 
-    def _emit_with_last_piece_first(self, start: Cursor, length: int, size: int) -> None:
-        """The last piece overlaps its neighbour, which in place would write over its inputs."""
-        whole = cut_into_chunks(size, self.plan.width, None, may_overlap=False)
-        chunks = [each._replace(start=each.start + length - size) for each in whole]
+    def _emit_with_last_vector_first(self, start: Cursor, length: int) -> None:
+        """It may overlap its neighbour, which in place would write over its inputs."""
+        width, rest = self.plan.width, length % self.plan.width
+        chunks = [Chunk(length - width, width, width)] if rest else []
         values = list(self.terms(start, chunks))
-        self._emit_spans(start, [Span(size, length // size)])
+        self._emit_spans(start, cut(length - rest, self.plan.vectors * width))
         self.store_chunks(start, chunks, values)
 
 

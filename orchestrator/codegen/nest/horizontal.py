@@ -128,6 +128,8 @@ class Horizontal(Emitter):
 
     def _as_scalar(self, totals: list[_Total]) -> ir.Value:
         """Halves the width until one number is left. Narrower totals join in on the way."""
+        if self.nest.is_quantized:
+            return self.reducer.combine_as_tree([self.reducer.across(v) for _, v in totals])
         width, halves = self.lanes, list[ir.Value]()
         while True:
             values = [*halves, *(each.value for each in totals if each.lanes == width)]

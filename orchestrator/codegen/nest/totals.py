@@ -6,9 +6,10 @@ from itertools import cycle
 
 from llvmlite import ir
 
+from orchestrator.codegen.builder.llvm import intrinsic
 from orchestrator.codegen.builder.vectors import VectorBuilder, vector_of, width_of
 from orchestrator.codegen.expr import evaluate
-from orchestrator.dtypes import DType
+from orchestrator.dtypes import DType, Kind
 from orchestrator.ir.expr import argument
 from orchestrator.ir.math.ordering import at_least, at_most, maximum, minimum
 from orchestrator.ir.scalar_function import ScalarFunction
@@ -62,6 +63,17 @@ class Reducer:
         while len(values) > 1:
             values = [*values[at_once:], self.combine_in_order(values[:at_once])]
         return values[0]
+
+    def across(self, x: ir.Value) -> ir.Value:
+        """The total of a vector of integers. LLVM has better ways than halving one of bytes."""
+        if width_of(x) == 1:
+            return x
+        sign = "s" if self._nest.dtype.kind is Kind.SIGNED else "u"
+        reduction = str(self._nest.reduction)
+        operation = {"sum": "add", "prod": "mul"}.get(reduction, sign + reduction)
+        name = f"llvm.vector.reduce.{operation}.v{width_of(x)}{x.type.element}"
+        builder = self._vectors.builder
+        return builder.call(intrinsic(builder.module, name, x.type.element, [x.type]), [x])
 
     def without_hadd(self, shuffled: ir.Value) -> ir.Value:
         """Keeps LLVM from making x86's `hadd` of this shuffle, another one and their sum. On Intel

@@ -156,6 +156,8 @@ class Gather(Op):
 
     def _positions(self, table: Value, indices: Value) -> Value:
         size = table.shape[self.axis]
+        if indices.dtype is DType.U8 and size > DType.U8.limits[1]:
+            return indices
 
         def within_range(index: Expr) -> Expr:
             index = _widened(index)

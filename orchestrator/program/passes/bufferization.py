@@ -212,7 +212,8 @@ class _CallBuilder:
         table, indices = (self.views[each] for each in value.operands)
         first = [Range(0, 1, 1 if axis == value.axis else n) for axis, n in enumerate(table.shape)]
         start, chosen = table.sliced(first).broadcast(value.shape), indices.broadcast(value.shape)
-        nest = gather_nest(value.dtype, table.strides[value.axis], start, chosen, result)
+        typed = value.operands[1].dtype, chosen
+        nest = gather_nest(value.dtype, table.strides[value.axis], start, typed, result)
         arguments = (table.address, indices.address, result.address)
         self.calls.append(Call(nest, arguments, self._steps([value])))
         return result
