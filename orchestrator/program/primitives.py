@@ -108,7 +108,8 @@ class Substitute(Value):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Gather(Value):
-    """numpy's take_along_axis of the first operand. The second is i32 or u8, and in range."""
+    """numpy's take_along_axis of the first operand. The second is i32 or u8, and in range. Along
+    256 elements it may be i8, since counting from the end is reading that as unsigned."""
 
     axis: int
 

@@ -1,11 +1,13 @@
 """Arithmetic, element by element."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from orchestrator.fields import Switch
+from orchestrator.dtypes import DType
+from orchestrator.fields import Switch, integer
 from orchestrator.ir.expr import Expr, sqrt
 from orchestrator.ir.math import integers
 from orchestrator.ir.math.ordering import maximum, minimum
@@ -110,6 +112,21 @@ class Mod(Elementwise):
         return (integers.remainder if self.fmod else integers.modulo)(*terms)
 
 
+class RightShift(Elementwise):
+    """x / 2^places, rounded down."""
+
+    name = "right_shift"
+    types = (DType.I32,)
+
+    places: Annotated[int, integer(0, 31)] = Field(1, description="From 0 to 31.")
+
+    def evaluate(self, args: Sequence[Array]) -> Array:
+        return np.asarray(args[0] >> self.places)
+
+    def expression(self, terms: Sequence[Expr]) -> Expr:
+        return terms[0] >> self.places
+
+
 class Min(Ufunc):
     name = "min"
     ufunc = np.minimum
@@ -174,4 +191,4 @@ class Reciprocal(Ufunc):
         return args[0]
 
 
-OPS: list[type[Op]] = [Add, Sub, Mul, Div, Mod, Min, Max, Neg, Abs, Sqrt, Reciprocal]
+OPS: list[type[Op]] = [Add, Sub, Mul, Div, Mod, RightShift, Min, Max, Neg, Abs, Sqrt, Reciprocal]

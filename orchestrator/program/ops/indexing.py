@@ -27,7 +27,7 @@ from orchestrator.program.ops.base import (
     resolve_axes,
 )
 from orchestrator.program.ops.layout import Movement
-from orchestrator.program.primitives import Range, Value, elementwise
+from orchestrator.program.primitives import Constant, Range, Value, elementwise
 from orchestrator.reference.kernels import Array
 
 _MOST_RUNS = 16
@@ -157,6 +157,8 @@ class Gather(Op):
     def _positions(self, table: Value, indices: Value) -> Value:
         size = table.shape[self.axis]
         if indices.dtype is DType.U8 and size > DType.U8.limits[1]:
+            return indices
+        if indices.dtype is DType.I8 and size == 256 and not isinstance(indices, Constant):
             return indices
 
         def within_range(index: Expr) -> Expr:

@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import partial
 from math import ceil, prod
 
+from orchestrator.dtypes import DType
 from orchestrator.ir.expr import Expr, argument
 from orchestrator.ir.frames import SPAN, FrameRecurrence, Signal
 from orchestrator.ir.loop_nest import gather_nest, loop_nest
@@ -212,7 +213,7 @@ class _CallBuilder:
         table, indices = (self.views[each] for each in value.operands)
         first = [Range(0, 1, 1 if axis == value.axis else n) for axis, n in enumerate(table.shape)]
         start, chosen = table.sliced(first).broadcast(value.shape), indices.broadcast(value.shape)
-        typed = value.operands[1].dtype, chosen
+        typed = DType.U8 if indices.dtype.size == 1 else indices.dtype, chosen
         nest = gather_nest(value.dtype, table.strides[value.axis], start, typed, result)
         arguments = (table.address, indices.address, result.address)
         self.calls.append(Call(nest, arguments, self._steps([value])))

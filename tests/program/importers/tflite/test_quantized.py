@@ -1,6 +1,7 @@
 """Every quantised operator: the graph, the oracle and the built code give TFLite Micro's bytes."""
 
 import re
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ from tests.program.importers.tflite.making import (
 )
 from tests.program.importers.tflite.micro import QuantizedWriter, calls_for, run_micro, scaled
 from tests.program.importers.tflite.quantized_cases import (
+    ACTIVATIONS,
     CASES,
     NOT_IN_MICRO,
     PROBABILITIES,
@@ -29,7 +31,7 @@ from tests.program.importers.tflite.quantized_cases import (
 )
 from tests.verify.tamper import verify
 
-QUICKLY_BUILT = ("depthwise_convolutions", "softmaxes", "wake_word")
+QUICKLY_BUILT = ("activations", "wake_word")
 
 
 def assert_gives_micros_bytes(name, content, graph, call, count=3):
@@ -131,3 +133,18 @@ def test_every_operator_has_a_case_and_a_place_in_the_docs():
     table = page.split("## Quantised models")[1].split("|---|---|\n")[1].split("\n\n")[0]
     listed = set(re.findall(r"\b[A-Z][A-Z\d_]{2,}\b", table))
     assert set(quantized.TRANSLATIONS) == used - {"READ_VARIABLE", "ASSIGN_VARIABLE"} == listed
+
+
+def test_sums_are_exact_with_a_plane_and_without(tmp_path):
+    """The first has slopes that are too steep for a plane."""
+    planes = []
+    for seed, (table, activation) in enumerate(product(("Add", "Sub"), ACTIVATIONS * 4)):
+        w, keys = QuantizedWriter(seed), options(table, fusedActivationFunction=activation)
+        a, b = w.activations(256, 1), w.activations(1, 256, reach=w.draw.uniform(0.2, 20))
+        fields = w.spanning(w.draw.uniform(1, 20))
+        if not seed:
+            fields = w.spanning(0.01)
+        content = w.shaped(w.result(table.upper(), a, b, fields=fields, options=keys))
+        graph = check_graph_and_oracle(table, content, tmp_path)
+        planes.append("requantize" not in {step.op.name for step in graph.steps})
+    assert not planes[0] and np.mean(planes) > 0.8

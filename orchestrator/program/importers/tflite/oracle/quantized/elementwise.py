@@ -113,7 +113,7 @@ def _padded(kind: str, call: Call) -> Array:
     moved = {0: call[0].astype(np.int64) - zero}
     if kind != "SPACE_TO_BATCH_ND" and call.has(2):
         moved[2] = call[2].astype(np.int64) - zero
-    return np.asarray(PLAIN[kind](call.with_args(moved))) + zero
+    return np.asarray(np.add(PLAIN[kind](call.with_args(moved)), zero))
 
 
 def _embedding_lookup(call: Call) -> Array:

@@ -62,7 +62,7 @@ def clamped(call: Call, y: Array, activation: str = "", position: int = -1) -> A
         if real is not None:
             steps = np.clip(np.float32(real) / call.scale(position), -1000, 1000)
             ends[side] = int(nearest(steps)) + call.zero_point(position)
-    return np.asarray(np.clip(np.clip(y, *ends), limits.min, limits.max))
+    return np.asarray(y.clip(max(ends[0], limits.min), min(ends[1], limits.max)))
 
 
 def result(call: Call, y: Array, activation: str = "") -> Array:

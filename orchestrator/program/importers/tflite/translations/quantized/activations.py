@@ -56,12 +56,13 @@ def _prelu(view: OperatorView) -> str:
 
 
 def _tabulated(view: OperatorView, function: Callable[[int], int]) -> str:
-    """`function` takes an element less its zero point. Its result saturates."""
+    """`function` takes an element less its zero point. Its result saturates. The negative
+    elements come last in the table, where `gather` looks for them."""
     zero_point = of_input(view, 0).zero_point
     elements = np.arange(256, dtype=np.uint8).view(np.int8).tolist()
     values = [doubled(function(each - zero_point), 0, bits=7) for each in elements]
     table = view.new_constant(np.array(values, np.int8))
-    return view.step("gather", table, view.cast(view.input(0), DType.U8))
+    return view.step("gather", table, view.input(0))
 
 
 def _sigmoidal(function: Callable[[int], int], bits: int, zero: int, view: OperatorView) -> str:

@@ -1,8 +1,15 @@
 """The fixed-point functions from which TFLite Micro's activations are made, for tables.
 
-They use Python's integers only, so that a table has the same bits on every host. A number in Qn
+They use integers only, so that a table has the same bits on every host. A number in Qn
 has n bits before the point, and 31 - n behind it.
 """
+
+from typing import TypeVar
+
+from orchestrator.reference.kernels import Array
+
+_Whole = TypeVar("_Whole", int, Array)
+"""An array is of int64."""
 
 ONE = 2**31 - 1
 """In Q0, which cannot hold 1 itself."""
@@ -15,15 +22,15 @@ _EXP_OF_MINUS_POWERS = (1672461947, 1302514674, 790015084, 290630308, 39332535, 
 """In Q0, of 1/4, 1/2 and so on to 16."""
 
 
-def times(a: int, b: int, bits: int = 31) -> int:
+def times(a: _Whole, b: int, bits: int = 31) -> _Whole:
     """The product of two numbers with so many bits behind the point. Halves round up."""
-    return (a * b + (1 << bits - 1)) >> bits
+    product: _Whole = a * b + (1 << bits - 1)
+    return product >> bits
 
 
-def halved(x: int, count: int) -> int:
+def halved(x: _Whole, count: int) -> _Whole:
     """Halved so many times, with one rounding. Halves round away from zero."""
-    size = (abs(x) + (1 << count >> 1)) >> count
-    return size if x >= 0 else -size
+    return (x + (1 << count - 1) - (x < 0)) >> count if count else x
 
 
 def doubled(x: int, count: int, bits: int = 31) -> int:
@@ -31,7 +38,7 @@ def doubled(x: int, count: int, bits: int = 31) -> int:
     return min(max(x << count, -1 << bits), (1 << bits) - 1)
 
 
-def rescaled(x: int, mantissa: int, shift: int) -> int:
+def rescaled(x: _Whole, mantissa: int, shift: int) -> _Whole:
     return halved(times(x << max(shift, 0), mantissa), max(-shift, 0))
 
 

@@ -110,7 +110,7 @@ def weight_scales(view: OperatorView, position: int, axis: int | None = None) ->
 
 def bounds(kind: str, result: Quantization) -> dict[str, int]:
     """The keys `min` and `max` for an activation."""
-    least, most = DType.I8.limits
+    least, most = map(int, DType.I8.limits)
 
     def level(real: float) -> int:
         steps = np.float32(np.clip(real / result.scale, least - most, most - least))
