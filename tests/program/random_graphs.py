@@ -24,7 +24,7 @@ JUMPS = [
 ]
 INTEGER_SUMS = {"conv_integer": "conv", "matmul_integer": "matmul", "sum_pool": "max_pool"}
 """Each with an op whose keys it has."""
-QUANTIZED = [*INTEGER_SUMS, "rescale", "requantize", "quantize", "dequantize"]
+QUANTIZED = [*INTEGER_SUMS, "rescale", "requantize", "quantize", "dequantize", "right_shift"]
 LINEAR_SYSTEMS = ["cholesky", "solve", "inv"]
 PREDICATES = ["less", "greater_equal", "not_equal"]
 
@@ -348,6 +348,9 @@ class _QuantizedWriter(_Writer):
 
     def propose(self, op, x):
         if x not in self.varying or self.types[x] == "u8":
+            return
+        if op == "right_shift":
+            self.add(op, [x], {"places": self.pick([0, 1, 3])})
             return
         if op in ("rescale", "requantize", "dequantize") and self.types[x] == "i32":
             self.scaled(op, x)
