@@ -91,7 +91,7 @@ def _value_of(vectors: VectorBuilder, node: Expr, values: Mapping[Expr, ir.Value
 
 
 def _as_shift(factor: Expr) -> int:
-    """The places, or 0. LLVM hoists a large constant, and no longer sees it to be a power of two."""
+    """The places, or 0. LLVM hoists a large constant, and then misses that it is a power of 2."""
     is_positive = factor.opcode is Opcode.CONSTANT and factor.number > 0
     if factor.dtype is not DType.I32 or not is_positive or int(factor.number).bit_count() > 1:
         return 0

@@ -37,8 +37,12 @@ def rounding_shift(x: Expr, places_less_one: Term, offset: int = 0) -> Expr:
     return halving_add(x >> places_less_one, 2 * offset + 1)
 
 
-def rescale(x: Expr, multiplier: Expr, shift: Expr) -> Expr:
+def rescale(x: Expr, multiplier: Expr, shift: Expr | int) -> Expr:
     """For any multiplier and shift."""
+    if isinstance(shift, int):
+        places = min(abs(shift), LONGEST_SHIFT)
+        high = doubling_high_multiply(x << places if shift > 0 else x, multiplier)
+        return halve(lowered_if_negative(high) >> places - 1) if shift < 0 else high
     shift = at_most(at_least(shift, -LONGEST_SHIFT), LONGEST_SHIFT)
     high = doubling_high_multiply(x << at_least(shift, 0), multiplier)
     rounded = halve(lowered_if_negative(high) >> at_least(-1 - shift, 0))

@@ -1,5 +1,5 @@
-"""Loop nests over bytes, against numpy on every instruction set. The verifier starts the callers'
-buffers at odd addresses too, and ends them at guard pages."""
+"""Loop nests over bytes, against numpy on every instruction set. Rows of odd lengths start at
+every alignment."""
 
 import numpy as np
 import pytest

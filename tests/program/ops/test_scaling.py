@@ -113,6 +113,9 @@ def test_fixed_point(tmp_path, target, needs_cpu):
     }
     m, s = channels(ANY_MULTIPLIER, [-40, -31, -8, -1, 0, 1, 30, 40])
     programs["late"] = checked(tmp_path, "late", {"x": sums(m, s), "m": m, "s": s}, {}, steps[:2])
+    shifts = {f"s{n}": np.int32(shift) for n, shift in enumerate([-40, -1, 0, 3])}
+    steps = [("rescale", ["x", "m", name], {}) for name in shifts]
+    programs["half_late"] = checked(tmp_path, "half_late", {"x": sums(m, s), "m": m}, shifts, steps)
     assert_pass(tmp_path, target, programs, needs_cpu)
 
 

@@ -49,7 +49,10 @@ def lower_rescale(args: Sequence[Value], saturation: Saturation | None = None) -
     if not (isinstance(multiplier, Constant) and isinstance(shift, Constant)) or np.any(
         (multiplier.array < _HALF) & (multiplier.array != 0)
     ):
-        return primitives.elementwise(lambda *terms: finish(fixed_point.rescale(*terms)), *args)
+        known = [shift.array.item()] if isinstance(shift, Constant) and not shift.shape else []
+        return primitives.elementwise(
+            lambda *terms: finish(fixed_point.rescale(*terms, *known)), *args[: 3 - len(known)]
+        )
 
     # `multiply_fraction` has no zero, but half of any i32 over 2^32 is rounded to that.
     is_zero = multiplier.array == 0
