@@ -107,6 +107,10 @@ def _apply_epilogue(
             vectors.fill_idle_lanes(value, [point is None for point in lanes])
             for value, lanes in zip(sums, results, strict=True)
         ]
+    if not vectors.dtype.is_float and not vectors.facts.has_conditional_moves:
+        # The epilogue branches, and LLVM would put off the later sums until after it has.
+        for value in sums:
+            vectors.flow.keep_alive(value)
     inputs = [
         _load_like_c(vectors, corner, each, results, Idle.REPEATED) for each in epilogue.inputs
     ]
