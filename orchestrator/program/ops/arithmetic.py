@@ -126,6 +126,11 @@ class RightShift(Elementwise):
     def expression(self, terms: Sequence[Expr]) -> Expr:
         return terms[0] >> self.places
 
+    def gradient(
+        self, position: int, args: Sequence[Array], result: Array, upstream: Array
+    ) -> Array | None:
+        return np.asarray(upstream / 2.0**self.places)
+
 
 class Min(Ufunc):
     name = "min"

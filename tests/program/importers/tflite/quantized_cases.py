@@ -284,6 +284,21 @@ def beyond_micro(w):
 
 
 @case
+def residual_block(w):
+    """The sum and the tables stand between layers, so the verifier must see through them."""
+    keys = window("Conv2D", "SAME", (1, 1), "RELU")
+    x = layer(w, "CONV_2D", w.activations(1, 5, 4, 3), (8, 3, 3, 3), 0, keys)
+    y = layer(w, "CONV_2D", x, (8, 1, 1, 8), 0, keys)
+    keys = options("Add", fusedActivationFunction="RELU")
+    x = w.result("ADD", x, y, fields=w.spanning(12), options=keys)
+    gate = w.result("LOGISTIC", x, fields=PROBABILITIES)
+    x = w.result("MUL", x, gate, fields=w.spanning(12), options=options("Mul"))
+    x = w.result("MEAN", x, [1, 2], fields=w.spanning(8), options=options("Reducer"))
+    x = layer(w, "FULLY_CONNECTED", x, (5, 8), 0, options("FullyConnected"))
+    yield w.result("SOFTMAX", x, fields=PROBABILITIES, options=options("Softmax", beta=1))
+
+
+@case
 def wake_word(w):
     """Each layer keeps its latest inputs in a variable, as microWakeWord's do."""
 

@@ -31,7 +31,7 @@ from tests.program.importers.tflite.quantized_cases import (
 )
 from tests.verify.tamper import verify
 
-QUICKLY_BUILT = ("activations", "wake_word")
+QUICKLY_BUILT = ("residual_block", "wake_word")
 
 
 def assert_gives_micros_bytes(name, content, graph, call, count=3):
