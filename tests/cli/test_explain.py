@@ -70,8 +70,7 @@ def test_the_program_is_printed_after_each_pass(recipe):
     passes = [title.removeprefix("after ") for title in found if title.startswith("after ")]
     assert passes == [
         *("lowering", "factor sharing", "layouts", "scale folding", "fusion"),
-        *("bufferization", "word copies", "constant sharing", "sparsity", "memory planning"),
-        "rerolling",
+        *("bufferization", "constant sharing", "sparsity", "memory planning", "rerolling"),
     ]
     assert found["after fusion"].count("matmul") == 7
     assert "%temp0" in found["after bufferization"][0]

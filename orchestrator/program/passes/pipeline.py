@@ -16,7 +16,6 @@ from orchestrator.program.passes.rerolling import reroll
 from orchestrator.program.passes.rewriting import Lowered
 from orchestrator.program.passes.scale_folding import fold_scales
 from orchestrator.program.passes.sparsity import limit_sparsity
-from orchestrator.program.passes.word_copies import copy_words
 from orchestrator.program.schedule import Schedule
 
 Stage = Lowered | FusedParts | Schedule
@@ -55,10 +54,6 @@ def schedule_program(
     # Each value gets a view of a buffer, and each group becomes a call.
     schedule = make_calls(program, fused, lowered)
     after_pass("bufferization", schedule)
-
-    # Bytes are copied and filled as words.
-    schedule = copy_words(schedule)
-    after_pass("word copies", schedule)
 
     # A constant that several calls read, as it is or transposed, is stored once.
     schedule = share_constants(schedule)

@@ -1,9 +1,8 @@
-"""Temporaries overlap wherever no result changes, and borders and bytes take few calls."""
+"""Temporaries overlap wherever no result changes, and borders take few calls."""
 
 import numpy as np
 import pytest
 
-from orchestrator.dtypes import DType
 from orchestrator.ir.loop_nest import LoopNest
 from tests.program.sketch import Sketch
 
@@ -92,14 +91,3 @@ def test_a_residual_block_takes_three_images_and_the_borders_that_are_live(tmp_p
     assert schedule.scratch.size < 3 * (10 * 9 + 1) * 16 * 4
     (got,) = s.run(tmp_path, TARGET, y)
     np.testing.assert_allclose(got, s.values[y], atol=0.01)
-
-
-@pytest.mark.parametrize(("channels", "dtype"), [(8, DType.I32), (3, DType.I8)])
-def test_bytes_are_filled_as_words_where_they_are_aligned(tmp_path, channels, dtype):
-    s = Sketch()
-    x = s.input(values=s.random.integers(-128, 0, (1, 5, 5, channels)), dtype="i8")
-    pooled = s.max_pool(s.transpose(x, axes=[0, 3, 1, 2]), kernel_shape=[3, 3], **SAME)
-    y = s.transpose(pooled, axes=[0, 2, 3, 1])
-    copy, *fills, _ = nests(s.schedule(y))
-    assert (copy.dtype, {fill.dtype for fill in fills}) == (DType.I8, {dtype})
-    check(s, y, tmp_path)

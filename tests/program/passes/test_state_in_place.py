@@ -71,11 +71,10 @@ PROGRAMS = {
     },
     "delay_line": delay_line("f32", 3),
     "delay_line_of_bytes": delay_line("i8", 3),
-    "delay_line_of_words": delay_line("i8", 4),
 }
 CALLS = {"in_place": 2, "from_the_old_value": 3, "channels_last": 3, "elementwise": 2}
 CALLS |= {"transposed": 3, "swapped": 4}
-CALLS |= dict.fromkeys(("delay_line", "delay_line_of_bytes", "delay_line_of_words"), 3)
+CALLS |= {"delay_line": 3, "delay_line_of_bytes": 3}
 
 
 @pytest.mark.parametrize(("name", "calls"), CALLS.items())
@@ -85,3 +84,11 @@ def test_a_copy_is_made_only_where_it_is_needed(tmp_path, name, calls):
     assert len(list(calls_of(schedule_program(program).body))) == calls
     (verdict,) = verify(*build_programs(tmp_path, "x86_64-sse2", programs)).programs
     assert verdict.verification.status == "passed", verdict.verification.reason
+
+
+@pytest.mark.parametrize("channels", [3, 4])
+def test_bytes_move_down_in_place_where_words_must_be_aligned(tmp_path, channels):
+    built = build_programs(tmp_path, "cortex-m0plus", {"p": delay_line("i8", channels)})
+    (verdict,) = verify(*built).programs
+    assert verdict.verification.status == "passed", verdict.verification.reason
+    assert verdict.scratch_bytes == 0
