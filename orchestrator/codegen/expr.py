@@ -137,6 +137,8 @@ def _emit(vectors: VectorBuilder, node: Expr, operands: list[ir.Value]) -> ir.Va
             return builder.bitcast(x, vector_of(element_type(node.dtype), width_of(x)))
         case Opcode.SHIFT_LEFT:
             return builder.shl(*operands)
+        case Opcode.SHIFT_RIGHT if node.dtype is DType.I32:
+            return fixed_point.shift_right(vectors, *operands)
         case Opcode.SHIFT_RIGHT:
             return (builder.ashr if node.dtype.kind is Kind.SIGNED else builder.lshr)(*operands)
         case Opcode.OR:

@@ -11,6 +11,8 @@ from orchestrator.target.model import HighMultiply
 _ALL_WHOLE = 1.5 * 2**23
 """An f32 near this has no bits for a fraction."""
 _ALL_WHOLE_BITS = 0x4B400000
+_LEAST_I32_BITS = 0xCF000000
+"""Those of -2^31 as an f32."""
 _DOUBLING_LANES = 4
 """Those of NEON and Helium."""
 
@@ -21,6 +23,20 @@ def multiply_fraction(vectors: VectorBuilder, x: ir.Value, fraction: ir.Value) -
         return _by_doubling(vectors, x, fraction)
     kind = facts.high_multiply if width == 1 else facts.vector_high_multiply
     return _FRACTION_EMITTERS[kind](vectors, x, fraction)
+
+
+def shift_right(vectors: VectorBuilder, x: ir.Value, places: ir.Value) -> ir.Value:
+    """Without an instruction for it, x is multiplied by 2^(31 - places). That power is made as a
+    float, and negative, so that an i32 holds it."""
+    builder, width = vectors.builder, width_of(x)
+    if vectors.facts.shifts_each_lane or width == 1 or isinstance(places, ir.Constant):
+        return builder.ashr(x, places)
+    floats, wide = vectors.of_type(DType.F32), vectors.of_type(DType.I64)
+    exponent = builder.shl(places, vectors.constant(23, width))
+    bits = builder.sub(vectors.constant(_LEAST_I32_BITS, width), exponent)
+    power = floats.convert(builder.bitcast(bits, vector_of(floats.element, width)), DType.I32)
+    product = builder.sub(wide.constant(0, width), _wide_product(vectors, x, power))
+    return wide.convert(builder.lshr(product, wide.constant(31, width)), DType.I32)
 
 
 def halving_add(vectors: VectorBuilder, x: ir.Value, y: ir.Value) -> ir.Value:
@@ -53,7 +69,7 @@ def _by_widening(vectors: VectorBuilder, x: ir.Value, fraction: ir.Value) -> ir.
     """Read as signed, the fraction is one less. So x is added to the signed product's upper half.
     In this form, all of it is ARM's `smmlar`."""
     builder, wide, width = vectors.builder, vectors.of_type(DType.I64), width_of(x)
-    product = builder.mul(*(vectors.convert(each, DType.I64) for each in (x, fraction)))
+    product = _wide_product(vectors, x, fraction)
     half = wide.constant(2**31, width)
     if vectors.facts.high_multiply is not HighMultiply.ACCUMULATING or width > 1:
         return builder.add(x, _upper_half(wide, builder.add(product, half)))
@@ -64,7 +80,7 @@ def _by_widening(vectors: VectorBuilder, x: ir.Value, fraction: ir.Value) -> ir.
 def _by_halves(vectors: VectorBuilder, x: ir.Value, fraction: ir.Value) -> ir.Value:
     """The lower half's top bit says whether to round up."""
     builder, wide = vectors.builder, vectors.of_type(DType.I64)
-    product = builder.mul(*(vectors.convert(each, DType.I64) for each in (x, fraction)))
+    product = _wide_product(vectors, x, fraction)
     carry = builder.lshr(builder.mul(x, fraction), vectors.constant(31, width_of(x)))
     return builder.add(builder.add(_upper_half(wide, product), x), carry)
 
@@ -112,6 +128,10 @@ def _by_pieces(vectors: VectorBuilder, x: ir.Value, fraction: ir.Value) -> ir.Va
     # Adding 2^15 would take a register.
     halves = builder.lshr(unsigned, vectors.constant(15, 1))
     return builder.add(total, builder.lshr(builder.add(halves, one), one))
+
+
+def _wide_product(vectors: VectorBuilder, x: ir.Value, y: ir.Value) -> ir.Value:
+    return vectors.builder.mul(vectors.convert(x, DType.I64), vectors.convert(y, DType.I64))
 
 
 def _upper_half(wide: VectorBuilder, x: ir.Value) -> ir.Value:

@@ -156,6 +156,8 @@ class CpuFacts:
     """None also where LLVM finds the instruction by itself."""
     has_conditional_moves: bool = True
     """False where a choice between two integers takes a branch."""
+    shifts_each_lane: bool = True
+    """False where LLVM takes a vector apart to shift its lanes by different amounts."""
     rounds_to_even: bool = False
     """One instruction rounds an f32 to the nearest whole number, in every rounding mode."""
     converts_vectors_to_integers: bool = True

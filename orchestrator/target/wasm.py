@@ -15,6 +15,7 @@ def _facts(features: frozenset[str]) -> CpuFacts:
         register_count=_ENGINE_REGISTERS,
         has_broadcast_load=has_simd,
         names_registers=False,
+        shifts_each_lane=False,
         rounds_to_even=True,
         has_prefetch=False,
         # Emscripten and wasm-ld give a whole program 64 KiB unless they are told otherwise.
