@@ -124,7 +124,7 @@ class Expr:
     def __and__(self, other: "Term") -> "Expr":
         return _apply(Opcode.AND, self, other)
 
-    def __lshift__(self, places: "Term") -> "Expr":
+    def __lshift__(self, places: int) -> "Expr":
         return _apply(Opcode.SHIFT_LEFT, self, places)
 
     def __rshift__(self, places: "Term") -> "Expr":

@@ -5,7 +5,7 @@ halves going up. A negative shift comes last, and rounds halves away from zero.
 """
 
 from orchestrator.dtypes import DType
-from orchestrator.ir.expr import Expr, Term, convert, equal, halving_add, select
+from orchestrator.ir.expr import Expr, Term, bitcast, constant, convert, equal, halving_add, select
 from orchestrator.ir.math.ordering import at_least, at_most
 
 LONGEST_SHIFT = 31
@@ -19,6 +19,12 @@ def doubling_high_multiply(x: Expr, y: Expr) -> Expr:
     # Only the square of the least i32 wraps around, and nothing else gives this result.
     least, most = DType.I32.limits
     return select(equal(high, least), most, high)
+
+
+def shifted_left(x: Expr, places: Expr) -> Expr:
+    """By a product. For a shift of each lane, LLVM's SSE2 code may raise `invalid`."""
+    power = constant(2**31, DType.U32) >> bitcast(31 - places, DType.U32)
+    return x * bitcast(power, DType.I32)
 
 
 def halve(x: Expr) -> Expr:
@@ -44,6 +50,6 @@ def rescale(x: Expr, multiplier: Expr, shift: Expr | int) -> Expr:
         high = doubling_high_multiply(x << places if shift > 0 else x, multiplier)
         return halve(lowered_if_negative(high) >> places - 1) if shift < 0 else high
     shift = at_most(at_least(shift, -LONGEST_SHIFT), LONGEST_SHIFT)
-    high = doubling_high_multiply(x << at_least(shift, 0), multiplier)
+    high = doubling_high_multiply(shifted_left(x, at_least(shift, 0)), multiplier)
     rounded = halve(lowered_if_negative(high) >> at_least(-1 - shift, 0))
     return select(shift < 0, rounded, high)

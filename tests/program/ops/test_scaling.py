@@ -11,7 +11,7 @@ from orchestrator.program.ops import OPS
 from orchestrator.program.passes.lowering import lower_graph
 from tests.marks import slow_except
 from tests.program.ops.test_types import assert_pass, program
-from tests.program.sketch import Sketch
+from tests.program.sketch import Sketch, compile_programs
 
 TARGETS = ["x86_64-avx2", "x86_64-sse2", "x86_64-avx512", "aarch64-neon", "aarch64-sve256"]
 TARGETS += ["armv7-neon", "cortex-m0plus", "cortex-m4", "cortex-m7", "cortex-m55"]
@@ -140,6 +140,14 @@ def test_float_scales(tmp_path, target, needs_cpu):
     constants = {"s": scales, "small": np.minimum(scales, 0.5), "p": np.float32(0.125)}
     scaled = checked(tmp_path, "scaled", inputs, constants, steps)
     assert_pass(tmp_path, target, {"scaled": scaled}, needs_cpu)
+
+
+@pytest.mark.parametrize(("multiplier", "calls"), [(0x5A82799A, False), (12345, True)])
+def test_a_converters_multiplier_needs_no_helper(multiplier, calls):
+    sketch = Sketch()
+    y = sketch.requantize(sketch.input(9, dtype="i32"), float(multiplier), -7.0)
+    compiled, _ = compile_programs("cortex-m0plus", sketch.program(y))
+    assert (b"__aeabi_lmul" in compiled.object_code) == calls
 
 
 @pytest.mark.parametrize("multipliers", [NORMALISED, ANY_MULTIPLIER])

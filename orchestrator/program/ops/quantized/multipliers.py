@@ -64,7 +64,7 @@ def lower_rescale(args: Sequence[Value], saturation: Saturation | None = None) -
     def scaled(x: Expr, fraction: Expr, places: Expr) -> Expr:
         """`places` is one less than the shift to the right, and so negative if there is none."""
         if shifts.max() > 0:
-            x = x << at_least(-1 - places, 0)
+            x = fixed_point.shifted_left(x, at_least(-1 - places, 0))
         high = halve(x) if (fractions == -(2**31)).all() else multiply_fraction(x, fraction)
         if shifts.min() >= 0:
             return finish(high)
