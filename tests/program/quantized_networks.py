@@ -33,14 +33,16 @@ class Network:
         self.values[name] = OPS[op].model_validate(keys).evaluate(arrays)
         return name
 
-    def conv(self, x, filters, taps, group=1, **keys):
+    def conv(self, x, filters, taps, group=1, zero_point=ZERO_POINT, **keys):
+        """The result has a ReLU, unless it has another `zero_point`."""
         x = self.step("transpose", x, axes=[0, 3, 1, 2]) if self.is_nhwc else x
         w = self._weights(filters, self.values[x].shape[1] // group, taps, taps)
         keys |= {"group": group, "auto_pad": "same", "zero_point": ZERO_POINT}
         sums = self.step("conv_integer", x, w, self._bias(filters), **keys)
         if self.is_nhwc:
-            return self.requantized(self.step("transpose", sums, axes=[0, 2, 3, 1]), [filters])
-        return self.requantized(sums, [filters, 1, 1])
+            sums = self.step("transpose", sums, axes=[0, 2, 3, 1])
+        shape = [filters] if self.is_nhwc else [filters, 1, 1]
+        return self.requantized(sums, shape, zero_point=zero_point)
 
     def dense(self, x, columns, offset=0, **keys):
         """`offset` is added to the real sums, in units of their size."""
@@ -48,7 +50,8 @@ class Network:
         w, b = self._weights(self.values[x].size, columns), self._bias(columns)
         sums = self.step("matmul_integer", x, w, b, zero_point=ZERO_POINT)
         y = self.requantized(sums, [columns], **keys)
-        self.constants[b] += (np.array(offset) * _size(self.values[sums])).astype(np.int32)
+        size = _size(self.values[sums])
+        self.constants[b] += int(offset * size)
         return y
 
     def residual_add(self, a, b):

@@ -15,12 +15,13 @@ from orchestrator.program.ops.quantized.sums import ConvInteger, MatmulInteger
 from orchestrator.program.reference.evaluation import args_of
 from orchestrator.reference.kernels import Array
 
-_ENOUGH_DRAWS = 2
+_ENOUGH_DRAWS = 4
 """A channel is left alone once so many draws have left it unclipped."""
 _CHANNELS_PER_DRAW = 48
 """More would pull in too many directions."""
-_MARGIN = 4
-"""How far inside its limits a result should be, so that centring the outputs leaves it there."""
+_MARGIN = 1 / 32
+"""A result must be so far inside its limits, as a share of their distance. One that is barely
+inside would pass on little of an error. Pulls aim twice as far."""
 
 
 class _Layer(NamedTuple):
@@ -29,6 +30,10 @@ class _Layer(NamedTuple):
     axis: int
     channels: slice
     """Its part of the arrays that have a number for each channel of the network."""
+
+    def inside(self, margin: float) -> tuple[float, float]:
+        least, most = self.op.limits
+        return least + margin * (most - least), most - margin * (most - least)
 
     def rows(self, array: Array) -> Array:
         """One for each channel."""
@@ -47,39 +52,46 @@ class ClippedChannels:
         self._turns = np.random.default_rng(0).random(count)
         """How often each was chosen. The fraction breaks ties."""
 
-    def record(self, values: Mapping[str, Array]) -> None:
+    def unclipped(self, values: Mapping[str, Array]) -> Array:
+        """A mask of the channels that have a result between their limits."""
+        mask = np.zeros(len(self._turns), bool)
         for layer in self._layers:
-            least, most = layer.op.limits
+            least, most = layer.inside(_MARGIN)
             rows = layer.rows(values[layer.step.name])
-            self._unclipped[layer.channels] += ((rows > least) & (rows < most)).any(1)
+            mask[layer.channels] = ((rows > least) & (rows < most)).any(1)
+        return mask
+
+    def record(self, values: Mapping[str, Array]) -> None:
+        self._unclipped += self.unclipped(values)
 
     def choose(self) -> Array:
         """A mask of the channels whose turn it is."""
         waiting = np.flatnonzero(self._unclipped < _ENOUGH_DRAWS)
-        turns = (self._turns + self._unclipped)[waiting]
+        turns = (self._turns + 2 * self._unclipped)[waiting]
         chosen = np.zeros(len(self._turns), bool)
         chosen[waiting[np.argsort(turns)[:_CHANNELS_PER_DRAW]]] = True
         self._turns += chosen
         return chosen
 
-    def pulls(self, values: Mapping[str, Array], chosen: Array) -> tuple[int, dict[str, Array]]:
-        """How many chosen channels are still clipped, and for the sum of each that is nearest to
-        its limits, the gradient of that distance."""
-        clipped, pulls = 0, {}
+    def pulls(self, values: Mapping[str, Array], chosen: Array) -> tuple[float, dict[str, Array]]:
+        """How far the chosen channels' nearest results are from being well inside their limits, in
+        all, and the gradient of that by the layers' sums."""
+        distance, pulls = 0.0, {}
         for layer in (each for each in self._layers if chosen[each.channels].any()):
             sums, *factors = args_of(self._graph, layer.step, values)
             slopes = np.broadcast_to(layer.op.slope(*factors), sums.shape)
-            unclipped, (least, most) = sums * slopes + layer.op.zero_point, layer.op.limits
-            excess = layer.rows(unclipped - np.clip(unclipped, least + _MARGIN, most - _MARGIN))
+            unclipped = sums * slopes + layer.op.zero_point
+            excess = layer.rows(unclipped - np.clip(unclipped, *layer.inside(2 * _MARGIN)))
             nearest = np.arange(len(excess)), np.abs(excess).argmin(1)
             signs = np.zeros(excess.shape)
             signs[nearest] = np.sign(excess[nearest]) * chosen[layer.channels]
-            clipped += np.count_nonzero(signs)
+            distance += np.vdot(signs, excess)
             signs = np.moveaxis(
                 signs.reshape(np.moveaxis(sums, layer.axis, 0).shape), 0, layer.axis
             )
-            pulls[str(layer.step.args[0])] = signs * slopes
-        return clipped, pulls
+            if signs.any():
+                pulls[str(layer.step.args[0])] = signs * slopes
+        return distance, pulls
 
 
 def _requantized_products(graph: Graph) -> Iterator[tuple[Step, Requantize, int]]:

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from orchestrator.program.graph import Graph
+from orchestrator.program.ops.quantized.scaling import Quantize
 from orchestrator.program.reference.expectations import outcomes
 from orchestrator.program.reference.slabs import Slab
 from orchestrator.reference.kernels import Array, Expectation
+from orchestrator.verify.inputs.gates import after_matmuls
 from orchestrator.verify.inputs.saturation import Saturation
 from orchestrator.verify.inputs.sensitivity import (
     Sensitivity,
@@ -24,6 +26,10 @@ _ADVICE = (
 )
 _ADVICE_WITH_RANGE = (
     "add `samples`, or widen a `domain`, so that these show; if no input can, take them out"
+)
+_ADVICE_ON_TIES = (
+    "among many floats between quantised layers, some are always too near a tie to say how they "
+    "round; verify it with smaller shapes, or quantise those steps too"
 )
 
 
@@ -70,7 +76,7 @@ class Coverage:
 
     def gap(self) -> str | None:
         """Describes what is still unchecked. With a gap, right answers do not earn `passed`."""
-        gaps = []
+        gaps, advice = [], self._advice
         for name, checked in self._checked.items():
             if not checked.all():
                 gaps.append(
@@ -78,6 +84,8 @@ class Coverage:
                     f"that were tried, so {(~checked).sum()} of its {checked.size} numbers are "
                     "unchecked"
                 )
+                if _quantizes_floats_again(self._graph):
+                    advice = _ADVICE_ON_TIES
                 break
         unchecked = (name for name in self._graph.constants if name in self._weights.unchecked)
         weights = [name for name in unchecked if can_affect_outputs(self._graph, name)]
@@ -91,7 +99,7 @@ class Coverage:
             )
         elif saturated := self._saturation.gap():
             gaps.append(saturated)
-        return "; ".join([*gaps, self._advice]) if gaps else None
+        return "; ".join([*gaps, advice]) if gaps else None
 
     def _add_slab(self, slab: Slab, inputs: Mapping[str, Array]) -> CoverageGain:
         # The first estimate of the tolerance perturbs every step in the same direction, which can
@@ -107,6 +115,11 @@ class Coverage:
             adds_coverage |= self._weights.add(slab.graph, inputs, outputs)
             adds_coverage |= self._saturation.add(slab, inputs)
         return CoverageGain(checked_elements, adds_coverage, is_exception_free)
+
+
+def _quantizes_floats_again(graph: Graph) -> bool:
+    later = after_matmuls(graph)
+    return any(isinstance(step.op, Quantize) and step.name in later for step in graph.steps)
 
 
 def _is_checkable(expected: Expectation) -> Array:

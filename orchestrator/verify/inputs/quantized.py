@@ -30,7 +30,7 @@ _GRADIENT_STEPS = 12
 _LONGEST_STEP = 1 / 8
 """The root mean square of a step, as a share of the inputs' ranges."""
 _NEAR_ENOUGH = 1 / 8
-"""Steering ends when the distance from its goal is down to this share of what it was."""
+"""Steering ends when the last sums are down to this share of what they were."""
 _AMPLITUDES = (1 / 4, 1 / 2, 1 / 16, 1 / 8, 1)
 """Standard deviations that draws take in turn, as shares of an input's range."""
 _MOST_ELEMENTS = 1 << 25
@@ -69,11 +69,11 @@ def responsive_draws(graph: Graph, draws: Iterator[Draw]) -> Iterator[Draw]:
 class _Miss(NamedTuple):
     """How far some values are from a goal."""
 
+    score: float
+    """From 0 to about 1, so that those of several goals can be added."""
     distance: float
-    seeds: Mapping[str, Array]
-    """The direction in which that grows, for some tensors."""
-    is_linear: bool
-    """Whether the seeds are the very gradient of the distance, which then sets a step's length."""
+    seeds: _Arrays
+    """The gradient of the distance, by some tensors."""
 
 
 class _Steering:
@@ -88,7 +88,10 @@ class _Steering:
             return inputs
         values, chosen = self._evaluate(inputs), self._channels.choose()
         values = self._descend(values, ranges, partial(self._still_clipped, chosen))
-        values = self._descend(values, ranges, self._off_centre)
+        if first := self._off_centre(1, values).distance:
+            # The others may be clipped for any input, and would only disturb.
+            kept = partial(self._still_clipped, chosen & self._channels.unclipped(values))
+            values = self._descend(values, ranges, partial(self._off_centre, first), kept)
         self._channels.record(values)
         return {name: values[name] for name in inputs}
 
@@ -96,38 +99,52 @@ class _Steering:
         return {**inputs, **evaluate(self._graph, inputs, self._wanted, is_wide=False)}
 
     def _still_clipped(self, chosen: Array, values: _Arrays) -> _Miss:
-        return _Miss(*self._channels.pulls(values, chosen), is_linear=False)
+        """One such channel is not near enough, and all count for less than a saturated output."""
+        clipped = chosen & ~self._channels.unclipped(values)
+        score = 2 * _NEAR_ENOUGH * clipped.sum() / (clipped.sum() + 1)
+        return _Miss(score, *self._channels.pulls(values, chosen))
 
-    def _off_centre(self, values: _Arrays) -> _Miss:
+    def _off_centre(self, at_first: float, values: _Arrays) -> _Miss:
         sums = {name: values[name].astype(float) for name in self._squashed}
         distance = _norm(sums)
-        return _Miss(distance, {n: each / (distance or 1) for n, each in sums.items()}, True)
+        seeds = {name: each / (distance or 1) for name, each in sums.items()}
+        return _Miss(distance / at_first, distance, seeds)
 
     def _descend(
-        self, values: _Arrays, ranges: _Ranges, miss_of: Callable[[_Arrays], _Miss]
+        self, values: _Arrays, ranges: _Ranges, *goals: Callable[[_Arrays], _Miss]
     ) -> _Arrays:
         """The best values on the way."""
         inputs = {name: values[name] for name in self._graph.inputs}
         unrounded = {name: inputs[name].astype(float) for name in ranges}
-        longest = _LONGEST_STEP * math.sqrt(sum(each.size for each in unrounded.values()))
-        best, first = values, (miss := miss_of(values)).distance
-        least = first
-        for _ in range(_GRADIENT_STEPS):
-            if least <= _NEAR_ENOUGH * first:
+        best, least = values, math.inf
+        for steps_left in reversed(range(_GRADIENT_STEPS + 1)):
+            misses = [goal(values) for goal in goals]
+            if (score := sum(each.score for each in misses)) < least:
+                best, least = values, score
+            if least < _NEAR_ENOUGH or not steps_left:
                 break
-            found = gradients(self._graph, values, miss.seeds, ranges, through_integers=True)
-            slopes = {name: np.nan_to_num(each) * np.ptp(ranges[name]) for name, each in found}
-            if not 0 < (steepness := _norm(slopes)) < np.inf:
+            moves = [move for each in misses for move in self._moves(values, ranges, each)]
+            if not moves:
                 break
-            length = min(miss.distance / steepness, longest) if miss.is_linear else longest
-            for name, slope in slopes.items():
-                move = slope * (length / steepness * np.ptp(ranges[name]))
-                unrounded[name] = np.clip(unrounded[name] - move, *ranges[name])
+            for name, move in moves:
+                unrounded[name] = np.clip(unrounded[name] + move, *ranges[name])
                 inputs[name] = _like(inputs[name], unrounded[name])
-            miss = miss_of(values := self._evaluate(inputs))
-            if miss.distance < least:
-                best, least = values, miss.distance
+            values = self._evaluate(inputs)
         return best
+
+    def _moves(self, values: _Arrays, ranges: _Ranges, miss: _Miss) -> Iterator[tuple[str, Array]]:
+        """Newton's step for each input, which would reach the goal if the network were linear."""
+        found = gradients(self._graph, values, miss.seeds, ranges, through_integers=True)
+        slopes = {}
+        for name, slope in found:
+            low, high = ranges[name]
+            has_room = np.where(slope > 0, values[name] > low, values[name] < high)
+            slopes[name] = np.nan_to_num(slope) * has_room * (high - low)
+        if 0 < (steepness := _norm(slopes)) < math.inf:
+            longest = _LONGEST_STEP * math.sqrt(sum(each.size for each in slopes.values()))
+            length = min(miss.distance / steepness, longest)
+            for name, slope in slopes.items():
+                yield name, slope * (-length / steepness * np.ptp(ranges[name]))
 
 
 def _is_squashed(graph: Graph, sums: str) -> bool:
