@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from orchestrator.planner.tiles.base import Tile
+from orchestrator.planner.tiles.dot_product import DotProductTile
 from orchestrator.target import catalog
 from tests.codegen.random_kernels import random_options, random_spec
 from tests.planner.plans import all_plans
@@ -20,7 +21,8 @@ def tiles():
     for m, n, k in ((9, 3, 5), (7, 4, 2)):
         for plan in all_plans({"m": m, "n": n, "k": k}, None, catalog.load("x86_64-avx2").facts):
             found |= dict.fromkeys(band.tile for band in plan.strips[0].bands)
-    assert {type(each) for each in found} == set(Tile.__subclasses__())
+    # test_int8.py has the one that is missing.
+    assert {type(each) for each in found} == set(Tile.__subclasses__()) - {DotProductTile}
     return list(found)
 
 
