@@ -83,6 +83,9 @@ def products(w):
     for activation, axis, keeps in zip(ACTIVATIONS, (None, 0, None, 0), (0, 0, 1, 1), strict=True):
         keys = options("FullyConnected", fusedActivationFunction=activation, keepNumDims=keeps)
         yield layer(w, "FULLY_CONNECTED", x, (11, 37), axis, keys, has_bias=not keeps or axis == 0)
+    lopsided = w.stored(w.bytes(3, 37), scaled(0.004, -21))
+    inputs, keys = (x, lopsided, w.bias(x, lopsided, 3)), options("FullyConnected")
+    yield w.result("FULLY_CONNECTED", *inputs, fields=w.spanning(9), options=keys)
     for shape, adjoint in (((37, 5), False), ((2, 4, 37), True)):
         keys, other = options("BatchMatMul", adjY=adjoint), w.activations(*shape)
         yield w.result("BATCH_MATMUL", x, other, fields=w.spanning(80), options=keys)

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from orchestrator.dtypes import DType
-from orchestrator.fields import expected
 from orchestrator.program.importers.tflite.translations import images, sums
 from orchestrator.program.importers.tflite.translations.elementwise import fused_kind
 from orchestrator.program.importers.tflite.translations.quantized.scaling import (
     Multiplier,
     bounds,
+    check_terms,
     integers,
     of_input,
     of_result,
@@ -24,12 +24,6 @@ from orchestrator.reference.kernels import Array
 _MOST_POOLED, _MOST_SUMMED = (1 << 19) - 1, (2**31 - 1) // 255
 _PLACE_BITS = 10
 """The fraction bits of a place between two pixels."""
-
-
-def _check_terms(count: int, most: int) -> None:
-    if count > most:
-        what = f"sums of at most {most} terms, which cannot overflow"
-        raise expected(what, count, "do it in two stages")
 
 
 def _quotient(view: OperatorView, total: str, counts: ArrayLike, **keys: int) -> str:
@@ -61,7 +55,7 @@ def _average_pool(view: OperatorView) -> str:
         total = images.on_image(view, "sum_pool", x, **keys)
     axes = (view.shape(x)[1:3], view.shape(total)[1:3], keys["kernel_shape"], keys["strides"])
     counts = np.outer(*map(_inside, *axes))[..., None]
-    _check_terms(int(counts.max()), _MOST_POOLED)
+    check_terms(int(counts.max()), _MOST_POOLED)
     return _quotient(view, total, counts, **bounds(fused_kind(view), of_result(view)))
 
 
@@ -69,7 +63,7 @@ def _sum(view: OperatorView, is_mean: bool = False) -> str:
     x, result = of_input(view, 0), of_result(view)
     total = sums.reduction("sum", view, view.cast(view.input(0), DType.I32))
     count = math.prod(view.shape(view.input(0))) // math.prod(view.shape(total))
-    _check_terms(count, _MOST_SUMMED)
+    check_terms(count, _MOST_SUMMED)
     mantissa, shift = multiplier = Multiplier.of(x.scale / result.scale)
     if is_mean:
         bits = min(count.bit_length() - 1, 31 + int(shift))

@@ -21,12 +21,12 @@ _UNCHANGED = (
     *("SPACE_TO_DEPTH", "DEPTH_TO_SPACE", "BATCH_TO_SPACE_ND", "RESIZE_NEAREST_NEIGHBOR"),
     *("GATHER", "GATHER_ND", "SHAPE", "RANK", "FILL"),
     *("REDUCE_MIN", "REDUCE_MAX", "ARG_MIN", "ARG_MAX"),
+    *("PACK", "MINIMUM", "MAXIMUM", "SELECT_V2"),
 )
-_JOINING = ("CONCATENATION", "PACK", "MINIMUM", "MAXIMUM", "SELECT_V2")
 
 
-def _joined(kind: str, view: OperatorView) -> str | list[str]:
-    """Bytes of different scales cannot be mixed as they are, and TFLite Micro converts none."""
+def _concatenation(view: OperatorView) -> str | list[str]:
+    """TFLite Micro refuses the same."""
     tensors = (*view.declared_inputs, *view.declared_results)
     found = {per_tensor(each, "each tensor") for each in tensors if each and each.is_quantized}
     if len(found) > 1:
@@ -34,7 +34,7 @@ def _joined(kind: str, view: OperatorView) -> str | list[str]:
         raise Mistake(f"expected one scale and zero point for all its tensors, got {listed}", AGAIN)
     if (activation := fused_kind(view)) != "NONE":
         raise Mistake(f"expected no fused activation, got {activation}", AGAIN)
-    return translations.TRANSLATIONS[kind](view)
+    return translations.TRANSLATIONS["CONCATENATION"](view)
 
 
 def _padded(translate: Callable[..., str], view: OperatorView) -> str:
@@ -49,7 +49,7 @@ def _max_pool(view: OperatorView) -> str:
 
 TRANSLATIONS: dict[str, Callable[[OperatorView], str | list[str]]] = {
     **{kind: translations.TRANSLATIONS[kind] for kind in _UNCHANGED},
-    **{kind: partial(_joined, kind) for kind in _JOINING},
+    "CONCATENATION": _concatenation,
     "PAD": partial(_padded, layout.pad),
     "PADV2": partial(_padded, layout.pad),
     "SPACE_TO_BATCH_ND": partial(_padded, layout.space_to_batch),

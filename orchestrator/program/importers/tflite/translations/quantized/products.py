@@ -3,20 +3,20 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+import numpy as np
+
 from orchestrator.dtypes import DType
 from orchestrator.fields import expected
 from orchestrator.program.importers.tflite.translations import images, sums
 from orchestrator.program.importers.tflite.translations.quantized.scaling import (
     Multiplier,
+    check_terms,
     of_input,
     of_result,
     requantized,
     weight_scales,
 )
 from orchestrator.program.importers.tflite.translations.view import AGAIN, OperatorView
-
-_MOST_TERMS = (2**31 - 1) // 255**2
-"""Of a sum in which both factors have a zero point."""
 
 
 def _convolution(order: Sequence[int], view: OperatorView) -> str:
@@ -25,26 +25,31 @@ def _convolution(order: Sequence[int], view: OperatorView) -> str:
     return requantized(view, total, Multiplier.of(x.scale * scales / of_result(view).scale))
 
 
-def _fully_connected(view: OperatorView) -> str:
-    x, scales = of_input(view, 0), weight_scales(view, 1, 0)
-    args = (*sums.dense_factors(view), *images.bias_vector(view, 2))
-    total = view.step("matmul_integer", *args, zero_point=x.zero_point)
+def _matrix_product(view: OperatorView, a: str, b: str, *bias: str) -> str:
+    """Input 1 may have a zero point if it has one scale."""
+    x, declared = of_input(view, 0), view.declared_inputs[1]
+    total = view.step("matmul_integer", a, b, *bias, zero_point=x.zero_point)
+    if declared and declared.quantization and len(declared.quantization.scales) > 1:
+        scales = weight_scales(view, 1, 0)
+    else:
+        scale, zero_point = of_input(view, 1)
+        scales = np.array(scale)
+        if zero_point:
+            largest_bias = max(map(abs, view.integers(2))) if bias else 0
+            check_terms(view.shape(a)[-1], (2**31 - 1 - largest_bias) // 255**2)
+            rows = view.step("sub", view.cast(a, DType.I32), x.zero_point)
+            rows = view.step("reduce", rows, fn="sum", axes=[-1], keepdims=True)
+            total = view.step("sub", total, view.step("mul", rows, zero_point))
     return requantized(view, total, Multiplier.of(x.scale * scales / of_result(view).scale))
 
 
+def _fully_connected(view: OperatorView) -> str:
+    return _matrix_product(view, *sums.dense_factors(view), *images.bias_vector(view, 2))
+
+
 def _batch_matmul(view: OperatorView) -> str:
-    left, right = of_input(view, 0), of_input(view, 1)
-    a, b = sums.batch_factors(view)
-    total = view.step("matmul_integer", a, b, zero_point=left.zero_point)
-    if right.zero_point:
-        if (terms := view.shape(a)[-1]) > _MOST_TERMS:
-            what = f"sums of at most {_MOST_TERMS} terms, which cannot overflow"
-            raise expected(what, terms, "split the product")
-        rows = view.step("sub", view.cast(a, DType.I32), left.zero_point)
-        rows = view.step("reduce", rows, fn="sum", axes=[-1], keepdims=True)
-        total = view.step("sub", total, view.step("mul", rows, right.zero_point))
-    ratio = left.scale * right.scale / of_result(view).scale
-    return requantized(view, total, Multiplier.of(ratio))
+    of_input(view, 1)  # It has no scale for each channel.
+    return _matrix_product(view, *sums.batch_factors(view))
 
 
 def _transpose_conv(view: OperatorView) -> str:

@@ -108,6 +108,12 @@ def weight_scales(view: OperatorView, position: int, axis: int | None = None) ->
     return scales.astype(np.float64)
 
 
+def check_terms(count: int, most: int) -> None:
+    if count > most:
+        what = f"sums of at most {most} terms, which cannot overflow"
+        raise expected(what, count, "do it in two stages")
+
+
 def bounds(kind: str, result: Quantization) -> dict[str, int]:
     """The keys `min` and `max` for an activation."""
     least, most = map(int, DType.I8.limits)
