@@ -43,6 +43,7 @@ REFUSED = """
     training _cubic _antialias _crop_and_resize maxpool_with_argmax mod_.*float pow_types_int
     scatter.*_(add|mul|max|min|mean|multiply|duplicate_indices)
     dilations.*pad_is_1_ceil_mode_is_True ^test_(un)?pack_ ^test_affine_grid quantizelinear_blocked
+    qlinearmatmul.*float16
 """
 # Inputs that are no data: by their ops, the position of the first.
 SETTINGS = {

@@ -355,4 +355,4 @@ def test_a_sum_that_could_overflow_is_refused_by_name(tmp_path):
 
     longest = (2**31 - 1) // 255**2 + 1
     assert not floats_in(graph_of(product(longest), tmp_path))
-    assert re.search("'dense'.*fit in int32", refusal(product(longest + 1), tmp_path))
+    assert re.search("'dense'.*that i32 can hold", refusal(product(longest + 1), tmp_path))

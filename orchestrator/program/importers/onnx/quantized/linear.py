@@ -36,6 +36,7 @@ def quantize(node: NodeView, x: str, goal: Goal) -> str:
     if not zero_point.ndim:
         return clamped(node, node.step("quantize", x, scale, zero_point=int(zero_point)), goal)
     steps = node.step("round", node.step("div", x, scale))
+    steps = node.step("where", node.step("isnan", steps), 0, steps)
     levels = node.step("add", steps, node.new_constant(zero_point, np.float32))
     return clamped(node, node.cast(levels, np.int8), goal)
 

@@ -100,8 +100,9 @@ def _term(
         return corrected(product(w.levels, node.new_constant(numbers, np.int32)))
 
     reach = x.grid.reach * by_column(_magnitudes(node, w, summed, columns))
-    if reach.max() > LARGEST_SUM:
-        raise expected("sums that fit in int32", f"up to {reach.max()}", "split the layer")
+    # The check of every program's sums sees each of the two products, but not their difference.
+    if excess and reach.max() > LARGEST_SUM:
+        raise expected("sums that i32 can hold", f"up to {reach.max()}", "split the layer")
     scale = x.grid.scale * by_column(w.grid.scale)
     return Term(corrected(plain), np.zeros((), int), scale, np.asarray(reach), with_bias)
 
