@@ -188,6 +188,7 @@ IN_INTEGERS = {
     "attention": ((2, 5, 4), "t = Transpose<perm=[0,2,1]>(b) r = MatMul(a, t)", {}),
     "sub": (IMAGE, "m = ReduceMax(b, axes) r = Sub(a, m)", {"axes": [1]}),
     "mul": (IMAGE, "m = Mul(a, b) r = Div(m, k)", {"k": np.float32(-3)}),
+    "mask": (IMAGE, "m = Mul(a, k) r = Add(m, b)", {"k": np.float32([0, 1, 1, 0, 1, 0])}),
     "stretched": ((6,), "r = Add(a, k)", {"k": np.ones((3, 1), np.float32)}),
     "batch_norm": (
         IMAGE,
@@ -248,6 +249,14 @@ def test_an_op_between_pairs(tmp_path, name):
 def test_they_all_pass(tmp_path):
     models = {name: single(name) for name in IN_INTEGERS | IN_FLOATS if name != "long_chain"}
     assert verdicts(*build_models(tmp_path, TARGET, models)) == dict.fromkeys(models, "passed")
+
+
+def test_a_port_has_its_scale_through_a_move_but_not_two_scales(tmp_path):
+    text = """(uint8[2,3] x, int8[3,2] v) => (int8[] y) {t = Transpose(x)
+        a = DequantizeLinear(t, s, u) b = DequantizeLinear(v, s) c = DequantizeLinear(v, s, z)
+        m = Sum(a, b, c) q = QuantizeLinear(m, s, z) y = Flatten(q)}"""
+    graph = graph_of(parse(text, s=np.float32(0.5), u=np.uint8(200), z=np.int8(-3)), tmp_path)
+    assert graph.quantization == {"x": (0.5, 200), "y": (0.5, -3)}
 
 
 def test_a_move_between_equal_pairs_is_only_the_move(tmp_path):

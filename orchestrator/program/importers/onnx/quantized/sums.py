@@ -66,19 +66,21 @@ def requantize(node: NodeView, total: Sum, goal: Goal) -> str | None:
     """None if i32 cannot hold the sum precisely enough."""
     if goal.grid.zero_point.ndim or not total.terms:
         return None
+    level = goal.grid.scale
     with np.errstate(all="ignore"):
-        units = (_fixed_point(total, unit, goal.grid.scale) for unit in _units(total))
-        if (fixed := next(filter(None, units), None)) is None:
+        forms = (_fixed_point(total, unit, level) for unit in _units(total, level))
+        if (fixed := next(filter(None, forms), None)) is None:
             return None
     scale = node.new_constant(collapsed(fixed.levels_per_unit), np.float32)
     keys = {"zero_point": int(goal.grid.zero_point), "min": goal.low, "max": goal.high}
     return node.step("requantize", _added_up(node, total, fixed), scale, **keys)
 
 
-def _units(total: Sum) -> list[Array]:
+def _units(total: Sum, level: Array) -> list[Array]:
     """The scale of the widest term, which serves a product and its bias as they are. Then the
     least fraction of it, by a power of two, for which the sum fits in i32."""
     scale = np.abs(max(total.terms, key=lambda each: each.reach.max()).scale)
+    scale = np.where(scale > 0, scale, level * _MOST_ERROR)  # Where a mask has made it 0.
     largest = sum(each.reach * np.abs(each.scale) for each in total.terms) + np.abs(total.offset)
     # The margin is for the multipliers that are rounded up.
     _, bits = np.frexp(np.max(largest / scale) * 1.01)

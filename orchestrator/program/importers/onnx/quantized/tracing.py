@@ -72,7 +72,9 @@ class Tracer:
     def quantized(self, name: str) -> Quantized:
         """For a tensor that `has_levels`."""
         grid = self._grids[name]
-        return Quantized(self.levels(name, Goal(grid)) or "", grid)
+        levels = self.levels(name, Goal(grid))
+        assert levels
+        return Quantized(levels, grid)
 
     def constant(self, name: str) -> Array | None:
         """In float64, which is exact for a dequantised one too."""

@@ -13,6 +13,7 @@ from orchestrator.program.importers.onnx.quantized.grids import (
     Grid,
     Quantized,
 )
+from orchestrator.program.importers.onnx.quantized.moves import moved_inputs
 from orchestrator.program.importers.onnx.quantized.sums import Sum, Term
 from orchestrator.program.importers.onnx.quantized.tracing import Tracer
 from orchestrator.program.importers.onnx.translations import TRANSLATIONS
@@ -25,7 +26,8 @@ class Translator:
         self._signed: dict[str, str] = {}
         """The i8 levels that stand for a tensor of the model."""
         self._grids: dict[str, set[Grid]] = {}
-        """All with which the model writes or reads a tensor."""
+        """All with which the model writes or reads a tensor, or what is moved out of that."""
+        self._moved_from: dict[str, str] = {}
 
     def translate(self, node: Node, view: NodeView) -> None:
         if node.op == "QuantizeLinear":
@@ -39,14 +41,20 @@ class Translator:
         else:
             TRANSLATIONS[node.op](view)
             self._tracer.add(node, view)
+            if moved_inputs(node.op, view) == range(1):
+                self._moved_from |= dict.fromkeys(view.outputs, self._source(view.x))
 
     def quantization(self, name: str) -> Quantization | None:
         """Of an int8 or uint8 tensor to which the model gives one scale and zero point."""
-        match [*self._grids.get(name, ())]:
-            case [grid] if grid.is_per_tensor:
-                offset = UNSIGNED_OFFSET if self._builder.numpy_type(name) == np.uint8 else 0
+        dtype = self._builder.numpy_type(name)
+        match [*self._grids.get(self._source(name), ())]:
+            case [grid] if grid.is_per_tensor and dtype.kind in "iu":
+                offset = UNSIGNED_OFFSET if dtype == np.uint8 else 0
                 return Quantization(float(grid.scale), int(grid.zero_point) + offset)
         return None
+
+    def _source(self, name: str) -> str:
+        return self._moved_from.get(name, name)
 
     def _quantize(self, view: NodeView) -> None:
         if view.dtype(view.x) != np.float32:
@@ -65,7 +73,7 @@ class Translator:
         view.forward(linear.dequantize(view, levels, grid.scale, grid.zero_point))
         self._tracer.add_dequantized(node, view, Quantized(levels, grid))
         if view.dtype(levels) == np.int8:
-            self._grids.setdefault(view.x, set()).add(grid)
+            self._grids.setdefault(self._source(view.x), set()).add(grid)
 
     def _levels(self, view: NodeView, name: str) -> str:
         if name not in self._signed and view.dtype(name) == np.uint8:
