@@ -120,7 +120,7 @@ class GraphBuilder:
         array = self.known[name]
         if array.dtype.name not in BY_NUMPY_NAME:
             message = f"expected {', '.join(BY_NUMPY_NAME)}, but {name!r} is {array.dtype}"
-            raise Mistake(message, "export the model in float32")
+            raise Mistake(message, "export the model in float32, or quantise it to int8")
         self._add_constant(name, array)
 
     def _add_constant(self, name: str, array: Array) -> None:

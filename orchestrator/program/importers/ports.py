@@ -168,7 +168,7 @@ def dims_example(names: Sequence[str]) -> str:
 def _wrong_type(role: str, port: Port) -> Mistake:
     suggestion = "export the model with one of them"
     if "float" in port.type_name:
-        suggestion = "export the model in float32"
+        suggestion = "export the model in float32, or quantise it to int8"
     elif role == "output":
         suggestion = "list the others in outputs, or export the model with one of them"
     message = f"expected {', '.join(BY_NUMPY_NAME)}, but {role} {port.name!r} is {port.type_name}"

@@ -170,7 +170,12 @@ class Gather(Op):
 
     def lower(self, args: Sequence[Value]) -> Value:
         (table, indices), rank = args, len(args[0].shape)
-        positions = along(self._positions(table, indices), self.axis % rank, rank)
+        positions = self._positions(table, indices)
+        if rank == 1 and indices.shape and positions.dtype.size == 1:
+            # A function of bytes. With their shape kept, it works in any order of the axes.
+            spread = primitives.with_rank(table, len(indices.shape))
+            return primitives.gather(spread, positions, len(indices.shape) - 1)
+        positions = along(positions, self.axis % rank, rank)
         taken = primitives.gather(table, positions, self.axis % rank)
         return primitives.reshape(taken, self.result_shape([table.shape, indices.shape]))
 

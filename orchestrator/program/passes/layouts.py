@@ -53,6 +53,8 @@ def _order_of(value: Value, orders: Mapping[Value, _Order]) -> _Order | None:
             return next((orders[each] for each in whole if each in orders), None)
         case primitives.Concat():
             return next((orders[each] for each in value.operands if each in orders), None)
+        case primitives.Gather(operands=(_, indices)) if indices.dtype.size == 1:
+            return orders.get(first) or orders.get(indices)
         case primitives.Reduction() | primitives.Slice() | primitives.Pad() | primitives.Gather():
             return orders.get(first)
         case primitives.Reshape() if first in orders:

@@ -1,5 +1,6 @@
 """A quantised layer is one call from bytes to bytes."""
 
+import numpy as np
 import pytest
 
 from orchestrator.dtypes import DType
@@ -39,6 +40,14 @@ def test_layers_write_bytes_straight_into_the_next_ones_padding(tmp_path, form, 
         assert each.accumulator is DType.I32 and len(each.addends) == 1 and each.epilogue
         assert each.b.is_packable and not each.b.is_shared
         assert each.alpha == 1 and not each.sparsity
+
+
+def test_a_table_between_convolutions_keeps_the_channels_last(tmp_path):
+    network = Network(1, 6, 6, 6, is_nhwc=False)
+    table = network.constant("table", np.arange(256) * 3, np.int8)
+    y = network.conv(network.step("gather", table, network.conv("x", 8, 1)), 8, 3, strides=6)
+    products, copies = computations(tmp_path, network, y)
+    assert len(products) == 2 and not copies
 
 
 def test_a_clamp_and_a_cast_join(tmp_path):

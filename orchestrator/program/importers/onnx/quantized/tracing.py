@@ -179,8 +179,8 @@ class Tracer:
             case "BatchNormalization", [a, *others] if not any(each.terms for each in others):
                 by_channel = (-1, *[1] * (len(view.shape(view.x)) - 2))
                 gain, bias, mean, variance = (each.offset.reshape(by_channel) for each in others)
-                factor: Array = gain / np.sqrt(variance + view.attributes["epsilon"])
-                return (a + Sum((), -mean)) * factor + Sum((), bias)
+                factor = gain / np.sqrt(variance + view.attributes["epsilon"])
+                return (a + Sum((), -mean)) * np.asarray(factor) + Sum((), bias)
         return None
 
     def _new_table(self, name: str) -> Table | None:
