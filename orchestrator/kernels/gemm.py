@@ -111,7 +111,16 @@ class Gemm(BaseSpec):
         yield from list(self._type_mistakes()) or overflow_mistakes(self.dtype, self.k, self.alpha)
         yield from self._runtime_mistakes()
         # The search for overlapping results is quick only for operands of a permitted size.
-        yield from list(super().mistakes()) or self._layout_mistakes()
+        too_large = [*super().mistakes()] or [*self._padding_mistakes()]
+        yield from too_large or self._layout_mistakes()
+
+    def _padding_mistakes(self) -> Iterator[Mistake]:
+        if self.dtype is DType.I8 and (size := self.packed_b_bytes or 0) > MAX_OPERAND_BYTES:
+            yield Mistake(
+                f"expected at most {MAX_OPERAND_BYTES} bytes in the packed b, got {size}",
+                "split the work into several calls",
+                "packed_b",
+            )
 
     def _runtime_keys(self) -> list[str]:
         return [key for key in ("m", "n", "batch") if getattr(self, key) == "runtime"]

@@ -23,6 +23,7 @@ def gemm(**keys):
         ({"dtype": "i8", "activation": "gelu"}, "activation"),
         ({"dtype": "i8", "k": 1 << 17}, "k"),
         ({"dtype": "i8", "alpha": -(1 << 15)}, "alpha"),
+        ({"dtype": "i8", "m": 1, "n": 1 << 20, "batch": 65, "packed_b": True}, "packed_b"),
         ({"alpha": 1e300}, "alpha"),
         ({"m": "runtime", "n": "runtime"}, "n"),
         ({"n": "runtime", "packed_b": True}, "n"),
