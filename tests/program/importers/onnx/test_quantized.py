@@ -2,6 +2,7 @@
 
 import copy
 import re
+from functools import partial
 
 import numpy as np
 import onnx
@@ -120,6 +121,12 @@ def test_the_quantisers_models_stay_in_integers_and_round_as_onnx_does(tmp_path,
     model.opset_import[0].version = 19  # The evaluator's first with DequantizeLinear.
     assert_only_ties_differ(model, graph, ReferenceEvaluator, ties)
     assert_the_oracle_agrees(model, graph)
+
+
+def test_onnx_runtimes_integer_kernels_agree(tmp_path):
+    """With uint8 weights, since with int8 ones they saturate on a CPU without VNNI."""
+    model = quantized(mlp(), tmp_path, **SETTINGS["all_unsigned"])
+    assert_only_ties_differ(model, graph_of(model, tmp_path), partial(session, is_fused=True))
 
 
 @pytest.mark.parametrize(
