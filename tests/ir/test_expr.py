@@ -32,7 +32,7 @@ def test_each_node_has_its_type():
         lambda: select(X, 0, 1),
         lambda: select(X < 0, X, WIDE),
         lambda: X >> 1,
-        lambda: argument(0, DType.I32) >> 1,
+        lambda: argument(0, DType.I32) & 1,
         lambda: argument(0, DType.I32) / 2,
         lambda: convert(X, DType.I64),
         lambda: (X < 0) & (Y < 0),
