@@ -85,8 +85,12 @@ class DotProductTile(Tile):
             return sums <= instruction.most_sums and operands <= facts.register_count
         if instruction.has_scalar_sums:
             return sums + operands <= facts.inner_loop_registers
-        # One for a product until it is added, or for the 128s; and one to load ahead.
-        return sums + operands + 1 + (facts.register_count > 16) <= facts.register_count
+        # One for a product until it is added, or for the 128s.
+        spare = 1
+        if facts.register_count > 16:
+            # With so many, a taller tile gains less than an epilogue does from room to overlap.
+            spare = facts.register_count // 4 if matmul.epilogue else 2
+        return sums + operands + spare <= facts.register_count
 
     def multiply_work(self, matmul: Matmul, facts: CpuFacts) -> Work:
         count = self.accumulators + self.b_vectors * self.sums_columns(matmul)
