@@ -115,7 +115,7 @@ def _products_at_once(spec: Spec, facts: CpuFacts) -> int:
     """The most that one instruction adds."""
     # RVV code uses registers in groups, but the measure is the hardware's single register.
     lanes = max(1, facts.lanes(spec.accumulator) // facts.register_group)
-    dots = facts.dot_products if spec.dtype is DType.I8 else ()
+    dots = [d for d in facts.dot_products if spec.dtype is DType.I8 and not d.needs_narrow_b]
     return max([lanes, *(min(max(d.lanes), lanes) * d.terms // d.instructions for d in dots)])
 
 

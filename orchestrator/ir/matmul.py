@@ -86,6 +86,8 @@ class Matrix(Access):
     """It is packed before any call, so the planner may choose its layout."""
     is_shared: bool = False
     """Other calls read it too, so that packing it would store it a second time."""
+    has_narrow_range: bool = False
+    """It is a constant of int8 without -128, as quantisers make their weights."""
     in_panels: bool = False
     """It is cut into panels as wide as a tile, and each panel's rows follow each other with no
     gap. The stride along N then only leads from panel to panel: see `within_panel`."""

@@ -4,6 +4,7 @@ suit it, the usual tiles widen each int8 factor to int32."""
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from math import ceil, prod
 
 from orchestrator.dtypes import DType
@@ -30,11 +31,9 @@ def instructions_for(matmul: Matmul, constraints: Constraints) -> list[DotProduc
     for each in constraints.facts.dot_products:
         least = 1 if each.has_scalar_sums else constraints.min_width or 1
         lanes = tuple(n for n in each.lanes if least <= n <= constraints.width)
-        if (
-            lanes
-            and each.terms <= matmul.run
-            and each.has_vector_factors == (constraints.width > 1)
-        ):
+        suits_width = lanes and each.has_vector_factors == (constraints.width > 1)
+        suits_b = matmul.b.has_narrow_range or not each.needs_narrow_b
+        if suits_width and suits_b and each.terms <= matmul.run:
             found.setdefault((each.name, each.terms), each._replace(lanes=lanes))
     return list(found.values())
 
@@ -57,11 +56,11 @@ def grouped_dot_products(matmul: Matmul, constraints: Constraints) -> Iterator[M
         return
     for instruction in instructions_for(matmul, constraints):
         widths = [n for n in instruction.lanes if 1 < n <= matmul.run // instruction.terms]
-        for size in (1, 2, 4) if widths else ():
+        for width, size in product(widths, (1, 2, 4)):
             choices = []
             for span in cut(matmul.n, size):
                 row = GroupedDotTile(
-                    rows=1, columns=span.size, width=max(widths), instruction=instruction
+                    rows=1, columns=span.size, width=width, instruction=instruction
                 )
                 choices.append(fill_strip(matmul, span, row, constraints))
             yield from plans_from(matmul, choices)

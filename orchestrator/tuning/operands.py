@@ -53,7 +53,9 @@ class Operands:
                 bound = 1 / math.sqrt(matmul.k) if name == matmul.b.name else 1
                 buffer[:] = random.uniform(-bound, bound, buffer.size)
             elif matrices[name].dtype is DType.I8:
-                buffer[:] = random.integers(-128, 128, buffer.size)
+                buffer[:] = random.integers(
+                    -128 + matrices[name].has_narrow_range, 128, buffer.size
+                )
             else:
                 # An epilogue may take its input for a shift, or for a bool.
                 is_of_epilogue = matrices[name] in matmul.epilogue_inputs

@@ -39,6 +39,14 @@ class DotProductBuilder:
         """`vectors` is for the sums."""
         self._vectors, self._builder, self._instruction = vectors, vectors.builder, instruction
 
+    def prepared_a(self, loaded: ir.Value) -> Factor:
+        if self._instruction.needs_unsigned_a:
+            return (self._unsigned(loaded),)
+        if self._instruction.needs_narrow_b:
+            name, wraps = f"abs.v{width_of(loaded)}i8", ir.IntType(1)(0)
+            return self._call(name, loaded.type, loaded, wraps), loaded
+        return self.prepared(loaded)
+
     def prepared(self, loaded: ir.Value) -> Factor:
         builder, count = self._builder, width_of(loaded)
         match self._instruction.name:
@@ -52,7 +60,7 @@ class DotProductBuilder:
                 return (builder.sext(loaded, vector_of(_HALF, count)),)
         return (loaded,)
 
-    def unsigned(self, a: ir.Value) -> ir.Value:
+    def _unsigned(self, a: ir.Value) -> ir.Value:
         """Adds 128 to each byte. Done on words, it can have a broadcast load as its operand."""
         words = vector_of(_WORD, width_of(a) // 4)
         signs = self._vectors.constant(-0x7F7F7F80, words.count)
@@ -60,8 +68,8 @@ class DotProductBuilder:
         return self._builder.bitcast(flipped, a.type)
 
     def add_to_column_sums(self, total: ir.Value, b: ir.Value) -> ir.Value:
-        """Adds what `unsigned` would add to the products with this vector of B."""
-        return self.accumulate(total, (self.unsigned(ir.Constant(b.type, None)),), (b,))
+        """Adds what an unsigned A adds to the products with this vector of B."""
+        return self.accumulate(total, self.prepared_a(ir.Constant(b.type, None)), (b,))
 
     def accumulate(self, total: ir.Value, a: Factor, b: Factor) -> ir.Value:
         builder, kind, lanes = self._builder, total.type, width_of(total)
@@ -71,6 +79,13 @@ class DotProductBuilder:
                 return self._call(f"x86.avx512.vpdpbusd.{32 * lanes}", kind, total, x, y)
             case "pmaddwd":
                 return builder.add(total, self._call(f"x86.{_PMADDWD[lanes]}", kind, x, y))
+            case "pmaddubsw":
+                family, halves = "avx2" if lanes == 8 else "ssse3", vector_of(_HALF, 2 * lanes)
+                suffix = "" if lanes == 8 else ".128"
+                signed = self._call(f"x86.{family}.psign.b{suffix}", y.type, y, a[1])
+                pairs = self._call(f"x86.{family}.pmadd.ub.sw{suffix}", halves, x, signed)
+                ones = ir.Constant(halves, 1)
+                return builder.add(total, self._call(f"x86.{_PMADDWD[lanes]}", kind, pairs, ones))
             case "dot_i16x8_s":
                 return builder.add(total, self._call("wasm.dot", kind, x, y))
             case "sdot" if lanes == 4 and NEON_SDOT in self._vectors.facts.dot_products:

@@ -84,9 +84,7 @@ class GroupedSteps(Steps):
 
         @cache
         def a_factor(row: int, width: int) -> Factor:
-            loaded = a_loader.load(row, start, width)
-            is_unsigned = tile.instruction.needs_unsigned_a
-            return dot.prepared(dot.unsigned(loaded) if is_unsigned else loaded)
+            return dot.prepared_a(a_loader.load(row, start, width))
 
         @cache
         def b_factor(vector: int) -> Factor:

@@ -62,7 +62,9 @@ class DotProductTile(Tile):
 
     def holds_a(self, matmul: Matmul, facts: CpuFacts) -> bool:
         """Whether a step holds A and streams B past it, instead of the reverse."""
-        return self.rows < self.b_vectors or self.multiplies_by_lane(matmul, facts)
+        for_a, for_b = self.instruction.factor_registers
+        takes_fewer = (self.rows - 1) * for_a < (self.b_vectors - 1) * for_b
+        return takes_fewer or self.multiplies_by_lane(matmul, facts)
 
     def sums_columns(self, matmul: Matmul) -> bool:
         """Whether it has one more row of accumulators, for what an unsigned A adds to the sums."""
@@ -79,14 +81,17 @@ class DotProductTile(Tile):
     def fits(self, matmul: Matmul, facts: CpuFacts) -> bool:
         instruction = self.instruction
         sums = self.accumulators * self.k_split + self.b_vectors * self.sums_columns(matmul)
-        held = self.rows if self.holds_a(matmul, facts) else self.b_vectors
-        operands = (held + 1) * instruction.factor_registers
+        for_a, for_b = instruction.factor_registers
+        if self.holds_a(matmul, facts):
+            operands = self.rows * for_a + for_b
+        else:
+            operands = for_a + self.b_vectors * for_b
         if instruction.most_sums:
             return sums <= instruction.most_sums and operands <= facts.register_count
         if instruction.has_scalar_sums:
             return sums + operands <= facts.inner_loop_registers
-        # One for a product until it is added, or for the 128s.
-        spare = 1
+        # For a product until it is added, and for a constant.
+        spare = (instruction.instructions > 1) + instruction.needs_constant
         if facts.register_count > 16:
             # With so many, a taller tile gains less than an epilogue does from room to overlap.
             spare = facts.register_count // 4 if matmul.epilogue else 2
@@ -102,11 +107,11 @@ class DotProductTile(Tile):
     def a_work(self, matmul: Matmul, facts: CpuFacts) -> Work:
         if self.multiplies_by_lane(matmul, facts):
             return Work(loads=self.rows / min(self.k_steps, self.width))
-        others = self.instruction.unpacking + self.instruction.needs_unsigned_a / 2
+        others = self.instruction.unpacking[0] + self.instruction.needs_unsigned_a / 2
         return Work(loads=1, shuffles=others) * self.rows
 
     def b_work(self, matmul: Matmul, facts: CpuFacts) -> Work:
-        return Work(loads=1, shuffles=self.instruction.unpacking) * self.b_vectors
+        return Work(loads=1, shuffles=self.instruction.unpacking[1]) * self.b_vectors
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import prod
 
+from orchestrator.dtypes import DType
 from orchestrator.ir.expr import Expr
 from orchestrator.ir.matmul import Addend, Epilogue, Matmul, Matrix, Tap, Window
 from orchestrator.ir.scalar_function import ScalarFunction
 from orchestrator.ir.sparsity import Sparsity
 from orchestrator.ir.strides import Layout, merge_axes
-from orchestrator.program.buffers import View, Weights
+from orchestrator.program.buffers import Buffer, View, Weights
 from orchestrator.program.passes.epilogue_fusion import MatmulGroup
 from orchestrator.program.primitives import Constant, Convolution, Dot
 
@@ -51,7 +52,7 @@ def matmul_of(
         n,
         k,
         a=replace(matrices["a"], window=window),
-        b=replace(matrices["b"], is_packable=isinstance(views["b"].address.buffer, Weights)),
+        b=_with_facts_of(views["b"].address.buffer, matrices["b"]),
         c=matrices["c"],
         accumulator=group.dot.dtype,
         alpha=group.alpha,
@@ -60,6 +61,13 @@ def matmul_of(
         is_symmetric=group.dot.is_symmetric,
         sparsity=_sparsity(group.dot, m, matrices),
     )
+
+
+def _with_facts_of(buffer: Buffer, b: Matrix) -> Matrix:
+    if not isinstance(buffer, Weights):
+        return b
+    is_narrow = b.dtype is DType.I8 and bool(buffer.array.min() > -128)
+    return replace(b, is_packable=True, has_narrow_range=is_narrow)
 
 
 def _sparsity(dot: Dot, m: int, matrices: Mapping[str, Matrix]) -> Sparsity | None:

@@ -2,12 +2,14 @@
 
 import random
 
+import numpy as np
 import pytest
 
 from orchestrator.binary.formats import read_object
 from orchestrator.binary.isa import instruction_set
 from orchestrator.codegen.compile import compile_plans
 from orchestrator.kernels.spec import load_spec
+from orchestrator.manifest import Status
 from orchestrator.options import Options
 from orchestrator.planner.matmul import ranked_plans
 from orchestrator.target import catalog, probe
@@ -15,7 +17,8 @@ from tests.codegen.matmul.test_answers import gemm, run
 from tests.codegen.random_kernels import random_int8_spec, random_options
 from tests.marks import slow_except
 from tests.planner.plans import plan_kernel, plan_with
-from tests.support import build_library
+from tests.support import build_library, build_programs
+from tests.verify.tamper import verify
 
 INSTRUCTIONS = {
     "x86_64-sse2": "pmaddwd",
@@ -141,3 +144,25 @@ def test_the_longest_sum_is_exact(tmp_path, int8_target):
     vector = load_spec({"op": "gemv", "dtype": "i8", "m": 1, "k": 131071})
     scaled = i8(m=2, n=4, k=32, alpha=4095, packed_b=True)
     run(tmp_path, int8_target, [(vector, Options()), (scaled, Options())])
+
+
+@pytest.mark.parametrize(("least", "is_used"), [(-127, True), (-128, False)])
+def test_pmaddubsw_serves_only_weights_that_cannot_saturate_it(tmp_path, needs_cpu, least, is_used):
+    needs_cpu("x86_64-avx2")
+    w = np.random.default_rng(0).choice(np.int8([least, 127]), (35, 20))
+    w[:, :2] = least, 127
+    x = np.int8([[[-128] * 35, [127] * 35, [-128, 0, 127, -1, 1] * 7]])
+    np.savez(tmp_path / "extremes.npz", x=x, y=x.astype(np.int32) @ w.astype(np.int32))
+    program = {
+        "inputs": {"x": {"dtype": "i8", "shape": [3, 35]}},
+        "constants": {"w": w},
+        "steps": {"y": {"op": "matmul_integer", "args": ["x", "w"]}},
+        "outputs": ["y"],
+        "samples": "extremes.npz",
+    }
+    folder, made = build_programs(tmp_path, "x86_64-avx2", {"net": program})
+    assert verify(folder, made).verification.status is Status.PASSED
+    code = read_object((folder / made.object_file).read_bytes(), made.target.triple)
+    isa = instruction_set(made.target.triple)
+    lines = [line for each in code.reached_from("demo_net") for line in isa.lines(each)]
+    assert any(line.mnemonic == "vpmaddubsw" for line in lines) == is_used
