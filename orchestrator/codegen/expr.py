@@ -90,6 +90,11 @@ def _value_of(vectors: VectorBuilder, node: Expr, values: Mapping[Expr, ir.Value
     return _emit(vectors.of_type(node.operands[-1].dtype), node, operands)
 
 
+def _was_i32(node: Expr) -> bool:
+    is_widened = node.opcode is Opcode.CONVERT and node.dtype is DType.I64
+    return is_widened and node.operands[0].dtype is DType.I32
+
+
 def _as_shift(factor: Expr) -> int:
     """The places, or 0. LLVM hoists a large constant, and then misses that it is a power of 2."""
     is_positive = factor.opcode is Opcode.CONSTANT and factor.number > 0
@@ -108,6 +113,8 @@ def _emit(vectors: VectorBuilder, node: Expr, operands: list[ir.Value]) -> ir.Va
             return builder.fsub(*operands) if vectors.dtype.is_float else builder.sub(*operands)
         case Opcode.MULTIPLY if places := _as_shift(node.operands[1]):
             return builder.shl(x, vectors.constant(places, width_of(x)))
+        case Opcode.MULTIPLY if all(map(_was_i32, node.operands)):
+            return fixed_point.multiply_widened(vectors, *operands)
         case Opcode.MULTIPLY:
             return vectors.multiply(*operands)
         case Opcode.DIVIDE:

@@ -25,6 +25,23 @@ def multiply_fraction(vectors: VectorBuilder, x: ir.Value, fraction: ir.Value) -
     return _FRACTION_EMITTERS[kind](vectors, x, fraction)
 
 
+def multiply_widened(vectors: VectorBuilder, x: ir.Value, y: ir.Value) -> ir.Value:
+    """For two i64 that were i32. Without a long multiplication, LLVM would call a helper."""
+    if vectors.facts.high_multiply is not HighMultiply.NONE:
+        return vectors.multiply(x, y)
+    builder, words = vectors.builder, vectors.of_type(DType.I32)
+    x, y = (vectors.convert(each, DType.I32) for each in (x, y))
+    digit, mask = words.constant(16, 1), words.constant(0xFFFF, 1)
+    x_low, y_low = (builder.and_(each, mask) for each in (x, y))
+    x_high, y_high = (builder.ashr(each, digit) for each in (x, y))
+    first = builder.add(builder.mul(x_high, y_low), builder.lshr(builder.mul(x_low, y_low), digit))
+    second = builder.add(builder.mul(x_low, y_high), builder.and_(first, mask))
+    carries = builder.add(builder.ashr(first, digit), builder.ashr(second, digit))
+    halves = builder.mul(x, y), builder.add(builder.mul(x_high, y_high), carries)
+    low, high = (builder.zext(each, vectors.element) for each in halves)
+    return builder.or_(low, builder.shl(high, vectors.constant(32, 1)))
+
+
 def shift_right(vectors: VectorBuilder, x: ir.Value, places: ir.Value) -> ir.Value:
     """Without an instruction for it, x is multiplied by 2^(31 - places). That power is made as a
     float, and negative, so that an i32 holds it."""

@@ -142,12 +142,12 @@ def test_float_scales(tmp_path, target, needs_cpu):
     assert_pass(tmp_path, target, {"scaled": scaled}, needs_cpu)
 
 
-@pytest.mark.parametrize(("multiplier", "calls"), [(0x5A82799A, False), (12345, True)])
-def test_a_converters_multiplier_needs_no_helper(multiplier, calls):
+@pytest.mark.parametrize("multiplier", [0x5A82799A, 12345])
+def test_no_multiplier_needs_a_helper(multiplier):
     sketch = Sketch()
     y = sketch.requantize(sketch.input(9, dtype="i32"), float(multiplier), -7.0)
     compiled, _ = compile_programs("cortex-m0plus", sketch.program(y))
-    assert (b"__aeabi_lmul" in compiled.object_code) == calls
+    assert b"__aeabi" not in compiled.object_code
 
 
 @pytest.mark.parametrize("multipliers", [NORMALISED, ANY_MULTIPLIER])
