@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.markdown import print_table, summary
-from benchmarks.sections.model_files import Skip, Subject, build_models, is_quantized, print_skipped
+from benchmarks.sections.model_files import Skip, Subject, build_models, print_skipped
 from orchestrator.manifest import ProgramRecord
 from orchestrator.target import catalog
 from orchestrator.verify.counting.calls import count_calls
@@ -56,7 +56,7 @@ def print_microcontrollers(
 def _verified(files: Sequence[Path], target: str, scratch: Path) -> Iterator[Subject | Skip]:
     for path in files:
         yield from build_models(
-            path, lambda each: is_quantized(each.graph), target, scratch, "--require-verified"
+            path, lambda each: each.graph.multiplies_i8, target, scratch, "--require-verified"
         )
 
 

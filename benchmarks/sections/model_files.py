@@ -45,10 +45,6 @@ def model_files(paths: Sequence[Path]) -> Iterator[Path]:
         yield from found or [path]
 
 
-def is_quantized(graph: Graph) -> bool:
-    return any(step.op.name in ("conv_integer", "matmul_integer") for step in graph.steps)
-
-
 def build_models(
     path: Path, is_wanted: Callable[[Program], bool], target: str, scratch: Path, *flags: str
 ) -> Iterator[Subject | Skip]:

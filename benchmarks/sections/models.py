@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks import conda
 from benchmarks.isas import IsaSetting, with_dot_products
 from benchmarks.markdown import print_table, summary
-from benchmarks.sections.model_files import Skip, Subject, build_models, is_quantized, print_skipped
+from benchmarks.sections.model_files import Skip, Subject, build_models, print_skipped
 from benchmarks.sections.onnx_runtime import open_session
 from orchestrator.bench.native import Library, link_library
 from orchestrator.bench.timer import Timer
@@ -49,7 +49,7 @@ class _Times(NamedTuple):
 
 
 def print_models(files: Sequence[Path], isa: IsaSetting, scratch: Path) -> None:
-    timed = _timed(files, lambda each: not is_quantized(each.graph), isa, scratch)
+    timed = _timed(files, lambda each: not each.graph.multiplies_i8, isa, scratch)
     if not timed:
         return
     _print_method(timed, isa)
@@ -69,7 +69,7 @@ def print_models(files: Sequence[Path], isa: IsaSetting, scratch: Path) -> None:
 def print_quantized_models(files: Sequence[Path], isa: IsaSetting, scratch: Path) -> None:
     """The peers round in ways of their own. So these builds are verified, which is exact."""
     isa = with_dot_products(isa)
-    timed = _timed(files, lambda each: is_quantized(each.graph), isa, scratch, "--require-verified")
+    timed = _timed(files, lambda each: each.graph.multiplies_i8, isa, scratch, "--require-verified")
     if not timed:
         return
     _print_method(timed, isa)
@@ -130,7 +130,7 @@ class _Ours:
         for name, ours in self.outputs.items():
             difference = float(np.abs(ours.astype(float) - theirs[name]).max())
             largest = max(largest, difference)
-            if is_quantized(self._subject.graph):
+            if self._subject.graph.multiplies_i8:
                 continue
             size = np.abs(theirs[name]).max()
             margin = max(_AGREEMENT * size, _PEERS_NOISE) if ours.dtype.kind == "f" else 0

@@ -12,27 +12,22 @@ import numpy as np
 
 from orchestrator.dtypes import DType
 from orchestrator.fields import Mistake
-from orchestrator.program.graph import Graph, Step, Tensor
+from orchestrator.program.graph import Graph, Tensor
 from orchestrator.program.ops.quantized.sums import IntegerSum
 from orchestrator.program.reference.evaluation import evaluate
 from orchestrator.reference.kernels import Array
 
 _LARGEST_TERM = 255 * 128
-
-
-def integer_products(graph: Graph) -> list[tuple[Step, IntegerSum]]:
-    """Not the pools, whose windows are too small to overflow."""
-    steps = graph.live_steps()
-    return [(s, s.op) for s in steps if isinstance(s.op, IntegerSum) and s.op.factors]
+"""An i8 less its zero point, times another i8."""
 
 
 def find_bad_sums(graph: Graph) -> Iterator[tuple[str, Mistake]]:
-    """Each with the name of its step."""
+    """Each with the name of its step. A pool's window is too small to overflow."""
     unknown, (least, most) = graph.varying_names(with_trained=True), DType.I32.limits
-    sums = integer_products(graph)
-    fixed = {name for step, _ in sums for name in step.names} - unknown
+    sums = graph.integer_products()
+    fixed = {name for step in sums for name in step.names} - unknown
     values = evaluate(graph, {}, fixed, is_wide=False)
-    for step, op in sums:
+    for step in sums:
         known = [values.get(a) if isinstance(a, str) else np.array(a) for a in step.args]
         terms = graph.flops(step) // graph.tensors[step.name].count // 2
         if any(each is None for each in known[2:]):
@@ -42,7 +37,8 @@ def find_bad_sums(graph: Graph) -> Iterator[tuple[str, Mistake]]:
         bias = sum(float(np.abs(np.asarray(each, float)).max()) for each in known[2:])
         if terms * _LARGEST_TERM + bias <= most:
             continue
-        low, high = _bounds(op, known, graph.arg_tensors(step))
+        assert isinstance(step.op, IntegerSum)
+        low, high = _bounds(step.op, known, graph.arg_tensors(step))
         if low < least or high > most:
             reached = low if low < least else high
             message = (

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from orchestrator.dtypes import BY_NUMPY_NAME, DType
 from orchestrator.ir.strides import Shape
 from orchestrator.program.ops.base import Op
+from orchestrator.program.ops.quantized.sums import IntegerSum
 
 
 @dataclass(frozen=True)
@@ -224,6 +225,15 @@ class Graph:
         constants = {name: array for name, array in self.constants.items() if name in used}
         tensors = {name: tensor for name, tensor in self.tensors.items() if name in used}
         return Graph(self.inputs, constants, tuple(steps), outputs, tensors)
+
+    def integer_products(self) -> list[Step]:
+        """The convolutions and matmuls of i8 that an output depends on."""
+        steps = self.live_steps()
+        return [each for each in steps if isinstance(each.op, IntegerSum) and each.op.factors]
+
+    @property
+    def multiplies_i8(self) -> bool:
+        return bool(self.integer_products())
 
     def label(self, name: str) -> str:
         """A tensor as messages name it: by its model's node, or else by its step."""

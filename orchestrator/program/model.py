@@ -9,7 +9,6 @@ from orchestrator import names
 from orchestrator.dtypes import DType, spell_type
 from orchestrator.options import Options
 from orchestrator.program.graph import Graph, Quantization, Tensor
-from orchestrator.program.ops.quantized.sums import ConvInteger, MatmulInteger
 from orchestrator.program.stream.timing import Timeline
 from orchestrator.program.trial_data import TrialData
 
@@ -68,14 +67,9 @@ class Program:
         return self.is_stream or bool(self.graph.state)
 
     @property
-    def multiplies_i8(self) -> bool:
-        products = (ConvInteger, MatmulInteger)
-        return any(isinstance(step.op, products) for step in self.graph.live_steps())
-
-    @property
     def main_type(self) -> DType:
         """That of the factors in most of its multiply-adds."""
-        return DType.I8 if self.multiplies_i8 else self.graph.dtype
+        return DType.I8 if self.graph.multiplies_i8 else self.graph.dtype
 
     @property
     def has_runtime_weights(self) -> bool:

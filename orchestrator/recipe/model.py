@@ -59,7 +59,7 @@ class Recipe:
     @cached_property
     def multiplies_i8(self) -> bool:
         types = {spec.dtype for group in self.groups for spec in group.specs.values()}
-        return DType.I8 in types or any(each.multiplies_i8 for each in self.programs)
+        return DType.I8 in types or any(each.graph.multiplies_i8 for each in self.programs)
 
     def own_form_of(self, target: Target) -> Target:
         """The target with the variants that this recipe has a use for."""

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 from orchestrator import names
 from orchestrator.fields import Mistake, Settings, Switch, expected, one_of
 from orchestrator.options import Options
-from orchestrator.program.bad_sums import find_bad_sums, integer_products
+from orchestrator.program.bad_sums import find_bad_sums
 from orchestrator.program.graph import Graph
 from orchestrator.program.importers.formats import FORMATS
 from orchestrator.program.model import Program
@@ -104,7 +104,7 @@ def _read_source(entry: Entry, keys: Mapping[str, Entry]) -> Graph:
 
 def _why_not_at_run_time(graph: Graph) -> str | None:
     unknown = graph.varying_names(with_trained=True)
-    for step, _ in integer_products(graph):
+    for step in graph.integer_products():
         if not unknown.issuperset(step.args[:2]):
             return f"those are floats, and {graph.label(step.name)} has weights of i8"
     return None if graph.trained else "the program has no float constants"

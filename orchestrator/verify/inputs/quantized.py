@@ -16,7 +16,6 @@ from typing import NamedTuple
 import numpy as np
 
 from orchestrator.ir.strides import Shape
-from orchestrator.program.bad_sums import integer_products
 from orchestrator.program.graph import Graph
 from orchestrator.program.ops.quantized.scaling import Dequantize, Requantize
 from orchestrator.program.reference.evaluation import evaluate
@@ -43,7 +42,7 @@ _Ranges = Mapping[str, tuple[float, float]]
 def last_sums(graph: Graph) -> list[str]:
     """The integer products that depend on an input, and on which no other depends."""
     varying = graph.varying_names()
-    steps = [step for step, _ in integer_products(graph) if step.name in varying]
+    steps = [step for step in graph.integer_products() if step.name in varying]
     earlier = {each.name for each in graph.steps_for(n for step in steps for n in step.names)}
     return [step.name for step in steps if step.name not in earlier]
 

@@ -11,7 +11,6 @@ from functools import cache, partial
 
 import numpy as np
 
-from orchestrator.program.bad_sums import integer_products
 from orchestrator.program.graph import Graph, Step
 from orchestrator.program.ops.linalg.solves import LinearSystem
 from orchestrator.program.ops.reductions import Softmax
@@ -66,7 +65,7 @@ def weight_tensors(graph: Graph, has_stated_range: bool) -> list[str]:
 def _quantized_weights(graph: Graph) -> set[str]:
     """The constants whose bytes become factors. A layer's bias and multipliers need no check of
     their own, since they reach the outputs on the same way."""
-    found = {arg for step, _ in integer_products(graph) for arg in step.args[:2]}
+    found = {arg for step in graph.integer_products() for arg in step.args[:2]}
     found -= graph.varying_names()
     for step in reversed(graph.steps):
         if step.name in found and step.op.only_moves:
