@@ -8,9 +8,10 @@ from orchestrator.codegen.builder.vectors import VectorBuilder, vector_of, width
 from orchestrator.dtypes import DType
 from orchestrator.target.model import HighMultiply
 
-_ALL_WHOLE = 1.5 * 2**23
-"""An f32 near this has no bits for a fraction."""
-_ALL_WHOLE_BITS = 0x4B400000
+_ROUNDER = 1.5 * 2**23
+"""An f32 near this has no bits for a fraction. So adding it rounds a number to a whole one, which
+is then the difference between the sum's bits and its own."""
+_ROUNDER_BITS = 0x4B400000
 _LEAST_I32_BITS = 0xCF000000
 """Those of -2^31 as an f32."""
 _DOUBLING_LANES = 4
@@ -66,8 +67,8 @@ def nearest_integer(vectors: VectorBuilder, x: ir.Value) -> ir.Value:
     if vectors.facts.rounds_to_even:
         return vectors.convert(vectors.call("roundeven", x), DType.I32)
     integers, width = vectors.of_type(DType.I32), width_of(x)
-    zero, offset = (integers.constant(each, width) for each in (0, _ALL_WHOLE_BITS))
-    total = vectors.builder.bitcast(vectors.add(x, vectors.constant(_ALL_WHOLE, width)), zero.type)
+    zero, offset = (integers.constant(each, width) for each in (0, _ROUNDER_BITS))
+    total = vectors.builder.bitcast(vectors.add(x, vectors.constant(_ROUNDER, width)), zero.type)
     # The bits of a negative total would wrap around.
     return vectors.builder.sub(integers.call("smax", total, zero), offset)
 

@@ -17,7 +17,7 @@ def saturate(vectors: VectorBuilder, x: ir.Value, dtype: DType) -> ir.Value:
     if width == 1 and not vectors.facts.has_conditional_moves:
         return _by_one_branch(vectors, x, dtype)
     if narrowing and width == _NARROWING_LANES and dtype is DType.I8:
-        return (_in_place if narrowing is Narrowing.VQMOVNB else _by_packing)(vectors, x)
+        return (_within_lanes if narrowing is Narrowing.VQMOVNB else _by_packing)(vectors, x)
     # With `select`, LLVM would not find ARM's `ssat`.
     least, most = (vectors.constant(each, width) for each in dtype.limits)
     return vectors.convert(vectors.call("smin", vectors.call("smax", x, least), most), dtype)
@@ -42,7 +42,7 @@ def _by_packing(vectors: VectorBuilder, x: ir.Value) -> ir.Value:
     return builder.bitcast(word, vector_of(_BYTE, 4))
 
 
-def _in_place(vectors: VectorBuilder, x: ir.Value) -> ir.Value:
+def _within_lanes(vectors: VectorBuilder, x: ir.Value) -> ir.Value:
     """As short as a minimum and a maximum, whose bounds would take two of the eight registers."""
     value, options = x, [_WORD(0)] * 3
     for suffix, kind in (

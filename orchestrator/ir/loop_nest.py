@@ -35,8 +35,9 @@ class LoopNest:
     """sum, prod, min or max."""
     index: Index | None = None
     is_in_place: bool = False
-    """The result may lie over inputs, `least_lag` or more below each. So a plan must not read
-    for a point after it has written for that one or a later one."""
+    """The result may overlap inputs, if it starts at least `least_lag` bytes below each. So the
+    code must go through the points in order, and must not load a point's inputs once it has stored
+    the result of that point or of a later one, as a last vector that steps back would."""
 
     @property
     def accesses(self) -> tuple[Access, ...]:
@@ -50,8 +51,8 @@ class LoopNest:
         return types == {self.dtype} and self.dtype in KERNEL_TYPES
 
     @property
-    def is_quantized(self) -> bool:
-        """Whether it has a tensor of bytes, and computes with integers only."""
+    def is_on_bytes(self) -> bool:
+        """Whether it has a tensor of i8, u8 or booleans, and computes with integers only."""
         dtypes = {each.dtype for each in self.accesses} | self.body.float_types
         return any(t.size == 1 for t in dtypes) and not any(t.is_float for t in dtypes)
 
@@ -65,7 +66,8 @@ class LoopNest:
         is_copy = not self.reduction and self.body.expr.opcode is Opcode.ARGUMENT
         if not is_copy or len(self.inputs) != 1 or self.indexes_each_element:
             return False
-        return self.dtype.size == self.result.strides[-1] == 1 >= self.inputs[0].strides[-1] >= 0
+        writes_bytes_in_a_row = self.dtype.size == 1 and self.result.strides[-1] == 1
+        return writes_bytes_in_a_row and self.inputs[0].strides[-1] in (0, 1)
 
     @property
     def dtype(self) -> DType:
@@ -88,6 +90,7 @@ class LoopNest:
             return None
         written, read = self.dtype.size, source.dtype.size
         loops = zip(self.sizes, self.result.strides, source.strides, strict=True)
+        # How far the stores gain on the loads over each loop.
         gains = [(size - 1) * (out * written - step * read) for size, out, step in loops]
         return max(0, written - read) + sum(max(0, gain) for gain in gains)
 

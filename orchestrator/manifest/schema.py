@@ -263,7 +263,7 @@ class Manifest(Record):
     programs: list[ProgramRecord] = []
     count_macros: dict[_Name, list[_Symbol]] = {}
     """For each program, the header's `_COUNT` macros of its arguments and then of its results.
-    Those of a scale and a zero point differ only in their ends."""
+    `names.scale_macros` derives a quantised port's other macros from these."""
     variants: list[VariantRecord] = []
     """Best first. With them, `target` has the last one's CPU and the first one's vectors."""
     stale_plans: list[StalePlanRecord] = []

@@ -31,11 +31,11 @@ _TEMPORARY_REGISTERS = 3
 def plan_nest(nest: LoopNest, options: Options, facts: CpuFacts) -> NestPlan:
     flags = Flags.of(options)
     if nest.indexes_each_element:
-        pieces = _pieces(nest, 1, flags) if nest.is_quantized else 1
+        pieces = _pieces(nest, 1, flags) if nest.is_on_bytes else 1
         return NestPlan(nest, flags, len(nest.sizes) - 1 if pieces > 1 else None, 1, None, pieces)
     if nest.moves_rows_of_bytes:
         return _moving_bytes(nest, options, facts)
-    if nest.is_quantized and (plan := _in_integer_vectors(nest, options, facts)):
+    if nest.is_on_bytes and (plan := _in_integer_vectors(nest, options, facts)):
         return plan
     if not nest.has_one_type and not nest.reduction:
         return NestPlan(nest, flags, len(nest.sizes) - 1, _mixed_width(nest, options, facts), None)

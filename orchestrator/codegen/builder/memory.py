@@ -268,7 +268,7 @@ class Loader:
         return self._windows[window]
 
     def _base_for_vector(self, start: int) -> int:
-        """The same for a vector of bytes."""
+        """The offset of an address from which the load of a vector of bytes reaches `start`."""
         vectors, reach = self._vectors, self._vectors.facts.byte_vector_reach
         if reach is None or vectors.dtype.size > 1:
             return 0

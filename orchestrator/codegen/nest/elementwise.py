@@ -19,9 +19,11 @@ class Elementwise(Emitter):
         plan, length = self.plan, self.size(self.plan.vector_axis)
         has_one_loop = (plan.flags.for_size or not self.nest.has_one_type) and not plan.min_width
         spans = (cut_with_overlap if has_one_loop else cut)(length, plan.vectors * plan.width)
-        # A loop that steps back takes several instructions to do so, which a short body feels.
-        is_apart = self.nest.is_in_place or (self.nest.is_quantized and not plan.flags.for_size)
-        if is_apart and spans[-1].overlap and spans[-1].count != 1:
+        steps_back = spans[-1].overlap and spans[-1].count != 1
+        # In place, the last iteration would load what the one before has overwritten. And stepping
+        # back takes several instructions in each iteration, which a short body on bytes feels.
+        is_too_slow = self.nest.is_on_bytes and not plan.flags.for_size
+        if steps_back and (self.nest.is_in_place or is_too_slow):
             self._emit_with_last_vector_first(start, length)
         else:
             self._emit_spans(start, spans)
@@ -33,7 +35,8 @@ class Elementwise(Emitter):
             self.store_chunks(at, chunks, self.terms(at, chunks))
 
     def _emit_with_last_vector_first(self, start: Cursor, length: int) -> None:
-        """It may overlap its neighbour, which in place would write over its inputs."""
+        """That vector overlaps its neighbour. So it is computed before the loop, while its inputs
+        are intact, and stored after it."""
         width, rest = self.plan.width, length % self.plan.width
         chunks = [Chunk(length - width, width, width)] if rest else []
         values = list(self.terms(start, chunks))

@@ -128,7 +128,7 @@ class Horizontal(Emitter):
 
     def _as_scalar(self, totals: list[_Total]) -> ir.Value:
         """Halves the width until one number is left. Narrower totals join in on the way."""
-        if self.nest.is_quantized:
+        if self.nest.is_on_bytes:
             return self.reducer.combine_as_tree([self.reducer.across(v) for _, v in totals])
         width, halves = self.lanes, list[ir.Value]()
         while True:

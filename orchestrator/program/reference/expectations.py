@@ -169,6 +169,7 @@ class _PerturbedRun:
         runs = [[arg.value for arg in args], [a.plus for a in args], [a.minus for a in args]]
         if all(arg.is_exact for arg in args):
             value = op.evaluate(runs[0])
+            # Other objects than `value`, or the result would count as `is_exact`.
             plus, minus = value.view(), value.view()
         else:
             value, plus, minus = map(op.evaluate, runs)

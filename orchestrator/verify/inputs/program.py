@@ -28,6 +28,7 @@ _ENOUGH_DRAWS = 48
 _FEWEST_QUANTIZED_DRAWS = 12
 """These run however slow the runner is. With outputs of a few bytes, any one may hide an error."""
 _COST_OF_STEERING = 2
+"""The factor by which the gradient steps make a quantised network's draw dearer."""
 _MOST_ATTEMPTS = 160
 _MOST_REDRAWS = 8
 _WORK_FOR_ALL_DRAWS = 3 << 29
@@ -75,6 +76,7 @@ def choose_inputs(
     chosen += drawn
     if graph.inputs and not fast_math:
         draws_to_spoil = [each.draw for each in drawn if isinstance(each.draw, Draw)]
+        # Bytes cannot hold a NaN, so a quantised network would only run the same draws again.
         if not last_sums(graph) or any(each.dtype.size > 1 for each in graph.inputs.values()):
             chosen += _not_finite(draws_to_spoil)
         factored = (name for name in graph.inputs if square_shape(graph, name))

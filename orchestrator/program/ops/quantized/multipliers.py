@@ -44,15 +44,14 @@ class Saturation(NamedTuple):
 
 
 def lower_rescale(args: Sequence[Value], saturation: Saturation | None = None) -> Value:
+    """x * multiplier * 2^(shift - 31). Constant multipliers as converters write them get the
+    shortest expression that is exact for the shifts that occur."""
     x, multiplier, shift = args
     finish: Callable[[Expr], Expr] = saturation.clip_and_add if saturation else lambda x: x
     if not (isinstance(multiplier, Constant) and isinstance(shift, Constant)) or np.any(
         (multiplier.array < _HALF) & (multiplier.array != 0)
     ):
-        known = [shift.array.item()] if isinstance(shift, Constant) and not shift.shape else []
-        return primitives.elementwise(
-            lambda *terms: finish(fixed_point.rescale(*terms, *known)), *args[: 3 - len(known)]
-        )
+        return _with_any_multiplier(x, multiplier, shift, finish)
 
     # `multiply_fraction` has no zero, but half of any i32 over 2^32 is rounded to that.
     is_zero = multiplier.array == 0
@@ -78,6 +77,20 @@ def lower_rescale(args: Sequence[Value], saturation: Saturation | None = None) -
     shape = np.broadcast_shapes(*(each.shape for each in args))
     constants = _constant(fractions, multiplier.name), _constant(-1 - shifts, shift.name)
     return primitives.broadcast(primitives.elementwise(scaled, x, *constants), shape)
+
+
+def _with_any_multiplier(
+    x: Value, multiplier: Value, shift: Value, finish: Callable[[Expr], Expr]
+) -> Value:
+    """By a product of 64 bits. A shift that is one number still needs no `select`."""
+    if isinstance(shift, Constant) and not shift.shape:
+        places = int(shift.array)
+        return primitives.elementwise(
+            lambda x, multiplier: finish(fixed_point.rescale(x, multiplier, places)), x, multiplier
+        )
+    return primitives.elementwise(
+        lambda *terms: finish(fixed_point.rescale(*terms)), x, multiplier, shift
+    )
 
 
 def _constant(numbers: Array, name: str) -> Constant:
