@@ -13,6 +13,7 @@ from orchestrator.target.model import CpuFacts
 
 _FOR_EACH_POINTER = 2
 """In each tile, to fetch it and perhaps to move it on."""
+_ROOM_FOR_A_COUNTER = 8
 _INSTRUCTIONS_WORTH_ONE_PERCENT = 50
 """So much more code is taken for a call that is a hundredth shorter."""
 
@@ -25,8 +26,8 @@ def tile_instructions(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
     run = tile.run(matmul)
     runs = matmul.run_count if run < matmul.k else 1
     iterations = runs * tile.k_loop(run).iterations + (runs if runs > 1 else 0)
-    # Two pointers move, and a counter, which Thumb-1 keeps on the stack.
-    for_a_loop = 7 if facts.byte_reach else 4
+    # Two pointers move, and a counter, which is on the stack if the sums need its register.
+    for_a_loop = 7 if facts.inner_loop_registers < _ROOM_FOR_A_COUNTER else 4
     steps = tile.step_count(matmul) * _step(tile, matmul, facts)
     return steps + for_a_loop * iterations + _finish(tile, matmul, facts)
 

@@ -26,6 +26,8 @@ class DotProduct(NamedTuple):
     """No element of B may be -128."""
     needs_unsigned_a: bool = False
     """Then 128 is added to A, and 128 times the sum of each column of B is taken off again."""
+    has_vector_factors: bool = True
+    """False where a word in an integer register holds the terms."""
     most_sums: int | None = None
     """If only so many registers can be its accumulator."""
 
@@ -37,10 +39,6 @@ class DotProduct(NamedTuple):
     @property
     def has_scalar_sums(self) -> bool:
         return self.lanes == (1,)
-
-    @property
-    def has_vector_factors(self) -> bool:
-        return not self.has_scalar_sums or self.most_sums is not None
 
 
 X86 = (
@@ -71,6 +69,15 @@ ARM = (
     DotProduct("vpadal", "neon", 2, (4,), instructions=2),
     # Helium's loads can widen, which gives the shorter forms. Its sums need even registers.
     *(DotProduct("vmlava", "mve", terms, (1,), most_sums=8) for terms in (16, 8, 4)),
-    DotProduct("smlad", "dsp", 4, (1,), instructions=2, unpacking=(2, 2), factor_registers=(2, 2)),
+    DotProduct(
+        "smlad",
+        "dsp",
+        4,
+        (1,),
+        instructions=2,
+        unpacking=(2, 2),
+        factor_registers=(2, 2),
+        has_vector_factors=False,
+    ),
 )
 WASM = (DotProduct("dot_i16x8_s", "simd128", 2, (4,), instructions=2, unpacking=(1, 1)),)

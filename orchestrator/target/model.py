@@ -124,7 +124,7 @@ class CpuFacts:
     byte_vector_reach: int | None = None
     """A load of a vector of bytes has an offset of at most so many, in either direction."""
     byte_reach: int | None = None
-    """On Thumb-1, a byte's offset is below this, or takes a register, as a signed one's does."""
+    """If set, only an unsigned byte below this offset loads in one instruction, as on Thumb-1."""
     has_integer_multiply_add: bool = True
     """False on Thumb-1, whose multiplication also overwrites a factor."""
     multiplies_by_scalar: bool = False

@@ -140,8 +140,8 @@ class _GroupLoader:
         self._groups = cache(self._load_groups)
 
     def load(self, row: int, start: int, width: int) -> ir.Value:
-        vectors, size = self._vectors, self._tile.step_terms
-        if self._tile.k_lanes > 1 or self._tile.instruction.most_sums:
+        vectors, size, instruction = self._vectors, self._tile.step_terms, self._tile.instruction
+        if instruction.has_vector_factors and width == self._tile.k_lanes:  # One column.
             return vectors.load(self._row(row), start, size)
         first, count = start, 1
         if self._by_lane and start % size == 0:
@@ -150,7 +150,7 @@ class _GroupLoader:
             while (first := start - start % (count * size)) + count * size > self._terms:
                 count //= 2
         groups = self._groups(row, first, count)
-        if not self._tile.instruction.has_vector_factors:
+        if not instruction.has_vector_factors:
             return groups
         repeated = vectors.repeat_lane(groups, (start - first) // size, width)
         return vectors.builder.bitcast(repeated, vector_of(vectors.element, width * size))
@@ -158,7 +158,9 @@ class _GroupLoader:
     def _row_address(self, row: int) -> ir.Value:
         address = self._vectors.address(self._pointer, row * self._row_stride)
         # LLVM would otherwise compute an address for each load that is too far from the pointer.
-        has_short_reach = self._vectors.facts.broadcast_reach or self._tile.instruction.most_sums
+        has_short_reach = (
+            self._vectors.facts.broadcast_reach or self._vectors.facts.byte_vector_reach
+        )
         return self._vectors.flow.opaque(address) if row and has_short_reach else address
 
     def _load_groups(self, row: int, start: int, count: int) -> ir.Value:

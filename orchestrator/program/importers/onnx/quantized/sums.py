@@ -14,7 +14,8 @@ from orchestrator.reference.kernels import Array
 
 LARGEST_SUM = 2**31 - 1
 _MOST_ERROR = 2.0**-11
-"""In levels. So only a value as near as this to a tie can round to the other side."""
+"""In levels. So only a value as near as this to a tie can round to the other side. The oracle
+allows for that within its own `_NEAR_A_TIE`, which must be larger."""
 _FURTHEST_LEVEL = 256
 """Any result that is further from the zero point saturates."""
 
