@@ -175,6 +175,29 @@ def activations(w):
 
 
 @case
+def functions(w):
+    """TFLite Micro stops at the root of a negative number, so the variance has none."""
+    for reach in (0.01, 0.5, 8, 40):
+        x = w.activations(256, reach=reach)
+        for kind in ("ABS", "ELU"):
+            yield from (w.result(kind, x), w.result(kind, x, fields=w.spanning(reach)))
+        variance = w.input(256, **scaled(w.scale(x), -128))
+        for most in (0.2, 1):
+            fields = scaled(most / 255 / np.sqrt(w.scale(x)), -128)
+            yield w.result("RSQRT", variance, fields=fields)
+
+
+@case
+def norms(w):
+    """The first rows have sums of squares from 0 up, and the longest pass 2^27."""
+    fields, keys = scaled(1 / 128), options("L2Norm")
+    small = w.result("QUANTIZE", w.input(300, 3, **scaled(0.01)), fields=scaled(0.7))
+    rows = [w.activations(*shape) for shape in ((256, 1), (2, 50, 2), (20, 67))]
+    for x in (small, *rows, w.input(2, 8256, **scaled(0.1, -128))):
+        yield w.result("L2_NORMALIZATION", x, fields=fields, options=keys)
+
+
+@case
 def softmaxes(w):
     for classes, reach, beta in [(1, 4, 1), (2, 1, 1), (12, 16, 1), (35, 4, 0.7), (1001, 60, 1)]:
         x, keys = w.activations(2000 // classes + 1, classes, reach=reach), {"beta": beta}
@@ -279,6 +302,10 @@ def beyond_micro(w):
     yield w.result("SPACE_TO_BATCH_ND", w.activations(1, 4, 6, 4), [2, 2], [[1, 1], [2, 0]])
     for table in (w.weights(6, 5), w.weights(6, 5, axis=0)):
         yield w.op("EMBEDDING_LOOKUP", w.op("ARG_MAX", w.activations(9, 6), 1, **indices), table)
+    yield w.result("EXP", x, fields=w.spanning(20))
+    for approximate in (False, True):
+        keys = options("Gelu", approximate=approximate)
+        yield w.result("GELU", x, fields=w.spanning(), options=keys)
     yield w.result("TILE", x, [2, 1])
     yield w.op("RANK", x, dtype="int32")
     yield w.result(

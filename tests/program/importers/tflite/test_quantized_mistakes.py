@@ -61,7 +61,7 @@ def pooled(w):
         (joined, "one scale and zero point for all its tensors, got 0.25 with 0 and 0.5 with 0"),
         (pooled, "at most 524287 terms"),
         (lambda w: w.result("SUM", w.input(9_000_000, **GOOD), [0]), "cannot overflow"),
-        (lambda w: w.result("EXP", w.input(2, **GOOD)), "quantised EXP × 1"),
+        (lambda w: w.result("SIN", w.input(2, **GOOD)), "quantised SIN × 1"),
     ],
 )
 def test_what_is_refused(tmp_path, write, wanted):

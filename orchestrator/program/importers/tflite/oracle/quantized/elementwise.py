@@ -14,6 +14,7 @@ from orchestrator.program.importers.tflite.oracle.quantized.numbers import (
     divided,
     doubled_reciprocal,
     exponential,
+    inverse_root,
     multiplied,
     nearest,
     product,
@@ -107,6 +108,37 @@ def _hard_swish(call: Call) -> Array:
     return result(call, divided(y, 1 << -power))
 
 
+def _abs(call: Call) -> Array:
+    size = np.abs(centred(call, 0))
+    ratio = np.minimum(call.wide_scale(0) / call.wide_scale(-1), 256)  # All but 0 saturates.
+    return result(call, scaled(size, ratio))
+
+
+def _rsqrt(call: Call) -> Array:
+    whole, power = inverse_root(centred(call, 0))
+    root = multiplied(1, whole, power + 20)
+    whole, power = split(1 / (np.sqrt(call.wide_scale(0)) * call.wide_scale(-1)))
+    levels = result(call, multiplied(root, whole, power - 20))
+    return np.where(centred(call, 0) > 0, levels, 127)
+
+
+def _l2_normalization(call: Call) -> Array:
+    x = centred(call, 0)
+    whole, power = inverse_root(np.sum(x * x, axis=-1, keepdims=True))
+    return result(call, multiplied(x, whole, power + 7))
+
+
+def _through_float32(kind: str, call: Call) -> Array:
+    with np.errstate(all="ignore"):
+        x = np.nan_to_num(centred(call, 0).astype(np.float32) * call.scale(0))
+        plain = PLAIN["EXP" if kind == "ELU" else kind]
+        y = np.asarray(plain(call.with_args({0: x.astype(np.float64)})), np.float32)
+        if kind == "ELU":
+            y = np.where(x < 0, y - np.float32(1), x)
+        steps = np.nan_to_num(y * (np.float32(1) / call.scale(-1)))
+    return result(call, nearest(np.clip(steps, -1000, 1000)))
+
+
 def _padded(kind: str, call: Call) -> Array:
     """A real 0 is the zero point."""
     zero = call.zero_point(-1)
@@ -136,5 +168,9 @@ DEFINITIONS: dict[str, Callable[[Call], Array]] = {
     "LOGISTIC": partial(_saturating, _logistic),
     "TANH": partial(_saturating, _tanh),
     "HARD_SWISH": _hard_swish,
+    "ABS": _abs,
+    "RSQRT": _rsqrt,
+    "L2_NORMALIZATION": _l2_normalization,
+    **{kind: partial(_through_float32, kind) for kind in ("ELU", "EXP", "GELU")},
     **{kind: partial(_padded, kind) for kind in ("PAD", "PADV2", "SPACE_TO_BATCH_ND")},
 }

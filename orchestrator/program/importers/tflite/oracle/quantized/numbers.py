@@ -94,5 +94,17 @@ def doubled_reciprocal(x: Array) -> Array:
     return y
 
 
+def inverse_root(x: Array) -> tuple[Array, Array]:
+    """A multiplier and its power of two, for whole numbers below 2^29. Those below 1 count as 1."""
+    x = np.maximum(x, 1)
+    fours = np.sum([x * 4**n < 2**27 for n in range(14)], axis=0)
+    half, y = divided(x * 4**fours // 2, 2), np.full_like(x, 2**28)
+    for _ in range(5):
+        cube = np.minimum(product(product(y, y), y) * 2**6, MOST)
+        y = (product(y, 3 * 2**27) - product(half, cube)) * 2**3
+    whole = product(y, _fixed(math.sqrt(0.5))) << np.maximum(fours - 11, 0)
+    return np.where(x == 1, MOST, whole), np.minimum(fours - 11, 0)
+
+
 def _fixed(real: float) -> int:
     return round(real * 2**31)

@@ -11,6 +11,7 @@ from orchestrator.program.importers.tflite.translations.quantized import (
     averages,
     conversions,
     movement,
+    norms,
     products,
     softmax,
 )
@@ -22,6 +23,7 @@ TRANSLATIONS: dict[str, Callable[[OperatorView], str | list[str]]] = {
     **averages.TRANSLATIONS,
     **conversions.TRANSLATIONS,
     **movement.TRANSLATIONS,
+    **norms.TRANSLATIONS,
     **products.TRANSLATIONS,
     **softmax.TRANSLATIONS,
 }

@@ -1,5 +1,6 @@
 """Activations. A straight one is arithmetic, which fuses; a curved one is a table of 256 bytes."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -21,6 +22,7 @@ from orchestrator.program.importers.tflite.translations.quantized.scaling import
     of_input,
     of_result,
     requantized,
+    rounded,
     saturated,
 )
 from orchestrator.program.importers.tflite.translations.view import AGAIN, OperatorView
@@ -105,6 +107,47 @@ def _hard_swish(view: OperatorView) -> str:
     return _tabulated(view, level)
 
 
+def _abs(view: OperatorView) -> str:
+    result = of_result(view)
+    mantissa, shift = map(int, Multiplier.of(of_input(view, 0).scale / result.scale))
+    return _tabulated(
+        view, lambda x: fixed_point.rescaled(abs(x), mantissa, shift) + result.zero_point
+    )
+
+
+def _rsqrt(view: OperatorView) -> str:
+    """TFLite Micro stops at a negative number. Here it gives the highest level, as 0 does."""
+    result = of_result(view)
+    ratio = 1 / (math.sqrt(of_input(view, 0).scale) * result.scale)
+    mantissa, shift = map(int, Multiplier.of(ratio))
+
+    def level(x: int) -> int:
+        if x <= 0:
+            return 127
+        root = fixed_point.rescaled(1 << 20, *fixed_point.inverse_root(x))
+        return fixed_point.rescaled(root, mantissa, shift - 20) + result.zero_point
+
+    return _tabulated(view, level)
+
+
+def _in_floats(kind: str, view: OperatorView) -> str:
+    """The runtimes fill these tables in float32. Folding gives the same bits on every host."""
+    x, result = of_input(view, 0), of_result(view)
+    keys = {}
+    if kind == "GELU":
+        keys["approximate"] = "tanh" if view.options["approximate"] else "none"
+    with np.errstate(all="ignore"):
+        reals = np.float32(x.scale) * (np.arange(-128, 128, dtype=np.float32) - x.zero_point)
+        wide = view.new_constant(np.nan_to_num(reals).astype(np.float64))
+        y = view.builder.values[view.step("gelu" if keys else "exp", wide, **keys)]
+        y = y.astype(np.float32)
+        if kind == "ELU":
+            y = np.where(reals < 0, y - 1, reals)
+        steps = np.nan_to_num(y * (1 / np.float32(result.scale))).clip(-256, 256)
+    levels = rounded(steps).astype(np.int64) + result.zero_point
+    return _tabulated(view, lambda each: int(levels[each + x.zero_point + 128]))
+
+
 TRANSLATIONS: dict[str, Callable[[OperatorView], str]] = {
     **{kind: partial(_relu, kind) for kind in ("RELU", *CLIPS)},
     "LEAKY_RELU": _leaky_relu,
@@ -112,4 +155,7 @@ TRANSLATIONS: dict[str, Callable[[OperatorView], str]] = {
     "LOGISTIC": partial(_sigmoidal, fixed_point.logistic, 8, -128),
     "TANH": partial(_sigmoidal, fixed_point.tanh, 7, 0),
     "HARD_SWISH": _hard_swish,
+    "ABS": _abs,
+    "RSQRT": _rsqrt,
+    **{kind: partial(_in_floats, kind) for kind in ("ELU", "EXP", "GELU")},
 }

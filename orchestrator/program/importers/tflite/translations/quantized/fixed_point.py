@@ -16,6 +16,7 @@ ONE = 2**31 - 1
 FIRST_GUESS = (1515870810, -1010580540)
 """48/17 and -32/17 in Q2: the line that is nearest to 1 / d from 1/2 to 1."""
 NEWTON_STEPS = 3
+ROOT_STEPS, ROOT_OF_A_HALF = 5, 1518500250
 
 _EXP_OF_MINUS_AN_EIGHTH, _A_THIRD = 1895147668, 715827883
 _EXP_OF_MINUS_POWERS = (1672461947, 1302514674, 790015084, 290630308, 39332535, 720401, 242)
@@ -65,6 +66,18 @@ def two_over_one_plus(x: int) -> int:
     for _ in range(NEWTON_STEPS):
         y += 4 * times(y, (1 << 29) - times(half, y))
     return y
+
+
+def inverse_root(x: int) -> tuple[int, int]:
+    """The mantissa and the shift of 1 / sqrt(x), for x from 1 to 2 ** 27. By Newton's method."""
+    if x == 1:
+        return ONE, 0
+    pairs = (29 - x.bit_length()) // 2
+    half, y = x << 2 * pairs - 2, 1 << 28
+    for _ in range(ROOT_STEPS):
+        cube = doubled(times(times(y, y), y), 6)
+        y = doubled(times(3 << 27, y) - times(half, cube), 3)
+    return times(y, ROOT_OF_A_HALF) << max(pairs - 11, 0), min(pairs - 11, 0)
 
 
 def logistic(x: int) -> int:
