@@ -19,6 +19,7 @@ from orchestrator.program.importers.tflite.variables import Flow
 
 _WIDENING = ("DEQUANTIZE", "CAST")
 _OWN_STATE = "tensors in which an operator keeps its own state between calls"
+_QUANTISED = "quantised "
 _OF_VARIABLES = (HANDLE, READ, ASSIGN)
 
 
@@ -41,7 +42,10 @@ def refusals(network: Network, flow: Flow) -> Iterator[Mistake]:
         return
     found = "; ".join([*_counted(dict(sorted(operators.items()))), *_counted(tensors)])
     suggestion = "docs/tflite.md lists the operators and the types that orch compiles"
-    if any(network.tensors[name].quantization for name in users):
+    if not tensors and all(each.startswith(_QUANTISED) for each in operators):
+        way = "denylisted_ops of TensorFlow's QuantizationDebugger"
+        suggestion = f"leave these operators in float, with {way}; {suggestion}"
+    elif any(network.tensors[name].quantization for name in users):
         suggestion = f"convert the model in int8 or in float32; {suggestion}"
     if "WHILE" in operators:
         suggestion = f"give a Keras LSTM or GRU unroll=True; {suggestion}"
@@ -56,7 +60,7 @@ def _lacking(network: Network, operator: Operator) -> str | None:
     if kind not in TRANSLATIONS and kind not in quantized.TRANSLATIONS:
         return ascii(abridged(kind))[1:-1]
     if network.is_quantized(operator):
-        return None if kind in quantized.TRANSLATIONS else f"quantised {kind}"
+        return None if kind in quantized.TRANSLATIONS else _QUANTISED + kind
     return None if kind in TRANSLATIONS else f"{kind} without scales"
 
 

@@ -92,3 +92,10 @@ def test_a_corrupt_file_or_scale_is_a_mistake_or_another_model(tmp_path, name):
             graph_of(content, tmp_path)
         except* Mistake:
             pass
+
+
+def test_an_operator_without_an_int8_form_may_be_left_in_float(tmp_path):
+    w = QuantizedWriter()
+    with pytest.raises(ExceptionGroup) as caught:
+        graph_of(w.finish(w.result("SQRT", w.input(2, **GOOD))), tmp_path)
+    assert "denylisted_ops" in caught.value.exceptions[0].suggestion
