@@ -118,7 +118,7 @@ def wrong_in_blocks(
             first = np.unravel_index(np.argmin(is_right), is_right.shape)
             index = [f"[{cut.start + i}]" for cut, i in zip(block, first, strict=True)]
             tolerance = expected.tolerance[first]
-            within = f" within {tolerance:.2g}" if tolerance else ""
+            within = f" within {tolerance:.2g}" if tolerance and actual.dtype.kind == "f" else ""
             name = operand.name + "".join(index[1:] if hides_batch else index)
             right = expected.value[first].astype(actual.dtype)
             finding = f"{name} is {actual[first]!s}, expected {right!s}{within}"

@@ -119,7 +119,7 @@ def test_a_weight_that_is_baked_after_all(tmp_path, monkeypatch, scale):
 
 
 def test_a_call_that_changes_the_weights(tmp_path, monkeypatch):
-    def also_writes(body, _, __, packed, ___):
+    def also_writes(body, _, __, packed, *others):
         zero = View.of_whole(Weights.of("0", np.zeros((), "f4")), packed[0].dtype, ())
         return (*body, entry_points.copy_call(zero, packed[0]))
 

@@ -138,6 +138,8 @@ class Refusals:
             suggestion = f"give a Keras LSTM or GRU unroll=True; {suggestion}"
         if any(op.startswith(_OTHER_QUANTIZATIONS) for op, _ in self._labels):
             suggestion = f"quantise with quantize_static and QuantFormat.QDQ; {suggestion}"
+        if any(op == "com.microsoft.QuantizeLinear" for op, _ in self._labels):
+            suggestion = f"quantise without UseQDQContribOps; {suggestion}"
         return Mistake(f"expected only supported ops, got {found}", suggestion)
 
     def _describe(self, op: str, reason: str) -> str:
