@@ -35,6 +35,7 @@ KERNELS = {
     "plain": SHAPE,
     "wide": SHAPE | {"dtype": "f64", "alpha": 0.3, "beta": -0.7, "trans_b": True},
     "whole": SHAPE | {"dtype": "i32", "activation": "relu"},
+    "bytes": SHAPE | {"dtype": "i8", "bias": True},
     "no_product": SHAPE | {"alpha": 0},
     "only_c": SHAPE | {"alpha": 0, "beta": 0.7},
     "one_term": SHAPE | {"k": 1, "alpha": -1},
@@ -86,6 +87,14 @@ def every_op(dtype, rows, width):
         "one_hot": {"args": ["y_cast"], "depth": 3},
         **{name: {"args": ["system"]} for name in ("cholesky", "inv")},
         "solve": {"args": ["system", "z"], "assume": "spd"},
+        "quantize": {"args": ["single", 0.02]},
+        "dequantize": {"args": ["y_quantize", 0.3]},
+        "matmul_integer": {"args": ["y_quantize", "w_bytes"], "zero_point": 3},
+        "conv_integer": {"args": ["byte_signal", "taps_bytes"], "pads": 1, "zero_point": 3},
+        "sum_pool": {"args": ["byte_signal"], "kernel_shape": 3},
+        "rescale": {"args": ["y_matmul_integer", 1_500_000_000, -3]},
+        "requantize": {"args": ["y_conv_integer", 0.003]},
+        "right_shift": {"args": ["y_sum_pool"]},
     }
     steps = {
         f"y_{name}": {"op": name, "args": ["x", "z"][: op.arity[0]]} | special.get(name, {})
@@ -99,6 +108,8 @@ def every_op(dtype, rows, width):
     steps["system"] = {"op": "add", "args": ["gram", "identity"]}
     steps["gram"] = {"op": "matmul", "args": ["x", "y_transpose"], "symmetric": True}
     steps["signal"] = {"op": "reshape", "args": ["x"], "shape": [1, rows, width]}
+    steps["single"] = {"op": "cast", "args": ["x"], "dtype": "f32"}
+    steps["byte_signal"] = {"op": "reshape", "args": ["y_quantize"], "shape": [1, rows, width]}
     steps["sequence"] = {"op": "reshape", "args": ["x"], "shape": [rows, 1, width]}
     steps["product"] = {"op": "matmul", "args": ["z", "w"]}
     steps["biased"] = {"op": "add", "args": ["product", "b"]}
@@ -110,6 +121,8 @@ def every_op(dtype, rows, width):
     for name, gates in GATES.items():
         constants[f"w_{name}"] = random.normal(0, 0.2, (3 * gates, width))
         constants[f"r_{name}"] = random.normal(0, 0.2, (3 * gates, 3))
+    for name in ("w", "taps"):
+        constants[f"{name}_bytes"] = random.integers(-128, 128, constants[name].shape, np.int8)
     return {
         "inputs": {name: {"dtype": dtype, "shape": [rows, width]} for name in "xz"},
         "constants": constants,
