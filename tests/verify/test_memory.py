@@ -30,7 +30,7 @@ def touched_bytes(keys):
     return sum(each.dtype.size * min(math.prod(each.shape), each.extent) for each in touched)
 
 
-def resident_bytes(process):
+def resident_bytes(process, of_parent=0):
     """Of a process and its descendants. A page that they share counts once."""
     folder = Path("/proc", str(process))
     try:
@@ -38,7 +38,11 @@ def resident_bytes(process):
         children = " ".join(path.read_text() for path in folder.glob("task/*/children"))
     except (OSError, IndexError):  # it has just ended
         return 0
-    return 1024 * int(kilobytes) + sum(map(resident_bytes, children.split()))
+    own = 1024 * int(kilobytes)
+    # Between vfork and exec, a child reports its parent's memory as its own.
+    if math.isclose(own, of_parent, rel_tol=0.01):
+        return 0
+    return own + sum(resident_bytes(child, own) for child in children.split())
 
 
 def assert_within_the_bound(folder, made, runner, touched):
