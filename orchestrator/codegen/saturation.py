@@ -2,7 +2,7 @@
 
 from llvmlite import ir
 
-from orchestrator.codegen.builder.llvm import intrinsic, shuffle
+from orchestrator.codegen.builder.llvm import call_intrinsic, shuffle
 from orchestrator.codegen.builder.vectors import VectorBuilder, vector_of, width_of
 from orchestrator.dtypes import DType
 from orchestrator.target.model import Narrowing
@@ -55,5 +55,4 @@ def _within_lanes(vectors: VectorBuilder, x: ir.Value) -> ir.Value:
 
 def _narrow(vectors: VectorBuilder, suffix: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
     name = f"llvm.{vectors.facts.saturating_narrow}.{suffix}"
-    function = intrinsic(vectors.builder.module, name, result, [each.type for each in arguments])
-    return vectors.builder.call(function, arguments)
+    return call_intrinsic(vectors.builder, name, result, *arguments)

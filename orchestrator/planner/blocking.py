@@ -129,9 +129,11 @@ def _plans(
 
     @cache
     def in_l1(columns: Span) -> list[CostedStrip]:
-        row: Tile = outer_rows(block, columns.size, constraints)[0]
+        row: Tile
         if instruction:
             row = int8.grouped_row(columns.size, constraints, instruction)
+        else:
+            row = outer_rows(block, columns.size, constraints)[0]
         ways = fill_cached_strip(block, columns, row, constraints)
         # A low tile may suit the caches, but it leaves the load units no slack for any miss.
         tallest = max((each.strip.bands[0].tile.rows for each in ways), default=0)

@@ -53,8 +53,7 @@ def fetch_cycles(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
         return instruction_count.code_price(tile, matmul, facts)
     if not facts.core.fetch_cycles_per_instruction:
         return 0
-    before, iterations, after = tile.k_loop(tile.run(matmul))
-    steps = (tile.k_steps if iterations else 0) + ceil((before + after) / tile.step_terms)
+    steps = tile.steps_in_code(matmul)
     code = _step_work(tile, matmul, facts) * steps + _finishing_work(tile, matmul, facts)
     return facts.core.fetch_cycles_per_instruction * code.instructions
 

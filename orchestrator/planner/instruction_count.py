@@ -4,7 +4,7 @@ So few registers hold the pointers of an epilogue only on the stack, which makes
 loop cost more than `cost.py` allows for. And flash is scarce, so longer code has to pay its way.
 """
 
-from math import ceil, prod
+from math import prod
 
 from orchestrator.ir.matmul import Matmul
 from orchestrator.ir.sizes import typical
@@ -34,8 +34,7 @@ def tile_instructions(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
 
 def code_price(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
     """The executed instructions that its code is worth."""
-    before, iterations, after = tile.k_loop(tile.run(matmul))
-    steps = (tile.k_steps if iterations else 0) + ceil((before + after) / tile.step_terms)
+    steps = tile.steps_in_code(matmul)
     code = steps * _step(tile, matmul, facts) + _finish(tile, matmul, facts)
     tiles = prod(map(typical, (*matmul.batch, matmul.m, matmul.n))) / (tile.rows * tile.columns)
     call = tiles * min(tile_instructions(tile, matmul, facts), _at_best(tile, matmul, facts))

@@ -36,3 +36,12 @@ def choose(monkeypatch, is_wanted):
         return next(filter(is_wanted, ranked_plans(routine.computation, routine.options, facts)))
 
     plan_with(monkeypatch, cheapest)
+
+
+def choose_at_random(monkeypatch, source):
+    """Makes builds take any of the ranked plans."""
+
+    def any_plan(routine, facts):
+        return source.choice(ranked_plans(routine.computation, routine.options, facts))
+
+    plan_with(monkeypatch, any_plan)

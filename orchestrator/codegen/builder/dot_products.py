@@ -6,7 +6,7 @@ multiplied with many others.
 
 from llvmlite import ir
 
-from orchestrator.codegen.builder.llvm import intrinsic
+from orchestrator.codegen.builder.llvm import call_intrinsic
 from orchestrator.codegen.builder.sve import Sve
 from orchestrator.codegen.builder.vectors import VectorBuilder, vector_of, width_of
 from orchestrator.dtypes import DType
@@ -108,6 +108,4 @@ class DotProductBuilder:
         raise ValueError(f"{self._instruction.name} has no emitter")
 
     def _call(self, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
-        types = [each.type for each in arguments]
-        function = intrinsic(self._builder.module, f"llvm.{name}", result, types)
-        return self._builder.call(function, arguments)
+        return call_intrinsic(self._builder, f"llvm.{name}", result, *arguments)

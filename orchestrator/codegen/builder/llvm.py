@@ -317,6 +317,13 @@ def intrinsic(
     )
 
 
+def call_intrinsic(
+    builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value
+) -> ir.Value:
+    function = intrinsic(builder.module, name, result, [each.type for each in arguments])
+    return builder.call(function, arguments)
+
+
 def masked_access(
     builder: ir.IRBuilder, name: str, result: ir.Type, arguments: list[ir.Value], alignment: int
 ) -> ir.Value:

@@ -9,7 +9,7 @@ from functools import cache
 
 from llvmlite import ir
 
-from orchestrator.codegen.builder.llvm import element_type, intrinsic, masked_access, shuffle
+from orchestrator.codegen.builder.llvm import call_intrinsic, element_type, masked_access, shuffle
 from orchestrator.dtypes import DType
 
 _GRANULE_BYTES = 16
@@ -128,8 +128,7 @@ class Sve:
         )
 
     def _call(self, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
-        function = intrinsic(self._builder.module, name, result, [a.type for a in arguments])
-        return self._builder.call(function, arguments)
+        return call_intrinsic(self._builder, name, result, *arguments)
 
 
 _INTEGERS = {1: DType.I8, 4: DType.I32, 8: DType.I64}

@@ -221,13 +221,6 @@ class VectorBuilder:
             return sve.shuffle(x, other, lanes)
         return shuffle(self.builder, x, other, lanes)
 
-    def repeat_lane(self, x: ir.Value, lane: int, width: int) -> ir.Value:
-        """For elements of any type."""
-        if width_of(x) == 1:
-            empty = ir.Constant(ir.VectorType(x.type, width), ir.Undefined)
-            x = self.builder.insert_element(empty, x, _LANE(0))
-        return shuffle(self.builder, x, ir.Constant(x.type, ir.Undefined), [lane] * width)
-
     def from_lanes(self, scalars: Sequence[ir.Value | None]) -> ir.Value:
         result = self.undefined(len(scalars))
         for lane, scalar in enumerate(scalars):

@@ -152,7 +152,7 @@ class _GroupLoader:
         groups = self._groups(row, first, count)
         if not instruction.has_vector_factors:
             return groups
-        repeated = vectors.repeat_lane(groups, (start - first) // size, width)
+        repeated = vectors.shuffle(groups, None, [(start - first) // size] * width)
         return vectors.builder.bitcast(repeated, vector_of(vectors.element, width * size))
 
     def _row_address(self, row: int) -> ir.Value:

@@ -1,13 +1,15 @@
-"""The loop along K for one tile of any kind. docs/architecture.md explains it over a diagram.
+"""The loop along K for one tile of any kind.
 
-accumulators = 0, or an addend, or the first step if it is peeled
-for each run of a convolution's window, or once for all of K:    matmul.tap0, ...
-    repeat (its terms) // (those in one iteration) times:        matmul.k
-        `tile.k_steps` steps, written out
-        advance the pointers to A and B
-    the steps for the terms that are left, written out
-add up the sets of accumulators, if `tile.k_split` made several
-add up the lanes, if several worked on one element
+    accumulators = 0, or an addend, or the first step if it is peeled
+    for each run of a convolution's window, or once for all of K:    matmul.tap0, ...
+        repeat (its terms) // (those in one iteration) times:        matmul.k
+            `tile.k_steps` steps, written out
+            advance the pointers to A and B
+        the steps for the terms that are left, written out
+    add up the sets of accumulators, if `tile.k_split` made several
+    add up the lanes, if several worked on one element
+
+docs/architecture.md explains it over a diagram.
 """
 
 from collections.abc import Iterator

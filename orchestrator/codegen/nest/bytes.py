@@ -74,7 +74,7 @@ class ByteMoving(Emitter):
         word = _piece_type(short[-1])
         spread = builder.mul(builder.zext(byte, word), word(int.from_bytes(b"\1" * short[-1])))
         pieces = {size: builder.trunc(spread, _piece_type(size)) for size in short}
-        return pieces | {n: self.vectors.repeat_lane(byte, 0, n) for n in sizes[len(short) :]}
+        return pieces | {n: self.vectors.shuffle(byte, None, [0] * n) for n in sizes[len(short) :]}
 
 
 def _piece_type(size: int) -> ir.Type:

@@ -6,7 +6,7 @@ from itertools import cycle
 
 from llvmlite import ir
 
-from orchestrator.codegen.builder.llvm import intrinsic
+from orchestrator.codegen.builder.llvm import call_intrinsic
 from orchestrator.codegen.builder.vectors import VectorBuilder, vector_of, width_of
 from orchestrator.codegen.expr import evaluate
 from orchestrator.dtypes import DType, Kind
@@ -72,8 +72,7 @@ class Reducer:
         reduction = str(self._nest.reduction)
         operation = {"sum": "add", "prod": "mul"}.get(reduction, sign + reduction)
         name = f"llvm.vector.reduce.{operation}.v{width_of(x)}{x.type.element}"
-        builder = self._vectors.builder
-        return builder.call(intrinsic(builder.module, name, x.type.element, [x.type]), [x])
+        return call_intrinsic(self._vectors.builder, name, x.type.element, x)
 
     def without_hadd(self, shuffled: ir.Value) -> ir.Value:
         """Keeps LLVM from making x86's `hadd` of this shuffle, another one and their sum. On Intel

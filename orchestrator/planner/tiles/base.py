@@ -116,6 +116,11 @@ class Tile(ABC):
             return KLoop(0, 0, k)
         return KLoop(peeled, iterations, k - peeled - iterations * terms)
 
+    def steps_in_code(self, matmul: Matmul) -> int:
+        """Those of one iteration, and those written out before and after the loop."""
+        before, iterations, after = self.k_loop(self.run(matmul))
+        return (self.k_steps if iterations else 0) + ceil((before + after) / self.step_terms)
+
     def multiplies_by_lane(self, matmul: Matmul, facts: CpuFacts) -> bool:
         """Whether it loads A as whole vectors, and each multiply-add picks one lane of them."""
         return False

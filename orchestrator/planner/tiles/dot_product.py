@@ -74,10 +74,6 @@ class DotProductTile(Tile):
     def accumulators(self) -> int:
         return self.rows * self.b_vectors
 
-    @property
-    def result_vectors(self) -> int:
-        return len(self.results())
-
     def fits(self, matmul: Matmul, facts: CpuFacts) -> bool:
         instruction = self.instruction
         sums = self.accumulators * self.k_split + self.b_vectors * self.sums_columns(matmul)

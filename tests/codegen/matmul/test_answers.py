@@ -8,7 +8,6 @@ import pytest
 from orchestrator.kernels.spec import Kernel, load_spec
 from orchestrator.options import Options
 from orchestrator.pipeline.make import make_build
-from orchestrator.planner.matmul import ranked_plans
 from orchestrator.recipe.build import Build
 from orchestrator.target import catalog
 from orchestrator.target.core import Caches
@@ -16,7 +15,7 @@ from orchestrator.target.helpers import abi_helpers
 from orchestrator.verify.runners.choice import RunnerChoice
 from orchestrator.verify.verifier import verify_folder
 from tests.codegen.random_kernels import random_options, random_spec
-from tests.planner.plans import plan_kernel, plan_with
+from tests.planner.plans import choose_at_random, plan_kernel
 
 
 def gemm(**keys):
@@ -122,11 +121,7 @@ def test_a_tiny_stack_still_leaves_a_plan(tmp_path, runnable_target):
 def test_the_runners_up_are_right_too(tmp_path, runnable_target, monkeypatch):
     """`orch explain` shows them as plans that would do."""
     source = random.Random(f"runners-up for {runnable_target.name}")
-
-    def any_plan(routine, facts):
-        return source.choice(ranked_plans(routine.computation, routine.options, facts))
-
-    plan_with(monkeypatch, any_plan)
+    choose_at_random(monkeypatch, source)
     options = Options(max_stack_bytes=1 << 17)
     run(tmp_path, runnable_target, [(random_spec(source), options) for _ in range(12)])
 

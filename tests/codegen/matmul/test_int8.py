@@ -11,12 +11,11 @@ from orchestrator.codegen.compile import compile_plans
 from orchestrator.kernels.spec import load_spec
 from orchestrator.manifest import Status
 from orchestrator.options import Options
-from orchestrator.planner.matmul import ranked_plans
 from orchestrator.target import catalog, probe
 from tests.codegen.matmul.test_answers import gemm, run
 from tests.codegen.random_kernels import random_int8_spec, random_options
 from tests.marks import slow_except
-from tests.planner.plans import plan_kernel, plan_with
+from tests.planner.plans import choose_at_random, plan_kernel
 from tests.support import build_library, build_programs
 from tests.verify.tamper import verify
 
@@ -108,11 +107,7 @@ def test_random_shapes_flags_and_options(tmp_path, int8_target):
 
 def test_the_runners_up_are_right_too(tmp_path, int8_target, monkeypatch):
     source = random.Random(f"int8 runners-up for {int8_target.name}")
-
-    def any_plan(routine, facts):
-        return source.choice(ranked_plans(routine.computation, routine.options, facts))
-
-    plan_with(monkeypatch, any_plan)
+    choose_at_random(monkeypatch, source)
     options = Options(max_stack_bytes=1 << 17)
     run(tmp_path, int8_target, [(random_int8_spec(source), options) for _ in range(6)])
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from orchestrator.program.importers.tflite.translations.quantized.scaling import (
+    BYTE_TYPES,
     Multiplier,
     centred,
     of_input,
@@ -16,17 +17,16 @@ from orchestrator.program.importers.tflite.translations.quantized.scaling import
 )
 from orchestrator.program.importers.tflite.translations.view import OperatorView
 
-_BYTES = ("int8", "uint8")
 _LEAST_KEPT = 256
 """Fewer weights than this are stored as floats, since a loop to convert them saves no room."""
 
 
 def _quantize(view: OperatorView) -> str:
-    x, result = view.input(0), of_result(view, _BYTES)
+    x, result = view.input(0), of_result(view, BYTE_TYPES)
     keys = {"zero_point": result.zero_point, "dtype": view.result_type}
     if view.numpy_type(x) == np.float32:
         return view.step("quantize", x, result.scale, ties="away", **keys)
-    x, ratio = centred(view, 0, _BYTES), of_input(view, 0, _BYTES).scale / result.scale
+    x, ratio = centred(view, 0, BYTE_TYPES), of_input(view, 0, BYTE_TYPES).scale / result.scale
     if ratio == 1:
         return saturated(view, x, view.result_type, result.zero_point)
     return view.step("requantize", x, *Multiplier.of(ratio).args(view), **keys)
@@ -36,7 +36,7 @@ def _scale(view: OperatorView, position: int) -> tuple[str | float, int]:
     """An input's scale, as an arg that broadcasts to it, and its zero point."""
     rank, declared = len(view.shape(view.input(position))), view.declared_inputs[position]
     if not declared or not declared.quantization or len(declared.quantization.scales) == 1:
-        return of_input(view, position, _BYTES)
+        return of_input(view, position, BYTE_TYPES)
     scales, shape = weight_scales(view, position).astype(np.float32), [1] * rank
     shape[view.axis(declared.quantization.axis, rank)] = -1
     return view.new_constant(scales.reshape(shape)), 0

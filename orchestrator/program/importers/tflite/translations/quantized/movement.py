@@ -8,13 +8,13 @@ from orchestrator.program.importers.tflite import translations
 from orchestrator.program.importers.tflite.translations import layout
 from orchestrator.program.importers.tflite.translations.elementwise import fused_kind
 from orchestrator.program.importers.tflite.translations.quantized.scaling import (
+    BYTE_TYPES,
     bounds,
     of_result,
     per_tensor,
 )
 from orchestrator.program.importers.tflite.translations.view import AGAIN, OperatorView
 
-_BYTES = ("int8", "uint8")
 _UNCHANGED = (
     *("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "REVERSE_V2", "TILE", "BROADCAST_TO"),
     *("UNPACK", "SPLIT", "SPLIT_V", "SLICE", "STRIDED_SLICE", "MIRROR_PAD"),
@@ -38,7 +38,7 @@ def _concatenation(view: OperatorView) -> str | list[str]:
 
 
 def _padded(translate: Callable[..., str], view: OperatorView) -> str:
-    return translate(view, zero=of_result(view, _BYTES).zero_point)
+    return translate(view, zero=of_result(view, BYTE_TYPES).zero_point)
 
 
 def _max_pool(view: OperatorView) -> str:

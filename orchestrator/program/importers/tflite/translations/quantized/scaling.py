@@ -18,6 +18,8 @@ from orchestrator.program.importers.tflite.translations.elementwise import CLIPS
 from orchestrator.program.importers.tflite.translations.view import AGAIN, OperatorView
 from orchestrator.reference.kernels import Array
 
+BYTE_TYPES = ("int8", "uint8")
+
 _IN_INT8 = "convert the model with int8 weights and activations"
 _LARGEST_RATIO = 2.0**30
 
@@ -66,7 +68,7 @@ def _scales_of(tensor: TensorInfo | None, what: str, types: tuple[str, ...]) -> 
 
 
 def per_tensor(
-    tensor: TensorInfo | None, what: str, types: tuple[str, ...] = ("int8", "uint8")
+    tensor: TensorInfo | None, what: str, types: tuple[str, ...] = BYTE_TYPES
 ) -> Quantization:
     scales, zero_points, _ = _scales_of(tensor, what, types)
     if (len(scales), len(zero_points)) != (1, 1):
