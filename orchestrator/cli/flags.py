@@ -64,6 +64,10 @@ Only = Annotated[
     list[str] | None,
     typer.Option("--only", metavar="BUILD_ID", help="Only this recipe/target/option set."),
 ]
+Skip = Annotated[
+    list[str] | None,
+    typer.Option("--skip", metavar="GLOB", help="Leave out the builds whose ids match."),
+]
 RunnerFlag = Annotated[
     RunnerName, typer.Option("--runner", help="What executes the code.", **one_of(RunnerName))
 ]
@@ -83,6 +87,7 @@ RequireVerified = Annotated[
     bool, typer.Option("--require-verified", help="Fail if a build was not run.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the manifests in place of tables.")]
+Summary = Annotated[bool, typer.Option("--summary", help="Print only the closing tables.")]
 Jobs = Annotated[
     int | None,
     typer.Option("--jobs", "-j", min=1, metavar="N", help="Builds at once; default: one a CPU."),

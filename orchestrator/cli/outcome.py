@@ -26,12 +26,14 @@ def gather(results: "Results", total: int) -> list[Manifest]:
     return [finished[position] for position in range(total)]
 
 
-def report_outcome(manifests: list[Manifest], as_json: bool, require_verified: bool) -> None:
+def report_outcome(
+    manifests: list[Manifest], as_json: bool, require_verified: bool, summary: bool = False
+) -> None:
     """Prints the results. Raises an OrchError if the command must fail."""
     if as_json:
         print(escape_commands_in_json(dump_builds(manifests)))
     else:
-        print_builds(manifests)
+        print_builds(manifests, summary=summary)
     accepted = {Status.PASSED} if require_verified else {Status.PASSED, Status.NOT_RUN}
     problems = []
     rejected = [m for m in manifests if m.error or m.verification.status not in accepted]

@@ -22,6 +22,8 @@ class Selection:
     """Globs over the names of option sets."""
     only: tuple[str, ...] = ()
     """Globs over build ids."""
+    skip: tuple[str, ...] = ()
+    """Globs over build ids, to leave out of what the other flags select."""
 
 
 def find_recipes(paths: Sequence[Path]) -> list[Path]:

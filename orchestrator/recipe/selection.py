@@ -50,9 +50,27 @@ def select(
     if selection.only:
         _require("--only", selection.only, [each.id for each in chosen], "build")
         chosen = [each for each in chosen if _matches(each.id, selection.only)]
+    if selection.skip:
+        chosen = _without_skipped(chosen, recipes, selection.skip)
     for recipe in recipes:
         _check_added_targets(recipe, [each.target for each in chosen if each.recipe is recipe])
     return [each.recipe.build(each.target, each.option_set) for each in chosen]
+
+
+def _without_skipped(
+    chosen: Sequence[_PossibleBuild], recipes: Sequence[Recipe], globs: Sequence[str]
+) -> list[_PossibleBuild]:
+    """A glob may name a build that was not chosen, so that one command suits every machine."""
+    listed = [
+        _PossibleBuild(recipe, target, option_set)
+        for recipe in recipes
+        for target in recipe.targets
+        for option_set in recipe.option_sets_for(target)
+    ]
+    _require("--skip", globs, [each.id for each in (*listed, *chosen)], "build")
+    if not (kept := [each for each in chosen if not _matches(each.id, globs)]):
+        raise UsageError("--skip leaves out every build that was chosen")
+    return kept
 
 
 def _check_added_targets(recipe: Recipe, targets: Iterable[Target]) -> None:

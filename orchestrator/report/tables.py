@@ -46,7 +46,17 @@ def _grouped(
     return groups
 
 
-def print_builds(manifests: Sequence[Manifest], all_rows: bool = False) -> None:
+def print_builds(
+    manifests: Sequence[Manifest], all_rows: bool = False, summary: bool = False
+) -> None:
+    if not summary:
+        _print_details(manifests, all_rows)
+    _print_objects(manifests)
+    print_reasons(manifests)
+    stdout.print(total(manifests))
+
+
+def _print_details(manifests: Sequence[Manifest], all_rows: bool) -> None:
     parts = [part for manifest in manifests for part in manifest.by_variant()]
     print_targets(part.target for part in parts)
     compiled = [part for part in parts if part.functions]
@@ -59,9 +69,6 @@ def print_builds(manifests: Sequence[Manifest], all_rows: bool = False) -> None:
         _print_programs([build for build in builds if build.programs])
     if compiled:
         stdout.print(_LEGEND, style="dim", end="\n\n")
-    _print_objects(manifests)
-    print_reasons(manifests)
-    stdout.print(total(manifests))
 
 
 def _print_kernels(recipe_builds: Sequence[Manifest]) -> None:

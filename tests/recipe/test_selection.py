@@ -33,6 +33,9 @@ AVX2 = ["x86_64-avx2/speed", "x86_64-avx2/size"]
         ({"all_targets": True, "option_sets": ("sp*",)}, ["x86_64-avx2/speed"]),
         ({"only": ("demo/pi4/size",)}, ["pi4/size"]),
         ({"only": ("demo/x86_64-sse2/size",)}, ["x86_64-sse2/size"]),
+        ({"all_targets": True, "skip": ("*/size",)}, ["x86_64-avx2/speed"]),
+        ({"skip": ("*/pi4/*",)}, AVX2),
+        ({"targets": ("armv7*",), "skip": ("*/armv7*/size",)}, ["armv7-neon/speed"]),
     ],
 )
 def test_selection(ids, flags, wanted):
@@ -53,3 +56,10 @@ def test_selection(ids, flags, wanted):
 def test_selecting_nothing_is_a_usage_error(ids, flags, words):
     with pytest.raises(UsageError, match=words):
         ids(**flags)
+
+
+def test_skip_must_match_a_build_and_leave_one(ids):
+    with pytest.raises(UsageError, match=r"--skip 'pi4' matches no build.*demo/pi4/size"):
+        ids(skip=("pi4",))
+    with pytest.raises(UsageError, match="--skip leaves out every build"):
+        ids(skip=("demo/*",))

@@ -23,6 +23,7 @@ def build(
     targets: flags.Targets = None,
     option_sets: flags.OptionSets = None,
     only: flags.Only = None,
+    skip: flags.Skip = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where builds go.")] = Path("build"),
     jobs: flags.Jobs = None,
     no_verify: Annotated[bool, typer.Option("--no-verify", help="Do not run the code.")] = False,
@@ -34,11 +35,12 @@ def build(
     run_with: flags.RunWith = None,
     require_verified: flags.RequireVerified = False,
     as_json: flags.Json = False,
+    summary: flags.Summary = False,
 ) -> None:
     """Compile, inspect and verify recipes, and print tables.
 
     Unless you choose targets, it builds those that this machine runs natively.
-    --target, --option-set and --only can be repeated.
+    --target, --option-set, --only and --skip can be repeated.
     """
     from orchestrator.cli.outcome import report_outcome
     from orchestrator.cli.recipes import read_recipes
@@ -51,7 +53,11 @@ def build(
     from orchestrator.verify.runners.native import runs_natively
 
     selection = Selection(
-        all_targets, tuple(targets or ()), tuple(option_sets or ()), tuple(only or ())
+        all_targets,
+        tuple(targets or ()),
+        tuple(option_sets or ()),
+        tuple(only or ()),
+        tuple(skip or ()),
     )
     choice = None if no_verify else choose_runner(runner.value, image, run_with)
     store = None if no_cache else Store(cache_folder(), cache_limit_bytes())
@@ -67,7 +73,7 @@ def build(
     _warn_of_dropped_builds(out, manifests)
     for each in manifests:
         warn_of_stale_plans(loaded[each.recipe_name], each.id, each.stale_plans)
-    report_outcome(manifests, as_json, require_verified)
+    report_outcome(manifests, as_json, require_verified, summary)
 
 
 def _reuse_all(

@@ -16,6 +16,7 @@ def matrix(
     targets: flags.Targets = None,
     option_sets: flags.OptionSets = None,
     only: flags.Only = None,
+    skip: flags.Skip = None,
     runs_on: Annotated[
         list[str] | None,
         typer.Option(
@@ -40,7 +41,11 @@ def matrix(
     from orchestrator.report.actions import escape_commands_in_json
 
     selection = Selection(
-        all_targets, tuple(targets or ()), tuple(option_sets or ()), tuple(only or ())
+        all_targets,
+        tuple(targets or ()),
+        tuple(option_sets or ()),
+        tuple(only or ()),
+        tuple(skip or ()),
     )
     loaded = load_recipes(find_recipes(recipes or []))
     builds = select(loaded, selection, runs_natively=lambda _: True)
