@@ -71,7 +71,7 @@ def test_finding_recipes(write, tmp_path, monkeypatch):
         find_recipes([Path("gone")])
 
 
-@pytest.mark.parametrize("page", ["recipes.md", "targets.md", "floating-point.md"])
+@pytest.mark.parametrize("page", ["recipes.md", "targets.md", "dispatch.md", "floating-point.md"])
 def test_the_examples_in_the_docs_load(load, page):
     examples = re.findall(r"```yaml\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
     assert examples
