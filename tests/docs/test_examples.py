@@ -10,7 +10,7 @@ import pytest
 from tests.support import run_orch
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/*/README.md")]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *ROOT.glob("examples/*/README.md")]
 FOLDERS = ("orchestrator", "tests", "benchmarks", "examples", "recipes", "targets")
 STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
 
