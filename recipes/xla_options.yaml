@@ -1,5 +1,6 @@
 # What XLA's CPU options do to one product. The tables show the option sets side by side.
 name: xla_options
+version: 1.0.0
 
 targets: [x86_64-avx2, aarch64-neon]
 

@@ -68,6 +68,10 @@ Skip = Annotated[
     list[str] | None,
     typer.Option("--skip", metavar="GLOB", help="Leave out the builds whose ids match."),
 ]
+Tag = Annotated[
+    str | None,
+    typer.Option("--tag", metavar="TAG", help="Fail unless every recipe has this tag's version."),
+]
 RunnerFlag = Annotated[
     RunnerName, typer.Option("--runner", help="What executes the code.", **one_of(RunnerName))
 ]

@@ -11,7 +11,7 @@ from orchestrator.fields import Mistake
 from orchestrator.recipe.budgets import read_budgets
 from orchestrator.recipe.collisions import Namespace, claim_group, claim_program, claim_recipe
 from orchestrator.recipe.kernels import read_kernels
-from orchestrator.recipe.model import Linkage, Recipe
+from orchestrator.recipe.model import DEFAULT_VERSION, Linkage, Recipe
 from orchestrator.recipe.option_sets import read_option_sets
 from orchestrator.recipe.programs import address_space
 from orchestrator.recipe.programs.section import read_programs
@@ -99,7 +99,7 @@ def _read_recipe(top: Entry, folders: Namespace, symbols: Namespace) -> Recipe:
         message = "expected at least one kernel or program"
         top.complain(Mistake(message, f"add {_EXAMPLE}", "kernels"))
     contents = (targets, option_sets, tuple(groups), tuple(programs))
-    recipe = Recipe(top.path, name, version or "0.0.0", *contents)
+    recipe = Recipe(top.path, name, version or DEFAULT_VERSION, *contents)
     has_all_targets = len(targets) >= len(top.child("targets").items())
     listed_ids = recipe.build_ids if has_all_targets else ()
     budgets = read_budgets(top.child("budgets"), listed_ids, recipe.addable_ids)

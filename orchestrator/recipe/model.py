@@ -19,6 +19,8 @@ from orchestrator.recipe.tuning import TuningFile
 from orchestrator.target import catalog
 from orchestrator.target.model import Target
 
+DEFAULT_VERSION = "0.0.0"
+
 
 class Linkage(Settings):
     visibility: Annotated[Visibility, one_of(*Visibility)] = Field(

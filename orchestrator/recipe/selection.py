@@ -31,7 +31,7 @@ def select(
     if selection.all_targets and selection.targets:
         raise UsageError("give --all-targets or --target, not both")
     listed = [target.name for recipe in recipes for target in recipe.targets]
-    _require("--target", selection.targets, [*listed, *catalog.names()], "target")
+    require_matches("--target", selection.targets, [*listed, *catalog.names()], "target")
     chosen = [
         _PossibleBuild(recipe, target, option_set)
         for recipe in recipes
@@ -45,11 +45,11 @@ def select(
         )
     if globs := selection.option_sets:
         sets = [each.option_set for each in chosen]
-        _require("--option-set", globs, sets, "option set of the chosen targets")
-        chosen = [each for each in chosen if _matches(each.option_set, globs)]
+        require_matches("--option-set", globs, sets, "option set of the chosen targets")
+        chosen = [each for each in chosen if matches(each.option_set, globs)]
     if selection.only:
-        _require("--only", selection.only, [each.id for each in chosen], "build")
-        chosen = [each for each in chosen if _matches(each.id, selection.only)]
+        require_matches("--only", selection.only, [each.id for each in chosen], "build")
+        chosen = [each for each in chosen if matches(each.id, selection.only)]
     if selection.skip:
         chosen = _without_skipped(chosen, recipes, selection.skip)
     for recipe in recipes:
@@ -67,8 +67,8 @@ def _without_skipped(
         for target in recipe.targets
         for option_set in recipe.option_sets_for(target)
     ]
-    _require("--skip", globs, [each.id for each in (*listed, *chosen)], "build")
-    if not (kept := [each for each in chosen if not _matches(each.id, globs)]):
+    require_matches("--skip", globs, [each.id for each in (*listed, *chosen)], "build")
+    if not (kept := [each for each in chosen if not matches(each.id, globs)]):
         raise UsageError("--skip leaves out every build that was chosen")
     return kept
 
@@ -103,11 +103,11 @@ def _own_else_catalog(own: Iterable[str], glob: str) -> list[str]:
     return matching or [name for name in catalog.names() if fnmatchcase(name, glob)]
 
 
-def _matches(name: str, globs: Iterable[str]) -> bool:
+def matches(name: str, globs: Iterable[str]) -> bool:
     return any(fnmatchcase(name, glob) for glob in globs)
 
 
-def _require(flag: str, globs: Iterable[str], names: Sequence[str], kind: str) -> None:
+def require_matches(flag: str, globs: Iterable[str], names: Sequence[str], kind: str) -> None:
     unmatched = [
         f"{flag} {glob!r} matches no {kind}; {suggest(glob, dict.fromkeys(names))}"
         for glob in globs

@@ -5,11 +5,12 @@ They hold no verdict, so an archive is the same whichever machine verified the b
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from orchestrator.bindings.cmake import cmake_package, pkg_config
-from orchestrator.errors import OrchError
+from orchestrator.errors import OrchError, UsageError
 from orchestrator.manifest import Manifest
 from orchestrator.target.model import ObjectFormat
 
@@ -46,22 +47,37 @@ def describe(build: Manifest) -> str:
 
 def archive_files(stored: StoredBuild) -> dict[str, bytes]:
     """The content of each file, by its path below the archive's top folder."""
+    build = stored.manifest
+    description = {f"share/{build.recipe_name}/kernels.json": describe(build).encode()}
+    return library_files(stored, read_checked(stored, build.library_file)) | description
+
+
+def library_files(stored: StoredBuild, library: bytes) -> dict[str, bytes]:
+    """The library with the build's headers, and the files by which a build system finds them."""
     build, name = stored.manifest, stored.manifest.recipe_name
     package = cmake_package(build, include="../../../include", lib="../..")
     texts = {
         **{f"lib/cmake/{name}/{file}": text for file, text in package.items()},
         f"lib/pkgconfig/{name}.pc": pkg_config(build),
-        f"share/{name}/kernels.json": describe(build),
     }
-    headers = [file for file in build.files if file in (f"{name}.h", f"{name}.hpp")]
+    headers = [file for file in build.files if file in (f"{name}.h", f"{name}.hpp", f"{name}.f90")]
     return {
-        **{f"include/{file}": _read(stored, file) for file in headers},
-        f"lib/{build.library_file}": _read(stored, build.library_file),
+        **{f"include/{file}": read_checked(stored, file) for file in headers},
+        f"lib/{build.library_file}": library,
         **{path: text.encode() for path, text in texts.items()},
     }
 
 
-def _read(stored: StoredBuild, file: str) -> bytes:
+def with_licences(files: Mapping[str, bytes], licences: Mapping[str, bytes]) -> dict[str, bytes]:
+    # Many file systems ignore case.
+    taken = {str(each).lower() for name in files for each in (name, *PurePosixPath(name).parents)}
+    for name in licences:
+        if name.lower() in taken:
+            raise UsageError(f"--license: an archive has its own {name}; rename your file")
+    return {**files, **licences}
+
+
+def read_checked(stored: StoredBuild, file: str) -> bytes:
     """Reads a file and checks its hash again, since `orch build` may have replaced it by now."""
     content = (stored.folder / file).read_bytes()
     if hashlib.sha256(content).hexdigest() != stored.manifest.files[file]:

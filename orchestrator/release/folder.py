@@ -2,19 +2,34 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 from pydantic import ValidationError
 
 from orchestrator import __version__
 from orchestrator.errors import UsageError, naming
-from orchestrator.manifest import digest
+from orchestrator.manifest import Manifest, digest
 from orchestrator.release.archive import write_archive
-from orchestrator.release.contents import StoredBuild, archive_files, archive_name, archive_stem
-from orchestrator.release.index import CHECKSUM_FILE, INDEX_FILE, Index, IndexEntry
+from orchestrator.release.contents import (
+    StoredBuild,
+    archive_files,
+    archive_name,
+    archive_stem,
+    with_licences,
+)
+from orchestrator.release.index import (
+    CHECKSUM_FILE,
+    INDEX_FILE,
+    Archived,
+    Index,
+    IndexEntry,
+    UniversalEntry,
+)
+from orchestrator.release.universal import Universal
 
 _JOURNAL = ".orch-journal"
 """While files are being swapped, lists each file that orch may have written, with its checksum."""
@@ -22,8 +37,13 @@ _KEPT = ".orch-kept"
 """While files are being swapped, holds the index of the archives that stay."""
 
 
-def write_release(builds: Sequence[StoredBuild], out: Path) -> list[str]:
-    """Writes an archive of each build into `out`, with the index and the checksums.
+def write_release(
+    builds: Sequence[StoredBuild],
+    out: Path,
+    universals: Sequence[Universal] = (),
+    licences: Mapping[str, bytes] = {},
+) -> list[str]:
+    """Writes an archive of each library into `out`, with the index and the checksums.
 
     Earlier archives of the same recipe and version are replaced, and all others are kept. Returns
     the names of the archives that were removed and not replaced.
@@ -31,7 +51,7 @@ def write_release(builds: Sequence[StoredBuild], out: Path) -> list[str]:
     if out.exists() and not out.is_dir():
         raise UsageError(f"--out {out} is a file; name a folder")
     with naming(out), _staging_in(out) as staging:
-        staged = [_stage_archive(each, staging) for each in builds]
+        staged = list(_stage_archives(builds, universals, licences, staging))
         kept = _other_releases(staged, out)
         index = _index([*kept, *staged])
         (staging / CHECKSUM_FILE).write_bytes(index.checksums())
@@ -39,19 +59,23 @@ def write_release(builds: Sequence[StoredBuild], out: Path) -> list[str]:
         return _swap([*(each.archive for each in staged), CHECKSUM_FILE, INDEX_FILE], kept, staging)
 
 
-def _index(entries: Sequence[IndexEntry]) -> Index:
+def _index(entries: Sequence[Archived]) -> Index:
     ordered = sorted(entries, key=lambda each: (each.id, each.version))
-    return Index(packaged_by=f"orch {__version__}", builds=ordered)
+    return Index(
+        packaged_by=f"orch {__version__}",
+        builds=[each for each in ordered if isinstance(each, IndexEntry)],
+        universal=[each for each in ordered if isinstance(each, UniversalEntry)],
+    )
 
 
-def _other_releases(staged: Sequence[IndexEntry], out: Path) -> list[IndexEntry]:
+def _other_releases(staged: Sequence[Archived], out: Path) -> list[Archived]:
     """The entries of other recipes and versions, if their archives are still as orch wrote them."""
     earlier = _read_index(out / INDEX_FILE) or _read_index(out / _KEPT)
     replaced = {each.release for each in staged}
     present = {path.name for path in out.iterdir() if path.is_file()}
     kept = [
         each
-        for each in (earlier.builds if earlier else [])
+        for each in (earlier.archives if earlier else [])
         if each.release not in replaced
         and each.archive in present
         and digest(out / each.archive) == each.sha256
@@ -95,21 +119,29 @@ def _staging_in(out: Path) -> Iterator[Path]:
                 lock.unlink()
 
 
-def _stage_archive(stored: StoredBuild, staging: Path) -> IndexEntry:
-    build = stored.manifest
-    path = staging / archive_name(build)
-    write_archive(path, archive_stem(build), archive_files(stored))
-    return IndexEntry(
-        id=build.id,
-        version=build.version,
-        archive=path.name,
-        sha256=digest(path),
-        verification=build.verification,
-        tools=build.tools,
-    )
+def _stage_archives(
+    builds: Sequence[StoredBuild],
+    universals: Sequence[Universal],
+    licences: Mapping[str, bytes],
+    staging: Path,
+) -> Iterator[Archived]:
+    def stage(build: Manifest, files: Mapping[str, bytes]) -> dict[str, Any]:
+        path = staging / archive_name(build)
+        write_archive(path, archive_stem(build), with_licences(files, licences))
+        named = {"id": build.id, "version": build.version}
+        return named | {"archive": path.name, "sha256": digest(path)}
+
+    for stored in builds:
+        build = stored.manifest
+        staged = stage(build, archive_files(stored))
+        yield IndexEntry(**staged, verification=build.verification, tools=build.tools)
+    for universal in universals:
+        staged = stage(universal.as_build, universal.files())
+        slices = [each.id for each in universal.manifests]
+        yield UniversalEntry(**staged, verification=universal.verification, slices=slices)
 
 
-def _swap(names: Sequence[str], kept: Sequence[IndexEntry], staging: Path) -> list[str]:
+def _swap(names: Sequence[str], kept: Sequence[Archived], staging: Path) -> list[str]:
     """Moves the staged files `names` into the release, and removes the files that they supersede.
 
     A file is only removed if its checksum shows that orch wrote it. The index goes first and comes
@@ -152,7 +184,7 @@ def _written_earlier(out: Path) -> set[tuple[str, str]]:
             checksum, _, name = line.partition("  ")
             written.add((checksum, name))
     if old := _read_index(out / INDEX_FILE):
-        written |= {(each.sha256, each.archive) for each in old.builds}
+        written |= {(each.sha256, each.archive) for each in old.archives}
         written.add((hashlib.sha256(old.checksums()).hexdigest(), CHECKSUM_FILE))
         written.add((digest(out / INDEX_FILE), INDEX_FILE))
     return written

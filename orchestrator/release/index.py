@@ -10,14 +10,14 @@ INDEX_FILE = "release.json"
 CHECKSUM_FILE = "SHA256SUMS"
 
 
-class IndexEntry(Record):
+class Archived(Record):
+    """What the index says of every archive."""
+
     id: str
     version: str
     archive: str
     sha256: str
     verification: Verification
-    tools: dict[str, str]
-    """The versions of the tools that made the build, which may differ from the packager's."""
 
     @property
     def release(self) -> tuple[str, str]:
@@ -25,13 +25,28 @@ class IndexEntry(Record):
         return self.id.partition("/")[0], self.version
 
 
+class IndexEntry(Archived):
+    tools: dict[str, str]
+    """The versions of the tools that made the build, which may differ from the packager's."""
+
+
+class UniversalEntry(Archived):
+    slices: list[str]
+    """The ids of the builds whose libraries it holds."""
+
+
 class Index(Record):
     schema_version: Literal[1] = Field(default=1, alias="schema")
     packaged_by: str
     builds: list[IndexEntry]
+    universal: list[UniversalEntry] = Field(default_factory=list)
+
+    @property
+    def archives(self) -> list[Archived]:
+        return [*self.builds, *self.universal]
 
     def dump(self) -> bytes:
         return f"{self.model_dump_json(indent=2)}\n".encode()
 
     def checksums(self) -> bytes:
-        return "".join(f"{each.sha256}  {each.archive}\n" for each in self.builds).encode()
+        return "".join(f"{each.sha256}  {each.archive}\n" for each in self.archives).encode()

@@ -41,7 +41,10 @@ def plan_rows(
     A row whose arguments are too long for a command line is split in half while there are jobs to
     spare. `recipes` is keyed by name, and an override is `[TARGET_GLOB=]LABELS`.
     """
-    rules = [_parse_override(text, builds) for text in overrides]
+    # An override may stay while its target is skipped.
+    listed = (target for recipe in recipes.values() for target in recipe.targets)
+    known = [target.name for target in (*(build.target for build in builds), *listed)]
+    rules = [_parse_override(text, list(dict.fromkeys(known))) for text in overrides]
     by_label: dict[_Labels, dict[str, list[Build]]] = defaultdict(lambda: defaultdict(list))
     for build in builds:
         target = build.target
@@ -71,16 +74,15 @@ def plan_rows(
     return rows
 
 
-def _parse_override(text: str, builds: Sequence[Build]) -> tuple[str, _Labels]:
+def _parse_override(text: str, targets: Sequence[str]) -> tuple[str, _Labels]:
     glob, _, listed = (part.strip() for part in text.rpartition("="))
     # A workflow would write the list as [self-hosted, linux].
     unquoted = [each.strip(" \t'\"") for each in listed.strip("[]").split(",")]
     labels = tuple(label for label in unquoted if label)
     if not labels:
         raise UsageError(f"--runs-on {text!r} names no label; write LABEL or TARGET_GLOB=LABEL")
-    targets = dict.fromkeys(build.target.name for build in builds)
     if glob and not any(fnmatchcase(target, glob) for target in targets):
-        raise UsageError(f"--runs-on {text!r} matches no chosen target; {suggest(glob, targets)}")
+        raise UsageError(f"--runs-on {text!r} matches no target; {suggest(glob, targets)}")
     return glob or "*", labels
 
 

@@ -14,6 +14,7 @@ from orchestrator.pipeline.digests import TUNING, recipe_digests, tuning_digests
 from orchestrator.pipeline.records import target_record
 from orchestrator.recipe.budgets import tightest
 from orchestrator.recipe.model import Recipe
+from orchestrator.recipe.selection import matches
 from orchestrator.release.contents import StoredBuild
 from orchestrator.release.stored_digests import digests_of
 from orchestrator.target import catalog
@@ -39,12 +40,14 @@ def stale_builds(builds: Sequence[StoredBuild], recipes: Sequence[Recipe]) -> It
         yield from problems or _compare_contents(siblings)
 
 
-def missing_or_unlisted(builds: Sequence[Manifest], recipes: Sequence[Recipe]) -> Iterator[str]:
+def missing_or_unlisted(
+    builds: Sequence[Manifest], recipes: Sequence[Recipe], skip: Sequence[str]
+) -> Iterator[str]:
     """For `--recipe`, under which a recipe's builds must be exactly those that it lists."""
     for recipe in recipes:
         present = [build.id for build in builds if build.recipe_name == recipe.name]
         for build_id in recipe.build_ids:
-            if build_id not in present:
+            if build_id not in present and not matches(build_id, skip):
                 yield f"{build_id} is missing, and {recipe.path} lists it"
         yield from (_unlisted(each, recipe) for each in present if each not in recipe.build_ids)
 

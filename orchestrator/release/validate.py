@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -12,8 +12,11 @@ from orchestrator.errors import OrchError, UsageError
 from orchestrator.fields import Mistake
 from orchestrator.manifest import FILE_NAME, Manifest, Status
 from orchestrator.recipe.model import Recipe
+from orchestrator.recipe.selection import matches, require_matches
 from orchestrator.release.contents import StoredBuild, archive_name, describe
 from orchestrator.release.staleness import missing_or_unlisted, stale_builds
+from orchestrator.release.tags import tag_disagreements
+from orchestrator.release.universal import universal_libraries
 from orchestrator.release.warnings import unmatched_globs
 from orchestrator.target.triple import parse_triple
 
@@ -23,37 +26,58 @@ def validate_release(
     allow_unverified: Sequence[str],
     recipes: Sequence[Recipe],
     exact: bool = False,
+    skip: Sequence[str] = (),
+    tag: str | None = None,
 ) -> list[StoredBuild]:
     """Returns one copy of each build at or below `roots`, sorted by id.
 
     Raises an error that lists every problem. With `exact`, the builds of each of `recipes` must be
-    exactly those that it lists.
+    exactly those that it lists. A build whose id matches a glob of `skip` is neither wanted nor
+    returned.
     """
-    found, broken = [], []
-    for folder in (folder for root in roots for folder in manifest.find_builds(root)):
-        try:
-            found.append(_read(folder))
-        except UsageError as error:
-            broken.append(str(error))
-    copies = _grouped(found, lambda build: build.id)
+    found, broken = _find(roots, recipes, skip)
+    copies = _by_id(found)
     chosen = [min(same, key=_preference) for same in copies]
     builds = [each.manifest for each in chosen]
     defects = {each.folder: list(_defects(each)) for each in found}
     problems = [
         *broken,
+        *(tag_disagreements(tag, ((b.recipe_name, b.version) for b in builds)) if tag else ()),
         *(problem for own in defects.values() for problem in own),
         *(problem for same in copies for problem in _conflicts(same)),
         *_unverified(builds, allow_unverified),
         *_name_clashes(chosen),
         *disagreements(each.manifest for each in found),
         *stale_builds([each for each in chosen if not defects[each.folder]], recipes),
-        *missing_or_unlisted(builds, recipes if exact else []),
+        *missing_or_unlisted(builds, recipes if exact else [], skip),
     ]
     if problems:
         problems += unmatched_globs(builds, allow_unverified)
         message = "\n  ".join(["nothing was packaged:", *dict.fromkeys(problems)])
         raise UsageError(message) if broken else OrchError(message)
     return chosen
+
+
+def _find(
+    roots: Sequence[Path], recipes: Sequence[Recipe], skip: Sequence[str]
+) -> tuple[list[StoredBuild], list[str]]:
+    """The builds that are not skipped, and a message for each manifest that cannot be read."""
+    found, broken = [], []
+    known = [build_id for recipe in recipes for build_id in recipe.build_ids]
+    for folder in (folder for root in roots for folder in manifest.find_builds(root)):
+        try:
+            stored = _read(folder)
+        except UsageError as error:
+            known.append(build_id := "/".join(folder.resolve().parts[-3:]))
+            broken += [] if matches(build_id, skip) else [str(error)]
+        else:
+            known += [stored.manifest.id, *stored.manifest.recipe_builds]
+            found += [] if matches(stored.manifest.id, skip) else [stored]
+    # A misspelt glob would ship the very build that it was meant to hold back.
+    require_matches("--skip", skip, known, "build")
+    if skip and not found and not broken:
+        raise UsageError("--skip leaves out every build that was found")
+    return found, broken
 
 
 def _read(folder: Path) -> StoredBuild:
@@ -70,12 +94,10 @@ def _read(folder: Path) -> StoredBuild:
     return StoredBuild(folder, build)
 
 
-def _grouped(
-    found: Iterable[StoredBuild], key: Callable[[Manifest], str]
-) -> list[list[StoredBuild]]:
+def _by_id(found: Iterable[StoredBuild]) -> list[list[StoredBuild]]:
     groups = defaultdict(list)
     for each in found:
-        groups[key(each.manifest)].append(each)
+        groups[each.manifest.id].append(each)
     return [groups[name] for name in sorted(groups)]
 
 
@@ -142,13 +164,16 @@ def _why_not_passed(build: Manifest) -> str:
     return f"is not_run: it ran, but could not be checked ({reasons}); mend that and build it again"
 
 
-def _name_clashes(chosen: Iterable[StoredBuild]) -> Iterator[str]:
+def _name_clashes(chosen: Sequence[StoredBuild]) -> Iterator[str]:
     """Finds builds whose archives would have the same name, ignoring case.
 
     For example, target `a-b` with option set `c` clashes with target `a` with option set `b-c`.
     """
-    for same in _grouped(chosen, lambda build: archive_name(build).lower()):
+    by_name = defaultdict(list)
+    universals = (each.as_build for each in universal_libraries(chosen))
+    for build in (*(each.manifest for each in chosen), *universals):
+        by_name[archive_name(build).lower()].append(build)
+    for same in by_name.values():
         if len(same) > 1:
-            ids = " and ".join(each.manifest.id for each in same)
-            name = archive_name(same[0].manifest)
+            ids, name = " and ".join(each.id for each in same), archive_name(same[0])
             yield f"{ids} would share the archive {name}; rename a target or an option set"

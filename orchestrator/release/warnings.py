@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 
 from orchestrator.manifest import FILE_NAME, Manifest, Status
 from orchestrator.recipe.model import Recipe
+from orchestrator.recipe.selection import matches
 
 
 def missing_recipes(builds: Sequence[Manifest], recipes: Sequence[Recipe]) -> Iterator[str]:
@@ -19,11 +20,13 @@ def missing_recipes(builds: Sequence[Manifest], recipes: Sequence[Recipe]) -> It
         )
 
 
-def release_warnings(builds: Sequence[Manifest], recipes: Sequence[Recipe]) -> Iterator[str]:
+def release_warnings(
+    builds: Sequence[Manifest], recipes: Sequence[Recipe], skip: Sequence[str]
+) -> Iterator[str]:
     for build in builds:
         if build.verification.status is Status.NOT_RUN:
             yield f"{build.id} is packaged, but is not_run: {build.verification.explanation}"
-    yield from _missing_builds(builds, recipes)
+    yield from _missing_builds(builds, recipes, skip)
     yield from _mixed_tools(builds)
 
 
@@ -33,14 +36,20 @@ def unmatched_globs(builds: Sequence[Manifest], allow_unverified: Sequence[str])
             yield f"--allow-unverified {glob!r} matches no build; an id is like {builds[0].id}"
 
 
-def _missing_builds(builds: Sequence[Manifest], recipes: Sequence[Recipe]) -> Iterator[str]:
+def _missing_builds(
+    builds: Sequence[Manifest], recipes: Sequence[Recipe], skip: Sequence[str]
+) -> Iterator[str]:
     """Without a recipe, the list of builds comes from the manifests."""
     lists = {recipe.name: recipe.build_ids for recipe in recipes}
     listed = {
         each for build in builds for each in lists.get(build.recipe_name, build.recipe_builds)
     }
     for build_id in sorted(listed - {build.id for build in builds}):
-        yield f"{build_id} is not packaged: its recipe lists it, but no {FILE_NAME} of it was found"
+        if not matches(build_id, skip):
+            yield (
+                f"{build_id} is not packaged: its recipe lists it, "
+                f"but no {FILE_NAME} of it was found"
+            )
 
 
 def _mixed_tools(builds: Sequence[Manifest]) -> Iterator[str]:

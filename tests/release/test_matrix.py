@@ -81,6 +81,13 @@ def test_selection_and_overrides(recipes):
     }
 
 
+def test_no_row_builds_what_is_skipped(recipes):
+    skip = ["--skip", "*/small", "--skip", "*/aarch64-*", "--skip", "*/armv7-*"]
+    rows = rows_of(*recipes, *skip, "--runs-on", "armv7-neon=board")
+    built = [each for row in rows for each in selected_by(row)]
+    assert built == ["one/x86_64-avx2/fast", "two/x86_64-avx2/default"]
+
+
 @pytest.mark.parametrize("text", ["self-hosted,linux", "x86*=[self-hosted, 'linux']"])
 def test_several_labels_are_a_list(recipes, text):
     (row,) = rows_of(recipes[0], "--target", "x86_64-sse2", "--runs-on", text)

@@ -346,3 +346,26 @@ def test_another_tools_manifest_is_passed_over_unless_it_lies_where_a_build_woul
     assert manifest.find_builds(BUILD) == builds
     (BUILD / ARM / "manifest.json").write_text('{"name": "app"}')
     assert "move it if it is not orch's" in refusal()
+
+
+def test_a_skipped_build_is_neither_missing_nor_shipped():
+    shutil.rmtree(BUILD / ARM)
+    (BUILD / "demo/aarch64-neon/size/manifest.json").write_text("{")
+    edit_manifest(BUILD / "demo/x86_64-sse2/size", verification=NOT_RUN)
+    finished = succeed("package", "--recipe=my recipes", "--skip=*/aarch64-*", "--skip=*/size")
+    assert finished.stderr == ""
+    assert list(contents(DIST, "*.gz")) == ["demo-1.2.0-x86_64-sse2-speed.tar.gz"]
+
+
+@pytest.mark.parametrize(
+    ("glob", "message"), [("*/arch64-neon/*", "matches no build"), ("*", "leaves out every build")]
+)
+def test_a_glob_that_skips_none_or_all_is_a_mistake(glob, message):
+    with pytest.raises(UsageError, match=message):
+        validate_release([BUILD], [], [], skip=[glob])
+
+
+def test_an_index_from_before_universal_libraries_is_replaced():
+    first = release()
+    (DIST / "release.json").write_text(first.model_dump_json(exclude={"universal"}))
+    assert release() == first

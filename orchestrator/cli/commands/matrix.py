@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli import flags
+from orchestrator.errors import OrchError
 
 _GITHUB_JOB_LIMIT = 256
 
@@ -17,6 +18,7 @@ def matrix(
     option_sets: flags.OptionSets = None,
     only: flags.Only = None,
     skip: flags.Skip = None,
+    tag: flags.Tag = None,
     runs_on: Annotated[
         list[str] | None,
         typer.Option(
@@ -38,6 +40,7 @@ def matrix(
     from orchestrator.recipe.request import Selection, find_recipes
     from orchestrator.recipe.selection import select
     from orchestrator.release.matrix import plan_rows
+    from orchestrator.release.tags import tag_disagreements
     from orchestrator.report.actions import escape_commands_in_json
 
     selection = Selection(
@@ -49,5 +52,8 @@ def matrix(
     )
     loaded = load_recipes(find_recipes(recipes or []))
     builds = select(loaded, selection, runs_natively=lambda _: True)
+    versions = ((build.recipe_name, build.version) for build in builds)
+    if tag and (problems := list(tag_disagreements(tag, versions))):
+        raise OrchError("\n".join(problems))
     rows = plan_rows(builds, {recipe.name: recipe for recipe in loaded}, runs_on or [], max_jobs)
     print(escape_commands_in_json(json.dumps({"include": rows})))

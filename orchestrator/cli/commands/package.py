@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from orchestrator.cli import flags
 from orchestrator.errors import UsageError
 
 if TYPE_CHECKING:
@@ -32,36 +33,74 @@ def package(
     no_recipe: Annotated[
         bool, typer.Option("--no-recipe", help="Do not compare the builds with recipes/.")
     ] = False,
+    skip: flags.Skip = None,
+    tag: flags.Tag = None,
+    licence_paths: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--license",
+            metavar="FILE",
+            help="Goes in every archive. Default: this folder's LICENSE, NOTICE and the like.",
+        ),
+    ] = None,
+    no_licence: Annotated[
+        bool, typer.Option("--no-license", help="Put no licence file in the archives.")
+    ] = False,
 ) -> None:
     """Make an archive of each build, SHA256SUMS and release.json.
 
-    A build that differs from its recipe in recipes/ is refused.
-    --allow-unverified and --recipe can be repeated.
+    A build that differs from its recipe in recipes/ is refused. Builds for both kinds of Mac also
+    make a universal library. --allow-unverified, --recipe, --skip and --license can be repeated.
     """
     from orchestrator.release.contents import archive_name
     from orchestrator.release.folder import write_release
     from orchestrator.release.index import CHECKSUM_FILE, INDEX_FILE
+    from orchestrator.release.universal import universal_libraries
     from orchestrator.release.validate import validate_release
     from orchestrator.release.warnings import missing_recipes, release_warnings, unmatched_globs
     from orchestrator.report.console import print_note, print_warning
 
     if recipe_paths and no_recipe:
         raise UsageError("give --recipe or --no-recipe, not both")
+    if licence_paths and no_licence:
+        raise UsageError("give --license or --no-license, not both")
     recipes = [] if no_recipe else _read_recipes(recipe_paths or [])
+    licences = {} if no_licence else _read_licences(licence_paths or [])
+    allowed, skip = allow_unverified or [], skip or []
     builds = validate_release(
-        roots or [Path("build")], allow_unverified or [], recipes, exact=bool(recipe_paths)
+        roots or [Path("build")], allowed, recipes, exact=bool(recipe_paths), skip=skip, tag=tag
     )
-    removed = write_release(builds, out)
+    universals = universal_libraries(builds)
+    removed = write_release(builds, out, universals, licences)
     manifests = [each.manifest for each in builds]
     unchecked = [] if no_recipe else missing_recipes(manifests, recipes)
-    for warning in (*unchecked, *release_warnings(manifests, recipes)):
+    for warning in (*unchecked, *release_warnings(manifests, recipes, skip)):
         print_warning(warning)
-    for note in unmatched_globs(manifests, allow_unverified or []):
+    for note in unmatched_globs(manifests, allowed):
         print_note(note)
+    for each in universals:
+        if each.passed_over:
+            print_note(
+                f"{each.as_build.id} holds {' and '.join(m.id for m in each.manifests)}, "
+                f"which run on the most Macs, and not {', '.join(each.passed_over)}"
+            )
     for name in removed:
         print_note(f"removed {out / name}: its version was packaged again without it")
-    for name in [*map(archive_name, manifests), CHECKSUM_FILE, INDEX_FILE]:
+    packaged = [*manifests, *(each.as_build for each in universals)]
+    for name in [*map(archive_name, packaged), CHECKSUM_FILE, INDEX_FILE]:
         print(out / name)
+
+
+def _read_licences(paths: list[Path]) -> dict[str, bytes]:
+    from orchestrator.release.licences import named_licences, usual_licences
+    from orchestrator.report.console import print_warning
+
+    if paths:
+        return named_licences(paths, Path())
+    licences, warnings = usual_licences(Path())
+    for warning in warnings:
+        print_warning(warning)
+    return licences
 
 
 def _read_recipes(paths: list[Path]) -> "list[Recipe]":
