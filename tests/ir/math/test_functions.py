@@ -8,7 +8,7 @@ import pytest
 from tests.program.sketch import Sketch
 
 STATED_ERROR = 4
-"""In units of eps, as docs/kernels.md promises."""
+"""In units of eps, as docs/floating-point.md promises."""
 SPECIAL = [0, -0.0, 0.5, -0.5, 1, -1, 2, -2, 3, -3, 2.5, 17, -33, 1e30, np.inf, -np.inf, np.nan]
 EXACT = {
     "erf": lambda x: np.array([math.erf(each) for each in x.tolist()]),
