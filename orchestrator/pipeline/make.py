@@ -6,6 +6,7 @@ from pathlib import Path
 from orchestrator import manifest
 from orchestrator.binary.formats import read_object
 from orchestrator.bindings.cmake import cmake_package
+from orchestrator.bindings.fortran import render_fortran_module
 from orchestrator.bindings.header import render_cpp_header, render_header, render_metadata
 from orchestrator.bindings.interface import Interface
 from orchestrator.codegen.compile import Compiled
@@ -97,6 +98,8 @@ def _write_texts(
     }
     if interfaces:
         texts[f"{name}.hpp"] = render_cpp_header(name, interfaces)
+    if build.fortran_module:
+        texts[f"{name}.f90"] = render_fortran_module(build, interfaces)
     for file, text in texts.items():
         (folder / file).write_bytes(text.encode())
     return list(texts)

@@ -45,6 +45,7 @@ class Build:
     budget: tuple[tuple[str, int], ...] = ()
     """Pairs of a metric and its limit, such as `("stack_bytes", 512)`."""
     tuning: tuple[Pin, ...] = ()
+    fortran_module: bool = False
 
     @property
     def id(self) -> str:

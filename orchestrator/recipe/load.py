@@ -24,6 +24,7 @@ _KEYS = (
     "name",
     "version",
     "visibility",
+    "fortran_module",
     "targets",
     "option_sets",
     "kernels",
@@ -77,6 +78,7 @@ def _is_recipe(top: Entry) -> bool:
 
 def _read_recipe(top: Entry, folders: Namespace, symbols: Namespace) -> Recipe:
     """If it records mistakes, the result is incomplete and must not be built."""
+    files_before = len(top.problems.named_files)
     fields = top.known(_KEYS, _EXAMPLE)
     name = fields["name"].parse(names.recipe_name) if "name" in fields else _name_from_stem(top)
     if not name or not folders.claim(name, f"the recipe in {top.path}", top.child("name")):
@@ -108,6 +110,8 @@ def _read_recipe(top: Entry, folders: Namespace, symbols: Namespace) -> Recipe:
     )
     tuning = read_tuning_key(fields["tuning"]) if "tuning" in fields else None
     notes = top.problems.notes_on(top.path)
+    files = tuple(dict.fromkeys([top.path, *top.problems.named_files[files_before:]]))
+    recipe = replace(recipe, files=files)
     return replace(recipe, budgets=budgets, notes=notes, tuning=tuning, **dict(linkage or ()))
 
 

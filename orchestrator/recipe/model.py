@@ -9,7 +9,7 @@ from typing import Annotated
 from pydantic import Field
 
 from orchestrator.dtypes import DType
-from orchestrator.fields import Settings, one_of
+from orchestrator.fields import Settings, Switch, one_of
 from orchestrator.kernels.spec import Kernel, Lookup, Spec
 from orchestrator.options import Options, Visibility
 from orchestrator.program.model import Program
@@ -26,6 +26,7 @@ class Linkage(Settings):
     visibility: Annotated[Visibility, one_of(*Visibility)] = Field(
         Visibility.DEFAULT, description="With hidden, a shared library exports none of the symbols."
     )
+    fortran_module: Switch = Field(False, description="Write <recipe>.f90 beside the headers.")
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,9 @@ class Recipe:
     notes: tuple[str, ...] = ()
     visibility: Visibility = Visibility.DEFAULT
     tuning: TuningFile | None = None
+    fortran_module: bool = False
+    files: tuple[Path, ...] = ()
+    """The user's files that it was read from: its own, and all that it names, directly or not."""
 
     @property
     def kernel_count(self) -> int:
@@ -116,4 +120,5 @@ class Recipe:
             recipe_builds=self.build_ids,
             budget=tightest(self.budgets, build.id),
             tuning=self.pins(target, option_set),
+            fortran_module=self.fortran_module,
         )

@@ -100,9 +100,14 @@ class Entry:
             return None
 
     def file(self, written: str) -> Path:
-        """Resolves a path relative to this entry's file. It may have Windows's backslashes."""
+        """Resolves a path relative to this entry's file, and records it for `--depfile`.
+
+        It may have Windows's backslashes.
+        """
         # File names are UTF-8 on disk, whatever the locale says.
-        return self.path.parent / os.fsdecode(written.replace("\\", "/").encode())
+        path = self.path.parent / os.fsdecode(written.replace("\\", "/").encode())
+        self.problems.named_files.append(path)
+        return path
 
     def known(
         self, keys: Collection[str], example: str, hints: Mapping[str, str] | None = None

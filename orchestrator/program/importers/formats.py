@@ -1,5 +1,6 @@
 """The formats of model files. Some need a package of their own, which is an extra of orch."""
 
+from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,6 +19,10 @@ class Model(Protocol):
 
     @property
     def ports(self) -> Ports: ...
+
+    @property
+    def data_files(self) -> Sequence[Path]:
+        """The other files that were read with it."""
 
     def to_graph(self, binding: Binding) -> Graph:
         """Raises a Mistake, or a group of them."""

@@ -128,7 +128,9 @@ def _open(entry: Entry, format: Format, value: object) -> Model:
         raise expected(
             "the path of a model", value, f"write it like {format.key}: net.{format.key}"
         )
-    return format.read(entry.file(value))
+    model = format.read(entry.file(value))
+    entry.problems.named_files += model.data_files
+    return model
 
 
 def _read_submodel(entry: Entry, format: Format) -> int | None:

@@ -22,6 +22,7 @@ from orchestrator.reference.kernels import Array
 
 
 class NamModel:
+    data_files = ()
     ports = Ports([Port("input", "float32", ("time",))], [Port("output", "float32", ("time",))])
 
     def __init__(self, file: Entry) -> None:

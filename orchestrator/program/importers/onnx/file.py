@@ -23,11 +23,10 @@ _OTHER_FORMATS = {
 }
 
 
-def read_model(path: Path) -> onnx.ModelProto:
-    """Raises a Mistake."""
+def read_model(path: Path) -> tuple[onnx.ModelProto, list[Path]]:
+    """The model, and the files that held its external data. Raises a Mistake."""
     model = _parse(path, read_bytes(path, "an ONNX model", _EXPORT, _check_bytes))
-    _load_external_data(model, path)
-    return model
+    return model, _load_external_data(model, path)
 
 
 def _check_bytes(count: int) -> None:
@@ -94,8 +93,8 @@ def external_tensors(model: onnx.ModelProto) -> list[onnx.TensorProto]:
     return list(filter(external_data_helper.uses_external_data, _tensors(model)))
 
 
-def _load_external_data(model: onnx.ModelProto, path: Path) -> None:
-    """Checks the total size before it reads any data."""
+def _load_external_data(model: onnx.ModelProto, path: Path) -> list[Path]:
+    """Returns the files that it read. It checks the total size before it reads any."""
     external, total = external_tensors(model), path.stat().st_size
     try:
         places = [_locate(tensor, path) for tensor in external]
@@ -111,6 +110,7 @@ def _load_external_data(model: onnx.ModelProto, path: Path) -> None:
     except (OSError, RuntimeError, ValueError) as error:
         message = f"expected readable external data: {first_line(error)}"
         raise Mistake(message, "copy the data file again, as a plain file") from None
+    return [file for file, _, _ in places]
 
 
 def _locate(tensor: onnx.TensorProto, model: Path) -> tuple[Path, int, int]:

@@ -32,7 +32,8 @@ _LARGEST_SETTING = 16
 
 
 class OnnxModel:
-    def __init__(self, model: onnx.ModelProto) -> None:
+    def __init__(self, model: onnx.ModelProto, data_files: Sequence[Path] = ()) -> None:
+        self.data_files = data_files
         self._model, self._flat, self.ports = model, flatten(model), ports_of(model.graph)
 
     def to_graph(self, binding: Binding) -> Graph:
@@ -72,7 +73,7 @@ class OnnxModel:
 
 
 def read(path: Path) -> OnnxModel:
-    return OnnxModel(read_model(path))
+    return OnnxModel(*read_model(path))
 
 
 class _Walk:

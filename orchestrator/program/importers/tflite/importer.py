@@ -40,6 +40,8 @@ _UNPACKING = ("DEQUANTIZE", "DENSIFY")
 
 
 class TfliteModel:
+    data_files = ()
+
     def __init__(self, content: bytes, network: Network) -> None:
         self._content, self._network = content, network
         inputs, outputs = (
