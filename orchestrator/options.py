@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from enum import StrEnum
+from math import ceil
 from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, WithJsonSchema
@@ -21,7 +23,11 @@ MAX_TILE_STEPS = 4096
 MAX_TILE_SUMS = 256
 """The most accumulators in a tile: eight times the registers of any CPU. It bounds the code's
 size, since each accumulator gets its own copy of the activation."""
-_TILE_PATTERN = r"^\s*(\d{1,9})\s*:\s*(\d{1,9})\s*:\s*(\d{1,9})\s*(\*\s*vectwidth\s*)?$"
+MOST_REGISTERS = 32
+"""No target has more vector registers."""
+_MAX_TILE_COLUMNS = 4096
+_XLA_TILE = r"^\s*(\d{1,9})\s*:\s*(\d{1,9})\s*:\s*(\d{1,9})\s*(\*\s*vectwidth\s*)?$"
+_TABLE_TILE = r"^\s*(\d{1,9})\s*[xX\u00d7]\s*(\d{1,9})\s*(?:[kK](\d{1,9})\s*)?(tuned\s*)?$"
 
 
 class Visibility(StrEnum):
@@ -32,6 +38,8 @@ class Visibility(StrEnum):
 
 
 class TileSize(NamedTuple):
+    """A tile in XLA's notation, whose width follows the target's vectors."""
+
     rows: int
     k_steps: int
     vectors: int
@@ -39,17 +47,66 @@ class TileSize(NamedTuple):
     def __str__(self) -> str:
         return f"{self.rows}:{self.k_steps}:{self.vectors}*vectwidth"
 
+    @property
+    def in_columns(self) -> "TileShape":
+        """What was meant by those who took N for columns, as it is in the tables."""
+        return TileShape(self.rows, self.vectors, self.k_steps)
 
-def _parse_tile_size(value: object) -> TileSize:
-    match = re.match(_TILE_PATTERN, str(value))
+
+@dataclass(frozen=True)
+class TileShape:
+    """A tile as the tables show it, in elements."""
+
+    rows: int
+    columns: int
+    k_steps: int | None
+    """The terms of K in one iteration. None leaves them to the planner."""
+
+    def __str__(self) -> str:
+        return f"{self.rows}x{self.columns}" + (f" k{self.k_steps}" if self.k_steps else "")
+
+    def matches(self, shown: str) -> bool:
+        return str(self) in (shown, shown.partition(" ")[0])
+
+    def within_limits(self, lanes: int) -> "TileShape":
+        """Cut down to what XLA's notation allows, which bounds the size of the code."""
+        vectors = min(ceil(self.columns / lanes), MAX_FACTOR, MAX_TILE_SUMS // self.rows)
+        most_steps = min(MAX_FACTOR, MAX_TILE_STEPS // (self.rows * vectors))
+        k_steps = self.k_steps and min(self.k_steps, most_steps)
+        return TileShape(self.rows, min(self.columns, vectors * lanes), k_steps)
+
+
+def _parse_tile_size(value: object) -> TileSize | TileShape:
+    if match := re.match(_TABLE_TILE, str(value)):
+        return TileShape(
+            parse_integer(match[1], 1, MAX_FACTOR),
+            parse_integer(match[2], 1, _MAX_TILE_COLUMNS),
+            parse_integer(match[3], 1, MAX_TILE_STEPS) if match[3] else None,
+        )
+    match = re.match(_XLA_TILE, str(value))
     if not match:
-        raise expected("M:K:N*vectwidth", value, "write it like 4:8:2*vectwidth")
+        raise expected(
+            "a tile as the tables show it, or M:K:N*vectwidth",
+            value,
+            "4x16 k8 is 4 rows by 16 columns with 8 steps of K; 4:8:2*vectwidth is 2 vectors wide",
+        )
     tile = TileSize(*(parse_integer(part, 1, MAX_FACTOR) for part in match.groups()[:3]))
     if tile.rows * tile.k_steps * tile.vectors > MAX_TILE_STEPS:
         raise expected(f"M*K*N of at most {MAX_TILE_STEPS}", value, "choose a smaller tile")
     if tile.rows * tile.vectors > MAX_TILE_SUMS:
         raise expected(f"M*N of at most {MAX_TILE_SUMS}", value, "choose a smaller tile")
     return tile
+
+
+def _parse_factor(value: object) -> int:
+    if any(re.match(each, str(value)) for each in (_TABLE_TILE, _XLA_TILE, r"k\d+$")):
+        raise expected(
+            "one number",
+            value,
+            "the tile 4x16 k8 has 4 rows and 8 steps of K; a gemm takes a whole tile as "
+            "gemm_tile_size",
+        )
+    return parse_integer(value, 1, MAX_FACTOR)
 
 
 def _parse_width(value: object) -> int:
@@ -61,19 +118,20 @@ def _parse_width(value: object) -> int:
 
 
 _Tile = Annotated[
-    TileSize | None,
+    TileSize | TileShape | None,
     PlainValidator(_parse_tile_size),
     PlainSerializer(str, when_used="unless-none"),
-    WithJsonSchema({"type": "string", "pattern": _TILE_PATTERN}),
+    WithJsonSchema({"type": "string", "pattern": f"{_TABLE_TILE}|{_XLA_TILE}"}),
 ]
 _Width = Annotated[int | None, BeforeValidator(_parse_width)]
-_Factor = Annotated[int | None, integer(1, MAX_FACTOR)]
+_Factor = Annotated[int | None, BeforeValidator(_parse_factor)]
 
 
 class Options(Settings):
     optimize_for_size: Switch = Field(False, description="Smallest code.")
     gemm_tile_size: _Tile = Field(
-        None, description="M:K:N*vectwidth: rows, K steps and vectors in a register tile."
+        None,
+        description="The register tile as the tables show it, such as 4x16 k8, or M:K:N*vectwidth.",
     )
     gemv_tiling_factor: _Factor = Field(
         None, description="Rows (row layout) or columns (col layout) in a GEMV tile."
@@ -107,7 +165,7 @@ class Options(Settings):
                 "min_vectorization_width",
             )
         tile, factor = self.gemm_tile_size, self.k_tiling_factor
-        if tile and factor and tile.k_steps != factor:
+        if tile and factor and tile.k_steps not in (factor, None):
             yield Mistake(
                 f"k_tiling_factor {factor} contradicts the K of gemm_tile_size {tile}",
                 "make them equal, or leave k_tiling_factor out",

@@ -39,8 +39,7 @@ class Constraints:
     min_width: int | None = None
     rows: int | None = None
     k_steps: int | None = None
-    vectors: int | None = None
-    """In one row of a tile."""
+    columns: int | None = None
     only_gebp: bool = False
     keeps_axes: bool = False
     """M and N may not change places."""

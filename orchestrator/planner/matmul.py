@@ -1,10 +1,10 @@
 """Lists the plans for a matmul: each orientation, each layout of a packed B, each strategy."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from orchestrator.ir.matmul import Matmul
-from orchestrator.options import Options
+from orchestrator.options import Options, TileShape, TileSize
 from orchestrator.planner import int8
 from orchestrator.planner.blocking import blocked
 from orchestrator.planner.constraints import Constraints, Flags, stack_limit
@@ -30,14 +30,14 @@ _STRATEGIES: Sequence[_Strategy] = (
 
 def plan_matmul(matmul: Matmul, options: Options, facts: CpuFacts) -> MatmulPlan:
     """The first of `ranked_plans`."""
-    candidates = _candidates(*_constrained(matmul, options, facts), options)
+    candidates = _allowed_plans(matmul, options, facts)
     cheapest = min(candidates, key=price_with_copies)
     return _completed(cheapest, matmul, options, facts)
 
 
 def ranked_plans(matmul: Matmul, options: Options, facts: CpuFacts) -> list[MatmulPlan]:
     """A plan for every main tile that was priced, each with its cheapest edges; cheapest first."""
-    candidates = _candidates(*_constrained(matmul, options, facts), options)
+    candidates = _allowed_plans(matmul, options, facts)
     ranked = sorted(candidates, key=price_with_copies)
     return [_completed(plan, matmul, options, facts) for plan in dict.fromkeys(ranked)]
 
@@ -47,6 +47,17 @@ def _completed(plan: MatmulPlan, original: Matmul, options: Options, facts: CpuF
     width = vector_width(original.accumulator, options, facts)
     copy_width = 1 if options.optimize_for_size else width
     return replace(plan, flags=Flags.of(options), packing=packing_for(original, plan, copy_width))
+
+
+def _allowed_plans(matmul: Matmul, options: Options, facts: CpuFacts) -> Iterable[MatmulPlan]:
+    """A tile that was copied from the tables may be of any strategy and orientation, so it is
+    first looked for among the planner's own. Any other tile is a plain GEBP."""
+    if isinstance(tile := options.gemm_tile_size, TileShape):
+        unforced = options.model_copy(update={"gemm_tile_size": None})
+        plans = _allowed_plans(matmul, unforced, facts)
+        if matching := [plan for plan in plans if tile.matches(plan.tile_shape)]:
+            return matching
+    return _candidates(*_constrained(matmul, options, facts), options)
 
 
 def _candidates(matmul: Matmul, constraints: Constraints, options: Options) -> Iterator[MatmulPlan]:
@@ -85,9 +96,12 @@ def _constrained(matmul: Matmul, options: Options, facts: CpuFacts) -> tuple[Mat
         keeps_order=options.bit_exact,
     )
     if tile := options.gemm_tile_size:
-        constraints = replace(
-            constraints, rows=tile.rows, k_steps=tile.k_steps, vectors=tile.vectors
-        )
+        if isinstance(tile, TileSize):
+            shape = TileShape(tile.rows, tile.vectors * width, tile.k_steps)
+        else:
+            shape = tile.within_limits(width)
+        k_steps = shape.k_steps or constraints.k_steps
+        constraints = replace(constraints, rows=shape.rows, columns=shape.columns, k_steps=k_steps)
     if tile or options.force_tiled_gemm:
         return matmul, replace(constraints, only_gebp=True, keeps_axes=True, keeps_order=True)
     if options.gemv_tiling_factor and 1 in (matmul.m, matmul.n) and not matmul.window:

@@ -132,8 +132,8 @@ def _interleaved_rows(matmul: Matmul, columns: int, constraints: Constraints) ->
 def _column_cuts(matmul: Matmul, constraints: Constraints) -> Iterator[list[Span]]:
     """The ways to cut N into strips for GEBP."""
     n, width = matmul.n, constraints.width
-    if constraints.vectors:
-        yield cut(n, constraints.vectors * width)
+    if constraints.columns:
+        yield cut(n, constraints.columns)
         return
     for vectors in range(1, min(ceil(n / width), _MOST_VECTORS_IN_A_ROW) + 1):
         row = outer_rows(matmul, vectors * width, constraints)[0]
@@ -167,8 +167,8 @@ def _fewest_strips(matmul: Matmul, constraints: Constraints) -> list[Span]:
     n, least = matmul.n, constraints.min_width or 1
     # Computing some of C twice is harmless unless the old C is an input.
     may_overlap = not any(addend.may_be_c for addend in matmul.addends)
-    if constraints.vectors:
-        size = constraints.vectors * constraints.width
+    if constraints.columns:
+        size = constraints.columns
     else:
         size = constraints.width if matmul.b.n == 1 and matmul.c.n == 1 else least
         # Narrower vectors, until no remainder loop is needed.

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from orchestrator import names
 from orchestrator.fields import Mistake
-from orchestrator.options import XLA_SPELLINGS, Options
+from orchestrator.options import MOST_REGISTERS, XLA_SPELLINGS, Options, TileSize
 from orchestrator.recipe.collisions import Namespace
 from orchestrator.source.entry import Entry
 
@@ -44,6 +44,12 @@ def read_options(entry: Entry) -> Options:
         else:
             spelled[name] = field
             options = options.overridden_by(option)
+    tile = options.gemm_tile_size
+    if isinstance(tile, TileSize) and tile.rows * tile.vectors > MOST_REGISTERS:
+        spelled["gemm_tile_size"].note(
+            f"N counts whole vectors, so {tile} needs {tile.rows * tile.vectors} registers, more "
+            f"than any target has; for {tile.vectors} columns, write {tile.in_columns}"
+        )
     for mistake in options.mistakes():
         spelled.get(mistake.key or "", entry).complain(Mistake(str(mistake), mistake.suggestion))
     return options

@@ -82,6 +82,35 @@ def test_a_given_tile_binds_the_planner(small):
     assert plan("aarch64-neon", SHAPES["gebp"], **options).tile_shape == "5x8 k3"
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [
+        *SHAPES.values(),
+        {"m": 40, "n": 5, "k": 24, "trans_a": True},
+        {"m": 8, "n": 16, "k": 64, "dtype": "i8", "packed_b": True},
+    ],
+    ids=[*SHAPES, "transposed", "i8"],
+)
+def test_a_tile_from_the_tables_gives_the_plan_that_had_it(keys):
+    chosen = plan("x86_64-avx2", keys)
+    for written in (chosen.tile_shape, chosen.tile_shape.split()[0], f"{chosen.tile_shape} tuned"):
+        assert plan("x86_64-avx2", keys, gemm_tile_size=written) == chosen
+
+
+@pytest.mark.parametrize("small", [False, True])
+@pytest.mark.parametrize("name", ["x86_64-avx2", "aarch64-neon"])
+def test_a_tile_in_columns_is_the_same_on_every_target(name, small):
+    keys, options = SHAPES["gebp"], {"optimize_for_size": small}
+    assert plan(name, keys, gemm_tile_size="5x13 k3", **options).tile_shape == "5x13 k3"
+    with_factor = plan(name, keys, gemm_tile_size="5x13", k_tiling_factor=7, **options)
+    assert with_factor.tile_shape == "5x13 k7"
+
+
+def test_a_tile_in_columns_has_the_limits_of_one_in_vectors():
+    huge = plan("x86_64-avx2", SHAPES["blocked"], gemm_tile_size="64x1024 k1024")
+    assert huge.tile_shape == "64x32 k16"
+
+
 def test_the_options_for_gemm_leave_a_gemv_alone():
     keys = {"op": "gemv", "m": 64, "k": 64}
     options = {"gemm_tile_size": "5:3:2", "force_tiled_gemm": True}

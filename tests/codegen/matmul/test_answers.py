@@ -54,6 +54,15 @@ def test_both_sides_of_the_tile_s_edges(tmp_path, runnable_target):
     assert [kernel.name for kernel in verified.kernels if kernel.inner_loop_spills] == []
 
 
+def test_a_given_tile_whose_columns_fill_no_whole_vectors(tmp_path, runnable_target):
+    cases = [
+        (gemm(m=9, n=n, k=7, beta=beta), Options(gemm_tile_size="2x5 k3", optimize_for_size=small))
+        for n, beta in ((23, 0), (23, 1), ("runtime", 0))
+        for small in (False, True)
+    ]
+    assert {kernel.tile for kernel in run(tmp_path, runnable_target, cases).kernels} == {"2x5 k3"}
+
+
 @pytest.mark.parametrize("target_name", ["x86_64-avx2", "x86_64-avx512"])
 def test_rows_that_take_their_elements_by_shuffles(tmp_path, needs_cpu, target_name):
     needs_cpu(target_name)
