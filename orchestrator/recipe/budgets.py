@@ -27,6 +27,8 @@ class Budget(Settings):
     builds: Annotated[tuple[str, ...], BeforeValidator(_parse_globs)] = Field(
         ("*",), description="Globs over recipe/target/option set; default: every build."
     )
+    flash_bytes: _Bytes = Field(None, description="The library's code and constants together.")
+    ram_bytes: _Bytes = Field(None, description="The largest stack, scratch and state together.")
     code_size_bytes: _Bytes = Field(None, description="The library's code.")
     constant_bytes: _Bytes = Field(None, description="The library's read-only data.")
     stack_bytes: _Bytes = Field(None, description="The stack of each kernel and program.")
@@ -58,7 +60,7 @@ def read_budgets(
         if not (budget := item.validate(Budget, item.known(Budget.model_fields, _EXAMPLE))):
             continue
         if item.is_empty or (item.is_mapping and item.mapping(_EXAMPLE).keys() <= {"builds"}):
-            item.complain(Mistake("expected at least one limit", f"add {' or '.join(LIMITS)}"))
+            item.complain(Mistake("expected at least one limit", f"add one of {', '.join(LIMITS)}"))
         if listed_ids:
             for glob in budget.builds:
                 _check_glob(item, glob, listed_ids, addable_ids)

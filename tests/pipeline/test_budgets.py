@@ -21,11 +21,30 @@ def test_each_figure_may_reach_its_budget_but_not_pass_it(tmp_path):
     [program] = made.programs
     figures = {"code_size_bytes": made.code_size_bytes, "constant_bytes": made.constant_bytes}
     figures |= {"stack_bytes": program.stack_bytes, "scratch_bytes": program.scratch_bytes}
+    figures["flash_bytes"] = made.code_size_bytes + made.constant_bytes
+    figures["ram_bytes"] = program.stack_bytes + program.scratch_bytes
     assert apply_budget(made, figures) == made
     for key, size in figures.items():
         error = apply_budget(made, figures | {key: size - 3}).error
         assert error.startswith(key)
-        assert error.endswith(f"is {size}, which is 3 over the budget of {size - 3}")
+        assert f"is {size}, which is 3 over the budget of {size - 3}" in error
+    parts = f"(code {made.code_size_bytes} + constants {made.constant_bytes})"
+    assert apply_budget(made, {"flash_bytes": 0}).error.endswith(parts)
+
+    sizes = [(100, 20, 0), (8, 300, 64)]
+    keys = ("stack_bytes", "scratch_bytes", "state_bytes")
+    programs = [
+        program.model_copy(
+            update=dict(zip(keys, own, strict=True), symbol=f"p{i}", weights_bytes=9)
+        )
+        for i, own in enumerate(sizes)
+    ]
+    assert apply_budget(
+        made.model_copy(update={"programs": programs}), {"ram_bytes": 400}
+    ).error == (
+        "ram_bytes of libdemo.a is 464, which is 64 over the budget of 400 "
+        "(stack 100 + scratch 300 + state 64)"
+    )
 
 
 def test_the_tightest_matching_budget_holds(tmp_path):
@@ -78,14 +97,15 @@ def test_a_bad_budget_is_one_mistake(tmp_path, budget):
 
 
 @pytest.mark.slow
-def test_no_later_command_lets_a_build_over_its_budget_pass(tmp_path):
+@pytest.mark.parametrize("key", ["code_size_bytes", "flash_bytes"])
+def test_no_later_command_lets_a_build_over_its_budget_pass(tmp_path, key):
     def orch(*arguments):
         return run_orch(*arguments, cwd=tmp_path)
 
     build = ("build", "demo.yaml", "--all-targets", "--json")
     write(tmp_path, "[]")
     assert orch(*build).returncode == 0
-    write(tmp_path, '{builds: "*/aarch64*/*", code_size_bytes: 1}')
+    write(tmp_path, f'{{builds: "*/aarch64*/*", {key}: 1}}')
     assert "over the budget" in orch("package", "--recipe", "demo.yaml").stderr
     for run in (orch(*build), orch(*build), orch("verify"), orch("package")):
         assert run.returncode == 1
