@@ -8,6 +8,7 @@ from orchestrator.agreement import disagreements
 from orchestrator.errors import OrchError
 from orchestrator.manifest import Manifest, Status, dump_builds
 from orchestrator.report.actions import escape_commands_in_json
+from orchestrator.report.forced_tiles import warn_of_tiles
 from orchestrator.report.tables import print_builds
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ def report_outcome(
         print(escape_commands_in_json(dump_builds(manifests)))
     else:
         print_builds(manifests, summary=summary)
+    warn_of_tiles(manifests)
     accepted = {Status.PASSED} if require_verified else {Status.PASSED, Status.NOT_RUN}
     problems = []
     rejected = [m for m in manifests if m.error or m.verification.status not in accepted]

@@ -282,6 +282,11 @@ class Manifest(Record):
         return self.id.partition("/")[0]
 
     @property
+    def target_name(self) -> str:
+        """As in the id, so that of a variant is `target:variant`."""
+        return self.id.split("/")[1]
+
+    @property
     def option_set(self) -> str:
         return self.id.rpartition("/")[2]
 

@@ -17,9 +17,9 @@ from orchestrator.bench.results import (
     ProgramTiming,
     Results,
 )
+from orchestrator.report.cells import marked_tile, tuned_count
 from orchestrator.report.console import literal, stderr, stdout
 from orchestrator.report.grid import Cell, Column, Grid, number_columns, text_columns
-from orchestrator.report.tables import marked_tile, tuned_count
 
 _Timing = KernelTiming | ProgramTiming
 _Build = TypeVar("_Build", BuildTiming, BuildCount)

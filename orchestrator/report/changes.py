@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
 
 from rich.text import Text
 
 from orchestrator.manifest import Manifest
-from orchestrator.report.console import counted, literal, stdout
-from orchestrator.report.grid import Cell, Grid, number_columns, text_columns
+from orchestrator.report.console import counted, literal, paragraphs, stdout
+from orchestrator.report.grid import Cell, Grid, fitting_grids, number_columns, text_columns
 from orchestrator.report.meaning import function_differences, library_differences
 
 _KEYS = {
@@ -71,10 +73,10 @@ def compare(baseline: Sequence[Manifest], current: Sequence[Manifest]) -> list[C
 def _compare_builds(name: str, old: Manifest | None, new: Manifest | None) -> Iterator[Change]:
     if new is None:
         yield from _compare(name, WHOLE_LIBRARY, old, None)
-    elif not new.files:
+    elif not new.functions:
         # A build that did not compile has sizes of zero, which must not show as a saving.
         yield Change(name, WHOLE_LIBRARY, "not built", _deltas(None, None))
-    elif old is None or not old.files:
+    elif old is None or not old.functions:
         yield from _compare(name, WHOLE_LIBRARY, None, new)
     else:
         yield from _compare_contents(old, new)
@@ -122,28 +124,34 @@ def _metric(subject: object, key: str) -> int | None:
 def summarize(changes: Sequence[Change]) -> str:
     if not changes:
         return "No changes from the baseline."
-    return f"{counted(len({change.build for change in changes}), 'build')} changed."
+    return (
+        f"{counted(len({change.build for change in changes}), 'build')} changed since the baseline."
+    )
 
 
-def print_changes(changes: Sequence[Change]) -> None:
-    by_build: dict[str, list[Change]] = {}
-    for change in changes:
-        by_build.setdefault(change.build, []).append(change)
-    stdout.print()
+def print_changes(changes: Sequence[Change], remarks: Sequence[str] = ()) -> None:
+    """`remarks` say what the baseline is."""
+    stdout.print(summarize(changes), style="bold")
+    stdout.print(paragraphs("".join(f"{each}\n" for each in remarks)))
     if statements := [change.statement for change in changes if change.differences]:
         stdout.print(NEW_MEANING, style="bold")
         # A tensor's name may contain a newline.
         lines = [f"  {' '.join(statement.split())}" for statement in statements]
-        stdout.print(literal("\n".join(lines)), end="\n\n")
-    for build, own in by_build.items():
-        shown = [i for i in range(len(HEADINGS)) if any(str(c.deltas[i]) != "-" for c in own)]
-        columns = [*text_columns("name", "change"), *number_columns(*(HEADINGS[i] for i in shown))]
-        rows: list[list[Cell]] = [
-            [change.subject, change.kind, *(_cell(change.deltas[i]) for i in shown)]
-            for change in own
-        ]
-        Grid(f"{build} against the baseline", columns, rows).print()
-    stdout.print(summarize(changes), style="bold")
+        stdout.print(paragraphs("\n".join(lines)), end="\n\n")
+    if changes:
+        # The code, and each other metric that has moved.
+        moved = [i for i in range(1, len(HEADINGS)) if any(c.deltas[i].growth for c in changes)]
+        for grid in fitting_grids(partial(_grid, changes), [0, *moved]):
+            grid.print()
+
+
+def _grid(changes: Sequence[Change], shown: Sequence[int]) -> Grid:
+    columns = [*text_columns("name", "change"), *number_columns(*(HEADINGS[i] for i in shown))]
+    rows: list[list[Cell]] = []
+    for build, own in groupby(changes, lambda change: change.build):
+        rows.append([literal(build, "bold")])
+        rows += [[f"  {c.subject}", c.kind, *(_cell(c.deltas[i]) for i in shown)] for c in own]
+    return Grid("Changes against the baseline", columns, rows)
 
 
 def _cell(delta: Delta) -> Text:

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import textwrap
 
 from rich.console import Console
 from rich.text import Text
@@ -29,6 +30,20 @@ def literal(text: str, style: str = "", console: Console = stdout) -> Text:
     )
 
 
+def paragraphs(text: str, style: str = "", console: Console = stdout) -> Text:
+    """Like `literal`. On a terminal, long lines break between words, and never within a name."""
+    if not console.is_terminal:
+        return literal(text, style, console)
+    lines = []
+    for line in _visible(text).split("\n"):
+        indent = " " * (len(line) - len(line.lstrip()) + 2)
+        wrapper = textwrap.TextWrapper(
+            console.width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+        )
+        lines.append(wrapper.fill(line))
+    return literal("\n".join(lines), style, console)
+
+
 def print_error(message: object) -> None:
     stderr.print(Text.assemble(("error: ", "bold red"), literal(str(message), console=stderr)))
 
@@ -44,11 +59,17 @@ def annotate(error: Exception) -> None:
 
 
 def print_warning(message: str) -> None:
-    stderr.print(Text.assemble(("warning: ", "yellow"), literal(message, console=stderr)))
+    _print_labelled("warning:", "yellow", message)
 
 
 def print_note(message: str) -> None:
-    stderr.print(Text.assemble(("note: ", "cyan"), literal(message, console=stderr)))
+    _print_labelled("note:", "cyan", message)
+
+
+def _print_labelled(label: str, style: str, message: str) -> None:
+    text = paragraphs(f"{label} {message}", console=stderr)
+    text.stylize(style, 0, len(label))
+    stderr.print(text)
 
 
 def counted(number: int, noun: str) -> str:

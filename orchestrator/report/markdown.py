@@ -6,11 +6,22 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from orchestrator.manifest import KernelRecord, Manifest, Status
 from orchestrator.report import changes
+from orchestrator.report.cells import (
+    LIBRARY_SIZES,
+    largest,
+    library_sizes,
+    memory_cells,
+    memory_names,
+    registers,
+    tile,
+)
+from orchestrator.report.forced_tiles import tile_warnings
 from orchestrator.report.stale_plans import describe_stale_plan
-from orchestrator.report.tables import largest, memory_cells, memory_names, notes, registers, tile
+from orchestrator.report.tables import notes
 from orchestrator.report.verdicts import reasons, total
 
 # GitHub drops a summary of more than 1 MiB. Each section has its share, so none crowds out another.
+_REMARKS_BYTES = 20_000
 _SHORT_SECTION_BYTES = 100_000
 _LONG_SECTION_BYTES = 310_000
 _ROW_BYTES = 200
@@ -19,16 +30,24 @@ _LONGEST_TEXT = 2000
 _MARKUP = re.compile(r"[\\`*\[\]|!~#$@:]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.")
 
 
-def render(manifests: Sequence[Manifest], changed: Sequence[changes.Change] | None) -> str:
+def render(
+    manifests: Sequence[Manifest],
+    changed: Sequence[changes.Change] | None,
+    baseline_remarks: Sequence[str] = (),
+    summary: bool = False,
+) -> str:
     """The result is all ASCII, and so the same in any locale."""
     sections = [
         f"## orch\n\n{total(manifests).plain}\n",
-        _section("Failed or not run", _reasons(manifests), _SHORT_SECTION_BYTES),
+        _section("Against the baseline", _baseline(changed, baseline_remarks), _REMARKS_BYTES),
         _section(changes.NEW_MEANING, _meanings(changed or []), _SHORT_SECTION_BYTES),
+        _section("Changes", _changes(changed or []), _LONG_SECTION_BYTES),
+        _section("Failed or not run", _reasons(manifests), _SHORT_SECTION_BYTES),
         _section("Builds", _builds(manifests), _SHORT_SECTION_BYTES),
-        _section("Against the baseline", _changes(changed), _LONG_SECTION_BYTES),
-        _section("Kernels and programs", _functions(manifests), _LONG_SECTION_BYTES),
-        _section("Notes", _notes(manifests), _SHORT_SECTION_BYTES),
+        _section(
+            "Kernels and programs", _functions([] if summary else manifests), _LONG_SECTION_BYTES
+        ),
+        _section("Notes", _notes(manifests, summary), _SHORT_SECTION_BYTES),
     ]
     return "\n".join(filter(None, sections))
 
@@ -75,24 +94,26 @@ def _reasons(manifests: Sequence[Manifest]) -> Iterator[str]:
 
 
 def _builds(manifests: Sequence[Manifest]) -> Iterator[str]:
-    yield _head(["build", "version", "cpu", "verdict", "runner"], ["code", "constants"])
+    yield _head(["build", "version", "cpu", "verdict", "runner"], LIBRARY_SIZES)
     for build in manifests:
-        sizes = (build.code_size_bytes, build.constant_bytes) if build.files else ("-", "-")
         verdict = build.verification
         cpus = ", ".join(part.target.cpu for part in build.by_variant())
         names = (build.id, build.version, cpus)
-        yield _row(*names, verdict.status, verdict.runner or "-", *sizes)
+        yield _row(*names, verdict.status, verdict.runner or "-", *library_sizes(build))
 
 
 def _meanings(changed: Sequence[changes.Change]) -> Iterator[str]:
     return (f"- {_escape(each.statement)}" for each in changed if each.differences)
 
 
-def _changes(changed: Sequence[changes.Change] | None) -> Iterator[str]:
+def _baseline(changed: Sequence[changes.Change] | None, remarks: Sequence[str]) -> Iterator[str]:
     if changed is not None:
-        yield changes.summarize(changed)
+        yield from (f"- {_escape(each)}" for each in (changes.summarize(changed), *remarks))
+
+
+def _changes(changed: Sequence[changes.Change]) -> Iterator[str]:
     if changed:
-        yield "\n" + _head(["build", "name", "change"], changes.HEADINGS)
+        yield _head(["build", "name", "change"], changes.HEADINGS)
         # If the section may be cut short, the rows of whole libraries go first.
         if len(changed) * _ROW_BYTES > _LONG_SECTION_BYTES:
             changed = sorted(changed, key=lambda each: each.subject != changes.WHOLE_LIBRARY)
@@ -123,9 +144,9 @@ def _functions(manifests: Sequence[Manifest]) -> Iterator[str]:
             )
 
 
-def _notes(manifests: Sequence[Manifest]) -> Iterator[str]:
+def _notes(manifests: Sequence[Manifest], summary: bool) -> Iterator[str]:
     yield "- Sizes are in bytes; regs are the vector registers used, of those available."
-    for note in dict.fromkeys(note for build in manifests for note in notes(build)):
+    for note in (*tile_warnings(manifests), *notes(manifests, not summary)):
         yield f"- {_escape(note)}"
     for build in manifests:
         for each in build.stale_plans:

@@ -14,8 +14,11 @@ _SEMANTIC_OPTIONS = ("fast_math", "bit_exact")
 def library_differences(old: Manifest, new: Manifest) -> list[str]:
     """Changes to the target, which may need another CPU although its name is the same."""
 
+    # An earlier orch did not record all of them.
+    keys = {"triple", "cpu", "abi", "sve_vector_bits"} & old.target.model_fields_set
+
     def facts(build: Manifest) -> dict[str, object]:
-        target = build.target.model_dump(include={"triple", "cpu", "abi", "sve_vector_bits"})
+        target = build.target.model_dump(include=keys)
         target["features"] = ",".join(build.target.features) or None
         return target | {"variants": ",".join(each.name for each in build.variants) or None}
 
@@ -30,10 +33,19 @@ def function_differences(
     if before["op"] != after["op"]:
         return [f"op: {before['op']} -> {after['op']}"]
     differences = _differences(before, after)
-    if isinstance(old, ProgramRecord) and isinstance(new, ProgramRecord):
+    if (
+        isinstance(old, ProgramRecord)
+        and isinstance(new, ProgramRecord)
+        and records_sources(old_build)
+    ):
         changed = _changed_sources(old, new, old_build, new_build)
         differences += (f"other {part}" for part in changed)
     return differences
+
+
+def records_sources(build: Manifest) -> bool:
+    """What was read from a release's archive has no hashes of its steps, weights and models."""
+    return bool(build.files)
 
 
 def _facts(function: _Function) -> dict[str, object]:

@@ -7,7 +7,7 @@ from textwrap import indent
 from rich.text import Text
 
 from orchestrator.manifest import Manifest, Status
-from orchestrator.report.console import counted, literal, stdout
+from orchestrator.report.console import counted, literal, paragraphs, stdout
 
 _STYLES = {Status.PASSED: "green", Status.FAILED: "bold red", Status.NOT_RUN: "yellow"}
 
@@ -26,7 +26,7 @@ def print_reasons(manifests: Sequence[Manifest]) -> None:
         for text, ids in builds.items():
             for build_id in ids:
                 stdout.print(verdict(status), literal(build_id, "bold"))
-            stdout.print(literal(indent(text, "  ")), end="\n\n")
+            stdout.print(paragraphs(indent(text, "  ")), end="\n\n")
 
 
 def reasons(manifest: Manifest) -> str:

@@ -88,11 +88,11 @@ def test_a_baseline_needs_only_manifests(built, tmp_path, form):
 
 def test_a_figure_that_a_target_lacks_is_absent(built, capsys):
     absent = {"vector_registers_used": None, "spills": None, "inner_loop_spills": None}
-    kernel = changed(built[1].kernels[0], stack_bytes=None, **absent)
+    kernel = changed(built[1].kernels[0], stack_bytes=8, **absent)
     record = changed(built[1], kernels=[kernel])
     print_builds([record])
-    assert re.search(r"product .* - +- +- +4/32", capsys.readouterr().out)
-    assert f"| - | - | - | {kernel.code_size_bytes} |" in markdown.render([record], None)
+    assert re.search(r"product .* - +- +8 +4/32", capsys.readouterr().out)
+    assert f"| - | - | 8 | {kernel.code_size_bytes} |" in markdown.render([record], None)
 
 
 def commands(run):

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from orchestrator.manifest import Status, Verification
+from orchestrator.manifest import LookupRecord, Status, Verification
 from orchestrator.report import console
 from orchestrator.report.progress import progress
 from orchestrator.report.tables import print_builds
@@ -84,10 +84,64 @@ def test_a_narrow_window_loses_no_digit(make, show):
 def test_many_kernels_are_summarised_unless_all_are_asked_for(make, show):
     build = make(names=[f"sq_{n}" for n in range(300)])
     summary = show(build)
-    assert len(summary.splitlines()) < 25
+    assert len(summary.splitlines()) < 30
     assert "300/300" in summary
     assert "orch report --all" in summary
-    assert show(build, all_rows=True).count("sq_") == 300
+    assert show(build, all_rows=True).count("sq_") == 2 * 300
+
+
+def on_target(build, target):
+    return build.model_copy(update={"id": f"demo/{target}/{build.option_set}"})
+
+
+def closing_table(text):
+    return rows(text.partition("Across targets\n")[2].partition("regs: ")[0])
+
+
+def test_a_few_targets_stand_side_by_side(make, show):
+    builds = [
+        on_target(make(option_set, code_size_bytes=size), target)
+        for target, option_set, size in [("a", "speed", 900), ("a", "size", 90), ("b", "size", 70)]
+    ]
+    groups, _, _, speed, size, _ = closing_table(show(*builds))
+    assert groups == "a b"
+    assert speed == "mm speed 16/16 4/32 900 - - -"
+    assert size == "mm size 16/16 4/32 90 16/16 4/32 70"
+
+
+@pytest.mark.parametrize("width", [80, 120])
+@pytest.mark.parametrize("length", [2, 30, 75])
+def test_many_targets_stand_below_each_other_and_fit(make, show, width, length):
+    names = [letter * length for letter in "pqrstuv"]
+    builds = [on_target(make(names=names, code_size_bytes=n), f"cpu-{n}") for n in range(24)]
+    text = show(*builds, width=width)
+    assert max(map(len, text.splitlines())) <= width
+    table = closing_table(text)
+    assert [word for line in table for word in line.split() if word in names] == names
+    for n in range(24):
+        own = [line for line in table if line.startswith(f"cpu-{n} ")]
+        assert "".join(own).count(f" 16/16 4/32 {n}") == len(names)
+
+
+def test_a_large_sweep_is_one_entry_of_the_closing_table(make, show):
+    build = make(names=["mm", *(f"sq_{n}" for n in range(150))])
+    kernels = [k.model_copy(update={"code_size_bytes": n}) for n, k in enumerate(build.kernels)]
+    lookup = LookupRecord(symbol="demo_sq_find", kernels=[each.name for each in kernels[1:]])
+    table = closing_table(show(build.model_copy(update={"kernels": kernels, "lookups": [lookup]})))
+    assert table[3:5] == ["mm 16/16 4/32 0", "sq (150) 16/16 4/32 1-150"]
+
+
+def test_a_summary_is_the_end_of_the_report(make, show):
+    builds = [make(inner_loop_spills=0), make("size", inner_loop_spills=0).failed("it hangs")]
+    summary = show(*builds, summary=True)
+    assert summary.startswith("Builds\n")
+    assert show(*builds).endswith(summary)
+    assert rows(summary)[-3:] == ["it hangs", "", "2 builds, 2 kernels: 1 passed, 1 failed"]
+
+
+def test_a_build_s_row_has_its_flash_and_ram(make, show):
+    build = make(stack_bytes=40).model_copy(update={"code_size_bytes": 700, "constant_bytes": 21})
+    assert "demo/x86_64-avx2/speed 700 21 721 40 passed native" in rows(show(build))
 
 
 def test_reasons_are_whole_and_stay_text(make, show):
@@ -109,7 +163,7 @@ def test_each_failing_kernel_is_named(make, show):
 def test_a_build_that_was_never_compiled_has_no_figures(make, show):
     build = make(names=[]).model_copy(update={"files": {}}).failed("the compiler stopped")
     lines = rows(show(build))
-    assert "demo/x86_64-avx2/speed - - failed -" in lines
+    assert "demo/x86_64-avx2/speed - - - - failed -" in lines
     assert "the compiler stopped" in lines
 
 

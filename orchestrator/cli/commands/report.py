@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli.flags import one_of
+from orchestrator.cli import flags
 from orchestrator.errors import UsageError
 
 if TYPE_CHECKING:
     from orchestrator.manifest import Manifest
-    from orchestrator.report.changes import Change
 
 
 class OutputFormat(StrEnum):
@@ -26,36 +25,54 @@ def report(
     ] = Path("build"),
     output_format: Annotated[
         OutputFormat,
-        typer.Option("--format", help="json prints the manifests.", **one_of(OutputFormat)),
+        typer.Option("--format", help="json prints the manifests.", **flags.one_of(OutputFormat)),
     ] = OutputFormat.TABLE,
-    baseline: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Earlier builds; shows what grew and shrank since."),
+    baseline_paths: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--baseline",
+            metavar="PATH",
+            help="Earlier builds, a release's folder or an archive; shows what has changed since.",
+        ),
     ] = None,
     all_rows: Annotated[
         bool, typer.Option("--all", help="List every kernel, also of a recipe that has many.")
     ] = False,
+    summary: flags.Summary = False,
 ) -> None:
-    """Show the figures and verdicts of existing builds."""
-    from orchestrator.manifest import find_builds, read_each
-    from orchestrator.report.changes import compare
+    """Show the figures and verdicts of existing builds.
 
-    if baseline and output_format is OutputFormat.JSON:
+    --baseline can be repeated.
+    """
+    from orchestrator.manifest import dump_builds, find_builds, read_each
+    from orchestrator.report import markdown
+    from orchestrator.report.actions import escape_commands_in_json
+    from orchestrator.report.baseline import read_baseline
+    from orchestrator.report.changes import print_changes
+    from orchestrator.report.forced_tiles import warn_of_tiles
+    from orchestrator.report.tables import print_builds
+
+    if baseline_paths and output_format is OutputFormat.JSON:
         raise UsageError("--baseline needs --format table or markdown; json is the manifests alone")
+    if baseline_paths and root.is_file():
+        raise UsageError(f"{root} is not a folder of builds; give each archive its own --baseline")
     builds, broken = read_each(find_builds(root))
     manifests = [_failed_if_changed(folder, build) for folder, build in builds.items()]
     changes = None
-    if baseline:
-        earlier, broken_earlier = read_each(find_builds(baseline))
-        broken |= broken_earlier
-        # A build whose manifest is broken on one side must not show as added or removed.
-        unknown = {"/".join(folder.resolve().parts[-3:]) for folder in broken}
-        changes = compare(
-            [build for build in earlier.values() if build.id not in unknown],
-            [build for build in manifests if build.id not in unknown],
-        )
-    if manifests:
-        _print(manifests, changes, output_format, all_rows)
+    remarks: list[str] = []
+    if baseline_paths:
+        baseline = read_baseline(baseline_paths)
+        changes, remarks = baseline.compare(manifests, broken)
+        broken |= baseline.broken
+    if manifests and output_format is OutputFormat.JSON:
+        print(escape_commands_in_json(dump_builds(manifests)))
+    elif manifests and output_format is OutputFormat.MARKDOWN:
+        print(markdown.render(manifests, changes, remarks, summary))
+    elif manifests:
+        if changes is not None:
+            print_changes(changes, remarks)
+        print_builds(manifests, all_rows, summary)
+        warn_of_tiles(manifests)
     if broken:
         raise UsageError("\n".join(broken.values()))
 
@@ -67,25 +84,3 @@ def _failed_if_changed(folder: Path, build: "Manifest") -> "Manifest":
         reason = f"missing or changed since the build: {', '.join(changed)}; run `orch build`"
         return build.refuted(Verification(status=Status.FAILED, reason=reason))
     return build
-
-
-def _print(
-    manifests: list["Manifest"],
-    changes: "list[Change] | None",
-    output_format: OutputFormat,
-    all_rows: bool,
-) -> None:
-    from orchestrator.manifest import dump_builds
-    from orchestrator.report import markdown
-    from orchestrator.report.actions import escape_commands_in_json
-    from orchestrator.report.changes import print_changes
-    from orchestrator.report.tables import print_builds
-
-    if output_format is OutputFormat.JSON:
-        print(escape_commands_in_json(dump_builds(manifests)))
-    elif output_format is OutputFormat.MARKDOWN:
-        print(markdown.render(manifests, changes))
-    else:
-        print_builds(manifests, all_rows)
-        if changes is not None:
-            print_changes(changes)

@@ -19,6 +19,7 @@ def verify(
     run_with: flags.RunWith = None,
     require_verified: flags.RequireVerified = False,
     as_json: flags.Json = False,
+    summary: flags.Summary = False,
 ) -> None:
     """Check existing builds again; no recipe is needed."""
     from orchestrator.cli.outcome import gather, report_outcome
@@ -33,7 +34,7 @@ def verify(
     try:
         if builds:
             manifests = gather(run_verifications(builds, choice, jobs, print_note), len(builds))
-            report_outcome(manifests, as_json, require_verified)
+            report_outcome(manifests, as_json, require_verified, summary)
     except OrchError as error:
         if not broken:
             raise
