@@ -14,6 +14,18 @@ on:
         description: Runner labels in place of the targets' own, one [TARGET_GLOB=]LABELS on each line.
         type: string
         default: ""
+      skip:
+        description: Globs of the build ids to leave out, one on each line.
+        type: string
+        default: ""
+      check-tag:
+        description: On a tag, stop unless it is every recipe's version.
+        type: boolean
+        default: true
+      licenses:
+        description: Files for every archive, one on each line, in place of LICENSE and the like.
+        type: string
+        default: ""
       allow-unverified:
         description: Globs of the build ids that may be packaged without having run, one on each line.
         type: string
@@ -52,6 +64,7 @@ defaults:
 
 env:
   RECIPES: ${{ inputs.recipes }}
+  SKIP: ${{ inputs.skip }}
   ORCH_CACHE_DIR: orch.work/cache
 
 jobs:
@@ -83,11 +96,15 @@ jobs:
         id: plan
         env:
           RUNS_ON: ${{ inputs.runs-on }}
+          CHECK_TAG: ${{ inputs.check-tag }}
         run: |
           import os, subprocess, sys
           recipes = [line for line in os.environ["RECIPES"].splitlines() if line]
-          labels = [f"--runs-on={line}" for line in os.environ["RUNS_ON"].splitlines() if line]
-          plan = subprocess.run(["orch", "matrix", *labels, "--", *recipes], stdout=subprocess.PIPE)
+          flags = [f"--runs-on={line}" for line in os.environ["RUNS_ON"].splitlines() if line]
+          flags += [f"--skip={glob}" for glob in os.environ["SKIP"].split()]
+          if os.environ["GITHUB_REF_TYPE"] == "tag" and os.environ["CHECK_TAG"] == "true":
+              flags.append(f"--tag={os.environ['GITHUB_REF_NAME']}")
+          plan = subprocess.run(["orch", "matrix", *flags, "--", *recipes], stdout=subprocess.PIPE)
           if plan.returncode:
               sys.exit(plan.returncode)
           with open(os.environ["GITHUB_OUTPUT"], "ab") as output:
@@ -179,8 +196,12 @@ jobs:
         run: |
           import os, subprocess, sys
           recipes = [line for line in os.environ["RECIPES"].splitlines() if line]
-          flags = ["--all-targets", "--no-verify", "--out=orch.work/baseline"]
-          sys.exit(subprocess.call(["orch", "build", *flags, "--", *recipes]))
+          command = ["orch", "build", "--all-targets", "--no-verify", "--out=orch.work/baseline"]
+          skip = [f"--skip={glob}" for glob in os.environ["SKIP"].split()]
+          status = subprocess.call([*command, *skip, "--", *recipes])
+          if status == 2 and skip:  # A glob may name builds that only the pull request has.
+              status = subprocess.call([*command, "--", *recipes])
+          sys.exit(status)
       - uses: actions/upload-artifact@v7
         id: upload
         with:
@@ -230,23 +251,52 @@ jobs:
         with:
           name: ${{ inputs.name }}.baseline
           path: orch.work/baseline
+      # The newest release that has orch's index. This tag's own may exist already.
+      - name: Download the last release
+        id: last-release
+        if: github.ref_type == 'tag'
+        continue-on-error: true
+        timeout-minutes: 5
+        env:
+          GH_TOKEN: ${{ github.token }}
+          GH_REPO: ${{ github.repository }}
+        run: |
+          import json, os, subprocess
+          listing = ["list", "--exclude-drafts", "--exclude-pre-releases", "--json=tagName"]
+          for release in json.loads(subprocess.check_output(["gh", "release", *listing])):
+              download = ["gh", "release", "download", "--dir=orch.work/release"]
+              tag = release["tagName"]
+              if tag == os.environ["GITHUB_REF_NAME"]:
+                  continue
+              if subprocess.call([*download, "--pattern=release.json", "--", tag]) == 0:
+                  subprocess.check_call([*download, "--pattern=*.tar.gz", "--pattern=*.zip", "--", tag])
+                  os.rename("orch.work/release", "orch.work/baseline")
+                  print(f"The summary compares with {tag}.")
+                  break
       - name: Summarise
         id: summary
         run: |
           import os, subprocess, sys
           command = ["orch", "report", "orch.work/build", "--format=markdown"]
+          report = None
           if os.path.isdir("orch.work/baseline"):
-              command.append("--baseline=orch.work/baseline")
+              report = subprocess.run([*command, "--baseline=orch.work/baseline"], stdout=subprocess.PIPE)
+          if report is None or report.returncode:  # A baseline that cannot be read stops nothing.
+              report = subprocess.run(command, stdout=subprocess.PIPE)
           with open(os.environ["GITHUB_STEP_SUMMARY"], "ab") as summary:
-              sys.exit(subprocess.call(command, stdout=summary))
+              summary.write(report.stdout)
+          sys.exit(report.returncode)
       - name: Package
         id: package
         env:
           ALLOW_UNVERIFIED: ${{ inputs.allow-unverified }}
+          LICENSES: ${{ inputs.licenses }}
         run: |
           import os, subprocess, sys
           command = ["orch", "package", "orch.work/build", "--out=orch.work/dist"]
-          for flag, name in (("--recipe", "RECIPES"), ("--allow-unverified", "ALLOW_UNVERIFIED")):
+          command += [f"--skip={glob}" for glob in os.environ["SKIP"].split()]
+          lists = {"--recipe": "RECIPES", "--allow-unverified": "ALLOW_UNVERIFIED", "--license": "LICENSES"}
+          for flag, name in lists.items():
               command += [f"{flag}={line}" for line in os.environ[name].splitlines() if line]
           sys.exit(subprocess.call(command))
       - uses: actions/upload-artifact@v7

@@ -4,6 +4,7 @@ on:
   push:
     branches: [main]
   pull_request:
+  workflow_call:
 
 permissions:
   contents: read
@@ -62,7 +63,9 @@ jobs:
           --target x86_64-avx512 --target aarch64-sve256 --target riscv64-rvv
           --target riscv32-imc --target cortex-m4 --target cortex-m55
 
+  # A release builds them itself, without the cache.
   recipes:
+    if: github.ref_type != 'tag'
     uses: ./.github/workflows/build.yml
     with:
       cache: true

@@ -1,21 +1,66 @@
+# orch's own release. `orch init --github` writes the one for a project that uses orch.
 name: Release
 
 on:
   push:
     tags: ["v*"]
 
-permissions: {}
+permissions:
+  contents: read
 
 jobs:
+  version:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 5
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - name: Compare the tag with orch's version
+        id: version
+        shell: python
+        run: |
+          import os, runpy, sys
+          tag, file = os.environ["GITHUB_REF_NAME"], "orchestrator/__init__.py"
+          version = runpy.run_path(file)["__version__"]
+          if tag != f"v{version}":
+              sys.exit(f"The tag is {tag}, but {file} has version {version}.")
+
+  test:
+    needs: version
+    uses: ./.github/workflows/ci.yml
+
   build:
-    permissions:
-      contents: read
+    needs: test
     uses: ./.github/workflows/build.yml
     with:
       constraints: .github/constraints.txt
+      # The tag is orch's version. The starters have their own, which users' projects begin with.
+      check-tag: false
+
+  wheel:
+    needs: test
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - name: Build the wheel
+        id: wheel
+        run: python -m pip wheel --no-deps --wheel-dir dist .
+      - uses: actions/upload-artifact@v7
+        with:
+          name: wheel
+          path: dist/*.whl
+          if-no-files-found: error
+          overwrite: true
 
   publish:
-    needs: build
+    needs: [build, wheel]
     runs-on: ubuntu-24.04
     timeout-minutes: 10
     permissions:
@@ -23,44 +68,11 @@ jobs:
       id-token: write # to sign the attestations
       attestations: write # to store them
     steps:
-      - uses: actions/download-artifact@v8
+      - uses: actions/checkout@v7
         with:
-          name: ${{ needs.build.outputs.artifact }}
-          path: dist
-      - name: Check the archives
-        id: check
-        run: cd dist && sha256sum --check --strict SHA256SUMS
-      - name: Write the notes
-        id: notes
-        shell: python
-        run: |
-          import json, pathlib, re
-          lines = ["| archive | verification | runner |", "|---|---|---|"]
-          for build in json.loads(pathlib.Path("dist/release.json").read_bytes())["builds"]:
-              status, runner = build["verification"]["status"], build["verification"]["runner"]
-              runner = re.sub("[^A-Za-z0-9 -]", lambda m: f"&#{ord(m[0])};", runner or "none")
-              lines.append(f"| `{build['archive']}` | {status} | {runner} |")
-          pathlib.Path("notes.md").write_text("\n".join(lines) + "\n")
-      - uses: actions/attest@v4
+          sparse-checkout: .github/actions/publish
+          persist-credentials: false
+      - uses: ./.github/actions/publish
         with:
-          subject-checksums: dist/SHA256SUMS
-      - uses: actions/attest@v4
-        with:
-          subject-path: |
-            dist/SHA256SUMS
-            dist/release.json
-      # A tag that was made on the Releases page has its release already, with its own notes.
-      # A file that it has already is never replaced.
-      - name: Publish
-        id: publish
-        env:
-          GH_TOKEN: ${{ github.token }}
-          GH_REPO: ${{ github.repository }}
-        run: |
-          if before=$(gh release view --json body --jq .body -- "$GITHUB_REF_NAME"); then
-            printf '%s\n\n' "$before" | cat - notes.md >body.md
-            gh release upload -- "$GITHUB_REF_NAME" dist/*
-            gh release edit --notes-file body.md -- "$GITHUB_REF_NAME"
-          else
-            gh release create --verify-tag --notes-file notes.md -- "$GITHUB_REF_NAME" dist/*
-          fi
+          artifact: ${{ needs.build.outputs.artifact }}
+          extra-artifact: wheel

@@ -10,6 +10,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tarfile
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -17,10 +18,14 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.release.project import contents
+from orchestrator import __version__
+from tests.release.project import ARM, contents, succeed
 
 WORKFLOWS = Path(__file__).parents[2] / ".github/workflows"
 SETUP = "../actions/setup/action.yml"
+PUBLISH = "../actions/publish/action.yml"
+DEFAULTS = {"RECIPES": "my recipes\n", "CHECK_TAG": "true", "GITHUB_REF_TYPE": "branch"}
+DEFAULTS |= dict.fromkeys(("SKIP", "RUNS_ON", "ALLOW_UNVERIFIED", "LICENSES"), "")
 
 
 def jobs(workflow):
@@ -37,8 +42,9 @@ def replay(workflow, step_id, folder, shell=sys.executable, **variables):
     (script,) = [s["run"] for s in steps(workflow) if step_id in (s.get("id"), s.get("name"))]
     assert "${{" not in script, "GitHub would run other text than this test does"
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = os.environ | {"PATH": path, "RECIPES": "my recipes\n"} | variables
-    subprocess.run([shell, "-c", script], cwd=folder, env=environment, umask=0o077, check=True)
+    environment = os.environ | {"PATH": path} | DEFAULTS | variables
+    command = [shell, "-ec" if shell == "bash" else "-c", script]
+    subprocess.run(command, cwd=folder, env=environment, umask=0o077, check=True)
 
 
 @pytest.fixture
@@ -60,13 +66,14 @@ def test_rows_built_apart_give_the_archives_of_one_run(released, checkout, tmp_p
         job, arguments = checkout(row["name"]), [*row["args"], "--runner=embedded", "--jobs=1"]
         replay("build.yml", "build", job, ARGS=json.dumps(arguments), PYTHONHASHSEED=str(seed))
         shutil.copytree(job / "orch.work/build", gathering / "orch.work/build", dirs_exist_ok=True)
-    replay("build.yml", "package", gathering, ALLOW_UNVERIFIED="", TZ="Asia/Tokyo")
+    replay("build.yml", "package", gathering, TZ="Asia/Tokyo")
 
-    dist = (gathering / "orch.work/dist").rename(gathering / "dist")
+    dist = gathering / "orch.work/dist"
     assert contents(dist, "*.gz") == contents(released / "dist", "*.gz") != {}
-    replay("release.yml", "check", gathering, shell="bash")
-    replay("release.yml", "notes", gathering)
-    assert (gathering / "notes.md").read_text().count(".tar.gz` | passed | embedded |") == 4
+    replay(PUBLISH, "check", gathering, shell="bash")
+    replay(PUBLISH, "notes", gathering)
+    notes = (gathering / "orch.work/notes.md").read_text()
+    assert notes.count(".tar.gz` | passed | embedded |") == 4
 
 
 def test_a_job_installs_its_row_s_emulators(tmp_path):
@@ -159,15 +166,6 @@ def test_every_input_is_used():
     assert set(re.findall(r"\binputs\.([\w-]+)", text)) == set(declared)
 
 
-def test_a_runners_name_stays_text_in_the_notes(tmp_path):
-    build = {"archive": "a.zip", "verification": {"status": "passed", "runner": "[a](b)|\n# c"}}
-    (tmp_path / "dist").mkdir()
-    (tmp_path / "dist/release.json").write_text(json.dumps({"builds": [build]}))
-    replay("release.yml", "notes", tmp_path)
-    row = (tmp_path / "notes.md").read_text().splitlines()[-1]
-    assert row == "| `a.zip` | passed | &#91;a&#93;&#40;b&#41;&#124;&#10;&#35; c |"
-
-
 @pytest.mark.slow
 @pytest.mark.needs("bash", "python3")
 def test_a_runners_own_python_becomes_the_jobs(tmp_path):
@@ -177,30 +175,138 @@ def test_a_runners_own_python_becomes_the_jobs(tmp_path):
     assert str(tmp_path) in subprocess.check_output([python, "-m", "pip", "-V"], text=True)
 
 
-# A release is the file `body` and the folder `assets`.
-GH = """#!/usr/bin/env bash
-set -e
-case $2 in
-view) cat body ;;
-create) test ! -e body; cp "$5" body; mkdir assets; cp "${@:8}" assets ;;
-upload) test "$3" = --; mkdir -p assets; ln "${@:5}" assets ;;
-edit) cp "$4" body ;;
-esac
-"""
+def test_the_plan_stops_a_tag_that_is_not_the_version(checkout, tmp_path):
+    output = tmp_path / "output"
+    plan = partial(replay, "build.yml", "plan", checkout("plan"), GITHUB_OUTPUT=str(output))
+    with pytest.raises(subprocess.CalledProcessError):
+        plan(GITHUB_REF_TYPE="tag", GITHUB_REF_NAME="v1.3.0")
+    assert not output.exists()
+    plan(GITHUB_REF_TYPE="tag", GITHUB_REF_NAME="v1.3.0", CHECK_TAG="false")
+    assert output.exists()
+
+
+@pytest.mark.slow
+def test_skip_and_licenses_reach_every_job(released, checkout, tmp_path):
+    job, output = checkout("job"), tmp_path / "output"
+    run = partial(replay, "build.yml", folder=job, SKIP="*/aarch64-*/*\n*/size\n")
+    run("plan", GITHUB_OUTPUT=str(output), GITHUB_REF_TYPE="tag", GITHUB_REF_NAME="v1.2.0")
+    (row,) = json.loads(output.read_text().removeprefix("matrix="))["include"]
+    run("build", ARGS=json.dumps(row["args"]))
+    (job / "my terms").write_text("Use it.")
+    run("package", LICENSES="my terms\n")
+    (archive,) = job.glob("orch.work/dist/*.gz")
+    with tarfile.open(archive) as opened:
+        assert "demo-1.2.0-x86_64-sse2-speed/my terms" in opened.getnames()
+    run("Build the base branch")
+    assert len(list(job.glob("orch.work/baseline/**/manifest.json"))) == 1
+    run("Build the base branch", SKIP="*/only-in-the-pull-request/*")
+    assert len(list(job.glob("orch.work/baseline/**/manifest.json"))) == 4
+
+
+@pytest.fixture
+def github(tmp_path, monkeypatch):
+    """The folder in which the stand-in for `gh` keeps releases. See gh.py."""
+    (tmp_path / "bin").mkdir()
+    (gh := tmp_path / "bin/gh").write_text(
+        f'#!/bin/sh\nexec "{sys.executable}" "{Path(__file__).with_name("gh.py")}" "$@"\n'
+    )
+    gh.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{gh.parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("RELEASES", str(releases := tmp_path / "releases"))
+    releases.mkdir()
+    return releases
+
+
+@pytest.mark.slow
+def test_a_tag_s_summary_compares_with_the_last_release(released, checkout, github, tmp_path):
+    job, page = checkout("package"), tmp_path / "summary.md"
+    shutil.copytree(released / "build", job / "orch.work/build")
+
+    def summarise():
+        page.write_text("")
+        replay("build.yml", "summary", job, GITHUB_STEP_SUMMARY=str(page))
+        return page.read_text()
+
+    download = partial(replay, "build.yml", "last-release", job, GITHUB_REF_NAME="v1.2.0")
+    shutil.copytree(released / "dist", github / "v1.2.0/assets")
+    download()
+    first = summarise()
+    assert ("4 passed" in first, "baseline" in first) == (True, False)
+
+    (github / "v1.1.1/assets").mkdir(parents=True)
+    last = github / "v1.1.0/assets"
+    succeed("package", "--skip", ARM, "--out", last, cwd=released)
+    download()
+    assert f"| {ARM} | (library) | added |" in summarise()
+
+    for archive in job.glob("orch.work/baseline/*.gz"):
+        archive.write_bytes(b"cut short")
+    assert summarise() == first
+    [step] = [each for each in steps("build.yml") if each.get("id") == "last-release"]
+    assert step["continue-on-error"], "otherwise a failed download would stop the release"
+
+
+@pytest.fixture
+def dist(tmp_path):
+    (folder := tmp_path / "orch.work/dist").mkdir(parents=True)
+    return folder
+
+
+def test_the_notes_list_every_archive_and_a_runners_name_stays_text(dist, tmp_path):
+    build = {"archive": "a.zip", "verification": {"status": "passed", "runner": "[a](b)|\n# c"}}
+    universal = {"archive": "u.tar.gz", "verification": {"status": "not_run", "runner": None}}
+    (dist / "release.json").write_text(json.dumps({"builds": [build], "universal": [universal]}))
+    replay(PUBLISH, "notes", tmp_path)
+    assert (dist.parent / "notes.md").read_text().splitlines()[2:] == [
+        "| `a.zip` | passed | &#91;a&#93;&#40;b&#41;&#124;&#10;&#35; c |",
+        "| `u.tar.gz` | not_run | none |",
+    ]
 
 
 @pytest.mark.needs("bash")
-@pytest.mark.parametrize("written", [None, "My own $(notes)"])
-def test_a_release_is_published_whether_or_not_it_exists(tmp_path, written):
-    (tmp_path / "gh").write_text(GH)
-    (tmp_path / "gh").chmod(0o755)
-    (tmp_path / "dist").mkdir()
+@pytest.mark.parametrize(
+    ("tag", "written"), [("v1.0", None), ("v1.0-rc1", None), ("v1.0", "My own $(notes)")]
+)
+def test_a_release_is_published_whether_or_not_it_exists(github, dist, tmp_path, tag, written):
     if written:
-        (tmp_path / "body").write_text(written)
-    variables = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "GITHUB_REF_NAME": "v1"}
-    (tmp_path / "notes.md").write_text("table")
-    (tmp_path / "dist/a.zip").write_text("archive")
-    replay("release.yml", "publish", tmp_path, "bash", SHELLOPTS="errexit", **variables)
-    assert (tmp_path / "assets/a.zip").read_text() == "archive"
-    lines = [line for line in (tmp_path / "body").read_text().splitlines() if line]
+        (github / tag / "assets").mkdir(parents=True)
+        (github / tag / "body").write_text(written)
+    (dist.parent / "notes.md").write_text("table")
+    (dist / "a.zip").write_text("archive")
+    replay(PUBLISH, "publish", tmp_path, "bash", GITHUB_REF_NAME=tag)
+    assert contents(github / tag / "assets") == {"a.zip": b"archive"}
+    lines = [line for line in (github / tag / "body").read_text().splitlines() if line]
     assert lines == [*filter(None, [written]), "table"]
+    assert (github / tag / "prerelease").exists() == tag.endswith("rc1")
+
+
+@pytest.mark.slow
+@pytest.mark.needs("bash")
+def test_orch_s_wheel_joins_the_archives_and_their_checksums(released, tmp_path):
+    source = tmp_path / "source"
+    left_out = shutil.ignore_patterns(".*", "build", "dist", "tests", "__pycache__")
+    shutil.copytree(WORKFLOWS.parents[1], source, ignore=left_out)
+    # To pip, 0 means that the flag --no-build-isolation is given.
+    replay("release.yml", "wheel", source, "bash", PIP_NO_INDEX="1", PIP_NO_BUILD_ISOLATION="0")
+    dist = shutil.copytree(released / "dist", tmp_path / "orch.work/dist")
+    (source / "dist").rename(tmp_path / "orch.work/extra")
+    replay(PUBLISH, "extra", tmp_path, "bash")
+    replay(PUBLISH, "check", tmp_path, "bash")
+    assert f"  orch-{__version__}-py3-none-any.whl\n" in (dist / "SHA256SUMS").read_text()
+    with pytest.raises(subprocess.CalledProcessError):
+        replay(PUBLISH, "extra", tmp_path, "bash")
+
+
+def test_orch_s_tag_must_be_its_version():
+    check = partial(replay, "release.yml", "version", WORKFLOWS.parents[1])
+    check(GITHUB_REF_NAME=f"v{__version__}")
+    with pytest.raises(subprocess.CalledProcessError):
+        check(GITHUB_REF_NAME=f"v{__version__}1")
+
+
+def test_orch_builds_and_publishes_nothing_before_its_tests_pass():
+    release = jobs("release.yml")
+    assert release["test"] == {"needs": "version", "uses": "./.github/workflows/ci.yml"}
+    assert release["build"]["needs"] == release["wheel"]["needs"] == "test"
+    assert release["publish"]["needs"] == ["build", "wheel"]
+    assert not any("if" in job for job in release.values())

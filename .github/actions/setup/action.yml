@@ -43,7 +43,8 @@ runs:
         flags = [f"--constraint={file}" for file in (pins, os.environ["CONSTRAINTS"]) if file]
         source = pathlib.Path(os.environ["GITHUB_ACTION_PATH"], "../../..").resolve()
         pip = [sys.executable, "-m", "pip"]
-        sys.exit(subprocess.call([*pip, "install", "--quiet", *flags, f"{source}[onnx,wasm]"]))
+        wanted = f"{source}[onnx,tflite,wasm]"
+        sys.exit(subprocess.call([*pip, "install", "--quiet", *flags, wanted]))
     - id: record
       shell: python
       run: |
