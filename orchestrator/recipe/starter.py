@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,18 +35,24 @@ def write_starters(
     """
     folder = project / DEFAULT_FOLDER
     starters, warning = _for_model(model, folder) if model else (_examples(), None)
+    for path, is_new in write_new(folder, starters):
+        yield path, is_new, warning if is_new else None
+
+
+def write_new(folder: Path, files: Mapping[str, bytes]) -> Iterator[tuple[Path, bool]]:
+    """Writes the YAML files that `folder` lacks. Yields each path, and whether it was written."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except (FileExistsError, NotADirectoryError):
         raise UsageError(f"cannot make the folder {folder}: a file is in the way") from None
-    for name, content in starters.items():
+    for name, content in files.items():
         path = folder / name
-        # If demo.yml exists, writing demo.yaml would make two recipes of the same name.
+        # If demo.yml exists, writing demo.yaml would make two files of the same name.
         present = [twin for twin in map(path.with_suffix, SUFFIXES) if twin.exists()]
         if present:
-            yield present[0], False, None
+            yield present[0], False
         else:
-            yield path, _create(path, content), warning
+            yield path, _create(path, content)
 
 
 def _examples() -> dict[str, bytes]:
@@ -67,7 +73,7 @@ def _create(path: Path, content: bytes) -> bool:
         with file:
             file.write(content)
     except BaseException:
-        # The next run would keep half a recipe as the user's own.
+        # The next run would keep half a file as the user's own.
         path.unlink()
         raise
     return True

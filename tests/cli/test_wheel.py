@@ -25,7 +25,8 @@ def test_an_installed_wheel_builds_the_starter_recipes(tmp_path):
 
     catalog = run(sys.executable, "-c", "from orchestrator.resources import *; print(TARGETS)")
     assert Path(catalog.strip()).is_relative_to(site)
-    run(site / "bin/orch", "init")
+    run(site / "bin/orch", "init", "--github")
+    assert len(list(project.glob(".github/workflows/*.yml"))) == 2
     builds = json.loads(run(site / "bin/orch", "build", "--all-targets", "--json"))["builds"]
     verdicts = {(each["target"]["name"], each["verification"]["status"]) for each in builds}
     assert {status for _, status in verdicts} == {"passed"}, verdicts
