@@ -36,11 +36,14 @@ class Baseline:
 
     def compare(
         self, current: Sequence[Manifest], broken_now: Iterable[Path]
-    ) -> tuple[list[Change], list[str]]:
+    ) -> tuple[list[Change] | None, list[str]]:
         """The changes, and sentences that say what was and was not compared.
 
-        A build that is unknown on one side must not show as added or removed.
+        A build that is unknown on one side must not show as added or removed. If none of the
+        baseline could be read, the changes are None.
         """
+        if not self.builds:
+            return None, []
         by_recipe = grouped(self.builds, lambda build: build.recipe_name)
         versions = {
             recipe: sorted({each.version for each in builds}, key=_version_order)

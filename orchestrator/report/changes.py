@@ -1,5 +1,6 @@
 """Compares builds with a baseline: what changed in meaning, what grew and what shrank."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -133,7 +134,7 @@ def print_changes(changes: Sequence[Change], remarks: Sequence[str] = ()) -> Non
     """`remarks` say what the baseline is."""
     stdout.print(summarize(changes), style="bold")
     stdout.print(paragraphs("".join(f"{each}\n" for each in remarks)))
-    if statements := [change.statement for change in changes if change.differences]:
+    if statements := list(_distinct_statements(changes)):
         stdout.print(NEW_MEANING, style="bold")
         # A tensor's name may contain a newline.
         lines = [f"  {' '.join(statement.split())}" for statement in statements]
@@ -145,7 +146,20 @@ def print_changes(changes: Sequence[Change], remarks: Sequence[str] = ()) -> Non
             grid.print()
 
 
+def _distinct_statements(changes: Sequence[Change]) -> Iterator[str]:
+    """An edit to a recipe changes all its builds alike, and is said once."""
+    alike = defaultdict(list)
+    for each in changes:
+        if each.differences:
+            alike[each.build.partition("/")[0], each.subject, each.differences].append(each)
+    for first, *others in alike.values():
+        more = f" (and in {counted(len(others), 'other build')})" if others else ""
+        yield first.statement + more
+
+
 def _grid(changes: Sequence[Change], shown: Sequence[int]) -> Grid:
+    if shown[0]:  # It continues a table that was too wide, which has every row.
+        changes = [each for each in changes if any(each.deltas[i].growth for i in shown)]
     columns = [*text_columns("name", "change"), *number_columns(*(HEADINGS[i] for i in shown))]
     rows: list[list[Cell]] = []
     for build, own in groupby(changes, lambda change: change.build):

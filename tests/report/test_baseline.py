@@ -121,7 +121,10 @@ def test_a_damaged_archive_is_named_and_is_no_change(built, tmp_path, suffix, da
     path = archive(tmp_path, built[1], suffix)
     path.write_bytes(damage(path.read_bytes()))
     assert str(path) in read_baseline([tmp_path]).broken[path]
-    assert against([tmp_path], built[1])[0] == []
+    assert read_baseline([tmp_path]).compare([built[1]], []) == (None, [])
+    whole = changed(built[1], id="demo/x86_64-avx2/whole")
+    archive(tmp_path, whole)
+    assert against([tmp_path], built[1], whole)[0] == []
 
 
 @pytest.mark.parametrize("text", ["{", "[" * 100_000, json.dumps({"kernels": 3})], ids=len)

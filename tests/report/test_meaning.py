@@ -37,6 +37,13 @@ def test_another_kernel_did_not_shrink(built, capsys, spec, options, said, saved
     assert page.index(f"product: {said}\n") < page.index("| product | changed |")
 
 
+def test_a_change_to_every_build_is_said_once(built, capsys):
+    old = [built[1].model_copy(update={"id": f"demo/{cpu}/speed"}) for cpu in "abc"]
+    print_changes(compare(old, [with_first_kernel(b, options={"bit_exact": True}) for b in old]))
+    [said] = [line for line in capsys.readouterr().out.splitlines() if "bit_exact" in line]
+    assert said == "  demo/a/speed product: bit_exact: false -> true (and in 2 other builds)"
+
+
 def test_another_tile_means_the_same(built):
     assert compare([built[1]], [with_first_kernel(built[1], options={})]) == []
 

@@ -54,6 +54,7 @@ def test_both_sides_of_the_tile_s_edges(tmp_path, runnable_target):
     assert [kernel.name for kernel in verified.kernels if kernel.inner_loop_spills] == []
 
 
+@pytest.mark.slow
 def test_a_given_tile_whose_columns_fill_no_whole_vectors(tmp_path, runnable_target):
     cases = [
         (gemm(m=9, n=n, k=7, beta=beta), Options(gemm_tile_size="2x5 k3", optimize_for_size=small))
