@@ -1,4 +1,4 @@
-"""Where the catalog and the starter recipes are: in the wheel, or at the top of a checkout."""
+"""Where orch's data is. In a checkout, the catalog and the starter recipes are at the top."""
 
 from pathlib import Path
 
@@ -7,3 +7,4 @@ _ROOT = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
 
 TARGETS = _ROOT / "targets"
 RECIPES = _ROOT / "recipes"
+CMAKE = _PACKAGE / "cmake"

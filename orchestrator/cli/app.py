@@ -9,6 +9,7 @@ from orchestrator.cli.commands.bench import bench
 from orchestrator.cli.commands.build import build
 from orchestrator.cli.commands.cache import cache
 from orchestrator.cli.commands.check import check
+from orchestrator.cli.commands.cmake import cmake_build, cmake_configure, cmake_dir
 from orchestrator.cli.commands.disasm import disasm
 from orchestrator.cli.commands.doctor import doctor
 from orchestrator.cli.commands.explain import explain
@@ -32,9 +33,11 @@ app = typer.Typer(
 )
 for command in (
     *(init, check, build, verify, run, report, disasm, explain, bench, tune),
-    *(matrix, package, targets, doctor, schema),
+    *(matrix, package, targets, doctor, schema, cmake_dir),
 ):
     app.command(cls=Command)(command)
+for step in (cmake_configure, cmake_build):
+    app.command(cls=Command, hidden=True)(step)
 app.add_typer(cache, name="cache")
 
 

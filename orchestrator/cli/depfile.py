@@ -66,9 +66,13 @@ def write_depfile(depfile: Path, rules: Rules) -> None:
         depfile.write_bytes(os.fsencode("\n\n".join(lines) + "\n"))
 
 
+def nearest_existing(file: Path) -> Path:
+    """A tuning file may not exist yet. Its folder stands in for it, and changes when it appears."""
+    return next((each for each in (file, *file.parents) if each.exists()), file)
+
+
 def _as_prerequisite(file: Path) -> Path:
-    # A tuning file may not exist yet. Its folder stands in for it, and changes when it appears.
-    path = next((each for each in (file, *file.parents) if each.exists()), file)
+    path = nearest_existing(file)
     if _UNWRITABLE.search(path.as_posix()):
         print_warning(f"a depfile cannot name {path}, so orch will run in every build")
         return ALWAYS

@@ -4,8 +4,10 @@ import pytest
 
 from orchestrator.cli.app import app
 
+COMMANDS = [c.callback.__name__.replace("_", "-") for c in app.registered_commands if not c.hidden]
 
-@pytest.mark.parametrize("command", [each.callback.__name__ for each in app.registered_commands])
+
+@pytest.mark.parametrize("command", COMMANDS)
 def test_help_shows_no_python_type(command, capsys):
     with pytest.raises(SystemExit):
         app([command, "--help"], prog_name="orch")
