@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from orchestrator.cli.depfile import nearest_existing
@@ -76,6 +77,12 @@ def _targets_for_toolchain(recipe: Recipe, probe: Path, option_set: str | None) 
                 f"TARGET {name}, or else add a target for older CPUs to the recipe"
             )
     return names
+
+
+def remove_other_builds(out: Path, builds: Sequence[Build]) -> None:
+    """They were made before the toolchain or the recipe changed. CMake owns this folder."""
+    for folder in set(out.glob("*/*/[!.]*")) - {out / each.id for each in builds}:
+        shutil.rmtree(folder)
 
 
 def install(

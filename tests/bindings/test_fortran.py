@@ -1,6 +1,7 @@
 """The Fortran module, compiled strictly by gfortran and called."""
 
 import json
+import re
 import subprocess
 import tarfile
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 from orchestrator.bindings.fortran_names import INTRINSICS, fortran_names
+from tests.docs.test_examples import ROOT
 from tests.support import build_programs, run_orch, write_programs
 
 STRICT = ["-std=f2008", "-Wall", "-Wextra", "-pedantic", "-Werror"]
@@ -140,6 +142,19 @@ def test_awkward_names_reach_their_own_kernels(call, recipe, kernels):
     statements = "\n".join(["real :: y(1)", *calls, intrinsics])
     printed = call(statements, name=recipe, module=module, kernels=specs)
     assert printed == [*(str(each["alpha"]) for each in specs.values()), "42"]
+
+
+@pytest.mark.slow
+def test_a_quantised_model_s_parameters_are_the_header_s_macros(call, tmp_path):
+    [model] = (ROOT / "examples/digits").rglob("*.tflite")
+    describe = {"net": {"tflite": str(model)}}
+    folder, _ = build_programs(tmp_path / "c", "x86_64-sse2", describe)
+    macros = dict(
+        re.findall(r"#define (DEMO_NET\w+) \(?([-\d.e]+)", (folder / "demo.h").read_text())
+    )
+    assert any(name.endswith("_SCALE") for name in macros)
+    printed = call("\n".join(f"print *, {name}" for name in macros), describe)
+    assert list(map(np.float32, printed)) == list(map(np.float32, macros.values()))
 
 
 def test_a_name_is_numbered_only_if_it_collides():

@@ -1,14 +1,17 @@
 """`orch_add_library` in real CMake projects, in folders with spaces and accents."""
 
 import json
+import shutil
 import subprocess
+import sys
+import time
 from pathlib import Path
 
 import pytest
 
 from orchestrator.release.fat import CPU_TYPES, fat_file
 from tests.cli.test_depfile import MAIN, WEIGHTS, CountedOrch, save_weights, write_recipe
-from tests.docs.test_examples import blocks
+from tests.docs.test_examples import ROOT, blocks
 from tests.support import run_orch
 
 pytestmark = pytest.mark.needs("cmake", "cc", "make", "ninja")
@@ -106,8 +109,12 @@ def test_orch_runs_and_programs_are_linked_just_when_they_must(project, generato
         assert project.build(fails=True) > 0
     write_recipe(source, version="2")
     check("8 2")
+    write_recipe(source, "later.npy", version="2")
+    time.sleep(0.02)
+    save_weights(source / "later.npy", 5)
+    check("10 2")
     project.build("--target", "clean")
-    check("8 2")
+    check("10 2")
 
 
 @pytest.mark.slow
@@ -137,7 +144,7 @@ def test_two_libraries_follow_a_recipe_that_changes_its_name_and_gains_a_program
     project.write({"main.cpp": main.format("demo.hpp", "DemoP().Run()")})
     project.build()
     subprocess.run([project.program()], check=True)
-    assert "demo/x86_64-sse2/z" in project.built_ids()
+    assert project.built_ids() == {"demo/x86_64-sse2/z", "other/x86_64-sse2/b"}
     assert list(project.binary.glob("*/include/old.h")) == []
     assert project.build() == 0
 
@@ -187,17 +194,22 @@ def test_cross_compiling(project, needs, system, compiler, flags, target):
 
 
 @pytest.mark.slow
-def test_a_failed_verification_fails_every_build(project, tmp_path):
-    lists = HEAD.format("C") + "orch_add_library(demo RECIPE demo.yaml TARGET aarch64-neon)\n"
-    project.write({"CMakeLists.txt": lists, "demo.yaml": KERNEL})
-    # This emulator stops as it would at an instruction that the CPU lacks.
+@pytest.mark.needs("qemu-aarch64")
+def test_a_failed_verification_fails_every_build(project):
+    lists = HEAD.format("C") + "orch_add_library(demo RECIPE demo.yaml TARGET aarch64-dotprod)\n"
+    recipe = "kernels: {mm: {op: gemm, dtype: i8, m: 8, n: 8, k: 16}}"
+    project.write({"CMakeLists.txt": lists, "demo.yaml": recipe})
+    # This emulator's CPU lacks the instructions of the kernel.
     emulator = project.orch.path.with_name("qemu-aarch64")
-    emulator.write_text('#!/bin/sh\ncase "$*" in *-version*|*help*) exit;; esac\nkill -ILL $$\n')
+    emulator.write_text(
+        f'#!/bin/sh\n[ "$1" = -cpu ] && shift 2\n'
+        f'exec {shutil.which("qemu-aarch64")} -cpu cortex-a53 "$@"\n'
+    )
     emulator.chmod(0o755)
     project.configure()
     for _ in range(2):
         assert project.build("--target", "demo_orch", fails=True) == 1
-        assert "demo/aarch64-neon/default: failed" in project.orch.output
+        assert "demo/aarch64-dotprod/default: failed" in project.orch.output
     assert not (project.binary / "demo.orch/libdemo.a").exists()
 
 
@@ -259,3 +271,16 @@ def test_a_probe_for_two_architectures_gives_a_universal_library(tmp_path):
         for each in CPU_TYPES
     }
     assert (tmp_path / "libdemo.a").read_bytes() == fat_file(libraries)
+
+
+@pytest.mark.slow
+def test_an_installed_module_finds_its_own_orch(tmp_path):
+    prefix = tmp_path / "mon env é"
+    offline = ["--quiet", "--no-index", "--no-deps", "--no-build-isolation", "--ignore-installed"]
+    pip = [sys.executable, "-m", "pip", "install", *offline]
+    subprocess.run([*pip, "--prefix", prefix, ROOT], check=True)
+    [module] = prefix.rglob("Orch.cmake")
+    (tmp_path / "CMakeLists.txt").write_text(HEAD.format("NONE") + "message(${ORCH_EXECUTABLE})")
+    command = ["cmake", "-B", "out", f"-DCMAKE_MODULE_PATH={module.parent}"]
+    finished = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
+    assert finished.stderr == f"{prefix}/bin/orch\n"
