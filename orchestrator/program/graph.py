@@ -210,18 +210,28 @@ class Graph:
         return self.steps_for(self.outputs)
 
     def steps_for(self, names: Iterable[str]) -> list[Step]:
+        needed = self.names_for(names)
+        return [step for step in self.steps if step.name in needed]
+
+    def names_for(self, names: Iterable[str]) -> set[str]:
+        """These tensors, and all that they are computed from."""
         needed = set(names)
         for step in reversed(self.steps):
             if step.name in needed:
                 needed.update(step.names)
-        return [step for step in self.steps if step.name in needed]
+        return needed
+
+    def names_from(self, names: Iterable[str]) -> set[str]:
+        """These tensors, and all that are computed from them."""
+        reached = set(names)
+        for step in self.steps:
+            if reached.intersection(step.names):
+                reached.add(step.name)
+        return reached
 
     def only(self, outputs: tuple[str, ...]) -> "Graph":
         """The part of the graph that computes these outputs. It keeps all inputs."""
-        steps = self.steps_for(outputs)
-        used = {*self.inputs, *outputs}
-        for step in steps:
-            used.update((step.name, *step.names))
+        steps, used = self.steps_for(outputs), self.names_for(outputs).union(self.inputs)
         constants = {name: array for name, array in self.constants.items() if name in used}
         tensors = {name: tensor for name, tensor in self.tensors.items() if name in used}
         return Graph(self.inputs, constants, tuple(steps), outputs, tensors)
@@ -243,8 +253,4 @@ class Graph:
 
     def varying_names(self, with_trained: bool = False) -> set[str]:
         """The names of the tensors that are not constant, or `with_trained` not known yet."""
-        varying = {*self.inputs, *(self.trained if with_trained else ())}
-        for step in self.steps:
-            if varying.intersection(step.names):
-                varying.add(step.name)
-        return varying
+        return self.names_from([*self.inputs, *(self.trained if with_trained else ())])

@@ -259,7 +259,7 @@ def _rebuild(stored: _StoredGraph, weights: memoryview, model: ModelFile | None)
     for name, each in state.items():
         check_state(name, each, tensors)
     if axes:
-        Timeline(graph)
+        Timeline(graph)  # Raises unless the stream is causal.
     return graph
 
 

@@ -89,7 +89,7 @@ def spans_along(length: int, elements: int) -> list[slice]:
 
 
 def _slabs_of_output(graph: Graph) -> list[Slab]:
-    """None if it need not be cut, or cannot be."""
+    """Empty if it need not be cut, or cannot be."""
     shape, varying = graph.tensors[graph.outputs[0]].shape, graph.varying_names()
     for axis in _longest_first(shape):
         axes = _trace_axis(graph, axis) or {}
@@ -120,9 +120,7 @@ def _cut(graph: Graph, axes: Mapping[str, int], span: slice) -> Slab:
     cuts = {name: _along(axis, span) for name, axis in axes.items()}
     tensors = dict(graph.tensors)
     for name, axis in axes.items():
-        shape = list(tensors[name].shape)
-        shape[axis] = span.stop - span.start
-        tensors[name] = replace(tensors[name], shape=tuple(shape))
+        tensors[name] = tensors[name].resized(axis, span.stop - span.start)
 
     def resized(step: Step) -> Step:
         if not isinstance(step.op, Reshape):

@@ -8,6 +8,7 @@ import numpy as np
 from orchestrator.fields import Mistake
 from orchestrator.program.graph import Graph, Step
 from orchestrator.program.ops.recurrent import FIRST_STATES, Recurrent
+from orchestrator.program.stream.timing import FIX_THE_LENGTH
 from orchestrator.reference.kernels import Array
 
 
@@ -39,7 +40,7 @@ def _carriers(graph: Graph) -> list[str]:
         tensor, start = graph.inputs[name], 1 + sum(each.size for each in numbers.values())
         numbers[name] = np.arange(start, start + tensor.count, dtype=np.int32).reshape(tensor.shape)
     first_states, carriers = {name: name for name in graph.state}, []
-    to_next = {each.name for each in graph.steps_for(s.next for s in graph.state.values())}
+    to_next = graph.names_for(each.next for each in graph.state.values())
     for step in graph.live_steps():
         is_recurrent = isinstance(step.op, Recurrent)
         is_move = step.op.only_moves and all(arg in numbers for arg in step.args)
@@ -72,5 +73,5 @@ def _in_last_frame(graph: Graph, step: Step, numbers: dict[str, Array]) -> Array
 
 def _other_state(name: str) -> Mistake:
     message = f"expected a stream's state to be that of an LSTM, GRU or RNN, but {name!r} is not"
-    hint = "other state would depend on how the signal is cut; leave out stream, and fix the length"
+    hint = f"other state would depend on how the signal is cut; {FIX_THE_LENGTH}"
     return Mistake(message, hint, "state")

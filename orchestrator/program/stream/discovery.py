@@ -16,14 +16,20 @@ from orchestrator.program.ops.layout import BroadcastTo, Concat, Reshape, Slice,
 from orchestrator.program.ops.padding import Pad
 from orchestrator.program.ops.recurrent import Recurrent
 from orchestrator.program.stream.carried_state import without_carried_state
-from orchestrator.program.stream.timing import MAX_HISTORY, CannotStream, Timeline, window_of
+from orchestrator.program.stream.timing import (
+    FIX_THE_LENGTH,
+    MAX_HISTORY,
+    CannotStream,
+    Timeline,
+    window_of,
+)
 
 LONG_PROBE, SHORT_PROBE = 4 * MAX_HISTORY + 29, 2053
 """The long one has room for any history, and the short one for large frames."""
 _ANY_LENGTH = 10**8
 """An end of a slice from here on is an exporter's way to say that there is none."""
 TO_THE_END = 2**63 - 1
-_FIX_THE_LENGTH = "docs/streams.md lists what can stream; or leave out stream, and fix the length"
+_SEE_THE_LIST = f"docs/streams.md lists what can stream; or {FIX_THE_LENGTH}"
 
 
 def as_stream(probe: Graph, input_axes: Mapping[str, int], is_literal: bool = False) -> Graph:
@@ -39,7 +45,7 @@ def as_stream(probe: Graph, input_axes: Mapping[str, int], is_literal: bool = Fa
             step = _with_relative_bounds(graph, step, is_literal)
         steps.append(step)
     if strays := [name for name in carriers if axes.get(name) != 0]:
-        raise CannotStream(graph, strays[0], "keeps state, but not along time", _FIX_THE_LENGTH)
+        raise CannotStream(graph, strays[0], "keeps state, but not along time", _SEE_THE_LIST)
     kept = {*graph.inputs, *graph.constants, *(step.name for step in steps)}
     tensors = {name: tensor for name, tensor in graph.tensors.items() if name in kept}
     graph = replace(graph, steps=tuple(steps), tensors=tensors)
@@ -59,7 +65,7 @@ def at_length(graph: Graph, length: int) -> Graph:
         if step.name in axes and isinstance(step.op, Reshape | BroadcastTo):
             step = replace(step, op=step.op.model_copy(update={"shape": tensors[step.name].shape}))
         if infer(step, tensors, graph.dtype) != tensors[step.name]:
-            raise CannotStream(graph, step.name, "depends on the signal's length", _FIX_THE_LENGTH)
+            raise CannotStream(graph, step.name, "depends on the signal's length", _SEE_THE_LIST)
         steps.append(step)
     inputs = {name: tensors[name] for name in graph.inputs}
     return replace(graph, inputs=inputs, steps=tuple(steps), tensors=tensors)
@@ -74,7 +80,7 @@ def check_same(stream: Graph, other: Graph) -> None:
             or stream.tensors[step.name] != other.tensors[twin.name]
             or any(stream.constants[n].tobytes() != other.constants[n].tobytes() for n in constants)
         ):
-            raise CannotStream(stream, step.name, "depends on the signal's length", _FIX_THE_LENGTH)
+            raise CannotStream(stream, step.name, "depends on the signal's length", _SEE_THE_LIST)
 
 
 def _time_axis(graph: Graph, step: Step) -> int | None:
@@ -95,7 +101,7 @@ def _time_axis(graph: Graph, step: Step) -> int | None:
     if isinstance(op, Reshape):
         hint = "keep time apart; with a batch of 1, the batch and time may be joined"
         raise CannotStream(graph, step.name, "joins time with another axis, or splits it", hint)
-    raise CannotStream(graph, step.name, "does not treat each frame by itself", _FIX_THE_LENGTH)
+    raise CannotStream(graph, step.name, "does not treat each frame by itself", _SEE_THE_LIST)
 
 
 def _broadcast_axis(graph: Graph, step: Step, of_arg: int | None) -> int | None:
@@ -148,7 +154,7 @@ def _with_relative_bounds(graph: Graph, step: Step, is_literal: bool) -> Step:
     least_fixed_end = 0 if is_literal else shape[axis] + 1
     is_fixed = least_fixed_end <= end < _ANY_LENGTH or (is_literal and start < 0)
     if is_fixed or -window.before - window.after > shape[axis] // 2:
-        raise CannotStream(graph, step.name, "takes a fixed part of the signal", _FIX_THE_LENGTH)
+        raise CannotStream(graph, step.name, "takes a fixed part of the signal", _SEE_THE_LIST)
     return replace(
         step, op=with_bounds(op, shape, axis, -window.before, window.after or TO_THE_END)
     )

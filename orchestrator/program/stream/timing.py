@@ -26,6 +26,8 @@ from orchestrator.program.ops.windowed.pooling import AveragePool, MaxPool
 MAX_HISTORY = 1 << 15
 """The frames that an output may look back, not counting recurrences."""
 SLIDING = (Conv, MaxPool, AveragePool)
+FIX_THE_LENGTH = "leave out stream, and fix the length"
+"""The suggestion for a model that cannot stream."""
 _CAUSAL = "pad only the start of the time axis, or leave out stream and fix the length"
 
 
@@ -73,7 +75,7 @@ def window_of(graph: Graph, step: Step) -> TimeWindow | None:
         slide = op.slides_for(shapes)[axis - 2]
         if slide.stride != 1:
             fault = f"changes the rate, with a stride of {slide.stride}"
-            raise CannotStream(graph, step.name, fault, "leave out stream, and fix the length")
+            raise CannotStream(graph, step.name, fault, FIX_THE_LENGTH)
         if isinstance(op, AveragePool) and slide.before and not op.count_include_pad:
             fault = "averages fewer frames at the start"
             raise CannotStream(graph, step.name, fault, "count the padding, or leave it out")
@@ -87,7 +89,7 @@ def window_of(graph: Graph, step: Step) -> TimeWindow | None:
         taken, length = op.ranges(shapes[0])[axis], shapes[0][axis]
         if taken.step != 1:
             fault = "changes the rate" if taken.step > 0 else "reverses time"
-            raise CannotStream(graph, step.name, fault, "leave out stream, and fix the length")
+            raise CannotStream(graph, step.name, fault, FIX_THE_LENGTH)
         return TimeWindow(-taken.start, taken.stop - length)
     return None
 

@@ -78,10 +78,8 @@ class DeadUnitSteering:
         return moved
 
     def _evaluate(self, inputs: _Inputs) -> dict[str, Array]:
-        graph = self._graph
-        steps = graph.steps_for(step.name for step, _ in self._gates)
-        wanted = {name for step in steps for name in (step.name, *step.names)}
-        return evaluate(graph, inputs, wanted, is_wide=False)
+        wanted = self._graph.names_for(step.name for step, _ in self._gates)
+        return evaluate(self._graph, inputs, wanted, is_wide=False)
 
     def _at_gates(self, values: _Inputs) -> Iterator[tuple[str, slice, Array, Window]]:
         """For each gate: its argument's name, its units' numbers and values, and its window."""

@@ -16,13 +16,12 @@ _BESIDE_THE_PIVOTS = 1e-5
 
 def solved_structures(graph: Graph, name: str) -> set[str]:
     """What the solves assume whose matrix depends on this input, if it has floats."""
-    reached, structures = {name}, set[str]()
-    for step in graph.steps:
-        if isinstance(step.op, LinearSystem) and step.args[0] in reached:
-            structures.add(step.op.structure)
-        if reached.intersection(step.names):
-            reached.add(step.name)
-    return structures if graph.inputs[name].dtype.is_float else set()
+    reached = graph.names_from([name]) if graph.inputs[name].dtype.is_float else set()
+    return {
+        step.op.structure
+        for step in graph.steps
+        if isinstance(step.op, LinearSystem) and step.args[0] in reached
+    }
 
 
 def square_shape(graph: Graph, name: str) -> Shape | None:

@@ -67,9 +67,11 @@ def choose_inputs(
     chosen = list(_samples(data, coverage))
     seed = zlib.crc32(symbol.encode())
     draws = _all_draws(graph, slabs[0], data, seed)
-    if last_sums(graph):
+    if is_quantized := bool(last_sums(graph)):
         draws = responsive_draws(graph, draws)
-    drawn = _useful_draws(graph, draws if fast_math else _some_incomplete(graph, draws), coverage)
+    if not fast_math:
+        draws = _some_incomplete(graph, draws)
+    drawn = _useful_draws(graph, draws, coverage, is_quantized)
     if not drawn:
         # No draw gave a checkable result, but the code must still run once.
         drawn = [ChosenDraw(Draw(graph, data.domains, ORDINARY, seed, 0))]
@@ -77,7 +79,7 @@ def choose_inputs(
     if graph.inputs and not fast_math:
         draws_to_spoil = [each.draw for each in drawn if isinstance(each.draw, Draw)]
         # Bytes cannot hold a NaN, so a quantised network would only run the same draws again.
-        if not last_sums(graph) or any(each.dtype.size > 1 for each in graph.inputs.values()):
+        if not is_quantized or any(each.dtype.size > 1 for each in graph.inputs.values()):
             chosen += _not_finite(draws_to_spoil)
         factored = (name for name in graph.inputs if square_shape(graph, name))
         chosen += (ChosenDraw(replace(draws_to_spoil[0], singular=name)) for name in factored)
@@ -120,7 +122,9 @@ def _some_incomplete(graph: Graph, draws: Iterator[Draw]) -> Iterator[Draw]:
     return (replace(draw, incomplete=names) if draw.number % 4 == 2 else draw for draw in draws)
 
 
-def _useful_draws(graph: Graph, draws: Iterator[Draw], coverage: Coverage) -> list[ChosenDraw]:
+def _useful_draws(
+    graph: Graph, draws: Iterator[Draw], coverage: Coverage, is_quantized: bool
+) -> list[ChosenDraw]:
     """The draws worth running."""
     elements = sum(graph.tensors[name].count for name in graph.varying_names())
     recurrences = (step.name for step in graph.steps if isinstance(step.op, Recurrent))
@@ -128,7 +132,7 @@ def _useful_draws(graph: Graph, draws: Iterator[Draw], coverage: Coverage) -> li
     steps = len(graph.steps) + _STEPS_IN_A_CELL * frames
     cost = work_of(graph) + _WORK_OF_A_STEP * steps + _WORK_OF_AN_ELEMENT * elements
     fewest, essential = _FEWEST_DRAWS, len(Placement)
-    if last_sums(graph):
+    if is_quantized:
         fewest = essential = _FEWEST_QUANTIZED_DRAWS
         cost *= _COST_OF_STEERING
     wanted = min(max(_WORK_FOR_ALL_DRAWS // cost, fewest), _MOST_DRAWS)

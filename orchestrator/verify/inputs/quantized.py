@@ -43,7 +43,7 @@ def last_sums(graph: Graph) -> list[str]:
     """The integer products that depend on an input, and on which no other depends."""
     varying = graph.varying_names()
     steps = [step for step in graph.integer_products() if step.name in varying]
-    earlier = {each.name for each in graph.steps_for(n for step in steps for n in step.names)}
+    earlier = graph.names_for(name for step in steps for name in step.names)
     return [step.name for step in steps if step.name not in earlier]
 
 
@@ -79,8 +79,7 @@ class _Steering:
     def __init__(self, graph: Graph) -> None:
         self._graph, self._channels = graph, ClippedChannels(graph)
         self._squashed = [name for name in last_sums(graph) if _is_squashed(graph, name)]
-        steps = graph.steps_for([*self._squashed, *self._channels.steps])
-        self._wanted = {name for step in steps for name in (step.name, *step.names)}
+        self._wanted = graph.names_for([*self._squashed, *self._channels.steps])
 
     def steer(self, inputs: _Arrays, ranges: _Ranges) -> _Arrays:
         if sum(self._graph.tensors[name].count for name in self._wanted) > _MOST_ELEMENTS:
@@ -148,13 +147,9 @@ class _Steering:
 
 def _is_squashed(graph: Graph, sums: str) -> bool:
     """Whether more happens to them than a change of scale, such as a softmax."""
-    later = {sums}
-    for step in graph.live_steps():
-        if later.intersection(step.names):
-            if not (step.op.only_moves or isinstance(step.op, Requantize | Dequantize)):
-                return True
-            later.add(step.name)
-    return False
+    later = graph.names_from([sums]) - {sums}
+    ops = (step.op for step in graph.live_steps() if step.name in later)
+    return not all(op.only_moves or isinstance(op, Requantize | Dequantize) for op in ops)
 
 
 def _norm(arrays: _Arrays) -> float:

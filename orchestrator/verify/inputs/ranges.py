@@ -167,8 +167,8 @@ class _Search:
         free: Sequence[str],
     ) -> None:
         self._graph, self._targets, self._start, self._free = graph, targets, start, free
-        steps = [*graph.steps_for(targets), *filter(None, targets.values())]
-        self._wanted = {*targets, *(name for step in steps for name in (step.name, *step.names))}
+        gates = (step.name for step in targets.values() if step)
+        self._wanted = graph.names_for([*targets, *gates])
 
     def first_distance(self) -> float:
         return _squared_norm(np.fmin(np.abs(self._distances(self._joined(self._start))), _MASKED))

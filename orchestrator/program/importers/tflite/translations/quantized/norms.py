@@ -5,14 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from orchestrator.dtypes import DType
-from orchestrator.fields import Mistake
 from orchestrator.program.importers.tflite.translations.quantized import fixed_point
 from orchestrator.program.importers.tflite.translations.quantized.scaling import (
     centred,
+    check_fixed_result,
     check_terms,
-    of_result,
 )
-from orchestrator.program.importers.tflite.translations.view import AGAIN, OperatorView
+from orchestrator.program.importers.tflite.translations.view import OperatorView
 from orchestrator.reference.kernels import Array
 
 _PAIRS = np.arange(15)
@@ -44,9 +43,7 @@ def _inverse_root(view: OperatorView, total: str) -> tuple[str, str]:
 
 
 def _l2_normalization(view: OperatorView) -> str:
-    if (result := of_result(view)) != (1 / 128, 0):
-        found = f"{result.scale:.9g} and {result.zero_point}"
-        raise Mistake(f"expected the scale 1/128 and the zero point 0, got {found}", AGAIN)
+    check_fixed_result(view, 128, 0)
     x = centred(view, 0)
     check_terms((view.shape(x) or (1,))[-1], _MOST_TERMS)
     total = view.step("reduce", view.step("mul", x, x), fn="sum", axes=[-1], keepdims=True)

@@ -92,6 +92,13 @@ def of_result(view: OperatorView, types: tuple[str, ...] = ("int8",)) -> Quantiz
     return per_tensor(view.declared_results[0], "its result", types)
 
 
+def check_fixed_result(view: OperatorView, levels: int, zero_point: int) -> None:
+    """For an operator whose result always has the scale 1 / `levels`, and this zero point."""
+    if (result := of_result(view)) != (1 / levels, zero_point):
+        wanted = f"the scale 1/{levels} and the zero point {zero_point}"
+        raise Mistake(f"expected {wanted}, got {result.scale:.9g} and {result.zero_point}", AGAIN)
+
+
 def weight_scales(view: OperatorView, position: int, axis: int | None = None) -> Array:
     """In float64: one, or one for each channel. `axis` is where the channels must lie."""
     shape, what = view.shape(view.input(position)), f"input {position}"

@@ -5,12 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from orchestrator.dtypes import DType
-from orchestrator.fields import Mistake, expected
+from orchestrator.fields import expected
 from orchestrator.program.importers.tflite.translations.quantized import fixed_point
 from orchestrator.program.importers.tflite.translations.quantized.scaling import (
     Multiplier,
+    check_fixed_result,
     of_input,
-    of_result,
 )
 from orchestrator.program.importers.tflite.translations.view import AGAIN, OperatorView
 
@@ -49,9 +49,7 @@ def _reciprocal(view: OperatorView, half: str) -> str:
 
 def _softmax(view: OperatorView) -> str:
     scale, x = of_input(view, 0).scale * view.options["beta"], view.input(0)
-    if (result := of_result(view)) != (1 / 256, -128):
-        found = f"{result.scale:.9g} and {result.zero_point}"
-        raise Mistake(f"expected the scale 1/256 and the zero point -128, got {found}", AGAIN)
+    check_fixed_result(view, 256, -128)
     if (classes := (view.shape(x) or (1,))[-1]) > _MOST_CLASSES:
         what = f"at most {_MOST_CLASSES} classes, whose sum cannot overflow"
         raise expected(what, classes, "leave the softmax out of the model")
