@@ -12,6 +12,7 @@ from functools import cache
 import numpy as np
 
 from benchmarks.mutants.emulated import PAGE, READ_WRITE, MisbehavedError, segments_of
+from orchestrator.ir.sizes import round_up
 
 SECONDS = 2
 SAVED = ("rbx", "rbp", "r12", "r13", "r14", "r15")
@@ -82,7 +83,7 @@ def protect(pages, rights):
 
 def between_guards(size):
     """At least `size` bytes, in whole pages, with an inaccessible page on either side."""
-    inner = size + -size % PAGE or PAGE
+    inner = round_up(size, PAGE) or PAGE
     pages = np.frombuffer(mmap.mmap(-1, inner + 2 * PAGE, mmap.MAP_PRIVATE), np.uint8)
     protect(pages[:PAGE], 0)
     protect(pages[-PAGE:], 0)

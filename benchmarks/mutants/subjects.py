@@ -3,6 +3,7 @@
 import numpy as np
 
 from benchmarks.mutants.emulated import NO_ACCESS, READ, READ_WRITE
+from orchestrator.ir.sizes import round_up
 
 CALLS = 60
 KERNELS = {
@@ -127,7 +128,7 @@ def program_calls(record, random):
     """The same for a program, whose last buffers are its result and its scratch."""
     [result] = record.results
     # Whole multiples of the alignment, so that scratch stays aligned against a guard page.
-    room = record.scratch_bytes + -record.scratch_bytes % record.scratch_alignment
+    room = round_up(record.scratch_bytes, record.scratch_alignment)
     for number in range(CALLS):
         buffers = []
         for port in [*record.arguments, result]:

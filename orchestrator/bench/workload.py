@@ -9,6 +9,7 @@ import numpy as np
 from orchestrator.bench.native import Library, NativeCall
 from orchestrator.bench.timer import Timer, compile_trampoline
 from orchestrator.errors import BuildError
+from orchestrator.ir.sizes import round_up
 from orchestrator.kernels.operand import Operand
 from orchestrator.kernels.reduce import Reduce
 from orchestrator.kernels.spec import Spec
@@ -24,7 +25,7 @@ _COUNTER_BYTES = 8
 def allocate(*sizes: int) -> list[Array]:
     """Aligned byte buffers that follow each other from the start of a page, so that every run uses
     the same cache sets."""
-    starts = np.cumsum([0, *(size + -size % ALIGNMENT for size in sizes)])
+    starts = np.cumsum([0, *(round_up(size, ALIGNMENT) for size in sizes)])
     memory = np.frombuffer(mmap.mmap(-1, int(starts[-1]), access=mmap.ACCESS_COPY), np.uint8)
     return [memory[start : start + size] for start, size in zip(starts[:-1], sizes, strict=True)]
 

@@ -26,6 +26,7 @@ from typing import NamedTuple
 
 from orchestrator.dtypes import DType
 from orchestrator.ir.scalar_function import ScalarFunction
+from orchestrator.ir.sizes import round_up
 from orchestrator.ir.strides import Access, Shape
 
 SPAN = 32
@@ -160,7 +161,7 @@ class Cell:
     @property
     def padded_size(self) -> int:
         """The units beyond `size` repeat the last, so that they raise no exception of their own."""
-        return self.size + -self.size % self.panel
+        return round_up(self.size, self.panel)
 
 
 @dataclass(frozen=True)

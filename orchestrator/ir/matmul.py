@@ -10,7 +10,7 @@ from orchestrator.dtypes import DType
 from orchestrator.ir.expr import Opcode
 from orchestrator.ir.math.activations import ACTIVATIONS
 from orchestrator.ir.scalar_function import ScalarFunction
-from orchestrator.ir.sizes import RUNTIME
+from orchestrator.ir.sizes import RUNTIME, round_up
 from orchestrator.ir.sparsity import Sparsity
 from orchestrator.ir.strides import Access, Shape
 
@@ -67,7 +67,7 @@ class Groups:
     SUM_BYTES: ClassVar = 4
 
     def padded(self, run: int) -> int:
-        return run + -run % self.terms
+        return round_up(run, self.terms)
 
     def column_bytes(self, k: int, run: int) -> int:
         return k // run * self.padded(run) + self.SUM_BYTES * self.has_sums

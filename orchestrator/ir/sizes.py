@@ -32,6 +32,10 @@ def typical(size: int) -> int:
     return at_count(size, TYPICAL_COUNT)
 
 
+def round_up(size: int, multiple: int) -> int:
+    return size + -size % multiple
+
+
 def power_of_two_above(count: int) -> int:
     """`count` itself if it is one."""
     return 1 << (count - 1).bit_length()

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from orchestrator.dtypes import DType
 from orchestrator.ir.frames import Memory
 from orchestrator.ir.packing import Packing, Selection
-from orchestrator.ir.sizes import power_of_two_above
+from orchestrator.ir.sizes import power_of_two_above, round_up
 from orchestrator.ir.strides import Layout, Shape, tight_strides
-from orchestrator.program.primitives import Range, Value
+from orchestrator.program.primitives import Range, Value, ranges_along
 
 _WIDEST_VECTOR_BYTES = 64
 
@@ -125,6 +125,9 @@ class View(Layout):
             self.address.plus(skipped * self.dtype.size),
         )
 
+    def sliced_axis(self, axis: int, start: int, length: int, step: int = 1) -> "View":
+        return self.sliced(ranges_along(self.shape, axis, Range(start, step, length)))
+
     def row_by_row(self, first: int = 0) -> "View":
         """For the body of a loop, which takes the next part along the first axis each time."""
         buffer, offset, _ = self.address
@@ -152,11 +155,11 @@ class Allocator:
 
     @property
     def size(self) -> int:
-        return self._end + -self._end % self.alignment
+        return round_up(self._end, self.alignment)
 
     def reserve(self, size: int) -> int:
         """Returns the offset."""
-        offset = self._end + -self._end % alignment_for(size)
+        offset = round_up(self._end, alignment_for(size))
         self._end, self.alignment = offset + size, max(self.alignment, alignment_for(size))
         return offset
 

@@ -318,9 +318,14 @@ def slice(value: Value, ranges: Sequence[Range]) -> Value:
 
 
 def slice_axis(value: Value, axis: int, start: int, length: int, step: int = 1) -> Value:
-    ranges = [Range(0, 1, size) for size in value.shape]
-    ranges[axis] = Range(start, step, length)
-    return slice(value, ranges)
+    return slice(value, ranges_along(value.shape, axis, Range(start, step, length)))
+
+
+def ranges_along(shape: Shape, axis: int, taken: Range) -> list[Range]:
+    """Those of a slice that takes this range of one axis, and all of the others."""
+    ranges = [Range(0, 1, size) for size in shape]
+    ranges[axis] = taken
+    return ranges
 
 
 def pad(value: Value, widths: Sequence[tuple[int, int]], fill: Value) -> Value:

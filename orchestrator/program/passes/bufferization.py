@@ -12,10 +12,10 @@ from functools import partial
 from math import ceil, prod
 
 from orchestrator.dtypes import DType
-from orchestrator.ir.expr import Expr, argument
+from orchestrator.ir.expr import argument
 from orchestrator.ir.frames import SPAN, FrameRecurrence, Signal
 from orchestrator.ir.loop_nest import gather_nest, loop_nest
-from orchestrator.ir.strides import Shape, tight_strides
+from orchestrator.ir.strides import tight_strides
 from orchestrator.program import primitives
 from orchestrator.program.buffers import Address, Ring, View, Weights, temporary_for
 from orchestrator.program.passes.borders import borders, inside, padded_temporary
@@ -25,7 +25,7 @@ from orchestrator.program.passes.linalg_calls import linalg_call
 from orchestrator.program.passes.lowering import lower_step
 from orchestrator.program.passes.matmul_calls import matmul_of
 from orchestrator.program.passes.rewriting import Lowered
-from orchestrator.program.primitives import Range, Value
+from orchestrator.program.primitives import Value
 from orchestrator.program.schedule import Call, ScanLoop
 
 
@@ -108,9 +108,7 @@ def _operand_destinations(value: Value, view: View) -> Iterator[tuple[Value, Vie
 def _concatenated_parts(value: primitives.Concat, whole: View) -> Iterator[tuple[Value, View]]:
     start = 0
     for operand in value.operands:
-        ranges = [Range(0, 1, length) for length in operand.shape]
-        ranges[value.axis] = Range(start, 1, operand.shape[value.axis])
-        yield operand, whole.sliced(ranges)
+        yield operand, whole.sliced_axis(value.axis, start, operand.shape[value.axis])
         start += operand.shape[value.axis]
 
 
@@ -127,9 +125,7 @@ def _ring(history: primitives.History) -> View:
 
 
 def _newest_frame(history: primitives.History, ring: View) -> View:
-    ranges = [Range(0, 1, size) for size in history.shape]
-    ranges[history.axis] = Range(history.shape[history.axis] - 1, 1, 1)
-    return ring.sliced(ranges)
+    return ring.sliced_axis(history.axis, history.shape[history.axis] - 1, 1)
 
 
 class _CallBuilder:
@@ -166,7 +162,7 @@ class _CallBuilder:
     def copy(self, source: View, target: View, causes: Sequence[Value]) -> View:
         """The copy is listed under the steps that its `causes` come from."""
         if source != target:
-            self._add_nest(argument(0, source.dtype), [source], target, target.shape, None, causes)
+            self.calls.append(replace(copy_call(source, target), steps=self._steps(causes)))
         return target
 
     def _tight_copy(self, value: Value, cause: Value) -> View:
@@ -211,8 +207,8 @@ class _CallBuilder:
 
     def _call_gather(self, value: primitives.Gather, result: View) -> View:
         table, indices = (self.views[each] for each in value.operands)
-        first = [Range(0, 1, 1 if axis == value.axis else n) for axis, n in enumerate(table.shape)]
-        start, chosen = table.sliced(first).broadcast(value.shape), indices.broadcast(value.shape)
+        start = table.sliced_axis(value.axis, 0, 1).broadcast(value.shape)
+        chosen = indices.broadcast(value.shape)
         typed = DType.U8 if indices.dtype.size == 1 else indices.dtype, chosen
         nest = gather_nest(value.dtype, table.strides[value.axis], start, typed, result)
         arguments = (table.address, indices.address, result.address)
@@ -233,9 +229,8 @@ class _CallBuilder:
         """All states lie in one buffer. Each step reads one, and writes the next."""
         steps, *shape = scan.shape
         states = temporary_for(replace(scan, shape=(steps + 1, *shape)))
-        whole = [Range(0, 1, size) for size in shape]
         initial, *others = (self.views[each] for each in scan.operands)
-        first = states.sliced([Range(0, 1, 1), *whole])
+        first = states.sliced_axis(0, 0, 1)
         self.copy(initial.broadcast(first.shape), first, [scan])
         sequences = [each.row_by_row() for each in others[: scan.sequence_count]]
         inputs = [states.row_by_row(), *sequences, *others[len(sequences) :]]
@@ -244,7 +239,7 @@ class _CallBuilder:
         calls = tuple(each for each in body if isinstance(each, Call))
         assert len(calls) == len(body), "no recurrence has another in its step"
         self.calls.append(ScanLoop(steps, calls))
-        return states.sliced([Range(1, 1, steps), *whole])
+        return states.sliced_axis(0, 1, steps)
 
     def _call_recurrence(self, value: primitives.Recurrence) -> View:
         x, slots, *weights = (self.views[each] for each in value.operands)
@@ -269,22 +264,11 @@ class _CallBuilder:
         (body, inputs), last = group.body(), group.members[-1]
         reduction = last.fn if isinstance(last, primitives.Reduction) else None
         views = [self.views[each] for each in inputs]
-        self._add_nest(body, views, result, group.shape, reduction, [last, *group.members])
+        typed = [(each.dtype, each.broadcast(group.shape)) for each in views]
+        nest = loop_nest(body, typed, result.broadcast(group.shape), reduction)
+        arguments = tuple(view.address for view in (*views, result))
+        self.calls.append(Call(nest, arguments, self._steps([last, *group.members])))
         return result
-
-    def _add_nest(
-        self,
-        body: Expr,
-        inputs: Sequence[View],
-        result: View,
-        shape: Shape,
-        reduction: str | None,
-        members: Sequence[Value],
-    ) -> None:
-        typed = [(each.dtype, each.broadcast(shape)) for each in inputs]
-        nest = loop_nest(body, typed, result.broadcast(shape), reduction)
-        arguments = tuple(view.address for view in (*inputs, result))
-        self.calls.append(Call(nest, arguments, self._steps(members)))
 
     def _call_matmul(self, group: MatmulGroup, destination: View | None) -> View:
         dot, last = group.dot, group.members[-1]

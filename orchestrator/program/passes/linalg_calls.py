@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from orchestrator.ir.linalg import Factorization, Substitution
 from orchestrator.ir.strides import Access, Layout, Shape, merge_axes
 from orchestrator.program.buffers import Address, View
-from orchestrator.program.primitives import Factor, Range, Substitute
+from orchestrator.program.primitives import Factor, Substitute
 
 
 def linalg_call(
@@ -23,20 +23,17 @@ def linalg_call(
             *others, down, across = range(len(t.shape))
             t = t.transposed((*others, across, down))
         if value.is_upper:
-            t, b, x = _reversed(t, size, size), _reversed(b, size), _reversed(x, size)
+            t, b, x = (_backwards(each, -2, size) for each in (t, b, x))
+            t = _backwards(t, -1, size)
         views = t, b, x
         batch, accesses = _accesses(("t", "b", "x"), views)
         work = Substitution(batch, size, columns, value.diagonal, *accesses)
     return work, tuple(view.address for view in views)
 
 
-def _reversed(view: View, rows: int, columns: int | None = None) -> View:
-    """Its first `rows` from the last to the first, and likewise any `columns`."""
-    ranges = [Range(0, 1, length) for length in view.shape]
-    ranges[-2] = Range(rows - 1, -1, rows)
-    if columns:
-        ranges[-1] = Range(columns - 1, -1, columns)
-    return view.sliced(ranges)
+def _backwards(view: View, axis: int, length: int) -> View:
+    """Its first `length` rows or columns, from the last to the first."""
+    return view.sliced_axis(axis, length - 1, length, step=-1)
 
 
 def _accesses(names: Sequence[str], views: Sequence[View]) -> tuple[Shape, list[Access]]:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from orchestrator.ir.loop_nest import LoopNest
 from orchestrator.ir.routine import Computation
+from orchestrator.ir.sizes import round_up
 from orchestrator.program.buffers import Buffer, Temporary, alignment_for
 from orchestrator.program.passes.liveness import (
     Phase,
@@ -36,16 +37,17 @@ def plan_memory(schedule: Schedule) -> Schedule:
     # A call in place may have a slower plan, so that has to save something.
     choices = [{}, overwrites] if overwrites else [{}]
     scratch = min((_best_arena(phases, each) for each in choices), key=lambda each: each.size)
-    packed, for_pack = (
-        schedule.weights,
-        _best_arena(live_phases(moments_of(schedule.pack or ())), {}),
-    )
-    start, alignment = _round_up(packed.size, for_pack.alignment), packed.alignment
-    alignment = max(alignment, for_pack.alignment)
-    offsets = {each: start + offset for each, offset in for_pack.offsets.items()}
-    weights = Arena(_round_up(start + for_pack.size, alignment), alignment, offsets)
     body = _marked_in_place(schedule.body, scratch.offsets)
+    weights = _with_temporaries(schedule.weights, schedule.pack or ())
     return replace(schedule, body=body, scratch=scratch, weights=weights)
+
+
+def _with_temporaries(packed: Arena, pack: Body) -> Arena:
+    """`pack` has no scratch memory, so its temporaries follow the packed weights."""
+    own = _best_arena(live_phases(moments_of(pack)), {})
+    start, alignment = round_up(packed.size, own.alignment), max(packed.alignment, own.alignment)
+    offsets = {each: start + offset for each, offset in own.offsets.items()}
+    return Arena(round_up(start + own.size, alignment), alignment, offsets)
 
 
 def assign_offsets(moments: Iterable[Iterable[Buffer]]) -> Arena:
@@ -108,7 +110,7 @@ def _arena(
     offsets: dict[Temporary, int] = dict(zip(order, places.tolist(), strict=True))
     alignment = max((alignment_for(each.size) for each in offsets), default=1)
     size = max((offset + each.size for each, offset in offsets.items()), default=0)
-    return Arena(_round_up(size, alignment), alignment, offsets)
+    return Arena(round_up(size, alignment), alignment, offsets)
 
 
 def _lowest_outside(barred: NDArray[np.int64], alignment: int) -> int:
@@ -131,7 +133,3 @@ def _marked_in_place(body: Body, offsets: Mapping[Temporary, int]) -> Body:
     return with_each_call(
         body, lambda call: replace(call, computation=nests.get(call.computation, call.computation))
     )
-
-
-def _round_up(size: int, multiple: int) -> int:
-    return size + -size % multiple
