@@ -11,10 +11,11 @@ from tempfile import mkdtemp
 import yaml
 
 from orchestrator import manifest
+from orchestrator.bench.native import Library, link_library
 from orchestrator.errors import OrchError
 from orchestrator.manifest import KernelRecord, Manifest
 
-_ORCH = (sys.executable, "-m", "orchestrator")
+ORCH = (sys.executable, "-m", "orchestrator")
 
 
 def note(message: str) -> None:
@@ -40,6 +41,10 @@ class Built:
     def archive(self) -> Path:
         return self.folder / self.manifest.library_file
 
+    def load(self) -> Library:
+        """Links it, and loads it into this process. Call it once for a build."""
+        return Library(link_library(self.archive, self.folder / "orch.so"))
+
     def kernel(self, name: str) -> KernelRecord:
         return next(kernel for kernel in self.manifest.kernels if kernel.name == name)
 
@@ -58,12 +63,12 @@ def build(
     path.write_text(yaml.safe_dump({"targets": [target], **tuning, **recipe}), "utf-8")
     if tuning_seconds:
         note(f"tuning for at most {tuning_seconds} s")
-        run(*_ORCH, "tune", path, "--budget", str(tuning_seconds))
+        run(*ORCH, "tune", path, "--budget", str(tuning_seconds))
     return build_recipe(path, folder, "--all-targets", "--no-verify", *flags)
 
 
 def build_recipe(path: Path, folder: Path, *flags: str) -> Built:
     """The flags must choose one build, which is made below `folder`."""
-    run(*_ORCH, "build", path, "--out", folder / "out", *flags)
+    run(*ORCH, "build", path, "--out", folder / "out", *flags)
     (built,) = manifest.find_builds(folder / "out")
     return Built(built, manifest.read(built))

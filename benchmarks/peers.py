@@ -10,13 +10,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks import conda
 from benchmarks.commands import note, run
 from benchmarks.isas import IsaSetting
 from benchmarks.shapes import Shape
 from orchestrator.bench.native import Library, NativeCall
 from orchestrator.bench.plain import plain_functions
+from orchestrator.bench.workload import allocate
 from orchestrator.dtypes import DType
+from orchestrator.reference.kernels import Array
 
 _EIGEN_FIXED_SIZE_FLOPS = 1 << 21
 
@@ -66,6 +70,16 @@ def compile_peer(
         run(*command, "-o", unfinished, source=source)
         unfinished.replace(output)
     return output
+
+
+def pointer_table(*arrays: Array) -> tuple[Array, list[Array]]:
+    """For a peer that takes its operands through one pointer: the addresses of flat, aligned copies
+    of the arrays, and those copies, which the caller must keep alive."""
+    buffers = allocate(*(each.nbytes for each in arrays))
+    copies = [buffer.view(array.dtype) for buffer, array in zip(buffers, arrays, strict=True)]
+    for copy, array in zip(copies, arrays, strict=True):
+        copy[:] = array.ravel()
+    return np.array([copy.ctypes.data for copy in copies], np.uintp), copies
 
 
 def _function(shape: Shape, body: str, extra: str = "", linkage: str = "") -> dict[str, str]:

@@ -4,12 +4,12 @@ import argparse
 import os
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
-ORCH = (sys.executable, "-m", "orchestrator")
+from benchmarks.commands import ORCH
+
 CASES = {
     "kernel": ("one 8×8×8 kernel, native", ("small.yaml",)),
     "starters": ("the starter recipes, native", ()),

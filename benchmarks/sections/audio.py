@@ -12,7 +12,7 @@ from benchmarks import nam_writer
 from benchmarks.commands import build_recipe, note
 from benchmarks.isas import IsaSetting
 from benchmarks.markdown import print_table
-from orchestrator.bench.native import Library, NativeCall, link_library
+from orchestrator.bench.native import Library, NativeCall
 from orchestrator.bench.timer import Timer
 from orchestrator.bench.workload import ProgramWorkload
 from orchestrator.errors import OrchError
@@ -100,7 +100,7 @@ def _row(program: dict[str, object], isa: IsaSetting, folder: Path) -> list[str]
     (path := folder / "bench.yaml").write_text(json.dumps({"programs": {"amp": program}}), "utf-8")
     graph, target = load_recipes([path])[0].programs[0].graph, catalog.load(isa.target)
     built = build_recipe(path, folder, "--no-verify", "--target", isa.target)
-    library, timer = Library(link_library(built.archive, folder / "orch.so")), Timer(target, folder)
+    library, timer = built.load(), Timer(target, folder)
     workload = ProgramWorkload(built.manifest.programs[0], _BLOCK, flat := graph.joined_weights())
     calls = {
         size: workload.call(library, target, folder, size) for size in (_BLOCK, _SMALL_BLOCK, 1)

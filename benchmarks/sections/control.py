@@ -6,7 +6,6 @@ from functools import partial
 from itertools import product
 from os import cpu_count
 from pathlib import Path
-from statistics import geometric_mean
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +13,12 @@ import numpy as np
 from benchmarks import conda
 from benchmarks.commands import Built, build, note
 from benchmarks.isas import IsaSetting
-from benchmarks.markdown import print_table
-from benchmarks.peers import compile_peer
+from benchmarks.markdown import print_table, summary
+from benchmarks.peers import compile_peer, pointer_table
 from benchmarks.sections import control_peers
-from orchestrator.bench.native import Library, NativeCall, link_library
+from orchestrator.bench.native import Library, NativeCall
 from orchestrator.bench.timer import Timer
-from orchestrator.bench.workload import ProgramWorkload, allocate
+from orchestrator.bench.workload import ProgramWorkload
 from orchestrator.dtypes import DType
 from orchestrator.errors import OrchError
 from orchestrator.reference.kernels import Array
@@ -114,8 +113,7 @@ def _print(title: str, times: Mapping[Filter, Times] | Mapping[int, Times]) -> N
         ]
         for (size, each), ratio in zip(times.items(), ratios, strict=True)
     ]
-    for label, summarise in (("geometric mean", geometric_mean), ("minimum", min)):
-        rows.append([f"**{label}**", *[""] * len(names), f"{summarise(ratios):.2f}"])
+    rows += [[label, *[""] * len(names), figure] for label, figure in summary(ratios)]
     print_table(f"{title}: ns", ["size", *names, "× fastest"], rows)
 
 
@@ -132,7 +130,7 @@ class _Race:
     def __init__(self, built: Built) -> None:
         self._built, self._target = built, catalog.load(built.manifest.target.name)
         self._timer = Timer(self._target, built.folder)
-        self._ours = Library(link_library(built.archive, built.folder / "orch.so"))
+        self._ours = built.load()
         self._random = np.random.default_rng(0)
 
     def kalman(self, name: str, eigen: Library) -> Times:
@@ -147,8 +145,8 @@ class _Race:
         calls, kept = {("orch", ""): ours}, []
         for form, peer in control_peers.KALMAN_FORMS.items():
             # Column-major, which is Eigen's default; then x, P and the estimate.
-            arrays = _aligned(f.T, h.T, q, r, z, 0 * estimate, 0 * q, 0 * estimate)
-            kept += [arrays, addresses := np.array([each.ctypes.data for each in arrays], np.uintp)]
+            addresses, arrays = pointer_table(f.T, h.T, q, r, z, 0 * estimate, 0 * q, 0 * estimate)
+            kept += [addresses, arrays]
             calls[peer, form] = eigen.call(form, addresses.ctypes.data)
             self._timer.run(calls[peer, form], _CHECKED_STEPS)
             _check(f"Eigen's {form}", arrays[-1], expected)
@@ -194,13 +192,6 @@ def _estimates(f: Array, h: Array, q: Array, r: Array, z: Array) -> Iterator[Arr
         gain = p @ h.T @ np.linalg.inv(h @ p @ h.T + r)
         x, p = x + gain @ (z - h @ x), p - gain @ h @ p
         yield x
-
-
-def _aligned(*arrays: Array) -> list[Array]:
-    buffers = allocate(*(each.nbytes for each in arrays))
-    for buffer, array in zip(buffers, arrays, strict=True):
-        buffer.view(array.dtype)[:] = array.ravel()
-    return [each.view(arrays[0].dtype) for each in buffers]
 
 
 def _is_right(result: Array, expected: Array) -> bool:

@@ -1,12 +1,11 @@
 """Instructions executed in an emulator, whose time means nothing, but whose count is exact."""
 
-import sys
 from pathlib import Path
 from tempfile import mkdtemp
 
 import yaml
 
-from benchmarks.commands import run
+from benchmarks.commands import ORCH, run
 from benchmarks.markdown import print_table
 from benchmarks.shapes import Shape
 from orchestrator.bench.results import BuildCount, Results
@@ -22,7 +21,7 @@ def counted(folder: Path, **keys: object) -> list[BuildCount]:
     """Writes a recipe with these keys, and runs `orch bench` on it."""
     recipe = folder / "bench.yaml"
     recipe.write_text(yaml.safe_dump(keys), "utf-8")
-    output = run(sys.executable, "-m", "orchestrator", "bench", recipe, "--json")
+    output = run(*ORCH, "bench", recipe, "--json")
     results = Results.model_validate_json(output)
     for each in results.left_out:
         raise OrchError(f"{each.id} cannot be counted: {each.reason}")

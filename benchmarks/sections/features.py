@@ -7,7 +7,6 @@ from benchmarks.commands import build
 from benchmarks.isas import IsaSetting
 from benchmarks.markdown import print_table
 from benchmarks.shapes import Shape
-from orchestrator.bench.native import Library, link_library
 from orchestrator.bench.timer import Timer
 from orchestrator.bench.workload import Workload
 from orchestrator.kernels.spec import load_spec
@@ -41,7 +40,7 @@ def _measure(
     kernels = {"plain": product.keys, "featured": product.keys | keys}
     built = build(scratch, isa.target, kernels=kernels)
     timer = Timer(catalog.load(isa.target), built.folder)
-    library = Library(link_library(built.archive, built.folder / "orch.so"))
+    library = built.load()
     calls, workloads = {}, {}
     for kernel in built.manifest.kernels:
         workload = workloads[kernel.name] = Workload(load_spec(kernel.spec), count=product.m)

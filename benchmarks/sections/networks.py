@@ -12,10 +12,10 @@ import numpy as np
 from benchmarks.commands import build
 from benchmarks.isas import IsaSetting
 from benchmarks.markdown import print_table
-from benchmarks.peers import compile_peer
-from orchestrator.bench.native import Library, link_library
+from benchmarks.peers import compile_peer, pointer_table
+from orchestrator.bench.native import Library
 from orchestrator.bench.timer import Timer
-from orchestrator.bench.workload import ProgramWorkload, allocate
+from orchestrator.bench.workload import ProgramWorkload
 from orchestrator.errors import OrchError
 from orchestrator.reference.kernels import Array
 from orchestrator.target import catalog
@@ -98,16 +98,16 @@ def print_networks(networks: Sequence[Network], isas: Sequence[IsaSetting], scra
 def _compare(network: Network, isa: IsaSetting, folder: Path) -> dict[str, float]:
     built = build(folder, isa.target, programs={"net": network.program(folder)})
     target, workload = catalog.load(isa.target), ProgramWorkload(built.manifest.programs[0])
-    ours = Library(link_library(built.archive, folder / "orch.so"))
+    ours = built.load()
     functions = map(network.eigen_function, _EIGEN_ORDERS)
     source = "\n".join(["#include <Eigen/Core>", "using namespace Eigen;", *functions])
     eigen = Library(compile_peer("Eigen", source, isa, "c++"))
     (x, y), calls = workload.tensors, {"orch": workload.call(ours, target, folder)}
     stored = {
-        order: _pointer_table([lay(array) for layer in network.layers() for array in layer])
+        order: pointer_table(*(lay(array) for layer in network.layers() for array in layer))
         for order, lay in _EIGEN_ORDERS.items()
     }
-    for order, (table, *_) in stored.items():
+    for order, (table, _) in stored.items():
         calls[order] = eigen.call(f"{order}_net", x.ctypes.data, y.ctypes.data, table.ctypes.data)
     timer, expected = Timer(target, folder), network.evaluate(x)
     for name, call in calls.items():
@@ -116,12 +116,3 @@ def _compare(network: Network, isa: IsaSetting, folder: Path) -> dict[str, float
         if not np.allclose(y, expected, rtol=0, atol=1e-5):
             raise OrchError(f"{name} is wrong on the network {network}")
     return timer.best_times(calls)
-
-
-def _pointer_table(arrays: Sequence[Array]) -> list[Array]:
-    """An array of pointers to aligned copies of the arrays, followed by the copies themselves,
-    which the caller must keep alive."""
-    copies = allocate(*(array.nbytes for array in arrays))
-    for copy, array in zip(copies, arrays, strict=True):
-        copy.view(array.dtype)[:] = array.ravel()
-    return [np.array([copy.ctypes.data for copy in copies], np.uintp), *copies]

@@ -15,7 +15,7 @@ from benchmarks.commands import Built, build, run
 from benchmarks.isas import IsaSetting
 from benchmarks.markdown import print_table
 from benchmarks.peers import compile_peer
-from orchestrator.bench.native import Library, NativeCall, link_library
+from orchestrator.bench.native import Library, NativeCall
 from orchestrator.bench.timer import Timer
 from orchestrator.bench.workload import ProgramWorkload
 from orchestrator.errors import OrchError
@@ -86,10 +86,10 @@ def _stripped_runtime_bytes(scratch: Path) -> int:
 def _time_both(model: Path, built: Built, expected: Array, isa: IsaSetting) -> tuple[float, float]:
     """Nanoseconds a call for orch and for ONNX Runtime, on the same buffers."""
     record, folder, target = built.manifest.programs[0], model.parent, catalog.load(isa.target)
-    workload, ours = ProgramWorkload(record), link_library(built.archive, folder / "orch.so")
+    workload, ours = ProgramWorkload(record), built.load()
     x, y = workload.tensors
     calls = {
-        "orch": workload.call(Library(ours), target, folder),
+        "orch": workload.call(ours, target, folder),
         "ONNX Runtime": open_session(model, {"x": x}, {record.results[0].name: y}, isa),
     }
     timer = Timer(target, folder)

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import geometric_mean
 
 from benchmarks.commands import build
 from benchmarks.isas import IsaSetting
-from benchmarks.markdown import print_table
+from benchmarks.markdown import print_table, summary
 from benchmarks.peers import compile_peer
-from orchestrator.bench.native import Library, link_library
+from orchestrator.bench.native import Library
 from orchestrator.bench.plain import plain_functions
 from orchestrator.bench.timer import Timer
 from orchestrator.bench.workload import Workload
@@ -39,8 +38,7 @@ def print_reductions(specs: Sequence[Reduce], isas: Sequence[IsaSetting], scratc
             kernel = f"{spec.dtype} {spec.fn} {'×'.join(map(str, spec.shape))}"
             axes = ", ".join(map(str, spec.reduced_axes))
             rows.append([kernel, axes, plan, f"{ours:.1f}", f"{theirs:.1f}", f"{ratios[-1]:.2f}"])
-        for label, summarise in (("geometric mean", geometric_mean), ("minimum", min)):
-            rows.append([f"**{label}**", "", "", "", "", f"{summarise(ratios):.2f}"])
+        rows += [[label, "", "", "", "", figure] for label, figure in summary(ratios)]
         header = ["kernel", "axes", "plan", "orch, ns", "plain C, ns", "× plain C"]
         print_table(f"Reductions, {isa.title}", header, rows, text_columns=3)
 
@@ -57,7 +55,7 @@ def _measure(
     lines = ['#pragma GCC optimize "wrapv", "align-functions=64"']
     lines += [source for functions in plain.values() for source in functions.values()]
     theirs = Library(compile_peer("plain C", "\n".join(lines), isa, "c"))
-    ours = Library(link_library(built.archive, built.folder / "orch.so"))
+    ours = built.load()
     timer = Timer(catalog.load(isa.target), built.folder)
     results = []
     for name, spec in named.items():

@@ -15,7 +15,7 @@ from benchmarks.isas import IsaSetting
 from benchmarks.markdown import print_table
 from benchmarks.peers import LIBXSMM, PEERS
 from benchmarks.shapes import Shape
-from orchestrator.bench.native import Library, link_library
+from orchestrator.bench.native import Library
 from orchestrator.bench.timer import Timer
 from orchestrator.bench.workload import Workload
 from orchestrator.target import catalog
@@ -62,7 +62,7 @@ def compare(shape_set: ShapeSet, isa: IsaSetting, scratch: Path) -> list[Compari
 
 def _measure(shapes: Sequence[Shape], built: Built, paths: Mapping[str, Path]) -> list[Comparison]:
     timer = Timer(catalog.load(built.manifest.target.name), built.folder)
-    ours = Library(link_library(built.archive, built.folder / "orch.so"))
+    ours = built.load()
     theirs = {name: Library(path) for name, path in paths.items()}
     results = []
     for shape in shapes:
