@@ -128,7 +128,8 @@ def _by_even_lanes(vectors: VectorBuilder, x: ir.Value, fraction: ir.Value) -> i
 
 
 def _by_pieces(vectors: VectorBuilder, x: ir.Value, fraction: ir.Value) -> ir.Value:
-    """Long multiplication with digits of 16 bits. None of its sums overflows."""
+    """Long multiplication with digits of 16 bits. None of its sums overflows. Unlike in
+    `multiply_widened`, one factor is unsigned, and only the rounded upper half is wanted."""
     builder = vectors.builder
     one, digit, mask = (vectors.constant(each, 1) for each in (1, 16, 0xFFFF))
     if isinstance(fraction, ir.Constant):

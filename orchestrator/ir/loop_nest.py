@@ -1,4 +1,4 @@
-"""Every computation that is not a matmul: elementwise work, copies, gathers and reductions."""
+"""The computation for elementwise work, copies, gathers and reductions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -2,7 +2,8 @@
 
 For a matmul, `matmul.py` asks each strategy for plans, and takes the one that `cost.py` and
 `traffic.py` price lowest. `plan.py` shows what a plan is, and `tiles/` has the kinds of tile.
-`sparse.py` may beat that plan, and `triangular.py` plans what has a diagonal.
+`sparse.py` may beat that plan, and `triangular.py` plans what has a diagonal. Loop nests
+(`loop_nest.py`) and a stream's functions (`frames.py`) are planned by rules.
 """
 
 from dataclasses import replace

@@ -6,9 +6,10 @@ run as one are counted under one of them, which is the matmul if there is one, a
 That counter also has their FLOPs. The counters of the others stay as they are, and so do those of
 steps that need no code: views, constant steps and steps that no output depends on.
 
-A tick is one of `rdtsc` on x86-64 and of `cntvct_el0` on AArch64. User code may read no counter on
-32-bit ARM and wasm. There the object calls `uint64_t <program's symbol>_clock(void)`, which the
-user defines, so that a missing clock is an error when linking. Every target's header declares it.
+A tick is one of `rdtsc` on x86-64 and of `cntvct_el0` on AArch64. On the other architectures, user
+code cannot rely on a counter. There the object calls `uint64_t <program's symbol>_clock(void)`,
+which the user defines, so that a missing clock is an error when linking. Every target's header
+declares it.
 """
 
 from typing import NamedTuple

@@ -1,1 +1,1 @@
-"""What a CPU is, as far as orch cares: the catalog and the vector facts."""
+"""What a CPU is, as far as orch cares: the catalog, triples, and the facts that plans read."""

@@ -169,6 +169,7 @@ class CpuFacts:
     compares_with_broadcasts: bool = True
     """False where LLVM's code for `x < broadcast` is also true for NaN."""
     flushes_subnormals: bool = False
+    """Its vector instructions take them for zero, so `bit_exact` keeps floats in scalars."""
     needs_aligned_access: bool = False
     """A load or a store faults unless its address is a multiple of its size, or of a word's."""
     unscheduled_features: tuple[str, ...] = ()

@@ -60,8 +60,8 @@ def _load_or_store(mnemonic: str, match: re.Match[str]) -> tuple[tuple[Update, .
     offset, writeback = immediate(match[3] or "0"), match[4]
     stores = mnemonic.startswith("st")
     updates = [] if stores else [Update(register) for register in moved]
-    if registers := re.fullmatch(r"(\S+), mul vl", match[3] or ""):
-        units = int(registers[1].lstrip("#"), 0) * (1 if match[1].startswith("p") else 8)
+    if in_vectors := re.fullmatch(r"(\S+), mul vl", match[3] or ""):
+        units = int(in_vectors[1].lstrip("#"), 0) * (1 if match[1].startswith("p") else 8)
         return tuple(updates), Access(base, 0, moved if stores else None, scalable_offset=units)
     if writeback:
         is_pre_indexed = writeback == "!"

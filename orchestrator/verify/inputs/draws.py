@@ -61,7 +61,7 @@ class Draw:
     singular: str | None = None
     """An input whose matrices are changed so that they have no factors."""
     steered: Mapping[str, Array] | None = None
-    """If given, these replace the drawn inputs. They come from dead_units.py."""
+    """If given, these replace the drawn inputs. They come from dead_units.py or quantized.py."""
 
     def inputs(self) -> dict[str, Array]:
         random = np.random.default_rng([self.seed, self.number])
