@@ -233,9 +233,13 @@ class Matmul:
         return len(self.epilogue.function.operations) if self.epilogue else 0
 
     @property
+    def side_inputs(self) -> tuple[Matrix, ...]:
+        """What it reads beside the factors: the addends, and then the epilogue's inputs."""
+        return (*(addend.matrix for addend in self.addends), *self.epilogue_inputs)
+
+    @property
     def matrices(self) -> tuple[Matrix, ...]:
-        addends = (addend.matrix for addend in self.addends)
-        return (self.a, self.b, self.c, *addends, *self.epilogue_inputs)
+        return (self.a, self.b, self.c, *self.side_inputs)
 
     @property
     def parameters(self) -> tuple[str, ...]:

@@ -93,8 +93,7 @@ def _finishing_work(tile: Tile, matmul: Matmul, facts: CpuFacts) -> Work:
     work = Work(arithmetic=tile.accumulators * (tile.k_split - 1))
     work += tile.lane_sum_work(matmul, facts)
     c_work = tile.c_work(matmul.c, facts)
-    other_inputs = len(matmul.addends) + len(matmul.epilogue_inputs)
-    work += (c_work + Work(arithmetic=tile.result_vectors)) * other_inputs
+    work += (c_work + Work(arithmetic=tile.result_vectors)) * len(matmul.side_inputs)
     return _with_shuffle_cost(work + Work(stores=c_work.loads, shuffles=c_work.shuffles), facts)
 
 

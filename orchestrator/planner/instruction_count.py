@@ -69,9 +69,9 @@ def _step(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
 
 def _finish(tile: Tile, matmul: Matmul, facts: CpuFacts) -> float:
     """An input that is the same for all rows is loaded once."""
-    _, _, *others = matmul.matrices
+    like_c = (matmul.c, *matmul.side_inputs)
     moved = sum(
-        tile.c_work(each, facts).instructions / (1 if each.m else tile.rows) for each in others
+        tile.c_work(each, facts).instructions / (1 if each.m else tile.rows) for each in like_c
     )
     cleared = tile.accumulators * (2 * tile.k_split - 1)
     summed = tile.lane_sum_work(matmul, facts).instructions

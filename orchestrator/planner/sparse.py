@@ -15,7 +15,7 @@ from orchestrator.ir.sparsity import Sparsity
 from orchestrator.options import Options
 from orchestrator.planner.constraints import Flags
 from orchestrator.planner.spans import cut
-from orchestrator.planner.vectors import Chunk, cut_into_chunks, vector_width
+from orchestrator.planner.vectors import cut_exactly, vector_width
 from orchestrator.planner.work import Work
 from orchestrator.target.model import CpuFacts
 
@@ -67,10 +67,6 @@ class SparsePlan:
         ]
 
 
-def chunks_of(columns: int, width: int) -> tuple[Chunk, ...]:
-    return cut_into_chunks(columns, width, 1, may_overlap=False)
-
-
 def plan_sparse(
     matmul: Matmul, dense_cycles: float, options: Options, facts: CpuFacts
 ) -> SparsePlan | None:
@@ -101,11 +97,11 @@ def _candidates(matmul: Matmul, options: Options, facts: CpuFacts) -> Iterator[S
     is_emulated = dtype in facts.emulated_types
     vector_counts = (1,) if matmul.is_symmetric or is_emulated else (1, 2, 3, 4)
     for columns in sorted({min(width * n, matmul.n) for n in vector_counts}):
-        registers = len(chunks_of(columns, width)) * (matmul.k + 1) + _SPARE_REGISTERS
+        registers = len(cut_exactly(columns, width)) * (matmul.k + 1) + _SPARE_REGISTERS
         keeps_b = registers <= facts.registers(dtype, width) and not is_emulated
         cycles = instructions = 0.0
         for span in cut(matmul.n, columns):
-            each, own = _iteration(matmul, len(chunks_of(span.size, width)), keeps_b, facts)
+            each, own = _iteration(matmul, len(cut_exactly(span.size, width)), keeps_b, facts)
             cycles, instructions = cycles + each * (span.count or 0), instructions + own
         cycles *= prod(matmul.batch) * (1 / 2 if matmul.is_symmetric else 1)
         cycles += instructions * max(facts.core.fetch_cycles_per_instruction, _LEAST_FETCH_CYCLES)
@@ -116,7 +112,7 @@ def _candidates(matmul: Matmul, options: Options, facts: CpuFacts) -> Iterator[S
 def _iteration(matmul: Matmul, vectors: int, keeps_b: bool, facts: CpuFacts) -> tuple[float, float]:
     """The cycles and the instructions for all lines, with so many vectors in each."""
     assert matmul.sparsity
-    core, inputs = facts.core, len(matmul.addends) + len(matmul.epilogue_inputs)
+    core, inputs = facts.core, len(matmul.side_inputs)
     finish = Work(inputs + matmul.epilogue_operations, loads=inputs, stores=1)
     finish *= vectors * (2 if matmul.is_symmetric else 1)
     total, waiting = Work(loads=vectors * matmul.k * keeps_b), 0.0

@@ -194,7 +194,7 @@ def _unroll_factor(matmul: Matmul, tile: Tile, k_split: int, constraints: Constr
     if not facts.names_registers:
         # A wasm engine orders an iteration itself, with its loads first, and spills a long one.
         return max(steps, 1) if multiply_adds <= 2 * facts.register_count else k_split
-    if multiply_adds <= _MULTIPLY_ADDS_WITHOUT_A_LOOP and steps <= 32:
+    if multiply_adds <= _MULTIPLY_ADDS_WITHOUT_A_LOOP and steps <= _MOST_STEPS_WRITTEN_OUT:
         return max(steps, 1)
     in_a_run = steps // matmul.run_count
     if in_a_run < steps and in_a_run * tile.accumulators <= _MULTIPLY_ADDS_WITHOUT_A_LOOP:

@@ -25,7 +25,7 @@ from orchestrator.ir.sizes import power_of_two_below
 from orchestrator.options import Options
 from orchestrator.planner.constraints import Flags, stack_limit
 from orchestrator.planner.packed_layouts import SECOND_COPY_GAIN
-from orchestrator.planner.vectors import cut_into_chunks, vector_width
+from orchestrator.planner.vectors import cut_exactly, vector_width
 from orchestrator.planner.work import Work
 from orchestrator.target.model import CpuFacts
 
@@ -151,7 +151,7 @@ def _plan(
 
 
 def _vector_count(columns: int, width: int) -> int:
-    return len(cut_into_chunks(columns, width, 1, may_overlap=False))
+    return len(cut_exactly(columns, width))
 
 
 def _priced(matmul: Matmul, options: Options, facts: CpuFacts) -> TriangularPlan:
@@ -167,8 +167,9 @@ def _priced(matmul: Matmul, options: Options, facts: CpuFacts) -> TriangularPlan
     for vectors in _vectors_in_each_tile(n, plan.columns, plan.width):
         step = Work(arithmetic=TILE_ROWS * vectors, loads=TILE_ROWS + vectors)
         step += transposing * vectors
-        inputs = len(matmul.addends) + len(matmul.epilogue_inputs)
-        finish = Work(matmul.epilogue_operations, loads=inputs, shuffles=1, stores=1)
+        finish = Work(
+            matmul.epilogue_operations, loads=len(matmul.side_inputs), shuffles=1, stores=1
+        )
         total += step * k + finish * (2 * TILE_ROWS * vectors)
     return replace(plan, cycles=prod(matmul.batch) * total.cycles(facts.core))
 

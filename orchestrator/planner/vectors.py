@@ -37,6 +37,10 @@ class Chunk(NamedTuple):
     width: int
     active: int
 
+    @property
+    def has_idle_lanes(self) -> bool:
+        return self.active < self.width
+
     def positions(self) -> Iterator[int | None]:
         """The element in each lane, or None."""
         return (self.start + lane if lane < self.active else None for lane in range(self.width))
@@ -64,3 +68,8 @@ def cut_into_chunks(
             chunks.append(Chunk(done, power_of_two_above(rest), rest))
         done = chunks[-1].start + chunks[-1].active
     return tuple(chunks)
+
+
+def cut_exactly(length: int, width: int) -> tuple[Chunk, ...]:
+    """Whole vectors and then ever narrower ones, so that none overlaps or has an idle lane."""
+    return cut_into_chunks(length, width, 1, may_overlap=False)

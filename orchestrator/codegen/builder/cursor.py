@@ -53,6 +53,12 @@ class Cursor:
         """One loop. In its body the caller replaces `totals`, which are carried through it."""
         return (here for here, _ in self.loops(name, axis, [(span, None)], totals))
 
+    def pieces(
+        self, name: str, axis: int, spans: Iterable[Span], totals: list[ir.Value] | None = None
+    ) -> Iterator[tuple["Cursor", int]]:
+        """One loop for each span, as in `loops`. Its body gets the size of the span's pieces."""
+        return self.loops(name, axis, [(span, span.size) for span in spans], totals)
+
     def loops(
         self,
         name: str,

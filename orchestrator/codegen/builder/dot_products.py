@@ -12,7 +12,7 @@ from orchestrator.codegen.builder.vectors import VectorBuilder, vector_of, width
 from orchestrator.dtypes import DType
 from orchestrator.target.dot_products import NEON_SDOT, DotProduct
 
-_BYTE, _HALF, _WORD = ir.IntType(8), ir.IntType(16), ir.IntType(32)
+_HALF, _WORD = ir.IntType(16), ir.IntType(32)
 _PMADDWD = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
 
 Factor = tuple[ir.Value, ...]

@@ -8,7 +8,7 @@ from llvmlite import ir
 
 from orchestrator.codegen.builder.memory import Idle, Loader, Offsets, store_computed
 from orchestrator.codegen.builder.vectors import VectorBuilder, width_of
-from orchestrator.planner.vectors import GROUP_BYTES, cut_into_chunks
+from orchestrator.planner.vectors import GROUP_BYTES, cut_exactly
 
 Index: TypeAlias = int | ir.Value
 """A row or a column. It is a value in the body of a loop, and a number where none is emitted."""
@@ -37,8 +37,7 @@ _Columns = list[tuple[list[Cell], ir.Value]]
 
 
 def segments_of(rows: range, columns: range, width: int) -> list[Segment]:
-    """Whole vectors and then ever narrower ones, so that no lane is idle."""
-    chunks = cut_into_chunks(len(columns), width, 1, may_overlap=False)
+    chunks = cut_exactly(len(columns), width)
     return [Segment(row, columns.start + each.start, each.width) for row in rows for each in chunks]
 
 

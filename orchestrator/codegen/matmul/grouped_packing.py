@@ -8,8 +8,9 @@ from orchestrator.codegen.builder.cursor import Cursor
 from orchestrator.codegen.builder.memory import Idle, Loader, Offsets, offsets_of, store_all
 from orchestrator.codegen.builder.vectors import VectorBuilder, vector_of, width_of
 from orchestrator.dtypes import DType
-from orchestrator.ir.matmul import Axis, Groups, Matrix, Point
+from orchestrator.ir.matmul import Axis, Groups, Matrix
 from orchestrator.planner.spans import Span
+from orchestrator.planner.tiles.base import row_lanes
 from orchestrator.planner.vectors import Chunk, cut_into_chunks
 
 _WORD_BYTES = 4
@@ -39,8 +40,8 @@ class GroupCopier:
             groups = self._bytes.address(panel, Groups.SUM_BYTES * columns)
             start = Cursor(start.flow, {**start.pointers, self._target: groups})
         whole, rest = divmod(rows, terms)
-        spans = [(Span(terms, whole), terms), *[(Span(rest, 1), rest)] * bool(rest)]
-        for at, depth in start.loops("pack.k", Axis.K, spans, sums):
+        spans = [Span(terms, whole), *[Span(rest, 1)] * bool(rest)]
+        for at, depth in start.pieces("pack.k", Axis.K, spans, sums):
             for index, chunk in enumerate(chunks):
                 loaded = self._copy_groups(at, chunk, depth)
                 for row in loaded if sums else ():
@@ -65,8 +66,7 @@ class GroupCopier:
         return rows
 
     def _load_row(self, at: Cursor, chunk: Chunk, k: int) -> ir.Value:
-        lanes = tuple(None if n is None else Point(0, n, k) for n in chunk.positions())
-        offsets = offsets_of(self._source, lanes)
+        offsets = offsets_of(self._source, row_lanes(chunk, k=k))
         return Loader(self._bytes, at[self._source], [offsets], Idle.ZERO).load(offsets)
 
     def _store(

@@ -11,7 +11,7 @@ from orchestrator.codegen.matmul.grouped_packing import GroupCopier
 from orchestrator.ir.matmul import Axis, Matrix, Point
 from orchestrator.ir.packing import Packing
 from orchestrator.planner.spans import Span, cut
-from orchestrator.planner.tiles.base import Lanes
+from orchestrator.planner.tiles.base import Lanes, row_lanes
 from orchestrator.planner.vectors import Chunk, cut_into_chunks
 
 _VECTORS_IN_A_ROW = 8
@@ -22,9 +22,9 @@ def emit_packing(
 ) -> None:
     vectors = vectors.of_type(packing.source.dtype)
     start = Cursor(vectors.flow, {packing.source: source, packing.target: target})
-    panels = [(Span(columns, number), columns) for columns, number in packing.panels]
+    panels = [Span(columns, number) for columns, number in packing.panels]
     for matrices in start.nested_loops("pack.batch", dict(enumerate(packing.batch))):
-        for top, columns in matrices.loops("pack.panel", Axis.N, panels):
+        for top, columns in matrices.pieces("pack.panel", Axis.N, panels):
             given, panel = packing.source, packing.target.within_panel(columns)
             rows = packing.k
             if panel.n != 1:
@@ -53,10 +53,8 @@ class _PanelCopier:
             most_rows, most_columns = width, width
         else:
             most_rows, most_columns = 1, width * _VECTORS_IN_A_ROW if width > 1 else 1
-        along_n = [(span, span.size) for span in cut(columns, most_columns)]
-        along_k = [(span, span.size) for span in cut(rows, most_rows)]
-        for top, length in start.loops("pack.n", Axis.N, along_n):
-            for corner, depth in top.loops("pack.k", Axis.K, along_k):
+        for top, length in start.pieces("pack.n", Axis.N, cut(columns, most_columns)):
+            for corner, depth in top.pieces("pack.k", Axis.K, cut(rows, most_rows)):
                 chunks = cut_into_chunks(length, width, None, may_overlap=True)
                 if transposes:
                     self._transpose_square(corner, chunks[0], depth)
@@ -64,7 +62,7 @@ class _PanelCopier:
                     self._copy_row(corner, chunks)
 
     def _copy_row(self, at: Cursor, chunks: tuple[Chunk, ...]) -> None:
-        cells = [tuple(None if n is None else Point(0, n) for n in c.positions()) for c in chunks]
+        cells = [row_lanes(chunk) for chunk in chunks]
         self._store(at, cells, self._load(at, cells))
 
     def _transpose_square(self, at: Cursor, chunk: Chunk, depth: int) -> None:

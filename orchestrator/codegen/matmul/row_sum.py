@@ -15,9 +15,9 @@ _TERMS_IN_AN_ITERATION = 16
 def correction_of_row(vectors: VectorBuilder, start: Cursor, matmul: Matmul) -> ir.Value:
     """What each sum of the one row starts from: -128 times the sum of that row of A."""
     a, total = matmul.a, [vectors.constant(0, 1)]
-    spans = [(span, span.size) for span in cut(matmul.run, _TERMS_IN_AN_ITERATION)]
+    spans = cut(matmul.run, _TERMS_IN_AN_ITERATION)
     for run in loops_over_taps(Cursor(start.flow, {a: start[a]}), matmul.window, total):
-        for at, terms in run.loops("matmul.row_sum", Axis.K, spans, total):
+        for at, terms in run.pieces("matmul.row_sum", Axis.K, spans, total):
             wanted = [(k * a.k,) for k in range(terms)]
             loader = WideningLoader(vectors.of_type(a.dtype), at[a], wanted, Idle.UNDEFINED)
             for offsets in wanted:

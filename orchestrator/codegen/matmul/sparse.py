@@ -22,8 +22,9 @@ from orchestrator.codegen.matmul.epilogue import finish_sums
 from orchestrator.ir.matmul import Axis, Point
 from orchestrator.ir.sparsity import Term
 from orchestrator.planner.spans import cut
-from orchestrator.planner.sparse import SparsePlan, chunks_of
-from orchestrator.planner.tiles.base import Lanes
+from orchestrator.planner.sparse import SparsePlan
+from orchestrator.planner.tiles.base import Lanes, row_lanes
+from orchestrator.planner.vectors import cut_exactly
 
 _NEAR_BYTES = 1020
 """The furthest that every instruction set reaches from a pointer in one load."""
@@ -31,12 +32,11 @@ _NEAR_BYTES = 1020
 
 def emit_sparse(vectors: VectorBuilder, start: Cursor, plan: SparsePlan) -> None:
     matmul = plan.matmul
-    spans = [(span, span.size) for span in cut(matmul.n, plan.columns)]
     for product in start.nested_loops("matmul.batch", dict(enumerate(matmul.batch))):
         if matmul.is_symmetric:
             _emit_triangle(vectors, product, plan)
             continue
-        for top, columns in product.loops("sparse.n", Axis.N, spans):
+        for top, columns in product.pieces("sparse.n", Axis.N, cut(matmul.n, plan.columns)):
             lines = _Lines(vectors, top, plan, columns)
             for row, terms in enumerate(plan.sparsity.lines):
                 finish_sums(vectors, top, matmul, lines.lanes(row), lines.sums(terms), 0)
@@ -64,16 +64,13 @@ class _Lines:
 
     def __init__(self, vectors: VectorBuilder, top: Cursor, plan: SparsePlan, columns: int) -> None:
         self._vectors, self._b, self._keeps_b = vectors, plan.matmul.b, plan.keeps_b
-        self._chunks = chunks_of(columns, plan.width)
+        self._chunks = cut_exactly(columns, plan.width)
         self._numbers = _Reach(vectors, top[plan.matmul.a])
         self._rows_of_b = _Reach(vectors, top[self._b])
         self._kept: dict[int, list[ir.Value]] = {}
 
     def lanes(self, row: int) -> list[Lanes]:
-        return [
-            tuple(Point(row, chunk.start + lane) for lane in range(chunk.width))
-            for chunk in self._chunks
-        ]
+        return [row_lanes(chunk, row) for chunk in self._chunks]
 
     def sums(self, terms: Sequence[Term]) -> list[ir.Value]:
         vectors, sums = self._vectors, list[ir.Value | None]([None] * len(self._chunks))

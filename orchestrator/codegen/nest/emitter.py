@@ -50,7 +50,7 @@ class Emitter(ABC):
                     yield start.moved(axis, done), span.size
                     done += span.size
         else:
-            yield from start.loops(f"{_NAME}{axis}", axis, [(span, span.size) for span in spans])
+            yield from start.pieces(f"{_NAME}{axis}", axis, spans)
 
     def pieces(
         self, start: Cursor, axis: int, size: int, count: int, totals: Totals | None = None

@@ -14,6 +14,7 @@ from typing import ClassVar, NamedTuple, Self
 
 from orchestrator.ir.matmul import Matmul, Matrix, Point
 from orchestrator.ir.sizes import power_of_two_above
+from orchestrator.planner.vectors import Chunk
 from orchestrator.planner.work import Work
 from orchestrator.target.model import CpuFacts
 
@@ -283,6 +284,11 @@ class Tile(ABC):
 def lane_additions(vectors: int, lanes: int) -> int:
     """To add up the lanes of each vector. A round adds them in pairs, and halves their number."""
     return sum(ceil(vectors / (2 << each)) for each in range(lanes.bit_length() - 1))
+
+
+def row_lanes(chunk: Chunk, row: int = 0, k: int = 0) -> Lanes:
+    """Of a vector that holds this chunk of a row's columns."""
+    return tuple(None if column is None else Point(row, column, k) for column in chunk.positions())
 
 
 def into_vectors(cells: list[Point], size: int) -> list[Lanes]:

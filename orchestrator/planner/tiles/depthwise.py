@@ -65,8 +65,7 @@ class DepthwiseTile(OuterTile):
         for_b = self.held_b_vectors(matmul) if self.keeps_b else self._steps_at_once(matmul)
         if self.reloads_a and not self.keeps_b:
             for_b = self.b_vectors if self.rows > 1 else 1
-        has_idle_lanes = self.chunks[-1].active < self.chunks[-1].width
-        return for_b + (3 if has_idle_lanes else 1)
+        return for_b + (3 if self.chunks[-1].has_idle_lanes else 1)
 
     def a_work(self, matmul: Matmul, facts: CpuFacts) -> Work:
         a, steps = matmul.a, self._steps_at_once(matmul)

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from math import ceil
 
 from orchestrator.ir.matmul import Matmul, Matrix, Point
-from orchestrator.planner.tiles.base import Lanes, Tile, into_vectors, lane_additions
+from orchestrator.planner.tiles.base import Lanes, Tile, into_vectors, lane_additions, row_lanes
 from orchestrator.planner.vectors import Chunk
 from orchestrator.planner.work import Work
 from orchestrator.target.dot_products import DotProduct
@@ -39,7 +39,8 @@ class DotProductTile(Tile):
         return [(row, vector) for row in range(self.rows) for vector in range(self.b_vectors)]
 
     def steps(self, depth: int) -> Iterator[list[Lanes]]:
-        """A step has a lane for each product."""
+        """A step has a lane for each product. The emitter reads `b_cells` and `places` instead,
+        and tests check those through this."""
         cells, size = self.b_cells(), self.step_terms
         for first in range(0, depth, size):
             end = min(first + size, depth)
@@ -118,11 +119,7 @@ class GroupedTile(DotProductTile):
     """The vectors that make up one row of results. Scalar sums are gathered into them."""
 
     def results(self) -> list[Lanes]:
-        return [
-            tuple(None if n is None else Point(row, n) for n in chunk.positions())
-            for row in range(self.rows)
-            for chunk in self.chunks
-        ]
+        return [row_lanes(chunk, row) for row in range(self.rows) for chunk in self.chunks]
 
     def b_cells(self) -> list[list[int | None]]:
         if self.instruction.has_scalar_sums:

@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 from math import ceil
 from typing import Self
 
-from orchestrator.ir.matmul import Matmul, Matrix, Point
+from orchestrator.ir.matmul import Matmul, Matrix
 from orchestrator.planner import caches
-from orchestrator.planner.tiles.base import Lanes, Tile
+from orchestrator.planner.tiles.base import Lanes, Tile, row_lanes
 from orchestrator.planner.vectors import GROUP_BYTES, SHUFFLE_LANES, Chunk
 from orchestrator.planner.work import Work
 from orchestrator.target.model import CpuFacts
@@ -43,10 +43,7 @@ class OuterTile(Tile):
             places = [(row, chunk) for chunk in chunks for row in range(self.rows)]
         else:
             places = [(row, chunk) for row in range(self.rows) for chunk in chunks]
-        return [
-            tuple(None if column is None else Point(row, column) for column in chunk.positions())
-            for row, chunk in places
-        ]
+        return [row_lanes(chunk, row) for row, chunk in places]
 
     def multiplies_by_lane(self, matmul: Matmul, facts: CpuFacts) -> bool:
         if matmul.widens:
@@ -121,8 +118,8 @@ class OuterTile(Tile):
             registers = self.rows + 1
         else:
             registers = super().operand_registers(matmul, facts)
-        has_idle_lanes = self.chunks[-1].active < self.chunks[-1].width
-        if has_idle_lanes or (self.columns > 1 and not matmul.b.is_contiguous_along_n):
+        is_gathered = self.columns > 1 and not matmul.b.is_contiguous_along_n
+        if is_gathered or self.chunks[-1].has_idle_lanes:
             registers += 2  # A vector of B is put together from several loads.
         if self._deinterleaves_b(matmul) and not self.keeps_b:
             registers += len(self.chunks) * matmul.k + matmul.k

@@ -21,7 +21,7 @@ from orchestrator.ir.math.activations import sigmoid, tanh
 from orchestrator.ir.strides import Shape
 from orchestrator.program import primitives
 from orchestrator.program.ops.base import Op, sum_rounding
-from orchestrator.program.primitives import Value, dot, elementwise
+from orchestrator.program.primitives import Value, dot, elementwise, swap_last_axes
 from orchestrator.reference.kernels import ACTIVATION_ERROR, SMOOTH, Array
 
 FIRST_STATES = slice(4, 6)
@@ -153,7 +153,7 @@ class Recurrent(Op):
         bias_of_w, bias_of_r = (
             primitives.slice_axis(biases, 0, start, rows) for start in (0, rows)
         )
-        given = elementwise(operator.add, dot(x, _transposed(w)), bias_of_w)
+        given = elementwise(operator.add, dot(x, swap_last_axes(w)), bias_of_w)
 
         def in_order(sequence: Value) -> Value:
             return (
@@ -162,7 +162,7 @@ class Recurrent(Op):
                 else sequence
             )
 
-        y = in_order(self._lower_loop(in_order(given), _transposed(r), [bias_of_r, *states]))
+        y = in_order(self._lower_loop(in_order(given), swap_last_axes(r), [bias_of_r, *states]))
         return primitives.slice_axis(y, 2, 0, self.result_shape([each.shape for each in args])[-1])
 
     def flops(self, shapes: Sequence[Shape]) -> int:
@@ -295,10 +295,6 @@ class Lstm(Recurrent):
 
         bias, h, c, *peepholes = optional
         return primitives.scan(step, primitives.concat([h, c], 1), [given], [r, bias, *peepholes])
-
-
-def _transposed(matrix: Value) -> Value:
-    return primitives.transpose(matrix, (1, 0))
 
 
 def _dense(x: Value, weights: Value, bias: Value) -> Value:
