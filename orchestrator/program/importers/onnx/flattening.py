@@ -11,14 +11,18 @@ import onnx
 
 from orchestrator.fields import Mistake, expected
 from orchestrator.program.importers.naming import FreshNames
-from orchestrator.program.importers.onnx.nodes import STANDARD_DOMAINS, Node, free_inputs
+from orchestrator.program.importers.onnx.nodes import (
+    EXPORT_AGAIN,
+    STANDARD_DOMAINS,
+    Node,
+    free_inputs,
+)
 
 OLDEST_OPSET = 7
 MAX_NODES = 50_000
 MAX_NESTING = 64
 _NAMES_PER_NODE = 16
 """A node with more inputs, outputs and attributes counts as several."""
-_EXPORT_AGAIN = "export the model again"
 
 
 @dataclass
@@ -114,7 +118,7 @@ class _Flattener:
         inputs, outputs = (self._resolved(each, scope) for each in (proto.input, proto.output))
         opset = scope.opsets.get(domain, 1 if domain else 0)
         if not opset:
-            raise Mistake(f"expected an opset for {label}, but there is none", _EXPORT_AGAIN)
+            raise Mistake(f"expected an opset for {label}, but there is none", EXPORT_AGAIN)
         node = Node(op, opset, label, inputs, outputs, given)
         if not domain:
             _check_opset(node)
@@ -130,7 +134,7 @@ class _Flattener:
     def _inline(self, function: onnx.FunctionProto, call: Node, outer: _Scope) -> None:
         if len(call.inputs) > len(function.input) or len(call.outputs) > len(function.output):
             message = f"expected no more inputs and outputs at {call.label} than its function has"
-            raise Mistake(message, _EXPORT_AGAIN)
+            raise Mistake(message, EXPORT_AGAIN)
         self._grow((len(function.input) + len(function.attribute_proto)) // _NAMES_PER_NODE)
         results = [pair for pair in zip(function.output, call.outputs, strict=False) if pair[1]]
         names = {name: call.input(position) for position, name in enumerate(function.input)}
@@ -153,7 +157,7 @@ class _Flattener:
             graph = graphs.get(key)
             if not graph or len(node.inputs) != 1 or len(graph.output) < len(node.outputs):
                 message = f"expected a condition, and two branches with all outputs of {node.label}"
-                raise Mistake(message, _EXPORT_AGAIN)
+                raise Mistake(message, EXPORT_AGAIN)
             own = _distinct([*(each.name for each in graph.initializer), *_made_by(graph.node)])
             names = outer.names.new_child({name: self._fresh(name) for name in own})
             scope = replace(outer, names=names, depth=outer.depth + 1)
@@ -197,7 +201,7 @@ def _distinct(names: list[str]) -> list[str]:
     met = set()
     for name in names:
         if name in met:
-            raise Mistake(f"expected one tensor named {name!r}, got several", _EXPORT_AGAIN)
+            raise Mistake(f"expected one tensor named {name!r}, got several", EXPORT_AGAIN)
         met.add(name)
     return names
 

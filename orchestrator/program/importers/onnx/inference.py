@@ -12,7 +12,7 @@ from onnx.shape_inference import InferenceError, infer_node_outputs
 
 from orchestrator.fields import Mistake
 from orchestrator.ir.strides import Shape
-from orchestrator.program.importers.onnx.nodes import Node, first_line, numpy_type
+from orchestrator.program.importers.onnx.nodes import EXPORT_AGAIN, Node, first_line, numpy_type
 from orchestrator.reference.kernels import Array
 
 _LARGEST_SHAPE_DATA = 4096
@@ -39,7 +39,7 @@ def check_node(node: Node) -> None:
         onnx.checker.check_node(node.to_proto(), context)
     except (ValidationError, ValueError) as error:
         message = f"expected a valid node, but onnx's checker says: {first_line(error)}"
-        raise Mistake(message, "export the model again") from None
+        raise Mistake(message, EXPORT_AGAIN) from None
 
 
 def infer_results(

@@ -14,6 +14,8 @@ from orchestrator.reference.kernels import Array
 
 STANDARD_DOMAINS = ("", "ai.onnx")
 ML = "ai.onnx.ml"
+EXPORT_AGAIN = "export the model again"
+"""The hint for a file that breaks the format's own rules."""
 # How many of its inputs an op takes values from. Of the others it only asks the shape or type.
 _VALUES_READ = {"Shape": 0, "Size": 0, "EyeLike": 0, "CastLike": 1}
 
@@ -102,7 +104,7 @@ def array_of(tensor: onnx.TensorProto) -> Array:
         return onnx.numpy_helper.to_array(tensor)
     except (KeyError, TypeError, ValueError) as error:
         message = f"expected the data of {tensor.name!r} to fit its type and shape"
-        raise Mistake(f"{message}: {first_line(error)}", "export the model again") from None
+        raise Mistake(f"{message}: {first_line(error)}", EXPORT_AGAIN) from None
 
 
 def numpy_type(element_type: int) -> np.dtype[Any]:

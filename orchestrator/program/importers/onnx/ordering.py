@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from orchestrator.fields import Mistake
 from orchestrator.program.importers.onnx.flattening import FlatGraph, identity
-from orchestrator.program.importers.onnx.nodes import Node
+from orchestrator.program.importers.onnx.nodes import EXPORT_AGAIN, Node
 
 Decide = Callable[[str], bool | None]
 """The value of an If's condition, or None if that is not known."""
@@ -39,7 +39,7 @@ class _Walk:
             return [self._graph.producers[name] for name in names if name not in self._given]
         except KeyError as error:
             message = f"expected an input, a weight or a node's output named {error}, found none"
-            raise Mistake(message, "export the model again") from None
+            raise Mistake(message, EXPORT_AGAIN) from None
 
     def decided(self, node: Node) -> Node:
         if node.op != "If" or (holds := self._decide(node.inputs[0])) is None:
@@ -62,7 +62,7 @@ class _Walk:
                 yield self.decided(node)
             elif source in path:
                 message = f"expected no cycle, but {source.label} depends on its own result"
-                raise Mistake(message, "export the model again")
+                raise Mistake(message, EXPORT_AGAIN)
             else:
                 stack.append((source, self._read_by(source)))
 

@@ -5,7 +5,7 @@ import numpy as np
 from orchestrator.fields import Mistake
 from orchestrator.program.graph import Quantization
 from orchestrator.program.importers.builder import GraphBuilder
-from orchestrator.program.importers.onnx.nodes import Node, levels_name
+from orchestrator.program.importers.onnx.nodes import EXPORT_AGAIN, Node, levels_name
 from orchestrator.program.importers.onnx.quantized import linear, products
 from orchestrator.program.importers.onnx.quantized.grids import (
     UNSIGNED_OFFSET,
@@ -98,7 +98,7 @@ class Translator:
         if node.op == "Conv":
             if shape != view.shape(y)[1:2]:
                 message = f"expected a bias of the shape [{view.shape(y)[1]}], got {list(shape)}"
-                raise Mistake(message, "export the model again")
+                raise Mistake(message, EXPORT_AGAIN)
             shape = (*shape, *[1] * (len(view.shape(y)) - 2))
         addend = view.reshape(bias, *shape)
         view.result("add", y, addend if beta == 1 else view.step("mul", addend, beta))

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from orchestrator.fields import Mistake
+from orchestrator.program.importers.onnx.nodes import EXPORT_AGAIN
 from orchestrator.program.importers.onnx.translations.view import NodeView, Translation, Unsupported
 
 _REVERSED = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
@@ -16,7 +17,7 @@ def _recurrent(op: str, node: NodeView) -> None:
     directions = _REVERSED[node.attributes["direction"]]
     if [node.shape(name)[:-2] for name in node.inputs[:3]][1:] != [(len(directions),)] * 2:
         message = f"expected weights for {len(directions)} directions"
-        raise Mistake(message, "export the model again")
+        raise Mistake(message, EXPORT_AGAIN)
     x = _swapped_if_batch_first(node, node.x, [1, 0, 2])
     (steps, batch, _), size = node.shape(x), node.shape(node.input(2))[-1]
     if any(length != steps for length in node.integers(_LENGTHS) or ()):

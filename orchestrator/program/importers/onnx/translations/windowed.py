@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from orchestrator.fields import Mistake, expected
+from orchestrator.program.importers.onnx.nodes import EXPORT_AGAIN
 from orchestrator.program.importers.onnx.translations.view import NodeView, Translation
 from orchestrator.program.ops.base import resolve_axes
 
@@ -23,7 +24,7 @@ def convolution_keys(node: NodeView) -> dict[str, Any]:
     taps = list(node.shape(node.input(1))[2:])
     if (declared := node.attributes.get("kernel_shape") or taps) != taps:
         message = f"expected the weights' {taps} as kernel_shape, got {declared}"
-        raise Mistake(message, "export the model again")
+        raise Mistake(message, EXPORT_AGAIN)
     return _window(node) | {"group": node.attributes["group"]}
 
 
@@ -87,7 +88,7 @@ def _resized(node: NodeView, old: Sequence[int]) -> list[tuple[int, float]]:
     """The new size and the scale of each axis that the node lists."""
     scales, sizes = node.constant(2), node.integers(3)
     if len(given := sizes or ([] if scales is None else list(scales.flat))) != len(old):
-        raise expected(f"{len(old)} scales or sizes", len(given), "export the model again")
+        raise expected(f"{len(old)} scales or sizes", len(given), EXPORT_AGAIN)
     if not sizes:
         # Multiplied in float32, as runtimes do.
         with np.errstate(over="raise"):
