@@ -1,7 +1,6 @@
 """The Fortran module, compiled strictly by gfortran and called."""
 
 import json
-import re
 import subprocess
 import tarfile
 
@@ -9,7 +8,8 @@ import numpy as np
 import pytest
 
 from orchestrator.bindings.fortran_names import INTRINSICS, fortran_names
-from tests.docs.test_examples import ROOT
+from tests.program.importers.tflite.making import save
+from tests.program.importers.tflite.micro import QuantizedWriter, scaled
 from tests.support import build_programs, run_orch, write_programs
 
 STRICT = ["-std=f2008", "-Wall", "-Wextra", "-pedantic", "-Werror"]
@@ -144,17 +144,17 @@ def test_awkward_names_reach_their_own_kernels(call, recipe, kernels):
     assert printed == [*(str(each["alpha"]) for each in specs.values()), "42"]
 
 
-@pytest.mark.slow
-def test_a_quantised_model_s_parameters_are_the_header_s_macros(call, tmp_path):
-    [model] = (ROOT / "examples/digits").rglob("*.tflite")
-    describe = {"net": {"tflite": str(model)}}
-    folder, _ = build_programs(tmp_path / "c", "x86_64-sse2", describe)
-    macros = dict(
-        re.findall(r"#define (DEMO_NET\w+) \(?([-\d.e]+)", (folder / "demo.h").read_text())
-    )
-    assert any(name.endswith("_SCALE") for name in macros)
-    printed = call("\n".join(f"print *, {name}" for name in macros), describe)
-    assert list(map(np.float32, printed)) == list(map(np.float32, macros.values()))
+def test_scales_and_zero_points_are_exact(call, tmp_path):
+    w = QuantizedWriter()
+    x = w.input(3, name="x", **scaled(float(np.float32(1 / 3)), -128))
+    y = w.result("QUANTIZE", x, fields=scaled(2, 200, dtype="uint8") | {"name": "y"})
+    z = w.result("QUANTIZE", w.input(3, name="f"), fields=scaled(1e-9, 0) | {"name": "z"})
+    statements = """
+        print *, transfer([DEMO_P_X_SCALE, DEMO_P_Y_SCALE, DEMO_P_Z_SCALE], [0])
+        print *, DEMO_P_X_ZERO_POINT, DEMO_P_Y_ZERO_POINT
+    """
+    printed = call(statements, {"p": {"tflite": str(save(w.finish(y, z), tmp_path))}})
+    assert list(map(int, printed)) == [*np.float32([1 / 3, 2, 1e-9]).view(np.int32), -128, 200]
 
 
 def test_a_name_is_numbered_only_if_it_collides():
