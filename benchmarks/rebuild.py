@@ -1,21 +1,47 @@
-"""A cold build against an unchanged rebuild: `python -m benchmarks.rebuild`."""
+"""A cold build against the next one, with or without an edit: `python -m benchmarks.rebuild`."""
 
 import argparse
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
-from benchmarks.commands import ORCH
+ORCH = (sys.executable, "-m", "orchestrator")
+ONE_MORE = "  one_more: {op: gemm, m: 13, n: 7, k: 9}\n"
+
+
+class Case(NamedTuple):
+    title: str
+    arguments: tuple[str, ...] = ()
+    kernel: str | None = None
+    """The entry of a recipe that is built in place of the starters."""
+    addition: str = ""
+    """Kernels that the second build has too."""
+
+
+def sweep(m: list[int], n: list[int], k: list[int]) -> str:
+    return f"{{op: gemm, sweep: {{m: {m}, n: {n}, k: {k}}}}}"
+
 
 CASES = {
-    "kernel": ("one 8×8×8 kernel, native", ("small.yaml",)),
-    "starters": ("the starter recipes, native", ()),
-    "all-targets": ("the starter recipes, `--all-targets`", ("--all-targets",)),
+    "kernel": Case("one 8×8×8 kernel, unchanged", kernel="{op: gemm, m: 8, n: 8, k: 8}"),
+    "starters": Case("the starter recipes, unchanged"),
+    "all-targets": Case("the same with `--all-targets`", ("--all-targets",)),
+    "add-small": Case(
+        "150 kernels up to 12×12×12, and one more",
+        kernel=sweep([2, 3, 4, 6, 8, 12], [3, 4, 6, 8, 12], [3, 4, 6, 8, 12]),
+        addition=ONE_MORE,
+    ),
+    "add": Case(
+        "150 kernels up to 32×32×32, and one more",
+        kernel=sweep([4, 8, 12, 17, 24, 32], [4, 8, 15, 24, 32], [4, 8, 16, 25, 32]),
+        addition=ONE_MORE,
+    ),
 }
-"""The title of each case, and its arguments for `orch build`."""
 
 
 def seconds(folder: str, *arguments: str) -> float:
@@ -27,11 +53,17 @@ def seconds(folder: str, *arguments: str) -> float:
     return time.perf_counter() - start
 
 
-def cold_and_warm(arguments: tuple[str, ...]) -> tuple[float, float]:
+def cold_and_warm(case: Case) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
         seconds(folder, "init")
-        Path(folder, "small.yaml").write_text("kernels: {mm: {op: gemm, m: 8, n: 8, k: 8}}")
-        return seconds(folder, "build", *arguments), seconds(folder, "build", *arguments)
+
+        def build(addition: str) -> float:
+            if not case.kernel:
+                return seconds(folder, "build", *case.arguments)
+            Path(folder, "own.yaml").write_text(f"kernels:\n{addition}  mm: {case.kernel}\n")
+            return seconds(folder, "build", "own.yaml", *case.arguments)
+
+        return build(""), build(case.addition)
 
 
 def main() -> None:
@@ -41,11 +73,10 @@ def main() -> None:
     given = parser.parse_args()
     if given.rounds < 1:
         parser.error("--rounds must be at least 1")
-    for case in given.case or CASES:
-        title, arguments = CASES[case]
-        rounds = [cold_and_warm(arguments) for _ in range(given.rounds)]
+    for case in map(CASES.__getitem__, given.case or CASES):
+        rounds = [cold_and_warm(case) for _ in range(given.rounds)]
         cold, warm = map(statistics.median, zip(*rounds, strict=True))
-        print(f"| {title} | {cold:.2f} s | {warm:.2f} s | {warm / cold:.0%} |")
+        print(f"| {case.title} | {cold:.2f} s | {warm:.2f} s | {warm / cold:.0%} |")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Measures an object and each function in it, from its bytes alone."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
@@ -30,6 +30,13 @@ class FunctionFacts:
     undecoded_bytes: int
 
 
+class Measurement(NamedTuple):
+    """A function's facts, which hold in any object where it has the same content."""
+
+    content: list[object]
+    facts: FunctionFacts
+
+
 @dataclass(frozen=True)
 class ObjectFacts:
     code_size_bytes: int
@@ -38,6 +45,9 @@ class ObjectFacts:
     functions: dict[str, FunctionFacts]
     """By symbol; aliases have the same facts."""
     file: ObjectFile
+
+    def measurement(self, symbol: str) -> Measurement:
+        return Measurement(self.file.content_of(symbol), self.functions[symbol])
 
     def with_callees(self, *symbols: str) -> FunctionFacts:
         """The combined figures of some functions and all that they call, each counted once."""
@@ -75,14 +85,24 @@ class Cpu(Protocol):
     def vector_register_bytes(self) -> int: ...
 
 
-def inspect_for(target: Target, code: bytes) -> ObjectFacts:
-    return inspect_object(code, target.triple, target.vector_register_bytes, target.variants)
+def inspect_for(
+    target: Target, code: bytes, earlier: Mapping[str, Measurement] | None = None
+) -> ObjectFacts:
+    vector_bytes = target.vector_register_bytes
+    return inspect_object(code, target.triple, vector_bytes, target.variants, earlier)
 
 
 def inspect_object(
-    code: bytes, triple: str, vector_bytes: int = 0, variants: Sequence[Cpu] = ()
+    code: bytes,
+    triple: str,
+    vector_bytes: int = 0,
+    variants: Sequence[Cpu] = (),
+    earlier: Mapping[str, Measurement] | None = None,
 ) -> ObjectFacts:
+    """A function that is still as `earlier` has it, under its symbol, is not decoded again."""
     inspector = Inspector(code, triple, vector_bytes, variants)
+    for symbol, measurement in (earlier or {}).items():
+        inspector.take_over(symbol, measurement)
     padding = sum(
         each.size - inspector.facts(each).code_size_bytes for each in inspector.file.functions
     )
@@ -123,6 +143,10 @@ class Inspector:
         lines = without_probes(lines, function.references)
         blocks = find_blocks(lines, function.references)
         return Analysis(function, lines, blocks, find_loops(blocks), trace_frame(blocks, isa))
+
+    def take_over(self, symbol: str, earlier: Measurement) -> None:
+        if self.file.content_of(symbol) == earlier.content:
+            self._facts[self.functions[symbol]] = earlier.facts
 
     def facts(self, function: MachineFunction) -> FunctionFacts:
         if function not in self._facts:

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 from itertools import pairwise
@@ -43,7 +43,11 @@ class MachineFunction:
 class ConstantData:
     """Read-only data that a linker keeps or drops as a whole."""
 
-    size: int
+    content: bytes
+
+    @property
+    def size(self) -> int:
+        return len(self.content)
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,8 @@ class ObjectFile:
     undefined_symbols: tuple[str, ...]
     constants: Mapping[str, ConstantData]
     """Keyed by every name that a relocation may use for one."""
+    literals: Mapping[str, bytes] = field(default_factory=dict)
+    """Where literals share one of `constants`: each one's own bytes, by the names for it."""
 
     @cached_property
     def by_symbol(self) -> dict[str, MachineFunction]:
@@ -75,6 +81,20 @@ class ObjectFile:
         names = {name.partition("+")[0] for each in functions for name in each.references.values()}
         kept = {self.constants[name] for name in names if name in self.constants}
         return sum(each.size for each in kept)
+
+    def content_of(self, *symbols: str) -> list[object]:
+        """All code and constants that these functions reach, as a value to compare with that of
+        another object. Labels are numbered across an object, so a constant stands for its name."""
+        return [
+            (each.runs, [(at, self._referent(name)) for at, name in each.references.items()])
+            for each in self.reached_from(*symbols)
+        ]
+
+    def _referent(self, name: str) -> object:
+        base, _, offset = name.partition("+")
+        if name in self.literals:
+            return self.literals[name]
+        return (self.constants[base].content, offset) if base in self.constants else name
 
 
 References = Sequence[tuple[int, str]]

@@ -1,7 +1,7 @@
 """Puts a build's planned kernels and programs into one LLVM module, and compiles it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from llvmlite import ir
 
@@ -15,7 +15,7 @@ from orchestrator.codegen.lookup import emit_lookup
 from orchestrator.codegen.probes import probe_on_entry
 from orchestrator.codegen.program import ProgramEmitter
 from orchestrator.codegen.read_only_data import Data, ReadOnlyData
-from orchestrator.codegen.routines import PACK_B_SUFFIX, emit_routines
+from orchestrator.codegen.routines import PACK_B_SUFFIX, Emitted, emit_routines
 from orchestrator.options import Visibility
 from orchestrator.planner import Plan
 from orchestrator.program.schedule import Schedule
@@ -35,6 +35,8 @@ class CpuCode:
     plans: Plans
     """The build's kernels, and after them the functions that its programs call."""
     schedules: Sequence[Schedule] = ()
+    emitted: Emitted = field(default_factory=dict)
+    """What need not be emitted again. Compiling adds to it."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ def compile_object(
 def compile_plans(plans: Plans, target: Target) -> bytes:
     """An object with these functions alone, in which their spills and stack can be measured."""
     module = llvm.new_module(target)
-    emit_routines(module, plans, (), target)
+    emit_routines(module, plans, (), target, emitted={})
     return llvm.emit_object(str(module), target)
 
 
@@ -96,7 +98,7 @@ def _emit_cpu_code(
     module: ir.Module, code: CpuCode, data: ReadOnlyData
 ) -> dict[str, CompiledProgram]:
     internal = {symbol for each in code.schedules for symbol in each.symbols.values()}
-    callees = emit_routines(module, code.plans, internal, code.target)
+    callees = emit_routines(module, code.plans, internal, code.target, code.emitted)
     programs = {}
     for schedule in code.schedules:
         data_sizes: dict[str, int] = {}

@@ -29,37 +29,56 @@ from orchestrator.target.model import Target
 
 PACK_B_SUFFIX = "_pack_b"
 
+Emitted = dict[tuple[str, Plan], bytes]
+"""The IR of the functions that have been emitted for one CPU, by symbol and plan."""
+
 
 def emit_routines(
-    module: ir.Module, plans: Mapping[str, Plan], internal: Container[str], target: Target
+    module: ir.Module,
+    plans: Mapping[str, Plan],
+    internal: Container[str],
+    target: Target,
+    emitted: Emitted,
 ) -> dict[str, Callee]:
-    """Equal plans share one function, and the later symbols are aliases of the first."""
+    """Equal plans share one function, and the later symbols are aliases of the first.
+
+    Emitting takes longer than LLVM does. So each function is emitted into a module of its own,
+    which `emitted` keeps for the next object that needs it.
+    """
     first_symbols: dict[Plan, str] = {}
     callees = {}
     for symbol, plan in plans.items():
+        # An internal function's weights are packed at build time.
+        has_packer = symbol not in internal and isinstance(plan, MatmulPlan) and bool(plan.packing)
         first = first_symbols.setdefault(plan, symbol)
-        if first != symbol:
-            llvm.Alias(symbol, module.get_global(first))
-        elif isinstance(plan, MatmulPlan):
-            _emit_matmul_function(module, symbol, plan, target)
-        elif isinstance(plan, SparsePlan):
-            _emit_sparse_function(module, symbol, plan, target)
-        elif isinstance(plan, TriangularPlan):
-            _emit_triangular_function(module, symbol, plan, target)
-        elif isinstance(plan, NestPlan):
-            _emit_nest_function(module, symbol, plan, target)
+        if first == symbol:
+            if (symbol, plan) not in emitted:
+                emitted[symbol, plan] = _emit_alone(symbol, plan, has_packer, target)
+            llvm.link_module(module, emitted[symbol, plan])
         else:
-            _emit_stream_function(module, symbol, plan, target)
+            for suffix in ("", PACK_B_SUFFIX) if has_packer else ("",):
+                llvm.Alias(symbol + suffix, module.get_global(first + suffix))
         callees[symbol] = Callee(plan, module.get_global(first))
         if symbol in internal:
-            # Its weights are packed at build time, so it needs no pack function.
             module.get_global(symbol).linkage = "internal"
-        elif isinstance(plan, MatmulPlan) and plan.packing:
-            if first == symbol:
-                _emit_pack_function(module, symbol + PACK_B_SUFFIX, plan, target)
-            else:
-                llvm.Alias(symbol + PACK_B_SUFFIX, module.get_global(first + PACK_B_SUFFIX))
     return callees
+
+
+def _emit_alone(symbol: str, plan: Plan, has_packer: bool, target: Target) -> bytes:
+    module = llvm.new_module(target)
+    if isinstance(plan, MatmulPlan):
+        _emit_matmul_function(module, symbol, plan, target)
+        if has_packer:
+            _emit_pack_function(module, symbol + PACK_B_SUFFIX, plan, target)
+    elif isinstance(plan, SparsePlan):
+        _emit_sparse_function(module, symbol, plan, target)
+    elif isinstance(plan, TriangularPlan):
+        _emit_triangular_function(module, symbol, plan, target)
+    elif isinstance(plan, NestPlan):
+        _emit_nest_function(module, symbol, plan, target)
+    else:
+        _emit_stream_function(module, symbol, plan, target)
+    return llvm.dump_module(module)
 
 
 def _emit_matmul_function(module: ir.Module, symbol: str, plan: MatmulPlan, target: Target) -> None:

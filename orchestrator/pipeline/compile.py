@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from orchestrator.binary.inspect import ObjectFacts, inspect_for
+from orchestrator.binary.inspect import Measurement, ObjectFacts, inspect_for
 from orchestrator.codegen.compile import Compiled, CpuCode, compile_object
 from orchestrator.codegen.probes import needs_own_probes
+from orchestrator.codegen.routines import Emitted
 from orchestrator.ir.routine import Routine
 from orchestrator.kernels.lowering import lower_kernel
 from orchestrator.manifest import StalePlanRecord
+from orchestrator.pipeline.cache.keys import fingerprint
 from orchestrator.pipeline.pins import Pinned, Routines, resolve_pins
 from orchestrator.pipeline.replan import replan
-from orchestrator.planner import plan_routine
+from orchestrator.planner import Plan, plan_routine
 from orchestrator.planner.constraints import stack_limit
 from orchestrator.program.passes.pipeline import schedule_program
 from orchestrator.program.printer import short_name
@@ -23,14 +26,32 @@ _PROGRAM_FRAME_BYTES = 256
 """What a program's own function keeps on the stack while it calls another."""
 
 
-def compile_build(build: Build) -> tuple[Compiled, ObjectFacts, Pinned]:
-    cpus = [_CpuPlans(each) for each in build.for_each_cpu()]
+class CompiledKernel(NamedTuple):
+    """What a later build can take over, if it has the same kernel for the same target."""
+
+    plan: Plan | None
+    """The planner's last word, after any replanning. None if a pinned plan stood in its place."""
+    emitted: Emitted
+    measurement: Measurement
+
+
+CompiledKernels = dict[str, CompiledKernel]
+"""By the kernel's fingerprint. Each variant has its own, since it has another symbol."""
+
+
+def compile_build(
+    build: Build, kernels: CompiledKernels | None = None
+) -> tuple[Compiled, ObjectFacts, Pinned]:
+    """`kernels` spares the work on those that it has, and is left with this build's."""
+    kernels = {} if kernels is None else kernels
+    cpus = [_CpuPlans(each, kernels) for each in build.for_each_cpu()]
+    measurements = {s: each.measurement for cpu in cpus for s, each in cpu.known.items()}
 
     def compile_and_measure(
         stacks_to_probe: Mapping[str, int] | None = None,
     ) -> tuple[Compiled, ObjectFacts]:
         compiled = compile_object(build, [each.code for each in cpus], stacks_to_probe)
-        return compiled, inspect_for(build.target, compiled.object_code)
+        return compiled, inspect_for(build.target, compiled.object_code, measurements)
 
     compiled, measured = compile_and_measure()
     for mend in (_CpuPlans.unpin_deep_plans, _CpuPlans.replan):
@@ -44,6 +65,9 @@ def compile_build(build: Build) -> tuple[Compiled, ObjectFacts, Pinned]:
     }
     if deep_stacks:
         compiled, measured = compile_and_measure(deep_stacks)
+    kernels.clear()
+    for each in cpus:
+        kernels.update(each.compiled_kernels(measured))
     pinned = Pinned(
         {symbol: plan for each in cpus for symbol, plan in each.pinned.plans.items()},
         [record for each in cpus for record in each.pinned.stale],
@@ -78,16 +102,31 @@ def program_routines(schedule: Schedule, facts: CpuFacts) -> list[Routine]:
 class _CpuPlans:
     """The plans for one CPU, and the corrections that their compiled code calls for."""
 
-    def __init__(self, build: Build) -> None:
+    def __init__(self, build: Build, earlier: CompiledKernels) -> None:
         self._build, self._facts = build, build.target.facts
         schedules = [schedule_program(each) for each in build.programs]
         self._routines = routines_of(build, schedules)
         self.pinned = resolve_pins(build, self._routines)
+        self._keys = {each.symbol: fingerprint(each) for each in build.kernels}
+        self.known = {s: earlier[key] for s, key in self._keys.items() if key in earlier}
+        self._settled = {symbol: each.plan for symbol, each in self.known.items() if each.plan}
         plans = {
-            each.symbol: self.pinned.plans.get(each.symbol) or plan_routine(each, self._facts)
+            each.symbol: self.pinned.plans.get(each.symbol) or self._default_plan(each)
             for each in self._routines.values()
         }
-        self.code = CpuCode(build.target, plans, schedules)
+        emitted = {key: ir for each in self.known.values() for key, ir in each.emitted.items()}
+        self.code = CpuCode(build.target, plans, schedules, emitted)
+
+    def _default_plan(self, routine: Routine) -> Plan:
+        return self._settled.get(routine.symbol) or plan_routine(routine, self._facts)
+
+    def compiled_kernels(self, measured: ObjectFacts) -> Iterator[tuple[str, CompiledKernel]]:
+        for symbol, key in self._keys.items():
+            plan = self.code.plans[symbol]
+            ir = self.code.emitted.get((symbol, plan))  # An alias has none.
+            default = None if symbol in self.pinned.plans else plan
+            emitted = {(symbol, plan): ir} if ir else {}
+            yield key, CompiledKernel(default, emitted, measured.measurement(symbol))
 
     def unpin_deep_plans(self, measured: ObjectFacts) -> bool:
         """Gives up each pinned plan that breaks `max_stack_bytes`. Returns whether any did."""
@@ -108,13 +147,14 @@ class _CpuPlans:
                 stale = StalePlanRecord(function=pin.function, target=pin.cpu, reason=reason)
                 self.pinned.stale.append(stale)
                 del self.pinned.plans[routine.symbol]
-                defaults[routine.symbol] = plan_routine(routine, self._facts)
+                defaults[routine.symbol] = self._default_plan(routine)
         self.code = replace(self.code, plans=self.code.plans | defaults)
         return bool(defaults)
 
     def replan(self, measured: ObjectFacts) -> bool:
         """A pinned plan stays even if it spills. Returns whether any plan changed."""
-        free = [each for each in self._routines.values() if each.symbol not in self.pinned.plans]
+        fixed = self.pinned.plans | self._settled
+        free = [each for each in self._routines.values() if each.symbol not in fixed]
         better = replan(free, self.code.plans, measured, self.code.target)
         self.code = replace(self.code, plans=self.code.plans | better)
         return bool(better)

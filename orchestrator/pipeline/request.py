@@ -29,17 +29,19 @@ class BuildRequest:
     build: Build
     key: str
     """A hash of everything that determines the build's files."""
+    lineage: str
+    """The same without what the recipe holds, so that it outlasts an edit."""
 
     @classmethod
     def of(cls, build: Build) -> "BuildRequest":
         packages = [each for each in installed_packages() if each.lower().startswith(_PACKAGES)]
         # These two fields change no compiled file, and `finish` applies them on every run.
         contents = replace(build, budget=(), recipe_builds=())
-        key = fingerprint(contents, orch_fingerprint(), tool_versions(build.programs), packages)
-        return cls(build, key)
+        tools = (orch_fingerprint(), tool_versions(build.programs), packages)
+        return cls(build, fingerprint(contents, tools), fingerprint(build.id, build.target, tools))
 
     def cache_entry(self, store: Store) -> CacheEntry:
-        return CacheEntry(store, self.key, self.build.target.architecture.value)
+        return CacheEntry(store, self.key, self.lineage, self.build.target.architecture.value)
 
     def finish(self, record: Manifest) -> Manifest:
         """Applies what the key leaves out: the recipe's list of builds, and the budget."""

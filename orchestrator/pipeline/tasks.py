@@ -12,6 +12,7 @@ from orchestrator import manifest
 from orchestrator.errors import HostError, OrchError, UsageError, explain
 from orchestrator.manifest import Manifest, Status
 from orchestrator.pipeline.cache.builds import CacheEntry, record_verdict
+from orchestrator.pipeline.cache.identities import kernel_identities
 from orchestrator.pipeline.cache.store import Store
 from orchestrator.pipeline.folder import (
     is_up_to_date,
@@ -23,7 +24,7 @@ from orchestrator.pipeline.folder import (
 from orchestrator.pipeline.request import BuildRequest
 from orchestrator.recipe.build import Build
 from orchestrator.verify.runners.choice import RunnerChoice
-from orchestrator.verify.verdicts import is_conclusive, not_run, unverified
+from orchestrator.verify.verdicts import PassedKernels, is_conclusive, not_run, unverified
 
 # The modules that the fork server may import once for all workers.
 COMPILER = "orchestrator.pipeline.make"
@@ -44,12 +45,14 @@ def build_into(
         record = _compile(request.build, staging, entry)
         is_cacheable = False
         if choice:
-            record = _verify(staging, record, choice)
+            identities = kernel_identities(staging, record) if entry else {}
+            passed = entry.read_passed(record, choice, identities) if entry else {}
+            record = _verify(staging, record, choice, passed)
             is_cacheable = _is_cacheable(record, choice)
             if store:
                 record_verdict(store, record)
             if entry and is_cacheable:
-                entry.write_verified(record, choice)
+                entry.write_verified(record, choice, identities)
         record = request.finish(record)
         # Trouble on the host must not replace an earlier verdict on the same files by `not_run`.
         had_host_trouble = choice and not is_cacheable and not is_conclusive(record)
@@ -74,9 +77,11 @@ def _compile(build: Build, staging: Path, entry: CacheEntry | None) -> Manifest:
 
     # A failed restore may have left a library, to which `ar` would append.
     shutil.rmtree(staging)
-    record = make_build(build, staging)
+    kernels = entry.read_kernels() if entry else {}
+    record = make_build(build, staging, kernels)
     if entry:
         entry.write_compiled(record, staging)
+        entry.write_kernels(kernels)
     return record
 
 
@@ -102,7 +107,7 @@ def verify_again(folder: Path, choice: RunnerChoice) -> Manifest:
     _log.info(_WAITING)
     with lock_if_writable(folder):
         stored = manifest.read(folder)
-        record = _verify(folder, stored, choice)
+        record = _verify(folder, stored, choice, passed={})
         if is_conclusive(record) and record != stored:
             try:
                 store_manifest(record, folder)
@@ -112,14 +117,16 @@ def verify_again(folder: Path, choice: RunnerChoice) -> Manifest:
     return record
 
 
-def _verify(folder: Path, record: Manifest, choice: RunnerChoice) -> Manifest:
+def _verify(
+    folder: Path, record: Manifest, choice: RunnerChoice, passed: PassedKernels
+) -> Manifest:
     from orchestrator.verify.verifier import verify_folder
 
     if record.error:
         return record.failed(record.error)
     _log.info("preparing the cases")
     try:
-        return verify_folder(folder, record, choice)
+        return verify_folder(folder, record, choice, passed)
     except (OrchError, OSError, MemoryError):
         raise
     except Exception as error:

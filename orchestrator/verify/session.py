@@ -71,7 +71,9 @@ def run_subjects(
             elif gap := subject.gap():
                 verdicts[subject.symbol] = verdict(Status.NOT_RUN, gap, digest)
             else:
-                verdicts[subject.symbol] = verdict(Status.PASSED, None, digest)
+                verdicts[subject.symbol] = verdict(
+                    Status.PASSED, None, digest or subject.output_digest
+                )
     return verdicts
 
 

@@ -3,9 +3,13 @@
 This is apart from verifier.py so that the process that starts the workers need not import that.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from orchestrator.manifest import Manifest, Status, Verification
+
+PassedKernels = Mapping[str, str | None]
+"""Kernels whose very code and constants have passed every trial, in another library but with the
+same runners. Each symbol has its `output_digest`."""
 
 
 def not_run(manifest: Manifest, reason: str) -> Manifest:

@@ -31,7 +31,7 @@ from orchestrator.verify.variants import (
     combine_variants,
     emulated_cpus,
 )
-from orchestrator.verify.verdicts import not_run
+from orchestrator.verify.verdicts import PassedKernels, not_run
 
 
 @dataclass
@@ -40,6 +40,7 @@ class _Trials:
 
     files: Mapping[str, bytes]
     build: Manifest
+    passed: PassedKernels
 
     def run_all(self, choice: RunnerChoice, extensions: Sequence[Extension]) -> Verdicts:
         """On the target's weakest CPU, and then at other vector lengths."""
@@ -62,10 +63,12 @@ class _Trials:
     @cached_property
     def _listed(self) -> tuple[list[str], list[Subject]]:
         pointer_bytes = _resolve(self.build.target).architecture.pointer_bytes
-        return list_subjects(self.build, self.files, pointer_bytes)
+        return list_subjects(self.build, self.files, pointer_bytes, self.passed)
 
 
-def verify_folder(folder: Path, manifest: Manifest, choice: RunnerChoice) -> Manifest:
+def verify_folder(
+    folder: Path, manifest: Manifest, choice: RunnerChoice, passed: PassedKernels | None = None
+) -> Manifest:
     """The manifest with new verdicts. Nothing is written in `folder`."""
     try:
         files, differences = read_files(folder, manifest)
@@ -74,12 +77,12 @@ def verify_folder(folder: Path, manifest: Manifest, choice: RunnerChoice) -> Man
     except OrchError as error:
         return _failed_outright(manifest, error)
     if not differences:
-        return _judge_with_headers(files, manifest, choice)
-    return _fail_build(_judge_code(files, manifest, choice), differences)
+        return _judge_with_headers(files, manifest, choice, passed or {})
+    return _fail_build(_judge_code(files, manifest, choice, passed={}), differences)
 
 
 def _judge_with_headers(
-    files: Mapping[str, bytes], manifest: Manifest, choice: RunnerChoice
+    files: Mapping[str, bytes], manifest: Manifest, choice: RunnerChoice, passed: PassedKernels
 ) -> Manifest:
     faults, checks = [], RunTimeChecks()
     try:
@@ -89,7 +92,7 @@ def _judge_with_headers(
     except BuildError as error:
         faults.append(str(error))
     readers = [checks.metadata] if checks.metadata else []
-    judged = _judge_code(files, manifest, choice, readers)
+    judged = _judge_code(files, manifest, choice, passed, readers)
     # The headers are compared with the manifest. If the code disagrees with it too, the manifest
     # may be what is wrong, so report only the code's failure.
     if judged.verification.status is Status.FAILED:
@@ -107,11 +110,12 @@ def _judge_code(
     files: Mapping[str, bytes],
     manifest: Manifest,
     choice: RunnerChoice,
+    passed: PassedKernels,
     readers: Sequence[Extension] = (),
 ) -> Manifest:
     if manifest.variants:
-        return _judge_variants(files, manifest, choice, readers)
-    return _judge(manifest, partial(_Trials(files, manifest).run_all, choice, readers))
+        return _judge_variants(files, manifest, choice, passed, readers)
+    return _judge(manifest, partial(_Trials(files, manifest, passed).run_all, choice, readers))
 
 
 def _try_classes(probes: ClassProbes, manifest: Manifest, choice: RunnerChoice) -> Verification:
@@ -169,6 +173,7 @@ def _judge_variants(
     files: Mapping[str, bytes],
     manifest: Manifest,
     choice: RunnerChoice,
+    passed: PassedKernels,
     readers: Sequence[Extension],
 ) -> Manifest:
     try:
@@ -178,14 +183,14 @@ def _judge_variants(
     except BuildError as error:
         return _failed_outright(manifest, error)
     query, cpus = VariantQuery(manifest.recipe_name, list(targets)), list(targets.values())
-    first = partial(_Trials(files, manifest).run_on, cpus[-1], choice, [query, *readers])
+    first = partial(_Trials(files, manifest, passed).run_on, cpus[-1], choice, [query, *readers])
     dispatched = check_dispatch(_judge(manifest, first), cpus[-1], query.answer, cpus)
     del first  # Free the trials, since each variant has its own.
     emulated = list(emulated_cpus(dispatched.verification.runner, choice, cpus))
     chosen = targets.get(query.answer or "")
     variants = []
     for build, (name, target) in zip(manifest.by_variant(), targets.items(), strict=False):
-        trials = _Trials(files, build)
+        trials = _Trials(files, build, passed)
         for cpu, emulator in emulated:
             if best_on(emulator.runner, cpu, cpus) is target:
                 dispatched = _repeat_dispatch(dispatched, trials, cpu, emulator, cpus)

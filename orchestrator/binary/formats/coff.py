@@ -24,6 +24,9 @@ class _Section(NamedTuple):
     relocation_count: int
     flags: int
 
+    def content(self, code: bytes) -> bytes:
+        return code[self.start : self.start + self.size]
+
 
 def read_coff(code: bytes, architecture: Architecture) -> ObjectFile:
     try:
@@ -46,7 +49,11 @@ def _read(code: bytes) -> ObjectFile:
         if symbol.type == _FUNCTION:
             functions[symbol.section].append((symbol.value, symbol.name))
     text = {number: each for number, each in sections.items() if each.flags & _EXECUTABLE}
-    data = {n: ConstantData(s.size) for n, s in sections.items() if names[n].startswith(".rdata")}
+    data = {
+        n: ConstantData(s.content(code))
+        for n, s in sections.items()
+        if names[n].startswith(".rdata")
+    }
     # Many sections are called .rdata, so only the symbols that code refers to have unique names.
     used = [symbol for each in text.values() for _, symbol in _references(code, each, symbols)]
     return ObjectFile(
@@ -54,7 +61,7 @@ def _read(code: bytes) -> ObjectFile:
             function
             for number, section in text.items()
             for function in cut_at_symbols(
-                code[section.start : section.start + section.size],
+                section.content(code),
                 functions[number],
                 [(at, symbol.name) for at, symbol in _references(code, section, symbols)],
             )

@@ -17,6 +17,7 @@ from orchestrator.binary.objects import (
     references_between,
 )
 from orchestrator.errors import BuildError
+from orchestrator.ir.sizes import round_up
 from orchestrator.target.model import Architecture
 
 _MACHINES = {
@@ -28,6 +29,8 @@ _MACHINES = {
 }
 # Arm's mapping symbols. Each gives the kind of content from its address up to the next one.
 _MAPPING = {"$a": Content.CODE, "$x": Content.CODE, "$t": Content.THUMB, "$d": Content.DATA}
+_WIDE_LITERALS = ".rodata"
+"""Where LLVM puts the literals that are too wide for a mergeable section."""
 
 
 def read_elf(code: bytes, architecture: Architecture) -> ObjectFile:
@@ -43,10 +46,13 @@ def read_elf(code: bytes, architecture: Architecture) -> ObjectFile:
     references = _references(binary)
     text = {i: s for i, s in enumerate(sections) if s.has(ELF.Section.FLAGS.EXECINSTR)}
     data = {i: s for i, s in enumerate(sections) if str(s.name).startswith(".rodata")}
-    constants: dict[str, ConstantData] = {}
+    used = {name for each in references.values() for _, name in each}
+    constants, literals = dict[str, ConstantData](), dict[str, bytes]()
     for index, section in data.items():
-        names = [str(each.name or section.name) for each in by_section[index]]
-        constants |= dict.fromkeys(names, _constant(section))
+        places = {str(each.name or section.name): each.value for each in by_section[index]}
+        constants |= dict.fromkeys(places, _constant(section))
+        if _is_mergeable(section) or section.name == _WIDE_LITERALS:
+            literals |= _literals(section, places, used)
     return ObjectFile(
         functions=tuple(
             function
@@ -57,17 +63,36 @@ def read_elf(code: bytes, architecture: Architecture) -> ObjectFile:
         constant_bytes=sum(section.size for section in data.values()),
         undefined_symbols=tuple(sorted(str(s.name) for s in by_section[0] if s.name)),
         constants=constants,
+        literals=literals,
     )
 
 
+def _is_mergeable(section: ELF.Section) -> bool:
+    return section.has(ELF.Section.FLAGS.MERGE) and section.entry_size > 0
+
+
 def _constant(section: ELF.Section) -> ConstantData:
-    """A section's size after linking. Literals of one size share a mergeable section, in which GNU
-    ld keeps each value once."""
-    if not section.has(ELF.Section.FLAGS.MERGE) or not section.entry_size:
-        return ConstantData(section.size)
+    """A section after linking. Literals of one size share a mergeable section, in which GNU ld
+    keeps each value once."""
     content, size = bytes(section.content), section.entry_size
-    values = {content[start : start + size] for start in range(0, len(content), size)}
-    return ConstantData(size * len(values))
+    if _is_mergeable(section):
+        values = (content[start : start + size] for start in range(0, len(content), size))
+        content = b"".join(dict.fromkeys(values))
+    return ConstantData(content)
+
+
+def _literals(section: ELF.Section, places: dict[str, int], used: set[str]) -> dict[str, bytes]:
+    """Cuts a section of literals at each place that code refers to. A literal belongs to one
+    function, so the pieces that a function names hold all that it reads."""
+    starts, step = {}, min(8, section.alignment or 1)
+    for name in used:
+        base, _, addend = name.partition("+")
+        if base in places:
+            # x86 counts from the end of the instruction, which puts its addend a little early.
+            starts[name] = places[base] + round_up(int(addend or "0", 16), step)
+    content, cuts = bytes(section.content), sorted({*starts.values(), section.size})
+    pieces = {start: content[start:end] for start, end in pairwise(cuts)}
+    return {name: pieces[start] for name, start in starts.items() if start in pieces}
 
 
 def _references(binary: ELF.Binary) -> dict[int, list[tuple[int, str]]]:

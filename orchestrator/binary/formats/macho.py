@@ -79,12 +79,13 @@ def _atoms(
     if name.startswith("__literal"):
         size, known = int(name.removeprefix("__literal")), dict[bytes, ConstantData]()
         for start in range(0, len(content), size):
-            yield base + start, known.setdefault(content[start : start + size], ConstantData(size))
+            literal = content[start : start + size]
+            yield base + start, known.setdefault(literal, ConstantData(literal))
     elif name.startswith(_CONSTANTS):
         limit = base + section.size
         cuts = {base, limit, *(each.value for each in symbols if base <= each.value < limit)}
         for start, end in pairwise(sorted(cuts)):
-            yield start, ConstantData(end - start)
+            yield start, ConstantData(content[start - base : end - base])
 
 
 def _unnamed(address: int) -> str:

@@ -58,7 +58,7 @@ def _read(sections: dict[int | str, bytes]) -> ObjectFile:
     code = sections.get(_CODE, b"\0")
     bodies = list(_bodies(WasmReader(code)))
     functions = [function_between(code, *bodies[n], names[n], references) for n in sorted(names)]
-    segments = list(map(ConstantData, _segment_sizes(WasmReader(sections.get(_DATA, b"\0")))))
+    segments = list(map(ConstantData, _segments(WasmReader(sections.get(_DATA, b"\0")))))
     data = (each for each in symbols if each.kind == _DATUM and each.is_defined)
     return ObjectFile(
         functions=tuple(functions),
@@ -129,10 +129,10 @@ def _bodies(reader: WasmReader) -> Iterator[tuple[int, int]]:
         yield reader.offset - size, reader.offset
 
 
-def _segment_sizes(reader: WasmReader) -> Iterator[int]:
+def _segments(reader: WasmReader) -> Iterator[bytes]:
     for _ in reader.items():
         # Each is active in memory 0, at an address that is written `i32.const N`, `end`.
         reader.take(2)  # The flags and `i32.const`.
         reader.signed()
         reader.byte()
-        yield len(reader.sized())
+        yield reader.sized()

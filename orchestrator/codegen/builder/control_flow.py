@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from llvmlite import ir
 
-from orchestrator.codegen.builder.llvm import POINTER
+from orchestrator.codegen.builder.llvm import POINTER, mark_unlikely
 from orchestrator.ir.sizes import split_size
 from orchestrator.target.model import CpuFacts
 
@@ -77,8 +77,10 @@ class ControlFlow:
 
     def return_if_count_is_zero(self) -> None:
         is_zero = self.builder.icmp_unsigned("==", self._count, self.index(0))
-        with self.builder.if_then(is_zero, likely=False):
+        testing = self.builder.block
+        with self.builder.if_then(is_zero):
             self.builder.ret_void()
+        mark_unlikely(testing.terminator)
 
     @contextmanager
     def when(self, name: str, condition: ir.Value, carried: list[ir.Value]) -> Iterator[None]:

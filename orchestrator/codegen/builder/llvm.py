@@ -1,6 +1,8 @@
 """All that talks to LLVM itself, and the ways around llvmlite's gaps."""
 
 import functools
+import pickle
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -58,6 +60,11 @@ def _machine(target: Target) -> binding.TargetMachine:
     )
 
 
+@functools.cache
+def _data_layout(target: Target) -> str:
+    return str(_machine(target).target_data)
+
+
 def _features(target: Target) -> str:
     enabled = [f"+{name}" for name in sorted(target.enabled_features)]
     return ",".join([*enabled, *target.compiler_features])
@@ -87,7 +94,7 @@ class _Module(ir.Module):  # type: ignore[misc]
     def __init__(self, target: Target) -> None:
         super().__init__(name="orch")
         self.triple = target.triple
-        self.data_layout = str(_machine(target).target_data)
+        self.data_layout = _data_layout(target)
         marks = format_of(target.triple).marks(target)
         self.function_attributes = (
             *marks.attributes,
@@ -119,6 +126,21 @@ def _stack_attributes(target: Target) -> list[str]:
 
 def new_module(target: Target) -> ir.Module:
     return _Module(target)
+
+
+def dump_module(module: ir.Module) -> bytes:
+    """A module whose functions are sealed, in a form that can be stored."""
+    return zlib.compress(pickle.dumps(module), level=1)
+
+
+def link_module(module: ir.Module, dumped: bytes) -> None:
+    """Adds what a dumped module defines and declares. A name that both have, such as an
+    intrinsic's or a table's, stands for the same thing in both."""
+    for name, value in pickle.loads(zlib.decompress(dumped)).globals.items():
+        if name not in module.globals:
+            value.parent = module
+            module.scope.register(name)
+            module.add_global(value)
 
 
 def emit_object(source: str, target: Target) -> bytes:
@@ -276,6 +298,13 @@ def shuffle(
     instruction = _Shuffle(builder.block, x, y, lanes)
     builder._insert(instruction)
     return instruction
+
+
+def mark_unlikely(branch: ir.Instruction) -> None:
+    """llvmlite's own weights go into a numbered node of the module, which `link_module` would
+    leave behind."""
+    weights = '!{!"branch_weights", i32 1, i32 99}'
+    branch.set_metadata("prof", ir.FormattedConstant(ir.MetaDataType(), weights))
 
 
 def address_of(value: ir.GlobalValue) -> ir.Value:

@@ -1,4 +1,4 @@
-"""The cache's folder: files named by their hash, and JSON records named by a key.
+"""The cache's folder: files named by their hash, and records named by a key.
 
 Each is written atomically and checked against a hash when it is read, so processes need no lock.
 """
@@ -48,16 +48,22 @@ class Store:
     limit_bytes: int = _DEFAULT_MEGABYTES * 1_000_000
 
     def read_record(self, key: str) -> Any:
+        body = self.read_bytes(key)
+        return json.loads(body) if body else None
+
+    def write_record(self, key: str, record: object) -> None:
+        self.write_bytes(key, json.dumps(record).encode())
+
+    def read_bytes(self, key: str) -> bytes | None:
         path = self._path(key, "record")
         with suppress(OSError):
             checksum, _, body = path.read_bytes().partition(b"\n")
             if checksum == _checksum(key, body):
                 _touch(path)
-                return json.loads(body)
+                return body
         return None
 
-    def write_record(self, key: str, record: object) -> None:
-        body = json.dumps(record).encode()
+    def write_bytes(self, key: str, body: bytes) -> None:
         with suppress(OSError), self._atomic_write(self._path(key, "record")) as part:
             part.write_bytes(_checksum(key, body) + b"\n" + body)
 

@@ -116,6 +116,11 @@ def typical_trial(kernel: KernelRecord, functions: Mapping[str, int], count: int
     return _trial(kernel, spec, functions, given)
 
 
+def spot_check(kernel: KernelRecord, spec: Spec, functions: Mapping[str, int]) -> Iterator[Trial]:
+    """For code that has passed every trial in another library: shows that it is linked rightly."""
+    yield typical_trial(kernel, functions, counts_for(spec, kernel.count_span or 1)[-1])
+
+
 def _trial_without_memory(kernel: KernelRecord, spec: Spec, function: int) -> Trial:
     """A call with a count of 0 and null pointers, which must not be dereferenced."""
     call = DriverCall(function, (*(0 for _ in spec.operands()), 0))

@@ -9,17 +9,18 @@ from orchestrator.errors import BuildError
 from orchestrator.kernels.spec import load_spec
 from orchestrator.manifest import Manifest, ProgramRecord
 from orchestrator.program.stored import load_trial_data
-from orchestrator.verify.cases.kernel import kernel_symbols, kernel_trials
+from orchestrator.verify.cases.kernel import kernel_symbols, kernel_trials, spot_check
 from orchestrator.verify.cases.lookup import lookup_trials
 from orchestrator.verify.cases.program import ProgramTrials
 from orchestrator.verify.cases.program_calls import load_graph
 from orchestrator.verify.cases.state import StateTrials
 from orchestrator.verify.cases.stream import StreamTrials
 from orchestrator.verify.cases.trial import Subject, Trial
+from orchestrator.verify.verdicts import PassedKernels
 
 
 def list_subjects(
-    manifest: Manifest, files: Mapping[str, bytes], pointer_bytes: int
+    manifest: Manifest, files: Mapping[str, bytes], pointer_bytes: int, passed: PassedKernels
 ) -> tuple[list[str], list[Subject]]:
     """Returns the functions' symbols and the subjects. Calls refer to a symbol by its index."""
     kernels = {kernel.name: (kernel, load_spec(kernel.spec)) for kernel in manifest.kernels}
@@ -30,8 +31,12 @@ def list_subjects(
 
     subjects = []
     for kernel, spec in kernels.values():
-        trials = partial(kernel_trials, kernel, spec, functions, manifest.contract)
-        subjects.append(Subject(kernel.symbol, trials, entries=kernel_symbols(kernel.symbol, spec)))
+        if kernel.symbol in passed:
+            trials = partial(spot_check, kernel, spec, functions)
+        else:
+            trials = partial(kernel_trials, kernel, spec, functions, manifest.contract)
+        entries, digest = kernel_symbols(kernel.symbol, spec), passed.get(kernel.symbol)
+        subjects.append(Subject(kernel.symbol, trials, entries=entries, output_digest=digest))
     for lookup in manifest.lookups:
         members = (kernels[name] for name in lookup.kernels)
         by_shape = {spec.shape_key: functions[kernel.symbol] for kernel, spec in members}

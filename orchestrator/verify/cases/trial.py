@@ -36,3 +36,5 @@ class Subject:
     """The public functions that the trials call, if each variant has its own code for them."""
     fault: str | None = None
     """A reason to fail it without any trial, such as a damaged reference."""
+    output_digest: str | None = None
+    """Its `bit_exact` digest, if the trials that give it ran earlier and are left out now."""
