@@ -1,6 +1,7 @@
 """What a worker does with one build.
 
-The compiler and the verifier are imported inside functions, so the main process loads neither.
+The compiler and the verifier are imported inside functions, so that only a run with work for
+them loads them.
 """
 
 import logging
@@ -26,7 +27,7 @@ from orchestrator.recipe.build import Build
 from orchestrator.verify.runners.choice import RunnerChoice
 from orchestrator.verify.verdicts import PassedKernels, is_conclusive, not_run, unverified
 
-# The modules that the fork server may import once for all workers.
+# The modules that may be imported once for all workers.
 COMPILER = "orchestrator.pipeline.make"
 VERIFIER = "orchestrator.verify.verifier"
 

@@ -1,5 +1,6 @@
 """Runs each task in a process of its own, so that an abort in LLVM ends that task alone."""
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -13,26 +14,31 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from importlib import import_module
 from logging.handlers import BufferingHandler
-from multiprocessing import forkserver, resource_tracker
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, TypeVar
 
 from orchestrator.errors import HostError, OrchError, blames_host, explain
-from orchestrator.pipeline.temporary import (
-    claim_socket_folder,
-    has_room_for_socket,
-    temporary_folder,
-)
+from orchestrator.pipeline.temporary import temporary_folder
 
 _Result = TypeVar("_Result")
+
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"
+"""A forked worker imports nothing again. That is safe only while the main process starts no
+threads, and never with macOS's system libraries."""
 
 _CLEANUP_SECONDS = 5
 """How long a stopped worker gets to remove its files and containers."""
 _QUIET_SECONDS = 10
 """The time between reports on tasks that are still running."""
+_WATCH_SECONDS = 0.2
+"""How soon a worker notices that the main process is gone."""
+_COLLECT_AFTER_OBJECTS = 700
+"""Python's default. The main process collects rarely, but a worker's garbage holds large arrays."""
 _MAX_WINDOWS_WORKERS = 61
 """Windows waits for at most 64 handles at once, and Python keeps some for itself."""
 _CRASHES = ("SIGABRT", "SIGFPE", "SIGILL", "SIGSEGV", "SIGTRAP")
@@ -102,12 +108,15 @@ def run_isolated(
 
 
 def _start(process: BaseProcess) -> None:
+    """The worker inherits blocked signals, so that none reaches it before it has its handlers."""
+    if sys.platform == "win32":
+        process.start()
+        return
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
     try:
         process.start()
-    except (EOFError, ConnectionError):  # The fork server is gone.
-        raise HostError(
-            "the worker process died as it started, perhaps for lack of memory; try again"
-        ) from None
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _report_slow(workers: Iterable[_Worker], on_message: OnMessage) -> None:
@@ -134,23 +143,16 @@ def _usable_cpus() -> int:
 
 
 def _start_context(preload: Sequence[str]) -> Any:
-    """Uses a fork server where possible, so that `preload` is imported once for all workers."""
-    # Workers and their server run as `python -c`, which would import from the user's folder first.
+    """Workers that are forked share `preload`, which is imported once for all of them."""
+    # A spawned worker runs as `python -c`, which would import from the user's folder first.
     os.environ["PYTHONSAFEPATH"] = "1"
-    if sys.platform == "win32" or not has_room_for_socket():
-        return multiprocessing.get_context("spawn")
-    claim_socket_folder()
-    forkserver.set_forkserver_preload([*preload, "orchestrator.pipeline.quick_exit"])
-    with _interrupts_deferred():
-        resource_tracker.ensure_running()  # First, since starting it unblocks SIGINT.
-        # The server inherits the mask, which leaves Ctrl-C to the main process. To ignore the
-        # signal instead would lose one that came now.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-        try:
-            forkserver.ensure_running()
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    return multiprocessing.get_context("forkserver")
+    if START_METHOD == "fork":
+        for name in preload:
+            with suppress(ImportError):  # The worker meets it again, and reports it.
+                import_module(name)
+    elif sys.platform != "win32":
+        resource_tracker.ensure_running()  # Now, since starting it unblocks signals.
+    return multiprocessing.get_context(START_METHOD)
 
 
 @contextmanager
@@ -218,10 +220,13 @@ def _kill(process: BaseProcess) -> None:
 
 def _work(task: Callable[[], object], sender: Connection, log: Path) -> None:
     """The worker's main function. It sends back the task's result and its warnings."""
-    if sys.platform != "win32":
-        os.setsid()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, _exit_on_signal)
+    if sys.platform != "win32":
+        os.setsid()
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    gc.freeze()  # Collecting would copy the pages that a forked worker shares.
+    gc.set_threshold(_COLLECT_AFTER_OBJECTS)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     tempfile.tempdir = str(log.parent)
     warnings = BufferingHandler(capacity=sys.maxsize)
@@ -230,6 +235,7 @@ def _work(task: Callable[[], object], sender: Connection, log: Path) -> None:
         with log.open("wb") as file:
             os.dup2(file.fileno(), 1)
             os.dup2(file.fileno(), 2)
+        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__  # Not the progress bar's.
         logger = logging.getLogger("orchestrator")
         logger.setLevel(logging.INFO)
         logger.addHandler(logging.FileHandler(log.with_suffix(".status"), encoding="utf-8"))
@@ -251,7 +257,10 @@ def _exit_on_signal(number: int, _: object) -> None:
 def _end_with_parent() -> None:
     """Ends this worker when the main process dies, as after `kill -9`."""
     if parent := multiprocessing.parent_process():
-        parent.join()
+        # A worker that was forked later keeps the pipe open by which `join` would notice.
+        started_by = os.getppid()
+        while parent.is_alive() and os.getppid() == started_by:
+            parent.join(_WATCH_SECONDS)
         if sys.platform == "win32":
             # On Windows, `os.kill` would skip the clean-up, and there are no process groups.
             signal.raise_signal(signal.SIGTERM)

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from orchestrator.report.console import literal, stderr
 
@@ -16,14 +16,12 @@ def progress(total: int) -> Iterator[Callable[[str], None]]:
         done = itertools.count(1)
         yield lambda step: stderr.print(literal(f"[{next(done)}/{total}] {step}", console=stderr))
         return
-    columns = (
-        BarColumn(20),
-        MofNCompleteColumn(),
-        TimeElapsedColumn(),
-        TextColumn("{task.description}", markup=False),
-    )
-    with Progress(*columns, console=stderr, transient=True, redirect_stdout=False) as bar:
+    columns = (BarColumn(20), MofNCompleteColumn(), TextColumn("{task.description}", markup=False))
+    # Refreshing by itself would take a thread, and workers are forked from this process.
+    with Progress(
+        *columns, console=stderr, auto_refresh=False, transient=True, redirect_stdout=False
+    ) as bar:
         task = bar.add_task("", total=total)
         yield lambda step: bar.update(
-            task, advance=1, description=literal(step, console=stderr).plain
+            task, advance=1, description=literal(step, console=stderr).plain, refresh=True
         )

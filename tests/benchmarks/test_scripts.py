@@ -10,7 +10,9 @@ from tests.benchmarks.reports import run_benchmark
 @pytest.mark.slow
 def test_rebuild():
     report = run_benchmark("benchmarks.rebuild", "--case", "kernel", "--rounds", 1)
-    assert re.fullmatch(r"\| one 8×8×8 kernel, unchanged \| [\d.]+ s \| [\d.]+ s \| \d+% \|\n", report)
+    assert re.fullmatch(
+        r"\| one 8×8×8 kernel, unchanged \| [\d.]+ s \| [\d.]+ s \| \d+% \|\n", report
+    )
 
 
 def test_weights():

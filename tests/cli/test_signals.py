@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator import manifest
+from tests.marks import slow_except
 from tests.support import ORCH, heed_signals, run_orch
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes in /proc")
@@ -20,10 +21,10 @@ QUICK = "m: 4, n: 4, k: 4"
 SLOW = "m: 1500, n: 1500, k: 1500"
 
 
-def start(root, recipe, shape):
-    (root / recipe).write_text(f"name: demo\nkernels:\n  mm: {{op: gemm, {shape}}}\n")
+def start(root, recipe, shape, keys="", *flags):
+    (root / recipe).write_text(f"name: demo\nkernels:\n  mm: {{op: gemm, {shape}}}\n{keys}")
     return subprocess.Popen(
-        [*ORCH, "build", recipe, "--target", "aarch64-neon"],
+        [*ORCH, "build", recipe, "--target", "aarch64-neon", *flags],
         cwd=root,
         env=os.environ | {"TMPDIR": str(root)},
         stdout=subprocess.DEVNULL,
@@ -77,7 +78,7 @@ def test_a_stopped_run_leaves_no_process_and_no_build(tmp_path, number, status):
     assert not (tmp_path / BUILD).exists()
     if number == signal.SIGKILL:
         start(tmp_path, "quick.yaml", QUICK).communicate()
-    assert [*tmp_path.glob("orch-*"), *tmp_path.glob("pymp-*")] == []
+    assert not any(tmp_path.glob("orch-*"))
 
 
 def test_two_runs_in_one_folder_leave_one_whole_build(tmp_path):
@@ -98,19 +99,24 @@ def test_a_closed_stream_discards_what_is_written_to_it(tmp_path, command, statu
 
 
 @pytest.mark.slow
-def test_a_fork_server_that_dies_as_it_starts_is_reported(tmp_path):
-    hooked = at_start_up(
-        tmp_path,
-        "import os, sys, time\n"
-        "if 'forkserver' in sys.orig_argv[-1]:\n"
-        "    time.sleep(0.5)\n"
-        "    os.kill(os.getpid(), 9)\n",
-    )
+def test_a_worker_that_dies_as_it_starts_is_reported(tmp_path):
+    hook = "import os\nos.register_at_fork(after_in_child=lambda: os.kill(os.getpid(), 9))\n"
     (tmp_path / "demo.yaml").write_text(f"kernels: {{mm: {{op: gemm, {QUICK}}}}}")
     arguments = ("build", "demo.yaml", "--no-cache")
-    finished = run_orch(*arguments, cwd=tmp_path, env=hooked)
+    finished = run_orch(*arguments, cwd=tmp_path, env=at_start_up(tmp_path, hook))
     assert finished.returncode == 1
     assert "the worker process died" in finished.stderr
+
+
+@pytest.mark.slow
+def test_every_worker_ends_with_a_killed_run(tmp_path):
+    sets = "option_sets: {a: {}, b: {fast_math: true}, c: {bit_exact: true}}"
+    run = start(tmp_path, "slow.yaml", SLOW, sets, "--jobs=3")
+    wait_until(lambda: len([*tmp_path.glob("build/*/*/.*staging/manifest.json")]) == 3)
+    run.kill()
+    run.communicate()
+    wait_until(lambda: not processes_of(tmp_path))
+    assert not any(tmp_path.glob("build/*/*/[abc]"))
 
 
 INTERRUPTER = """
@@ -160,27 +166,29 @@ def test_ctrl_c_during_an_import_ends_the_run_quietly(tmp_path, module, how):
     assert (finished.returncode, finished.stdout, finished.stderr) == (130, b"", b"")
 
 
-AT_EVENT = """
+AS_WORKERS_START = """
 import os, signal, sys
 
-def interrupt_once(event, _, pending=[True]):
-    if event == {event!r} and pending:
-        pending.clear()
-        os.killpg(0, signal.SIGINT)
+def interrupt():
+    os.killpg(0, signal.SIGINT)
 
-if ("forkserver" in sys.orig_argv[-1]) == {in_server}:
-    sys.addaudithook(interrupt_once)
+def spawn_workers():
+    from orchestrator.pipeline import workers
+    workers.START_METHOD = "spawn"
+
+{hook}
 """
+MOMENTS = {
+    "before a fork": "os.register_at_fork(before=interrupt)",
+    "after a fork": "os.register_at_fork(after_in_child=interrupt)",
+    "in a spawned worker": (
+        'if "--multiprocessing-fork" in sys.orig_argv: interrupt()\n'
+        'elif "build" in sys.orig_argv: spawn_workers()'
+    ),
+}
 
 
-@pytest.mark.parametrize(
-    ("event", "in_server"),
-    [
-        pytest.param("socket.bind", False, id="as the fork server starts"),
-        pytest.param("import", True, id="as the fork server imports"),
-        pytest.param("socket.connect", False, id="as a worker starts"),
-    ],
-)
+@pytest.mark.parametrize("moment", slow_except(MOMENTS, "after a fork"))
 @pytest.mark.parametrize(
     ("inherited", "status"),
     [
@@ -188,10 +196,8 @@ if ("forkserver" in sys.orig_argv[-1]) == {in_server}:
         pytest.param(signal.SIG_IGN, 0, id="background"),
     ],
 )
-def test_ctrl_c_while_workers_start_acts_as_at_any_time(
-    tmp_path, event, in_server, inherited, status
-):
-    hooked = at_start_up(tmp_path, AT_EVENT.format(event=event, in_server=in_server))
+def test_ctrl_c_while_workers_start_acts_as_at_any_time(tmp_path, moment, inherited, status):
+    hooked = at_start_up(tmp_path, AS_WORKERS_START.format(hook=MOMENTS[moment]))
     (tmp_path / "demo.yaml").write_text(f"kernels: {{mm: {{op: gemm, {QUICK}}}}}")
     finished = subprocess.run(
         [*ORCH, "build", "demo.yaml", "--target", "aarch64-neon"],

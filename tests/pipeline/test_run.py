@@ -1,5 +1,6 @@
 import dataclasses
 import multiprocessing
+import faulthandler
 import os
 import time
 from functools import partial
@@ -59,9 +60,14 @@ def test_tasks_run_side_by_side_and_closing_stops_them():
     assert multiprocessing.active_children() == []
 
 
+def abort():
+    faulthandler.disable()  # A forked worker has pytest's, which would print a dump.
+    os.abort()
+
+
 def test_a_worker_that_aborts_leaves_the_others(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # for a core dump
-    results = dict(run_isolated([os.abort, partial(int, "7")], 1))
+    results = dict(run_isolated([abort, partial(int, "7")], 1))
     assert results == {0: Failure("the worker process died (Aborted)", Cause.CRASH), 1: 7}
 
 

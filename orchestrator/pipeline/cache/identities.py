@@ -12,7 +12,7 @@ def kernel_identities(folder: Path, build: Manifest) -> dict[str, str]:
     variant, and the records from which the verifier makes the kernel's trials."""
     if build.error or not build.kernels:
         return {}
-    # The main process imports this module too, and must not load lief.
+    # A build that is neither compiled nor verified has no need of lief, which is slow to import.
     from orchestrator.binary.formats import read_object
     from orchestrator.codegen.routines import PACK_B_SUFFIX
 
@@ -23,5 +23,6 @@ def kernel_identities(folder: Path, build: Manifest) -> dict[str, str]:
         symbols = [symbol, *(variant_symbol(symbol, each.name) for each in build.variants)]
         packers = [each + PACK_B_SUFFIX for each in symbols]
         symbols += [each for each in packers if each in code.by_symbol]
-        identities[symbol] = fingerprint(code.content_of(*symbols), records)
+        texts = [each.model_dump_json() for each in records]
+        identities[symbol] = fingerprint(code.content_of(*symbols), texts)
     return identities
