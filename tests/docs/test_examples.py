@@ -41,7 +41,8 @@ def link_and_run(compiler, source, built):
 def test_the_readme_s_first_screen(tmp_path, needs_cpu):
     needs_cpu("x86_64-avx2")
     printed = build(tmp_path, "mixer.yaml", blocks("README.md", "yaml")[0], "--all-targets")
-    assert blocks("README.md", "")[0] in printed
+    for table in blocks("README.md", ""):
+        assert table in printed
     main = """
         #include <stdio.h>
         int main(void) {

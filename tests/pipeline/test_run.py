@@ -1,6 +1,6 @@
 import dataclasses
-import multiprocessing
 import faulthandler
+import multiprocessing
 import os
 import time
 from functools import partial
