@@ -7,6 +7,8 @@ from orchestrator.fields import Mistake, expected
 
 RESET_SUFFIX, PACK_SUFFIX = "_reset", "_pack"
 """After a program's symbol, they name its functions for state and for weights at run time."""
+PACK_B_SUFFIX = "_pack_b"
+"""After a kernel's symbol, it names the function that packs b."""
 MAX_NAME_LENGTH = 100
 IDENTIFIER_PATTERN = r"^[A-Za-z_][A-Za-z0-9_]*$"
 FOLDER_PATTERN = r"^[A-Za-z0-9_]([A-Za-z0-9_.+-]*[A-Za-z0-9_+-])?$"

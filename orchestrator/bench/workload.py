@@ -14,7 +14,7 @@ from orchestrator.kernels.operand import Operand
 from orchestrator.kernels.reduce import Reduce
 from orchestrator.kernels.spec import Spec
 from orchestrator.manifest import ProgramRecord
-from orchestrator.names import PACK_SUFFIX, RESET_SUFFIX
+from orchestrator.names import PACK_B_SUFFIX, PACK_SUFFIX, RESET_SUFFIX
 from orchestrator.reference.kernels import Array, expect
 from orchestrator.target.model import Target
 
@@ -67,7 +67,9 @@ class Workload:
         pointers = self.pointers
         if self._packed_b_bytes:
             self._packed += allocate(self._packed_b_bytes)
-            timer.run(library.call(f"{symbol}_pack_b", pointers["b"], self._packed[-1].ctypes.data))
+            timer.run(
+                library.call(symbol + PACK_B_SUFFIX, pointers["b"], self._packed[-1].ctypes.data)
+            )
             pointers["b"] = self._packed[-1].ctypes.data
         return library.call(symbol, *pointers.values(), *self._count)
 

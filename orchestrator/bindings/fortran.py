@@ -13,6 +13,7 @@ from orchestrator.bindings.header import template
 from orchestrator.bindings.interface import Interface
 from orchestrator.dtypes import DType, Kind
 from orchestrator.kernels.spec import Kernel, Lookup, Spec
+from orchestrator.names import PACK_B_SUFFIX
 from orchestrator.recipe.build import Build
 from orchestrator.target.variants import name_symbol
 
@@ -94,7 +95,7 @@ def _kernel_procedures(kernel: Kernel) -> Iterator[_Procedure]:
     if spec.packed_b_bytes:
         comment = f"Fills the buffer that {kernel.symbol} takes in place of b."
         arguments = [_array("b", spec.dtype, "in"), _array("packed", spec.dtype, "out")]
-        yield _Procedure(f"{kernel.symbol}_pack_b", [comment], arguments)
+        yield _Procedure(kernel.symbol + PACK_B_SUFFIX, [comment], arguments)
 
 
 def _kernel_arguments(spec: Spec) -> list[_Argument]:

@@ -12,7 +12,7 @@ from orchestrator.bindings.comments import describe_kernel
 from orchestrator.bindings.counts import count_macros
 from orchestrator.bindings.interface import Interface
 from orchestrator.kernels.spec import Kernel, Lookup
-from orchestrator.names import scale_macros
+from orchestrator.names import PACK_B_SUFFIX, scale_macros
 from orchestrator.target.variants import name_symbol
 
 
@@ -27,7 +27,7 @@ def render_header(
     functions = [
         name_symbol(recipe_name),
         *(each.symbol for each in kernels),
-        *(f"{each.symbol}_pack_b" for each in kernels if each.spec.packed_b_bytes),
+        *(each.symbol + PACK_B_SUFFIX for each in kernels if each.spec.packed_b_bytes),
         *(each.symbol for each in lookups),
         *(each.symbol + suffix for each in programs for suffix in each.entry_suffixes),
     ]

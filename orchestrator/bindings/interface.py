@@ -8,6 +8,7 @@ from typing import NamedTuple
 from orchestrator import names
 from orchestrator.bindings.c_text import pointer_to
 from orchestrator.dtypes import DType
+from orchestrator.ir.sizes import round_up
 from orchestrator.manifest import CallerMemory
 from orchestrator.program.model import Port, Program
 from orchestrator.program.profile import Counter, clock_symbol
@@ -92,7 +93,7 @@ class Interface:
         """Of each memory in the C++ class's storage, which starts with the scratch."""
         offsets, end = {}, 0
         for name, size, alignment in reversed(self.memories):
-            offsets[name] = end + -end % alignment
+            offsets[name] = round_up(end, alignment)
             end = offsets[name] + size
         return offsets
 
@@ -106,7 +107,7 @@ class Interface:
         for role, ports in (("arg", self.program.arguments), ("result", self.program.results)):
             for position, port in enumerate(ports):
                 alignment = min(_CACHE_LINE_BYTES, 1 << (port.tensor.bytes - 1).bit_length())
-                offset = end + -end % alignment
+                offset = round_up(end, alignment)
                 end = offset + port.tensor.bytes
                 yield PortBuffer(role, position, port, offset)
 

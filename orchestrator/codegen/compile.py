@@ -15,7 +15,8 @@ from orchestrator.codegen.lookup import emit_lookup
 from orchestrator.codegen.probes import probe_on_entry
 from orchestrator.codegen.program import ProgramEmitter
 from orchestrator.codegen.read_only_data import Data, ReadOnlyData
-from orchestrator.codegen.routines import PACK_B_SUFFIX, Emitted, emit_routines
+from orchestrator.codegen.routines import Emitted, emit_routines
+from orchestrator.names import PACK_B_SUFFIX
 from orchestrator.options import Visibility
 from orchestrator.planner import Plan
 from orchestrator.program.schedule import Schedule

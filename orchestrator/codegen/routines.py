@@ -19,6 +19,7 @@ from orchestrator.codegen.stream.recurrence import RecurrenceEmitter
 from orchestrator.codegen.stream.signals import PARAMETERS, Table
 from orchestrator.ir.matmul import Matmul
 from orchestrator.ir.strides import Access
+from orchestrator.names import PACK_B_SUFFIX
 from orchestrator.planner import Plan
 from orchestrator.planner.frames import FrameNestPlan, RecurrencePlan
 from orchestrator.planner.nest_plan import NestPlan
@@ -26,8 +27,6 @@ from orchestrator.planner.plan import MatmulPlan
 from orchestrator.planner.sparse import SparsePlan
 from orchestrator.planner.triangular import TriangularPlan
 from orchestrator.target.model import Target
-
-PACK_B_SUFFIX = "_pack_b"
 
 Emitted = dict[tuple[str, Plan], bytes]
 """The IR of the functions that have been emitted for one CPU, by symbol and plan."""

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 from orchestrator.binary.inspect import ObjectFacts
 from orchestrator.codegen.compile import Compiled
 from orchestrator.codegen.dispatch.entry import first_call_symbol
-from orchestrator.codegen.routines import PACK_B_SUFFIX
 from orchestrator.manifest import UNVERIFIED, KernelRecord, ProgramRecord, VariantRecord
+from orchestrator.names import PACK_B_SUFFIX
 from orchestrator.pipeline.metrics import Functions, function_records
 from orchestrator.pipeline.records import target_record
 from orchestrator.recipe.build import Build

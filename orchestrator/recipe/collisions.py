@@ -4,6 +4,7 @@ from itertools import accumulate
 
 from orchestrator import names
 from orchestrator.fields import Mistake
+from orchestrator.names import PACK_B_SUFFIX
 from orchestrator.program.model import Program
 from orchestrator.recipe.model import KernelGroup
 from orchestrator.source.entry import Entry
@@ -83,7 +84,7 @@ def claim_group(symbols: Namespace, recipe: str, group: KernelGroup, entry: Entr
     for name in group.specs if group.is_sweep else [group.name]:
         wanted[f"{recipe}_{name}"] = f"kernel {name}"
         # These are reserved even without packed_b, so that turning it on forces no renaming.
-        wanted[f"{recipe}_{name}_pack_b"] = f"the pack function of {name}"
+        wanted[f"{recipe}_{name}{PACK_B_SUFFIX}"] = f"the pack function of {name}"
         wanted[f"{recipe}_{name}_packed_b_bytes".upper()] = f"the buffer size of {name}"
     _claim_all(symbols, recipe, prefix, wanted, entry)
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from orchestrator.errors import UsageError
 
@@ -24,6 +25,11 @@ class Selection:
     """Globs over build ids."""
     skip: tuple[str, ...] = ()
     """Globs over build ids, to leave out of what the other flags select."""
+
+    @classmethod
+    def of(cls, all_targets: bool, *globs: Sequence[str] | None) -> Self:
+        """From the flags, in the order of the fields. One that was not given is None."""
+        return cls(all_targets, *(tuple(each or ()) for each in globs))
 
 
 def find_recipes(paths: Sequence[Path]) -> list[Path]:

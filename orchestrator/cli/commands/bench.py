@@ -49,9 +49,7 @@ def bench(
         raise UsageError(
             "timing needs Linux, as does counting; `orch build` and `orch verify` work here"
         )
-    selection = Selection(
-        all_targets, tuple(targets or ()), tuple(option_sets or ()), tuple(only or ())
-    )
+    selection = Selection.of(all_targets, targets, option_sets, only)
     loaded = {recipe.name: recipe for recipe in read_recipes(recipes)}
     selected = select(list(loaded.values()), selection, lambda _: True)
     native, countings, left_out = [], [], []

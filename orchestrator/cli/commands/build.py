@@ -49,13 +49,7 @@ def build(
     from orchestrator.verify.runners.choice import choose_runner
     from orchestrator.verify.runners.native import runs_natively
 
-    selection = Selection(
-        all_targets,
-        tuple(targets or ()),
-        tuple(option_sets or ()),
-        tuple(only or ()),
-        tuple(skip or ()),
-    )
+    selection = Selection.of(all_targets, targets, option_sets, only, skip)
     choice = None if no_verify else choose_runner(runner.value, image, run_with)
     store = None if no_cache else Store(cache_folder(), cache_limit_bytes())
     started_ns = time.time_ns()

@@ -8,6 +8,7 @@ import typer
 
 from orchestrator.cli.one_build import only_build, some
 from orchestrator.errors import BuildError, UsageError
+from orchestrator.names import PACK_B_SUFFIX
 
 if TYPE_CHECKING:
     from orchestrator.binary.inspect import Inspector
@@ -78,7 +79,7 @@ def _behind(symbol: str, build: "Manifest", inspector: "Inspector") -> Iterator[
 
     stems = {entry: each.symbol for each in build.programs for entry in each.entries}
     stems |= {each.symbol: each.symbol for each in build.kernels}
-    stem = stems.get(symbol) or symbol.removesuffix("_pack_b")
+    stem = stems.get(symbol) or symbol.removesuffix(PACK_B_SUFFIX)
     bodies = [variant_symbol(stem, each.name) + symbol[len(stem) :] for each in build.variants]
     for body in filter(inspector.functions.__contains__, bodies or [symbol]):
         if body != symbol:
@@ -89,7 +90,7 @@ def _behind(symbol: str, build: "Manifest", inspector: "Inspector") -> Iterator[
 
 def _variant_part(symbol: str) -> str:
     """Of `demo_mm.x86_64_avx2_pack_b` or `demo_net.x86_64_avx2.gemm0`."""
-    return symbol.partition(".")[2].partition(".")[0].removesuffix("_pack_b")
+    return symbol.partition(".")[2].partition(".")[0].removesuffix(PACK_B_SUFFIX)
 
 
 def _open_object(folder: Path, build: "Manifest") -> "Inspector":

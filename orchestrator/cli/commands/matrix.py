@@ -43,13 +43,7 @@ def matrix(
     from orchestrator.release.tags import tag_disagreements
     from orchestrator.report.actions import escape_commands_in_json
 
-    selection = Selection(
-        all_targets,
-        tuple(targets or ()),
-        tuple(option_sets or ()),
-        tuple(only or ()),
-        tuple(skip or ()),
-    )
+    selection = Selection.of(all_targets, targets, option_sets, only, skip)
     loaded = load_recipes(find_recipes(recipes or []))
     builds = select(loaded, selection, runs_natively=lambda _: True)
     versions = ((build.recipe_name, build.version) for build in builds)

@@ -61,9 +61,7 @@ def tune(
     from orchestrator.tuning.jobs import list_jobs
 
     loaded = read_recipes(recipes, expects_tuning_file=False)
-    selection = Selection(
-        all_targets, tuple(targets or ()), tuple(option_sets or ()), tuple(only or ())
-    )
+    selection = Selection.of(all_targets, targets, option_sets, only)
     # Foreign targets are selected too, so that the user is told why they are not tuned.
     builds = select(loaded, selection, lambda _: True)
     check_count(builds, count)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from orchestrator.manifest import Manifest
+from orchestrator.names import PACK_B_SUFFIX
 from orchestrator.pipeline.cache.keys import fingerprint
 from orchestrator.target.variants import variant_symbol
 
@@ -14,7 +15,6 @@ def kernel_identities(folder: Path, build: Manifest) -> dict[str, str]:
         return {}
     # A build that is neither compiled nor verified has no need of lief, which is slow to import.
     from orchestrator.binary.formats import read_object
-    from orchestrator.codegen.routines import PACK_B_SUFFIX
 
     code = read_object((folder / build.object_file).read_bytes(), build.target.triple)
     identities = {}

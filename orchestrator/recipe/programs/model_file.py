@@ -16,6 +16,7 @@ from orchestrator.program.npy import convert
 from orchestrator.program.ops.base import Sizes
 from orchestrator.program.stream.discovery import LONG_PROBE, SHORT_PROBE, as_stream, check_same
 from orchestrator.program.stream.silence import check_silence
+from orchestrator.program.stream.timing import FIX_THE_LENGTH
 from orchestrator.recipe.programs import stream
 from orchestrator.recipe.programs.constants import read_constants
 from orchestrator.recipe.programs.inputs import InputKeys, tensor_keys
@@ -146,7 +147,7 @@ def _time_axes(entry: Entry, model: Model, word: str, binding: Binding) -> dict[
     for port in model.ports.inputs:
         if port.symbols.count(word) > 1:
             message = f"expected one time axis, but {port.name!r} has {word!r} twice"
-            entry.complain(Mistake(message, "leave out stream, and fix the length", "stream"))
+            entry.complain(Mistake(message, FIX_THE_LENGTH, "stream"))
         if port.sizes and word in port.sizes:
             axes[port.name] = port.sizes.index(word)
     inputs = entry.child("inputs").mapping("")

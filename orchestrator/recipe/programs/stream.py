@@ -9,7 +9,7 @@ from orchestrator.fields import Mistake, expected, is_number
 from orchestrator.kernels.base import MAX_OPERAND_BYTES
 from orchestrator.program.inference import SPLIT_THE_WORK
 from orchestrator.program.stream.discovery import LONG_PROBE
-from orchestrator.program.stream.timing import MAX_HISTORY
+from orchestrator.program.stream.timing import FIX_THE_LENGTH, MAX_HISTORY
 from orchestrator.source.entry import Entry
 from orchestrator.source.tree import YamlNode
 
@@ -63,5 +63,5 @@ def _with_word(word: str, length: int, mistake: Mistake) -> Mistake:
         text = re.sub(
             r"\d+ bytes, but (.*) has \d+", rf"{most} bytes in a frame, but \1 has more", text
         )
-        return Mistake(text, "leave out stream, and fix the length", mistake.key)
+        return Mistake(text, FIX_THE_LENGTH, mistake.key)
     return Mistake(text, mistake.suggestion, mistake.key)
