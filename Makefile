@@ -2,6 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
+# pip compiles the modules of an ordinary install, but not those of an editable one.
+install = $(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$1]' \
+	&& $(BIN)/python -m compileall -q orchestrator
+
 .PHONY: all test lint lint-workflows bench
 
 all: $(VENV)/.installed
@@ -28,12 +32,12 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[wasm]'
+	$(call install,wasm)
 	@touch $@
 
 # Each goal installs only the extra of its own name.
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	$(call install,$*)
 	@touch $@
 
 # The goals share one virtual environment, and two pips in it would collide.

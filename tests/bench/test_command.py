@@ -32,6 +32,7 @@ def bench(tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_i8_is_measured_against_the_cpu_s_dot_product(bench):
     recipe = """
     targets: [x86_64-sse2, aarch64-dotprod, cortex-m4, cortex-m0plus]
@@ -47,6 +48,7 @@ def test_i8_is_measured_against_the_cpu_s_dot_product(bench):
     assert all(each["instructions_per_multiply_add"] > 1 for each in counted)
 
 
+@pytest.mark.slow
 def test_json_keeps_times_and_counts_apart(bench, tmp_path):
     finished = bench("--json", "--count", 10)
     assert finished.returncode == 0, finished.stderr
@@ -89,6 +91,7 @@ def test_the_table_puts_option_sets_together(bench):
     assert max(map(len, lines)) <= 80
 
 
+@pytest.mark.slow
 def test_soft_float_and_fuel_are_labelled(bench):
     recipe = """
     targets: [cortex-m4, wasm32-simd128]
@@ -153,6 +156,7 @@ def test_a_count_that_needs_too_much_memory_is_refused(bench):
     assert "too large for demo_block" in finished.stderr
 
 
+@pytest.mark.slow
 def test_reductions_and_programs_are_timed(bench):
     recipe = """
     targets: [x86_64-sse2]

@@ -21,6 +21,7 @@ def test_every_wrong_mutant_is_caught(tmp_path, needs_cpu, target, kind):
     assert [text for text, effect, failed in mutants if effect in WRONG and not failed] == []
 
 
+@pytest.mark.slow
 def test_the_command_counts_the_mutants_by_effect():
     report = run_benchmark("benchmarks.mutants", 1, "--target", "x86_64-sse2", "--kind", "kernels")
     rows = re.findall(r"x86_64-sse2 kernels: (.+): (\d+) mutants, (\d+) caught", report)

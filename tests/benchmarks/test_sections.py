@@ -15,6 +15,7 @@ def test_every_section_has_a_test():
     assert here | set(SECTIONS_WITH_PEERS) == set(SECTIONS)
 
 
+@pytest.mark.slow
 def test_count():
     rows = table(run_sections("count"), "A count under emulation")
     vectors = {"aarch64-neon": 32, "aarch64-sve256": 16, "aarch64-sve512": 8, "armv7-neon": 32}

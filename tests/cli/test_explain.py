@@ -34,6 +34,7 @@ def sections(recipe, name, *flags, target="x86_64-avx2"):
     return [(title, [line[2:] for line in lines]) for title, *lines in parts]
 
 
+@pytest.mark.slow
 def test_a_kernels_plan_is_the_one_that_is_built(recipe, tmp_path):
     made = make_build(describe_programs(tmp_path, "x86_64-avx2", PROGRAMS, **KEYS), tmp_path / "b")
     for record in (each for each in made.kernels if each.name in KERNELS):
@@ -87,6 +88,7 @@ def test_each_kernel_of_a_sweep_is_shown_for_each_variant(recipe):
     ]
 
 
+@pytest.mark.slow
 def test_a_variants_stack_is_the_one_in_the_manifest(recipe, tmp_path):
     """It includes the test of the CPU that the first call makes."""
     kernels = {"mm": KERNELS["mm"]}
@@ -116,6 +118,7 @@ def test_a_batch_that_became_rows_is_named(recipe):
     assert dict(sections(recipe, "shared"))["plan"][0].endswith(", b0 merged into m")
 
 
+@pytest.mark.slow
 def test_a_build_that_will_fail_its_stack_limit_is_pointed_out(tmp_path):
     options = {"max_stack_bytes": 16, "gemm_tile_size": "8:2:8"}
     kernels = {"mm": {"op": "gemm", "m": 16, "n": 64, "k": 64, "options": options}}

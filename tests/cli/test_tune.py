@@ -41,6 +41,7 @@ def test_it_tunes_what_runs_here_and_leaves_the_rest(tmp_path):
     assert (built.returncode, "warning" in built.stderr) == (0, False)
 
 
+@pytest.mark.slow
 def test_what_the_budget_does_not_allow_is_named(tmp_path):
     huge = {"op": "gemm", "m": 4096, "n": 4096, "k": 4096}
     path = write_recipe(tmp_path, kernels={"one": huge, "two": huge})

@@ -39,6 +39,7 @@ def orch(*arguments, cwd, status=0):
     return done
 
 
+@pytest.mark.slow
 def test_each_plan_that_explain_shows_can_be_pasted(tmp_path):
     merged = MM | {"batch": 3, "stride_b": 0}
     total = {"op": "reduce", "fn": "sum", "shape": [9, 40], "axes": [1]}
@@ -79,6 +80,7 @@ def test_a_pinned_plan_is_not_planned_again(tmp_path, monkeypatch):
     assert offered == ["demo_free"]
 
 
+@pytest.mark.slow
 def test_tuned_builds_are_verified_marked_and_packaged(tmp_path):
     path = write_recipe(tmp_path, programs=NET, targets=[TARGET, "aarch64-neon"])
     untuned = builds_of(path)[0]
@@ -169,6 +171,7 @@ def test_a_plan_that_needs_too_much_stack_is_passed_over(tmp_path):
     assert compiled.object_code == compile_build(build)[0].object_code
 
 
+@pytest.mark.slow
 def test_stale_entries_are_named_by_check_and_by_every_build(tmp_path):
     entries = [{"function": name, "plan": "no plan"} for name in ("gone", "mm", "net.gemm7")]
     path = write_recipe(tmp_path, entries, NET)

@@ -65,6 +65,7 @@ def test_every_packing_fits_the_size_in_the_header():
             assert packing.count <= 4 * Groups.most_column_bytes(k), (name, k)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "most"), [("cortex-m0plus", 5.2), ("cortex-m4", 1.75), ("cortex-m55", 0.3)]
 )

@@ -90,6 +90,7 @@ def quantized_layer(op, shape, weights, **keys):
     return {"inputs": inputs, "constants": constants, "steps": steps, "outputs": ["y"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "net",
     [

@@ -128,6 +128,7 @@ def test_a_tiny_stack_still_leaves_a_plan(tmp_path, runnable_target):
     assert run(tmp_path, runnable_target, cases).kernels[0].stack_bytes <= 256
 
 
+@pytest.mark.slow
 def test_the_runners_up_are_right_too(tmp_path, runnable_target, monkeypatch):
     """`orch explain` shows them as plans that would do."""
     source = random.Random(f"runners-up for {runnable_target.name}")

@@ -71,6 +71,7 @@ def test_a_stack_without_room_for_a_panel_still_gets_blocks():
     assert not any(each.buffer_bytes for each in offered)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target_name", "instruction"),
     [("x86_64-avx2", "prefetcht1"), ("aarch64-neon", "pldl2keep"), ("armv7-neon", "pld")],

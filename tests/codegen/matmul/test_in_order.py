@@ -13,6 +13,7 @@ from tests.codegen.random_kernels import random_options, random_spec
 from tests.planner.plans import all_plans, plan_kernel
 
 
+@pytest.mark.slow
 @pytest.mark.needs(LLVM_MCA)
 @pytest.mark.parametrize(
     ("cpu", "most_cycles"), [("cortex-a53", 1.4), ("cortex-a55", 0.8), ("cortex-m7", 1.6)]

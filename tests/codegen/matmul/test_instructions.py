@@ -93,6 +93,7 @@ def test_neon_multiplies_by_lane(tmp_path):
     assert all(re.search(r"\.s\[\d\]", line) for line in multiply_adds)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [SQUARE, {**SQUARE, "m": "runtime"}, {**SQUARE, "trans_b": True}])
 @pytest.mark.parametrize("target_name", ["x86_64-avx2", "x86_64-avx512"])
 def test_avx_code_clears_the_upper_halves_before_it_returns(tmp_path, target_name, keys):

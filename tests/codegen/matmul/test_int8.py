@@ -82,6 +82,7 @@ def test_narrow_vnni_needs_its_own_features(tmp_path, feature, instruction):
     assert instruction in {line.mnemonic for line in instruction_set(target.triple).lines(function)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TARGETS)
 def test_sums_that_end_within_a_step(tmp_path, needs_cpu, name):
     specs = [i8(m=3, n=5, k=19, bias=True, **layout) for layout in LAYOUTS[:3]]

@@ -94,6 +94,7 @@ def test_bit_exact_gives_the_same_bits_on_every_target(tmp_path, needs_cpu):
     assert len({each.output_digest for each in found}) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("program", [one_solve(12, "spd"), with_cholesky(12)], ids=["ldl", "ll"])
 def test_the_digest_covers_the_last_bits_of_a_factor(tmp_path, monkeypatch, program):
     def with_a_rounding_more(vectors, *arguments):

@@ -16,9 +16,7 @@ from tests.program.sketch import Sketch, compile_programs
 TARGETS = ["x86_64-avx2", "x86_64-sse2", "x86_64-avx512", "aarch64-neon", "aarch64-sve256"]
 TARGETS += ["armv7-neon", "cortex-m0plus", "cortex-m4", "cortex-m7", "cortex-m55"]
 TARGETS += ["riscv32-imc", "riscv64-rvv", "wasm32-simd128"]
-on_targets = pytest.mark.parametrize(
-    "target", slow_except(TARGETS, "x86_64-avx2", "aarch64-neon", "cortex-m4", "cortex-m0plus")
-)
+on_targets = pytest.mark.parametrize("target", slow_except(TARGETS, "x86_64-avx2", "aarch64-neon"))
 
 LEAST, MOST = -(2**31), 2**31 - 1
 SHIFTS = np.arange(-31, 31, dtype=np.int32)

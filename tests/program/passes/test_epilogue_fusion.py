@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from orchestrator.ir.matmul import Matmul
+from tests.marks import slow
 from tests.program.sketch import Sketch, compile_programs
 
 
@@ -73,8 +74,8 @@ def test_it_is_one_call_with_no_scratch(write):
     ("target", "dtype", "options"),
     [
         ("x86_64-avx2", "f32", {}),
-        ("x86_64-avx512", "f32", {}),
-        ("x86_64-sse2", "f64", {"bit_exact": True}),
+        slow("x86_64-avx512", "f32", {}),
+        slow("x86_64-sse2", "f64", {"bit_exact": True}),
         ("x86_64-avx2", "f32", {"optimize_for_size": True}),
     ],
 )

@@ -24,6 +24,7 @@ def test_with_baked_weights(tmp_path, programs):
     assert not doubts(tmp_path, "x86_64-avx2", programs)
 
 
+@pytest.mark.slow
 def test_with_weights_at_run_time(tmp_path):
     programs = FOR_ANY_TARGET | {"plain": dense_layers([6] * 7, "tanh"), "knobs": STREAMS["knobs"]}
     assert not doubts(tmp_path, "x86_64-avx2", at_run_time(programs))

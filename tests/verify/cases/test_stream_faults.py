@@ -105,6 +105,7 @@ def test_a_reset_that_does_nothing(tmp_path, monkeypatch):
     assert reason(tmp_path, STATEFUL["shift"]).startswith("after the reset, state line[0]")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1, 0])
 def test_a_weight_that_is_baked_after_all(tmp_path, monkeypatch, scale):
     def without_b(parts, *_):

@@ -51,6 +51,7 @@ def test_a_plain_build_takes_the_arm_targets_and_verifies_them(tmp_path, orch):
     assert verdicts == {"aarch64-neon": "passed", "aarch64-macos": "passed"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sysctls", "built"), [("", {"m1"}), ("hw.optional.arm.FEAT_I8MM", {"m1", "m2"})]
 )

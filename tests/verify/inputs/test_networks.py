@@ -56,6 +56,7 @@ def test_one_wrong_tap_is_caught(tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("op", "gates"), [("lstm", 4), ("gru", 3)])
 def test_one_wrong_recurrent_weight_is_caught(tmp_path, op, gates):
     w, r = weights(gates * 8, 3), weights(gates * 8, 8, seed=1, scale=0.3)

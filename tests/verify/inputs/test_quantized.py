@@ -76,6 +76,7 @@ def test_rounding_negative_halves_up_fails(tmp_path, monkeypatch):
     assert verdict(tmp_path, detector()).status == "failed"
 
 
+@pytest.mark.slow
 def test_a_network_that_no_input_moves_does_not_pass(tmp_path):
     found = verdict(tmp_path, detector(offset=-500))
     assert found.status == "not_run"

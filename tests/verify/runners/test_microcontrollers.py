@@ -76,8 +76,8 @@ def judge_c(tmp_path, runner, target, bodies, assembly=None):
     ("runner", "target"),
     [
         ("embedded", "cortex-m0plus"),
-        ("embedded", "riscv32-imc"),
-        ("qemu", "cortex-m55"),
+        slow("embedded", "riscv32-imc"),
+        slow("qemu", "cortex-m55"),
         slow("embedded", "cortex-m7"),
     ],
 )

@@ -24,6 +24,7 @@ def is_plain(array):
     return isinstance(array, np.ndarray) and array.dtype.isbuiltin == 1 and array.dtype.kind != "O"
 
 
+@pytest.mark.slow
 def test_onnxs_own_cases_of_every_folded_op():
     with warnings.catch_warnings(action="ignore"):
         cases = collect_testcases()

@@ -231,6 +231,7 @@ def shapes_of_models():
     )  # fmt: skip
 
 
+@pytest.mark.slow
 def test_models_of_every_shape_verify(tmp_path):
     models = dict(shapes_of_models())
     built = build_models(tmp_path, "x86_64-sse2", models)
