@@ -4,13 +4,13 @@ import argparse
 import os
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
 
-ORCH = (sys.executable, "-m", "orchestrator")
+from benchmarks.commands import ORCH
+
 ONE_MORE = "  one_more: {op: gemm, m: 13, n: 7, k: 9}\n"
 
 

@@ -60,6 +60,8 @@ class ObjectFile:
     """Keyed by every name that a relocation may use for one."""
     literals: Mapping[str, bytes] = field(default_factory=dict)
     """Where literals share one of `constants`: each one's own bytes, by the names for it."""
+    labels: Mapping[str, int] = field(default_factory=dict)
+    """The offset of each place within a function that a relocation may name, as RISC-V's do."""
 
     @cached_property
     def by_symbol(self) -> dict[str, MachineFunction]:
@@ -84,7 +86,7 @@ class ObjectFile:
 
     def content_of(self, *symbols: str) -> list[object]:
         """All code and constants that these functions reach, as a value to compare with that of
-        another object. Labels are numbered across an object, so a constant stands for its name."""
+        another object. Labels are numbered across an object, so what they name replaces them."""
         return [
             (each.runs, [(at, self._referent(name)) for at, name in each.references.items()])
             for each in self.reached_from(*symbols)
@@ -94,6 +96,8 @@ class ObjectFile:
         base, _, offset = name.partition("+")
         if name in self.literals:
             return self.literals[name]
+        if name in self.labels:
+            return self.labels[name]
         return (self.constants[base].content, offset) if base in self.constants else name
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from orchestrator.binary.inspect import Measurement, ObjectFacts, inspect_for
 from orchestrator.codegen.compile import Compiled, CpuCode, compile_object
@@ -30,7 +30,7 @@ class CompiledKernel(NamedTuple):
     """What a later build can take over, if it has the same kernel for the same target."""
 
     plan: Plan | None
-    """The planner's last word, after any replanning. None if a pinned plan stood in its place."""
+    """The default plan, after any replanning. None if a pinned plan was used."""
     emitted: Emitted
     measurement: Measurement
 
@@ -39,12 +39,19 @@ CompiledKernels = dict[str, CompiledKernel]
 """By the kernel's fingerprint. Each variant has its own, since it has another symbol."""
 
 
+class KernelCache(Protocol):
+    """Keeps the kernels of one build for its next version."""
+
+    def read_kernels(self) -> CompiledKernels: ...
+
+    def write_kernels(self, kernels: CompiledKernels) -> None: ...
+
+
 def compile_build(
-    build: Build, kernels: CompiledKernels | None = None
+    build: Build, cache: KernelCache | None = None
 ) -> tuple[Compiled, ObjectFacts, Pinned]:
-    """`kernels` spares the work on those that it has, and is left with this build's."""
-    kernels = {} if kernels is None else kernels
-    cpus = [_CpuPlans(each, kernels) for each in build.for_each_cpu()]
+    earlier = cache.read_kernels() if cache else {}
+    cpus = [_CpuPlans(each, earlier) for each in build.for_each_cpu()]
     measurements = {s: each.measurement for cpu in cpus for s, each in cpu.known.items()}
 
     def compile_and_measure(
@@ -65,9 +72,8 @@ def compile_build(
     }
     if deep_stacks:
         compiled, measured = compile_and_measure(deep_stacks)
-    kernels.clear()
-    for each in cpus:
-        kernels.update(each.compiled_kernels(measured))
+    if cache:
+        cache.write_kernels(dict(each for cpu in cpus for each in cpu.compiled_kernels(measured)))
     pinned = Pinned(
         {symbol: plan for each in cpus for symbol, plan in each.pinned.plans.items()},
         [record for each in cpus for record in each.pinned.stale],

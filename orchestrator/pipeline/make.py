@@ -13,7 +13,7 @@ from orchestrator.codegen.compile import Compiled
 from orchestrator.errors import BuildError
 from orchestrator.manifest import LookupRecord, Manifest
 from orchestrator.options import Options
-from orchestrator.pipeline.compile import CompiledKernels, compile_build
+from orchestrator.pipeline.compile import KernelCache, compile_build
 from orchestrator.pipeline.library import write_archive, write_metadata, write_weights
 from orchestrator.pipeline.metrics import function_records, interface_of
 from orchestrator.pipeline.records import blank_manifest
@@ -30,9 +30,9 @@ from orchestrator.target.variants import variant_symbol
 _TILE_OPTIONS = ("gemm_tile_size", "gemv_tiling_factor", "k_tiling_factor")
 
 
-def make_build(build: Build, folder: Path, earlier: CompiledKernels | None = None) -> Manifest:
-    """Fills `folder` with a build that nothing has run yet. `earlier` is for `compile_build`."""
-    compiled, facts, pinned = compile_build(build, earlier)
+def make_build(build: Build, folder: Path, cache: KernelCache | None = None) -> Manifest:
+    """Fills `folder` with a build that nothing has run yet."""
+    compiled, facts, pinned = compile_build(build, cache)
     interfaces = [_interface(build, each, compiled) for each in build.programs]
     variants = variant_records(build, compiled, facts, pinned.plans)
     if variants:

@@ -78,11 +78,9 @@ def _compile(build: Build, staging: Path, entry: CacheEntry | None) -> Manifest:
 
     # A failed restore may have left a library, to which `ar` would append.
     shutil.rmtree(staging)
-    kernels = entry.read_kernels() if entry else {}
-    record = make_build(build, staging, kernels)
+    record = make_build(build, staging, entry)
     if entry:
         entry.write_compiled(record, staging)
-        entry.write_kernels(kernels)
     return record
 
 

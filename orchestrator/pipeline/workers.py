@@ -28,8 +28,9 @@ from orchestrator.pipeline.temporary import temporary_folder
 _Result = TypeVar("_Result")
 
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
-"""A forked worker imports nothing again. That is safe only while the main process starts no
-threads, and never with macOS's system libraries."""
+"""A forked worker imports nothing again. Forking is unsafe with macOS's system libraries, and
+beside running threads. So orch starts none in the main process, and numpy's BLAS stops its own for
+a fork."""
 
 _CLEANUP_SECONDS = 5
 """How long a stopped worker gets to remove its files and containers."""

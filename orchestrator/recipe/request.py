@@ -27,9 +27,9 @@ class Selection:
     """Globs over build ids, to leave out of what the other flags select."""
 
     @classmethod
-    def of(cls, all_targets: bool, *globs: Sequence[str] | None) -> Self:
-        """From the flags, in the order of the fields. One that was not given is None."""
-        return cls(all_targets, *(tuple(each or ()) for each in globs))
+    def of(cls, all_targets: bool, **globs: Sequence[str] | None) -> Self:
+        """From the flags. One that was not given is None."""
+        return cls(all_targets, **{name: tuple(each or ()) for name, each in globs.items()})
 
 
 def find_recipes(paths: Sequence[Path]) -> list[Path]:

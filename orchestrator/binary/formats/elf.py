@@ -64,6 +64,12 @@ def read_elf(code: bytes, architecture: Architecture) -> ObjectFile:
         undefined_symbols=tuple(sorted(str(s.name) for s in by_section[0] if s.name)),
         constants=constants,
         literals=literals,
+        labels={
+            name: each.value
+            for index in text
+            for each in by_section[index]
+            if (name := str(each.name)).startswith(".L")
+        },
     )
 
 

@@ -49,7 +49,7 @@ def bench(
         raise UsageError(
             "timing needs Linux, as does counting; `orch build` and `orch verify` work here"
         )
-    selection = Selection.of(all_targets, targets, option_sets, only)
+    selection = Selection.of(all_targets, targets=targets, option_sets=option_sets, only=only)
     loaded = {recipe.name: recipe for recipe in read_recipes(recipes)}
     selected = select(list(loaded.values()), selection, lambda _: True)
     native, countings, left_out = [], [], []

@@ -49,7 +49,9 @@ def build(
     from orchestrator.verify.runners.choice import choose_runner
     from orchestrator.verify.runners.native import runs_natively
 
-    selection = Selection.of(all_targets, targets, option_sets, only, skip)
+    selection = Selection.of(
+        all_targets, targets=targets, option_sets=option_sets, only=only, skip=skip
+    )
     choice = None if no_verify else choose_runner(runner.value, image, run_with)
     store = None if no_cache else Store(cache_folder(), cache_limit_bytes())
     started_ns = time.time_ns()

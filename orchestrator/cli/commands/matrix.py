@@ -43,7 +43,9 @@ def matrix(
     from orchestrator.release.tags import tag_disagreements
     from orchestrator.report.actions import escape_commands_in_json
 
-    selection = Selection.of(all_targets, targets, option_sets, only, skip)
+    selection = Selection.of(
+        all_targets, targets=targets, option_sets=option_sets, only=only, skip=skip
+    )
     loaded = load_recipes(find_recipes(recipes or []))
     builds = select(loaded, selection, runs_natively=lambda _: True)
     versions = ((build.recipe_name, build.version) for build in builds)

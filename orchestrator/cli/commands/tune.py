@@ -61,7 +61,7 @@ def tune(
     from orchestrator.tuning.jobs import list_jobs
 
     loaded = read_recipes(recipes, expects_tuning_file=False)
-    selection = Selection.of(all_targets, targets, option_sets, only)
+    selection = Selection.of(all_targets, targets=targets, option_sets=option_sets, only=only)
     # Foreign targets are selected too, so that the user is told why they are not tuned.
     builds = select(loaded, selection, lambda _: True)
     check_count(builds, count)

@@ -105,6 +105,7 @@ class _Module(ir.Module):  # type: ignore[misc]
         word = ir.IntType(32)
         for flag in marks.module_flags:
             self.add_named_metadata("llvm.module.flags", [word(_MERGE_BY_MINIMUM), flag, word(1)])
+        self.flag_count = len(self.metadata)
 
     def __repr__(self) -> str:
         return f"{super().__repr__()}\n{self._more_ir}"
@@ -130,6 +131,7 @@ def new_module(target: Target) -> ir.Module:
 
 def dump_module(module: ir.Module) -> bytes:
     """A module whose functions are sealed, in a form that can be stored."""
+    assert len(module.metadata) == module.flag_count, "numbered metadata would be left behind"
     return zlib.compress(pickle.dumps(module), level=1)
 
 

@@ -97,6 +97,7 @@ class CacheEntry:
         self, record: Manifest, choice: RunnerChoice, identities: Mapping[str, str]
     ) -> None:
         """`identities` has each kernel's, by its symbol."""
+        runner_identity.cache_clear()  # Verifying may have made the runner's image.
         if runner := self._runner_identity(record, choice):
             verdict = {
                 "runner": runner,

@@ -22,7 +22,7 @@ from tests.marks import slow_except
 from tests.support import build_library, describe_build
 
 EMBEDDED = RunnerChoice("embedded")
-NEW = {"new": {"m": 3, "n": 7, "k": 2, "alpha": 0.375}}
+NEW = {"new": {"m": 3, "n": 7, "k": 2, "dtype": "f64", "alpha": 0.3, "activation": "tanh"}}
 OLD = {
     "scaled": {"m": 5, "n": 3, "k": 4, "alpha": 1.25},
     "twin": {"m": 5, "n": 3, "k": 4, "alpha": 1.25},
