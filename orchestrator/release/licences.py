@@ -4,32 +4,61 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from orchestrator.errors import UsageError
 
-_WORD = "((MIT-|UN)?LICEN[CS]E|COPYING|COPYRIGHT|NOTICE)"
-_TEXT = r"(?i:\.(txt|md|markdown|rst|adoc|html))?"
-# Only capitals may have more after the word, as in LICENSE-APACHE-2.0 and COPYING.LESSER. That
-# leaves out license_key.txt, license.py and LICENSE.bak.
-_USUAL_NAME = re.compile(rf"((?i:{_WORD})|{_WORD}([-_][A-Za-z0-9]+|\.[A-Z0-9]\w*+)+){_TEXT}", re.A)
+_KNOWN = (
+    r"(MIT|APACHE|0?BSD|[AL]?GPL|LESSER|MPL|EPL|EUPL|ISC|ZLIB|BSL|BOOST|CC0|CC-BY(-SA)?|UNLICENSE)"
+    r"([-_]?v?\d(\.\d)?)?(-clause|-only|-or-later)?"
+)
+"""A well-known licence, perhaps with its version, as in BSD-3-Clause and GPLv2."""
+_WORD = "((UN)?LICEN[CS]E|COPYING|NOTICE)"
 _REUSE_FOLDER = "LICENSES"
 """Where the REUSE specification keeps one text for each licence."""
+# Any other ending may be a secret's, as in LICENSE_KEY.txt and NOTICE-INTERNAL.md.
+_LICENCE_TEXT = re.compile(
+    rf"({_WORD}([-_.]{_KNOWN})?|{_KNOWN}[-_]{_WORD}|{_REUSE_FOLDER}/{_KNOWN})(\.(txt|md|rst))?",
+    re.ASCII | re.IGNORECASE,
+)
+_SIMILAR = re.compile(rf"(?!\.).*({_WORD}|COPYRIGHT)", re.IGNORECASE)
 
 
-def usual_licences(project: Path) -> tuple[dict[str, bytes], list[str]]:
-    """The project's licence files by their paths in an archive, and a warning for each left out."""
-    found, warnings = {}, []
-    for path in _with_usual_names(project):
-        if not path.is_file():
+class Licences(NamedTuple):
+    files: dict[str, bytes]
+    """The content of each, by its path in an archive."""
+    warnings: Sequence[str] = ()
+    similar: Sequence[str] = ()
+    """Files that were left out, since their names do not prove them to be licence texts."""
+
+    def notes(self) -> Iterator[str]:
+        if self.files:
+            yield f"licence files in every archive: {', '.join(self.files)}"
+        if self.similar:
+            yield (
+                "left out of the archives, as they may not be licence texts: "
+                f"{', '.join(self.similar)}; to publish one, give `--license FILE` for it "
+                "and for each other licence file"
+            )
+
+
+def usual_licences(project: Path) -> Licences:
+    """The project's files that are surely licence texts."""
+    found, warnings, similar = {}, [], []
+    for path in _candidates(project):
+        name = path.relative_to(project).as_posix()
+        if not _LICENCE_TEXT.fullmatch(name):
+            similar.append(name)
+        elif not path.is_file():
             warnings.append(f"{path} is not in the archives: it is a link to no file")
         elif _leads_out(path, project):
             warnings.append(f"{path} is not in the archives: {_why_refused(path)}")
         else:
-            found[path.relative_to(project).as_posix()] = path.read_bytes()
-    return found, warnings
+            found[name] = path.read_bytes()
+    return Licences(found, warnings, similar)
 
 
-def named_licences(paths: Sequence[Path], project: Path) -> dict[str, bytes]:
+def named_licences(paths: Sequence[Path], project: Path) -> Licences:
     """A file of the project keeps its path in an archive, and any other goes at the top."""
     found: dict[str, bytes] = {}
     root = os.path.realpath(project)
@@ -46,17 +75,17 @@ def named_licences(paths: Sequence[Path], project: Path) -> dict[str, bytes]:
         content = path.read_bytes()
         if found.setdefault(name, content) != content:
             raise UsageError(f"--license names two files that would both be {name} in an archive")
-    return found
+    return Licences(found)
 
 
-def _with_usual_names(project: Path) -> Iterator[Path]:
-    top = (path for path in project.iterdir() if _USUAL_NAME.fullmatch(path.name))
-    listed = (path for path in project.glob(f"{_REUSE_FOLDER}/*.txt") if path.name.isprintable())
+def _candidates(project: Path) -> Iterator[Path]:
+    top = (path for path in project.iterdir() if _SIMILAR.match(path.name))
+    listed = project.glob(f"{_REUSE_FOLDER}/[!.]*")
     return (path for path in sorted([*top, *listed]) if not path.is_dir())
 
 
 def _leads_out(path: Path, project: Path) -> bool:
-    """A link in a repository could otherwise publish any file of the machine, or Git's token."""
+    """Whether a link leads out of the project, or into .git, which may hold an access token."""
     real, root = path.resolve(), project.resolve()
     return not real.is_relative_to(root) or ".git" in real.relative_to(root).parts
 

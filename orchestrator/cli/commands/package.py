@@ -10,6 +10,7 @@ from orchestrator.errors import UsageError
 
 if TYPE_CHECKING:
     from orchestrator.recipe.model import Recipe
+    from orchestrator.release.licences import Licences
 
 
 def package(
@@ -55,6 +56,7 @@ def package(
     from orchestrator.release.contents import archive_name
     from orchestrator.release.folder import write_release
     from orchestrator.release.index import CHECKSUM_FILE, INDEX_FILE
+    from orchestrator.release.licences import Licences
     from orchestrator.release.universal import universal_libraries
     from orchestrator.release.validate import validate_release
     from orchestrator.release.warnings import missing_recipes, release_warnings, unmatched_globs
@@ -65,18 +67,18 @@ def package(
     if licence_paths and no_licence:
         raise UsageError("give --license or --no-license, not both")
     recipes = [] if no_recipe else _read_recipes(recipe_paths or [])
-    licences = {} if no_licence else _read_licences(licence_paths or [])
+    licences = Licences({}) if no_licence else _read_licences(licence_paths or [])
     allowed, skip = allow_unverified or [], skip or []
     builds = validate_release(
         roots or [Path("build")], allowed, recipes, exact=bool(recipe_paths), skip=skip, tag=tag
     )
     universals = universal_libraries(builds)
-    removed = write_release(builds, out, universals, licences)
+    removed = write_release(builds, out, universals, licences.files)
     manifests = [each.manifest for each in builds]
     unchecked = [] if no_recipe else missing_recipes(manifests, recipes)
-    for warning in (*unchecked, *release_warnings(manifests, recipes, skip)):
+    for warning in (*licences.warnings, *unchecked, *release_warnings(manifests, recipes, skip)):
         print_warning(warning)
-    for note in unmatched_globs(manifests, allowed):
+    for note in (*licences.notes(), *unmatched_globs(manifests, allowed)):
         print_note(note)
     for each in universals:
         if each.passed_over:
@@ -91,16 +93,10 @@ def package(
         print(out / name)
 
 
-def _read_licences(paths: list[Path]) -> dict[str, bytes]:
+def _read_licences(paths: list[Path]) -> "Licences":
     from orchestrator.release.licences import named_licences, usual_licences
-    from orchestrator.report.console import print_warning
 
-    if paths:
-        return named_licences(paths, Path())
-    licences, warnings = usual_licences(Path())
-    for warning in warnings:
-        print_warning(warning)
-    return licences
+    return named_licences(paths, Path()) if paths else usual_licences(Path())
 
 
 def _read_recipes(paths: list[Path]) -> "list[Recipe]":
