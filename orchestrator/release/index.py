@@ -8,6 +8,8 @@ from orchestrator.manifest import Record, Verification
 
 INDEX_FILE = "release.json"
 CHECKSUM_FILE = "SHA256SUMS"
+UNIVERSAL_TARGET = "universal-macos"
+"""It stands for the target in a universal library's id, and so in its archive's name."""
 
 
 class Archived(Record):

@@ -9,11 +9,11 @@ from orchestrator.errors import UsageError
 from orchestrator.manifest import Manifest, Status, Verification
 from orchestrator.release.contents import StoredBuild, describe, library_files, read_checked
 from orchestrator.release.fat import CPU_TYPES, fat_file
+from orchestrator.release.index import UNIVERSAL_TARGET
 from orchestrator.target import probe
 from orchestrator.target.model import Architecture
 from orchestrator.target.triple import parse_triple
 
-TARGET_NAME = "universal-macos"
 _MACOS = re.compile(r"\w+-apple-(macosx?|darwin)[\d.]*")
 
 
@@ -32,7 +32,7 @@ class Universal:
         """For naming the archive and its CMake package. The figures are only one slice's."""
         first = self.manifests[0]
         target = first.target.model_copy(update={"triple": "x86_64+arm64-apple-macos"})
-        build_id = f"{first.recipe_name}/{TARGET_NAME}/{first.option_set}"
+        build_id = f"{first.recipe_name}/{UNIVERSAL_TARGET}/{first.option_set}"
         return first.model_copy(update={"id": build_id, "target": target})
 
     @property

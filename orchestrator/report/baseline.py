@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from orchestrator.errors import UsageError
 from orchestrator.manifest import Manifest, find_builds, read_each
-from orchestrator.release.index import INDEX_FILE, Index, IndexEntry
+from orchestrator.release.index import INDEX_FILE, UNIVERSAL_TARGET, Index, IndexEntry
 from orchestrator.release.kernels_file import ARCHIVE_SUFFIXES, MAX_FILE_BYTES, read_archived_build
 from orchestrator.report.changes import Change, compare
 from orchestrator.report.console import counted
@@ -28,7 +28,7 @@ class Baseline:
     broken: dict[Path, str] = field(default_factory=dict)
     """What is wrong with each manifest's folder, or archive, that cannot be read."""
     foreign: list[Path] = field(default_factory=list)
-    """Archives in a folder that hold no build."""
+    """Archives that orch did not make."""
     listed: list[IndexEntry] = field(default_factory=list)
     """What a `release.json` says was released, whether or not its archive is at hand."""
     is_whole: bool = False
@@ -100,12 +100,12 @@ def read_baseline(paths: Sequence[Path]) -> Baseline:
             raise UsageError(f"--baseline {path} does not exist")
         elif not _is_archive(path):
             raise UsageError(f"--baseline {path} is not a folder, a .tar.gz or a .zip")
-        elif not _read_archive(path, baseline):
-            baseline.foreign.append(path)
+        else:
+            _read_archive(path, baseline)
     if not baseline.builds and not baseline.broken:
         raise UsageError(
-            f"--baseline {', '.join(map(str, paths))} has no builds, and no archive from "
-            "`orch package`, which holds share/NAME/kernels.json"
+            f"--baseline {', '.join(map(str, paths))} has no builds, and no archive of one "
+            "build from `orch package`, which holds share/NAME/kernels.json"
         )
     return baseline
 
@@ -122,24 +122,24 @@ def _read_folder(folder: Path, baseline: Baseline) -> None:
         for path in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
             if path.name == INDEX_FILE:
                 baseline.listed += _listed_in(path)
-            elif _is_archive(path) and not _read_archive(path, baseline):
-                baseline.foreign.append(path)
+            elif _is_archive(path):
+                _read_archive(path, baseline)
 
 
 def _is_archive(path: Path) -> bool:
     return path.is_file() and path.name.lower().endswith(ARCHIVE_SUFFIXES)
 
 
-def _read_archive(path: Path, baseline: Baseline) -> bool:
-    """Returns False if it is whole, but holds no build."""
+def _read_archive(path: Path, baseline: Baseline) -> None:
     try:
         build = read_archived_build(path)
     except UsageError as error:
         baseline.broken[path] = str(error)
-        return True
+        return
     if build:
         baseline.builds.append(build)
-    return build is not None
+    elif f"-{UNIVERSAL_TARGET}-" not in path.name:  # Its two builds have archives of their own.
+        baseline.foreign.append(path)
 
 
 def _listed_in(index: Path) -> list[IndexEntry]:

@@ -9,6 +9,8 @@ import tarfile
 
 import pytest
 
+from orchestrator.manifest import find_builds, read
+from orchestrator.report.baseline import read_baseline
 from tests.release.project import contents, edit_manifest, succeed
 from tests.support import run_orch
 
@@ -62,6 +64,15 @@ def test_it_is_listed_apart_from_the_builds(released):
     with tarfile.open(released / "dist" / entry["archive"]) as archive:
         names = {name.removeprefix(f"{STEM}/") for name in archive.getnames()}
     assert {"LICENSE", "include/demo.h", "share/demo/old-intel/kernels.json"} <= names
+
+
+def test_a_baseline_passes_over_it_in_silence(released, tmp_path):
+    builds = [read(folder) for folder in find_builds(released / "build")]
+    archives = [shutil.copy(path, tmp_path) for path in (released / "dist").glob("*.gz")]
+    assert len(archives) == 5
+    for paths in ([released / "dist"], [tmp_path], list(tmp_path.iterdir())):
+        compared = read_baseline(paths).compare(builds, [])
+        assert compared == ([], ["Compared with demo 1.2.0, in 4 archives."])
 
 
 @pytest.mark.slow

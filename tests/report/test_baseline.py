@@ -96,15 +96,13 @@ def test_a_build_is_added_only_if_the_release_had_none(built, tmp_path):
 
 def test_foreign_archives_are_passed_over(built, tmp_path):
     write_archive(tmp_path / "source.zip", "source", {"README": b"hello"})
-    slices = {f"share/demo/{each}/kernels.json": describe(built[1]).encode() for each in "ab"}
-    write_archive(tmp_path / "universal.tar.gz", "universal", slices)
     (tmp_path / "release.json").write_text("[]")
     for path in (tmp_path, tmp_path / "source.zip"):
-        with pytest.raises(UsageError, match="no archive from `orch package`"):
+        with pytest.raises(UsageError, match="no archive of one build from `orch package`"):
             read_baseline([path])
     archive(tmp_path, built[1])
     changes, remarks = against([tmp_path], built[1])
-    assert (changes, "source.zip, universal.tar.gz" in remarks) == ([], True)
+    assert (changes, "of one build: source.zip." in remarks) == ([], True)
 
 
 @pytest.mark.parametrize("suffix", [".tar.gz", ".zip"])
