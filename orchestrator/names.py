@@ -151,5 +151,15 @@ def scale_macros(count_macro: str) -> tuple[str, str]:
     return f"{stem}_SCALE", f"{stem}_ZERO_POINT"
 
 
+def lookup_symbol(recipe: str, sweep: str) -> str:
+    """The function that finds a sweep's kernel by its shape."""
+    return f"{recipe}_{sweep}_find"
+
+
+def sweep_name(recipe: str, lookup: str) -> str:
+    """The inverse of `lookup_symbol`."""
+    return lookup.removeprefix(f"{recipe}_").removesuffix("_find")
+
+
 def entry_suffixes(has_state: bool, has_runtime_weights: bool) -> list[str]:
     return ["", *[RESET_SUFFIX] * has_state, *[PACK_SUFFIX] * has_runtime_weights]

@@ -49,7 +49,7 @@ class TileSize(NamedTuple):
 
     @property
     def in_columns(self) -> "TileShape":
-        """What was meant by those who took N for columns, as it is in the tables."""
+        """The tile with N columns rather than N vectors, to suggest when N seems mistaken."""
         return TileShape(self.rows, self.vectors, self.k_steps)
 
 
@@ -65,11 +65,19 @@ class TileShape:
     def __str__(self) -> str:
         return f"{self.rows}x{self.columns}" + (f" k{self.k_steps}" if self.k_steps else "")
 
+    @classmethod
+    def parse(cls, text: str) -> Self | None:
+        """None if the text has another form. The numbers are not checked against any limit."""
+        if not (match := re.match(_TABLE_TILE, text)):
+            return None
+        return cls(int(match[1]), int(match[2]), int(match[3]) if match[3] else None)
+
     def matches(self, shown: str) -> bool:
+        """Whether a table's tile is this one. If this one leaves K open, any K matches."""
         return str(self) in (shown, shown.partition(" ")[0])
 
     def within_limits(self, lanes: int) -> "TileShape":
-        """Cut down to what XLA's notation allows, which bounds the size of the code."""
+        """The tile cut down to the limits on M:K:N tiles, which bound the size of the code."""
         vectors = min(ceil(self.columns / lanes), MAX_FACTOR, MAX_TILE_SUMS // self.rows)
         most_steps = min(MAX_FACTOR, MAX_TILE_STEPS // (self.rows * vectors))
         k_steps = self.k_steps and min(self.k_steps, most_steps)
@@ -77,12 +85,12 @@ class TileShape:
 
 
 def _parse_tile_size(value: object) -> TileSize | TileShape:
-    if match := re.match(_TABLE_TILE, str(value)):
-        return TileShape(
-            parse_integer(match[1], 1, MAX_FACTOR),
-            parse_integer(match[2], 1, _MAX_TILE_COLUMNS),
-            parse_integer(match[3], 1, MAX_TILE_STEPS) if match[3] else None,
-        )
+    if shape := TileShape.parse(str(value)):
+        parse_integer(shape.rows, 1, MAX_FACTOR)
+        parse_integer(shape.columns, 1, _MAX_TILE_COLUMNS)
+        if shape.k_steps is not None:
+            parse_integer(shape.k_steps, 1, MAX_TILE_STEPS)
+        return shape
     match = re.match(_XLA_TILE, str(value))
     if not match:
         raise expected(

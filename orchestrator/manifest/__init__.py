@@ -7,9 +7,11 @@ from orchestrator.manifest.files import (
     dump,
     dump_builds,
     find_builds,
+    id_of_folder,
     read,
     read_each,
 )
+from orchestrator.manifest.grouping import grouped
 from orchestrator.manifest.schema import (
     CONTRACT,
     REFERENCE_FOLDER,
@@ -54,6 +56,8 @@ __all__ = [
     "dump",
     "dump_builds",
     "find_builds",
+    "grouped",
+    "id_of_folder",
     "read",
     "read_each",
 ]

@@ -70,6 +70,11 @@ def find_builds(root: Path) -> list[Path]:
     return sorted(found)
 
 
+def id_of_folder(folder: Path) -> str:
+    """A build's id according to its path, for when its manifest cannot be read."""
+    return "/".join(folder.resolve().parts[-_BUILD_DEPTH:])
+
+
 def dump(manifest: Manifest) -> str:
     return json.dumps(manifest.model_dump(mode="json"), indent=2) + "\n"
 

@@ -1,12 +1,12 @@
 """A recipe's `budgets`."""
 
 from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
 from orchestrator.fields import Mistake, Settings, expected, integer, listed, suggest
+from orchestrator.recipe.globs import matches, matching
 from orchestrator.source.entry import Entry
 
 MAX_BUDGETS = 256
@@ -71,9 +71,9 @@ def read_budgets(
 def _check_glob(
     item: Entry, glob: str, listed_ids: Sequence[str], addable_ids: Sequence[str]
 ) -> None:
-    if any(fnmatchcase(each, glob) for each in listed_ids):
+    if matching(listed_ids, glob):
         return
-    if any(fnmatchcase(each, glob) for each in addable_ids):
+    if matching(addable_ids, glob):
         item.note(f"the budget for {glob!r} matches only builds that --target adds")
     else:
         what = "a glob that matches a build's id, which is recipe/target/option set"
@@ -84,7 +84,7 @@ def tightest(budgets: Iterable[Budget], build_id: str) -> tuple[tuple[str, int],
     """The lowest limit on each metric, among the budgets that match this build."""
     limits: dict[str, int] = {}
     for budget in budgets:
-        if any(fnmatchcase(build_id, glob) for glob in budget.builds):
+        if matches(build_id, budget.builds):
             for key, limit in budget.limits.items():
                 limits[key] = min(limit, limits.get(key, limit))
     return tuple(limits.items())

@@ -11,6 +11,7 @@ from pydantic import Field
 from orchestrator.dtypes import DType
 from orchestrator.fields import Settings, Switch, one_of
 from orchestrator.kernels.spec import Kernel, Lookup, Spec
+from orchestrator.names import lookup_symbol
 from orchestrator.options import Options, Visibility
 from orchestrator.program.model import Program
 from orchestrator.recipe.budgets import Budget, tightest
@@ -109,7 +110,7 @@ class Recipe:
             )
             kernels += members
             if group.is_sweep:
-                lookups.append(Lookup(f"{self.name}_{group.name}_find", members))
+                lookups.append(Lookup(lookup_symbol(self.name, group.name), members))
         programs = (replace(p, options=shared.overridden_by(p.options)) for p in self.programs)
         contents = (tuple(kernels), tuple(lookups), tuple(programs))
         build = Build(

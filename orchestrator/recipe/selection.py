@@ -1,12 +1,11 @@
 """Which builds a command line asks for."""
 
 from collections.abc import Callable, Iterable, Sequence
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from orchestrator.errors import UsageError
-from orchestrator.fields import suggest
 from orchestrator.recipe.build import Build
+from orchestrator.recipe.globs import matches, matching, require_matches
 from orchestrator.recipe.model import Recipe
 from orchestrator.recipe.programs import address_space
 from orchestrator.recipe.request import Selection
@@ -99,19 +98,4 @@ def _targets(
 
 
 def _own_else_catalog(own: Iterable[str], glob: str) -> list[str]:
-    matching = [name for name in own if fnmatchcase(name, glob)]
-    return matching or [name for name in catalog.names() if fnmatchcase(name, glob)]
-
-
-def matches(name: str, globs: Iterable[str]) -> bool:
-    return any(fnmatchcase(name, glob) for glob in globs)
-
-
-def require_matches(flag: str, globs: Iterable[str], names: Sequence[str], kind: str) -> None:
-    unmatched = [
-        f"{flag} {glob!r} matches no {kind}; {suggest(glob, dict.fromkeys(names))}"
-        for glob in globs
-        if not any(fnmatchcase(name, glob) for name in names)
-    ]
-    if unmatched:
-        raise UsageError("\n".join(unmatched))
+    return matching(own, glob) or matching(catalog.names(), glob)

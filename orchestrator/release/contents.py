@@ -28,7 +28,7 @@ class StoredBuild:
 
 def archive_stem(build: Manifest) -> str:
     """The archive's name without its suffix, which also names its top folder."""
-    return "-".join([build.recipe_name, build.version, *build.id.split("/")[1:]])
+    return "-".join([build.recipe_name, build.version, build.target_name, build.option_set])
 
 
 def archive_name(build: Manifest) -> str:

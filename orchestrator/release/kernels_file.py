@@ -17,7 +17,7 @@ from orchestrator.manifest import UNVERIFIED, Manifest
 
 ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".zip")
 MAX_FILE_BYTES = 128 << 20
-"""The largest recipe, with variants, stays below this."""
+"""The kernels.json of the largest allowed recipe, with variants, is smaller than this."""
 MAX_UNPACKED_BYTES = 4 << 30
 MAX_MEMBERS = 1000
 """An archive with more is not one of orch's, which have about a dozen."""
@@ -52,7 +52,7 @@ def read_archived_build(path: Path) -> Manifest | None:
 
 
 def _with_verdict(record: dict[str, Any]) -> dict[str, Any]:
-    """The file leaves out the verdict of everything that has code."""
+    """Puts in a verdict, which a manifest needs for each record of code, and the file lacks."""
     return record | {"verification": UNVERIFIED} if "code_size_bytes" in record else record
 
 
@@ -74,7 +74,7 @@ def _from_tar(path: Path) -> Iterator[bytes]:
                 if member.isfile() and _MEMBER.fullmatch(member.name):
                     found += 1
                     yield _read_whole(archive.extractfile(member))
-        while stream.read(_MAX_READ_BYTES):  # The checksum comes last.
+        while stream.read(_MAX_READ_BYTES):  # gzip checks its checksum only at the end.
             pass
 
 
@@ -88,7 +88,7 @@ def _read_whole(file: IO[bytes]) -> bytes:
 
 
 class _BoundedStream:
-    """tarfile reads and skips as many bytes as a header claims, however many that is."""
+    """Limits reads and seeks, since tarfile trusts whatever size a member's header claims."""
 
     def __init__(self, file: gzip.GzipFile) -> None:
         self._file = file

@@ -13,6 +13,7 @@ from typing import TypedDict
 from orchestrator.errors import UsageError
 from orchestrator.fields import suggest
 from orchestrator.recipe.build import Build
+from orchestrator.recipe.globs import matching
 from orchestrator.recipe.model import Recipe
 from orchestrator.recipe.request import recipes_in
 from orchestrator.release.emulators import apt_packages
@@ -41,7 +42,7 @@ def plan_rows(
     A row whose arguments are too long for a command line is split in half while there are jobs to
     spare. `recipes` is keyed by name, and an override is `[TARGET_GLOB=]LABELS`.
     """
-    # An override may stay while its target is skipped.
+    # --runs-on may name a target that --skip leaves out.
     listed = (target for recipe in recipes.values() for target in recipe.targets)
     known = [target.name for target in (*(build.target for build in builds), *listed)]
     rules = [_parse_override(text, list(dict.fromkeys(known))) for text in overrides]
@@ -81,7 +82,7 @@ def _parse_override(text: str, targets: Sequence[str]) -> tuple[str, _Labels]:
     labels = tuple(label for label in unquoted if label)
     if not labels:
         raise UsageError(f"--runs-on {text!r} names no label; write LABEL or TARGET_GLOB=LABEL")
-    if glob and not any(fnmatchcase(target, glob) for target in targets):
+    if glob and not matching(targets, glob):
         raise UsageError(f"--runs-on {text!r} matches no target; {suggest(glob, targets)}")
     return glob or "*", labels
 

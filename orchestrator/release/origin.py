@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from orchestrator.errors import UsageError
 
-# These characters mean nothing to YAML, or to a workflow's expressions.
+# It allows only characters that need no quoting in YAML, or in a workflow's expressions.
 _USES = re.compile(r"(\w[\w-]*/[\w.-]+)@(\w[\w./+-]*)", re.ASCII)
 _PATH_ON_GITHUB = re.compile(
     r"/(?P<repository>[^/]+/[^/]+?)(\.git)?"

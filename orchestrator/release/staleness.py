@@ -4,17 +4,16 @@ A build is compared with its recipe if that is at hand. The builds of one recipe
 with each other, which is the only check when it is not.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from orchestrator.manifest import Manifest, TargetRecord
+from orchestrator.manifest import Manifest, TargetRecord, grouped
 from orchestrator.pipeline.budgets import overruns
 from orchestrator.pipeline.digests import TUNING, recipe_digests, tuning_digests
 from orchestrator.pipeline.records import target_record
 from orchestrator.recipe.budgets import tightest
+from orchestrator.recipe.globs import matches
 from orchestrator.recipe.model import Recipe
-from orchestrator.recipe.selection import matches
 from orchestrator.release.contents import StoredBuild
 from orchestrator.release.stored_digests import digests_of
 from orchestrator.target import catalog
@@ -29,10 +28,7 @@ _Facts = tuple[str, Mapping[str, object]]
 def stale_builds(builds: Sequence[StoredBuild], recipes: Sequence[Recipe]) -> Iterator[str]:
     """Yields a message for each stale build. The builds' files must match their manifests."""
     by_name = {recipe.name: recipe for recipe in recipes}
-    by_recipe = defaultdict(list)
-    for each in builds:
-        by_recipe[each.manifest.recipe_name].append(each)
-    for name, siblings in by_recipe.items():
+    for name, siblings in grouped(builds, lambda each: each.manifest.recipe_name).items():
         if name in by_name:
             problems = list(_compare_with_recipe(siblings, by_name[name]))
         else:
@@ -80,7 +76,7 @@ def _compare_with_recipe(builds: Sequence[StoredBuild], recipe: Recipe) -> Itera
 
 def _target_of(build: Manifest, recipe: Recipe) -> Target | None:
     """The target that the recipe would use for this build now, or None if it has dropped it."""
-    name = build.id.split("/")[1]
+    name = build.target_name
     target = next((each for each in recipe.targets if each.name == name), None)
     was_added_by_flag = build.id not in build.recipe_builds
     if not target and was_added_by_flag and name in catalog.names():

@@ -29,7 +29,7 @@ class Universal:
 
     @property
     def as_build(self) -> Manifest:
-        """For naming the archive and its CMake package. The figures are only one slice's."""
+        """A manifest that names the archive and its CMake package. Its sizes are one slice's."""
         first = self.manifests[0]
         target = first.target.model_copy(update={"triple": "x86_64+arm64-apple-macos"})
         build_id = f"{first.recipe_name}/{UNIVERSAL_TARGET}/{first.option_set}"
@@ -90,7 +90,7 @@ def _architecture(build: Manifest) -> Architecture:
 
 
 def _demands(stored: StoredBuild) -> tuple[int, list[int], int, str]:
-    """Sorts first the build that runs on the most Macs, and of equals the one with most variants.
+    """A sort key: the build that runs on the most Macs is first. More variants break a tie.
 
     The verdict plays no part, so that the archive is the same wherever its builds were verified.
     """

@@ -1,18 +1,16 @@
 """Finds the builds that make up a release, or gives every reason why they cannot be packaged."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from orchestrator import manifest, names
 from orchestrator.agreement import disagreements
 from orchestrator.errors import OrchError, UsageError
 from orchestrator.fields import Mistake
-from orchestrator.manifest import FILE_NAME, Manifest, Status
+from orchestrator.manifest import FILE_NAME, Manifest, Status, grouped
+from orchestrator.recipe.globs import matches, require_matches
 from orchestrator.recipe.model import Recipe
-from orchestrator.recipe.selection import matches, require_matches
 from orchestrator.release.contents import StoredBuild, archive_name, describe
 from orchestrator.release.staleness import missing_or_unlisted, stale_builds
 from orchestrator.release.tags import tag_disagreements
@@ -36,7 +34,8 @@ def validate_release(
     returned.
     """
     found, broken = _find(roots, recipes, skip)
-    copies = _by_id(found)
+    by_id = grouped(found, lambda each: each.manifest.id)
+    copies = [by_id[build_id] for build_id in sorted(by_id)]
     chosen = [min(same, key=_preference) for same in copies]
     builds = [each.manifest for each in chosen]
     defects = {each.folder: list(_defects(each)) for each in found}
@@ -68,7 +67,7 @@ def _find(
         try:
             stored = _read(folder)
         except UsageError as error:
-            known.append(build_id := "/".join(folder.resolve().parts[-3:]))
+            known.append(build_id := manifest.id_of_folder(folder))
             broken += [] if matches(build_id, skip) else [str(error)]
         else:
             known += [stored.manifest.id, *stored.manifest.recipe_builds]
@@ -92,13 +91,6 @@ def _read(folder: Path) -> StoredBuild:
             "`orch build` writes a new one"
         ) from None
     return StoredBuild(folder, build)
-
-
-def _by_id(found: Iterable[StoredBuild]) -> list[list[StoredBuild]]:
-    groups = defaultdict(list)
-    for each in found:
-        groups[each.manifest.id].append(each)
-    return [groups[name] for name in sorted(groups)]
 
 
 def _preference(copy: StoredBuild) -> tuple[bool, str]:
@@ -142,8 +134,7 @@ def _conflicts(copies: Sequence[StoredBuild]) -> Iterator[str]:
 
 def _unverified(builds: Iterable[Manifest], allowed: Sequence[str]) -> Iterator[str]:
     for build in builds:
-        is_allowed = any(fnmatchcase(build.id, glob) for glob in allowed)
-        if build.verification.status is Status.NOT_RUN and not is_allowed:
+        if build.verification.status is Status.NOT_RUN and not matches(build.id, allowed):
             yield (
                 f"{build.id} {_why_not_passed(build)}, "
                 f"or ship it as it is with --allow-unverified {build.id}"
@@ -169,11 +160,9 @@ def _name_clashes(chosen: Sequence[StoredBuild]) -> Iterator[str]:
 
     For example, target `a-b` with option set `c` clashes with target `a` with option set `b-c`.
     """
-    by_name = defaultdict(list)
     universals = (each.as_build for each in universal_libraries(chosen))
-    for build in (*(each.manifest for each in chosen), *universals):
-        by_name[archive_name(build).lower()].append(build)
-    for same in by_name.values():
+    builds = [*(each.manifest for each in chosen), *universals]
+    for same in grouped(builds, lambda build: archive_name(build).lower()).values():
         if len(same) > 1:
             ids, name = " and ".join(each.id for each in same), archive_name(same[0])
             yield f"{ids} would share the archive {name}; rename a target or an option set"

@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 
 from orchestrator.manifest import FILE_NAME, Manifest, Status
+from orchestrator.recipe.globs import matches, matching
 from orchestrator.recipe.model import Recipe
-from orchestrator.recipe.selection import matches
 
 
 def missing_recipes(builds: Sequence[Manifest], recipes: Sequence[Recipe]) -> Iterator[str]:
@@ -32,7 +31,7 @@ def release_warnings(
 
 def unmatched_globs(builds: Sequence[Manifest], allow_unverified: Sequence[str]) -> Iterator[str]:
     for glob in allow_unverified:
-        if builds and not any(fnmatchcase(build.id, glob) for build in builds):
+        if builds and not matching((build.id for build in builds), glob):
             yield f"--allow-unverified {glob!r} matches no build; an id is like {builds[0].id}"
 
 

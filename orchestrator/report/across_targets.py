@@ -7,10 +7,11 @@ stand in one column, and a recipe's functions take as many blocks as they need.
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from orchestrator.manifest import Manifest, TargetRecord
+from orchestrator.manifest import Manifest, TargetRecord, grouped
+from orchestrator.names import sweep_name
 from orchestrator.report.cells import Function, alignment, maximum, registers
 from orchestrator.report.console import paragraphs, stdout
-from orchestrator.report.details import MOST_KERNELS_LISTED, grouped
+from orchestrator.report.details import MOST_KERNELS_LISTED
 from orchestrator.report.grid import Cell, Grid, fitting_grids, number_columns, text_columns
 
 _HEADINGS = ("regs", "align", "code")
@@ -30,7 +31,7 @@ def print_across_targets(builds: Sequence[Manifest], all_rows: bool) -> None:
 
 
 def _figures(builds: Sequence[Manifest], all_rows: bool) -> _Figures:
-    """With a row for each function and option set, and a group of columns for each target."""
+    """The cells, in a row for each function and option set, and columns for each target."""
     has_several_sets = len({build.option_set for build in builds}) > 1
     by_subject: dict[str, dict[tuple[str, str], Sequence[Cell]]] = defaultdict(dict)
     for build in builds:
@@ -41,11 +42,15 @@ def _figures(builds: Sequence[Manifest], all_rows: bool) -> _Figures:
 
 
 def _subjects(build: Manifest, all_rows: bool) -> dict[str, Sequence[Function]]:
-    """Where kernels are many, each sweep counts as one. If that is not enough, all of them do."""
+    """The functions behind each entry of the table, by the entry's name.
+
+    If there are too many kernels to list, a sweep's kernels share an entry. If there are still
+    too many, all kernels share one.
+    """
     kernels: dict[str, list[Function]] = {each.name: [each] for each in build.kernels}
     if not all_rows and len(kernels) > MOST_KERNELS_LISTED:
         for lookup in build.lookups:
-            sweep = lookup.symbol.removeprefix(f"{build.recipe_name}_").removesuffix("_find")
+            sweep = sweep_name(build.recipe_name, lookup.symbol)
             members = [each for name in lookup.kernels for each in kernels.pop(name, [])]
             kernels[f"{sweep} ({len(members)})"] = members
         if len(kernels) > MOST_KERNELS_LISTED:

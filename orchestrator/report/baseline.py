@@ -10,12 +10,11 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from orchestrator.errors import UsageError
-from orchestrator.manifest import Manifest, find_builds, read_each
+from orchestrator.manifest import Manifest, find_builds, grouped, id_of_folder, read_each
 from orchestrator.release.index import INDEX_FILE, UNIVERSAL_TARGET, Index, IndexEntry
 from orchestrator.release.kernels_file import ARCHIVE_SUFFIXES, MAX_FILE_BYTES, read_archived_build
 from orchestrator.report.changes import Change, compare
 from orchestrator.report.console import counted
-from orchestrator.report.details import grouped
 from orchestrator.report.meaning import records_sources
 
 _MOST_NAMED = 5
@@ -24,7 +23,7 @@ _MOST_NAMED = 5
 @dataclass
 class Baseline:
     builds: list[Manifest] = field(default_factory=list)
-    """Of every version that was found."""
+    """The builds of every version that was found."""
     broken: dict[Path, str] = field(default_factory=dict)
     """What is wrong with each manifest's folder, or archive, that cannot be read."""
     foreign: list[Path] = field(default_factory=list)
@@ -32,7 +31,7 @@ class Baseline:
     listed: list[IndexEntry] = field(default_factory=list)
     """What a `release.json` says was released, whether or not its archive is at hand."""
     is_whole: bool = False
-    """Single archives, unlike a folder, do not tell what else their release had."""
+    """Whether a folder was given. Single archives do not tell what else their release had."""
 
     def compare(
         self, current: Sequence[Manifest], broken_now: Iterable[Path]
@@ -55,7 +54,7 @@ class Baseline:
             for each in sorted(self.builds, key=lambda build: _version_order(build.version))
             if records_sources(each) or each.version == versions[each.recipe_name][-1]
         }
-        lost = {_id_of(folder) for folder in broken_now}
+        lost = {id_of_folder(folder) for folder in broken_now}
         unknown = [b.id for b in current if b.id not in earlier and self._may_have_had(b, versions)]
         changes = compare(
             [build for build in earlier.values() if build.id not in lost],
@@ -70,7 +69,8 @@ class Baseline:
         start, end = f"{build.recipe_name}-", f"-{build.target_name}-{build.option_set}"
         ends = tuple(end + suffix for suffix in ARCHIVE_SUFFIXES)
         return not self.is_whole or any(
-            _id_of(path) == build.id or (path.name.startswith(start) and path.name.endswith(ends))
+            id_of_folder(path) == build.id
+            or (path.name.startswith(start) and path.name.endswith(ends))
             for path in self.broken
         )
 
@@ -143,15 +143,11 @@ def _read_archive(path: Path, baseline: Baseline) -> None:
 
 
 def _listed_in(index: Path) -> list[IndexEntry]:
-    """Other tools use the file's name too."""
+    """The builds that a `release.json` lists, or none if it is another tool's file."""
     with suppress(OSError, ValidationError):
         if index.is_file() and index.stat().st_size <= MAX_FILE_BYTES:
             return Index.model_validate_json(index.read_bytes()).builds
     return []
-
-
-def _id_of(build_folder: Path) -> str:
-    return "/".join(build_folder.resolve().parts[-3:])
 
 
 def _version_order(version: str) -> tuple[object, ...]:

@@ -147,7 +147,7 @@ def print_changes(changes: Sequence[Change], remarks: Sequence[str] = ()) -> Non
 
 
 def _distinct_statements(changes: Sequence[Change]) -> Iterator[str]:
-    """An edit to a recipe changes all its builds alike, and is said once."""
+    """States each change once, although an edit to a recipe changes all its builds alike."""
     alike = defaultdict(list)
     for each in changes:
         if each.differences:
@@ -158,7 +158,7 @@ def _distinct_statements(changes: Sequence[Change]) -> Iterator[str]:
 
 
 def _grid(changes: Sequence[Change], shown: Sequence[int]) -> Grid:
-    if shown[0]:  # It continues a table that was too wide, which has every row.
+    if shown[0]:  # The first part of a split table lists every change. Later ones need not.
         changes = [each for each in changes if any(each.deltas[i].growth for i in shown)]
     columns = [*text_columns("name", "change"), *number_columns(*(HEADINGS[i] for i in shown))]
     rows: list[list[Cell]] = []

@@ -1,11 +1,18 @@
 """The report's first part: each recipe's kernels and programs, with their plans and metrics."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from rich.text import Text
 
-from orchestrator.manifest import KernelRecord, Manifest, ProgramRecord, Status, TargetRecord
+from orchestrator.manifest import (
+    KernelRecord,
+    Manifest,
+    ProgramRecord,
+    Status,
+    TargetRecord,
+    grouped,
+)
 from orchestrator.report.buffers import print_buffers
 from orchestrator.report.cells import (
     alignment,
@@ -25,15 +32,6 @@ from orchestrator.report.verdicts import verdict
 MOST_KERNELS_LISTED = 24
 _Groups = Mapping[str, Mapping[str, Sequence[Cell]]]
 """A table's cells, by the name of a kernel, program or target, and then by option set."""
-
-
-def grouped(
-    builds: Iterable[Manifest], key: Callable[[Manifest], str]
-) -> dict[str, list[Manifest]]:
-    groups = defaultdict(list)
-    for build in builds:
-        groups[key(build)].append(build)
-    return groups
 
 
 def print_details(recipe: str, builds: Sequence[Manifest], all_rows: bool) -> None:

@@ -1,6 +1,5 @@
 """Warns where a recipe's tile options spill, or do not give the tile that they name."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from math import ceil
@@ -12,7 +11,7 @@ from orchestrator.report.cells import Function
 from orchestrator.report.console import counted, print_warning
 
 _FEWEST_LANES = 4
-"""An N below this was hardly meant as columns."""
+"""From this size on, the N of M:K:N may have been meant as columns, so the advice says so."""
 
 
 class _Finding(NamedTuple):
@@ -29,7 +28,7 @@ def warn_of_tiles(manifests: Sequence[Manifest]) -> None:
 
 
 def tile_warnings(manifests: Sequence[Manifest]) -> Iterator[str]:
-    """One for each setting and problem, with its worst case."""
+    """One warning for each setting and problem. It names the function that spills most."""
     alike = defaultdict(list)
     for build in (part for each in manifests for part in each.by_variant()):
         for function in build.functions:
@@ -47,7 +46,7 @@ def _findings(function: Function, build: Manifest) -> Iterator[_Finding]:
     if isinstance(function, KernelRecord):
         op = function.spec["op"]
         if tile and op != "gemm":
-            # An option set's tile is meant for its other kernels.
+            # A tile from the option set is no mistake if a gemm or a program there can use it.
             is_own = function.options["gemm_tile_size"] != build.options.get("gemm_tile_size")
             if is_own or not (build.programs or any(k.spec["op"] == "gemm" for k in build.kernels)):
                 advice = "  A gemv takes gemv_tiling_factor, and a reduce has no tile option."
@@ -73,7 +72,7 @@ def _findings(function: Function, build: Manifest) -> Iterator[_Finding]:
 
 
 def _options(function: Function) -> Options:
-    """Those of another version of orch may be unknown to this one, and then nothing is said."""
+    """The defaults if the manifest has options that this orch does not know."""
     try:
         return Options.model_validate(function.options)
     except ValueError:
@@ -85,7 +84,7 @@ def _has_vector(kernel: KernelRecord) -> bool:
 
 
 def _is_out_of_registers(function: Function, target: TargetRecord) -> bool:
-    """Other spills, such as those of pointers on a microcontroller, come with any tile."""
+    """Whether the spills are the tile's fault, and not just of pointers or counters."""
     available = target.vector_register_count
     if _accumulators(function) > (available or MOST_REGISTERS):
         return True
@@ -94,12 +93,12 @@ def _is_out_of_registers(function: Function, target: TargetRecord) -> bool:
 
 
 def _accumulators(function: Function) -> int:
-    """Those of a GEBP kernel's tile. For any other function the manifest does not tell: 0."""
+    """The vector registers that a GEBP kernel's sums take, or 0 for any other function."""
     if not isinstance(function, KernelRecord) or function.strategy != "gebp":
         return 0
-    shape = re.match(r"(\d{1,9})x(\d{1,9})", function.tile)
+    shape = TileShape.parse(function.tile)
     lanes = function.preferred_alignment // (8 if function.spec.get("dtype") == "f64" else 4)
-    return int(shape[1]) * ceil(int(shape[2]) / lanes) if shape and lanes else 0
+    return shape.rows * ceil(shape.columns / lanes) if shape and lanes else 0
 
 
 def _spill_advice(

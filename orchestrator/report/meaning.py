@@ -14,7 +14,7 @@ _SEMANTIC_OPTIONS = ("fast_math", "bit_exact")
 def library_differences(old: Manifest, new: Manifest) -> list[str]:
     """Changes to the target, which may need another CPU although its name is the same."""
 
-    # An earlier orch did not record all of them.
+    # A key that an earlier orch did not record is no change.
     keys = {"triple", "cpu", "abi", "sve_vector_bits"} & old.target.model_fields_set
 
     def facts(build: Manifest) -> dict[str, object]:
@@ -44,7 +44,7 @@ def function_differences(
 
 
 def records_sources(build: Manifest) -> bool:
-    """What was read from a release's archive has no hashes of its steps, weights and models."""
+    """Whether it has hashes of its steps, weights and models. A build from an archive has none."""
     return bool(build.files)
 
 

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from orchestrator.manifest import Manifest, Verification
+from orchestrator.manifest import Manifest, Verification, grouped
 from orchestrator.report.across_targets import print_across_targets
 from orchestrator.report.cells import LIBRARY_SIZES, library_sizes
 from orchestrator.report.console import counted, paragraphs, stdout
-from orchestrator.report.details import grouped, print_details
+from orchestrator.report.details import print_details
 from orchestrator.report.grid import Cell, Grid, number_columns, text_columns
 from orchestrator.report.targets import print_targets
 from orchestrator.report.verdicts import print_reasons, total, verdict
@@ -21,7 +21,7 @@ _LEGEND = (
 def print_builds(
     manifests: Sequence[Manifest], all_rows: bool = False, summary: bool = False
 ) -> None:
-    """With `summary`, it starts at the table of builds."""
+    """With `summary`, the tables before that of the builds are left out."""
     if not summary:
         parts = [part for manifest in manifests for part in manifest.by_variant()]
         print_targets(part.target for part in parts)
@@ -58,7 +58,7 @@ def _outcome(verification: Verification) -> list[Cell]:
 
 
 def notes(manifests: Sequence[Manifest], shows_spills: bool = True) -> Iterator[str]:
-    """What the figures leave unsaid."""
+    """The notes below the tables, such as the symbols that a build needs at link time."""
     if shows_spills and any(
         each.inner_loop_spills for build in manifests for each in build.functions
     ):

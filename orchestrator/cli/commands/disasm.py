@@ -8,7 +8,7 @@ import typer
 
 from orchestrator.cli.one_build import only_build, some
 from orchestrator.errors import BuildError, UsageError
-from orchestrator.names import PACK_B_SUFFIX
+from orchestrator.names import PACK_B_SUFFIX, sweep_name
 
 if TYPE_CHECKING:
     from orchestrator.binary.inspect import Inspector
@@ -68,7 +68,8 @@ def _sweep(name: str, build: "Manifest") -> list[str]:
     """The symbols of its kernels, if `name` is a sweep's."""
     symbols = {kernel.name: kernel.symbol for kernel in build.kernels}
     for lookup in build.lookups:
-        if lookup.symbol in (f"{name}_find", f"{build.recipe_name}_{name}_find"):
+        sweep = sweep_name(build.recipe_name, lookup.symbol)
+        if name in (sweep, f"{build.recipe_name}_{sweep}"):
             return [symbols[kernel] for kernel in lookup.kernels]
     return []
 

@@ -8,6 +8,7 @@ import typer
 
 from orchestrator.cli.flags import OptionSets, Targets
 from orchestrator.errors import UsageError
+from orchestrator.names import sweep_name
 
 if TYPE_CHECKING:
     from orchestrator.kernels.spec import Kernel
@@ -63,7 +64,7 @@ def _only(name: str, build: "Build") -> "Build":
     prefix = f"{build.recipe_name}_"
     kernels: dict[str, tuple[Kernel, ...]] = {each.name: (each,) for each in build.kernels}
     for lookup in build.lookups:
-        kernels[lookup.symbol.removeprefix(prefix).removesuffix("_find")] = lookup.kernels
+        kernels[sweep_name(build.recipe_name, lookup.symbol)] = lookup.kernels
     programs = {each.name: (each,) for each in build.programs}
     for wanted in (name, name.removeprefix(prefix)):
         if wanted in kernels or wanted in programs:
