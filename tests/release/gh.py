@@ -1,6 +1,7 @@
 """Stands in for `gh release`, with the flags that the workflows use.
 
-A release is a folder in $RELEASES, named by its tag, with `body`, `assets/` and maybe `prerelease`.
+A release is a folder in $RELEASES, named by its tag, with `body` and `assets/`.
+An empty file `prerelease` or `draft` marks it as one.
 """
 
 import argparse
@@ -22,7 +23,10 @@ releases = Path(os.environ["RELEASES"])
 
 if command == "list":
     newest_first = sorted(releases.iterdir(), reverse=True)
-    print(json.dumps([{"tagName": each.name} for each in newest_first]))
+    hidden = {"draft": given.exclude_drafts, "prerelease": given.exclude_pre_releases}
+    marks = [mark for mark, is_hidden in hidden.items() if is_hidden]
+    shown = [each for each in newest_first if not any((each / mark).exists() for mark in marks)]
+    print(json.dumps([{"tagName": each.name} for each in shown]))
     sys.exit()
 
 tag, *files = given.words

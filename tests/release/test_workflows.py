@@ -234,6 +234,9 @@ def test_a_tag_s_summary_compares_with_the_last_release(released, checkout, gith
     assert ("4 passed" in first, "baseline" in first) == (True, False)
 
     (github / "v1.1.1/assets").mkdir(parents=True)
+    for tag, mark in {"v1.1.2": "draft", "v1.1.3-rc1": "prerelease"}.items():
+        shutil.copytree(released / "dist", github / tag / "assets")
+        (github / tag / mark).touch()
     last = github / "v1.1.0/assets"
     succeed("package", "--skip", ARM, "--out", last, cwd=released)
     download()

@@ -56,7 +56,9 @@ def test_an_archive_gives_back_what_it_was_made_of(built, tmp_path, suffix):
 @pytest.mark.slow
 def test_so_does_one_with_variants(tmp_path):
     _, made = build_library(tmp_path / "build", "x86_64-auto", {"mm": {"m": 2, "n": 2, "k": 2}})
-    assert against([archive(tmp_path, made)], made)[0] == []
+    back = kernels_file.read_archived_build(archive(tmp_path, made))
+    assert len(back.variants) > 1
+    assert describe(back) == describe(made)
 
 
 def test_what_an_archive_does_not_record_is_no_change(tmp_path):
@@ -66,6 +68,7 @@ def test_what_an_archive_does_not_record_is_no_change(tmp_path):
     changes, remarks = against([project / "dist"], now)
     assert changes == []
     assert "old 1.0.0" in remarks
+    assert "Not compared" not in remarks
     assert "steps or weights" in remarks
 
 
@@ -81,6 +84,8 @@ def test_the_latest_version_is_the_baseline(built, tmp_path, versions):
     changes, remarks = against([tmp_path], built[1])
     assert changes == []
     assert f"demo {latest.version}, the latest of 2 versions" in remarks
+    grown = changed(built[1], code_size_bytes=built[1].code_size_bytes + 1)
+    assert against([tmp_path], grown)[0] == [("default", "grew")]
 
 
 def test_a_build_is_added_only_if_the_release_had_none(built, tmp_path):

@@ -62,6 +62,8 @@ def test_a_tile_that_fits_no_cpu_is_noted_when_it_is_read(tmp_path, written):
         ("k_tiling_factor: k8", "8 steps of K"),
         ("gemm_tile_size: 4x8x2", "4 rows by 16 columns"),
         ("gemm_tile_size: 0x8", "from 1 to 64"),
+        ("gemm_tile_size: 4x5000", "from 1 to 4096"),
+        ("gemm_tile_size: 4x8 k0", "from 1 to 4096"),
         ("gemm_tile_size: 4x8 k2, k_tiling_factor: 4", "contradicts"),
     ],
 )

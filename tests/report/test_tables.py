@@ -120,7 +120,8 @@ def test_many_targets_stand_below_each_other_and_fit(make, show, width, length):
     assert [word for line in table for word in line.split() if word in names] == names
     for n in range(24):
         own = [line for line in table if line.startswith(f"cpu-{n} ")]
-        assert "".join(own).count(f" 16/16 4/32 {n}") == len(names)
+        cells = [word for line in own for word in line.split()[1:]]
+        assert cells == ["16/16", "4/32", str(n)] * len(names)
 
 
 def test_a_large_sweep_is_one_entry_of_the_closing_table(make, show):
