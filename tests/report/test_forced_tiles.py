@@ -70,3 +70,16 @@ def test_a_tile_that_fits_no_cpu_is_noted_when_it_is_read(tmp_path, written):
 def test_a_wrong_tile_is_explained(tmp_path, options, said):
     with pytest.raises(SourceError, match=said):
         load(tmp_path, options)
+
+
+def test_spills_are_not_blamed_on_a_tile_that_leaves_registers_free(tmp_path):
+    spec, options = {"m": 8, "n": 8, "k": 8}, {"gemm_tile_size": "2x8"}
+    _, build = build_library(tmp_path, "x86_64-avx2", {"mm": spec}, options)
+
+    def warns(**figures):
+        kernel = build.kernels[0].model_copy(update={"spills": 3, "inner_loop_spills": 1} | figures)
+        return any(tile_warnings([build.model_copy(update={"kernels": [kernel]})]))
+
+    assert warns(vector_registers_used=16)
+    assert not warns(vector_registers_used=5)
+    assert not warns(vector_registers_used=16, inner_loop_spills=0)
