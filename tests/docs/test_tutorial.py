@@ -29,7 +29,7 @@ def test_every_block_is_a_file_or_commands_or_their_output():
 
 
 @pytest.mark.slow
-@pytest.mark.needs("cc", "cmake", "make", "arm-none-eabi-gcc", "qemu-system-arm")
+@pytest.mark.needs("cc", "cmake", "git", "make", "arm-none-eabi-gcc", "qemu-system-arm")
 def test_a_reader_sees_what_the_page_shows(tmp_path, needs_cpu):
     needs_cpu("x86_64-sse2")
     environment = install(tmp_path)
@@ -43,6 +43,9 @@ def test_a_reader_sees_what_the_page_shows(tmp_path, needs_cpu):
         else:
             run(step["commands"], step["shown"] or "", project, environment)
     assert len(list(project.glob("dist/*.tar.gz"))) == 2
+    tree = ["git", "ls-tree", "-d", "--name-only", "HEAD"]
+    folders = subprocess.check_output(tree, cwd=project, env=environment, text=True)
+    assert folders.split() == [".github", "model", "recipes"]
 
 
 def install(folder):
@@ -52,7 +55,13 @@ def install(folder):
     offline = ["--quiet", "--no-index", "--no-deps", "--no-build-isolation", "--target", site]
     subprocess.run([sys.executable, "-m", "pip", "install", *offline, ROOT], check=True)
     path = [str(site / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]
-    return os.environ | {"PATH": os.pathsep.join(path), "PYTHONPATH": str(site), "COLUMNS": "100"}
+    (folder / "gitconfig").write_text("[user]\nname = Reader\nemail = reader@example.com\n")
+    return os.environ | {
+        "PATH": os.pathsep.join(path),
+        "PYTHONPATH": str(site),
+        "COLUMNS": "100",
+        "GIT_CONFIG_GLOBAL": str(folder / "gitconfig"),
+    }
 
 
 def write(path, content, mode):
