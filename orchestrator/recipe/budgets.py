@@ -1,15 +1,17 @@
 """A recipe's `budgets`."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from orchestrator.fields import Mistake, Settings, expected, integer, listed, suggest
+from orchestrator.fields import Mistake, Settings, expected, listed, parse_integer, suggest
 from orchestrator.recipe.globs import matches, matching
 from orchestrator.source.entry import Entry
 
 MAX_BUDGETS = 256
+_UNITS = {"K": 1 << 10, "M": 1 << 20}
 _EXAMPLE = '{builds: "*/x86_64-avx2/*", code_size_bytes: 4096}'
 
 
@@ -20,7 +22,21 @@ def _parse_globs(value: object) -> object:
     return globs
 
 
-_Bytes = Annotated[int | None, integer(0, (1 << 63) - 1)]
+def _parse_size(value: object) -> int:
+    """Also as a linker script writes it."""
+    text = str(value)
+    if scaled := re.fullmatch(r"(\d{1,12}) ?([KM])(iB|B)?", text, re.IGNORECASE | re.ASCII):
+        count, unit, suffix = scaled[1], scaled[2].upper(), scaled[3] or ""
+        value = int(count) * _UNITS[unit]
+        if suffix.upper() == "B":
+            hint = f"write {count}{unit} for {value} bytes, or the number itself"
+            raise Mistake(f"{text} may count in units of 1000 or of 1024", hint)
+    elif re.fullmatch(r"0[xX][0-9a-fA-F]{1,16}", text):
+        value = int(text, 16)
+    return parse_integer(value, 0, (1 << 63) - 1)
+
+
+_Bytes = Annotated[int | None, BeforeValidator(_parse_size)]
 
 
 class Budget(Settings):

@@ -17,9 +17,17 @@ def matching(names: Iterable[str], glob: str) -> list[str]:
 
 def require_matches(flag: str, globs: Iterable[str], names: Sequence[str], kind: str) -> None:
     unmatched = [
-        f"{flag} {glob!r} matches no {kind}; {suggest(glob, dict.fromkeys(names))}"
+        f"{flag} {glob!r} matches no {kind}; {_hint(glob, names)}"
         for glob in globs
         if not matching(names, glob)
     ]
     if unmatched:
         raise UsageError("\n".join(unmatched))
+
+
+def _hint(glob: str, names: Sequence[str]) -> str:
+    """One part of a build's id, such as a target, is easily taken for the whole."""
+    for whole in (f"*/{glob}/*", f"{glob}/*", f"*/{glob}"):
+        if matching(names, whole):
+            return f"did you mean {whole!r}?"
+    return suggest(glob, dict.fromkeys(names))

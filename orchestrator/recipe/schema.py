@@ -29,6 +29,7 @@ from orchestrator.target.definition import Definition
 
 Schema = dict[str, Any]
 
+_LINKER_SIZE = r"^(\d+ ?[KkMm]([Ii][Bb])?|0[Xx][\dA-Fa-f]+)$"
 _ALIASES = {dtype.value: [dtype.numpy_name, dtype.c_name] for dtype in TENSOR_TYPES}
 _OPTIONS = {"$ref": "#/$defs/options"}
 
@@ -85,6 +86,8 @@ def _target() -> Schema:
 
 def _budgets() -> Schema:
     properties = _properties(Budget)
+    for key in LIMITS:
+        properties[key]["anyOf"].append({"type": "string", "pattern": _LINKER_SIZE})
     globs = _one_or_list({"type": "string"})
     properties["builds"] = {"description": properties["builds"]["description"], **globs}
     budget = _mapping(properties) | {"anyOf": [{"required": [key]} for key in LIMITS]}

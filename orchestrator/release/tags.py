@@ -11,6 +11,9 @@ _PREFIX = re.compile(r"^(.*?[-/])??[vV]?(?=\d)")
 
 def tag_disagreements(tag: str, versions: Iterable[tuple[str, str]]) -> Iterator[str]:
     """Yields a message for each recipe, given by name and version, that the tag does not fit."""
+    if not tag.strip():
+        yield "the tag is empty; perhaps a variable is not set"
+        return
     for name, version in dict.fromkeys(versions):
         unnamed = tag.removeprefix(f"{name}-")
         tagged = _PREFIX.sub("", unnamed)

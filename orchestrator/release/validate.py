@@ -38,10 +38,11 @@ def validate_release(
     copies = [by_id[build_id] for build_id in sorted(by_id)]
     chosen = [min(same, key=_preference) for same in copies]
     builds = [each.manifest for each in chosen]
+    versions = [(each.recipe_name, each.version) for each in builds]
     defects = {each.folder: list(_defects(each)) for each in found}
     problems = [
         *broken,
-        *(tag_disagreements(tag, ((b.recipe_name, b.version) for b in builds)) if tag else ()),
+        *(() if tag is None else tag_disagreements(tag, versions)),
         *(problem for own in defects.values() for problem in own),
         *(problem for same in copies for problem in _conflicts(same)),
         *_unverified(builds, allow_unverified),

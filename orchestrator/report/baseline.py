@@ -105,7 +105,8 @@ def read_baseline(paths: Sequence[Path]) -> Baseline:
     if not baseline.builds and not baseline.broken:
         raise UsageError(
             f"--baseline {', '.join(map(str, paths))} has no builds, and no archive of one "
-            "build from `orch package`, which holds share/NAME/kernels.json"
+            "build from `orch package`, which holds share/NAME/kernels.json; a universal "
+            "archive has no figures of its own"
         )
     return baseline
 

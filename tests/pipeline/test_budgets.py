@@ -3,6 +3,7 @@ import json
 import pytest
 
 from orchestrator.pipeline.budgets import apply_budget
+from orchestrator.recipe.budgets import Budget
 from orchestrator.recipe.load import load_recipes
 from orchestrator.source.problems import SourceError
 from orchestrator.target import catalog
@@ -113,3 +114,11 @@ def test_no_later_command_lets_a_build_over_its_budget_pass(tmp_path, key):
     write(tmp_path, "{code_size_bytes: 4096}")
     builds = json.loads(orch(*build).stdout)["builds"]
     assert [each["verification"]["status"] for each in builds] == ["passed", "passed"]
+
+
+def test_a_limit_may_be_written_as_in_a_linker_script():
+    written = ["64K", "64 k", "64KiB", "0x10000", "65536", "1M"]
+    limits = [Budget.model_validate({"flash_bytes": each}).flash_bytes for each in written]
+    assert limits == [65536] * 5 + [1 << 20]
+    with pytest.raises(ValueError, match="64kB may count in units of 1000 or of 1024"):
+        Budget.model_validate({"flash_bytes": "64kB"})

@@ -24,7 +24,7 @@ def test_it_is_a_schema_that_accepts_the_shipped_recipes():
         "kernels: {a: {op: gemm, dtype: float32, stride_a: 0, k: 1, sweep: {m: 1, n: [2]}}}",
         "kernels: {a: {op: gemv, m: 1, k: 1, options: {xla_llvm_dot_tiling_factor: 4}}}",
         KERNELS + "option_sets: {a: {gemm_tile_size: 11x8 k8}, b: {gemm_tile_size: 4x24}}",
-        KERNELS + "budgets: [{flash_bytes: 65536}, {ram_bytes: 8192}]",
+        KERNELS + "budgets: [{flash_bytes: 64K}, {ram_bytes: 8192}]",
         KERNELS + "version: 1.10\noption_sets: {a: , b: {fast_math: 'on'}}",
         KERNELS + "targets: {name: a, triple: arm-linux-gnueabihf, features: '+neon,+vfp4'}",
     ],

@@ -59,7 +59,9 @@ def test_selecting_nothing_is_a_usage_error(ids, flags, words):
 
 
 def test_skip_must_match_a_build_and_leave_one(ids):
-    with pytest.raises(UsageError, match=r"--skip 'pi4' matches no build.*demo/pi4/size"):
+    with pytest.raises(
+        UsageError, match=r"--skip 'pi4' matches no build; did you mean '\*/pi4/\*'"
+    ):
         ids(skip=("pi4",))
     with pytest.raises(UsageError, match="--skip leaves out every build"):
         ids(skip=("demo/*",))

@@ -11,7 +11,7 @@ from tests.support import run_orch
         (
             "1.2.0",
             ["1.2.0", "v1.2.0", "V1.2.0", "release-1.2.0", "kernels/v1.2.0", "demo-v1.2.0"],
-            ["v1.2", "v1.2.1", "v11.2.0", "v1.2.0-rc1", "v2.0-1.2.0", "nightly"],
+            ["v1.2", "v1.2.1", "v11.2.0", "v1.2.0-rc1", "v2.0-1.2.0", "nightly", ""],
         ),
         ("v1.2.0-rc1", ["1.2.0-rc1", "v1.2.0-rc1"], ["v1.2.0", "v1.2.0-rc2"]),
         ("nightly-3", ["nightly-3", "demo-nightly-3"], ["v3", "weekly-3"]),

@@ -66,6 +66,8 @@ def _write_workflows(project: Path, model: Path | None, origin: "Origin | None")
     written = dict(write_new(project / FOLDER, workflow_files(origin or PLACEHOLDER)))
     for path, is_new in written.items():
         _tell(path, is_new)
+    if origin and not all(written.values()):
+        print_warning("a workflow that was kept may call another orch; delete it to get a new one")
     if not origin and any(written.values()):
         print_warning(
             "orch was not installed from a GitHub URL, so the new workflows have a placeholder "

@@ -49,7 +49,7 @@ def matrix(
     loaded = load_recipes(find_recipes(recipes or []))
     builds = select(loaded, selection, runs_natively=lambda _: True)
     versions = ((build.recipe_name, build.version) for build in builds)
-    if tag and (problems := list(tag_disagreements(tag, versions))):
+    if tag is not None and (problems := list(tag_disagreements(tag, versions))):
         raise OrchError("\n".join(problems))
     rows = plan_rows(builds, {recipe.name: recipe for recipe in loaded}, runs_on or [], max_jobs)
     print(escape_commands_in_json(json.dumps({"include": rows})))
