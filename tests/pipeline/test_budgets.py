@@ -87,7 +87,7 @@ def test_a_bad_target_does_not_make_its_budget_a_mistake_too(tmp_path):
     "budget",
     [
         *("4096", "~", "{}", "{builds: '*'}", "{code_size: 1}", "{builds: [], stack_bytes: 1}"),
-        *("{stack_bytes: -1}", "{stack_bytes: 4K}", "{stack_bytes: }"),
+        *("{stack_bytes: -1}", "{stack_bytes: 4KB}", "{stack_bytes: }"),
     ],
 )
 def test_a_bad_budget_is_one_mistake(tmp_path, budget):
