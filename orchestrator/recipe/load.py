@@ -11,7 +11,7 @@ from orchestrator.fields import Mistake
 from orchestrator.recipe.budgets import read_budgets
 from orchestrator.recipe.collisions import Namespace, claim_group, claim_program, claim_recipe
 from orchestrator.recipe.kernels import read_kernels
-from orchestrator.recipe.model import DEFAULT_VERSION, Linkage, Recipe
+from orchestrator.recipe.model import DEFAULT_VERSION, LibraryKeys, Recipe
 from orchestrator.recipe.option_sets import read_option_sets
 from orchestrator.recipe.programs import address_space
 from orchestrator.recipe.programs.section import read_programs
@@ -78,7 +78,6 @@ def _is_recipe(top: Entry) -> bool:
 
 def _read_recipe(top: Entry, folders: Namespace, symbols: Namespace) -> Recipe:
     """If it records mistakes, the result is incomplete and must not be built."""
-    files_before = len(top.problems.named_files)
     fields = top.known(_KEYS, _EXAMPLE)
     name = fields["name"].parse(names.recipe_name) if "name" in fields else _name_from_stem(top)
     if not name or not folders.claim(name, f"the recipe in {top.path}", top.child("name")):
@@ -105,14 +104,14 @@ def _read_recipe(top: Entry, folders: Namespace, symbols: Namespace) -> Recipe:
     has_all_targets = len(targets) >= len(top.child("targets").items())
     listed_ids = recipe.build_ids if has_all_targets else ()
     budgets = read_budgets(top.child("budgets"), listed_ids, recipe.addable_ids)
-    linkage = top.validate(
-        Linkage, {key: fields[key] for key in Linkage.model_fields if key in fields}
+    library = top.validate(
+        LibraryKeys, {key: fields[key] for key in LibraryKeys.model_fields if key in fields}
     )
     tuning = read_tuning_key(fields["tuning"]) if "tuning" in fields else None
     notes = top.problems.notes_on(top.path)
-    files = tuple(dict.fromkeys([top.path, *top.problems.named_files[files_before:]]))
+    files = tuple(dict.fromkeys([top.path, *top.named_files]))
     recipe = replace(recipe, files=files)
-    return replace(recipe, budgets=budgets, notes=notes, tuning=tuning, **dict(linkage or ()))
+    return replace(recipe, budgets=budgets, notes=notes, tuning=tuning, **dict(library or ()))
 
 
 def _name_from_stem(top: Entry) -> str | None:

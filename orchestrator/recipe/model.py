@@ -23,7 +23,9 @@ from orchestrator.target.model import Target
 DEFAULT_VERSION = "0.0.0"
 
 
-class Linkage(Settings):
+class LibraryKeys(Settings):
+    """The top-level keys that say what the library offers to the programs that use it."""
+
     visibility: Annotated[Visibility, one_of(*Visibility)] = Field(
         Visibility.DEFAULT, description="With hidden, a shared library exports none of the symbols."
     )

@@ -20,7 +20,7 @@ from orchestrator.program.ops.base import Op
 from orchestrator.program.trial_data import SPD
 from orchestrator.recipe.budgets import LIMITS, Budget
 from orchestrator.recipe.kernels import SWEPT_KEYS, can_sweep
-from orchestrator.recipe.model import Linkage
+from orchestrator.recipe.model import LibraryKeys
 from orchestrator.recipe.programs.inputs import InputKeys
 from orchestrator.recipe.programs.section import Bindings, CallKeys
 from orchestrator.recipe.programs.trial_data import SampleKeys
@@ -41,7 +41,7 @@ def recipe_schema() -> Schema:
         | {"type": "string", "pattern": names.IDENTIFIER_PATTERN},
         "version": {"description": "Kept as text; default: 0.0.0."}
         | {"type": ["string", "number"], "pattern": names.VERSION_PATTERN},
-        **_properties(Linkage),
+        **_properties(LibraryKeys),
         "targets": {"description": "Catalog names, target files or mappings."}
         | _one_or_list({"$ref": "#/$defs/target"}),
         "option_sets": {"description": "Each gives one build for each target."}

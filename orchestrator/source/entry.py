@@ -5,7 +5,7 @@ A mistake is recorded, not raised, so that one run can report all of a file's mi
 
 import os
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -29,6 +29,8 @@ class Entry:
     problems: Problems
     reword: Callable[[Mistake], Mistake] | None = None
     """For a value that has been changed before it is read: it undoes that in each mistake."""
+    named_files: list[Path] = field(default_factory=list, compare=False)
+    """The files that the top file names, directly or not. All entries below it share the list."""
 
     @property
     def line(self) -> int:
@@ -106,7 +108,7 @@ class Entry:
         """
         # File names are UTF-8 on disk, whatever the locale says.
         path = self.path.parent / os.fsdecode(written.replace("\\", "/").encode())
-        self.problems.named_files.append(path)
+        self.named_files.append(path)
         return path
 
     def known(
@@ -189,7 +191,8 @@ def read(
         if len(content) > MAX_FILE_BYTES:
             limit = f"expected a file of at most {MAX_FILE_BYTES >> 20} MiB"
             raise tree.UnreadableError(1, limit, "list many shapes as a sweep, or split the file")
-        return Entry(path, (), parse(content, complain), problems)
+        named_files = named_by.named_files if named_by else []
+        return Entry(path, (), parse(content, complain), problems, named_files=named_files)
     except OSError as error:
         message = f"expected a readable file at {path}: {error.strerror}"
         if named_by:

@@ -51,8 +51,6 @@ class Problems:
     def __init__(self) -> None:
         self._found: dict[Problem, None] = {}
         self._notes: dict[Path, list[str]] = {}
-        self.named_files: list[Path] = []
-        """Each file that a user's file refers to, in the order in which they were met."""
 
     def add(self, problem: Problem) -> None:
         """Raises a SourceError at MAX_PROBLEMS: nobody reads more, and hints are slow to

@@ -130,7 +130,7 @@ def _open(entry: Entry, format: Format, value: object) -> Model:
             "the path of a model", value, f"write it like {format.key}: net.{format.key}"
         )
     model = format.read(entry.file(value))
-    entry.problems.named_files += model.data_files
+    entry.named_files.extend(model.data_files)
     return model
 
 
