@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from typing import NamedTuple
 
 from orchestrator.fields import Mistake, expected
 
@@ -143,6 +144,45 @@ def _matching(value: object, pattern: str, what: str, example: str) -> str:
     if not re.fullmatch(pattern, value):
         raise expected(what, value, f"try '{example}'")
     return value
+
+
+class Headers(NamedTuple):
+    """The files that declare a library to its users, and that belong in include/."""
+
+    c: str
+    cpp: str
+    fortran: str
+
+    @classmethod
+    def of(cls, recipe: str) -> "Headers":
+        return cls(f"{recipe}.h", f"{recipe}.hpp", f"{recipe}.f90")
+
+    def present(self, has_programs: bool, has_fortran_module: bool) -> list[str]:
+        return [self.c, *[self.cpp] * has_programs, *[self.fortran] * has_fortran_module]
+
+
+def version_macro(recipe: str) -> str:
+    return f"{recipe.upper()}_VERSION"
+
+
+def packed_b_macro(symbol: str) -> str:
+    return f"{symbol.upper()}_PACKED_B_BYTES"
+
+
+def bytes_macro(symbol: str, memory: str) -> str:
+    return f"{symbol}_{memory}_BYTES".upper()
+
+
+def align_macro(symbol: str, memory: str) -> str:
+    return f"{symbol}_{memory}_ALIGN".upper()
+
+
+def counters_macro(symbol: str) -> str:
+    return f"{symbol.upper()}_NUM_COUNTERS"
+
+
+def weight_count_macro(symbol: str) -> str:
+    return f"{symbol.upper()}_WEIGHT_COUNT"
 
 
 def scale_macros(count_macro: str) -> tuple[str, str]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from orchestrator.kernels.spec import Kernel
-from orchestrator.names import scale_macros
+from orchestrator.names import scale_macros, weight_count_macro
 from orchestrator.program.model import Port, Program
 
 
@@ -24,7 +24,7 @@ def count_macros(kernels: Sequence[Kernel], programs: Sequence[Program]) -> dict
     unnumbered = {f"{stem}_COUNT" for own in stems.values() for stem, _ in own}
     # A macro would also rewrite a function, a class or a namespace of its name.
     taken = {each.symbol for each in kernels} | {each.symbol for each in programs}
-    taken.update(f"{each.symbol.upper()}_WEIGHT_COUNT" for each in programs if each.graph.trained)
+    taken.update(weight_count_macro(each.symbol) for each in programs if each.graph.trained)
     taken.update(part for each in programs for part in (each.cpp_class or "").split("::"))
 
     def is_taken(macro: str, port: Port) -> bool:

@@ -66,13 +66,13 @@ def render_fortran_module(build: Build, interfaces: Sequence[Interface]) -> str:
 
 
 def _constants(build: Build, interfaces: Sequence[Interface]) -> Iterator[_Constant]:
-    yield _Constant(f"{build.recipe_name.upper()}_VERSION", f'"{build.version}"', "character(*)")
+    yield _Constant(names.version_macro(build.recipe_name), f'"{build.version}"', "character(*)")
     for kernel in build.kernels:
         if size := kernel.spec.packed_b_bytes:
-            yield _Constant(f"{kernel.symbol.upper()}_PACKED_B_BYTES", size)
+            yield _Constant(names.packed_b_macro(kernel.symbol), size)
     counts = count_macros(build.kernels, build.programs)
     for interface in interfaces:
-        program, prefix = interface.program, interface.program.symbol.upper()
+        program = interface.program
         for macro, buffer in zip(counts[program.name], interface.buffers, strict=True):
             yield _Constant(macro, buffer.port.tensor.count)
             if quantization := buffer.port.quantization:
@@ -81,12 +81,14 @@ def _constants(build: Build, interfaces: Sequence[Interface]) -> Iterator[_Const
                 yield _Constant(scale, f"{literal}_c_float", _type(DType.F32))
                 yield _Constant(zero_point, quantization.zero_point, _type(DType.I32))
         for memory in interface.memories:
-            yield _Constant(f"{prefix}_{memory.name.upper()}_BYTES", memory.size)
-            yield _Constant(f"{prefix}_{memory.name.upper()}_ALIGN", memory.alignment)
+            yield _Constant(names.bytes_macro(program.symbol, memory.name), memory.size)
+            yield _Constant(names.align_macro(program.symbol, memory.name), memory.alignment)
         if interface.counters is not None:
-            yield _Constant(f"{prefix}_NUM_COUNTERS", len(interface.counters))
+            yield _Constant(names.counters_macro(program.symbol), len(interface.counters))
         if program.has_runtime_weights:
-            yield _Constant(f"{prefix}_WEIGHT_COUNT", program.graph.flat_weights.count)
+            yield _Constant(
+                names.weight_count_macro(program.symbol), program.graph.flat_weights.count
+            )
 
 
 def _kernel_procedures(kernel: Kernel) -> Iterator[_Procedure]:

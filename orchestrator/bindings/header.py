@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import jinja2
 
+from orchestrator import names
 from orchestrator.bindings.c_text import c_float, c_string, kernel_parameters
 from orchestrator.bindings.comments import describe_kernel
 from orchestrator.bindings.counts import count_macros
@@ -64,4 +65,5 @@ def template(name: str) -> jinja2.Template:
         parameters=kernel_parameters,
         scale_macros=scale_macros,
     )
+    environment.globals["names"] = names
     return environment.get_template(name)

@@ -9,6 +9,7 @@ from pathlib import Path
 from orchestrator.cli.depfile import nearest_existing
 from orchestrator.errors import UsageError, naming
 from orchestrator.fields import suggest
+from orchestrator.names import Headers
 from orchestrator.recipe.build import Build
 from orchestrator.recipe.model import Recipe
 from orchestrator.recipe.request import Selection
@@ -113,8 +114,7 @@ def prerequisites(recipe: Recipe, folder: Path) -> Iterator[Path]:
 
 
 def _headers(recipe: Recipe) -> list[str]:
-    suffixes = [".h", *[".hpp"] * bool(recipe.programs), *[".f90"] * recipe.fortran_module]
-    return [recipe.name + suffix for suffix in suffixes]
+    return Headers.of(recipe.name).present(bool(recipe.programs), recipe.fortran_module)
 
 
 def _write_if_changed(path: Path, content: bytes) -> None:

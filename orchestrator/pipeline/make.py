@@ -12,6 +12,7 @@ from orchestrator.bindings.interface import Interface
 from orchestrator.codegen.compile import Compiled
 from orchestrator.errors import BuildError
 from orchestrator.manifest import LookupRecord, Manifest
+from orchestrator.names import Headers
 from orchestrator.options import Options
 from orchestrator.pipeline.compile import KernelCache, compile_build
 from orchestrator.pipeline.library import write_archive, write_metadata, write_weights
@@ -90,16 +91,16 @@ def _interface(build: Build, program: Program, compiled: Compiled) -> Interface:
 def _write_texts(
     build: Build, compiled: Compiled, interfaces: list[Interface], named: Manifest, folder: Path
 ) -> list[str]:
-    name = build.recipe_name
+    name, headers = build.recipe_name, Headers.of(build.recipe_name)
     texts = {
-        f"{name}.h": render_header(name, build.version, build.kernels, build.lookups, interfaces),
+        headers.c: render_header(name, build.version, build.kernels, build.lookups, interfaces),
         f"{name}.ll": compiled.ir,
         **cmake_package(named),
     }
     if interfaces:
-        texts[f"{name}.hpp"] = render_cpp_header(name, interfaces)
+        texts[headers.cpp] = render_cpp_header(name, interfaces)
     if build.fortran_module:
-        texts[f"{name}.f90"] = render_fortran_module(build, interfaces)
+        texts[headers.fortran] = render_fortran_module(build, interfaces)
     for file, text in texts.items():
         (folder / file).write_bytes(text.encode())
     return list(texts)

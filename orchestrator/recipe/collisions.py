@@ -114,7 +114,7 @@ def claim_program(symbols: Namespace, recipe: str, program: Program, entry: Entr
 def _claim_all(
     symbols: Namespace, recipe: str, prefix: str, wanted: dict[str, str], entry: Entry
 ) -> bool:
-    if names.is_taken_by_c(prefix) or prefix == f"{recipe.upper()}_VERSION":
+    if names.is_taken_by_c(prefix) or prefix == names.version_macro(recipe):
         message = f"expected a name of its own, but C, C++ or the header already has {prefix}"
         entry.complain(Mistake(message, "rename it or the recipe"))
     return all(symbols.claim(symbol, owner, entry) for symbol, owner in wanted.items())

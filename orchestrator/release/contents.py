@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from orchestrator.bindings.cmake import cmake_package, pkg_config
 from orchestrator.errors import OrchError, UsageError
 from orchestrator.manifest import Manifest
+from orchestrator.names import Headers
 from orchestrator.target.model import ObjectFormat
 
 _BUILD_FACTS = {
@@ -60,7 +61,7 @@ def library_files(stored: StoredBuild, library: bytes) -> dict[str, bytes]:
         **{f"lib/cmake/{name}/{file}": text for file, text in package.items()},
         f"lib/pkgconfig/{name}.pc": pkg_config(build),
     }
-    headers = [file for file in build.files if file in (f"{name}.h", f"{name}.hpp", f"{name}.f90")]
+    headers = [file for file in build.files if file in Headers.of(name)]
     return {
         **{f"include/{file}": read_checked(stored, file) for file in headers},
         f"lib/{build.library_file}": library,

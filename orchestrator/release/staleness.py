@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from orchestrator.manifest import Manifest, TargetRecord, grouped
+from orchestrator.names import Headers
 from orchestrator.pipeline.budgets import overruns
 from orchestrator.pipeline.digests import TUNING, recipe_digests, tuning_digests
 from orchestrator.pipeline.records import target_record
@@ -137,7 +138,7 @@ def _compare_contents(builds: Sequence[StoredBuild]) -> Iterator[str]:
             "kernels": [(each.name, each.spec) for each in build.kernels],
             "programs or weights": {k: v for k, v in digests.items() if k.endswith(".graph")},
         }
-        headers = [build.files.get(build.recipe_name + suffix) for suffix in (".h", ".hpp")]
+        headers = [build.files.get(file) for file in Headers.of(build.recipe_name)]
         settings = {**digests, "headers": headers}
         settings.pop(TUNING, None)
         first = first or (build.id, computation)

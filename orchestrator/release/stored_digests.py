@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from orchestrator.errors import UsageError
 from orchestrator.kernels.spec import Kernel, Lookup, load_spec
 from orchestrator.manifest import FILE_NAME, Manifest, ProgramRecord
+from orchestrator.names import Headers
 from orchestrator.options import Options
 from orchestrator.pipeline.digests import recipe_digests
 from orchestrator.program.model import Program
@@ -55,7 +56,7 @@ def _reconstruct_program(record: ProgramRecord, made: Manifest, folder: Path) ->
     files = [name for name in reference_files(record.name).all if name in made.files]
     graph = load_reference(record.name, {name: (folder / name).read_bytes() for name in files})
     # The manifest does not record two of the `gen_` keys, but the C++ class shows them.
-    header = (folder / f"{made.recipe_name}.hpp").read_text("utf-8", "replace")
+    header = (folder / Headers.of(made.recipe_name).cpp).read_text("utf-8", "replace")
     class_text = header.partition(f"\n// The program {record.name}: ")[2].partition("\n};")[0]
     return Program(
         name=record.name,

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from orchestrator.errors import BuildError, HostError
 from orchestrator.manifest import Manifest, digest
+from orchestrator.names import Headers
 
 
 class _PinnedFiles(Mapping[str, bytes]):
@@ -77,8 +78,8 @@ def read_files(folder: Path, manifest: Manifest) -> tuple[Mapping[str, bytes], l
 
 def header_files(manifest: Manifest) -> list[str]:
     """The C header, and the C++ header if there is one."""
-    name = manifest.recipe_name
-    return [f"{name}.h", f"{name}.hpp"] if manifest.programs else [f"{name}.h"]
+    headers = Headers.of(manifest.recipe_name)
+    return headers.present(bool(manifest.programs), has_fortran_module=False)
 
 
 def _holds(archive: bytes, code: bytes) -> bool:
