@@ -92,9 +92,12 @@ endfunction()
 
 # Ninja must know the headers' names in advance, and only the recipe has them.
 function(_orch_describe recipe root)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${recipe}")
+  # The probe's source comes from this module, which an upgrade or a `git pull` may change.
+  get_filename_component(module
+    "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../target/compiler_facts.py" ABSOLUTE)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${recipe}" "${module}")
   file(SHA256 "${recipe}" content)
-  file(TIMESTAMP "${CMAKE_CURRENT_FUNCTION_LIST_FILE}" installed UTC)
+  file(TIMESTAMP "${module}" installed UTC)
   string(SHA256 key "${recipe} ${content} ${ORCH_EXECUTABLE} ${installed}")
   set(last_key "")
   if(EXISTS "${root}/key")

@@ -2,12 +2,14 @@
 
 The user's build compiles `probe_source()` with its own flags. Each fact that holds becomes the name
 of a variable, because names stay legible in every object format, even with link-time optimisation.
-The same source, through orch's own clang, tells what a target needs.
+The same source, through orch's own clang, tells a target's ABI and architecture version. Its
+other needs come from its own features, because clang's macros overlook some that are taken away.
 """
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from orchestrator import toolchain
 from orchestrator.target import probe, riscv, sve
@@ -63,29 +65,64 @@ _X86_OTHERS = (
     *("SSE4A", "FMA4", "AVX2", "AVXVNNI", "AVX512F", "AVX512VL", "AVX512BW", "AVX512DQ"),
     *("AVX512VNNI", "AVX512VBMI", "AVX512BF16", "AVX512FP16"),
 )
+_ARM_FPU = f"defined __arm__ && {_has_bit('__ARM_FP', 4)}"
+_FPV5 = "FPv5"
+
+
+class _Feature(NamedTuple):
+    condition: str
+    llvm_names: tuple[str, ...] = ()
+    """A target has it if it has one of these. Without any, clang's macros say so."""
+
+
+def _x86(name: str, condition: str) -> _Feature:
+    return _Feature(condition, (name.lower().replace("_", "."),))
+
+
 _FEATURES = {
     # MSVC has macros for AVX and later only. Every CPU with AVX2 has FMA too.
-    **{name: f"defined __{name}__ || defined __AVX__" for name in _X86_WITHIN_AVX},
-    **{name: f"defined __{name}__" for name in _X86_OTHERS},
-    "FMA": "defined __FMA__ || defined __AVX2__ || (defined __arm__ && defined __ARM_FEATURE_FMA)",
-    "NEON": "defined __ARM_NEON || defined _M_ARM64",
-    **{name: f"defined __ARM_FEATURE_{name}" for name in ("DOTPROD", "SVE", "SVE2")},
+    **{name: _x86(name, f"defined __{name}__ || defined __AVX__") for name in _X86_WITHIN_AVX},
+    **{name: _x86(name, f"defined __{name}__") for name in _X86_OTHERS},
+    "FMA": _Feature(
+        "defined __FMA__ || defined __AVX2__ || (defined __arm__ && defined __ARM_FEATURE_FMA)",
+        ("fma", "vfp4d16sp"),
+    ),
+    "NEON": _Feature("defined __ARM_NEON || defined _M_ARM64", ("neon",)),
     **{
-        f"{bits}-bit SVE": f"defined __ARM_FEATURE_SVE_BITS && __ARM_FEATURE_SVE_BITS == {bits}"
+        name: _Feature(f"defined __ARM_FEATURE_{name}", (name.lower(),))
+        for name in ("DOTPROD", "SVE", "SVE2")
+    },
+    **{
+        f"{bits}-bit SVE": _Feature(
+            f"defined __ARM_FEATURE_SVE_BITS && __ARM_FEATURE_SVE_BITS == {bits}"
+        )
         for bits in sve.VECTOR_BITS
     },
-    **{f"ARMv{n}": f"defined __arm__ && {_at_least('__ARM_ARCH', n)}" for n in (6, 7, 8)},
-    **{name: f"defined __arm__ && defined __ARM_FEATURE_{name}" for name in ("DSP", "IDIV")},
-    "Thumb-2": _at_least("__ARM_ARCH_ISA_THUMB", 2),
-    "an FPU": f"defined __arm__ && {_has_bit('__ARM_FP', 4)}",
-    "double precision": f"defined __arm__ && {_has_bit('__ARM_FP', 8)}",
-    "Helium": _has_bit("__ARM_FEATURE_MVE", 1),
-    "Helium for floats": _has_bit("__ARM_FEATURE_MVE", 2),
-    **{f"extension {name}": f"defined __riscv_{name}" for name in riscv.USED_EXTENSIONS},
-    **{f"VLEN {bits}": _at_least("__riscv_v_min_vlen", bits) for bits in (256, 512, 1024)},
-    "simd128": "defined __wasm_simd128__",
-    "relaxed SIMD": "defined __wasm_relaxed_simd__",
+    **{f"ARMv{n}": _Feature(f"defined __arm__ && {_at_least('__ARM_ARCH', n)}") for n in (6, 7, 8)},
+    "DSP": _Feature("defined __arm__ && defined __ARM_FEATURE_DSP", ("dsp",)),
+    "IDIV": _Feature("defined __arm__ && defined __ARM_FEATURE_IDIV", ("hwdiv", "hwdiv-arm")),
+    "Thumb-2": _Feature(_at_least("__ARM_ARCH_ISA_THUMB", 2)),
+    "an FPU": _Feature(_ARM_FPU, ("vfp2sp",)),
+    "double precision": _Feature(f"defined __arm__ && {_has_bit('__ARM_FP', 8)}", ("fp64",)),
+    _FPV5: _Feature(f"{_ARM_FPU} && defined __ARM_FPV5__", ("fp-armv8d16sp",)),
+    "Helium": _Feature(_has_bit("__ARM_FEATURE_MVE", 1), ("mve",)),
+    "Helium for floats": _Feature(_has_bit("__ARM_FEATURE_MVE", 2), ("mve.fp",)),
+    **{
+        f"extension {name}": _Feature(f"defined __riscv_{name}", (name,))
+        for name in riscv.USED_EXTENSIONS
+    },
+    **{
+        f"VLEN {bits}": _Feature(_at_least("__riscv_v_min_vlen", bits), (f"zvl{bits}b",))
+        for bits in (256, 512, 1024)
+    },
+    "simd128": _Feature("defined __wasm_simd128__", ("simd128",)),
+    "relaxed SIMD": _Feature("defined __wasm_relaxed_simd__", ("relaxed-simd",)),
 }
+# GCC has no macro for FPv5, but says it in the object's build attributes. After the tags for the
+# CPU (texts, then numbers) comes Tag_FP_arch, 10, whose values 7 and 8 mean Armv8's FPU.
+_FPV5_ATTRIBUTE = re.compile(
+    rb"aeabi\0\x01.{4}(?:[\x04\x05\x43][^\0]*\0|[\x06-\x09].)*\x0a[\x07\x08]", re.DOTALL
+)
 _NAME = re.compile(rb"orch_on_(\w+?)_has_(\w+?)_END")
 
 
@@ -108,7 +145,8 @@ def probe_source() -> str:
         lines.append(f"#{'elif' if number else 'if'} {condition}")
         lines.append(f"#define ORCH_NAME(fact) orch_on_{architecture}_has_##fact##_END")
     lines += ["#else", "#define ORCH_NAME(fact) orch_unknown_##fact", "#endif"]
-    for fact, condition in (_SYSTEMS | _CONVENTIONS | _FEATURES).items():
+    features = {fact: each.condition for fact, each in _FEATURES.items()}
+    for fact, condition in (_SYSTEMS | _CONVENTIONS | features).items():
         name = f"ORCH_NAME({_word(fact)})"
         lines += [f"#if {condition}", f"extern char {name};", f"char {name} = 1;", "#endif"]
     return "\n".join(lines) + "\n"
@@ -119,6 +157,8 @@ def read_probe(compiled: bytes) -> list[CompilerFacts]:
     words = defaultdict(set)
     for architecture, word in _NAME.findall(compiled):
         words[Architecture(architecture.decode())].add(word.decode())
+    if Architecture.ARM in words and _FPV5_ATTRIBUTE.search(compiled):
+        words[Architecture.ARM].add(_word(_FPV5))
     return [_facts(architecture, found) for architecture, found in sorted(words.items())]
 
 
@@ -126,9 +166,14 @@ def facts_of(target: Target) -> CompilerFacts:
     """For a target with variants, those of the weakest."""
     arguments = (*probe.clang_flags(target), "-E", "-x", "c", "-")
     [facts] = read_probe(toolchain.run("clang", *arguments, source=probe_source()).stdout.encode())
+    features = {
+        fact
+        for fact, (_, names) in _FEATURES.items()
+        if (target.enabled_features.intersection(names) if names else fact in facts.features)
+    }
     if bits := target.required_sve_bits:
-        return CompilerFacts(facts.architecture, facts.abi, facts.features | {f"{bits}-bit SVE"})
-    return facts
+        features.add(f"{bits}-bit SVE")
+    return replace(facts, features=frozenset(features))
 
 
 def _facts(architecture: Architecture, words: set[str]) -> CompilerFacts:

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.cli.test_depfile import CountedOrch
+from tests.build_systems.test_depfile import CountedOrch
 from tests.docs.test_examples import blocks
 from tests.support import run_orch
 

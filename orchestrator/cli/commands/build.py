@@ -39,8 +39,14 @@ def build(
     Unless you choose targets, it builds those that this machine runs natively.
     --target, --option-set, --only and --skip can be repeated.
     """
+    from orchestrator.build_systems.depfile import (
+        ALWAYS,
+        check_replaceable,
+        declare_up_to_date,
+        library_rules,
+        write_depfile,
+    )
     from orchestrator.cli.building import update_builds
-    from orchestrator.cli.depfile import ALWAYS, declare_up_to_date, library_rules, write_depfile
     from orchestrator.cli.outcome import report_outcome
     from orchestrator.cli.recipes import read_recipes
     from orchestrator.pipeline.cache.store import Store, cache_folder, cache_limit_bytes
@@ -49,6 +55,8 @@ def build(
     from orchestrator.verify.runners.choice import choose_runner
     from orchestrator.verify.runners.native import runs_natively
 
+    if depfile:
+        check_replaceable(depfile)
     selection = Selection.of(
         all_targets, targets=targets, option_sets=option_sets, only=only, skip=skip
     )

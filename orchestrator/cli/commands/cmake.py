@@ -15,7 +15,7 @@ def cmake_dir() -> None:
 
 def cmake_configure(recipe: Path, folder: Path) -> None:
     """Write what CMake must know of a recipe before it is built."""
-    from orchestrator.cli.cmake_library import describe_recipe
+    from orchestrator.build_systems.cmake import describe_recipe
     from orchestrator.recipe.load import load_recipes
 
     [loaded] = load_recipes([recipe])
@@ -31,33 +31,19 @@ def cmake_build(
     option_set: str | None = None,
 ) -> None:
     """Build and verify a recipe, and put its library and headers where CMake expects them."""
+    from orchestrator.build_systems.cmake import Run, choose_builds
     from orchestrator.cli.building import update_builds
-    from orchestrator.cli.cmake_library import (
-        choose_builds,
-        install,
-        prerequisites,
-        remove_other_builds,
-    )
-    from orchestrator.cli.depfile import declare_up_to_date
     from orchestrator.cli.outcome import report_outcome
     from orchestrator.cli.recipes import read_recipes
     from orchestrator.pipeline.cache.store import Store, cache_folder, cache_limit_bytes
     from orchestrator.verify.runners.choice import choose_runner
 
-    # Ninja before 1.12 dates a run by the newest input that it knew beforehand. Without `started`
-    # among those, a file that the recipe has just gained would cause a second run.
-    stamp, started = folder / "stamp", folder / "started"
-    folder.mkdir(parents=True, exist_ok=True)
-    stamp.unlink(missing_ok=True)
-    started.touch()
+    run = Run(folder)
+    run.start()
     [loaded] = read_recipes([recipe.absolute()])
     builds = choose_builds(loaded, probe, target, option_set)
-    store, out = Store(cache_folder(), cache_limit_bytes()), folder / "builds"
-    remove_other_builds(out, builds)
-    manifests = update_builds([loaded], builds, out, choose_runner("auto", None, None), None, store)
+    run.remove_other_builds(builds)
+    store, runner = Store(cache_folder(), cache_limit_bytes()), choose_runner("auto", None, None)
+    manifests = update_builds([loaded], builds, run.out, runner, None, store)
     report_outcome(manifests, as_json=False, require_verified=False, summary=True)
-    built = {build.target.architecture: out / build.id for build in builds}
-    install(loaded, built, manifests[0].library_file, folder / library)
-    stamp.touch()
-    rules = {stamp: [started, *prerequisites(loaded, folder)]}
-    declare_up_to_date(folder / "stamp.d", rules, started.stat().st_mtime_ns)
+    run.finish(loaded, builds, library)

@@ -6,7 +6,6 @@ A value's fields are found by reflection, so a new field cannot be left out of a
 import dataclasses
 import functools
 import hashlib
-import os
 import sys
 from collections.abc import Iterator, Mapping
 from enum import Enum
@@ -15,7 +14,6 @@ from typing import Any
 
 from pydantic import BaseModel
 
-import orchestrator
 from orchestrator import resources
 
 
@@ -54,15 +52,9 @@ def _parts(value: Any) -> Iterator[bytes | memoryview]:
 @functools.cache
 def orch_fingerprint() -> str:
     """Hashes orch's modules, templates, driver and catalog, and the version of Python."""
-    contents = []
-    for root in (Path(orchestrator.__file__).parent, resources.TARGETS):
-        for folder, children, names in os.walk(root):
-            children[:] = sorted(set(children) - {"__pycache__"})
-            contents += [
-                (name, hashlib.sha256(Path(folder, name).read_bytes()).hexdigest())
-                for name in sorted(names)
-                if not name.startswith(".")
-            ]
+    contents = [
+        (file.name, hashlib.sha256(file.read_bytes()).hexdigest()) for file in resources.own_files()
+    ]
     return fingerprint(contents, sys.version_info[:2])
 
 

@@ -3,18 +3,19 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from orchestrator.cli.depfile import nearest_existing
+from orchestrator.build_systems.depfile import declare_up_to_date, through_link
+from orchestrator.build_systems.toolchain_choice import choose_target
 from orchestrator.errors import UsageError, naming
 from orchestrator.fields import suggest
 from orchestrator.names import Headers
+from orchestrator.pipeline.records import blank_manifest
 from orchestrator.recipe.build import Build
 from orchestrator.recipe.model import Recipe
 from orchestrator.recipe.request import Selection
 from orchestrator.recipe.selection import select
-from orchestrator.recipe.toolchain_choice import choose_target
 from orchestrator.release.fat import fat_file
 from orchestrator.report.console import print_note, print_warning
 from orchestrator.target import catalog
@@ -22,7 +23,7 @@ from orchestrator.target.compiler_facts import probe_source, read_probe
 from orchestrator.target.model import Architecture
 
 # CMake rewrites a depfile for Make or Ninja, and loses the escapes of these.
-_AWKWARD = re.compile(r"""[\x00-\x1f:;|\\%$#'"&?*]""")
+_AWKWARD = re.compile(r"""[\x00-\x1f:;|\\%$#'"&?*\[]""")
 
 
 def describe_recipe(recipe: Recipe, folder: Path) -> None:
@@ -72,6 +73,12 @@ def _targets_for_toolchain(recipe: Recipe, probe: Path, option_set: str | None) 
         is_listed = any(each.name == name for each in recipe.targets)
         source = "recipe" if is_listed else "catalog, since none of the recipe's targets fits"
         print_note(f"for this toolchain ({toolchain}), {name} is taken from the {source}")
+        if choice.passed_over:
+            print_warning(
+                f"{name} is not among the targets of {recipe.path}, so their settings and budgets "
+                "do not apply; they do not fit the compiler's flags: "
+                + "; ".join(choice.passed_over)
+            )
         if choice.lacking:
             print_warning(
                 f"{choice}, which the compiler's flags do not promise; to accept that, write "
@@ -80,37 +87,52 @@ def _targets_for_toolchain(recipe: Recipe, probe: Path, option_set: str | None) 
     return names
 
 
-def remove_other_builds(out: Path, builds: Sequence[Build]) -> None:
-    """They were made before the toolchain or the recipe changed. CMake owns this folder."""
-    for folder in set(out.glob("*/*/[!.]*")) - {out / each.id for each in builds}:
-        shutil.rmtree(folder)
+class Run:
+    """One run of CMake's custom command. Its output, the stamp, exists only after a success."""
 
+    def __init__(self, folder: Path) -> None:
+        self.out = folder / "builds"
+        self._folder, self._stamp, self._started = folder, folder / "stamp", folder / "started"
 
-def install(
-    recipe: Recipe, built: Mapping[Architecture, Path], library_file: str, library: Path
-) -> None:
-    """Copies the library from the builds' folders, and the headers into include/ beside it."""
-    slices = {key: (folder / library_file).read_bytes() for key, folder in built.items()}
-    first = next(iter(built))
-    _write_if_changed(library, fat_file(slices) if len(slices) > 1 else slices[first])
-    include, headers = library.with_name("include"), _headers(recipe)
-    for name in headers:
-        _write_if_changed(include / name, (built[first] / name).read_bytes())
-    for path in include.iterdir():
-        if path.name not in headers:
+    def start(self) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._stamp.unlink(missing_ok=True)
+        self._started.touch()
+
+    def remove_other_builds(self, builds: Sequence[Build]) -> None:
+        """They were made before the toolchain or the recipe changed. CMake owns this folder."""
+        for folder in set(self.out.glob("*/*/[!.]*")) - {self.out / each.id for each in builds}:
+            shutil.rmtree(folder)
+
+    def finish(self, recipe: Recipe, builds: Sequence[Build], library: str) -> None:
+        """Installs the library and its headers, and writes the stamp and its depfile."""
+        depfile, started_ns = self._folder / "stamp.d", self._started.stat().st_mtime_ns
+        # Ninja before 1.12 dates a run by the newest input that it knew beforehand. Without
+        # `started` among those, a file that the recipe has just gained would cause a second run.
+        inputs = [self._started, *recipe.files]
+        installed = dict(self._installed_files(recipe, builds, library))
+        for path, content in installed.items():
+            _write_if_changed(path, content)
+            # Make has no rule for a byproduct, so the stamp depends on each, and a deleted one is
+            # made again. The link hides that cycle from Ninja.
+            if (link := through_link(depfile, path)) != path:
+                inputs.append(link)
+                if path.stat().st_mtime_ns > started_ns:
+                    os.utime(path, ns=(started_ns, started_ns))
+        for path in set((self._folder / "include").iterdir()) - installed.keys():
             path.unlink()
+        self._stamp.touch()
+        declare_up_to_date(depfile, {self._stamp: inputs}, started_ns, _AWKWARD)
 
-
-def prerequisites(recipe: Recipe, folder: Path) -> Iterator[Path]:
-    """A file with an awkward name is listed through a symbolic link in `folder`."""
-    for number, path in enumerate(map(nearest_existing, recipe.files)):
-        if os.name == "posix" and _AWKWARD.search(str(path)):
-            link = folder / f"input-{number}"
-            link.unlink(missing_ok=True)
-            link.symlink_to(path)
-            yield link
-        else:
-            yield path
+    def _installed_files(
+        self, recipe: Recipe, builds: Sequence[Build], library: str
+    ) -> Iterator[tuple[Path, bytes]]:
+        first, name = builds[0], blank_manifest(builds[0]).library_file
+        slices = {b.target.architecture: (self.out / b.id / name).read_bytes() for b in builds}
+        content = fat_file(slices) if len(slices) > 1 else slices[first.target.architecture]
+        yield self._folder / library, content
+        for header in _headers(recipe):
+            yield self._folder / "include" / header, (self.out / first.id / header).read_bytes()
 
 
 def _headers(recipe: Recipe) -> list[str]:

@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
+from orchestrator.build_systems.toolchain_choice import choose_target
 from orchestrator.errors import UsageError
 from orchestrator.recipe.load import load_recipes
-from orchestrator.recipe.toolchain_choice import choose_target
 from orchestrator.target import catalog
 from orchestrator.target.compiler_facts import facts_of, probe_source, read_probe
 
@@ -15,6 +15,11 @@ ARM64 = "[aarch64-sve256, aarch64-dotprod, aarch64-neon, aarch64-android]"
 CORTEX = "[cortex-m55, cortex-m7, cortex-m4, cortex-m0plus, armv7-neon]"
 M = "arm-none-eabi-gcc -mcpu=cortex-m"
 RV32 = "riscv64-unknown-elf-gcc -march=rv32"
+CLANG_M = "clang --target=thumbv7em-none-eabihf -mcpu=cortex-m"
+
+
+def own(cpu, feature, triple="thumbv7em-none-eabihf"):
+    return f"[{{name: own, triple: {triple}, cpu: {cpu}, features: [{feature}]}}]"
 
 
 @pytest.fixture
@@ -56,6 +61,17 @@ def choose(tmp_path, needs):
         (f"{M}33 -mfloat-abi=hard", CORTEX, "cortex-m4"),
         (f"{M}55 -mfloat-abi=hard", CORTEX, "cortex-m55"),
         ("arm-linux-gnueabihf-gcc -mfpu=neon", CORTEX, "armv7-neon"),
+        (f"{M}7 -mfloat-abi=hard -mfpu=fpv5-sp-d16", own("cortex-m7", "-fp64"), "own"),
+        (f"{M}7 -mfloat-abi=hard -mfpu=fpv5-sp-d16 -flto", own("cortex-m7", "-fp64"), "own"),
+        (f"{CLANG_M}7 -mfpu=fpv5-sp-d16 -flto", own("cortex-m7", "-fp64"), "own"),
+        (f"{M}55+nomve -mfloat-abi=hard", own("cortex-m55", "-mve"), "own"),
+        (f"{M}55+nomve.fp -mfloat-abi=hard", own("cortex-m55", "-mve.fp"), "own"),
+        (f"{M}4 -mfloat-abi=soft", own("cortex-m4", "-fpregs", "thumbv7em-none-eabi"), "own"),
+        (
+            "aarch64-linux-gnu-gcc -mcpu=neoverse-n1",
+            own("neoverse-v1", "-sve", "aarch64-linux-gnu"),
+            "own",
+        ),
         # From here on, the recipe has nothing that fits.
         (f"{M}4 -mfloat-abi=hard", "[cortex-m7]", "cortex-m4"),
         (f"{RV32}imac -mabi=ilp32", "[cortex-m7]", "riscv32-imc"),
@@ -74,6 +90,20 @@ def test_with_a_system_the_recipe_s_least_demanding_target_may_exceed_the_flags(
     choice = choose("gcc", "[x86_64-avx512, x86_64-avx2]")
     assert choice.target.name == "x86_64-avx2"
     assert "AVX2" in choice.lacking
+
+
+@pytest.mark.parametrize("compiler", [f"{M}4 -mfloat-abi=hard", f"{CLANG_M}4"])
+@pytest.mark.parametrize(
+    ("targets", "reason"),
+    [
+        (own("cortex-m7", "-fp64"), "own needs FPv5"),
+        (own("cortex-m4", "+fp-armv8d16sp"), "own needs FPv5"),
+        ("[cortex-m0plus, x86_64-sse2]", "cortex-m0plus is for Cortex-M, soft float"),
+    ],
+)
+def test_a_choice_from_the_catalog_says_what_is_unfit(choose, compiler, targets, reason):
+    choice = choose(compiler, targets)
+    assert (choice.target.name, choice.passed_over) == ("cortex-m4", (reason,))
 
 
 def test_a_target_without_the_option_set_is_passed_over(choose):

@@ -11,7 +11,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-import orchestrator
+from orchestrator.build_systems.depfile import ALWAYS
 from orchestrator.recipe.load import load_recipes
 from tests.docs.test_examples import blocks
 from tests.support import ORCH, run_orch
@@ -96,9 +96,40 @@ def test_the_depfile_has_a_rule_for_the_library(tmp_path):
     flags = ["--target=x86_64-sse2", "--no-verify", "--depfile=deps/demo.d"]
     finished = run_orch("build", ".", *flags, cwd=tmp_path)
     assert finished.returncode == 0, finished.stderr
-    words = (tmp_path / "deps/demo.d").read_text().replace("\\\n  ", "").split("\n\n")
-    files = f". {orchestrator.__file__} demo.yaml my\\ w.npy"
-    assert words == [f"{LIBRARY}: {files}", f"{files}:\n"]
+    text = (tmp_path / "deps/demo.d").read_text()
+    target, *files = text.partition("\n\n")[0].split(" \\\n  ")
+    assert target == f"{LIBRARY}:"
+    assert [each for each in files if not each.startswith("/")] == ["demo.yaml", "my\\ w.npy"]
+    for own in ("/codegen/compile.py", "/header.h.j2", "/targets/x86_64-sse2.yaml"):
+        assert any(each.endswith(own) for each in files)
+
+
+@pytest.mark.parametrize("name", ["demo.yaml", "w.npy", "."])
+def test_a_file_that_is_no_depfile_is_not_overwritten(tmp_path, name):
+    save_weights(tmp_path / "w.npy", 1)
+    write_recipe(tmp_path)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    finished = run_orch("build", "demo.yaml", "--depfile", name, cwd=tmp_path)
+    assert finished.returncode == 2
+    assert "is not a depfile" in finished.stderr
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.slow
+@pytest.mark.needs("make", "cc")
+def test_make_settles_although_it_links_beside_the_recipe(tmp_path, needs_cpu):
+    needs_cpu("x86_64-sse2")
+    orch = CountedOrch(tmp_path / "bin")
+    rules = blocks("docs/cmake.md", "make")[0].replace("avx2", "sse2")
+    (tmp_path / "Makefile").write_text(rules.replace("build demo.yaml", "build ."))
+    (tmp_path / "main.c").write_text(MAIN)
+    (tmp_path / "build").mkdir()
+    (tmp_path / "build/demo.d").touch()
+    save_weights(tmp_path / "w.npy", 1)
+    write_recipe(tmp_path, tuning="plans.json")
+    assert orch.run("make", cwd=tmp_path) == 1
+    assert "create it as an empty file" in orch.output
+    assert orch.run("make", cwd=tmp_path) == 0
 
 
 @pytest.mark.slow
@@ -106,7 +137,7 @@ def test_the_depfile_has_a_rule_for_the_library(tmp_path):
 def test_the_documented_rules_run_orch_just_when_they_must(tmp_path, tool, needs, needs_cpu):
     needs(tool, "cc")
     needs_cpu("x86_64-sse2")
-    orch, project = CountedOrch(tmp_path / "bin"), tmp_path / "mon café"
+    orch, project = CountedOrch(tmp_path / "bin"), tmp_path / "mon café [1]"
     project.mkdir()
     file = {"make": "Makefile", "ninja": "build.ninja", "meson": "meson.build"}[tool]
     (project / file).write_text(blocks("docs/cmake.md", tool)[0].replace("avx2", "sse2"))
@@ -144,8 +175,19 @@ def test_the_documented_rules_run_orch_just_when_they_must(tmp_path, tool, needs
     (project / "new.json").rename(project / "plans/demo.json")
     check("8")
 
-    (project / "w.npy").rename(project / "a;b.npy")
-    write_recipe(project, "a;b.npy")
-    for _ in range(2):
-        assert orch.run(*command, cwd=project) == 1
-        assert "a depfile cannot name" in orch.output
+    save_weights(project / "w1.npy", 1)
+    for name in ("w[1].npy", "a;b*?'.npy"):
+        save_weights(project / name, 5)
+        write_recipe(project, name)
+        orch.run(*command, cwd=project)
+        orch.run(*command, cwd=project)  # Ninja before 1.12 may need a second run.
+        save_weights(project / name, 6)
+        check("12")
+
+
+def test_without_a_plain_name_for_its_link_a_file_runs_orch_every_time(tmp_path):
+    save_weights(tmp_path / "w[1].npy", 1)
+    write_recipe(tmp_path, "w[1].npy")
+    flags = ["--target=x86_64-sse2", "--no-verify", "--depfile=d[1]/demo.d"]
+    assert "a depfile cannot name w[1].npy" in run_orch("build", ".", *flags, cwd=tmp_path).stderr
+    assert str(ALWAYS) in (tmp_path / "d[1]/demo.d").read_text().partition("\n\n")[0]

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator.release.fat import CPU_TYPES, fat_file
-from tests.cli.test_depfile import MAIN, WEIGHTS, CountedOrch, save_weights, write_recipe
+from tests.build_systems.test_depfile import MAIN, WEIGHTS, CountedOrch, save_weights, write_recipe
 from tests.docs.test_examples import ROOT, blocks
 from tests.support import run_orch
 
@@ -115,6 +115,43 @@ def test_orch_runs_and_programs_are_linked_just_when_they_must(project, generato
     check("10 2")
     project.build("--target", "clean")
     check("10 2")
+    next(p for p in project.binary.rglob("libdemo.a") if "builds" not in p.parts).unlink()
+    check("10 2")
+    save_weights(source / "w1.npy", 1)
+    save_weights(source / "w[1].npy", 6)
+    write_recipe(source, "w[1].npy", version="2")
+    check("12 2")
+    save_weights(source / "w[1].npy", 7)
+    check("14 2")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("generator", GENERATORS[:2])
+def test_brackets_in_the_project_s_folder_are_no_wildcard(project, generator):
+    plain = project.source.rename(project.source.with_name("p1"))
+    project.source = plain.with_name("p[1]")
+    project.binary = project.source / "out"
+    for folder in (plain, project.source):
+        folder.mkdir(exist_ok=True)
+        save_weights(folder / "w.npy", 3)
+        write_recipe(folder)
+    lists = HEAD.format("C") + "orch_add_library(demo RECIPE demo.yaml)\n" + APP
+    project.write({"CMakeLists.txt": lists, "main.c": MAIN})
+    project.configure(generator=generator)
+    project.build()
+    save_weights(project.source / "w.npy", 4)
+    assert project.build() == 1
+    assert subprocess.check_output([project.program()], text=True) == "8"
+    assert project.build() == 0
+
+
+@pytest.mark.slow
+def test_a_target_from_the_catalog_in_place_of_the_recipe_s_is_warned_of(project):
+    lists = HEAD.format("C") + "orch_add_library(demo RECIPE demo.yaml)\n"
+    project.write({"CMakeLists.txt": lists, "demo.yaml": f"targets: [x86_64-macos]\n{KERNEL}"})
+    project.configure()
+    project.build("--target", "demo_orch")
+    assert "x86_64-macos is for macOS" in " ".join(project.orch.output.split())
 
 
 @pytest.mark.slow

@@ -14,6 +14,8 @@ class Choice(NamedTuple):
     target: Target
     lacking: frozenset[str]
     """The features that it needs, and that the toolchain's flags do not promise."""
+    passed_over: tuple[str, ...] = ()
+    """For a target from the catalog: why each of the recipe's for that architecture is unfit."""
 
     def __str__(self) -> str:
         return f"{self.target.name} needs {', '.join(sorted(self.lacking))}"
@@ -33,7 +35,8 @@ def choose_target(recipe: Recipe, toolchain: CompilerFacts, option_set: str | No
     listed = {target.name for target in recipe.targets}
     others = _linkable((catalog.load(n) for n in catalog.names() if n not in listed), toolchain)
     if best := _best_promised(others):
-        return best
+        akin = (t for t in recipe.targets if t.architecture is toolchain.architecture)
+        return best._replace(passed_over=tuple(_why_unfit(t, toolchain, option_set) for t in akin))
     if near := [*own, *others]:
         reason = f"the compiler's flags promise too little: {'; '.join(map(str, near))}"
     else:
@@ -52,6 +55,15 @@ def _linkable(targets: Iterable[Target], toolchain: CompilerFacts) -> list[Choic
         for target, facts in described
         if facts.abi == toolchain.abi
     ]
+
+
+def _why_unfit(target: Target, toolchain: CompilerFacts, option_set: str | None) -> str:
+    facts = facts_of(target)
+    if facts.abi != toolchain.abi:
+        return f"{target.name} is for {', '.join(facts.abi)}"
+    if lacking := facts.features - toolchain.features:
+        return str(Choice(target, lacking))
+    return f"{target.name} does not build the option set {option_set}"
 
 
 def _best_promised(choices: Iterable[Choice]) -> Choice | None:

@@ -1,0 +1,1 @@
+"""Runs orch as a step of another build system: depfiles, and the work behind Orch.cmake."""
