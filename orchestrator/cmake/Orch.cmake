@@ -45,7 +45,8 @@ function(orch_add_library name)
   set(library "${CMAKE_STATIC_LIBRARY_PREFIX}${recipe_name}${CMAKE_STATIC_LIBRARY_SUFFIX}")
   list(TRANSFORM headers PREPEND "${out}/include/")
 
-  set(flags "")
+  # CMake does not quote brackets for the shell. After an =, a path matches no other as a wildcard.
+  set(flags "--recipe=${recipe}")
   set(probe "")
   if(DEFINED arg_OPTION_SET)
     list(APPEND flags "--option-set=${arg_OPTION_SET}")
@@ -54,7 +55,7 @@ function(orch_add_library name)
     list(APPEND flags "--target=${arg_TARGET}")
   else()
     _orch_add_probe(${name}_probe "${root}")
-    list(APPEND flags --probe "$<TARGET_OBJECTS:${name}_probe>")
+    list(APPEND flags "--probe=$<TARGET_OBJECTS:${name}_probe>")
     set(probe ${name}_probe "$<TARGET_OBJECTS:${name}_probe>")
   endif()
 
@@ -62,7 +63,7 @@ function(orch_add_library name)
   add_custom_command(
     OUTPUT "${out}/stamp"
     BYPRODUCTS "${out}/${library}" ${headers}
-    COMMAND "${ORCH_EXECUTABLE}" cmake-build "${recipe}" "${folder}" "${library}" ${flags}
+    COMMAND "${ORCH_EXECUTABLE}" cmake-build "${folder}" "${library}" ${flags}
     # For Make, CMake adds each depfile to this list and drops nothing from it. A file that has
     # been renamed would then run orch in every build.
     COMMAND "${CMAKE_COMMAND}" -E rm -f "CMakeFiles/${name}_orch.dir/compiler_depend.internal"

@@ -300,7 +300,8 @@ def test_a_probe_for_two_architectures_gives_a_universal_library(tmp_path):
         for each in ("x86_64", "arm64")
     ]
     (tmp_path / "probe.o").write_bytes(fat_file(dict(zip(CPU_TYPES, slices, strict=True))))
-    finished = run_orch("cmake-build", recipe, ".", "libdemo.a", "--probe=probe.o", cwd=tmp_path)
+    flags = ["--recipe", recipe, "--probe=probe.o"]
+    finished = run_orch("cmake-build", ".", "libdemo.a", *flags, cwd=tmp_path)
     assert finished.returncode == 0, finished.stderr
     assert "x86_64-macos needs AVX, AVX2" in finished.stderr
     libraries = {

@@ -3,6 +3,9 @@
 import os
 import sys
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from orchestrator import resources
 
@@ -23,9 +26,9 @@ def cmake_configure(recipe: Path, folder: Path) -> None:
 
 
 def cmake_build(
-    recipe: Path,
     folder: Path,
     library: str,
+    recipe: Annotated[Path, typer.Option()],
     probe: Path | None = None,
     target: str | None = None,
     option_set: str | None = None,
