@@ -59,7 +59,7 @@ def test_unequal_values_have_unequal_fingerprints():
 
 
 def test_the_key_follows_orchs_own_files(tmp_path, monkeypatch):
-    monkeypatch.setattr(keys.orchestrator, "__file__", str(tmp_path / "__init__.py"))
+    monkeypatch.setattr(keys.resources, "_PACKAGE", tmp_path)
     digests = set()
     for text in ("one", "two"):
         (tmp_path / "header.h.j2").write_text(text)
