@@ -2,6 +2,7 @@
 #
 #   orch_add_library(<name> RECIPE <file> [TARGET <name>] [OPTION_SET <name>])
 #   target_link_libraries(app PRIVATE <name>)
+#   orch_install(<name> [EXPORT <set>])
 #
 # Without TARGET, orch chooses one from the compiler and its flags. Set ORCH_EXECUTABLE to use
 # another orch than the one that this file came with.
@@ -71,13 +72,15 @@ function(orch_add_library name)
     DEPFILE "${out}/stamp.d"
     COMMENT "Building and verifying ${name} with orch"
     VERBATIM)
-  add_custom_target(${name}_orch DEPENDS "${out}/stamp")
+  add_custom_target(${name}_orch ALL DEPENDS "${out}/stamp")
 
   add_library(${name} INTERFACE)
   add_library(${name}::${name} ALIAS ${name})
   add_dependencies(${name} ${name}_orch)
-  target_include_directories(${name} INTERFACE "${out}/include")
-  target_link_libraries(${name} INTERFACE "${out}/${library}")
+  target_include_directories(${name} INTERFACE "$<BUILD_INTERFACE:${out}/include>")
+  target_link_libraries(${name} INTERFACE "$<BUILD_INTERFACE:${out}/${library}>")
+  set_target_properties(${name} PROPERTIES
+    ORCH_LIBRARY "${out}/${library}" ORCH_HEADERS "${headers}")
 
   get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
   if(has_fortran_module AND "Fortran" IN_LIST languages)
@@ -87,7 +90,30 @@ function(orch_add_library name)
       Fortran_MODULE_DIRECTORY "${root}/modules" POSITION_INDEPENDENT_CODE ON)
     target_include_directories(${name}_fortran INTERFACE
       "$<$<COMPILE_LANGUAGE:Fortran>:${root}/modules>")
-    target_link_libraries(${name} INTERFACE ${name}_fortran)
+    target_link_libraries(${name} INTERFACE "$<BUILD_INTERFACE:${name}_fortran>")
+  endif()
+endfunction()
+
+# install(TARGETS) alone installs no file, since CMake did not make the library.
+function(orch_install name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "EXPORT" "")
+  get_target_property(library ${name} ORCH_LIBRARY)
+  if(NOT library OR DEFINED arg_UNPARSED_ARGUMENTS OR arg_KEYWORDS_MISSING_VALUES)
+    message(FATAL_ERROR "expected orch_install(<name> [EXPORT <set>]), with a name from "
+      "orch_add_library")
+  endif()
+  include(GNUInstallDirs)
+  get_target_property(headers ${name} ORCH_HEADERS)
+  install(FILES "${library}" TYPE LIB)
+  install(FILES ${headers} TYPE INCLUDE)
+  if(DEFINED arg_EXPORT)
+    cmake_path(GET library FILENAME file)
+    set(installed "${CMAKE_INSTALL_LIBDIR}/${file}")
+    if(NOT IS_ABSOLUTE "${installed}")
+      string(PREPEND installed "$<INSTALL_PREFIX>/")
+    endif()
+    target_link_libraries(${name} INTERFACE "$<INSTALL_INTERFACE:${installed}>")
+    install(TARGETS ${name} EXPORT ${arg_EXPORT} INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
   endif()
 endfunction()
 

@@ -322,3 +322,36 @@ def test_an_installed_module_finds_its_own_orch(tmp_path):
     command = ["cmake", "-B", "out", f"-DCMAKE_MODULE_PATH={module.parent}"]
     finished = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
     assert finished.stderr == f"{prefix}/bin/orch\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("generator", GENERATORS)
+def test_an_installed_package_works_elsewhere_without_orch(project, generator, tmp_path):
+    (installing,) = (each for each in blocks("docs/cmake.md", "cmake") if "orch_install" in each)
+    own = "add_library(mine STATIC mine.c)\ntarget_link_libraries(mine PUBLIC demo)\n"
+    lists = HEAD.format("C") + f"orch_add_library(demo RECIPE demo.yaml)\n{own}{installing}"
+    mine = CALL.replace("main", "check")
+    project.write({"CMakeLists.txt": lists, "demo.yaml": KERNEL, "mine.c": mine})
+    project.configure(generator=generator)
+    project.build("--config=Debug")
+    prefix = tmp_path / "préfixe là"
+    install = ["cmake", "--install", project.binary, "--prefix", tmp_path / "first"]
+    subprocess.run(install + ["--config=Debug"] * ("Multi" in generator), check=True)
+    (tmp_path / "first").rename(prefix)
+    shutil.rmtree(project.binary)
+
+    user = HEAD.format("C").replace("include(Orch)", "find_package(mine REQUIRED)")
+    main = '#include "demo.h"\nint check(void);\nint main(void) { return check(); }'
+    project.write({"CMakeLists.txt": user + APP.replace("demo", "mine"), "main.c": main})
+    project.configure(f"-DCMAKE_PREFIX_PATH={prefix}")
+    assert project.build() == 0
+    subprocess.run([project.program()], check=True)
+
+
+@pytest.mark.slow
+def test_a_library_that_nothing_links_is_built_too(project):
+    lists = HEAD.format("C") + "orch_add_library(demo RECIPE demo.yaml OPTION_SET sped)\n"
+    project.write({"CMakeLists.txt": lists, "demo.yaml": KERNEL})
+    project.configure()
+    project.build(fails=True)
+    assert "sped" in project.orch.output
