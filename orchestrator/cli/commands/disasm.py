@@ -8,7 +8,6 @@ import typer
 
 from orchestrator.cli.one_build import only_build, some
 from orchestrator.errors import BuildError, UsageError
-from orchestrator.names import PACK_B_SUFFIX, sweep_name
 
 if TYPE_CHECKING:
     from orchestrator.binary.inspect import Inspector
@@ -66,6 +65,8 @@ def disasm(
 
 def _sweep(name: str, build: "Manifest") -> list[str]:
     """The symbols of its kernels, if `name` is a sweep's."""
+    from orchestrator.names import sweep_name
+
     symbols = {kernel.name: kernel.symbol for kernel in build.kernels}
     for lookup in build.lookups:
         sweep = sweep_name(build.recipe_name, lookup.symbol)
@@ -76,6 +77,7 @@ def _sweep(name: str, build: "Manifest") -> list[str]:
 
 def _behind(symbol: str, build: "Manifest", inspector: "Inspector") -> Iterator[str]:
     """Each variant's code for a public function, and the functions that it calls."""
+    from orchestrator.names import PACK_B_SUFFIX
     from orchestrator.target.variants import variant_symbol
 
     stems = {entry: each.symbol for each in build.programs for entry in each.entries}
@@ -91,6 +93,8 @@ def _behind(symbol: str, build: "Manifest", inspector: "Inspector") -> Iterator[
 
 def _variant_part(symbol: str) -> str:
     """Of `demo_mm.x86_64_avx2_pack_b` or `demo_net.x86_64_avx2.gemm0`."""
+    from orchestrator.names import PACK_B_SUFFIX
+
     return symbol.partition(".")[2].partition(".")[0].removesuffix(PACK_B_SUFFIX)
 
 

@@ -8,7 +8,6 @@ import typer
 
 from orchestrator.cli.flags import OptionSets, Targets
 from orchestrator.errors import UsageError
-from orchestrator.names import sweep_name
 
 if TYPE_CHECKING:
     from orchestrator.kernels.spec import Kernel
@@ -60,6 +59,7 @@ def explain(
 def _only(name: str, build: "Build") -> "Build":
     """The build with nothing in it but what has this name, or this symbol."""
     from orchestrator.fields import suggest
+    from orchestrator.names import sweep_name
 
     prefix = f"{build.recipe_name}_"
     kernels: dict[str, tuple[Kernel, ...]] = {each.name: (each,) for each in build.kernels}
