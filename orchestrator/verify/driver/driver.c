@@ -43,7 +43,7 @@ static volatile int is_in_library;
 enum { RETURNED = 0, SKIPPED = 255 };
 enum { SPARE_STACK_BYTES = 3072, CALLER_FRAME_BYTES = 256 };
 #define COPY ((Word)-1) /* in the place of a function: copy(to, from, bytes) */
-#define GREETING 0x337672646863726full /* "orchdrv3"; TOKEN follows it */
+#define GREETING 0x337672646863726full /* "orchdrv3"; the token follows it */
 /* The stack is filled with this before each call, to see afterwards how much of it was written. */
 #define STACK_PAINT ((uintptr_t)0xfff5c3a5fff5c3a5ull)
 
@@ -218,8 +218,9 @@ _Noreturn void __orch_main(uintptr_t *initial_stack) {
     page_bytes = start_process(initial_stack);
     catch_signals(on_signal);
     /* Stored inverted, so that a command that only prints this program does not seem to greet. */
-    static const volatile Word inverse[] = {~GREETING, ~TOKEN};
-    Word greeting[] = {~inverse[0], ~inverse[1]};
+    static const volatile Word inverse_greeting = ~GREETING;
+    extern const unsigned long long __orch_inverse_token;
+    Word greeting[] = {~inverse_greeting, ~__orch_inverse_token};
     send(greeting, sizeof greeting);
     for (const uintptr_t *function = __orch_functions; *function; function++) {
         Word word = *function;

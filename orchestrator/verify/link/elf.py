@@ -23,7 +23,7 @@ _STATIC = ("-static", "-z", "separate-loadable-segments")
 
 def link(driver: Driver) -> None:
     flags = clang_flags(driver.target)
-    inputs = [compile_driver(driver, flags), compile_functions(driver), LIBRARY]
+    inputs = [*compile_driver(driver, flags), compile_functions(driver), LIBRARY]
     base = DDR_ADDRESS if runs_on_board(driver.target) else 0
     if base:
         inputs.append(f"--image-base={base:#x}")

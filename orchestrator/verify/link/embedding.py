@@ -51,6 +51,6 @@ def _by_rights(segments: Sequence[Segment]) -> list[Segment]:
 def link_around(driver: Driver, image: Image) -> None:
     """Links a Linux driver around the image of another system's library."""
     flags = [f"--target={driver.target.architecture}-linux-gnu"]
-    inputs = (compile_driver(driver, flags), *embed(driver, _by_rights(image.segments), flags))
+    inputs = (*compile_driver(driver, flags), *embed(driver, _by_rights(image.segments), flags))
     table = f"--defsym={FUNCTION_TABLE}={image.exported:#x}"
     driver.run_tool("ld.lld", "-static", table, "-o", driver.path.name, *inputs)

@@ -19,5 +19,5 @@ def link(driver: Driver) -> None:
     driver.run_zig(
         "build-exe",
         *("-target", f"{target.architecture}-macos", f"-femit-bin={driver.path.name}"),
-        *(compile_driver(driver, flags), compile_functions(driver), LIBRARY),
+        *(*compile_driver(driver, flags), compile_functions(driver), LIBRARY),
     )

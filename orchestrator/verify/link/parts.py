@@ -18,6 +18,8 @@ SOURCES = Path(__file__).parents[1] / "driver"
 
 _C_FLAGS = ("-O1", "-ffreestanding", "-fno-stack-protector", "-fno-strict-aliasing")
 _CLOCK = "__UINT64_TYPE__ {name}(void) {{ static __UINT64_TYPE__ ticks; return ++ticks; }}\n"
+_compiled_drivers: dict[tuple[str, ...], bytes] = {}
+"""By the compiler's flags."""
 
 
 @dataclass(frozen=True)
@@ -50,12 +52,25 @@ class Driver:
         toolchain.run_zig(command, *arguments, folder=self.folder)
 
 
-def compile_driver(driver: Driver, target_flags: Sequence[str]) -> str:
-    flags = [*convention_of(driver.target).flags, f"-DTOKEN={driver.token}ull", *_C_FLAGS]
+def compile_driver(driver: Driver, target_flags: Sequence[str]) -> list[str]:
+    """driver.c is slow to compile, and a build may link it several times. So the token, which
+    differs each time, has an object of its own."""
+    flags = [*convention_of(driver.target).flags, *_C_FLAGS, *target_flags]
     if driver.system is HostSystem.LINUX:
         flags.append("-fno-pic")
-    driver.run_tool("clang", *flags, *target_flags, "-c", SOURCES / "driver.c", "-o", "driver.o")
-    return "driver.o"
+    path = driver.folder / "driver.o"
+    if (key := tuple(flags)) in _compiled_drivers:
+        path.write_bytes(_compiled_drivers[key])
+    else:
+        driver.run_tool("clang", *flags, "-c", SOURCES / "driver.c", "-o", path.name)
+        _compiled_drivers[key] = path.read_bytes()
+    source = token_source(driver)
+    driver.run_tool("clang", *flags, "-c", "-x", "c", "-", "-o", "token.o", source=source)
+    return [path.name, "token.o"]
+
+
+def token_source(driver: Driver) -> str:
+    return f"const unsigned long long __orch_inverse_token = ~{driver.token}ull;\n"
 
 
 def layer_flags(header: str, libc_headers: str) -> list[str]:

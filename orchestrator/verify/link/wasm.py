@@ -10,7 +10,7 @@ _LAYOUT = ("--no-stack-first", "--global-base=65536")
 
 def link(driver: Driver) -> None:
     flags = clang_flags(driver.target)
-    inputs = (compile_driver(driver, flags), compile_functions(driver), LIBRARY)
+    inputs = (*compile_driver(driver, flags), compile_functions(driver), LIBRARY)
     driver.run_tool(
         "wasm-ld",
         *("--no-entry", "--fatal-warnings", "--no-check-features", "--export-table", *_LAYOUT),

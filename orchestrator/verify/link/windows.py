@@ -46,7 +46,7 @@ def link(driver: Driver) -> None:
     driver.run_tool(
         "lld-link",
         *("-entry:__orch_start", "-subsystem:console", "-nodefaultlib", f"-out:{driver.path.name}"),
-        *(compile_driver(driver, flags), "tables.o", *inputs, "kernel32.lib"),
+        *(*compile_driver(driver, flags), "tables.o", *inputs, "kernel32.lib"),
     )
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from orchestrator.verify import link
 from orchestrator.verify.host import HostSystem
-from orchestrator.verify.link.parts import LIBRARY, SOURCES, Driver, compile_functions
+from orchestrator.verify.link.parts import LIBRARY, SOURCES, Driver, compile_functions, token_source
 from orchestrator.verify.runners import native, registry
 from orchestrator.verify.runners.process import run_process
 from tests.marks import slow
@@ -72,8 +72,9 @@ def test_the_posix_layer_of_macos_names_each_fault(
     def link_with_glibc(driver):
         layer = Path(__file__).with_name("posix_on_linux.h")
         flags = [f"--target={driver.target.triple}", "-O1", "-D_GNU_SOURCE", f"-I{SOURCES}"]
-        flags += [f'-DSYSTEM_LAYER="{layer}"', f"-DTOKEN={driver.token}ull"]
-        inputs = ["driver.o", compile_functions(driver), LIBRARY, "-lm"]
+        flags += [f'-DSYSTEM_LAYER="{layer}"']
+        (driver.folder / "token.c").write_text(token_source(driver))
+        inputs = ["driver.o", "token.c", compile_functions(driver), LIBRARY, "-lm"]
         for command in (
             ["clang", *flags, "-fno-strict-aliasing", "-c", SOURCES / "driver.c"],
             [compiler, "-static", "-o", driver.path, *inputs],
