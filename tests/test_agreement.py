@@ -245,7 +245,9 @@ def test_a_build_refuses_digests_that_differ(tmp_path):
     # As if the cache had been filled by a compiler that got one target wrong.
     store = Store(cache_folder(), cache_limit_bytes())
     for key in (path.stem for path in cache_folder().glob("*.orch-record")):
-        if (record := store.read_record(key)) and FIRST in record.get("manifest", {}).get("id", ""):
+        # Compiled kernels are kept there too, and not as JSON.
+        record = store.read_record(key) if store.read_bytes(key).startswith(b"{") else {}
+        if FIRST in record.get("manifest", {}).get("id", ""):
             record["manifest"]["kernels"][0]["verification"]["output_digest"] = "0" * 64
             store.write_record(key, record)
     done = run_orch(*command, cwd=tmp_path)
