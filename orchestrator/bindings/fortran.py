@@ -107,9 +107,10 @@ def _kernel_arguments(spec: Spec) -> list[_Argument]:
 
 
 def _lookup_procedures(lookup: Lookup) -> Iterator[_Procedure]:
-    pointer = f"{lookup.symbol.removesuffix('_find')}_fn"
     arguments = _kernel_arguments(lookup.kernels[0].spec)
-    yield _Procedure(pointer, ["Any kernel of the sweep."], arguments, is_abstract=True)
+    yield _Procedure(
+        lookup.function_type, ["Any kernel of the sweep."], arguments, is_abstract=True
+    )
     comment = "The sweep's kernel for a shape, for c_f_procpointer; or null if it has none."
     yield _Procedure(lookup.symbol, [comment], [_size(each) for each in "mnk"], "type(c_funptr)")
 

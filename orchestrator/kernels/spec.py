@@ -28,6 +28,11 @@ class Lookup:
     symbol: str
     kernels: tuple[Kernel, ...]
 
+    @property
+    def function_type(self) -> str:
+        """The name of the type of what it returns."""
+        return f"{self.symbol.removesuffix('_find')}_fn"
+
 
 def dump_spec(spec: Spec) -> dict[str, Any]:
     return spec.model_dump(mode="json", exclude_none=True)

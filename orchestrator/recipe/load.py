@@ -110,8 +110,9 @@ def _read_recipe(top: Entry, folders: Namespace, symbols: Namespace) -> Recipe:
     tuning = read_tuning_key(fields["tuning"]) if "tuning" in fields else None
     notes = top.problems.notes_on(top.path)
     files = tuple(dict.fromkeys([top.path, *top.named_files]))
-    recipe = replace(recipe, files=files)
-    return replace(recipe, budgets=budgets, notes=notes, tuning=tuning, **dict(library or ()))
+    return replace(
+        recipe, budgets=budgets, notes=notes, tuning=tuning, files=files, **dict(library or ())
+    )
 
 
 def _name_from_stem(top: Entry) -> str | None:

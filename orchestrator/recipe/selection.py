@@ -60,13 +60,8 @@ def _without_skipped(
     chosen: Sequence[_PossibleBuild], recipes: Sequence[Recipe], globs: Sequence[str]
 ) -> list[_PossibleBuild]:
     """A glob may name a build that was not chosen, so that one command suits every machine."""
-    listed = [
-        _PossibleBuild(recipe, target, option_set)
-        for recipe in recipes
-        for target in recipe.targets
-        for option_set in recipe.option_sets_for(target)
-    ]
-    require_matches("--skip", globs, [each.id for each in (*listed, *chosen)], "build")
+    listed = [build_id for recipe in recipes for build_id in recipe.build_ids]
+    require_matches("--skip", globs, [*listed, *(each.id for each in chosen)], "build")
     if not (kept := [each for each in chosen if not matches(each.id, globs)]):
         raise UsageError("--skip leaves out every build that was chosen")
     return kept

@@ -6,6 +6,7 @@ The same source, through orch's own clang, tells a target's ABI and architecture
 other needs come from its own features, because clang's macros overlook some that are taken away.
 """
 
+import functools
 import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -162,6 +163,7 @@ def read_probe(compiled: bytes) -> list[CompilerFacts]:
     return [_facts(architecture, found) for architecture, found in sorted(words.items())]
 
 
+@functools.cache
 def facts_of(target: Target) -> CompilerFacts:
     """For a target with variants, those of the weakest."""
     arguments = (*probe.clang_flags(target), "-E", "-x", "c", "-")
